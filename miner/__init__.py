@@ -1,0 +1,30 @@
+"""Exact high-utility pattern mining over a changing set of transactions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from miner.errors import BadInput, TotalOverflow
+from miner.query import Budget, Query
+
+if TYPE_CHECKING:
+    from miner.batch import Batch
+    from miner.formats.files import read
+    from miner.miner import Miner
+    from miner.patterns import Pattern, PatternSet
+
+__all__ = ["BadInput", "Batch", "Budget", "Miner", "Pattern", "PatternSet", "Query", "TotalOverflow", "read"]
+
+# These load on first use, so that `iihum --help` does not wait for NumPy and Numba.
+_HOMES = {
+    "Batch": "miner.batch",
+    "Miner": "miner.miner",
+    "Pattern": "miner.patterns",
+    "PatternSet": "miner.patterns",
+    "read": "miner.formats.files",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'miner' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""The main engine: IIU-Lists, their search and the incremental refresh."""

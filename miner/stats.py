@@ -1,0 +1,24 @@
+"""What a miner holds and has done."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Work:
+    """Counts that only rise."""
+
+    order_changes: int = 0  # batches that left the lists out of TWU order
+    restructures: int = 0
+    restructure_seconds: float = 0.0
+    full_searches: int = 0
+    refreshes: int = 0  # results that came from the tracked patterns
+
+
+@dataclass(frozen=True)
+class Size:
+    """What is inside the window now."""
+
+    transactions: int
+    items: int
+    entries: int
+    tracked_patterns: int

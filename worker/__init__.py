@@ -1,0 +1,1 @@
+"""The Kafka worker and the command line, built on `miner`."""
