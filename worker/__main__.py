@@ -1,0 +1,5 @@
+"""Lets `python -m worker` stand for `iihum`."""
+
+from worker.cli import main
+
+main()
