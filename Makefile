@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: broker install demo test lint
 
 install: .venv/.installed
 
@@ -25,3 +25,6 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+broker: .venv/.dev
+	$(BIN)/python -m tests.broker $(ARGS)

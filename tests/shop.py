@@ -1,0 +1,163 @@
+"""One test's topics and processes on a real broker. It shares no code with the worker."""
+
+import json
+import uuid
+from contextlib import ExitStack
+from decimal import Decimal
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from tests.processes import IIHUM, PATIENCE, Process, Worker, wait_for
+
+
+def parse(message):
+    return json.loads(message.value(), parse_float=Decimal)
+
+
+def whole_sets(messages):
+    """The pattern sets in messages of an output topic, each with the patterns of all its parts."""
+    sets = {}
+    for part in (parse(message) for message in messages if message.value() is not None):
+        key = part["stream"], part["epoch"], part["version"]
+        whole = sets.setdefault(key, part | {"part": 0, "patterns": []})
+        assert part["part"] == whole["part"] + 1, f"set {key} has part {part['part']} after {whole['part']}"
+        whole["part"] += 1
+        whole["patterns"] += part["patterns"]
+    return [whole for whole in sets.values() if whole["part"] == whole["parts"]]
+
+
+def triples(patterns):
+    return [(tuple(pattern["items"]), pattern["utility"], pattern["support"]) for pattern in patterns]
+
+
+class Shop(ExitStack):
+    """A group with names of its own. Closing it kills its processes and deletes its topics."""
+
+    def __init__(self, address, folder):
+        super().__init__()
+        self.address, self.folder = address, folder
+        self.group = f"shop-{uuid.uuid4().hex[:10]}"
+        self.input, self.output = f"{self.group}-in", f"{self.group}-out"
+        self.changelog, self.rejected = f"{self.group}-changelog", f"{self.group}-rejected"
+        self.client = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+        self.admin = AdminClient(self.client)
+        self.processes = []
+        self._producer = None
+        self.callback(self._delete_topics)
+
+    @property
+    def env(self):
+        """What points every command at this shop."""
+        return {
+            "IIHUM_BROKERS": self.address,
+            "IIHUM_GROUP": self.group,
+            "IIHUM_INPUT_TOPIC": self.input,
+            "IIHUM_OUTPUT_TOPIC": self.output,
+        }
+
+    def start(self, *arguments, env=None):
+        """Start any `iihum` command."""
+        return self._own(Process([*IIHUM, *arguments], self.folder, self.env | (env or {})))
+
+    def iihum(self, *arguments, status=0, env=None):
+        """Run an `iihum` command to its end."""
+        return self.start(*arguments, env=env).finish(status)
+
+    def worker(self, *options, env=None, program=IIHUM):
+        return self._own(Worker(options, self.folder, self.env | (env or {}), program))
+
+    def _own(self, process):
+        self.processes.append(process)
+        return self.enter_context(process)
+
+    def create(self, topic=None, partitions=1, config=None):
+        """Create a topic, by default the input."""
+        topic = topic or self.input
+        new = NewTopic(topic, partitions, config=config or {})
+        self.admin.create_topics([new], request_timeout=PATIENCE)[topic].result()
+        wait_for(lambda: len(self.partitions(topic)) == partitions, f"{topic} to exist")
+
+    def delete(self, topic):
+        self.admin.delete_topics([topic], request_timeout=PATIENCE)[topic].result()
+        wait_for(lambda: not self.partitions(topic), f"{topic} to be gone")
+
+    def _topics(self, seconds=PATIENCE):
+        return self.admin.list_topics(timeout=seconds).topics  # asking for one topic would create it
+
+    def _delete_topics(self):
+        if topics := [topic for topic in self._topics() if topic.startswith(self.group)]:
+            for deletion in self.admin.delete_topics(topics).values():
+                deletion.exception()
+
+    def partitions(self, topic):
+        found = self._topics().get(topic)
+        return sorted(found.partitions) if found else []
+
+    def ends(self, topic=None):
+        """The next offset of each partition, spelled as a pattern set's `offsets`."""
+        topic = topic or self.input
+        wanted = {TopicPartition(topic, p): OffsetSpec.latest() for p in self.partitions(topic)}
+        answers = self.admin.list_offsets(wanted, request_timeout=PATIENCE)
+        return {str(place.partition): answer.result().offset for place, answer in answers.items()}
+
+    def send(self, values, topic=None, **keywords):
+        """Send dicts as JSON, and bytes or None as they are. Keywords: key, partition, timestamp."""
+        if self._producer is None:
+            exact = {"enable.idempotence": True, "partitioner": "murmur2_random", "message.max.bytes": 10**8}
+            self._producer = Producer(self.client | exact | {"batch.size": 500_000})
+        errors = []
+        for value in values:
+            payload = json.dumps(value) if isinstance(value, dict) else value
+            self._producer.produce(
+                topic or self.input, payload, on_delivery=lambda error, _: errors.append(error), **keywords
+            )
+            if len(self._producer) >= 50_000:
+                self._producer.flush(PATIENCE)
+        assert self._producer.flush(PATIENCE) == 0, "the broker did not take every message"
+        assert not any(errors), next(filter(None, errors))
+
+    def read(self, topic, isolation="read_committed"):
+        """Every message that can be read now, in order within each partition."""
+        unread = set(self.partitions(topic))
+        settings = {
+            "group.id": f"{self.group}-reader",
+            "enable.auto.commit": False,
+            "isolation.level": isolation,
+        }
+        quick = {"enable.partition.eof": True, "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
+        consumer, messages = Consumer(self.client | settings | quick), []
+
+        def at_end():
+            while unread and (batch := consumer.consume(10_000, 0.02)):
+                for message in batch:
+                    if not message.error():
+                        messages.append(message)
+                    elif message.error().code() == KafkaError._PARTITION_EOF:
+                        unread.discard(message.partition())
+            return not unread
+
+        try:
+            consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
+            wait_for(at_end, f"the end of {topic}")
+        finally:
+            consumer.close()
+        return messages
+
+    def sets(self, stream=None):
+        """The committed pattern sets, oldest first."""
+        return [whole for whole in whole_sets(self.read(self.output)) if stream in (None, whole["stream"])]
+
+    def wait_for_set(self, transactions, stream="default"):
+        """The newest set, once it counts at least this many transactions."""
+
+        def newest():
+            sets = self.sets(stream)
+            return sets[-1] if sets and sets[-1]["transactions"] >= transactions else None
+
+        def newest_while_anyone_works():
+            working, found = any(process.running for process in self.processes), newest()
+            assert found or working or not self.processes, f"every process has ended: {self.processes[-1]!r}"
+            return found
+
+        return wait_for(newest_while_anyone_works, f"a set of {transactions} transactions in {stream}")
