@@ -1,0 +1,184 @@
+"""Makes Kafka clients from a `Connection`, and turns their errors into plain ones without secrets."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from miner.errors import BadInput
+from worker.errors import Failure
+from worker.settings import DEFAULT_BROKERS, Connection
+
+log = logging.getLogger("worker.kafka")
+
+Client = TypeVar("Client")
+Config = Mapping[str, Any]
+_NONE: Config = {}
+
+# What the delivery guarantee rests on. A user may repeat one of these values, but not change it.
+_PRODUCER = {"enable.idempotence": "true", "acks": "all", "partitioner": "murmur2_random"}
+_CONSUMER = {
+    "isolation.level": "read_committed",
+    "enable.auto.commit": "false",
+    "enable.auto.offset.store": "false",
+    "allow.auto.create.topics": "false",
+    "check.crcs": "true",
+    "group.protocol": "classic",
+    "partition.assignment.strategy": "cooperative-sticky",
+}
+_OURS = {
+    "group.id": "use --group",
+    "auto.offset.reset": "use --start",
+    "transaction.timeout.ms": "use --transaction-timeout",
+    "transactional.id": "it comes from --group",
+    "enable.partition.eof": "leave it out",
+    "delivery.report.only.error": "leave it out",
+    "default.topic.config": "give its settings one by one",
+}
+_ALIASES = {
+    "request.required.acks": "acks",
+    "auto.commit.enable": "enable.auto.commit",
+    "metadata.broker.list": "bootstrap.servers",
+}
+_SECRET = re.compile(r"password|secret|passphrase|jaas|token|key\.pem|private|oauthbearer\.config|user\.info")
+
+_REMEDIES = {
+    KafkaError._AUTHENTICATION: "the login failed; check sasl.mechanism, the user name and the password",
+    KafkaError._SSL: "the TLS handshake failed; check security.protocol, ssl.ca.location and the host name",
+    KafkaError._RESOLVE: "the host name is not known; check --brokers",
+    KafkaError._TRANSPORT: "no broker answers; check --brokers and security.protocol",
+}
+
+
+def is_denied(error: KafkaError) -> bool:
+    """Whether the user lacks a right."""
+    return error.name().endswith("AUTHORIZATION_FAILED")
+
+
+def _pair(line: str, place: str) -> tuple[str, str]:
+    key, equals, value = map(str.strip, line.partition("="))
+    if not equals or not re.fullmatch(r"[a-z][\w.]*", key):
+        raise BadInput(f"{place} is not KEY=VALUE")  # it may be a password, so it is not shown
+    return key, value
+
+
+def _user_config(connection: Connection) -> dict[str, str]:
+    pairs = []
+    if path := connection.kafka_config:
+        try:
+            with open(path, encoding="utf-8-sig") as file:  # noqa: PTH123 - it may be given as text
+                lines = [line.strip() for line in file]
+        except (OSError, UnicodeDecodeError) as error:
+            raise BadInput(f"cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
+        pairs += [
+            _pair(line, f"{path} line {n}") for n, line in enumerate(lines, 1) if line and line[0] not in "#!"
+        ]
+    pairs += [_pair(text, f"--kafka option {n}") for n, text in enumerate(connection.kafka, 1)]
+
+    config, fixed = {}, _PRODUCER | _CONSUMER
+    for key, value in pairs:
+        bare = key.removeprefix("topic.")  # librdkafka takes topic settings with or without this prefix
+        name = _ALIASES.get(bare, bare)
+        if name in _OURS:
+            raise BadInput(f"the Kafka setting {key} cannot be changed; {_OURS[name]}")
+        if name not in fixed:
+            config[_ALIASES.get(key, key)] = value
+        elif value.lower().replace("-1", "all") != fixed[name]:
+            raise BadInput(
+                f"the Kafka setting {key} must stay {fixed[name]}, or delivery is not exactly once"
+            )
+    if connection.brokers != DEFAULT_BROKERS or "bootstrap.servers" not in config:
+        config["bootstrap.servers"] = connection.brokers
+    return config
+
+
+class Clients:
+    """Makes clients that share one connection's settings.
+
+    `tuning` holds defaults that the user's settings override; `fixed` overrides the user's.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._config = _user_config(connection)
+        self._timeout = connection.connect_timeout
+        secrets = {value for key, value in self._config.items() if value and _SECRET.search(key)}
+        self._secrets = sorted(secrets, key=len, reverse=True)
+        self.brokers = self._config["bootstrap.servers"]
+        self.trouble: KafkaError | None = None  # the latest cause that any client gave for a lost connection
+
+    def producer(self, tuning: Config = _NONE, fixed: Config = _NONE) -> Producer:
+        tuning = {"compression.type": "lz4", **tuning}
+        return self._make(Producer, tuning, {**_PRODUCER, **fixed})
+
+    def consumer(self, group: str, tuning: Config = _NONE, fixed: Config = _NONE) -> Consumer:
+        """A `read_committed` consumer that commits nothing, and fails on an offset that is gone."""
+        tuning = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, **tuning}
+        return self._make(
+            Consumer, tuning, {**_CONSUMER, "group.id": group, "auto.offset.reset": "error", **fixed}
+        )
+
+    def admin(self) -> AdminClient:
+        return self._make(AdminClient, {}, {"allow.auto.create.topics": "false"})
+
+    def _make(self, kind: Callable[..., Client], tuning: Config, fixed: Config) -> Client:
+        common = {"client.id": "iihum", "reconnect.backoff.max.ms": 1000, "socket.keepalive.enable": True}
+        callbacks = {"error_cb": self._note, "logger": self}
+        try:
+            return kind({**common, **tuning, **self._config, **fixed, **callbacks})
+        except (KafkaException, TypeError, ValueError) as error:
+            cause = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+            raise BadInput(f"the Kafka settings are wrong: {self.scrub(cause)}") from None
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() in _REMEDIES:
+            self.trouble = error
+
+    def log(self, level: int, template: str, *arguments: object) -> None:
+        """Takes librdkafka's log lines. They repeat each error many times, so they show only with `debug`."""
+        log.log(logging.INFO if "debug" in self._config else logging.DEBUG, self.scrub(template % arguments))
+
+    def scrub(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+    def check(self, stop: threading.Event | None = None) -> None:
+        """Return once a broker answers, or `stop` is set. Else raise a `Failure` that names the cause."""
+        admin, deadline = self.admin(), time.monotonic() + self._timeout
+        while not (stop and stop.is_set()):
+            try:
+                admin.list_topics(timeout=min(1, self._timeout))
+                return
+            except KafkaException as error:
+                admin.poll(0)
+                refused = self.trouble and self.trouble.code() in (
+                    KafkaError._AUTHENTICATION,
+                    KafkaError._SSL,
+                )
+                if refused or time.monotonic() > deadline:
+                    raise self.failure(error.args[0], f"connect to Kafka at {self.brokers}") from None
+
+    def describe(self, error: KafkaError) -> str:
+        """The cause of `error` in plain words."""
+        vague = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT)
+        if error.code() in vague and self.trouble:
+            error = self.trouble
+        remedy = "this user lacks the right to" if is_denied(error) else _REMEDIES.get(error.code())
+        return self.scrub(f"{remedy} ({error.str()})" if remedy else error.str())
+
+    def failure(self, error: KafkaError, doing: str) -> Failure:
+        return Failure(f"cannot {doing}: {self.describe(error)}")
+
+    @contextmanager
+    def explained(self, doing: str) -> Iterator[None]:
+        """Turn a `KafkaException` into a `Failure`. `doing` follows "cannot", as in "read the topic x"."""
+        try:
+            yield
+        except KafkaException as error:
+            raise self.failure(error.args[0], doing) from None

@@ -1,0 +1,171 @@
+"""The settings of the worker, and of the commands that talk to it."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from math import inf
+from pathlib import Path
+from typing import Literal
+
+from miner.errors import BadInput
+from miner.formats.layout import Layout, Pricing
+from miner.options import Options
+from miner.query import Budget, Query
+from miner.setting import setting
+
+DEFAULT_BROKERS = "localhost:9092"
+DEFAULT_STREAM = "default"
+MAX_TOP_PATTERNS = 50
+
+
+def parse_bytes(text: str) -> int:
+    """Read `4G`, `1.5GiB` or `500MB`. As in container limits, a unit is a power of 1,024."""
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())
+    if not match:
+        raise BadInput(f"the size is {text!r}; give one such as 500M or 4G")
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+
+
+def _require_range(name: str, value: float, low: float, high: float = inf) -> None:
+    if not low <= value <= high or value == inf:
+        span = f"at least {low}" if high == inf else f"from {low} to {high}"
+        raise BadInput(f"{name} is {value}, but must be {span}")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)  # a repr would show passwords
+class Connection:
+    """How to reach Kafka."""
+
+    brokers: str = setting(DEFAULT_BROKERS, "Kafka brokers, separated by commas.", metavar="HOST:PORT")
+    kafka: tuple[str, ...] = setting((), "A librdkafka client setting. Repeatable.", metavar="KEY=VALUE")
+    kafka_config: Path | None = setting(
+        None, "A file of KEY=VALUE client settings, such as those for TLS and SASL.", metavar="FILE"
+    )
+    connect_timeout: float = setting(15.0, "Time allowed to reach Kafka at the start.", metavar="SECONDS")
+
+    def __post_init__(self) -> None:
+        _require_range("connect_timeout", self.connect_timeout, 0.1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Topics:
+    """The group of workers, and the topics that it reads and writes."""
+
+    group: str = setting("iihum", "Workers of one group share their state and their work.", metavar="NAME")
+    input_topic: str = setting("transactions", "The topic of transactions.", metavar="TOPIC")
+    output_topic: str = setting("patterns", "The topic of pattern sets.", metavar="TOPIC")
+
+    def __post_init__(self) -> None:
+        for name in ("group", "input_topic", "output_topic"):
+            _require_topic_name(name, getattr(self, name))
+        if len(self.names) < 6:
+            raise BadInput(
+                f"input_topic and output_topic must differ from each other and from {self.changelog}, "
+                f"{self.rejected}, {self.questions} and {self.answers}"
+            )
+
+    @property
+    def changelog(self) -> str:
+        return f"{self.group}-changelog"
+
+    @property
+    def rejected(self) -> str:
+        return f"{self.group}-rejected"
+
+    @property
+    def questions(self) -> str:
+        return f"{self.group}-questions"
+
+    @property
+    def answers(self) -> str:
+        return f"{self.group}-answers"
+
+    @property
+    def names(self) -> set[str]:
+        return {
+            self.input_topic,
+            self.output_topic,
+            self.changelog,
+            self.rejected,
+            self.questions,
+            self.answers,
+        }
+
+
+def _require_topic_name(name: str, value: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", value) or value in (".", ".."):
+        raise BadInput(f"{name} is {value!r}, but must be 1 to 230 letters, digits, dots, hyphens or _")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Everything that `iihum run` takes."""
+
+    connection: Connection = field(default=Connection())
+    topics: Topics = field(default=Topics())
+    query: Query = field(default=Query())
+    budget: Budget = field(default=Budget(max_seconds=10.0))
+    options: Options = field(default=Options())
+    layout: Layout = field(default=Layout())
+    pricing: Pricing = field(default=Pricing())
+
+    start: str = setting(
+        "earliest",
+        "Where a new group starts: earliest, latest, or a time such as 2027-01-02T09:30:00Z.",
+        metavar="WHERE",
+    )
+    drain: bool = setting(False, "Exit once all input present at the start is counted and published.")
+    keyed: bool = setting(False, "Keep a separate pattern set for each message key.")
+    max_streams: int = setting(100_000, "Most streams in one shard.", metavar="N")
+    batch_size: int = setting(10_000, "Most messages decoded and counted at once.", metavar="N")
+    batch_wait: float = setting(0.05, "Longest wait for a batch to fill.", metavar="SECONDS")
+    publish_interval: float = setting(0.5, "Least time between two sets of a stream.", metavar="SECONDS")
+    explain: bool = setting(False, "Add lift, and each item's part of the utility, to each pattern.")
+    changes_topic: str | None = setting(
+        None, "A topic for one event whenever a pattern enters or leaves the set.", metavar="TOPIC"
+    )
+
+    shorten_window: bool = setting(False, "Consent to losing the history outside a new or shorter window.")
+    accept_gap: bool = setting(False, "Go on although input was deleted before it was read.")
+    max_memory: int | None = setting(
+        None,
+        "Stop consuming at this resident size, such as 4G. Default: 70% of the container or machine.",
+        metavar="SIZE",
+        parse=parse_bytes,
+    )
+    session_timeout: float = setting(
+        10.0, "Time after which a silent worker loses its shards to another.", metavar="SECONDS"
+    )
+    transaction_timeout: float = setting(60.0, "Time allowed for one commit.", metavar="SECONDS")
+
+    metrics_host: str = setting("127.0.0.1", "Address for /metrics, /healthz and /readyz.", metavar="HOST")
+    metrics_port: int = setting(9464, "Port for them. 0 takes any free port, -1 none.", metavar="PORT")
+    metrics_top_patterns: int = setting(
+        0, f"Show the best N patterns (up to {MAX_TOP_PATTERNS}), with item names, as a metric.", metavar="N"
+    )
+    log_format: Literal["auto", "text", "json"] = setting("auto", "Auto is text on a terminal, else JSON.")
+
+    def __post_init__(self) -> None:
+        _require_range("max_streams", self.max_streams, 1)
+        _require_range("batch_size", self.batch_size, 1, 1_000_000)
+        _require_range("batch_wait", self.batch_wait, 0.001, 60)
+        _require_range("publish_interval", self.publish_interval, 0)
+        _require_range("session_timeout", self.session_timeout, 1, 1800)
+        _require_range("transaction_timeout", self.transaction_timeout, 1, 900)
+        _require_range("metrics_port", self.metrics_port, -1, 65535)
+        _require_range("metrics_top_patterns", self.metrics_top_patterns, 0, MAX_TOP_PATTERNS)
+        if self.max_memory is not None:
+            _require_range("max_memory", self.max_memory, 1)
+        if self.keyed and self.layout.stream_field:
+            raise BadInput("keyed and stream_field both say where the stream comes from; give one of them")
+        if self.changes_topic is not None:
+            _require_topic_name("changes_topic", self.changes_topic)
+            if self.changes_topic in self.topics.names:
+                raise BadInput(f"changes_topic is {self.changes_topic}, which has another job already")
+        if self.start not in ("earliest", "latest"):
+            try:
+                datetime.fromisoformat(self.start)
+            except ValueError:
+                raise BadInput(
+                    f"start is {self.start!r}; give earliest, latest, or a time such as 2027-01-02T09:30:00Z"
+                ) from None
