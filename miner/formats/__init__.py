@@ -1,0 +1,1 @@
+"""Readers that turn messages and files into a `Batch`, and writers of results."""

@@ -1,0 +1,36 @@
+"""What is wrong with single values of a column, so that the values around them can still count."""
+
+import reprlib
+from typing import NamedTuple
+
+from miner.errors import Reason
+
+
+class Fault(NamedTuple):
+    reason: Reason
+    detail: str
+
+
+Faults = dict[int, Fault]  # by position in the column
+
+
+class Refused(Exception):
+    """Raised for one value or message; whoever walks the column turns it into a `Fault`."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.fault = Fault(reason, detail)
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 1, 60, 60
+
+
+def shown(value: object) -> str:
+    """A value for a sentence: short, spelled as in JSON, and with no control characters."""
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    if isinstance(value, int) and value.bit_length() > 200:
+        return "a huge number"
+    text = _SHORT.repr(value)
+    return f'"{text[1:-1]}"' if type(value) is str else text

@@ -1,0 +1,152 @@
+"""Exact amounts from columns of numbers.
+
+Lines are priced in floating point, with a bound on the error. Only a line so near to a rounding tie, or
+to the limit, that the error could matter is worked out again in decimal.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, InvalidOperation, localcontext
+from math import isfinite, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miner.amounts import MAX_TOTAL, to_amount, to_decimal
+from miner.errors import Reason
+from miner.formats.faults import Fault, Faults, Refused, shown
+from miner.formats.layout import Pricing
+from miner.formats.limits import MAX_DIGITS, MAX_FACTOR
+from miner.rows import Int64Array
+from miner.text import clean_name
+
+Float64Array = NDArray[np.float64]
+
+# Python's `float` also takes "1_000", "nan" and digits of other scripts.
+_PLAIN = re.compile(r"[0-9eE+\-. \t]*")
+_EXACT = Context(MAX_DIGITS, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[Inexact, InvalidOperation])
+_ERROR = 2.0**-49  # relative; twice what the eight roundings of a line can add up to
+
+
+class Numbers(NamedTuple):
+    """A column of numbers."""
+
+    floats: Float64Array  # the nearest float to each, or NaN where there is none
+    exact: Callable[[int], object] | None = None  # `str` of this spells one exactly; None if the float does
+
+    def decimal(self, index: int) -> Decimal:
+        return Decimal(str(self.exact(index) if self.exact else self.floats[index]))
+
+
+def _to_float(value: object, name: str) -> float:
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return nan
+    number = None
+    if isinstance(value, int | float | str | Decimal | np.integer | np.floating) and type(value) is not bool:
+        with suppress(ValueError):
+            number = float(text := str(value))
+    if number is None or (isfinite(number) and not _PLAIN.fullmatch(text)):
+        raise Refused(Reason.BAD_NUMBER, f"{name} is {shown(value)}, which is not a number")
+    if not abs(number) <= MAX_FACTOR:
+        what = "too large" if _PLAIN.fullmatch(text.strip()) else "not a finite number"
+        raise Refused(Reason.BAD_NUMBER, f"{name} is {shown(value)}, which is {what}")
+    return number
+
+
+def _all_floats(values: Sequence[Any]) -> Float64Array:
+    """The floats of a column of one usual kind, else ValueError."""
+    kinds = set(map(type, values))
+    if kinds <= {float, int} or (kinds == {str} and _PLAIN.fullmatch("".join(values))):
+        floats = np.fromiter(map(float, values) if str in kinds else values, np.float64, len(values))
+        if np.abs(floats).max(initial=0) <= MAX_FACTOR:
+            return floats
+    raise ValueError
+
+
+def read_numbers(values: Sequence[object], name: str) -> tuple[Numbers, Faults]:
+    """Read numbers and plain decimal text. None and blank text are missing, which is no fault."""
+    faults: Faults = {}
+    try:
+        floats = _all_floats(values)
+    except (ValueError, OverflowError):
+        floats = np.full(len(values), nan)
+        for index, value in enumerate(values):
+            try:
+                floats[index] = _to_float(value, name)
+            except Refused as refused:
+                faults[index] = refused.fault
+    return Numbers(floats, values.__getitem__), faults
+
+
+def line_units(
+    price: Numbers,
+    quantity: Numbers | None = None,
+    cost: Numbers | None = None,
+    *,
+    pricing: Pricing,
+    decimals: int,
+    scaled: bool = True,
+) -> tuple[Int64Array, Faults]:
+    """Each line's quantity x (price - cost) in units, rounded half-even once.
+
+    A missing cost is 0. A line without its price or quantity is 0, and is the caller's to report. A line
+    over the limit is 0, with a fault. Unless `scaled` is false, `pricing.amount_scale` applies.
+    """
+    scale = to_decimal(pricing.amount_scale if scaled else 1, "amount_scale").scaleb(decimals, _EXACT)
+    limit = min(int(to_decimal(pricing.max_amount, "max_amount").scaleb(decimals, _EXACT)), MAX_TOTAL)
+    with np.errstate(all="ignore"):
+        factor = float(scale) if quantity is None else quantity.floats * float(scale)
+        amount = price.floats * factor
+        size = np.abs(amount)
+        if cost is not None:
+            spent = np.where(np.isnan(cost.floats), 0, cost.floats) * factor
+            amount, size = amount - spent, size + np.abs(spent)
+        nearest = np.rint(amount)
+        sure = (np.abs(amount - nearest) + size * _ERROR < 0.5) & (size < limit - 1)
+    units = np.where(sure, nearest, 0).astype(np.int64)
+    faults: Faults = {}
+    if sure.all():
+        return units, faults
+    present = ~np.isnan(price.floats) & ~np.isnan(factor)
+    with localcontext(_EXACT):
+        for index in np.flatnonzero(present & ~sure).tolist():
+            try:
+                exact = price.decimal(index)
+                if cost is not None and not np.isnan(cost.floats[index]):
+                    exact -= cost.decimal(index)
+                exact *= scale if quantity is None else scale * quantity.decimal(index)
+            except ArithmeticError:
+                faults[index] = Fault(Reason.BAD_NUMBER, f"the amount is not a number of {MAX_DIGITS} digits")
+                continue
+            if exact.is_finite() and abs(exact) < limit + 1 and abs(round(exact)) <= limit:
+                units[index] = round(exact)
+            else:
+                remedy = "--decimals" if limit == MAX_TOTAL else "--max-amount"
+                faults[index] = Fault(
+                    Reason.OVER_MAX_AMOUNT,
+                    f"the amount is {float(exact) / 10**decimals:.15g}, "
+                    f"which is over the limit of {to_amount(limit, decimals)} ({remedy})",
+                )
+    return units, faults
+
+
+def profit_table(pricing: Pricing) -> dict[str, Decimal] | None:
+    """The profit of one of each item, by clean name, if there is a table."""
+    if pricing.profits is None:
+        return None
+    if isinstance(pricing.profits, Mapping):
+        return {
+            clean_name(item): to_decimal(profit, f"the profit of {shown(item)}")
+            for item, profit in pricing.profits.items()
+        }
+    from miner.formats.lookup import read_profits  # loads the table readers
+
+    return read_profits(pricing.profits)
+
+
+def profits_of(table: Mapping[str, Decimal], names: Sequence[str], item: NDArray[np.integer]) -> Numbers:
+    """The profit of each line's item, which indexes `names`."""
+    floats = np.array([table.get(name, nan) for name in names], np.float64)
+    return Numbers(floats[item], lambda line: table[names[item[line]]])
