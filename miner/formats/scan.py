@@ -1,0 +1,256 @@
+"""The compiled pass over SPMF lines. It takes a token eight bytes at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+
+from miner.kernel import inner, kernel
+from miner.rows import Int64Array, Rows, UInt8Array, UInt64Array
+
+PADDING = bytes(8)  # follows the text, so that a word can be loaded at its last byte
+DONE, FULL, SHAPE, COUNT, AMOUNT, TIME, TOO_MANY, TOO_LONG = range(8)
+NO_STAMP = -1
+
+u64 = np.uint64
+_EACH = 0x0101010101010101
+_ONES, _TOPS, _ZEROS = u64(_EACH), u64(_EACH * 0x80), u64(_EACH * ord("0"))
+_BLANKS, _COLONS, _OVER_NINE = u64(_EACH * 0x21), u64(_EACH * ord(":")), u64(_EACH * 0x76)
+_LONG = u64(1 << 63)
+_MIX = u64(0x9E3779B97F4A7C15)
+_TAB, _LF, _CR, _SPACE, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _E = b"\t\n\r :-+.0e"
+_COMMENTS = tuple(b"#%@")
+
+STATE = np.dtype([(name, np.int64) for name in ("at", "line", "rows", "names", "token", "repeats", "timed")])
+
+
+class Names(NamedTuple):
+    """A hash table of the distinct items. Name n is pool[start[n]:start[n + 1]], which ends in a space."""
+
+    slots: UInt64Array  # pairs: a key, then the name's number below the last line that held it
+    start: Int64Array
+    pool: UInt8Array
+
+
+class Rules(NamedTuple):
+    decimals: int
+    max_units: int
+    max_items: int
+    max_name: int
+
+
+@intrinsic
+def _word(context: Any, text: Any, at: Any) -> Any:
+    """The eight bytes from `at`, the first of them lowest."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
+
+    return types.uint64(text, types.int64), build
+
+
+@inner
+def _byte(text: UInt8Array, at: int) -> Any:
+    return text[u64(at)]  # an unsigned index needs no test for counting from the end
+
+
+@inner
+def _ends(word: Any) -> Any:
+    """Its lowest set bit is in the first byte that is a colon, a space or a control character."""
+    colons = word ^ _COLONS
+    return (((word - _BLANKS) & ~word) | ((colons - _ONES) & ~colons)) & _TOPS
+
+
+@inner
+def _skip_blanks(text: UInt8Array, at: int) -> int:
+    while _byte(text, at) == _SPACE or _byte(text, at) == _TAB:
+        at += 1
+    return at
+
+
+@inner
+def _line_ends(text: UInt8Array, at: int) -> Any:
+    return _byte(text, at) == _LF or _byte(text, at) == _CR
+
+
+@inner
+def _token(text: UInt8Array, at: int) -> tuple[Any, int]:
+    """A token's key and its end. Up to seven bytes are their own key, and more are hashed."""
+    key = u64(0)
+    word = _word(text, at)
+    while not _ends(word):
+        key = (key ^ word ^ (key >> u64(32))) * _MIX | _LONG
+        at += 8
+        word = _word(text, at)
+    bits = trailing_zeros(_ends(word)) - u64(7)
+    return key ^ (word & ((u64(1) << bits) - u64(1))), at + np.int64(bits >> u64(3))
+
+
+@inner
+def _home(slots: UInt64Array, key: Any) -> Any:
+    return (key * _MIX >> u64(32)) & u64(len(slots) - 2)
+
+
+@inner
+def _spells(names: Names, slot: Any, text: UInt8Array, at: int, end: int) -> bool:
+    name = names.slots[slot + u64(1)] & u64(0xFFFFFFFF)
+    start = names.start[name]
+    same = names.start[name + u64(1)] - start - 1 == end - at
+    while same and at < end:
+        same = _byte(names.pool, start) == _byte(text, at)
+        start, at = start + 1, at + 1
+    return bool(same)
+
+
+@inner
+def _digits(text: UInt8Array, at: int) -> tuple[int, int]:
+    """The value and the count of the digits at `at`, up to seven."""
+    word = _word(text, at) ^ _ZEROS
+    bits = trailing_zeros(((word + _OVER_NINE) | word) & _TOPS | _LONG) - u64(7)
+    word = word << (u64(56) - bits) << u64(8)
+    word = (word * u64(2561) >> u64(8)) & u64(0x00FF00FF00FF00FF)
+    word = (word * u64(6553601) >> u64(16)) & u64(0x0000FFFF0000FFFF)
+    return np.int64(word * u64(42949672960001) >> u64(32)), np.int64(bits >> u64(3))
+
+
+@inner
+def _any_amount(text: UInt8Array, at: int, decimals: int) -> tuple[int, int]:
+    negative = _byte(text, at) == _MINUS
+    at += negative or _byte(text, at) == _PLUS
+    value = digits = 0
+    while 0 <= _byte(text, at) - _ZERO <= 9 and digits < 12:
+        value, digits, at = value * 10 + (_byte(text, at) - _ZERO), digits + 1, at + 1
+    at += _byte(text, at) == _POINT
+    for _ in range(decimals):
+        value *= 10
+        if 0 <= _byte(text, at) - _ZERO <= 9:
+            value, digits, at = value + (_byte(text, at) - _ZERO), digits + 1, at + 1
+    return -value if negative else value, at if digits else -1
+
+
+@kernel
+def rehash(old: UInt64Array, new: UInt64Array) -> None:
+    for source in range(0, len(old), 2):
+        if old[source]:
+            slot = _home(new, old[source])
+            while new[slot]:
+                slot = (slot + u64(2)) & u64(len(new) - 2)
+            new[slot], new[slot + u64(1)] = old[source], old[source + 1] & u64(0xFFFFFFFF)
+
+
+@inner
+def _items(
+    text: UInt8Array, at: int, names: Names, rows: Rows, state: Any, rules: Rules
+) -> tuple[int, int, int]:
+    """Read a line's items. Gives a status, where the reading stopped, and the entry after the last."""
+    slots, entry, line = names.slots, rows.start[state.rows], u64(state.line) << u64(32)
+    while True:
+        key, end = _token(text, at)
+        if end > at:
+            slot = _home(slots, key)
+            while slots[slot] != key or (key & _LONG and not _spells(names, slot, text, at, end)):
+                if slots[slot]:
+                    slot = (slot + u64(2)) & u64(len(slots) - 2)
+                    continue
+                if end - at > rules.max_name:
+                    return TOO_LONG, at, entry
+                if state.names + 1 == len(names.start):
+                    return FULL, at, entry
+                slots[slot], slots[slot + u64(1)] = key, state.names
+                start = names.start[state.names]
+                for offset in range(end - at):
+                    names.pool[u64(start + offset)] = _byte(text, at + offset)
+                names.pool[start + end - at] = _SPACE
+                state.names += 1
+                names.start[state.names] = start + end - at + 1
+            seen = slots[slot + u64(1)]
+            if seen >= line:
+                state.repeats = 1
+            slots[slot + u64(1)] = line | seen & u64(0xFFFFFFFF)
+            rows.item[u64(entry)] = seen & u64(0xFFFFFFFF)
+            entry += 1
+        if _byte(text, end) != _SPACE and _byte(text, end) != _TAB:
+            return DONE if _byte(text, end) == _COLON else SHAPE, end + 1, entry
+        at = end + 1
+
+
+@inner
+def _utilities(text: UInt8Array, at: int, rows: Rows, first: int, last: int, rules: Rules) -> tuple[int, int]:
+    """Read the utilities of the entries from `first` to `last`. Gives a status and where it stopped."""
+    unit = 10**rules.decimals
+    for entry in range(first, last):
+        units, count = _digits(text, at)
+        units, end = units * unit, at + count
+        if not count or _byte(text, end) > _SPACE or count + rules.decimals > 18:
+            at = _skip_blanks(text, at)
+            if _line_ends(text, at) or _byte(text, at) == _COLON:
+                return COUNT, at
+            units, end = _any_amount(text, at, rules.decimals)
+            if end < 0 or (_byte(text, end) > _SPACE and _byte(text, end) != _COLON):
+                return AMOUNT, at
+        if abs(units) > rules.max_units:
+            return AMOUNT, at
+        rows.utility[u64(entry)] = units
+        at = end + 1
+        if _byte(text, end) != _SPACE:
+            if entry + 1 < last and _byte(text, end) != _TAB:
+                return COUNT, end
+            at = end
+    at = _skip_blanks(text, at)
+    return DONE if _line_ends(text, at) or _byte(text, at) == _COLON else COUNT, at
+
+
+@inner
+def _transaction(
+    text: UInt8Array, at: int, names: Names, rows: Rows, stamps: Int64Array, state: Any, rules: Rules
+) -> tuple[int, int]:
+    first = rows.start[state.rows]
+    status, at, last = _items(text, at, names, rows, state, rules)
+    if status != DONE:
+        return status, at
+    if last == first or last - first > rules.max_items:
+        return SHAPE if last == first else TOO_MANY, at
+    while _byte(text, at) != _COLON:  # the stated total is often wrong, and is not needed
+        if _line_ends(text, at):
+            return SHAPE, at
+        at += 1
+    status, at = _utilities(text, at + 1, rows, first, last, rules)
+    if status != DONE:
+        return status, at
+    if _byte(text, at) == _COLON:
+        at = _skip_blanks(text, at + 1)
+        if not _line_ends(text, at):
+            stamp, end = _any_amount(text, at, 0)
+            if end < 0 or stamp < 0 or not _line_ends(text, _skip_blanks(text, end)):
+                return TIME, at
+            stamps[state.rows], at = stamp + 1, end
+            state.timed = 1
+    state.rows += 1
+    rows.start[state.rows] = last
+    return DONE, at
+
+
+@kernel
+def scan(text: UInt8Array, names: Names, rows: Rows, stamps: Int64Array, states: Any, rules: Rules) -> int:
+    """Append the lines from `state.at` to `rows`. A row's stamp is its time plus 1, or stays 0.
+
+    Any status but DONE leaves `state.at` at the start of its line, and `state.token` at the fault.
+    """
+    state = states[0]
+    while state.at < len(text) - 8:
+        at = _skip_blanks(text, state.at)
+        if not _line_ends(text, at) and _byte(text, at) not in _COMMENTS:
+            status, at = _transaction(text, at, names, rows, stamps, state, rules)
+            if status != DONE:
+                state.token = at
+                return status
+        while not _line_ends(text, at):
+            at += 1
+        state.at = at + 1 + (_byte(text, at) == _CR and _byte(text, at + 1) == _LF)
+        state.line += 1
+    return DONE
