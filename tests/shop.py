@@ -2,13 +2,20 @@
 
 import json
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from decimal import Decimal
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from tests.processes import IIHUM, PATIENCE, Process, Worker, wait_for
+
+READER = {
+    "enable.auto.commit": False,
+    "enable.partition.eof": True,
+    "fetch.wait.max.ms": 50,
+    "fetch.queue.backoff.ms": 10,
+}
 
 
 def parse(message):
@@ -117,47 +124,54 @@ class Shop(ExitStack):
         assert self._producer.flush(PATIENCE) == 0, "the broker did not take every message"
         assert not any(errors), next(filter(None, errors))
 
-    def read(self, topic, isolation="read_committed"):
-        """Every message that can be read now, in order within each partition."""
-        unread = set(self.partitions(topic))
-        settings = {
-            "group.id": f"{self.group}-reader",
-            "enable.auto.commit": False,
-            "isolation.level": isolation,
-        }
-        quick = {"enable.partition.eof": True, "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
-        consumer, messages = Consumer(self.client | settings | quick), []
+    def reader(self, topic, isolation="read_committed"):
+        """A consumer at the start of every partition, for a `with` block."""
+        consumer = Consumer(
+            self.client | READER | {"group.id": f"{self.group}-test", "isolation.level": isolation}
+        )
+        consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in self.partitions(topic)])
+        return closing(consumer)
 
-        def at_end():
-            while unread and (batch := consumer.consume(10_000, 0.02)):
-                for message in batch:
+    def scan(self, topic, isolation="read_committed"):
+        """Yield every message that can be read now, in order within each partition."""
+        unread = set(self.partitions(topic))
+        with self.reader(topic, isolation) as consumer:
+            while unread:
+                for message in wait_for(lambda: consumer.consume(1000, 0.02), f"the end of {topic}", pause=0):
                     if not message.error():
-                        messages.append(message)
+                        yield message
                     elif message.error().code() == KafkaError._PARTITION_EOF:
                         unread.discard(message.partition())
-            return not unread
 
-        try:
-            consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
-            wait_for(at_end, f"the end of {topic}")
-        finally:
-            consumer.close()
-        return messages
+    def read(self, topic, isolation="read_committed"):
+        return list(self.scan(topic, isolation))
 
     def sets(self, stream=None):
         """The committed pattern sets, oldest first."""
         return [whole for whole in whole_sets(self.read(self.output)) if stream in (None, whole["stream"])]
 
+    def wait_until(self, condition, what):
+        """As `wait_for`, but fails as soon as every process has ended."""
+
+        def checked():
+            working, value = any(process.running for process in self.processes), condition()
+            assert value or working or not self.processes, f"ended before {what}: {self.processes[-1]!r}"
+            return value
+
+        return wait_for(checked, what)
+
     def wait_for_set(self, transactions, stream="default"):
         """The newest set, once it counts at least this many transactions."""
+        self.wait_until(lambda: self.partitions(self.output), "the output topic")
+        messages = []
 
         def newest():
-            sets = self.sets(stream)
+            fresh = consumer.consume(1000, 0.02)
+            messages.extend(message for message in fresh if not message.error())
+            if not any(message.error() for message in fresh):  # the end of a partition comes as an error
+                return None
+            sets = [whole for whole in whole_sets(messages) if whole["stream"] == stream]
             return sets[-1] if sets and sets[-1]["transactions"] >= transactions else None
 
-        def newest_while_anyone_works():
-            working, found = any(process.running for process in self.processes), newest()
-            assert found or working or not self.processes, f"every process has ended: {self.processes[-1]!r}"
-            return found
-
-        return wait_for(newest_while_anyone_works, f"a set of {transactions} transactions in {stream}")
+        with self.reader(self.output) as consumer:
+            return self.wait_until(newest, f"a set of {transactions} transactions in {stream}")
