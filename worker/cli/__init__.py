@@ -11,7 +11,9 @@ from miner.errors import BadInput, TotalOverflow
 from worker.cli.terminal import BAD_INPUT, FAILED, say
 from worker.errors import Failure
 
-COMMANDS: list[str] = []
+COMMANDS = [
+    "mine",
+]
 
 _VARIABLES = "Every option is also a variable: --min-share is IIHUM_MIN_SHARE."
 
@@ -56,3 +58,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (BadInput, Failure, TotalOverflow) as error:
         say(f"error: {error}")
         sys.exit(BAD_INPUT if isinstance(error, BadInput) else FAILED)
+    except (OSError, MemoryError) as error:  # such as a full disk; Typer has already ended on a closed pipe
+        say(f"error: {str(error) or 'out of memory'}")
+        sys.exit(FAILED)

@@ -1,0 +1,55 @@
+"""`iihum mine`: the miner on a file, with no Kafka."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from miner.options import Options
+from miner.query import Budget, Query
+from worker.cli.display import Display, Format
+from worker.cli.options import command
+from worker.cli.progress import compile_once
+from worker.cli.reading import FILE_HELP, Reading
+from worker.cli.terminal import INCOMPLETE
+
+
+@command
+def mine(
+    file: Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)],
+    query: Query,
+    display: Display,
+    budget: Budget,
+    options: Options,
+    reading: Reading,
+    format: Annotated[Format, typer.Option(help="How to write the patterns.")] = "table",
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add lift, and each item's part of the utility.")
+    ] = False,
+    stream: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a file with several streams, mine only this one.")
+    ] = None,
+    batches: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Feed the file as N incremental databases.")
+    ] = 1,
+    each: Annotated[bool, typer.Option("--each", help="Write a result after every batch.")] = False,
+    engine: Annotated[
+        Literal["iihum", "fuup"] | None,
+        typer.Option(
+            help="Lists (iihum, the default) or a tree. Naming one also reports the work that it did."
+        ),
+    ] = None,
+) -> None:
+    """Find the patterns in a file, with no Kafka."""
+    compile_once()
+    from worker.cli.mining import Mining
+    from worker.cli.results import Results
+
+    labels = display.read_labels()
+    data = reading.read(file, options.decimals)
+    mining = Mining(query, budget, options, engine or "iihum", reading.columns.skip_bad_rows)
+    results = Results(format, display, (data.labels or {}) | labels, explain)
+    for tags, result in mining.run(data, stream, batches, each, explain):
+        results.write(result, tags)
+    mining.report(counters=engine is not None)
+    if not results.complete:
+        raise typer.Exit(INCOMPLETE)

@@ -1,0 +1,108 @@
+"""Feeds a file's transactions to a miner for each stream."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import timedelta
+from itertools import pairwise
+
+import numpy as np
+
+from miner.admission import name_transaction
+from miner.batch import NO_TIME, Batch
+from miner.errors import BadInput
+from miner.miner import Miner
+from miner.options import Options
+from miner.patterns import PatternSet
+from miner.query import Budget, Query
+from miner.rows import Int64Array
+from miner.text import clean_name
+from worker.cli.progress import progress
+from worker.cli.terminal import say
+from worker.cli.wording import counted, some
+
+Tags = dict[str, str | int]  # what tells one result of a run from the others
+
+
+def rows_by_stream(data: Batch, only: str | None) -> dict[str | None, Int64Array]:
+    """The rows of each stream by ascending name, or of `only` one. Without streams, the key is None."""
+    if data.streams is None:
+        if only is not None:
+            raise BadInput("--stream needs --stream-column or --stream-field, to say where streams are named")
+        return {None: np.arange(len(data))}
+    rows: dict[str, list[int]] = {}
+    for row, name in enumerate(data.streams):
+        rows.setdefault(name, []).append(row)
+    names = sorted(rows)
+    if only is not None:
+        if clean_name(only) not in rows:
+            raise BadInput(f"there is no stream {only!r}; the file has {some(names)}")
+        names = [clean_name(only)]
+    return {name: np.array(rows[name]) for name in names}
+
+
+def require_times(data: Batch, options: Options) -> None:
+    """A miner would give the clock's time to every transaction, and the window would hold them all."""
+    timeless = data.times is None or bool(np.all(data.times == NO_TIME))
+    if isinstance(options.window, timedelta) and timeless and len(data):
+        raise BadInput("a time window needs times, and the file has none; name them with --time-column")
+
+
+def warn_of_unknown_items(data: Batch, query: Query) -> None:
+    named = {*query.include, *query.exclude}
+    for item in sorted(named.difference(data.names) if named else ()):
+        codes = (code for code, label in (data.labels or {}).items() if label.casefold() == item.casefold())
+        near = next((name for name in data.names if name.casefold() == item.casefold()), next(codes, None))
+        say(f"warning: no transaction holds {item!r}" + (f"; did you mean {near!r}?" if near else ""))
+
+
+class Mining:
+    """One run of `iihum mine`, and the count of what became of its transactions."""
+
+    def __init__(self, query: Query, budget: Budget, options: Options, engine: str, skip_bad: bool) -> None:
+        self._query, self._budget, self._options, self._engine = query, budget, options, engine
+        self._skip_bad = skip_bad
+        self._left_out: Counter[str] = Counter()
+        self._counters: Counter[str] = Counter()
+
+    def run(
+        self, data: Batch, only: str | None, batches: int, each: bool, explain: bool
+    ) -> Iterator[tuple[Tags, PatternSet]]:
+        """The result of each stream: after its last batch, or after `each` one."""
+        require_times(data, self._options)
+        warn_of_unknown_items(data, self._query)
+        for stream, rows in rows_by_stream(data, only).items():
+            miner = Miner(self._query, engine=self._engine, budget=self._budget, **asdict(self._options))
+            tags: Tags = {} if stream is None else {"stream": stream}
+            count = max(1, min(batches, len(rows)))
+            pieces = [rows[a:b] for a, b in pairwise(len(rows) * n // count for n in range(count + 1))]
+            for number, step in enumerate([[piece] for piece in pieces] if each else [pieces], 1):
+                self._count(miner, data, step)
+                with progress("Searching", self._budget.max_seconds, against_clock=True):
+                    result = miner.patterns() if each else miner.mine(self._query)
+                    result = miner.explain(result) if explain else result
+                yield tags | {"batch": number} if each else tags, result
+            self._counters.update(miner.counters)
+
+    def _count(self, miner: Miner, data: Batch, pieces: list[Int64Array]) -> None:
+        with progress("Counting", sum(map(len, pieces))) as bar:
+            for rows in pieces:
+                outcome = miner.accept(data if len(rows) == len(data) else data[rows])
+                if outcome.rejections and not self._skip_bad:
+                    first = outcome.rejections[0]
+                    raise BadInput(
+                        f"{name_transaction(data, int(rows[first.row]))}: {first.detail}. "
+                        "--skip-bad-rows leaves out such transactions"
+                    )
+                self._left_out.update(f"rejected as {rejection.reason}" for rejection in outcome.rejections)
+                self._left_out["that came twice"] += outcome.duplicates
+                bar.done += len(rows)
+
+    def report(self, counters: bool) -> None:
+        for why, count in (+self._left_out).items():
+            say(f"Left out {counted(count, 'transaction')} {why}.")
+        if counters:
+            counts = ", ".join(
+                f"{name.replace('_', ' ')} {count:,}" for name, count in self._counters.items()
+            )
+            say(f"Engine {self._engine}: {counts}")

@@ -1,0 +1,41 @@
+"""Writes a miner's results to standard output, one after another."""
+
+import sys
+from collections.abc import Mapping
+
+from miner.formats.output import render
+
+from miner.patterns import PatternSet
+from worker.cli import wording
+from worker.cli.display import Display, Format
+from worker.cli.ranking import from_result
+from worker.cli.terminal import printable, say
+
+
+class Results:
+    def __init__(self, form: Format, display: Display, labels: Mapping[str, str], explain: bool) -> None:
+        self._form, self._display, self._labels, self._explain = form, display, labels, explain
+        self._written = 0
+        self.complete = True
+
+    def write(self, result: PatternSet, tags: Mapping[str, str | int]) -> None:
+        """`tags`, such as the stream, lead each row, or in a table or SPMF head the result."""
+        title = ", ".join(f"{name} {value}" for name, value in tags.items())
+        if self._form == "table":
+            from worker.cli.table import print_table
+
+            if self._written:
+                print()
+            print_table(
+                from_result(result, self._display.rows_for(result.query.as_dict())), title, self._labels
+            )
+        else:
+            if self._form == "spmf" and tags:
+                sys.stdout.buffer.write(f"# {printable(title)}\n".encode())
+            sys.stdout.buffer.writelines(
+                render(result, self._form, self._explain, tags=tags, header=not self._written)
+            )
+            sys.stdout.buffer.flush()
+            say(wording.summary(from_result(result, 0), title, with_query=not self._written))
+        self._written += 1
+        self.complete &= result.complete
