@@ -2,6 +2,7 @@
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_DEPTH = 1024  # nested arrays and objects; orjson enforces it
+MAX_TRANSACTIONS = 200_000  # in one message
 MAX_ITEMS = 20_000  # lines in one transaction
 MAX_NAME_LENGTH = 1_000  # characters in an item, an id or a stream's name
 MAX_FACTOR = 1e30  # the size of a quantity, price or cost; their product has its own limit, `max_amount`

@@ -5,13 +5,17 @@ to the limit, that the error could matter is worked out again in decimal.
 """
 
 import re
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, InvalidOperation, localcontext
 from math import isfinite, nan
+from operator import countOf
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from miner.amounts import MAX_TOTAL, to_amount, to_decimal
@@ -26,6 +30,8 @@ Float64Array = NDArray[np.float64]
 
 # Python's `float` also takes "1_000", "nan" and digits of other scripts.
 _PLAIN = re.compile(r"[0-9eE+\-. \t]*")
+_USUAL = {float, int, str, Decimal, NoneType, np.float64, np.int64, np.int32}
+_BLOCK = 128  # values that are read one by one when one of them is bad
 _EXACT = Context(MAX_DIGITS, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[Inexact, InvalidOperation])
 _ERROR = 2.0**-49  # relative; twice what the eight roundings of a line can add up to
 
@@ -55,28 +61,51 @@ def _to_float(value: object, name: str) -> float:
     return number
 
 
-def _all_floats(values: Sequence[Any]) -> Float64Array:
-    """The floats of a column of one usual kind, else ValueError."""
-    kinds = set(map(type, values))
-    if kinds <= {float, int} or (kinds == {str} and _PLAIN.fullmatch("".join(values))):
-        floats = np.fromiter(map(float, values) if str in kinds else values, np.float64, len(values))
-        if np.abs(floats).max(initial=0) <= MAX_FACTOR:
-            return floats
-    raise ValueError
+def _holds_booleans(values: Sequence[object], floats: Float64Array) -> bool:
+    """Whether true or false was taken for a number. Of JSON's spellings of 0 and 1, only they have an e."""
+    places = np.flatnonzero((floats == 0) | (floats == 1))
+    if len(places) > len(values) // 4:
+        return b"e" in orjson.dumps(values, str) and bool in set(map(type, values))
+    return any(type(values[place]) is bool for place in places.tolist())
 
 
-def read_numbers(values: Sequence[object], name: str) -> tuple[Numbers, Faults]:
-    """Read numbers and plain decimal text. None and blank text are missing, which is no fault."""
+def _all_floats(values: Sequence[Any], from_json: bool) -> Float64Array | None:
+    """The floats of a column that has no fault and only usual kinds of value."""
+    with suppress(struct.error, ValueError, OverflowError):
+        if from_json and values and type(values[0]) in (float, int):
+            with suppress(struct.error):
+                floats = np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
+                usable = np.abs(floats).max() <= MAX_FACTOR and not _holds_booleans(values, floats)
+                return floats if usable else None
+        kinds = set(map(type, values))
+        texts = values if kinds == {str} else filter(str.__instancecheck__, values) if str in kinds else ()
+        if kinds <= _USUAL and _PLAIN.fullmatch("".join(texts)):
+            floats = np.fromiter(map(float, values) if kinds == {str} else values, np.float64, len(values))
+            missing = countOf(map(type, values), NoneType) if NoneType in kinds else 0
+            if np.count_nonzero(np.abs(floats) <= MAX_FACTOR) + missing == len(values):
+                return floats
+    return None
+
+
+def read_numbers(values: Sequence[object], name: str, from_json: bool = False) -> tuple[Numbers, Faults]:
+    """Read numbers and plain decimal text. None and blank text are missing, which is no fault.
+
+    `from_json` promises that no value is one of NumPy's, which allows a quicker check.
+    """
     faults: Faults = {}
-    try:
-        floats = _all_floats(values)
-    except (ValueError, OverflowError):
+    floats = _all_floats(values, from_json)
+    if floats is None:
         floats = np.full(len(values), nan)
-        for index, value in enumerate(values):
-            try:
-                floats[index] = _to_float(value, name)
-            except Refused as refused:
-                faults[index] = refused.fault
+        for first in range(0, len(values), _BLOCK):
+            block = values[first : first + _BLOCK]
+            if (clean := _all_floats(block, from_json)) is not None:
+                floats[first : first + _BLOCK] = clean
+                continue
+            for index, value in enumerate(block, first):
+                try:
+                    floats[index] = _to_float(value, name)
+                except Refused as refused:
+                    faults[index] = refused.fault
     return Numbers(floats, values.__getitem__), faults
 
 

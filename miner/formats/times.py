@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
+from types import NoneType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +13,9 @@ from numpy.typing import NDArray
 from miner.batch import NO_TIME
 from miner.errors import Reason
 from miner.formats.faults import Fault, Faults, shown
-from miner.rows import Int64Array
+from miner.formats.fields import is_absent
+from miner.kernel import inner, kernel
+from miner.rows import BoolArray, Int64Array, UInt8Array
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -58,16 +62,100 @@ def _to_time(value: object, zone: tzinfo) -> int:
     return NO_TIME
 
 
+@inner
+def _digits(text: UInt8Array, at: int, count: int) -> int:
+    """The number that `count` digits spell, or a negative one if they are not all digits."""
+    number = 0
+    for place in range(at, at + count):
+        digit = np.int64(text[place]) - 48
+        number = number * 10 + (digit if 0 <= digit <= 9 else -(10**6))
+    return number
+
+
+@inner
+def _read_clock(text: UInt8Array, at: int) -> int:
+    """Seconds since 1970 of 2027-01-02T09:30:00, or -1."""
+    year, month, day = _digits(text, at, 4), _digits(text, at + 5, 2), _digits(text, at + 8, 2)
+    hour, minute, second = _digits(text, at + 11, 2), _digits(text, at + 14, 2), _digits(text, at + 17, 2)
+    dashes = (text[at + 4] == 45) & (text[at + 7] == 45) & ((text[at + 10] == 84) | (text[at + 10] == 32))
+    colons = (text[at + 13] == 58) & (text[at + 16] == 58)
+    length = 28 + (year % 4 == 0) if month == 2 else 30 + (month + month // 8) % 2
+    is_date = (year >= 1970) & (year < 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= length)
+    if (
+        not dashes
+        & colons
+        & is_date
+        & (min(hour, minute, second) >= 0)
+        & (hour < 24)
+        & (max(minute, second) < 60)
+    ):
+        return -1
+    # Years that start in March end with the leap day.
+    years, months = year - (month < 3) - 1968, (month + 9) % 12
+    days = years * 365 + years // 4 + (153 * months + 2) // 5 + day - 672
+    return ((days * 24 + hour) * 60 + minute) * 60 + second
+
+
+@kernel
+def _read_usual(text: UInt8Array, times: Int64Array, zoneless: BoolArray) -> None:
+    """Read lines like 2027-01-02T09:30:00.250+01:00, and leave `times` alone for any other."""
+    at = 0
+    for row in range(len(times)):
+        end = at
+        while text[end] != 10:
+            end += 1
+        seconds = _read_clock(text, at) if end - at >= 19 else -1
+        if seconds >= 0:
+            at, time, worth = at + 19, seconds * 1000, 100
+            if text[at] == 46 and _digits(text, at + 1, 1) >= 0:
+                at += 1
+                while _digits(text, at, 1) >= 0:
+                    time, worth, at = time + _digits(text, at, 1) * worth, worth // 10, at + 1
+            if at == end or (at + 1 == end and text[at] == 90):
+                times[row], zoneless[row] = time, at == end
+            elif at + 6 == end and (text[at] == 43 or text[at] == 45) and text[at + 3] == 58:
+                hours, minutes = _digits(text, at + 1, 2), _digits(text, at + 4, 2)
+                if 0 <= hours < 24 and 0 <= minutes < 60:
+                    times[row] = time + (np.int64(text[at]) - 44) * (hours * 60 + minutes) * _MINUTE
+        at = end + 1
+
+
+def _usual_times(values: Sequence[Any], zone: tzinfo) -> Int64Array:
+    """The times that can be read in bulk, and `NO_TIME` for the others."""
+    times = np.full(len(values), NO_TIME)
+    try:
+        text = "\n".join(values)
+    except TypeError:
+        kinds = set(map(type, values))
+        if str not in kinds:
+            if kinds & {int, float} and kinds <= {int, float, NoneType}:
+                with suppress(OverflowError):
+                    return from_epoch(np.array(values, np.int64 if kinds == {int} else np.float64))
+            return times
+        text = "\n".join([value if type(value) is str else "" for value in values])
+    lines = np.frombuffer(bytearray(text + "\n", "ascii", "replace"), np.uint8)
+    if np.count_nonzero(lines == 10) == len(values):
+        zoneless = np.zeros(len(values), np.bool_)
+        _read_usual(lines, times, zoneless)
+        if zone is not UTC:
+            times[zoneless] = from_wall_clock(times[zoneless], zone)
+    return times
+
+
 def read_times(values: Sequence[object], name: str, zone: tzinfo) -> tuple[Int64Array, Faults]:
     """Read ISO 8601 text, datetimes and numbers since 1970. None and "" give `NO_TIME` and no fault."""
-    times = np.full(len(values), NO_TIME)
     faults: Faults = {}
-    for index, value in enumerate(values):
+    if is_absent(values):
+        return np.full(len(values), NO_TIME), faults
+    times = _usual_times(values, zone)
+    for index in np.flatnonzero(times == NO_TIME).tolist():
+        value = values[index]
         if value is None or (isinstance(value, str) and not value):
             continue
-        time = NO_TIME
-        with suppress(ValueError, OverflowError):
+        try:
             time = _to_time(value, zone)
+        except (ValueError, ArithmeticError):
+            time = NO_TIME
         if EARLIEST <= time <= LATEST:
             times[index] = time
         else:

@@ -1,0 +1,145 @@
+"""Item names, ids and stream names, from whatever values stand for them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from operator import itemgetter
+from struct import Struct
+from typing import Any
+
+import numpy as np
+
+from miner.errors import Reason
+from miner.formats.faults import Faults, Refused, shown
+from miner.formats.limits import MAX_NAME_LENGTH
+from miner.rows import Int32Array
+from miner.text import clean_name
+
+_MAX_REMEMBERED = 2**25  # bytes, roughly
+_ENTRY_BYTES = 128
+
+
+def _to_text(value: object, name: str, reason: Reason) -> str:
+    """Text as it is, or a number's plain spelling: 7 and 7.0 are both "7"."""
+    if isinstance(value, str):
+        if not value.isascii() and value.encode(errors="replace").decode() != value:
+            raise Refused(reason, f"{name} is {shown(value)}, which is not valid Unicode")
+        return str.__str__(value)
+    if type(value) is bool or not isinstance(value, int | float | Decimal | np.integer | np.floating):
+        raise Refused(reason, f"{name} is {shown(value)}, but must be text or a number")
+    # A JSON integer past 64 bits arrives as a float, and has lost the digits that tell it from others.
+    largest = 2**63 if isinstance(value, float | np.floating) else 10**100
+    with suppress(ArithmeticError):
+        number = value if isinstance(value, int | Decimal) else Decimal(str(value))
+        if -largest < number < largest:
+            return str(int(number)) if number == int(number) else str(number)
+    raise Refused(
+        reason, f"{name} is {shown(value)}, which is not finite or too long for a number; send text"
+    )
+
+
+def _bounded(text: str, name: str, reason: Reason) -> str:
+    if len(text) > MAX_NAME_LENGTH:
+        raise Refused(reason, f"{name} has {len(text):,} characters, and the limit is {MAX_NAME_LENGTH:,}")
+    return text
+
+
+class NameTable(dict[object, int]):
+    """Gives each value the code of its clean name, and remembers it, so that a name is cleaned once."""
+
+    def __init__(self, name: str, reason: Reason = Reason.BAD_ITEM) -> None:
+        self.names: list[str] = []
+        self._name, self._reason = name, reason
+        self._bytes = 0
+
+    def _clean(self, value: object) -> str:
+        if value is None:
+            raise Refused(self._reason, f"{self._name} is missing")
+        text = _to_text(value, self._name, self._reason).strip()
+        if not text:
+            raise Refused(self._reason, f"{self._name} is blank")
+        # Normalizing takes quadratic time at worst, and joins at most four characters into one.
+        clean = clean_name(text) if len(text) <= 4 * MAX_NAME_LENGTH else text
+        return _bounded(clean, self._name, self._reason)
+
+    def __missing__(self, value: object) -> int:
+        try:
+            name = self._clean(value)
+        except Refused:
+            return -1
+        code = self.setdefault(name, len(self.names))
+        if code == len(self.names):
+            self.names.append(name)
+            self._bytes += _ENTRY_BYTES + len(name)
+        # Only keys that nothing else equals: true equals 1, and a refused float may equal a long integer.
+        if value != name and (type(value) is str or (type(value) is int and 1 < value < 2**63)):
+            self[value] = code
+            self._bytes += _ENTRY_BYTES + len(str(value))
+        return code
+
+    def read(self, values: Sequence[object]) -> tuple[Int32Array, Faults]:
+        """Each value's place in `names`, or -1 with a fault."""
+        try:
+            found = itemgetter(*values)(self) if len(values) > 1 else [self[value] for value in values]
+        except TypeError:
+            found = [self._look_up(value) for value in values]
+        codes = np.empty(len(values), np.int32)
+        Struct(f"{len(values)}i").pack_into(codes.data, 0, *found)
+        faults: Faults = {}
+        for index in np.flatnonzero(codes < 0).tolist():
+            try:
+                self._clean(values[index])
+            except Refused as refused:
+                faults[index] = refused.fault
+        return codes, faults
+
+    def _look_up(self, value: object) -> int:
+        try:
+            return self[value]
+        except TypeError:  # it has no hash
+            return -1
+
+    def used(self, codes: Int32Array) -> tuple[list[str], Int32Array]:
+        """The names that `codes` holds, and the codes as places among those."""
+        seen = np.zeros(len(self.names), np.bool_)
+        wide = codes.astype(np.intp)
+        seen[wide] = True
+        kept = np.flatnonzero(seen)
+        places = np.empty(len(self.names), np.int32)
+        places[kept] = np.arange(len(kept))
+        names = self.names
+        return [names[code] for code in kept.tolist()], places.take(wide)
+
+    def trim(self) -> None:
+        """Forget everything if the table has grown large. Codes given before then mean nothing."""
+        if self._bytes > _MAX_REMEMBERED:
+            self.clear()
+            self.names, self._bytes = [], 0
+
+
+def read_names(values: Sequence[object], name: str) -> tuple[list[str], Int32Array, Faults]:
+    """The distinct clean names, and each value's place among them, or -1 with a fault."""
+    table = NameTable(name)
+    codes, faults = table.read(values)
+    return table.names, codes, faults
+
+
+def read_ids(values: list[Any], name: str) -> tuple[list[str | None], Faults]:
+    """Each id as text, which is compared exactly. None and "" are no id."""
+    with suppress(TypeError, UnicodeError):
+        "".join(values).encode()
+        if all(values) and max(map(len, values), default=0) <= MAX_NAME_LENGTH:
+            return values, {}
+    if set(map(type, values)) == {int} and max(map(int.bit_length, values)) <= 64:
+        return list(map(str, values)), {}
+    ids: list[str | None] = [None] * len(values)
+    faults: Faults = {}
+    for index, value in enumerate(values):
+        try:
+            if type(value) is str and value.isascii() and len(value) <= MAX_NAME_LENGTH:
+                ids[index] = value or None
+            elif value is not None:
+                ids[index] = _bounded(_to_text(value, name, Reason.BAD_ID), name, Reason.BAD_ID) or None
+        except Refused as refused:
+            faults[index] = refused.fault
+    return ids, faults
