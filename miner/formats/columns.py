@@ -49,3 +49,8 @@ class Columns:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
             raise BadInput(f"encoding is {self.encoding!r}, which is not a known encoding") from None
+
+    def named(self) -> dict[str, str]:
+        """The names that were given, by role: "order", "item" and so on."""
+        given = {name: value for name, value in vars(self).items() if name.endswith("_column") and value}
+        return {name.removesuffix("_column"): str(value) for name, value in given.items()}

@@ -12,16 +12,17 @@ from miner.kernel import inner, kernel
 from miner.rows import Int64Array, Rows, UInt8Array, UInt64Array
 
 PADDING = bytes(8)  # follows the text, so that a word can be loaded at its last byte
-DONE, FULL, SHAPE, COUNT, AMOUNT, TIME, TOO_MANY, TOO_LONG = range(8)
-NO_STAMP = -1
+DONE, FULL, SHAPE, COUNT, NUMBER, TOO_LARGE, TIME, TOO_MANY, TOO_LONG = range(9)
 
-u64 = np.uint64
+u64: Any = np.uint64
+i64: Any = np.int64
 _EACH = 0x0101010101010101
 _ONES, _TOPS, _ZEROS = u64(_EACH), u64(_EACH * 0x80), u64(_EACH * ord("0"))
 _BLANKS, _COLONS, _OVER_NINE = u64(_EACH * 0x21), u64(_EACH * ord(":")), u64(_EACH * 0x76)
+_HUGE = 2**63 - 1  # past every limit
 _LONG = u64(1 << 63)
 _MIX = u64(0x9E3779B97F4A7C15)
-_TAB, _LF, _CR, _SPACE, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _E = b"\t\n\r :-+.0e"
+_TAB, _LF, _CR, _SPACE, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _NINE, _E = b"\t\n\r :-+.09e"
 _COMMENTS = tuple(b"#%@")
 
 STATE = np.dtype([(name, np.int64) for name in ("at", "line", "rows", "names", "token", "repeats", "timed")])
@@ -36,13 +37,13 @@ class Names(NamedTuple):
 
 
 class Rules(NamedTuple):
-    decimals: int
+    shift: int  # a utility of 1 is 10 ** shift units
     max_units: int
     max_items: int
     max_name: int
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _word(context: Any, text: Any, at: Any) -> Any:
     """The eight bytes from `at`, the first of them lowest."""
 
@@ -88,7 +89,7 @@ def _token(text: UInt8Array, at: int) -> tuple[Any, int]:
         at += 8
         word = _word(text, at)
     bits = trailing_zeros(_ends(word)) - u64(7)
-    return key ^ (word & ((u64(1) << bits) - u64(1))), at + np.int64(bits >> u64(3))
+    return key ^ (word & ((u64(1) << bits) - u64(1))), at + i64(bits >> u64(3))
 
 
 @inner
@@ -115,22 +116,53 @@ def _digits(text: UInt8Array, at: int) -> tuple[int, int]:
     word = word << (u64(56) - bits) << u64(8)
     word = (word * u64(2561) >> u64(8)) & u64(0x00FF00FF00FF00FF)
     word = (word * u64(6553601) >> u64(16)) & u64(0x0000FFFF0000FFFF)
-    return np.int64(word * u64(42949672960001) >> u64(32)), np.int64(bits >> u64(3))
+    return i64(word * u64(42949672960001) >> u64(32)), i64(bits >> u64(3))
 
 
 @inner
-def _any_amount(text: UInt8Array, at: int, decimals: int) -> tuple[int, int]:
-    negative = _byte(text, at) == _MINUS
-    at += negative or _byte(text, at) == _PLUS
-    value = digits = 0
-    while 0 <= _byte(text, at) - _ZERO <= 9 and digits < 12:
-        value, digits, at = value * 10 + (_byte(text, at) - _ZERO), digits + 1, at + 1
-    at += _byte(text, at) == _POINT
-    for _ in range(decimals):
-        value *= 10
-        if 0 <= _byte(text, at) - _ZERO <= 9:
-            value, digits, at = value + (_byte(text, at) - _ZERO), digits + 1, at + 1
-    return -value if negative else value, at if digits else -1
+def _skip_digits(text: UInt8Array, at: int) -> int:
+    while _ZERO <= _byte(text, at) <= _NINE:
+        at += 1
+    return at
+
+
+@inner
+def _skip_sign(text: UInt8Array, at: int) -> int:
+    return at + 1 if _byte(text, at) == _MINUS or _byte(text, at) == _PLUS else at
+
+
+@inner
+def _any_amount(text: UInt8Array, at: int, shift: int) -> tuple[int, int]:
+    """A decimal times 10 ** shift, rounded half-even, and its end, or -1 if there is none."""
+    first = _skip_sign(text, at)
+    point = _skip_digits(text, first)
+    last = end = _skip_digits(text, point + 1) if _byte(text, point) == _POINT else point
+    if point == first and last <= point + 1:
+        return 0, -1
+    if _byte(text, last) | 0x20 == _E:
+        end = _skip_sign(text, last + 1)
+        power, count = _digits(text, end)
+        if not count:
+            return 0, -1
+        shift += -power if _byte(text, last + 1) == _MINUS else power
+        end += count
+    kept = point - first + shift  # how many more digits belong to the whole part
+    value = dropped = 0  # `dropped` is twice the first digit left out, plus 1 if more than zeros follow
+    for place in range(first, last):
+        if place != point:
+            digit = i64(_byte(text, place)) - _ZERO
+            if kept > 0:
+                value = value * 10 + digit if value < _HUGE // 10 else _HUGE
+            elif kept == 0:
+                dropped = 2 * digit
+            elif digit:
+                dropped |= 1
+            kept -= 1
+    for _ in range(min(kept, 20)):
+        value = value * 10 if value < _HUGE // 10 else _HUGE
+    if dropped + (value & 1) > 10 and value < _HUGE:
+        value += 1
+    return -value if _byte(text, at) == _MINUS else value, end
 
 
 @kernel
@@ -175,26 +207,27 @@ def _items(
             rows.item[u64(entry)] = seen & u64(0xFFFFFFFF)
             entry += 1
         if _byte(text, end) != _SPACE and _byte(text, end) != _TAB:
-            return DONE if _byte(text, end) == _COLON else SHAPE, end + 1, entry
+            return DONE if _byte(text, end) == _COLON else SHAPE, end, entry
         at = end + 1
 
 
 @inner
 def _utilities(text: UInt8Array, at: int, rows: Rows, first: int, last: int, rules: Rules) -> tuple[int, int]:
     """Read the utilities of the entries from `first` to `last`. Gives a status and where it stopped."""
-    unit = 10**rules.decimals
+    unit = 10 ** min(max(rules.shift, 0), 11)
+    plain_digits = 7 if 0 <= rules.shift <= 11 else 0  # more could overflow, or need rounding
     for entry in range(first, last):
         units, count = _digits(text, at)
         units, end = units * unit, at + count
-        if not count or _byte(text, end) > _SPACE or count + rules.decimals > 18:
+        if not 0 < count <= plain_digits or _byte(text, end) > _SPACE:
             at = _skip_blanks(text, at)
             if _line_ends(text, at) or _byte(text, at) == _COLON:
                 return COUNT, at
-            units, end = _any_amount(text, at, rules.decimals)
+            units, end = _any_amount(text, at, rules.shift)
             if end < 0 or (_byte(text, end) > _SPACE and _byte(text, end) != _COLON):
-                return AMOUNT, at
+                return NUMBER, at
         if abs(units) > rules.max_units:
-            return AMOUNT, at
+            return TOO_LARGE, at
         rows.utility[u64(entry)] = units
         at = end + 1
         if _byte(text, end) != _SPACE:
@@ -215,6 +248,7 @@ def _transaction(
         return status, at
     if last == first or last - first > rules.max_items:
         return SHAPE if last == first else TOO_MANY, at
+    at += 1
     while _byte(text, at) != _COLON:  # the stated total is often wrong, and is not needed
         if _line_ends(text, at):
             return SHAPE, at
@@ -226,7 +260,7 @@ def _transaction(
         at = _skip_blanks(text, at + 1)
         if not _line_ends(text, at):
             stamp, end = _any_amount(text, at, 0)
-            if end < 0 or stamp < 0 or not _line_ends(text, _skip_blanks(text, end)):
+            if end < 0 or not 0 <= stamp < 9 * 10**18 or not _line_ends(text, _skip_blanks(text, end)):
                 return TIME, at
             stamps[state.rows], at = stamp + 1, end
             state.timed = 1
@@ -239,18 +273,21 @@ def _transaction(
 def scan(text: UInt8Array, names: Names, rows: Rows, stamps: Int64Array, states: Any, rules: Rules) -> int:
     """Append the lines from `state.at` to `rows`. A row's stamp is its time plus 1, or stays 0.
 
-    Any status but DONE leaves `state.at` at the start of its line, and `state.token` at the fault.
+    FULL stops before a line, for a larger table of names. A fault stops after its line, with
+    `state.token` at the cause.
     """
     state = states[0]
     while state.at < len(text) - 8:
-        at = _skip_blanks(text, state.at)
+        status, at = DONE, _skip_blanks(text, state.at)
         if not _line_ends(text, at) and _byte(text, at) not in _COMMENTS:
             status, at = _transaction(text, at, names, rows, stamps, state, rules)
-            if status != DONE:
-                state.token = at
-                return status
+            if status == FULL:
+                return FULL
+            state.token = at
         while not _line_ends(text, at):
             at += 1
         state.at = at + 1 + (_byte(text, at) == _CR and _byte(text, at + 1) == _LF)
         state.line += 1
+        if status != DONE:
+            return status
     return DONE

@@ -1,37 +1,47 @@
 """A file or standard input, plain or gzipped, as bytes or as UTF-8 lines."""
 
+import logging
+import re
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from io import BufferedReader
 from os import PathLike, fspath
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.isal_zlib import IsalError
 
 from miner.errors import BadInput
+from miner.formats.limits import MAX_MESSAGE_BYTES
+
+log = logging.getLogger("miner")
 
 BLOCK = 2**19  # small enough to stay in the cache between inflating and parsing
-MAX_LINE_BYTES = 2**26
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 
 
 class Source:
     """An open file that is read once, from start to end."""
 
-    def __init__(self, name: str, stream: BinaryIO, size: int, encoding: str | None) -> None:
+    def __init__(self, name: str, stream: Any, size: int, encoding: str | None) -> None:
         self.name = name
         self.size = size  # a guess at the number of bytes, to spare readers from growing their arrays
-        self.head = stream.read(BLOCK)
+        self.head: bytes = stream.read(BLOCK)
         self._stream = stream
         self._encoding = encoding
 
     def content(self) -> bytes:
-        return self.head + self._stream.read()
+        return b"".join([self.head, self._stream.read()])
 
-    def lines(self) -> Iterator[bytes]:
-        """The text in blocks of whole lines. The next block is inflated while the caller parses one."""
-        blocks = self._whole_lines()
+    def lines(self, *, unicode_only: bool = False) -> Iterator[bytes]:
+        """The text in blocks of whole lines. The next blocks are inflated while the caller parses one.
+
+        With `unicode_only`, text in no Unicode encoding is passed on as it is, for the caller to refuse.
+        """
+        blocks = self._whole_lines(self._utf8(unicode_only))
         if len(self.head) < BLOCK:
             yield from blocks
             return
@@ -41,41 +51,69 @@ class Source:
                 ahead.append(reader.submit(next, blocks, b""))
                 yield block
 
-    def _whole_lines(self) -> Iterator[bytes]:
+    def _whole_lines(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         rest = b""
-        for block in self._utf8():
+        for block in blocks:
             end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
             if end:
                 yield b"".join([rest, memoryview(block)[:end]])
                 rest = b""
             rest += block[end:]
-            if len(rest) > MAX_LINE_BYTES:
-                raise BadInput(f"{self.name} has a line of over {MAX_LINE_BYTES:,} bytes")
+            if len(rest) > MAX_MESSAGE_BYTES:
+                raise BadInput(
+                    f"{self.name} has a line that is over the limit of {MAX_MESSAGE_BYTES:,} bytes"
+                )
         if rest:
             yield rest + b"\n"
 
-    def _utf8(self) -> Iterator[bytes]:
+    def _utf8(self, unicode_only: bool) -> Iterator[bytes]:
         block = self.head
         while block and block.isascii() and not self._encoding:
             yield block
             block = self._stream.read(BLOCK)
         if block:
-            from charset_normalizer import from_bytes
-
-            text = str(from_bytes(block + self._stream.read()).best()).encode()
+            text = self._recode(block + self._stream.read(), unicode_only)
             yield from (text[at : at + BLOCK] for at in range(0, len(text), BLOCK))
+
+    def _recode(self, data: bytes, unicode_only: bool) -> bytes:
+        if self._encoding:
+            try:
+                return data.decode(self._encoding).removeprefix("\ufeff").encode()
+            except UnicodeError as error:
+                line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+                raise BadInput(f"{self.name} line {line} is not {self._encoding} text (--encoding)") from None
+        from bs4.dammit import UnicodeDammit
+
+        # Statistical detectors misread the few accents of a small file, so only these two are tried.
+        text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+        if text.original_encoding == "utf-8" and not text.contains_replacement_characters:
+            return text.markup
+        if not str(text.original_encoding).startswith(("utf-16", "utf-32")):
+            if unicode_only:
+                return data
+            if text.original_encoding != "windows-1252" or _NOT_WESTERN.search(data):
+                raise BadInput(
+                    f"{self.name} is neither UTF-8 nor Western Windows text; "
+                    "give --encoding, such as cp1250, cp1251, gbk or shift_jis"
+                )
+            log.warning("%s is not UTF-8, and is read as Windows-1252; --encoding names another", self.name)
+        return str(text.unicode_markup).encode()
 
 
 @contextmanager
 def opened(path: str | PathLike[str], encoding: str | None = None) -> Iterator[Source]:
     """The file at `path`, or standard input for `-`. A failure to read it becomes `BadInput`."""
-    name = "standard input" if path == "-" else fspath(path)
+    piped = fspath(path) == "-"
+    name = "standard input" if piped else fspath(path)
     try:
         with ExitStack() as stack:
-            stream = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-            size = 0 if path == "-" else Path(path).stat().st_size
+            stream: Any = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
+            size = 0 if piped else Path(path).stat().st_size
+            if not hasattr(stream, "peek"):  # a stand-in for standard input
+                stream = BufferedReader(stream)
             if stream.peek(2).startswith(b"\x1f\x8b"):
-                stream, size = stack.enter_context(igzip.open(stream)), 6 * size
+                stream = stack.enter_context(igzip.open(stream))  # type: ignore[no-untyped-call]
+                size *= 6
             yield Source(name, stream, min(size, 2**27), encoding)
-    except (OSError, EOFError, isal_zlib.error) as error:
+    except (OSError, EOFError, IsalError) as error:  # type: ignore[misc]
         raise BadInput(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}") from None

@@ -1,51 +1,109 @@
 """Reads SPMF's utility format: `items:total:utilities`, and perhaps `:time`."""
 
 import re
+from decimal import Decimal
 
 import numpy as np
 
-from miner.batch import Batch
+from miner.amounts import MAX_TOTAL, to_amount, to_decimal
+from miner.batch import NO_TIME, Batch
 from miner.errors import BadInput
 from miner.formats import scan
+from miner.formats.badrows import BadRows
+from miner.formats.faults import shown
+from miner.formats.layout import Pricing
+from miner.formats.limits import MAX_ITEMS, MAX_NAME_LENGTH
+from miner.formats.names import read_names
 from miner.formats.source import Source
+from miner.formats.times import from_epoch
 from miner.rows import Rows, grown, merge_repeats
 
 _LABEL = re.compile(r"@ITEM=([^=\r\n]+)=([^\r\n]*)")
+_TOKEN = re.compile(rb"[^\s:]{0,80}")
+_CAUSES = {
+    scan.SHAPE: "it is not items:total:utilities, such as 1 4 7:60:10 20 30",
+    scan.COUNT: "it does not have one utility for each item",
+    scan.NUMBER: "a utility is {token}, which is not a number",
+    scan.TOO_LARGE: "a utility is {token}, which is over the limit of {limit} (--max-amount)",
+    scan.TIME: "the time is {token}, which is not a count of seconds since 1970",
+    scan.TOO_MANY: f"it has more items than the limit of {MAX_ITEMS:,}",
+    scan.TOO_LONG: f"an item is longer than the limit of {MAX_NAME_LENGTH:,} bytes",
+}
 
 
-def read_spmf(source: Source, decimals: int) -> Batch:
-    rules = scan.Rules(decimals, 10 ** (9 + decimals), 100_000, 1000)
-    names = scan.Names(np.zeros(2**13, np.uint64), np.zeros(2**10, np.int64), np.zeros(0, np.uint8))
-    size = source.size
-    rows = Rows(
-        np.zeros(size // 6 + 2, np.int64), np.empty(size // 4, np.int32), np.empty(size // 4, np.int64)
-    )
-    stamps = np.zeros(size // 6 + 2, np.int64)
-    states = np.zeros(1, scan.STATE)
-    state = states[0]
-    state["line"] = 1
+def _rules(pricing: Pricing, decimals: int) -> scan.Rules:
+    scale = to_decimal(pricing.amount_scale, "amount_scale")
+    if scale != Decimal(10) ** scale.adjusted():
+        raise BadInput(f"amount_scale is {scale}, but for an SPMF file must be a power of ten, such as 0.01")
+    limit = min(int(to_decimal(pricing.max_amount, "max_amount").scaleb(decimals)), MAX_TOTAL)
+    return scan.Rules(decimals + scale.adjusted(), limit, MAX_ITEMS, MAX_NAME_LENGTH)
+
+
+class _Reader:
+    """The arrays that `scan` fills, which it cannot grow itself."""
+
+    def __init__(self, size: int, rules: scan.Rules) -> None:
+        self.rules = rules
+        self.names = scan.Names(np.zeros(2**15, np.uint64), np.zeros(2**12, np.int64), np.zeros(0, np.uint8))
+        room = size // 4 + min(size, 2**18)
+        self.rows = Rows(np.zeros(room, np.int64), np.empty(room, np.int32), np.empty(room, np.int64))
+        self.stamps = np.zeros(room, np.int64)
+        self._states = np.zeros(1, scan.STATE)
+        self.state = self._states[0]
+        self.state["line"] = 1
+
+    def begin(self, block: bytes) -> None:
+        self._text = np.frombuffer(block + scan.PADDING, np.uint8)
+        self.state["at"] = 0
+        (start, item, utility), count = self.rows, self.state["rows"]
+        self.stamps = grown(self.stamps, rows := count + len(block) // 5 + 2)
+        start = grown(start, rows)
+        entries = start[count] + len(block) // 2
+        self.rows = Rows(start, grown(item, entries), grown(utility, entries))
+        used = self.names.start[self.state["names"]]
+        self.names = self.names._replace(pool=grown(self.names.pool, used + len(block)))
+
+    def next_fault(self) -> int:
+        """Read on in the block. Gives the status of the next bad line, or DONE."""
+        while True:
+            status = scan.scan(self._text, self.names, self.rows, self.stamps, self._states, self.rules)
+            if status != scan.FULL:
+                return status
+            slots = np.zeros(4 * len(self.names.slots), np.uint64)
+            scan.rehash(self.names.slots, slots)
+            self.names = scan.Names(slots, grown(self.names.start, len(slots) // 5), self.names.pool)
+
+    def transactions(self) -> tuple[Rows, list[str]]:
+        start = self.rows.start[: self.state["rows"] + 1]
+        rows = Rows(start, self.rows.item[: start[-1]], self.rows.utility[: start[-1]])
+        pool = self.names.pool[: self.names.start[self.state["names"]]].tobytes()
+        names = pool.decode().split(" ")[:-1]
+        if not pool.isascii():  # two spellings may be one name
+            names, codes, _ = read_names(names, "an item")
+            rows = rows._replace(item=codes[rows.item])
+        if self.state["repeats"] or not pool.isascii():
+            rows = merge_repeats(rows, len(names))
+        return rows, names
+
+
+def read_spmf(source: Source, pricing: Pricing, decimals: int, bad: BadRows) -> Batch:
+    reader = _Reader(source.size, _rules(pricing, decimals))
+    state = reader.state
     labels: dict[str, str] = {}
     for block in source.lines():
-        if b"@" in block:
-            labels.update(_LABEL.findall(block.decode()))
-        text = np.frombuffer(block + scan.PADDING, np.uint8)
-        most_rows = state["rows"] + len(block) // 5 + 2
-        most_entries = rows.start[state["rows"]] + len(block) // 2
-        rows = Rows(
-            grown(rows.start, most_rows), grown(rows.item, most_entries), grown(rows.utility, most_entries)
-        )
-        stamps = grown(stamps, most_rows)
-        names = names._replace(pool=grown(names.pool, names.start[state["names"]] + len(block)))
-        state["at"] = 0
-        while status := scan.scan(text, names, rows, stamps, states, rules):
-            if status != scan.FULL:
-                raise BadInput(f"{source.name} line {state['line']}: not an SPMF line")
-            slots = np.zeros(4 * len(names.slots), np.uint64)
-            scan.rehash(names.slots, slots)
-            names = scan.Names(slots, grown(names.start, len(slots) // 5), names.pool)
-    start = rows.start[: state["rows"] + 1]
-    rows = Rows(start, rows.item[: start[-1]], rows.utility[: start[-1]])
-    items = names.pool[: names.start[state["names"]]].tobytes().decode().split(" ")[:-1]
-    if state["repeats"]:
-        rows = merge_repeats(rows, len(items))
-    return Batch(rows, items, decimals, labels=labels or None)
+        if not block.isascii():
+            block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+        if (last := block.rfind(b"@")) >= 0:
+            labels.update(_LABEL.findall(block[: last + MAX_NAME_LENGTH].decode(errors="replace")))
+        reader.begin(block)
+        while status := reader.next_fault():
+            token = shown(
+                _TOKEN.findall(block, state["token"], state["token"] + 80)[0].decode(errors="replace")
+            )
+            cause = _CAUSES[status].format(token=token, limit=to_amount(reader.rules.max_units, decimals))
+            bad.add(f"line {state['line'] - 1}", cause)
+    rows, names = reader.transactions()
+    stamps = reader.stamps[: state["rows"]]
+    times = np.where(stamps > 0, from_epoch(stamps - 1), NO_TIME) if state["timed"] else None
+    labels = {item.strip(): label.strip() for item, label in labels.items()}
+    return Batch(rows, names, decimals, times=times, labels=labels or None)

@@ -1,0 +1,57 @@
+"""Tells what kind of file a source is, and opens those that are tables."""
+
+import re
+from collections.abc import Collection
+from functools import partial
+from pathlib import PurePath
+
+from miner.errors import BadInput
+from miner.formats.columns import Columns, Format
+from miner.formats.source import Source
+from miner.formats.tables import Table
+
+_MAGIC: dict[bytes, Format] = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+_SUFFIXES: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+}
+_UNICODE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+_DATA_LINE = re.compile(rb"[\r\n][ \t]*([^\s#%@][^\r\n]*)")
+_SPMF_LINE = re.compile(rb"[^:,;]+:[^:]*:[^:,;]*(?::[^:,;]*)?")
+
+
+def kind_of(source: Source, settings: Columns) -> Format:
+    if kind := settings.input_format or _MAGIC.get(source.head[:4]):
+        return kind
+    if b"\0" in source.head[:4] and not settings.encoding and not source.head.startswith(_UNICODE_MARKS):
+        raise BadInput(f"{source.name} is not text, Parquet or a workbook; if it is UTF-16, give --encoding")
+    if kind := _SUFFIXES.get(PurePath(source.name.lower().removesuffix(".gz")).suffix):
+        return kind
+    # Without its zero bytes and its mark, UTF-16 is near enough to ASCII to be told apart.
+    text = b"\n" + source.head[: 2**14].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+    lines = _DATA_LINE.findall(text)[:100]
+    if lines and re.match(rb"\{|\[\s*(?:\{|$)", lines[0]):
+        return "jsonl"
+    if all(map(_SPMF_LINE.fullmatch, lines[:2])) or not re.search(rb"[,;\t|]", b"".join(lines)):
+        return "spmf"
+    return "csv"
+
+
+def open_table(source: Source, kind: Format, named: Collection[str], sheet: str | None) -> Table:
+    """Each reader is imported here, as its library takes a while to load."""
+    from miner.formats.headers import likeness
+
+    if kind == "parquet":
+        from miner.formats.frames import open_parquet
+
+        return open_parquet(source)
+    if kind == "xlsx":
+        from miner.formats.sheets import open_sheet
+
+        return open_sheet(source, partial(likeness, named=named), sheet)
+    from miner.formats.delimited import open_delimited
+
+    return open_delimited(source, partial(likeness, named=named))

@@ -1,0 +1,58 @@
+"""Reads the tables that say something about each item: its profit, or its label."""
+
+from decimal import Decimal
+from os import PathLike
+
+from miner.errors import BadInput
+from miner.formats.badrows import BadRows
+from miner.formats.columns import Columns
+from miner.formats.faults import shown
+from miner.formats.figures import read_figures
+from miner.formats.headers import Header
+from miner.formats.kinds import kind_of, open_table
+from miner.formats.source import opened
+from miner.formats.tables import Column, Screen, Table, is_blank, read_text, without_filler
+
+
+def _load(path: str | PathLike[str], role: str, settings: Columns) -> tuple[list[str], Column, Table, Screen]:
+    """Each row's item, and the column of `role`."""
+    with opened(path, settings.encoding) as source:
+        table = open_table(source, kind_of(source, Columns(encoding=settings.encoding)), (), None)
+        header = Header(table.header, source.name, {})
+        # The orders' own name for their items is as good as an obvious one.
+        if settings.item_column in table.header:
+            header.chosen["item"] = table.header.index(settings.item_column)
+        remedy = "rename the one that is meant"
+        if not (header.choose("item", remedy) and header.choose(role, remedy)):
+            raise header.refusal(f"needs the columns item and {role}")
+        cells = without_filler(table.load([header.chosen["item"], header.chosen[role]]), [0, 1], keys=1)
+    screen = Screen(cells, table.unit, BadRows(source.name, skip=None))
+    names, item = read_text(cells.columns[0], screen)
+    screen.settle()
+    return [names[code] for code in item.tolist()], cells.columns[1], table, screen
+
+
+def read_profits(path: str | PathLike[str], settings: Columns | None = None) -> dict[str, Decimal]:
+    """The profit of one of each item. `settings` may settle the decimal mark and the encoding."""
+    settings = settings or Columns()
+    items, column, table, screen = _load(path, "profit", settings)
+    [numbers] = read_figures([column], settings.decimal_mark, table, screen)
+    screen.refuse_blanks(column)
+    screen.settle()
+    profits: dict[str, Decimal] = {}
+    for row, item in enumerate(items):
+        if profits.setdefault(item, profit := numbers.decimal(row)) != profit:
+            raise BadInput(
+                f"{screen.place(row)}: {shown(item)} has the profit {profit}, but above has {profits[item]}"
+            )
+    return profits
+
+
+def read_labels(path: str | PathLike[str], settings: Columns | None = None) -> dict[str, str]:
+    """The first label that each item has."""
+    items, column, _, _ = _load(path, "label", settings or Columns())
+    labels: dict[str, str] = {}
+    for item, code in zip(items, column.codes.tolist(), strict=True):
+        if not is_blank(label := column.values[code]):
+            labels.setdefault(item, str(label).strip())
+    return labels

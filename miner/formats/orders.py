@@ -1,0 +1,149 @@
+"""Turns a table of order lines into a `Batch`."""
+
+import logging
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+
+from miner.batch import NO_TIME, Batch
+from miner.errors import BadInput
+from miner.formats.badrows import BadRows
+from miner.formats.columns import Columns
+from miner.formats.dates import read_dates, with_clock
+from miner.formats.faults import shown
+from miner.formats.figures import read_figures
+from miner.formats.headers import Header
+from miner.formats.layout import Pricing
+from miner.formats.limits import MAX_ITEMS
+from miner.formats.numbers import line_units, profit_table, profits_of
+from miner.formats.tables import Column, Screen, Table, is_blank, read_text, without_filler
+from miner.rows import BoolArray, Int32Array, Int64Array, Rows, merge_repeats, starts
+
+log = logging.getLogger("miner")
+
+_AMOUNTS = ("utility", "quantity", "price", "cost")
+
+
+def _group(keys: Int32Array | Int64Array, lines: Int64Array) -> tuple[Int64Array, Int64Array]:
+    """`lines` with those of one key together, keys in order of first appearance, and where each starts."""
+    first = np.full(keys.max(initial=0) + 1, len(keys))
+    np.minimum.at(first, keys[lines], lines)
+    leader = first[keys[lines]]
+    sizes = np.bincount(leader)
+    return lines[np.argsort(leader, kind="stable")], starts(sizes[sizes > 0])
+
+
+def _earliest(times: Int64Array, keys: Int32Array | Int64Array, good: BoolArray) -> Int64Array:
+    """For each line, its order's earliest time: that does not depend on how the lines are sorted."""
+    never = np.iinfo(np.int64).max
+    earliest = np.full(keys.max(initial=0) + 1, never)
+    np.minimum.at(earliest, keys, np.where(good & (times != NO_TIME), times, never))
+    return np.where(earliest == never, NO_TIME, earliest)[keys]
+
+
+def _labels(column: Column, names: list[str], item: Int32Array) -> dict[str, str]:
+    """The first label that each item has."""
+    rows = np.flatnonzero(~column.where(is_blank) & (item >= 0))
+    lines, start = _group(item, rows)
+    firsts = lines[start[:-1]]
+    pairs = zip(item[firsts].tolist(), column.codes[firsts].tolist(), strict=True)
+    return {names[code]: str(column.values[label]).strip() for code, label in pairs}
+
+
+@dataclass(frozen=True)
+class OrderReader:
+    settings: Columns
+    pricing: Pricing
+    decimals: int
+    zone: tzinfo
+    timed: bool  # whether every order must have a time
+
+    def read(self, table: Table, bad: BadRows) -> Batch:
+        header = Header(table.header, bad.name, self.settings.named())
+        header.choose_for_orders(self.pricing.profits is not None)
+        if self.timed and not header.choose("time"):
+            raise header.refusal("needs --time-column for a window of time")
+        log.info("%s: %s", bad.name, header.describe())
+        roles = sorted(header.chosen, key=lambda role: (role != "item", role != "order"))
+        essential = [at for at, role in enumerate(roles) if role in ("order", "item", *_AMOUNTS)]
+        cells = without_filler(table.load([header.chosen[role] for role in roles]), essential, keys=2)
+        columns = dict(zip(roles, cells.columns, strict=True))
+
+        screen = Screen(cells, table.unit, bad)
+        ids, order = read_text(columns["order"], screen)
+        names, item = read_text(columns["item"], screen)
+        stores, store = read_text(columns["stream"], screen) if "stream" in columns else ([], None)
+        units = self._units(columns, names, item, table, screen)
+        times = self._times(columns, screen)
+
+        keys = order.astype(np.int64) + 1  # a bad id is -1
+        if store is not None:
+            keys = np.unique(keys * (len(stores) + 1) + store, return_inverse=True)[1]
+        screen.refuse(
+            (np.bincount(keys) > MAX_ITEMS)[keys],
+            lambda row: f"the order {shown(ids[order[row]])} has more lines than the limit of {MAX_ITEMS:,}",
+        )
+        if times is not None:
+            times = _earliest(times, keys, screen.good)
+            if self.timed:
+                screen.refuse(times == NO_TIME, lambda _: f"{columns['time'].name} is blank")
+        screen.settle()
+
+        lines, start = _group(keys, np.flatnonzero(screen.good))
+        firsts = lines[start[:-1]]
+        return Batch(
+            merge_repeats(Rows(start, item[lines], units[lines]), len(names)),
+            names,
+            self.decimals,
+            ids=[ids[code] for code in order[firsts].tolist()],
+            times=None if times is None else times[firsts],
+            streams=None if store is None else [stores[code] for code in store[firsts].tolist()],
+            labels=_labels(columns["label"], names, item) if "label" in columns else None,
+        )
+
+    def _units(
+        self, columns: dict[str, Column], names: list[str], item: Int32Array, table: Table, screen: Screen
+    ) -> Int64Array:
+        profits = None if "utility" in columns else profit_table(self.pricing)
+        used = ["utility"] if "utility" in columns else _AMOUNTS if profits is None else ["quantity"]
+        given = {role: columns[role] for role in used if role in columns}
+        figures = read_figures(list(given.values()), self.settings.decimal_mark, table, screen)
+        numbers = dict(zip(given, figures, strict=True))
+        for role, column in given.items():
+            if role != "cost":
+                screen.refuse_blanks(column)
+        if profits is not None:
+            # The extra name is for the rows whose item is bad, and so -1.
+            numbers["price"] = price = profits_of(profits, [*names, ""], item)
+            screen.refuse(
+                np.isnan(price.floats), lambda row: f"{shown(names[item[row]])} is not in --profits"
+            )
+        units, faults = line_units(
+            numbers["utility" if "utility" in numbers else "price"],
+            numbers.get("quantity"),
+            numbers.get("cost"),
+            pricing=self.pricing,
+            decimals=self.decimals,
+            scaled=profits is None,
+        )
+        screen.refuse_values(np.arange(len(units), dtype=np.int32), faults)
+        return units
+
+    def _times(self, columns: dict[str, Column], screen: Screen) -> Int64Array | None:
+        """Each line's time. A column that nobody asked for never stops the reading."""
+        if "time" not in columns:
+            return None
+        column = with_clock(columns["time"], columns["clock"]) if "clock" in columns else columns["time"]
+        asked = self.timed or self.settings.time_column is not None
+        try:
+            times, faults = read_dates(column, self.settings.date_order, self.zone, screen)
+            if faults and not asked:
+                raise BadInput(f"{screen.place_of(column, min(faults))}: {faults[min(faults)].detail}")
+        except BadInput as error:
+            if asked:
+                raise
+            log.warning("The orders are read without times. %s", error)
+            return None
+        screen.refuse_values(column.codes, faults)
+        return times[column.codes]
