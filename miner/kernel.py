@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,14 +15,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 @cache
 def _source_digest(module_name: str) -> str:
-    """A digest of a module and of every module whose kernels or array bundles it imports."""
+    """A digest of a module and of those that it imports, or whose kernels or array bundles it does."""
     module = sys.modules[module_name]
-    homes = {
-        value.__module__
-        for value in vars(module).values()
-        if type(value).__module__.startswith("numba")
-        or (isinstance(value, type) and issubclass(value, tuple))
-    }
+    homes = set()
+    for value in vars(module).values():
+        if isinstance(value, ModuleType):
+            homes.add(value.__name__)
+        elif type(value).__module__.startswith("numba") or hasattr(value, "_fields"):
+            homes.add(value.__module__)
     imported = sorted(home for home in homes - {module_name} if home.startswith("miner."))
     source = Path(module.__file__ or "").read_bytes()
     return xxh3_64_hexdigest(source + "".join(map(_source_digest, imported)).encode())[:8]
@@ -42,3 +43,9 @@ def kernel(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """Like `kernel`, but inlined into other kernels and never called from Python."""
     return _compile(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def is_cached(compiled: Any) -> bool:
+    """Whether the kernel has been compiled from its present source, here or by an earlier process."""
+    python = f"py{sys.version_info.major}{sys.version_info.minor}"
+    return any(Path(compiled.stats.cache_path).glob(f"*.{compiled.__qualname__}-*.{python}*.nbi"))

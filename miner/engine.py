@@ -1,0 +1,63 @@
+"""What `Miner` asks of an engine."""
+
+from dataclasses import dataclass, replace
+from threading import Event
+from time import perf_counter
+from typing import NamedTuple, Protocol, Self
+
+from miner.patterns import Itemsets
+from miner.rows import Int32Array, Int64Array
+from miner.store import Store
+
+
+class Goal(NamedTuple):
+    """A query in the store's terms: amounts in units, and items by number."""
+
+    threshold: int
+    top_k: int | None
+    min_size: int
+    max_size: int
+    min_support: int
+    include: tuple[int, ...]  # the rarest last
+    exclude: tuple[int, ...]
+    closed: bool
+    max_patterns: int
+
+
+@dataclass(frozen=True)
+class Deadline:
+    at: float
+    stop: Event | None = None
+
+    @property
+    def left(self) -> float:
+        return 0.0 if self.stop and self.stop.is_set() else max(0.0, self.at - perf_counter())
+
+    def within(self, seconds: float) -> Self:
+        return replace(self, at=min(self.at, perf_counter() + seconds))
+
+
+class Found(NamedTuple):
+    """Every filtered pattern of at least `threshold`, or at least the first `top_k` of them."""
+
+    itemsets: Itemsets  # each pattern's items are sorted by name
+    chosen: Int64Array  # the patterns of `itemsets` that are meant, in any order
+    threshold: int  # above the goal's if a budget ran out
+    overflowed: bool = False  # it was the pattern budget that set `threshold`
+
+
+class Engine(Protocol):
+    """An index over a `Store` that finds patterns. It is told of each change after the store has made it."""
+
+    @property
+    def counters(self) -> dict[str, int]:
+        """The engine's own counts, for reports."""
+
+    def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
+        """The rows from `first_row` on, which hold `items`, were added, and then `removed` were removed."""
+
+    def reset(self, store: Store) -> None:
+        """The rows and items have new numbers, in this store."""
+
+    def search(self, goal: Goal, deadline: Deadline, standing: bool) -> Found:
+        """`standing` says that the same query will be asked again after later batches."""

@@ -1,0 +1,129 @@
+"""The depth-first search: from an item's IIU-List down through sparse frames to dense ones."""
+
+import numpy as np
+
+from miner.iihum import dense, sparse, tally
+from miner.iihum.stack import INCLUDED, Brief, Finds, Stack, has_room, offer
+from miner.iihum.tally import AHEAD, VIEW_WORDS, View
+from miner.kernel import inner, kernel
+from miner.machine import prefetch, take_next
+from miner.rows import UNBOUNDED, Int32Array, Int64Array, Records
+from miner.store import Arena
+
+IDLE, OPENING = -1, -2  # in place of a depth: without a task, and before the task's first step
+
+
+@inner
+def _rows_for(arena: Arena, task: Records) -> tuple[int, int]:
+    """Where the task's rows are in the pool."""
+    head = arena.head[task.item]
+    end = head + arena.totals[task.item].size
+    first = end if task.since > 0 else head
+    while first > head and arena.pool[first - 1] >= task.since:
+        first -= 1
+    return first, end
+
+
+@inner
+def _open_list(
+    arena: Arena, stack: Stack, brief: Brief, task: Records, rows: Int32Array
+) -> tuple[View, int, int]:
+    """The view, utility and support of the task's item or, if some are, of all the included items."""
+    included, word = brief.rules[0].included, stack.word
+    at = utility = support = 0
+    for index, row in enumerate(rows):
+        prefetch(arena.start, rows[min(index + 2 * AHEAD, len(rows) - 1)])
+        later = arena.start[rows[min(index + AHEAD, len(rows) - 1)]]
+        prefetch(arena.item, later)
+        prefetch(arena.utility, later)
+        if task.since < 0 and not arena.live[row]:
+            continue
+        begin, end = arena.start[row], arena.start[row + 1]
+        if included:
+            prefix = held = 0
+            for entry in range(begin, end):
+                if brief.role[arena.item[entry]] == INCLUDED:
+                    prefix, held = prefix + arena.utility[entry], held + 1
+            if held < included:
+                continue
+        else:
+            while arena.item[np.uint64(begin)] != task.item:
+                begin += 1
+            prefix, begin = arena.utility[np.uint64(begin)], begin + 1
+        word[np.uint64(at + tally.BEGIN)], word[np.uint64(at + tally.END)] = begin, end
+        word[np.uint64(at + tally.PREFIX)] = prefix
+        at += VIEW_WORDS if begin < end else 0
+        utility, support = utility + prefix, support + 1
+    stack.cursor[0].steps += 8 * len(rows)
+    return View(arena.item, arena.utility, np.int64(0), at // VIEW_WORDS), utility, support
+
+
+@inner
+def _sparse_step(arena: Arena, stack: Stack, finds: Finds, brief: Brief) -> bool:
+    """Open the task's list, or try the next column of the top frame. False if there is no room."""
+    cursor, rules = stack.cursor[0], brief.rules[0]
+    opening, hits = cursor.depth == OPENING, cursor.hits
+    frame = stack.frames[max(cursor.depth - 1, 0)]
+    utility = support = 0
+    if opening:
+        task, size = brief.tasks[cursor.task], max(rules.included, 1)
+        first, end = _rows_for(arena, task)
+        rows = arena.pool[first:end]
+        if not has_room(stack, finds, (len(rows) + 1) * VIEW_WORDS, 1, size):
+            return False
+        stack.path[size - 1] = task.item
+        view, utility, support = _open_list(arena, stack, brief, task, rows)
+        cursor.depth = 0
+    else:
+        if frame.next >= frame.end or frame.watch == hits:
+            cursor.depth -= 1
+            return True
+        bound = stack.word[frame.columns + 2 * frame.next + 1]
+        if bound < cursor.level:
+            cursor.missed = max(cursor.missed, bound)
+            frame.next = frame.end if frame.next < frame.perfect else frame.next + 1
+            return True
+        if not has_room(stack, finds, frame.top + (frame.rows + 1) * VIEW_WORDS, 0, 0):
+            return False
+        stack.path[frame.size], size = stack.item[frame.columns + 2 * frame.next], frame.size + 1
+        view = sparse.project(stack, frame)
+    if size < rules.max_size and not sparse.expand(stack, finds, brief, view, size):
+        cursor.depth = OPENING if opening else cursor.depth
+        return False
+    if opening:
+        offer(stack, finds, rules, size, utility, support)
+    else:
+        frame.watch = hits if frame.next < frame.perfect else -1
+        frame.next += 1
+    return True
+
+
+@kernel
+def advance(
+    arena: Arena, stack: Stack, finds: Finds, brief: Brief, missed: Int64Array, steps: Int64Array, quota: int
+) -> bool:
+    """Search for about `quota` steps, or until there is no room. True when there is no task left.
+
+    When a task ends, `missed` and `steps` get its outcome. One that gave up has missed anything.
+    """
+    cursor, rules = stack.cursor[0], brief.rules[0]
+    quota += cursor.steps
+    while cursor.steps < quota:
+        if cursor.depth == IDLE:
+            cursor.task = take_next(brief.next_task)
+            if cursor.task >= len(brief.tasks):
+                return True
+            quota -= cursor.steps
+            cursor.depth, cursor.missed, cursor.steps = OPENING, 0, 0
+        task = brief.tasks[cursor.task]
+        cursor.level = max(task.level, rules.bar)
+        if cursor.depth == 0 or cursor.steps > task.allowance:
+            missed[cursor.task] = max(missed[cursor.task], UNBOUNDED if cursor.depth else cursor.missed)
+            steps[cursor.task] += cursor.steps
+            cursor.depth = IDLE
+        elif cursor.depth > 0 and stack.frames[cursor.depth - 1].dense:
+            if not dense.step(stack, finds, rules):
+                return False
+        elif not _sparse_step(arena, stack, finds, brief):
+            return False
+    return False

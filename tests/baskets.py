@@ -1,0 +1,51 @@
+"""Seeded random transactions and queries."""
+
+from miner import Query
+
+ITEMS = [*"abcdefghijk", "aa", "B", "é", "10", "9"]
+
+
+def messages(transactions):
+    return [{"items": transaction} for transaction in transactions]
+
+
+def basket_maker(random, signs=True):
+    """A function that draws baskets of one random shape: sparse or dense, tied or varied, of one sign or both."""
+    items = random.sample(ITEMS, random.randint(2, len(ITEMS)))
+    longest = random.randint(1, min(8, len(items)))
+    low = random.choice([1, 1, 0, -3, -20] if signs else [1, 0])
+    high = random.choice([1, 3, 20, 500])
+    staples = items[: random.choice([0, 0, 1, 3])]
+
+    def basket():
+        chosen = random.sample(items, random.randint(1, longest))
+        chosen = (staples + chosen)[:8] if random.random() < 0.9 else chosen
+        return {item: random.randint(low, high) for item in chosen}
+
+    return basket
+
+
+def random_query(random):
+    def sometimes(value):
+        return value if random.random() < 0.25 else None
+
+    items = random.sample(ITEMS, 4)
+    min_size = sometimes(random.randint(1, 4))
+    goal = random.choice(
+        [
+            {"min_utility": random.choice([1, 5, 20, 100, 1000])},
+            {"min_share": random.choice(["1%", "5%", "10%", "20%", "40%"])},
+            {"top_k": random.choice([1, 3, 10, 50])},
+            {"top_k": random.choice([2, 20]), "min_share": "10%"},
+            {},
+        ]
+    )
+    return Query(
+        **goal,
+        min_size=min_size,
+        max_size=sometimes((min_size or 1) + random.randint(0, 4)),
+        min_support=sometimes(random.randint(1, 4)),
+        include=sometimes(items[: random.randint(1, 2)]) or (),
+        exclude=sometimes(items[2:]) or (),
+        closed=bool(sometimes(True)),
+    )

@@ -1,0 +1,73 @@
+from random import Random
+
+import pytest
+
+from miner import Budget, Miner, Query
+from tests.baskets import basket_maker, messages, random_query
+from tests.oracle import answer
+
+
+def check_random_queries(seed):
+    random = Random(seed)
+    basket, transactions = basket_maker(random), []
+    miner = Miner(threads=random.randint(1, 3), restructure=random.choice(["eager", "coalesced"]))
+    for _ in range(3):
+        batch = [basket() for _ in range(random.randint(1, 25))]
+        transactions += batch
+        miner.add(messages(batch))
+        for _ in range(3):
+            query = random_query(random)
+            result = miner.mine(query)
+            assert result.complete
+            assert list(result) == answer(transactions, query), (seed, query)
+
+
+@pytest.mark.parametrize("seeds", [range(start, start + 30) for start in range(0, 90, 30)])
+def test_agrees_with_enumeration(seeds):
+    for seed in seeds:
+        check_random_queries(seed)
+
+
+@pytest.mark.usefixtures("hurried")
+@pytest.mark.parametrize("seeds", [range(start, start + 30) for start in range(1000, 1090, 30)])
+def test_agrees_with_enumeration_when_pausing_and_sharing(seeds):
+    for seed in seeds:
+        check_random_queries(seed)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_agrees_with_enumeration_on_more_items_than_a_dense_frame_holds(seed, request):
+    if seed % 2:
+        request.getfixturevalue("hurried")
+    random = Random(seed)
+    low = random.choice([1, -5])
+    transactions = [
+        {item: random.randint(low, 9) for item in ["a", "b", *map(str, random.sample(range(120), 4))][skip:]}
+        for skip in random.choices([0, 0, 0, 1, 2], k=300)
+    ]
+    for transaction in transactions[::2]:
+        transaction["rare"] = 1
+    miner = Miner(threads=2)
+    miner.add(messages(transactions))
+    for query in [
+        Query(min_utility=35, closed=seed % 3 == 0),
+        Query(top_k=500, max_size=4, include=["rare"]),
+        Query(min_utility=20, include=["a"], exclude=["b"], min_support=2),
+    ]:
+        assert list(miner.mine(query)) == answer(transactions, query)
+
+
+def test_a_result_cut_by_the_pattern_budget_is_all_that_earns_what_it_states():
+    cut = 0
+    for seed in range(80):
+        random = Random(seed)
+        basket = basket_maker(random)
+        transactions, query, most = [basket() for _ in range(15)], random_query(random), random.randint(1, 30)
+        miner = Miner(query, budget=Budget(max_patterns=most))
+        miner.add(messages(transactions))
+        result, whole = miner.patterns(), answer(transactions, query)
+        assert list(result) == answer(transactions, query, at_least=result.min_utility), seed
+        assert result.complete == (len(whole) <= most), seed
+        assert result.complete or "--max-patterns" in result.reason
+        cut += not result.complete
+    assert cut > 10
