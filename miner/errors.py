@@ -33,6 +33,8 @@ class Reason(StrEnum):
     BAD_OP = "bad_op", "The op is not add, replace or cancel."
     BAD_TIME = "bad_time", "The time is neither ISO 8601 nor a number since 1970."
     BAD_STREAM = "bad_stream", "The stream's name is missing, too long, or neither text nor a number."
+    TOO_MANY_STREAMS = "too_many_streams", "The stream is new, and the shard already has --max-streams."
+    SPLIT_STREAM = "split_stream", "With --keyed, the key already has its stream in another partition."
     CONFLICT = "conflict", "The id is already counted with other items or amounts."
     CANCELLED = "cancelled", "The id was cancelled, and comes again with other items or amounts."
     UNKNOWN_ID = "unknown_id", "A cancel names an id that was never counted or has left the window."

@@ -74,8 +74,7 @@ class Harvest:
     def finish(self, proved: int) -> Found:
         """The result, given that every pattern of at least `proved` and the bar has been added."""
         self.trim()
-        itemsets, _ = self.contents()
-        sort_items(itemsets, self._store.names)
+        itemsets = sort_items(self.contents()[0], self._store.names)
         threshold = max(proved, self.bar)
         return Found(
             itemsets, np.flatnonzero(itemsets.utility >= threshold), threshold, self.overflow_bar >= threshold
@@ -90,8 +89,7 @@ class Harvest:
     def _cut_ties(self, top_k: int) -> None:
         if self._count <= top_k:
             return
-        itemsets, _ = self.contents()
-        sort_items(itemsets, self._store.names)
+        itemsets = sort_items(self.contents()[0], self._store.names)
         best = best_first(itemsets, np.arange(self._count), self._store.names)[:top_k]
         self.last_tie = take(itemsets, best[-1:]).item
         self.keep(best)

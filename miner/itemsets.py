@@ -63,21 +63,23 @@ def _list_items(item: Int32Array, seen: Int32Array) -> None:
 
 
 @kernel
-def _sort_items(itemsets: Itemsets, rank: Int32Array, ranked: Int32Array, keys: Int32Array) -> None:
+def _sort_items(itemsets: Itemsets, rank: Int32Array, keys: Int32Array, by_name: Int32Array) -> None:
     for pattern in range(len(itemsets.utility)):
-        items = itemsets.item[itemsets.start[pattern] : itemsets.start[pattern + 1]]
+        begin = itemsets.start[pattern]
+        items = itemsets.item[begin : itemsets.start[pattern + 1]]
         for index in range(len(items)):
             keys[index] = rank[np.uint32(items[index])]
         for index in range(len(items)):
-            items[place_of(keys[index], keys, len(items))] = ranked[np.uint32(keys[index])]
+            by_name[np.uint64(begin + place_of(keys[index], keys, len(items)))] = items[index]
 
 
-def sort_items(itemsets: Itemsets, names: Names) -> None:
-    """Sort each pattern's items by name, in place."""
-    seen = np.zeros(len(names) + NARROW_LANES, np.int32)
+def sort_items(itemsets: Itemsets, names: Names) -> Itemsets:
+    """The patterns with their items sorted by name."""
+    seen, by_name = np.zeros(len(names) + NARROW_LANES, np.int32), np.empty_like(itemsets.item)
     _list_items(itemsets.item, seen)
     names.rank_all(np.flatnonzero(seen).astype(np.int32))
-    _sort_items(itemsets, names.rank, names.ranked, seen)
+    _sort_items(itemsets, names.rank, seen, by_name)
+    return itemsets._replace(item=by_name)
 
 
 @inner
@@ -148,7 +150,7 @@ def _settle_ties(itemsets: Itemsets, rank: Int32Array, keys: Int64Array, number_
 
 
 def best_first(itemsets: Itemsets, chosen: Int64Array, names: Names) -> Int64Array:
-    """`chosen` by utility descending, then size, then names. Call `sort_items` first."""
+    """`chosen` by utility descending, then size, then names. The itemsets must come from `sort_items`."""
     keys = np.empty_like(chosen)
     if len(chosen):
         number_bits = _pack(itemsets, chosen, names.rank, len(names.ranked).bit_length(), keys)

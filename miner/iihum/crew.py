@@ -11,7 +11,7 @@ from miner.engine import Deadline, Goal
 from miner.iihum.searcher import Searcher, Share
 from miner.iihum.stack import EXCLUDED, INCLUDED, RULES, TASK, Brief
 from miner.patterns import Itemsets
-from miner.rows import UNBOUNDED, Int32Array, Int64Array, Records
+from miner.rows import UNBOUNDED, Int32Array, Int64Array, Records, UInt8Array
 from miner.store import Store
 
 # Steps between pauses; a step is about a nanosecond. Short searches end before any thread is started.
@@ -33,18 +33,22 @@ def make_tasks(items: Int64Array, level: Int64Array | int) -> Records:
     return tasks
 
 
+def roles(store: Store, goal: Goal) -> UInt8Array:
+    role = np.zeros(len(store.names) if goal.include or goal.exclude else 0, np.uint8)
+    if len(role):
+        role[list(goal.exclude)], role[list(goal.include)] = EXCLUDED, INCLUDED
+    return role
+
+
 class Crew:
     """Threads take tasks in order; when none is left, an idle thread gets part of a busy one's stack."""
 
     def __init__(self, store: Store, goal: Goal, tasks: Records, threads: int) -> None:
         self._store, self._goal, self._threads = store, goal, threads
-        role = np.zeros(len(store.names) if goal.include or goal.exclude else 0, np.uint8)
-        if len(role):
-            role[list(goal.exclude)], role[list(goal.include)] = EXCLUDED, INCLUDED
         filters = goal.min_size, goal.max_size, goal.min_support, goal.closed, len(goal.include)
         no_items = np.zeros(0, np.int32)
         rules = np.array([(1, *filters, 0)], RULES)
-        self._brief = Brief(rules, tasks, np.zeros(1, np.int64), role, no_items, no_items)
+        self._brief = Brief(rules, tasks, np.zeros(1, np.int64), roles(store, goal), no_items, no_items)
         self._change = Condition()
         self._searchers: list[Searcher] = []
         self._helpers: list[Thread] = []

@@ -1,38 +1,78 @@
-"""The IIHUM engine: the lists, and the choice between a full search and a refresh."""
+"""The IIHUM engine: the lists, and the choice between a refresh and a full search."""
 
 import os
+from time import perf_counter
 
 import numpy as np
 
 from miner.engine import Deadline, Found, Goal
 from miner.iihum.ladder import Ladder
 from miner.iihum.lists import Lists
+from miner.iihum.payoff import Payoff
+from miner.iihum.tracker import Tracker
 from miner.options import Options
 from miner.rows import Int32Array, Int64Array
 from miner.stats import Work
 from miner.store import Store
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class ListEngine:
     def __init__(self, store: Store, options: Options, work: Work) -> None:
-        self._options, self._work = options, work
-        self._threads = options.threads or len(os.sched_getaffinity(0))
+        self._eager, self._threads = options.restructure == "eager", options.threads or _cores()
+        self._work = work
+        self._payoff = Payoff()
+        self._tracker: Tracker | None = None
+        self._last_threshold = 0
         self.lists = Lists(store, work)
 
     @property
     def counters(self) -> dict[str, int]:
-        return {}
+        return {"tracked_patterns": len(self._tracker.tracked) if self._tracker else 0}
 
     def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
         self.lists.update(items, removed)
-        if self._options.restructure == "eager":
+        if self._eager and self.lists.is_stale:
+            self._tracker = None
             self.lists.restructure()
+        if self._tracker:
+            self._tracker.note_removed(removed)
 
     def reset(self, store: Store) -> None:
-        self.lists = Lists(store, self._work)
+        self.lists, self._tracker = Lists(store, self._work), None
         self.lists.update(np.arange(len(store.names), dtype=np.int32), np.zeros(0, np.int64))
 
     def search(self, goal: Goal, deadline: Deadline, standing: bool) -> Found:
-        self.lists.restructure()
+        found = self._refresh(goal, deadline) if standing else None
+        found = found or self._search_all(goal, deadline, standing)
+        self._last_threshold = found.threshold if standing else self._last_threshold
+        return found
+
+    def _refresh(self, goal: Goal, deadline: Deadline) -> Found | None:
+        tracker, store = self._tracker, self.lists.store
+        self._tracker = None  # until it has answered: an interrupt may leave it half done
+        if not tracker or not tracker.serves(goal):
+            return None
+        if not (seconds := self._payoff.allowance(tracker.backlog, store.entries, store.transactions)):
+            return None
+        started = perf_counter()
+        found = tracker.refresh(goal.threshold, deadline.within(min(seconds, deadline.left * 2 / 3)))
+        if self._payoff.keeps_paying(perf_counter() - started, store.entries, found is not None):
+            self._tracker = tracker
+        self._work.refreshes += found is not None
+        return found
+
+    def _search_all(self, goal: Goal, deadline: Deadline, standing: bool) -> Found:
+        started, store = perf_counter(), self.lists.store
+        if not self._tracker:
+            self.lists.restructure()
+        ladder = Ladder(self.lists, goal, self._threads)
+        found = ladder.search(deadline, hint=self._last_threshold * 9 // 10 if standing else 0)
         self._work.full_searches += 1
-        return Ladder(self.lists, goal, self._threads).search(deadline)
+        survey = ladder.survey() if standing else None
+        if survey and self._payoff.should_track(perf_counter() - started, store.entries, store.transactions):
+            self._tracker = Tracker(self.lists, goal, survey, self._threads)
+        return found

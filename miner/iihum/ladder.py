@@ -1,6 +1,7 @@
 """A full search. It comes down to its threshold from above, so that it has something proved at all times."""
 
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from miner.patterns import Itemsets
 from miner.rows import UNBOUNDED, Int64Array
 
 _DIRECT_SHARE = 0.8  # of the time, for going straight to a known threshold
+_FEW_ENTRIES = 5_000  # so few that top-k can go straight to the bottom
 
 
-def root_bounds(lists: Lists, goal: Goal) -> Int64Array:
+def _root_bounds(lists: Lists, goal: Goal) -> Int64Array:
     """For each item, the most that a pattern of its task can earn. Included items make a single task."""
     bounds, totals = lists.bounds(), lists.store.totals
     if goal.include:
@@ -25,33 +27,55 @@ def root_bounds(lists: Lists, goal: Goal) -> Int64Array:
     return bounds
 
 
+class Survey(NamedTuple):
+    """What a complete search learnt, for a tracker to carry on from. The last three are by item."""
+
+    threshold: int
+    itemsets: Itemsets
+    roots: Int64Array
+    bounds: Int64Array  # the most that a pattern can earn which passes the filters and is not in `itemsets`
+    reach: Int64Array  # the same, whatever its support or closedness
+    steps: Int64Array
+
+
 class Ladder:
-    """`bounds[i]` is what a pattern that starts with item i can earn at most and still be unreported."""
+    """A task searches the patterns that start with one item. Finished tasks count even if time runs out."""
 
     def __init__(self, lists: Lists, goal: Goal, threads: int) -> None:
         self._store, self._goal, self._threads = lists.store, goal, threads
         self._harvest = Harvest(lists.store, goal)
-        self._bounds = root_bounds(lists, goal)
-        self._bounds[lists.store.totals["support"] < goal.min_support] = 0
-        self.steps = np.zeros_like(self._bounds)  # what each item's last task cost
+        self._reach = _root_bounds(lists, goal)
+        self._bounds = np.where(lists.store.totals["support"] < goal.min_support, 0, self._reach)
+        self._steps = np.zeros_like(self._bounds)
+        self._has_found = np.zeros(len(self._bounds), np.bool_)
 
-    def search(self, deadline: Deadline, hint: int | None = None) -> Found:
-        """`hint` is a level to try first for `top_k`."""
-        started, ratio = perf_counter(), 0.5
-        if not self._goal.top_k:
-            self._descend(self._goal.threshold, deadline.within(_DIRECT_SHARE * deadline.left))
+    def search(self, deadline: Deadline, hint: int) -> Found:
+        """`hint`, if not 0, is the level to try first for `top_k`."""
+        goal, entries = self._goal, self._store.entries
+        if not goal.top_k:
+            self._descend(goal.threshold, deadline.within(_DIRECT_SHARE * deadline.left))
+        level = 1 if entries < _FEW_ENTRIES else hint
+        ratio, patience = 0.5, 0.03 + entries * 1e-7
         while (proved := int(self._bounds.max()) + 1) > self._harvest.bar and deadline.left:
-            level = max(self._harvest.bar, min(hint or int(proved * ratio), proved - 1))
+            level = max(self._harvest.bar, min(level or int(proved * ratio), proved - 1))
+            started = perf_counter()
             # A step that lands past a cliff is cut short, and tried again shorter and with more time.
-            patience = min(
-                deadline.left / 2, 0.05 + 3 * (perf_counter() - started) + self._store.entries * 1e-7
-            )
-            if not self._descend(
-                level, deadline if level == proved - 1 else deadline.within(max(patience, 0.01))
-            ):
-                ratio = (1 + 3 * min(max(ratio, level / proved), 1)) / 4 if hint else (1 + level / proved) / 2
-            hint = None
+            seconds = deadline.left if ratio > 0.999 else min(patience, deadline.left / 2 + 0.01)
+            if self._descend(level, deadline.within(seconds)):
+                patience = max(patience, 8 * (perf_counter() - started))
+            else:
+                ratio, patience = (1 + level / proved) / 2, patience * 1.5
+            level = 0
         return self._harvest.finish(int(self._bounds.max()) + 1)
+
+    def survey(self) -> Survey | None:
+        """None unless the search was complete, and kept every pattern that reaches its bar."""
+        harvest = self._harvest
+        if self._bounds.max() >= harvest.bar or harvest.overflow_bar or harvest.last_tie is not None:
+            return None
+        dropped = np.where(self._has_found & (harvest.bar > self._goal.threshold), harvest.bar - 1, 0)
+        bounds, reach = np.maximum(self._bounds, dropped), np.maximum(self._reach, dropped)
+        return Survey(harvest.bar, *harvest.contents(), bounds, reach, self._steps)
 
     def _descend(self, level: int, deadline: Deadline) -> bool:
         """Search the items that may have unreported patterns of at least `level`. True if all finished."""
@@ -76,15 +100,18 @@ class Ladder:
             new = np.flatnonzero(itemsets.utility <= self._bounds[roots])
             if len(new) < len(roots):
                 itemsets, roots = take(itemsets, new), roots[new]
+            self._has_found[roots] = True
             in_time = harvest.add(itemsets, roots, deadline)
             steer()
             return in_time and has_ties == (harvest.last_tie is not None)
 
         steer()
-        missed, self.steps[items] = crew.run(collect, deadline)
+        missed, self._steps[items] = crew.run(collect, deadline)
         harvest.trim()
         done = missed != UNBOUNDED
         self._bounds[items[done]] = np.minimum(missed[done], max(level, harvest.bar) - 1)
+        if not self._goal.closed:
+            self._reach[items[done]] = missed[done]
         if not done.all():
             # An unfinished task will report its patterns again.
             unfinished = np.zeros(len(names), np.bool_)

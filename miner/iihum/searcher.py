@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.iihum.search import IDLE, advance
-from miner.iihum.stack import CURSOR, FRAME, TALLY, WIDTH, Brief, Finds, Stack
+from miner.iihum.stack import CURSOR, FRAME, MAX_ROOM, TALLY, WIDTH, Brief, Finds, Stack
 from miner.machine import LANES
 from miner.patterns import Itemsets
 from miner.rows import UNBOUNDED, Int32Array, Int64Array, Records
@@ -13,7 +13,6 @@ from miner.store import Store
 
 _FINDS = 1 << 14
 _KEPT_WORDS = 1 << 22  # a larger arena is given back after the search
-_MAX_ROOM = 64  # up to this many more items, a bound adds only the largest utilities
 
 
 class Share(NamedTuple):
@@ -47,7 +46,7 @@ def _stack(items: int) -> Stack:
         item=item,
         word=word,
         dense_item=np.zeros(WIDTH, np.int32),
-        largest=np.zeros(_MAX_ROOM, np.int64),
+        largest=np.zeros(MAX_ROOM, np.int64),
         tally=np.zeros(items, TALLY),
         touched=np.zeros(items + 1, np.int32),
     )

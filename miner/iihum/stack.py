@@ -8,6 +8,7 @@ from miner.kernel import inner
 from miner.rows import Int32Array, Int64Array, Records, UInt8Array, record
 
 WIDTH = 63  # the most columns in a dense frame: one bit each
+MAX_ROOM = 64  # with room for fewer more items than this, a bound adds only the largest utilities
 EXCLUDED, INCLUDED = 1, 2
 
 # A search of the patterns that start with `item` and earn `level`. With `since` at 0 or more, it reads

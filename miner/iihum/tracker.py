@@ -1,0 +1,263 @@
+"""The incremental refresh: exact, at a cost that follows the batch.
+
+Each item answers for the patterns that start with it. Those above a floor, a margin under the threshold,
+are tracked. For the others it keeps a ceiling, which each new transaction raises by the most that it can
+add. While the ceiling is under the threshold there is nothing to do. When it is not, a search of just the
+item's new transactions often shows that no untracked pattern gained that much. Failing that, the item's
+list alone is searched again.
+"""
+
+import numpy as np
+
+from miner import cover
+from miner.engine import Deadline, Found, Goal
+from miner.harvest import MAX_ENTRIES
+from miner.iihum.crew import Crew, make_tasks, roles
+from miner.iihum.ladder import Survey
+from miner.iihum.lists import Lists
+from miner.iihum.stack import EXCLUDED, MAX_ROOM, keep_largest
+from miner.iihum.tracked import CLOSED, NOT_CLOSED, UNKNOWN, Tracked
+from miner.itemsets import join, take
+from miner.kernel import inner, kernel
+from miner.patterns import Itemsets
+from miner.rows import UNBOUNDED, Int64Array, Records, UInt8Array, grown, record
+from miner.store import Arena
+
+# floor: bounds the untracked patterns as they were before row `since`. ceiling: bounds them now.
+# cost: steps of the last search of the list. spent: steps on the new rows since then.
+_WATCH = record("floor ceiling since cost spent", margin=np.float64)
+
+CHEAP_STEPS = 2_000  # a list that costs less is simply searched again
+SPARE_STEPS = 50_000  # what any list may cost beyond its allowance
+_MIN_MARGIN, _MAX_MARGIN = 0.005, 0.6
+
+
+@inner
+def _raise(watches: Records, due_at: Int64Array, item: int, gain: int, sign: int) -> None:
+    watch = watches[item]
+    watch.ceiling += min(gain, UNBOUNDED - watch.ceiling)
+    if sign < 0:
+        watch.floor += min(gain, UNBOUNDED - watch.floor)  # a search of the new rows would not see this
+    due_at[item] = watch.ceiling
+
+
+@kernel
+def _raise_ceilings(
+    arena: Arena,
+    rows: Int64Array,
+    sign: int,
+    role: UInt8Array,
+    only_root: int,
+    largest: Int64Array,
+    limited: bool,
+    watches: Records,
+    due_at: Int64Array,
+) -> None:
+    """If `limited`, a pattern has room for only len(largest) items after its first."""
+    for row in rows:
+        rest, holds_root = 0, False
+        largest[:] = 0
+        for entry in range(arena.start[row + 1] - 1, arena.start[row] - 1, -1):
+            item, own = arena.item[entry], sign * arena.utility[entry]
+            if len(role) and role[item] == EXCLUDED:
+                continue
+            if only_root < 0:
+                _raise(watches, due_at, item, max(own + rest, 0), sign)
+            holds_root |= item == only_root
+            if not limited:
+                rest += max(own, 0)
+            elif len(largest):
+                rest += max(own - largest[-1], 0)
+                keep_largest(largest, len(largest), own)
+        if holds_root:
+            _raise(watches, due_at, only_root, rest, sign)
+
+
+def _first_margin(utilities: Int64Array, threshold: int) -> float:
+    """The drop in the threshold that would about double the number of patterns."""
+    if len(utilities) < 8:
+        return 0.2
+    return float(np.clip(1 - threshold / np.median(utilities), _MIN_MARGIN, _MAX_MARGIN / 2))
+
+
+class Tracker:
+    """Carries on from a complete full search. The lists must keep their order while it lives."""
+
+    def __init__(self, lists: Lists, goal: Goal, survey: Survey, threads: int) -> None:
+        self._lists, self._store, self._goal, self._threads = lists, lists.store, goal, threads
+        self._survey: Survey | None = survey
+        self._threshold = survey.threshold
+        self._seen = lists.store.row_count
+        self._removed: list[Int64Array] = []
+        self._watches: Records = np.zeros(0, _WATCH)
+        self._due_at = survey.bounds  # the ceiling, or less while no row has touched what support ruled out
+        self._margin = 0.0
+        self.tracked = Tracked(lists.store)
+
+    @property
+    def backlog(self) -> int:
+        """The rows added and removed since the last refresh."""
+        return self._store.row_count - self._seen + sum(map(len, self._removed))
+
+    def serves(self, goal: Goal) -> bool:
+        same_items = sorted(goal.include) == sorted(self._goal.include)
+        return (
+            same_items
+            and goal._replace(threshold=self._goal.threshold, include=self._goal.include) == self._goal
+        )
+
+    def note_removed(self, rows: Int64Array) -> None:
+        if len(rows):
+            self._removed.append(rows)
+
+    def refresh(self, threshold: int, deadline: Deadline) -> Found | None:
+        """The complete answer, or None if tracking cannot give it. Then the tracker is of no more use."""
+        self._catch_up()
+        top_k = self._goal.top_k
+        while True:
+            chosen = self._passing(threshold, deadline)
+            if chosen is None:
+                return None
+            level = threshold
+            if top_k and len(chosen) >= top_k:
+                utilities = self.tracked.itemsets.utility[chosen]
+                level = int(np.partition(utilities, -top_k)[-top_k])
+                chosen = chosen[utilities >= level]
+            due = np.flatnonzero(self._due_at >= level)
+            if not len(due):
+                self._threshold = level
+                fits = min(len(chosen), top_k or len(chosen)) <= self._goal.max_patterns
+                return Found(self.tracked.itemsets, chosen, level) if fits else None
+            if top_k and len(chosen) < top_k:
+                level = max(level, min(self._threshold, int(self._due_at.max()) * 9 // 10))
+                due = due[self._due_at[due] >= level]
+            if not self._search_lists(self._rule_out(due, level, deadline), level, deadline):
+                return None
+
+    def _catch_up(self) -> None:
+        goal, store = self._goal, self._store
+        if survey := self._survey:
+            # This waits for the first refresh, so that a single search pays nothing for tracking.
+            self._survey, self._margin = None, _first_margin(survey.itemsets.utility, survey.threshold)
+            self._watches = watches = np.zeros(len(survey.reach), _WATCH)
+            watches["floor"] = watches["ceiling"] = survey.reach
+            watches["since"], watches["cost"], watches["margin"] = self._seen, survey.steps, self._margin
+            self.tracked.replace(survey.roots[:0], survey.itemsets, survey.roots)
+        if (known := len(self._watches)) < len(store.names):
+            self._watches, self._due_at = (
+                grown(self._watches, len(store.names)),
+                grown(self._due_at, len(store.names)),
+            )
+            self._watches["margin"][known:] = self._margin
+        self._lists.arrange()
+        limited = goal.max_size <= MAX_ROOM and not goal.include
+        shape = (
+            roles(store, goal),
+            (-1, *goal.include)[-1],
+            np.zeros(limited * (goal.max_size - 1), np.int64),
+            limited,
+        )
+        for sign, rows in [
+            (1, np.arange(self._seen, store.row_count)),
+            *((-1, rows) for rows in self._removed),
+        ]:
+            if len(rows):
+                self.tracked.count_rows(rows, sign)
+                _raise_ceilings(store.arena, rows, sign, *shape, self._watches, self._due_at)
+        self._seen, self._removed = store.row_count, []
+
+    def _passing(self, threshold: int, deadline: Deadline) -> Int64Array | None:
+        itemsets, goal = self.tracked.itemsets, self._goal
+        passes = itemsets.utility >= threshold
+        if goal.min_support > 1:
+            passes &= itemsets.support >= goal.min_support
+        chosen = np.flatnonzero(passes)
+        if not goal.closed:
+            return chosen
+        closedness = self.tracked.closedness
+        unknown = chosen[closedness[chosen] == UNKNOWN]
+        verdicts = cover.closed(self._store, itemsets, unknown, goal.exclude, deadline)
+        if verdicts is None:
+            return None
+        closedness[unknown] = np.where(verdicts, CLOSED, NOT_CLOSED)
+        return chosen[closedness[chosen] == CLOSED]
+
+    def _rule_out(self, due: Int64Array, level: int, deadline: Deadline) -> Int64Array:
+        """Search the due items' new rows to lower their ceilings. Returns the items that are still due."""
+        watches = self._watches[due]
+        gain = (level - watches["floor"]) // 4 * 3  # the rest is room for later batches
+        # Once the checks have cost as much as searching the list does, it is time to search it.
+        allowance = watches["cost"] - watches["spent"]
+        tried = np.flatnonzero((gain > 0) & (allowance >= CHEAP_STEPS))
+        if not len(tried):
+            return due
+        items, gain, watches = due[tried], gain[tried], watches[tried]
+        tasks = make_tasks(items, gain)
+        tasks["since"], tasks["allowance"] = watches["since"], allowance[tried] // 2 + SPARE_STEPS // 50
+        gainers = np.zeros_like(items)
+
+        def collect(_: Itemsets, tasks: Int64Array) -> bool:
+            gainers[:] += np.bincount(tasks, minlength=len(items))
+            return True
+
+        goal = self._goal._replace(min_support=1, closed=False)
+        missed, steps = Crew(self._store, goal, tasks, self._threads).run(collect, deadline)
+        self._watches["spent"][items] += steps
+        # The search finds the tracked gainers too, so equal counts mean that there is no other.
+        clear = (missed != UNBOUNDED) & (gainers == self.tracked.count_gainers(items, gain))
+        ceiling = watches["floor"][clear] + missed[clear]
+        self._watches["ceiling"][items[clear]] = self._due_at[items[clear]] = ceiling
+        return due[self._due_at[due] >= level]
+
+    def _search_lists(self, items: Int64Array, level: int, deadline: Deadline) -> bool:
+        """Search the items' lists a margin under `level`, and closer wherever that proves too costly."""
+        while len(items):
+            watches = self._watches[items]
+            margin = watches["margin"]
+            floors = np.maximum(level - (level * margin).astype(np.int64), 1)
+            tasks = make_tasks(items, floors)
+            usual = np.maximum(watches["cost"], 32 * self._store.totals["size"][items])
+            tasks["allowance"] = np.where(margin >= _MIN_MARGIN, 5 * usual + SPARE_STEPS, UNBOUNDED)
+            if not (outcome := self._run(tasks, deadline)):
+                return False
+            found, task, missed, steps = outcome
+            done = missed != UNBOUNDED
+            self.tracked.replace(items[done], found, items[task])
+            self._due_at[items[done]] = np.minimum(missed, floors - 1)[done]
+
+            extra = np.bincount(task[found.utility < level], minlength=len(items))
+            room = np.bincount(task, minlength=len(items)) - extra + 32
+            roomy = (extra <= room) & (2 * steps <= 3 * usual + SPARE_STEPS // 5)
+            margin *= np.where(done, np.where(roomy, 1.4, np.where(extra > 3 * room, 0.7, 1)), 0.3)
+            watches["margin"] = np.clip(margin, _MIN_MARGIN / 2, _MAX_MARGIN)
+            watches["floor"] = watches["ceiling"] = missed
+            watches["since"], watches["spent"] = self._store.row_count, 0
+            watches["cost"] = np.where(done, steps, watches["cost"])
+            self._watches[items] = watches
+            items = items[~done]
+        return True
+
+    def _run(
+        self, tasks: Records, deadline: Deadline
+    ) -> tuple[Itemsets, Int64Array, Int64Array, Int64Array] | None:
+        """The patterns of the tasks that finished, their tasks, and every task's outcome."""
+        parts: list[Itemsets] = []
+        tags = [np.zeros(0, np.int64)]
+        most = min(2 * self._goal.max_patterns, 50_000 + 20 * (self._goal.top_k or UNBOUNDED))
+        room = [most - len(self.tracked), MAX_ENTRIES - int(self.tracked.itemsets.start[-1]) // 2]
+
+        def collect(itemsets: Itemsets, tasks: Int64Array) -> bool:
+            parts.append(itemsets)
+            tags.append(tasks)
+            room[:] = room[0] - len(tasks), room[1] - len(itemsets.item)
+            return min(room) >= 0
+
+        goal = self._goal._replace(closed=False)
+        missed, steps = Crew(self._store, goal, tasks, self._threads).run(collect, deadline)
+        if min(room) < 0 or not deadline.left:
+            return None
+        found, task = join(parts), np.concatenate(tags)
+        if (missed == UNBOUNDED).any():
+            finished = np.flatnonzero(missed[task] != UNBOUNDED)
+            found, task = take(found, finished), task[finished]
+        return found, task, missed, steps
