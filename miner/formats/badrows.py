@@ -1,9 +1,12 @@
 """What becomes of the rows of a file that cannot be read."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from miner.errors import BadInput
+from miner.formats.lines import overflowing
+from miner.rows import Rows, merge_repeats
 
 log = logging.getLogger("miner")
 
@@ -25,6 +28,12 @@ class BadRows:
             more = f" ({count - 1:,} more bad {'row follows' if count == 2 else 'rows follow'})" * (count > 1)
             remedy = "" if self.skip is None else "; --skip-bad-rows leaves such rows out"
             raise BadInput(self.first + more + remedy)
+
+    def add_up(self, rows: Rows, item_count: int, order: Callable[[int], object]) -> Rows:
+        """Add up the lines that repeat an item. No one line is to blame for an overflow, so it always stops."""
+        for row, fault in overflowing(rows).items():
+            raise BadInput(f"{self.name} order {order(row)}: {fault.detail}")
+        return merge_repeats(rows, item_count)
 
     def report(self, transactions: int) -> None:
         """Say what was left out, once the whole file is read."""

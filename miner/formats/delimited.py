@@ -11,8 +11,8 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from miner.errors import BadInput
-from miner.formats.frames import from_dictionary
-from miner.formats.source import Source
+from miner.formats.frames import from_dictionary, owned
+from miner.formats.source import BLOCK, Source
 from miner.formats.tables import HEADER_SEARCH, Cells, Record, Score, Table, from_records
 from miner.rows import Int64Array
 
@@ -24,7 +24,7 @@ def _records(lines: list[bytes], delimiter: str, start: int = 0) -> Iterator[tup
     reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
     while start < len(lines):
         above = start
-        rows = reader((lines[at].decode() for at in range(above, len(lines))), strict=True)
+        rows = reader((lines[at].decode(errors="replace") for at in range(above, len(lines))), strict=True)
         try:
             for cells in rows:
                 yield start + 1, cells
@@ -35,7 +35,7 @@ def _records(lines: list[bytes], delimiter: str, start: int = 0) -> Iterator[tup
             elif len(lines[start]) > csv.field_size_limit():
                 yield start + 1, f"a cell is over the limit of {csv.field_size_limit():,} characters"
             else:  # such as `"Big" mug`, which spreadsheets take too
-                yield start + 1, next(reader([lines[start].decode()]))
+                yield start + 1, next(reader([lines[start].decode(errors="replace")]))
             start += 1
 
 
@@ -53,11 +53,11 @@ def _fitted(records: Iterator[tuple[int, list[str] | str]], width: int, usual: i
             )
 
 
-def _regular(body: memoryview, delimiter: str, header: Sequence[str], wanted: list[int]) -> pa.Table | None:
+def _regular(body: pa.Buffer, delimiter: str, header: Sequence[str], wanted: list[int]) -> pa.Table | None:
     names = [str(place) for place in range(len(header))]
     try:
         return arrow_csv.read_csv(
-            pa.py_buffer(body),
+            body,
             arrow_csv.ReadOptions(column_names=names, block_size=2**22),
             arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(
@@ -70,10 +70,13 @@ def _regular(body: memoryview, delimiter: str, header: Sequence[str], wanted: li
         return None
 
 
-def _first_lines(body: memoryview, delimiter: str) -> Int64Array:
+def _first_lines(body: pa.Buffer, delimiter: str, rows: int) -> Int64Array:
     """The line at which each row starts, from 0. Empty if a stray quote may have swallowed some rows."""
     text = np.frombuffer(body, np.uint8)
-    quotes, ends = np.flatnonzero(text == ord('"')), np.flatnonzero(text == ord("\n"))
+    ends = np.flatnonzero(text == ord("\n"))
+    if len(ends) == rows:
+        return np.arange(rows)
+    quotes = np.flatnonzero(text == ord('"'))
     outside = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
     if len(quotes) % 2 or not np.isin(outside, list(f'{delimiter}"\r\n'.encode())).all():
         return np.empty(0, np.int64)
@@ -82,10 +85,8 @@ def _first_lines(body: memoryview, delimiter: str) -> Int64Array:
 
 def open_delimited(source: Source, score: Score) -> Table:
     """The table under the row that, cut by one of the delimiters, looks most like its header."""
-    blocks = list(source.lines())
-    count = sum(block.count(b"\n") for block in blocks)
-    text = b"".join(blocks)
-    top = b"".join(blocks[:2]).splitlines(keepends=True)[: 2 * HEADER_SEARCH]
+    text = owned(source.lines())
+    top = text[: 2 * BLOCK].to_pybytes().splitlines(keepends=True)[: 2 * HEADER_SEARCH]
     samples = {mark: list(islice(_records(top, mark), 2 * HEADER_SEARCH)) for mark in DELIMITERS}
     candidates = [
         (mark, row, cells)
@@ -101,16 +102,16 @@ def open_delimited(source: Source, score: Score) -> Table:
     above = below[0][0] - 1 if below else len(top)
 
     def load(wanted: list[int]) -> Cells:
-        body = memoryview(text)[sum(map(len, top[:above])) :]
+        body = text[sum(map(len, top[:above])) :]
         if (table := _regular(body, delimiter, header, wanted)) is not None:
             columns = [from_dictionary(header[place], table[str(place)].combine_chunks()) for place in wanted]
-            lines = np.arange(len(table)) if len(table) == count - above else _first_lines(body, delimiter)
+            lines = _first_lines(body, delimiter, len(table))
             # Arrow takes a quote after a space for part of the text.
             padded = any(str(cell).startswith(' "') for column in columns for cell in column.values)
             if len(lines) == len(table) and not padded:
                 return Cells(columns, lines + above + 1, {})
         widths = Counter(len(cells) for _, cells in below if cells)
-        records = _records(text.splitlines(keepends=True), delimiter, above)
+        records = _records(text.to_pybytes().splitlines(keepends=True), delimiter, above)
         usual = max(widths, key=widths.__getitem__, default=0)
         return from_records(_fitted(records, len(header), usual), header, wanted)
 

@@ -1,5 +1,6 @@
-"""Reads any file or frame of orders."""
+"""Reads any file or frame of orders. Each reader is imported when needed, as its library is slow to load."""
 
+import logging
 from dataclasses import fields, replace
 from os import PathLike
 from typing import Any
@@ -10,21 +11,52 @@ from miner.errors import BadInput
 from miner.formats.badrows import BadRows
 from miner.formats.columns import Columns
 from miner.formats.kinds import kind_of, open_table
-from miner.formats.layout import Layout, Pricing, parse_zone
-from miner.formats.source import opened
+from miner.formats.layout import Layout, Pricing
+from miner.formats.orders import OrderReader
+from miner.formats.source import Source, opened
 from miner.formats.spmf import read_spmf
-from miner.formats.tables import Table
 from miner.options import Options
 
+log = logging.getLogger("miner")
 
-def _settings(keywords: dict[str, Any]) -> tuple[Columns, Pricing, Layout]:
-    columns, pricing, layout = (
+
+def _reader(decimals: int, timed: bool, keywords: dict[str, Any]) -> OrderReader:
+    given = [
         {field.name: keywords.pop(field.name) for field in fields(kind) if field.name in keywords}
         for kind in (Columns, Pricing, Layout)
-    )
+    ]
     if keywords:
         raise TypeError(f"read() got an unexpected keyword argument {min(keywords)!r}")
-    return Columns(**columns), Pricing(**pricing), Layout(**layout)
+    columns, pricing, layout = Columns(**given[0]), Pricing(**given[1]), Layout(**given[2])
+    if isinstance(pricing.profits, str | PathLike):
+        from miner.formats.lookup import read_profits
+
+        pricing = replace(pricing, profits=read_profits(pricing.profits, columns))
+    # Either option names the stream in any kind of file.
+    if stream := columns.stream_column or layout.stream_field:
+        columns = replace(columns, stream_column=stream)
+        layout = replace(layout, stream_field=layout.stream_field or stream)
+    return OrderReader(columns, pricing, layout, Options(decimals=decimals).decimals, timed)
+
+
+def _read_file(file: Source, reader: OrderReader, bad: BadRows) -> Batch:
+    columns, pricing, layout = reader.settings, reader.pricing, reader.layout
+    match kind_of(file, columns):
+        case "spmf":
+            if layout.stream_field or layout.skip_when or layout.cancel_when:
+                raise BadInput(
+                    f"{file.name} is in SPMF's format, which has no fields for a stream or a condition"
+                )
+            if pricing.profits is not None:
+                log.warning("%s gives each utility itself, so --profits is not used", file.name)
+            return read_spmf(file, pricing, reader.decimals, bad)
+        case "jsonl":
+            from miner.formats.jsonl import read_jsonl
+            from miner.formats.messages import Decoder
+
+            return read_jsonl(file, Decoder(layout, pricing, reader.decimals), bad)
+        case kind:
+            return reader.read(open_table(file, kind, columns.named().values(), columns.sheet), bad)
 
 
 def read(source: Any, *, decimals: int = DECIMALS, timed: bool = False, **keywords: Any) -> Batch:
@@ -33,39 +65,20 @@ def read(source: Any, *, decimals: int = DECIMALS, timed: bool = False, **keywor
     The keywords are the fields of `Columns`, `Pricing` and `Layout`. With `timed`, as a window of time
     needs, orders without readable times are `BadInput`. Notes go to the logger "miner".
     """
-    columns, pricing, layout = _settings(keywords)
-    Options(decimals=decimals)  # checks it
-    if isinstance(pricing.profits, str | PathLike):
-        from miner.formats.lookup import read_profits
-
-        pricing = replace(pricing, profits=read_profits(pricing.profits, columns))
-
-    def read_table(table: Table) -> Batch:
-        from miner.formats.orders import OrderReader
-
-        return OrderReader(columns, pricing, decimals, parse_zone(layout.timezone), timed).read(table, bad)
-
     if isinstance(source, str | PathLike):
-        with opened(source, columns.encoding) as file:
-            bad = BadRows(file.name, bool(columns.skip_bad_rows))
-            kind = kind_of(file, columns)
-            if kind == "spmf":
-                batch = read_spmf(file, pricing, decimals, bad)
-            elif kind == "jsonl":
-                from miner.formats.jsonl import read_jsonl
-                from miner.formats.messages import Decoder
-
-                batch = read_jsonl(file, Decoder(layout, pricing, decimals), bad)
-            else:
-                batch = read_table(open_table(file, kind, columns.named().values(), columns.sheet))
+        with opened(source, Columns(encoding=keywords.get("encoding")).encoding) as file:
+            return read(file, decimals=decimals, timed=timed, **keywords)
+    reader = _reader(decimals, timed, keywords)
+    bad = BadRows(
+        source.name if isinstance(source, Source) else "the frame", bool(reader.settings.skip_bad_rows)
+    )
+    if isinstance(source, Source):
+        batch = _read_file(source, reader, bad)
     else:
         from miner.formats.frames import open_frame
 
-        bad = BadRows("the frame", bool(columns.skip_bad_rows))
-        batch = read_table(open_frame(source))
+        batch = reader.read(open_frame(source), bad)
     bad.report(len(batch))
     if timed and len(batch) and (batch.times is None or (batch.times == NO_TIME).all()):
-        raise BadInput(
-            f"{bad.name} gives no times, so a window of time cannot apply; use a count, such as 50000"
-        )
+        raise BadInput(f"{bad.name} gives no times for a window of time; use a count, such as 50000")
     return batch

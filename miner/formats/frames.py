@@ -1,5 +1,7 @@
 """Opens Parquet files, and the frames of Arrow, pandas and Polars."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,14 @@ import pyarrow as pa
 from miner.errors import BadInput
 from miner.formats.source import Source
 from miner.formats.tables import Cells, Column, Table, encode
+
+
+def owned(blocks: Iterable[bytes]) -> pa.Buffer:
+    """The bytes in Arrow's own memory. A thread of Arrow that frees Python's, at exit, aborts the process."""
+    sink = pa.BufferOutputStream()
+    for block in blocks:
+        sink.write(block)
+    return sink.getvalue()
 
 
 def from_dictionary(name: str, array: pa.DictionaryArray) -> Column:
@@ -41,14 +51,24 @@ def _cells(columns: list[Column], first: int) -> Cells:
     return Cells(columns, np.arange(len(columns[0].codes)) + first, {})
 
 
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowException as error:
+        raise BadInput(f"{what} cannot be read: {error}") from None
+
+
 def open_parquet(source: Source) -> Table:
     from pyarrow import parquet
 
     def load(wanted: list[int]) -> Cells:
-        table = file.read(list({header[place] for place in wanted}))
+        with _reading(source.name):
+            table = file.read(list({header[place] for place in wanted}))
         return _cells([_from_arrow(header[place], table[header[place]]) for place in wanted], 1)
 
-    file = parquet.ParquetFile(pa.BufferReader(source.content()))
+    with _reading(source.name):
+        file = parquet.ParquetFile(pa.BufferReader(owned([source.content()])))
     header = file.schema_arrow.names
     return Table(header, load)
 
@@ -77,7 +97,8 @@ def open_frame(frame: Any) -> Table:
         raise BadInput(
             f"a {type(frame).__name__} cannot be read; give a path, or an Arrow, pandas or Polars frame"
         )
-    table = pa.table(frame)
+    with _reading("the frame"):
+        table = pa.table(frame)
     header = table.column_names
     return Table(
         header,

@@ -8,9 +8,7 @@ from unicodedata import normalize
 from miner.errors import BadInput
 from miner.formats.faults import shown
 
-_NAMES = (
-    "itemname productname lineitemname name title description itemdescription productdescription bezeichnung"
-)
+_LABELS = "itemname productname lineitemname | description itemdescription productdescription bezeichnung"
 
 # For each role, its usual names. A name before a bar wins over those after it; names of one rank tie.
 _OBVIOUS = {
@@ -34,10 +32,12 @@ _OBVIOUS = {
     "cost": "unitcost costperunit costprice | cost",
     "total": "linetotal lineamount salesvalue salesamount | sales revenue amount total umsatz betrag",
     "profit": "profit unitprofit profitperunit gewinn | utility",
-    "label": f"label displayname | {' | '.join(_NAMES.split())}",
+    "caption": _LABELS,
+    "label": f"label displayname | name title | {_LABELS}",  # among orders, a name may be the customer's
 }
 _RANKS = {role: [rank.split() for rank in names.split("|")] for role, names in _OBVIOUS.items()}
 _ROLES_OF = {key: role for role, ranks in _RANKS.items() for rank in ranks for key in rank}
+_BY_UNIT = "--quantity-column, --price-column, --cost-column and --profits"
 _UNIT = re.compile(r"\([^%()]*\)|\[[^%\[\]]*\]|[ _](?:in )?(?:eur|usd|gbp|chf)$")
 
 
@@ -64,7 +64,7 @@ class Header:
     def __init__(self, names: Sequence[str], file: str, named: Mapping[str, str]) -> None:
         self.names = names
         self.file = file
-        self.chosen = {role: self._find(name, role) for role, name in named.items()}
+        self.chosen = {role: self.find(name, f"--{role}-column") for role, name in named.items()}
 
     def describe(self) -> str:
         return ", ".join(f"{role} is {shown(self.names[place])}" for role, place in self.chosen.items())
@@ -73,14 +73,14 @@ class Header:
         found = [shown(name) for name in self.names if name]
         return BadInput(f"{self.file} {cause}. Its columns are {', '.join(found[:100])}")
 
-    def _find(self, name: str, role: str) -> int:
+    def find(self, name: str, option: str) -> int:
         for key in (str.strip, _key, _bare):
             places = [place for place, found in enumerate(self.names) if key(found) == key(name)]
             if len(places) == 1:
                 return places[0]
             if places:
-                raise self.refusal(f"has {len(places)} columns named like {shown(name)} (--{role}-column)")
-        raise self.refusal(f"has no column {shown(name)} (--{role}-column)")
+                raise self.refusal(f"has {len(places)} columns named like {shown(name)} ({option})")
+        raise self.refusal(f"has no column {shown(name)} ({option})")
 
     def obvious(self, role: str) -> list[int]:
         """The free columns whose names fit `role` best."""
@@ -107,8 +107,12 @@ class Header:
 
     def _choose_amount(self, profits: bool) -> bool:
         if "utility" in self.chosen:
+            if profits or self.chosen.keys() & {"quantity", "price", "cost"}:
+                raise BadInput(f"--utility-column is a whole line's amount, so it goes without {_BY_UNIT}")
             return True
         if profits:
+            self.chosen.pop("price", None)
+            self.chosen.pop("cost", None)
             return self.choose("quantity") or len(self.chosen) == sum(map(bool, self.names))
         by_unit = bool(self.chosen.keys() & {"quantity", "price", "cost"})
         if not by_unit and self.choose("utility"):
@@ -140,6 +144,4 @@ class Header:
         if "time" in self.chosen:
             self._offer("clock")
         if _bare(self.names[self.chosen["item"]]) in _RANKS["item"][0]:  # a code, which a name may explain
-            self._offer("label")
-            if "label" in self.chosen and _bare(self.names[self.chosen["label"]]) in ("name", "title"):
-                del self.chosen["label"]  # in a table of orders, that may be the customer's
+            self._offer("caption")

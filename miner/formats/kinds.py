@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from miner.errors import BadInput
 from miner.formats.columns import Columns, Format
+from miner.formats.headers import likeness
 from miner.formats.source import Source
 from miner.formats.tables import Table
 
@@ -41,9 +42,6 @@ def kind_of(source: Source, settings: Columns) -> Format:
 
 
 def open_table(source: Source, kind: Format, named: Collection[str], sheet: str | None) -> Table:
-    """Each reader is imported here, as its library takes a while to load."""
-    from miner.formats.headers import likeness
-
     if kind == "parquet":
         from miner.formats.frames import open_parquet
 

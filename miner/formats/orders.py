@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import tzinfo
 
 import numpy as np
 
@@ -12,20 +11,21 @@ from miner.formats.badrows import BadRows
 from miner.formats.columns import Columns
 from miner.formats.dates import read_dates, with_clock
 from miner.formats.faults import shown
+from miner.formats.fields import matching
 from miner.formats.figures import read_figures
 from miner.formats.headers import Header
-from miner.formats.layout import Pricing
+from miner.formats.layout import Condition, Layout, Pricing, parse_condition, parse_zone
 from miner.formats.limits import MAX_ITEMS
 from miner.formats.numbers import line_units, profit_table, profits_of
-from miner.formats.tables import Column, Screen, Table, is_blank, read_text, without_filler
-from miner.rows import BoolArray, Int32Array, Int64Array, Rows, merge_repeats, starts
+from miner.formats.tables import Cells, Column, Screen, Table, is_blank, read_text, without_filler
+from miner.rows import BoolArray, Int32Array, Int64Array, Rows, starts
 
 log = logging.getLogger("miner")
 
 _AMOUNTS = ("utility", "quantity", "price", "cost")
 
 
-def _group(keys: Int32Array | Int64Array, lines: Int64Array) -> tuple[Int64Array, Int64Array]:
+def _group(keys: Int64Array, lines: Int64Array) -> tuple[Int64Array, Int64Array]:
     """`lines` with those of one key together, keys in order of first appearance, and where each starts."""
     first = np.full(keys.max(initial=0) + 1, len(keys))
     np.minimum.at(first, keys[lines], lines)
@@ -34,7 +34,7 @@ def _group(keys: Int32Array | Int64Array, lines: Int64Array) -> tuple[Int64Array
     return lines[np.argsort(leader, kind="stable")], starts(sizes[sizes > 0])
 
 
-def _earliest(times: Int64Array, keys: Int32Array | Int64Array, good: BoolArray) -> Int64Array:
+def _earliest(times: Int64Array, keys: Int64Array, good: BoolArray) -> Int64Array:
     """For each line, its order's earliest time: that does not depend on how the lines are sorted."""
     never = np.iinfo(np.int64).max
     earliest = np.full(keys.max(initial=0) + 1, never)
@@ -42,11 +42,22 @@ def _earliest(times: Int64Array, keys: Int32Array | Int64Array, good: BoolArray)
     return np.where(earliest == never, NO_TIME, earliest)[keys]
 
 
+def _meets(condition: Condition, column: Column, keys: Int64Array) -> BoolArray:
+    """The lines of each order that has the value on any line: some exports state it on the first only."""
+    values = [
+        None if is_blank(cell) else cell.strip() if isinstance(cell, str) else cell for cell in column.values
+    ]
+    equal = matching(lambda _: values, len(values), [condition._replace(negated=False)])[column.codes]
+    met: BoolArray = (np.bincount(keys, equal) > 0)[keys] != condition.negated
+    return met
+
+
 def _labels(column: Column, names: list[str], item: Int32Array) -> dict[str, str]:
     """The first label that each item has."""
     rows = np.flatnonzero(~column.where(is_blank) & (item >= 0))
-    lines, start = _group(item, rows)
-    firsts = lines[start[:-1]]
+    first = np.full(len(names), len(item))
+    np.minimum.at(first, item[rows], rows)
+    firsts = first[first < len(item)]
     pairs = zip(item[firsts].tolist(), column.codes[firsts].tolist(), strict=True)
     return {names[code]: str(column.values[label]).strip() for code, label in pairs}
 
@@ -55,31 +66,43 @@ def _labels(column: Column, names: list[str], item: Int32Array) -> dict[str, str
 class OrderReader:
     settings: Columns
     pricing: Pricing
+    layout: Layout
     decimals: int
-    zone: tzinfo
     timed: bool  # whether every order must have a time
 
-    def read(self, table: Table, bad: BadRows) -> Batch:
-        header = Header(table.header, bad.name, self.settings.named())
+    def _load(self, table: Table, name: str) -> tuple[Cells, list[str], list[Condition]]:
+        """The cells of each role's column, and then of the column that each condition tests."""
+        header = Header(table.header, name, self.settings.named())
         header.choose_for_orders(self.pricing.profits is not None)
         if self.timed and not header.choose("time"):
             raise header.refusal("needs --time-column for a window of time")
-        log.info("%s: %s", bad.name, header.describe())
-        roles = sorted(header.chosen, key=lambda role: (role != "item", role != "order"))
+        log.info("%s: %s", name, header.describe())
+        roles = sorted(header.chosen, key=lambda role: role not in ("order", "item"))
+        places, conditions = [header.chosen[role] for role in roles], []
+        for option, texts in (
+            ("--skip-when", self.layout.skip_when),
+            ("--cancel-when", self.layout.cancel_when),
+        ):
+            for text in texts:
+                conditions.append(parse_condition(text, option))
+                places.append(header.find(conditions[-1].field, option))
         essential = [at for at, role in enumerate(roles) if role in ("order", "item", *_AMOUNTS)]
-        cells = without_filler(table.load([header.chosen[role] for role in roles]), essential, keys=2)
-        columns = dict(zip(roles, cells.columns, strict=True))
+        return without_filler(table.load(places), essential, keys=2), roles, conditions
 
+    def read(self, table: Table, bad: BadRows) -> Batch:
+        cells, roles, conditions = self._load(table, bad.name)
+        columns = dict(zip(roles, cells.columns, strict=False))
         screen = Screen(cells, table.unit, bad)
         ids, order = read_text(columns["order"], screen)
-        names, item = read_text(columns["item"], screen)
         stores, store = read_text(columns["stream"], screen) if "stream" in columns else ([], None)
-        units = self._units(columns, names, item, table, screen)
-        times = self._times(columns, screen)
-
         keys = order.astype(np.int64) + 1  # a bad id is -1
         if store is not None:
             keys = np.unique(keys * (len(stores) + 1) + store, return_inverse=True)[1]
+        for condition, column in zip(conditions, cells.columns[len(roles) :], strict=True):
+            screen.leave_out(_meets(condition, column, keys))
+        names, item = read_text(columns["item"], screen)
+        units = self._units(columns, names, item, table, screen)
+        times = self._times(columns, screen)
         screen.refuse(
             (np.bincount(keys) > MAX_ITEMS)[keys],
             lambda row: f"the order {shown(ids[order[row]])} has more lines than the limit of {MAX_ITEMS:,}",
@@ -92,22 +115,22 @@ class OrderReader:
 
         lines, start = _group(keys, np.flatnonzero(screen.good))
         firsts = lines[start[:-1]]
+        ids = [ids[code] for code in order[firsts].tolist()]
         return Batch(
-            merge_repeats(Rows(start, item[lines], units[lines]), len(names)),
+            bad.add_up(Rows(start, item[lines], units[lines]), len(names), lambda row: shown(ids[row])),
             names,
             self.decimals,
-            ids=[ids[code] for code in order[firsts].tolist()],
+            ids=ids,
             times=None if times is None else times[firsts],
             streams=None if store is None else [stores[code] for code in store[firsts].tolist()],
-            labels=_labels(columns["label"], names, item) if "label" in columns else None,
+            labels=_labels(columns["caption"], names, item) if "caption" in columns else None,
         )
 
     def _units(
         self, columns: dict[str, Column], names: list[str], item: Int32Array, table: Table, screen: Screen
     ) -> Int64Array:
-        profits = None if "utility" in columns else profit_table(self.pricing)
-        used = ["utility"] if "utility" in columns else _AMOUNTS if profits is None else ["quantity"]
-        given = {role: columns[role] for role in used if role in columns}
+        profits = profit_table(self.pricing)
+        given = {role: columns[role] for role in _AMOUNTS if role in columns}
         figures = read_figures(list(given.values()), self.settings.decimal_mark, table, screen)
         numbers = dict(zip(given, figures, strict=True))
         for role, column in given.items():
@@ -137,7 +160,9 @@ class OrderReader:
         column = with_clock(columns["time"], columns["clock"]) if "clock" in columns else columns["time"]
         asked = self.timed or self.settings.time_column is not None
         try:
-            times, faults = read_dates(column, self.settings.date_order, self.zone, screen)
+            times, faults = read_dates(
+                column, self.settings.date_order, parse_zone(self.layout.timezone), screen
+            )
             if faults and not asked:
                 raise BadInput(f"{screen.place_of(column, min(faults))}: {faults[min(faults)].detail}")
         except BadInput as error:

@@ -94,7 +94,7 @@ def _token(text: UInt8Array, at: int) -> tuple[Any, int]:
 
 @inner
 def _home(slots: UInt64Array, key: Any) -> Any:
-    return (key * _MIX >> u64(32)) & u64(len(slots) - 2)
+    return (key * _MIX >> u64(32)) * u64(len(slots)) >> u64(33) << u64(1)
 
 
 @inner

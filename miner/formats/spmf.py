@@ -14,11 +14,12 @@ from miner.formats.faults import shown
 from miner.formats.layout import Pricing
 from miner.formats.limits import MAX_ITEMS, MAX_NAME_LENGTH
 from miner.formats.names import read_names
-from miner.formats.source import Source
+from miner.formats.source import BLOCK, Source
 from miner.formats.times import from_epoch
-from miner.rows import Rows, grown, merge_repeats
+from miner.rows import Rows, grown
 
 _LABEL = re.compile(r"@ITEM=([^=\r\n]+)=([^\r\n]*)")
+_OTHER_SPACE = re.compile(r"[^\S\0-\x7f]|\ufeff")  # as in text pasted from the web, or files joined together
 _TOKEN = re.compile(rb"[^\s:]{0,80}")
 _CAUSES = {
     scan.SHAPE: "it is not items:total:utilities, such as 1 4 7:60:10 20 30",
@@ -45,9 +46,10 @@ class _Reader:
     def __init__(self, size: int, rules: scan.Rules) -> None:
         self.rules = rules
         self.names = scan.Names(np.zeros(2**15, np.uint64), np.zeros(2**12, np.int64), np.zeros(0, np.uint8))
-        room = size // 4 + min(size, 2**18)
-        self.rows = Rows(np.zeros(room, np.int64), np.empty(room, np.int32), np.empty(room, np.int64))
-        self.stamps = np.zeros(room, np.int64)
+        block = min(size, 2 * BLOCK)
+        rows, entries = size // 24 + block // 5 + 2, size // 5 + block // 2
+        self.rows = Rows(np.zeros(rows, np.int64), np.empty(entries, np.int32), np.empty(entries, np.int64))
+        self.stamps = np.zeros(rows, np.int64)
         self._states = np.zeros(1, scan.STATE)
         self.state = self._states[0]
         self.state["line"] = 1
@@ -73,7 +75,7 @@ class _Reader:
             scan.rehash(self.names.slots, slots)
             self.names = scan.Names(slots, grown(self.names.start, len(slots) // 5), self.names.pool)
 
-    def transactions(self) -> tuple[Rows, list[str]]:
+    def transactions(self, bad: BadRows) -> tuple[Rows, list[str]]:
         start = self.rows.start[: self.state["rows"] + 1]
         rows = Rows(start, self.rows.item[: start[-1]], self.rows.utility[: start[-1]])
         pool = self.names.pool[: self.names.start[self.state["names"]]].tobytes()
@@ -82,7 +84,7 @@ class _Reader:
             names, codes, _ = read_names(names, "an item")
             rows = rows._replace(item=codes[rows.item])
         if self.state["repeats"] or not pool.isascii():
-            rows = merge_repeats(rows, len(names))
+            rows = bad.add_up(rows, len(names), lambda row: row + 1)
         return rows, names
 
 
@@ -92,7 +94,7 @@ def read_spmf(source: Source, pricing: Pricing, decimals: int, bad: BadRows) -> 
     labels: dict[str, str] = {}
     for block in source.lines():
         if not block.isascii():
-            block = block.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+            block = _OTHER_SPACE.sub(" ", block.decode()).encode()
         if (last := block.rfind(b"@")) >= 0:
             labels.update(_LABEL.findall(block[: last + MAX_NAME_LENGTH].decode(errors="replace")))
         reader.begin(block)
@@ -102,7 +104,7 @@ def read_spmf(source: Source, pricing: Pricing, decimals: int, bad: BadRows) -> 
             )
             cause = _CAUSES[status].format(token=token, limit=to_amount(reader.rules.max_units, decimals))
             bad.add(f"line {state['line'] - 1}", cause)
-    rows, names = reader.transactions()
+    rows, names = reader.transactions(bad)
     stamps = reader.stamps[: state["rows"]]
     times = np.where(stamps > 0, from_epoch(stamps - 1), NO_TIME) if state["timed"] else None
     labels = {item.strip(): label.strip() for item, label in labels.items()}

@@ -121,6 +121,7 @@ class Screen:
         self._unit = unit
         self._bad = bad
         self._causes = dict(cells.broken)
+        self._count = len(cells.broken)
 
     def place(self, row: int) -> str:
         return f"{self._bad.name} {self._unit} {self._cells.numbers[row]}"
@@ -129,12 +130,16 @@ class Screen:
         """Where a value first stands."""
         return self.place(int((column.codes == code).argmax()))
 
+    def leave_out(self, rows: BoolArray) -> None:
+        self.good &= ~rows
+
     def refuse(self, rows: BoolArray, cause: Callable[[int], str]) -> None:
         """Mark rows as bad. `cause` is asked about the first of them only."""
         if (rows := rows & self.good).any():
             first = int(rows.argmax())
             self._causes[int(self._cells.numbers[first])] = cause(first)
-            self.good &= ~rows
+            self._count += int(np.count_nonzero(rows))
+            self.leave_out(rows)
 
     def refuse_values(self, codes: Int32Array, faults: Faults) -> None:
         """Mark the rows whose code has a fault."""
@@ -147,8 +152,7 @@ class Screen:
     def settle(self) -> None:
         if self._causes:
             number = min(self._causes)
-            count = len(self._cells.broken) + int(np.count_nonzero(~self.good))
-            self._bad.add(f"{self._unit} {number}", self._causes[number], count)
+            self._bad.add(f"{self._unit} {number}", self._causes[number], self._count)
 
 
 def _unwrapped(cell: object) -> object:
