@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Event
 from time import perf_counter, time_ns
 from typing import TYPE_CHECKING, Any
@@ -114,6 +114,11 @@ class Miner:
     def _make_engine(self, name: str) -> Engine:
         if name == "iihum":
             return ListEngine(self._store, self.options, self.work)
+        if name == "fuup":
+            from miner.fuup.engine import TreeEngine
+
+            threshold_for = partial(self.query.threshold, decimals=self.options.decimals)
+            return TreeEngine(self._store, threshold_for, self.work)
         raise BadInput(f"engine is {name!r}, but must be 'iihum' or 'fuup'")
 
     @cached_property
