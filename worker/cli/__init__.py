@@ -11,9 +11,7 @@ from miner.errors import BadInput, TotalOverflow
 from worker.cli.terminal import BAD_INPUT, FAILED, say
 from worker.errors import Failure
 
-COMMANDS = [
-    "mine",
-]
+COMMANDS = ["demo", "mine", "produce", "watch", "ask"]
 
 _VARIABLES = "Every option is also a variable: --min-share is IIHUM_MIN_SHARE."
 

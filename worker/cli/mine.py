@@ -6,11 +6,11 @@ import typer
 
 from miner.options import Options
 from miner.query import Budget, Query
-from worker.cli.display import Display, Format
+from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import command
-from worker.cli.progress import compile_once
-from worker.cli.reading import FILE_HELP, Reading
 from worker.cli.terminal import INCOMPLETE
+from worker.cli.view.display import Display, Format
+from worker.cli.view.progress import compile_once
 
 
 @command
@@ -41,11 +41,11 @@ def mine(
 ) -> None:
     """Find the patterns in a file, with no Kafka."""
     compile_once()
-    from worker.cli.mining import Mining
-    from worker.cli.results import Results
+    from worker.cli.jobs.mining import Mining
+    from worker.cli.view.results import Results
 
-    labels = display.read_labels()
-    data = reading.read(file, options.decimals)
+    labels = display.read_labels(reading.columns)
+    data = reading.read(file, options.decimals, options.window)
     mining = Mining(query, budget, options, engine or "iihum", reading.columns.skip_bad_rows)
     results = Results(format, display, (data.labels or {}) | labels, explain)
     for tags, result in mining.run(data, stream, batches, each, explain):

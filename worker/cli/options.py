@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
@@ -125,11 +126,20 @@ class _Group:
             yield from member.parameters() if isinstance(member, _Group) else [member.parameter()]
 
     def build(self, given: dict[str, Any]) -> Any:
-        values = {
-            name: member.build(given) if isinstance(member, _Group) else member.value(given[name])
-            for name, member in self.members.items()
-        }
-        return self.settings(**values)
+        try:
+            values = {
+                name: member.build(given) if isinstance(member, _Group) else member.value(given[name])
+                for name, member in self.members.items()
+            }
+            return self.settings(**values)
+        except BadInput as error:
+            raise BadInput(self._with_flags(str(error))) from None
+
+    def _with_flags(self, message: str) -> str:
+        """The library calls a setting `min_share`, where the user wrote `--min-share`."""
+        names = "|".join(self.members)
+        pattern = rf"^(?:{names})(?= is | and )|(?<= )(?=[a-z]+_)(?:{names})\b"
+        return re.sub(pattern, lambda match: flag(match[0]), message)
 
 
 def _with_variable(parameter: Parameter, hint: Any) -> Parameter:

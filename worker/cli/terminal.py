@@ -1,9 +1,13 @@
 """Writes for people: notes and errors on standard error, with users' text kept as text."""
 
 import logging
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-FAILED, BAD_INPUT, INCOMPLETE = 1, 2, 3  # exit statuses
+FAILED, BAD_INPUT, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130  # exit statuses
 
 
 def printable(text: str) -> str:
@@ -36,3 +40,23 @@ def show_notes() -> None:
     logger = logging.getLogger("miner")
     logger.setLevel(logging.INFO)
     logger.addHandler(_NOTES)
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[threading.Event]:
+    """During the block, the first Ctrl-C or SIGTERM only sets the event. A second acts as usual."""
+    stop = threading.Event()
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def note(*_: object) -> None:
+        restore()
+        threading.Thread(target=stop.set).start()  # this thread may hold the event's lock
+
+    usual = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        restore()

@@ -3,49 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
-from datetime import timedelta
 from itertools import pairwise
 
-import numpy as np
-
 from miner.admission import name_transaction
-from miner.batch import NO_TIME, Batch
+from miner.batch import Batch
 from miner.errors import BadInput
 from miner.miner import Miner
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.rows import Int64Array
-from miner.text import clean_name
-from worker.cli.progress import progress
+from worker.cli.jobs.streams import rows_by_stream
 from worker.cli.terminal import say
-from worker.cli.wording import counted, some
+from worker.cli.view.progress import progress
+from worker.cli.view.wording import counted
 
 Tags = dict[str, str | int]  # what tells one result of a run from the others
-
-
-def rows_by_stream(data: Batch, only: str | None) -> dict[str | None, Int64Array]:
-    """The rows of each stream by ascending name, or of `only` one. Without streams, the key is None."""
-    if data.streams is None:
-        if only is not None:
-            raise BadInput("--stream needs --stream-column or --stream-field, to say where streams are named")
-        return {None: np.arange(len(data))}
-    rows: dict[str, list[int]] = {}
-    for row, name in enumerate(data.streams):
-        rows.setdefault(name, []).append(row)
-    names = sorted(rows)
-    if only is not None:
-        if clean_name(only) not in rows:
-            raise BadInput(f"there is no stream {only!r}; the file has {some(names)}")
-        names = [clean_name(only)]
-    return {name: np.array(rows[name]) for name in names}
-
-
-def require_times(data: Batch, options: Options) -> None:
-    """A miner would give the clock's time to every transaction, and the window would hold them all."""
-    timeless = data.times is None or bool(np.all(data.times == NO_TIME))
-    if isinstance(options.window, timedelta) and timeless and len(data):
-        raise BadInput("a time window needs times, and the file has none; name them with --time-column")
 
 
 def warn_of_unknown_items(data: Batch, query: Query) -> None:
@@ -69,7 +42,6 @@ class Mining:
         self, data: Batch, only: str | None, batches: int, each: bool, explain: bool
     ) -> Iterator[tuple[Tags, PatternSet]]:
         """The result of each stream: after its last batch, or after `each` one."""
-        require_times(data, self._options)
         warn_of_unknown_items(data, self._query)
         for stream, rows in rows_by_stream(data, only).items():
             miner = Miner(self._query, engine=self._engine, budget=self._budget, **asdict(self._options))

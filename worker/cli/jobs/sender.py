@@ -71,5 +71,5 @@ class Sender:
         if not self.sent:
             return failure
         return Failure(
-            f"{failure}. Up to {self.sent:,} messages were written; if sent again, those with an id count once"
+            f"{failure}. Up to {self.sent:,} messages were written; sent again, those with an id count once"
         )

@@ -1,15 +1,18 @@
 """The options of the commands that read a file of orders."""
 
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
-from worker.cli.progress import progress
+from miner.options import Window
 from worker.cli.terminal import show_notes
+from worker.cli.view.progress import progress
 
 if TYPE_CHECKING:
     from miner.batch import Batch
+    from miner.formats.source import Source
 
 FILE_HELP = "Orders as CSV, Parquet, xlsx, JSON Lines or SPMF, plain or gzipped; - is standard input."
 
@@ -20,11 +23,11 @@ class Reading:
     pricing: Pricing = field(default=Pricing())
     layout: Layout = field(default=Layout())
 
-    def read(self, file: str, decimals: int) -> "Batch":
+    def read(self, file: "str | Source", decimals: int, window: Window | None = None) -> "Batch":
         from miner.formats.files import read
 
         groups = (self.columns, self.pricing, self.layout)
         keywords = {option.name: getattr(group, option.name) for group in groups for option in fields(group)}
         show_notes()
-        with progress(f"Reading {file}"):
-            return read(file, decimals=decimals, **keywords)
+        with progress(f"Reading {file if isinstance(file, str) else file.name}"):
+            return read(file, decimals=decimals, timed=isinstance(window, timedelta), **keywords)

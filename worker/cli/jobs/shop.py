@@ -40,7 +40,7 @@ _ERRANDS = [
     Errand(5, ("salmon", "lemons", "salad")),
     Errand(4, ("nappies", "wipes")),
 ]
-PROMOTIONS = {
+PROMOTIONS: dict[str, tuple[str, ...]] = {
     "Barbecue weekend": ("burgers", "buns", "charcoal"),
     "Summer party": ("strawberries", "cream", "prosecco"),
     "Film night": ("pizza", "popcorn", "chocolate"),

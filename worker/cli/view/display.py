@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from miner.errors import BadInput
+from miner.formats.columns import Columns
 from miner.setting import setting
 
 MAX_ROWS = 10_000
@@ -31,12 +32,12 @@ class Display:
     def rows_for(self, query: Mapping[str, Any]) -> int:
         return self.rows or min(int(query.get("top_k", 100)), MAX_ROWS)
 
-    def read_labels(self) -> dict[str, str]:
+    def read_labels(self, columns: Columns | None = None) -> dict[str, str]:
         if self.labels is None:
             return {}
         from miner.formats.lookup import read_labels
 
-        return read_labels(self.labels)
+        return read_labels(self.labels, columns)
 
 
 Format = Literal["table", "jsonl", "csv", "spmf"]

@@ -1,4 +1,4 @@
-"""Draws a ranking. Users' text enters only through `_plain`, so it is never markup or an escape."""
+"""Draws a ranking. Users' text enters only through `plain`, so it is never markup or an escape."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,12 +7,12 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from worker.cli import wording
-from worker.cli.ranking import Ranking, Row
 from worker.cli.terminal import printable
+from worker.cli.view import wording
+from worker.cli.view.ranking import Ranking, Row
 
 
-def _plain(text: str, style: str = "") -> Text:
+def plain(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
@@ -26,17 +26,18 @@ def _display_names(rows: Sequence[Row], labels: Mapping[str, str]) -> dict[str, 
 
 
 def _items(row: Row, names: Mapping[str, str]) -> Text:
-    cells = [_plain(names[item]) for item in row.items]
+    cells = [plain(names[item]) for item in row.items]
     if row.parts and len(cells) > 1:
+        places = max(map(wording.places, row.parts))
         for cell, part in zip(cells, row.parts, strict=True):
-            cell.append(f" ({wording.spell_amount(part)})", "dim")
+            cell.append(f" ({part:,.{places}f})", "dim")
     return Text().append(" + ", "cyan").join(cells)
 
 
 def _lift(lift: float | None) -> str:
     if lift is None:
         return ""
-    return f"{lift:.2f}" if lift < 10 else f"{lift:,.0f}" if lift < 1e6 else f"{lift:.0e}"
+    return f"{lift:.2f}" if lift < 100 else f"{lift:,.0f}" if lift < 1e6 else f"{lift:.0e}"
 
 
 def _move(places: int | None) -> Text:
@@ -71,16 +72,16 @@ def _grid(rows: Sequence[Row], labels: Mapping[str, str], moves: Sequence[int | 
 def _lines(
     ranking: Ranking, title: str, labels: Mapping[str, str], moves: Sequence[int | None] | None
 ) -> Iterator[RenderableType]:
-    yield _plain(wording.found(ranking, title), "bold")
-    yield _plain(wording.asked(ranking), "dim")
+    yield plain(wording.found(ranking, title), "bold")
+    yield plain(wording.asked(ranking), "dim")
     if ranking.rows:
         yield Text()
         yield _grid(ranking.rows, labels, moves)
     if (hidden := ranking.patterns - len(ranking.rows)) and moves is None:
-        yield Text(f"and {hidden:,} more: --rows N shows them, and --format csv writes them all", "dim")
-    notes = [_plain("Hint: " + hint, "yellow") for hint in wording.hints(ranking, labels)]
+        yield Text(f"and {hidden:,} more: see --rows and --format", "dim")
+    notes = [plain("Hint: " + hint, "yellow") for hint in wording.hints(ranking, labels)]
     if ranking.reason:
-        notes.insert(0, _plain(wording.shortfall(ranking), "bold red"))
+        notes.insert(0, plain(wording.shortfall(ranking), "bold red"))
     if notes:
         yield from (Text(), *notes)
 

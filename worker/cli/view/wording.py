@@ -6,8 +6,9 @@ from decimal import Decimal
 from typing import Any
 
 from worker.cli.options import flag
-from worker.cli.ranking import Ranking
 from worker.cli.terminal import printable
+from worker.cli.view.ranking import Message, Ranking
+from worker.settings import DEFAULT_STREAM
 
 _FEW = 5  # under this many patterns, "most of them" says nothing
 
@@ -51,6 +52,13 @@ def asked(ranking: Ranking) -> str:
     if ranking.window_end:
         options.append(f"(up to {ranking.window_end:%Y-%m-%d %H:%M:%S} UTC)")
     return "Query: " + " ".join(options)
+
+
+def title(message: Message) -> str:
+    """What tells a published set from the others."""
+    stream = "" if message["stream"] == DEFAULT_STREAM else f"stream {message['stream']}"
+    version = f"version {message['version']}" if message.get("version") else ""
+    return ", ".join(filter(None, (stream, version)))
 
 
 def found(ranking: Ranking, title: str) -> str:

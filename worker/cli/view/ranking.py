@@ -70,11 +70,11 @@ def from_result(result: "PatternSet", rows: int) -> Ranking:
     )
 
 
-def from_message(message: Message, rows: int) -> Ranking:
+def from_message(message: Message, rows: int, show_parts: bool = False) -> Ranking:
     patterns, window = message["patterns"], message["window"]
     counts = Counter(chain.from_iterable(pattern["items"] for pattern in patterns))
     return Ranking(
-        rows=[_row(pattern) for pattern in patterns[:rows]],
+        rows=[_row(pattern, show_parts) for pattern in patterns[:rows]],
         patterns=len(patterns),
         query=message["query"],
         window=str(window["length"]) if window else None,
@@ -90,8 +90,8 @@ def from_message(message: Message, rows: int) -> Ranking:
     )
 
 
-def _row(pattern: dict[str, Any]) -> Row:
-    lift, parts = pattern.get("lift"), pattern.get("parts")
+def _row(pattern: dict[str, Any], show_parts: bool) -> Row:
+    lift, parts = pattern.get("lift"), pattern.get("parts") if show_parts else None
     return Row(
         tuple(pattern["items"]),
         Decimal(pattern["utility"]),

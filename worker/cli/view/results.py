@@ -4,12 +4,11 @@ import sys
 from collections.abc import Mapping
 
 from miner.formats.output import render
-
 from miner.patterns import PatternSet
-from worker.cli import wording
-from worker.cli.display import Display, Format
-from worker.cli.ranking import from_result
 from worker.cli.terminal import printable, say
+from worker.cli.view import wording
+from worker.cli.view.display import Display, Format
+from worker.cli.view.ranking import from_result
 
 
 class Results:
@@ -22,7 +21,7 @@ class Results:
         """`tags`, such as the stream, lead each row, or in a table or SPMF head the result."""
         title = ", ".join(f"{name} {value}" for name, value in tags.items())
         if self._form == "table":
-            from worker.cli.table import print_table
+            from worker.cli.view.table import print_table
 
             if self._written:
                 print()

@@ -1,0 +1,43 @@
+"""`iihum ask`: any query, answered by the running worker."""
+
+from typing import Annotated
+
+import typer
+
+from miner.query import Budget, Query
+from miner.text import clean_name
+from worker.cli.options import command
+from worker.cli.terminal import INCOMPLETE
+from worker.cli.view.display import Display
+from worker.cli.view.progress import progress
+from worker.cli.view.published import FormatOption, Published
+from worker.settings import DEFAULT_STREAM, Connection, Settings, Topics
+
+_WORKERS_BUDGET = Settings().budget
+
+
+@command
+def ask(
+    query: Query,
+    display: Display,
+    topics: Topics,
+    connection: Connection,
+    budget: Budget = _WORKERS_BUDGET,
+    format: FormatOption = "table",
+    stream: Annotated[str, typer.Option(metavar="NAME", help="The stream to ask about.")] = DEFAULT_STREAM,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add lift, and each item's part of the utility.")
+    ] = False,
+) -> None:
+    """Have the running worker answer any query. Its own budget caps yours."""
+    from worker.kafka import questions
+
+    output = Published(format, display, show_parts=explain)
+    with progress("Waiting for the worker"):
+        parts = questions.ask(
+            connection, topics, query, clean_name(stream), budget, explain or format == "table"
+        )
+    patterns = [pattern for part in parts for pattern in part["patterns"]]
+    output.write(parts[0] | {"parts": 1, "patterns": patterns})
+    if not output.complete:
+        raise typer.Exit(INCOMPLETE)

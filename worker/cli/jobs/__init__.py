@@ -1,0 +1,1 @@
+"""The work behind the commands: reading files, mining them, sending them, and reading sets back."""

@@ -1,0 +1,56 @@
+"""The input messages that `produce` and `demo` send."""
+
+from collections.abc import Iterable
+from itertools import repeat
+from typing import TYPE_CHECKING, NamedTuple
+
+from worker.cli.jobs import shop
+from worker.cli.jobs.reading import Reading
+from worker.cli.jobs.sender import Keyed
+from worker.cli.terminal import show_notes
+from worker.cli.view.progress import compile_once, progress
+from worker.settings import DEFAULT_STREAM
+
+if TYPE_CHECKING:
+    from miner.batch import Batch
+
+SHOP_RATE = 2_000.0  # orders a second
+
+
+class Feed(NamedTuple):
+    messages: Iterable[Keyed]
+    size: int | None  # None if it never ends
+
+
+def from_shop(stream: str | None) -> Feed:
+    return Feed(zip(repeat(stream or DEFAULT_STREAM), shop.orders()), None)
+
+
+def from_batch(data: "Batch", stream: str | None) -> Feed:
+    """A message for each transaction. `stream` names them all or, if they have streams, picks one."""
+    from miner.formats.encode import encode
+    from worker.cli.jobs.streams import rows_by_stream
+
+    if data.streams is not None and stream is not None:
+        data = data[rows_by_stream(data, stream)[stream]]
+    keys = repeat(stream or DEFAULT_STREAM) if data.streams is None else data.streams
+    return Feed(zip(keys, encode(data), strict=False), len(data))
+
+
+def from_file(file: str, reading: Reading, decimals: int, stream: str | None) -> Feed:
+    """JSON goes as it is written unless an option says how to read it, as the worker may need any field."""
+    from miner.formats.badrows import BadRows
+    from miner.formats.jsonl import messages_as_written
+    from miner.formats.kinds import kind_of
+    from miner.formats.source import opened
+
+    with opened(file, reading.columns.encoding) as source:
+        if kind_of(source, reading.columns) != "jsonl" or reading != Reading(columns=reading.columns):
+            compile_once()
+            return from_batch(reading.read(source, decimals), stream)
+        show_notes()
+        bad = BadRows(source.name, reading.columns.skip_bad_rows)
+        with progress(f"Reading {source.name}"):
+            messages = messages_as_written(source, bad)
+        bad.report(len(messages))
+    return Feed(zip(repeat(stream or DEFAULT_STREAM), messages), len(messages))

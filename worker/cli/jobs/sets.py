@@ -1,0 +1,101 @@
+"""Reads whole pattern sets from the output topic."""
+
+import json
+from decimal import Decimal
+
+from confluent_kafka import OFFSET_BEGINNING
+from confluent_kafka import Message as Record
+
+from worker.cli.view.ranking import Message
+from worker.errors import Failure
+from worker.kafka.clients import Clients
+from worker.kafka.reader import Reader
+from worker.kafka.topics import Catalog
+
+_SCHEMA = 1
+
+
+class Joiner:
+    """Takes parts in the order of the topic, and gives each set once it is whole."""
+
+    def __init__(self) -> None:
+        self._begun: dict[str, Message] = {}
+
+    def add(self, part: Message) -> Message | None:
+        stream = part["stream"]
+        whole = self._begun.pop(stream, None)
+        if part["part"] == 1:
+            whole = part
+        elif whole and _place(part) == (whole["epoch"], whole["version"], whole["part"] + 1):
+            whole["part"] += 1
+            whole["patterns"] += part["patterns"]
+        else:
+            return None  # compaction took the parts before it, so a newer set follows
+        if whole["part"] < whole["parts"]:
+            self._begun[stream] = whole
+            return None
+        return whole | {"part": 1, "parts": 1}
+
+
+def _place(part: Message) -> tuple[str, int, int]:
+    return part["epoch"], part["version"], part["part"]
+
+
+class SetReader:
+    """Gives the latest set of every stream, or of one, and from then on each new set."""
+
+    def __init__(self, clients: Clients, group: str, topic: str, stream: str | None) -> None:
+        self._clients, self._topic = clients, topic
+        self._stream = None if stream is None else stream.encode()
+        self._catalog, self._reader = Catalog(clients), Reader(clients, group, topic, {})
+        self._joiner = Joiner()
+        self._assigned = False
+        self._unread: set[int] = set()  # the partitions whose end has not been reached yet
+        self._backlog: dict[bytes, Record] = {}  # until then, the last record of each key
+
+    @property
+    def catching_up(self) -> bool:
+        return bool(self._unread)
+
+    def poll(self, seconds: float) -> list[Message]:
+        """The sets that have become whole. Those that were replaced before the start are never parsed."""
+        with self._clients.explained(f"read {self._topic}"):
+            self._assigned = self._assigned or self._assign()
+            records, ends, lost = self._reader.fetch(1000, seconds if self._assigned else 0.2)
+        for partition in lost:
+            self._reader.move(partition, OFFSET_BEGINNING)
+        if self._stream is not None:
+            records = [
+                record for record in records if (record.key() or b"").rpartition(b"/")[0] == self._stream
+            ]
+        if self.catching_up:
+            for record in records:
+                self._backlog.pop(record.key(), None)
+                self._backlog[record.key()] = record
+            self._unread -= ends.keys()
+            if self.catching_up:
+                return []
+            records, self._backlog = list(self._backlog.values()), {}
+        parts = (self._parse(record, value) for record in records if (value := record.value()))
+        return [whole for part in parts if (whole := self._joiner.add(part))]
+
+    def close(self) -> None:
+        self._reader.consumer.close()
+
+    def _assign(self) -> bool:
+        """False while the worker has yet to create the topic."""
+        if topic := self._catalog.describe(self._topic):
+            self._unread = set(range(topic.partitions))
+            self._reader.add(dict.fromkeys(self._unread, OFFSET_BEGINNING))
+        return topic is not None
+
+    def _parse(self, record: Record, value: bytes) -> Message:
+        place = f"{self._topic} partition {record.partition()} offset {record.offset()}"
+        try:
+            part: Message = json.loads(value, parse_float=Decimal)
+            schema, *_ = part["schema"], part["stream"], part["parts"], part["patterns"], _place(part)
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise Failure(f"{place} holds something other than a pattern set; check --output-topic") from None
+        if schema != _SCHEMA:
+            raise Failure(f"{place} has schema {schema}, which this version cannot read; upgrade iihum")
+        return part

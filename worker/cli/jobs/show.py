@@ -1,0 +1,98 @@
+"""What the demo shows while its worker runs."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from math import inf
+
+from worker.cli.jobs import shop
+from worker.cli.jobs.embedded import Embedded, embedded
+from worker.cli.jobs.feeds import Feed
+from worker.cli.jobs.sets import SetReader
+from worker.cli.terminal import printable, say, stop_on_signals
+from worker.cli.view import wording
+from worker.cli.view.display import Display
+from worker.cli.view.progress import progress
+from worker.cli.view.ranking import Message, from_message
+from worker.cli.view.screen import screen
+from worker.cli.view.table import print_table
+from worker.settings import Settings
+
+_FRAME_SECONDS = 0.25
+# Off a terminal, tables follow one another, and nobody may be there to press Ctrl-C.
+_PAGE_SECONDS, _PAGE_ROWS, _SHOP_SECONDS = 3, 10, 15
+
+
+class Show:
+    def __init__(self, file: str | None, feed: Feed, labels: Mapping[str, str], display: Display) -> None:
+        self._file, self._feed, self._labels, self._display = file, feed, labels, display
+        self._latest: dict[str, Message] = {}
+
+    def run(self, settings: Settings, rate: float, seconds: float | None) -> bool:
+        """Whether the last sets were complete."""
+        live = sys.stdout.isatty()
+        seconds = seconds or (inf if live or self._file else _SHOP_SECONDS)
+        with stop_on_signals() as stop, embedded(settings) as kafka:
+            with progress("Starting Kafka and a worker"):
+                while not kafka.leading and not stop.wait(0.05):
+                    kafka.check()
+            kafka.feed(self._feed.messages, rate)
+            frames = self._frames(kafka, seconds, stop)
+            (self._draw if live else self._print)(kafka, frames)
+            if self._feed.size is not None and kafka.counted < self._feed.size:
+                say(f"Ended after {kafka.counted:,} of {self._feed.size:,} transactions.")
+            if kafka.rejected:
+                say(f"warning: the worker rejected {kafka.rejected:,} of them; `iihum mine` says why")
+        return all(message["complete"] for message in self._latest.values())
+
+    def _frames(self, kafka: Embedded, seconds: float, stop: threading.Event) -> Iterator[list[Message]]:
+        """The sets that came since the last frame, until the demo is over."""
+        topics, end = kafka.settings.topics, time.monotonic() + seconds
+        with closing(SetReader(kafka.clients, topics.group, topics.output_topic, None)) as reader:
+            while not stop.is_set() and (time.monotonic() < end or not (self._latest or kafka.finished)):
+                kafka.check()
+                finished, sets = kafka.finished, reader.poll(_FRAME_SECONDS)
+                self._latest |= {message["stream"]: message for message in sets}
+                yield sets
+                if (
+                    finished
+                    and sum(message["version"] for message in self._latest.values()) >= kafka.published
+                ):
+                    return
+
+    def _heading(self, kafka: Embedded) -> str:
+        if self._file:
+            return f"{self._file}: {kafka.counted:,} of {self._feed.size:,} transactions through Kafka"
+        promotion = shop.promotion_at(kafka.counted)
+        offer = f"{promotion}: {', '.join(shop.PROMOTIONS[promotion])}" if promotion else "No promotion yet"
+        return f"A made-up shop, {kafka.counted:,} orders through Kafka. {offer}"
+
+    def _draw(self, kafka: Embedded, frames: Iterator[list[Message]]) -> None:
+        footer = (
+            f"Ctrl-C ends. In another terminal, try: iihum ask --brokers {kafka.clients.brokers} --top-k 5"
+        )
+        with screen(self._labels, self._display.rows) as live:
+            for sets in frames:
+                for message in sets:
+                    live.add(message)
+                live.refresh(self._heading(kafka), footer)
+            live.refresh(self._heading(kafka), "")
+
+    def _print(self, kafka: Embedded, frames: Iterator[list[Message]]) -> None:
+        due, unseen = time.monotonic() + _PAGE_SECONDS / 2, False
+        for sets in frames:
+            unseen |= bool(sets)
+            if unseen and time.monotonic() > due:
+                self._page(kafka)
+                due, unseen = time.monotonic() + _PAGE_SECONDS, False
+        if unseen:
+            self._page(kafka)
+
+    def _page(self, kafka: Embedded) -> None:
+        print(printable(f"== {self._heading(kafka)}"))
+        for _, message in sorted(self._latest.items()):
+            ranking = from_message(message, self._display.rows or _PAGE_ROWS)
+            print_table(ranking, wording.title(message), self._labels)
+            print(flush=True)

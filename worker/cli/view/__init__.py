@@ -1,0 +1,1 @@
+"""What the commands write: tables, sentences, lines of results and progress bars."""

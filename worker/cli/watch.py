@@ -1,0 +1,83 @@
+"""`iihum watch`: the sets of the output topic."""
+
+import sys
+import time
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from miner.text import clean_name
+from worker.cli.options import command
+from worker.cli.terminal import INCOMPLETE, say
+from worker.cli.view.display import Display
+from worker.cli.view.progress import progress
+from worker.cli.view.published import FormatOption, Published
+from worker.cli.view.ranking import Message
+from worker.errors import Failure
+from worker.settings import Connection, Topics
+
+if TYPE_CHECKING:
+    from worker.cli.jobs.sets import SetReader
+
+
+@command
+def watch(
+    display: Display,
+    topics: Topics,
+    connection: Connection,
+    once: Annotated[bool, typer.Option("--once", help="Write the latest whole set, and exit.")] = False,
+    format: FormatOption = "table",
+    stream: Annotated[str | None, typer.Option(metavar="NAME", help="Only this stream.")] = None,
+    wait: Annotated[
+        float, typer.Option(min=0, metavar="SECONDS", help="How long --once waits if there is no set yet.")
+    ] = 10,
+) -> None:
+    """Show the published patterns as they change."""
+    from worker.cli.jobs.sets import SetReader
+    from worker.kafka.clients import Clients
+
+    output = Published(format, display)
+    clients = Clients(connection)
+    clients.check()
+    stream = None if stream is None else clean_name(stream)
+    place = topics.output_topic if stream is None else f"{topics.output_topic}, stream {stream!r}"
+    with closing(SetReader(clients, topics.group, topics.output_topic, stream)) as reader:
+        if once:
+            latest = _latest(reader, place, wait)
+            for message in latest:
+                output.write(message, ("stream",) if len(latest) > 1 else ())
+            raise typer.Exit(0 if output.complete else INCOMPLETE)
+        with suppress(KeyboardInterrupt):
+            if format == "table" and sys.stdout.isatty():
+                _show_live(reader, place, output, display)
+            say(f"Watching {place}")
+            while True:
+                for message in reader.poll(0.1):
+                    output.write(message, ("stream", "version"))
+
+
+def _latest(reader: "SetReader", place: str, wait: float) -> list[Message]:
+    deadline = time.monotonic() + wait
+    with progress(f"Reading {place}"):
+        while not (sets := reader.poll(0.02)):
+            if time.monotonic() > deadline and not reader.catching_up:
+                raise Failure(
+                    f"there is no pattern set in {place}; is `iihum run` running, and has it had input?"
+                )
+    latest = {message["stream"]: message for message in sets}
+    return [latest[stream] for stream in sorted(latest)]
+
+
+def _show_live(reader: "SetReader", place: str, output: Published, display: Display) -> None:
+    from worker.cli.view.screen import screen
+
+    state = "Waiting for the first set."
+    with screen(output.labels, display.rows) as live:
+        while True:
+            live.refresh(f"Watching {place}", f"{state} Ctrl-C ends.")
+            due = time.monotonic() + 0.25
+            while time.monotonic() < due:
+                for message in reader.poll(0.05):
+                    live.add(message)
+                    state = f"Last published at {message['published_at']}."
