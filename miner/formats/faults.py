@@ -22,7 +22,12 @@ class Refused(Exception):
         self.fault = Fault(reason, detail)
 
 
-_SHORT = reprlib.Repr()
+class _Short(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        return super().repr_int(x, level) if x.bit_length() < 1000 else "a huge number"
+
+
+_SHORT = _Short()
 _SHORT.maxlevel, _SHORT.maxstring, _SHORT.maxother = 1, 60, 60
 
 
@@ -30,7 +35,5 @@ def shown(value: object) -> str:
     """A value for a sentence: short, spelled as in JSON, and with no control characters."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
-    if isinstance(value, int) and value.bit_length() > 200:
-        return "a huge number"
     text = _SHORT.repr(value)
     return f'"{text[1:-1]}"' if type(value) is str else text

@@ -1,11 +1,14 @@
 """Finds fields in records by dotted path, a whole column at a time."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from itertools import islice, repeat
 from operator import itemgetter
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -16,6 +19,12 @@ from miner.rows import BoolArray
 Record = dict[Any, Any]
 
 _NAMED = 8  # fields listed in a hint
+
+
+def flatten(groups: Iterable[Iterable[Any]]) -> list[Any]:
+    flat: list[Any] = []
+    deque(map(flat.extend, groups), 0)
+    return flat
 
 
 def _step(value: object, key: str) -> object:
@@ -42,7 +51,11 @@ def column(records: Sequence[Record], path: str) -> list[Any]:
 
 
 def is_absent(values: Sequence[object]) -> bool:
-    return not values or (values[0] is None and set(map(type, values)) == {type(None)})
+    """Whether every value is None."""
+    try:
+        return not values or (values[0] is None and values.count(None) == len(values))
+    except (TypeError, ValueError):  # a value, such as an array, that is neither equal to None nor unequal
+        return False
 
 
 def columns(records: Sequence[Record], paths: Sequence[str]) -> list[list[Any] | None]:
@@ -64,14 +77,17 @@ def _equals(value: object, text: str) -> bool:
         return text == "null"
     if isinstance(value, bool | np.bool_):
         return text.lower() in ("*", "true" if value else "false")
-    return text == "*" or (not isinstance(value, Mapping | list) and text in (shown(value), f"{value}"))
+    if isinstance(value, int | float | Decimal | np.number):
+        with suppress(ValueError, ArithmeticError):
+            return Decimal(str(value)) == Decimal(text)
+    return text == "*" or (isinstance(value, UUID) and str(value) == text)
 
 
-def matching(records: Sequence[Record], conditions: Sequence[Condition]) -> BoolArray:
-    """Which records meet any of the conditions."""
-    met = np.zeros(len(records), np.bool_)
+def matching(values_at: Callable[[str], list[Any]], count: int, conditions: Sequence[Condition]) -> BoolArray:
+    """Which of `count` records meet any of the conditions."""
+    met = np.zeros(count, np.bool_)
     for field, text, negated in conditions:
-        met |= np.fromiter(map(_equals, column(records, field), repeat(text)), np.bool_) != negated
+        met |= np.fromiter(map(_equals, values_at(field), repeat(text)), np.bool_) != negated
     return met
 
 

@@ -98,3 +98,12 @@ class Layout:
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
             for text in getattr(self, name):
                 parse_condition(text, name)
+
+    @property
+    def amount_fields(self) -> tuple[str, str, str, str]:
+        return self.utility_field, self.quantity_field, self.price_field, self.cost_field
+
+    @property
+    def transaction_keys(self) -> tuple[str, str]:
+        """A message with either is one order, and a field named `transactions` in it is its own affair."""
+        return self.items_field.partition(".")[0], self.op_field.partition(".")[0]

@@ -1,6 +1,5 @@
 """Turns the `items` of many transactions into rows of priced entries."""
 
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from miner.formats.layout import Layout, Pricing
 from miner.formats.limits import MAX_ITEMS
 from miner.formats.names import NameTable
 from miner.formats.numbers import Numbers, line_units, profit_table, profits_of, read_numbers
+from miner.formats.skim import Skimmed
 from miner.rows import BoolArray, Int32Array, Int64Array, Rows, starts, take_rows
 
 _LIKELY = {
@@ -24,12 +24,6 @@ _LIKELY = {
     "price": "unit_?price price (price|money).amount unit_?amount",
     "utility": "profit margin total amount revenue value",
 }
-
-
-def _flatten(groups: Iterable[Iterable[Any]]) -> list[Any]:
-    flat: list[Any] = []
-    deque(map(flat.extend, groups), 0)
-    return flat
 
 
 def _sizes(groups: Sequence[Any]) -> Int64Array:
@@ -83,14 +77,14 @@ class LineReader:
         self._layout, self._pricing, self._decimals = layout, pricing, decimals
         self._profits = profit_table(pricing)
 
-    def read(self, transactions: list[Record], cancels: list[int], from_json: bool) -> tuple[Rows, Faults]:
-        """A row for each transaction. That of a cancel is empty, and that of a faulty one means nothing."""
+    def read(self, transactions: list[Record], lineless: BoolArray, from_json: bool) -> tuple[Rows, Faults]:
+        """A row for each transaction. A `lineless` one is empty, and that of a faulty one means nothing."""
         baskets = fields.column(transactions, self._layout.items_field)
         kinds = set(map(type, baskets))
         faults: Faults = {}
-        sizes = _sizes(baskets) if kinds in ({dict}, {list}) and not cancels else None
+        sizes = _sizes(baskets) if kinds in ({dict}, {list}) and not lineless.any() else None
         if sizes is None or sizes.min() == 0 or sizes.max() > MAX_ITEMS:
-            faults = self._screen(transactions, baskets, set(cancels))
+            faults = self._screen(transactions, baskets, lineless.tolist())
             kinds, sizes = set(map(type, baskets)), _sizes(baskets)
         if kinds == {dict, list}:
             rows, late = self._read_both(baskets, sizes, from_json)
@@ -98,12 +92,25 @@ class LineReader:
             rows, late = (self._read_lists if list in kinds else self._read_maps)(baskets, sizes, from_json)
         return rows, overflowing(rows) | late | faults
 
-    def _screen(self, transactions: list[Record], baskets: list[Any], cancels: set[int]) -> Faults:
+    def read_skimmed(self, skimmed: Skimmed, lineless: BoolArray) -> tuple[Rows, list[int]]:
+        """A row for each transaction, and which of them have a fault."""
+        units, unpriced = self._price(skimmed.item, [(column, {}) for column in skimmed.numbers])
+        rows, sizes = Rows(skimmed.start, skimmed.item, units), np.diff(skimmed.start)
+        faulty = (sizes == 0) | (sizes > MAX_ITEMS)
+        bad_lines = [*unpriced, *np.flatnonzero(skimmed.item < 0).tolist()]
+        faulty[np.searchsorted(skimmed.start, bad_lines, "right") - 1] = True
+        faulty[list(overflowing(rows))] = True
+        if sizes[lineless].any():
+            kept = np.repeat(~lineless, sizes)
+            rows = Rows(starts(np.where(lineless, 0, sizes)), rows.item[kept], units[kept])
+        return rows, np.flatnonzero(faulty & ~lineless).tolist()
+
+    def _screen(self, transactions: list[Record], baskets: list[Any], lineless: list[bool]) -> Faults:
         """Leave in `baskets` only dicts and lists of a usable length, or empty ones in place of the rest."""
         faults: Faults = {}
         empty: Any = [] if list in set(map(type, baskets)) else {}
         for row, basket in enumerate(baskets):
-            if row in cancels:
+            if lineless[row]:
                 baskets[row] = empty
             elif type(basket) not in (dict, list) or not 0 < len(basket) <= MAX_ITEMS:
                 if fault := self._judge(transactions[row], basket):
@@ -137,9 +144,11 @@ class LineReader:
         return take_rows(join_rows(parts), np.argsort(np.argsort(listed, kind="stable"))), faults
 
     def _read_maps(self, baskets: list[Record], sizes: Int64Array, from_json: bool) -> tuple[Rows, Faults]:
-        names = _flatten(baskets)
+        names = fields.flatten(baskets)
         item, bad_names = self.table.read(names)
-        amounts, bad_numbers = read_numbers(_flatten(map(dict.values, baskets)), "the utility", from_json)
+        amounts, bad_numbers = read_numbers(
+            fields.flatten(map(dict.values, baskets)), "the utility", from_json
+        )
         units, too_large = line_units(amounts, pricing=self._pricing, decimals=self._decimals)
         missing = np.flatnonzero(np.isnan(amounts.floats)).tolist()
         bad = dict.fromkeys(missing, Fault(Reason.NO_PRICE, "the utility is null or blank"))
@@ -151,8 +160,8 @@ class LineReader:
         }
 
     def _read_lists(self, baskets: list[Any], sizes: Int64Array, from_json: bool) -> tuple[Rows, Faults]:
-        layout, lines = self._layout, _flatten(baskets)
-        paths = (layout.utility_field, layout.quantity_field, layout.price_field, layout.cost_field)
+        layout, lines = self._layout, fields.flatten(baskets)
+        paths = layout.amount_fields
         misshapen: Faults = {}
         if not from_json and set(map(type, lines)) != {dict}:
             misshapen = _make_records(lines)

@@ -1,38 +1,36 @@
 """Decodes input messages into a `Batch`, and sets aside each transaction that cannot count.
 
-Every step takes a whole column in one call to C. Python looks at single values only to find the bad ones.
+Usual messages are skimmed by compiled code. The rest are parsed with orjson, and then read a whole column
+in each call, as are messages that come as dicts. Python looks at single values only to find the bad ones.
 """
 
 import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, compress, pairwise, repeat
+from functools import cached_property, lru_cache, partial
+from itertools import chain, compress, pairwise
 from operator import length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from miner.batch import ADD, CANCEL, NO_TIME, REPLACE, Batch
+from miner.batch import NO_TIME, Batch
 from miner.errors import Reason
 from miner.formats import fields, wire
-from miner.formats.envelopes import Envelopes, is_envelope
-from miner.formats.faults import Fault, Faults, Refused, shown
-from miner.formats.fields import Record
-from miner.formats.layout import Layout, Pricing, parse_condition, parse_zone
-from miner.formats.limits import MAX_MESSAGE_BYTES, MAX_TRANSACTIONS
+from miner.formats.faults import Fault, Refused, shown
+from miner.formats.finding import ALONE, Finder, Found, Placed
+from miner.formats.heads import HeadReader, Heads
+from miner.formats.layout import Layout, Pricing
+from miner.formats.limits import MAX_MESSAGE_BYTES
 from miner.formats.lines import LineReader, join_rows
-from miner.formats.names import NameTable, read_ids
-from miner.formats.times import read_times
-from miner.rows import Int64Array, Rows, UInt8Array, merge_repeats, take_rows
+from miner.formats.skim import Skimmer
+from miner.rows import BoolArray, Int64Array, Rows, UInt8Array, merge_repeats, take_rows
 
-# Messages are read a chunk at a time, so that the objects parsed from them stay in the processor's cache.
-CHUNK_BYTES = 2**18
-CHUNK_OBJECTS = 1024
-
-_OPS = {"add": ADD, "replace": REPLACE, "cancel": CANCEL}
-_ALONE = -1  # the place of a transaction that is a whole message
+# Messages are read a chunk at a time, so that what is made from them stays in the processor's cache.
+_SKIM_BYTES = 2**20
+_PARSE_BYTES = 2**18
+_OBJECTS = 1024
 
 
 class Reject(NamedTuple):
@@ -60,17 +58,8 @@ class Decoded:
         return self._payload(int(self.origin[row]), int(self.place[row]))
 
 
-class _Found(NamedTuple):
-    """The transactions of a chunk of messages."""
-
-    transactions: list[Record]
-    origin: Int64Array
-    place: Int64Array
-    faults: list[tuple[int, int, Fault]]  # by message and place
-
-
 class _Chunk(NamedTuple):
-    """The good transactions of a chunk of messages, as columns."""
+    """The good transactions of some messages, as columns."""
 
     rows: Rows
     origin: Int64Array
@@ -79,8 +68,20 @@ class _Chunk(NamedTuple):
     times: Int64Array
     ids: list[str | None]
     streams: list[str]
-    faults: list[tuple[int, int, Fault]]
+    faults: Placed
     skipped: int
+
+
+def _chunk(
+    rows: Rows, origin: Int64Array, place: Int64Array, heads: Heads, bad: BoolArray, faults: Placed
+) -> _Chunk:
+    """The transactions that are neither bad nor skipped."""
+    ids, ops, times, streams, skipped, _ = heads
+    if not (good := ~(bad | skipped)).all():
+        rows = take_rows(rows, np.flatnonzero(good))
+        origin, place, ops, times = origin[good], place[good], ops[good], times[good]
+        ids, streams = list(compress(ids, good.tolist())), list(compress(streams, good.tolist()))
+    return _Chunk(rows, origin, place, ops, times, ids, streams, faults, int((skipped & ~bad).sum()))
 
 
 @contextmanager
@@ -95,250 +96,143 @@ def _no_collections() -> Iterator[None]:
             gc.enable()
 
 
-def _cuts(values: Sequence[bytes | None]) -> list[int]:
-    """Where chunks start and end. A message over the size limit is a chunk of its own."""
-    sizes = np.fromiter(map(length_hint, values), np.int64, len(values))
-    huge = np.flatnonzero(sizes > MAX_MESSAGE_BYTES)
-    ends = np.cumsum(sizes)
-    total = int(sizes.sum())
-    count = max(1, round(total / CHUNK_BYTES))
-    even = np.searchsorted(ends, np.arange(1, count) * (total // count))
-    return sorted({0, len(values), *even.tolist(), *huge.tolist(), *(huge + 1).tolist()})
+def _cuts(sizes: Int64Array, chunk_bytes: int) -> Iterable[tuple[int, int]]:
+    """Runs of messages of about `chunk_bytes` each."""
+    ends = np.cumsum(sizes + 1)
+    count = round(int(ends[-1]) / chunk_bytes) if len(ends) else 0
+    inner = np.searchsorted(ends, np.arange(1, count) * (ends[-1] // count)).tolist() if count > 1 else []
+    return pairwise(sorted({0, *inner, len(sizes)}))
 
 
 class Decoder:
-    """Reads messages of one layout. Not thread-safe."""
+    """Reads messages of one layout. It remembers item names, so keep one. Not thread-safe."""
 
     def __init__(
         self, layout: Layout, pricing: Pricing, decimals: int, avro: wire.AvroReader | None = None
     ) -> None:
         self._layout, self._decimals, self._avro = layout, decimals, avro
-        self._zone = parse_zone(layout.timezone)
-        self._skips = [parse_condition(text, "skip_when") for text in layout.skip_when]
-        self._cancels = [parse_condition(text, "cancel_when") for text in layout.cancel_when]
-        self._items_key = layout.items_field.partition(".")[0]
+        self._finder = Finder(layout)
+        self._heads = HeadReader(layout)
         self._lines = LineReader(layout, pricing, decimals)
-        self._streams = NameTable(layout.stream_field or "", Reason.BAD_STREAM)
-        self._envelopes = Envelopes()
+
+    @cached_property
+    def _skimmer(self) -> Skimmer:
+        return Skimmer(self._layout, self._heads.paths, self._lines.table)
 
     def decode(self, values: Sequence[bytes | None]) -> Decoded:
         """Read Kafka values or JSON lines. Bad input never raises; it becomes `rejects`."""
+        sizes = np.fromiter(map(length_hint, values), np.int64, len(values))
+        texts: Sequence[Any] = values
+        if (unfit := (sizes == 0) | (sizes > MAX_MESSAGE_BYTES)).any():
+            texts = [b"" if out else value for value, out in zip(values, unfit.tolist(), strict=True)]
+            sizes[unfit] = 0
+        chunks: list[_Chunk] = []
+        left = np.ones(len(values), np.bool_)
+        for first, last in _cuts(sizes, _SKIM_BYTES):
+            chunks += self._skim(texts[first:last], sizes[first:last], first, left[first:last])
+        numbers = np.flatnonzero(left)
         with _no_collections():
-            chunks = [self._decode_chunk(values[a:b], a) for a, b in pairwise(_cuts(values))]
+            for first, last in _cuts(sizes[numbers], _PARSE_BYTES):
+                chosen = numbers[first:last]
+                chunks.append(self._parse([values[number] for number in chosen.tolist()], chosen))
 
-        @lru_cache(1)
-        def transactions(message: int) -> Any:
+        def content(message: int) -> Any:
             value = values[message] or b""
-            return self._unwrap(wire.with_repeats(value, wire.load(value, self._avro)))["transactions"]
+            return wire.with_repeats(value, wire.load(value, self._avro))
 
-        def payload(message: int, place: int) -> bytes:
-            return (values[message] or b"") if place == _ALONE else wire.dump(transactions(message)[place])
-
-        return self._join(chunks, payload)
+        return self._join(chunks, content, lambda message: values[message] or b"")
 
     def decode_objects(self, messages: Iterable[object]) -> Decoded:
         """Read messages that are already dicts. They are not changed."""
         contents = list(messages)
-        with _no_collections():
-            chunks = [
-                self._read(self._find(contents[first : first + CHUNK_OBJECTS], {}, first), from_json=False)
-                for first in range(0, len(contents), CHUNK_OBJECTS)
-            ]
+        numbers = np.arange(len(contents))
+        parts = [slice(first, first + _OBJECTS) for first in range(0, len(contents), _OBJECTS)]
+        chunks = [self._read(self._finder.find(contents[part], {}), numbers[part], False) for part in parts]
+        return self._join(chunks, contents.__getitem__, lambda message: wire.dump(contents[message]))
 
-        @lru_cache(1)
-        def transactions(message: int) -> Any:
-            return self._unwrap(contents[message])["transactions"]
+    def _skim(self, texts: Sequence[bytes], sizes: Int64Array, first: int, left: BoolArray) -> list[_Chunk]:
+        """Read the messages that are usual and have no fault, and clear their marks in `left`."""
+        skimmed = self._skimmer.skim(texts, sizes)
+        if skimmed is None:
+            return []
+        heads = self._heads.read(skimmed.column, len(skimmed.origin))
+        rows, faulty = self._lines.read_skimmed(skimmed, heads.lineless)
+        left[:] = skimmed.passed
+        left[skimmed.origin[[*faulty, *heads.faults]]] = True
+        return [_chunk(rows, skimmed.origin + first, skimmed.place, heads, left[skimmed.origin], [])]
 
-        def payload(message: int, place: int) -> bytes:
-            return wire.dump(contents[message] if place == _ALONE else transactions(message)[place])
-
-        return self._join(chunks, payload)
-
-    def _decode_chunk(self, values: Sequence[Any], first: int) -> _Chunk:
+    def _parse(self, values: list[Any], numbers: Int64Array) -> _Chunk:
         contents, faults, from_json = wire.load_all(values, self._avro)
-        found = self._find(contents, faults, first)
-        if self._may_repeat_items(values, found, trusted=from_json and not faults):
-            for index, content in enumerate(contents):
-                try:
-                    if index not in faults:
-                        contents[index] = wire.with_repeats(values[index], content)
-                except Refused as refused:
-                    faults[index] = refused.fault
-            found = self._find(contents, faults, first)
-        return self._read(found, from_json)
-
-    def _may_repeat_items(self, values: Sequence[bytes], found: _Found, trusted: bool) -> bool:
-        """Whether an `items` object may have named an item twice, of which orjson keeps only the last.
-
-        None has if the fields that were read account for every comma.
-        """
+        found = self._finder.find(contents, faults)
+        # Of an item that is named twice in one object, orjson keeps only the last amount.
         baskets = fields.column(found.transactions, self._layout.items_field)
-        maps = list(filter(dict.__instancecheck__, baskets))
-        if not maps or not trusted:
-            return bool(maps)
-        members = sum(map(len, found.transactions)) + sum(map(len, maps)) - len(maps)
-        return wire.count_commas(values) != members - len(values)
+        doubtful = set(compress(found.origin.tolist(), map(dict.__instancecheck__, baskets)))
+        changed = False
+        for index in doubtful:
+            try:
+                contents[index], before = wire.with_repeats(values[index], contents[index]), contents[index]
+                changed |= contents[index] is not before
+            except Refused as refused:
+                faults[index], changed = refused.fault, True
+        return self._read(self._finder.find(contents, faults) if changed else found, numbers, from_json)
 
-    def _unwrap(self, content: Any) -> Record:
-        """The transaction or micro-batch in a message."""
-        if isinstance(content, dict) and is_envelope(content):
-            payload = self._envelopes.open(content)
-            content = {"payload": payload} if self._items_key == "payload" else payload
-        if isinstance(content, Mapping):
-            return content if type(content) is dict else dict(content)
-        if content is None:
-            raise Refused(Reason.EMPTY, "the message is null")
-        advice = '; send several as {"transactions": [...]}' if isinstance(content, list) else ""
-        raise Refused(Reason.BAD_LAYOUT, f"the message is {shown(content)}, but must be an object{advice}")
+    def _read(self, found: Found, numbers: Int64Array, from_json: bool) -> _Chunk:
+        """Read transactions that were found in the messages with these numbers."""
+        transactions, origin, place = found.transactions, numbers[found.origin], found.place
+        heads = self._heads.read(partial(fields.column, transactions), len(transactions))
+        rows, bad_lines = self._lines.read(transactions, heads.lineless, from_json)
+        faults = [(int(numbers[index]), at, fault) for index, at, fault in found.faults]
+        bad = np.zeros(len(transactions), np.bool_)
+        for row, (reason, detail) in (heads.faults | bad_lines).items():
+            named = f"id {shown(heads.ids[row])}: " if heads.ids[row] else ""
+            faults.append((int(origin[row]), int(place[row]), Fault(reason, named + detail)))
+            bad[row] = True
+        return _chunk(rows, origin, place, heads, bad, faults)
 
-    def _micro_batch(self, message: Record) -> Sequence[Any] | None:
-        """A micro-batch's transactions. An order that has a field of that name, for payments, is none."""
-        if "transactions" not in message or self._items_key in message or self._layout.op_field in message:
-            return None
-        inner = message["transactions"]
-        if not isinstance(inner, list | tuple):
-            raise Refused(Reason.BAD_LAYOUT, f"transactions is {shown(inner)}, but must be a list")
-        if len(inner) > MAX_TRANSACTIONS:
-            detail = f"the message has {len(inner):,} transactions; the limit is {MAX_TRANSACTIONS:,}"
-            raise Refused(Reason.TOO_LARGE, detail)
-        return inner
+    def _join(
+        self, chunks: list[_Chunk], content: Callable[[int], Any], whole: Callable[[int], bytes]
+    ) -> Decoded:
+        """Put the chunks together in the order of their messages, which `content` and `whole` give."""
+        chunks = chunks or [self._read(self._finder.find([], {}), np.arange(0), True)]
+        rows, origins, places, ops, times, ids, streams, faults, skipped = zip(*chunks, strict=True)
+        batch = self._batch(join_rows(rows), np.concatenate(ops), np.concatenate(times), ids, streams)
+        origin, place = np.concatenate(origins), np.concatenate(places)
+        if (origin[1:] < origin[:-1]).any():
+            order = np.argsort(origin, kind="stable")
+            batch, origin, place = batch[order], origin[order], place[order]
+        members = lru_cache(1)(lambda message: self._finder.unwrap(content(message))["transactions"])
 
-    def _find(self, contents: list[Any], faults: Faults, first: int) -> _Found:
-        """The transactions in messages `first` and on."""
-        if (
-            not faults
-            and self._items_key != "payload"
-            and set(map(type, contents)) == {dict}
-            and all(map(dict.__contains__, contents, repeat(self._items_key)))
-        ):
-            return _Found(
-                contents, np.arange(first, first + len(contents)), np.full(len(contents), _ALONE), []
-            )
-        transactions: list[Any] = []
-        places: list[int] = []
-        counts = [0] * len(contents)
-        bad = [(first + index, _ALONE, fault) for index, fault in faults.items()]
-        plain = self._items_key if self._items_key != "payload" else None
-        for index, content in enumerate(contents):
-            inner = None
-            if index in faults:
-                continue
-            if type(content) is not dict or plain not in content:
-                try:
-                    content = self._unwrap(content)
-                    inner = self._micro_batch(content)
-                except Refused as refused:
-                    bad.append((first + index, _ALONE, refused.fault))
-                    continue
-            if inner is None:
-                transactions.append(content)
-                places.append(_ALONE)
-                counts[index] = 1
-            else:
-                transactions += inner
-                places += range(len(inner))
-                counts[index] = len(inner)
-        origin = np.repeat(np.arange(first, first + len(contents)), counts)
-        return _only_records(_Found(transactions, origin, np.array(places, np.int64), bad))
+        def payload(message: int, at: int) -> bytes:
+            return whole(message) if at == ALONE else wire.dump(members(message)[at])
 
-    def _read(self, found: _Found, from_json: bool) -> _Chunk:
-        layout, skipped = self._layout, 0
-        if self._skips:
-            wanted = ~fields.matching(found.transactions, self._skips)
-            found, skipped = _keep(found, wanted), int(np.count_nonzero(~wanted))
-        transactions, origin, place, faults = found
-        ids, bad_ids = read_ids(fields.column(transactions, layout.id_field), layout.id_field)
-        ops, bad_ops = self._read_ops(transactions, ids)
-        cancels = np.flatnonzero(ops == CANCEL).tolist()
-        rows, bad_lines = self._lines.read(transactions, cancels, from_json)
-        moments = fields.column(transactions, layout.time_field)
-        for row in cancels:
-            moments[row] = None
-        times, bad_times = read_times(moments, layout.time_field, self._zone)
-        streams, bad_streams = self._read_streams(transactions)
-        if bad := bad_times | bad_streams | bad_lines | bad_ops | bad_ids:
-            for row, (reason, detail) in bad.items():
-                named = f"id {shown(ids[row])}: " if ids[row] else ""
-                faults.append((int(origin[row]), int(place[row]), Fault(reason, named + detail)))
-            good = np.ones(len(transactions), np.bool_)
-            good[list(bad)] = False
-            rows = take_rows(rows, np.flatnonzero(good))
-            origin, place, ops, times = origin[good], place[good], ops[good], times[good]
-            ids, streams = list(compress(ids, good.tolist())), list(compress(streams, good.tolist()))
-        return _Chunk(rows, origin, place, ops, times, ids, streams, faults, skipped)
-
-    def _read_ops(self, transactions: list[Record], ids: list[str | None]) -> tuple[UInt8Array, Faults]:
-        layout = self._layout
-        ops = np.zeros(len(transactions), np.uint8)
-        ops[fields.matching(transactions, self._cancels)] = CANCEL
-        faults: Faults = {}
-        words = fields.column(transactions, layout.op_field)
-        for row, word in () if fields.is_absent(words) else enumerate(words):
-            if word is None or ops[row] == CANCEL:
-                continue
-            if isinstance(word, str) and (op := _OPS.get(word.strip().lower() or "add")) is not None:
-                ops[row] = op
-            else:
-                detail = f"{layout.op_field} is {shown(word)}, but must be add, replace or cancel"
-                faults[row] = Fault(Reason.BAD_OP, f"{detail}; if it means something else, give --op-field=")
-        for row in np.flatnonzero(ops).tolist():
-            if ids[row] is None:
-                advice = fields.hint(transactions[row], "--id-field", r"order_?(id|number) \bid _id", bool)
-                faults[row] = Fault(
-                    Reason.BAD_ID, f"a cancel or replace needs {layout.id_field or 'an id'}; {advice}"
-                )
-        return ops, faults
-
-    def _read_streams(self, transactions: list[Record]) -> tuple[list[str], Faults]:
-        if not self._layout.stream_field:
-            return [], {}
-        codes, faults = self._streams.read(fields.column(transactions, self._layout.stream_field))
-        names = self._streams.names
-        return [names[code] if code >= 0 else "" for code in codes.tolist()], faults
-
-    def _join(self, chunks: list[_Chunk], payload: Callable[[int, int], bytes]) -> Decoded:
-        chunks = chunks or [self._read(self._find([], {}, 0), from_json=True)]
-        parts, origin, place, ops, times, ids, streams, faults, skipped = zip(*chunks, strict=True)
-        rows = join_rows(parts)
-        names, item = self._lines.table.used(rows.item)
-        self._lines.table.trim()
-        self._streams.trim()
-        all_ops, all_times = np.concatenate(ops), np.concatenate(times)
-        batch = Batch(
-            merge_repeats(Rows(rows.start, item, rows.utility), len(names)),
-            names,
-            self._decimals,
-            ids=list(chain.from_iterable(ids)) if any(map(any, ids)) else None,
-            ops=all_ops if all_ops.any() else None,
-            times=all_times if (all_times != NO_TIME).any() else None,
-            streams=list(chain.from_iterable(streams)) if self._layout.stream_field else None,
-        )
         rejects = [
             Reject(
                 message,
                 reason,
-                detail if at == _ALONE else f"transactions[{at}]: {detail}",
+                detail if at == ALONE else f"transactions[{at}]: {detail}",
                 payload(message, at),
             )
             for message, at, (reason, detail) in sorted(chain.from_iterable(faults))
         ]
-        return Decoded(batch, np.concatenate(origin), np.concatenate(place), rejects, sum(skipped), payload)
+        return Decoded(batch, origin, place, rejects, sum(skipped), payload)
 
-
-def _keep(found: _Found, wanted: Any) -> _Found:
-    transactions = list(compress(found.transactions, wanted.tolist()))
-    return _Found(transactions, found.origin[wanted], found.place[wanted], found.faults)
-
-
-def _only_records(found: _Found) -> _Found:
-    """Set aside the members of micro-batches that are not objects."""
-    if set(map(type, found.transactions)) <= {dict}:
-        return found
-    wanted = np.array([isinstance(member, Mapping) for member in found.transactions])
-    for row, member in enumerate(found.transactions):
-        if wanted[row]:
-            found.transactions[row] = dict(member)
-        else:
-            fault = Fault(Reason.BAD_LAYOUT, f"the transaction is {shown(member)}, but must be an object")
-            found.faults.append((int(found.origin[row]), int(found.place[row]), fault))
-    return _keep(found, wanted)
+    def _batch(
+        self,
+        rows: Rows,
+        ops: UInt8Array,
+        times: Int64Array,
+        ids: Sequence[list[Any]],
+        streams: Sequence[list[str]],
+    ) -> Batch:
+        names, item = self._lines.table.used(rows.item)
+        if self._lines.table.trim():
+            self._skimmer.forget()
+        return Batch(
+            merge_repeats(rows._replace(item=item), len(names)),
+            names,
+            self._decimals,
+            ids=fields.flatten(ids) if any(map(any, ids)) else None,
+            ops=ops if ops.any() else None,
+            times=times if (times != NO_TIME).any() else None,
+            streams=fields.flatten(streams) if self._layout.stream_field else None,
+        )

@@ -6,11 +6,13 @@ from decimal import Decimal
 from operator import itemgetter
 from struct import Struct
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
 from miner.errors import Reason
-from miner.formats.faults import Faults, Refused, shown
+from miner.formats.faults import Fault, Faults, Refused, shown
+from miner.formats.fields import is_absent
 from miner.formats.limits import MAX_NAME_LENGTH
 from miner.rows import Int32Array
 from miner.text import clean_name
@@ -25,6 +27,8 @@ def _to_text(value: object, name: str, reason: Reason) -> str:
         if not value.isascii() and value.encode(errors="replace").decode() != value:
             raise Refused(reason, f"{name} is {shown(value)}, which is not valid Unicode")
         return str.__str__(value)
+    if isinstance(value, UUID):
+        return str(value)
     if type(value) is bool or not isinstance(value, int | float | Decimal | np.integer | np.floating):
         raise Refused(reason, f"{name} is {shown(value)}, but must be text or a number")
     # A JSON integer past 64 bits arrives as a float, and has lost the digits that tell it from others.
@@ -53,8 +57,6 @@ class NameTable(dict[object, int]):
         self._bytes = 0
 
     def _clean(self, value: object) -> str:
-        if value is None:
-            raise Refused(self._reason, f"{self._name} is missing")
         text = _to_text(value, self._name, self._reason).strip()
         if not text:
             raise Refused(self._reason, f"{self._name} is blank")
@@ -63,6 +65,8 @@ class NameTable(dict[object, int]):
         return _bounded(clean, self._name, self._reason)
 
     def __missing__(self, value: object) -> int:
+        if value is None:
+            return -1
         try:
             name = self._clean(value)
         except Refused:
@@ -72,7 +76,9 @@ class NameTable(dict[object, int]):
             self.names.append(name)
             self._bytes += _ENTRY_BYTES + len(name)
         # Only keys that nothing else equals: true equals 1, and a refused float may equal a long integer.
-        if value != name and (type(value) is str or (type(value) is int and 1 < value < 2**63)):
+        if (type(value) is str and value != name) or (
+            isinstance(value, int | np.integer) and 1 < value < 2**63
+        ):
             self[value] = code
             self._bytes += _ENTRY_BYTES + len(str(value))
         return code
@@ -86,9 +92,12 @@ class NameTable(dict[object, int]):
         codes = np.empty(len(values), np.int32)
         Struct(f"{len(values)}i").pack_into(codes.data, 0, *found)
         faults: Faults = {}
+        missing = Fault(self._reason, f"{self._name} is missing")
         for index in np.flatnonzero(codes < 0).tolist():
+            faults[index] = missing
             try:
-                self._clean(values[index])
+                if values[index] is not None:
+                    self._clean(values[index])
             except Refused as refused:
                 faults[index] = refused.fault
         return codes, faults
@@ -110,11 +119,12 @@ class NameTable(dict[object, int]):
         names = self.names
         return [names[code] for code in kept.tolist()], places.take(wide)
 
-    def trim(self) -> None:
-        """Forget everything if the table has grown large. Codes given before then mean nothing."""
-        if self._bytes > _MAX_REMEMBERED:
+    def trim(self) -> bool:
+        """Forget everything if the table has grown large, and say so. Earlier codes then mean nothing."""
+        if large := self._bytes > _MAX_REMEMBERED:
             self.clear()
             self.names, self._bytes = [], 0
+        return large
 
 
 def read_names(values: Sequence[object], name: str) -> tuple[list[str], Int32Array, Faults]:
@@ -126,6 +136,8 @@ def read_names(values: Sequence[object], name: str) -> tuple[list[str], Int32Arr
 
 def read_ids(values: list[Any], name: str) -> tuple[list[str | None], Faults]:
     """Each id as text, which is compared exactly. None and "" are no id."""
+    if is_absent(values):
+        return values, {}
     with suppress(TypeError, UnicodeError):
         "".join(values).encode()
         if all(values) and max(map(len, values), default=0) <= MAX_NAME_LENGTH:

@@ -33,13 +33,13 @@ _PLAIN = re.compile(r"[0-9eE+\-. \t]*")
 _USUAL = {float, int, str, Decimal, NoneType, np.float64, np.int64, np.int32}
 _BLOCK = 128  # values that are read one by one when one of them is bad
 _EXACT = Context(MAX_DIGITS, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[Inexact, InvalidOperation])
-_ERROR = 2.0**-49  # relative; twice what the eight roundings of a line can add up to
+_ERROR = 2.0**-49  # relative: 16 roundings, of which a line has 4 for each factor and 4 in the arithmetic
 
 
 class Numbers(NamedTuple):
     """A column of numbers."""
 
-    floats: Float64Array  # the nearest float to each, or NaN where there is none
+    floats: Float64Array  # each to within four roundings, or NaN where there is none
     exact: Callable[[int], object] | None = None  # `str` of this spells one exactly; None if the float does
 
     def decimal(self, index: int) -> Decimal:

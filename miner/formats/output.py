@@ -33,7 +33,7 @@ _SPLITS_INTO_FORMULA = re.compile(rb";(?=[ \"]*[=+\-@])")
 
 
 class Template(NamedTuple):
-    """What comes before each field of a line, and after the last. A field with nothing before it is left out."""
+    """What comes before each field of a line, and after the last. An empty one leaves its field out."""
 
     items: bytes
     utility: bytes
@@ -114,7 +114,7 @@ def _tag_cell(value: str | int) -> bytes:
 
 
 def _csv(names: Sequence[str], tags: Tags, explain: bool) -> tuple[list[bytes], Template]:
-    """The items are a JSON array: a cell that starts with a bracket is text, and any name can be read back."""
+    """The items are a JSON array, which no spreadsheet takes for a formula, and which keeps any name."""
     head = b"".join(map(_tag_cell, tags.values())) + b'"['
     tail = (b",", b',"[', b']"\n') if explain else (b"", b"", b"\n")
     spelled = _in_cell(b"\n".join(json_texts(names, after=","))).split(b"\n")

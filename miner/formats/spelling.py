@@ -27,7 +27,7 @@ class Pieces(NamedTuple):
 
 
 class Page(NamedTuple):
-    """Room to write in. words[i] is the eight bytes from text[i] on."""
+    """Bytes that can also be taken eight at a time: words[i] is the eight bytes from text[i] on."""
 
     text: UInt8Array
     words: UInt64Array
@@ -40,9 +40,12 @@ def pieces(texts: Sequence[bytes]) -> Pieces:
     return Pieces(np.frombuffer(padded, np.uint64), starts(width), size)
 
 
-def page(longest_line: int) -> Page:
-    text = np.empty(_PAGE_BYTES + longest_line + 8, np.uint8)
+def page_of(text: UInt8Array) -> Page:
     return Page(text, np.ndarray(len(text) - 7, np.uint64, text, strides=(1,)))
+
+
+def page(longest_line: int) -> Page:
+    return page_of(np.empty(_PAGE_BYTES + longest_line + 8, np.uint8))
 
 
 def names_in_use(names: Sequence[str], item: Int32Array) -> tuple[Sequence[str], Int32Array]:

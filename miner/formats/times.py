@@ -14,6 +14,7 @@ from miner.batch import NO_TIME
 from miner.errors import Reason
 from miner.formats.faults import Fault, Faults, shown
 from miner.formats.fields import is_absent
+from miner.formats.tokens import byte
 from miner.kernel import inner, kernel
 from miner.rows import BoolArray, Int64Array, UInt8Array
 
@@ -41,7 +42,7 @@ def from_wall_clock(wall: Int64Array, zone: tzinfo) -> Int64Array:
         return wall
     minutes, which = np.unique(np.clip(wall, EARLIEST, LATEST) // _MINUTE, return_inverse=True)
     clocks = minutes.astype("datetime64[m]").tolist()
-    offsets = np.array([offset // _MILLISECOND for offset in map(zone.utcoffset, clocks)], np.int64)
+    offsets = np.array(list(map(zone.utcoffset, clocks)), "timedelta64[ms]").astype(np.int64)
     return np.where(wall == NO_TIME, NO_TIME, wall - offsets[which])
 
 
@@ -67,7 +68,7 @@ def _digits(text: UInt8Array, at: int, count: int) -> int:
     """The number that `count` digits spell, or a negative one if they are not all digits."""
     number = 0
     for place in range(at, at + count):
-        digit = np.int64(text[place]) - 48
+        digit = byte(text, place) - ord("0")
         number = number * 10 + (digit if 0 <= digit <= 9 else -(10**6))
     return number
 
@@ -77,8 +78,12 @@ def _read_clock(text: UInt8Array, at: int) -> int:
     """Seconds since 1970 of 2027-01-02T09:30:00, or -1."""
     year, month, day = _digits(text, at, 4), _digits(text, at + 5, 2), _digits(text, at + 8, 2)
     hour, minute, second = _digits(text, at + 11, 2), _digits(text, at + 14, 2), _digits(text, at + 17, 2)
-    dashes = (text[at + 4] == 45) & (text[at + 7] == 45) & ((text[at + 10] == 84) | (text[at + 10] == 32))
-    colons = (text[at + 13] == 58) & (text[at + 16] == 58)
+    dashes = (
+        (text[at + 4] == ord("-"))
+        & (text[at + 7] == ord("-"))
+        & ((text[at + 10] == ord("T")) | (text[at + 10] == ord(" ")))
+    )
+    colons = (text[at + 13] == ord(":")) & (text[at + 16] == ord(":"))
     length = 28 + (year % 4 == 0) if month == 2 else 30 + (month + month // 8) % 2
     is_date = (year >= 1970) & (year < 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= length)
     if (
@@ -102,21 +107,23 @@ def _read_usual(text: UInt8Array, times: Int64Array, zoneless: BoolArray) -> Non
     at = 0
     for row in range(len(times)):
         end = at
-        while text[end] != 10:
+        while text[end] != ord("\n"):
             end += 1
         seconds = _read_clock(text, at) if end - at >= 19 else -1
         if seconds >= 0:
             at, time, worth = at + 19, seconds * 1000, 100
-            if text[at] == 46 and _digits(text, at + 1, 1) >= 0:
+            if text[at] == ord(".") and _digits(text, at + 1, 1) >= 0:
                 at += 1
                 while _digits(text, at, 1) >= 0:
                     time, worth, at = time + _digits(text, at, 1) * worth, worth // 10, at + 1
-            if at == end or (at + 1 == end and text[at] == 90):
+            if at == end or (at + 1 == end and text[at] == ord("Z")):
                 times[row], zoneless[row] = time, at == end
-            elif at + 6 == end and (text[at] == 43 or text[at] == 45) and text[at + 3] == 58:
+            elif (
+                at + 6 == end and (text[at] == ord("+") or text[at] == ord("-")) and text[at + 3] == ord(":")
+            ):
                 hours, minutes = _digits(text, at + 1, 2), _digits(text, at + 4, 2)
                 if 0 <= hours < 24 and 0 <= minutes < 60:
-                    times[row] = time + (np.int64(text[at]) - 44) * (hours * 60 + minutes) * _MINUTE
+                    times[row] = time + (1 if text[at] == ord("-") else -1) * (hours * 60 + minutes) * _MINUTE
         at = end + 1
 
 
@@ -134,7 +141,7 @@ def _usual_times(values: Sequence[Any], zone: tzinfo) -> Int64Array:
             return times
         text = "\n".join([value if type(value) is str else "" for value in values])
     lines = np.frombuffer(bytearray(text + "\n", "ascii", "replace"), np.uint8)
-    if np.count_nonzero(lines == 10) == len(values):
+    if np.count_nonzero(lines == ord("\n")) == len(values):
         zoneless = np.zeros(len(values), np.bool_)
         _read_usual(lines, times, zoneless)
         if zone is not UTC:

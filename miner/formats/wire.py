@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import orjson
 
 from miner.errors import Reason
-from miner.formats.faults import Faults, Refused, shown
+from miner.formats.faults import Fault, Faults, Refused, shown
 from miner.formats.limits import MAX_DEPTH, MAX_MESSAGE_BYTES
 
 AvroReader = Callable[[bytes], object]
 
 # A Schema Registry prefix is a version byte, then a schema's id or its GUID.
-_PREFIX_LENGTH = {b"\0": 5, b"\1": 17}
-_DUMP_DEPTH = 200  # orjson writes less deeply than it reads
+PREFIX_LENGTH = {b"\0": 5, b"\1": 17}
+PROTOBUF = Fault(Reason.PROTOBUF, "the message is Protobuf, which is not read; send JSON or Avro")
+
 _DUMP_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 _BITS_AS_SPACE = str.maketrans("01", " \t")
 
@@ -55,7 +55,7 @@ def _diagnose(text: bytes, error: orjson.JSONDecodeError) -> Refused:
     if not text.strip():
         return Refused(Reason.EMPTY, "the message is empty")
     if _is_protobuf(text):
-        return Refused(Reason.PROTOBUF, "the message is Protobuf, which is not read; send JSON or Avro")
+        return Refused(*PROTOBUF)
     if text.startswith(b"Obj\1"):
         return Refused(
             Reason.BAD_AVRO, "the message is an Avro file; send Avro in the Schema Registry's format"
@@ -75,7 +75,7 @@ def _diagnose(text: bytes, error: orjson.JSONDecodeError) -> Refused:
 
 
 def _json_text(value: bytes) -> bytes:
-    return value[_PREFIX_LENGTH.get(value[:1], 0) :].removeprefix(BOM_UTF8)
+    return value[PREFIX_LENGTH.get(value[:1], 0) :].removeprefix(BOM_UTF8)
 
 
 def load(value: bytes | None, avro: AvroReader | None) -> Any:
@@ -87,7 +87,7 @@ def load(value: bytes | None, avro: AvroReader | None) -> Any:
             Reason.TOO_LARGE, f"the message has {len(value):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}"
         )
     text = _json_text(value)
-    framed = value[:1] in _PREFIX_LENGTH and len(value) > _PREFIX_LENGTH[value[:1]]
+    framed = value[:1] in PREFIX_LENGTH and len(value) > PREFIX_LENGTH[value[:1]]
     try:
         content = orjson.loads(text)
         if not framed or isinstance(content, dict):
@@ -98,43 +98,24 @@ def load(value: bytes | None, avro: AvroReader | None) -> Any:
     if avro:
         return avro(value)
     # After the prefix, Protobuf names the message's type: 0 for the first, else a path such as 2, 2.
-    if text[:1] in b"\0\2" and _is_protobuf(text[1 + text[0] // 2 :]):
-        raise Refused(Reason.PROTOBUF, "the message is Protobuf, which is not read; send JSON or Avro")
+    if text[:1] in (b"\0", b"\2") and _is_protobuf(text[1 + text[0] // 2 :]):
+        raise Refused(*PROTOBUF)
     raise Refused(
         Reason.BAD_AVRO,
         "the message has a Schema Registry prefix and is not JSON; for Avro, give --schema-registry",
     )
 
 
-def load_all(values: Sequence[Any], avro: AvroReader | None) -> tuple[list[Any], Faults, bool]:
-    """The content of each message, or None with a fault; and whether all of it came from JSON."""
-    contents: list[Any] = []
+def load_all(values: Sequence[bytes | None], avro: AvroReader | None) -> tuple[list[Any], Faults, bool]:
+    """The content of each message, or None with a fault; and whether all of it is sure to be from JSON."""
+    contents: list[Any] = [None] * len(values)
     faults: Faults = {}
-    from_json = True
-    framed = bool(values[0]) and values[0][0] == 0
-    texts = iter([_framed_json(value) for value in values] if framed else values)
-    while len(contents) < len(values):
-        # A large message must not be parsed to learn that it is too large. It comes first, and alone.
-        if len(values) == 1 and len(values[0] or b"") > MAX_MESSAGE_BYTES:
-            texts = iter([b""])
+    for index, value in enumerate(values):
         try:
-            contents.extend(map(orjson.loads, texts))  # keeps what it read before an error
-        except orjson.JSONDecodeError:
-            try:
-                contents.append(load(values[len(contents)], avro))
-                from_json = from_json and not avro
-            except Refused as refused:
-                faults[len(contents)] = refused.fault
-                contents.append(None)
-    return contents, faults, from_json
-
-
-def _framed_json(value: bytes | None) -> bytes | None:
-    return value[5:] if value and value[0] == 0 and value[5:6] == b"{" else value
-
-
-def count_commas(values: Sequence[bytes]) -> int:
-    return int(np.count_nonzero(np.frombuffer(b"".join(values), np.uint8) == ord(",")))
+            contents[index] = load(value, avro)
+        except Refused as refused:
+            faults[index] = refused.fault
+    return contents, faults, avro is None
 
 
 def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -163,7 +144,7 @@ def with_repeats(value: bytes, content: Any) -> Any:
         if commas == orjson.dumps(content).count(b","):
             return content
     try:
-        return json.loads(_json_text(value), object_pairs_hook=_keep_repeats)
+        return json.loads(_json_text(value).decode(), object_pairs_hook=_keep_repeats)
     except RecursionError:
         raise Refused(Reason.TOO_DEEP, "the message repeats a key and nests too deeply") from None
     except ValueError:  # it is Avro
@@ -174,7 +155,7 @@ def dump(content: Any) -> bytes:
     """`content` as JSON, for a reader of rejected transactions."""
     try:
         return orjson.dumps(content, str, _DUMP_OPTIONS)
-    except orjson.JSONEncodeError:
+    except orjson.JSONEncodeError:  # it writes less deeply than it reads, and no integer past 64 bits
         pass
     try:
         return json.dumps(content, default=str, skipkeys=True).encode()
