@@ -1,0 +1,1 @@
+"""The FUUP tree of JeyaKumar, Dhanabalachandran and JeyaKumar, mined by UP-Growth."""
