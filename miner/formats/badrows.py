@@ -30,7 +30,7 @@ class BadRows:
             raise BadInput(self.first + more + remedy)
 
     def add_up(self, rows: Rows, item_count: int, order: Callable[[int], object]) -> Rows:
-        """Add up the lines that repeat an item. No one line is to blame for an overflow, so it always stops."""
+        """Add up the lines that repeat an item. An overflow always stops: no one line is to blame."""
         for row, fault in overflowing(rows).items():
             raise BadInput(f"{self.name} order {order(row)}: {fault.detail}")
         return merge_repeats(rows, item_count)

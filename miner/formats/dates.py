@@ -84,6 +84,9 @@ def with_clock(days: Column, clocks: Column) -> Column:
 
 def read_dates(column: Column, order: str | None, zone: tzinfo, screen: Screen) -> tuple[Int64Array, Faults]:
     """The time of each of a column's values. Without an `order`, it is the one that fits the most days."""
+    with suppress(TypeError):
+        if all(map(_ISO.fullmatch, column.values)):
+            return read_times(column.values, column.name, zone)
     parts = list(map(_split, column.values))
     days = list(dict.fromkeys(day for day, _ in parts if day is not None))
     readings = [{day: _day(day, choice) for day in days} for choice in ([order] if order else _orders(days))]

@@ -107,7 +107,7 @@ def open_delimited(source: Source, score: Score) -> Table:
             columns = [from_dictionary(header[place], table[str(place)].combine_chunks()) for place in wanted]
             lines = _first_lines(body, delimiter, len(table))
             # Arrow takes a quote after a space for part of the text.
-            padded = any(str(cell).startswith(' "') for column in columns for cell in column.values)
+            padded = any('\n "' in str(column.joined()) for column in columns)
             if len(lines) == len(table) and not padded:
                 return Cells(columns, lines + above + 1, {})
         widths = Counter(len(cells) for _, cells in below if cells)

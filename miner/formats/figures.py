@@ -1,7 +1,7 @@
 """Reads numbers as people write them in tables: `1.234,50 €`, `$1,234.50`, `(12.00)`."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -20,7 +20,6 @@ _CURRENCY = re.compile(
 )
 _SAME_CURRENCY = {"EUR": "€", "GBP": "£", "USD": "$", "US$": "$", "JPY": "¥", "INR": "₹"}
 _NEGATIVE = re.compile(r"\((.*)\)|-(.*)|(.*[^-,.])-")
-_PLAIN = re.compile(r"-?[0-9]+(?:([.,])[0-9]+)?")
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 
 
@@ -32,32 +31,29 @@ def _form(mark: str, groups: str) -> re.Pattern[str]:
 _FORMS = {"point": _form(".", ", '"), "comma": _form(",", ". '")}
 
 
-class Figure(NamedTuple):
-    """What a cell means if the decimal mark is a point, and if it is a comma. None where it is no number."""
+class _Readings(NamedTuple):
+    """What each value means if the decimal mark is a point, and if it is a comma; None for no number."""
 
-    point: object
-    comma: object
-    currency: str = ""
+    point: Sequence[object]
+    comma: Sequence[object]
+    currency: Sequence[str]
+    marks: set[str]  # those that some value cannot do without
 
 
-def _figure(cell: object) -> Figure:
+def _figure(cell: object) -> tuple[object, object, str]:
     if not isinstance(cell, str):
-        return Figure(cell, cell)
-    if (plain := _PLAIN.fullmatch(cell)) and cell[-4:-3] != plain[1]:
-        if plain[1] == ",":
-            return Figure(None, cell.replace(",", "."))
-        return Figure(cell, None if plain[1] else cell)
+        return cell, cell, ""
     if len(cell) > 500:
-        return Figure(None, None)
+        return None, None, ""
     text = normalize("NFKC", cell).translate(_TYPOGRAPHY).strip().removeprefix("'")
     currency = ""
     if found := _CURRENCY.search(text):
         currency = _SAME_CURRENCY.get(found[0].upper(), found[0].upper())
         before, after = text[: found.start()].strip(), text[found.end() :].strip()
         if before + after == "-":  # zero, in the accounting format
-            return Figure(0, 0, currency)
+            return 0, 0, currency
         if before.strip("(-+") and after.strip(")-"):
-            return Figure(None, None)
+            return None, None, ""
         text = before + after
     negative = _NEGATIVE.fullmatch(text)
     sign, digits = ("-", "".join(negative.groups("")).strip()) if negative else ("", text.removeprefix("+"))
@@ -65,34 +61,63 @@ def _figure(cell: object) -> Figure:
         match and f"{sign}{re.sub('[^0-9]', '', match[1]) or 0}.{(match[2] or '').strip('-')}{match[3] or ''}"
         for match in (form.fullmatch(digits) for form in _FORMS.values())
     )
-    return Figure(point, comma, currency)
+    return point, comma, currency
 
 
-def _marks(figures: Iterable[Figure]) -> set[str]:
-    """The decimal marks that some of the figures cannot do without."""
-    kinds = {(figure.point is None, figure.comma is None) for figure in figures}
-    return {mark for mark, kind in (("point", (False, True)), ("comma", (True, False))) if kind in kinds}
+def _plain_readings(column: Column) -> _Readings | None:
+    """The readings of a column of bare numbers that shows its mark, without a look at each value."""
+    values, text = column.values, column.joined()
+    if str not in set(map(type, values)):
+        return _Readings(values, values, (), set())
+    if text is None or text.count("\n") != len(values) + 1 or text.count("-") != text.count("\n-"):
+        return None
+    for mark, sign in (("point", "."), ("comma", ",")):
+        if re.fullmatch(rf"[-0-9\n{sign}]*", text) and re.search(rf"[{sign}](?:\d\d?|\d{{4,}})\n", text):
+            own = text.replace(",", ".").split("\n")[1:-1] if sign == "," else values
+            return _Readings(own, (), (), {mark}) if sign == "." else _Readings((), own, (), {mark})
+    return None
 
 
-def _refuse_other_currencies(column: Column, figures: list[Figure], screen: Screen) -> None:
-    currencies = [figure.currency for figure in figures]
-    first = next(filter(None, currencies), "")
-    faults = {
-        code: Fault(
-            Reason.BAD_NUMBER, f"{column.name} is {shown(column.values[code])}, but others are in {first}"
-        )
-        for code, currency in enumerate(currencies)
-        if currency and currency != first
-    }
-    screen.refuse_values(column.codes, faults)
+def _readings(column: Column, mark: str | None) -> _Readings:
+    if (plain := _plain_readings(column)) and (mark is None or plain.marks <= {mark}):
+        return plain
+    point, comma, currency = zip(*map(_figure, column.values), strict=True)
+    kinds = {(first is None, second is None) for first, second in zip(point, comma, strict=True)}
+    marks = {mark for mark, kind in (("point", (False, True)), ("comma", (True, False))) if kind in kinds}
+    return _Readings(point, comma, currency, marks)
 
 
-def _per_row(column: Column, values: list[object], screen: Screen) -> Numbers:
-    """`values` has None for each cell that is no number."""
+def _either(column: Column, readings: _Readings, point_wins: bool, screen: Screen) -> list[object]:
+    """Each value by the mark that it shows itself, in a table that shows both marks or none."""
+    values = []
+    for code, (cell, point, comma) in enumerate(
+        zip(column.values, readings.point, readings.comma, strict=True)
+    ):
+        differ = isinstance(cell, str) and None not in (point, comma) and point != comma
+        if differ and not (point_wins and "," not in cell):
+            raise BadInput(
+                f"{screen.place_of(column, code)}: {column.name} is {shown(cell)}, which could be "
+                f"{str(point).rstrip('.')} or {str(comma).rstrip('.')}; give --decimal-mark point or comma"
+            )
+        values.append(comma if point is None else point)
+    return values
+
+
+def _per_row(column: Column, values: Sequence[object], currencies: Sequence[str], screen: Screen) -> Numbers:
     numbers, faults = read_numbers(values, column.name)
+
+    def refuse(code: int, cause: str) -> None:
+        faults[code] = Fault(Reason.BAD_NUMBER, f"{column.name} is {shown(column.values[code])}, {cause}")
+
     for code in np.flatnonzero(np.isnan(numbers.floats)).tolist():
-        if values[code] is None and not is_blank(cell := column.values[code]):
-            faults[code] = Fault(Reason.BAD_NUMBER, f"{column.name} is {shown(cell)}, which is not a number")
+        if code in faults:  # name the cell as it was written
+            refuse(code, faults[code].detail.rpartition(", ")[2])
+        elif not is_blank(column.values[code]):
+            refuse(code, "which is not a number")
+    first = next(filter(None, currencies), "")
+    for code, currency in enumerate(currencies):
+        if currency and currency != first:
+            refuse(code, f"but the amounts above are in {first}")
     screen.refuse_values(column.codes, faults)
     return Numbers(numbers.floats[column.codes], lambda row: values[column.codes[row]])
 
@@ -102,27 +127,14 @@ def read_figures(columns: Sequence[Column], mark: str | None, table: Table, scre
 
     Without a `mark`, a cell such as 1,234 follows the rest of its column, or else the other columns.
     """
-    figures = [list(map(_figure, column.values)) for column in columns]
-    needed = list(map(_marks, figures))
+    readings = [_readings(column, mark) for column in columns]
+    in_table = {mark for reading in readings for mark in reading.marks}
     results = []
-    for column, cells, own in zip(columns, figures, needed, strict=True):
-        marks = {mark} if mark else own or set().union(*needed)
-        if marks == {"point"}:
-            values = [cell.point for cell in cells]
-        elif marks == {"comma"}:
-            values = [cell.comma for cell in cells]
+    for column, reading in zip(columns, readings, strict=True):
+        marks = {mark} if mark else reading.marks or in_table
+        if len(marks) == 1:
+            values = reading.point if "point" in marks else reading.comma
         else:
-            values = [cell.comma if cell.point is None else cell.point for cell in cells]
-            for code, (point, comma, _) in enumerate(cells):
-                cell = column.values[code]
-                if not isinstance(cell, str) or None in (point, comma) or point == comma:
-                    continue
-                if marks or not table.decimal_point or "," in cell:
-                    raise BadInput(
-                        f"{screen.place_of(column, code)}: {column.name} is {shown(cell)}, "
-                        f"which could be {str(point).rstrip('.')} or {str(comma).rstrip('.')}; "
-                        "give --decimal-mark point or --decimal-mark comma"
-                    )
-        results.append(_per_row(column, values, screen))
-        _refuse_other_currencies(column, cells, screen)
+            values = _either(column, reading, table.decimal_point and not marks, screen)
+        results.append(_per_row(column, values, reading.currency, screen))
     return results

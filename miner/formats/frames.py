@@ -11,6 +11,8 @@ from miner.errors import BadInput
 from miner.formats.source import Source
 from miner.formats.tables import Cells, Column, Table, encode
 
+_READ_AS_TEXT = (pa.types.is_integer, pa.types.is_temporal, pa.types.is_binary, pa.types.is_large_binary)
+
 
 def owned(blocks: Iterable[bytes]) -> pa.Buffer:
     """The bytes in Arrow's own memory. A thread of Arrow that frees Python's, at exit, aborts the process."""
@@ -28,8 +30,12 @@ def from_dictionary(name: str, array: pa.DictionaryArray) -> Column:
 
 
 def _from_arrow(name: str, array: pa.ChunkedArray) -> Column:
+    if not len(array):
+        return encode(name, [])
     if pa.types.is_dictionary(array.type):
-        array = array.cast(array.type.value_type)
+        # Arrow cannot unpack a dictionary of string views, as Polars makes them.
+        plain = pa.large_string() if array.type.value_type == pa.string_view() else array.type.value_type
+        array = array.cast(pa.dictionary(array.type.index_type, plain)).cast(plain)
     if pa.types.is_nested(array.type):
         raise BadInput(
             f"the column {name!r} holds {array.type}, but a table needs one row for each order line"
@@ -40,7 +46,7 @@ def _from_arrow(name: str, array: pa.ChunkedArray) -> Column:
         array = array.cast(pa.large_string())
     encoded = array.dictionary_encode("encode").combine_chunks()
     values = encoded.dictionary
-    if pa.types.is_temporal(values.type) or values.type in (pa.binary(), pa.large_binary()):
+    if any(test(values.type) for test in _READ_AS_TEXT):
         values = values.cast(pa.string())
     elif values.type == pa.float32():  # it means its own shortest spelling, not that of a wider float
         values = values.cast(pa.string()).cast(pa.float64())

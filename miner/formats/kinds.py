@@ -36,9 +36,10 @@ def kind_of(source: Source, settings: Columns) -> Format:
     lines = _DATA_LINE.findall(text)[:100]
     if lines and re.match(rb"\{|\[\s*(?:\{|$)", lines[0]):
         return "jsonl"
-    if all(map(_SPMF_LINE.fullmatch, lines[:2])) or not re.search(rb"[,;\t|]", b"".join(lines)):
+    if not re.search(rb"[,;\t|]", b"".join(lines)):
         return "spmf"
-    return "csv"
+    # A title may hold a time of day, and so two colons, but the header below it does not.
+    return "spmf" if _SPMF_LINE.fullmatch(lines[0]) and all(b":" in line for line in lines) else "csv"
 
 
 def open_table(source: Source, kind: Format, named: Collection[str], sheet: str | None) -> Table:

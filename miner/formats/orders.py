@@ -54,7 +54,7 @@ def _meets(condition: Condition, column: Column, keys: Int64Array) -> BoolArray:
 
 def _labels(column: Column, names: list[str], item: Int32Array) -> dict[str, str]:
     """The first label that each item has."""
-    rows = np.flatnonzero(~column.where(is_blank) & (item >= 0))
+    rows = np.flatnonzero(~column.blanks() & (item >= 0))
     first = np.full(len(names), len(item))
     np.minimum.at(first, item[rows], rows)
     firsts = first[first < len(item)]
@@ -87,7 +87,7 @@ class OrderReader:
                 conditions.append(parse_condition(text, option))
                 places.append(header.find(conditions[-1].field, option))
         essential = [at for at, role in enumerate(roles) if role in ("order", "item", *_AMOUNTS)]
-        return without_filler(table.load(places), essential, keys=2), roles, conditions
+        return without_filler(table.load(places), essential), roles, conditions
 
     def read(self, table: Table, bad: BadRows) -> Batch:
         cells, roles, conditions = self._load(table, bad.name)

@@ -7,7 +7,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from miner.errors import BadInput
 from miner.formats.faults import shown
 from miner.formats.source import Source
-from miner.formats.tables import HEADER_SEARCH, Cells, Score, Table, from_records
+from miner.formats.tables import HEADER_SEARCH, KEYS, Cells, Score, Table, from_records
 
 
 def _names(book: CalamineWorkbook, wanted: str | None, file: str) -> list[str]:
@@ -24,9 +24,11 @@ def _names(book: CalamineWorkbook, wanted: str | None, file: str) -> list[str]:
 
 def open_sheet(source: Source, score: Score, wanted: str | None) -> Table:
     """The table under the row, in any visible sheet, that looks most like its header."""
+    merges = b"opendocument" not in source.head[:100]  # the library cannot list those of an ods file
     try:
         book = CalamineWorkbook.from_filelike(BytesIO(source.content()))
-        sheets = [book.get_sheet_by_name(name) for name in _names(book, wanted, source.name)]
+        names = _names(book, wanted, source.name)
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=merges) for name in names]
     except CalamineError as error:
         raise BadInput(f"{source.name} cannot be read as a workbook: {error}") from None
     candidates = []
@@ -45,7 +47,11 @@ def open_sheet(source: Source, score: Score, wanted: str | None) -> Table:
         )
 
     def load(places: list[int]) -> Cells:
-        rows = sheet.to_python(skip_empty_area=False)[row + 1 :]
-        return from_records(enumerate(rows, row + 2), header, places)
+        rows = sheet.to_python(skip_empty_area=False)
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+            if left in places[:KEYS]:  # an order's id may span its lines, but an amount must count once
+                for cells in rows[top + 1 : bottom + 1]:
+                    cells[left] = rows[top][left]
+        return from_records(enumerate(rows[row + 1 :], row + 2), header, places)
 
     return Table(header, load)

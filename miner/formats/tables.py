@@ -2,20 +2,24 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from miner.formats.badrows import BadRows
 from miner.formats.faults import Faults, shown
+from miner.formats.limits import MAX_NAME_LENGTH
 from miner.formats.names import read_names
 from miner.rows import BoolArray, Int32Array, Int64Array
 
 log = logging.getLogger("miner")
 
 HEADER_SEARCH = 100  # rows that may stand above the header
+KEYS = 2  # of the columns loaded, the first so many say what a row is about, such as its order and item
 _TOTAL = re.compile(
     r"\s*(?:(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal):?\s*", re.IGNORECASE
 )
@@ -29,11 +33,23 @@ class Column(NamedTuple):
     """Row r holds values[codes[r]]. Cells repeat so much that each distinct one is worked on once."""
 
     name: str
-    values: list[object]
+    values: list[Any]
     codes: Int32Array
 
+    def joined(self) -> str | None:
+        """The values, each between line ends, if all are text. One search of it spares a loop over them."""
+        with suppress(TypeError):
+            return "\n".join(["", *self.values, ""])
+        return None
+
+    def blanks(self) -> BoolArray:
+        """The rows whose cell is blank."""
+        with suppress(TypeError):
+            if all(map(str.strip, self.values)):
+                return np.zeros(len(self.codes), np.bool_)
+        return self.where(is_blank)
+
     def where(self, test: Callable[[object], object]) -> BoolArray:
-        """The rows whose cell passes `test`."""
         return np.fromiter(map(test, self.values), np.bool_, len(self.values))[self.codes]
 
     def take(self, rows: BoolArray) -> "Column":
@@ -61,46 +77,55 @@ def is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def _is_heading(name: str, cell: object) -> bool:
-    return isinstance(cell, str) and cell.strip().removeprefix("\ufeff") == name
+class _Codes(dict[object, int]):
+    def __missing__(self, cell: object) -> int:
+        return self.setdefault(cell, len(self))
+
+    def of(self, cells: Sequence[object]) -> Int32Array:
+        if bool in set(map(type, cells)):  # as a key, True is 1
+            cells = [str(cell) if type(cell) is bool else cell for cell in cells]
+        return np.fromiter(map(self.__getitem__, cells), np.int32, len(cells))
 
 
 def encode(name: str, cells: Sequence[object]) -> Column:
     """The column that holds `cells`."""
-    if bool in set(map(type, cells)):  # as a key, True is 1
-        cells = [str(cell) if type(cell) is bool else cell for cell in cells]
-    codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-    return Column(name, list(codes), np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)))
+    codes = (values := _Codes()).of(cells)
+    return Column(name, list(values), codes)
 
 
-def from_records(records: Iterable[Record], header: list[str], wanted: list[int]) -> Cells:
+def from_records(records: Iterator[Record], header: list[str], wanted: list[int]) -> Cells:
     """The wanted columns of rows that each have a cell under every name of the header."""
-    numbers, broken = [], {}
-    kept: list[object] = []
-    for number, cells in records:
-        if isinstance(cells, str):
-            broken[number] = cells
-        else:
-            numbers.append(number)
-            kept += [cells[place] for place in wanted]
-    columns = [encode(header[place], kept[at :: len(wanted)]) for at, place in enumerate(wanted)]
+    numbers: list[int] = []
+    broken: dict[int, str] = {}
+    values = [_Codes() for _ in wanted]
+    codes = [[np.empty(0, np.int32)] for _ in wanted]
+    while lot := list(islice(records, 256)):  # few enough to be freed before the collector visits them
+        broken.update((number, cells) for number, cells in lot if isinstance(cells, str))
+        numbers += [number for number, _ in lot if number not in broken]
+        rows = [cells for number, cells in lot if number not in broken]
+        for at, place in enumerate(wanted):
+            codes[at].append(values[at].of(list(map(itemgetter(place), rows))))
+    columns = [
+        Column(header[place], list(values[at]), np.concatenate(codes[at])) for at, place in enumerate(wanted)
+    ]
     return Cells(columns, np.array(numbers, np.int64), broken)
 
 
-def without_filler(cells: Cells, essential: list[int], keys: int) -> Cells:
+def without_filler(cells: Cells, essential: list[int], keys: int = KEYS) -> Cells:
     """Drop empty rows, the header where it comes again, and a row of totals at the end.
 
-    A row is empty if the `essential` columns are. The first `keys` columns name what a row is about.
+    A row is empty if the `essential` columns are.
     """
     columns = cells.columns
     empty = np.ones(len(cells.numbers), np.bool_)
     for place in essential:
         if empty.any():
-            empty &= columns[place].where(is_blank)
+            empty &= columns[place].blanks()
     repeated = np.ones(len(empty), np.bool_)
-    for column in columns:
+    for name, values, codes in columns:
         if repeated.any():
-            repeated &= column.where(partial(_is_heading, column.name))
+            headings = [name, f" {name}", f"{name} ", f"\ufeff{name}"]
+            repeated &= np.isin(codes, [values.index(heading) for heading in headings if heading in values])
     kept = ~(empty | repeated)
     if len(rows := np.flatnonzero(kept)) > 1:
         last = [column.values[column.codes[rows[-1]]] for column in columns[:keys]]
@@ -147,7 +172,7 @@ class Screen:
             self.refuse(np.isin(codes, list(faults)), lambda row: faults[codes[row]].detail)
 
     def refuse_blanks(self, column: Column) -> None:
-        self.refuse(column.where(is_blank), lambda _: f"{column.name} is blank")
+        self.refuse(column.blanks(), lambda _: f"{column.name} is blank")
 
     def settle(self) -> None:
         if self._causes:
@@ -162,12 +187,23 @@ def _unwrapped(cell: object) -> object:
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.rstrip("\0")
 
 
+def _are_trimmed(names: list[str]) -> bool:
+    return (
+        all(names)
+        and list(map(str.strip, names)) == names
+        and max(map(len, names), default=0) <= MAX_NAME_LENGTH
+    )
+
+
 def read_text(column: Column, screen: Screen) -> tuple[list[str], Int32Array]:
     """A column's distinct clean names, and each row's place among them: -1 if the row is refused."""
-    names, codes, faults = read_names(list(map(_unwrapped, column.values)), column.name)
-    screen.refuse_values(column.codes, faults)
-    places = codes[column.codes]
-    if rounded := set(_ROUNDED_CODE.findall("\n".join(names))):
+    names, places = column.values, column.codes
+    text = column.joined()
+    if not (text and text.isascii() and "\0" not in text and '="' not in text and _are_trimmed(names)):
+        names, codes, faults = read_names(list(map(_unwrapped, names)), column.name)
+        screen.refuse_values(places, faults)
+        places, text = codes[places], "\n".join(names)
+    if "E+" in text and (rounded := set(_ROUNDED_CODE.findall(text))):
         screen.refuse(
             np.isin(places, [code for code, name in enumerate(names) if name in rounded]),
             lambda row: (

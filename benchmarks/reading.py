@@ -1,0 +1,116 @@
+"""Times `read` on each kind of file. Run it as `python -m benchmarks.reading`."""
+
+import gzip
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv, parquet
+
+from miner import read
+
+SIZES = (500_000, 5_000_000)  # order lines
+
+
+def order_lines(count: int) -> pa.Table:
+    """A year of a shop with 20,000 goods and ten lines to an order."""
+    random = np.random.default_rng(1)
+    order = np.sort(random.integers(0, count // 10, count))
+    item = (20_000 * random.random(count) ** 3).astype(np.int64)
+    seconds = 1_767_225_600 + order * (365 * 86_400 / (count // 10))
+    return pa.table(
+        {
+            "order": order + 10**6,
+            "time": seconds.astype("datetime64[s]"),
+            "item": item + 10**5,
+            "quantity": random.integers(1, 7, count),
+            "price": np.round(random.lognormal(1, 1, 20_000), 2)[item],
+            "country": pa.array(["France", "Ireland", "Norway"]).take(order % 3),
+        }
+    )
+
+
+def _write_csv(table: pa.Table, path: Path, delimiter: str = ",") -> None:
+    csv.write_csv(table, path, csv.WriteOptions(delimiter=delimiter, quoting_style="none"))
+
+
+def _write_scattered(table: pa.Table, path: Path) -> None:
+    _write_csv(table.take(np.random.default_rng(2).permutation(len(table))), path)
+
+
+def _write_european(table: pa.Table, path: Path) -> None:
+    price = pc.replace_substring(table["price"].cast(pa.string()), ".", ",")
+    table = table.set_column(4, "price", pc.binary_join_element_wise(price, "€", " "))
+    _write_csv(table.set_column(1, "time", pc.strftime(table["time"], "%d.%m.%Y %H:%M:%S")), path, ";")
+
+
+def _write_distinct(table: pa.Table, path: Path) -> None:
+    profit = np.round(np.random.default_rng(3).normal(5, 50, len(table)), 6)
+    _write_csv(table.select(["order", "time", "item"]).append_column("profit", [profit]), path)
+
+
+def _write_ragged(table: pa.Table, path: Path) -> None:
+    _write_csv(table, path)
+    with path.open("a") as file:
+        file.write("Total,,,1\n")
+
+
+def _write_spmf(table: pa.Table, path: Path) -> None:
+    start = np.flatnonzero(np.diff(table["order"].to_numpy(), prepend=0, append=0))
+    cents = pc.round(pc.multiply(table["price"], 100)).cast(pa.int64())
+    items, utilities = (
+        pc.binary_join(pa.ListArray.from_arrays(start, column.cast(pa.string()).combine_chunks()), " ")
+        for column in (table["item"], cents)
+    )
+    path.write_text("\n".join(pc.binary_join_element_wise(items, "0", utilities, ":").to_pylist()))
+
+
+def _gzipped(write: Callable[[pa.Table, Path], None]) -> Callable[[pa.Table, Path], None]:
+    def write_gzipped(table: pa.Table, path: Path) -> None:
+        write(table, path)
+        path.write_bytes(gzip.compress(path.read_bytes(), 1))
+
+    return write_gzipped
+
+
+KINDS: dict[str, Callable[[pa.Table, Path], None]] = {
+    "SPMF": _write_spmf,
+    "SPMF, gzipped": _gzipped(_write_spmf),
+    "Parquet": parquet.write_table,
+    "CSV": _write_csv,
+    "CSV, gzipped": _gzipped(_write_csv),
+    "CSV, lines shuffled": _write_scattered,
+    "CSV, European": _write_european,
+    "CSV, no amount repeats": _write_distinct,
+    "CSV, a ragged row": _write_ragged,
+}
+
+
+def time_reading(kind: str, lines: int, rounds: int = 2) -> dict[str, float]:
+    """The best wall and CPU seconds to read a file of so many order lines, and its megabytes."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "orders")
+        KINDS[kind](order_lines(lines), path)
+        timings = []
+        for _ in range(rounds):
+            wall, cpu = time.perf_counter(), time.process_time()
+            read(path)
+            timings.append((time.perf_counter() - wall, time.process_time() - cpu))
+        wall, cpu = map(min, zip(*timings, strict=True))
+        return {"seconds": wall, "cpu_seconds": cpu, "megabytes": path.stat().st_size / 1e6}
+
+
+def main() -> None:
+    print("| File |", *(f"{lines:,} lines |" for lines in SIZES), "Growth in CPU time |\n|---|---|---|---|")
+    for kind in KINDS:
+        usual, large = (time_reading(kind, lines) for lines in SIZES)
+        growth = large["cpu_seconds"] / usual["cpu_seconds"]
+        print(f"| {kind} | {usual['seconds']:.3f} s | {large['seconds']:.2f} s | {growth:.1f}x |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
