@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from miner.blocks import BLOCK, extend
 from miner.engine import Deadline
 from miner.kernel import inner, kernel
-from miner.machine import LANES, add, count_bits, load, lowest_bit, only, prefetch, repeat, store, total
+from miner.machine import count_bits, prefetch
 from miner.patterns import Itemsets
 from miner.rows import BoolArray, Int32Array, Int64Array, Records, grown, starts
 from miner.store import Arena, Store
 
-_BLOCK = 64
 _AHEAD = 6  # rows between asking for memory and reading it
 
 
@@ -40,7 +40,7 @@ def _find_ends(candidates: Records) -> None:
 @inner
 def _read_block(arena: Arena, rows: Int32Array, first: int, block: _Block) -> int:
     entries = 0
-    for bit in range(min(_BLOCK, len(rows) - first)):
+    for bit in range(min(BLOCK, len(rows) - first)):
         prefetch(arena.start, rows[min(first + bit + 2 * _AHEAD, len(rows) - 1)])
         soon = arena.start[rows[min(first + bit + _AHEAD, len(rows) - 1)]]
         prefetch(arena.item, soon)
@@ -49,7 +49,7 @@ def _read_block(arena: Arena, rows: Int32Array, first: int, block: _Block) -> in
         for entry in range(arena.start[row], arena.start[row + 1] if arena.live[row] else 0):
             column = np.int64(block.column[np.uint32(arena.item[np.uint64(entry)])])
             block.holds[np.uint64(column)] |= 1 << bit
-            block.earns[np.uint64(column * _BLOCK + bit)] = arena.utility[np.uint64(entry)]
+            block.earns[np.uint64(column * BLOCK + bit)] = arena.utility[np.uint64(entry)]
             entries += 1
     return entries
 
@@ -65,16 +65,7 @@ def _walk(candidates: Records, root: int, block: _Block) -> int:
         steps += 1
         if mask:
             candidate.support += count_bits(mask)
-            earned = repeat(0)
-            while mask:
-                lane = lowest_bit(mask) & -LANES
-                sums = add(
-                    load(block.sums, (size - 1) * _BLOCK + lane), load(block.earns, column * _BLOCK + lane)
-                )
-                store(block.sums, size * _BLOCK + lane, sums)
-                earned = add(earned, only(sums, mask >> lane))
-                mask &= -(1 << LANES) << lane
-            candidate.utility += total(earned)
+            candidate.utility += extend(block.sums, size, block.earns, column * BLOCK, mask)
     return steps
 
 
@@ -94,7 +85,7 @@ def _count(
         while done < len(rows) and quota > 0:
             block.holds[:columns] = 0
             quota -= _read_block(arena, rows, done, block) + _walk(candidates, root, block)
-            done += _BLOCK
+            done += BLOCK
         for candidate in family:
             block.column[candidate.item] = 0
         if done >= len(rows):
@@ -114,9 +105,9 @@ def _spell(candidates: Records, chosen: BoolArray, pattern: Int32Array, item: In
 
 
 class Checker:
-    def __init__(self, source: Store) -> None:
-        self._arena = source.arena
-        self._block = _Block(np.zeros(len(source.names), np.int32), *np.zeros((4, 0), np.int64))
+    def __init__(self, store: Store) -> None:
+        self._arena = store.arena
+        self._block = _Block(np.zeros(len(store.names), np.int32), *np.zeros((4, 0), np.int64))
 
     def count(self, candidates: Records, deadline: Deadline, quota: int) -> bool:
         """Fill in utility and support. False if time ran out first."""
@@ -125,9 +116,9 @@ class Checker:
         self._block = _Block(
             column,
             grown(holds, columns),
-            grown(earns, columns * _BLOCK),
+            grown(earns, columns * BLOCK),
             grown(mask, sizes),
-            grown(sums, sizes * _BLOCK),
+            grown(sums, sizes * BLOCK),
         )
         self._block.mask[0] = -1  # every row holds the empty pattern
         _find_ends(candidates)

@@ -75,14 +75,14 @@ def test_a_result_cut_by_either_budget_is_all_that_earns_what_it_states(hurried,
 
     monkeypatch.setattr(Deadline, "left", property(left))
     reasons = []
-    for seed in range(200):
+    for seed in range(300):
         random = Random(seed)
         basket = basket_maker(random)
         transactions, query = [basket() for _ in range(15)], random_query(random)
         miner = Miner(random.choice([query, Query(min_share=1)]), engine="fuup")
         miner.add(messages(transactions))
         looks = random.choice([1, 10, 60, 300, 10**6])
-        result = miner.mine(query, Budget(max_patterns=random.choice([3, 10, 20, 1000])))
+        result = miner.mine(query, Budget(max_patterns=random.choice([3, 6, 12, 1000])))
         assert list(result) == answer(transactions, query, at_least=result.min_utility), seed
         assert not result.complete or list(result) == answer(transactions, query), seed
         reasons += [result.reason] if len(result) and result.reason else []
