@@ -46,7 +46,7 @@ class Metrics:
         self.rejected = counter("rejected_total", "Transactions and messages rejected.", reason=Reason)
         self.duplicates = counter("duplicates_total", "Transactions whose id was counted already.")
         self.late = counter("late_total", "Transactions older than the time window.")
-        self.skipped = counter("skipped_total", "Transactions left out by --skip-when.")
+        self.skipped = counter("skipped_total", "Input left out by --skip-when, or replayed for others.")
         self.consumer_lag = gauge("consumer_lag", "Input offsets not yet committed.")
         self.paused = gauge("paused", "1 while the worker takes no input.", cause=("memory", "registry"))
 

@@ -9,12 +9,14 @@ from typing import Literal
 
 from miner.errors import BadInput
 from miner.formats.layout import Layout, Pricing
+from miner.formats.limits import MAX_STREAMS
 from miner.options import Options
 from miner.query import Budget, Query
 from miner.setting import setting
 
 DEFAULT_BROKERS = "localhost:9092"
 DEFAULT_STREAM = "default"
+MAX_BATCH_SIZE = 1_000_000
 MAX_TOP_PATTERNS = 50
 
 
@@ -58,10 +60,9 @@ class Topics:
     def __post_init__(self) -> None:
         for name in ("group", "input_topic", "output_topic"):
             _require_topic_name(name, getattr(self, name))
-        if len(self.names) < 6:
+        if len(self.names) < 2 + len(self._own):
             raise BadInput(
-                f"input_topic and output_topic must differ from each other and from {self.changelog}, "
-                f"{self.rejected}, {self.questions} and {self.answers}"
+                f"input_topic and output_topic must differ from each other and from {', '.join(self._own)}"
             )
 
     @property
@@ -81,15 +82,16 @@ class Topics:
         return f"{self.group}-answers"
 
     @property
+    def keys(self) -> str:
+        return f"{self.group}-keys"
+
+    @property
+    def _own(self) -> list[str]:
+        return [self.changelog, self.rejected, self.questions, self.answers, self.keys]
+
+    @property
     def names(self) -> set[str]:
-        return {
-            self.input_topic,
-            self.output_topic,
-            self.changelog,
-            self.rejected,
-            self.questions,
-            self.answers,
-        }
+        return {self.input_topic, self.output_topic, *self._own}
 
 
 def _require_topic_name(name: str, value: str) -> None:
@@ -116,8 +118,10 @@ class Settings:
     )
     drain: bool = setting(False, "Exit once all input present at the start is counted and published.")
     keyed: bool = setting(False, "Keep a separate pattern set for each message key.")
-    max_streams: int = setting(100_000, "Most streams in one shard.", metavar="N")
-    batch_size: int = setting(10_000, "Most messages decoded and counted at once.", metavar="N")
+    max_streams: int = setting(MAX_STREAMS, "Most streams in one shard.", metavar="N")
+    batch_size: int | None = setting(
+        None, "Most messages counted at once. Default: 10,000, or 20 for each stream if more.", metavar="N"
+    )
     batch_wait: float = setting(0.05, "Longest wait for a batch to fill.", metavar="SECONDS")
     publish_interval: float = setting(0.5, "Least time between two sets of a stream.", metavar="SECONDS")
     explain: bool = setting(False, "Add lift, and each item's part of the utility, to each pattern.")
@@ -129,7 +133,7 @@ class Settings:
     accept_gap: bool = setting(False, "Go on although input was deleted before it was read.")
     max_memory: int | None = setting(
         None,
-        "Stop consuming at this resident size, such as 4G. Default: 70% of the container or machine.",
+        "Stop consuming at this resident size, such as 4G. Default: 65% of the container or machine.",
         metavar="SIZE",
         parse=parse_bytes,
     )
@@ -147,7 +151,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         _require_range("max_streams", self.max_streams, 1)
-        _require_range("batch_size", self.batch_size, 1, 1_000_000)
+        if self.batch_size is not None:
+            _require_range("batch_size", self.batch_size, 1, MAX_BATCH_SIZE)
         _require_range("batch_wait", self.batch_wait, 0.001, 60)
         _require_range("publish_interval", self.publish_interval, 0)
         _require_range("session_timeout", self.session_timeout, 1, 1800)

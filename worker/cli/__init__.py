@@ -11,7 +11,7 @@ from miner.errors import BadInput, TotalOverflow
 from worker.cli.terminal import BAD_INPUT, FAILED, say
 from worker.errors import Failure
 
-COMMANDS = ["demo", "mine", "produce", "watch", "ask"]
+COMMANDS = ["demo", "mine", "run", "produce", "watch", "ask", "status", "replay", "reset"]
 
 _VARIABLES = "Every option is also a variable: --min-share is IIHUM_MIN_SHARE."
 

@@ -48,7 +48,22 @@ _ALIASES = {
 }
 _SECRET = re.compile(r"password|secret|passphrase|jaas|token|key\.pem|private|oauthbearer\.config|user\.info")
 
+_LASTING = (
+    KafkaError.GROUP_MAX_SIZE_REACHED,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INVALID_TIMESTAMP,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.UNSUPPORTED_VERSION,
+)
 _REMEDIES = {
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL: "another kind of consumer uses this name; choose another --group",
+    KafkaError.INVALID_SESSION_TIMEOUT: "the broker does not allow this --session-timeout",
+    KafkaError.INVALID_TRANSACTION_TIMEOUT: "the broker does not allow this --transaction-timeout",
+    KafkaError.MSG_SIZE_TOO_LARGE: "the topic's max.message.bytes or message.max.bytes is too small",
     KafkaError._AUTHENTICATION: "the login failed; check sasl.mechanism, the user name and the password",
     KafkaError._SSL: "the TLS handshake failed; check security.protocol, ssl.ca.location and the host name",
     KafkaError._RESOLVE: "the host name is not known; check --brokers",
@@ -59,6 +74,11 @@ _REMEDIES = {
 def is_denied(error: KafkaError) -> bool:
     """Whether the user lacks a right."""
     return error.name().endswith("AUTHORIZATION_FAILED")
+
+
+def is_lasting(error: KafkaError) -> bool:
+    """Whether trying again would only bring the same refusal."""
+    return is_denied(error) or error.code() in _LASTING
 
 
 def _pair(line: str, place: str) -> tuple[str, str]:
@@ -169,7 +189,7 @@ class Clients:
         vague = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT)
         if error.code() in vague and self.trouble:
             error = self.trouble
-        remedy = "this user lacks the right to" if is_denied(error) else _REMEDIES.get(error.code())
+        remedy = "this user lacks the right" if is_denied(error) else _REMEDIES.get(error.code())
         return self.scrub(f"{remedy} ({error.str()})" if remedy else error.str())
 
     def failure(self, error: KafkaError, doing: str) -> Failure:

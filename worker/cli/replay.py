@@ -1,0 +1,26 @@
+"""`iihum replay`: send rejected messages again."""
+
+from worker.cli.options import command
+from worker.cli.terminal import say
+from worker.settings import Connection, Topics
+
+
+@command
+def replay(topics: Topics, connection: Connection) -> None:
+    """Send rejected messages back to the input, once their cause is mended. Each is sent only once."""
+    from worker.cli.view.wording import counted
+    from worker.kafka import rejected
+    from worker.kafka.clients import Clients
+
+    clients = Clients(connection)
+    clients.check()
+    with clients.explained(f"replay {topics.rejected}"):
+        fates = rejected.replay(clients, topics)
+    say(f"Sent {counted(fates['sent'], 'message')} again.")
+    if fates["truncated"]:
+        say(
+            f"Left {counted(fates['truncated'], 'message')} of which {topics.rejected} holds only the start; "
+            "the headers there say where the original is."
+        )
+    if fates["earlier"]:
+        say(f"Left {counted(fates['earlier'], 'message')} from before the group started afresh.")

@@ -1,0 +1,35 @@
+"""`iihum reset`: start a group afresh."""
+
+from typing import Annotated
+
+import typer
+
+from worker.cli.options import command
+from worker.cli.terminal import say
+from worker.settings import Connection, Topics
+
+
+@command
+def reset(
+    topics: Topics,
+    connection: Connection,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
+) -> None:
+    """Delete a group's history and withdraw its sets. The input and rejected topics stay as they are."""
+    from worker.kafka import group
+    from worker.kafka.clients import Clients
+    from worker.kafka.topics import Catalog
+
+    clients = Clients(connection)
+    clients.check()
+    catalog = Catalog(clients)
+    with clients.explained(f"reset the group {topics.group}"):
+        group.require_idle(catalog, topics)
+        if not yes:
+            say(
+                f"This deletes {topics.changelog} at {clients.brokers}. Whatever the input topic no longer "
+                "holds is then gone for good. --yes skips this question."
+            )
+            typer.confirm(f"Start the group {topics.group} afresh?", abort=True, err=True)
+        had_state = group.reset(clients, catalog, topics)
+    say(f"Group {topics.group} will start afresh." if had_state else f"Group {topics.group} had no state.")

@@ -1,0 +1,75 @@
+"""Reads the changelog."""
+
+from confluent_kafka import OFFSET_BEGINNING, Message
+
+from worker.errors import Failure
+from worker.kafka.clients import Clients
+from worker.kafka.reader import Reader
+from worker.kafka.topics import Catalog
+from worker.settings import Topics
+from worker.state.records import CLAIM, STATE, ShardState, load
+from worker.state.replica import Replica, Stale
+
+_TUNING = {"max.partition.fetch.bytes": 8 * 2**20, "queued.max.messages.kbytes": 32_768}
+
+
+class Follower(Reader):
+    """Feeds one partition to a replica, from where that has got to."""
+
+    def __init__(self, clients: Clients, topics: Topics, shard: int, replica: Replica) -> None:
+        start = replica.position or OFFSET_BEGINNING
+        super().__init__(clients, topics.group, topics.changelog, {shard: start}, _TUNING)
+        self._shard, self._replica = shard, replica
+        self._first_end = -1
+        self.is_near_end = False
+        self.last_claim = -1  # its offset
+
+    @property
+    def lag(self) -> int:
+        return max(0, self.last_known_end(self._shard) - self._replica.position)
+
+    def rest(self) -> None:
+        """Stop fetching: a leader has no use for its own records."""
+        self.consumer.incremental_unassign(self.consumer.assignment())
+
+    def follow(self, wait: float) -> None:
+        replica = self._replica
+        messages, ends, lost = self.fetch(10_000, wait)
+        if lost:
+            raise Stale(f"offset {replica.position} of the changelog is gone")
+        keys = [key or b"" for key in map(Message.key, messages)]
+        replica.read(zip(keys, map(Message.value, messages), strict=True))
+        if CLAIM in keys:
+            self.last_claim = max(m.offset() for m, key in zip(messages, keys, strict=True) if key == CLAIM)
+        replica.position = max(replica.position, *ends.values(), messages[-1].offset() + 1 if messages else 0)
+        if self._first_end < 0:
+            self._first_end = self.last_known_end(self._shard)
+        # Under a busy leader, the end itself may never be reported.
+        self.is_near_end |= bool(ends) or 0 <= self._first_end <= replica.position
+
+
+def last_record(
+    clients: Clients, catalog: Catalog, topics: Topics, shard: int, end: int, key: bytes
+) -> bytes | None:
+    """The value that `key` has at offset `end`, looked for in ever longer stretches backwards."""
+    start, length = catalog.starts(topics.changelog, [shard])[shard], 16
+    with Reader(clients, topics.group, topics.changelog, {}, _TUNING) as reader:
+        while end > start:
+            begin = max(start, end - length)
+            reader.move(shard, begin)
+            if values := [message.value() for message in reader.until({shard: end}) if message.key() == key]:
+                return values[-1]  # type: ignore[no-any-return]
+            end, length = begin, length * 16
+    return None
+
+
+def shard_states(clients: Clients, catalog: Catalog, topics: Topics) -> dict[int, ShardState]:
+    """The latest committed state of each shard that has one."""
+    changelog = catalog.describe(topics.changelog)
+    states = {}
+    for shard, end in catalog.ends(topics.changelog, range(changelog.partitions if changelog else 0)).items():
+        if value := last_record(clients, catalog, topics, shard, end, STATE):
+            states[shard] = load(ShardState, STATE, value)
+    if not states:
+        raise Failure(f"group {topics.group} has no state in {topics.changelog}; check --group and --brokers")
+    return dict(sorted(states.items()))

@@ -1,0 +1,94 @@
+"""Reads chosen partitions, outside any group's assignment."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Self, cast
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from worker.errors import Failure
+from worker.kafka.clients import Clients, Config, is_lasting
+
+_LOST = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
+_UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
+
+
+class Fetched(NamedTuple):
+    messages: list[Any]
+    ends: dict[int, int]  # the partitions whose end was reached, and its offset, which may lie past markers
+    lost: list[int]  # the partitions whose next offset no longer exists
+
+
+class Reader:
+    def __init__(
+        self,
+        clients: Clients,
+        group: str,
+        topic: str,
+        offsets: Mapping[int, int],
+        tuning: Config | None = None,
+    ) -> None:
+        self._clients, self.topic = clients, topic
+        self.consumer = clients.consumer(group, tuning or {}, {"enable.partition.eof": True})
+        self.add(offsets)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.consumer.close()
+
+    def add(self, offsets: Mapping[int, int]) -> None:
+        self.consumer.incremental_assign([TopicPartition(self.topic, *place) for place in offsets.items()])
+
+    def move(self, partition: int, offset: int) -> None:
+        self.consumer.incremental_unassign(
+            [p for p in self.consumer.assignment() if p.partition == partition]
+        )
+        self.add({partition: offset})
+
+    def last_known_end(self, partition: int) -> int:
+        """As of the latest fetch; negative before the first."""
+        return self.consumer.get_watermark_offsets(TopicPartition(self.topic, partition), cached=True)[1]
+
+    def fetch(self, most: int, wait: float) -> Fetched:
+        """Waits the whole time unless `most` messages come."""
+        messages = self.consumer.consume(most, wait)
+        errors = list(map(Message.error, messages))
+        fetched = Fetched(messages, {}, [])
+        if not any(errors):
+            return fetched
+        for message, error in zip(messages, errors, strict=True):
+            if error is not None:
+                self._note(error, cast(int, message.partition()), cast(int, message.offset()), fetched)
+        return fetched._replace(
+            messages=[m for m, error in zip(messages, errors, strict=True) if error is None]
+        )
+
+    def _note(self, error: KafkaError, partition: int, offset: int, fetched: Fetched) -> None:
+        if error.code() == KafkaError._PARTITION_EOF:
+            fetched.ends[partition] = offset
+        elif error.code() in _LOST:
+            fetched.lost.append(partition)
+        elif error.code() in _UNREADABLE:  # librdkafka would skip the batch
+            raise Failure(f"cannot read partition {partition} of {self.topic}: {error.str()}")
+        elif is_lasting(error):
+            raise self._clients.failure(error, f"read {self.topic}")
+
+    def until(self, ends: Mapping[int, int], patience: float = 30) -> Iterator[Any]:
+        """The messages before `ends`. For commands: it gives up on a broker that falls silent."""
+        unread, deadline = set(ends), time.monotonic() + patience
+        while unread:
+            fetched = self.fetch(1000, 0.02)
+            for message in fetched.messages:
+                if message.offset() < ends.get(message.partition(), 0):
+                    yield message
+                else:
+                    unread.discard(message.partition())
+            unread -= {partition for partition, end in fetched.ends.items() if end >= ends[partition]}
+            if fetched.lost:
+                raise Failure(f"messages of {self.topic} were deleted while they were being read; try again")
+            if fetched.messages:
+                deadline = time.monotonic() + patience
+            elif time.monotonic() > deadline:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "no message came"))

@@ -1,0 +1,165 @@
+"""Looks up topics and offsets, and creates the topics that a group owns."""
+
+import logging
+import time
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType
+
+from worker.errors import Failure
+from worker.kafka.clients import Clients, is_denied
+from worker.settings import Settings
+
+log = logging.getLogger("worker")
+
+TIMEOUT = 5.0
+_NO_ID = "A" * 22  # zero, in base 64
+
+_SIZED = {"max.message.bytes": "1048588"}
+# Small segments, since only closed ones are compacted.
+_COMPACTED = _SIZED | {"cleanup.policy": "compact", "segment.bytes": str(64 * 2**20)}
+# A rejected message keeps its own timestamp, so a time limit could delete it on arrival.
+_KEPT = _SIZED | {"cleanup.policy": "delete", "retention.ms": "-1"}
+_BRIEF = _SIZED | {"cleanup.policy": "delete", "retention.ms": "3600000"}
+
+
+class Topic(NamedTuple):
+    partitions: int
+    id: str | None  # differs for a topic that was deleted and made again; None where the cluster has no ids
+
+
+class Wanted(NamedTuple):
+    name: str
+    partitions: int
+    config: Mapping[str, str]
+
+
+def needed_topics(settings: Settings, shards: int) -> list[Wanted]:
+    """What a leader writes. The changelog comes first."""
+    topics = settings.topics
+    return [
+        Wanted(topics.changelog, shards, _COMPACTED),
+        Wanted(topics.output_topic, shards, _COMPACTED),
+        Wanted(topics.rejected, 1, _KEPT),
+        *([Wanted(topics.keys, 1, _KEPT)] if shards > 1 else []),
+        *([Wanted(settings.changes_topic, shards, _SIZED)] if settings.changes_topic else []),
+    ]
+
+
+def question_topics(settings: Settings) -> list[Wanted]:
+    return [Wanted(settings.topics.questions, 1, _BRIEF), Wanted(settings.topics.answers, 1, _BRIEF)]
+
+
+class Catalog:
+    """Raises `Failure` where the user lacks a right, and `KafkaException` where a retry may help."""
+
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+        self.admin = clients.admin()
+
+    @cached_property
+    def is_embedded(self) -> bool:
+        """librdkafka's own cluster has no admin calls, and makes a topic when a producer asks about it."""
+        return str(self.admin.cluster_id(timeout=TIMEOUT)).startswith("mockCluster")
+
+    def describe(self, name: str) -> Topic | None:
+        """None if there is no such topic."""
+        try:
+            if not self.is_embedded:
+                asked = self.admin.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT)
+                found = asked[name].result()
+                topic_id = str(found.topic_id)
+                return Topic(len(found.partitions), None if topic_id == _NO_ID else topic_id)
+            listed = self.admin.list_topics(name, TIMEOUT).topics[name]
+            return None if listed.error else Topic(len(listed.partitions), None)
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                return None
+            if is_denied(error.args[0]):
+                raise self._clients.failure(error.args[0], f"use the topic {name}") from None
+            raise
+
+    def offsets(
+        self, name: str, partitions: Collection[int], spec: OffsetSpec, settled: bool = True
+    ) -> dict[int, int]:
+        """The offset that `spec` asks for in each partition. A settled one is before any open transaction."""
+        if not partitions:
+            return {}
+        answers = self.admin.list_offsets(
+            {TopicPartition(name, partition): spec for partition in partitions},
+            isolation_level=IsolationLevel.READ_COMMITTED if settled else IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=TIMEOUT,
+        )
+        return {place.partition: answer.result().offset for place, answer in answers.items()}
+
+    def starts(self, name: str, partitions: Collection[int]) -> dict[int, int]:
+        return self.offsets(name, partitions, OffsetSpec.earliest())
+
+    def ends(self, name: str, partitions: Collection[int], settled: bool = True) -> dict[int, int]:
+        return self.offsets(name, partitions, OffsetSpec.latest(), settled)
+
+    def ensure(self, name: str, partitions: int = -1, config: Mapping[str, str] | None = None) -> Topic:
+        return self.ensure_all([Wanted(name, partitions, config or {})])[0]
+
+    def ensure_all(self, wanted: Collection[Wanted]) -> list[Topic]:
+        """The topics, created if need be. If that is refused, the `Failure` says what to create."""
+        found = {topic.name: self.describe(topic.name) for topic in wanted}
+        if missing := [topic for topic in wanted if not found[topic.name]]:
+            self._create(missing)
+        deadline = time.monotonic() + 2 * TIMEOUT
+        for name in found:
+            while not found[name]:
+                if time.monotonic() > deadline:
+                    raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"{name} has not appeared yet"))
+                time.sleep(0.02)
+                found[name] = self.describe(name)
+        return list(filter(None, found.values()))
+
+    def _create(self, wanted: Collection[Wanted]) -> None:
+        if self.is_embedded:
+            producer = self._clients.producer()
+            for topic in wanted:
+                producer.list_topics(topic.name, TIMEOUT)
+            return
+        new = [NewTopic(name, partitions, config=dict(config)) for name, partitions, config in wanted]
+        results = self.admin.create_topics(new, request_timeout=2 * TIMEOUT, operation_timeout=TIMEOUT)
+        errors = {name: error.args[0] for name, result in results.items() if (error := result.exception())}
+        errors = {
+            name: error for name, error in errors.items() if error.code() != KafkaError.TOPIC_ALREADY_EXISTS
+        }
+        for error in errors.values():
+            if error.code() < 0 or error.code() == KafkaError.REQUEST_TIMED_OUT:  # no verdict from the broker
+                raise KafkaException(error)
+            commands = "".join(f"\n  {_command(topic)}" for topic in wanted if topic.name in errors)
+            cause = self._clients.failure(error, f"create {', '.join(errors)}")
+            raise Failure(f"{cause}. Have them created like this:{commands}")
+
+    def require_compacted(self, name: str) -> None:
+        """Refuse a topic that would drop records for their age or size."""
+        if self.is_embedded:
+            return
+        resource = ConfigResource(ResourceType.TOPIC, name)
+        try:
+            entries = self.admin.describe_configs([resource], request_timeout=TIMEOUT)[resource].result()
+        except KafkaException as error:
+            if not is_denied(error.args[0]):
+                raise
+            log.warning(
+                f"cannot check that {name} has cleanup.policy=compact; any other policy loses history"
+            )
+            return
+        policy = entries["cleanup.policy"].value
+        if policy != "compact":
+            raise Failure(
+                f"the changelog {name} has cleanup.policy={policy}, so Kafka would delete history; "
+                "set cleanup.policy=compact on it"
+            )
+
+
+def _command(topic: Wanted) -> str:
+    partitions = f" --partitions {topic.partitions}" if topic.partitions > 0 else ""
+    config = "".join(f" --config {key}={value}" for key, value in topic.config.items())
+    return f"kafka-topics.sh --bootstrap-server BROKER --create --topic {topic.name}{partitions}{config}"

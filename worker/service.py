@@ -1,0 +1,165 @@
+"""The whole worker: it starts the shards and their helpers, and stops them all when one fails."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from threading import Event, Thread
+
+from confluent_kafka import KafkaException
+
+from miner import warmup
+from worker import wire
+from worker.answers import Post
+from worker.context import Context, Turns
+from worker.endpoints import Pages, serving
+from worker.errors import Failure
+from worker.intake import make_decoder
+from worker.kafka.clients import Clients, is_lasting
+from worker.kafka.homes import Homes
+from worker.kafka.leases import Leases
+from worker.kafka.topics import Catalog, Topic, needed_topics, question_topics
+from worker.logs import Rarely
+from worker.memory import Memory
+from worker.metrics import Metrics
+from worker.monitor import Monitor
+from worker.settings import Settings
+from worker.shard import Shard
+from worker.state import codec
+from worker.state.basis import moved_keys
+
+log = logging.getLogger("worker")
+
+_STOP_SECONDS = 5.0
+
+
+def serve(settings: Settings, stop: Event, metrics: Metrics | None = None) -> None:
+    """Work until `stop` is set or, with `drain`, the input is done. Returns within a few seconds of either.
+
+    A thread that a silent broker keeps waiting is left behind; it is a daemon, and commits nothing new.
+    """
+    service = _Service(settings, metrics or Metrics())
+    port = settings.metrics_port
+    with serving(service.pages, settings.metrics_host, port) if port >= 0 else nullcontext():
+        service.run(stop)
+
+
+class _Service:
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self._settings, self._metrics = settings, metrics
+        self._clients, self._decoder = Clients(settings.connection), make_decoder(settings)
+        self._memory = Memory(settings, self._metrics)
+        self.pages = Pages(self._metrics)
+        self._halt, self._rarely = Event(), Rarely()
+        self._threads: list[Thread] = []
+        self._errors: list[BaseException] = []
+        self._shards: list[Shard] = []
+
+    def run(self, stop: Event) -> None:
+        self._spawn("start", self._start)
+        try:
+            while not stop.is_set() and not self._halt.wait(0.02):
+                if self._shards and all(shard.is_drained for shard in self._shards):
+                    log.info("all input is counted and published")
+                    break
+        finally:
+            self._halt.set()
+            deadline = time.monotonic() + _STOP_SECONDS
+            for thread in self._threads:
+                thread.join(max(0, deadline - time.monotonic()))
+        if self._errors:
+            raise self._errors[0]
+        log.info("stopped")
+
+    def _spawn(self, name: str, work: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                if not self._halt.is_set():
+                    self._errors.append(error)
+                    self._halt.set()
+
+        thread = Thread(target=guarded, name=name, daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def _start(self) -> None:
+        settings, clients, halt = self._settings, self._clients, self._halt
+        topics, query = settings.topics, wire.dumps(settings.query.as_dict()).decode()
+        log.info(
+            f"group {topics.group} reads {topics.input_topic}, and writes {query} to {topics.output_topic}"
+        )
+        clients.check(halt)
+        self._metrics.broker_reachable.set(1)
+        catalog = Catalog(clients)
+        while not (prepared := self._prepare(catalog)):
+            if halt.wait(0.5):
+                return
+        shards, changelog, takes_questions = prepared
+        if not warmup.is_compiled():
+            log.info("compiling the miner, which happens once and takes about half a minute")
+        warmup.compile_kernels()
+        codec.compile_kernels()
+        context = Context(
+            settings=settings,
+            shards=shards,
+            changelog_id=changelog.id,
+            clients=clients,
+            catalog=catalog,
+            leases=Leases(clients, settings),
+            decoder=self._decoder,
+            memory=self._memory,
+            metrics=self._metrics,
+            turns=Turns(self._metrics),
+            halt=halt,
+            homes=Homes(clients, topics),
+        )
+        self._shards = [Shard(context, number) for number in range(shards)]
+        self.pages.monitor = Monitor(context, self._shards)
+        log.info(f"joining the group, which has {shards} shard{'s' * (shards > 1)}")
+        self._spawn("leases", lambda: context.leases.keep(halt))
+        self._spawn("monitor", self.pages.monitor.probe)
+        for shard in self._shards:
+            self._spawn(f"shard-{shard.number}", shard.run)
+        if takes_questions:
+            post = Post(
+                context, lambda: {s.number: leader.desk for s in self._shards if (leader := s.leader)}
+            )
+            self._spawn("questions", post.run)
+
+    def _prepare(self, catalog: Catalog) -> tuple[int, Topic, bool] | None:
+        """The number of shards, the changelog, and whether questions can be asked. None if too early."""
+        settings, topics = self._settings, self._settings.topics
+        try:
+            source = (
+                catalog.ensure(topics.input_topic)
+                if catalog.is_embedded
+                else catalog.describe(topics.input_topic)
+            )
+            if not source:
+                if settings.drain:
+                    raise Failure(f"there is no topic {topics.input_topic}; check --input-topic")
+                self._wait(f"the topic {topics.input_topic} does not exist yet", is_reachable=True)
+                return None
+            shards = source.partitions if settings.keyed else 1
+            changelog = catalog.ensure_all(needed_topics(settings, shards))[0]
+            if changelog.partitions < shards:
+                raise moved_keys(settings, changelog.partitions, shards)
+            catalog.require_compacted(topics.changelog)
+            try:
+                catalog.ensure_all(question_topics(settings))
+            except Failure as failure:
+                log.warning(f"`iihum ask` will not work: {failure}")
+                return shards, changelog, False
+            return shards, changelog, True
+        except KafkaException as error:
+            if is_lasting(error.args[0]):
+                raise self._clients.failure(error.args[0], "prepare the topics") from None
+            self._wait(self._clients.describe(error.args[0]), is_reachable=False)
+            return None
+
+    def _wait(self, cause: str, is_reachable: bool) -> None:
+        self._metrics.broker_reachable.set(is_reachable)
+        if self._rarely.allows("waiting"):
+            log.warning(f"waiting: {cause}")

@@ -1,0 +1,194 @@
+"""One shard's life on one worker: follow the changelog, take over when leased, lead until that ends."""
+
+import logging
+import socket
+import time
+from contextlib import closing
+from functools import cached_property
+from typing import Literal
+
+from confluent_kafka import KafkaError, KafkaException
+
+from worker.context import Context
+from worker.kafka.changelog import Follower
+from worker.kafka.clients import is_lasting
+from worker.kafka.commit import Outgoing, Writer
+from worker.kafka.reader import Reader
+from worker.kafka.sink import published_offsets, require_whole
+from worker.kafka.source import Source
+from worker.kafka.topics import needed_topics
+from worker.leader import Leader
+from worker.logs import Rarely
+from worker.state.records import CLAIM, dump
+from worker.state.replica import Replica, Stale
+from worker.takeover import check_topics, input_partitions, next_state
+
+log = logging.getLogger("worker")
+
+_RETRY_SECONDS = 1.0
+_FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+
+
+class Shard:
+    """`run` has a thread to itself. Other threads only read the public attributes."""
+
+    def __init__(self, context: Context, number: int) -> None:
+        self._context, self._settings, self.number = context, context.settings, number
+        self.replica = Replica(self._settings, context.shards)
+        self.leader: Leader | None = None
+        self.role: Literal["leader", "recovering", "standby"] | None = None
+        self.changelog_lag = 0
+        self.is_drained = False
+        self._rarely, self._progress = Rarely(), Rarely(5)
+        self._looked_at = 0.0
+
+    def run(self) -> None:
+        context = self._context
+        while not context.halt.is_set():
+            try:
+                self._serve()
+            except Stale as cause:
+                log.info(f"building the shard again: {cause}")
+                self.replica.is_ahead = True
+            except KafkaException as error:
+                self._survive(error.args[0])
+            if self.replica.is_ahead or not self._is_wanted():
+                self.replica = Replica(self._settings, context.shards)
+
+    def _survive(self, error: KafkaError) -> None:
+        context = self._context
+        if is_lasting(error):
+            raise context.clients.failure(error, f"run shard {self.number}")
+        self.role = "recovering" if self._is_wanted() else None
+        if error.code() in _FENCED:
+            log.warning("fenced: another worker has taken over, or a commit outlasted --transaction-timeout")
+        elif self._rarely.allows(error.name()) and not context.halt.is_set():
+            log.warning(f"will try again: {context.clients.describe(error)}")
+        context.halt.wait(_RETRY_SECONDS)
+
+    def _holds_lease(self) -> bool:
+        return self.number in self._context.leases.held and not self._context.halt.is_set()
+
+    def _is_wanted(self) -> bool:
+        """With several shards, nobody can tell which a spare worker will get, so none is kept warm."""
+        return self._holds_lease() or self._context.shards == 1
+
+    def _serve(self) -> None:
+        context, settings = self._context, self._settings
+        if not self._is_wanted():
+            self.role = None
+            self._note_drained_elsewhere()
+            context.halt.wait(0.05)
+            return
+        self.role = "recovering"
+        with Follower(context.clients, settings.topics, self.number, self.replica) as follower:
+            while not context.leases.may_claim(self.number):
+                if context.halt.is_set() or not self._is_wanted():
+                    return
+                self._stand_by(follower)
+            self.role, began = "recovering", time.monotonic()
+            name = f"{settings.topics.group}-{self.number}"
+            with closing(
+                Writer(context.clients, name, settings.transaction_timeout, self._holds_lease)
+            ) as writer:
+                if self._claim(writer, follower):
+                    self._lead(writer, follower, began)
+
+    def _stand_by(self, follower: Follower) -> None:
+        self._follow(follower, 0.05)
+        if follower.is_near_end and self._restore(claimed=False) and self.role != "standby":
+            self.role = "standby"
+            log.info(f"standing by with {self.replica.totals.transactions:,} transactions")
+        self._note_drained_elsewhere()
+
+    def _claim(self, writer: Writer, follower: Follower) -> bool:
+        """Shut out any other leader, and catch up with all that it committed. False if the lease goes."""
+        context, changelog = self._context, self._settings.topics.changelog
+        check_topics(context)
+        wanted = needed_topics(self._settings, context.shards)
+        self._output = context.catalog.ensure_all(wanted)[1]
+        writer.fence_others([topic.name for topic in wanted])
+        if not context.leases.may_claim(self.number):
+            return False
+        claim = dump(CLAIM, {"host": socket.gethostname(), "time": time.time_ns() // 1_000_000})
+        end = writer.commit([Outgoing(changelog, *claim, self.number)])[changelog]
+        while self.replica.position < end and self._holds_lease():
+            self._follow(follower, 0.005)
+        is_mine = follower.last_claim == end - 1 and context.leases.may_claim(self.number)
+        return is_mine and self._restore(claimed=True) and self._holds_lease()
+
+    def _follow(self, follower: Follower, wait: float) -> None:
+        if self._context.memory.is_full():
+            self._context.halt.wait(0.2)
+            return
+        follower.follow(wait)
+        self.changelog_lag = follower.lag
+        if not follower.is_near_end and follower.lag > 10 and self._progress.allows("read"):
+            log.info(f"reading the changelog: at offset {self.replica.position:,}, {follower.lag:,} to go")
+
+    def _restore(self, claimed: bool) -> bool:
+        """False if the worker is stopping."""
+        context, steps = self._context, self.replica.restore(claimed)
+        while not context.halt.is_set():
+            with context.turns:
+                began = time.monotonic()
+                if next(steps, "done"):
+                    return True
+                context.turns.spent("recover", time.monotonic() - began)
+            state, totals = self.replica.state, self.replica.totals
+            if (
+                self.role == "recovering"
+                and state
+                and totals.size < state.size
+                and self._progress.allows("count")
+            ):
+                log.info(f"recovering: {totals.size / state.size:.0%} of {state.transactions:,} transactions")
+            while context.memory.is_full() and not context.halt.wait(0.2):
+                pass
+        return False
+
+    def _lead(self, writer: Writer, follower: Follower, began: float) -> None:
+        context, settings, replica = self._context, self._settings, self.replica
+        replica.is_ahead = True  # a new window has cut its streams
+        topic = check_topics(context)
+        require_whole(
+            follower.consumer, settings.topics, input_partitions(context, self.number, topic), replica.state
+        )
+        follower.rest()
+        state = next_state(context, self.number, replica.state, topic, self._output)
+        ends = self._drain_ends if settings.drain else {}
+        source = Source(context.clients, context.catalog, settings, state.positions, context.shards)
+        with source.reader:
+            try:
+                self.leader = Leader(
+                    context, self.number, replica, state, source, writer, self._output.partitions
+                )
+                self.role, self.changelog_lag = "leader", 0
+                context.metrics.takeovers.inc()
+                log.info(
+                    f"leading after {time.monotonic() - began:.2f} s, with {replica.totals.transactions:,} "
+                    f"transactions in {len(replica.streams):,} streams, from offsets {state.offsets}"
+                )
+                while self._holds_lease():
+                    self.leader.step()
+                    if settings.drain and not self.is_drained:
+                        self.is_drained = self.leader.drain(ends)
+                if not context.halt.is_set():
+                    log.info("no longer leading: the group has moved the shard, or cannot be reached")
+            finally:
+                self.leader, self.role = None, "recovering"
+
+    @cached_property
+    def _drain_ends(self) -> dict[int, int]:
+        partitions = input_partitions(self._context, self.number, check_topics(self._context))
+        return self._context.catalog.ends(self._settings.topics.input_topic, partitions)
+
+    def _note_drained_elsewhere(self) -> None:
+        """With `--drain`, a shard that another worker leads is done once that worker has published it."""
+        context, topics, now = self._context, self._settings.topics, time.monotonic()
+        is_waiting = self._settings.drain and not self.is_drained and context.leases.has_joined
+        if is_waiting and self.number not in context.leases.held and now > self._looked_at + _RETRY_SECONDS:
+            self._looked_at, ends = now, self._drain_ends
+            with Reader(context.clients, topics.group, topics.input_topic, {}) as reader:
+                published = published_offsets(reader.consumer, topics, ends)
+            self.is_drained = all(published.get(partition, -1) >= end for partition, end in ends.items())
