@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: broker install demo test lint
+.PHONY: check-package docs picture pins broker install demo test lint
 
 install: .venv/.installed
 
@@ -28,3 +28,19 @@ lint: .venv/.dev
 
 broker: .venv/.dev
 	$(BIN)/python -m tests.broker $(ARGS)
+
+# The versions in the image. PYTHON must be the image's version of Python.
+pins:
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install --quiet --disable-pip-version-check '.[avro]'
+	build/pins/bin/pip freeze --exclude iihum > deploy/image/requirements.txt
+
+docs: .venv/.dev
+	$(BIN)/python -m docs.generate
+	$(BIN)/python -m deploy.generate
+
+picture: install
+	$(BIN)/python -m docs.picture
+
+check-package: .venv/.dev
+	$(BIN)/python -m tests.docs.installs

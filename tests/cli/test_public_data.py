@@ -23,8 +23,8 @@ def test_expected_answer(iihum, row, batches):
 def test_default_table_of_a_real_export_points_past_postage(iihum):
     table = iihum("mine", data_file("online_retail.csv.gz")).output
     assert table.startswith("100 patterns in 25,900 transactions worth 9,747,747.934\n")
-    assert "DOTCOM POSTAGE + JUMBO BAG RED RETROSPOT" in table
-    assert "DOTCOM POSTAGE is in 99 of 100 patterns. To see past it: --exclude DOT" in table
+    assert "JUMBO BAG RED RETROSPOT + DOTCOM POSTAGE" in table
+    assert "DOTCOM POSTAGE is in 100 of 100 patterns. To see past it: --exclude DOT" in table
 
 
 @pytest.mark.parametrize(

@@ -30,11 +30,11 @@ def ask(
     ] = False,
 ) -> None:
     """Have the running worker answer any query. Its own budget caps yours."""
-    from worker.kafka import questions
+    from worker.kafka.questions import ask as put_question
 
     output = Published(format, display, show_parts=explain)
     with progress("Waiting for the worker"):
-        parts = questions.ask(
+        parts = put_question(
             connection, topics, query, clean_name(stream), budget, explain or format == "table"
         )
     patterns = [pattern for part in parts for pattern in part["patterns"]]

@@ -22,7 +22,7 @@ _HEADINGS = {
     "Options": "Miner",
     "Columns": "Tables of order lines",
     "Layout": "Message layout",
-    "Settings": "Worker",
+    "Settings": "The worker",
 }
 _NUMBERS = {int: "a whole number", float: "a number"}
 

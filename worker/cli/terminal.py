@@ -7,19 +7,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from worker.text import printable
+
 FAILED, BAD_INPUT, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130  # exit statuses
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with whatever could steer a terminal spelled out as an escape."""
-    if text.isprintable():
-        return text
-    return "".join(char if _is_safe(char) else char.encode("unicode_escape").decode() for char in text)
-
-
-def _is_safe(char: str) -> bool:
-    # Joiners belong to emoji and to Persian and Indic words; the others are ordinary spaces.
-    return char.isprintable() or char in "\u200c\u200d\u00a0\u2009\u202f\u3000"
 
 
 def say(text: str) -> None:

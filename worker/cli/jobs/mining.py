@@ -8,6 +8,7 @@ from itertools import pairwise
 from miner.admission import name_transaction
 from miner.batch import Batch
 from miner.errors import BadInput
+from miner.formats.output import Tags
 from miner.miner import Miner
 from miner.options import Options
 from miner.patterns import PatternSet
@@ -17,8 +18,6 @@ from worker.cli.jobs.streams import rows_by_stream
 from worker.cli.terminal import say
 from worker.cli.view.progress import progress
 from worker.cli.view.wording import counted
-
-Tags = dict[str, str | int]  # what tells one result of a run from the others
 
 
 def warn_of_unknown_items(data: Batch, query: Query) -> None:
@@ -53,8 +52,9 @@ class Mining:
                 with progress("Searching", self._budget.max_seconds, against_clock=True):
                     result = miner.patterns() if each else miner.mine(self._query)
                     result = miner.explain(result) if explain else result
-                yield tags | {"batch": number} if each else tags, result
-            self._counters.update(miner.counters)
+                yield {**tags, "batch": number} if each else tags, result
+            work = {name: count for name, count in asdict(miner.work).items() if isinstance(count, int)}
+            self._counters.update((work if self._engine == "iihum" else {}) | miner.counters)
 
     def _count(self, miner: Miner, data: Batch, pieces: list[Int64Array]) -> None:
         with progress("Counting", sum(map(len, pieces))) as bar:

@@ -11,8 +11,7 @@ from worker.errors import Failure
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
 from worker.kafka.topics import Catalog
-
-_SCHEMA = 1
+from worker.wire import SCHEMA
 
 
 class Joiner:
@@ -96,6 +95,6 @@ class SetReader:
             schema, *_ = part["schema"], part["stream"], part["parts"], part["patterns"], _place(part)
         except (ValueError, LookupError, TypeError, RecursionError):
             raise Failure(f"{place} holds something other than a pattern set; check --output-topic") from None
-        if schema != _SCHEMA:
+        if schema != SCHEMA:
             raise Failure(f"{place} has schema {schema}, which this version cannot read; upgrade iihum")
         return part

@@ -11,7 +11,7 @@ from worker.cli.jobs import shop
 from worker.cli.jobs.embedded import Embedded, embedded
 from worker.cli.jobs.feeds import Feed
 from worker.cli.jobs.sets import SetReader
-from worker.cli.terminal import printable, say, stop_on_signals
+from worker.cli.terminal import say, stop_on_signals
 from worker.cli.view import wording
 from worker.cli.view.display import Display
 from worker.cli.view.progress import progress
@@ -19,6 +19,7 @@ from worker.cli.view.ranking import Message, from_message
 from worker.cli.view.screen import screen
 from worker.cli.view.table import print_table
 from worker.settings import Settings
+from worker.text import printable
 
 _FRAME_SECONDS = 0.25
 # Off a terminal, tables follow one another, and nobody may be there to press Ctrl-C.

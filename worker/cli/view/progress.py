@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from worker.cli.terminal import printable, say
+from worker.cli.terminal import say
+from worker.text import printable
 
 _PATIENCE = 0.5  # seconds before a bar appears
 

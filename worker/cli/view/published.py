@@ -1,28 +1,21 @@
 """Writes sets that a worker published to standard output, one after another."""
 
 import sys
-from decimal import Decimal
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
-import orjson
 import typer
 
 from worker.cli.terminal import say
 from worker.cli.view import wording
 from worker.cli.view.display import Display
 from worker.cli.view.ranking import Message, from_message
+from worker.wire import dumps
 
-Format = Literal["table", "jsonl", "json"]
+Format = Literal["table", "jsonl", "json", "csv", "spmf"]
 FormatOption = Annotated[
     Format, typer.Option(help="jsonl has a line for each pattern, json one for each set with its header.")
 ]
-
-
-def _line(value: object) -> bytes:
-    def exactly(number: Decimal) -> orjson.Fragment:
-        return orjson.Fragment(f"{number:f}")
-
-    return orjson.dumps(value, default=exactly, option=orjson.OPT_APPEND_NEWLINE)
 
 
 class Published:
@@ -33,7 +26,7 @@ class Published:
         self.complete = True
 
     def write(self, message: Message, tags: tuple[str, ...] = ()) -> None:
-        """`tags` are the header fields that lead each line of jsonl."""
+        """`tags` are the header fields that lead each line."""
         if self._form == "table":
             from worker.cli.view.table import print_table
 
@@ -42,9 +35,7 @@ class Published:
             ranking = from_message(message, self._display.rows_for(message["query"]), self._show_parts)
             print_table(ranking, wording.title(message), self.labels)
         else:
-            lead = {name: message[name] for name in tags}
-            lines = [message] if self._form == "json" else (lead | line for line in message["patterns"])
-            sys.stdout.buffer.writelines(map(_line, lines))
+            sys.stdout.buffer.writelines(self._lines(message, {name: message[name] for name in tags}))
             sys.stdout.buffer.flush()
             say(
                 wording.summary(
@@ -53,3 +44,12 @@ class Published:
             )
         self._written += 1
         self.complete &= message["complete"]
+
+    def _lines(self, message: Message, tags: dict[str, str | int]) -> Iterable[bytes]:
+        if self._form == "csv" or self._form == "spmf":
+            from worker.cli.view.results import lines
+            from worker.cli.view.revived import revived
+
+            return lines(revived(message), self._form, self._show_parts, tags, header=not self._written)
+        objects = [message] if self._form == "json" else (tags | pattern for pattern in message["patterns"])
+        return (dumps(content) + b"\n" for content in objects)

@@ -1,14 +1,25 @@
 """Writes a miner's results to standard output, one after another."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from miner.formats.output import render
+from miner.formats.output import Form, Tags, render
 from miner.patterns import PatternSet
-from worker.cli.terminal import printable, say
+from worker.cli.terminal import say
 from worker.cli.view import wording
 from worker.cli.view.display import Display, Format
 from worker.cli.view.ranking import from_result
+from worker.text import printable
+
+
+def _title(tags: Tags) -> str:
+    return ", ".join(f"{name} {value}" for name, value in tags.items())
+
+
+def lines(result: PatternSet, form: Form, explain: bool, tags: Tags, header: bool) -> Iterator[bytes]:
+    if form == "spmf" and tags:
+        yield f"# {printable(_title(tags))}\n".encode()
+    yield from render(result, form, explain, tags, header)
 
 
 class Results:
@@ -17,9 +28,9 @@ class Results:
         self._written = 0
         self.complete = True
 
-    def write(self, result: PatternSet, tags: Mapping[str, str | int]) -> None:
+    def write(self, result: PatternSet, tags: Tags) -> None:
         """`tags`, such as the stream, lead each row, or in a table or SPMF head the result."""
-        title = ", ".join(f"{name} {value}" for name, value in tags.items())
+        title = _title(tags)
         if self._form == "table":
             from worker.cli.view.table import print_table
 
@@ -29,11 +40,7 @@ class Results:
                 from_result(result, self._display.rows_for(result.query.as_dict())), title, self._labels
             )
         else:
-            if self._form == "spmf" and tags:
-                sys.stdout.buffer.write(f"# {printable(title)}\n".encode())
-            sys.stdout.buffer.writelines(
-                render(result, self._form, self._explain, tags=tags, header=not self._written)
-            )
+            sys.stdout.buffer.writelines(lines(result, self._form, self._explain, tags, not self._written))
             sys.stdout.buffer.flush()
             say(wording.summary(from_result(result, 0), title, with_query=not self._written))
         self._written += 1

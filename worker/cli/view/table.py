@@ -7,9 +7,9 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from worker.cli.terminal import printable
 from worker.cli.view import wording
 from worker.cli.view.ranking import Ranking, Row
+from worker.text import printable
 
 
 def plain(text: str, style: str = "") -> Text:

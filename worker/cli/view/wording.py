@@ -6,9 +6,9 @@ from decimal import Decimal
 from typing import Any
 
 from worker.cli.options import flag
-from worker.cli.terminal import printable
 from worker.cli.view.ranking import Message, Ranking
 from worker.settings import DEFAULT_STREAM
+from worker.text import printable
 
 _FEW = 5  # under this many patterns, "most of them" says nothing
 
@@ -23,9 +23,13 @@ def some(names: Sequence[str]) -> str:
     return (", ".join(map(repr, names[:10])) or "none") + rest
 
 
+def exact_places(amount: Decimal) -> int:
+    return len(f"{amount:f}".partition(".")[2].rstrip("0"))
+
+
 def places(amount: Decimal) -> int:
     """The decimal places that show `amount` exactly. Money is never written with one."""
-    needed = len(f"{amount:f}".partition(".")[2].rstrip("0"))
+    needed = exact_places(amount)
     return 2 if needed == 1 else needed
 
 
