@@ -33,20 +33,21 @@ log = logging.getLogger("worker")
 _STOP_SECONDS = 5.0
 
 
-def serve(settings: Settings, stop: Event, metrics: Metrics | None = None) -> None:
+def serve(settings: Settings, stop: Event, metrics: Metrics | None = None, alone: bool = False) -> None:
     """Work until `stop` is set or, with `drain`, the input is done. Returns within a few seconds of either.
 
+    A worker that is `alone` on its cluster, as in the demo, leads at once and joins no group.
     A thread that a silent broker keeps waiting is left behind; it is a daemon, and commits nothing new.
     """
-    service = _Service(settings, metrics or Metrics())
+    service = _Service(settings, metrics or Metrics(), alone)
     port = settings.metrics_port
     with serving(service.pages, settings.metrics_host, port) if port >= 0 else nullcontext():
         service.run(stop)
 
 
 class _Service:
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self._settings, self._metrics = settings, metrics
+    def __init__(self, settings: Settings, metrics: Metrics, alone: bool) -> None:
+        self._settings, self._metrics, self._alone = settings, metrics, alone
         self._clients, self._decoder = Clients(settings.connection), make_decoder(settings)
         self._memory = Memory(settings, self._metrics)
         self.pages = Pages(self._metrics)
@@ -118,7 +119,10 @@ class _Service:
         self._shards = [Shard(context, number) for number in range(shards)]
         self.pages.monitor = Monitor(context, self._shards)
         log.info(f"joining the group, which has {shards} shard{'s' * (shards > 1)}")
-        self._spawn("leases", lambda: context.leases.keep(halt))
+        if self._alone:
+            context.leases.take_all(shards)
+        else:
+            self._spawn("leases", lambda: context.leases.keep(halt))
         self._spawn("monitor", self.pages.monitor.probe)
         for shard in self._shards:
             self._spawn(f"shard-{shard.number}", shard.run)

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -28,7 +29,6 @@ _CONSUMER = {
     "enable.auto.commit": "false",
     "enable.auto.offset.store": "false",
     "allow.auto.create.topics": "false",
-    "check.crcs": "true",
     "group.protocol": "classic",
     "partition.assignment.strategy": "cooperative-sticky",
 }
@@ -47,6 +47,8 @@ _ALIASES = {
     "metadata.broker.list": "bootstrap.servers",
 }
 _SECRET = re.compile(r"password|secret|passphrase|jaas|token|key\.pem|private|oauthbearer\.config|user\.info")
+
+_EMBEDDED = "mockCluster"
 
 _LASTING = (
     KafkaError.GROUP_MAX_SIZE_REACHED,
@@ -132,6 +134,11 @@ class Clients:
         self.brokers = self._config["bootstrap.servers"]
         self.trouble: KafkaError | None = None  # the latest cause that any client gave for a lost connection
 
+    @cached_property
+    def is_embedded(self) -> bool:
+        """Whether this is librdkafka's own cluster, which has no admin calls, fencing or compaction."""
+        return str(self.admin().cluster_id(timeout=self._timeout)).startswith(_EMBEDDED)
+
     def producer(self, tuning: Config = _NONE, fixed: Config = _NONE) -> Producer:
         tuning = {"compression.type": "lz4", **tuning}
         return self._make(Producer, tuning, {**_PRODUCER, **fixed})
@@ -139,6 +146,7 @@ class Clients:
     def consumer(self, group: str, tuning: Config = _NONE, fixed: Config = _NONE) -> Consumer:
         """A `read_committed` consumer that commits nothing, and fails on an offset that is gone."""
         tuning = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, **tuning}
+        tuning["check.crcs"] = not self.is_embedded  # whose commit markers have none
         return self._make(
             Consumer, tuning, {**_CONSUMER, "group.id": group, "auto.offset.reset": "error", **fixed}
         )
@@ -173,7 +181,7 @@ class Clients:
         admin, deadline = self.admin(), time.monotonic() + self._timeout
         while not (stop and stop.is_set()):
             try:
-                admin.list_topics(timeout=min(1, self._timeout))
+                self.is_embedded = str(admin.list_topics(timeout=1).cluster_id).startswith(_EMBEDDED)
                 return
             except KafkaException as error:
                 admin.poll(0)

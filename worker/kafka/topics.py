@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Collection, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
@@ -57,13 +56,8 @@ class Catalog:
     """Raises `Failure` where the user lacks a right, and `KafkaException` where a retry may help."""
 
     def __init__(self, clients: Clients) -> None:
-        self._clients = clients
+        self._clients, self.is_embedded = clients, clients.is_embedded
         self.admin = clients.admin()
-
-    @cached_property
-    def is_embedded(self) -> bool:
-        """librdkafka's own cluster has no admin calls, and makes a topic when a producer asks about it."""
-        return str(self.admin.cluster_id(timeout=TIMEOUT)).startswith("mockCluster")
 
     def describe(self, name: str) -> Topic | None:
         """None if there is no such topic."""
@@ -119,7 +113,7 @@ class Catalog:
         return list(filter(None, found.values()))
 
     def _create(self, wanted: Collection[Wanted]) -> None:
-        if self.is_embedded:
+        if self.is_embedded:  # it makes a topic when a producer asks about it
             producer = self._clients.producer()
             for topic in wanted:
                 producer.list_topics(topic.name, TIMEOUT)

@@ -1,0 +1,295 @@
+"""Times the worker on a real broker, and writes docs/worker-performance.md: `python -m benchmarks.kafka`.
+
+It starts a broker of its own unless IIHUM_TEST_BROKERS names one.
+"""
+
+import json
+import os
+import platform
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from datetime import datetime
+from itertools import count, islice
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from threading import Event, Thread
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+import psutil
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+
+from benchmarks.quest import Quest
+from miner import Query
+from miner.formats.encode import encode
+from tests.broker import VERSION, Remote, new_broker
+from tests.processes import ROOT, Process, wait_for
+from tests.shop import Shop
+from worker.kafka.questions import ask
+from worker.settings import Connection, Topics
+
+PAGE = ROOT / "docs" / "worker-performance.md"
+PARTITIONS = 4
+RATE = 10_000
+SESSION_TIMEOUT = 6
+_STEP = 250_000  # baskets generated at once
+
+
+def baskets(total: int, streams: int = 0, first: int = 0) -> Iterator[bytes]:
+    """Messages with an id and ten items on average, all from one generated shop."""
+    shop, random = Quest(), np.random.default_rng(first)
+    for begin in range(0, total, _STEP):
+        size = min(_STEP, total - begin)
+        ids = [f"o-{number}" for number in range(first + begin, first + begin + size)]
+        names = [f"store-{n}" for n in random.integers(streams, size=size).tolist()] if streams else None
+        yield from encode(replace(shop.batch(size), ids=ids, streams=names))
+
+
+@contextmanager
+def filled(address: str, total: int, streams: int = 0) -> Iterator[tuple[Shop, float]]:
+    """A group whose input holds `total` messages, and the seconds that `iihum produce` took to send them."""
+    with TemporaryDirectory() as folder, Shop(address, Path(folder)) as shop:
+        path = Path(folder, "baskets.jsonl")
+        with path.open("wb") as file:
+            file.writelines(message + b"\n" for message in baskets(total, streams))
+        shop.create(partitions=PARTITIONS)
+        began = time.perf_counter()
+        shop.iihum("produce", path, *(["--stream-field", "stream"] if streams else []))
+        yield shop, time.perf_counter() - began
+
+
+def logged_at(process: Process, text: str) -> float:
+    line = next(line for line in process.log.splitlines() if text in line)
+    return datetime.fromisoformat(json.loads(line)["time"]).timestamp()
+
+
+def bare_rate(shop: Shop, total: int) -> float:
+    """Messages a second that a loop of `consume` and `orjson.loads` reads, from its first batch on."""
+    consumer = Consumer(
+        shop.client | {"group.id": "bare", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
+    )
+    consumer.assign(
+        [TopicPartition(shop.input, partition, OFFSET_BEGINNING) for partition in range(PARTITIONS)]
+    )
+    left = total = total - len(wait_for(lambda: consumer.consume(1000, 1), "the first messages", pause=0))
+    began = time.perf_counter()
+    while left:
+        messages = consumer.consume(min(left, 1000), 1)
+        for message in messages:
+            orjson.loads(message.value())
+        left -= len(messages)
+    seconds = time.perf_counter() - began
+    consumer.close()
+    return total / seconds
+
+
+def catch_up_rate(shop: Shop, total: int, *options: str) -> float:
+    """From taking the lead of an empty group to committing the last set."""
+    worker = shop.worker("--drain", *options).finish(seconds=600)
+    status = shop.iihum("status", "--format", "jsonl").output
+    counted = sum(json.loads(line)["transactions"] for line in status.splitlines())
+    assert counted == total, f"the worker counted {counted} of {total}"
+    return total / (logged_at(worker, "all input is counted") - logged_at(worker, "leading after"))
+
+
+class Recovery(NamedTuple):
+    seconds: float
+    megabytes: float
+    ask_seconds: float
+
+
+def recovery(shop: Shop, shards: int = 1, stream: str = "default", *options: str) -> Recovery:
+    """From joining the group to leading every shard; then the worker's size, and the time of a question."""
+    worker = shop.worker(*options)
+    worker.wait_for(lambda: worker.log.count("leading after") == shards, "every shard")
+    last = [line for line in worker.log.splitlines() if "leading after" in line][-1]
+    seconds = logged_at(worker, last) - logged_at(worker, "joining the group")
+    megabytes = worker.metric("iihum_memory_bytes") / 1e6
+    connection, topics, times = Connection(brokers=shop.address), Topics(group=shop.group), []
+    for _ in range(3):
+        began = time.perf_counter()
+        [answer] = ask(connection, topics, Query(top_k=10, min_size=2, max_size=2), stream)
+        times.append(time.perf_counter() - began)
+        assert answer["complete"]
+    worker.stop()
+    return Recovery(seconds, megabytes, median(times))
+
+
+class Bulk(NamedTuple):
+    transactions: int
+    streams: int
+    produce: float  # these three are messages a second
+    bare: float
+    catch_up: float
+    recovery: Recovery
+
+
+def bulk(address: str, total: int, streams: int = 0) -> Bulk:
+    """Send, read, count and recover one backlog."""
+    options = ["--keyed"] if streams else []
+    with filled(address, total, streams) as (shop, seconds):
+        bare = max(bare_rate(shop, total) for _ in range(2))
+        catch_up = catch_up_rate(shop, total, *options)
+        recovered = recovery(shop, *([PARTITIONS, "store-0", *options] if streams else []))
+        return Bulk(total, streams or 1, total / seconds, bare, catch_up, recovered)
+
+
+class Traffic:
+    """Sends `RATE` messages a second, and notes when each set that covers more of them can be read."""
+
+    def __init__(self, shop: Shop, history: int, seconds: float) -> None:
+        self._shop, self._ends = shop, shop.ends()
+        self._messages = list(baskets(int(RATE * seconds), first=history))
+        self.sent_at = np.zeros(len(self._messages))
+        self.read_at = np.zeros(len(self._messages))
+
+    def run(self) -> None:
+        done = Event()
+        reader = Thread(target=self._read, args=(done,), daemon=True)
+        reader.start()
+        producer = Producer(self._shop.client | {"enable.idempotence": True, "linger.ms": 1})
+        producer.list_topics(self._shop.input)
+        unsent, began = zip(count(), self._messages), time.monotonic()
+        for tick in range(len(self._messages) * 200 // RATE):
+            time.sleep(max(0, began + tick / 200 - time.monotonic()))
+            # The time that it was due, so that a stalled sender hides nothing.
+            for number, message in islice(unsent, RATE // 200):
+                self.sent_at[number] = began + tick / 200
+                producer.produce(self._shop.input, message, partition=number % PARTITIONS)
+            producer.poll(0)
+        producer.flush()
+        wait_for(self.read_at.all, "a set that covers all that was sent")
+        done.set()
+        reader.join()
+
+    def _read(self, done: Event) -> None:
+        with self._shop.reader(self._shop.output) as consumer:
+            while not done.is_set():
+                if (message := consumer.poll(0.05)) is None or message.error():
+                    continue
+                for partition, offset in orjson.loads(message.value())["offsets"].items():
+                    covered = self.read_at[int(partition) :: PARTITIONS][
+                        : max(0, offset - self._ends[partition])
+                    ]
+                    covered[covered == 0] = time.monotonic()
+
+
+class Live(NamedTuple):
+    history: int
+    p50: float
+    p99: float
+    failover: float
+
+
+def live(address: str, history: int, seconds: float = 30) -> Live:
+    """The delay from sending a message to reading its set; then from killing the leader to the next set."""
+    options = "--session-timeout", str(SESSION_TIMEOUT)
+    with filled(address, history) as (shop, _):
+        leader = shop.worker(*options)
+        shop.wait_for_set(history)
+        steady = Traffic(shop, history, seconds)
+        steady.run()
+
+        shop.worker(*options).wait_until_ready()
+        broken = Traffic(shop, history + len(steady.sent_at), SESSION_TIMEOUT + 5)
+        sender = Thread(target=broken.run)
+        sender.start()
+        wait_for(lambda: broken.read_at[RATE], "a second of traffic")
+        leader.kill()
+        killed_at = time.monotonic()
+        sender.join()
+        failover = broken.read_at[broken.sent_at > killed_at].min() - killed_at
+        return Live(history, *np.percentile(steady.read_at - steady.sent_at, [50, 99]), failover)
+
+
+def _table(titles: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [titles, ["---:"] * len(titles), *rows])
+
+
+def _rate(per_second: float) -> str:
+    return f"{float(f'{per_second:.3g}'):,.0f}"
+
+
+def page(bulks: list[Bulk], lives: list[Live]) -> str:
+    backlog = _table(
+        ["Transactions", "Streams", "`produce`", "Bare loop", "Worker", "Worker / bare loop"],
+        [
+            [f"{b.transactions:,}", f"{b.streams:,}", *map(_rate, b[2:5]), f"{b.catch_up / b.bare:.2f}"]
+            for b in bulks
+        ],
+    )
+    recovered = _table(
+        ["Transactions", "Streams", "Recovery", "Transactions a second", "Resident memory", "`ask`"],
+        [
+            [
+                f"{total:,}",
+                f"{streams:,}",
+                f"{r.seconds:.2f} s",
+                _rate(total / r.seconds),
+                f"{r.megabytes:,.0f} MB",
+                f"{r.ask_seconds:.2f} s",
+            ]
+            for total, streams, *_, r in bulks
+        ],
+    )
+    delays = _table(
+        ["History", "Median delay", "p99 delay", "Failover"],
+        [[f"{history:,}", *(f"{seconds:.2f} s" for seconds in times)] for history, *times in lives],
+    )
+    return f"""# Worker performance
+
+`python -m benchmarks.kafka` measures these figures in one run and writes this page. The machine was
+{platform.machine()} with {os.cpu_count()} cores and {psutil.virtual_memory().total / 2**30:.0f} GiB, which the worker shared with the load and a one-node
+Kafka {VERSION}. Each message is one generated basket with an id and ten of 1,000 items on average, on
+{PARTITIONS} partitions. The worker has its default settings and query, with `--keyed` where there are many streams.
+
+## Catching up
+
+Messages a second. `produce` is the whole command, on a JSON Lines file. The bare loop only calls `consume`
+and `orjson.loads`; it is the better of two passes. The worker is timed from taking the lead to committing
+its last set, and counts, mines, stores and publishes exactly once.
+
+{backlog}
+
+## Recovery and questions
+
+A new process is timed from joining the group to leading every shard. `ask` is the median of three calls
+for one stream's ten best pairs, from connecting to holding the answer.
+
+{recovered}
+
+## Delay and failover
+
+At {RATE:,} messages a second, the delay runs from sending a message to a `read_committed` reader holding a set
+that counts it. Most of it is `--publish-interval`, 0.5 s. Failover runs from `kill -9` of the leader to the
+standby's first set, with `--session-timeout {SESSION_TIMEOUT}`.
+
+{delays}
+"""
+
+
+def main() -> None:
+    named = os.environ.get("IIHUM_TEST_BROKERS")
+    with (
+        TemporaryDirectory() as folder,
+        nullcontext(Remote(named)) if named else new_broker(Path(folder)) as broker,
+    ):
+
+        def measured(measure, *sizes):
+            print(result := measure(broker.address, *sizes), file=sys.stderr)
+            return result
+
+        bulk(broker.address, 100_000)  # warms up the broker, and compiles the kernels
+        sizes = [(500_000,), (5_000_000,), (100_000, 1_000), (1_000_000, 10_000)]
+        bulks = [measured(bulk, *size) for size in sizes]
+        lives = [measured(live, 100_000, 15), measured(live, 1_000_000)]
+    PAGE.write_text(page(bulks, lives))
+
+
+if __name__ == "__main__":
+    main()
