@@ -14,6 +14,7 @@ from miner.formats.times import read_times
 from miner.rows import Int64Array
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?")
+_USUAL = re.compile(r"([0-9./-]{6,10}) (\d\d:\d\d(?::\d\d)?)")  # a short cut past the other spellings
 _CLOCK = re.compile(
     r"(?:^|[T\s,])(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)?\s*(?:([AP])\.?M\.?)?\s*(Z|UTC|GMT)?([-+]\d\d(?::?\d\d)?)?$"
 )
@@ -30,6 +31,8 @@ _FORMS = {
 
 def _split(cell: object) -> tuple[str | None, object]:
     """A cell's day and its clock in ISO form, or None and what `read_times` can take as it is."""
+    if isinstance(cell, str) and (usual := _USUAL.fullmatch(cell)):
+        return usual[1], "T" + usual[2]
     if is_blank(cell):
         return None, None
     if isinstance(cell, date) or (isinstance(cell, str) and (_ISO.fullmatch(cell) or len(cell) > 100)):

@@ -73,10 +73,9 @@ def _regular(body: pa.Buffer, delimiter: str, header: Sequence[str], wanted: lis
 def _first_lines(body: pa.Buffer, delimiter: str, rows: int) -> Int64Array:
     """The line at which each row starts, from 0. Empty if a stray quote may have swallowed some rows."""
     text = np.frombuffer(body, np.uint8)
-    ends = np.flatnonzero(text == ord("\n"))
-    if len(ends) == rows:
+    if sum(np.count_nonzero(text[at : at + BLOCK] == ord("\n")) for at in range(0, len(text), BLOCK)) == rows:
         return np.arange(rows)
-    quotes = np.flatnonzero(text == ord('"'))
+    quotes, ends = np.flatnonzero(text == ord('"')), np.flatnonzero(text == ord("\n"))
     outside = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
     if len(quotes) % 2 or not np.isin(outside, list(f'{delimiter}"\r\n'.encode())).all():
         return np.empty(0, np.int64)
@@ -85,7 +84,7 @@ def _first_lines(body: pa.Buffer, delimiter: str, rows: int) -> Int64Array:
 
 def open_delimited(source: Source, score: Score) -> Table:
     """The table under the row that, cut by one of the delimiters, looks most like its header."""
-    text = owned(source.lines())
+    text = owned(source.lines(), source.size + 1)
     top = text[: 2 * BLOCK].to_pybytes().splitlines(keepends=True)[: 2 * HEADER_SEARCH]
     samples = {mark: list(islice(_records(top, mark), 2 * HEADER_SEARCH)) for mark in DELIMITERS}
     candidates = [
@@ -109,7 +108,7 @@ def open_delimited(source: Source, score: Score) -> Table:
             # Arrow takes a quote after a space for part of the text.
             padded = any('\n "' in str(column.joined()) for column in columns)
             if len(lines) == len(table) and not padded:
-                return Cells(columns, lines + above + 1, {})
+                return Cells(columns, lines + (above + 1), {})
         widths = Counter(len(cells) for _, cells in below if cells)
         records = _records(text.to_pybytes().splitlines(keepends=True), delimiter, above)
         usual = max(widths, key=widths.__getitem__, default=0)

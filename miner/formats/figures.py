@@ -103,7 +103,7 @@ def _either(column: Column, readings: _Readings, point_wins: bool, screen: Scree
     return values
 
 
-def _per_row(column: Column, values: Sequence[object], currencies: Sequence[str], screen: Screen) -> Numbers:
+def _checked(column: Column, values: Sequence[object], currencies: Sequence[str], screen: Screen) -> Numbers:
     numbers, faults = read_numbers(values, column.name)
 
     def refuse(code: int, cause: str) -> None:
@@ -119,13 +119,14 @@ def _per_row(column: Column, values: Sequence[object], currencies: Sequence[str]
         if currency and currency != first:
             refuse(code, f"but the amounts above are in {first}")
     screen.refuse_values(column.codes, faults)
-    return Numbers(numbers.floats[column.codes], lambda row: values[column.codes[row]])
+    return numbers
 
 
 def read_figures(columns: Sequence[Column], mark: str | None, table: Table, screen: Screen) -> list[Numbers]:
-    """Each row's number in each column, or NaN for a blank cell. Rows with anything else are refused.
+    """The number of each value of each column, or NaN for a blank one.
 
-    Without a `mark`, a cell such as 1,234 follows the rest of its column, or else the other columns.
+    Rows with anything else are refused. Without a `mark`, a cell such as 1,234 follows the rest of its
+    column, or else the other columns.
     """
     readings = [_readings(column, mark) for column in columns]
     in_table = {mark for reading in readings for mark in reading.marks}
@@ -136,5 +137,5 @@ def read_figures(columns: Sequence[Column], mark: str | None, table: Table, scre
             values = reading.point if "point" in marks else reading.comma
         else:
             values = _either(column, reading, table.decimal_point and not marks, screen)
-        results.append(_per_row(column, values, reading.currency, screen))
+        results.append(_checked(column, values, reading.currency, screen))
     return results

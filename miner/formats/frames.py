@@ -14,18 +14,21 @@ from miner.formats.tables import Cells, Column, Table, encode
 _READ_AS_TEXT = (pa.types.is_integer, pa.types.is_temporal, pa.types.is_binary, pa.types.is_large_binary)
 
 
-def owned(blocks: Iterable[bytes]) -> pa.Buffer:
+def owned(blocks: Iterable[bytes], guess: int = 0) -> pa.Buffer:
     """The bytes in Arrow's own memory. A thread of Arrow that frees Python's, at exit, aborts the process."""
-    sink = pa.BufferOutputStream()
+    buffer, used = pa.allocate_buffer(guess, resizable=True), 0
     for block in blocks:
-        sink.write(block)
-    return sink.getvalue()
+        if used + len(block) > len(buffer):
+            buffer.resize(2 * used + len(block))
+        memoryview(buffer).cast("B")[used : used + len(block)] = block
+        used += len(block)
+    return buffer[:used]
 
 
 def from_dictionary(name: str, array: pa.DictionaryArray) -> Column:
     """The column of a dictionary-encoded array without nulls."""
     # `to_numpy` would import pandas, where it is installed.
-    codes = np.from_dlpack(array.indices).astype(np.int32) if len(array) else np.empty(0, np.int32)
+    codes: Any = np.from_dlpack(array.indices) if len(array) else np.empty(0, np.int32)
     return Column(name, array.dictionary.to_pylist(), codes)
 
 

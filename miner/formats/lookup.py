@@ -41,7 +41,7 @@ def read_profits(path: str | PathLike[str], settings: Columns | None = None) -> 
     screen.settle()
     profits: dict[str, Decimal] = {}
     for row, item in enumerate(items):
-        if profits.setdefault(item, profit := numbers.decimal(row)) != profit:
+        if profits.setdefault(item, profit := numbers.decimal(column.codes[row])) != profit:
             raise BadInput(
                 f"{screen.place(row)}: {shown(item)} has the profit {profit}, but above has {profits[item]}"
             )

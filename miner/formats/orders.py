@@ -10,19 +10,24 @@ from miner.errors import BadInput
 from miner.formats.badrows import BadRows
 from miner.formats.columns import Columns
 from miner.formats.dates import read_dates, with_clock
-from miner.formats.faults import shown
+from miner.formats.faults import Faults, shown
 from miner.formats.fields import matching
 from miner.formats.figures import read_figures
 from miner.formats.headers import Header
 from miner.formats.layout import Condition, Layout, Pricing, parse_condition, parse_zone
 from miner.formats.limits import MAX_ITEMS
-from miner.formats.numbers import line_units, profit_table, profits_of
+from miner.formats.numbers import Numbers, line_units, profit_table, profits_of
 from miner.formats.tables import Cells, Column, Screen, Table, is_blank, read_text, without_filler
 from miner.rows import BoolArray, Int32Array, Int64Array, Rows, starts
 
 log = logging.getLogger("miner")
 
 _AMOUNTS = ("utility", "quantity", "price", "cost")
+_LOT = 2**15  # lines priced at once, so that the working arrays stay in the cache
+
+
+def _of_lines(numbers: Numbers, codes: Int32Array) -> Numbers:
+    return Numbers(numbers.floats[codes], lambda line: numbers.decimal(codes[line]))
 
 
 def _group(keys: Int64Array, lines: Int64Array) -> tuple[Int64Array, Int64Array]:
@@ -132,25 +137,34 @@ class OrderReader:
         profits = profit_table(self.pricing)
         given = {role: columns[role] for role in _AMOUNTS if role in columns}
         figures = read_figures(list(given.values()), self.settings.decimal_mark, table, screen)
-        numbers = dict(zip(given, figures, strict=True))
+        factors = {role: (numbers, given[role].codes) for role, numbers in zip(given, figures, strict=True)}
         for role, column in given.items():
             if role != "cost":
                 screen.refuse_blanks(column)
         if profits is not None:
             # The extra name is for the rows whose item is bad, and so -1.
-            numbers["price"] = price = profits_of(profits, [*names, ""], item)
+            prices = profits_of(profits, [*names, ""], np.arange(len(names) + 1))
+            factors["price"] = prices, item
             screen.refuse(
-                np.isnan(price.floats), lambda row: f"{shown(names[item[row]])} is not in --profits"
+                np.isnan(prices.floats)[item], lambda row: f"{shown(names[item[row]])} is not in --profits"
             )
-        units, faults = line_units(
-            numbers["utility" if "utility" in numbers else "price"],
-            numbers.get("quantity"),
-            numbers.get("cost"),
-            pricing=self.pricing,
-            decimals=self.decimals,
-            scaled=profits is None,
-        )
-        screen.refuse_values(np.arange(len(units), dtype=np.int32), faults)
+        units = np.empty(len(item), np.int64)
+        faults: Faults = {}
+        for at in range(0, len(item), _LOT):
+            lot = {
+                role: _of_lines(numbers, codes[at : at + _LOT]) for role, (numbers, codes) in factors.items()
+            }
+            units[at : at + _LOT], found = line_units(
+                lot["utility" if "utility" in lot else "price"],
+                lot.get("quantity"),
+                lot.get("cost"),
+                pricing=self.pricing,
+                decimals=self.decimals,
+                scaled=profits is None,
+            )
+            faults |= {at + line: fault for line, fault in found.items()}
+        if faults:
+            screen.refuse_values(np.arange(len(units), dtype=np.int32), faults)
         return units
 
     def _times(self, columns: dict[str, Column], screen: Screen) -> Int64Array | None:

@@ -114,6 +114,6 @@ def opened(path: str | PathLike[str], encoding: str | None = None) -> Iterator[S
             if stream.peek(2).startswith(b"\x1f\x8b"):
                 stream = stack.enter_context(igzip.open(stream))  # type: ignore[no-untyped-call]
                 size *= 6
-            yield Source(name, stream, min(size, 2**27), encoding)
+            yield Source(name, stream, min(size, 2**29), encoding)
     except (OSError, EOFError, IsalError) as error:  # type: ignore[misc]
         raise BadInput(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}") from None

@@ -89,7 +89,7 @@ class _Reader:
 
 
 def read_spmf(source: Source, pricing: Pricing, decimals: int, bad: BadRows) -> Batch:
-    reader = _Reader(source.size, _rules(pricing, decimals))
+    reader = _Reader(min(source.size, 2**27), _rules(pricing, decimals))
     state = reader.state
     labels: dict[str, str] = {}
     for block in source.lines():
