@@ -1,0 +1,25 @@
+# From the top of the checkout: docker build --file deploy/Dockerfile --tag iihum .
+FROM python:3.11-slim-bookworm AS build
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
+
+COPY deploy/image/requirements.txt /src/requirements.txt
+RUN python -m venv --without-pip /opt/iihum \
+    && pip --python /opt/iihum/bin/python install --no-deps --only-binary :all: --requirement /src/requirements.txt \
+    && cd /opt/iihum/lib/python3*/site-packages \
+    && find numba numpy pyarrow -type d -name tests -prune -exec rm -r {} + \
+    && rm -r pyarrow/include pyarrow/*flight*
+
+COPY . /src
+RUN pip --python /opt/iihum/bin/python install --no-deps /src \
+    && pip --python /opt/iihum/bin/python check \
+    && install -m 755 /src/deploy/image/iihum /src/deploy/image/kernels.py /opt/iihum/bin \
+    && /opt/iihum/bin/python /src/deploy/image/kernels.py
+
+FROM python:3.11-slim-bookworm
+COPY --from=build /opt/iihum /opt/iihum
+ENV PATH=/opt/iihum/bin:$PATH IIHUM_METRICS_HOST=0.0.0.0
+USER 65532:65532
+VOLUME /tmp
+EXPOSE 9464
+ENTRYPOINT ["iihum"]
+CMD ["run"]

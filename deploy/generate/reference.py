@@ -1,0 +1,47 @@
+"""The reference page for metrics, from the worker's catalogue."""
+
+import re
+
+from worker.metrics import ROLES, STAGES, Metrics
+from worker.settings import MAX_TOP_PATTERNS
+
+_PAGE = """\
+<!-- `make docs` writes this page from worker/metrics.py and deploy/generate/reference.py. -->
+# Metrics
+
+`iihum run` serves Prometheus metrics at `/metrics` on `--metrics-host` and `--metrics-port`. The
+[dashboard and alerts](deploy.md#monitoring) are built on them. Unless its row says otherwise, a gauge covers
+the shards that the worker leads, so sum it over the group. The standard `process_*` metrics are there too.
+
+| Metric | Type | Labels | Meaning |
+|---|---|---|---|
+{rows}
+
+## Labels
+
+- `stage`: {stages}.
+- `role`: {roles}.
+- `reason`: the codes in [Rejections](rejections.md).
+
+No label grows with the data. Item and stream names are business data, and appear only with
+`--metrics-top-patterns N`, which adds at most {most} series at a time. Prometheus stores a new series for
+each pattern that enters them. The port has no password, so whoever reaches it can read those names.
+"""
+
+
+def _codes(names: tuple[str, ...]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def render() -> str:
+    rows = [
+        f"| `{name}` | {kind} | {_codes(labels)} | {re.sub(r'(?<= )--[a-z-]+', _as_code, meaning)} |"
+        for name, kind, labels, meaning in Metrics().catalogue
+    ]
+    return _PAGE.format(
+        rows="\n".join(rows), stages=_codes(STAGES), roles=_codes(ROLES), most=MAX_TOP_PATTERNS
+    )
+
+
+def _as_code(option: re.Match[str]) -> str:
+    return f"`{option[0]}`"

@@ -1,0 +1,12 @@
+# The job is named NAMESPACE/iihum. Pods that are not ready are scraped too, which shows their recovery.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: iihum
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: iihum
+  podMetricsEndpoints:
+    - port: metrics
+      interval: 15s
