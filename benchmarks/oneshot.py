@@ -31,16 +31,16 @@ class Race(NamedTuple):
         return min(times) / self.ours if times else None
 
 
-def mine_file(source: Path, target: Path, query: Query) -> float:
+def mine_file(source: Path, target: Path, query: Query, engine: str = "iihum") -> float:
     started = perf_counter()
-    miner = Miner(query)
+    miner = Miner(query, engine=engine)
     miner.add(read(source))
     with target.open("wb") as file:
         file.writelines(render(miner.patterns(), "spmf"))
     return perf_counter() - started
 
 
-def race(case: Case) -> Race:
+def race(case: Case, engine: str = "iihum", peers: list[str] = PEERS, seconds: float = PEER_SECONDS) -> Race:
     """All read the same plain file. Once a peer has finished, the others get twice its time and 2 s more."""
     data = load(case.data)
     unit = int(np.gcd(np.gcd.reduce(data.rows.utility), 10**data.decimals))
@@ -48,17 +48,19 @@ def race(case: Case) -> Race:
     with TemporaryDirectory() as folder:
         source, target = Path(folder, "baskets.txt"), Path(folder, "patterns.txt")
         write_spmf(data, source, unit)
-        ours = median(mine_file(source, target, Query(min_utility=Decimal(threshold))) for _ in range(_ROUNDS))
+        ours = median(
+            mine_file(source, target, Query(min_utility=Decimal(threshold)), engine) for _ in range(_ROUNDS)
+        )
         patterns = read_patterns(target)
-        peers, disagree, limit = {}, [], PEER_SECONDS
+        times, disagree, limit = {}, [], seconds
         is_dense = len(data.rows.item) > len(data) * len(data.names) // 10
-        for name in PEERS if is_dense else PEERS[1:] + PEERS[:1]:
+        for name in peers if is_dense else peers[1:] + peers[:1]:
             run = run_peer(name, source, threshold, limit)
-            peers[name] = run and run.seconds
+            times[name] = run and run.seconds
             if run:
                 limit = min(limit, 2 * run.seconds + 2)
                 disagree += [name] * (run.patterns != patterns)
-    return Race(len(patterns), ours, peers, disagree)
+    return Race(len(patterns), ours, times, disagree)
 
 
 def thread_times(case: Case) -> tuple[float, float]:

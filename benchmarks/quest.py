@@ -6,25 +6,31 @@ from miner import Batch
 from miner.amounts import DECIMALS
 from miner.rows import Rows, merge_repeats, starts
 
-_PATTERNS = 2_000
 _CENT = 10 ** (DECIMALS - 2)
 
 
 class Quest:
     """One shop: baskets are made of its weighted patterns, each of which may lose some items on the way."""
 
-    def __init__(self, length: int = 10, pattern_length: int = 4, items: int = 1000, seed: int = 0) -> None:
+    def __init__(
+        self,
+        length: int = 10,
+        pattern_length: int = 4,
+        items: int = 1000,
+        seed: int = 0,
+        patterns: int = 2000,
+    ) -> None:
         self._random = random = np.random.default_rng(seed)
         self._length, self._names = length, [str(item) for item in range(1, items + 1)]
-        patterns = [random.choice(items, min(pattern_length, items), replace=False)]
-        for size in np.clip(random.poisson(pattern_length, _PATTERNS - 1), 1, items):
-            inherited = random.permutation(patterns[-1])[: int(size * min(random.exponential(0.5), 1))]
-            patterns.append(np.union1d(inherited, random.integers(items, size=size - len(inherited))))
-        self._sizes = np.array([len(pattern) for pattern in patterns])
-        self._starts, self._items = starts(self._sizes), np.concatenate(patterns).astype(np.int32)
-        weights = random.exponential(1, _PATTERNS)
+        pool = [random.choice(items, min(pattern_length, items), replace=False)]
+        for size in np.clip(random.poisson(pattern_length, patterns - 1), 1, items):
+            inherited = random.permutation(pool[-1])[: int(size * min(random.exponential(0.5), 1))]
+            pool.append(np.union1d(inherited, random.integers(items, size=size - len(inherited))))
+        self._sizes = np.array([len(pattern) for pattern in pool])
+        self._starts, self._items = starts(self._sizes), np.concatenate(pool).astype(np.int32)
+        weights = random.exponential(1, patterns)
         self._weights = weights / weights.sum()
-        self._survival = np.clip(random.normal(0.75, 0.1, _PATTERNS), 0.3, 1)
+        self._survival = np.clip(random.normal(0.75, 0.1, patterns), 0.3, 1)
         self._profits = (
             np.clip(np.round(100 * random.lognormal(0, 1, items)), 1, 10_000).astype(np.int64) * _CENT
         )
@@ -37,7 +43,7 @@ class Quest:
         item = np.zeros(0, np.int32)
         while len(item) < start[-1]:
             picks = random.choice(
-                _PATTERNS, int((start[-1] - len(item)) * picks_per_item) + 10, p=self._weights
+                len(self._sizes), int((start[-1] - len(item)) * picks_per_item) + 10, p=self._weights
             )
             sizes = self._sizes[picks]
             entries = np.arange(sizes.sum()) + np.repeat(self._starts[picks] - starts(sizes)[:-1], sizes)
@@ -49,6 +55,11 @@ class Quest:
 
 
 def quest(
-    transactions: int, length: int = 10, pattern_length: int = 4, items: int = 1000, seed: int = 0
+    transactions: int,
+    length: int = 10,
+    pattern_length: int = 4,
+    items: int = 1000,
+    seed: int = 0,
+    patterns: int = 2000,
 ) -> Batch:
-    return Quest(length, pattern_length, items, seed).batch(transactions)
+    return Quest(length, pattern_length, items, seed, patterns).batch(transactions)
