@@ -30,7 +30,7 @@ log = logging.getLogger("worker")
 _BATCH_SIZE, _BATCH_PER_STREAM = 10_000, 20
 _COMMIT_SECONDS = 1.0  # the longest between commits, and when behind the shortest
 _COMMIT_BYTES = 32 * 2**20
-_INTAKE_SHARE = 4  # when behind, intake gets this many times as long as the last round took
+_INTAKE_SHARE = 10  # when behind, intake gets this many times as long as the last round took
 _LOOK_SECONDS = 2.0  # between looks at the topics, when idle
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from worker.cli.terminal import printable
+from worker.text import printable
 
 
 class Rarely:

@@ -1,8 +1,9 @@
 """When a stream is searched, and for how long. Time is passed in."""
 
 from dataclasses import dataclass
+from math import inf
 
-TRIAL_SECONDS = 0.5
+_TRIAL_SECONDS, _TRIAL_SECONDS_EACH = 0.5, 5e-6  # the second, for each transaction, covers a healthy search
 _REST = 4  # times as long as the search that is rested from
 _LONGEST_REST = 16
 
@@ -20,8 +21,10 @@ class Pace:
     rest_until: float = 0.0
     failures: int = 0
 
-    def is_trial(self, now: float, transactions: int) -> bool:
-        return now < self.rest_until or transactions > 2 * self.transactions
+    def trial_seconds(self, now: float, transactions: int) -> float:
+        """Infinite if no trial is called for."""
+        is_trial = now < self.rest_until or transactions > 2 * self.transactions
+        return _TRIAL_SECONDS + _TRIAL_SECONDS_EACH * transactions if is_trial else inf
 
     def tried_in_vain(self, now: float, transactions: int, seconds: float) -> None:
         self.transactions = transactions
@@ -34,4 +37,4 @@ class Pace:
         self.failures = 0 if complete else self.failures + 1
         rest = 0 if complete else seconds * min(_REST << min(self.failures - 1, 8), _LONGEST_REST)
         self.rest_until = now + rest
-        self.next_at = now + max(interval, min(rest, _REST * TRIAL_SECONDS))
+        self.next_at = now + max(interval, min(rest, _REST * _TRIAL_SECONDS))

@@ -12,7 +12,7 @@ from worker import output
 from worker.context import Context
 from worker.kafka.commit import Outgoing
 from worker.logs import Rarely
-from worker.pace import TRIAL_SECONDS, Pace
+from worker.pace import Pace
 from worker.state.records import Record
 from worker.state.replica import Replica
 from worker.state.stream import Stream
@@ -37,7 +37,6 @@ class Publisher:
     def __init__(self, context: Context, replica: Replica, epoch: str, partitions: int) -> None:
         self._context, self._settings, self._replica = context, context.settings, replica
         self._epoch, self._partitions = epoch, partitions
-        self._trial = replace(self._settings.budget, max_seconds=TRIAL_SECONDS)
         self._headers = [("group", self._settings.topics.group.encode())]
         self._paces = {name: Pace(stream.figures.transactions) for name, stream in replica.streams.items()}
         self._rarely = Rarely()
@@ -76,10 +75,11 @@ class Publisher:
     ) -> None:
         settings, turns, miner = self._settings, self._context.turns, stream.miner
         began, refreshes, transactions = time.monotonic(), miner.work.refreshes, miner.size.transactions
-        is_trial = (
-            not is_last and settings.budget.max_seconds > TRIAL_SECONDS and pace.is_trial(began, transactions)
+        budget, seconds = settings.budget, pace.trial_seconds(began, transactions)
+        is_trial = seconds < budget.max_seconds and not is_last
+        result = miner.patterns(
+            replace(budget, max_seconds=seconds) if is_trial else budget, self._context.halt
         )
-        result = miner.patterns(self._trial if is_trial else settings.budget, self._context.halt)
         searched = time.monotonic()
         turns.spent("refresh" if miner.work.refreshes > refreshes else "search", searched - began)
         if not result.complete and (is_trial or self._context.halt.is_set()):

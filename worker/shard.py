@@ -26,6 +26,7 @@ from worker.takeover import check_topics, input_partitions, next_state
 log = logging.getLogger("worker")
 
 _RETRY_SECONDS = 1.0
+_WARM_SECONDS, _WARM_TRANSACTIONS = 2.0, 50_000
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
 
@@ -40,7 +41,7 @@ class Shard:
         self.changelog_lag = 0
         self.is_drained = False
         self._rarely, self._progress = Rarely(), Rarely(5)
-        self._looked_at = 0.0
+        self._looked_at = self._warm_at = 0.0
 
     def run(self) -> None:
         context = self._context
@@ -95,11 +96,25 @@ class Shard:
                     self._lead(writer, follower, began)
 
     def _stand_by(self, follower: Follower) -> None:
+        context = self._context
         self._follow(follower, 0.05)
         if follower.is_near_end and self._restore(claimed=False) and self.role != "standby":
             self.role = "standby"
             log.info(f"standing by with {self.replica.totals.transactions:,} transactions")
+        if self.role == "standby" and context.leases.has_joined and time.monotonic() > self._warm_at:
+            self._keep_warm()
         self._note_drained_elsewhere()
+
+    def _keep_warm(self) -> None:
+        """Keep the large streams' tracked patterns fresh, so that a takeover needs no full search."""
+        context, began = self._context, time.monotonic()
+        for stream in self.replica.streams.values():
+            is_large = stream.figures.transactions >= _WARM_TRANSACTIONS
+            if is_large and stream.state.complete and not context.leases.may_claim(self.number):
+                with context.turns:
+                    stream.miner.patterns(stop=context.halt)
+        now = time.monotonic()
+        self._warm_at = now + max(_WARM_SECONDS, 4 * (now - began))
 
     def _claim(self, writer: Writer, follower: Follower) -> bool:
         """Shut out any other leader, and catch up with all that it committed. False if the lease goes."""

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from worker.cli.options import command
-from worker.cli.terminal import printable
 from worker.settings import Connection, Topics
+from worker.text import printable
 
 if TYPE_CHECKING:
     from worker.kafka.group import ShardStatus

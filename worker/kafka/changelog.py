@@ -10,7 +10,12 @@ from worker.settings import Topics
 from worker.state.records import CLAIM, STATE, ShardState, load
 from worker.state.replica import Replica, Stale
 
-_TUNING = {"max.partition.fetch.bytes": 8 * 2**20, "queued.max.messages.kbytes": 32_768}
+# A fetch that is waiting can sit out its whole time although a claim has been committed.
+_TUNING = {
+    "fetch.wait.max.ms": 25,
+    "max.partition.fetch.bytes": 8 * 2**20,
+    "queued.max.messages.kbytes": 32_768,
+}
 
 
 class Follower(Reader):

@@ -7,7 +7,7 @@ from typing import Any
 
 from miner.errors import Reason
 from miner.formats.encode import encode
-from worker.cli.terminal import printable, say
+from worker.cli.terminal import say
 from worker.cli.view.wording import counted
 from worker.errors import Failure
 from worker.intake import NO_KEY, make_decoder, stream_names
@@ -17,6 +17,7 @@ from worker.kafka.source import start_offsets
 from worker.kafka.topics import Catalog
 from worker.registry import RegistryDown
 from worker.settings import Settings
+from worker.text import printable
 
 
 def preview(settings: Settings, count: int) -> None:
