@@ -1,6 +1,7 @@
 """One test's topics and processes on a real broker. It shares no code with the worker."""
 
 import json
+import time
 import uuid
 from contextlib import ExitStack, closing
 from decimal import Decimal
@@ -39,9 +40,9 @@ def triples(patterns):
 
 
 class Shop(ExitStack):
-    """A group with names of its own. Closing it kills its processes and deletes its topics."""
+    """A group with names of its own. Closing it kills its processes and, if `tidy`, deletes its topics."""
 
-    def __init__(self, address, folder):
+    def __init__(self, address, folder, tidy=True):
         super().__init__()
         self.address, self.folder = address, folder
         self.group = f"shop-{uuid.uuid4().hex[:10]}"
@@ -51,7 +52,8 @@ class Shop(ExitStack):
         self.admin = AdminClient(self.client)
         self.processes = []
         self._producer = None
-        self.callback(self._delete_topics)
+        if tidy:
+            self.callback(self._delete_topics)
 
     @property
     def env(self):
@@ -146,17 +148,24 @@ class Shop(ExitStack):
     def read(self, topic, isolation="read_committed"):
         return list(self.scan(topic, isolation))
 
+    def uncommitted(self, topic):
+        """How many messages belong to aborted or open transactions."""
+        return sum(1 for _ in self.scan(topic, "read_uncommitted")) - sum(1 for _ in self.scan(topic))
+
     def sets(self, stream=None):
         """The committed pattern sets, oldest first."""
         return [whole for whole in whole_sets(self.read(self.output)) if stream in (None, whole["stream"])]
 
     def wait_until(self, condition, what):
-        """As `wait_for`, but fails as soon as every process has ended."""
+        """As `wait_for`, but gives up soon after every process has ended."""
+        last_alive = time.monotonic()
 
         def checked():
-            working, value = any(process.running for process in self.processes), condition()
-            assert value or working or not self.processes, f"ended before {what}: {self.processes[-1]!r}"
-            return value
+            nonlocal last_alive
+            if not self.processes or any(process.running for process in self.processes):
+                last_alive = time.monotonic()
+            assert time.monotonic() < last_alive + 20, f"ended before {what}: {self.processes[-1]!r}"
+            return condition()
 
         return wait_for(checked, what)
 
