@@ -31,9 +31,9 @@ def test_default_table_of_a_real_export_points_past_postage(iihum):
     "command", [["mine"], ["demo", "--rate", "1e6", "--rows", "100"]], ids=["mine", "demo"]
 )
 def test_default_table_of_real_baskets_is_complete(iihum, command):
-    table = iihum(*command, data_file("journey.txt.gz")).output.strip().split("\n\n")
-    assert "100 patterns in 155,370 transactions" in table[-2] + table[0]
-    assert "Not complete" not in table[-1]
+    last = iihum(*command, data_file("journey.txt.gz")).output.rpartition("== ")[2]
+    assert "100 patterns in 155,370 transactions" in last
+    assert "\n  1  777,955    1,906" in last
 
 
 def test_a_cliff_gives_the_exact_answer_or_an_honest_part(iihum):

@@ -38,6 +38,6 @@ def ask(
             connection, topics, query, clean_name(stream), budget, explain or format == "table"
         )
     patterns = [pattern for part in parts for pattern in part["patterns"]]
-    output.write(parts[0] | {"parts": 1, "patterns": patterns})
+    output.write(parts[0] | {"parts": 1, "patterns": patterns}, is_answer=True)
     if not output.complete:
         raise typer.Exit(INCOMPLETE)

@@ -16,7 +16,7 @@ from worker.cli.view.display import Display
 from worker.cli.view.progress import compile_once
 from worker.settings import Settings
 
-_WORKERS_BUDGET = Settings().budget
+_BUDGET = replace(Settings().budget, max_patterns=20_000)  # a set must fit the embedded cluster
 _SHOP_WINDOW = 20_000  # ten seconds of its orders, so that a promotion rises and fades
 _FILE_SECONDS = 10
 
@@ -27,7 +27,7 @@ def demo(
     display: Display,
     options: Options,
     reading: Reading,
-    budget: Budget = _WORKERS_BUDGET,
+    budget: Budget = _BUDGET,
     file: Annotated[
         str | None, typer.Argument(metavar="[FILE]", help=FILE_HELP + " Default: a made-up shop.")
     ] = None,

@@ -28,7 +28,7 @@ class Embedded:
         self._pool, self._stop, self._metrics = pool, stop, Metrics()
         Catalog(self.clients).ensure(settings.topics.input_topic)
         self._sender = Sender(self.clients, settings.topics.input_topic)
-        self._worker = pool.submit(serve, settings, stop, self._metrics)
+        self._worker = pool.submit(serve, settings, stop, self._metrics, alone=True)
         self._feeder: Future[None] | None = None
 
     def feed(self, messages: Iterable[Keyed], rate: float) -> None:

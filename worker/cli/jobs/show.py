@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from math import inf
+from pathlib import Path
 
 from worker.cli.jobs import shop
 from worker.cli.jobs.embedded import Embedded, embedded
@@ -18,10 +19,13 @@ from worker.cli.view.progress import progress
 from worker.cli.view.ranking import Message, from_message
 from worker.cli.view.screen import screen
 from worker.cli.view.table import print_table
+from worker.errors import Failure
 from worker.settings import Settings
 from worker.text import printable
 
 _FRAME_SECONDS = 0.25
+_SETTLE_SECONDS = 1.0  # the worker counts as finished while it still commits its last set
+_LOST_SECONDS = 15.0
 # Off a terminal, tables follow one another, and nobody may be there to press Ctrl-C.
 _PAGE_SECONDS, _PAGE_ROWS, _SHOP_SECONDS = 3, 10, 15
 
@@ -50,30 +54,32 @@ class Show:
 
     def _frames(self, kafka: Embedded, seconds: float, stop: threading.Event) -> Iterator[list[Message]]:
         """The sets that came since the last frame, until the demo is over."""
-        topics, end = kafka.settings.topics, time.monotonic() + seconds
+        topics, began = kafka.settings.topics, time.monotonic()
+        busy_at = read_at = began
         with closing(SetReader(kafka.clients, topics.group, topics.output_topic, None)) as reader:
-            while not stop.is_set() and (time.monotonic() < end or not (self._latest or kafka.finished)):
+            while not stop.is_set():
                 kafka.check()
-                finished, sets = kafka.finished, reader.poll(_FRAME_SECONDS)
+                sets = reader.poll(_FRAME_SECONDS)
                 self._latest |= {message["stream"]: message for message in sets}
                 yield sets
-                if (
-                    finished
-                    and sum(message["version"] for message in self._latest.values()) >= kafka.published
-                ):
+                now = time.monotonic()
+                is_level = sum(message["version"] for message in self._latest.values()) >= kafka.published
+                read_at = now if sets or is_level else read_at
+                busy_at = busy_at if is_level and kafka.finished else now
+                if now > busy_at + _SETTLE_SECONDS or (now > began + seconds and self._latest):
                     return
+                if now > read_at + _LOST_SECONDS:
+                    raise Failure("the set is too large for the embedded cluster; lower --max-patterns")
 
     def _heading(self, kafka: Embedded) -> str:
         if self._file:
-            return f"{self._file}: {kafka.counted:,} of {self._feed.size:,} transactions through Kafka"
+            return f"{Path(self._file).name}: {kafka.counted:,} of {self._feed.size:,} transactions"
         promotion = shop.promotion_at(kafka.counted)
         offer = f"{promotion}: {', '.join(shop.PROMOTIONS[promotion])}" if promotion else "No promotion yet"
-        return f"A made-up shop, {kafka.counted:,} orders through Kafka. {offer}"
+        return f"A made-up shop, {kafka.counted:,} orders. {offer}"
 
     def _draw(self, kafka: Embedded, frames: Iterator[list[Message]]) -> None:
-        footer = (
-            f"Ctrl-C ends. In another terminal, try: iihum ask --brokers {kafka.clients.brokers} --top-k 5"
-        )
+        footer = f"Ctrl-C ends. In another terminal, try: iihum ask --brokers {kafka.clients.brokers}"
         with screen(self._labels, self._display.rows) as live:
             for sets in frames:
                 for message in sets:

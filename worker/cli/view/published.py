@@ -25,23 +25,20 @@ class Published:
         self._written = 0
         self.complete = True
 
-    def write(self, message: Message, tags: tuple[str, ...] = ()) -> None:
+    def write(self, message: Message, tags: tuple[str, ...] = (), is_answer: bool = False) -> None:
         """`tags` are the header fields that lead each line."""
+        title = wording.title(message, is_answer)
         if self._form == "table":
             from worker.cli.view.table import print_table
 
             if self._written:
                 print()
             ranking = from_message(message, self._display.rows_for(message["query"]), self._show_parts)
-            print_table(ranking, wording.title(message), self.labels)
+            print_table(ranking, title, self.labels)
         else:
             sys.stdout.buffer.writelines(self._lines(message, {name: message[name] for name in tags}))
             sys.stdout.buffer.flush()
-            say(
-                wording.summary(
-                    from_message(message, 0), wording.title(message), with_query=not self._written
-                )
-            )
+            say(wording.summary(from_message(message, 0), title, with_query=not self._written))
         self._written += 1
         self.complete &= message["complete"]
 

@@ -51,7 +51,7 @@ def _grid(rows: Sequence[Row], labels: Mapping[str, str], moves: Sequence[int | 
     places = max(wording.places(row.utility) for row in rows)
     columns: dict[str, Sequence[RenderableType]] = {"#": [str(rank) for rank in range(1, len(rows) + 1)]}
     if moves is not None:
-        columns["   "] = list(map(_move, moves))
+        columns[" " * 4] = list(map(_move, moves))
     columns["Utility"] = [Text(f"{row.utility:,.{places}f}", "bold") for row in rows]
     columns["Support"] = [f"{row.support:,}" for row in rows]
     if rows[0].lift is not None:

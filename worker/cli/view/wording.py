@@ -33,10 +33,6 @@ def places(amount: Decimal) -> int:
     return 2 if needed == 1 else needed
 
 
-def spell_amount(amount: Decimal) -> str:
-    return f"{amount:,.{places(amount)}f}"
-
-
 def _spell_option(name: str, value: Any) -> Iterator[str]:
     if value is True:
         yield flag(name)
@@ -58,17 +54,18 @@ def asked(ranking: Ranking) -> str:
     return "Query: " + " ".join(options)
 
 
-def title(message: Message) -> str:
-    """What tells a published set from the others."""
+def title(message: Message, is_answer: bool = False) -> str:
+    """What tells a set from the others. The answer to a question is none of the published versions."""
     stream = "" if message["stream"] == DEFAULT_STREAM else f"stream {message['stream']}"
-    version = f"version {message['version']}" if message.get("version") else ""
+    version = "" if is_answer else f"version {message['version']}"
     return ", ".join(filter(None, (stream, version)))
 
 
 def found(ranking: Ranking, title: str) -> str:
+    shown = max(map(places, [ranking.total_utility, *(row.utility for row in ranking.rows)]))
     return (f"{title}: " if title else "") + (
         f"{counted(ranking.patterns, 'pattern')} in {counted(ranking.transactions, 'transaction')} "
-        f"worth {spell_amount(ranking.total_utility)}"
+        f"worth {ranking.total_utility:,.{shown}f}"
     )
 
 
@@ -76,7 +73,7 @@ def shortfall(ranking: Ranking) -> str:
     """Why a result is not complete, and what it still guarantees."""
     return (
         f"Not complete: {str(ranking.reason).rstrip('.')}. "
-        f"The result is exact from {spell_amount(ranking.min_utility)} up."
+        f"The result is exact from {ranking.min_utility:,.{places(ranking.min_utility)}f} up."
     )
 
 

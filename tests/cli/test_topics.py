@@ -1,0 +1,173 @@
+"""`produce`, `watch`, `ask` and the example consumer, on a real broker."""
+
+import json
+import signal
+import sys
+from decimal import Decimal
+
+import pytest
+from confluent_kafka import Producer
+
+from tests.processes import ROOT, Process
+from tests.shop import parse, triples
+
+ORDERS = "examples/orders.csv"
+
+
+@pytest.fixture
+def here(iihum, shop, monkeypatch):
+    """Runs a command in this process, on the shop's topics."""
+    for name, value in shop.env.items():
+        monkeypatch.setenv(name, value)
+    return iihum
+
+
+def part(stream, version, number, of, item, **changes):
+    pattern = {"items": [item], "utility": version, "support": 1}
+    head = {"schema": 1, "stream": stream, "epoch": "e", "version": version, "part": number, "parts": of}
+    about = {"published_at": "2027-01-02T09:30:01Z", "query": {"top_k": 9}, "window": None, "offsets": {}}
+    figures = {"complete": True, "reason": None, "transactions": 1, "total_utility": 9, "min_utility": 1}
+    return f"{stream}/{number}", json.dumps(head | about | figures | {"patterns": [pattern]} | changes)
+
+
+def publish(shop, *parts):
+    for key, value in parts:
+        shop.send([value], shop.output, key=key)
+
+
+def test_produce_creates_the_topic_and_keeps_ids_times_and_amounts(here, shop):
+    assert "Sent 120 messages" in here("produce", ORDERS, "--stream", "leeds").log
+    messages = shop.read(shop.input)
+    assert {(message.key(), message.partition()) for message in messages} == {
+        (b"leeds", messages[0].partition())
+    }
+    assert [parse(message)["id"] for message in messages] == [f"o-{n}" for n in range(1001, 1121)]
+    assert parse(messages[0]) == {
+        "id": "o-1001",
+        "time": "2026-11-02T16:13:00.000Z",
+        "items": {"pasta": Decimal("1.85"), "pesto": Decimal("7.2"), "POSTAGE": Decimal("4.95")},
+    }
+
+
+def test_produce_sends_json_as_written_and_in_order_over_many_partitions(here, shop):
+    shop.create(partitions=4)
+    lines = [
+        b'{"id": %d, "status": "test", "items": [{"item": "A", "quantity": 3}]}' % n for n in range(30_000)
+    ]
+    here("produce", "-", stdin=b"\n".join(lines))
+    assert [message.value() for message in shop.read(shop.input)] == lines
+
+
+def test_produce_sends_nothing_of_a_file_with_a_bad_line(here, shop):
+    shop.create()
+    text = b'{"items": {"tea": 1}}\n{"items": \n'
+    assert "line 2" in here("produce", "-", stdin=text, status=2).log
+    assert shop.read(shop.input) == []
+    assert "Sent 1 message " in here("produce", "-", "--skip-bad-rows", stdin=text).log
+
+
+def test_produce_picks_one_of_a_files_streams(here, shop):
+    here("produce", "examples/orders.jsonl", "--stream-field", "store", "--stream", "web")
+    orders = map(json.loads, (ROOT / "examples/orders.jsonl").read_text().splitlines())
+    sent = [(message.key(), parse(message)["id"]) for message in shop.read(shop.input)]
+    assert sent == [(b"web", order["id"]) for order in orders if order["store"] == "web"]
+
+
+def test_produce_fails_on_a_refused_message_and_writes_none_after_it(here, shop):
+    shop.create(config={"max.message.bytes": "2000"})
+    lines = [json.dumps({"id": n, "note": [hash(str(k)) for k in range(500 * (n == 1))]}) for n in range(3)]
+    options = ["--kafka", "batch.num.messages=1"]
+    log = here("produce", "-", *options, stdin="\n".join(lines).encode(), status=1).log
+    assert "too large" in log
+    assert [parse(message)["id"] for message in shop.read(shop.input)] == [0]
+
+
+def test_the_demo_shop_is_sent_until_a_signal(shop):
+    feeder = shop.start("produce", "--demo-shop", "--rate", 200)
+    feeder.wait_for(lambda: sum(shop.ends().values()), "orders")
+    assert feeder.stop() == 0
+    assert f"Sent {sum(shop.ends().values()):,} messages" in feeder.log
+
+
+def test_watch_gives_the_latest_whole_committed_set_of_each_stream(here, shop):
+    shop.create(shop.output)
+    publish(shop, part("a/b", 1, 3, 3, "stale"), part("a/b", 2, 1, 2, "x"), part("c", 7, 1, 1, "z"))
+    publish(shop, part("a/b", 2, 2, 2, "y"), ("a/b/3", None))
+    aborter = Producer(shop.client | {"transactional.id": shop.group})
+    aborter.init_transactions()
+    aborter.begin_transaction()
+    aborter.produce(shop.output, *reversed(part("c", 8, 1, 1, "aborted")))
+    aborter.flush()
+    aborter.abort_transaction()
+
+    lines = here("watch", "--once", "--format", "jsonl").lines
+    assert [(line["stream"], *line["items"]) for line in lines] == [("a/b", "x"), ("a/b", "y"), ("c", "z")]
+    assert here("watch", "--once", "--format", "jsonl", "--stream", "c").lines == [
+        {"items": ["z"], "utility": 7, "support": 1}
+    ]
+    assert "stream a/b, version 2: 2 patterns" in here("watch", "--once").output
+    assert "no pattern set" in here("watch", "--once", "--stream", "a", "--wait", 0, status=1).log
+
+    with Process([sys.executable, "examples/consumer.py", shop.address, shop.output], shop.folder) as example:
+        example.wait_for(lambda: "['y']" in example.output, "the joined set")
+        assert example.stop(signal.SIGINT) == 0
+        assert example.output.splitlines() == [
+            *("'c' version 7: 1 patterns, complete", "  7 ['z']"),
+            *("'a/b' version 2: 2 patterns, complete", "  2 ['x']", "  2 ['y']"),
+        ]
+
+
+def test_watch_waits_for_the_topic_then_writes_every_set_once_whole(shop):
+    watch = shop.start("watch", "--format", "json")
+    watch.wait_for_log("Watching")
+    shop.create(shop.output)
+    publish(shop, part("s", 1, 1, 1, "w"))
+    watch.wait_for(lambda: watch.output, "the first set")
+    publish(
+        shop,
+        part("s", 2, 1, 2, "x"),
+        part("s", 2, 2, 2, "y"),
+        part("s", 3, 1, 1, "z"),
+        part("s", 4, 1, 2, "half"),
+    )
+    watch.wait_for(lambda: '"z"' in watch.output, "the third set")
+    assert watch.stop(signal.SIGINT) == 0
+    sets = map(json.loads, watch.output.splitlines())
+    assert [[pattern["items"][0] for pattern in whole["patterns"]] for whole in sets] == [
+        ["w"],
+        ["x", "y"],
+        ["z"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("record", "status", "said"),
+    [
+        (part("s", 1, 1, 1, "x", complete=False, reason="time ran out"), 3, "Not complete: time ran out"),
+        (part("s", 1, 1, 1, "x", schema=2), 1, "has schema 2"),
+        (("order", '{"items": {}}'), 1, "offset 0 holds something other than a pattern set"),
+    ],
+)
+def test_watch_says_what_is_wrong_with_a_set(here, shop, record, status, said):
+    shop.create(shop.output)
+    publish(shop, record)
+    assert said in here("watch", "--once", "--format", "jsonl", status=status).log
+
+
+def test_watch_and_ask_write_what_mine_does(here, shop):
+    everything = ["--min-utility", "0.01", "--explain"]
+    here("produce", ORDERS)
+    shop.worker(*everything)
+    shop.wait_for_set(120)
+    mined = here("mine", ORDERS, *everything, "--format", "jsonl").lines
+    assert here("watch", "--once", "--format", "jsonl").lines == mined
+    assert triples(here("ask", "--min-utility", "0.01", "--format", "jsonl").lines) == triples(mined)
+    for options in (
+        "--format csv --explain --top-k 20",
+        "--format spmf --include wine",
+        "--explain --rows 5",
+    ):
+        asked, expected = (here(*command, *options.split()).output for command in (["ask"], ["mine", ORDERS]))
+        assert asked == expected
+    assert "Not complete" in here("ask", *everything, "--max-patterns", 3, status=3).output
+    assert "no stream 'leeds'" in here("ask", "--stream", "leeds", status=2).log

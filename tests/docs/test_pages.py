@@ -1,0 +1,47 @@
+"""The manual names only what exists."""
+
+import re
+
+import pytest
+import typer
+
+from docs import generate
+from tests.docs.pages import PAGES, blocks, prose
+from tests.processes import ROOT
+from worker.cli import application
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+OPTIONS = {
+    name: {"--help", *(flag for option in command.params for flag in option.opts)}
+    for name, command in typer.main.get_command(application()).commands.items()
+}
+
+
+@pytest.mark.parametrize("name", generate.PAGES)
+def test_a_reference_page_is_current(name):
+    assert (ROOT / "docs" / name).read_text() == generate.PAGES[name](), "run `make docs`"
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", prose(target), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+@each_page
+def test_options_exist(page):
+    """Also in the examples that cannot be run, and in running text."""
+    spans = re.findall(r"`([^`]+)`", prose(page))
+    commands = [command for block in blocks(page) for command, _ in block.commands()]
+    for text in spans + commands:
+        for name, rest in re.findall(r"(?:^|[|&] )iihum ([a-z]+)([^|#]*)", text):
+            assert set(re.findall(r" (--[a-z-]+)", rest)) <= OPTIONS[name], text
