@@ -31,7 +31,11 @@ def _judged(request: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(request)
     def judged(client: "_Client", *arguments: Any, **keywords: Any) -> Any:
         try:
-            return request(client, *arguments, **keywords)
+            answer = request(client, *arguments, **keywords)
+            if getattr(answer, "schema", answer).schema_str:
+                return answer
+            client.clear_caches()  # type: ignore[no-untyped-call]
+            cause = "answers without a schema"
         except SchemaRegistryError as error:
             if error.error_code in _NOT_FOUND:
                 raise Refused(Reason.BAD_AVRO, f"the registry has no schema {shown(arguments[0])}") from None
@@ -106,8 +110,8 @@ class AvroReader:
         except (Refused, RegistryDown):
             raise
         except Exception as error:  # bad bytes make the Avro library raise errors of any kind
-            cause = f"{type(error).__name__} {shown(str(error))}"
-            raise Refused(Reason.BAD_AVRO, f"the message does not fit its Avro schema: {cause}") from None
+            detail = f"the message does not fit its Avro schema ({type(error).__name__})"
+            raise Refused(Reason.BAD_AVRO, detail) from None
 
     def _study_afresh(self, prefix: bytes, period: float) -> set[str] | Fault:
         """The fields of a schema that hold 32-bit floats, or why it cannot be used. The client caches it."""

@@ -19,11 +19,13 @@ _DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
 
 
 def _decimal(scale: Any, value: Any) -> Any:
-    """Base64 of a big-endian two's complement integer. What is not that is left to be judged as it is."""
+    """Base64 of a big-endian two's complement integer. With decimal.format=NUMERIC it is a number already."""
+    if not isinstance(value, str):
+        return value
     with suppress(ValueError, TypeError, ArithmeticError):
         if data := b64decode(value, validate=True):
             return Decimal(f"{int.from_bytes(data, signed=True)}e{-int(scale)}")
-    return value
+    return {"base64": value, "scale": scale}  # which no field takes, though the text may look like a number
 
 
 def _variable_decimal(value: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from miner.errors import Reason
 from miner.formats.envelopes import Envelopes, is_envelope
 from miner.formats.faults import Fault, Faults, Refused, shown
-from miner.formats.fields import Record
+from miner.formats.fields import Record, holds_records
 from miner.formats.layout import Layout
 from miner.formats.limits import MAX_TRANSACTIONS
 from miner.rows import Int64Array
@@ -49,6 +49,8 @@ class Finder:
         """The transactions of a micro-batch, or None for any other message."""
         if "transactions" not in message or self._keys[0] in message or self._keys[1] in message:
             return None
+        if self._lists_payments(message):
+            return None
         members = message["transactions"]
         if not isinstance(members, list | tuple):
             raise Refused(Reason.BAD_LAYOUT, f"transactions is {shown(members)}, but must be a list")
@@ -56,6 +58,13 @@ class Finder:
             detail = f"the message has {len(members):,} transactions; the limit is {MAX_TRANSACTIONS:,}"
             raise Refused(Reason.TOO_LARGE, detail)
         return members
+
+    def _lists_payments(self, message: Record) -> bool:
+        """Whether this is an order in another layout: it has lines, and `transactions` holds no orders."""
+        if not any(holds_records(value) for key, value in message.items() if key != "transactions"):
+            return False
+        members = message["transactions"] if holds_records(message["transactions"]) else ()
+        return not any(isinstance(member, dict) and member.keys() & self._keys for member in members)
 
     def find(self, contents: list[Any], unreadable: Faults) -> Found:
         if (

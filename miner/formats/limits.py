@@ -1,8 +1,8 @@
 """The limits on input. Each is well above real use, and what passes one is refused."""
 
-MAX_MESSAGE_BYTES = 16 * 2**20
-MAX_DEPTH = 1024  # nested arrays and objects; orjson enforces it
-MAX_TRANSACTIONS = 200_000  # in one message
+MAX_MESSAGE_BYTES = 8 * 2**20
+MAX_DEPTH = 254  # nested arrays and objects: as deep as orjson writes
+MAX_TRANSACTIONS = 100_000  # in one message
 MAX_ITEMS = 20_000  # lines in one transaction
 MAX_NAME_LENGTH = 1_000  # characters in an item, an id or a stream's name
 MAX_FACTOR = 1e30  # the size of a quantity, price or cost; their product has its own limit, `max_amount`

@@ -7,35 +7,22 @@ import numpy as np
 
 from miner.amounts import MAX_TOTAL
 from miner.errors import Reason
-from miner.formats import fields
+from miner.formats import fields, hints
 from miner.formats.faults import Fault, Faults, shown
 from miner.formats.fields import Record
 from miner.formats.layout import Layout, Pricing
 from miner.formats.limits import MAX_ITEMS
 from miner.formats.names import NameTable
-from miner.formats.numbers import Numbers, line_units, profit_table, profits_of, read_numbers
+from miner.formats.numbers import read_numbers
+from miner.formats.pricer import UNPRICED, Column, Pricer
 from miner.formats.skim import Skimmed
-from miner.rows import BoolArray, Int32Array, Int64Array, Rows, starts, take_rows
+from miner.rows import BoolArray, Int64Array, Rows, starts, take_rows
 
-_LIKELY = {
-    "items": "line_?items items lines products basket cart .",
-    "item": "sku product_?id item_?(id|code) product code name title",
-    "quantity": "quantity qty count units",
-    "price": "unit_?price price (price|money).amount unit_?amount",
-    "utility": "profit margin total amount revenue value",
-}
+_MOST_LINES = 2**17  # read in one go, which bounds the memory that their faults take
 
 
 def _sizes(groups: Sequence[Any]) -> Int64Array:
     return np.fromiter(map(len, groups), np.int64, len(groups))
-
-
-def _is_scalar(value: object) -> bool:
-    return value is not None and not isinstance(value, dict | list | bool)
-
-
-def _holds_lines(value: object) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
@@ -74,10 +61,10 @@ class LineReader:
 
     def __init__(self, layout: Layout, pricing: Pricing, decimals: int) -> None:
         self.table = NameTable("the item")
-        self._layout, self._pricing, self._decimals = layout, pricing, decimals
-        self._profits = profit_table(pricing)
+        self._layout = layout
+        self._pricer = Pricer(layout, pricing, decimals, self.table)
 
-    def read(self, transactions: list[Record], lineless: BoolArray, from_json: bool) -> tuple[Rows, Faults]:
+    def read(self, transactions: list[Record], lineless: BoolArray) -> tuple[Rows, Faults]:
         """A row for each transaction. A `lineless` one is empty, and that of a faulty one means nothing."""
         baskets = fields.column(transactions, self._layout.items_field)
         kinds = set(map(type, baskets))
@@ -85,16 +72,13 @@ class LineReader:
         sizes = _sizes(baskets) if kinds in ({dict}, {list}) and not lineless.any() else None
         if sizes is None or sizes.min() == 0 or sizes.max() > MAX_ITEMS:
             faults = self._screen(transactions, baskets, lineless.tolist())
-            kinds, sizes = set(map(type, baskets)), _sizes(baskets)
-        if kinds == {dict, list}:
-            rows, late = self._read_both(baskets, sizes, from_json)
-        else:
-            rows, late = (self._read_lists if list in kinds else self._read_maps)(baskets, sizes, from_json)
+            sizes = _sizes(baskets)
+        rows, late = self._read_baskets(baskets, sizes)
         return rows, overflowing(rows) | late | faults
 
     def read_skimmed(self, skimmed: Skimmed, lineless: BoolArray) -> tuple[Rows, list[int]]:
         """A row for each transaction, and which of them have a fault."""
-        units, unpriced = self._price(skimmed.item, [(column, {}) for column in skimmed.numbers])
+        units, unpriced = self._pricer.price(skimmed.item, [(column, {}) for column in skimmed.numbers])
         rows, sizes = Rows(skimmed.start, skimmed.item, units), np.diff(skimmed.start)
         faulty = (sizes == 0) | (sizes > MAX_ITEMS)
         bad_lines = [*unpriced, *np.flatnonzero(skimmed.item < 0).tolist()]
@@ -122,7 +106,7 @@ class LineReader:
     def _judge(self, transaction: Record, basket: Any) -> Fault | None:
         name = self._layout.items_field
         if basket is None:
-            advice = fields.hint(transaction, "--items-field", _LIKELY["items"], _holds_lines)
+            advice = hints.hint(transaction, "items")
             return Fault(Reason.NO_ITEMS, f"{name} is missing; {advice}")
         if not isinstance(basket, Mapping | list | tuple) and getattr(basket, "ndim", 0) != 1:
             return Fault(Reason.BAD_LAYOUT, f"{name} is {shown(basket)}, but must be an object or a list")
@@ -132,126 +116,67 @@ class LineReader:
             )
         return None if len(basket) else Fault(Reason.NO_ITEMS, f"{name} is empty")
 
-    def _read_both(self, baskets: list[Any], sizes: Int64Array, from_json: bool) -> tuple[Rows, Faults]:
-        listed = np.array([type(basket) is list for basket in baskets])
+    def _read_baskets(self, baskets: list[Any], sizes: Int64Array) -> tuple[Rows, Faults]:
+        """Read them in one go if they are of one form and not too many, else in two groups."""
+        kinds = set(map(type, baskets))
+        if len(kinds) > 1:
+            second = np.array([type(basket) is list for basket in baskets])
+        elif sizes.sum() > _MOST_LINES:
+            second = np.arange(len(baskets)) >= len(baskets) // 2
+        else:
+            return (self._read_lists if list in kinds else self._read_maps)(baskets, sizes)
         parts: list[Rows] = []
         faults: Faults = {}
-        for read, chosen in ((self._read_maps, ~listed), (self._read_lists, listed)):
+        for chosen in (~second, second):
             places = np.flatnonzero(chosen).tolist()
-            rows, found = read([baskets[place] for place in places], sizes[chosen], from_json)
+            rows, found = self._read_baskets([baskets[place] for place in places], sizes[chosen])
             parts.append(rows)
             faults |= {places[row]: fault for row, fault in found.items()}
-        return take_rows(join_rows(parts), np.argsort(np.argsort(listed, kind="stable"))), faults
+        return take_rows(join_rows(parts), np.argsort(np.argsort(second, kind="stable"))), faults
 
-    def _read_maps(self, baskets: list[Record], sizes: Int64Array, from_json: bool) -> tuple[Rows, Faults]:
+    def _read_maps(self, baskets: list[Record], sizes: Int64Array) -> tuple[Rows, Faults]:
         names = fields.flatten(baskets)
         item, bad_names = self.table.read(names)
-        amounts, bad_numbers = read_numbers(
-            fields.flatten(map(dict.values, baskets)), "the utility", from_json
-        )
-        units, too_large = line_units(amounts, pricing=self._pricing, decimals=self._decimals)
-        missing = np.flatnonzero(np.isnan(amounts.floats)).tolist()
-        bad = dict.fromkeys(missing, Fault(Reason.NO_PRICE, "the utility is null or blank"))
-        bad |= too_large | bad_numbers | bad_names
-        start = starts(sizes)
+        amounts, bad_numbers = read_numbers(fields.flatten(map(dict.values, baskets)), "the utility")
+        units, too_large = self._pricer.units(amounts)
+        missing = dict.fromkeys(np.flatnonzero(np.isnan(amounts.floats)).tolist(), UNPRICED)
+        bad, start = missing | too_large | bad_numbers | bad_names, starts(sizes)
         return Rows(start, item, units), {
             row: Fault(bad[entry].reason, f"item {shown(names[entry])}: {bad[entry].detail}")
             for row, entry in _first_in_row(bad, start)
         }
 
-    def _read_lists(self, baskets: list[Any], sizes: Int64Array, from_json: bool) -> tuple[Rows, Faults]:
+    def _read_lists(self, baskets: list[Any], sizes: Int64Array) -> tuple[Rows, Faults]:
         layout, lines = self._layout, fields.flatten(baskets)
-        paths = layout.amount_fields
-        misshapen: Faults = {}
-        if not from_json and set(map(type, lines)) != {dict}:
-            misshapen = _make_records(lines)
-        try:
-            names, *values = fields.columns(lines, (layout.item_field, *paths))
-        except (TypeError, AttributeError):
-            misshapen = _make_records(lines)
-            names, *values = fields.columns(lines, (layout.item_field, *paths))
-        item, bad_names = self.table.read(names or [None] * len(lines))
-        read = [
-            read_numbers(column, path, from_json) if column else (None, {})
-            for column, path in zip(values, paths, strict=True)
-        ]
-        units, bad = self._price(item, read)
-        bad |= bad_names | misshapen
-        start = starts(sizes)
+        records = lines
+        if set(map(type, lines)) != {dict}:
+            records = [dict(line) if isinstance(line, Mapping) else {} for line in lines]
+        item, bad_names = self.table.read(fields.column(records, layout.item_field))
+        columns: list[Column] = []
+        for path in layout.amount_fields:
+            values = fields.column(records, path)
+            columns.append((None, {}) if fields.is_absent(values) else read_numbers(values, path))
+        units, bad = self._pricer.price(item, columns)
+        bad, start = bad | bad_names, starts(sizes)
         faults: Faults = {}
         for row, entry in _first_in_row(bad, start):
-            reason, detail = bad[entry]
-            if reason is Reason.NO_PRICE:
-                detail = self._why_unpriced(lines[entry], self.table.names[item[entry]])
-            elif reason is Reason.BAD_ITEM and (not names or names[entry] is None):
-                advice = fields.hint(lines[entry], "--item-field", _LIKELY["item"], _is_scalar)
-                detail = f"{layout.item_field} is missing; {advice}"
+            reason, detail = self._explained(bad[entry], lines[entry], item[entry])
             faults[row] = Fault(reason, f"{layout.items_field}[{entry - start[row]}]: {detail}")
         return Rows(start, item, units), faults
 
-    def _price(
-        self, item: Int32Array, read: list[tuple[Numbers | None, Faults]]
-    ) -> tuple[Int64Array, Faults]:
-        """Price each line by its utility, else by its quantity. A field that is not needed is not judged."""
-        (utility, faults), (quantity, bad_quantities), (price, bad_prices), (cost, bad_costs) = read
-        units = np.zeros(len(item), np.int64)
-        unpriced: BoolArray = np.ones(len(item), np.bool_)
-        if utility:
-            units, too_large = line_units(utility, pricing=self._pricing, decimals=self._decimals)
-            unpriced = np.isnan(utility.floats)
-            unpriced[list(faults)] = False
-            faults |= too_large
-        if self._profits is not None:
-            price = profits_of(self._profits, *self._named(item))
-            cost, bad_prices, bad_costs = None, {}, {}
-        found = bad_costs | bad_prices | bad_quantities
-        needy = unpriced
-        if price and (quantity or not self._layout.quantity_field):
-            products, too_large = line_units(
-                price,
-                quantity,
-                cost,
-                pricing=self._pricing,
-                decimals=self._decimals,
-                scaled=self._profits is None,
-            )
-            units = np.where(needy, products, units) if utility else products
-            unpriced = needy & np.isnan(price.floats + quantity.floats if quantity else price.floats)
-            found = too_large | found
-        missing = dict.fromkeys(np.flatnonzero(unpriced).tolist(), Fault(Reason.NO_PRICE, ""))
-        return units, missing | {line: fault for line, fault in found.items() if needy[line]} | faults
-
-    def _named(self, item: Int32Array) -> tuple[list[str], Int32Array]:
-        """The names in use and their places, with a blank name for the bad items."""
-        names, places = self.table.used(item[item >= 0])
-        spread = np.full(len(item), len(names), np.int32)
-        spread[item >= 0] = places
-        return [*names, ""], spread
-
-    def _why_unpriced(self, line: Record, name: str) -> str:
+    def _explained(self, fault: Fault, line: Any, code: int) -> Fault:
+        """A line's fault, with advice if the layout may be the cause."""
         layout = self._layout
-        if self._profits is not None and name not in self._profits:
-            return f"{shown(name)} has no {layout.utility_field}, and is not in --profits"
-        has_quantity = not layout.quantity_field or fields.column([line], layout.quantity_field)[0] not in (
-            None,
-            "",
-        )
-        lacking = "price" if has_quantity else "quantity"
-        advice = fields.hint(line, f"--{lacking}-field", _LIKELY[lacking], _is_scalar)
-        other = fields.hint(line, "--utility-field", _LIKELY["utility"], _is_scalar)
-        if not advice.startswith("try"):
-            advice = other if other.startswith("try") else advice + (" or --profits" if has_quantity else "")
-        path = layout.price_field if has_quantity else layout.quantity_field
-        return f"{shown(name)} has no {layout.utility_field or 'utility'} and no {path or lacking}; {advice}"
-
-
-def _make_records(lines: list[Any]) -> Faults:
-    """Leave only dicts in `lines`, with a fault for each that was no mapping."""
-    faults: Faults = {}
-    for index, line in enumerate(lines):
-        if type(line) is not dict:
-            lines[index] = dict(line) if isinstance(line, Mapping) else {}
-            if not isinstance(line, Mapping):
-                detail = f'the line is {shown(line)}, but must be like {{"item": "tea", "utility": 1.2}}'
-                faults[index] = Fault(Reason.BAD_LAYOUT, detail)
-    return faults
+        if not isinstance(line, Mapping):
+            example = '{"item": "tea", "utility": 1.2}'
+            return Fault(Reason.BAD_LAYOUT, f"the line is {shown(line)}, but must be like {example}")
+        line = dict(line)
+        if fault is UNPRICED:
+            return fault._replace(detail=self._pricer.why_unpriced(line, self.table.names[code]))
+        if code < 0 and fields.column([line], layout.item_field)[0] is None:
+            return fault._replace(detail=f"{layout.item_field} is missing; {hints.hint(line, 'item')}")
+        for role in ("item",) if code < 0 else ("utility", "price", "cost"):
+            path = getattr(layout, f"{role}_field")
+            if isinstance(line.get(path), dict) and (advice := hints.guess({path: line[path]}, role)):
+                return fault._replace(detail=f"{fault.detail}; {advice}")
+        return fault

@@ -6,7 +6,7 @@ in each call, as are messages that come as dicts. Python looks at single values 
 
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import chain, compress, pairwise
@@ -22,7 +22,7 @@ from miner.formats.faults import Fault, Refused, shown
 from miner.formats.finding import ALONE, Finder, Found, Placed
 from miner.formats.heads import HeadReader, Heads
 from miner.formats.layout import Layout, Pricing
-from miner.formats.limits import MAX_MESSAGE_BYTES
+from miner.formats.limits import MAX_ITEMS, MAX_MESSAGE_BYTES
 from miner.formats.lines import LineReader, join_rows
 from miner.formats.skim import Skimmer
 from miner.rows import BoolArray, Int64Array, Rows, UInt8Array, merge_repeats, take_rows
@@ -137,8 +137,10 @@ class Decoder:
                 chunks.append(self._parse([values[number] for number in chosen.tolist()], chosen))
 
         def content(message: int) -> Any:
-            value = values[message] or b""
-            return wire.with_repeats(value, wire.load(value, self._avro))
+            loaded = wire.load(values[message], self._avro)
+            with suppress(Refused):  # what it refuses here was in a field that nothing reads
+                return wire.with_repeats(values[message] or b"", loaded)
+            return loaded
 
         return self._join(chunks, content, lambda message: values[message] or b"")
 
@@ -147,7 +149,7 @@ class Decoder:
         contents = list(messages)
         numbers = np.arange(len(contents))
         parts = [slice(first, first + _OBJECTS) for first in range(0, len(contents), _OBJECTS)]
-        chunks = [self._read(self._finder.find(contents[part], {}), numbers[part], False) for part in parts]
+        chunks = [self._read(self._finder.find(contents[part], {}), numbers[part]) for part in parts]
         return self._join(chunks, contents.__getitem__, lambda message: wire.dump(contents[message]))
 
     def _skim(self, texts: Sequence[bytes], sizes: Int64Array, first: int, left: BoolArray) -> list[_Chunk]:
@@ -162,25 +164,25 @@ class Decoder:
         return [_chunk(rows, skimmed.origin + first, skimmed.place, heads, left[skimmed.origin], [])]
 
     def _parse(self, values: list[Any], numbers: Int64Array) -> _Chunk:
-        contents, faults, from_json = wire.load_all(values, self._avro)
+        contents, faults = wire.load_all(values, self._avro)
         found = self._finder.find(contents, faults)
         # Of an item that is named twice in one object, orjson keeps only the last amount.
         baskets = fields.column(found.transactions, self._layout.items_field)
-        doubtful = set(compress(found.origin.tolist(), map(dict.__instancecheck__, baskets)))
+        maps = [type(basket) is dict and len(basket) <= MAX_ITEMS for basket in baskets]
         changed = False
-        for index in doubtful:
+        for index in set(compress(found.origin.tolist(), maps)):
             try:
                 contents[index], before = wire.with_repeats(values[index], contents[index]), contents[index]
                 changed |= contents[index] is not before
             except Refused as refused:
                 faults[index], changed = refused.fault, True
-        return self._read(self._finder.find(contents, faults) if changed else found, numbers, from_json)
+        return self._read(self._finder.find(contents, faults) if changed else found, numbers)
 
-    def _read(self, found: Found, numbers: Int64Array, from_json: bool) -> _Chunk:
+    def _read(self, found: Found, numbers: Int64Array) -> _Chunk:
         """Read transactions that were found in the messages with these numbers."""
         transactions, origin, place = found.transactions, numbers[found.origin], found.place
         heads = self._heads.read(partial(fields.column, transactions), len(transactions))
-        rows, bad_lines = self._lines.read(transactions, heads.lineless, from_json)
+        rows, bad_lines = self._lines.read(transactions, heads.lineless)
         faults = [(int(numbers[index]), at, fault) for index, at, fault in found.faults]
         bad = np.zeros(len(transactions), np.bool_)
         for row, (reason, detail) in (heads.faults | bad_lines).items():
@@ -193,7 +195,7 @@ class Decoder:
         self, chunks: list[_Chunk], content: Callable[[int], Any], whole: Callable[[int], bytes]
     ) -> Decoded:
         """Put the chunks together in the order of their messages, which `content` and `whole` give."""
-        chunks = chunks or [self._read(self._finder.find([], {}), np.arange(0), True)]
+        chunks = chunks or [self._read(self._finder.find([], {}), np.arange(0))]
         rows, origins, places, ops, times, ids, streams, faults, skipped = zip(*chunks, strict=True)
         batch = self._batch(join_rows(rows), np.concatenate(ops), np.concatenate(times), ids, streams)
         origin, place = np.concatenate(origins), np.concatenate(places)

@@ -5,7 +5,6 @@ to the limit, that the error could matter is worked out again in decimal.
 """
 
 import re
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, InvalidOperation, localcontext
@@ -15,7 +14,6 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from miner.amounts import MAX_TOTAL, to_amount, to_decimal
@@ -61,24 +59,11 @@ def _to_float(value: object, name: str) -> float:
     return number
 
 
-def _holds_booleans(values: Sequence[object], floats: Float64Array) -> bool:
-    """Whether true or false was taken for a number. Of JSON's spellings of 0 and 1, only they have an e."""
-    places = np.flatnonzero((floats == 0) | (floats == 1))
-    if len(places) > len(values) // 4:
-        return b"e" in orjson.dumps(values, str) and bool in set(map(type, values))
-    return any(type(values[place]) is bool for place in places.tolist())
-
-
-def _all_floats(values: Sequence[Any], from_json: bool) -> Float64Array | None:
+def _all_floats(values: Sequence[Any]) -> Float64Array | None:
     """The floats of a column that has no fault and only usual kinds of value."""
-    with suppress(struct.error, ValueError, OverflowError):
-        if from_json and values and type(values[0]) in (float, int):
-            with suppress(struct.error):
-                floats = np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
-                usable = np.abs(floats).max() <= MAX_FACTOR and not _holds_booleans(values, floats)
-                return floats if usable else None
-        kinds = set(map(type, values))
-        texts = values if kinds == {str} else filter(str.__instancecheck__, values) if str in kinds else ()
+    kinds = set(map(type, values))
+    texts = filter(str.__instancecheck__, values) if str in kinds else ()
+    with suppress(ValueError, OverflowError):
         if kinds <= _USUAL and _PLAIN.fullmatch("".join(texts)):
             floats = np.fromiter(map(float, values) if kinds == {str} else values, np.float64, len(values))
             missing = countOf(map(type, values), NoneType) if NoneType in kinds else 0
@@ -87,18 +72,15 @@ def _all_floats(values: Sequence[Any], from_json: bool) -> Float64Array | None:
     return None
 
 
-def read_numbers(values: Sequence[object], name: str, from_json: bool = False) -> tuple[Numbers, Faults]:
-    """Read numbers and plain decimal text. None and blank text are missing, which is no fault.
-
-    `from_json` promises that no value is one of NumPy's, which allows a quicker check.
-    """
+def read_numbers(values: Sequence[object], name: str) -> tuple[Numbers, Faults]:
+    """Read numbers and plain decimal text. None and blank text are missing, which is no fault."""
     faults: Faults = {}
-    floats = _all_floats(values, from_json)
+    floats = _all_floats(values)
     if floats is None:
         floats = np.full(len(values), nan)
         for first in range(0, len(values), _BLOCK):
             block = values[first : first + _BLOCK]
-            if (clean := _all_floats(block, from_json)) is not None:
+            if (clean := _all_floats(block)) is not None:
                 floats[first : first + _BLOCK] = clean
                 continue
             for index, value in enumerate(block, first):
@@ -138,26 +120,24 @@ def line_units(
     faults: Faults = {}
     if sure.all():
         return units, faults
-    present = ~np.isnan(price.floats) & ~np.isnan(factor)
+    remedy = "--decimals" if limit == MAX_TOTAL else "--max-amount"
+    over = f"which is over the limit of {to_amount(limit, decimals)} ({remedy})"
+    with np.errstate(all="ignore"):
+        too_large = np.abs(amount) - size * _ERROR > limit * (1 + _ERROR) + 1
     with localcontext(_EXACT):
-        for index in np.flatnonzero(present & ~sure).tolist():
+        for index in np.flatnonzero(~(sure | too_large | np.isnan(price.floats) | np.isnan(factor))).tolist():
             try:
                 exact = price.decimal(index)
                 if cost is not None and not np.isnan(cost.floats[index]):
                     exact -= cost.decimal(index)
                 exact *= scale if quantity is None else scale * quantity.decimal(index)
             except ArithmeticError:
-                faults[index] = Fault(Reason.BAD_NUMBER, f"the amount is not a number of {MAX_DIGITS} digits")
+                faults[index] = Fault(Reason.BAD_NUMBER, f"the amount needs more than {MAX_DIGITS} digits")
                 continue
-            if exact.is_finite() and abs(exact) < limit + 1 and abs(round(exact)) <= limit:
-                units[index] = round(exact)
-            else:
-                remedy = "--decimals" if limit == MAX_TOTAL else "--max-amount"
-                faults[index] = Fault(
-                    Reason.OVER_MAX_AMOUNT,
-                    f"the amount is {float(exact) / 10**decimals:.15g}, "
-                    f"which is over the limit of {to_amount(limit, decimals)} ({remedy})",
-                )
+            too_large[index] = not exact.is_finite() or abs(exact) > limit + 1 or abs(round(exact)) > limit
+            units[index] = 0 if too_large[index] else round(exact)
+    for index, worth in zip(np.flatnonzero(too_large).tolist(), amount[too_large].tolist(), strict=True):
+        faults[index] = Fault(Reason.OVER_MAX_AMOUNT, f"the amount is {worth / 10**decimals:.15g}, {over}")
     return units, faults
 
 

@@ -76,7 +76,7 @@ def _walk(
 ) -> tuple[int, int, int]:
     """Read one message. Gives the place after it, or `STOP`, and how many rows and lines there now are."""
     text, first_row = source.text, rows
-    node, depth, seen = TRANSACTION, 0, 0
+    node, depth, seen, lists = TRANSACTION, 0, 0, 0
     parent, closer = IGNORED, 0
     name = name_end = 0  # a token that is to be the current line's item
     while True:
@@ -101,6 +101,7 @@ def _walk(
                 for column in range(out.spans.shape[1]):
                     out.spans[rows, column, 0] = out.spans[rows, column, 1] = 0
                 rows, seen = rows + 1, 0
+            lists += depth == 1 and lead == _OPEN_ARRAY
             rows -= role == MICRO_BATCH  # the message is no transaction after all
             out.stack[depth] = parent << 8 | closer
             parent, closer, depth, opened = node, lead + _TO_CLOSER, depth + 1, True
@@ -141,7 +142,8 @@ def _walk(
             parent, closer = out.stack[depth] >> 8, out.stack[depth] & 255
             at = after_space(text, at + 1)
         if not depth:
-            return at, rows, lines
+            # A micro-batch beside another list may be an order with its payments.
+            return STOP if seen == -1 and lists > 1 else at, rows, lines
         if not opened:
             if byte(text, at) != _COMMA:
                 break

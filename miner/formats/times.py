@@ -54,12 +54,13 @@ def _to_time(value: object, zone: tzinfo) -> int:
         else:
             value = datetime.fromisoformat(text.replace(" UTC", "Z"))
     if isinstance(value, np.datetime64):
-        return int(value.astype("datetime64[ms]").astype(np.int64))
+        return int(from_wall_clock(np.array([value], "datetime64[ms]").astype(np.int64), zone)[0])
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
         return int(((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH) // _MILLISECOND)
     if isinstance(value, int | float | Decimal | np.integer | np.floating) and type(value) is not bool:
-        return int(from_epoch(np.array([float(value)]))[0])
+        number = float(value)
+        return int(from_epoch(np.array([int(value) if 1e11 <= abs(number) < 9e18 else number]))[0])
     return NO_TIME
 
 
@@ -135,9 +136,12 @@ def _usual_times(values: Sequence[Any], zone: tzinfo) -> Int64Array:
     except TypeError:
         kinds = set(map(type, values))
         if str not in kinds:
-            if kinds & {int, float} and kinds <= {int, float, NoneType}:
-                with suppress(OverflowError):
-                    return from_epoch(np.array(values, np.int64 if kinds == {int} else np.float64))
+            with suppress(OverflowError):
+                if kinds == {int}:
+                    return from_epoch(np.array(values, np.int64))
+                if kinds <= {int, float, NoneType}:
+                    floats = np.array(values, np.float64)  # which cannot hold nanoseconds
+                    return from_epoch(np.where(np.abs(floats) < 2**53, floats, np.nan))
             return times
         text = "\n".join([value if type(value) is str else "" for value in values])
     lines = np.frombuffer(bytearray(text + "\n", "ascii", "replace"), np.uint8)
@@ -161,7 +165,7 @@ def read_times(values: Sequence[object], name: str, zone: tzinfo) -> tuple[Int64
             continue
         try:
             time = _to_time(value, zone)
-        except (ValueError, ArithmeticError):
+        except (ValueError, TypeError, ArithmeticError):
             time = NO_TIME
         if EARLIEST <= time <= LATEST:
             times[index] = time

@@ -10,7 +10,7 @@ import orjson
 
 from miner.errors import Reason
 from miner.formats.faults import Fault, Faults, Refused, shown
-from miner.formats.limits import MAX_DEPTH, MAX_MESSAGE_BYTES
+from miner.formats.limits import MAX_DEPTH, MAX_ITEMS, MAX_MESSAGE_BYTES
 
 AvroReader = Callable[[bytes], object]
 
@@ -18,6 +18,7 @@ AvroReader = Callable[[bytes], object]
 PREFIX_LENGTH = {b"\0": 5, b"\1": 17}
 PROTOBUF = Fault(Reason.PROTOBUF, "the message is Protobuf, which is not read; send JSON or Avro")
 
+_TOO_DEEP = Fault(Reason.TOO_DEEP, f"the message nests more than {MAX_DEPTH} levels deep")
 _DUMP_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 _BITS_AS_SPACE = str.maketrans("01", " \t")
 
@@ -65,7 +66,7 @@ def _diagnose(text: bytes, error: orjson.JSONDecodeError) -> Refused:
     except UnicodeDecodeError as bad:
         return Refused(Reason.BAD_UTF8, f"the message is not valid UTF-8 at byte {bad.start}")
     if "depth" in error.msg or "recursion" in error.msg:
-        return Refused(Reason.TOO_DEEP, f"the message nests more than {MAX_DEPTH:,} levels deep")
+        return Refused(*_TOO_DEEP)
     near = decoded[error.pos : error.pos + 24]
     if "infinity" in error.msg or near.lstrip("-").startswith(("NaN", "Infinity")):
         number = near.replace("}", ",").replace("]", ",").partition(",")[0].strip()
@@ -90,8 +91,12 @@ def load(value: bytes | None, avro: AvroReader | None) -> Any:
     framed = value[:1] in PREFIX_LENGTH and len(value) > PREFIX_LENGTH[value[:1]]
     try:
         content = orjson.loads(text)
+        if len(text) > 2 * MAX_DEPTH:
+            orjson.dumps(content)  # what is rejected later must be fit to send on
         if not framed or isinstance(content, dict):
             return content
+    except orjson.JSONEncodeError:
+        raise Refused(*_TOO_DEEP) from None
     except orjson.JSONDecodeError as error:
         if not framed or text.lstrip().startswith(b'{"'):
             raise _diagnose(text if framed else value.removeprefix(BOM_UTF8), error) from None
@@ -106,8 +111,8 @@ def load(value: bytes | None, avro: AvroReader | None) -> Any:
     )
 
 
-def load_all(values: Sequence[bytes | None], avro: AvroReader | None) -> tuple[list[Any], Faults, bool]:
-    """The content of each message, or None with a fault; and whether all of it is sure to be from JSON."""
+def load_all(values: Sequence[bytes | None], avro: AvroReader | None) -> tuple[list[Any], Faults]:
+    """The content of each message, or None with a fault."""
     contents: list[Any] = [None] * len(values)
     faults: Faults = {}
     for index, value in enumerate(values):
@@ -115,7 +120,7 @@ def load_all(values: Sequence[bytes | None], avro: AvroReader | None) -> tuple[l
             contents[index] = load(value, avro)
         except Refused as refused:
             faults[index] = refused.fault
-    return contents, faults, avro is None
+    return contents, faults
 
 
 def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -125,6 +130,9 @@ def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """
     record = dict(pairs)
     if len(record) < len(pairs):
+        if len(pairs) > MAX_ITEMS:
+            detail = f"an object has {len(pairs):,} members and repeats some; the limit is {MAX_ITEMS:,}"
+            raise Refused(Reason.TOO_MANY_ITEMS, detail)
         last = {key: place for place, (key, _) in enumerate(pairs)}
         for place, (key, value) in enumerate(pairs):
             if last[key] != place:
@@ -140,13 +148,12 @@ def with_repeats(value: bytes, content: Any) -> Any:
     commas = value.count(b",")
     if b"\\" in value:
         commas += value.count(b"\\u002c") + value.count(b"\\u002C")
-    with suppress(orjson.JSONEncodeError):
-        if commas == orjson.dumps(content).count(b","):
-            return content
+    if commas == dump(content).count(b","):
+        return content
     try:
         return json.loads(_json_text(value).decode(), object_pairs_hook=_keep_repeats)
-    except RecursionError:
-        raise Refused(Reason.TOO_DEEP, "the message repeats a key and nests too deeply") from None
+    except RecursionError:  # in a value that orjson dropped
+        raise Refused(*_TOO_DEEP) from None
     except ValueError:  # it is Avro
         return content
 
@@ -154,8 +161,8 @@ def with_repeats(value: bytes, content: Any) -> Any:
 def dump(content: Any) -> bytes:
     """`content` as JSON, for a reader of rejected transactions."""
     try:
-        return orjson.dumps(content, str, _DUMP_OPTIONS)
-    except orjson.JSONEncodeError:  # it writes less deeply than it reads, and no integer past 64 bits
+        return bytes(memoryview(orjson.dumps(content, str, _DUMP_OPTIONS)))  # the original holds 4 KB
+    except orjson.JSONEncodeError:  # such as for an integer past 64 bits
         pass
     try:
         return json.dumps(content, default=str, skipkeys=True).encode()

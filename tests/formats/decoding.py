@@ -1,0 +1,70 @@
+"""Helpers for tests of input messages."""
+
+import json
+from dataclasses import fields
+from itertools import pairwise
+
+from miner.amounts import to_amount
+from miner.batch import NO_TIME
+from miner.formats.layout import Layout, Pricing
+from miner.formats.messages import Decoder
+
+_PRICING = {field.name for field in fields(Pricing)}
+
+
+def decoder(decimals=6, avro=None, skim=True, **settings):
+    """With `skim` false, every message is parsed by orjson."""
+    pricing = Pricing(**{name: settings.pop(name) for name in _PRICING & set(settings)})
+    made = Decoder(Layout(**settings), pricing, decimals, avro)
+    if not skim:
+        made._skimmer.skim = lambda texts, sizes: None
+    return made
+
+
+def as_bytes(message):
+    if isinstance(message, str):
+        return message.encode()
+    return message if message is None or isinstance(message, bytes) else json.dumps(message).encode()
+
+
+def baskets(batch):
+    """Each row as {item: amount}, with the amounts as text."""
+    start, item, utility = (column.tolist() for column in batch.rows)
+    names = [batch.names[code] for code in item]
+    amounts = [format(to_amount(units, batch.decimals), "f") for units in utility]
+    return [dict(zip(names[a:b], amounts[a:b], strict=True)) for a, b in pairwise(start)]
+
+
+def transactions(batch):
+    """Each row as (id, op, time, stream, basket)."""
+    nothing = [None] * len(batch)
+    ops = [0] * len(batch) if batch.ops is None else batch.ops.tolist()
+    times = nothing if batch.times is None else [None if t == NO_TIME else t for t in batch.times.tolist()]
+    return list(zip(batch.ids or nothing, ops, times, batch.streams or nothing, baskets(batch), strict=True))
+
+
+def everything(decoded):
+    places = decoded.origin.tolist(), decoded.place.tolist()
+    return transactions(decoded.batch), places, decoded.rejects, decoded.skipped
+
+
+def decode(*messages, **settings):
+    """Decode dicts, text or bytes, and check that skimming them changes nothing."""
+    values = list(map(as_bytes, messages))
+    decoded = decoder(**settings).decode(values)
+    assert everything(decoded) == everything(decoder(skim=False, **settings).decode(values))
+    return decoded
+
+
+def basket(message, **settings):
+    decoded = decode(message, **settings)
+    assert not decoded.rejects
+    (only,) = baskets(decoded.batch)
+    return only
+
+
+def reject(message, **settings):
+    decoded = decode(message, **settings)
+    assert not len(decoded.batch)
+    (only,) = decoded.rejects
+    return only

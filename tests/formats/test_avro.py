@@ -1,0 +1,186 @@
+import io
+import json
+import logging
+import subprocess
+import sys
+import threading
+import uuid
+from base64 import b64encode
+from datetime import UTC, datetime
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import urlsplit
+
+import fastavro
+import pytest
+
+from miner import BadInput
+from tests.formats.decoding import baskets, decode, decoder, reject, transactions
+from worker.registry import RegistryDown, avro_reader
+
+
+def record(name, **fields):
+    return {
+        "type": "record",
+        "name": name,
+        "fields": [{"name": key, "type": kind} for key, kind in fields.items()],
+    }
+
+
+MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2}
+LINE = record("Line", item="string", quantity="int", price=MONEY, cost=["null", "float"])
+ORDER = record(
+    "Order",
+    id={"type": "string", "logicalType": "uuid"},
+    time={"type": "long", "logicalType": "timestamp-millis"},
+    items={"type": "array", "items": LINE},
+)
+BY_REFERENCE = record("Basket", items={"type": "array", "items": "Line"})
+CHAIN = record("Chain", next=["null", "Chain"], items={"type": "map", "values": "double"})
+GUID = uuid.UUID(int=5)
+ANSWERS = {
+    "/schemas/ids/1": {"schema": json.dumps(ORDER)},
+    f"/schemas/guids/{GUID}": {"schema": json.dumps(ORDER), "guid": str(GUID)},
+    "/schemas/ids/2": {"schema": 'syntax = "proto3";', "schemaType": "PROTOBUF"},
+    "/schemas/ids/3": {"schema": "{}", "schemaType": "JSON"},
+    "/schemas/ids/4": {
+        "schema": json.dumps(BY_REFERENCE),
+        "references": [{"name": "Line", "subject": "line", "version": 1}],
+    },
+    "/subjects/line/versions/1": {"schema": json.dumps(LINE), "id": 9, "subject": "line", "version": 1},
+    "/schemas/ids/5": {"schema": json.dumps(CHAIN)},
+}
+ITEMS = [{"item": "tea", "quantity": 2, "price": Decimal("2500.00"), "cost": 1999.99}]
+TEA = {"tea": "1000.02"}
+
+
+def prefix(schema_id):
+    return b"\0" + schema_id.to_bytes(4)
+
+
+def body(schema, content):
+    out = io.BytesIO()
+    fastavro.schemaless_writer(out, schema, content)
+    return out.getvalue()
+
+
+ORDER_BODY = body(ORDER, {"id": GUID, "time": datetime(2027, 1, 2, 9, 30, tzinfo=UTC), "items": ITEMS})
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = urlsplit(self.path).path
+        self.server.asked.append((path, self.headers["Authorization"]))
+        known = (200, ANSWERS[path]) if path in ANSWERS else (404, {"error_code": 40403, "message": "none"})
+        status, answer = self.server.trouble.get(path) or known
+        if status:
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def registry():
+    """A stand-in for a Schema Registry. `trouble` maps a path to another answer; status 0 hangs up."""
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked, server.trouble = [], {}
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_avro_beside_json(registry):
+    values = [prefix(1) + ORDER_BODY, b"\1" + GUID.bytes + ORDER_BODY, prefix(3) + b'{"items":{"a":1}}']
+    decoded = decode(*values, *values, avro=avro_reader(registry.url))
+    order = (str(GUID), 0, 1_798_882_200_000, None, TEA)
+    assert transactions(decoded.batch) == [order, order, (None, 0, None, None, {"a": "1"})] * 2
+    assert decoded.payload(0) == values[0]
+    assert len(registry.asked) == 2
+
+
+def test_a_schema_that_holds_itself(registry):
+    value = prefix(5) + body(CHAIN, {"next": {"next": None, "items": {}}, "items": {"a,b": 1234567.125}})
+    assert baskets(decode(value, avro=avro_reader(registry.url)).batch) == [{"a,b": "1234567.125"}]
+
+
+def test_a_schema_that_refers_to_another(registry):
+    value = prefix(4) + body(record("Basket", items={"type": "array", "items": LINE}), {"items": ITEMS})
+    read = decoder(avro=avro_reader(registry.url)).decode
+    registry.trouble["/subjects/line/versions/1"] = (503, b"")
+    with pytest.raises(RegistryDown):
+        read([value])
+    registry.trouble.clear()
+    assert baskets(read([value]).batch) == [TEA]
+
+
+@pytest.mark.parametrize(
+    ("value", "reason", "words"),
+    [
+        (prefix(1) + ORDER_BODY[:-3], "bad_avro", "does not fit"),
+        (prefix(1) + b"\xfe" * 9 + b"\0", "bad_avro", "does not fit"),
+        (prefix(2) + b"\0\x0a\x03o-1", "protobuf", "Protobuf"),
+        (prefix(3) + b"oops", "bad_json", "JSON schema"),
+        (prefix(77) + ORDER_BODY, "bad_avro", "no schema 77"),
+        (prefix(5) + b"\2" * 500_000 + b"\0", "bad_avro", "does not fit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_messages(registry, value, reason, words):
+    found = reject(value, avro=avro_reader(registry.url))
+    assert (found.reason, found.payload) == (reason, value)
+    assert words in found.detail
+
+
+def test_an_unknown_schema_is_not_asked_for_with_every_message(registry):
+    assert len(decoder(avro=avro_reader(registry.url)).decode([prefix(77) + b"x"] * 200).rejects) == 200
+    assert len(registry.asked) <= 2
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        (0, b""),
+        (500, {"error_code": 50001, "message": "store error"}),
+        (429, b""),
+        (401, {"error_code": 401, "message": "Unauthorized"}),
+        (404, b"<html>a proxy's page</html>"),
+        (200, b"<html>a login page</html>"),
+        (200, {"status": "fine"}),
+    ],
+)
+def test_a_registry_that_is_down_rejects_nothing(registry, trouble):
+    values = [b'{"items":{"a":1}}', prefix(1) + ORDER_BODY]
+    read = decoder(avro=avro_reader(registry.url)).decode
+    registry.trouble["/schemas/ids/1"] = trouble
+    with pytest.raises(RegistryDown, match=registry.url):
+        read(values)
+    registry.trouble.clear()
+    assert baskets(read(values).batch) == [{"a": "1"}, TEA]
+
+
+def test_the_password_reaches_the_registry_and_no_log(registry, caplog):
+    caplog.set_level(logging.DEBUG)
+    registry.trouble["/schemas/ids/1"] = (403, b"")
+    with pytest.raises(RegistryDown) as raised:
+        avro_reader(registry.url.replace("://", "://ann:hunter2%2F@@"))(prefix(1) + ORDER_BODY)
+    assert registry.asked[0][1] == "Basic " + b64encode(b"ann:hunter2/@").decode()
+    assert "hunter2" not in str(raised.value) + caplog.text
+
+
+@pytest.mark.parametrize("url", ["localhost:8081", "ann:hunter2@localhost", "http://ann:hunter2/x@localhost"])
+def test_a_bad_address_is_refused_without_being_shown(url):
+    with pytest.raises(BadInput, match="schema_registry") as raised:
+        avro_reader(url)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_without_the_extra_the_error_names_it(registry):
+    script = (
+        "import sys; sys.modules['fastavro'] = None; import worker.registry as r; r.avro_reader(sys.argv[1])"
+    )
+    ran = subprocess.run([sys.executable, "-c", script, registry.url], capture_output=True, text=True)
+    assert "Failure: --schema-registry needs the Avro extra" in ran.stderr

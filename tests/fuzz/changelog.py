@@ -1,0 +1,55 @@
+"""No damaged content may pass its seal. Behind a forged seal, it must be refused or be fit for the miner."""
+
+from collections import Counter
+from contextlib import suppress
+
+from miner import Miner
+from tests.fuzz.mutation import mutated
+from tests.fuzz.rows import check_rows
+from worker.errors import Failure
+from worker.state import codec, records
+
+WORDS = [b"\0", b"\1", b"\2", b"\x7f", b"\x80", b"\xff", b"\xff" * 4, b"\xff" * 9 + b"\1", b"\x80" * 11]
+WORDS += [b'"', b",", b'"a"', b"[", b"]", b"1", b"\0\0\0\0", b"\1\0\0\0", b"\xff\xff\xff\x7f"]
+
+
+def some_order(rng):
+    items = {name: rng.choice([1, -2.5, 0, 1e-6, 1e9]) for name in rng.sample("abcdé🍵", rng.randint(1, 4))}
+    order = {"items": items, "time": rng.choice([None, 1_600_000_000 + rng.randrange(10**6)])}
+    return order | ({"id": rng.randrange(9), "op": "replace"} if rng.random() < 0.6 else {})
+
+
+def some_blocks(rng):
+    miner, blocks = Miner(), []
+    for _ in range(rng.randint(1, 3)):
+        orders = [some_order(rng) for _ in range(rng.choice([1, 3, 12]))]
+        blocks.append(codec.encode(miner.add(orders).update))
+    if ids := [order["id"] for order in orders if "id" in order]:
+        blocks.append(codec.encode(miner.add([{"id": ids[0], "op": "cancel"}]).update))
+    return b"".join(blocks)
+
+
+def as_lists(update):
+    return [column.tolist() for column in (*update.rows, *update.marks)], list(update.names)
+
+
+def run(rng):
+    data, tally = some_blocks(rng), Counter()
+    key, sealed = records.seal(records.piece_key(records.CHUNK, 0, "default"), data)
+    _, state = records.dump(records.STREAM, records.StreamState(next=3, cuts=[(1, "time", 5)]))
+    for _ in range(20):
+        tally["inputs"] += 1
+        with suppress(Failure):
+            assert records.unseal(key, mutated(rng, sealed, WORDS)) == data
+        forged = records.seal(records.STREAM, mutated(rng, records.unseal(records.STREAM, state), WORDS))
+        with suppress(records.Damaged):
+            records.load(records.StreamState, *forged)
+        try:
+            update = codec.decode(mutated(rng, data, WORDS))
+        except ValueError:
+            tally["refused"] += 1
+            continue
+        check_rows(update.rows, update.names)
+        assert as_lists(codec.decode(codec.encode(update))) == as_lists(update)
+        tally["counted"] += 1
+    return tally
