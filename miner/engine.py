@@ -40,8 +40,7 @@ class Deadline:
 class Found(NamedTuple):
     """Every filtered pattern of at least `threshold`, or at least the first `top_k` of them."""
 
-    itemsets: Itemsets  # each pattern's items are sorted by name
-    chosen: Int64Array  # the patterns of `itemsets` that are meant, in any order
+    itemsets: Itemsets  # in the order of a result, with items as places in the store's `names.ranked`
     threshold: int  # above the goal's if a budget ran out
     overflowed: bool = False  # it was the pattern budget that set `threshold`
 

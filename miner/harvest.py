@@ -4,8 +4,9 @@ import numpy as np
 
 from miner import cover
 from miner.engine import Deadline, Found, Goal
-from miner.itemsets import best_first, join, sort_items, take
+from miner.itemsets import by_name, join, take
 from miner.patterns import Itemsets
+from miner.ranking import Ranking, rank
 from miner.rows import BoolArray, Int32Array, Int64Array
 from miner.store import Store
 
@@ -74,11 +75,12 @@ class Harvest:
     def finish(self, proved: int) -> Found:
         """The result, given that every pattern of at least `proved` and the bar has been added."""
         self.trim()
-        itemsets = sort_items(self.contents()[0], self._store.names)
         threshold = max(proved, self.bar)
-        return Found(
-            itemsets, np.flatnonzero(itemsets.utility >= threshold), threshold, self.overflow_bar >= threshold
-        )
+        return Found(self._rank(threshold).itemsets, threshold, self.overflow_bar >= threshold)
+
+    def _rank(self, threshold: int) -> Ranking:
+        itemsets, _ = self.contents()
+        return rank(by_name(itemsets, self._store.names), np.flatnonzero(itemsets.utility >= threshold))
 
     def _raise(self, bar: int) -> None:
         if bar > self.bar:
@@ -89,7 +91,8 @@ class Harvest:
     def _cut_ties(self, top_k: int) -> None:
         if self._count <= top_k:
             return
-        itemsets = sort_items(self.contents()[0], self._store.names)
-        best = best_first(itemsets, np.arange(self._count), self._store.names)[:top_k]
-        self.last_tie = take(itemsets, best[-1:]).item
-        self.keep(best)
+        itemsets, origin = self._rank(self.bar)
+        self.last_tie = self._store.names.ranked[
+            itemsets.item[itemsets.start[top_k - 1] : itemsets.start[top_k]]
+        ]
+        self.keep(origin[:top_k])

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -28,24 +29,30 @@ def _source_digest(module_name: str) -> str:
     return xxh3_64_hexdigest(source + "".join(map(_source_digest, imported)).encode())[:8]
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, **options: bool) -> Any:
     # Numba checks only a kernel's own file for changes. The name of its cache covers the others.
     function.__qualname__ += "_" + _source_digest(function.__module__)
     # Without Numba's runtime, arrays are not reference-counted, which is most of the cost of a call.
-    return cast(Function, numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function))
+    return numba.njit(nogil=True, error_model="numpy", _nrt=False, **options)(function)
 
 
 def kernel(function: Function) -> Function:
     """A compiled function that releases the GIL. It cannot allocate: the caller passes every array."""
-    return _compile(function, cache=True, no_cfunc_wrapper=True)
+    compiled = _compile(function, no_cfunc_wrapper=True)
+    with suppress(RuntimeError):  # no folder is writable, so every start compiles
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
     """Like `kernel`, but inlined into other kernels and never called from Python."""
-    return _compile(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return cast(
+        Function, _compile(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    )
 
 
 def is_cached(compiled: Any) -> bool:
     """Whether the kernel has been compiled from its present source, here or by an earlier process."""
     python = f"py{sys.version_info.major}{sys.version_info.minor}"
-    return any(Path(compiled.stats.cache_path).glob(f"*.{compiled.__qualname__}-*.{python}*.nbi"))
+    folder = compiled.stats.cache_path
+    return folder is not None and any(Path(folder).glob(f"*.{compiled.__qualname__}-*.{python}*.nbi"))

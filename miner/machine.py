@@ -17,6 +17,7 @@ NARROW_LANES = 16
 _INT = ir.IntType(64)
 _INT32 = ir.IntType(32)
 _VECTOR = ir.VectorType(_INT, LANES)
+_NARROW = ir.VectorType(_INT32, NARROW_LANES)
 _ZEROS = ir.Constant(_VECTOR, None)
 
 
@@ -118,9 +119,34 @@ def at_least(builder: Any, lanes: Any, value: Any) -> Any:
 @_operation(types.int64)
 def below(builder: Any, array: Any, index: Any, value: Any) -> Any:
     """A bit for each of the `NARROW_LANES` 32-bit integers from `index` on that is under `value`."""
-    keys = builder.load(_address(builder, array, index, ir.VectorType(_INT32, NARROW_LANES)), align=4)
+    keys = builder.load(_address(builder, array, index, _NARROW), align=4)
     limit = _repeat(builder, builder.trunc(value, _INT32), NARROW_LANES)
     return _bits(builder, builder.icmp_signed("<", keys, limit))
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    lanes = ir.Constant(_NARROW, list(range(NARROW_LANES)))
+    return builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(count, _INT32), NARROW_LANES))
+
+
+def _load_first(builder: Any, array: Any, index: Any, count: Any) -> Any:
+    address, wanted = _address(builder, array, index, _NARROW), _first_lanes(builder, count)
+    return _call(builder, "llvm.masked.load.v16i32.p0", _NARROW, address, _INT32(4), wanted, _NARROW(None))
+
+
+@_operation(types.none)
+def copy_narrow(builder: Any, target: Any, at: Any, source: Any, index: Any, count: Any) -> None:
+    """Copy `count` 32-bit integers, but at most `NARROW_LANES`, without a branch."""
+    values, address = _load_first(builder, source, index, count), _address(builder, target, at, _NARROW)
+    wanted = _first_lanes(builder, count)
+    _call(builder, "llvm.masked.store.v16i32.p0", ir.VoidType(), values, address, _INT32(4), wanted)
+
+
+@_operation(types.int64)
+def differ(builder: Any, one: Any, at: Any, other: Any, index: Any, count: Any) -> Any:
+    """A bit for each of `count` 32-bit integers, but at most `NARROW_LANES`, in which two arrays differ."""
+    left, right = _load_first(builder, one, at, count), _load_first(builder, other, index, count)
+    return _bits(builder, builder.icmp_signed("!=", left, right))
 
 
 @_operation(types.int64)

@@ -17,7 +17,7 @@ from miner.engine import Deadline, Engine, Found, Goal
 from miner.errors import BadInput, TotalOverflow
 from miner.formats.layout import Layout, Pricing
 from miner.iihum.engine import ListEngine
-from miner.itemsets import best_first, no_itemsets, take
+from miner.itemsets import empty, head
 from miner.ledger import Ledger
 from miner.options import Options
 from miner.patterns import PatternSet, Span
@@ -147,9 +147,10 @@ class Miner:
         if not len(ops):
             return
         if magnitude(utility) > self.room:
+            most = to_amount(MAX_TOTAL, self.options.decimals)
             raise TotalOverflow(
-                f"the amounts would add up to over {to_amount(MAX_TOTAL, self.options.decimals):.3g}, which 64 "
-                f"bits cannot hold at {self.options.decimals} decimals; use fewer --decimals, or a --window"
+                f"the amounts would add up to over {most:.3g}, which 64 bits cannot hold at "
+                f"{self.options.decimals} decimals; use fewer --decimals, or a --window"
             )
         first_row = store.row_count
         rows = Rows(start[np.append(ops != CANCEL, True)], item, utility)
@@ -173,17 +174,18 @@ class Miner:
         if goal := _goal(query, threshold, budget, store):
             found = self._engine.search(goal, deadline, standing)
         else:
-            found = Found(no_itemsets(), np.zeros(0, np.int64), threshold)
-        best = best_first(found.itemsets, found.chosen, store.names)[: query.top_k]
-        itemsets = take(found.itemsets, best, store.names.rank)
-        filled = len(best) == query.top_k
+            found = Found(empty(), threshold)
+        count = len(found.itemsets.utility)
+        itemsets = head(found.itemsets, min(count, query.top_k or count))
+        filled = len(itemsets.utility) == query.top_k
+        least = int(itemsets.utility[-1]) if filled or (count and found.overflowed) else found.threshold
         return PatternSet(
             itemsets=itemsets,
             names=store.names.ranked_text,
             item_support=store.totals["support"][store.names.ranked].astype(np.int64),
             decimals=decimals,
             query=query,
-            min_utility=to_amount(int(itemsets.utility[-1]) if filled else found.threshold, decimals),
+            min_utility=to_amount(least, decimals),
             reason=None if filled or found.threshold == threshold else _reason(found, query, budget, stop),
             transactions=store.transactions,
             total_utility=to_amount(store.net, decimals),

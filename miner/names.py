@@ -5,7 +5,7 @@ from itertools import count, repeat
 
 import numpy as np
 
-from miner.rows import Int32Array, grown
+from miner.rows import BoolArray, Int32Array, grown
 
 
 class Names:
@@ -37,10 +37,8 @@ class Names:
         self.text.extend(names)
         return numbers
 
-    def rank_all(self, items: Int32Array) -> None:
-        """Make sure that `items` are ranked. Ranks may move, but never change their order."""
-        unranked = np.zeros(len(self), np.bool_)
-        unranked[items] = True
+    def rank_all(self, unranked: BoolArray) -> None:
+        """Make sure that the flagged items are ranked. Ranks may move, but never change their order."""
         unranked[self.ranked] = False
         if unranked.any():
             ranked = sorted(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Work:
     """Counts that only rise."""
 
-    order_changes: int = 0  # batches that left the lists out of TWU order
+    order_changes: int = 0  # batches in which an item's TWU passed that of a neighbour in the lists
     restructures: int = 0
     restructure_seconds: float = 0.0
     full_searches: int = 0

@@ -1,15 +1,32 @@
 """Compiles the kernels ahead of their first use: `python -m miner.warmup`."""
 
+import subprocess
+import sys
+from contextlib import nullcontext
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
+from miner.batch import Batch
+from miner.engine import Deadline, Goal
 from miner.formats.encode import encode
 from miner.formats.files import read
+from miner.formats.layout import Layout, Pricing
+from miner.formats.messages import Decoder
 from miner.formats.output import render
+from miner.iihum.ladder import Ladder
+from miner.iihum.lists import Lists
 from miner.iihum.search import advance
+from miner.iihum.tracker import Tracker
 from miner.kernel import is_cached
 from miner.miner import Miner
 from miner.query import Query
+from miner.stats import Work
+from miner.store import Store
+
+_SEARCH = "from miner.iihum.engine import load_search; load_search()"
 
 
 def is_compiled() -> bool:
@@ -17,16 +34,41 @@ def is_compiled() -> bool:
 
 
 def compile_kernels() -> None:
-    """Run the main paths on a few baskets, which compiles them or loads them from the cache."""
+    """Run every path on a few baskets, which compiles its kernels or loads them from the cache."""
+    # The search takes as long to compile as all the rest, so another process fills the cache with it.
+    search = [sys.executable, "-P", "-c", _SEARCH]
+    with nullcontext() if is_compiled() else subprocess.Popen(search, stderr=subprocess.DEVNULL):
+        baskets = _read_baskets()
+    miner = Miner(Query(top_k=2, closed=True), window=2)
+    miner.add(baskets)
+    list(render(miner.explain(miner.patterns()), "jsonl"))
+    _refresh(baskets)
+
+
+def _read_baskets() -> Batch:
     with TemporaryDirectory() as folder:
         path = Path(folder, "baskets.txt")
-        path.write_text("1 2:3:1 2\n2 3:5:2 3\n")
+        path.write_text("1 2 3:9:2 3 4\n" * 200 + "4:9999:9999\n")
         baskets = read(path)
-    list(encode(baskets))
-    miner = Miner(Query(top_k=2), window=2)
-    miner.add(baskets)
-    miner.add([{"id": "1", "time": "2020-01-01T00:00:00Z", "items": {"1": 0.5}}])
-    list(render(miner.patterns(), "jsonl"))
+    timed = b'{"id": "1", "time": "2020-01-01T00:00:00Z", "items": {"1": 0.5}}'
+    Decoder(Layout(), Pricing(), baskets.decimals).decode([*encode(baskets[:2]), timed, b""])
+    return baskets
+
+
+def _refresh(baskets: Batch) -> None:
+    """A miner this small would not track, so this drives a tracker itself."""
+    store, deadline = Store(), Deadline(inf)
+    lists, goal = Lists(store, Work()), Goal(1, None, 1, 3, 1, (), (), False, 100)
+    lists.update(store.add(baskets.rows, baskets.names), np.zeros(0, np.int64))
+    ladder = Ladder(lists, goal, 1)
+    ladder.search(deadline, 0)
+    survey = ladder.survey()
+    assert survey
+    tracker = Tracker(lists, goal, survey, 1)
+    for _ in range(2):
+        tracker.refresh(1, deadline)
+        lists.update(store.add(baskets[:1].rows, baskets.names), np.zeros(0, np.int64))
+    tracker.tracked.count_gainers(survey.roots, survey.roots)
 
 
 if __name__ == "__main__":

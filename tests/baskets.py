@@ -10,7 +10,7 @@ def messages(transactions):
 
 
 def basket_maker(random, signs=True):
-    """A function that draws baskets of one random shape: sparse or dense, tied or varied, of one sign or both."""
+    """Draws baskets of one random shape: sparse or dense, tied or varied, of one sign or both."""
     items = random.sample(ITEMS, random.randint(2, len(ITEMS)))
     longest = random.randint(1, min(8, len(items)))
     low = random.choice([1, 1, 0, -3, -20] if signs else [1, 0])
@@ -25,11 +25,11 @@ def basket_maker(random, signs=True):
     return basket
 
 
-def random_query(random):
+def random_query(random, names=ITEMS):
     def sometimes(value):
         return value if random.random() < 0.25 else None
 
-    items = random.sample(ITEMS, 4)
+    items = random.sample(names, 4)
     min_size = sometimes(random.randint(1, 4))
     goal = random.choice(
         [

@@ -1,11 +1,13 @@
 """The IIHUM engine: the lists, and the choice between a refresh and a full search."""
 
 import os
+from functools import cache
 from time import perf_counter
 
 import numpy as np
 
 from miner.engine import Deadline, Found, Goal
+from miner.iihum.crew import Crew, make_tasks
 from miner.iihum.ladder import Ladder
 from miner.iihum.lists import Lists
 from miner.iihum.payoff import Payoff
@@ -20,8 +22,16 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@cache
+def load_search() -> None:
+    """Compile the search, or load it, now: that must not count against the first search's budget."""
+    goal = Goal(1, None, 1, 1, 1, (), (), False, 1)
+    Crew(Store(), goal, make_tasks(np.zeros(0, np.int64), 1), 1).run(lambda *_: True, Deadline(0))
+
+
 class ListEngine:
     def __init__(self, store: Store, options: Options, work: Work) -> None:
+        load_search()
         self._eager, self._threads = options.restructure == "eager", options.threads or _cores()
         self._work = work
         self._payoff = Payoff()

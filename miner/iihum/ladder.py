@@ -88,7 +88,7 @@ class Ladder:
         has_ties = harvest.last_tie is not None
         crew = Crew(self._store, self._goal, make_tasks(items, level), 1 if has_ties else self._threads)
         if has_ties:
-            names.rank_all(np.arange(len(names), dtype=np.int32))
+            names.rank_all(np.ones(len(names), np.bool_))
 
         def steer() -> None:
             crew.raise_bar(harvest.bar)

@@ -16,11 +16,12 @@ from miner.iihum.crew import Crew, make_tasks, roles
 from miner.iihum.ladder import Survey
 from miner.iihum.lists import Lists
 from miner.iihum.stack import EXCLUDED, MAX_ROOM, keep_largest
-from miner.iihum.tracked import CLOSED, NOT_CLOSED, UNKNOWN, Tracked
+from miner.iihum.tracked import Tracked
+from miner.iihum.trie import CLOSED, NOT_CLOSED, UNKNOWN
 from miner.itemsets import join, take
 from miner.kernel import inner, kernel
 from miner.patterns import Itemsets
-from miner.rows import UNBOUNDED, Int64Array, Records, UInt8Array, grown, record
+from miner.rows import UNBOUNDED, BoolArray, Int64Array, Records, UInt8Array, grown, record
 from miner.store import Arena
 
 # floor: bounds the untracked patterns as they were before row `since`. ceiling: bounds them now.
@@ -118,17 +119,17 @@ class Tracker:
             chosen = self._passing(threshold, deadline)
             if chosen is None:
                 return None
-            level = threshold
-            if top_k and len(chosen) >= top_k:
-                utilities = self.tracked.itemsets.utility[chosen]
-                level = int(np.partition(utilities, -top_k)[-top_k])
-                chosen = chosen[utilities >= level]
+            level, count = threshold, int(np.count_nonzero(chosen))
+            if top_k and count >= top_k:
+                utility = self.tracked.itemsets.utility
+                level = int(np.partition(utility[chosen], -top_k)[-top_k])
+                chosen &= utility >= level
             due = np.flatnonzero(self._due_at >= level)
             if not len(due):
                 self._threshold = level
-                fits = min(len(chosen), top_k or len(chosen)) <= self._goal.max_patterns
-                return Found(self.tracked.itemsets, chosen, level) if fits else None
-            if top_k and len(chosen) < top_k:
+                fits = min(count, top_k or count) <= self._goal.max_patterns
+                return Found(self.tracked.ranked(chosen), level) if fits else None
+            if top_k and count < top_k:
                 level = max(level, min(self._threshold, int(self._due_at.max()) * 9 // 10))
                 due = due[self._due_at[due] >= level]
             if not self._search_lists(self._rule_out(due, level, deadline), level, deadline):
@@ -166,21 +167,20 @@ class Tracker:
                 _raise_ceilings(store.arena, rows, sign, *shape, self._watches, self._due_at)
         self._seen, self._removed = store.row_count, []
 
-    def _passing(self, threshold: int, deadline: Deadline) -> Int64Array | None:
+    def _passing(self, threshold: int, deadline: Deadline) -> BoolArray | None:
         itemsets, goal = self.tracked.itemsets, self._goal
         passes = itemsets.utility >= threshold
         if goal.min_support > 1:
             passes &= itemsets.support >= goal.min_support
-        chosen = np.flatnonzero(passes)
-        if not goal.closed:
-            return chosen
-        closedness = self.tracked.closedness
-        unknown = chosen[closedness[chosen] == UNKNOWN]
-        verdicts = cover.closed(self._store, itemsets, unknown, goal.exclude, deadline)
-        if verdicts is None:
-            return None
-        closedness[unknown] = np.where(verdicts, CLOSED, NOT_CLOSED)
-        return chosen[closedness[chosen] == CLOSED]
+        if goal.closed:
+            closedness = self.tracked.closedness
+            unknown = np.flatnonzero(passes & (closedness == UNKNOWN))
+            verdicts = cover.closed(self._store, itemsets, unknown, goal.exclude, deadline)
+            if verdicts is None:
+                return None
+            closedness[unknown] = np.where(verdicts, CLOSED, NOT_CLOSED)
+            passes &= closedness == CLOSED
+        return passes
 
     def _rule_out(self, due: Int64Array, level: int, deadline: Deadline) -> Int64Array:
         """Search the due items' new rows to lower their ceilings. Returns the items that are still due."""

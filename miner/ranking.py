@@ -1,0 +1,111 @@
+"""The order of a result: utility descending, then fewer items, then names. Items must be `by_name`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.itemsets import count_entries, empty, head, look_ahead, put
+from miner.kernel import inner, kernel
+from miner.machine import NARROW_LANES, differ, highest_bit, lowest_bit
+from miner.patterns import Itemsets
+from miner.rows import BoolArray, Int64Array
+
+
+class Ranking(NamedTuple):
+    itemsets: Itemsets
+    origin: Int64Array  # each pattern's number in the itemsets that it was chosen from
+
+
+@inner
+def _before(one: Itemsets, left: int, other: Itemsets, right: int) -> bool:
+    if one.utility[np.uint64(left)] != other.utility[np.uint64(right)]:
+        return bool(one.utility[np.uint64(left)] > other.utility[np.uint64(right)])
+    here, there = one.start[np.uint64(left)], other.start[np.uint64(right)]
+    size, other_size = one.start[np.uint64(left + 1)] - here, other.start[np.uint64(right + 1)] - there
+    if size != other_size:
+        return bool(size < other_size)
+    for done in range(0, size, NARROW_LANES):
+        bits = differ(one.item, here + done, other.item, there + done, size - done)
+        if bits:
+            at = done + lowest_bit(bits)
+            return bool(one.item[np.uint64(here + at)] < other.item[np.uint64(there + at)])
+    return False
+
+
+@kernel
+def _pack(itemsets: Itemsets, chosen: Int64Array, number_bits: int, keys: Int64Array) -> None:
+    """Keys that order by as much of utility and size as fits above the pattern's number."""
+    best = worst = itemsets.utility[chosen[0]]
+    longest = union = 0
+    for pattern in chosen:
+        utility = itemsets.utility[np.uint64(pattern)]
+        best, worst, union = max(best, utility), min(worst, utility), union | utility
+        longest = max(longest, itemsets.start[np.uint64(pattern + 1)] - itemsets.start[np.uint64(pattern)])
+    zeros = lowest_bit(union)  # amounts rarely use all their decimals
+    size_bits, spare = highest_bit(longest) + 1, 62 - number_bits - highest_bit((best - worst) >> zeros | 1)
+    for index, pattern in enumerate(chosen):
+        key = (best - itemsets.utility[np.uint64(pattern)]) >> zeros
+        size = itemsets.start[np.uint64(pattern + 1)] - itemsets.start[np.uint64(pattern)]
+        key = key << size_bits | size if spare >= size_bits else key >> max(0, -spare)
+        keys[index] = key << number_bits | pattern
+
+
+@kernel
+def _lay_out(source: Itemsets, keys: Int64Array, number_bits: int, target: Itemsets) -> None:
+    """Turn sorted keys into pattern numbers, Shell-sort each run that they left tied, and copy."""
+    begin, number_mask = 0, (1 << number_bits) - 1
+    while begin < len(keys):
+        end, shared = begin, keys[begin] >> number_bits
+        while end < len(keys) and keys[end] >> number_bits == shared:
+            look_ahead(source, keys, end, number_mask)
+            keys[end] &= number_mask
+            end += 1
+        gap = end - begin
+        while gap > 1:
+            gap = gap // 4 | 1
+            for index in range(begin + gap, end):
+                pattern = keys[index]
+                while index - gap >= begin and _before(source, pattern, source, keys[index - gap]):
+                    keys[index] = keys[index - gap]
+                    index -= gap
+                keys[index] = pattern
+        for index in range(begin, end):
+            put(source, keys[index], target, index)
+        begin = end
+
+
+def rank(itemsets: Itemsets, chosen: Int64Array) -> Ranking:
+    """The chosen patterns, whose utilities are positive, best first."""
+    ranking = Ranking(empty(len(chosen), count_entries(itemsets, chosen)), np.empty_like(chosen))
+    if len(chosen):
+        number_bits = len(itemsets.utility).bit_length()
+        _pack(itemsets, chosen, number_bits, ranking.origin)
+        ranking.origin.sort()
+        _lay_out(itemsets, ranking.origin, number_bits, ranking.itemsets)
+    return ranking
+
+
+@kernel
+def _merge(old: Ranking, stays: BoolArray, new: Ranking, merged: Ranking) -> int:
+    taken = place = 0
+    for index in range(len(old.origin) + 1):
+        is_end = index == len(old.origin)
+        if not is_end and not stays[np.uint64(old.origin[index])]:
+            continue
+        while taken < len(new.origin) and (is_end or _before(new.itemsets, taken, old.itemsets, index)):
+            put(new.itemsets, taken, merged.itemsets, place)
+            merged.origin[np.uint64(place)] = new.origin[np.uint64(taken)]
+            taken, place = taken + 1, place + 1
+        if not is_end:
+            put(old.itemsets, index, merged.itemsets, place)
+            merged.origin[np.uint64(place)] = old.origin[index]
+            place += 1
+    return place
+
+
+def merge(old: Ranking, stays: BoolArray, new: Ranking) -> Ranking:
+    """The patterns of `old` whose origin `stays`, and those of `new`, in one pass."""
+    most = len(old.origin) + len(new.origin)
+    merged = Ranking(empty(most, len(old.itemsets.item) + len(new.itemsets.item)), np.empty(most, np.int64))
+    count = _merge(old, stays, new, merged)
+    return Ranking(head(merged.itemsets, count), merged.origin[:count])

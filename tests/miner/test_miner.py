@@ -1,0 +1,156 @@
+import doctest
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pytest
+
+from miner import BadInput, Budget, Miner, Query, TotalOverflow, miner, query
+from miner.formats.layout import Layout, Pricing
+from miner.formats.messages import Decoder
+from tests.baskets import messages
+
+TEA = [{"milk": 0.7, "tea": 1.2}, {"milk": 0.7, "tea": 2.4, "jam": 3}, {"tea": 1.2}, {"jam": 3}]
+NOW = datetime(2020, 1, 8, tzinfo=UTC)
+
+
+def accept(miner, *orders):
+    batch = (
+        Decoder(Layout(), Pricing(), 6)
+        .decode_objects([{"items": {"a": 1}, **order} for order in orders])
+        .batch
+    )
+    return miner.accept(batch, now_ms=int(NOW.timestamp() * 1000))
+
+
+@pytest.mark.parametrize("module", [miner, query])
+def test_the_examples_in_docstrings(module):
+    failed, tried = doctest.testmod(module)
+    assert tried
+    assert not failed
+
+
+def test_the_library_does_not_import_kafka():
+    code = "import sys; from miner import Miner, read; sys.exit('confluent_kafka' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_an_empty_miner_has_a_complete_empty_result():
+    result = Miner().patterns()
+    assert (list(result), result.complete, result.transactions, len(result.to_arrow())) == ([], True, 0, 0)
+
+
+def test_a_share_is_compared_exactly():
+    miner = Miner()
+    miner.add(messages([{"a": 0.1}, {"b": 0.2}, {"c": 0.7}, {"d": -5}]))
+    assert len(miner.mine(Query(min_share=0.1))) == 3
+    assert len(miner.mine(Query(min_share="10.0000000001%"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"items": {"tea": "n/a"}}, "transaction 2: .*n/a"),
+        ({"id": "1", "items": {"tea": 2}}, r"transaction 2 \(id '1'\): .*replace"),
+        ({"id": "9", "op": "cancel"}, r"transaction 2 \(id '9'\): .*never counted"),
+    ],
+)
+def test_add_is_all_or_nothing_and_names_the_transaction(bad, message):
+    miner, good = Miner(Query(top_k=5)), {"id": "1", "items": {"tea": 1}}
+    with pytest.raises(BadInput, match=message):
+        miner.add([good, bad])
+    assert not miner.patterns()
+    assert miner.add([good]).duplicates == 0
+
+
+def test_totals_are_exact_up_to_64_bits_and_then_nothing_changes():
+    miner = Miner(Query(top_k=2))
+    miner.add(messages([{"a": 1e9, "b": "999999999.999999"}] * 4600))
+    before = list(miner.patterns())
+    assert before == [(("a", "b"), Decimal("9199999999999.9954"), 4600), (("a",), 4600 * 10**9, 4600)]
+    with pytest.raises(TotalOverflow, match="--decimals"):
+        miner.add(messages([{"c": -1e9}] * 24))
+    assert list(miner.patterns()) == before
+
+
+def test_results_are_in_order_when_utilities_span_64_bits():
+    miner = Miner(Query(min_utility=0))
+    miner.add(
+        messages([{"big": 1e9}] * 9000 + [{name: f"0.00000{size}"} for size, name in enumerate("xzy", 1)])
+    )
+    assert [pattern.items for pattern in miner.patterns()] == [("big",), ("y",), ("z",), ("x",)]
+
+
+@pytest.mark.parametrize(("window", "lead"), [(timedelta(days=7), 300), (timedelta(minutes=10), 60)])
+def test_a_stray_time_cannot_empty_the_window(window, lead):
+    miner = Miner(window=window)
+    outcome = accept(miner, *({"time": NOW + timedelta(seconds=ahead)} for ahead in (0, lead + 1, lead)), {})
+    assert [rejection[:2] for rejection in outcome.rejections] == [(1, "future_time"), (3, "missing_time")]
+    assert miner.size.transactions == 2
+
+
+def test_a_time_window_excludes_its_older_end():
+    miner, week = Miner(window=timedelta(days=7)), timedelta(days=7)
+    outcome = accept(
+        miner, {"time": NOW}, {"time": NOW - week}, {"time": NOW - week + timedelta(milliseconds=1)}
+    )
+    assert (outcome.late, miner.size.transactions, miner.span) == (1, 2, (week, NOW - week, NOW))
+
+
+def test_a_stray_time_stored_without_a_window_does_not_empty_a_later_one():
+    update = accept(Miner(), {"time": NOW}, {"time": NOW + timedelta(days=999)}).update
+    miner = Miner(window=timedelta(days=1))
+    miner.restore(update)
+    assert miner.size.transactions == 2
+
+
+def test_names_ids_and_rows_stay_bounded_under_a_window():
+    miner = Miner(window=50)
+    for first in range(0, 3000, 10):
+        miner.add({"id": n, "items": {f"item {n}": 1, "bag": 1}} for n in range(first, first + 10))
+        miner.add([{"id": first, "op": "cancel"}])
+    assert miner.size.transactions == 45
+    assert max(len(miner._store.names), miner._store.row_count, len(miner._ledger._book.table) // 4) < 150
+
+
+def test_explain_gives_lift_and_each_items_part():
+    miner = Miner()
+    miner.add(messages(TEA))
+    result = miner.explain(miner.patterns())
+    assert list(result) == [(("milk", "tea"), 5, 2)]
+    assert result.parts.tolist() == [1_400_000, 3_600_000]
+    assert result.lift() == pytest.approx([(2 / 4) / (2 / 4 * 3 / 4)])
+
+
+def test_a_result_becomes_a_frame_in_one_call():
+    miner = Miner(Query(top_k=2))
+    miner.add(messages(TEA))
+    result = miner.patterns()
+    assert pl.DataFrame(result).drop("lift").rows() == [
+        (["jam", "milk", "tea"], Decimal("6.1"), 1),
+        (["jam"], 6, 2),
+    ]
+    assert pd.DataFrame.from_arrow(result)["utility"].tolist() == [Decimal("6.1"), 6]
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Query(top_k=0), "top_k is 0"),
+        (lambda: Query(top_k=True), "top_k is True"),
+        (lambda: Query(min_share=2), "0.2%"),
+        (lambda: Query(min_utility="nan"), "not a number"),
+        (lambda: Query(min_utility="1e999999"), "not a number"),
+        (lambda: Query(min_size=3, max_size=2), "under min_size"),
+        (lambda: Query(include=["a"], exclude=[" a "]), "both"),
+        (lambda: Budget(max_seconds=0), "max_seconds"),
+        (lambda: Miner(window=0), "window"),
+        (lambda: Miner(engine="other"), "engine"),
+    ],
+)
+def test_bad_settings_are_named(make, message):
+    with pytest.raises(BadInput, match=message):
+        make()
