@@ -1,9 +1,10 @@
 """Reads whole pattern sets from the output topic."""
 
 import json
+import time
 from decimal import Decimal
 
-from confluent_kafka import OFFSET_BEGINNING
+from confluent_kafka import OFFSET_BEGINNING, KafkaError
 from confluent_kafka import Message as Record
 
 from worker.cli.view.ranking import Message
@@ -12,6 +13,8 @@ from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
 from worker.kafka.topics import Catalog
 from worker.wire import SCHEMA
+
+_PATIENCE = 30  # seconds without a word from the broker, before the latest sets have been read
 
 
 class Joiner:
@@ -48,7 +51,7 @@ class SetReader:
         self._stream = None if stream is None else stream.encode()
         self._catalog, self._reader = Catalog(clients), Reader(clients, group, topic, {})
         self._joiner = Joiner()
-        self._assigned = False
+        self._assigned, self._heard_at = False, time.monotonic()
         self._unread: set[int] = set()  # the partitions whose end has not been reached yet
         self._backlog: dict[bytes, Record] = {}  # until then, the last record of each key
 
@@ -61,6 +64,10 @@ class SetReader:
         with self._clients.explained(f"read {self._topic}"):
             self._assigned = self._assigned or self._assign()
             records, ends, lost = self._reader.fetch(1000, seconds if self._assigned else 0.2)
+        if records or ends or not self.catching_up:
+            self._heard_at = time.monotonic()
+        elif time.monotonic() > self._heard_at + _PATIENCE:
+            raise self._clients.failure(KafkaError(KafkaError._TIMED_OUT), f"read {self._topic}")
         for partition in lost:
             self._reader.move(partition, OFFSET_BEGINNING)
         if self._stream is not None:

@@ -5,13 +5,12 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console
 from rich.live import Live
-from rich.text import Text
 
 from worker.cli.view import wording
 from worker.cli.view.ranking import Message, from_message
-from worker.cli.view.table import draw, plain
+from worker.cli.view.table import Line, fitted, lines, plain
 
 _MEMORY = 3.0  # an arrow compares a pattern's place with its place this many seconds ago
 _MOST_ROWS = 30
@@ -36,14 +35,15 @@ class Screen:
         height = self._live.console.height - 4
         shown = sorted(self._sets)[: max(1, height // ((self._rows or _LEAST_ROWS) + _FRAME))]
         rows = self._rows or max(1, min(_MOST_ROWS, height // max(1, len(shown)) - _FRAME))
-        blocks: list[RenderableType] = [plain(heading, "bold magenta"), Text()]
+        table = [Line([plain(heading, "bold magenta")]), Line([])]
         for stream in shown:
-            blocks += [self._draw(self._sets[stream], rows), Text()]
+            table += [*self._draw(self._sets[stream], rows), Line([])]
         if hidden := len(self._sets) - len(shown):
-            footer = f"{wording.counted(hidden, 'more stream')}: --stream NAME shows one. {footer}"
-        self._live.update(Group(*blocks, plain(footer, "dim")), refresh=True)
+            footer = f"{wording.counted(hidden, 'more stream')} not shown. {footer}"
+        table.append(Line([plain(footer, "dim")]))
+        self._live.update(fitted(table, self._live.console, cut=True), refresh=True)
 
-    def _draw(self, message: Message, rows: int) -> Group:
+    def _draw(self, message: Message, rows: int) -> Iterator[Line]:
         now = time.monotonic()
         places = {tuple(pattern["items"]): n for n, pattern in enumerate(message["patterns"][: rows + 100])}
         history = self._history.setdefault(message["stream"], deque())
@@ -53,7 +53,7 @@ class Screen:
         before = history[0][1] or places
         ranking = from_message(message, rows)
         moves = [before[row.items] - n if row.items in before else None for n, row in enumerate(ranking.rows)]
-        return draw(ranking, wording.title(message), self._labels, moves)
+        return lines(ranking, wording.title(message), self._labels, moves)
 
 
 @contextmanager

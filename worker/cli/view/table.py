@@ -1,19 +1,33 @@
 """Draws a ranking. Users' text enters only through `plain`, so it is never markup or an escape."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from rich.console import Console, Group, RenderableType
-from rich.table import Table
+from rich.console import Console, Group
 from rich.text import Text
 
 from worker.cli.view import wording
 from worker.cli.view.ranking import Ranking, Row
 from worker.text import printable
 
+_GAP = "  "
+_NARROWEST_ITEMS = 20
 
-def plain(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+Cell = tuple[str, str]  # text and its style
+Moves = Sequence[int | None]  # how many places each row has risen; None if it is new
+
+
+class Line(NamedTuple):
+    """What wraps or is cut at the edge of a terminal is `text`, never the figures before it."""
+
+    text: list[Cell]
+    figures: Sequence[Cell] = ()
+
+
+def plain(text: str, style: str) -> Cell:
+    return printable(text), style
 
 
 def _display_names(rows: Sequence[Row], labels: Mapping[str, str]) -> dict[str, str]:
@@ -25,86 +39,83 @@ def _display_names(rows: Sequence[Row], labels: Mapping[str, str]) -> dict[str, 
     }
 
 
-def _items(row: Row, names: Mapping[str, str]) -> Text:
-    cells = [plain(names[item]) for item in row.items]
-    if row.parts and len(cells) > 1:
-        places = max(map(wording.places, row.parts))
-        for cell, part in zip(cells, row.parts, strict=True):
-            cell.append(f" ({part:,.{places}f})", "dim")
-    return Text().append(" + ", "cyan").join(cells)
+def _items(row: Row, names: Mapping[str, str]) -> list[Cell]:
+    cells: list[Cell] = []
+    places = max(map(wording.places, row.parts or ()), default=0)
+    for index, item in enumerate(row.items):
+        cells += [(" + ", "cyan"), plain(names[item], "")]
+        if row.parts and len(row.items) > 1:
+            cells.append((f" ({row.parts[index]:,.{places}f})", "dim"))
+    return cells[1:]
 
 
-def _lift(lift: float | None) -> str:
-    if lift is None:
-        return ""
+def _lift(lift: float) -> str:
     return f"{lift:.2f}" if lift < 100 else f"{lift:,.0f}" if lift < 1e6 else f"{lift:.0e}"
 
 
-def _move(places: int | None) -> Text:
+def _move(places: int | None) -> Cell:
     if places is None:
-        return Text("new", "bold green")
-    return Text(f"↑{places}", "green") if places > 0 else Text(f"↓{-places}" if places else "", "red")
+        return "new", "bold green"
+    return (f"↑{places}", "green") if places > 0 else (f"↓{-places}" if places else "", "red")
 
 
-def _grid(rows: Sequence[Row], labels: Mapping[str, str], moves: Sequence[int | None] | None) -> Table:
-    names = _display_names(rows, labels)
-    places = max(wording.places(row.utility) for row in rows)
-    columns: dict[str, Sequence[RenderableType]] = {"#": [str(rank) for rank in range(1, len(rows) + 1)]}
-    if moves is not None:
-        columns[" " * 4] = list(map(_move, moves))
-    columns["Utility"] = [Text(f"{row.utility:,.{places}f}", "bold") for row in rows]
-    columns["Support"] = [f"{row.support:,}" for row in rows]
-    if rows[0].lift is not None:
-        columns["Lift"] = [_lift(row.lift) for row in rows]
-
-    # The items take what the figures leave. In a live table, which has `moves`, each row keeps to one line.
-    table = Table(box=None, pad_edge=False, header_style="bold cyan", expand=True)
-    for heading in columns:
-        table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column(
-        "Items", ratio=1, no_wrap=moves is not None, overflow="fold" if moves is None else "ellipsis"
-    )
-    for cells in zip(*columns.values(), (_items(row, names) for row in rows), strict=True):
-        table.add_row(*cells)
-    return table
+def _aligned(heading: str, cells: list[Cell]) -> list[Cell]:
+    column = [(heading, "bold cyan"), *cells]
+    width = max(len(text) for text, _ in column)
+    return [(text.rjust(width) + _GAP, style) for text, style in column]
 
 
-def _lines(
-    ranking: Ranking, title: str, labels: Mapping[str, str], moves: Sequence[int | None] | None
-) -> Iterator[RenderableType]:
-    yield plain(wording.found(ranking, title), "bold")
-    yield plain(wording.asked(ranking), "dim")
+def _grid(rows: Sequence[Row], labels: Mapping[str, str], moves: Moves | None) -> Iterator[Line]:
+    names, places = _display_names(rows, labels), max(wording.places(row.utility) for row in rows)
+    columns = {
+        "#": [(str(rank), "") for rank in range(1, len(rows) + 1)],
+        " " * 4: list(map(_move, moves or ())),
+        "Utility": [(f"{row.utility:,.{places}f}", "bold") for row in rows],
+        "Support": [(f"{row.support:,}", "") for row in rows],
+        "Lift": [(_lift(row.lift), "") for row in rows if row.lift is not None],
+    }
+    figures = zip(*(_aligned(heading, cells) for heading, cells in columns.items() if cells), strict=True)
+    return map(Line, [[("Items", "bold cyan")], *(_items(row, names) for row in rows)], figures)
+
+
+def lines(
+    ranking: Ranking, title: str, labels: Mapping[str, str], moves: Moves | None = None
+) -> Iterator[Line]:
+    """A ranking with its heading and hints. A live one has `moves`."""
+    yield Line([plain(wording.found(ranking, title), "bold")])
+    yield Line([plain(wording.asked(ranking), "dim")])
     if ranking.rows:
-        yield Text()
-        yield _grid(ranking.rows, labels, moves)
+        yield Line([])
+        yield from _grid(ranking.rows, labels, moves)
     if (hidden := ranking.patterns - len(ranking.rows)) and moves is None:
-        yield Text(f"and {hidden:,} more: see --rows and --format", "dim")
-    notes = [plain("Hint: " + hint, "yellow") for hint in wording.hints(ranking, labels)]
-    if ranking.reason:
-        notes.insert(0, plain(wording.shortfall(ranking), "bold red"))
+        yield Line([(f"and {hidden:,} more: see --rows and --format", "dim")])
+    notes = [plain(wording.shortfall(ranking), "bold red")] if ranking.reason else []
+    notes += [plain("Hint: " + hint, "yellow") for hint in wording.hints(ranking, labels)]
     if notes:
-        yield from (Text(), *notes)
+        yield Line([])
+        yield from (Line([note]) for note in notes)
 
 
-def draw(
-    ranking: Ranking, title: str, labels: Mapping[str, str], moves: Sequence[int | None] | None = None
-) -> Group:
-    """A ranking with its heading and hints. `moves` says how far each row has risen; None is new."""
-    return Group(*_lines(ranking, title, labels, moves))
+def fitted(table: Iterable[Line], console: Console, cut: bool = False) -> Group:
+    """The lines for a terminal. Long items wrap under their heading, or are `cut`."""
+    fit = []
+    for line in table:
+        figures, text = Text.assemble(*line.figures), Text.assemble(*line.text)
+        width = max(_NARROWEST_ITEMS, console.width - len(figures))
+        is_cut = cut and bool(figures)
+        for piece in text.wrap(console, width, overflow="ellipsis" if is_cut else "fold", no_wrap=is_cut):
+            fit.append(figures + piece)
+            figures = Text(" " * len(figures))
+    return Group(*fit)
 
 
 def print_table(ranking: Ranking, title: str, labels: Mapping[str, str]) -> None:
     """Write to standard output. Off a terminal a row is never wrapped, so that it can be searched for."""
-    console = Console()
+    table, console = lines(ranking, title, labels), Console()
     if console.is_terminal:
-        console.print(draw(ranking, title, labels))
-        return
-    console.width = _widest(ranking, labels)
-    with console.capture() as capture:
-        console.print(draw(ranking, title, labels))
-    print(*map(str.rstrip, capture.get().splitlines()), sep="\n", flush=True)
-
-
-def _widest(ranking: Ranking, labels: Mapping[str, str]) -> int:
-    names = _display_names(ranking.rows, labels)
-    return 400 + max((_items(row, names).cell_len for row in ranking.rows), default=0)
+        console.print(fitted(table, console))
+    else:
+        sys.stdout.writelines(
+            "".join(text for text, _ in (*line.figures, *line.text)) + "\n" for line in table
+        )
+        sys.stdout.flush()
