@@ -1,6 +1,6 @@
 """Kafka Connect's envelope: a `payload`, and a `schema` that says which of its values are encoded."""
 
-from base64 import b64decode
+from binascii import a2b_base64
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, timedelta
@@ -20,12 +20,15 @@ _DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
 
 def _decimal(scale: Any, value: Any) -> Any:
     """Base64 of a big-endian two's complement integer. With decimal.format=NUMERIC it is a number already."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or not value:
         return value
-    with suppress(ValueError, TypeError, ArithmeticError):
-        if data := b64decode(value, validate=True):
-            return Decimal(f"{int.from_bytes(data, signed=True)}e{-int(scale)}")
-    return {"base64": value, "scale": scale}  # which no field takes, though the text may look like a number
+    try:
+        unscaled, places = int.from_bytes(a2b_base64(value, strict_mode=True), signed=True), int(scale)
+        if abs(unscaled) < 10**15 and 0 <= places <= 15:
+            return unscaled / 10**places  # far quicker than a Decimal, and its shortest spelling is exact
+        return Decimal(f"{unscaled}e{-places}")
+    except (ValueError, TypeError, ArithmeticError):
+        return {"base64": value, "scale": scale}  # no field takes this, though the text may pass for a number
 
 
 def _variable_decimal(value: Any) -> Any:
@@ -41,7 +44,11 @@ def _date(days: Any) -> Any:
 def _struct(converts: dict[str, Convert], value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return value | {key: convert(value[key]) for key, convert in converts.items() if key in value}
+    value = value.copy()
+    for key, convert in converts.items():
+        if key in value:
+            value[key] = convert(value[key])
+    return value
 
 
 def _each(convert: Convert, value: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import repeat
+from types import NoneType
 from typing import Any
 from uuid import UUID
 
@@ -74,5 +75,10 @@ def matching(values_at: Callable[[str], list[Any]], count: int, conditions: Sequ
     """Which of `count` records meet any of the conditions."""
     met = np.zeros(count, np.bool_)
     for field, text, negated in conditions:
-        met |= np.fromiter(map(_equals, values_at(field), repeat(text)), np.bool_) != negated
+        values = values_at(field)
+        verdicts: Iterable[bool] = map(_equals, values, repeat(text))
+        kinds = set(map(type, values))
+        if kinds - {str, NoneType} in (set(), {int}, {bool}):  # values that are equal are judged alike
+            verdicts = map({value: _equals(value, text) for value in set(values)}.__getitem__, values)
+        met |= np.fromiter(verdicts, np.bool_, count) != negated
     return met

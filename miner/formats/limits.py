@@ -7,4 +7,4 @@ MAX_ITEMS = 20_000  # lines in one transaction
 MAX_NAME_LENGTH = 1_000  # characters in an item, an id or a stream's name
 MAX_FACTOR = 1e30  # the size of a quantity, price or cost; their product has its own limit, `max_amount`
 MAX_DIGITS = 400  # digits needed to work out a line's amount exactly
-MAX_STREAMS = 100_000  # in one worker
+MAX_STREAMS = 100_000  # in one shard, unless --max-streams says otherwise

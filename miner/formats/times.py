@@ -14,7 +14,7 @@ from miner.batch import NO_TIME
 from miner.errors import Reason
 from miner.formats.faults import Fault, Faults, shown
 from miner.formats.fields import is_absent
-from miner.formats.tokens import byte
+from miner.formats.tokens import MINUS, PLUS, byte
 from miner.kernel import inner, kernel
 from miner.rows import BoolArray, Int64Array, UInt8Array
 
@@ -119,12 +119,10 @@ def _read_usual(text: UInt8Array, times: Int64Array, zoneless: BoolArray) -> Non
                     time, worth, at = time + _digits(text, at, 1) * worth, worth // 10, at + 1
             if at == end or (at + 1 == end and text[at] == ord("Z")):
                 times[row], zoneless[row] = time, at == end
-            elif (
-                at + 6 == end and (text[at] == ord("+") or text[at] == ord("-")) and text[at + 3] == ord(":")
-            ):
-                hours, minutes = _digits(text, at + 1, 2), _digits(text, at + 4, 2)
-                if 0 <= hours < 24 and 0 <= minutes < 60:
-                    times[row] = time + (1 if text[at] == ord("-") else -1) * (hours * 60 + minutes) * _MINUTE
+            elif byte(text, at) in (PLUS, MINUS) and end - at >= 5:
+                hours, minutes = _digits(text, at + 1, 2), _digits(text, end - 2, 2)
+                if end - at == 5 + (text[at + 3] == ord(":")) and 0 <= hours < 24 and 0 <= minutes < 60:
+                    times[row] = time + (1 if text[at] == MINUS else -1) * (hours * 60 + minutes) * _MINUTE
         at = end + 1
 
 

@@ -31,6 +31,8 @@ def order(price, price_schema):
     [
         (encoded(1999), decimal(2), "39.98"),
         (encoded(-129), decimal(3), "-0.258"),
+        (encoded(10**20 + 25 * 10**6), decimal(14), "2000000"),
+        (encoded(10**20 + 25 * 10**6 + 1), decimal(14), "2000000.000001"),
         (encoded(5), decimal(-2), "1000"),
         ("1234", decimal(2), "-53176.48"),  # base64, though it looks like a number
         (1.25, decimal(2), "2.5"),  # decimal.format=NUMERIC

@@ -181,7 +181,7 @@ BAD_TRANSACTIONS = [
     (lines({"item": "a", "price": 1}), "no_price", "no quantity"),
     (lines({"item": "a", "quantity": 1}), "no_price", "or --profits"),
     ({"id": True, **GOOD}, "bad_id", "id is true"),
-    ({"id": 1.8446744073709552e19, **GOOD}, "bad_id", "send text"),
+    ({"id": 2e19, **GOOD}, "bad_id", "send text"),
     ({"op": "cancel"}, "bad_id", "needs id"),
     ({"op": "replace", **GOOD}, "bad_id", "needs id"),
     ({"id": "o-7", "op": "cancle", **GOOD}, "bad_op", 'id "o-7": op is "cancle"'),

@@ -57,7 +57,8 @@ def test_the_compiled_reader_agrees_with_the_standard_library(name):
         day = f"{rng.randint(1960, 2110)}-{rng.randint(0, 13):02}-{rng.choice([0, 1, *range(28, 33)]):02}"
         clock = f"{rng.randint(0, 23):02}:{rng.randint(0, 60):02}:{rng.randint(0, 60):02}"
         fraction = rng.choice(["", ".5", ".123", ".987654", ".123456789"])
-        texts.append(f"{day}T{clock}{fraction}{rng.choice(['', 'Z', '+01:00', '-09:30', '+24:00', 'X'])}")
+        offset = rng.choice(["", "Z", "+01:00", "-09:30", "+0530", "-01", "+24:00", "+1:00", "X"])
+        texts.append(f"{day}T{clock}{fraction}{offset}")
 
     def expected(text):
         try:
