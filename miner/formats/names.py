@@ -31,15 +31,13 @@ def _to_text(value: object, name: str, reason: Reason) -> str:
         return str(value)
     if type(value) is bool or not isinstance(value, int | float | Decimal | np.integer | np.floating):
         raise Refused(reason, f"{name} is {shown(value)}, but must be text or a number")
-    # A JSON integer past 64 bits arrives as a float, and has lost the digits that tell it from others.
-    largest = 2**63 if isinstance(value, float | np.floating) else 10**100
+    # A larger float, such as a JSON integer past 64 bits, has lost the digits that tell it from others.
+    largest = 2**53 if isinstance(value, float | np.floating) else 10**100
     with suppress(ArithmeticError):
         number = value if isinstance(value, int | Decimal) else Decimal(str(value))
         if -largest < number < largest:
             return str(int(number)) if number == int(number) else str(number)
-    raise Refused(
-        reason, f"{name} is {shown(value)}, which is not finite or too long for a number; send text"
-    )
+    raise Refused(reason, f"{name} is {shown(value)}, which is not an exact number; send text")
 
 
 def _bounded(text: str, name: str, reason: Reason) -> str:
@@ -77,7 +75,7 @@ class NameTable(dict[object, int]):
             self._bytes += _ENTRY_BYTES + len(name)
         # Only keys that nothing else equals: true equals 1, and a refused float may equal a long integer.
         if (type(value) is str and value != name) or (
-            isinstance(value, int | np.integer) and 1 < value < 2**63
+            isinstance(value, int | np.integer) and 1 < value < 2**53
         ):
             self[value] = code
             self._bytes += _ENTRY_BYTES + len(str(value))

@@ -130,6 +130,11 @@ def test_a_number_is_the_item_that_it_spells():
     assert basket(message) == {"7": "3", "007": "1", "1": "1", "0": "1", "2.5": "1", str(2**64 - 1): "1"}
 
 
+def test_an_id_that_may_have_lost_digits_is_refused():
+    decoded = decode(*({"id": id, **GOOD} for id in (2**53 + 1, float(2**53 + 1), 2**64 - 1, 2**64 + 1)))
+    assert decoded.batch.ids == [str(2**53 + 1), str(2**64 - 1)]
+
+
 def test_true_is_not_the_item_1_that_came_before():
     decoded = decode(lines({"item": 1, "utility": 1}), lines({"item": True, "utility": 1}))
     assert [(found.message, found.reason) for found in decoded.rejects] == [(1, "bad_item")]
