@@ -43,4 +43,4 @@ picture: install
 	$(BIN)/python -m docs.picture
 
 check-package: .venv/.dev
-	$(BIN)/python -m tests.docs.installs
+	$(BIN)/python -m tests.docs.installs $(ARGS)

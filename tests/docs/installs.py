@@ -1,6 +1,7 @@
 """Installs the last commit as users would, outside the checkout, and uses it: `make check-package`.
 
 It downloads the dependencies and compiles twice, so it takes minutes and is not among the tests.
+As root it also changes to another user; `ARGS=/usr/bin/python3` names a Python that this user may run.
 """
 
 import os
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 from tests.processes import ROOT
 
+PYTHON = sys.argv[1] if sys.argv[1:] else sys.executable  # one that any user may run
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}  # to root, nothing is read-only
 
 
@@ -21,7 +23,7 @@ def pip(python, *arguments):
 
 
 def install(folder, requirement):
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([PYTHON, "-m", "venv", folder], check=True)
     pip(folder / "bin/python", "install", requirement)
     return folder
 

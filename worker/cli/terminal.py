@@ -43,7 +43,9 @@ def stop_on_signals() -> Iterator[threading.Event]:
 
     def note(*_: object) -> None:
         restore()
-        threading.Thread(target=stop.set).start()  # this thread may hold the event's lock
+        setter = threading.Thread(target=stop.set)  # this thread may hold the event's lock
+        setter.start()
+        setter.join(0.1)
 
     usual = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

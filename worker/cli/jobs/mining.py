@@ -15,7 +15,7 @@ from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.rows import Int64Array
 from worker.cli.jobs.streams import rows_by_stream
-from worker.cli.terminal import say
+from worker.cli.terminal import say, stop_on_signals
 from worker.cli.view.progress import progress
 from worker.cli.view.wording import counted
 
@@ -49,12 +49,18 @@ class Mining:
             pieces = [rows[a:b] for a, b in pairwise(len(rows) * n // count for n in range(count + 1))]
             for number, step in enumerate([[piece] for piece in pieces] if each else [pieces], 1):
                 self._count(miner, data, step)
-                with progress("Searching", self._budget.max_seconds, against_clock=True):
-                    result = miner.patterns() if each else miner.mine(self._query)
-                    result = miner.explain(result) if explain else result
+                result = self._search(miner, each, explain)
                 yield {**tags, "batch": number} if each else tags, result
             work = {name: count for name, count in asdict(miner.work).items() if isinstance(count, int)}
             self._counters.update((work if self._engine == "iihum" else {}) | miner.counters)
+
+    def _search(self, miner: Miner, standing: bool, explain: bool) -> PatternSet:
+        with progress("Searching", self._budget.max_seconds, against_clock=True):
+            with stop_on_signals() as stop:
+                result = miner.patterns(stop=stop) if standing else miner.mine(self._query, stop=stop)
+            if stop.is_set():
+                raise KeyboardInterrupt
+            return miner.explain(result) if explain else result
 
     def _count(self, miner: Miner, data: Batch, pieces: list[Int64Array]) -> None:
         with progress("Counting", sum(map(len, pieces))) as bar:
