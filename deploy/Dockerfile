@@ -4,10 +4,12 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=igno
 
 COPY deploy/image/requirements.txt /src/requirements.txt
 RUN python -m venv --without-pip /opt/iihum \
-    && pip --python /opt/iihum/bin/python install --no-deps --only-binary :all: --requirement /src/requirements.txt \
+    && pip --python /opt/iihum/bin/python install --no-deps --no-compile --only-binary :all: \
+        --requirement /src/requirements.txt \
     && cd /opt/iihum/lib/python3*/site-packages \
     && find numba numpy pyarrow -type d -name tests -prune -exec rm -r {} + \
-    && rm -r pyarrow/include pyarrow/*flight*
+    && rm -r pyarrow/include pyarrow/*flight* \
+    && python -m compileall -q -j 0 .
 
 COPY . /src
 RUN pip --python /opt/iihum/bin/python install --no-deps /src \

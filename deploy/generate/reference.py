@@ -10,8 +10,8 @@ _PAGE = """\
 # Metrics
 
 `iihum run` serves Prometheus metrics at `/metrics` on `--metrics-host` and `--metrics-port`. The
-[dashboard and alerts](deploy.md#monitoring) are built on them. Unless its row says otherwise, a gauge covers
-the shards that the worker leads, so sum it over the group. The standard `process_*` metrics are there too.
+[dashboard and alerts](deploy.md#monitoring) are built on them. A gauge of input or results covers only the
+shards that the worker leads, so a standby's says nothing. The standard `process_*` metrics are there too.
 
 | Metric | Type | Labels | Meaning |
 |---|---|---|---|

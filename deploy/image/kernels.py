@@ -16,7 +16,7 @@ from llvmlite.binding import get_host_cpu_features
 
 STORE = Path(sys.prefix, "kernels")
 
-# LLVM's names for the classes, fastest first, with what each needs. AVX-512 was measured and gains nothing.
+# LLVM's names for the classes, fastest first, with what each needs. AVX-512 would gain little.
 _CLASSES = {
     "x86-64-v3": ("avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "popcnt", "sse4.2", "xsave"),
     "generic": (),

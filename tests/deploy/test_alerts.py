@@ -217,3 +217,11 @@ def test_all_stays_quiet(alert, workers, tmp_path):
 def test_the_runbook_has_an_entry_for_each_alert_and_no_other():
     entries = re.findall(r"^### (Iihum\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     assert entries == [alert.name for alert in ALERTS]
+
+
+def test_the_messages_that_the_runbook_quotes_are_the_workers():
+    source = "".join(path.read_text() for path in (ROOT / "worker").rglob("*.py"))
+    quoted = re.findall(r"`([^`]+)`", (ROOT / "docs/runbook.md").read_text())
+    messages = [text for text in quoted if re.fullmatch(r"(?!iihum)\w+( \w+)+", text)]
+    assert messages
+    assert [text for text in messages if text.removesuffix(" N") not in source] == []

@@ -12,6 +12,8 @@ from tests.deploy.image import Image
 from tests.deploy.tools import DEPLOY, compose_services, kustomized, worker_pod
 from tests.processes import IIHUM, ROOT, Process
 
+pytestmark = pytest.mark.timeout(900)  # the first test waits for the build
+
 LAUNCH = """
 import runpy, shutil, sys
 sys.path.insert(0, sys.prefix + "/bin")

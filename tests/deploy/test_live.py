@@ -55,6 +55,14 @@ class Prometheus(Process):
     def values(self, query):
         return [value for _, value in self.query(query)]
 
+    def wait_for_alerts(self, *names):
+        """Until these and no others are pending or firing."""
+
+        def raised():
+            return {alert["labels"]["alertname"] for alert in self.api("alerts")["alerts"]}
+
+        wait_for(lambda: raised() == set(names), f"{names} in place of {raised()}")
+
 
 @pytest.fixture(scope="module")
 def stack(broker, tmp_path_factory):
@@ -108,7 +116,7 @@ def test_the_first_row_says_that_all_is_well(prometheus):
     def shown():
         return {title: prometheus.values(QUERIES[f"{title}: {title}"]) for title in expected}
 
-    wait_for(lambda: shown() == expected, f"{expected}, not {shown()}", seconds=20)
+    wait_for(lambda: shown() == expected, f"{expected}, not {shown()}")
 
 
 @pytest.mark.parametrize(
@@ -140,10 +148,7 @@ def test_what_the_alert_measures_has_data(prometheus, alert):
 
 
 def test_only_the_bad_messages_raise_an_alert(prometheus):
-    def raised():
-        return {alert["labels"]["alertname"] for alert in prometheus.api("alerts")["alerts"]}
-
-    wait_for(lambda: raised() == {"IihumRejections"}, f"the rejections alone, not {raised()}", seconds=20)
+    prometheus.wait_for_alerts("IihumRejections")
     (group,) = prometheus.api("rules")["groups"]
     assert {rule["name"]: rule["health"] for rule in group["rules"]} == {alert.name: "ok" for alert in ALERTS}
 
@@ -153,3 +158,15 @@ def test_promtool_finds_no_fault_in_the_metrics(stack):
         page = worker.get("/metrics")[1]
         assert "iihum_transactions_total" in page
         run("promtool", "check", "metrics", input=page)
+
+
+def test_losing_the_workers_shows(stack):
+    """It ends the stack, so it comes last."""
+    prometheus, workers = stack
+    standby, leader = sorted(workers, key=lambda worker: worker.leading)
+    standby.stop()
+    wait_for(lambda: prometheus.values(QUERIES["Workers up: Workers up"]) == [1], "one worker to be shown")
+    prometheus.wait_for_alerts("IihumRejections")
+    leader.kill()
+    prometheus.wait_for_alerts("IihumRejections", "IihumDown")
+    assert prometheus.query(QUERIES["Complete: Complete"]) == []

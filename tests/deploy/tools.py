@@ -9,7 +9,7 @@ from functools import cache
 import pytest
 import yaml
 
-from tests.processes import PATIENCE, ROOT
+from tests.processes import ROOT
 
 DEPLOY = ROOT / "deploy"
 
@@ -26,7 +26,7 @@ def find(program):
 def run(program, *arguments, **keywords):
     """The output of a program that must succeed."""
     command = [find(program), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=2 * PATIENCE, **keywords)
+    done = subprocess.run(command, capture_output=True, text=True, **keywords)
     assert done.returncode == 0, f"{' '.join(command)}\n{done.stdout}{done.stderr}"
     return done.stdout
 
