@@ -105,11 +105,13 @@ def time_reading(kind: str, lines: int, rounds: int = 2) -> dict[str, float]:
 
 
 def main() -> None:
-    print("| File |", *(f"{lines:,} lines |" for lines in SIZES), "Growth in CPU time |\n|---|---|---|---|")
+    print("| CPU seconds |", *(f"{lines:,} lines |" for lines in SIZES), "\n|---|---|---|")
     for kind in KINDS:
-        usual, large = (time_reading(kind, lines) for lines in SIZES)
-        growth = large["cpu_seconds"] / usual["cpu_seconds"]
-        print(f"| {kind} | {usual['seconds']:.3f} s | {large['seconds']:.2f} s | {growth:.1f}x |", flush=True)
+        print(
+            f"| {kind} |",
+            *(f"{time_reading(kind, lines)['cpu_seconds']:.2f} |" for lines in SIZES),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

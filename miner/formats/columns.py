@@ -36,7 +36,9 @@ class Columns:
     date_order: Literal["dmy", "mdy", "ymd"] | None = setting(
         None, "The order of day, month and year, where a table does not show what 01/02/27 means."
     )
-    encoding: str | None = setting(None, "The file's encoding, such as cp1251.", metavar="NAME")
+    encoding: str | None = setting(
+        None, "The encoding of text that is not UTF-8, such as cp1251.", metavar="NAME"
+    )
     sheet: str | None = setting(None, "The sheet of a workbook that holds the orders.", metavar="NAME")
 
     def __post_init__(self) -> None:

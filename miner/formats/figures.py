@@ -97,7 +97,8 @@ def _either(column: Column, readings: _Readings, point_wins: bool, screen: Scree
         if differ and not (point_wins and "," not in cell):
             raise BadInput(
                 f"{screen.place_of(column, code)}: {column.name} is {shown(cell)}, which could be "
-                f"{str(point).rstrip('.')} or {str(comma).rstrip('.')}; give --decimal-mark point or comma"
+                f"{str(point).rstrip('.')} or {str(comma).rstrip('.')}; give --decimal-mark point or comma, "
+                "or write one amount with two decimals"
             )
         values.append(comma if point is None else point)
     return values

@@ -64,7 +64,7 @@ def _cells(columns: list[Column], first: int) -> Cells:
 def _reading(what: str) -> Iterator[None]:
     try:
         yield
-    except pa.ArrowException as error:
+    except (pa.ArrowException, UnicodeError) as error:
         raise BadInput(f"{what} cannot be read: {error}") from None
 
 
@@ -74,11 +74,11 @@ def open_parquet(source: Source) -> Table:
     def load(wanted: list[int]) -> Cells:
         with _reading(source.name):
             table = file.read(list({header[place] for place in wanted}))
-        return _cells([_from_arrow(header[place], table[header[place]]) for place in wanted], 1)
+            return _cells([_from_arrow(header[place], table[header[place]]) for place in wanted], 1)
 
     with _reading(source.name):
         file = parquet.ParquetFile(pa.BufferReader(owned([source.content()])))
-    header = file.schema_arrow.names
+        header = file.schema_arrow.names
     return Table(header, load)
 
 
@@ -87,6 +87,7 @@ def _open_pandas(frame: Any) -> Table:
         frame = frame.reset_index(allow_duplicates=True)
     header = [str(name) for name in frame.columns]
 
+    @_reading("the frame")
     def column(place: int) -> Column:
         series = frame.iloc[:, place]
         try:
@@ -109,8 +110,9 @@ def open_frame(frame: Any) -> Table:
     with _reading("the frame"):
         table = pa.table(frame)
     header = table.column_names
-    return Table(
-        header,
-        lambda wanted: _cells([_from_arrow(header[place], table[place]) for place in wanted], 0),
-        decimal_point=True,
-    )
+
+    @_reading("the frame")
+    def load(wanted: list[int]) -> Cells:
+        return _cells([_from_arrow(header[place], table[place]) for place in wanted], 0)
+
+    return Table(header, load, decimal_point=True)

@@ -36,7 +36,12 @@ def read_profits(path: str | PathLike[str], settings: Columns | None = None) -> 
     """The profit of one of each item. `settings` may settle the decimal mark and the encoding."""
     settings = settings or Columns()
     items, column, table, screen = _load(path, "profit", settings)
-    [numbers] = read_figures([column], settings.decimal_mark, table, screen)
+    try:
+        [numbers] = read_figures([column], None, table, screen)
+    except BadInput:  # the orders' mark may differ from this file's, so it only settles a doubt
+        if settings.decimal_mark is None:
+            raise
+        [numbers] = read_figures([column], settings.decimal_mark, table, screen)
     screen.refuse_blanks(column)
     screen.settle()
     profits: dict[str, Decimal] = {}

@@ -1,5 +1,6 @@
 """A file or standard input, plain or gzipped, as bytes or as UTF-8 lines."""
 
+import codecs
 import logging
 import re
 import sys
@@ -20,7 +21,8 @@ from miner.formats.limits import MAX_MESSAGE_BYTES
 log = logging.getLogger("miner")
 
 BLOCK = 2**19  # small enough to stay in the cache between inflating and parsing
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
+# A word in another script, a stretch of UTF-8, or Polish letters that Windows-1252 has as raised digits.
+_NOT_WESTERN = re.compile(rb"[\x80-\x9f\xa1-\xff]{4}|\xc3[\x80-\xbf]|[\xb3\xb9][a-z]")
 
 
 class Source:
@@ -76,25 +78,23 @@ class Source:
             yield from (text[at : at + BLOCK] for at in range(0, len(text), BLOCK))
 
     def _recode(self, data: bytes, unicode_only: bool) -> bytes:
-        if self._encoding:
-            try:
-                return data.decode(self._encoding).removeprefix("\ufeff").encode()
-            except UnicodeError as error:
-                line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
-                raise BadInput(f"{self.name} line {line} is not {self._encoding} text (--encoding)") from None
         from bs4.dammit import UnicodeDammit
 
-        # Statistical detectors misread the few accents of a small file, so only these two are tried.
-        text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-        if text.original_encoding == "utf-8" and not text.contains_replacement_characters:
+        # Statistical detectors misread the few accents of a small file, so only these are tried.
+        stated = codecs.lookup(self._encoding or "cp1252").name
+        text = UnicodeDammit(data, user_encodings=[stated] if stated.startswith("utf") else ["utf-8", stated])
+        found = "" if text.contains_replacement_characters else str(text.original_encoding)
+        if found == "utf-8":
             return text.markup
-        if not str(text.original_encoding).startswith(("utf-16", "utf-32")):
+        if not found.startswith(("utf-16", "utf-32")) and not (self._encoding and found == stated):
+            if self._encoding:
+                raise BadInput(f"{self.name} is not {self._encoding} text (--encoding)")
             if unicode_only:
                 return data
-            if text.original_encoding != "windows-1252" or _NOT_WESTERN.search(data):
+            if found != stated or _NOT_WESTERN.search(data):
                 raise BadInput(
-                    f"{self.name} is neither UTF-8 nor Western Windows text; "
-                    "give --encoding, such as cp1250, cp1251, gbk or shift_jis"
+                    f"{self.name} is neither all UTF-8 nor Western Windows text; save it as UTF-8, "
+                    "or give --encoding, such as cp1250, cp1251, gbk or shift_jis"
                 )
             log.warning("%s is not UTF-8, and is read as Windows-1252; --encoding names another", self.name)
         return str(text.unicode_markup).encode()

@@ -91,6 +91,11 @@ def test_what_is_no_frame_is_refused():
         read(pa.table(LINES), item_colunm="item")
 
 
+def test_bytes_that_are_no_text_are_refused():
+    with pytest.raises(BadInput, match="the frame cannot be read"):
+        read(pa.table(LINES | {"item": [b"\xff"] * 3}))
+
+
 def test_parquet(tmp_path):
     parquet.write_table(pa.table(LINES), path := tmp_path / "orders", row_group_size=1)
     check(read(path))
@@ -214,6 +219,13 @@ def test_profits(content, tmp_path):
 def test_bad_profits(content, message, tmp_path):
     with pytest.raises(BadInput, match=message):
         read_profits(save(tmp_path, content, "profits.txt"))
+
+
+def test_the_options_for_the_orders_do_not_misread_the_profits(tmp_path):
+    orders = save(tmp_path, "order;item;quantity\n1;щи;1.000\n".encode("cp1251"))
+    for profits in "item,profit\nщи,1.250\n", "item;profit\nщи;1,250\n".encode("cp1251"):
+        path = save(tmp_path, profits, "profits.csv")
+        assert baskets(read(orders, profits=path, encoding="cp1251", decimal_mark="comma")) == [{"щи": 1250}]
 
 
 def test_labels(tmp_path):

@@ -290,7 +290,8 @@ def test_files_without_orders(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("молоко", "cp1251"), ("牛乳パン", "shift_jis"), ("tea", "utf-16-le")]
+    ("name", "encoding"),
+    [("молоко", "cp1251"), ("牛乳パン", "shift_jis"), ("masło", "cp1250"), ("tea", "utf-16-le")],
 )
 def test_other_encodings_need_the_option(name, encoding, tmp_path):
     path = save(tmp_path, f"order,item,utility\n1,{name},1\n".encode(encoding))
@@ -299,8 +300,13 @@ def test_other_encodings_need_the_option(name, encoding, tmp_path):
     assert baskets(read(path, encoding=encoding)) == [{name: 1}]
 
 
-def test_a_wrong_encoding_is_refused_with_its_line(tmp_path):
-    with pytest.raises(BadInput, match="line 2 is not utf-8"):
+def test_a_file_in_two_encodings_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="neither all UTF-8"):
+        read(save(tmp_path, CLEAN.encode() + BODY.encode("cp1252")))
+
+
+def test_a_wrong_encoding_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="is not utf-8 text"):
         read(save(tmp_path, SAME["windows"]), encoding="utf-8")
 
 
