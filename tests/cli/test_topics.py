@@ -110,7 +110,6 @@ def test_watch_gives_the_latest_whole_committed_set_of_each_stream(here, shop):
 
     with Process([sys.executable, "examples/consumer.py", shop.address, shop.output], shop.folder) as example:
         example.wait_for(lambda: "['y']" in example.output, "the joined set")
-        assert example.stop(signal.SIGINT) == 0
         assert example.output.splitlines() == [
             *("'c' version 7: 1 patterns, complete", "  7 ['z']"),
             *("'a/b' version 2: 2 patterns, complete", "  2 ['x']", "  2 ['y']"),

@@ -2,14 +2,15 @@
 
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing
+from threading import Event
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from miner.text import clean_name
 from worker.cli.options import command
-from worker.cli.terminal import INCOMPLETE, say
+from worker.cli.terminal import INCOMPLETE, say, stop_on_signals
 from worker.cli.view.display import Display
 from worker.cli.view.progress import progress
 from worker.cli.view.published import FormatOption, Published
@@ -39,7 +40,8 @@ def watch(
 
     output = Published(format, display)
     clients = Clients(connection)
-    clients.check()
+    with progress(f"Connecting to {clients.brokers}"):
+        clients.check()
     stream = None if stream is None else clean_name(stream)
     place = topics.output_topic if stream is None else f"{topics.output_topic}, stream {stream!r}"
     with closing(SetReader(clients, topics.group, topics.output_topic, stream)) as reader:
@@ -48,13 +50,11 @@ def watch(
             for message in latest:
                 output.write(message, ("stream",) if len(latest) > 1 else ())
             raise typer.Exit(0 if output.complete else INCOMPLETE)
-        with suppress(KeyboardInterrupt):
+        with stop_on_signals() as stop:
             if format == "table" and sys.stdout.isatty():
-                _show_live(reader, place, output, display)
-            say(f"Watching {place}")
-            while True:
-                for message in reader.poll(0.1):
-                    output.write(message, ("stream", "version"))
+                _show_live(reader, place, output, display, stop)
+            else:
+                _write_each(reader, place, output, stop)
 
 
 def _latest(reader: "SetReader", place: str, wait: float) -> list[Message]:
@@ -69,12 +69,19 @@ def _latest(reader: "SetReader", place: str, wait: float) -> list[Message]:
     return [latest[stream] for stream in sorted(latest)]
 
 
-def _show_live(reader: "SetReader", place: str, output: Published, display: Display) -> None:
+def _write_each(reader: "SetReader", place: str, output: Published, stop: Event) -> None:
+    say(f"Watching {place}")
+    while not stop.is_set():
+        for message in reader.poll(0.1):
+            output.write(message, ("stream", "version"))
+
+
+def _show_live(reader: "SetReader", place: str, output: Published, display: Display, stop: Event) -> None:
     from worker.cli.view.screen import screen
 
     state = "Waiting for the first set."
     with screen(output.labels, display.rows) as live:
-        while True:
+        while not stop.is_set():
             live.refresh(f"Watching {place}", f"{state} Ctrl-C ends.")
             due = time.monotonic() + 0.25
             while time.monotonic() < due:
