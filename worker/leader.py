@@ -27,7 +27,7 @@ from worker.takeover import check_topics
 
 log = logging.getLogger("worker")
 
-_BATCH_SIZE, _BATCH_PER_STREAM = 10_000, 20
+_BATCH_SIZE, _BATCH_PER_STREAM = 10_000, 40
 _COMMIT_SECONDS = 1.0  # the longest between commits, and when behind the shortest
 _COMMIT_BYTES = 32 * 2**20
 _INTAKE_SHARE = 10  # when behind, intake gets this many times as long as the last round took

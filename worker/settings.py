@@ -120,7 +120,7 @@ class Settings:
     keyed: bool = setting(False, "Keep a separate pattern set for each message key.")
     max_streams: int = setting(MAX_STREAMS, "Most streams in one shard.", metavar="N")
     batch_size: int | None = setting(
-        None, "Most messages counted at once. Default: 10,000, or 20 for each stream if more.", metavar="N"
+        None, "Most messages counted at once. Default: 10,000, or 40 for each stream if more.", metavar="N"
     )
     batch_wait: float = setting(0.05, "Longest wait for a batch to fill.", metavar="SECONDS")
     publish_interval: float = setting(0.5, "Least time between two sets of a stream.", metavar="SECONDS")

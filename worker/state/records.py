@@ -96,7 +96,8 @@ def shown(key: bytes) -> str:
 
 
 def seal(key: bytes, payload: bytes) -> Record:
-    return key, b"%s%c%s%s" % (_MAGIC, FORMAT, xxh3_64_digest(key + payload), payload)
+    head = b"%s%c" % (_MAGIC, FORMAT)
+    return key, head + xxh3_64_digest(head + key + payload) + payload
 
 
 def unseal(key: bytes, value: bytes) -> bytes:
@@ -108,7 +109,7 @@ def unseal(key: bytes, value: bytes) -> bytes:
             "upgrade iihum"
         )
     payload = value[12:]
-    if value[4:12] != xxh3_64_digest(key + payload):
+    if value[4:12] != xxh3_64_digest(value[:4] + key + payload):
         raise Damaged(f"the record {shown(key)} fails its checksum")
     return payload
 

@@ -1,0 +1,105 @@
+"""`status`, `reset`, `replay` and `run --dry-run`, on a real broker."""
+
+import json
+
+import pytest
+
+from tests.shop import triples
+from worker.cli import main
+
+TEA = {"items": {"tea": 1}}
+
+
+@pytest.fixture
+def iihum(shop, monkeypatch, capsys):
+    """Runs a command in this process, and gives its standard output and error."""
+    for name, value in shop.env.items():
+        monkeypatch.setenv(name, value)
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as ended:
+            main(arguments)
+        captured = capsys.readouterr()
+        assert ended.value.code == status, captured
+        return captured
+
+    return run
+
+
+def test_status_shows_owners_lag_and_size(shop, work, iihum):
+    assert "has no state" in iihum("status", status=1).err
+    shop.create(partitions=2)
+    shop.send([TEA] * 3, key="north", partition=1)
+    worker = work.start(keyed=True).wait_until_leading(2).wait_until_published(3)
+    assert iihum("status").out.count("iihum-") == 2
+    stored = worker.metric("changelog_bytes")
+    worker.stop()
+    shop.send([TEA] * 2, key="south", partition=0)
+    shards = list(map(json.loads, iihum("status", "--format", "jsonl").out.splitlines()))
+    names = "shard", "owner", "lag", "streams", "transactions", "stored_bytes"
+    assert [[shard[name] for name in names] for shard in shards] == [
+        [0, None, 2, 0, 0, 0],
+        [1, None, 0, 1, 3, stored],
+    ]
+
+
+def test_reset_needs_consent_and_an_idle_group_and_then_starts_afresh(shop, work, iihum):
+    shop.create()
+    shop.send([TEA], key="north")
+    worker = work.start(keyed=True).wait_until_published(1)
+    assert "still has workers" in iihum("reset", "--yes", status=1).err
+    worker.stop()
+    assert "gone for good" in shop.iihum("reset", status=1).log
+    before = work.latest()["north"]
+
+    iihum("reset", "--yes")
+    assert [(message.key(), message.value()) for message in shop.read(shop.output)][-1] == (b"north/1", None)
+    assert "had no state" in iihum("reset", "--yes").err
+    work.drain(decimals=2)
+    after = shop.sets("default")[0]
+    assert (after["version"], after["transactions"]) == (1, 1)
+    assert after["epoch"] != before["epoch"]
+
+
+def test_replay_counts_a_mended_order_once_and_only_once(shop, work, iihum):
+    shop.create(partitions=2)
+    order = {"items": [{"item": "tea", "quantity": 2}]}
+    shop.send([{"transactions": [TEA, order]}], key="till", partition=1, timestamp=1_600_000_000_000)
+    work.drain()
+    assert "Sent 1 message" in iihum("replay").err
+    assert "Sent 0 messages" in iihum("replay").err
+    copy = shop.read(shop.input)[-1]
+    assert (copy.key(), copy.partition(), copy.timestamp()[1]) == (b"till", 1, 1_600_000_000_000)
+
+    mended = {"profits": {"tea": 10}, "top_k": 1}
+    work.drain(**mended)
+    assert triples(work.latest()["default"]["patterns"]) == [(("tea",), 21, 2)]
+
+    iihum("reset", "--yes")  # the input now holds both the order and its copy
+    assert work.drain(**mended).metric("skipped_total") == 1
+    assert triples(work.latest()["default"]["patterns"]) == [(("tea",), 21, 2)]
+    assert "1 message from before" in iihum("replay").err
+
+
+def test_a_dry_run_shows_each_reading_and_writes_nothing(shop, iihum):
+    shop.create()
+    shopify = {"id": 7, "line_items": [{"sku": "tea\x1b[2J", "quantity": 2, "price": "1.25"}]}
+    shop.send([shopify, shopify | {"test": True}, b"oops", shopify | {"id": 8}], key="north")
+    layout = "--keyed", "--items-field", "line_items", "--item-field", "sku", "--skip-when", "test=true"
+    out, err = iihum("run", "--dry-run", "3", *layout)
+    read, skipped, rejected = out.splitlines()
+    assert json.loads(read.removeprefix("partition 0 offset 0: ")) == {
+        "id": "7",
+        "stream": "north",
+        "items": {"tea\x1b[2J": 2.5},
+    }
+    assert skipped == "partition 0 offset 1: skipped"
+    assert rejected.startswith("partition 0 offset 2: rejected as bad_json")
+    assert "1 transaction read, 1 rejected, 1 skipped" in err
+    assert iihum("run", "--dry-run", "1", "--start", "latest", *layout).out.startswith(
+        "partition 0 offset 3: {"
+    )
+    assert [topic for topic in shop.admin.list_topics(timeout=30).topics if shop.group in topic] == [
+        shop.input
+    ]
+    assert shop.group not in [group.group_id for group in shop.admin.list_consumer_groups().result().valid]

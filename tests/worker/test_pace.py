@@ -1,0 +1,39 @@
+from math import inf
+
+from worker.pace import Pace
+
+
+def search_time(pace, seconds, cost, transactions=100):
+    """The time spent searching, and the sets published, when a search needs `cost` and may take 10 s."""
+    now = spent = published = 0
+    while (now := max(now, pace.next_at)) < seconds:
+        allowed = min(10, pace.trial_seconds(now, transactions))
+        taken = min(cost, allowed)
+        now, spent = now + taken, spent + taken
+        if cost > allowed and allowed < 10:
+            pace.tried_in_vain(now, transactions, taken)
+        else:
+            pace.published(now, transactions, taken, cost <= allowed, interval=0.5)
+            published += 1
+    return spent, published
+
+
+def test_a_cliff_leaves_most_of_the_time_to_ingestion_yet_sets_keep_coming():
+    spent, published = search_time(Pace(0), 3600, cost=inf)
+    assert spent < 0.26 * 3600
+    assert published >= 20
+
+
+def test_a_stream_that_has_left_the_cliff_need_not_sit_out_its_rest():
+    pace = Pace(100)
+    pace.published(0, 100, seconds=10, complete=False, interval=0.5)
+    assert pace.rest_until == 40
+    assert search_time(pace, 3, cost=0.01)[1] == 2
+    assert pace.trial_seconds(3, 100) == inf
+
+
+def test_a_slow_but_finite_search_gets_one_trial_and_then_its_whole_budget():
+    pace = Pace(0)
+    spent, published = search_time(pace, 35, cost=3)
+    assert published == 10
+    assert 30 < spent < 31

@@ -1,0 +1,213 @@
+"""A shard's stored form: whatever is written, compacted or changed, recovery is exact or refuses."""
+
+from datetime import timedelta
+from random import Random
+
+import numpy as np
+import pytest
+
+from miner import Miner, Query
+from tests.oracle import answer
+from tests.worker.changelog import Writing, batch, compacted, recovered, triples
+from tests.worker.running import settings
+from worker.errors import Failure
+from worker.state import codec, records
+from worker.state.records import Damaged
+from worker.state.replica import Replica, Stale
+
+DAY = 86_400
+START = 1_600_000_000
+
+
+def order(number, day=0, **items):
+    return {"id": f"o-{number}", "time": START + day * DAY, "items": items or {"a": number, "b": 1}}
+
+
+def random_message(random, day):
+    message = order(random.randrange(30), day - random.randrange(6))
+    message["items"] = {
+        item: random.randint(-3, 9) / 4 for item in random.sample("abcdé", random.randint(1, 4))
+    }
+    return message | {"op": random.choice(["add", "add", "add", "replace", "cancel"])}
+
+
+def test_joined_blocks_decode_to_the_same_rows_and_marks():
+    big = {'é\n"': "-999999999.999999", "x" * 1000: "0.000001", "zero": 0}
+    parts = [[order(1), {"items": big}], [{"id": "o-1", "op": "cancel"}], [order(2, -20_000, b=2.5, new=1)]]
+    miner = Miner()
+    updates = [miner.accept(batch(part)).update for part in parts]
+
+    def rows(update):
+        start, item, utility = update.rows
+        entries = [(update.names[number], units) for number, units in zip(item, utility, strict=True)]
+        return [
+            (entries[start[row] : start[row + 1]], *marks)
+            for row, marks in enumerate(np.transpose(update.marks).tolist())
+        ]
+
+    joined = codec.decode(b"".join(map(codec.encode, updates)))
+    assert rows(joined) == [row for update in updates for row in rows(update)]
+    assert len(rows(joined)) == 4
+
+
+@pytest.mark.parametrize("window", [None, 12, timedelta(days=4)])
+@pytest.mark.parametrize("seed", range(5))
+def test_standbys_and_new_leaders_agree_with_a_miner_that_never_stopped(window, seed, monkeypatch):
+    monkeypatch.setattr(records, "MAX_PIECE", 90)  # so that a commit spans chunks
+    monkeypatch.setattr("worker.state.stream._RESTORED_AT_ONCE", 200)
+    random, chosen = Random(seed), settings(min_utility=1, window=window)
+    steady = {name: Miner(chosen.query, window=window) for name in "xy"}
+    leader, standby, unread = Writing(chosen, []), Replica(chosen, 1), []
+    for day in range(40):
+        name, written = random.choice("xy"), len(leader.records)
+        batches = [[random_message(random, day) for _ in range(random.randint(1, 5))] for _ in range(2)]
+        outcomes = leader.count(*batches, stream=name)
+        assert [o[1:] for o in outcomes] == [steady[name].accept(batch(b))[1:] for b in batches]
+        unread += leader.records[written:]
+        some = random.randint(0, len(unread)) * (day % 7 < 3)  # it falls behind, and stops inside commits
+        standby.read(unread[:some])
+        list(standby.restore(claimed=False))
+        del unread[:some]
+        if random.random() < 0.2:
+            leader = Writing(chosen, random.choice([compacted, list])(leader.records))
+    standby.read(unread)
+    list(standby.restore(claimed=True))
+    for replica in (leader.replica, standby, recovered(chosen, compacted(leader.records))):
+        for name, miner in steady.items():
+            assert triples(replica.streams[name]) == [tuple(pattern) for pattern in miner.patterns()]
+            assert replica.streams[name].miner.span == miner.span
+        assert replica.totals.transactions == sum(miner.size.transactions for miner in steady.values())
+
+
+@pytest.mark.parametrize("window", [20, timedelta(days=2)])
+def test_the_changelog_stays_bounded_under_a_window(window):
+    leader, sizes = Writing(settings(window=window), []), []
+    for day in range(100):
+        leader.count([order(1000 + 10 * day + n, day, **{f"item-{day:03}-{n}": 1}) for n in range(10)])
+        sizes.append(len(compacted(leader.records)))
+    assert sizes[10:] == [4] * 90  # two chunks, the stream and the shard
+
+
+def test_a_longer_window_brings_back_nothing_that_had_left(caplog):
+    leader = Writing(settings(window=3), [])
+    leader.count([order(n) for n in range(1, 6)])
+    [outcome] = leader.count([{"id": "o-1", "op": "cancel"}, order(2)])  # both ids are forgotten
+    assert len(outcome.rejections) == 1
+
+    longer = settings(window=100, min_utility=1)
+    leader = Writing(longer, leader.records)
+    assert "holds nothing up to its transaction 3" in caplog.text
+    leader.count([order(7)])
+    expected = answer([{"a": n, "b": 1} for n in (4, 5, 2, 7)], longer.query)
+    assert triples(leader.replica.streams["default"]) == expected
+    for kept in (leader.records, compacted(leader.records)):
+        assert triples(recovered(longer, kept).streams["default"]) == expected
+
+
+def test_a_cut_spares_late_orders_that_come_after_it_and_honours_an_expired_replace():
+    leader = Writing(settings(window=timedelta(days=2)), [])
+    leader.count(
+        [order(1, day=10), order(2, day=10), order(1, day=9, a=50) | {"op": "replace"}, order(3, day=11)]
+    )
+    endless = settings(min_utility=1)
+    leader = Writing(endless, leader.records)
+    leader.count([order(4, day=0)])
+    expected = answer([{"a": n, "b": 1} for n in (2, 3, 4)], endless.query)
+    assert triples(recovered(endless, compacted(leader.records)).streams["default"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(None, 5), (9, 5), (9, timedelta(days=99)), (timedelta(days=2), timedelta(days=1))]
+)
+def test_a_window_that_could_lose_history_needs_consent(old, new):
+    leader = Writing(settings(window=old), [])
+    for day in range(9):
+        leader.count([order(day, day)])
+    with pytest.raises(Failure, match="--shorten-window"):
+        recovered(settings(window=new), leader.records, claimed=False)
+    shorter = Writing(settings(window=new, shorten_window=True), leader.records)
+    held = {5: 5, timedelta(days=99): 9, timedelta(days=1): 1}[new]
+    assert shorter.replica.totals.transactions == held
+    assert len(compacted(shorter.records)) == held + 2
+    assert recovered(settings(window=new), shorter.records).totals.transactions == held
+
+
+def test_a_standby_starts_again_when_the_leader_changes_the_window():
+    leader = Writing(settings(window=9), [])
+    leader.count([order(n) for n in range(9)])
+    standby, read = recovered(settings(window=9), leader.records, claimed=False), len(leader.records)
+    Writing(settings(window=2, shorten_window=True), leader.records)
+    standby.read(leader.records[read:])
+    with pytest.raises(Stale):
+        list(standby.restore(claimed=False))
+
+
+def test_recovery_does_not_overflow_where_the_writer_did_not():
+    chosen = settings(window=2, min_utility=1)
+    leader = Writing(chosen, [])
+    basket = {"items": dict.fromkeys(map(str, range(2000)), 10**9)}  # a fifth of what 64 bits hold
+    leader.count(*[[basket]] * 8)
+    assert recovered(chosen, leader.records).totals.transactions == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"decimals": 2}, "--decimals 6"),
+        ({"keyed": True}, "without --keyed"),
+        ({"stream_field": "store"}, "with --stream-field store"),
+    ],
+)
+def test_settings_that_the_state_rests_on_cannot_change(change, named):
+    with pytest.raises(Failure, match=named):
+        recovered(settings(**change), Writing(settings(), []).records)
+
+
+@pytest.fixture
+def stored():
+    leader = Writing(settings(), [])
+    for number in range(4):
+        leader.count([order(number)], stream="xy"[number % 2])
+    return compacted(leader.records)
+
+
+def test_any_missing_record_is_noticed(stored):
+    assert recovered(settings(), stored).totals.transactions == 4
+    for index in range(len(stored)):
+        with pytest.raises(Damaged):
+            recovered(settings(), stored[:index] + stored[index + 1 :])
+
+
+def test_any_changed_byte_is_noticed(stored):
+    for index, (key, value) in enumerate(stored):
+        for at in range(len(value)):
+            changed = key, value[:at] + bytes([value[at] ^ 1]) + value[at + 1 :]
+            with pytest.raises(Damaged):
+                recovered(settings(), [*stored[:index], changed, *stored[index + 1 :]])
+
+
+def test_a_stranger_or_a_swapped_chunk_is_noticed(stored):
+    (first, _), (_, second) = stored[:2]
+    for extra in [
+        (b"", b"hello"),
+        records.seal(b"other", b""),
+        (first, second),
+        records.seal(b"chunk/9/x", b""),
+    ]:
+        with pytest.raises(Damaged):
+            recovered(settings(), [*stored, extra])
+
+
+def test_a_newer_format_is_refused(stored, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(records, "FORMAT", records.FORMAT + 1)
+        newer = records.seal(records.STATE, b"anything")
+    with pytest.raises(Failure, match=r"newer.*upgrade"):
+        recovered(settings(), [*stored, newer])
+
+
+def test_the_query_may_change_between_runs(stored):
+    query = Query(top_k=2)
+    assert triples(recovered(settings(top_k=2), stored).streams["y"]) == answer(
+        [{"a": 1, "b": 1}, {"a": 3, "b": 1}], query
+    )

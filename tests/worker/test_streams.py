@@ -1,0 +1,111 @@
+"""Many streams, on a real broker."""
+
+import json
+from datetime import timedelta
+from decimal import Decimal
+from random import Random
+
+from miner import Query
+from tests.oracle import answer
+from tests.shop import triples
+from tests.worker.running import headers
+from worker.kafka.clients import Clients
+from worker.kafka.rejected import replay
+
+TEA = {"items": {"tea": 1}}
+
+
+def test_a_keyed_worker_with_a_time_window_killed_midway_agrees_with_mine(shop, tmp_path):
+    random, stores = Random(5), ["north", "south", "east", "süd"]
+    options = "--window", "3d", "--top-k", "15", "--min-size", "2"
+
+    def order(number):
+        items = {
+            item: random.randint(-50, 400) / 100 for item in random.sample("abcdefgh", random.randint(1, 5))
+        }
+        return {
+            "id": number,
+            "time": 1_600_000_000 + number * 3600 - random.randrange(400_000),
+            "items": items,
+        }
+
+    orders = {store: [order(number) for number in range(300)] for store in stores}
+    shop.create(partitions=3)
+    for store in stores:
+        shop.send(orders[store][:170], key=store)
+    worker = shop.worker("--keyed", "--session-timeout", "2", "--batch-size", "20", *options)
+    worker.wait_for(lambda: worker.metric("iihum_messages_total") == 170 * len(stores), "the first half")
+    for store in stores:
+        shop.send(orders[store][170:], key=store)
+    worker.kill()
+    shop.worker("--keyed", "--drain", *options).finish()
+
+    path = tmp_path / "orders.jsonl"
+    for store in stores:
+        path.write_text("\n".join(map(json.dumps, orders[store])))
+        lines = shop.iihum("mine", path, "--format", "jsonl", *options).output.splitlines()
+        sets = shop.sets(store)
+        assert sets[-1]["patterns"] == [json.loads(line, parse_float=Decimal) for line in lines]
+        assert len(lines) == 15
+        assert sets[-1]["transactions"] < 72
+        assert [whole["version"] for whole in sets] == list(range(1, len(sets) + 1))
+    assert len({whole["epoch"] for whole in shop.sets()}) == 1
+
+
+def test_a_thousand_streams_from_a_field_survive_a_restart(shop, work):
+    def basket(number):
+        return {"a": number, f"b{number % 3}": 1}
+
+    shop.create(partitions=2)
+    for numbers in (range(1500), range(1500, 2100)):
+        shop.send({"store": {"id": number % 1000}, "items": basket(number)} for number in numbers)
+        work.drain(stream_field="store.id", top_k=2)
+    latest = work.latest()
+    assert len(latest) == 1000
+    for store, whole in latest.items():
+        expected = answer([basket(number) for number in range(int(store), 2100, 1000)], Query(top_k=2))
+        assert triples(whole["patterns"]) == expected
+
+
+def test_order_ids_as_keys_meet_a_warning_and_the_stream_limit(shop, work, caplog):
+    shop.create()
+    shop.send([TEA])
+    producer = shop._producer
+    for number in [*range(1050), 0]:
+        producer.produce(shop.input, json.dumps(TEA), f"order-{number}")
+    producer.flush()
+    worker = work.drain(keyed=True, max_streams=1000)
+    assert "use --stream-field" in caplog.text
+    reasons = [headers(message)["reason"] for message in shop.read(shop.rejected)]
+    assert reasons == ["bad_stream"] + ["too_many_streams"] * 50
+    assert worker.metric("transactions_total") == 1001
+
+
+def test_a_key_in_two_partitions_keeps_one_stream_and_replay_mends_it(shop, work):
+    shop.create(partitions=2)
+    shop.send([TEA] * 2, key="north", partition=1)
+    work.drain(keyed=True)
+    shop.send([TEA], key="north", partition=0)
+    worker = work.start(keyed=True).wait_until_published(1)
+    assert [headers(message)["reason"] for message in shop.read(shop.rejected)] == ["split_stream"]
+    assert replay(Clients(work.connection), work.topics) == {"sent": 1}
+    worker.wait_until_published(2)
+    assert shop.wait_for_set(3, "north")["transactions"] == 3
+
+
+def test_a_window_deletes_old_chunks_and_shortening_it_needs_consent(shop, work):
+    def live_chunks():
+        last = {message.key(): message.value() for message in shop.read(shop.changelog)}
+        return sum(key.startswith(b"chunk/") and value is not None for key, value in last.items())
+
+    shop.create()
+    worker = work.start(window=timedelta(days=3))
+    for day in range(8):
+        shop.send([TEA], timestamp=1_600_000_000_000 + day * 86_400_000)
+        worker.wait_until_published(day + 1)
+    shop.send([TEA], timestamp=1_600_000_000_000)
+    assert worker.wait_until_published(9).stop().metric("late_total") == 1
+    assert live_chunks() == 3
+    assert "--shorten-window" in shop.iihum("run", "--window", "1d", "--metrics-port", "-1", status=1).log
+    work.drain(window=timedelta(days=1), shorten_window=True)
+    assert (live_chunks(), work.latest()["default"]["transactions"]) == (1, 1)
