@@ -28,7 +28,7 @@ def test_default_table_of_a_real_export_points_past_postage(iihum):
 
 
 @pytest.mark.parametrize(
-    "command", [["mine"], ["demo", "--rate", "1e6", "--rows", "100"]], ids=["mine", "demo"]
+    "command", [["mine"], ["demo", "--rate", "inf", "--rows", "100"]], ids=["mine", "demo"]
 )
 def test_default_table_of_real_baskets_is_complete(iihum, command):
     last = iihum(*command, data_file("journey.txt.gz")).output.rpartition("== ")[2]

@@ -66,8 +66,9 @@ def test_produce_sends_nothing_of_a_file_with_a_bad_line(here, shop):
     assert "Sent 1 message " in here("produce", "-", "--skip-bad-rows", stdin=text).log
 
 
-def test_produce_picks_one_of_a_files_streams(here, shop):
-    here("produce", "examples/orders.jsonl", "--stream-field", "store", "--stream", "web")
+@pytest.mark.parametrize("option", ["--stream-field", "--stream-column"])
+def test_produce_picks_one_of_a_files_streams(here, shop, option):
+    here("produce", "examples/orders.jsonl", option, "store", "--stream", "web")
     orders = map(json.loads, (ROOT / "examples/orders.jsonl").read_text().splitlines())
     sent = [(message.key(), parse(message)["id"]) for message in shop.read(shop.input)]
     assert sent == [(b"web", order["id"]) for order in orders if order["store"] == "web"]

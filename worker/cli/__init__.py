@@ -1,5 +1,6 @@
 """The `iihum` command. Each module here that is named after a command holds a function of that name."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -51,6 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     named = [name for name in COMMANDS if arguments[:1] == [name]]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     try:
         application(named or COMMANDS)(arguments, prog_name="iihum")
     except (BadInput, Failure, TotalOverflow) as error:

@@ -72,5 +72,7 @@ def produce(
         else counted(sender.sent, "message")
     )
     say(f"Sent {sent} to {topics.input_topic} in {time.monotonic() - began:.1f} s.")
+    if reading.names_streams:
+        say("For a pattern set for each stream, run the worker with --keyed, or with --stream-field stream.")
     if cut_short:
         raise typer.Exit(INTERRUPTED)

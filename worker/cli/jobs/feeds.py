@@ -45,7 +45,7 @@ def from_file(file: str, reading: Reading, decimals: int, stream: str | None) ->
     from miner.formats.source import opened
 
     with opened(file, reading.columns.encoding) as source:
-        if kind_of(source, reading.columns) != "jsonl" or reading != Reading(columns=reading.columns):
+        if kind_of(source, reading.columns) != "jsonl" or reading.interprets:
             compile_once()
             return from_batch(reading.read(source, decimals), stream)
         show_notes()

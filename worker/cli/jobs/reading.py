@@ -23,6 +23,15 @@ class Reading:
     pricing: Pricing = field(default=Pricing())
     layout: Layout = field(default=Layout())
 
+    @property
+    def names_streams(self) -> bool:
+        return bool(self.columns.stream_column or self.layout.stream_field)
+
+    @property
+    def interprets(self) -> bool:
+        """Whether any option says how a message is to be understood."""
+        return self.names_streams or self != Reading(columns=self.columns)
+
     def read(self, file: "str | Source", decimals: int, window: Window | None = None) -> "Batch":
         from miner.formats.files import read
 

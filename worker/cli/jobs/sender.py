@@ -22,7 +22,7 @@ _FIXED = {"enable.gapless.guarantee": True, "delivery.report.only.error": True}
 def paced(messages: Iterable[Keyed], rate: float | None, stop: threading.Event) -> Iterator[list[Keyed]]:
     """The messages in small lots, at most `rate` a second, until `stop` is set."""
     source, due = iter(messages), time.monotonic()
-    size = 2_000 if rate is None else min(2_000, int(rate / 20) + 1)
+    size = 2_000 if rate is None else int(min(2_000, rate / 20 + 1))
     while not stop.wait(due - time.monotonic()) and (lot := list(islice(source, size))):
         yield lot
         if rate is not None:
