@@ -156,6 +156,12 @@ def test_a_bad_row_of_a_sheet_has_the_number_that_the_sheet_shows(tmp_path):
         read(workbook(tmp_path, sales=[[], *SHEET, [3, MORNING, "tea", True, 1]]))
 
 
+@pytest.mark.parametrize("name", ["orders.xlsx", "orders.parquet"])
+def test_a_failed_export_is_refused(name, tmp_path):
+    with pytest.raises(BadInput, match="cannot be read"):
+        read(save(tmp_path, "", name))
+
+
 def test_a_damaged_workbook_is_refused(tmp_path):
     with pytest.raises(BadInput, match="cannot be read as a workbook"):
         read(save(tmp_path, workbook(tmp_path, sales=SHEET).read_bytes()[:500], "cut.xlsx"))
