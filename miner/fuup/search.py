@@ -1,6 +1,5 @@
 """A search of the tree: UP-Growth and the exact check in turns, so that candidates never pile up."""
 
-from math import sqrt
 from time import perf_counter
 
 import numpy as np
@@ -13,6 +12,7 @@ from miner.harvest import Harvest
 from miner.rows import Records
 
 QUOTA = 1_000_000  # steps between looks at the clock
+_WIDEST_STEP = 0.5  # one pass's level, as a share of the last one's
 _FIRST_TRY = 0.8  # of the time, for a known threshold; the rest can still prove a higher one
 
 
@@ -27,15 +27,21 @@ class Search:
         self.candidates = 0
 
     def run(self, deadline: Deadline) -> Found:
-        """Top-k, and a threshold that takes too long, are approached from above, one whole pass at a time."""
-        harvest, step, started = self._harvest, 0.5, perf_counter()
+        """Top-k, and a threshold that takes too long, are approached from above, one whole pass at a time.
+
+        Candidates can explode within a hair of a level, so a slow pass is dropped for a shorter step.
+        """
+        harvest, step, patience = self._harvest, _WIDEST_STEP, 0.1 + 3e-7 * self._tree.store.entries
         if not self._goal.top_k:
             self._lower(harvest.bar, deadline.within(_FIRST_TRY * deadline.left))
         while self._proved > harvest.bar and deadline.left:
-            level = max(harvest.bar, min(int(self._proved * step), self._proved - 1))
-            patience = min(0.2 + 4 * (perf_counter() - started), max(deadline.left / 2, 0.01))
+            level, started = max(harvest.bar, min(int(self._proved * step), self._proved - 1)), perf_counter()
             if not self._lower(level, deadline.within(patience) if level < self._proved - 1 else deadline):
-                step = sqrt(step)
+                step, patience = step**0.25, 1.5 * patience
+            elif (seconds := perf_counter() - started) < patience / 4:
+                step = max(step**1.5, _WIDEST_STEP)
+            else:
+                patience = 4 * seconds
         return harvest.finish(self._proved)
 
     def _lower(self, level: int, deadline: Deadline) -> bool:

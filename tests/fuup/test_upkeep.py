@@ -136,13 +136,14 @@ def test_an_item_that_keeps_leaving_and_joining_does_not_pile_up_nodes():
 
 @pytest.mark.usefixtures("no_drift")
 def test_what_cancelled_orders_leave_in_the_node_utilities_cannot_overflow():
-    # Each round, x leaves with most of its utility still counted in b, and then its order is cancelled.
-    part = MAX_TOTAL // 5
+    # Each round an item leaves with its utility still counted in b, and then its order is cancelled.
+    # The padding keeps away the other causes of a rebuild: nodes that are gone, and compaction.
+    part, doomed, padding = MAX_TOTAL // 5, "uvwxyz", dict.fromkeys(map(str, range(100)), 0)
     miner = Miner(Query(min_share="50%"), engine="fuup", decimals=0, pricing=Pricing(max_amount=MAX_TOTAL))
-    miner.add(messages([{"x": 1}, {"x": 1}, *[{f"filler {n}": 0} for n in range(500)]]))
-    for turn in range(12):
-        miner.add([{"id": f"x{turn}", "items": {"x": str(part), "b": 1}}])
-        miner.add([{"id": f"b{turn}", "items": {"b": str(2 * part)}}])
-        assert [pattern.items for pattern in miner.patterns()] == [("b",)]
-        assert miner._engine.tree.header["utility"].min() >= 2 * part
-        miner.add([{"id": f"{name}{turn}", "op": "cancel"} for name in "xb"])
+    miner.add(messages([padding | dict.fromkeys(doomed + "b", 1), *[padding] * 50]))
+    for turn, item in enumerate(doomed):
+        others = padding | dict.fromkeys(doomed[turn + 1 :], 0)
+        miner.add([{"id": f"first {turn}", "items": others | {item: str(part), "b": 0}}])
+        miner.add([{"id": f"second {turn}", "items": others | {"b": str(2 * part)}}])
+        assert list(miner.mine(Query(min_share="50%", max_size=1))) == [(("b",), 2 * part + 1, 3)]
+        miner.add([{"id": f"{order} {turn}", "op": "cancel"} for order in ("first", "second")])
