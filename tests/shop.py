@@ -6,12 +6,20 @@ import uuid
 from contextlib import ExitStack, closing
 from decimal import Decimal
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from tests.processes import IIHUM, PATIENCE, Process, Worker, wait_for
 
+SENDER = {
+    "enable.idempotence": True,
+    "partitioner": "murmur2_random",
+    "message.max.bytes": 10**8,
+    "batch.size": 500_000,
+    "retry.backoff.ms": 10,
+}
 READER = {
+    "auto.offset.reset": "earliest",
     "enable.auto.commit": False,
     "enable.partition.eof": True,
     "fetch.wait.max.ms": 50,
@@ -110,17 +118,18 @@ class Shop(ExitStack):
         answers = self.admin.list_offsets(wanted, request_timeout=PATIENCE)
         return {str(place.partition): answer.result().offset for place, answer in answers.items()}
 
-    def send(self, values, topic=None, **keywords):
-        """Send dicts as JSON, and bytes or None as they are. Keywords: key, partition, timestamp."""
+    def send(self, values, topic=None, key=None, **keywords):
+        """Send dicts as JSON, and bytes or None as they are. Keywords: partition, timestamp."""
+        self.send_keyed(((key, value) for value in values), topic, **keywords)
+
+    def send_keyed(self, pairs, topic=None, **keywords):
+        topic, errors = topic or self.input, []
         if self._producer is None:
-            exact = {"enable.idempotence": True, "partitioner": "murmur2_random", "message.max.bytes": 10**8}
-            self._producer = Producer(self.client | exact | {"batch.size": 500_000})
-        errors = []
-        for value in values:
+            self._producer = Producer(self.client | SENDER)
+            self._producer.list_topics(topic, PATIENCE)  # or the first send sits out a timer
+        for key, value in pairs:
             payload = json.dumps(value) if isinstance(value, dict) else value
-            self._producer.produce(
-                topic or self.input, payload, on_delivery=lambda error, _: errors.append(error), **keywords
-            )
+            self._producer.produce(topic, payload, key, on_delivery=lambda e, _: errors.append(e), **keywords)
             if len(self._producer) >= 50_000:
                 self._producer.flush(PATIENCE)
         assert self._producer.flush(PATIENCE) == 0, "the broker did not take every message"
@@ -131,13 +140,18 @@ class Shop(ExitStack):
         consumer = Consumer(
             self.client | READER | {"group.id": f"{self.group}-test", "isolation.level": isolation}
         )
-        consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in self.partitions(topic)])
+        consumer.assign(
+            [
+                TopicPartition(topic, p, 0)
+                for p in consumer.list_topics(topic, PATIENCE).topics[topic].partitions
+            ]
+        )
         return closing(consumer)
 
     def scan(self, topic, isolation="read_committed"):
         """Yield every message that can be read now, in order within each partition."""
-        unread = set(self.partitions(topic))
         with self.reader(topic, isolation) as consumer:
+            unread = {place.partition for place in consumer.assignment()}
             while unread:
                 for message in wait_for(lambda: consumer.consume(1000, 0.02), f"the end of {topic}", pause=0):
                     if not message.error():
