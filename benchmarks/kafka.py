@@ -241,12 +241,13 @@ def page(bulks: list[Bulk], lives: list[Live]) -> str:
         ["History", "Median delay", "p99 delay", "Failover"],
         [[f"{history:,}", *(f"{seconds:.2f} s" for seconds in times)] for history, *times in lives],
     )
+    machine = f"{platform.machine()}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB"
     return f"""# Worker performance
 
-`python -m benchmarks.kafka` measures these figures in one run and writes this page. The machine was
-{platform.machine()} with {os.cpu_count()} cores and {psutil.virtual_memory().total / 2**30:.0f} GiB, which the worker shared with the load and a one-node
-Kafka {VERSION}. Each message is one generated basket with an id and ten of 1,000 items on average, on
-{PARTITIONS} partitions. The worker has its default settings and query, with `--keyed` where there are many streams.
+`python -m benchmarks.kafka` measures these figures in one run and writes this page. The worker shared its
+machine ({machine}) with the load and a one-node Kafka {VERSION}. Each message is one generated
+basket with an id and ten of 1,000 items on average, on {PARTITIONS} partitions. The worker has its default
+settings and query, with `--keyed` where there are many streams.
 
 ## Catching up
 
@@ -265,9 +266,9 @@ for one stream's ten best pairs, from connecting to holding the answer.
 
 ## Delay and failover
 
-At {RATE:,} messages a second, the delay runs from sending a message to a `read_committed` reader holding a set
-that counts it. Most of it is `--publish-interval`, 0.5 s. Failover runs from `kill -9` of the leader to the
-standby's first set, with `--session-timeout {SESSION_TIMEOUT}`.
+At {RATE:,} messages a second, the delay runs from sending a message to a `read_committed` reader
+holding a set that counts it. Most of it is `--publish-interval`, 0.5 s. Failover runs from `kill -9` of the
+leader to the standby's first set, with `--session-timeout {SESSION_TIMEOUT}`.
 
 {delays}
 """

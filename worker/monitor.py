@@ -14,10 +14,12 @@ from worker.context import Context
 from worker.leader import Leader
 from worker.metrics import ROLES
 from worker.shard import Shard
+from worker.takeover import lost_changelog
 
 log = logging.getLogger("worker")
 
 _PROBE_SECONDS = 1.0
+_MOST_MISSES = 5
 _STUCK_SECONDS = 300  # beyond the search budget
 _LONGEST_LABEL = 200
 
@@ -25,7 +27,7 @@ _LONGEST_LABEL = 200
 class Monitor:
     def __init__(self, context: Context, shards: Sequence[Shard]) -> None:
         self._context, self._metrics, self._shards = context, context.metrics, shards
-        self._is_reachable = True
+        self._is_reachable, self._misses = True, 0
         self._ends: dict[int, int] = {}
         self._shown: dict[tuple[str, str], float] = {}
         self._bind_gauges()
@@ -64,9 +66,18 @@ class Monitor:
             else:
                 with suppress(KafkaException):  # a partition without a leader; the lag stays as it was
                     self._ends = context.catalog.ends(topic, listed.partitions)
+                    self._require_changelog()
             context.catalog.admin.poll(0)
             self._show_best()
             context.halt.wait(_PROBE_SECONDS)
+
+    def _require_changelog(self) -> None:
+        """Without it there are no leases, so no shard would notice. A broker may briefly not know it."""
+        name = self._context.settings.topics.changelog
+        changelog = self._context.catalog.describe(name)
+        self._misses = 0 if changelog else self._misses + 1
+        if self._misses > _MOST_MISSES or (changelog and changelog.id != self._context.changelog_id):
+            raise lost_changelog(name)
 
     def _bind_gauges(self) -> None:
         """They are read at each scrape, while the shards go on, so a collection is copied to be walked."""

@@ -1,9 +1,10 @@
 """One shard's life on one worker: follow the changelog, take over when leased, lead until that ends."""
 
+import gc
 import logging
 import socket
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import Literal
 
@@ -53,8 +54,9 @@ class Shard:
                 self.replica.is_ahead = True
             except KafkaException as error:
                 self._survive(error.args[0])
-            if self.replica.is_ahead or not self._is_wanted():
+            if self.replica.is_ahead or (self.replica.position and not self._is_wanted()):
                 self.replica = Replica(self._settings, context.shards)
+                gc.collect()  # or the old lists might count against --max-memory
 
     def _survive(self, error: KafkaError) -> None:
         context = self._context
@@ -82,18 +84,20 @@ class Shard:
             context.halt.wait(0.05)
             return
         self.role = "recovering"
-        with Follower(context.clients, settings.topics, self.number, self.replica) as follower:
-            while not context.leases.may_claim(self.number):
-                if context.halt.is_set() or not self._is_wanted():
+        with ExitStack() as leading:
+            with Follower(context.clients, settings.topics, self.number, self.replica) as follower:
+                while not context.leases.may_claim(self.number):
+                    if context.halt.is_set() or not self._is_wanted():
+                        return
+                    self._stand_by(follower)
+                self.role, began = "recovering", time.monotonic()
+                name, timeout = f"{settings.topics.group}-{self.number}", settings.transaction_timeout
+                writer = leading.enter_context(
+                    closing(Writer(context.clients, name, timeout, self._holds_lease))
+                )
+                if not self._claim(writer, follower):
                     return
-                self._stand_by(follower)
-            self.role, began = "recovering", time.monotonic()
-            name = f"{settings.topics.group}-{self.number}"
-            with closing(
-                Writer(context.clients, name, settings.transaction_timeout, self._holds_lease)
-            ) as writer:
-                if self._claim(writer, follower):
-                    self._lead(writer, follower, began)
+            self._lead(writer, began)
 
     def _stand_by(self, follower: Follower) -> None:
         context = self._context
@@ -119,9 +123,9 @@ class Shard:
     def _claim(self, writer: Writer, follower: Follower) -> bool:
         """Shut out any other leader, and catch up with all that it committed. False if the lease goes."""
         context, changelog = self._context, self._settings.topics.changelog
-        check_topics(context)
+        partitions = input_partitions(context, self.number, check_topics(context))
         wanted = needed_topics(self._settings, context.shards)
-        self._output = context.catalog.ensure_all(wanted)[1]
+        context.catalog.ensure_all(wanted)
         writer.fence_others([topic.name for topic in wanted])
         if not context.leases.may_claim(self.number):
             return False
@@ -130,7 +134,11 @@ class Shard:
         while self.replica.position < end and self._holds_lease():
             self._follow(follower, 0.005)
         is_mine = follower.last_claim == end - 1 and context.leases.may_claim(self.number)
-        return is_mine and self._restore(claimed=True) and self._holds_lease()
+        if not (is_mine and self._restore(claimed=True)):
+            return False
+        self.replica.is_ahead = True  # until the first commit, since a new window may have cut its streams
+        require_whole(follower.consumer, self._settings.topics, partitions, self.replica.state)
+        return context.leases.may_claim(self.number)
 
     def _follow(self, follower: Follower, wait: float) -> None:
         if self._context.memory.is_full():
@@ -151,33 +159,22 @@ class Shard:
                     return True
                 context.turns.spent("recover", time.monotonic() - began)
             state, totals = self.replica.state, self.replica.totals
-            if (
-                self.role == "recovering"
-                and state
-                and totals.size < state.size
-                and self._progress.allows("count")
-            ):
+            is_partway = self.role == "recovering" and state is not None and totals.size < state.size
+            if state and is_partway and self._progress.allows("count"):
                 log.info(f"recovering: {totals.size / state.size:.0%} of {state.transactions:,} transactions")
             while context.memory.is_full() and not context.halt.wait(0.2):
                 pass
         return False
 
-    def _lead(self, writer: Writer, follower: Follower, began: float) -> None:
+    def _lead(self, writer: Writer, began: float) -> None:
         context, settings, replica = self._context, self._settings, self.replica
-        replica.is_ahead = True  # a new window has cut its streams
-        topic = check_topics(context)
-        require_whole(
-            follower.consumer, settings.topics, input_partitions(context, self.number, topic), replica.state
-        )
-        follower.rest()
-        state = next_state(context, self.number, replica.state, topic, self._output)
+        output = context.catalog.ensure_all(needed_topics(settings, context.shards))[1]
+        state = next_state(context, self.number, replica.state, check_topics(context), output)
         ends = self._drain_ends if settings.drain else {}
         source = Source(context.clients, context.catalog, settings, state.positions, context.shards)
         with source.reader:
             try:
-                self.leader = Leader(
-                    context, self.number, replica, state, source, writer, self._output.partitions
-                )
+                self.leader = Leader(context, self.number, replica, state, source, writer, output.partitions)
                 self.role, self.changelog_lag = "leader", 0
                 context.metrics.takeovers.inc()
                 log.info(

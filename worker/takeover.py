@@ -8,13 +8,16 @@ from xxhash import xxh3_64_hexdigest
 
 from worker import wire
 from worker.context import Context
-from worker.errors import Failure
 from worker.kafka.source import pass_gap, start_offsets
 from worker.kafka.topics import Topic
 from worker.state.basis import basis, moved_keys, window_text
-from worker.state.records import ShardState, spelled
+from worker.state.records import Damaged, ShardState, spelled
 
 _NO_ID = secrets.token_hex()  # stands in where topics have no ids
+
+
+def lost_changelog(name: str) -> Damaged:
+    return Damaged(f"{name} was deleted, or deleted and made again, under a running worker")
 
 
 def check_topics(context: Context) -> Topic:
@@ -25,9 +28,7 @@ def check_topics(context: Context) -> Topic:
         catalog.describe(settings.topics.input_topic),
     )
     if changelog and changelog.id != context.changelog_id:
-        raise Failure(
-            f"the changelog {settings.topics.changelog} was deleted and made again under a running worker"
-        )
+        raise lost_changelog(settings.topics.changelog)
     if not changelog or not source:
         name = settings.topics.input_topic if changelog else settings.topics.changelog
         raise KafkaException(KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART, f"the topic {name} is missing"))

@@ -272,3 +272,12 @@ def test_it_runs_on_the_embedded_cluster(tmp_path):
             worker.stop()
     assert triples(asked["patterns"]) == answer(orders, Query(top_k=3))
     assert triples(parse(shop.read(topics.output_topic)[-1])["patterns"]) == answer(orders, Query(top_k=5))
+
+
+def test_a_changelog_deleted_under_the_worker_stops_it(shop, work, monkeypatch):
+    monkeypatch.setattr("worker.monitor._MOST_MISSES", 1)
+    shop.create()
+    worker = work.start().wait_until_leading()
+    shop.delete(shop.changelog)
+    with pytest.raises(Failure, match="deleted"):
+        worker.finish()

@@ -1,6 +1,7 @@
 """`iihum run`"""
 
 import gc
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -31,4 +32,14 @@ def run(
 
         # A batch is thousands of short-lived objects without cycles, which the collector would keep walking.
         gc.set_threshold(200_000)
+        _allow_many_files()
         serve(settings, stop)
+
+
+def _allow_many_files() -> None:
+    """Each shard has clients of its own, and the usual limit of 1,024 would cover only a few dozen."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))

@@ -33,10 +33,6 @@ class Follower(Reader):
     def lag(self) -> int:
         return max(0, self.last_known_end(self._shard) - self._replica.position)
 
-    def rest(self) -> None:
-        """Stop fetching: a leader has no use for its own records."""
-        self.consumer.incremental_unassign(self.consumer.assignment())
-
     def follow(self, wait: float) -> None:
         replica = self._replica
         messages, ends, lost = self.fetch(10_000, wait)

@@ -38,11 +38,14 @@ class Leases:
         """Stay in the group until `halt`. It has a thread to itself, so no search can make it late."""
         tuning = {
             "client.id": f"iihum-{socket.gethostname()}-{os.getpid()}",
-            "session.timeout.ms": int(self._session * 1000),
-            "heartbeat.interval.ms": int(self._heartbeat * 1000),
             "max.poll.interval.ms": max(300_000, int(self._session * 1000)),
         }
-        consumer = self._clients.consumer(self._topics.group, tuning, {"auto.offset.reset": "latest"})
+        fixed = {  # providers' settings files name a session timeout too
+            "session.timeout.ms": int(self._session * 1000),
+            "heartbeat.interval.ms": int(self._heartbeat * 1000),
+            "auto.offset.reset": "latest",
+        }
+        consumer = self._clients.consumer(self._topics.group, tuning, fixed)
         try:
             consumer.subscribe([self._topics.changelog], self._gain, self._lose, self._lose)
             self._polled_at = time.monotonic()

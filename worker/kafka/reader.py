@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, Self, cast
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
@@ -9,6 +10,9 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from worker.errors import Failure
 from worker.kafka.clients import Clients, Config, is_lasting
 
+# It joins no group, so the two timeouts only have to agree with each other.
+_FIXED = {"enable.partition.eof": True, "session.timeout.ms": 45_000, "max.poll.interval.ms": 300_000}
+_WARM_UP_SECONDS = 1
 _LOST = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 
@@ -29,7 +33,10 @@ class Reader:
         tuning: Config | None = None,
     ) -> None:
         self._clients, self.topic = clients, topic
-        self.consumer = clients.consumer(group, tuning or {}, {"enable.partition.eof": True})
+        self.consumer = clients.consumer(group, tuning or {}, _FIXED)
+        if offsets:
+            with suppress(KafkaException):  # without metadata, the first fetch would sit out a timer
+                self.consumer.list_topics(topic, _WARM_UP_SECONDS)
         self.add(offsets)
 
     def __enter__(self) -> Self:
