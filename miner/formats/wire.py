@@ -126,10 +126,11 @@ def load_all(values: Sequence[bytes | None], avro: AvroReader | None) -> tuple[l
 def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """An object in which each earlier use of a key is padded with white space of its own.
 
-    Names are trimmed, so a repeated item adds up. For any other field, the last use wins.
+    Names are trimmed, so a repeated item adds up. For any other field, the last use wins. An object that
+    holds others is no map of amounts, and is left alone so that it is still an envelope if it was one.
     """
     record = dict(pairs)
-    if len(record) < len(pairs):
+    if len(record) < len(pairs) and not any(isinstance(value, dict | list) for value in record.values()):
         if len(pairs) > MAX_ITEMS:
             detail = f"an object has {len(pairs):,} members and repeats some; the limit is {MAX_ITEMS:,}"
             raise Refused(Reason.TOO_MANY_ITEMS, detail)
@@ -151,7 +152,7 @@ def with_repeats(value: bytes, content: Any) -> Any:
     if commas == dump(content).count(b","):
         return content
     try:
-        return json.loads(_json_text(value).decode(), object_pairs_hook=_keep_repeats)
+        return json.loads(_json_text(value).decode(), object_pairs_hook=_keep_repeats, parse_int=orjson.loads)
     except RecursionError:  # in a value that orjson dropped
         raise Refused(*_TOO_DEEP) from None
     except ValueError:  # it is Avro

@@ -61,6 +61,11 @@ def test_paths_may_start_outside_the_envelope():
     assert basket(order(encoded(150), decimal(2)), items_field="payload.items") == {"tea": "3"}
 
 
+def test_of_two_payloads_the_last_is_read():
+    message = '{"schema": null, "payload": 1, "payload": {"transactions": [{"items": [], "a": 1, "a": 2}]}}'
+    assert reject(message).reason == "no_items"
+
+
 def test_conditions_look_inside_the_envelope():
     message = {"schema": None, "payload": {"type": "order", "items": {"tea": 1}}}
     assert basket(message, skip_when=["type!=order"]) == {"tea": "1"}

@@ -133,6 +133,7 @@ def test_a_number_is_the_item_that_it_spells():
 def test_an_id_that_may_have_lost_digits_is_refused():
     decoded = decode(*({"id": id, **GOOD} for id in (2**53 + 1, float(2**53 + 1), 2**64 - 1, 2**64 + 1)))
     assert decoded.batch.ids == [str(2**53 + 1), str(2**64 - 1)]
+    assert reject(f'{{"id": {2**64}, "items": {{"a": 1, "a": 2}}}}').reason == "bad_id"
 
 
 def test_true_is_not_the_item_1_that_came_before():
