@@ -53,3 +53,6 @@ check-package: .venv/.dev
 
 experiments: .venv/.bench
 	$(BIN)/python -m benchmarks.experiments $(ARGS)
+
+chaos: .venv/.dev
+	$(BIN)/python -m tests.faults.chaos $(ARGS)

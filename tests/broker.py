@@ -58,6 +58,10 @@ ONE_QUICK_NODE = {
 }
 
 
+# A killed broker cannot come back until its old session has run out.
+QUICK_RESTART = {"broker.session.timeout.ms": 3000, "broker.heartbeat.interval.ms": 300}
+
+
 class NoBroker(Exception):
     """No broker can be had here. The message says what is missing."""
 

@@ -1,0 +1,191 @@
+"""Three workers under load, through seeded faults: `python -m tests.faults.chaos --help`."""
+
+import argparse
+import random
+import shutil
+import signal
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Event
+
+from tests.broker import QUICK_RESTART, JarBroker, NoBroker
+from tests.faults.checker import require
+from tests.faults.crew import COMMIT_STEPS, Crew, compile_once, is_stopped
+from tests.faults.rigged import SABOTAGE
+from tests.processes import wait_for
+from tests.shop import Shop
+
+WORKERS, SESSION = 3, 2
+DECK = {  # how many of each fault in every 20
+    "kill": 4,
+    "kill_in_commit": 5,
+    "terminate": 1,
+    "kill_all": 1,
+    "pause": 2,
+    "pause_in_commit": 3,
+    "short_pause": 1,
+    "restart_broker": 1,
+    "kill_broker": 1,
+    "pause_broker": 1,
+}
+
+
+class Chaos:
+    """The seed fixes the input and the order of faults. Their timing is the machine's."""
+
+    def __init__(self, broker, shop, seed, keyed, sabotage=None):
+        # Long names make the one global set large enough to be split.
+        items = [letter * (8 if keyed else 300) for letter in "abcdefghijkl"]
+        self.crew = Crew(shop, keyed=keyed, seed=seed, items=items)
+        self.crew.session, self.crew.env = SESSION, {"RIG_SABOTAGE": sabotage or ""}
+        self.broker, self.shop, self.seed = broker, shop, seed
+        self.dice = random.Random(seed)
+        self.workers = [self.start() for _ in range(WORKERS)]
+        self.done = Counter()
+
+    def start(self):
+        return self.crew.start("--publish-interval", 0.3, "--transaction-timeout", 10)
+
+    def run(self, faults, report=lambda line: None):
+        """Apply the faults under load, then check. Returns what was checked."""
+        self.crew.till.sell(2000)
+        closed = Event()
+        with ThreadPoolExecutor(1) as pool, self.shop.reader(self.shop.output) as self.output:
+            load = pool.submit(self.sell_until, closed)
+            try:
+                for number, fault in enumerate(faults, 1):
+                    self.dice = random.Random(f"{self.seed} {number}")
+                    if number == 1 or self.dice.random() < 0.75:  # the others strike during a recovery
+                        self.wait_for_output()
+                    report(f"{number:4} {fault.replace('_', ' ')}")
+                    getattr(self, fault)()
+                    self.done[fault] += 1
+                    for worker in self.workers:
+                        require(worker.running, f"a worker ended by itself: {worker!r}")
+            finally:
+                closed.set()
+            load.result()
+        return self.crew.sell_and_verify()
+
+    def sell_until(self, closed):
+        while not closed.wait(0.1):
+            self.crew.till.sell(50)
+
+    def wait_for_output(self):
+        """Wait for a set that is made from now on."""
+        since = time.time() * 1000
+
+        def is_fresh():
+            messages = self.output.consume(100, 0.02)
+            return any(not message.error() and message.timestamp()[1] > since for message in messages)
+
+        self.shop.wait_until(is_fresh, "output to resume")
+
+    def victim(self):
+        """Mostly one that leads."""
+        leaders = [worker for worker in self.workers if worker.leading]
+        return self.dice.choice(leaders if leaders and self.dice.random() < 0.85 else self.workers)
+
+    def trapped(self, how):
+        """The first worker to reach a step of a commit, where it gets this signal."""
+        step = self.dice.choice(COMMIT_STEPS)
+        for worker in self.workers:
+            self.crew.set_trap(worker, how, step)
+        self.shop.wait_until(lambda: not all(worker.trap.exists() for worker in self.workers), step)
+        return [worker for worker in self.workers if not self.crew.lift_trap(worker)]
+
+    def replace(self, worker, how=signal.SIGKILL):
+        status = worker.stop(how)
+        require(status in (0, -how), f"a worker failed as it stopped: {worker!r}")
+        self.workers[self.workers.index(worker)] = self.start()
+
+    def kill(self):
+        self.replace(self.victim())
+
+    def terminate(self):
+        self.replace(self.victim(), signal.SIGTERM)
+
+    def kill_all(self):
+        for worker in self.workers:
+            self.replace(worker)
+
+    def kill_in_commit(self):
+        for worker in self.trapped("SIGKILL"):
+            worker.wait()
+            self.replace(worker)
+
+    def freeze(self, processes, seconds):
+        for process in processes:
+            process.pause()
+        time.sleep(seconds)
+        for process in processes:
+            process.resume()
+
+    def pause(self):
+        self.freeze([self.victim()], SESSION + self.dice.uniform(0, 1.5))
+
+    def short_pause(self):
+        self.freeze([self.victim()], self.dice.uniform(0.2, SESSION))
+
+    def pause_in_commit(self):
+        workers = self.trapped("SIGSTOP")
+        wait_for(lambda: all(map(is_stopped, workers)), "the pause")
+        self.freeze(workers, SESSION + self.dice.uniform(0, 1.5))
+
+    def pause_broker(self):
+        self.freeze([self.broker.process], self.dice.uniform(1, 2 * SESSION))
+
+    def restart_broker(self, how=signal.SIGTERM):
+        self.broker.stop(how)
+        self.broker.start()
+
+    def kill_broker(self):
+        self.restart_broker(signal.SIGKILL)
+
+
+def deal(count, seed):
+    dice, cards = random.Random(seed), list(Counter(DECK).elements())
+    return [fault for _ in range(0, count, len(cards)) for fault in dice.sample(cards, len(cards))][:count]
+
+
+def run_group(folder, faults, seed, keyed, sabotage):
+    title, began = "keyed streams" if keyed else "one global stream", time.monotonic()
+    print(f"{title}, seed {seed}")
+    broker = JarBroker(folder, settings=QUICK_RESTART)
+    with broker, Shop(broker.address, folder, tidy=False) as shop:
+        chaos = Chaos(broker, shop, seed, keyed, sabotage)
+        checked = chaos.run(deal(faults, seed), lambda line: print(line, flush=True))
+        aborted = sum(map(shop.uncommitted, (shop.changelog, shop.output, shop.rejected)))
+        fenced = sum(worker.log.count("fenced") for worker in shop.processes)
+    print(f"PASSED: {title}, {faults} faults in {time.monotonic() - began:.0f} s")
+    figures = (
+        dict(sorted(chaos.done.items())) | vars(checked) | {"aborted records": aborted, "fenced": fenced}
+    )
+    print(*(f"{count:10,} {name.replace('_', ' ')}" for name, count in figures.items()), sep="\n")
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description="Kill, pause and cut off three workers, and check the output."
+    )
+    parser.add_argument("--faults", type=int, default=100, help="for each kind of group (default: 100)")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", choices=("global", "keyed"), help="one kind of group (default: both)")
+    parser.add_argument("--sabotage", choices=SABOTAGE, help="break the guarantee, to see the checker fail")
+    given = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    compile_once()
+    folder = Path(tempfile.mkdtemp(prefix="iihum-chaos-"))
+    try:
+        for kind in [given.only] if given.only else ["global", "keyed"]:
+            run_group(folder / kind, given.faults, given.seed, kind == "keyed", given.sabotage)
+    except (AssertionError, NoBroker) as error:
+        raise SystemExit(f"FAILED: {error}\nThe logs are in {folder}") from None
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
