@@ -54,7 +54,6 @@ class Leader:
         self._intake = Intake(context, replica, shard, state.epoch)
         self._reported, self._rarely = replica.totals, Rarely()
         self._round_at = self._catch_up_until = self._looked_at = time.monotonic()
-        self._catch_up_until += _COMMIT_SECONDS
 
         counted, settings = self._intake.counted, self._settings
         if not settings.keyed and not settings.layout.stream_field and not replica.streams:

@@ -118,7 +118,7 @@ class Shard:
                 with context.turns:
                     stream.miner.patterns(stop=context.halt)
         now = time.monotonic()
-        self._warm_at = now + max(_WARM_SECONDS, 4 * (now - began))
+        self._warm_at = now + max(_WARM_SECONDS, now - began)
 
     def _claim(self, writer: Writer, follower: Follower) -> bool:
         """Shut out any other leader, and catch up with all that it committed. False if the lease goes."""
