@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: experiments check-package docs picture pins broker install demo test lint
+.PHONY: experiments check-package docs picture pins broker chaos faults install demo test lint
 
 install: .venv/.installed
 
@@ -53,6 +53,10 @@ check-package: .venv/.dev
 
 experiments: .venv/.bench
 	$(BIN)/python -m benchmarks.experiments $(ARGS)
+
+# These tests mostly wait, so their files run side by side.
+faults: .venv/.dev
+	$(BIN)/pytest tests/faults --numprocesses 3 --dist loadfile $(ARGS)
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.faults.chaos $(ARGS)

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import random
 import signal
 import socket
 import subprocess
@@ -19,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 PATIENCE = 120  # seconds; only a failing test waits this long
 IIHUM = (sys.executable, "-m", "worker")
 
-_ports = itertools.count(random.SystemRandom().randrange(10_000))
+_ports = itertools.count(os.getpid() * 293)  # so that test runs side by side draw from different ranges
 _local = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
