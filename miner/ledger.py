@@ -7,6 +7,7 @@ import numpy as np
 
 from miner.batch import ADD, CANCEL, NO_TIME, REPLACE
 from miner.kernel import inner, kernel
+from miner.machine import prefetch
 from miner.options import Window
 from miner.patterns import Span
 from miner.rows import Int32Array, Int64Array, Records, Rows, UInt8Array, grown, record
@@ -15,9 +16,11 @@ from miner.update import TIMED, Marks
 ACCEPTED, DUPLICATE, LATE, CONFLICT, CANCELLED, UNKNOWN_ID, FUTURE_TIME, MISSING_TIME = range(8)
 
 _GONE, _COUNTED, _TAKEN_BACK = range(3)
-_ORDER = record("serial time id_low id_high content")
+# In memory, 96 bits of the id's digest are enough, and the low 32 bits of the serial: see `_serial`.
+_ORDER = record("id_low content", id_high=np.int32, serial=np.uint32)
 _CLOCK = record("accepted newest timed count_window time_window")
 _BLOCK = 64  # rows that share one entry of `earliest`
+_AHEAD = 8  # rows between asking for a slot of the table and reading it
 _MAX_LEAD = 5 * 60 * 1000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -28,11 +31,12 @@ class _Book(NamedTuple):
 
     orders: Records
     state: UInt8Array
+    time: Int64Array  # empty without a time window
     table: Int32Array
 
 
 def _new_table(ids: int) -> Int32Array:
-    return np.zeros(2 << ids.bit_length(), np.int32)
+    return np.zeros(1 << (ids * 3 // 2 + 1).bit_length(), np.int32)
 
 
 @inner
@@ -47,9 +51,13 @@ def _slot(book: _Book, order: Records) -> int:
 
 
 @inner
-def _place(order: Records, clock: Records) -> int:
-    place: int = order.time if clock.time_window else order.serial
-    return place
+def _serial(order: Records, clock: Records) -> int:
+    return int(clock.accepted - ((clock.accepted - order.serial) & 0xFFFFFFFF))
+
+
+@inner
+def _place(book: _Book, row: int, clock: Records) -> int:
+    return int(book.time[row]) if clock.time_window else _serial(book.orders[row], clock)
 
 
 @inner
@@ -61,18 +69,17 @@ def _horizon(clock: Records) -> int:
 
 
 @inner
-def _tick(clock: Records, order: Records, op: int) -> None:
-    clock.accepted = max(clock.accepted, order.serial)
-    clock.newest = max(clock.newest, order.time)
-    clock.timed |= op & TIMED
+def _tick(clock: Records, marks: Marks, row: int) -> None:
+    clock.accepted = max(clock.accepted, marks.serial[row])
+    clock.newest = max(clock.newest, marks.time[row])
+    clock.timed |= marks.op[row] & TIMED
 
 
 @kernel
 def _describe(marks: Marks, rows: Rows, name_hashes: Int64Array, orders: Records) -> None:
-    """Copy the marks, and give each order with an id a hash of its entries, whatever their order."""
+    """Give each order its id and, if there are ids, a hash of its entries, whatever their order."""
     for row in range(len(marks.op)):
         order = orders[row]
-        order.serial, order.time = marks.serial[row], marks.time[row]
         order.id_low, order.id_high = marks.id_low[row], marks.id_high[row]
         content = np.uint64(0)
         for entry in range(rows.start[row], rows.start[row + 1] if len(name_hashes) else 0):
@@ -97,16 +104,16 @@ def _judge_id(op: int, order: Records, earlier: Records, state: int, replace: bo
 
 
 @inner
-def _judge_time(op: int, order: Records, known: bool, clock: Records, now: int) -> int:
+def _judge_time(marks: Marks, row: int, known: bool, clock: Records, now: int) -> int:
     if not clock.time_window:
-        if order.time > now + _MAX_LEAD:
-            order.time = now  # or it would empty a window that is set later
+        if marks.time[row] > now + _MAX_LEAD:
+            marks.time[row] = now  # or it would empty a window that is set later
         return ACCEPTED
-    if clock.timed and not op & TIMED:
+    if clock.timed and not marks.op[row] & TIMED:
         return MISSING_TIME
-    if order.time > now + min(_MAX_LEAD, clock.time_window // 10):
+    if marks.time[row] > now + min(_MAX_LEAD, clock.time_window // 10):
         return FUTURE_TIME
-    return LATE if order.time <= _horizon(clock) and not known else ACCEPTED
+    return LATE if marks.time[row] <= _horizon(clock) and not known else ACCEPTED
 
 
 @kernel
@@ -117,44 +124,53 @@ def _screen(
     clock = clocks[0]
     for row in range(len(verdicts)):
         order = earlier = batch.orders[row]
-        op, state, slot = marks.op[row] & ~TIMED, _GONE, -1
+        op, state, slot, place = marks.op[row] & ~TIMED, _GONE, -1, NO_TIME
         if order.id_low | order.id_high:
+            prefetch(
+                book.table, batch.orders[min(row + _AHEAD, len(verdicts) - 1)].id_low & (len(book.table) - 1)
+            )
             slot = _slot(batch, order)
             pending, counted = batch.table[slot] - 1, book.table[_slot(book, order)] - 1
             if pending >= 0:
-                earlier, state = batch.orders[pending], batch.state[pending]
+                earlier, state, place = (
+                    batch.orders[pending],
+                    batch.state[pending],
+                    _place(batch, pending, clock),
+                )
             elif counted >= 0:
-                earlier, state = book.orders[counted], book.state[counted]
-            if _place(earlier, clock) <= _horizon(clock):
+                earlier, state, place = (
+                    book.orders[counted],
+                    book.state[counted],
+                    _place(book, counted, clock),
+                )
+            if place <= _horizon(clock):
                 state = _GONE
         verdict = _judge_id(op, order, earlier, state, replace)
         if verdict == ACCEPTED and op != CANCEL:
-            verdict = _judge_time(marks.op[row], order, state != _GONE, clock, now)
+            verdict = _judge_time(marks, row, state != _GONE, clock, now)
         verdicts[row] = verdict
         if verdict != ACCEPTED:
             continue
-        order.serial = clock.accepted + 1 if state == _GONE else earlier.serial
+        order.serial = marks.serial[row] = clock.accepted + 1 if state == _GONE else _serial(earlier, clock)
         if op == CANCEL:
-            order.time, order.content = earlier.time, earlier.content
-            marks.op[row] = CANCEL
+            marks.op[row], marks.time[row] = CANCEL, clock.newest
+            batch.state[row], batch.time[row], order.content = _TAKEN_BACK, place, earlier.content
         else:
             marks.op[row] = marks.op[row] & TIMED | (ADD if state == _GONE else REPLACE)
-        marks.serial[row], marks.time[row] = order.serial, order.time
-        batch.state[row] = _TAKEN_BACK if op == CANCEL else _COUNTED
+            batch.state[row], batch.time[row] = _COUNTED, marks.time[row]
         if slot >= 0:
             batch.table[slot] = row + 1
-        _tick(clock, order, marks.op[row])
+        _tick(clock, marks, row)
 
 
 @kernel
-def _enter(
-    book: _Book, row: int, ops: UInt8Array, orders: Records, clocks: Records, removed: Int64Array
-) -> int:
+def _enter(book: _Book, row: int, marks: Marks, orders: Records, clocks: Records, removed: Int64Array) -> int:
     """Append the orders from `row` on, and list the rows that they replace or cancel."""
     count = 0
     for index, order in enumerate(orders):
-        op = ops[index] & ~TIMED
+        op = marks.op[index] & ~TIMED
         if order.id_low | order.id_high:
+            prefetch(book.table, orders[min(index + _AHEAD, len(orders) - 1)].id_low & (len(book.table) - 1))
             slot = _slot(book, order)
             earlier = book.table[slot] - 1
             if op != ADD and earlier >= 0 and book.state[earlier] == _COUNTED:
@@ -164,10 +180,12 @@ def _enter(
             if op != CANCEL:
                 book.table[slot] = row + 1
         if op != CANCEL:
-            book.orders[row] = order
-            book.state[row] = _COUNTED
+            order.serial = marks.serial[index]
+            book.orders[row], book.state[row] = order, _COUNTED
+            if clocks[0].time_window:
+                book.time[row] = marks.time[index]
             row += 1
-        _tick(clocks[0], order, ops[index])
+        _tick(clocks[0], marks, index)
     return count
 
 
@@ -183,7 +201,7 @@ def _expire(
             continue
         earliest[block] = -(NO_TIME + 1)
         for row in range(block * _BLOCK, min(rows, (block + 1) * _BLOCK)):
-            place = _place(book.orders[row], clock)
+            place = _place(book, row, clock)
             if place > horizon:
                 earliest[block] = min(earliest[block], place)
                 continue
@@ -214,7 +232,7 @@ class Ledger:
         self._window = window
         lengths = (0, window // _MILLISECOND) if isinstance(window, timedelta) else (window or 0, 0)
         self._clock = np.array([(0, NO_TIME, 0, *lengths)], _CLOCK)
-        self._book = _Book(np.zeros(0, _ORDER), np.zeros(0, np.uint8), _new_table(0))
+        self._book = _Book(np.zeros(0, _ORDER), np.zeros(0, np.uint8), np.zeros(0, np.int64), _new_table(0))
         self._earliest: Int64Array = np.zeros(0, np.int64)  # at most the least place in each block
         self._rows = self._ids = 0
         self._horizon = NO_TIME
@@ -222,23 +240,23 @@ class Ledger:
     def screen(self, marks: Marks, orders: Records, now: int, replace: bool) -> UInt8Array:
         """A verdict for each row. Accepted rows get their final marks; the ledger does not change."""
         verdicts = np.empty(len(orders), np.uint8)
-        batch = _Book(orders, np.empty_like(verdicts), _new_table(len(orders)))
+        batch = _Book(orders, np.empty_like(verdicts), np.empty_like(marks.time), _new_table(len(orders)))
         _screen(self._book, batch, marks, self._clock.copy(), now, replace, verdicts)
         return verdicts
 
-    def enter(self, ops: UInt8Array, orders: Records) -> Int64Array:
+    def enter(self, marks: Marks, orders: Records) -> Int64Array:
         """Record accepted orders, and return the rows that no longer count."""
         first = self._rows
-        self._ids += int(np.count_nonzero(orders["id_low"] | orders["id_high"]))
-        if 2 * self._ids >= len(self._book.table):
+        self._ids += int(np.count_nonzero(marks.id_low | marks.id_high))
+        if 3 * self._ids >= 2 * len(self._book.table):
             self._index()
-        self._rows += int(np.count_nonzero(ops != CANCEL))
+        self._rows += int(np.count_nonzero(marks.op != CANCEL))
         if self._rows > len(self._book.state):
-            self._book = _Book(
-                grown(self._book[0], self._rows), grown(self._book[1], self._rows), self._book[2]
-            )
-        removed = np.empty(len(ops) + (self._rows if self._window else 0) + 1, np.int64)
-        count = _enter(self._book, first, ops, orders, self._clock, removed)
+            old, state, time, table = self._book
+            time = grown(time, self._rows if isinstance(self._window, timedelta) else 0)
+            self._book = _Book(grown(old, self._rows), grown(state, self._rows), time, table)
+        removed = np.empty(len(orders) + (self._rows if self._window else 0) + 1, np.int64)
+        count = _enter(self._book, first, marks, orders, self._clock, removed)
         if self._window:
             self._earliest = grown(self._earliest, self._rows // _BLOCK + 1)
             self._earliest[first // _BLOCK : self._rows // _BLOCK + 1] = NO_TIME
@@ -250,9 +268,9 @@ class Ledger:
 
     def compact(self) -> Int64Array:
         """Drop the forgotten orders, and return the old numbers of the others."""
-        orders, state, table = self._book
+        orders, state, time, table = self._book
         kept = np.flatnonzero(state[: self._rows] != _GONE)
-        self._book = _Book(orders[kept], state[kept], table)
+        self._book = _Book(orders[kept], state[kept], time[kept] if len(time) else time, table)
         self._rows, self._ids = len(kept), len(kept) if self._ids else 0
         self._earliest[:] = NO_TIME
         self._index()

@@ -155,8 +155,9 @@ class Miner:
         first_row = store.row_count
         rows = Rows(start[np.append(ops != CANCEL, True)], item, utility)
         items = store.add(rows, update.names)
-        removed = self._ledger.enter(ops, orders)
-        store.remove(removed)
+        removed = self._ledger.enter(update.marks, orders)
+        if len(removed):
+            store.remove(removed)
         self._engine.update(first_row, items, removed)
         if len(removed) and self._is_wasteful():
             self._store = store.compacted(self._ledger.compact())

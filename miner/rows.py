@@ -47,7 +47,7 @@ def grown(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
     """`array`, or a copy with room for `size` elements. The room is zero and takes no memory until used."""
     if size <= len(array):
         return array
-    larger = np.zeros((max(size, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    larger = np.zeros((max(size, 2 * len(array)), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
 
@@ -102,10 +102,9 @@ def place_of(key: int, keys: Int32Array, count: int) -> int:
     """
     place = at = 0
     while at + NARROW_LANES < count:
-        place += count_bits(below(keys, at, key))
+        place += int(count_bits(below(keys, at, key)))
         at += NARROW_LANES
-    place += count_bits(below(keys, at, key) & ((1 << (count - at)) - 1))
-    return place
+    return place + int(count_bits(below(keys, at, key) & ((1 << (count - at)) - 1)))
 
 
 @kernel

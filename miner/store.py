@@ -12,6 +12,8 @@ from miner.rows import BoolArray, Int32Array, Int64Array, Records, Rows, grown, 
 # sum_util is net; gain and twu leave losses out, so that they stay upper bounds.
 TOTALS = record("twu sum_util gain", support=np.int32, size=np.int32)
 
+_MANY_ENTRIES = 1 << 24  # from here on, lists are copied more often to leave less room unused
+
 
 class Arena(NamedTuple):
     """The store as kernels see it. Each array may have spare room at its end.
@@ -171,12 +173,15 @@ class Store:
         """Move the lists that would overflow to the end of the pool; when that is full, pack a new one."""
         self._capacity = grown(self._capacity, len(self.names))
         full = sizes > self._capacity[items]
+        if not full.any():
+            return
+        slack = 2 if self.stored_entries < _MANY_ENTRIES else 10
         items, sizes = items[full], sizes[full]
-        self._capacity[items] = sizes + sizes // 4 + 2
+        self._capacity[items] = sizes + sizes // slack + 2
         pool, heads = self.arena.pool, starts(self._capacity[items]) + self._pool_end
         if heads[-1] > len(pool):
             items = np.arange(len(self.names), dtype=np.int32)
             heads = starts(self._capacity[items])
-            pool = np.empty(heads[-1] * 5 // 4, np.int32)
+            pool = np.empty(heads[-1] + heads[-1] // slack, np.int32)
         _move_lists(self.arena, items, pool, heads)
         self.arena, self._pool_end = self.arena._replace(pool=pool), int(heads[-1])

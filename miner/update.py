@@ -14,7 +14,7 @@ class Marks(NamedTuple):
 
     op: UInt8Array  # ADD, REPLACE or CANCEL, plus TIMED
     serial: Int64Array  # its place in the order of acceptance, from 1; a replace or cancel has its order's
-    time: Int64Array  # milliseconds since 1970; a cancel has its order's
+    time: Int64Array  # milliseconds since 1970; a cancel has the stream's newest
     id_low: Int64Array  # the id's 128-bit XXH3 digest; both halves are 0 without an id
     id_high: Int64Array
 

@@ -20,6 +20,7 @@ from miner.iihum.ladder import Ladder
 from miner.iihum.lists import Lists
 from miner.iihum.search import advance
 from miner.iihum.tracker import Tracker
+from miner.iihum.trie import count_gainers
 from miner.kernel import is_cached
 from miner.miner import Miner
 from miner.query import Query
@@ -30,7 +31,7 @@ _SEARCH = "from miner.iihum.engine import load_search; load_search()"
 
 
 def is_compiled() -> bool:
-    return is_cached(advance)
+    return is_cached(advance) and is_cached(count_gainers)  # the first and the last
 
 
 def compile_kernels() -> None:

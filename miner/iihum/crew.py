@@ -94,7 +94,8 @@ class Crew:
         return searcher
 
     def _work(self, searcher: Searcher) -> None:
-        quota, patterns = FIRST_QUOTA, 4 * (self._goal.top_k or 2**31) + 256
+        # Few patterns at a time let top-k raise its bar early, and keep the check for closedness short.
+        quota, patterns = FIRST_QUOTA, 256 + 4 * (0 if self._goal.closed else self._goal.top_k or 2**31)
         try:
             while self._pause(searcher, searcher.advance(self._brief, quota, patterns)):
                 while len(self._searchers) < self._threads:

@@ -62,27 +62,29 @@ class ListEngine:
         return found
 
     def _refresh(self, goal: Goal, deadline: Deadline) -> Found | None:
-        tracker, store = self._tracker, self.lists.store
+        tracker = self._tracker
         self._tracker = None  # until it has answered: an interrupt may leave it half done
         if not tracker or not tracker.serves(goal):
             return None
-        if not (seconds := self._payoff.allowance(tracker.backlog, store.entries, store.transactions)):
+        if not (seconds := self._payoff.allowance(self.lists, tracker.backlog)):
             return None
         started = perf_counter()
-        found = tracker.refresh(goal.threshold, deadline.within(min(seconds, deadline.left * 2 / 3)))
-        if self._payoff.keeps_paying(perf_counter() - started, store.entries, found is not None):
+        if not tracker.is_behind:
+            deadline = deadline.within(min(seconds, deadline.left * 2 / 3))  # leaves time for a full search
+        found = tracker.refresh(goal.threshold, deadline)
+        if self._payoff.keeps_paying(self.lists, perf_counter() - started, found is not None):
             self._tracker = tracker
         self._work.refreshes += found is not None
         return found
 
     def _search_all(self, goal: Goal, deadline: Deadline, standing: bool) -> Found:
-        started, store = perf_counter(), self.lists.store
+        started = perf_counter()
         if not self._tracker:
             self.lists.restructure()
         ladder = Ladder(self.lists, goal, self._threads)
         found = ladder.search(deadline, hint=self._last_threshold * 9 // 10 if standing else 0)
         self._work.full_searches += 1
         survey = ladder.survey() if standing else None
-        if survey and self._payoff.should_track(perf_counter() - started, store.entries, store.transactions):
+        if survey and self._payoff.should_track(self.lists, perf_counter() - started, ladder.is_finished):
             self._tracker = Tracker(self.lists, goal, survey, self._threads)
         return found

@@ -28,7 +28,7 @@ def _root_bounds(lists: Lists, goal: Goal) -> Int64Array:
 
 
 class Survey(NamedTuple):
-    """What a complete search learnt, for a tracker to carry on from. The last three are by item."""
+    """What a full search learnt, for a tracker to carry on from. The last three are by item."""
 
     threshold: int
     itemsets: Itemsets
@@ -55,7 +55,7 @@ class Ladder:
         if not goal.top_k:
             self._descend(goal.threshold, deadline.within(_DIRECT_SHARE * deadline.left))
         level = 1 if entries < _FEW_ENTRIES else hint
-        ratio, patience = 0.5, 0.03 + entries * 1e-7
+        ratio, patience = 0.5, 0.03 + entries * 3e-7
         while (proved := int(self._bounds.max()) + 1) > self._harvest.bar and deadline.left:
             level = max(self._harvest.bar, min(level or int(proved * ratio), proved - 1))
             started = perf_counter()
@@ -64,18 +64,24 @@ class Ladder:
             if self._descend(level, deadline.within(seconds)):
                 patience = max(patience, 8 * (perf_counter() - started))
             else:
-                ratio, patience = (1 + level / proved) / 2, patience * 1.5
+                ratio, patience = (1 + max(level, self._harvest.bar) / proved) / 2, patience * 1.5
             level = 0
         return self._harvest.finish(int(self._bounds.max()) + 1)
 
+    @property
+    def is_finished(self) -> bool:
+        return bool(self._bounds.max() < self._harvest.bar)
+
     def survey(self) -> Survey | None:
-        """None unless the search was complete, and kept every pattern that reaches its bar."""
+        """None unless the search kept every pattern that it found at its bar or above."""
         harvest = self._harvest
-        if self._bounds.max() >= harvest.bar or harvest.overflow_bar or harvest.last_tie is not None:
+        if harvest.overflow_bar or harvest.last_tie is not None:
             return None
         dropped = np.where(self._has_found & (harvest.bar > self._goal.threshold), harvest.bar - 1, 0)
         bounds, reach = np.maximum(self._bounds, dropped), np.maximum(self._reach, dropped)
-        return Survey(harvest.bar, *harvest.contents(), bounds, reach, self._steps)
+        return Survey(
+            max(harvest.bar, int(self._bounds.max())), *harvest.contents(), bounds, reach, self._steps
+        )
 
     def _descend(self, level: int, deadline: Deadline) -> bool:
         """Search the items that may have unreported patterns of at least `level`. True if all finished."""
@@ -85,7 +91,7 @@ class Ladder:
         items = items[
             np.argsort(-self._bounds[items] if self._goal.top_k else self._store.totals["twu"][items])
         ]
-        has_ties = harvest.last_tie is not None
+        has_ties, overflowed = harvest.last_tie is not None, bool(harvest.overflow_bar)
         crew = Crew(self._store, self._goal, make_tasks(items, level), 1 if has_ties else self._threads)
         if has_ties:
             names.rank_all(np.ones(len(names), np.bool_))
@@ -103,7 +109,12 @@ class Ladder:
             self._has_found[roots] = True
             in_time = harvest.add(itemsets, roots, deadline)
             steer()
-            return in_time and has_ties == (harvest.last_tie is not None)
+            # The first overflow shows that this level is far too low, so it is better to start from above.
+            return (
+                in_time
+                and has_ties == (harvest.last_tie is not None)
+                and overflowed == bool(harvest.overflow_bar)
+            )
 
         steer()
         missed, self._steps[items] = crew.run(collect, deadline)

@@ -102,6 +102,12 @@ class Lists:
     def is_stale(self) -> bool:
         return bool(self._order.inverted.any())
 
+    @property
+    def disorder(self) -> float:
+        """How far the lists are from TWU order: 0 in order, and near 1 in no order at all."""
+        twu = self.store.totals["twu"][self.order].astype(np.float64)
+        return float(np.abs(twu - np.sort(twu)).sum() / (2 * twu.sum() + 1))
+
     def update(self, items: Int32Array, removed: Int64Array) -> None:
         """Take in a batch, and check the TWU order."""
         arena, old, count = self.store.arena, self._item_count, len(self.store.names)

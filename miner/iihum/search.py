@@ -30,7 +30,7 @@ def _open_list(
 ) -> tuple[View, int, int]:
     """The view, utility and support of the task's item or, if some are, of all the included items."""
     included, word = brief.rules[0].included, stack.word
-    at = utility = support = 0
+    base = at = utility = support = 0
     for index, row in enumerate(rows):
         prefetch(arena.start, rows[min(index + 2 * AHEAD, len(rows) - 1)])
         later = arena.start[rows[min(index + AHEAD, len(rows) - 1)]]
@@ -55,7 +55,7 @@ def _open_list(
         at += VIEW_WORDS if begin < end else 0
         utility, support = utility + prefix, support + 1
     stack.cursor[0].steps += 8 * len(rows)
-    return View(arena.item, arena.utility, np.int64(0), at // VIEW_WORDS), utility, support
+    return View(arena.item, arena.utility, base, at // VIEW_WORDS), utility, support
 
 
 @inner

@@ -12,7 +12,7 @@ from miner.rows import UNBOUNDED, Int32Array, Int64Array, Records
 from miner.store import Store
 
 _FINDS = 1 << 14
-_KEPT_WORDS = 1 << 22  # a larger arena is given back after the search
+_KEPT_WORDS = 1 << 20  # a larger arena is given back after the search
 
 
 class Share(NamedTuple):
@@ -100,8 +100,9 @@ class Searcher:
                 frame["alive"] = 0
                 frame["end"] = given["next"] = (frame["next"] + frame["end"]) // 2
                 memory = slice(frame["base"], frame["top"])
-                arrays = stack.path[: frame["size"]], stack.dense_item, stack.item[memory], stack.word[memory]
-                return Share(int(self._cursor["task"]), given, *(array.copy() for array in arrays))
+                path, dense_item = stack.path[: frame["size"]].copy(), stack.dense_item.copy()
+                item, word = stack.item[memory].copy(), stack.word[memory].copy()
+                return Share(int(self._cursor["task"]), given, path, dense_item, item, word)
         return None
 
     def adopt(self, share: Share) -> None:

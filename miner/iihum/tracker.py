@@ -82,7 +82,11 @@ def _first_margin(utilities: Int64Array, threshold: int) -> float:
 
 
 class Tracker:
-    """Carries on from a complete full search. The lists must keep their order while it lives."""
+    """Carries on from a full search. The lists must keep their order while it lives.
+
+    If the history was too large for that search to finish, the tracker `is_behind`: its refreshes go on
+    with the items that were left, and are incomplete until it has caught up.
+    """
 
     def __init__(self, lists: Lists, goal: Goal, survey: Survey, threads: int) -> None:
         self._lists, self._store, self._goal, self._threads = lists, lists.store, goal, threads
@@ -94,6 +98,7 @@ class Tracker:
         self._due_at = survey.bounds  # the ceiling, or less while no row has touched what support ruled out
         self._margin = 0.0
         self.tracked = Tracked(lists.store)
+        self.is_behind = bool(survey.bounds.max() >= survey.threshold)
 
     @property
     def backlog(self) -> int:
@@ -112,37 +117,40 @@ class Tracker:
             self._removed.append(rows)
 
     def refresh(self, threshold: int, deadline: Deadline) -> Found | None:
-        """The complete answer, or None if tracking cannot give it. Then the tracker is of no more use."""
+        """None if tracking cannot give the answer. Then the tracker is of no more use."""
         self._catch_up()
-        top_k = self._goal.top_k
-        while True:
-            chosen = self._passing(threshold, deadline)
-            if chosen is None:
+        top_k, searched = self._goal.top_k, False
+        while (chosen := self._passing(threshold, deadline)) is not None:
+            utility, level, count = self.tracked.itemsets.utility, threshold, int(np.count_nonzero(chosen))
+            if min(count, top_k or count) > self._goal.max_patterns:
                 return None
-            level, count = threshold, int(np.count_nonzero(chosen))
             if top_k and count >= top_k:
-                utility = self.tracked.itemsets.utility
                 level = int(np.partition(utility[chosen], -top_k)[-top_k])
-                chosen &= utility >= level
             due = np.flatnonzero(self._due_at >= level)
             if not len(due):
-                self._threshold = level
-                fits = min(count, top_k or count) <= self._goal.max_patterns
-                return Found(self.tracked.ranked(chosen), level) if fits else None
-            if top_k and count < top_k:
-                level = max(level, min(self._threshold, int(self._due_at.max()) * 9 // 10))
-                due = due[self._due_at[due] >= level]
-            if not self._search_lists(self._rule_out(due, level, deadline), level, deadline):
-                return None
+                self._threshold, self.is_behind = level, False
+            elif self.is_behind and searched and not deadline.left:
+                level = int(self._due_at.max()) + 1
+            else:
+                if top_k and count < top_k:
+                    level = max(level, min(self._threshold, int(self._due_at.max()) * 9 // 10))
+                    due = due[self._due_at[due] >= level]
+                if not (
+                    searched := self._search_lists(self._rule_out(due, level, deadline), level, deadline)
+                ):
+                    return None
+                continue
+            return Found(self.tracked.ranked(chosen & (utility >= level)), level)
+        return None
 
     def _catch_up(self) -> None:
         goal, store = self._goal, self._store
         if survey := self._survey:
             # This waits for the first refresh, so that a single search pays nothing for tracking.
             self._survey, self._margin = None, _first_margin(survey.itemsets.utility, survey.threshold)
-            self._watches = watches = np.zeros(len(survey.reach), _WATCH)
-            watches["floor"] = watches["ceiling"] = survey.reach
-            watches["since"], watches["cost"], watches["margin"] = self._seen, survey.steps, self._margin
+            self._watches = np.zeros(len(survey.reach), _WATCH)
+            self._watches["margin"] = self._margin
+            self._settle(slice(None), survey.reach, survey.steps)
             self.tracked.replace(survey.roots[:0], survey.itemsets, survey.roots)
         if (known := len(self._watches)) < len(store.names):
             self._watches, self._due_at = (
@@ -210,32 +218,37 @@ class Tracker:
         return due[self._due_at[due] >= level]
 
     def _search_lists(self, items: Int64Array, level: int, deadline: Deadline) -> bool:
-        """Search the items' lists a margin under `level`, and closer wherever that proves too costly."""
-        while len(items):
-            watches = self._watches[items]
-            margin = watches["margin"]
+        """Search the items' lists a margin under `level`, and closer wherever that proves too costly.
+
+        False if that finds too many patterns, or time runs out with little done.
+        """
+        enough = len(items) * 9 // 10
+        while len(items) and deadline.left:
+            margin = self._watches["margin"][items]
             floors = np.maximum(level - (level * margin).astype(np.int64), 1)
+            usual = np.maximum(self._watches["cost"][items], 32 * self._store.totals["size"][items])
             tasks = make_tasks(items, floors)
-            usual = np.maximum(watches["cost"], 32 * self._store.totals["size"][items])
             tasks["allowance"] = np.where(margin >= _MIN_MARGIN, 5 * usual + SPARE_STEPS, UNBOUNDED)
             if not (outcome := self._run(tasks, deadline)):
                 return False
             found, task, missed, steps = outcome
-            done = missed != UNBOUNDED
-            self.tracked.replace(items[done], found, items[task])
-            self._due_at[items[done]] = np.minimum(missed, floors - 1)[done]
-
             extra = np.bincount(task[found.utility < level], minlength=len(items))
             room = np.bincount(task, minlength=len(items)) - extra + 32
             roomy = (extra <= room) & (2 * steps <= 3 * usual + SPARE_STEPS // 5)
-            margin *= np.where(done, np.where(roomy, 1.4, np.where(extra > 3 * room, 0.7, 1)), 0.3)
-            watches["margin"] = np.clip(margin, _MIN_MARGIN / 2, _MAX_MARGIN)
-            watches["floor"] = watches["ceiling"] = missed
-            watches["since"], watches["spent"] = self._store.row_count, 0
-            watches["cost"] = np.where(done, steps, watches["cost"])
-            self._watches[items] = watches
+            done, gave_up = missed != UNBOUNDED, steps > tasks["allowance"]
+            margin *= np.where(gave_up, 0.3, np.where(extra > 3 * room, 0.7, np.where(done & roomy, 1.4, 1)))
+            self._watches["margin"][items] = np.clip(margin, _MIN_MARGIN / 2, _MAX_MARGIN)
+            self.tracked.replace(items[done], found, items[task])
+            self._settle(items[done], missed[done], steps[done])
+            self._due_at[items[done]] = np.minimum(missed, floors - 1)[done]
             items = items[~done]
-        return True
+        return not len(items) or (self.is_behind and len(items) <= enough)
+
+    def _settle(self, items: Int64Array | slice, floor: Int64Array, cost: Int64Array) -> None:
+        """The items' lists have been searched up to the last row seen."""
+        watches = self._watches
+        watches["floor"][items] = watches["ceiling"][items] = floor
+        watches["since"][items], watches["cost"][items], watches["spent"][items] = self._seen, cost, 0
 
     def _run(
         self, tasks: Records, deadline: Deadline
@@ -254,7 +267,7 @@ class Tracker:
 
         goal = self._goal._replace(closed=False)
         missed, steps = Crew(self._store, goal, tasks, self._threads).run(collect, deadline)
-        if min(room) < 0 or not deadline.left:
+        if min(room) < 0:
             return None
         found, task = join(parts), np.concatenate(tags)
         if (missed == UNBOUNDED).any():

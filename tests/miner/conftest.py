@@ -2,6 +2,7 @@ import pytest
 
 from miner import harvest
 from miner.iihum import crew, tracker
+from miner.iihum.crew import Crew
 from miner.iihum.payoff import Payoff
 
 
@@ -17,5 +18,19 @@ def always_tracking(monkeypatch):
     """Makes tiny miners refresh incrementally, though a full search would be quicker."""
     monkeypatch.setattr(Payoff, "should_track", lambda *_: True)
     monkeypatch.setattr(Payoff, "allowance", lambda *_: 60)
-    monkeypatch.setattr(Payoff, "keeps_paying", lambda _, seconds, entries, answered: answered)
+    monkeypatch.setattr(Payoff, "keeps_paying", lambda _, lists, seconds, answered: answered)
     monkeypatch.setattr(tracker, "CHEAP_STEPS", 0)
+
+
+@pytest.fixture
+def slow_clock(monkeypatch, hurried):
+    """Each pause of a search takes 0.01 s, so that a deadline can fall anywhere, and falls the same each run."""
+    pauses, pause = [0], Crew._pause
+
+    def count(*arguments):
+        pauses[0] += 1
+        return pause(*arguments)
+
+    monkeypatch.setattr(Crew, "_pause", count)
+    for module in "miner.engine", "miner.miner", "miner.iihum.ladder":
+        monkeypatch.setattr(f"{module}.perf_counter", lambda: pauses[0] / 100)

@@ -7,7 +7,6 @@ from threading import Event
 import pytest
 
 from miner import Budget, Miner, Query
-from miner.iihum.crew import Crew
 from tests.baskets import basket_maker, messages, random_query
 from tests.oracle import answer
 
@@ -74,18 +73,8 @@ def test_a_stop_ends_a_search_that_would_not():
     assert miner.patterns(stop=stop).reason == "the search was stopped early"
 
 
-@pytest.mark.usefixtures("hurried")
-def test_a_search_cut_at_any_moment_gives_all_that_earns_what_it_states(monkeypatch):
-    """Time is counted in pauses here, so that the cut falls anywhere, and in the same place on every run."""
-    pauses, pause = [0], Crew._pause
-
-    def count(*arguments):
-        pauses[0] += 1
-        return pause(*arguments)
-
-    monkeypatch.setattr(Crew, "_pause", count)
-    for module in "miner.engine", "miner.miner", "miner.iihum.ladder":
-        monkeypatch.setattr(f"{module}.perf_counter", lambda: pauses[0] / 100)
+@pytest.mark.usefixtures("slow_clock")
+def test_a_search_cut_at_any_moment_gives_all_that_earns_what_it_states():
     partial = 0
     for seed in range(200):
         random = Random(seed)

@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from miner import Miner, Query
+from miner import Budget, Miner, Query
 from miner.iihum import tracker
 from tests.baskets import basket_maker, messages, random_query
 from tests.oracle import answer
@@ -59,3 +59,23 @@ def test_a_pattern_can_qualify_because_a_loss_is_cancelled():
     miner.add([{"id": "refund", "op": "cancel"}])
     assert list(miner.patterns()) == [(("A", "B"), 155, 5), (("A",), 150, 5)]
     assert miner.work.refreshes == 1
+
+
+@pytest.mark.usefixtures("slow_clock")
+@pytest.mark.parametrize("query", [Query(min_utility=150), Query(top_k=30, min_support=2)])
+def test_a_history_too_large_for_one_budget_is_finished_over_several(query):
+    random = Random(1)
+    transactions = [
+        {str(item): random.randint(1, 9) for item in random.sample(range(40), 3)} for _ in range(2000)
+    ]
+    miner = Miner(query, budget=Budget(max_seconds=0.25), threads=1)
+    miner.add(messages(transactions))
+    complete = []
+    for _ in range(12):
+        transactions.append({"1": 2, "2": 3})
+        miner.add(messages(transactions[-1:]))
+        result = miner.patterns()
+        assert list(result) == answer(transactions, query, 0 if result.complete else result.min_utility)
+        complete.append(result.complete)
+    assert complete[0] < complete[-1]
+    assert miner.work.full_searches == 1
