@@ -24,7 +24,7 @@ def always_tracking(monkeypatch):
 
 @pytest.fixture
 def slow_clock(monkeypatch, hurried):
-    """Each pause of a search takes 0.01 s, so that a deadline can fall anywhere, and falls the same each run."""
+    """Each pause of a search takes 0.01 s, so that a deadline falls at the same step in every run."""
     pauses, pause = [0], Crew._pause
 
     def count(*arguments):

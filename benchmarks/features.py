@@ -1,0 +1,56 @@
+"""Times windows and small streams in the library, and finds how low a threshold can go."""
+
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+from time import perf_counter
+
+import numpy as np
+
+from benchmarks.cases import load
+from benchmarks.quest import Quest
+from miner import Budget, Miner, PatternSet, Query
+
+_BATCH = 1_000
+
+
+def window_refresh(transactions: int, by_time: bool) -> float:
+    """Mean seconds for a batch and the default query, over one turnover of a full window."""
+    shop = Quest(seed=5)
+    miner = Miner(window=timedelta(milliseconds=transactions) if by_time else transactions)
+    data = replace(shop.batch(2 * transactions), times=np.arange(2 * transactions))
+    miner.add(data[:transactions])
+    miner.patterns()
+    started = perf_counter()
+    for first in range(transactions, len(data), _BATCH):
+        miner.add(data[first : first + _BATCH])
+        miner.patterns()
+    return (perf_counter() - started) * _BATCH / transactions
+
+
+def small_streams(count: int) -> float:
+    """Seconds for each stream to make a miner, add 20 baskets and answer the default query."""
+    data, started = Quest(seed=6).batch(20 * count), perf_counter()
+    miners = [Miner() for _ in range(count)]
+    for index, miner in enumerate(miners):
+        miner.add(data[20 * index : 20 * index + 20])
+        miner.patterns()
+    return (perf_counter() - started) / count
+
+
+def lowest_complete(
+    data: str, high: int, low: int, seconds: float = 10
+) -> tuple[PatternSet, float, PatternSet]:
+    """Bisects to 0.1%. Returns the last complete result, its seconds, and the result just under it."""
+    miner = Miner(budget=Budget(max_seconds=seconds))
+    miner.add(load(data))
+    results, threshold = {}, high
+    while len(results) < 2 or high - low > high / 1000:
+        started = perf_counter()
+        result = miner.mine(Query(min_utility=Decimal(threshold)))
+        results[result.complete] = result, perf_counter() - started
+        high, low = (threshold, low) if result.complete else (high, threshold)
+        if high - low < 2:
+            raise AssertionError(f"the cliff of {data} is not between the given thresholds")
+        threshold = (high + low) // 2
+    return *results[True], results[False][0]
