@@ -71,23 +71,32 @@ class Writer:
 
         After a `KafkaException` the outcome is unknown; only the next `fence_others` settles it.
         """
-        producer, self._ends = self._producer, {}
+        producer, topics, self._ends = self._producer, set(), {}
         try:
             producer.begin_transaction()
             self._is_open = True
             for message in messages:
-                send(producer, message, self._report)
+                topics.add(message.topic)
+                self._send(message)
             if offsets:
                 self._retry(partial(producer.send_offsets_to_transaction, list(offsets), group))
             self._retry(producer.commit_transaction)
             self._is_open = False
         except KafkaException as error:
             producer.poll(0)
-            cause, topic = self._refusal or (error.args[0], None)
+            cause, topic = self._refusal or (error.args[0], ", ".join(sorted(topics)))
             if is_lasting(cause):
-                raise self._clients.failure(cause, f"write to {topic}" if topic else "commit") from None
+                raise self._clients.failure(cause, f"commit to {topic}") from None
             raise
         return self._ends
+
+    def _send(self, message: Outgoing) -> None:
+        try:
+            send(self._producer, message, self._report)
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError._STATE:  # the transaction has failed, and this raises why
+                self._producer.begin_transaction()
+            raise
 
     def close(self) -> None:
         self._producer.purge(blocking=False)

@@ -75,9 +75,10 @@ def reset(clients: Clients, catalog: Catalog, topics: Topics) -> bool:
         for shard in range(changelog.partitions):  # a killed leader's open transaction would hide sets
             with closing(Writer(clients, f"{topics.group}-{shard}", 60, lambda: True)) as writer:
                 writer.fence_others([topics.changelog])
-    for name in filter(catalog.describe, (topics.changelog, topics.keys)):
-        with clients.explained(f"delete the topic {name}"):
-            catalog.admin.delete_topics([name], operation_timeout=TIMEOUT)[name].result()
+        keys = [topics.keys] if changelog.partitions > 1 and catalog.describe(topics.keys) else []
+        for name in [*keys, topics.changelog]:
+            with clients.explained(f"delete the topic {name}"):
+                catalog.admin.delete_topics([name], operation_timeout=TIMEOUT)[name].result()
     _withdraw_sets(clients, catalog, topics)
     try:
         catalog.admin.delete_consumer_groups([topics.group], request_timeout=2 * TIMEOUT)[

@@ -65,13 +65,15 @@ def replay(clients: Clients, topics: Topics) -> Counter[str]:
     Returns how many were `sent`, and how many were left as `truncated` or as `earlier` than a reset.
     """
     catalog, fates = Catalog(clients), Counter[str]()
-    epochs = {state.epoch for state in shard_states(clients, catalog, topics).values()}
+    states = shard_states(clients, catalog, topics).values()
+    epochs = {state.epoch for state in states}
     if not (rejected := catalog.describe(topics.rejected)):
         raise Failure(f"there is no topic {topics.rejected}")
     with closing(Writer(clients, f"{topics.group}-replay", 60, lambda: True)) as writer:
         writer.fence_others([topics.changelog, topics.input_topic])
         homes = Homes(clients, topics)
-        homes.read(catalog.ends(topics.keys, [0])[0] if catalog.describe(topics.keys) else 0)
+        if any(state.basis["shards"] > 1 for state in states):
+            homes.read(catalog.ends(topics.keys, [0])[0])
         offsets = _progress(clients, catalog, topics, rejected)
         with Reader(clients, topics.group, topics.rejected, offsets) as reader:
             unsent = reader.until(catalog.ends(topics.rejected, offsets))
