@@ -7,7 +7,7 @@ from importlib.metadata import version
 from time import perf_counter
 
 from benchmarks.experiments import fuup, iihum
-from benchmarks.experiments.page import write_table
+from benchmarks.page import write_table
 from benchmarks.quest import Quest
 from miner import Miner, Query
 from tests.data import FOLDER
@@ -38,7 +38,7 @@ def main() -> None:
         platform.python_version(),
         version("numba"),
     ]
-    write_table("machine", ["Machine", "Cores", "Python", "Numba"], [machine])
+    write_table("experiments-machine", ["Machine", "Cores", "Python", "Numba"], [machine])
     for name in names:
         if name in PUBLIC_DATA and not FOLDER.exists():
             print(f"{name}: skipped; set IIHUM_DATA to the folder of the public data sets")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from benchmarks.cases import Case
-from benchmarks.experiments.page import Panel, write_plot, write_table
 from benchmarks.oneshot import race
+from benchmarks.page import Panel, write_plot, write_table
 from benchmarks.quest import Quest
 from miner import Batch, Miner, Pattern, Query
 from miner.fuup import engine

@@ -7,7 +7,7 @@ from time import process_time
 from typing import NamedTuple
 
 from benchmarks.cases import load
-from benchmarks.experiments.page import Cell, Panel, write_plot, write_table
+from benchmarks.page import Cell, Panel, write_plot, write_table
 from benchmarks.quest import quest
 from miner import Batch, Budget, Miner, Query
 from miner.amounts import to_amount

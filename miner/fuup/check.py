@@ -59,7 +59,7 @@ def _walk(candidates: Records, root: int, block: _Block) -> int:
     index, steps = root, 0
     while index < candidates[root].end:
         candidate = candidates[np.uint64(index)]
-        column, size = np.int64(block.column[np.uint32(candidate.item)]), np.int64(candidate.size)
+        column, size = block.column[np.uint32(candidate.item)], candidate.size
         block.mask[np.uint64(size)] = mask = block.mask[np.uint64(size - 1)] & block.holds[np.uint64(column)]
         index = index + 1 if mask else candidate.end
         steps += 1

@@ -1,4 +1,4 @@
-"""Writes tables and plots into docs/experiments.md."""
+"""Writes tables and plots into docs/."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 from PIL import Image
 
-_DOCS = Path(__file__).parents[2] / "docs"
+_DOCS = Path(__file__).parents[1] / "docs"
 _STYLES = [
     {"color": "#0072b2", "marker": "o"},
     {"color": "#d55e00", "marker": "s"},
@@ -38,11 +38,11 @@ def write_table(name: str, heads: Sequence[str], rows: Sequence[Sequence[Cell]])
     """Replace what stands between `<!-- name -->` and `<!-- end -->`."""
     lines = [heads, ["---"] + ["--:"] * (len(heads) - 1), *([_spell(cell) for cell in row] for row in rows)]
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    page = _DOCS / "experiments.md"
-    text, count = re.subn(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\1\n{table}\n\2", page.read_text())
-    if count != 1:
-        raise SystemExit(f"{page} needs one place for the table <!-- {name} -->")
-    page.write_text(text)
+    place = re.compile(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)")
+    pages = [page for page in _DOCS.glob("*.md") if place.search(page.read_text())]
+    if len(pages) != 1:
+        raise SystemExit(f"one page in {_DOCS} must have a place for the table <!-- {name} -->")
+    pages[0].write_text(place.sub(rf"\1\n{table}\n\2", pages[0].read_text()))
 
 
 def write_plot(name: str, grid: Sequence[Sequence[Panel]]) -> None:
