@@ -55,8 +55,13 @@ class Shard:
             except KafkaException as error:
                 self._survive(error.args[0])
             if self.replica.is_ahead or (self.replica.position and not self._is_wanted()):
-                self.replica = Replica(self._settings, context.shards)
-                gc.collect()  # or the old lists might count against --max-memory
+                self._forget()
+
+    def _forget(self) -> None:
+        was_large = self.replica.totals.entries > 1_000_000
+        self.replica = Replica(self._settings, self._context.shards)
+        if was_large and not self._context.halt.is_set():
+            gc.collect()  # or the old lists might count against --max-memory
 
     def _survive(self, error: KafkaError) -> None:
         context = self._context
