@@ -15,7 +15,7 @@ from tests.broker import QUICK_RESTART, JarBroker, NoBroker
 from tests.faults.checker import require
 from tests.faults.crew import COMMIT_STEPS, Crew, compile_once, is_stopped
 from tests.faults.rigged import SABOTAGE
-from tests.processes import wait_for
+from tests.processes import PATIENCE, wait_for
 from tests.shop import Shop
 
 WORKERS, SESSION = 3, 2
@@ -47,7 +47,8 @@ class Chaos:
         self.done = Counter()
 
     def start(self):
-        return self.crew.start("--publish-interval", 0.3, "--transaction-timeout", 10)
+        patient = "--connect-timeout", PATIENCE  # it may start while the broker is away
+        return self.crew.start("--publish-interval", 0.3, "--transaction-timeout", 10, *patient)
 
     def run(self, faults, report=lambda line: None):
         """Apply the faults under load, then check. Returns what was checked."""

@@ -5,8 +5,6 @@ import subprocess
 import sys
 import uuid
 
-from confluent_kafka import ConsumerGroupTopicPartitions
-
 from tests.faults.checker import verify
 from tests.faults.orders import Till
 from tests.processes import ROOT
@@ -111,10 +109,6 @@ class Crew:
             for member in group.members
             for place in member.assignment.topic_partitions
         }
-
-    def committed_offsets(self):
-        asked = self.shop.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.shop.group)])
-        return {place.partition: place.offset for place in asked[self.shop.group].result().topic_partitions}
 
     def refused(self, pattern, *options):
         """Require that a new worker stops with an error that matches, having published nothing."""

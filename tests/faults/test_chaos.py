@@ -1,0 +1,82 @@
+"""A short chaos run, and proof that its checker can fail."""
+
+import json
+from typing import NamedTuple
+
+import pytest
+
+from tests.broker import QUICK_RESTART, JarBroker
+from tests.faults.chaos import Chaos
+from tests.faults.checker import Violation, check, check_messages
+from tests.faults.crew import Crew
+from tests.shop import Shop
+
+pytestmark = pytest.mark.faults
+
+
+def test_three_workers_under_load(own_broker, tmp_path):
+    broker = own_broker(lambda folder: JarBroker(folder, settings=QUICK_RESTART))
+    with Shop(broker.address, tmp_path, tidy=False) as shop:
+        chaos = Chaos(broker, shop, seed=1, keyed=False)
+        checked = chaos.run(["pause_in_commit", "kill_in_commit", "kill_broker", "kill", "terminate"])
+    assert checked.split_sets
+    assert checked.rejections
+
+
+@pytest.mark.parametrize("sabotage", ["repeat", "loss"])
+def test_the_checker_catches_a_worker_that_miscounts(crew, shop, sabotage):
+    crew.env = {"RIG_SABOTAGE": sabotage}
+    shop.send([crew.till.order() for _ in range(200)])
+    crew.drain()
+    with pytest.raises(Violation, match="miscounted"):
+        check(shop)
+
+
+def test_the_checker_catches_commits_that_are_not_atomic(crew, shop):
+    crew.env, crew.session = {"RIG_SABOTAGE": "atomicity"}, 1
+    crew.kill_at(crew.lead(), "after produce rejected")
+    crew.drain()
+    with pytest.raises(Violation, match=r"never rejected|gap or repeat"):
+        check(shop)
+
+
+class Altered(NamedTuple):
+    """Stands in for a message."""
+
+    original: object
+    changes: dict
+
+    def key(self):
+        return self.original.key()
+
+    def value(self):
+        return json.dumps(json.loads(self.original.value()) | self.changes).encode()
+
+
+def test_the_checker_catches_each_kind_of_tampering(shop):
+    crew = Crew(shop, items=[letter * 300 for letter in "abcdefghijkl"])
+    crew.till.sell(3000)
+    crew.lead()
+    for _ in range(2):
+        crew.sell_and_verify()
+    inputs, out, rejected = map(shop.read, (shop.input, shop.output, shop.rejected))
+    assert [message.key() for message in out[-6:]] == [b"default/1", b"default/2"] * 3
+    first, *others = json.loads(out[-1].value())["patterns"]
+    off_by_one = [first | {"utility": first["utility"] + 1}, *others]
+
+    for complaint, outputs, rejections in [
+        ("gap or repeat", out[:-4] + out[-2:], rejected),
+        ("gap or repeat", out + out[-2:], rejected),
+        ("partial set", out[:-3] + out[-2:], rejected),
+        ("partial set", out[:-2] + out[-1:], rejected),
+        ("partial set", out[:-1], rejected),
+        ("lost", out[:-2], rejected),
+        ("epoch changes", out[:-2] + [Altered(part, {"epoch": "other"}) for part in out[-2:]], rejected),
+        ("offsets go back", out[:-2] + [Altered(part, {"offsets": {}}) for part in out[-2:]], rejected),
+        ("wrong patterns", [*out[:-1], Altered(out[-1], {"patterns": off_by_one})], rejected),
+        ("never rejected", out, rejected[1:]),
+        ("rejected twice", out, rejected + rejected[:1]),
+        ("a good message was rejected", out, [*rejected, inputs[-1]]),
+    ]:
+        with pytest.raises(Violation, match=complaint):
+            check_messages(inputs, outputs, rejections)
