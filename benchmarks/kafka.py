@@ -215,7 +215,7 @@ def _rate(per_second: float) -> str:
     return f"{float(f'{per_second:.3g}'):,.0f}"
 
 
-def page(bulks: list[Bulk], lives: list[Live]) -> str:
+def page(bulks: list[Bulk], lives: list[Live], load: float) -> str:
     backlog = _table(
         ["Transactions", "Streams", "`produce`", "Bare loop", "Worker", "Worker / bare loop"],
         [
@@ -247,7 +247,8 @@ def page(bulks: list[Bulk], lives: list[Live]) -> str:
 `python -m benchmarks.kafka` measures these figures in one run and writes this page. The worker shared its
 machine ({machine}) with the load and a one-node Kafka {VERSION}. Each message is one generated
 basket with an id and ten of 1,000 items on average, on {PARTITIONS} partitions. The worker has its default
-settings and query, with `--keyed` where there are many streams.
+settings and query, with `--keyed` where there are many streams. The load average from other work was
+{load:.1f} before the run; the figures understate the worker unless that is near 0.
 
 ## Catching up
 
@@ -275,7 +276,7 @@ leader to the standby's first set, with `--session-timeout {SESSION_TIMEOUT}`.
 
 
 def main() -> None:
-    named = os.environ.get("IIHUM_TEST_BROKERS")
+    named, load = os.environ.get("IIHUM_TEST_BROKERS"), os.getloadavg()[0]
     with (
         TemporaryDirectory() as folder,
         nullcontext(Remote(named)) if named else new_broker(Path(folder)) as broker,
@@ -286,10 +287,10 @@ def main() -> None:
             return result
 
         bulk(broker.address, 100_000)  # warms up the broker, and compiles the kernels
-        sizes = [(500_000,), (5_000_000,), (100_000, 1_000), (1_000_000, 10_000)]
+        sizes = [(300_000,), (3_000_000,), (100_000, 1_000), (1_000_000, 10_000)]
         bulks = [measured(bulk, *size) for size in sizes]
         lives = [measured(live, 100_000, 15), measured(live, 1_000_000)]
-    PAGE.write_text(page(bulks, lives))
+    PAGE.write_text(page(bulks, lives, load))
 
 
 if __name__ == "__main__":

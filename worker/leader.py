@@ -17,6 +17,7 @@ from worker.kafka.commit import Writer
 from worker.kafka.sink import Sink
 from worker.kafka.source import Source
 from worker.logs import Rarely
+from worker.pace import Rounds
 from worker.publisher import Publisher, Round
 from worker.registry import RegistryDown
 from worker.report import count_commit
@@ -28,9 +29,8 @@ from worker.takeover import check_topics
 log = logging.getLogger("worker")
 
 _BATCH_SIZE, _BATCH_PER_STREAM = 10_000, 40
-_COMMIT_SECONDS = 1.0  # the longest between commits, and when behind the shortest
 _COMMIT_BYTES = 32 * 2**20
-_INTAKE_SHARE = 10  # when behind, intake gets this many times as long as the last round took
+_RETRY_SECONDS = 1.0
 _LOOK_SECONDS = 2.0  # between looks at the topics, when idle
 
 
@@ -53,9 +53,12 @@ class Leader:
         self.desk = Desk(context, replica, state.epoch)
         self._intake = Intake(context, replica, shard, state.epoch)
         self._reported, self._rarely = replica.totals, Rarely()
-        self._round_at = self._catch_up_until = self._looked_at = time.monotonic()
+        self._rounds, self._looked_at = Rounds(self._settings.publish_interval), time.monotonic()
+        self._begin(state)
 
-        counted, settings = self._intake.counted, self._settings
+    def _begin(self, state: ShardState) -> None:
+        """Record the new state, and take on the sets that are owed."""
+        replica, settings, counted = self._replica, self._settings, self._intake.counted
         if not settings.keyed and not settings.layout.stream_field and not replica.streams:
             counted.streams[DEFAULT_STREAM] = replica.open(DEFAULT_STREAM)
         is_new_view = replica.state is not None and replica.state.view != state.view
@@ -70,7 +73,6 @@ class Leader:
         """Count one micro-batch and publish the patterns that it leads to."""
         if messages := self._take():
             self._count(messages)
-        self._source.advance(0)
         if self._is_round_due() and self._is_input_sound():
             self._publish()
         if self.desk.is_due(self._source.is_behind) and self._is_input_sound():
@@ -80,10 +82,8 @@ class Leader:
     def drain(self, ends: Mapping[int, int]) -> bool:
         """Publish every stream's last set, if the input up to `ends` is counted."""
         offsets = self._source.offsets
-        if (
-            any(offsets.get(partition, 0) < end for partition, end in ends.items())
-            or not self._is_input_sound()
-        ):
+        is_counted = all(offsets.get(partition, 0) >= end for partition, end in ends.items())
+        if not is_counted or not self._is_input_sound():
             return False
         self.publisher.note_end(offsets)
         while not self._context.halt.is_set():
@@ -98,16 +98,14 @@ class Leader:
             self._source.is_behind = False
             context.halt.wait(0.2)
             return []
-        if (lost := self._source.take_lost()) and self._require_same_input():
+        if lost := self._source.take_lost():
+            self._require_same_input()
             self._publish()
             self._source.skip_gaps(lost)
-        most = settings.batch_size or min(
-            max(_BATCH_SIZE, _BATCH_PER_STREAM * len(self._replica.streams)), MAX_BATCH_SIZE
-        )
+        usual = min(max(_BATCH_SIZE, _BATCH_PER_STREAM * len(self._replica.streams)), MAX_BATCH_SIZE)
         began = time.monotonic()
-        until_round = self._round_at - began
         messages = self._source.peek(
-            most, min(settings.batch_wait, until_round) if until_round > 0 else settings.batch_wait
+            settings.batch_size or usual, self._rounds.wait(began, settings.batch_wait)
         )
         if messages:
             context.turns.spent("consume", time.monotonic() - began)
@@ -122,7 +120,7 @@ class Leader:
             paused.set(1)
             if self._rarely.allows("registry"):
                 log.warning(f"paused, and nothing is rejected meanwhile: {error}")
-            self._context.halt.wait(1)
+            self._context.halt.wait(_RETRY_SECONDS)
         except KafkaException as error:
             self._postpone(error)
         except TotalOverflow as error:
@@ -141,9 +139,8 @@ class Leader:
             return
         if self._is_input_sound():
             self._publish(is_last=True)
-        place = (
-            f"offset {messages[0].offset()} of partition {messages[0].partition()} of {messages[0].topic()}"
-        )
+        [message] = messages
+        place = f"offset {message.offset()} of partition {message.partition()} of {message.topic()}"
         raise Failure(
             f"stopped at {place}: {error}. A window needs --shorten-window; other decimals need a new --group"
         )
@@ -152,7 +149,7 @@ class Leader:
         now, source = time.monotonic(), self._source
         if self._intake.counted.size > _COMMIT_BYTES:
             return True
-        if now < self._round_at or (source.is_behind and now < self._catch_up_until):
+        if not self._rounds.may_start(now, source.is_behind):
             return False
         is_quiet = source.offsets == self.sink.offsets and not self.publisher.has_due(now)
         return not is_quiet or now > self._looked_at + _LOOK_SECONDS
@@ -160,10 +157,11 @@ class Leader:
     def _is_input_sound(self) -> bool:
         """Whether what was read is known to come from the recorded topic. If not, the commit must wait."""
         try:
-            return self._require_same_input()
+            self._require_same_input()
         except KafkaException as error:
             self._postpone(error)
             return False
+        return True
 
     def _postpone(self, exception: KafkaException) -> None:
         context, error = self._context, exception.args[0]
@@ -171,39 +169,35 @@ class Leader:
             raise exception
         if self._rarely.allows("postponed") and not context.halt.is_set():
             log.warning(f"not committing for now: {context.clients.describe(error)}")
-        context.halt.wait(_COMMIT_SECONDS)
+        context.halt.wait(_RETRY_SECONDS)
 
-    def _require_same_input(self) -> bool:
+    def _require_same_input(self) -> None:
         self._looked_at = time.monotonic()
         source = check_topics(self._context)
         if source.id != self._input_id:
             raise Stale("the input topic was made again")
         if not self._settings.keyed:
             self._source.widen(source.partitions)
-        return True
 
     def _publish(self, is_last: bool = False) -> None:
         offsets = dict(sorted(self._source.offsets.items()))
         with self._context.turns:
             began = time.monotonic()
             sets = self.publisher.round(offsets, is_last)
-        searched = time.monotonic()
-        if sets.streams or offsets != self.sink.offsets:
+        has_news = bool(sets.streams) or offsets != self.sink.offsets
+        if has_news or self.publisher.waiting:
+            self._rounds.searched(time.monotonic(), time.monotonic() - began, sets.is_cut_short)
+        if has_news:
             self._commit(sets)
-            interval = min(self._settings.publish_interval, _COMMIT_SECONDS)
-            self._round_at = searched + (0 if sets.is_cut_short else interval)
-        self._catch_up_until = time.monotonic() + max(_COMMIT_SECONDS, _INTAKE_SHARE * (searched - began))
 
     def _commit(self, sets: Round) -> None:
         counted, self._intake.counted = self._intake.counted, Counted()
         streams = counted.streams | {stream.name: stream for stream in sets.streams}
         offsets, context = dict(self._source.offsets), self._context
+        messages, is_all_published = counted.rejected + sets.messages, not self.publisher.waiting
         try:
             with context.turns.stage("commit"):
-                messages = counted.rejected + sets.messages
-                self.sink.commit(
-                    streams.values(), sets.records, messages, offsets, not self.publisher.waiting
-                )
+                self.sink.commit(streams.values(), sets.records, messages, offsets, is_all_published)
         except KafkaException:
             context.metrics.commit_failures.inc()
             raise

@@ -1,4 +1,4 @@
-"""When a stream is searched, and for how long. Time is passed in."""
+"""When a shard commits, when a stream is searched, and for how long. Time is passed in."""
 
 from dataclasses import dataclass
 from math import inf
@@ -6,6 +6,27 @@ from math import inf
 _TRIAL_SECONDS, _TRIAL_SECONDS_EACH = 0.5, 5e-6  # the second, for each transaction, covers a healthy search
 _REST = 4  # times as long as the search that is rested from
 _LONGEST_REST = 16
+_COMMIT_SECONDS = 1.0  # the longest between commits, and when behind the shortest
+_INTAKE_SHARE = 10  # when behind, intake gets this many times as long as the last round took
+
+
+class Rounds:
+    """A round searches the streams that are due, and commits. A shard that is behind has fewer."""
+
+    def __init__(self, publish_interval: float) -> None:
+        self._interval = min(publish_interval, _COMMIT_SECONDS)
+        self._next_at = self._next_if_behind_at = 0.0
+
+    def may_start(self, now: float, is_behind: bool) -> bool:
+        return now >= self._next_at and (not is_behind or now >= self._next_if_behind_at)
+
+    def wait(self, now: float, longest: float) -> float:
+        """How long to wait for input without making the next round late."""
+        return min(longest, self._next_at - now) if now < self._next_at else longest
+
+    def searched(self, now: float, seconds: float, is_cut_short: bool) -> None:
+        self._next_at = now + (0 if is_cut_short else self._interval)
+        self._next_if_behind_at = now + max(_COMMIT_SECONDS, _INTAKE_SHARE * seconds)
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 from math import inf
 
-from worker.pace import Pace
+from worker.pace import Pace, Rounds
 
 
 def search_time(pace, seconds, cost, transactions=100):
@@ -37,3 +37,11 @@ def test_a_slow_but_finite_search_gets_one_trial_and_then_its_whole_budget():
     spent, published = search_time(pace, 35, cost=3)
     assert published == 10
     assert 30 < spent < 31
+
+
+def test_a_shard_that_is_behind_leaves_ten_parts_in_eleven_to_intake():
+    rounds = Rounds(publish_interval=0.5)
+    rounds.searched(now=100, seconds=2, is_cut_short=False)
+    assert [rounds.may_start(now, is_behind=False) for now in (100.4, 100.5)] == [False, True]
+    assert [rounds.may_start(now, is_behind=True) for now in (119, 120)] == [False, True]
+    assert [rounds.wait(now, longest=0.4) for now in (100, 100.25, 101)] == [0.4, 0.25, 0.4]

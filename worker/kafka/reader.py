@@ -79,7 +79,7 @@ class Reader:
             fetched.lost.append(partition)
         elif error.code() in _UNREADABLE:  # librdkafka would skip the batch
             raise Failure(f"cannot read partition {partition} of {self.topic}: {error.str()}")
-        elif is_lasting(error):
+        elif is_lasting(error) and error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # it needs no group
             raise self._clients.failure(error, f"read {self.topic}")
 
     def until(self, ends: Mapping[int, int], patience: float = 30) -> Iterator[Any]:

@@ -61,6 +61,7 @@ class Source:
     def peek(self, most: int, wait: float) -> list[Any]:
         if not self._front:
             self._front, self._ends, self._lost = self.reader.fetch(most, wait)
+            self.advance(0)  # past markers, if they were all that came
             coming = self.offsets | _after(self._front)
             backlog = sum(max(0, self.reader.last_known_end(p) - offset) for p, offset in coming.items())
             self.is_behind = len(self._front) >= most or backlog > len(self._front) + len(coming)
