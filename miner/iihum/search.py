@@ -6,7 +6,7 @@ from miner.iihum import dense, sparse, tally
 from miner.iihum.stack import INCLUDED, Brief, Finds, Stack, has_room, offer
 from miner.iihum.tally import AHEAD, VIEW_WORDS, View
 from miner.kernel import inner, kernel
-from miner.machine import prefetch, take_next
+from miner.machine import LANES, prefetch, take_next
 from miner.rows import UNBOUNDED, Int32Array, Int64Array, Records
 from miner.store import Arena
 
@@ -36,6 +36,8 @@ def _open_list(
         later = arena.start[rows[min(index + AHEAD, len(rows) - 1)]]
         prefetch(arena.item, later)
         prefetch(arena.utility, later)
+        prefetch(arena.utility, later + LANES)
+        prefetch(arena.live, rows[min(index + AHEAD, len(rows) - 1)])
         if task.since < 0 and not arena.live[row]:
             continue
         begin, end = arena.start[row], arena.start[row + 1]

@@ -6,12 +6,12 @@ import numpy as np
 
 from miner.iihum.stack import Brief, Stack, keep_largest
 from miner.kernel import inner
-from miner.machine import prefetch
+from miner.machine import LANES, prefetch
 from miner.rows import UNBOUNDED, Int32Array, Int64Array
 
 BEGIN, END, PREFIX = range(3)
 VIEW_WORDS = 3
-AHEAD = 8  # rows between asking for memory and reading it
+AHEAD = 16  # rows between asking for memory and reading it
 
 
 class View(NamedTuple):
@@ -31,6 +31,7 @@ def row_of(stack: Stack, view: View, row: int) -> tuple[Int32Array, Int64Array, 
     later = stack.word[np.uint64(view.at + min(row + AHEAD, view.rows - 1) * VIEW_WORDS + BEGIN)]
     prefetch(view.item, later)
     prefetch(view.utility, later)
+    prefetch(view.utility, later + LANES)
     at = view.at + row * VIEW_WORDS
     begin, end = np.uint64(stack.word[np.uint64(at + BEGIN)]), np.uint64(stack.word[np.uint64(at + END)])
     return view.item[begin:end], view.utility[begin:end], stack.word[np.uint64(at + PREFIX)]

@@ -78,7 +78,7 @@ def _first_margin(utilities: Int64Array, threshold: int) -> float:
     """The drop in the threshold that would about double the number of patterns."""
     if len(utilities) < 8:
         return 0.2
-    return float(np.clip(1 - threshold / np.median(utilities), _MIN_MARGIN, _MAX_MARGIN / 2))
+    return float(np.clip(1 - threshold / np.median(utilities), _MIN_MARGIN, 0.45))
 
 
 class Tracker:
