@@ -40,7 +40,8 @@ def run(rng):
     for _ in range(20):
         tally["inputs"] += 1
         with suppress(Failure):
-            assert records.unseal(key, mutated(rng, sealed, WORDS)) == data
+            records.unseal(key, broken := mutated(rng, sealed, WORDS))
+            assert broken == sealed
         forged = records.seal(records.STREAM, mutated(rng, records.unseal(records.STREAM, state), WORDS))
         with suppress(records.Damaged):
             records.load(records.StreamState, *forged)
