@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from miner import cover
+from miner import closedness
 from miner.engine import Deadline, Found, Goal
 from miner.itemsets import by_name, join, take
 from miner.patterns import Itemsets
@@ -31,10 +31,11 @@ class Harvest:
         goal = self._goal
         if goal.closed:
             chosen = np.flatnonzero(itemsets.utility >= self.bar)
-            verdicts = cover.closed(self._store, itemsets, chosen, goal.exclude, deadline)
+            verdicts = closedness.judge(self._store, itemsets, chosen, goal.exclude, deadline)
             if verdicts is None:
                 return False
-            itemsets, tags = take(itemsets, chosen[verdicts]), tags[chosen[verdicts]]
+            chosen = chosen[verdicts == closedness.CLOSED]
+            itemsets, tags = take(itemsets, chosen), tags[chosen]
         self._parts.append(itemsets)
         self._tags.append(tags)
         self._count += len(tags)

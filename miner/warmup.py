@@ -40,7 +40,7 @@ def compile_kernels() -> None:
     search = [sys.executable, "-P", "-c", _SEARCH]
     with nullcontext() if is_compiled() else subprocess.Popen(search, stderr=subprocess.DEVNULL):
         baskets = _read_baskets()
-    miner = Miner(Query(top_k=2, closed=True), window=2)
+    miner = Miner(Query(top_k=2, closed=True), window=20)
     miner.add(baskets)
     list(render(miner.explain(miner.patterns()), "jsonl"))
     _refresh(baskets)

@@ -71,6 +71,7 @@ class Crew:
         self._work(self._hire())
         for helper in self._helpers:
             helper.join()
+        del self._collect  # it may refer to this crew, and a cycle would keep all that it collected
         if self._error:
             raise self._error
         missed, steps = self._searchers[0].missed, self._searchers[0].steps
@@ -95,7 +96,7 @@ class Crew:
 
     def _work(self, searcher: Searcher) -> None:
         # Few patterns at a time let top-k raise its bar early, and keep the check for closedness short.
-        quota, patterns = FIRST_QUOTA, 256 + 4 * (0 if self._goal.closed else self._goal.top_k or 2**31)
+        quota, patterns = FIRST_QUOTA, 256 + 4 * (self._goal.top_k or (256 if self._goal.closed else 2**31))
         try:
             while self._pause(searcher, searcher.advance(self._brief, quota, patterns)):
                 while len(self._searchers) < self._threads:

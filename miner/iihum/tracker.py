@@ -9,7 +9,7 @@ list alone is searched again.
 
 import numpy as np
 
-from miner import cover
+from miner.closedness import CLOSED, UNKNOWN, judge
 from miner.engine import Deadline, Found, Goal
 from miner.harvest import MAX_ENTRIES
 from miner.iihum.crew import Crew, make_tasks, roles
@@ -17,7 +17,6 @@ from miner.iihum.ladder import Survey
 from miner.iihum.lists import Lists
 from miner.iihum.stack import EXCLUDED, MAX_ROOM, keep_largest
 from miner.iihum.tracked import Tracked
-from miner.iihum.trie import CLOSED, NOT_CLOSED, UNKNOWN
 from miner.itemsets import join, take
 from miner.kernel import inner, kernel
 from miner.patterns import Itemsets
@@ -183,10 +182,10 @@ class Tracker:
         if goal.closed:
             closedness = self.tracked.closedness
             unknown = np.flatnonzero(passes & (closedness == UNKNOWN))
-            verdicts = cover.closed(self._store, itemsets, unknown, goal.exclude, deadline)
+            verdicts = judge(self._store, itemsets, unknown, goal.exclude, deadline)
             if verdicts is None:
                 return None
-            closedness[unknown] = np.where(verdicts, CLOSED, NOT_CLOSED)
+            closedness[unknown] = verdicts
             passes &= closedness == CLOSED
         return passes
 

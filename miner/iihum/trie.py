@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.blocks import BLOCK, extend
+from miner.closedness import CLOSED, NOT_CLOSED, UNKNOWN
 from miner.kernel import inner, kernel
 from miner.machine import count_bits
 from miner.rows import BoolArray, Int32Array, Int64Array, UInt8Array
 from miner.store import Arena
-
-UNKNOWN, CLOSED, NOT_CLOSED = range(3)
 
 
 class Trie(NamedTuple):
