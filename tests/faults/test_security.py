@@ -1,0 +1,170 @@
+"""Logins, certificates and the rights that docs/security.md lists, on a broker that enforces them."""
+
+import base64
+import re
+import socket
+
+import pytest
+from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
+
+from tests.faults.checker import check
+from tests.faults.crew import Crew, require_failure
+from tests.faults.secured import STORE_PASSWORD, SecuredBroker, make_certificate
+from tests.processes import ROOT, wait_for
+from tests.shop import Shop
+
+pytestmark = pytest.mark.faults
+
+DENIED = "lacks the right"
+
+
+@pytest.fixture(scope="module")
+def broker(own_broker):
+    return own_broker(SecuredBroker)
+
+
+def rights(shop, *titles):
+    """The rights in the rows of the manual's tables that have these titles."""
+    names = {
+        "GROUP": shop.group,
+        "INPUT": shop.input,
+        "OUTPUT": shop.output,
+        "CHANGES": f"{shop.group}-changes",
+    }
+    lines = (ROOT / "docs" / "security.md").read_text().replace("`", "").splitlines()
+    rows = [line.strip("| ").split(" | ") for line in lines if line.startswith("| ")]
+    assert set(titles) <= {row[0] for row in rows}
+    return [
+        (kind, re.sub("[A-Z]+", lambda word: names[word[0]], name), operation)
+        for _, kind, name, operations, *_ in (row for row in rows if row[0] in titles)
+        for operation in operations.split(", ")
+    ]
+
+
+def each_weakened(granted):
+    """The same rights, with each in turn cut down to Describe, or left out if it is that already."""
+    for right in granted:
+        weaker = [] if right[2] == "Describe" else [(*right[:2], "Describe")]
+        yield [other for other in granted if other != right] + weaker
+
+
+def test_the_worker_needs_exactly_the_listed_rights(broker, crew, shop):
+    least = rights(shop, "run")
+    login = broker.login(broker.new_user([*least, ("Topic", f"{shop.group}-*", "Describe")]))
+    require_failure(
+        crew.start(*login), f"{DENIED}.*--create --topic {shop.changelog} .*cleanup.policy=compact"
+    )
+    shop.create(shop.changelog, config={"cleanup.policy": "compact"})
+    shop.create(shop.rejected)
+
+    for fewer in each_weakened(least):
+        crew.till.sell()
+        require_failure(crew.start("--drain", *broker.login(broker.new_user(fewer))), DENIED)
+
+    log = crew.start("--drain", *broker.login(broker.new_user(least))).finish().log
+    check(shop)
+    assert "cannot check that" in log
+    assert "`iihum ask` will not work" in log
+
+
+def test_features_and_other_commands_need_exactly_the_listed_rights(broker, shop, tmp_path):
+    def prove(command, *arguments):
+        granted = rights(shop, command)
+        for fewer in each_weakened(granted):  # in the table's order, since a failed reset is half done
+            require_failure(shop.start(command, *arguments, *broker.login(broker.new_user(fewer))), DENIED)
+        return shop.iihum(command, *arguments, *broker.login(broker.new_user(granted)))
+
+    shop.create()
+    (orders := tmp_path / "orders.jsonl").write_text('{"items": {"tea": 2, "jam": 3}}\n' * 2)
+    prove("produce", orders)
+    shop.send([b"not JSON"])
+
+    extras = "Creating its topics", "Checking the changelog", "Answering ask"
+    worker = shop.worker(*broker.login(broker.new_user(rights(shop, "run", *extras))))
+    shop.wait_for_set(2)
+    assert '"jam"' in prove("watch", "--once", "--format", "jsonl").output
+    assert '"jam"' in prove("ask", "--format", "jsonl").output
+    assert str(worker.popen.pid) in prove("status").output
+    assert worker.stop() == 0
+    assert "cannot" not in worker.log
+
+    prove("replay")
+    assert len(shop.read(shop.input)) == 4
+    prove("reset", "--yes")
+    assert not shop.partitions(shop.changelog)
+    assert shop.read(shop.output)[-1].value() is None
+
+
+def test_keyed_streams_over_scram_leak_no_secret_even_when_debugging(broker, shop):
+    crew = Crew(shop, keyed=True)
+    user = broker.new_user(rights(shop, "run", "Creating its topics", "--keyed", "--changes-topic"))
+    password = broker.passwords[user]
+    method = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
+    shop.admin.alter_user_scram_credentials([UserScramCredentialUpsertion(user, method, password.encode())])
+    wait_for(lambda: user in shop.admin.describe_user_scram_credentials().result(), "the credentials")
+
+    login = broker.login(user, sasl_mechanism="SCRAM-SHA-512", debug="all")
+    worker = crew.lead("--changes-topic", f"{shop.group}-changes", *login)
+    pages = [worker.get(path)[1] for path in ("/metrics", "/healthz", "/readyz")]
+    assert worker.stop() == 0
+    assert "sasl.password" in worker.log  # the settings were logged
+    for text in (worker.log, worker.output, *pages):
+        assert password not in text
+        assert base64.b64encode(password.encode()).decode() not in text
+
+    for command, operation in ((["replay"], "Read"), (["reset", "--yes"], "Delete")):
+        granted = [*rights(shop, command[0]), ("Topic", f"{shop.group}-keys", operation)]
+        shop.iihum(*command, *broker.login(broker.new_user(granted)))
+
+
+def test_a_client_certificate_logs_in(broker, shop, tmp_path):
+    shop.create()
+    broker.grant("CN=broker", rights(shop, "produce"))
+    (orders := tmp_path / "orders.jsonl").write_text('{"items": {"tea": 2}}\n')
+    settings = {
+        "security.protocol": "SSL",
+        "ssl.ca.location": broker.certificate,
+        "ssl.keystore.location": broker.store,
+        "ssl.keystore.password": STORE_PASSWORD,
+        "debug": "all",
+    }
+    options = [f"--kafka={name}={value}" for name, value in settings.items()]
+    assert (
+        STORE_PASSWORD not in shop.iihum("produce", orders, "--brokers", broker.mutual_address, *options).log
+    )
+    assert len(shop.read(shop.input)) == 1
+
+
+@pytest.fixture
+def nowhere():
+    """An address that is ours, and refuses connections."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def test_wrong_addresses_and_logins_get_plain_errors(broker, nowhere, tmp_path):
+    user = broker.new_user([])
+    secret, wrong = broker.passwords[user], "not-the-password"
+    _, stranger = make_certificate(tmp_path, "stranger")
+    brief = "--connect-timeout", 3
+    jaas = f'org.apache.kafka.common.security.plain.PlainLoginModule required password="{secret}";'
+    cases = [
+        (("--brokers", nowhere, *brief), 1, f"{nowhere}: no broker answers"),
+        (("--brokers", broker.secure_address, *brief), 1, "security.protocol"),
+        (broker.login(user, sasl_password=wrong, debug="all"), 1, "the login failed"),
+        (broker.login(user, sasl_mechanism="SCRAM-SHA-256"), 1, "the login failed; check sasl.mechanism"),
+        (broker.login(user, ssl_ca_location=stranger), 1, "TLS handshake failed.*ssl.ca.location"),
+        (broker.login(user), 1, f"cannot use the topic .*{DENIED}"),
+        (broker.login(user, sasl_pasword=wrong), 2, "sasl.pasword"),
+        (broker.login(user, sasl_jaas_config=jaas), 2, "JAAS"),
+        (broker.login(user, acks=1), 2, "acks must stay all"),
+        ((*broker.login(user), "--kafka", f"sasl.password {wrong}"), 2, "not KEY=VALUE"),
+    ]
+    with Shop(broker.address, tmp_path) as shop:
+        for worker, (_, status, complaint) in zip(
+            [shop.worker(*case[0]) for case in cases], cases, strict=True
+        ):
+            require_failure(worker, complaint, status)
+            assert secret not in worker.log
+            assert wrong not in worker.log
