@@ -16,6 +16,7 @@ from miner.batch import CANCEL, Batch
 from miner.engine import Deadline, Engine, Found, Goal
 from miner.errors import BadInput, TotalOverflow
 from miner.formats.layout import Layout, Pricing
+from miner.harvest import MAX_ENTRIES
 from miner.iihum.engine import ListEngine
 from miner.itemsets import empty, head
 from miner.ledger import Ledger
@@ -224,7 +225,8 @@ def _reason(found: Found, query: Query, budget: Budget, stop: Event | None) -> s
         f"{size}, a higher --min-support or {'a smaller --top-k' if query.top_k else 'a higher threshold'}"
     )
     if found.overflowed:
-        return f"the pattern budget (--max-patterns {budget.max_patterns}) ran out; try {narrower}"
+        most = f"--max-patterns {budget.max_patterns}, with {MAX_ENTRIES // 10**6} million items in all"
+        return f"the pattern budget ({most}) ran out; try {narrower}"
     if stop and stop.is_set():
         return "the search was stopped early"
     return f"the time budget (--max-seconds {budget.max_seconds:g}) ran out; try {narrower}, or more time"
