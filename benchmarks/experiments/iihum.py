@@ -115,7 +115,7 @@ def _public_data(name: str, plans: dict[str, tuple[str, list[str]]]) -> None:
         }
         by_increment.append(_panels(f"{data} at {shown}%", "increment", points))
         by_share.append(_panels(data, "threshold, %", _totals(series)))
-    write_table(name, ["Case", *_HEADS], rows)
+    write_table(f"{name}-data", ["Case", *_HEADS], rows)
     write_plot(f"{name}-increments", [*zip(*by_increment, strict=True)])
     write_plot(f"{name}-thresholds", [*zip(*by_share, strict=True)])
 
