@@ -29,7 +29,7 @@ from worker.takeover import check_topics
 log = logging.getLogger("worker")
 
 _BATCH_SIZE, _BATCH_PER_STREAM = 10_000, 40
-_COMMIT_BYTES = 32 * 2**20
+_COMMIT_SECONDS, _COMMIT_BYTES = 1.0, 32 * 2**20  # the most that waits for a commit
 _RETRY_SECONDS = 1.0
 _LOOK_SECONDS = 2.0  # between looks at the topics, when idle
 
@@ -75,6 +75,8 @@ class Leader:
             self._count(messages)
         if self._is_round_due() and self._is_input_sound():
             self._publish()
+        elif self._is_commit_due() and self._is_input_sound():
+            self._commit(Round())
         if self.desk.is_due(self._source.is_behind) and self._is_input_sound():
             self._publish()  # so that the answer is about committed input
             self.desk.answer(self.sink.offsets)
@@ -147,12 +149,14 @@ class Leader:
 
     def _is_round_due(self) -> bool:
         now, source = time.monotonic(), self._source
-        if self._intake.counted.size > _COMMIT_BYTES:
-            return True
-        if not self._rounds.may_start(now, source.is_behind):
+        if not self._rounds.may_start(now, self._replica.totals.transactions, source.is_behind):
             return False
         is_quiet = source.offsets == self.sink.offsets and not self.publisher.has_due(now)
         return not is_quiet or now > self._looked_at + _LOOK_SECONDS
+
+    def _is_commit_due(self) -> bool:
+        is_old = time.monotonic() > self._committed_at + _COMMIT_SECONDS and self._source.is_behind
+        return self._intake.counted.size > _COMMIT_BYTES or (is_old and self._intake.counted.messages > 0)
 
     def _is_input_sound(self) -> bool:
         """Whether what was read is known to come from the recorded topic. If not, the commit must wait."""
@@ -184,11 +188,13 @@ class Leader:
         with self._context.turns:
             began = time.monotonic()
             sets = self.publisher.round(offsets, is_last)
-        has_news = bool(sets.streams) or offsets != self.sink.offsets
-        if has_news or self.publisher.waiting:
-            self._rounds.searched(time.monotonic(), time.monotonic() - began, sets.is_cut_short)
+        searched, has_news = time.monotonic(), bool(sets.streams) or offsets != self.sink.offsets
         if has_news:
             self._commit(sets)
+        if has_news or self.publisher.waiting:
+            self._rounds.searched(
+                searched, self._replica.totals.transactions, searched - began, sets.is_cut_short
+            )
 
     def _commit(self, sets: Round) -> None:
         counted, self._intake.counted = self._intake.counted, Counted()
@@ -202,4 +208,4 @@ class Leader:
             context.metrics.commit_failures.inc()
             raise
         count_commit(context.metrics, counted, sets, self._reported, self._replica.totals)
-        self._reported = self._replica.totals
+        self._reported, self._committed_at = self._replica.totals, time.monotonic()

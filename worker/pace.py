@@ -1,4 +1,4 @@
-"""When a shard commits, when a stream is searched, and for how long. Time is passed in."""
+"""When a shard's streams are searched, and for how long. Time is passed in."""
 
 from dataclasses import dataclass
 from math import inf
@@ -6,27 +6,32 @@ from math import inf
 _TRIAL_SECONDS, _TRIAL_SECONDS_EACH = 0.5, 5e-6  # the second, for each transaction, covers a healthy search
 _REST = 4  # times as long as the search that is rested from
 _LONGEST_REST = 16
-_COMMIT_SECONDS = 1.0  # the longest between commits, and when behind the shortest
-_INTAKE_SHARE = 10  # when behind, intake gets this many times as long as the last round took
+_ROUND_SECONDS = 1.0  # the longest between rounds, and when behind the shortest
+_INTAKE_SHARE = 10  # when behind, intake gets this many times as long as a round takes
+_PATIENCE_SECONDS = 20  # how long a round can be put off just because history is growing
 
 
 class Rounds:
-    """A round searches the streams that are due, and commits. A shard that is behind has fewer."""
+    """A round searches the streams that are due. A shard that is behind has fewer."""
 
     def __init__(self, publish_interval: float) -> None:
-        self._interval = min(publish_interval, _COMMIT_SECONDS)
-        self._next_at = self._next_if_behind_at = 0.0
+        self._interval = min(publish_interval, _ROUND_SECONDS)
+        self._next_at, self._last_at = 0.0, -inf
+        self._seconds, self._transactions = 0.0, 1  # of the last round
 
-    def may_start(self, now: float, is_behind: bool) -> bool:
-        return now >= self._next_at and (not is_behind or now >= self._next_if_behind_at)
+    def may_start(self, now: float, transactions: int, is_behind: bool) -> bool:
+        """While catching up, the next search costs more than the last by as much as history has grown."""
+        rest = _INTAKE_SHARE * self._seconds
+        rest = max(_ROUND_SECONDS, rest, min(rest * transactions / self._transactions, _PATIENCE_SECONDS))
+        return now >= self._next_at and (not is_behind or now >= self._last_at + rest)
 
     def wait(self, now: float, longest: float) -> float:
         """How long to wait for input without making the next round late."""
         return min(longest, self._next_at - now) if now < self._next_at else longest
 
-    def searched(self, now: float, seconds: float, is_cut_short: bool) -> None:
-        self._next_at = now + (0 if is_cut_short else self._interval)
-        self._next_if_behind_at = now + max(_COMMIT_SECONDS, _INTAKE_SHARE * seconds)
+    def searched(self, now: float, transactions: int, seconds: float, is_cut_short: bool) -> None:
+        self._next_at, self._last_at = now + (0 if is_cut_short else self._interval), now
+        self._seconds, self._transactions = seconds, max(transactions, 1)
 
 
 @dataclass(slots=True)

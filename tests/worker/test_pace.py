@@ -39,9 +39,14 @@ def test_a_slow_but_finite_search_gets_one_trial_and_then_its_whole_budget():
     assert 30 < spent < 31
 
 
-def test_a_shard_that_is_behind_leaves_ten_parts_in_eleven_to_intake():
+def test_a_shard_that_is_behind_searches_rarely_and_more_rarely_as_history_grows():
     rounds = Rounds(publish_interval=0.5)
-    rounds.searched(now=100, seconds=2, is_cut_short=False)
-    assert [rounds.may_start(now, is_behind=False) for now in (100.4, 100.5)] == [False, True]
-    assert [rounds.may_start(now, is_behind=True) for now in (119, 120)] == [False, True]
+    assert rounds.may_start(0, 1000, is_behind=True)
+    rounds.searched(now=100, transactions=1000, seconds=0.5, is_cut_short=False)
+    assert [rounds.may_start(now, 1000, is_behind=False) for now in (100.4, 100.5)] == [False, True]
+    for transactions, rest in [(1000, 5), (3000, 15), (10**9, 20)]:
+        assert [rounds.may_start(100 + rest + lead, transactions, True) for lead in (-0.1, 0)] == [
+            False,
+            True,
+        ]
     assert [rounds.wait(now, longest=0.4) for now in (100, 100.25, 101)] == [0.4, 0.25, 0.4]

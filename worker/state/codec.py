@@ -1,6 +1,7 @@
 """Updates as bytes. Blocks can be joined end to end, and a run of them decodes as one update."""
 
 import struct
+import sys
 from itertools import count
 from typing import NamedTuple
 
@@ -158,7 +159,7 @@ def decode(data: bytes) -> Update:
     padded = np.frombuffer(bytearray().join([data, bytes(2 * _MOST_ROW_BYTES)]), np.uint8)
     if not _read_bodies(padded, blocks, numbers, rows, marks, np.zeros(len(number), np.int64)):
         raise ValueError("a block's rows are not well formed")
-    return Update(rows, list(number), marks)
+    return Update(rows, list(map(sys.intern, number)), marks)  # so that streams share their items' names
 
 
 def compile_kernels() -> None:
