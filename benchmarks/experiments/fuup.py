@@ -15,7 +15,7 @@ from miner.fuup import engine
 
 _BATCHES = 10
 _SHARES = ["1.0%", "0.8%", "0.6%", "0.4%", "0.2%"]
-_PEER_SECONDS = 20
+_PEER_SECONDS = 30
 
 
 class Upkeep(NamedTuple):
