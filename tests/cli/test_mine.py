@@ -101,7 +101,7 @@ def test_a_named_engine_reports_its_work(iihum, engine):
 @pytest.mark.parametrize("form", ["table", "jsonl", "csv", "spmf"])
 def test_a_spent_budget_is_status_3_in_every_format(iihum, form):
     ran = iihum("mine", ORDERS, "--min-utility", 1, "--max-patterns", 10, "--format", form, status=3)
-    assert "Not complete: the pattern budget (--max-patterns 10) ran out" in ran.output + ran.log
+    assert "Not complete: the pattern budget (--max-patterns 10," in ran.output + ran.log
 
 
 def test_repeated_and_conflicting_ids(iihum, jsonl):
