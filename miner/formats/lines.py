@@ -80,7 +80,7 @@ class LineReader:
         """A row for each transaction, and which of them have a fault."""
         units, unpriced = self._pricer.price(skimmed.item, [(column, {}) for column in skimmed.numbers])
         rows, sizes = Rows(skimmed.start, skimmed.item, units), np.diff(skimmed.start)
-        faulty = (sizes == 0) | (sizes > MAX_ITEMS)
+        faulty = sizes == 0
         bad_lines = [*unpriced, *np.flatnonzero(skimmed.item < 0).tolist()]
         faulty[np.searchsorted(skimmed.start, bad_lines, "right") - 1] = True
         faulty[list(overflowing(rows))] = True

@@ -84,7 +84,7 @@ def _walk(
         at = after_space(text, at)
         lead, role, opened = byte(text, at), plan.role[node], False
         if role in (LINE, AMOUNT):
-            if lines == len(out.item):
+            if lines == len(out.item) or lines - out.start[rows - 1] == limits.MAX_ITEMS:
                 break
             out.item[lines] = -1
             for column in range(NUMBER_COLUMNS):
