@@ -5,10 +5,9 @@ import subprocess
 import sys
 from statistics import geometric_mean, mean
 
-from benchmarks.page import Panel, write_plot, write_table
-
 from benchmarks import features, formats, oneshot, reading, refresh
 from benchmarks.cases import DENSE, SPARSE, UNSEEN, Case, load
+from benchmarks.page import Panel, write_plot, write_table
 from benchmarks.quest import quest
 from benchmarks.scale import Growth
 from miner import Query
@@ -88,8 +87,10 @@ def refreshes() -> None:
     higher = [Case("retail", "0.05%"), Case("journey", "0.1%"), Case("t10i4d100k", "0.1%")]
     large = [Case("T10I4D1000K", "0.1%"), Case("T10I4D1000K", "0.01%")]
     dense = [*DENSE, Case("chess", "24%"), Case("connect", "32%")]
-    _refresh_table("sparse", {str(case): refresh.replay(case) for case in shops + large + higher + SPARSE})
-    _refresh_table("dense", {str(case): refresh.replay(case) for case in dense})
+    _refresh_table(
+        "sparse-refresh", {str(case): refresh.replay(case) for case in shops + large + higher + SPARSE}
+    )
+    _refresh_table("dense-refresh", {str(case): refresh.replay(case) for case in dense})
 
 
 def worst() -> None:

@@ -18,7 +18,7 @@ class Harvest:
     """Holds each pattern with a tag of the caller's. Nothing under `bar` can be in the result."""
 
     def __init__(self, store: Store, goal: Goal) -> None:
-        self._store, self._goal = store, goal
+        self.store, self.goal = store, goal
         self._parts: list[Itemsets] = []
         self._tags: list[Int64Array] = [np.zeros(0, np.int64)]
         self._count = self._entries = self._settled = 0
@@ -28,10 +28,10 @@ class Harvest:
 
     def add(self, itemsets: Itemsets, tags: Int64Array, deadline: Deadline) -> bool:
         """Take new, distinct patterns that pass every filter but `closed`. False if time ran out first."""
-        goal = self._goal
+        goal = self.goal
         if goal.closed:
             chosen = np.flatnonzero(itemsets.utility >= self.bar)
-            verdicts = closedness.judge(self._store, itemsets, chosen, goal.exclude, deadline)
+            verdicts = closedness.judge(self.store, itemsets, chosen, goal.exclude, deadline)
             if verdicts is None:
                 return False
             chosen = chosen[verdicts == closedness.CLOSED]
@@ -59,7 +59,7 @@ class Harvest:
 
     def trim(self) -> None:
         """Raise the bar as far as `top_k` and the pattern budget allow."""
-        top_k, most = self._goal.top_k, self._goal.max_patterns
+        top_k, most = self.goal.top_k, self.goal.max_patterns
         if top_k and self._count >= top_k:
             self._raise(int(np.partition(self.contents()[0].utility, -top_k)[-top_k]))
             if self._count > min(top_k + MAX_TIES, most) or self._entries > MAX_ENTRIES:
@@ -81,7 +81,7 @@ class Harvest:
 
     def _rank(self, threshold: int) -> Ranking:
         itemsets, _ = self.contents()
-        return rank(by_name(itemsets, self._store.names), np.flatnonzero(itemsets.utility >= threshold))
+        return rank(by_name(itemsets, self.store.names), np.flatnonzero(itemsets.utility >= threshold))
 
     def _raise(self, bar: int) -> None:
         if bar > self.bar:
@@ -93,7 +93,7 @@ class Harvest:
         if self._count <= top_k:
             return
         itemsets, origin = self._rank(self.bar)
-        self.last_tie = self._store.names.ranked[
+        self.last_tie = self.store.names.ranked[
             itemsets.item[itemsets.start[top_k - 1] : itemsets.start[top_k]]
         ]
         self.keep(origin[:top_k])

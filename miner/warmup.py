@@ -62,7 +62,7 @@ def _refresh(baskets: Batch) -> None:
     lists, goal = Lists(store, Work()), Goal(1, None, 1, 3, 1, (), (), False, 100)
     lists.update(store.add(baskets.rows, baskets.names), np.zeros(0, np.int64))
     ladder = Ladder(lists, goal, 1)
-    ladder.search(deadline, 0)
+    ladder.lower(1, deadline)
     survey = ladder.survey()
     assert survey
     tracker = Tracker(lists, goal, survey, 1)

@@ -8,6 +8,7 @@ from math import inf
 import numpy as np
 
 from miner.amounts import MAX_TOTAL
+from miner.descent import descend
 from miner.engine import Deadline, Found, Goal
 from miner.fuup.search import Search
 from miner.fuup.tree import Tree, by_twu
@@ -61,7 +62,7 @@ def _compile_search() -> None:
     goal = Goal(
         1, None, min_size=1, max_size=1, min_support=1, include=(), exclude=(), closed=False, max_patterns=1
     )
-    Search(tree, goal).run(Deadline(inf))
+    descend(Search(tree, goal), Deadline(inf))
 
 
 class TreeEngine:
@@ -110,7 +111,7 @@ class TreeEngine:
             if not tree.build(goal.threshold, deadline):
                 return Harvest(tree.store, goal).finish(int(tree.store.totals["twu"].max()) + 1)
         search = Search(tree, goal)
-        found = search.run(deadline)
+        found = descend(search, deadline)
         self._counts.candidates += search.candidates
         return found
 

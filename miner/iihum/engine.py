@@ -6,11 +6,12 @@ from time import perf_counter
 
 import numpy as np
 
+from miner.descent import descend
 from miner.engine import Deadline, Found, Goal
 from miner.iihum.crew import Crew, make_tasks
 from miner.iihum.ladder import Ladder
 from miner.iihum.lists import Lists
-from miner.iihum.payoff import Payoff
+from miner.iihum.payoff import FEW_ENTRIES, Payoff
 from miner.iihum.tracker import Tracker
 from miner.options import Options
 from miner.rows import Int32Array, Int64Array
@@ -82,7 +83,9 @@ class ListEngine:
         if not self._tracker:
             self.lists.restructure()
         ladder = Ladder(self.lists, goal, self._threads)
-        found = ladder.search(deadline, hint=self._last_threshold * 9 // 10 if standing else 0)
+        # Top-k starts at the bottom of a tiny history, and otherwise just under where it last ended.
+        is_tiny = self.lists.store.entries < FEW_ENTRIES
+        found = descend(ladder, deadline, 1 if is_tiny else self._last_threshold * 9 // 10 if standing else 0)
         self._work.full_searches += 1
         survey = ladder.survey() if standing else None
         if survey and self._payoff.should_track(self.lists, perf_counter() - started, ladder.is_finished):

@@ -1,20 +1,16 @@
-"""A full search. It comes down to its threshold from above, so that it has something proved at all times."""
+"""A full search of the lists, in passes at falling levels."""
 
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
-from miner.engine import Deadline, Found, Goal
+from miner.engine import Deadline, Goal
 from miner.harvest import Harvest
 from miner.iihum.crew import Crew, make_tasks
 from miner.iihum.lists import Lists
 from miner.itemsets import take
 from miner.patterns import Itemsets
 from miner.rows import UNBOUNDED, Int64Array
-
-_DIRECT_SHARE = 0.8  # of the time, for going straight to a known threshold
-_FEW_ENTRIES = 5_000  # so few that top-k can go straight to the bottom
 
 
 def _root_bounds(lists: Lists, goal: Goal) -> Int64Array:
@@ -43,38 +39,23 @@ class Ladder:
 
     def __init__(self, lists: Lists, goal: Goal, threads: int) -> None:
         self._store, self._goal, self._threads = lists.store, goal, threads
-        self._harvest = Harvest(lists.store, goal)
+        self.harvest = Harvest(lists.store, goal)
         self._reach = _root_bounds(lists, goal)
         self._bounds = np.where(lists.store.totals["support"] < goal.min_support, 0, self._reach)
         self._steps = np.zeros_like(self._bounds)
         self._has_found = np.zeros(len(self._bounds), np.bool_)
 
-    def search(self, deadline: Deadline, hint: int) -> Found:
-        """`hint`, if not 0, is the level to try first for `top_k`."""
-        goal, entries = self._goal, self._store.entries
-        if not goal.top_k:
-            self._descend(goal.threshold, deadline.within(_DIRECT_SHARE * deadline.left))
-        level = 1 if entries < _FEW_ENTRIES else hint
-        ratio, patience = 0.5, 0.03 + entries * 3e-7
-        while (proved := int(self._bounds.max()) + 1) > self._harvest.bar and deadline.left:
-            level = max(self._harvest.bar, min(level or int(proved * ratio), proved - 1))
-            started = perf_counter()
-            # A step that lands past a cliff is cut short, and tried again shorter and with more time.
-            seconds = deadline.left if ratio > 0.999 else min(patience, deadline.left / 2 + 0.01)
-            if self._descend(level, deadline.within(seconds)):
-                patience = max(patience, 8 * (perf_counter() - started))
-            else:
-                ratio, patience = (1 + max(level, self._harvest.bar) / proved) / 2, patience * 1.5
-            level = 0
-        return self._harvest.finish(int(self._bounds.max()) + 1)
+    @property
+    def proved(self) -> int:
+        return int(self._bounds.max()) + 1
 
     @property
     def is_finished(self) -> bool:
-        return bool(self._bounds.max() < self._harvest.bar)
+        return self.proved <= self.harvest.bar
 
     def survey(self) -> Survey | None:
         """None unless the search kept every pattern that it found at its bar or above."""
-        harvest = self._harvest
+        harvest = self.harvest
         if harvest.overflow_bar or harvest.last_tie is not None:
             return None
         dropped = np.where(self._has_found & (harvest.bar > self._goal.threshold), harvest.bar - 1, 0)
@@ -83,9 +64,9 @@ class Ladder:
             max(harvest.bar, int(self._bounds.max())), *harvest.contents(), bounds, reach, self._steps
         )
 
-    def _descend(self, level: int, deadline: Deadline) -> bool:
+    def lower(self, level: int, deadline: Deadline) -> bool:
         """Search the items that may have unreported patterns of at least `level`. True if all finished."""
-        harvest, names = self._harvest, self._store.names
+        harvest, names = self.harvest, self._store.names
         items = np.flatnonzero(self._bounds >= level)
         # For top-k, likely winners raise the bar early. Otherwise the longest tasks should not come last.
         items = items[

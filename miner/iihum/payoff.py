@@ -2,6 +2,7 @@
 
 from miner.iihum.lists import Lists
 
+FEW_ENTRIES = 5_000  # so small a history is not worth a tracker's memory
 _MIN_SECONDS = 0.001  # a full search this quick cannot be beaten
 _SCAN_SECONDS = 3e-7  # for each entry: a search that had less ran out of time on sheer size, not on a cliff
 _MAX_CHANGE = 0.05  # of the transactions, in one batch; more would use up every margin at once
@@ -24,11 +25,8 @@ class Payoff:
             2 * lists.store.row_count,
         )
         self._credit, self._pause = _FIRST_CREDIT, self._pause - 1
-        return (
-            self._pause < 0
-            and seconds >= _MIN_SECONDS
-            and (finished or self._seconds_per_entry < _SCAN_SECONDS)
-        )
+        is_costly = seconds >= _MIN_SECONDS and lists.store.entries >= FEW_ENTRIES
+        return self._pause < 0 and is_costly and (finished or self._seconds_per_entry < _SCAN_SECONDS)
 
     def allowance(self, lists: Lists, backlog: int) -> float:
         """The seconds that the next refresh may take; 0 if a full search is the better way."""

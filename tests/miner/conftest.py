@@ -32,5 +32,5 @@ def slow_clock(monkeypatch, hurried):
         return pause(*arguments)
 
     monkeypatch.setattr(Crew, "_pause", count)
-    for module in "miner.engine", "miner.miner", "miner.iihum.ladder":
+    for module in "miner.engine", "miner.miner", "miner.descent":
         monkeypatch.setattr(f"{module}.perf_counter", lambda: pauses[0] / 100)
