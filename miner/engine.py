@@ -22,6 +22,7 @@ class Goal(NamedTuple):
     exclude: tuple[int, ...]
     closed: bool
     max_patterns: int
+    threads: int = 1
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,8 @@ class Harvest:
 
     def _rank(self, threshold: int) -> Ranking:
         itemsets, _ = self.contents()
-        return rank(by_name(itemsets, self.store.names), np.flatnonzero(itemsets.utility >= threshold))
+        threads, chosen = self.goal.threads, np.flatnonzero(itemsets.utility >= threshold)
+        return rank(by_name(itemsets, self.store.names, threads), chosen, threads)
 
     def _raise(self, bar: int) -> None:
         if bar > self.bar:

@@ -7,6 +7,7 @@ import numpy as np
 from miner.kernel import inner, kernel
 from miner.machine import NARROW_LANES, copy_narrow, prefetch
 from miner.names import Names
+from miner.parallel import cuts, in_parts
 from miner.patterns import Itemsets
 from miner.rows import Int32Array, Int64Array, place_of, starts
 
@@ -37,15 +38,16 @@ def join(parts: Sequence[Itemsets]) -> Itemsets:
 
 
 @inner
-def put(source: Itemsets, pattern: int, target: Itemsets, place: int) -> None:
-    """Copy a pattern to the place that follows those already in `target`."""
-    begin, at = source.start[np.uint64(pattern)], target.start[np.uint64(place)]
-    size = source.start[np.uint64(pattern + 1)] - begin
+def put(source: Itemsets, pattern: int, target: Itemsets, place: int, at: int) -> int:
+    """Copy a pattern to `place`, with its items from `at` on. Returns where they end."""
+    begin = source.start[np.uint64(pattern)]
+    size: int = source.start[np.uint64(pattern + 1)] - begin
     for done in range(0, size, NARROW_LANES):
         copy_narrow(target.item, at + done, source.item, begin + done, size - done)
     target.start[np.uint64(place + 1)] = at + size
     target.utility[np.uint64(place)] = source.utility[np.uint64(pattern)]
     target.support[np.uint64(place)] = source.support[np.uint64(pattern)]
+    return at + size
 
 
 @inner
@@ -61,21 +63,23 @@ def look_ahead(source: Itemsets, chosen: Int64Array, index: int, number_mask: in
 
 
 @kernel
-def count_entries(source: Itemsets, chosen: Int64Array) -> int:
+def count_entries(source: Itemsets, chosen: Int64Array, number_mask: int) -> int:
     entries = 0
-    for pattern in chosen:
+    for key in chosen:
+        pattern = key & number_mask
         entries += source.start[np.uint64(pattern + 1)] - source.start[np.uint64(pattern)]
     return entries
 
 
 @kernel
 def _copy(source: Itemsets, chosen: Int64Array, target: Itemsets) -> None:
+    at = 0
     for index, pattern in enumerate(chosen):
-        put(source, pattern, target, index)
+        at = put(source, pattern, target, index, at)
 
 
 def take(source: Itemsets, chosen: Int64Array) -> Itemsets:
-    taken = empty(len(chosen), count_entries(source, chosen))
+    taken = empty(len(chosen), count_entries(source, chosen, -1))
     _copy(source, chosen, taken)
     return taken
 
@@ -87,8 +91,10 @@ def _list_items(item: Int32Array, seen: Int32Array) -> None:
 
 
 @kernel
-def _sort_ranks(itemsets: Itemsets, rank: Int32Array, keys: Int32Array, ranks: Int32Array) -> None:
-    for pattern in range(len(itemsets.utility)):
+def _sort_ranks(
+    itemsets: Itemsets, first: int, last: int, rank: Int32Array, keys: Int32Array, ranks: Int32Array
+) -> None:
+    for pattern in range(first, last):
         begin = itemsets.start[pattern]
         items = itemsets.item[begin : itemsets.start[pattern + 1]]
         for index in range(len(items)):
@@ -97,10 +103,16 @@ def _sort_ranks(itemsets: Itemsets, rank: Int32Array, keys: Int32Array, ranks: I
             ranks[np.uint64(begin + place_of(keys[index], keys, len(items)))] = keys[index]
 
 
-def by_name(itemsets: Itemsets, names: Names) -> Itemsets:
+def by_name(itemsets: Itemsets, names: Names, threads: int) -> Itemsets:
     """The patterns as a result has them: items are places in `names.ranked`, ascending."""
-    seen, ranks = np.zeros(len(names) + NARROW_LANES, np.int32), np.empty_like(itemsets.item)
+    seen, ranks = np.zeros(len(names), np.int32), np.empty_like(itemsets.item)
     _list_items(itemsets.item, seen)
-    names.rank_all(seen[: len(names)] > 0)
-    _sort_ranks(itemsets, names.rank, seen, ranks)
+    names.rank_all(seen > 0)
+
+    def sort(first: int, last: int) -> None:
+        _sort_ranks(
+            itemsets, first, last, names.rank, np.empty(len(names.ranked) + NARROW_LANES, np.int32), ranks
+        )
+
+    in_parts(sort, cuts(len(itemsets.utility), threads))
     return itemsets._replace(item=ranks)

@@ -21,6 +21,7 @@ from miner.iihum.engine import ListEngine
 from miner.itemsets import empty, head
 from miner.ledger import Ledger
 from miner.options import Options
+from miner.parallel import cores
 from miner.patterns import PatternSet, Span
 from miner.query import Budget, Query
 from miner.rows import Records, Rows, magnitude
@@ -173,7 +174,7 @@ class Miner:
         store, decimals = self._store, self.options.decimals
         deadline = Deadline(perf_counter() + budget.max_seconds, stop)
         threshold = query.threshold(store.gains, decimals)
-        if goal := _goal(query, threshold, budget, store):
+        if goal := _goal(query, threshold, budget, store, self.options.threads or cores()):
             found = self._engine.search(goal, deadline, standing)
         else:
             found = Found(empty(), threshold)
@@ -195,7 +196,7 @@ class Miner:
         )
 
 
-def _goal(query: Query, threshold: int, budget: Budget, store: Store) -> Goal | None:
+def _goal(query: Query, threshold: int, budget: Budget, store: Store, threads: int) -> Goal | None:
     """None if it is plain that no pattern can pass."""
     numbers, max_size = store.names.numbers, query.max_size or 2**31
     if (
@@ -216,6 +217,7 @@ def _goal(query: Query, threshold: int, budget: Budget, store: Store) -> Goal | 
         exclude=tuple(numbers[item] for item in query.exclude if item in numbers),
         closed=query.closed,
         max_patterns=budget.max_patterns,
+        threads=threads,
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from miner.itemsets import count_entries, empty, head, look_ahead, put
 from miner.kernel import inner, kernel
 from miner.machine import NARROW_LANES, differ, highest_bit, lowest_bit
+from miner.parallel import cuts, in_parts
 from miner.patterns import Itemsets
 from miner.rows import BoolArray, Int64Array
 
@@ -51,8 +52,13 @@ def _pack(itemsets: Itemsets, chosen: Int64Array, number_bits: int, keys: Int64A
 
 
 @kernel
-def _lay_out(source: Itemsets, keys: Int64Array, number_bits: int, target: Itemsets) -> None:
-    """Turn sorted keys into pattern numbers, Shell-sort each run that they left tied, and copy."""
+def _lay_out(
+    source: Itemsets, keys: Int64Array, number_bits: int, target: Itemsets, first: int, at: int
+) -> None:
+    """Turn sorted keys into pattern numbers, Shell-sort each run that they left tied, and copy.
+
+    The patterns go to `target` from place `first` on, and their items from `at` on.
+    """
     begin, number_mask = 0, (1 << number_bits) - 1
     while begin < len(keys):
         end, shared = begin, keys[begin] >> number_bits
@@ -70,34 +76,42 @@ def _lay_out(source: Itemsets, keys: Int64Array, number_bits: int, target: Items
                     index -= gap
                 keys[index] = pattern
         for index in range(begin, end):
-            put(source, keys[index], target, index)
+            at = put(source, keys[index], target, first + index, at)
         begin = end
 
 
-def rank(itemsets: Itemsets, chosen: Int64Array) -> Ranking:
+def rank(itemsets: Itemsets, chosen: Int64Array, threads: int) -> Ranking:
     """The chosen patterns, whose utilities are positive, best first."""
-    ranking = Ranking(empty(len(chosen), count_entries(itemsets, chosen)), np.empty_like(chosen))
+    target, keys = empty(len(chosen), count_entries(itemsets, chosen, -1)), np.empty_like(chosen)
     if len(chosen):
         number_bits = len(itemsets.utility).bit_length()
-        _pack(itemsets, chosen, number_bits, ranking.origin)
-        ranking.origin.sort()
-        _lay_out(itemsets, ranking.origin, number_bits, ranking.itemsets)
-    return ranking
+        number_mask = (1 << number_bits) - 1
+        _pack(itemsets, chosen, number_bits, keys)
+        keys.sort()
+        # A part begins where a run of ties does.
+        bounds = [int(keys.searchsorted(keys[cut] & ~number_mask)) for cut in cuts(len(keys), threads)[:-1]]
+        entries = {cut: count_entries(itemsets, keys[:cut], number_mask) for cut in bounds}
+
+        def lay_out(first: int, last: int) -> None:
+            _lay_out(itemsets, keys[first:last], number_bits, target, first, entries[first])
+
+        in_parts(lay_out, [*bounds, len(keys)])
+    return Ranking(target, keys)
 
 
 @kernel
 def _merge(old: Ranking, stays: BoolArray, new: Ranking, merged: Ranking) -> int:
-    taken = place = 0
+    taken = place = at = 0
     for index in range(len(old.origin) + 1):
         is_end = index == len(old.origin)
         if not is_end and not stays[np.uint64(old.origin[index])]:
             continue
         while taken < len(new.origin) and (is_end or _before(new.itemsets, taken, old.itemsets, index)):
-            put(new.itemsets, taken, merged.itemsets, place)
+            at = put(new.itemsets, taken, merged.itemsets, place, at)
             merged.origin[np.uint64(place)] = new.origin[np.uint64(taken)]
             taken, place = taken + 1, place + 1
         if not is_end:
-            put(old.itemsets, index, merged.itemsets, place)
+            at = put(old.itemsets, index, merged.itemsets, place, at)
             merged.origin[np.uint64(place)] = old.origin[index]
             place += 1
     return place

@@ -61,11 +61,11 @@ def _refresh(baskets: Batch) -> None:
     store, deadline = Store(), Deadline(inf)
     lists, goal = Lists(store, Work()), Goal(1, None, 1, 3, 1, (), (), False, 100)
     lists.update(store.add(baskets.rows, baskets.names), np.zeros(0, np.int64))
-    ladder = Ladder(lists, goal, 1)
+    ladder = Ladder(lists, goal)
     ladder.lower(1, deadline)
     survey = ladder.survey()
     assert survey
-    tracker = Tracker(lists, goal, survey, 1)
+    tracker = Tracker(lists, goal, survey)
     for _ in range(2):
         tracker.refresh(1, deadline)
         lists.update(store.add(baskets[:1].rows, baskets.names), np.zeros(0, np.int64))

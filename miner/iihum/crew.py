@@ -43,8 +43,8 @@ def roles(store: Store, goal: Goal) -> UInt8Array:
 class Crew:
     """Threads take tasks in order; when none is left, an idle thread gets part of a busy one's stack."""
 
-    def __init__(self, store: Store, goal: Goal, tasks: Records, threads: int) -> None:
-        self._store, self._goal, self._threads = store, goal, threads
+    def __init__(self, store: Store, goal: Goal, tasks: Records) -> None:
+        self._store, self._goal = store, goal
         filters = goal.min_size, goal.max_size, goal.min_support, goal.closed, len(goal.include)
         no_items = np.zeros(0, np.int32)
         rules = np.array([(1, *filters, 0)], RULES)
@@ -99,7 +99,7 @@ class Crew:
         quota, patterns = FIRST_QUOTA, 256 + 4 * (self._goal.top_k or (256 if self._goal.closed else 2**31))
         try:
             while self._pause(searcher, searcher.advance(self._brief, quota, patterns)):
-                while len(self._searchers) < self._threads:
+                while len(self._searchers) < self._goal.threads:
                     self._helpers.append(Thread(target=self._work, args=[self._hire()], name="search"))
                     self._helpers[-1].start()
                 quota = FIRST_QUOTA if self._idle else min(quota * 5 // 4 + 1, _LAST_QUOTA)

@@ -1,6 +1,5 @@
 """The IIHUM engine: the lists, and the choice between a refresh and a full search."""
 
-import os
 from functools import cache
 from time import perf_counter
 
@@ -19,21 +18,17 @@ from miner.stats import Work
 from miner.store import Store
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @cache
 def load_search() -> None:
     """Compile the search, or load it, now: that must not count against the first search's budget."""
     goal = Goal(1, None, 1, 1, 1, (), (), False, 1)
-    Crew(Store(), goal, make_tasks(np.zeros(0, np.int64), 1), 1).run(lambda *_: True, Deadline(0))
+    Crew(Store(), goal, make_tasks(np.zeros(0, np.int64), 1)).run(lambda *_: True, Deadline(0))
 
 
 class ListEngine:
     def __init__(self, store: Store, options: Options, work: Work) -> None:
         load_search()
-        self._eager, self._threads = options.restructure == "eager", options.threads or _cores()
+        self._eager = options.restructure == "eager"
         self._work = work
         self._payoff = Payoff()
         self._tracker: Tracker | None = None
@@ -82,12 +77,12 @@ class ListEngine:
         started = perf_counter()
         if not self._tracker:
             self.lists.restructure()
-        ladder = Ladder(self.lists, goal, self._threads)
+        ladder = Ladder(self.lists, goal)
         # Top-k starts at the bottom of a tiny history, and otherwise just under where it last ended.
         is_tiny = self.lists.store.entries < FEW_ENTRIES
         found = descend(ladder, deadline, 1 if is_tiny else self._last_threshold * 9 // 10 if standing else 0)
         self._work.full_searches += 1
         survey = ladder.survey() if standing else None
         if survey and self._payoff.should_track(self.lists, perf_counter() - started, ladder.is_finished):
-            self._tracker = Tracker(self.lists, goal, survey, self._threads)
+            self._tracker = Tracker(self.lists, goal, survey)
         return found

@@ -37,8 +37,8 @@ class Survey(NamedTuple):
 class Ladder:
     """A task searches the patterns that start with one item. Finished tasks count even if time runs out."""
 
-    def __init__(self, lists: Lists, goal: Goal, threads: int) -> None:
-        self._store, self._goal, self._threads = lists.store, goal, threads
+    def __init__(self, lists: Lists, goal: Goal) -> None:
+        self._store, self._goal = lists.store, goal
         self.harvest = Harvest(lists.store, goal)
         self._reach = _root_bounds(lists, goal)
         self._bounds = np.where(lists.store.totals["support"] < goal.min_support, 0, self._reach)
@@ -73,7 +73,9 @@ class Ladder:
             np.argsort(-self._bounds[items] if self._goal.top_k else self._store.totals["twu"][items])
         ]
         has_ties, overflowed = harvest.last_tie is not None, bool(harvest.overflow_bar)
-        crew = Crew(self._store, self._goal, make_tasks(items, level), 1 if has_ties else self._threads)
+        crew = Crew(
+            self._store, self._goal._replace(threads=1) if has_ties else self._goal, make_tasks(items, level)
+        )
         if has_ties:
             names.rank_all(np.ones(len(names), np.bool_))
 

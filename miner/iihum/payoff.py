@@ -7,7 +7,8 @@ _MIN_SECONDS = 0.001  # a full search this quick cannot be beaten
 _SCAN_SECONDS = 3e-7  # for each entry: a search that had less ran out of time on sheer size, not on a cliff
 _MAX_CHANGE = 0.05  # of the transactions, in one batch; more would use up every margin at once
 _MAX_DISORDER = 0.15
-_FIRST_CREDIT, _MAX_CREDIT = 2, 8  # in full searches
+# In full searches. Small batches start with the most, since they have the longest to repay it.
+_FIRST_CREDIT, _MAX_CREDIT, _SMALL_CHANGE = 2, 8, 0.005
 _MAX_PAUSE = 256
 
 
@@ -24,7 +25,7 @@ class Payoff:
             seconds / max(lists.store.entries, 1),
             2 * lists.store.row_count,
         )
-        self._credit, self._pause = _FIRST_CREDIT, self._pause - 1
+        self._credit, self._pause = 0, self._pause - 1
         is_costly = seconds >= _MIN_SECONDS and lists.store.entries >= FEW_ENTRIES
         return self._pause < 0 and is_costly and (finished or self._seconds_per_entry < _SCAN_SECONDS)
 
@@ -37,6 +38,9 @@ class Payoff:
             self._next_check = store.row_count * 3 // 2
             if lists.disorder > _MAX_DISORDER:
                 return 0
+        if not self._credit:
+            is_small = backlog < _SMALL_CHANGE * store.transactions and not self._last_pause
+            self._credit = _MAX_CREDIT - 1 if is_small else _FIRST_CREDIT
         return (1 + self._credit) * self._seconds_per_entry * store.entries + 50 * _MIN_SECONDS
 
     def keeps_paying(self, lists: Lists, seconds: float, answered: bool) -> bool:

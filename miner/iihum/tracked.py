@@ -1,27 +1,32 @@
 """The tracked patterns, with utility and support kept exact as transactions come and go."""
 
+from itertools import starmap
+
 import numpy as np
 
 from miner.blocks import BLOCK
 from miner.iihum.trie import Block, Trie, count_gainers, count_rows, forget, link
 from miner.itemsets import by_name, empty, take
+from miner.parallel import cuts, in_parts
 from miner.patterns import Itemsets
 from miner.ranking import Ranking, merge, rank
 from miner.rows import BoolArray, Int32Array, Int64Array, UInt8Array, grown
 from miner.store import Store
 
 _BY_PATTERN = "utility", "support", "gain", "shared", "closedness", "listed"
+_ROWS_FOR_A_COPY = 16  # counting so many rows into a pattern takes about as long as copying it
 
 
 class Tracked:
     """Patterns grouped by the item whose task found them. A forgotten one has no utility or support."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, threads: int) -> None:
+        self._store, self._threads = store, threads
         wide, narrow = np.zeros(0, np.int64), np.zeros(0, np.int32)
         flags = np.zeros(0, np.uint8), np.zeros(0, np.bool_)
         self._trie = Trie(np.zeros(1, np.int64), narrow, wide, wide, wide, narrow, *flags, wide, wide)
-        self._block = Block(wide, wide, narrow, wide, np.zeros(1, np.int64), np.zeros(BLOCK, np.int64))
+        self._blocks = [Block(wide, wide, narrow, wide, wide, wide)] * threads
+        self._depth = 1
         self._stored = self._forgotten = 0
         self._ranks: Int32Array = narrow  # like `path`, but as a result has them: places in `_ranked`
         self._ranked = store.names.ranked
@@ -42,10 +47,17 @@ class Tracked:
     def count_rows(self, rows: Int64Array, sign: int) -> None:
         """Add the rows to every pattern that they hold, or with a sign of -1 take them away."""
         self._fit_items()
-        start, block = self._store.arena.start, self._block
-        columns = min(len(self._store.names), BLOCK * int((start[rows + 1] - start[rows]).max()))
-        self._block = block._replace(utility=grown(block.utility, columns * BLOCK))
-        count_rows(self._store.arena, rows, sign, self._trie, self._block)
+        arena, items = self._store.arena, len(self._store.names)
+        columns = min(items, BLOCK * int((arena.start[rows + 1] - arena.start[rows]).max()))
+        sizes = items, items, items, columns * BLOCK, self._depth, self._depth * BLOCK
+        bounds = cuts(self._stored, self._threads, weight=len(rows) / _ROWS_FOR_A_COPY)
+        for part in range(len(bounds) - 1):
+            self._blocks[part] = Block._make(starmap(grown, zip(self._blocks[part], sizes, strict=True)))
+
+        def count(first: int, last: int) -> None:
+            count_rows(arena, rows, sign, self._trie, (first, last), self._blocks[bounds.index(first)])
+
+        in_parts(count, bounds)
 
     def count_gainers(self, roots: Int64Array, levels: Int64Array) -> Int64Array:
         """For each root, how many of its patterns have gained its level since they were found."""
@@ -62,7 +74,7 @@ class Tracked:
         if len(roots):
             order = np.argsort(roots, kind="stable")
             found = take(found, order)
-            ranks = by_name(found, self._store.names).item
+            ranks = by_name(found, self._store.names, self._threads).item
             self._follow_ranks()
             self._append(found, ranks, roots[order])
 
@@ -71,7 +83,9 @@ class Tracked:
         self._follow_ranks()
         listed = self._trie.listed[: self._stored]
         listed &= chosen
-        fresh = rank(self.itemsets._replace(item=self._ranks), np.flatnonzero(chosen ^ listed))
+        if 5 * np.count_nonzero(listed) < 4 * np.count_nonzero(chosen):
+            listed[:] = False  # sorting them all is quicker than merging so many
+        fresh = rank(self.itemsets._replace(item=self._ranks), np.flatnonzero(chosen ^ listed), self._threads)
         self._result = merge(self._result, self._trie.listed, fresh) if listed.any() else fresh
         listed[:] = chosen
         return self._result.itemsets
@@ -98,11 +112,7 @@ class Tracked:
         trie.path[begin:end], self._ranks[begin:end] = found.item, ranks
         trie.utility[old:new], trie.support[old:new] = found.utility, found.support
         trie.gain[old:new] = trie.closedness[old:new] = trie.listed[old:new] = 0
-        depth, block = link(trie, roots, old) + 1, self._block
-        self._block = block._replace(
-            prefix_bits=grown(block.prefix_bits, depth),
-            prefix_utility=grown(block.prefix_utility, depth * BLOCK),
-        )
+        self._depth = max(self._depth, link(trie, roots, old) + 1)
 
     def _compact(self) -> None:
         trie, itemsets = self._trie, self.itemsets
@@ -117,9 +127,6 @@ class Tracked:
         self._trie.gain[: len(kept)], self._trie.closedness[: len(kept)] = gain, closedness
 
     def _fit_items(self) -> None:
-        count, trie, block = len(self._store.names), self._trie, self._block
+        count, trie = len(self._store.names), self._trie
         if count > len(trie.first):
             self._trie = trie._replace(first=grown(trie.first, count), last=grown(trie.last, count))
-            self._block = block._replace(
-                bits=grown(block.bits, count), cell=grown(block.cell, count), items=grown(block.items, count)
-            )

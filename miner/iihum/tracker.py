@@ -87,8 +87,8 @@ class Tracker:
     with the items that were left, and are incomplete until it has caught up.
     """
 
-    def __init__(self, lists: Lists, goal: Goal, survey: Survey, threads: int) -> None:
-        self._lists, self._store, self._goal, self._threads = lists, lists.store, goal, threads
+    def __init__(self, lists: Lists, goal: Goal, survey: Survey) -> None:
+        self._lists, self._store, self._goal = lists, lists.store, goal
         self._survey: Survey | None = survey
         self._threshold = survey.threshold
         self._seen = lists.store.row_count
@@ -96,7 +96,7 @@ class Tracker:
         self._watches: Records = np.zeros(0, _WATCH)
         self._due_at = survey.bounds  # the ceiling, or less while no row has touched what support ruled out
         self._margin = 0.0
-        self.tracked = Tracked(lists.store)
+        self.tracked = Tracked(lists.store, goal.threads)
         self.is_behind = bool(survey.bounds.max() >= survey.threshold)
 
     @property
@@ -208,7 +208,7 @@ class Tracker:
             return True
 
         goal = self._goal._replace(min_support=1, closed=False)
-        missed, steps = Crew(self._store, goal, tasks, self._threads).run(collect, deadline)
+        missed, steps = Crew(self._store, goal, tasks).run(collect, deadline)
         self._watches["spent"][items] += steps
         # The search finds the tracked gainers too, so equal counts mean that there is no other.
         clear = (missed != UNBOUNDED) & (gainers == self.tracked.count_gainers(items, gain))
@@ -265,7 +265,7 @@ class Tracker:
             return min(room) >= 0
 
         goal = self._goal._replace(closed=False)
-        missed, steps = Crew(self._store, goal, tasks, self._threads).run(collect, deadline)
+        missed, steps = Crew(self._store, goal, tasks).run(collect, deadline)
         if min(room) < 0:
             return None
         found, task = join(parts), np.concatenate(tags)

@@ -78,12 +78,13 @@ def count_gainers(trie: Trie, roots: Int64Array, levels: Int64Array, counts: Int
 
 
 @inner
-def _walk(trie: Trie, block: Block, root: int, sign: int) -> None:
+def _walk(trie: Trie, block: Block, first: int, last: int, sign: int) -> None:
     held = 0  # how many items of the last pattern some row of the block holds
-    for pattern in range(np.uint64(trie.first[root]), np.uint64(trie.last[root])):
-        if trie.shared[pattern] > held:
+    for pattern in range(np.uint64(first), np.uint64(last)):
+        shared = trie.shared[pattern] if pattern > np.uint64(first) else 0
+        if shared > held:
             continue
-        held = trie.shared[pattern]
+        held = shared
         bits, utility = block.prefix_bits[np.uint64(held)], 0
         for entry in range(trie.start[pattern] + held, trie.start[pattern + np.uint64(1)]):
             item = np.uint32(trie.path[np.uint64(entry)])
@@ -104,7 +105,10 @@ def _walk(trie: Trie, block: Block, root: int, sign: int) -> None:
 
 
 @kernel
-def count_rows(arena: Arena, rows: Int64Array, sign: int, trie: Trie, block: Block) -> None:
+def count_rows(
+    arena: Arena, rows: Int64Array, sign: int, trie: Trie, part: tuple[int, int], block: Block
+) -> None:
+    """Count the rows into the patterns from part[0] up to part[1]."""
     block.prefix_bits[0] = -1
     for first in range(0, len(rows), BLOCK):
         count = 0
@@ -117,6 +121,6 @@ def count_rows(arena: Arena, rows: Int64Array, sign: int, trie: Trie, block: Blo
                 block.bits[item] |= 1 << bit
                 block.utility[block.cell[item] + bit] = arena.utility[entry]
         for item in block.items[:count]:
-            _walk(trie, block, item, sign)
+            _walk(trie, block, max(trie.first[item], part[0]), min(trie.last[item], part[1]), sign)
         for item in block.items[:count]:
             block.bits[item] = 0

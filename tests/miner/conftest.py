@@ -1,6 +1,6 @@
 import pytest
 
-from miner import harvest
+from miner import harvest, parallel
 from miner.iihum import crew, tracker
 from miner.iihum.crew import Crew
 from miner.iihum.payoff import Payoff
@@ -10,6 +10,7 @@ from miner.iihum.payoff import Payoff
 def hurried(monkeypatch):
     """Makes tiny searches pause, share work and break ties, as only large ones would."""
     monkeypatch.setattr(crew, "FIRST_QUOTA", 1)
+    monkeypatch.setattr(parallel, "MIN_PART", 3)
     monkeypatch.setattr(harvest, "MAX_TIES", 0)
 
 
