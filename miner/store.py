@@ -175,13 +175,16 @@ class Store:
         full = sizes > self._capacity[items]
         if not full.any():
             return
-        slack = 2 if self.stored_entries < _MANY_ENTRIES else 10
-        items, sizes = items[full], sizes[full]
-        self._capacity[items] = sizes + sizes // slack + 2
-        pool, heads = self.arena.pool, starts(self._capacity[items]) + self._pool_end
+        slack = 2 if self.stored_entries < _MANY_ENTRIES else 24
+        moved, room = items[full], sizes[full] + sizes[full] // slack + 2
+        pool, heads = self.arena.pool, starts(room) + self._pool_end
         if heads[-1] > len(pool):
-            items = np.arange(len(self.names), dtype=np.int32)
-            heads = starts(self._capacity[items])
-            pool = np.empty(heads[-1] + heads[-1] // slack, np.int32)
-        _move_lists(self.arena, items, pool, heads)
+            # Lists tend to grow alike, so all get new room, and few will move before the next packing.
+            moved, room = np.arange(len(self.names), dtype=np.int32), self.totals["size"].astype(np.int64)
+            room[items] = sizes
+            room += room // slack + 2
+            heads = starts(room)
+            pool = np.empty(heads[-1] + heads[-1] // (2 * slack), np.int32)
+        self._capacity[moved] = room
+        _move_lists(self.arena, moved, pool, heads)
         self.arena, self._pool_end = self.arena._replace(pool=pool), int(heads[-1])
