@@ -121,7 +121,8 @@ def step(stack: Stack, finds: Finds, rules: Records) -> bool:
     if not has_room(stack, finds, selected + words_for(rows, stride), 1, frame.size + 1):
         return False
 
-    perfect = frame.perfect & frame.alive
+    # Perfect columns go first to rule out the rest. Amid hits that fails, and they are cheapest last.
+    perfect = frame.perfect & frame.alive if rules.closed or cursor.steps >= cursor.busy_until else 0
     column = highest_bit(perfect or frame.alive)
     frame.alive = alive = frame.alive ^ (1 << column)
     count = 0

@@ -116,7 +116,7 @@ def advance(
             if cursor.task >= len(brief.tasks):
                 return True
             quota -= cursor.steps
-            cursor.depth, cursor.missed, cursor.steps = OPENING, 0, 0
+            cursor.depth, cursor.missed, cursor.steps, cursor.busy_until = OPENING, 0, 0, 0
         task = brief.tasks[cursor.task]
         cursor.level = max(task.level, rules.bar)
         if cursor.depth == 0 or cursor.steps > task.allowance:

@@ -81,7 +81,10 @@ def _before(stack: Stack, brief: Brief, item: int, other: int) -> bool:
 
 @inner
 def _sort_columns(stack: Stack, brief: Brief, kept: int, rows: int, net: int) -> int:
-    """Number the columns: perfect ones first, then by ascending bound. Returns how many are perfect."""
+    """Number the columns: perfect ones first, then by ascending bound. Returns how many are perfect.
+
+    A dense frame picks out its own perfect columns, so it passes 0 for `rows`.
+    """
     items, perfect = stack.touched, 0
     for item in items[:kept]:
         sums = stack.tally[item]
@@ -184,7 +187,7 @@ def expand(stack: Stack, finds: Finds, brief: Brief, view: View, size: int) -> b
         cursor.hits += 1  # a smaller pattern may still win the tie
     elif fits and size + kept >= rules.min_size:
         goes_on = room > 1 and kept > 1
-        perfect = _sort_columns(stack, brief, kept, view.rows, net) if goes_on else 0
+        perfect = _sort_columns(stack, brief, kept, 0 if is_dense else view.rows, net) if goes_on else 0
         frame = stack.frames[cursor.depth]
         if goes_on and is_dense:
             _make_dense(stack, view, frame, kept)

@@ -10,6 +10,7 @@ from miner.rows import Int32Array, Int64Array, Records, UInt8Array, record
 WIDTH = 63  # the most columns in a dense frame: one bit each
 MAX_ROOM = 64  # with room for fewer more items than this, a bound adds only the largest utilities
 EXCLUDED, INCLUDED = 1, 2
+_LULL = 5_000  # steps without a hit, after which the search is no longer busy
 
 # A search of the patterns that start with `item` and earn `level`. With `since` at 0 or more, it reads
 # the rows from that one on, removed ones too. It gives up after `allowance` steps.
@@ -24,7 +25,9 @@ RULES = record("bar min_size max_size min_support closed included tie_size")
 FRAME = record("dense size base top rows cells watch next end columns perfect alive stride bound")
 
 # `missed` bounds every pattern of the task that was passed over for its utility or support.
-CURSOR = record("depth task level missed steps hits found entries need_words need_found need_entries")
+CURSOR = record(
+    "depth task level missed steps hits busy_until found entries need_words need_found need_entries"
+)
 
 TALLY = record("utility bound gain loss", count=np.int32, column=np.int32)
 
@@ -90,6 +93,7 @@ def offer(stack: Stack, finds: Finds, rules: Records, size: int, utility: int, s
     finds.utility[found], finds.support[found], finds.task[found] = utility, support, cursor.task
     cursor.found, cursor.entries = found + 1, entries + size
     cursor.hits += 1
+    cursor.busy_until = cursor.steps + _LULL
 
 
 @inner
