@@ -66,9 +66,9 @@ def _refresh(baskets: Batch) -> None:
     survey = ladder.survey()
     assert survey
     tracker = Tracker(lists, goal, survey)
-    for _ in range(2):
+    lists.update(store.add(baskets[:1].rows, baskets.names), np.zeros(0, np.int64))
+    for _ in range(2):  # the second keeps the first one's patterns
         tracker.refresh(1, deadline)
-        lists.update(store.add(baskets[:1].rows, baskets.names), np.zeros(0, np.int64))
     tracker.tracked.count_gainers(survey.roots, survey.roots)
 
 
