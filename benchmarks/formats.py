@@ -1,4 +1,4 @@
-"""Times decoding, encoding and output. Run it as `python -m benchmarks.formats`."""
+"""Times decoding, encoding and output."""
 
 import time
 from collections import deque
@@ -119,23 +119,3 @@ def time_output(form: Form, count: int, explain: bool = False) -> dict[str, floa
     result, sizes = patterns(count), []
     (seconds,) = _best_seconds(lambda: sizes.append(sum(map(len, render(result, form, explain)))), rounds=4)
     return {"ms": seconds * 1e3, "megabytes": sizes[0] / 1e6}
-
-
-def _show(case: str, figures: dict[str, float]) -> None:
-    print(f"{case:<40}", *(f"{name} {figure:7.2f} " for name, figure in figures.items()), flush=True)
-
-
-def main() -> None:
-    for shape in SHAPES:
-        for batch_size in (1_000, 10_000):
-            _show(f"decode {shape}, batches of {batch_size:,}", time_decode(shape, batch_size))
-    for count in (10_000, 100_000):
-        _show(f"encode {count:,}", time_encode(count))
-    for count in (100_000, 1_000_000):
-        for form in ("jsonl", "csv", "spmf"):
-            _show(f"output {count:,} as {form}", time_output(form, count))
-        _show(f"output {count:,} as jsonl, explained", time_output("jsonl", count, explain=True))
-
-
-if __name__ == "__main__":
-    main()

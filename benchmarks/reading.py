@@ -1,4 +1,4 @@
-"""Times `read` on each kind of file. Run it as `python -m benchmarks.reading`."""
+"""Times `read` on each kind of file."""
 
 import gzip
 import time
@@ -102,17 +102,3 @@ def time_reading(kind: str, lines: int, rounds: int = 2) -> dict[str, float]:
             timings.append((time.perf_counter() - wall, time.process_time() - cpu))
         wall, cpu = map(min, zip(*timings, strict=True))
         return {"seconds": wall, "cpu_seconds": cpu, "megabytes": path.stat().st_size / 1e6}
-
-
-def main() -> None:
-    print("| CPU seconds |", *(f"{lines:,} lines |" for lines in SIZES), "\n|---|---|---|")
-    for kind in KINDS:
-        print(
-            f"| {kind} |",
-            *(f"{time_reading(kind, lines)['cpu_seconds']:.2f} |" for lines in SIZES),
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()
