@@ -12,7 +12,7 @@ from pathlib import Path
 from threading import Event
 
 from tests.broker import QUICK_RESTART, JarBroker, NoBroker
-from tests.faults.checker import require
+from tests.faults.checker import Violation, require
 from tests.faults.crew import COMMIT_STEPS, Crew, compile_once, is_stopped
 from tests.faults.rigged import SABOTAGE
 from tests.processes import PATIENCE, wait_for
@@ -83,7 +83,10 @@ class Chaos:
             messages = self.output.consume(100, 0.02)
             return any(not message.error() and message.timestamp()[1] > since for message in messages)
 
-        self.shop.wait_until(is_fresh, "output to resume")
+        try:
+            self.shop.wait_until(is_fresh, "output to resume")
+        except AssertionError as error:
+            raise Violation("\n".join([str(error), *map(repr, self.workers)])) from None
 
     def victim(self):
         """Mostly one that leads."""

@@ -1,7 +1,8 @@
 """`iihum` with Kafka clients that a test can trip: `python -m tests.faults.rigged run ...`.
 
 The file named by RIG_TRAP holds a signal and a step of the next commit, such as
-`SIGKILL after commit_transaction`. RIG_SABOTAGE breaks the delivery guarantee on purpose.
+`SIGKILL after commit_transaction`; in place of a signal, HANG blocks that thread for ever.
+RIG_SABOTAGE breaks the delivery guarantee on purpose.
 """
 
 import os
@@ -19,8 +20,13 @@ def spring_trap(producer, step):
         how, _, wanted = trap.read_text().partition(" ")
         if wanted == step:
             if step.startswith("after produce"):
-                producer.flush(5)  # a record that never left the process would test nothing
+                # A record that never left the process would test nothing. A flush of 0.2 s or more goes on
+                # calling back after a fatal error, and confluent-kafka then raises a `SystemError`.
+                while producer.flush(0.1):
+                    pass
             trap.unlink()
+            if how == "HANG":
+                threading.Event().wait()
             signal.pthread_kill(threading.get_ident(), signal.Signals[how])  # acts before the next line
 
 

@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from tests.broker import QUICK_RESTART, JarBroker
 from tests.faults.crew import Crew, require_failure
 from tests.faults.topics import leave_open, transactional
 from tests.processes import PATIENCE
@@ -53,7 +54,7 @@ class TestBrokerTrouble:
     @pytest.fixture(scope="class")
     @classmethod
     def broker(cls, own_broker):
-        return own_broker()
+        return own_broker(lambda folder: JarBroker(folder, settings=QUICK_RESTART))
 
     def test_a_restart_is_survived(self, broker, crew):
         worker = crew.lead()
@@ -62,6 +63,20 @@ class TestBrokerTrouble:
         broker.start()
         crew.sell_and_verify()
         worker.wait_until_leading()
+
+    def test_an_idle_leader_goes_on_after_its_broker_is_killed(self, broker, crew):
+        crew.session = 60  # so that the same writer makes the next commit
+        worker = crew.lead()
+        broker.stop()
+        broker.start()
+        crew.sell_and_verify()
+        assert "did not take the input offsets" not in worker.log
+
+    def test_offsets_that_are_never_taken_do_not_stall_the_leader(self, crew):
+        worker = crew.lead()
+        crew.set_trap(worker, "HANG", "before send_offsets_to_transaction")
+        crew.sell_and_verify()
+        assert "did not take the input offsets" in worker.log
 
     def test_a_commit_that_times_out_and_then_succeeds_counts_once(self, broker, crew):
         crew.session = 60

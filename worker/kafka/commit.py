@@ -2,16 +2,25 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
+from threading import Thread
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from worker.kafka.clients import Clients, is_lasting
 
-_TUNING = {"linger.ms": 2, "retry.backoff.ms": 10, "queue.buffering.max.kbytes": 131_072}
+_TUNING = {
+    "linger.ms": 2,
+    "retry.backoff.ms": 10,
+    "queue.buffering.max.kbytes": 131_072,
+    # Forgetting the brokers in an outage would strand the next commit's offsets: see `_send_offsets`.
+    "metadata.recovery.strategy": "none",
+}
 _SLICE = 1.0  # of waiting, between looks at whether to go on
+_OFFSETS_SECONDS = 5.0
 
 
 class Outgoing(NamedTuple):
@@ -58,7 +67,7 @@ class Writer:
         for topic in topics:  # without a connection and metadata, the next calls would sit out a timer
             self._producer.list_topics(topic, 5 * _SLICE)
         try:
-            self._retry(self._producer.init_transactions)
+            self._retry(partial(self._producer.init_transactions, _SLICE))
         except KafkaException as error:
             if is_lasting(error.args[0]):
                 raise self._clients.failure(error.args[0], f"use the transactional id {self._name}") from None
@@ -79,8 +88,8 @@ class Writer:
                 topics.add(message.topic)
                 self._send(message)
             if offsets:
-                self._retry(partial(producer.send_offsets_to_transaction, list(offsets), group))
-            self._retry(producer.commit_transaction)
+                self._retry(partial(self._send_offsets, list(offsets), group))
+            self._retry(partial(producer.commit_transaction, _SLICE))
             self._is_open = False
         except KafkaException as error:
             producer.poll(0)
@@ -98,6 +107,27 @@ class Writer:
                 self._producer.begin_transaction()
             raise
 
+    def _send_offsets(self, offsets: list[TopicPartition], group: Any) -> None:
+        """Gives up on the call, since librdkafka ignores its timeout once the group's broker has gone.
+
+        The call can commit nothing, so it is safe to leave behind. See librdkafka's issues 5456 and 5511.
+        """
+        producer, sent = self._producer, Future[None]()
+
+        def call() -> None:
+            try:
+                producer.send_offsets_to_transaction(offsets, group, _OFFSETS_SECONDS)
+                sent.set_result(None)
+            except BaseException as error:
+                sent.set_exception(error)
+
+        Thread(target=call, name="offsets", daemon=True).start()
+        try:
+            sent.result(_OFFSETS_SECONDS + _SLICE)
+        except TimeoutError:
+            stuck = KafkaError(KafkaError._WAIT_COORD, "the group's broker did not take the input offsets")
+            raise KafkaException(stuck) from None
+
     def close(self) -> None:
         self._producer.purge(blocking=False)
         if self._is_open:  # or readers would wait for its timeout
@@ -112,12 +142,12 @@ class Writer:
         elif is_lasting(error):
             self._refusal = self._refusal or (error, topic)
 
-    def _retry(self, call: Callable[[float], None]) -> None:
+    def _retry(self, call: Callable[[], None]) -> None:
         """A call that timed out has not failed: it goes on, and calling again resumes the wait."""
         deadline = time.monotonic() + self._timeout + _SLICE
         while True:
             try:
-                return call(_SLICE)
+                return call()
             except KafkaException as error:
                 if not error.args[0].retriable() or time.monotonic() > deadline or not self._going():
                     raise
