@@ -1,64 +1,103 @@
-"""Finds the transactions that hold a pattern, by intersecting its items' lists."""
+"""Reads the transactions that hold some patterns, a block at a time, and adds up each item's part.
+
+Patterns with the same rarest item, their anchor, share one reading of its list.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
+from miner.blocks import BLOCK, NO_BLOCK, Block, clear, earned_by, enter, fitted, holding
+from miner.engine import Deadline
 from miner.kernel import inner, kernel
+from miner.machine import prefetch
 from miner.patterns import Itemsets
-from miner.rows import Int32Array, Int64Array
+from miner.rows import Int64Array, Records, record
 from miner.store import Arena, Store
 
+# A pattern's number, and where in the pool its rows are looked for. With `head` at -1, it is in every row.
+JOB = record("pattern head size")
 
-@inner
-def _seek(rows: Int32Array, at: int, row: int) -> int:
-    """The first place from `at` on that holds `row` or a later one, by galloping."""
-    step = 1
-    while at + step <= len(rows) and rows[at + step - 1] < row:
-        at += step
-        step *= 2
-    while step > 1:
-        step //= 2
-        if at + step <= len(rows) and rows[at + step - 1] < row:
-            at += step
-    return at
-
-
-@inner
-def next_row(arena: Arena, items: Int32Array, places: Int64Array, row: int) -> int:
-    """The first live row from `row` on that holds all the items, or -1. `places` keep the progress."""
-    agreed = index = 0
-    while agreed < len(items):
-        rows = arena.pool[arena.head[items[index]] :][: arena.totals[items[index]].size]
-        places[index] = at = _seek(rows, places[index], row)
-        if at == len(rows):
-            return -1
-        agreed = agreed + 1 if rows[at] == row else 1
-        row = rows[at]
-        if agreed == len(items) and not arena.live[row]:
-            row, agreed = row + 1, 0
-        index = index + 1 if index + 1 < len(items) else 0
-    return row
+_COMMON = 4  # an item in one row of so many narrows too little, so such anchors share one reading
+_STEPS_AT_ONCE = 2**22  # patterns times blocks, between looks at the clock
+_FEWEST_AT_ONCE = 256
+_AHEAD = 8
 
 
 @kernel
-def _add_parts(
-    arena: Arena, itemsets: Itemsets, slot: Int64Array, places: Int64Array, parts: Int64Array
-) -> None:
-    for pattern in range(len(itemsets.utility)):
-        begin, end = itemsets.start[pattern], itemsets.start[pattern + 1]
-        for entry in range(begin, end):
-            slot[itemsets.item[entry]] = entry
-            places[entry - begin] = 0
-        row = next_row(arena, itemsets.item[begin:end], places, 0)
-        while row >= 0:
-            for entry in range(arena.start[row], arena.start[row + 1]):
-                if slot[arena.item[entry]] >= begin:
-                    parts[slot[arena.item[entry]]] += arena.utility[entry]
-            row = next_row(arena, itemsets.item[begin:end], places, row + 1)
+def _anchor(arena: Arena, itemsets: Itemsets, chosen: Int64Array, rows: int, jobs: Records) -> None:
+    for index, pattern in enumerate(chosen):
+        job = jobs[index]
+        job.pattern, job.head, job.size = pattern, -1, rows
+        for item in itemsets.item[itemsets.start[pattern] : itemsets.start[pattern + 1]]:
+            if arena.totals[item].size < min(job.size, rows // _COMMON):
+                job.head, job.size = arena.head[item], arena.totals[item].size
 
 
-def parts(store: Store, itemsets: Itemsets) -> Int64Array:
-    """For each item of each pattern, what it earns in the transactions that hold the whole pattern."""
-    earned = np.zeros(len(itemsets.item), np.int64)
-    slot = np.full(len(store.names), -1, np.int64)
-    _add_parts(store.arena, itemsets, slot, np.empty_like(slot), earned)
-    return earned
+def lots(store: Store, itemsets: Itemsets, chosen: Int64Array, deadline: Deadline) -> Iterator[Records]:
+    """Jobs for the chosen patterns, by anchor within each lot. After the first lot, only in time."""
+    jobs = np.empty(len(chosen), JOB)
+    _anchor(store.arena, itemsets, chosen, store.row_count, jobs)
+    steps, first = np.cumsum(jobs["size"] // BLOCK + BLOCK), 0
+    while first < len(jobs) and (not first or deadline.left):
+        last = max(first + _FEWEST_AT_ONCE, int(steps.searchsorted(steps[first] + _STEPS_AT_ONCE)))
+        yield jobs[first:last].take(np.argsort(jobs["head"][first:last]))
+        first = last
+
+
+@inner
+def group_end(jobs: Records, first: int) -> int:
+    """Where the jobs with the anchor of jobs[first] end."""
+    last = first + 1
+    while last < len(jobs) and jobs[last].head == jobs[first].head:
+        last += 1
+    return last
+
+
+@inner
+def row_at(arena: Arena, job: Records, place: int) -> int:
+    place = min(place, job.size - 1)
+    return place if job.head < 0 else int(arena.pool[job.head + place])
+
+
+@inner
+def read_block(block: Block, arena: Arena, job: Records, first: int) -> int:
+    """Enter the job's live rows from place `first` on. Returns the number of columns."""
+    columns = 0
+    for place in range(first, min(first + BLOCK, job.size)):
+        prefetch(arena.start, row_at(arena, job, place + 2 * _AHEAD))
+        soon, row = arena.start[row_at(arena, job, place + _AHEAD)], row_at(arena, job, place)
+        prefetch(arena.item, soon)
+        prefetch(arena.utility, soon)
+        if arena.live[row]:
+            columns = enter(block, columns, arena, row, place - first)
+    return columns
+
+
+@kernel
+def _add_parts(arena: Arena, itemsets: Itemsets, jobs: Records, block: Block, parts: Int64Array) -> None:
+    first = 0
+    while first < len(jobs):
+        last = group_end(jobs, first)
+        for place in range(0, jobs[first].size, BLOCK):
+            columns = read_block(block, arena, jobs[first], place)
+            for job in jobs[first:last]:
+                begin = itemsets.start[job.pattern]
+                items = itemsets.item[begin : itemsets.start[job.pattern + 1]]
+                bits = holding(block, items)
+                for index in range(len(items) if bits else 0):
+                    parts[begin + index] += earned_by(block, items[index], bits)
+            clear(block, columns)
+        first = last
+
+
+def parts(store: Store, itemsets: Itemsets, deadline: Deadline) -> tuple[Int64Array, int]:
+    """For each item of each pattern, what it earns in the transactions that hold the whole pattern.
+
+    Also returns how many patterns, from the first on, were done in time.
+    """
+    earned, block, done = np.zeros(len(itemsets.item), np.int64), fitted(NO_BLOCK, store), 0
+    for jobs in lots(store, itemsets, np.arange(len(itemsets.utility)), deadline):
+        _add_parts(store.arena, itemsets, jobs, block, earned)
+        done += len(jobs)
+    return earned, done

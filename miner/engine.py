@@ -9,19 +9,21 @@ from miner.patterns import Itemsets
 from miner.rows import Int32Array, Int64Array
 from miner.store import Store
 
+ANY_SIZE = 2**31
+
 
 class Goal(NamedTuple):
     """A query in the store's terms: amounts in units, and items by number."""
 
     threshold: int
-    top_k: int | None
-    min_size: int
-    max_size: int
-    min_support: int
-    include: tuple[int, ...]  # the rarest last
-    exclude: tuple[int, ...]
-    closed: bool
     max_patterns: int
+    top_k: int | None = None
+    min_size: int = 1
+    max_size: int = ANY_SIZE
+    min_support: int = 1
+    include: tuple[int, ...] = ()  # the rarest last
+    exclude: tuple[int, ...] = ()
+    closed: bool = False
     threads: int = 1
 
 

@@ -13,7 +13,7 @@ from miner import cover
 from miner.admission import Admission, admit, describe_update, name_transaction
 from miner.amounts import MAX_TOTAL, to_amount
 from miner.batch import CANCEL, Batch
-from miner.engine import Deadline, Engine, Found, Goal
+from miner.engine import ANY_SIZE, Deadline, Engine, Found, Goal
 from miner.errors import BadInput, TotalOverflow
 from miner.formats.layout import Layout, Pricing
 from miner.harvest import MAX_ENTRIES
@@ -80,19 +80,20 @@ class Miner:
         """Whether an update with these maxima reaches into the window. Drop updates oldest first."""
         return self._ledger.needs(max_serial, max_time)
 
-    def patterns(self, budget: Budget | None = None, stop: Event | None = None) -> PatternSet:
-        """The answer to the standing query, refreshed incrementally. Setting `stop` ends a search early."""
-        return self._answer(self.query, budget or self.budget, stop, standing=True)
+    def patterns(
+        self, budget: Budget | None = None, stop: Event | None = None, *, explain: bool = False
+    ) -> PatternSet:
+        """The answer to the standing query, refreshed incrementally.
 
-    def mine(self, query: Query, budget: Budget | None = None, stop: Event | None = None) -> PatternSet:
+        Setting `stop` ends a search early. `explain` adds each item's part of the utility.
+        """
+        return self._answer(self.query, budget or self.budget, stop, explain, standing=True)
+
+    def mine(
+        self, query: Query, budget: Budget | None = None, stop: Event | None = None, *, explain: bool = False
+    ) -> PatternSet:
         """The answer to any query, by a full search."""
-        return self._answer(query, budget or self.budget, stop, standing=False)
-
-    def explain(self, result: PatternSet) -> PatternSet:
-        """`result` with each item's part of the utility. Call it before adding more."""
-        numbers = np.array([self._store.names.numbers[name] for name in result.names], np.int32)
-        itemsets = result.itemsets._replace(item=numbers[result.itemsets.item])
-        return replace(result, parts=cover.parts(self._store, itemsets))
+        return self._answer(query, budget or self.budget, stop, explain, standing=False)
 
     @property
     def size(self) -> Size:
@@ -170,7 +171,9 @@ class Miner:
         store = self._store
         return 2 * (store.stored_entries - store.entries) > store.entries + store.row_count // 2
 
-    def _answer(self, query: Query, budget: Budget, stop: Event | None, standing: bool) -> PatternSet:
+    def _answer(
+        self, query: Query, budget: Budget, stop: Event | None, explain: bool, standing: bool
+    ) -> PatternSet:
         store, decimals = self._store, self.options.decimals
         deadline = Deadline(perf_counter() + budget.max_seconds, stop)
         threshold = query.threshold(store.gains, decimals)
@@ -182,23 +185,36 @@ class Miner:
         itemsets = head(found.itemsets, min(count, query.top_k or count))
         filled = len(itemsets.utility) == query.top_k
         least = int(itemsets.utility[-1]) if filled or (count and found.overflowed) else found.threshold
-        return PatternSet(
+        result = PatternSet(
             itemsets=itemsets,
             names=store.names.ranked_text,
             item_support=store.totals["support"][store.names.ranked].astype(np.int64),
             decimals=decimals,
             query=query,
             min_utility=to_amount(least, decimals),
-            reason=None if filled or found.threshold == threshold else _reason(found, query, budget, stop),
+            reason=None
+            if filled or found.threshold == threshold
+            else _reason(found.overflowed, query, budget, stop),
             transactions=store.transactions,
             total_utility=to_amount(store.net, decimals),
             window=self.span,
         )
+        return _explained(result, store, budget, deadline) if explain else result
+
+
+def _explained(result: PatternSet, store: Store, budget: Budget, deadline: Deadline) -> PatternSet:
+    """If time runs out, only the best patterns are kept."""
+    itemsets = result.itemsets._replace(item=store.names.ranked[result.itemsets.item])
+    parts, done = cover.parts(store, itemsets, deadline)
+    result = replace(result, parts=parts)
+    if done == len(result):
+        return result
+    return result.above(done, result.reason or _reason(False, result.query, budget, deadline.stop))
 
 
 def _goal(query: Query, threshold: int, budget: Budget, store: Store, threads: int) -> Goal | None:
     """None if it is plain that no pattern can pass."""
-    numbers, max_size = store.names.numbers, query.max_size or 2**31
+    numbers, max_size = store.names.numbers, query.max_size or ANY_SIZE
     if (
         threshold > store.gains
         or len(query.include) > max_size
@@ -221,12 +237,12 @@ def _goal(query: Query, threshold: int, budget: Budget, store: Store, threads: i
     )
 
 
-def _reason(found: Found, query: Query, budget: Budget, stop: Event | None) -> str:
+def _reason(overflowed: bool, query: Query, budget: Budget, stop: Event | None) -> str:
     size = "a smaller --max-size" if query.max_size else "--max-size"
     narrower = (
         f"{size}, a higher --min-support or {'a smaller --top-k' if query.top_k else 'a higher threshold'}"
     )
-    if found.overflowed:
+    if overflowed:
         most = f"--max-patterns {budget.max_patterns}, with {MAX_ENTRIES // 10**6} million items in all"
         return f"the pattern budget ({most}) ran out; try {narrower}"
     if stop and stop.is_set():

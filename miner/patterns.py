@@ -1,10 +1,10 @@
 """The answer to a query."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +61,7 @@ class PatternSet:
     transactions: int
     total_utility: Decimal
     window: Span | None
-    parts: Int64Array | None = None  # after `Miner.explain`: the utility of each entry of `itemsets.item`
+    parts: Int64Array | None = None  # with `explain`: the utility of each entry of `itemsets.item`
 
     @property
     def complete(self) -> bool:
@@ -85,6 +85,19 @@ class PatternSet:
         start, item, utility, support = self.itemsets
         items = tuple(map(self.names.__getitem__, item[start[index] : start[index + 1]].tolist()))
         return Pattern(items, to_amount(int(utility[index]), self.decimals), int(support[index]))
+
+    def above(self, pattern: int, reason: str) -> Self:
+        """The patterns that earn more than this one, as a result that says why it is not complete."""
+        start, item, utility, support = self.itemsets
+        count = int(np.count_nonzero(utility > utility[pattern]))
+        entries = start[count]
+        return replace(
+            self,
+            itemsets=Itemsets(start[: count + 1], item[:entries], utility[:count], support[:count]),
+            parts=None if self.parts is None else self.parts[:entries],
+            min_utility=to_amount(int(utility[pattern]) + 1, self.decimals),
+            reason=reason,
+        )
 
     def lift(self) -> NDArray[np.float64]:
         """How many times more often each pattern is bought than if its items were independent."""

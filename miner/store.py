@@ -51,6 +51,7 @@ def _count_row(arena: Arena, row: int, sign: int, sums: Int64Array) -> None:
     sums[0] += sign * gain
     sums[1] += sign * net
     sums[2] += sign * len(items)
+    sums[3] = max(sums[3], len(items))
 
 
 @kernel
@@ -105,7 +106,7 @@ class Store:
         )
         self.row_count = 0
         self.transactions = 0
-        self._sums = np.zeros(3, np.int64)
+        self._sums = np.zeros(4, np.int64)
         self._capacity: Int64Array = np.zeros(0, np.int64)
         self._pool_end = 0
 
@@ -120,6 +121,10 @@ class Store:
     @property
     def entries(self) -> int:
         return int(self._sums[2])
+
+    @property
+    def longest_row(self) -> int:
+        return int(self._sums[3])
 
     @property
     def stored_entries(self) -> int:

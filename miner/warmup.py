@@ -42,7 +42,7 @@ def compile_kernels() -> None:
         baskets = _read_baskets()
     miner = Miner(Query(top_k=2, closed=True), window=20)
     miner.add(baskets)
-    list(render(miner.explain(miner.patterns()), "jsonl"))
+    list(render(miner.patterns(explain=True), "jsonl"))
     _refresh(baskets)
 
 
@@ -59,7 +59,7 @@ def _read_baskets() -> Batch:
 def _refresh(baskets: Batch) -> None:
     """A miner this small would not track, so this drives a tracker itself."""
     store, deadline = Store(), Deadline(inf)
-    lists, goal = Lists(store, Work()), Goal(1, None, 1, 3, 1, (), (), False, 100)
+    lists, goal = Lists(store, Work()), Goal(threshold=1, max_patterns=100)
     lists.update(store.add(baskets.rows, baskets.names), np.zeros(0, np.int64))
     ladder = Ladder(lists, goal)
     ladder.lower(1, deadline)

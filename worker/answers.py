@@ -55,8 +55,9 @@ class Desk:
         if (began := time.monotonic()) < asked_at + _ABANDONED_SECONDS:
             stream = self._replica.streams[question.stream]
             with context.turns, context.turns.stage("answer"):
-                result = stream.miner.mine(question.query, question.budget, context.halt)
-                result = stream.miner.explain(result) if question.explain else result
+                result = stream.miner.mine(
+                    question.query, question.budget, context.halt, explain=question.explain
+                )
                 label = output.label(stream.name, self._epoch, stream.state.version)
                 result, _, parts = output.split(result, label, offsets)
             for part in () if context.halt.is_set() else parts:

@@ -1,16 +1,12 @@
 """A pattern set as output messages, and the difference between two sets as change messages."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
-
-from miner.amounts import to_amount
 from miner.formats.output import render
 from miner.options import spell_window
-from miner.patterns import Itemsets, PatternSet
+from miner.patterns import PatternSet
 from worker.wire import SCHEMA, dumps
 
 MAX_PART = 512 * 1024
@@ -52,26 +48,14 @@ def split(
     while at < len(lines):
         end = lines.rfind(b"\n", at, at + room)
         if end < 0:
-            return split(_above(result, lines.count(b"\n", 0, at)), label, offsets)
+            unfit = lines.count(b"\n", 0, at)
+            reason = f"a pattern of {len(result[unfit].items)} items fits in no message; try --max-size"
+            return split(result.above(unfit, reason), label, offsets)
         bodies.append(lines[at:end].replace(b"\n", b","))
         at = end + 1
     bodies = bodies or [b""]
     template = b'%s,"part":%d,"parts":%d,"patterns":[%s]}'
     return result, lines, [template % (head, n, len(bodies), body) for n, body in enumerate(bodies, 1)]
-
-
-def _above(result: PatternSet, pattern: int) -> PatternSet:
-    """The patterns that earn more than one that no message can hold: an honest, incomplete set."""
-    start, item, utility, support = result.itemsets
-    count = int(np.count_nonzero(utility > utility[pattern]))
-    entries = start[count]
-    return replace(
-        result,
-        itemsets=Itemsets(start[: count + 1], item[:entries], utility[:count], support[:count]),
-        parts=None if result.parts is None else result.parts[:entries],
-        min_utility=to_amount(int(utility[pattern]) + 1, result.decimals),
-        reason=f"a pattern of {start[pattern + 1] - start[pattern]} items fits in no message; try --max-size",
-    )
 
 
 def changes(members: bytes, lines: bytes, label: Mapping[str, Any]) -> tuple[bytes, Iterator[bytes]]:

@@ -78,14 +78,16 @@ class Publisher:
         budget, seconds = settings.budget, pace.trial_seconds(began, transactions)
         is_trial = seconds < budget.max_seconds and not is_last
         result = miner.patterns(
-            replace(budget, max_seconds=seconds) if is_trial else budget, self._context.halt
+            replace(budget, max_seconds=seconds) if is_trial else budget,
+            self._context.halt,
+            explain=settings.explain,
         )
         searched = time.monotonic()
         turns.spent("refresh" if miner.work.refreshes > refreshes else "search", searched - began)
         if not result.complete and (is_trial or self._context.halt.is_set()):
             pace.tried_in_vain(searched, transactions, searched - began)
             return
-        self._add(stream, miner.explain(result) if settings.explain else result, offsets, sets)
+        self._add(stream, result, offsets, sets)
         now = time.monotonic()
         turns.spent("render", now - searched)
         pace.published(now, transactions, now - began, result.complete, settings.publish_interval)

@@ -138,7 +138,7 @@ _FORMS: dict[Form, Callable[[Sequence[str], Tags, bool], tuple[list[bytes], Temp
 
 def _explanation(result: PatternSet) -> Explanation:
     if result.parts is None:
-        raise ValueError("only a result from Miner.explain can be written with its explanation")
+        raise ValueError("only a result that was found with explain=True can be written with its explanation")
     lift = result.lift()
     exponent = np.maximum(np.floor(np.log10(lift)).astype(np.int64) - (_LIFT_DIGITS - 1), -18)
     digits = np.rint(lift / 10.0**exponent).astype(np.int64)

@@ -59,10 +59,7 @@ def _compile_search() -> None:
     store.add(Rows(np.array([0, 1]), np.zeros(1, np.int32), np.ones(1, np.int64)), ["item"])
     tree = Tree(store)
     tree.build(1)
-    goal = Goal(
-        1, None, min_size=1, max_size=1, min_support=1, include=(), exclude=(), closed=False, max_patterns=1
-    )
-    descend(Search(tree, goal), Deadline(inf))
+    descend(Search(tree, Goal(threshold=1, max_patterns=1)), Deadline(inf))
 
 
 class TreeEngine:

@@ -21,7 +21,7 @@ from miner.store import Store
 @cache
 def load_search() -> None:
     """Compile the search, or load it, now: that must not count against the first search's budget."""
-    goal = Goal(1, None, 1, 1, 1, (), (), False, 1)
+    goal = Goal(threshold=1, max_patterns=1)
     Crew(Store(), goal, make_tasks(np.zeros(0, np.int64), 1)).run(lambda *_: True, Deadline(0))
 
 

@@ -1,11 +1,9 @@
 """The tracked patterns, with utility and support kept exact as transactions come and go."""
 
-from itertools import starmap
-
 import numpy as np
 
-from miner.blocks import BLOCK
-from miner.iihum.trie import Block, Trie, count_gainers, count_rows, forget, link
+from miner.blocks import BLOCK, NO_BLOCK, fitted
+from miner.iihum.trie import Prefixes, Trie, count_gainers, count_rows, forget, link
 from miner.itemsets import by_name, empty, take
 from miner.parallel import cuts, in_parts
 from miner.patterns import Itemsets
@@ -25,7 +23,7 @@ class Tracked:
         wide, narrow = np.zeros(0, np.int64), np.zeros(0, np.int32)
         flags = np.zeros(0, np.uint8), np.zeros(0, np.bool_)
         self._trie = Trie(np.zeros(1, np.int64), narrow, wide, wide, wide, narrow, *flags, wide, wide)
-        self._blocks = [Block(wide, wide, narrow, wide, wide, wide)] * threads
+        self._blocks = [NO_BLOCK] * threads
         self._depth = 1
         self._stored = self._forgotten = 0
         self._ranks: Int32Array = narrow  # like `path`, but as a result has them: places in `_ranked`
@@ -47,15 +45,13 @@ class Tracked:
     def count_rows(self, rows: Int64Array, sign: int) -> None:
         """Add the rows to every pattern that they hold, or with a sign of -1 take them away."""
         self._fit_items()
-        arena, items = self._store.arena, len(self._store.names)
-        columns = min(items, BLOCK * int((arena.start[rows + 1] - arena.start[rows]).max()))
-        sizes = items, items, items, columns * BLOCK, self._depth, self._depth * BLOCK
         bounds = cuts(self._stored, self._threads, weight=len(rows) / _ROWS_FOR_A_COPY)
-        for part in range(len(bounds) - 1):
-            self._blocks[part] = Block._make(starmap(grown, zip(self._blocks[part], sizes, strict=True)))
 
         def count(first: int, last: int) -> None:
-            count_rows(arena, rows, sign, self._trie, (first, last), self._blocks[bounds.index(first)])
+            part = bounds.index(first)
+            self._blocks[part] = block = fitted(self._blocks[part], self._store)
+            prefixes = Prefixes(np.zeros(self._depth, np.int64), np.zeros(self._depth * BLOCK, np.int64))
+            count_rows(self._store.arena, rows, sign, self._trie, (first, last), block, prefixes)
 
         in_parts(count, bounds)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.blocks import BLOCK, extend
+from miner.blocks import BLOCK, Block, clear, enter, extend
 from miner.closedness import CLOSED, NOT_CLOSED, UNKNOWN
 from miner.kernel import inner, kernel
 from miner.machine import count_bits
@@ -29,15 +29,11 @@ class Trie(NamedTuple):
     last: Int64Array
 
 
-class Block(NamedTuple):
-    """Up to 64 rows by column: an item's rows as bits, and its utilities from `cell` on."""
+class Prefixes(NamedTuple):
+    """For each size, the rows of a block that hold the latest pattern's prefix, and what it earns in each."""
 
     bits: Int64Array
-    cell: Int64Array
-    items: Int32Array
     utility: Int64Array
-    prefix_bits: Int64Array
-    prefix_utility: Int64Array
 
 
 @kernel
@@ -78,22 +74,22 @@ def count_gainers(trie: Trie, roots: Int64Array, levels: Int64Array, counts: Int
 
 
 @inner
-def _walk(trie: Trie, block: Block, first: int, last: int, sign: int) -> None:
+def _walk(trie: Trie, block: Block, prefixes: Prefixes, first: int, last: int, sign: int) -> None:
     held = 0  # how many items of the last pattern some row of the block holds
     for pattern in range(np.uint64(first), np.uint64(last)):
         shared = trie.shared[pattern] if pattern > np.uint64(first) else 0
         if shared > held:
             continue
         held = shared
-        bits, utility = block.prefix_bits[np.uint64(held)], 0
+        bits, utility = prefixes.bits[np.uint64(held)], 0
         for entry in range(trie.start[pattern] + held, trie.start[pattern + np.uint64(1)]):
             item = np.uint32(trie.path[np.uint64(entry)])
             bits &= block.bits[item]
             if not bits:
                 break
             held += 1
-            block.prefix_bits[np.uint64(held)] = bits
-            utility = extend(block.prefix_utility, held, block.utility, block.cell[item], bits)
+            prefixes.bits[np.uint64(held)] = bits
+            utility = extend(prefixes.utility, held, block.utility, block.cell[item], bits)
         if bits:
             trie.listed[pattern] = False
             trie.utility[pattern] += sign * utility
@@ -106,21 +102,20 @@ def _walk(trie: Trie, block: Block, first: int, last: int, sign: int) -> None:
 
 @kernel
 def count_rows(
-    arena: Arena, rows: Int64Array, sign: int, trie: Trie, part: tuple[int, int], block: Block
+    arena: Arena,
+    rows: Int64Array,
+    sign: int,
+    trie: Trie,
+    part: tuple[int, int],
+    block: Block,
+    prefixes: Prefixes,
 ) -> None:
     """Count the rows into the patterns from part[0] up to part[1]."""
-    block.prefix_bits[0] = -1
+    prefixes.bits[0] = -1
     for first in range(0, len(rows), BLOCK):
-        count = 0
+        columns = 0
         for bit, row in enumerate(rows[first : first + BLOCK]):
-            for entry in range(arena.start[row], arena.start[row + 1]):
-                item = arena.item[entry]
-                if not block.bits[item]:
-                    block.items[count], block.cell[item] = item, count * BLOCK
-                    count += 1
-                block.bits[item] |= 1 << bit
-                block.utility[block.cell[item] + bit] = arena.utility[entry]
-        for item in block.items[:count]:
-            _walk(trie, block, max(trie.first[item], part[0]), min(trie.last[item], part[1]), sign)
-        for item in block.items[:count]:
-            block.bits[item] = 0
+            columns = enter(block, columns, arena, row, bit)
+        for item in block.items[:columns]:
+            _walk(trie, block, prefixes, max(trie.first[item], part[0]), min(trie.last[item], part[1]), sign)
+        clear(block, columns)

@@ -75,7 +75,7 @@ def objects(text):
 def test_the_three_forms():
     miner = Miner(Query(min_utility=2))
     miner.add([{"items": {"1": 1.5, "2": 2}}, {"items": {"1": 0.25}}])
-    result = miner.explain(miner.patterns())
+    result = miner.patterns(explain=True)
     assert text_of(result, "jsonl") == (
         '{"items":["1","2"],"utility":3.5,"support":1}\n{"items":["2"],"utility":2,"support":1}\n'
     )

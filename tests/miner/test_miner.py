@@ -119,7 +119,7 @@ def test_names_ids_and_rows_stay_bounded_under_a_window():
 def test_explain_gives_lift_and_each_items_part():
     miner = Miner()
     miner.add(messages(TEA))
-    result = miner.explain(miner.patterns())
+    result = miner.patterns(explain=True)
     assert list(result) == [(("milk", "tea"), 5, 2)]
     assert result.parts.tolist() == [1_400_000, 3_600_000]
     assert result.lift() == pytest.approx([(2 / 4) / (2 / 4 * 3 / 4)])

@@ -14,7 +14,7 @@ LABEL = output.label('a"b', "0123abcd", 3)
 def result(transactions, query, **options):
     miner = Miner(query, **options)
     miner.add(transactions)
-    return miner.explain(miner.patterns())
+    return miner.patterns(explain=True)
 
 
 def messages(patterns):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from itertools import pairwise
 
 from miner.admission import name_transaction
@@ -57,10 +58,11 @@ class Mining:
     def _search(self, miner: Miner, standing: bool, explain: bool) -> PatternSet:
         with progress("Searching", self._budget.max_seconds, against_clock=True):
             with stop_on_signals() as stop:
-                result = miner.patterns(stop=stop) if standing else miner.mine(self._query, stop=stop)
+                search = miner.patterns if standing else partial(miner.mine, self._query)
+                result = search(stop=stop, explain=explain)
             if stop.is_set():
                 raise KeyboardInterrupt
-            return miner.explain(result) if explain else result
+            return result
 
     def _count(self, miner: Miner, data: Batch, pieces: list[Int64Array]) -> None:
         with progress("Counting", sum(map(len, pieces))) as bar:
