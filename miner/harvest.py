@@ -26,6 +26,10 @@ class Harvest:
         self.overflow_bar = 0  # what the pattern budget raised the bar to
         self.last_tie: Int32Array | None = None  # among very many that equal the bar, the last that is wanted
 
+    @property
+    def has_ties(self) -> bool:
+        return self.last_tie is not None
+
     def add(self, itemsets: Itemsets, tags: Int64Array, deadline: Deadline) -> bool:
         """Take new, distinct patterns that pass every filter but `closed`. False if time ran out first."""
         goal = self.goal

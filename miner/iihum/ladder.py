@@ -6,7 +6,7 @@ import numpy as np
 
 from miner.engine import Deadline, Goal
 from miner.harvest import Harvest
-from miner.iihum.crew import Crew, make_tasks
+from miner.iihum.crew import Crew, Outcomes, make_tasks
 from miner.iihum.lists import Lists
 from miner.itemsets import take
 from miner.patterns import Itemsets
@@ -56,7 +56,7 @@ class Ladder:
     def survey(self) -> Survey | None:
         """None unless the search kept every pattern that it found at its bar or above."""
         harvest = self.harvest
-        if harvest.overflow_bar or harvest.last_tie is not None:
+        if harvest.overflow_bar or harvest.has_ties:
             return None
         dropped = np.where(self._has_found & (harvest.bar > self._goal.threshold), harvest.bar - 1, 0)
         bounds, reach = np.maximum(self._bounds, dropped), np.maximum(self._reach, dropped)
@@ -66,16 +66,26 @@ class Ladder:
 
     def lower(self, level: int, deadline: Deadline) -> bool:
         """Search the items that may have unreported patterns of at least `level`. True if all finished."""
-        harvest, names = self.harvest, self._store.names
-        items = np.flatnonzero(self._bounds >= level)
+        harvest, items = self.harvest, np.flatnonzero(self._bounds >= level)
         # For top-k, likely winners raise the bar early. Otherwise the longest tasks should not come last.
-        items = items[
-            np.argsort(-self._bounds[items] if self._goal.top_k else self._store.totals["twu"][items])
-        ]
-        has_ties, overflowed = harvest.last_tie is not None, bool(harvest.overflow_bar)
-        crew = Crew(
-            self._store, self._goal._replace(threads=1) if has_ties else self._goal, make_tasks(items, level)
-        )
+        keys = -self._bounds[items] if self._goal.top_k else self._store.totals["twu"][items]
+        items, had_ties = items[keys.argsort()], harvest.has_ties
+        missed, self._steps[items] = self._search(items, level, deadline)
+        harvest.trim()
+        done = missed != UNBOUNDED
+        self._bounds[items[done]] = np.minimum(missed[done], max(level, harvest.bar) - 1)
+        if not self._goal.closed:
+            self._reach[items[done]] = missed[done]
+        if done.all():
+            return True
+        self._withdraw(items[~done])
+        return harvest.has_ties != had_ties
+
+    def _search(self, items: Int64Array, level: int, deadline: Deadline) -> Outcomes:
+        harvest, names = self.harvest, self._store.names
+        has_ties, overflowed = harvest.has_ties, bool(harvest.overflow_bar)
+        goal = self._goal._replace(threads=1) if has_ties else self._goal
+        crew = Crew(self._store, goal, make_tasks(items, level))
         if has_ties:
             names.rank_all(np.ones(len(names), np.bool_))
 
@@ -85,31 +95,24 @@ class Ladder:
                 crew.break_ties(names.rank, harvest.last_tie)
 
         def collect(itemsets: Itemsets, tasks: Int64Array) -> bool:
-            roots = items[tasks]
-            new = np.flatnonzero(itemsets.utility <= self._bounds[roots])
-            if len(new) < len(roots):
-                itemsets, roots = take(itemsets, new), roots[new]
-            self._has_found[roots] = True
-            in_time = harvest.add(itemsets, roots, deadline)
+            in_time = self._add_new(itemsets, items[tasks], deadline)
             steer()
             # The first overflow shows that this level is far too low, so it is better to start from above.
-            return (
-                in_time
-                and has_ties == (harvest.last_tie is not None)
-                and overflowed == bool(harvest.overflow_bar)
-            )
+            return in_time and has_ties == harvest.has_ties and overflowed == bool(harvest.overflow_bar)
 
         steer()
-        missed, self._steps[items] = crew.run(collect, deadline)
-        harvest.trim()
-        done = missed != UNBOUNDED
-        self._bounds[items[done]] = np.minimum(missed[done], max(level, harvest.bar) - 1)
-        if not self._goal.closed:
-            self._reach[items[done]] = missed[done]
-        if not done.all():
-            # An unfinished task will report its patterns again.
-            unfinished = np.zeros(len(names), np.bool_)
-            unfinished[items[~done]] = True
-            itemsets, roots = harvest.contents()
-            harvest.keep(~unfinished[roots] | (itemsets.utility > self._bounds[roots]))
-        return bool(done.all()) or has_ties != (harvest.last_tie is not None)
+        return crew.run(collect, deadline)
+
+    def _add_new(self, itemsets: Itemsets, roots: Int64Array, deadline: Deadline) -> bool:
+        """Harvest the patterns that no earlier pass has reported. False if time ran out."""
+        new = np.flatnonzero(itemsets.utility <= self._bounds[roots])
+        if len(new) < len(roots):
+            itemsets, roots = take(itemsets, new), roots[new]
+        self._has_found[roots] = True
+        return self.harvest.add(itemsets, roots, deadline)
+
+    def _withdraw(self, unfinished: Int64Array) -> None:
+        """Take back what this pass found for these items, since their tasks will report it again."""
+        itemsets, roots = self.harvest.contents()
+        is_unfinished = np.isin(roots, unfinished, kind="table")
+        self.harvest.keep(~is_unfinished | (itemsets.utility > self._bounds[roots]))
