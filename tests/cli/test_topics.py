@@ -3,13 +3,20 @@
 import json
 import signal
 import sys
+from contextlib import closing
 from decimal import Decimal
 
 import pytest
 from confluent_kafka import Producer
+from rich.console import Console
+from rich.live import Live
 
 from tests.processes import ROOT, Process
 from tests.shop import parse, triples
+from worker.cli.jobs.sets import SetReader
+from worker.cli.view.screen import Screen
+from worker.kafka.clients import Clients
+from worker.settings import Connection
 
 ORDERS = "examples/orders.csv"
 
@@ -115,6 +122,29 @@ def test_watch_gives_the_latest_whole_committed_set_of_each_stream(here, shop):
             *("'c' version 7: 1 patterns, complete", "  7 ['z']"),
             *("'a/b' version 2: 2 patterns, complete", "  2 ['x']", "  2 ['y']"),
         ]
+
+
+def test_the_live_table_drops_a_stream_whose_set_is_withdrawn(shop):
+    shop.create(shop.output)
+    publish(shop, part("north", 1, 1, 1, "tea"), part("south", 1, 1, 1, "jam"), part("west", 1, 1, 1, "ham"))
+    with closing(
+        SetReader(Clients(Connection(brokers=shop.address)), shop.group, shop.output, None)
+    ) as reader:
+        live = Live(console=Console(height=100))
+        screen = Screen(live, {}, None)
+
+        def shown():
+            for message in reader.poll(0.05):
+                screen.add(message)
+            screen.drop(reader.withdrawn)
+            screen.refresh("", "")
+            with live.console.capture() as drawn:
+                live.console.print(live.renderable)
+            return [item for item in ("tea", "jam", "ham", "oats") if item in drawn.get()]
+
+        shop.wait_until(lambda: shown() == ["tea", "jam", "ham"], "every set")
+        publish(shop, ("north/1", None), ("south/2", None), ("west/1", None), part("west", 1, 1, 1, "oats"))
+        shop.wait_until(lambda: shown() == ["jam", "oats"], "north to go")
 
 
 def test_watch_waits_for_the_topic_then_writes_every_set_once_whole(shop):

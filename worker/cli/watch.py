@@ -88,3 +88,4 @@ def _show_live(reader: "SetReader", place: str, output: Published, display: Disp
                 for message in reader.poll(0.05):
                     live.add(message)
                     state = f"Last published at {message['published_at']}."
+            live.drop(reader.withdrawn)

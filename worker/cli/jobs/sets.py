@@ -54,6 +54,7 @@ class SetReader:
         self._assigned, self._heard_at = False, time.monotonic()
         self._unread: set[int] = set()  # the partitions whose end has not been reached yet
         self._backlog: dict[bytes, Record] = {}  # until then, the last record of each key
+        self.withdrawn: set[str] = set()  # the streams that `iihum reset` has left without a set
 
     @property
     def catching_up(self) -> bool:
@@ -82,11 +83,19 @@ class SetReader:
             if self.catching_up:
                 return []
             records, self._backlog = list(self._backlog.values()), {}
-        parts = (self._parse(record, value) for record in records if (value := record.value()))
-        return [whole for part in parts if (whole := self._joiner.add(part))]
+        return [whole for record in records if (whole := self._take(record))]
 
     def close(self) -> None:
         self._reader.consumer.close()
+
+    def _take(self, record: Record) -> Message | None:
+        if value := record.value():
+            part = self._parse(record, value)
+            self.withdrawn.discard(part["stream"])
+            return self._joiner.add(part)
+        if (key := (record.key() or b"").decode(errors="replace")).endswith("/1"):
+            self.withdrawn.add(key.removesuffix("/1"))
+        return None
 
     def _assign(self) -> bool:
         """False while the worker has yet to create the topic."""

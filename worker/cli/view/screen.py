@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -30,6 +30,11 @@ class Screen:
 
     def add(self, message: Message) -> None:
         self._sets[message["stream"]] = message
+
+    def drop(self, streams: Iterable[str]) -> None:
+        for stream in streams:
+            self._sets.pop(stream, None)
+            self._history.pop(stream, None)
 
     def refresh(self, heading: str, footer: str) -> None:
         height = self._live.console.height - 4
