@@ -161,6 +161,17 @@ class TestKeyedShards:
         assert {three[shard] for shard in three if after[shard] != three[shard]} == {first.popen.pid}
         assert [worker.metric("iihum_takeovers_total") for worker in (second, third)] == [3 + 1, 2 + 1]
 
+    def test_a_key_that_strays_to_another_workers_shard_is_rejected_there(self, crew, shop):
+        crew.session = 20
+        owners = self.settled(crew, crew.start(), crew.start())
+        other = next(shard for shard in owners if owners[shard] != owners[0])
+        shop.send([{"items": {"tea": 1}}] * 2, key="north", partition=0)
+        shop.wait_for_set(2, "north")
+        shop.send([{"items": {"tea": 5}}], key="north", partition=other)
+        [stray] = shop.wait_until(lambda: shop.read(shop.rejected), "the rejection")
+        assert dict(stray.headers())["reason"] == b"split_stream"
+        assert shop.sets("north")[-1]["total_utility"] == 2
+
     def test_move_in_the_middle_of_a_batch(self, crew):
         first = crew.lead()
         crew.pause_at(first, "after produce out")

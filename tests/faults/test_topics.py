@@ -26,6 +26,16 @@ class TestInput:
     def crew(self, shop):
         return Crew(shop, partitions=1)
 
+    @pytest.fixture
+    def paused(self, crew, shop):
+        """A frozen leader that has counted ten orders, and keeps its lease."""
+        crew.session = 60
+        shop.send(plain(10))
+        worker = crew.start()
+        shop.wait_for_set(10)
+        worker.pause()
+        return worker
+
     def test_removed_by_retention_while_stopped(self, crew, shop):
         shop.send(plain(10))
         crew.drain()
@@ -35,31 +45,21 @@ class TestInput:
         crew.drain("--accept-gap")
         assert shop.sets()[-1]["transactions"] == 10 + 15
 
-    def test_removed_by_retention_under_a_running_worker(self, crew, shop):
-        crew.session = 60
-        shop.send(plain(10))
-        worker = crew.start()
-        shop.wait_for_set(10)
-        worker.pause()
+    def test_removed_by_retention_under_a_running_worker(self, shop, paused):
         hidden = transactional(shop, f"{shop.group}-shop")  # so that a fetch in flight brings nothing
         leave_open(hidden, shop.input, [(None, b'{"items": {"tea": 1}}')] * 30)
         delete_before(shop, shop.input, 25)
         hidden.commit_transaction(PATIENCE)
-        worker.resume()
-        require_failure(worker, "offsets 10 to 24 of partition 0 .* deleted unread")
+        paused.resume()
+        require_failure(paused, "offsets 10 to 24 of partition 0 .* deleted unread")
         assert shop.sets()[-1]["transactions"] == 10
 
-    def test_made_again(self, crew, shop):
-        crew.session = 60
-        shop.send(plain(10))
-        worker = crew.start()
-        shop.wait_for_set(10)
-        worker.pause()
+    def test_made_again(self, crew, shop, paused):
         shop.delete(shop.input)
         shop.create()
         shop.send(plain(30))  # more than before, so the old offset looks valid
-        worker.resume()
-        require_failure(worker, "deleted and made again.*--accept-gap")
+        paused.resume()
+        require_failure(paused, "deleted and made again.*--accept-gap")
         crew.refused("deleted and made again.*--accept-gap")
         assert shop.sets()[-1]["transactions"] == 10
         crew.drain("--accept-gap")
