@@ -1,11 +1,23 @@
 """Splits one pass over many patterns between threads."""
 
 import os
+import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from itertools import pairwise
 
-MIN_PART = 20_000  # patterns; fewer take less time than starting a thread
+MIN_PART = 20_000  # patterns; fewer take less time than waking a thread
+
+
+@cache
+def helpers() -> ThreadPoolExecutor:
+    """Threads that stay between calls. It starts another only when all are busy."""
+    return ThreadPoolExecutor(sys.maxsize, "search")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=helpers.cache_clear)  # a child has none of the threads
 
 
 def cores() -> int:
@@ -21,11 +33,11 @@ def cuts(count: int, threads: int, weight: float = 1) -> list[int]:
 def in_parts(work: Callable[[int, int], None], bounds: list[int]) -> None:
     """Call `work(begin, end)` for each part, side by side."""
     first, *others = pairwise(bounds)
-    if not others:
+    futures = [helpers().submit(work, *part) for part in others]
+    try:
         work(*first)
-        return
-    with ThreadPoolExecutor(len(others)) as pool:
-        futures = [pool.submit(work, *part) for part in others]
-        work(*first)
+    finally:
+        if futures:
+            wait(futures)
     for future in futures:
         future.result()

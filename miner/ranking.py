@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.itemsets import count_entries, empty, head, look_ahead, put
+from miner.itemsets import count_entries, empty, look_ahead, put
 from miner.kernel import inner, kernel
 from miner.machine import NARROW_LANES, differ, highest_bit, lowest_bit
 from miner.parallel import cuts, in_parts
 from miner.patterns import Itemsets
-from miner.rows import BoolArray, Int64Array
+from miner.rows import Int64Array
 
 
 class Ranking(NamedTuple):
@@ -18,7 +18,7 @@ class Ranking(NamedTuple):
 
 
 @inner
-def _before(one: Itemsets, left: int, other: Itemsets, right: int) -> bool:
+def precedes(one: Itemsets, left: int, other: Itemsets, right: int) -> bool:
     if one.utility[np.uint64(left)] != other.utility[np.uint64(right)]:
         return bool(one.utility[np.uint64(left)] > other.utility[np.uint64(right)])
     here, there = one.start[np.uint64(left)], other.start[np.uint64(right)]
@@ -71,7 +71,7 @@ def _lay_out(
             gap = gap // 4 | 1
             for index in range(begin + gap, end):
                 pattern = keys[index]
-                while index - gap >= begin and _before(source, pattern, source, keys[index - gap]):
+                while index - gap >= begin and precedes(source, pattern, source, keys[index - gap]):
                     keys[index] = keys[index - gap]
                     index -= gap
                 keys[index] = pattern
@@ -97,29 +97,3 @@ def rank(itemsets: Itemsets, chosen: Int64Array, threads: int) -> Ranking:
 
         in_parts(lay_out, [*bounds, len(keys)])
     return Ranking(target, keys)
-
-
-@kernel
-def _merge(old: Ranking, stays: BoolArray, new: Ranking, merged: Ranking) -> int:
-    taken = place = at = 0
-    for index in range(len(old.origin) + 1):
-        is_end = index == len(old.origin)
-        if not is_end and not stays[np.uint64(old.origin[index])]:
-            continue
-        while taken < len(new.origin) and (is_end or _before(new.itemsets, taken, old.itemsets, index)):
-            at = put(new.itemsets, taken, merged.itemsets, place, at)
-            merged.origin[np.uint64(place)] = new.origin[np.uint64(taken)]
-            taken, place = taken + 1, place + 1
-        if not is_end:
-            at = put(old.itemsets, index, merged.itemsets, place, at)
-            merged.origin[np.uint64(place)] = old.origin[index]
-            place += 1
-    return place
-
-
-def merge(old: Ranking, stays: BoolArray, new: Ranking) -> Ranking:
-    """The patterns of `old` whose origin `stays`, and those of `new`, in one pass."""
-    most = len(old.origin) + len(new.origin)
-    merged = Ranking(empty(most, len(old.itemsets.item) + len(new.itemsets.item)), np.empty(most, np.int64))
-    count = _merge(old, stays, new, merged)
-    return Ranking(head(merged.itemsets, count), merged.origin[:count])

@@ -17,6 +17,8 @@ Records = Any  # a structured array or one element of it; kernels read the field
 
 UNBOUNDED = 2**63 - 2  # above every amount, and one can still be added
 
+_LARGE = 2**15
+
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 
@@ -44,10 +46,13 @@ def starts(sizes: NDArray[np.integer]) -> Int64Array:
 
 
 def grown(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
-    """`array`, or a copy with room for `size` elements. The room is zero and takes no memory until used."""
+    """`array`, or a copy with room for `size` elements. The room is zero.
+
+    Only a large array's room takes no memory until it is used, so a small one gets less.
+    """
     if size <= len(array):
         return array
-    larger = np.zeros((max(size, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger = np.zeros((size + (size if size >= _LARGE else len(array) // 4), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
 

@@ -1,8 +1,9 @@
 """Runs a list of tasks on threads, until they are done or told to stop."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from threading import Condition, Thread
+from threading import Condition
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ import numpy as np
 from miner.engine import Deadline, Goal
 from miner.iihum.searcher import Searcher, Share
 from miner.iihum.stack import EXCLUDED, INCLUDED, RULES, TASK, Brief
+from miner.parallel import helpers
 from miner.patterns import Itemsets
 from miner.rows import UNBOUNDED, Int32Array, Int64Array, Records, UInt8Array
 from miner.store import Store
 
-# Steps between pauses; a step is about a nanosecond. Short searches end before any thread is started.
+# Steps between pauses; a step is about a nanosecond. Short searches end before any thread is woken.
 FIRST_QUOTA, _LAST_QUOTA = 200_000, 4_000_000
 
 _spare_searchers: list[Searcher] = []
@@ -51,7 +53,7 @@ class Crew:
         self._brief = Brief(rules, tasks, np.zeros(1, np.int64), roles(store, goal), no_items, no_items)
         self._change = Condition()
         self._searchers: list[Searcher] = []
-        self._helpers: list[Thread] = []
+        self._helpers: list[Future[None]] = []
         self._shares: list[Share] = []
         self._idle = 0
         self._over = False
@@ -70,7 +72,7 @@ class Crew:
         self._collect, self._deadline = collect, deadline
         self._work(self._hire())
         for helper in self._helpers:
-            helper.join()
+            helper.result()
         del self._collect  # it may refer to this crew, and a cycle would keep all that it collected
         if self._error:
             raise self._error
@@ -100,8 +102,7 @@ class Crew:
         try:
             while self._pause(searcher, searcher.advance(self._brief, quota, patterns)):
                 while len(self._searchers) < self._goal.threads:
-                    self._helpers.append(Thread(target=self._work, args=[self._hire()], name="search"))
-                    self._helpers[-1].start()
+                    self._helpers.append(helpers().submit(self._work, self._hire()))
                 quota = FIRST_QUOTA if self._idle else min(quota * 5 // 4 + 1, _LAST_QUOTA)
         except BaseException as error:
             self._error = error

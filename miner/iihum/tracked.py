@@ -5,9 +5,10 @@ import numpy as np
 from miner.blocks import BLOCK, NO_BLOCK, fitted
 from miner.iihum.trie import Prefixes, Trie, count_gainers, count_rows, forget, link
 from miner.itemsets import by_name, empty, take
+from miner.merging import merge
 from miner.parallel import cuts, in_parts
 from miner.patterns import Itemsets
-from miner.ranking import Ranking, merge, rank
+from miner.ranking import Ranking, rank
 from miner.rows import BoolArray, Int32Array, Int64Array, UInt8Array, grown
 from miner.store import Store
 
@@ -82,7 +83,7 @@ class Tracked:
         if 5 * np.count_nonzero(listed) < 4 * np.count_nonzero(chosen):
             listed[:] = False  # sorting them all is quicker than merging so many
         fresh = rank(self.itemsets._replace(item=self._ranks), np.flatnonzero(chosen ^ listed), self._threads)
-        self._result = merge(self._result, self._trie.listed, fresh) if listed.any() else fresh
+        self._result = merge(self._result, self._trie.listed, fresh, self._threads) if listed.any() else fresh
         listed[:] = chosen
         return self._result.itemsets
 
