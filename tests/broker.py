@@ -9,7 +9,8 @@ import socket
 import subprocess
 import tempfile
 import uuid
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,7 +57,7 @@ ONE_QUICK_NODE = {
     "log.segment.delete.delay.ms": 1000,
     "file.delete.delay.ms": 1000,
 }
-
+REPLICAS = [f"{kind}.replication.factor" for kind in ("default", "offsets.topic", "transaction.state.log")]
 
 # A killed broker cannot come back until its old session has run out.
 QUICK_RESTART = {"broker.session.timeout.ms": 3000, "broker.heartbeat.interval.ms": 300}
@@ -103,7 +104,8 @@ class JarBroker:
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.process = None
-        controller = free_port()
+        self.cluster_id = base64.b64encode(uuid.uuid4().bytes, b"AB").decode().rstrip("=")
+        self.controller = f"127.0.0.1:{free_port()}"
         ports = {"PLAINTEXT": self.port} | (listeners or {})
         advertised = ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items())
         self.settings = (
@@ -112,13 +114,13 @@ class JarBroker:
                 "node.id": 1,
                 "process.roles": "broker,controller",
                 "log.dirs": self.folder / "data",
-                "listeners": f"{advertised},CONTROLLER://127.0.0.1:{controller}",
+                "listeners": f"{advertised},CONTROLLER://{self.controller}",
                 "advertised.listeners": advertised,
                 "listener.security.protocol.map": ",".join(
                     [*(f"{p}:{p}" for p in ports), "CONTROLLER:PLAINTEXT"]
                 ),
                 "controller.listener.names": "CONTROLLER",
-                "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+                "controller.quorum.voters": f"1@{self.controller}",
                 "share.coordinator.state.topic.replication.factor": 1,
                 "share.coordinator.state.topic.min.isr": 1,
             }
@@ -130,8 +132,15 @@ class JarBroker:
         properties = self.folder / "server.properties"
         properties.write_text("".join(f"{name}={value}\n" for name, value in self.settings.items()))
         if not (self.folder / "data").exists():
-            cluster = base64.b64encode(uuid.uuid4().bytes, b"AB").decode().rstrip("=")
-            command = [*self.java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", properties]
+            command = [
+                *self.java,
+                "kafka.tools.StorageTool",
+                "format",
+                "-t",
+                self.cluster_id,
+                "-c",
+                properties,
+            ]
             with Process(command, self.folder) as formatter:
                 formatter.finish()
         self.process = Process([*self.java, "kafka.Kafka", properties], self.folder)
@@ -152,6 +161,25 @@ class JarBroker:
     def __exit__(self, *_):
         self.stop()
         shutil.rmtree(self.folder / "data", ignore_errors=True)
+
+
+@contextmanager
+def jar_cluster(folder, size, settings):
+    """Nodes that each hold a copy of every topic, and go on while a majority of them runs."""
+    nodes = [JarBroker(Path(folder, f"kafka-{number}"), settings=settings) for number in range(size)]
+    shared = {
+        "controller.quorum.voters": ",".join(f"{n}@{node.controller}" for n, node in enumerate(nodes)),
+        **dict.fromkeys(REPLICAS, size),
+        **dict.fromkeys(["min.insync.replicas", "transaction.state.log.min.isr"], size // 2 + 1),
+    }
+    with ExitStack() as stack:
+        for number, node in enumerate(nodes):
+            node.cluster_id = nodes[0].cluster_id
+            node.settings |= shared | {"node.id": number}
+            stack.push(node)
+        with ThreadPoolExecutor(size) as pool:  # none can finish starting alone
+            list(pool.map(JarBroker.start, nodes))
+        yield nodes
 
 
 def docker_answers():

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Event
 
-from tests.broker import QUICK_RESTART, JarBroker, NoBroker
+from tests.broker import QUICK_RESTART, NoBroker, jar_cluster
 from tests.faults.checker import Violation, require
 from tests.faults.crew import COMMIT_STEPS, Crew, compile_once, is_stopped
 from tests.faults.rigged import SABOTAGE
@@ -36,12 +36,12 @@ DECK = {  # how many of each fault in every 20
 class Chaos:
     """The seed fixes the input and the order of faults. Their timing is the machine's."""
 
-    def __init__(self, broker, shop, seed, keyed, sabotage=None):
+    def __init__(self, brokers, shop, seed, keyed, sabotage=None):
         # Long names make the one global set large enough to be split.
         items = [letter * (8 if keyed else 300) for letter in "abcdefghijkl"]
         self.crew = Crew(shop, keyed=keyed, seed=seed, items=items)
         self.crew.session, self.crew.env = SESSION, {"RIG_SABOTAGE": sabotage or ""}
-        self.broker, self.shop, self.seed = broker, shop, seed
+        self.brokers, self.shop, self.seed = brokers, shop, seed
         self.dice = random.Random(seed)
         self.workers = [self.start() for _ in range(WORKERS)]
         self.done = Counter()
@@ -140,11 +140,21 @@ class Chaos:
         self.freeze(workers, SESSION + self.dice.uniform(0, 1.5))
 
     def pause_broker(self):
-        self.freeze([self.broker.process], self.dice.uniform(1, 2 * SESSION))
+        self.freeze([self.dice.choice(self.brokers).process], self.dice.uniform(1, 2 * SESSION))
 
     def restart_broker(self, how=signal.SIGTERM):
-        self.broker.stop(how)
-        self.broker.start()
+        broker = self.dice.choice(self.brokers)
+        broker.stop(how)
+        if len(self.brokers) > 1:
+            self.wait_for_output()  # the others must be enough
+        broker.start()
+        wait_for(self.is_replicated, "the broker to catch up")
+
+    def is_replicated(self):
+        topics = self.shop.admin.list_topics(timeout=PATIENCE).topics.values()
+        return all(
+            len(each.isrs) == len(self.brokers) for topic in topics for each in topic.partitions.values()
+        )
 
     def kill_broker(self):
         self.restart_broker(signal.SIGKILL)
@@ -155,12 +165,14 @@ def deal(count, seed):
     return [fault for _ in range(0, count, len(cards)) for fault in dice.sample(cards, len(cards))][:count]
 
 
-def run_group(folder, faults, seed, keyed, sabotage):
+def run_group(folder, faults, seed, keyed, sabotage, brokers):
     title, began = "keyed streams" if keyed else "one global stream", time.monotonic()
     print(f"{title}, seed {seed}")
-    broker = JarBroker(folder, settings=QUICK_RESTART)
-    with broker, Shop(broker.address, folder, tidy=False) as shop:
-        chaos = Chaos(broker, shop, seed, keyed, sabotage)
+    with (
+        jar_cluster(folder, brokers, QUICK_RESTART) as nodes,
+        Shop(",".join(node.address for node in nodes), folder, tidy=False) as shop,
+    ):
+        chaos = Chaos(nodes, shop, seed, keyed, sabotage)
         checked = chaos.run(deal(faults, seed), lambda line: print(line, flush=True))
         aborted = sum(map(shop.uncommitted, (shop.changelog, shop.output, shop.rejected)))
         fenced = sum(worker.log.count("fenced") for worker in shop.processes)
@@ -177,6 +189,7 @@ def main():
     )
     parser.add_argument("--faults", type=int, default=100, help="for each kind of group (default: 100)")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--brokers", type=int, choices=(1, 3), default=1, help="3 replicates every topic")
     parser.add_argument("--only", choices=("global", "keyed"), help="one kind of group (default: both)")
     parser.add_argument("--sabotage", choices=SABOTAGE, help="break the guarantee, to see the checker fail")
     given = parser.parse_args()
@@ -185,7 +198,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="iihum-chaos-"))
     try:
         for kind in [given.only] if given.only else ["global", "keyed"]:
-            run_group(folder / kind, given.faults, given.seed, kind == "keyed", given.sabotage)
+            run_group(folder / kind, given.faults, given.seed, kind == "keyed", given.sabotage, given.brokers)
     except (AssertionError, NoBroker) as error:
         raise SystemExit(f"FAILED: {error}\nThe logs are in {folder}") from None
     shutil.rmtree(folder)

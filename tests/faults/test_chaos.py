@@ -17,7 +17,7 @@ pytestmark = pytest.mark.faults
 def test_three_workers_under_load(own_broker, tmp_path):
     broker = own_broker(lambda folder: JarBroker(folder, settings=QUICK_RESTART))
     with Shop(broker.address, tmp_path, tidy=False) as shop:
-        chaos = Chaos(broker, shop, seed=1, keyed=False)
+        chaos = Chaos([broker], shop, seed=1, keyed=False)
         checked = chaos.run(["pause_in_commit", "kill_in_commit", "kill_broker", "kill", "terminate"])
     assert checked.split_sets
     assert checked.rejections
