@@ -1,23 +1,47 @@
-"""Splits one pass over many patterns between threads."""
+"""Runs work on other threads, and splits one pass over many patterns between them."""
 
 import os
-import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from concurrent.futures import Future
+from functools import partial
 from itertools import pairwise
+from queue import SimpleQueue
+from threading import Thread
 
 MIN_PART = 20_000  # patterns; fewer take less time than waking a thread
 
-
-@cache
-def helpers() -> ThreadPoolExecutor:
-    """Threads that stay between calls. It starts another only when all are busy."""
-    return ThreadPoolExecutor(sys.maxsize, "search")
-
-
+_Inbox = SimpleQueue[tuple[Callable[[], object], Future[None]]]
+_idle: list[_Inbox] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=helpers.cache_clear)  # a child has none of the threads
+    os.register_at_fork(after_in_child=_idle.clear)  # a child has none of the threads
+
+
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        work, done = inbox.get()
+        try:
+            work()
+            report = partial(done.set_result, None)
+        except BaseException as error:
+            report = partial(done.set_exception, error)
+        del work  # or an idle thread would keep its miner alive
+        _idle.append(inbox)
+        report()
+        del done, report
+
+
+def start(work: Callable[[], object]) -> Future[None]:
+    """Run `work` on a thread that is kept for later calls.
+
+    Unlike an executor, this still works after the main thread has ended, and never holds up an exit.
+    """
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        Thread(target=_serve, args=[inbox], name="helper", daemon=True).start()
+    inbox.put((work, done := Future[None]()))
+    return done
 
 
 def cores() -> int:
@@ -33,11 +57,9 @@ def cuts(count: int, threads: int, weight: float = 1) -> list[int]:
 def in_parts(work: Callable[[int, int], None], bounds: list[int]) -> None:
     """Call `work(begin, end)` for each part, side by side."""
     first, *others = pairwise(bounds)
-    futures = [helpers().submit(work, *part) for part in others]
+    helpers = [start(partial(work, *part)) for part in others]
     try:
         work(*first)
     finally:
-        if futures:
-            wait(futures)
-    for future in futures:
-        future.result()
+        for helper in helpers:
+            helper.result()

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from threading import Condition
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from miner.engine import Deadline, Goal
 from miner.iihum.searcher import Searcher, Share
 from miner.iihum.stack import EXCLUDED, INCLUDED, RULES, TASK, Brief
-from miner.parallel import helpers
+from miner.parallel import start
 from miner.patterns import Itemsets
 from miner.rows import UNBOUNDED, Int32Array, Int64Array, Records, UInt8Array
 from miner.store import Store
@@ -102,7 +103,7 @@ class Crew:
         try:
             while self._pause(searcher, searcher.advance(self._brief, quota, patterns)):
                 while len(self._searchers) < self._goal.threads:
-                    self._helpers.append(helpers().submit(self._work, self._hire()))
+                    self._helpers.append(start(partial(self._work, self._hire())))
                 quota = FIRST_QUOTA if self._idle else min(quota * 5 // 4 + 1, _LAST_QUOTA)
         except BaseException as error:
             self._error = error

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from threading import Thread
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
+from miner.parallel import start
 from worker.kafka.clients import Clients, is_lasting
 
 _TUNING = {
@@ -112,16 +111,7 @@ class Writer:
 
         The call can commit nothing, so it is safe to leave behind. See librdkafka's issues 5456 and 5511.
         """
-        producer, sent = self._producer, Future[None]()
-
-        def call() -> None:
-            try:
-                producer.send_offsets_to_transaction(offsets, group, _OFFSETS_SECONDS)
-                sent.set_result(None)
-            except BaseException as error:
-                sent.set_exception(error)
-
-        Thread(target=call, name="offsets", daemon=True).start()
+        sent = start(partial(self._producer.send_offsets_to_transaction, offsets, group, _OFFSETS_SECONDS))
         try:
             sent.result(_OFFSETS_SECONDS + _SLICE)
         except TimeoutError:
