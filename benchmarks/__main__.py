@@ -154,6 +154,10 @@ def parts() -> None:
         ),
         "A batch in a time window of 100,000, ms": lambda n: features.window_refresh(n * 100_000, True) * 1e3,
         "Each of 1,000 small streams, ms": lambda n: features.small_streams(n * 1_000) * 1e3,
+        "`closed` on 100,000 baskets, times a plain search": lambda n: features.extra_cost(
+            n * 100_000, closed=True
+        ),
+        "The same for `explain`": lambda n: features.extra_cost(n * 100_000, explain=True),
         "Writing 100,000 patterns as JSON Lines, ms": lambda n: formats.time_output("jsonl", n * 100_000)[
             "ms"
         ],

@@ -1,9 +1,11 @@
-"""Times windows and small streams in the library, and finds how low a threshold can go."""
+"""Times windows, small streams and options in the library, and finds how low a threshold can go."""
 
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
+from functools import partial
 from time import perf_counter
+from timeit import repeat
 
 import numpy as np
 
@@ -36,6 +38,18 @@ def small_streams(count: int) -> float:
         miner.add(data[20 * index : 20 * index + 20])
         miner.patterns()
     return (perf_counter() - started) / count
+
+
+def extra_cost(transactions: int, closed: bool = False, explain: bool = False) -> float:
+    """How many times as long as a plain search at 0.01% it takes to leave out or explain patterns."""
+    miner = Miner()
+    miner.add(Quest(seed=7).batch(transactions))
+
+    def seconds(closed: bool, explain: bool) -> float:
+        search = partial(miner.mine, Query(min_share="0.01%", closed=closed), explain=explain)
+        return min(repeat(search, repeat=3, number=1))
+
+    return seconds(closed, explain) / seconds(False, False)
 
 
 def lowest_complete(
