@@ -57,7 +57,9 @@ class Metrics:
             {"stage": STAGES},
             buckets=_BUCKETS,
         )
-        self.order_changes = counter("order_changes_total", "Batches that changed the TWU order.")
+        self.order_changes = counter(
+            "order_changes_total", "Batches in which an item passed its neighbour in the lists' TWU order."
+        )
         self.restructures = counter("restructures_total", "Times that the lists were restructured.")
         self.restructure_seconds = counter("restructure_seconds_total", "Time spent restructuring.")
         self.refreshes = counter("refreshes_total", "Results that came from the tracked patterns.")
