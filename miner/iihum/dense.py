@@ -130,6 +130,7 @@ def step(stack: Stack, finds: Finds, rules: Records) -> bool:
         word[np.uint64(selected + count)] = row
         count += word[np.uint64(base + row * _HEAD)] >> column & 1
     utility = support = bound = lost = present = least = floor = 0
+    passed = ~alive ^ (1 << column)  # an earlier column in every selected row leaves nothing here closed
     for index in range(count):
         row = word[np.uint64(selected + index)]
         head, own = base + row * _HEAD, word[np.uint64(cells + row * stride + column)]
@@ -142,9 +143,12 @@ def step(stack: Stack, finds: Finds, rules: Records) -> bool:
         floor += max(earned, 0)
         support += word[np.uint64(head + WEIGHT)]
         present |= word[np.uint64(head + MASK)]
+        passed &= word[np.uint64(head + MASK)]
         least = min(least, own)
     frame.bound -= lost
     cursor.steps += 16 + rows + count * stride // 2
+    if passed and rules.closed:
+        return True
     stack.path[frame.size] = stack.dense_item[column]
     offer(stack, finds, rules, frame.size + 1, utility, support)
 

@@ -29,7 +29,7 @@ def _open_list(
     arena: Arena, stack: Stack, brief: Brief, task: Records, rows: Int32Array
 ) -> tuple[View, int, int]:
     """The view, utility and support of the task's item or, if some are, of all the included items."""
-    included, word = brief.rules[0].included, stack.word
+    included, closed, word = brief.rules[0].included, brief.rules[0].closed, stack.word
     base = at = utility = support = 0
     for index, row in enumerate(rows):
         prefetch(arena.start, rows[min(index + 2 * AHEAD, len(rows) - 1)])
@@ -54,6 +54,8 @@ def _open_list(
             prefix, begin = arena.utility[np.uint64(begin)], begin + 1
         word[np.uint64(at + tally.BEGIN)], word[np.uint64(at + tally.END)] = begin, end
         word[np.uint64(at + tally.PREFIX)] = prefix
+        if closed:
+            stack.item[at] = row
         at += VIEW_WORDS if begin < end else 0
         utility, support = utility + prefix, support + 1
     stack.cursor[0].steps += 8 * len(rows)
@@ -88,8 +90,8 @@ def _sparse_step(arena: Arena, stack: Stack, finds: Finds, brief: Brief) -> bool
         if not has_room(stack, finds, frame.top + (frame.rows + 1) * VIEW_WORDS, 0, 0):
             return False
         stack.path[frame.size], size = stack.item[frame.columns + 2 * frame.next], frame.size + 1
-        view = sparse.project(stack, frame)
-    if size < rules.max_size and not sparse.expand(stack, finds, brief, view, size):
+        view = sparse.project(stack, frame, rules.closed)
+    if size < rules.max_size and not sparse.expand(arena, stack, finds, brief, view, size):
         cursor.depth = OPENING if opening else cursor.depth
         return False
     if opening:

@@ -1,7 +1,7 @@
 """Extends a pattern by every item at once, and makes a frame of the items that are worth going on with.
 
-From `base`, a sparse frame has each row's prefix utility and end, then for each column its item, bound
-and first occurrence, then the occurrences (row, entry) by column, and from `cells` the entries by row.
+From `base`, a sparse frame has each row's prefix utility, end and number, then for each column its item,
+bound and first occurrence, then the occurrences (row, entry) by column, and from `cells` the entries by row.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from miner.iihum.stack import WIDTH, Brief, Finds, Stack, has_room, offer
 from miner.iihum.tally import VIEW_WORDS, View, row_of
 from miner.kernel import inner
 from miner.rows import UNBOUNDED, Records
+from miner.store import Arena
 
 _FEW_CELLS = 512  # a frame this small is dense however empty it is
 _MIN_FILL = 6  # otherwise, at least one cell in this many must be filled
@@ -126,7 +127,7 @@ def _make_dense(stack: Stack, view: View, frame: Records, kept: int) -> None:
 
 
 @inner
-def _make_sparse(stack: Stack, view: View, frame: Records, kept: int, entries: int) -> None:
+def _make_sparse(stack: Stack, view: View, frame: Records, kept: int, entries: int, closed: bool) -> None:
     """Write the entries by column and then back by row, which sorts every row in linear time."""
     slot, word, rows = stack.item, stack.word, view.rows
     frame.dense, frame.rows, frame.next, frame.end, frame.watch = False, rows, 0, kept - 1, -1
@@ -152,6 +153,7 @@ def _make_sparse(stack: Stack, view: View, frame: Records, kept: int, entries: i
         # While the row is filled from its end, its view holds the last slot filled and the gains so far.
         word[np.uint64(base + 3 * row)], word[np.uint64(base + 3 * row + 1)] = prefix, cell
         word[np.uint64(base + 3 * row + 2)], slot[np.uint64(base + 3 * row)] = 0, 0
+        slot[np.uint64(base + 3 * row + 1)] = slot[np.uint64(view.at + row * VIEW_WORDS)] if closed else 0
     for column in range(kept - 1, -1, -1):
         item, bound = stack.touched[column], 0
         for occurrence in range(word[columns + 2 * column], word[columns + 2 * column + 2]):
@@ -165,7 +167,7 @@ def _make_sparse(stack: Stack, view: View, frame: Records, kept: int, entries: i
 
 
 @inner
-def expand(stack: Stack, finds: Finds, brief: Brief, view: View, size: int) -> bool:
+def expand(arena: Arena, stack: Stack, finds: Finds, brief: Brief, view: View, size: int) -> bool:
     """Report path[:size] plus each item, and push a frame for longer patterns. False if there is no room.
 
     A perfect item is in every row and never loses. It adds to any pattern here without costing support,
@@ -175,9 +177,14 @@ def expand(stack: Stack, finds: Finds, brief: Brief, view: View, size: int) -> b
     room = rules.max_size - size
     touched, net, gains = tally.count(stack, brief, view, room)
     kept = _prune(stack, brief, touched, room)
-    entries = 0
+    entries = everywhere = 0
     for item in stack.touched[:kept]:
         entries += stack.tally[item].count
+        everywhere += stack.tally[item].count == view.rows
+    # An item that all the rows hold, and that is no longer on offer, leaves no extension closed.
+    is_futile = (
+        kept > 0 and rules.closed != 0 and tally.share_more(arena, stack, brief, view, size + everywhere)
+    )
     cells = view.rows * kept
     is_dense = kept <= WIDTH and cells <= max(_FEW_CELLS, entries * _MIN_FILL)
     is_dense &= room >= min(kept, 3) and not rules.tie_size
@@ -185,7 +192,7 @@ def expand(stack: Stack, finds: Finds, brief: Brief, view: View, size: int) -> b
     fits = has_room(stack, finds, view.at + view.rows * VIEW_WORDS + words, kept + 1, size + 1)
     if fits and rules.tie_size > 0 and _loses_tie(stack, brief, size, kept, gains):
         cursor.hits += 1  # a smaller pattern may still win the tie
-    elif fits and size + kept >= rules.min_size:
+    elif fits and not is_futile and size + kept >= rules.min_size:
         goes_on = room > 1 and kept > 1
         perfect = _sort_columns(stack, brief, kept, 0 if is_dense else view.rows, net) if goes_on else 0
         frame = stack.frames[cursor.depth]
@@ -196,7 +203,7 @@ def expand(stack: Stack, finds: Finds, brief: Brief, view: View, size: int) -> b
                 stack.path[size] = item
                 offer(stack, finds, rules, size + 1, stack.tally[item].utility, stack.tally[item].count)
             if goes_on:
-                _make_sparse(stack, view, frame, kept, entries)
+                _make_sparse(stack, view, frame, kept, entries, rules.closed)
                 frame.perfect = perfect if room >= kept else 0
                 frame.end = 1 if perfect and rules.closed else frame.end
         frame.size = size
@@ -208,7 +215,7 @@ def expand(stack: Stack, finds: Finds, brief: Brief, view: View, size: int) -> b
 
 
 @inner
-def project(stack: Stack, frame: Records) -> View:
+def project(stack: Stack, frame: Records, closed: bool) -> View:
     """The view of the frame's next column."""
     slot, word, base, at = stack.item, stack.word, frame.base, frame.top
     for occurrence in range(word[frame.columns + 2 * frame.next], word[frame.columns + 2 * frame.next + 2]):
@@ -216,5 +223,7 @@ def project(stack: Stack, frame: Records) -> View:
         word[np.uint64(at + tally.BEGIN)] = cell + 1
         word[np.uint64(at + tally.END)] = end = word[np.uint64(head + 1)]
         word[np.uint64(at + tally.PREFIX)] = word[np.uint64(head)] + word[np.uint64(cell)]
+        if closed:
+            slot[np.uint64(at)] = slot[np.uint64(head + 1)]
         at += VIEW_WORDS if cell + 1 < end else 0
     return View(slot, word, frame.top, (at - frame.top) // VIEW_WORDS)

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.iihum.stack import Brief, Stack, keep_largest
+from miner.iihum.stack import EXCLUDED, Brief, Stack, keep_largest
 from miner.kernel import inner
 from miner.machine import LANES, prefetch
 from miner.rows import UNBOUNDED, Int32Array, Int64Array
+from miner.store import Arena
 
 BEGIN, END, PREFIX = range(3)
 VIEW_WORDS = 3
@@ -17,7 +18,8 @@ AHEAD = 16  # rows between asking for memory and reading it
 class View(NamedTuple):
     """A pattern's transactions, not copied: for each, the entries after the pattern and what it earns there.
 
-    The stack holds BEGIN, END and PREFIX for each row from `at` on.
+    The stack holds BEGIN, END and PREFIX for each row from `at` on. For closed patterns, the item slot of
+    BEGIN has the row's number in the store.
     """
 
     item: Int32Array
@@ -88,6 +90,25 @@ def count(stack: Stack, brief: Brief, view: View, room: int) -> tuple[int, int, 
                 tally.loss -= prefix + own
     stack.cursor[0].steps += 16 + 2 * steps + 4 * view.rows
     return touched, net, gains
+
+
+@inner
+def share_more(arena: Arena, stack: Stack, brief: Brief, view: View, known: int) -> bool:
+    """Whether the view's whole transactions have over `known` items in common, excluded ones aside."""
+    first = stack.item[view.at]
+    seen, common = 0, known + 1
+    while seen < view.rows and common > known:
+        row, common = stack.item[view.at + seen * VIEW_WORDS], 0
+        for item in arena.item[arena.start[row] : arena.start[row + 1]]:
+            tally = stack.tally[np.uint32(item)]
+            still = tally.column == seen and not (len(brief.role) and brief.role[item] == EXCLUDED)
+            tally.column += still
+            common += still
+        seen += 1
+        stack.cursor[0].steps += arena.start[row + 1] - arena.start[row]
+    for item in arena.item[arena.start[first] : arena.start[first + 1]]:
+        stack.tally[np.uint32(item)].column = 0
+    return common > known
 
 
 @inner

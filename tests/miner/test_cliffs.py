@@ -58,6 +58,17 @@ def test_long_baskets_that_almost_reach_the_threshold_are_ruled_out():
     )
 
 
+def test_the_closed_patterns_of_long_baskets_are_their_intersections():
+    random, shared = Random(5), set()
+    baskets = [frozenset(random.sample(NAMES, 270)) for _ in range(15)]
+    for basket in baskets:
+        shared |= {basket, *(basket & items for items in shared)}
+    result = mine([dict.fromkeys(basket, 1) for basket in baskets], Query(min_utility=1, closed=True))
+    assert result.complete
+    assert len(result) == len(shared)
+    assert {frozenset(pattern.items) for pattern in result} == shared
+
+
 def test_too_many_patterns_raise_the_threshold():
     result = mine(
         [{name: 2**power for power, name in enumerate(NAMES[:28])}], Query(min_utility=1), max_patterns=1000
