@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.kernel import inner, kernel
+from miner.machine import NARROW_LANES, copy_narrow
 from miner.names import Names
+from miner.pages import extend
 from miner.rows import BoolArray, Int32Array, Int64Array, Records, Rows, grown, record, renumber, starts
 
 # sum_util is net; gain and twu leave losses out, so that they stay upper bounds.
@@ -69,12 +71,17 @@ def _copy_items(source: Int32Array, numbers: Int32Array, target: Int32Array, cou
 
 
 @kernel
-def _move_lists(arena: Arena, items: Int32Array, pool: Int32Array, heads: Int64Array) -> None:
+def _move_lists(arena: Arena, items: Int64Array, heads: Int64Array) -> None:
+    """Within the pool. Lists that could run into each other must be given, and must stay, in pool order."""
     for index, item in enumerate(items):
-        source, target = arena.pool[arena.head[item] :], pool[heads[index] :]
-        for slot in range(arena.totals[item].size):
-            target[slot] = source[slot]
-        arena.head[item] = heads[index]
+        old, new, size = arena.head[item], heads[index], arena.totals[item].size
+        for done in range(0, size if new < old else 0, NARROW_LANES):
+            copy_narrow(arena.pool, new + done, arena.pool, old + done, size - done)
+    for index in range(len(items) - 1, -1, -1):
+        old, new, size = arena.head[items[index]], heads[index], arena.totals[items[index]].size
+        for done in range((size - 1) & -NARROW_LANES if new > old else -1, -1, -NARROW_LANES):
+            copy_narrow(arena.pool, new + done, arena.pool, old + done, size - done)
+        arena.head[items[index]] = new
 
 
 @kernel
@@ -108,7 +115,7 @@ class Store:
         self.transactions = 0
         self._sums = np.zeros(4, np.int64)
         self._capacity: Int64Array = np.zeros(0, np.int64)
-        self._pool_end = 0
+        self._pool_end = self._pool_limit = 0
 
     @property
     def gains(self) -> int:
@@ -169,27 +176,31 @@ class Store:
         return store
 
     def _grow(self, **sizes: int) -> None:
-        # One array at a time, so that only one is ever held twice.
-        for name, size in sizes.items():
-            if size > len(array := getattr(self.arena, name)):
-                self.arena = self.arena._replace(**{name: grown(array, size)})
+        arrays = self.arena._asdict()
+        del self.arena  # see `extend`
+        try:
+            for name, size in sizes.items():
+                if size > len(arrays[name]):
+                    extend(arrays, name, size)
+        finally:
+            self.arena = Arena(**arrays)
 
     def _reserve(self, items: Int32Array, sizes: Int64Array) -> None:
-        """Move the lists that would overflow to the end of the pool; when that is full, pack a new one."""
+        """Move the lists that would overflow to the end of the pool; when that is used up, pack them all."""
         self._capacity = grown(self._capacity, len(self.names))
         full = sizes > self._capacity[items]
         if not full.any():
             return
         slack = 2 if self.stored_entries < _MANY_ENTRIES else 24
-        moved, room = items[full], sizes[full] + sizes[full] // slack + 2
-        pool, heads = self.arena.pool, starts(room) + self._pool_end
-        if heads[-1] > len(pool):
+        moved, room = items[full].astype(np.int64), sizes[full] + sizes[full] // slack + 2
+        heads = starts(room) + self._pool_end
+        if heads[-1] > self._pool_limit:
             # Lists tend to grow alike, so all get new room, and few will move before the next packing.
-            moved, room = np.arange(len(self.names), dtype=np.int32), self.totals["size"].astype(np.int64)
+            moved, room = self.arena.head[: len(self.names)].argsort(), self.totals["size"].astype(np.int64)
             room[items] = sizes
-            room += room // slack + 2
+            room = (room + room // slack + 2)[moved]
             heads = starts(room)
-            pool = np.empty(heads[-1] + heads[-1] // (2 * slack), np.int32)
-        self._capacity[moved] = room
-        _move_lists(self.arena, moved, pool, heads)
-        self.arena, self._pool_end = self.arena._replace(pool=pool), int(heads[-1])
+            self._pool_limit = int(heads[-1] + heads[-1] // (2 * slack))
+            self._grow(pool=self._pool_limit)
+        self._capacity[moved], self._pool_end = room, int(heads[-1])
+        _move_lists(self.arena, moved, heads)

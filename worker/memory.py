@@ -12,7 +12,7 @@ from worker.settings import Settings
 
 log = logging.getLogger("worker")
 
-_SAFE_SHARE = 0.65  # growing the lists briefly takes up to half as much again
+_SAFE_SHARE = 0.65  # compacting the lists briefly takes up to half as much again
 _WARNING_SHARE = 0.9
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
