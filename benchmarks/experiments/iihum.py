@@ -3,8 +3,10 @@
 import tracemalloc
 from collections.abc import Sequence
 from itertools import pairwise
+from math import inf
 from time import process_time
 from typing import NamedTuple
+from unittest.mock import patch
 
 from benchmarks.cases import load
 from benchmarks.page import Cell, Panel, write_plot, write_table
@@ -57,7 +59,8 @@ def _measure(data: Batch, query: Query, engines: Sequence[str] = tuple(ENGINES))
     parts, runs = cut(data, INCREMENTS), {engine: [] for engine in ENGINES}
     for engine in engines:
         tracemalloc.start()
-        steps = _feed(parts, query, engine)
+        with patch("miner.pages.MAPPED_BYTES", inf):  # tracemalloc cannot see mapped memory
+            steps = _feed(parts, query, engine)
         tracemalloc.stop()
         if len(steps) == INCREMENTS and sum(step.seconds for step in steps) < _QUICK_SECONDS:
             again = zip(steps, _feed(parts, query, engine), strict=True)
