@@ -258,8 +258,8 @@ its last set, and counts, mines, stores and publishes exactly once.
 
 {backlog}
 
-Many small streams are slower for each message. Every stream that a batch touches costs about 0.25 ms to update
-and 0.35 ms to search and write, most of it in Python, and has lists of its own for its items.
+Many small streams are slower for each message. Every stream that a batch touches costs about 0.25 ms to
+update and 0.35 ms to search and write, most of it in Python, and has lists of its own for its items.
 
 ## Recovery and questions
 
