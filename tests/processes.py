@@ -76,6 +76,11 @@ class Process:
     def running(self):
         return self.popen.poll() is None
 
+    @property
+    def paused(self):
+        command = ["ps", "-o", "stat=", "-p", str(self.popen.pid)]
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip().startswith("T")
+
     def __repr__(self):
         return f"<{' '.join(self.command)}: status {self.popen.poll()}>\n{self.log[-4000:]}"
 
@@ -113,6 +118,7 @@ class Process:
 
     def pause(self):
         self.popen.send_signal(signal.SIGSTOP)
+        self.wait_for(lambda: self.paused, "the pause")  # on a busy machine, it runs on for a while
 
     def resume(self):
         self.popen.send_signal(signal.SIGCONT)

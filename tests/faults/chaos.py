@@ -13,7 +13,7 @@ from threading import Event
 
 from tests.broker import QUICK_RESTART, NoBroker, jar_cluster
 from tests.faults.checker import Violation, require
-from tests.faults.crew import COMMIT_STEPS, Crew, compile_once, is_stopped
+from tests.faults.crew import COMMIT_STEPS, Crew, compile_once
 from tests.faults.rigged import SABOTAGE
 from tests.processes import PATIENCE, wait_for
 from tests.shop import Shop
@@ -136,7 +136,7 @@ class Chaos:
 
     def pause_in_commit(self):
         workers = self.trapped("SIGSTOP")
-        wait_for(lambda: all(map(is_stopped, workers)), "the pause")
+        wait_for(lambda: all(worker.paused for worker in workers), "the pause")
         self.freeze(workers, SESSION + self.dice.uniform(0, 1.5))
 
     def pause_broker(self):

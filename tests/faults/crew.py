@@ -33,13 +33,6 @@ def compile_once():
     subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
 
 
-def is_stopped(process):
-    state = subprocess.run(
-        ["ps", "-o", "stat=", "-p", str(process.popen.pid)], capture_output=True, text=True
-    )
-    return state.stdout.strip().startswith("T")
-
-
 class Crew:
     """A shop with its input and output topics, a till, and the workers of its group."""
 
@@ -99,7 +92,7 @@ class Crew:
     def pause_at(self, worker, step):
         self.set_trap(worker, "SIGSTOP", step)
         self.till.sell()
-        worker.wait_for(lambda: is_stopped(worker), f"the worker to pause {step}")
+        worker.wait_for(lambda: worker.paused, f"the worker to pause {step}")
 
     def owners(self):
         """The process id that holds each shard's lease, as the broker sees it."""
