@@ -23,12 +23,6 @@ def empty(patterns: int = 0, entries: int = 0) -> Itemsets:
     )
 
 
-def head(itemsets: Itemsets, count: int) -> Itemsets:
-    """The first patterns, not copied."""
-    start, item, utility, support = itemsets
-    return Itemsets(start[: count + 1], item[: start[count]], utility[:count], support[:count])
-
-
 def join(parts: Sequence[Itemsets]) -> Itemsets:
     if len(parts) < 2:
         return parts[0] if parts else empty()

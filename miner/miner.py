@@ -18,11 +18,11 @@ from miner.errors import BadInput, TotalOverflow
 from miner.formats.layout import Layout, Pricing
 from miner.harvest import MAX_ENTRIES
 from miner.iihum.engine import ListEngine
-from miner.itemsets import empty, head
+from miner.itemsets import empty
 from miner.ledger import Ledger
 from miner.options import Options
 from miner.parallel import cores
-from miner.patterns import PatternSet, Span
+from miner.patterns import PatternSet, Span, head
 from miner.query import Budget, Query
 from miner.rows import Records, Rows, magnitude
 from miner.stats import Size, Work

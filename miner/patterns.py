@@ -33,6 +33,12 @@ class Itemsets(NamedTuple):
     support: Int64Array
 
 
+def head(itemsets: Itemsets, count: int) -> Itemsets:
+    """The first patterns, not copied."""
+    start, item, utility, support = itemsets
+    return Itemsets(start[: count + 1], item[: start[count]], utility[:count], support[:count])
+
+
 class Span(NamedTuple):
     """A window's length and ends: it holds what is later than `after`, up to and including `through`.
 
@@ -88,13 +94,12 @@ class PatternSet:
 
     def above(self, pattern: int, reason: str) -> Self:
         """The patterns that earn more than this one, as a result that says why it is not complete."""
-        start, item, utility, support = self.itemsets
-        count = int(np.count_nonzero(utility > utility[pattern]))
-        entries = start[count]
+        utility = self.itemsets.utility
+        kept = head(self.itemsets, int(np.count_nonzero(utility > utility[pattern])))
         return replace(
             self,
-            itemsets=Itemsets(start[: count + 1], item[:entries], utility[:count], support[:count]),
-            parts=None if self.parts is None else self.parts[:entries],
+            itemsets=kept,
+            parts=None if self.parts is None else self.parts[: len(kept.item)],
             min_utility=to_amount(int(utility[pattern]) + 1, self.decimals),
             reason=reason,
         )
