@@ -27,7 +27,7 @@ from worker.takeover import check_topics, input_partitions, next_state
 log = logging.getLogger("worker")
 
 _RETRY_SECONDS = 1.0
-_TURN_SECONDS = 0.05  # of recovery; handing the turn on after each small stream would double its time
+_TURN_SECONDS = 0.05  # of recovery; handing the turn on after each small stream slows it down
 _WARM_SECONDS, _WARM_TRANSACTIONS = 2.0, 50_000
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
