@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench experiments check-package docs picture pins broker chaos faults install demo test lint
+.PHONY: bench experiments check-package docs picture pins broker chaos faults bounds install demo test lint
 
 install: .venv/.installed
 
@@ -60,6 +60,11 @@ experiments: .venv/.bench
 # These tests mostly wait, so their files run side by side.
 faults: .venv/.dev
 	$(BIN)/pytest tests/faults --numprocesses 3 --dist loadfile $(ARGS)
+
+# Numba's cache does not know of this setting, so these kernels get one of their own.
+bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds $(BIN)/pytest tests/miner tests/fuup tests/formats tests/fuzz \
+		--deselect tests/miner/test_long_window.py $(ARGS)
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.faults.chaos $(ARGS)

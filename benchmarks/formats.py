@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from miner.formats.encode import encode
 from miner.formats.layout import Layout, Pricing
-from miner.formats.messages import Decoder
-from miner.formats.output import Form, render
-from miner.patterns import Itemsets, PatternSet
+from miner.formats.messages.decoder import Decoder
+from miner.formats.writers.messages import encode
+from miner.formats.writers.patterns import Form, render
+from miner.itemsets import Itemsets
+from miner.patterns import PatternSet
 from miner.query import Query
 
 Line = tuple[str, int, float]  # item, quantity, price

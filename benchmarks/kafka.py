@@ -26,11 +26,11 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from benchmarks.quest import Quest
 from miner import Query
-from miner.formats.encode import encode
+from miner.formats.writers.messages import encode
 from tests.broker import VERSION, Remote, new_broker
 from tests.processes import ROOT, Process, wait_for
 from tests.shop import Shop
-from worker.kafka.questions import ask
+from worker.questions.asking import ask
 from worker.settings import Connection, Topics
 
 PAGE = ROOT / "docs" / "worker-performance.md"

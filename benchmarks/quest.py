@@ -4,7 +4,8 @@ import numpy as np
 
 from miner import Batch
 from miner.amounts import DECIMALS
-from miner.rows import Rows, merge_repeats, starts
+from miner.native.arrays import starts
+from miner.rows import Rows, merge_repeats
 
 _CENT = 10 ** (DECIMALS - 2)
 

@@ -8,7 +8,7 @@ from miner.query import Budget, Query
 
 if TYPE_CHECKING:
     from miner.batch import Batch
-    from miner.formats.files import read
+    from miner.formats.files.read import read
     from miner.miner import Miner
     from miner.patterns import Pattern, PatternSet
 
@@ -20,7 +20,7 @@ _HOMES = {
     "Miner": "miner.miner",
     "Pattern": "miner.patterns",
     "PatternSet": "miner.patterns",
-    "read": "miner.formats.files",
+    "read": "miner.formats.files.read",
 }
 
 

@@ -2,7 +2,7 @@
 
 from decimal import Decimal, InvalidOperation
 
-from miner.errors import BadInput
+from miner.errors import BadSetting
 
 DECIMALS = 6
 MAX_DECIMALS = 12
@@ -23,7 +23,11 @@ def to_decimal(value: Number, name: str) -> Decimal:
     try:
         number = Decimal(str(value))
     except InvalidOperation:
-        raise BadInput(f"{name} is {value!r}, which is not a number") from None
+        raise BadSetting(name, f"is {value!r}, which is not a number") from None
     if not number.is_finite() or abs(number.adjusted()) > 100:
-        raise BadInput(f"{name} is {value!r}, which is not a number between 1e-100 and 1e100 in size")
+        raise BadSetting(name, f"is {value!r}, which is not a number between 1e-100 and 1e100 in size")
     return number
+
+
+def exact_places(amount: Decimal) -> int:
+    return len(f"{amount:f}".partition(".")[2].rstrip("0"))

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Self
 
 import numpy as np
 
-from miner.rows import Int64Array, Rows, UInt8Array, take_rows
+from miner.native.arrays import Int64Array, UInt8Array
+from miner.rows import Rows, take_rows
 
 NO_TIME = -(2**63)
 ADD, REPLACE, CANCEL = 0, 1, 2
@@ -50,3 +52,11 @@ class Batch:
             arrivals=None if self.arrivals is None else self.arrivals[picks],
             streams=None if self.streams is None else [self.streams[row] for row in picks.tolist()],
         )
+
+
+def rows_by_stream(streams: Sequence[str]) -> dict[str, Int64Array]:
+    """The rows that each stream has, streams by first appearance."""
+    number = dict(zip(dict.fromkeys(streams), count()))
+    codes = np.fromiter(map(number.__getitem__, streams), np.int64, len(streams))
+    rows, ends = np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)).tolist()
+    return {name: rows[begin:end] for name, begin, end in zip(number, [0, *ends], ends, strict=False)}

@@ -1,5 +1,6 @@
 """What can be wrong with input."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import NamedTuple, Self
 
@@ -42,7 +43,7 @@ class Reason(StrEnum):
     MISSING_TIME = "missing_time", "Under a time window, there is no time though the stream gives times."
 
 
-class Rejection(NamedTuple):
+class RejectedRow(NamedTuple):
     """One row of a batch that was not counted."""
 
     row: int
@@ -52,6 +53,21 @@ class Rejection(NamedTuple):
 
 class BadInput(ValueError):
     """Input or a setting that cannot be used. The message names the cause and the place."""
+
+
+class BadSetting(BadInput):
+    """A setting that cannot be used. `{}` in the complaint stands for each of the `others` in turn."""
+
+    def __init__(self, setting: str, complaint: str, *others: str) -> None:
+        super().__init__(setting, complaint, *others)
+
+    def spelled(self, spell: Callable[[str], str]) -> str:
+        """The message, with settings named as the user's interface names them."""
+        setting, complaint, *others = self.args
+        return f"{spell(setting)} {complaint.format(*map(spell, others)) if others else complaint}"
+
+    def __str__(self) -> str:
+        return self.spelled(str)
 
 
 class TotalOverflow(OverflowError):

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from miner.amounts import to_amount
-from miner.options import Window
+from miner.itemsets import Itemsets
+from miner.native.arrays import Float64Array, Int64Array, starts
 from miner.query import Query
-from miner.rows import Int32Array, Int64Array
+from miner.window import Span
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,32 +21,6 @@ class Pattern(NamedTuple):
     items: tuple[str, ...]
     utility: Decimal
     support: int
-
-
-class Itemsets(NamedTuple):
-    """Patterns as flat arrays; pattern p owns item[start[p]:start[p + 1]], and start[0] is 0."""
-
-    start: Int64Array
-    item: Int32Array
-    utility: Int64Array
-    support: Int64Array
-
-
-def head(itemsets: Itemsets, count: int) -> Itemsets:
-    """The first patterns, not copied."""
-    start, item, utility, support = itemsets
-    return Itemsets(start[: count + 1], item[: start[count]], utility[:count], support[:count])
-
-
-class Span(NamedTuple):
-    """A window's length and ends: it holds what is later than `after`, up to and including `through`.
-
-    The ends are times, or for a count window places in the order of acceptance; None before any input.
-    """
-
-    length: Window
-    after: int | datetime | None
-    through: int | datetime | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +41,7 @@ class PatternSet:
     total_utility: Decimal
     window: Span | None
     parts: Int64Array | None = None  # with `explain`: the utility of each entry of `itemsets.item`
+    lifts: Float64Array | None = None  # as a message states them, or NaN; it has no `item_support`
 
     @property
     def complete(self) -> bool:
@@ -92,26 +66,35 @@ class PatternSet:
         items = tuple(map(self.names.__getitem__, item[start[index] : start[index + 1]].tolist()))
         return Pattern(items, to_amount(int(utility[index]), self.decimals), int(support[index]))
 
+    def take(self, chosen: Int64Array) -> Self:
+        """The same result, with only the chosen patterns."""
+        start, item, utility, support = self.itemsets
+        sizes = start[chosen + 1] - start[chosen]
+        begin = starts(sizes)
+        entries = np.arange(begin[-1]) + np.repeat(start[chosen] - begin[:-1], sizes)
+        return replace(
+            self,
+            itemsets=Itemsets(begin, item[entries], utility[chosen], support[chosen]),
+            parts=None if self.parts is None else self.parts[entries],
+            lifts=None if self.lifts is None else self.lifts[chosen],
+        )
+
     def above(self, pattern: int, reason: str) -> Self:
         """The patterns that earn more than this one, as a result that says why it is not complete."""
         utility = self.itemsets.utility
-        kept = head(self.itemsets, int(np.count_nonzero(utility > utility[pattern])))
+        least = to_amount(int(utility[pattern]) + 1, self.decimals)
         return replace(
-            self,
-            itemsets=kept,
-            parts=None if self.parts is None else self.parts[: len(kept.item)],
-            min_utility=to_amount(int(utility[pattern]) + 1, self.decimals),
-            reason=reason,
+            self.take(np.flatnonzero(utility > utility[pattern])), min_utility=least, reason=reason
         )
 
-    def lift(self) -> NDArray[np.float64]:
+    def lift(self) -> Float64Array:
         """How many times more often each pattern is bought than if its items were independent."""
         start, item, _, support = self.itemsets
-        if not len(self):
-            return np.empty(0)
+        if self.lifts is not None or not len(self):
+            return np.empty(0) if self.lifts is None else self.lifts
         expected = np.add.reduceat(np.log(self.item_support[item] / self.transactions), start[:-1])
         # Long patterns of rare items pass the range of a float.
-        lift: NDArray[np.float64] = np.exp(np.minimum(np.log(support / self.transactions) - expected, 690))
+        lift: Float64Array = np.exp(np.minimum(np.log(support / self.transactions) - expected, 690))
         return lift
 
     def to_arrow(self) -> "pa.Table":

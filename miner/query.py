@@ -8,14 +8,14 @@ from math import ceil, inf
 from typing import Any
 
 from miner.amounts import Number, to_decimal
-from miner.errors import BadInput
+from miner.errors import BadInput, BadSetting
 from miner.setting import setting
 from miner.text import clean_name
 
 
 def _require_count(name: str, value: object) -> None:
     if type(value) is bool or not hasattr(value, "__index__") or not 1 <= value.__index__() < 2**62:
-        raise BadInput(f"{name} is {value!r}, but must be a whole number of at least 1")
+        raise BadSetting(name, f"is {value!r}, but must be a whole number of at least 1")
 
 
 def _read_share(value: Number) -> Decimal:
@@ -24,7 +24,7 @@ def _read_share(value: Number) -> Decimal:
     if text.endswith("%"):
         share = share.scaleb(-2)
     if not 0 <= share <= 1:
-        raise BadInput(f"min_share is {text}, but must be from 0 to 1, or a percentage such as 0.2%")
+        raise BadSetting("min_share", f"is {text}, but must be from 0 to 1, or a percentage such as 0.2%")
     return share
 
 
@@ -54,11 +54,13 @@ class Query:
         for name, value in self._in_force().items():
             object.__setattr__(self, name, value)
         if self.max_size is not None and self.max_size < (self.min_size or 1):
-            raise BadInput(f"max_size is {self.max_size}, which is under min_size, {self.min_size}")
+            raise BadSetting(
+                "max_size", f"is {self.max_size}, which is under {{}}, {self.min_size}", "min_size"
+            )
         if both := set(self.include) & set(self.exclude):
             raise BadInput(f"{min(both)!r} is both included and excluded")
         if not isinstance(self.closed, bool):
-            raise BadInput(f"closed is {self.closed!r}, but must be true or false")
+            raise BadSetting("closed", f"is {self.closed!r}, but must be true or false")
 
     def _in_force(self) -> dict[str, Any]:
         values: dict[str, Any] = {}
@@ -71,7 +73,7 @@ class Query:
             if isinstance(items, str | int):
                 items = [items]
             if not isinstance(items, Collection):
-                raise BadInput(f"{name} is {items!r}, but must be a list of items")
+                raise BadSetting(name, f"is {items!r}, but must be a list of items")
             values[name] = tuple(sorted(set(map(clean_name, items))))
         if self.min_utility is not None:
             values["min_utility"] = to_decimal(self.min_utility, "min_utility")
@@ -109,4 +111,4 @@ class Budget:
     def __post_init__(self) -> None:
         _require_count("max_patterns", self.max_patterns)
         if not 0 < self.max_seconds < inf:
-            raise BadInput(f"max_seconds is {self.max_seconds}, but must be a number above 0")
+            raise BadSetting("max_seconds", f"is {self.max_seconds}, but must be a number above 0")

@@ -1,25 +1,12 @@
 """Transactions as flat arrays."""
 
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from miner.kernel import inner, kernel
-from miner.machine import NARROW_LANES, below, count_bits
-
-Int32Array = NDArray[np.int32]
-Int64Array = NDArray[np.int64]
-UInt8Array = NDArray[np.uint8]
-UInt64Array = NDArray[np.uint64]
-BoolArray = NDArray[np.bool_]
-Records = Any  # a structured array or one element of it; kernels read the fields as attributes
-
-UNBOUNDED = 2**63 - 2  # above every amount, and one can still be added
-
-_LARGE = 2**15
-
-Scalar = TypeVar("Scalar", bound=np.generic)
+from miner.native.arrays import Int32Array, Int64Array, starts
+from miner.native.jit import kernel
 
 
 class Rows(NamedTuple):
@@ -31,30 +18,6 @@ class Rows(NamedTuple):
     start: Int64Array
     item: Int32Array
     utility: Int64Array
-
-
-def record(names: str, **narrow: type) -> np.dtype[np.void]:
-    """A structured type: the `names` are 64-bit integers, and the other fields give their type."""
-    return np.dtype([(name, np.int64) for name in names.split()] + list(narrow.items()), align=True)
-
-
-def starts(sizes: NDArray[np.integer]) -> Int64Array:
-    """Where each row starts, given the rows' sizes, and then where the last one ends."""
-    start = np.zeros(len(sizes) + 1, np.int64)
-    np.add.accumulate(sizes, out=start[1:], dtype=np.int64)
-    return start
-
-
-def grown(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
-    """`array`, or a copy with room for `size` elements. The room is zero.
-
-    Only a large array's room takes no memory until it is used, so a small one gets less.
-    """
-    if size <= len(array):
-        return array
-    larger = np.zeros((size + (size if size >= _LARGE else len(array) // 4), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
 
 
 @kernel
@@ -99,19 +62,6 @@ def merge_repeats(rows: Rows, item_count: int) -> Rows:
     return Rows(rows.start, rows.item[:kept], rows.utility[:kept])
 
 
-@inner
-def place_of(key: int, keys: Int32Array, count: int) -> int:
-    """How many of keys[:count] are under `key`. `keys` needs `NARROW_LANES` spare slots.
-
-    Sorting a basket this way has no branch to mispredict, which outweighs its quadratic cost.
-    """
-    place = at = 0
-    while at + NARROW_LANES < count:
-        place += int(count_bits(below(keys, at, key)))
-        at += NARROW_LANES
-    return place + int(count_bits(below(keys, at, key) & ((1 << (count - at)) - 1)))
-
-
 @kernel
 def _renumber(item: Int32Array, number: Int32Array, used: Int32Array, renumbered: Int32Array) -> int:
     count = 0
@@ -125,11 +75,11 @@ def _renumber(item: Int32Array, number: Int32Array, used: Int32Array, renumbered
     return count
 
 
-def renumber(rows: Rows, item_count: int) -> tuple[Rows, Int32Array]:
-    """The rows with their items numbered by first appearance, and each item's old number."""
-    used, item = np.empty(item_count, np.int32), np.empty_like(rows.item)
-    count = _renumber(rows.item, np.zeros(item_count, np.int32), used, item)
-    return Rows(rows.start, item, rows.utility), used[:count]
+def drop_unused(names: Sequence[Any], codes: Int32Array) -> tuple[list[Any], Int32Array]:
+    """The names that `codes` index, by first appearance, and the codes as places among those."""
+    used, places = np.empty(len(names), np.int32), np.empty_like(codes)
+    count = _renumber(codes, np.zeros(len(names), np.int32), used, places)
+    return list(map(names.__getitem__, used[:count].tolist())), places
 
 
 @kernel
@@ -145,3 +95,13 @@ def magnitude(utility: Int64Array) -> int:
     """The sum of the absolute values, even if it does not fit 64 bits."""
     high, low = _magnitude(utility)
     return (high << 32) + low
+
+
+def join_rows(parts: Sequence[Rows]) -> Rows:
+    """The rows of all the parts, in order."""
+    if len(parts) == 1:
+        return parts[0]
+    start, item, utility = zip(*parts, strict=True)
+    return Rows(
+        starts(np.concatenate(list(map(np.diff, start)))), np.concatenate(item), np.concatenate(utility)
+    )

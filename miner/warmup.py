@@ -10,22 +10,22 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from miner.batch import Batch
-from miner.engine import Deadline, Goal
-from miner.formats.encode import encode
-from miner.formats.files import read
+from miner.formats.files.read import read
 from miner.formats.layout import Layout, Pricing
-from miner.formats.messages import Decoder
-from miner.formats.output import render
-from miner.iihum.ladder import Ladder
+from miner.formats.messages.decoder import Decoder
+from miner.formats.writers.messages import encode
+from miner.formats.writers.patterns import render
+from miner.history.store import Store
 from miner.iihum.lists import Lists
-from miner.iihum.search import advance
-from miner.iihum.tracker import Tracker
-from miner.iihum.trie import count_gainers
-from miner.kernel import is_cached
+from miner.iihum.refresh.tracker import Tracker
+from miner.iihum.refresh.trie import count_gainers
+from miner.iihum.search.depth_first import advance
+from miner.iihum.search.full import FullSearch
 from miner.miner import Miner
+from miner.native.jit import is_cached
 from miner.query import Query
+from miner.search.contract import Deadline, Goal
 from miner.stats import Work
-from miner.store import Store
 
 _SEARCH = "from miner.iihum.engine import load_search; load_search()"
 
@@ -61,15 +61,15 @@ def _refresh(baskets: Batch) -> None:
     store, deadline = Store(), Deadline(inf)
     lists, goal = Lists(store, Work()), Goal(threshold=1, max_patterns=100)
     lists.update(store.add(baskets.rows, baskets.names), np.zeros(0, np.int64))
-    ladder = Ladder(lists, goal)
-    ladder.lower(1, deadline)
-    survey = ladder.survey()
-    assert survey
-    tracker = Tracker(lists, goal, survey)
+    search = FullSearch(lists, goal)
+    search.lower(1, deadline)
+    summary = search.summary()
+    assert summary
+    tracker = Tracker(lists, goal, summary)
     lists.update(store.add(baskets[:1].rows, baskets.names), np.zeros(0, np.int64))
     for _ in range(2):  # the second keeps the first one's patterns
         tracker.refresh(1, deadline)
-    tracker.tracked.count_gainers(survey.roots, survey.roots)
+    tracker.tracked.count_gainers(summary.roots, summary.roots)
 
 
 if __name__ == "__main__":

@@ -3,3 +3,7 @@
 
 class Failure(Exception):
     """Something that only the operator can mend. The message names the cause and the remedy."""
+
+
+class RegistryDown(Exception):
+    """The registry gave no answer about a schema. Nothing is wrong with the message: try it again."""

@@ -9,22 +9,23 @@ from threading import Event, Thread
 from confluent_kafka import KafkaException
 
 from miner import warmup
-from worker import wire
-from worker.answers import Post
-from worker.context import Context, Turns
-from worker.endpoints import Pages, serving
+from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
-from worker.intake import make_decoder
+from worker.health.endpoints import Pages, serving
+from worker.health.monitor import Monitor
 from worker.kafka.clients import Clients, is_lasting
-from worker.kafka.homes import Homes
+from worker.kafka.key_owners import KeyOwners
 from worker.kafka.leases import Leases
-from worker.kafka.topics import Catalog, Topic, needed_topics, question_topics
-from worker.logs import Rarely
-from worker.memory import Memory
-from worker.metrics import Metrics
-from worker.monitor import Monitor
+from worker.kafka.topics import Cluster, Topic, needed_topics, question_topics
+from worker.observe.compute import ComputeLock
+from worker.observe.logs import RateLimit
+from worker.observe.memory import Memory
+from worker.observe.metrics import Metrics
+from worker.protocol import encoding
+from worker.questions.dispatcher import Dispatcher
 from worker.settings import Settings
-from worker.shard import Shard
+from worker.shard.context import Context
+from worker.shard.lifecycle import Shard
 from worker.state import codec
 from worker.state.basis import moved_keys
 
@@ -51,7 +52,7 @@ class _Service:
         self._clients, self._decoder = Clients(settings.connection), make_decoder(settings)
         self._memory = Memory(settings, self._metrics)
         self.pages = Pages(self._metrics)
-        self._halt, self._rarely = Event(), Rarely()
+        self._halt, self._rate_limit = Event(), RateLimit()
         self._threads: list[Thread] = []
         self._errors: list[BaseException] = []
         self._shards: list[Shard] = []
@@ -87,14 +88,14 @@ class _Service:
 
     def _start(self) -> None:
         settings, clients, halt = self._settings, self._clients, self._halt
-        topics, query = settings.topics, wire.dumps(settings.query.as_dict()).decode()
+        topics, query = settings.topics, encoding.dumps(settings.query.as_dict()).decode()
         log.info(
             f"group {topics.group} reads {topics.input_topic}, and writes {query} to {topics.output_topic}"
         )
         clients.check(halt)
         self._metrics.broker_reachable.set(1)
-        catalog = Catalog(clients)
-        while not (prepared := self._prepare(catalog)):
+        cluster = Cluster(clients)
+        while not (prepared := self._prepare(cluster)):
             if halt.wait(0.5):
                 return
         shards, changelog, takes_questions = prepared
@@ -107,14 +108,14 @@ class _Service:
             shards=shards,
             changelog_id=changelog.id,
             clients=clients,
-            catalog=catalog,
+            cluster=cluster,
             leases=Leases(clients, settings),
             decoder=self._decoder,
             memory=self._memory,
             metrics=self._metrics,
-            turns=Turns(self._metrics),
+            compute=ComputeLock(self._metrics),
             halt=halt,
-            homes=Homes(clients, topics),
+            key_owners=KeyOwners(clients, topics),
         )
         self._shards = [Shard(context, number) for number in range(shards)]
         self.pages.monitor = Monitor(context, self._shards)
@@ -127,19 +128,23 @@ class _Service:
         for shard in self._shards:
             self._spawn(f"shard-{shard.number}", shard.run)
         if takes_questions:
-            post = Post(
-                context, lambda: {s.number: leader.desk for s in self._shards if (leader := s.leader)}
+            dispatcher = Dispatcher(
+                settings,
+                clients,
+                self._metrics,
+                shards,
+                lambda: {s.number: leader.questions for s in self._shards if (leader := s.leader)},
             )
-            self._spawn("questions", post.run)
+            self._spawn("questions", lambda: dispatcher.run(halt))
 
-    def _prepare(self, catalog: Catalog) -> tuple[int, Topic, bool] | None:
+    def _prepare(self, cluster: Cluster) -> tuple[int, Topic, bool] | None:
         """The number of shards, the changelog, and whether questions can be asked. None if too early."""
         settings, topics = self._settings, self._settings.topics
         try:
             source = (
-                catalog.ensure(topics.input_topic)
-                if catalog.is_embedded
-                else catalog.describe(topics.input_topic)
+                cluster.ensure(topics.input_topic)
+                if cluster.is_embedded
+                else cluster.describe(topics.input_topic)
             )
             if not source:
                 if settings.drain:
@@ -147,12 +152,12 @@ class _Service:
                 self._wait(f"the topic {topics.input_topic} does not exist yet", is_reachable=True)
                 return None
             shards = source.partitions if settings.keyed else 1
-            changelog = catalog.ensure_all(needed_topics(settings, shards))[0]
+            changelog = cluster.ensure_all(needed_topics(settings, shards))[0]
             if changelog.partitions < shards:
                 raise moved_keys(settings, changelog.partitions, shards)
-            catalog.require_compacted(topics.changelog)
+            cluster.require_compacted(topics.changelog)
             try:
-                catalog.ensure_all(question_topics(settings))
+                cluster.ensure_all(question_topics(settings))
             except Failure as failure:
                 log.warning(f"`iihum ask` will not work: {failure}")
                 return shards, changelog, False
@@ -165,5 +170,5 @@ class _Service:
 
     def _wait(self, cause: str, is_reachable: bool) -> None:
         self._metrics.broker_reachable.set(is_reachable)
-        if self._rarely.allows("waiting"):
+        if self._rate_limit.allows("waiting"):
             log.warning(f"waiting: {cause}")

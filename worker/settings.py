@@ -7,7 +7,7 @@ from math import inf
 from pathlib import Path
 from typing import Literal
 
-from miner.errors import BadInput
+from miner.errors import BadInput, BadSetting
 from miner.formats.layout import Layout, Pricing
 from miner.formats.limits import MAX_STREAMS
 from miner.options import Options
@@ -31,7 +31,7 @@ def parse_bytes(text: str) -> int:
 def _require_range(name: str, value: float, low: float, high: float = inf) -> None:
     if not low <= value <= high or value == inf:
         span = f"at least {low}" if high == inf else f"from {low} to {high}"
-        raise BadInput(f"{name} is {value}, but must be {span}")
+        raise BadSetting(name, f"is {value}, but must be {span}")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)  # a repr would show passwords
@@ -61,8 +61,10 @@ class Topics:
         for name in ("group", "input_topic", "output_topic"):
             _require_topic_name(name, getattr(self, name))
         if len(self.names) < 2 + len(self._own):
-            raise BadInput(
-                f"input_topic and output_topic must differ from each other and from {', '.join(self._own)}"
+            raise BadSetting(
+                "input_topic",
+                f"and {{}} must differ from each other and from {', '.join(self._own)}",
+                "output_topic",
             )
 
     @property
@@ -96,7 +98,7 @@ class Topics:
 
 def _require_topic_name(name: str, value: str) -> None:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,230}", value) or value in (".", ".."):
-        raise BadInput(f"{name} is {value!r}, but must be 1 to 230 letters, digits, dots, hyphens or _")
+        raise BadSetting(name, f"is {value!r}, but must be 1 to 230 letters, digits, dots, hyphens or _")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,15 +164,18 @@ class Settings:
         if self.max_memory is not None:
             _require_range("max_memory", self.max_memory, 1)
         if self.keyed and self.layout.stream_field:
-            raise BadInput("keyed and stream_field both say where the stream comes from; give one of them")
+            raise BadSetting(
+                "keyed", "and {} both say where the stream comes from; give one of them", "stream_field"
+            )
         if self.changes_topic is not None:
             _require_topic_name("changes_topic", self.changes_topic)
             if self.changes_topic in self.topics.names:
-                raise BadInput(f"changes_topic is {self.changes_topic}, which has another job already")
+                raise BadSetting("changes_topic", f"is {self.changes_topic}, which has another job already")
         if self.start not in ("earliest", "latest"):
             try:
                 datetime.fromisoformat(self.start)
             except ValueError:
-                raise BadInput(
-                    f"start is {self.start!r}; give earliest, latest, or a time such as 2027-01-02T09:30:00Z"
+                raise BadSetting(
+                    "start",
+                    f"is {self.start!r}; give earliest, latest, or a time such as 2027-01-02T09:30:00Z",
                 ) from None

@@ -13,7 +13,7 @@ from benchmarks.page import Cell, Panel, write_plot, write_table
 from benchmarks.quest import quest
 from miner import Batch, Budget, Miner, Query
 from miner.amounts import to_amount
-from miner.iihum import crew
+from miner.iihum.search import scheduler
 
 ENGINES = {"iihum": "Lists", "fuup": "Tree"}
 INCREMENTS = 5
@@ -39,7 +39,7 @@ def cut(data: Batch, count: int) -> list[Batch]:
 
 
 def _feed(parts: Sequence[Batch], query: Query, engine: str) -> list[Step]:
-    crew._spare_searchers.clear()  # or one run's scratch memory would serve the next for free
+    scheduler._spare_searchers.clear()  # or one run's scratch memory would serve the next for free
     miner, steps = Miner(query, engine=engine, threads=1), []
     for part in parts:
         tracemalloc.reset_peak()
@@ -59,7 +59,7 @@ def _measure(data: Batch, query: Query, engines: Sequence[str] = tuple(ENGINES))
     parts, runs = cut(data, INCREMENTS), {engine: [] for engine in ENGINES}
     for engine in engines:
         tracemalloc.start()
-        with patch("miner.pages.MAPPED_BYTES", inf):  # tracemalloc cannot see mapped memory
+        with patch("miner.native.arrays.MAPPED_BYTES", inf):  # tracemalloc cannot see mapped memory
             steps = _feed(parts, query, engine)
         tracemalloc.stop()
         if len(steps) == INCREMENTS and sum(step.seconds for step in steps) < _QUICK_SECONDS:

@@ -2,7 +2,7 @@
 
 import re
 
-from worker.metrics import ROLES, STAGES, Metrics
+from worker.observe.metrics import ROLES, STAGES, Metrics
 from worker.settings import MAX_TOP_PATTERNS
 
 _PAGE = """\

@@ -4,10 +4,10 @@ import codecs
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_type_hints
 
-from miner.errors import BadInput
+from miner.errors import BadSetting
 from miner.setting import setting
 
-Format = Literal["spmf", "jsonl", "csv", "parquet", "xlsx"]
+InputFormat = Literal["spmf", "jsonl", "csv", "parquet", "xlsx"]
 
 
 def _column(holds: str) -> Any:
@@ -29,7 +29,7 @@ class Columns:
     skip_bad_rows: bool = setting(
         False, "Leave out a file's bad rows and report how many, instead of stopping."
     )
-    input_format: Format | None = setting(None, "The kind of file. Default: told from its content.")
+    input_format: InputFormat | None = setting(None, "The kind of file. Default: told from its content.")
     decimal_mark: Literal["point", "comma"] | None = setting(
         None, "The decimal mark, where a table does not show whether 1,234 is over a thousand."
     )
@@ -46,11 +46,11 @@ class Columns:
         for name in ("input_format", "decimal_mark", "date_order"):
             choices = get_args(get_args(hints[name])[0])
             if (value := getattr(self, name)) not in (None, *choices):
-                raise BadInput(f"{name} is {value!r}, but must be one of {', '.join(choices)}")
+                raise BadSetting(name, f"is {value!r}, but must be one of {', '.join(choices)}")
         try:
             codecs.lookup(self.encoding or "utf-8")
         except LookupError:
-            raise BadInput(f"encoding is {self.encoding!r}, which is not a known encoding") from None
+            raise BadSetting("encoding", f"is {self.encoding!r}, which is not a known encoding") from None
 
     def named(self) -> dict[str, str]:
         """The names that were given, by role: "order", "item" and so on."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from miner.amounts import Number, to_decimal
-from miner.errors import BadInput
+from miner.errors import BadSetting
 from miner.setting import setting
 
 
@@ -25,7 +25,7 @@ def parse_condition(text: str, name: str) -> Condition:
     """Read `FIELD=VALUE` or `FIELD!=VALUE`."""
     field, equals, value = text.partition("=")
     if not equals or not field.removesuffix("!").strip():
-        raise BadInput(f"{name} is {text!r}, but must be FIELD=VALUE, such as status=cancelled")
+        raise BadSetting(name, f"is {text!r}, but must be FIELD=VALUE, such as status=cancelled")
     return Condition(field.removesuffix("!").strip(), value.strip(), field.endswith("!"))
 
 
@@ -39,7 +39,9 @@ def parse_zone(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise BadInput(f"timezone is {name!r}, but must be a zone such as Europe/Paris, or +05:30") from None
+        raise BadSetting(
+            "timezone", f"is {name!r}, but must be a zone such as Europe/Paris, or +05:30"
+        ) from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +59,7 @@ class Pricing:
     def __post_init__(self) -> None:
         for name in ("amount_scale", "max_amount"):
             if to_decimal(getattr(self, name), name) <= 0:
-                raise BadInput(f"{name} is {getattr(self, name)}, but must be above 0")
+                raise BadSetting(name, f"is {getattr(self, name)}, but must be above 0")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,14 +8,15 @@ from math import inf
 import numpy as np
 
 from miner.amounts import MAX_TOTAL
-from miner.descent import descend
-from miner.engine import Deadline, Found, Goal
-from miner.fuup.search import Search
+from miner.fuup.search import TreeSearch
 from miner.fuup.tree import Tree, by_twu
-from miner.harvest import Harvest
-from miner.rows import BoolArray, Int32Array, Int64Array, Rows, grown
+from miner.history.store import Store, drift
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
+from miner.rows import Rows
+from miner.search.collector import Collector
+from miner.search.contract import Deadline, Found, Goal, Search
+from miner.search.thresholds import descend
 from miner.stats import Work
-from miner.store import Store
 
 MAX_DRIFT = 0.1
 
@@ -46,12 +47,6 @@ def four_cases(twu: Int64Array, threshold: int, added: Int64Array, rise: int) ->
     return [in_history & in_batch, in_history & ~in_batch, ~in_history & in_batch, ~in_history & ~in_batch]
 
 
-def drift(twu: Int64Array) -> float:
-    """The share of all this TWU that would have to move for it to descend. Near ties count for little."""
-    weights = twu.astype(np.float64)
-    return float(np.abs(weights - np.sort(weights)[::-1]).sum() / max(2 * weights.sum(), 1))
-
-
 @cache
 def _compile_search() -> None:
     """Search one transaction, so that compiling takes nothing from the budget of a real search."""
@@ -59,7 +54,7 @@ def _compile_search() -> None:
     store.add(Rows(np.array([0, 1]), np.zeros(1, np.int32), np.ones(1, np.int64)), ["item"])
     tree = Tree(store)
     tree.build(1)
-    descend(Search(tree, Goal(threshold=1, max_patterns=1)), Deadline(inf))
+    descend(TreeSearch(tree, Goal(threshold=1, max_patterns=1)), Deadline(inf))
 
 
 class TreeEngine:
@@ -100,14 +95,18 @@ class TreeEngine:
         self._counts.rebuilds += 1
         self._build(store)
 
-    def search(self, goal: Goal, deadline: Deadline, standing: bool) -> Found:
+    def standing_search(self) -> Search:
+        """The tree is what is kept between batches, so each answer is a full search of it."""
+        return self.search
+
+    def search(self, goal: Goal, deadline: Deadline) -> Found:
         self._work.full_searches += 1
         tree = self.tree
         if goal.threshold < self._threshold:  # the standing tree lacks items that this query needs
             tree = Tree(tree.store)
             if not tree.build(goal.threshold, deadline):
-                return Harvest(tree.store, goal).finish(int(tree.store.totals["twu"].max()) + 1)
-        search = Search(tree, goal)
+                return Collector(tree.store, goal).finish(int(tree.store.totals["twu"].max()) + 1)
+        search = TreeSearch(tree, goal)
         found = descend(search, deadline)
         self._counts.candidates += search.candidates
         return found

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.engine import Goal
 from miner.fuup.nodes import FILL, HEAD, NODE, ROOT, Nodes, add_child
 from miner.fuup.tree import Tree
-from miner.kernel import inner, kernel
-from miner.machine import NARROW_LANES, highest_bit, prefetch
-from miner.rows import Int32Array, Int64Array, Records, grown, place_of, record
+from miner.native.arrays import Int32Array, Int64Array, Records, grown, record
+from miner.native.jit import inner, kernel
+from miner.native.simd import NARROW_LANES, highest_bit, prefetch
+from miner.native.sorting import place_of, shell_sort
+from miner.search.contract import Goal
 
 CHUNK = 8192  # candidates between checks
 
@@ -19,7 +20,7 @@ CANDIDATE = record("utility support", item=np.int32, size=np.int32, end=np.int32
 # A conditional tree: the size of its pattern, how many included items that lacks, and its memory.
 _FRAME = record("size missing first next end first_node end_node")
 _TALLY = record("utility least", count=np.int32, place=np.int32, included=np.bool_, excluded=np.bool_)
-_CURSOR = record("depth found steps level missed min_size max_size min_support words paths")
+_CURSOR = record("depth found steps cutoff missed min_size max_size min_support words paths")
 _LENGTH, _COUNT, _UTILITY, _ITEMS = range(4)  # the words of one path in a conditional pattern base
 
 
@@ -69,17 +70,21 @@ def _gather(stack: _Stack, source: Records, head: Records) -> tuple[int, int]:
 def _is_promising(cursor: Records, tally: Records, bound: int, support: int) -> bool:
     if tally.excluded or support < cursor.min_support:
         return False
-    if bound < cursor.level:
+    if bound < cursor.cutoff:
         cursor.missed = max(cursor.missed, bound)
-    return bool(bound >= cursor.level)
+    return bool(bound >= cursor.cutoff)
 
 
 @inner
-def _is_higher(one: Records, other: Records) -> bool:
+def _is_higher(tally: Records, item: int, other_item: int) -> bool:
     """The local order. Included items go to the bottom, where they are the only way on."""
+    one, other = tally[item], tally[other_item]
     if one.included != other.included:
         return bool(other.included)
     return bool(one.utility > other.utility or (one.utility == other.utility and one.least < other.least))
+
+
+_sort_items = shell_sort(_is_higher)
 
 
 @inner
@@ -93,14 +98,7 @@ def _choose(stack: _Stack, touched: int) -> tuple[int, int]:
             items[kept], items[index] = items[index], items[kept]
             kept += 1
             included += tally.included
-    stride = kept
-    while stride > 1:
-        stride = stride // 3 | 1
-        for index in range(stride, kept):
-            at = index
-            while at >= stride and _is_higher(stack.tally[items[at]], stack.tally[items[at - stride]]):
-                items[at], items[at - stride] = items[at - stride], items[at]
-                at -= stride
+    _sort_items(stack.tally, items[:kept])
     return kept, included
 
 
@@ -203,7 +201,7 @@ def _grow(stack: _Stack, global_nodes: Records, candidates: Records, chunk: int,
 
 
 class Growth:
-    """One run of UP-Growth, which can pause. The level may rise while it does."""
+    """One run of UP-Growth, which can pause. The cutoff may rise while it does."""
 
     def __init__(self, tree: Tree, goal: Goal) -> None:
         self._tree, items, size = tree, tree.header["item"], len(tree.header)
@@ -239,10 +237,10 @@ class Growth:
         """The most that a pattern earns if it passes the filters and was not a candidate."""
         return int(self._cursor["missed"])
 
-    def advance(self, level: int, quota: int) -> Records:
+    def advance(self, cutoff: int, quota: int) -> Records:
         """Take about `quota` steps. Returns a chunk of candidates, valid until the next call, or none."""
         cursor = self._cursor
-        cursor["level"] = level
+        cursor["cutoff"] = cutoff
         if cursor["paths"]:
             self._make_room(int(cursor["words"]), int(cursor["paths"]))
             cursor["paths"] = 0

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.kernel import inner
-from miner.rows import Int32Array, Records, record
+from miner.native.arrays import Int32Array, Records, record
+from miner.native.jit import inner
 
 ROOT = 0  # also ends a chain of links, and marks a free slot of the table
 GONE = -1  # the count of a node that was taken out

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.engine import Deadline
 from miner.fuup.nodes import FILL, GONE, HEAD, NODE, ROOT, Nodes, add_child, is_branch, slot_for
-from miner.kernel import kernel
-from miner.machine import NARROW_LANES
-from miner.rows import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, grown, place_of
-from miner.store import Arena, Store
+from miner.history.store import Arena, Store
+from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, grown
+from miner.native.jit import kernel
+from miner.native.simd import NARROW_LANES
+from miner.native.sorting import place_of
+from miner.search.contract import Deadline
 
 _ROWS_AT_ONCE = 8192
 

@@ -2,87 +2,117 @@
 
 from functools import cache
 from time import perf_counter
+from weakref import WeakSet
 
 import numpy as np
 
-from miner.descent import descend
-from miner.engine import Deadline, Found, Goal
-from miner.iihum.crew import Crew, make_tasks
-from miner.iihum.ladder import Ladder
+from miner.history.store import Store
 from miner.iihum.lists import Lists
-from miner.iihum.payoff import FEW_ENTRIES, Payoff
-from miner.iihum.tracker import Tracker
+from miner.iihum.refresh.policy import FEW_ENTRIES, Policy
+from miner.iihum.refresh.tracker import JUST_UNDER, Tracker
+from miner.iihum.search.full import FullSearch
+from miner.iihum.search.scheduler import Scheduler, make_tasks
+from miner.native.arrays import Int32Array, Int64Array
 from miner.options import Options
-from miner.rows import Int32Array, Int64Array
+from miner.search.contract import Deadline, Found, Goal, Search
+from miner.search.thresholds import descend
 from miner.stats import Work
-from miner.store import Store
+
+_REFRESH_SHARE = 2 / 3  # of the time, which leaves some for a full search
 
 
 @cache
 def load_search() -> None:
     """Compile the search, or load it, now: that must not count against the first search's budget."""
     goal = Goal(threshold=1, max_patterns=1)
-    Crew(Store(), goal, make_tasks(np.zeros(0, np.int64), 1)).run(lambda *_: True, Deadline(0))
+    Scheduler(Store(), goal, make_tasks(np.zeros(0, np.int64), 1)).run(lambda *_: True, Deadline(0))
 
 
 class ListEngine:
+    """Trackers need the lists to keep their order, so it is only restored when none would be lost."""
+
     def __init__(self, store: Store, options: Options, work: Work) -> None:
         load_search()
         self._eager = options.restructure == "eager"
-        self._work = work
-        self._payoff = Payoff()
-        self._tracker: Tracker | None = None
-        self._last_threshold = 0
-        self.lists = Lists(store, work)
+        self._standing: WeakSet[_StandingSearch] = WeakSet()
+        self.work, self.lists = work, Lists(store, work)
 
     @property
     def counters(self) -> dict[str, int]:
-        return {"tracked_patterns": len(self._tracker.tracked) if self._tracker else 0}
+        return {"tracked_patterns": sum(len(tracker.tracked) for tracker in self._trackers())}
 
     def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
         self.lists.update(items, removed)
         if self._eager and self.lists.is_stale:
-            self._tracker = None
+            self.drop_trackers()
             self.lists.restructure()
-        if self._tracker:
-            self._tracker.note_removed(removed)
+        for tracker in self._trackers() if len(removed) else ():
+            tracker.note_removed(removed)
 
     def reset(self, store: Store) -> None:
-        self.lists, self._tracker = Lists(store, self._work), None
+        self.drop_trackers()
+        self.lists = Lists(store, self.work)
         self.lists.update(np.arange(len(store.names), dtype=np.int32), np.zeros(0, np.int64))
 
-    def search(self, goal: Goal, deadline: Deadline, standing: bool) -> Found:
-        found = self._refresh(goal, deadline) if standing else None
-        found = found or self._search_all(goal, deadline, standing)
-        self._last_threshold = found.threshold if standing else self._last_threshold
+    def search(self, goal: Goal, deadline: Deadline) -> Found:
+        return self.search_all(goal, deadline, 0)[0]
+
+    def standing_search(self) -> Search:
+        self._standing.add(search := _StandingSearch(self))
+        return search
+
+    def search_all(self, goal: Goal, deadline: Deadline, first_cutoff: int) -> tuple[Found, FullSearch]:
+        if not self._trackers():
+            self.lists.restructure()
+        search = FullSearch(self.lists, goal)
+        self.work.full_searches += 1
+        is_tiny = self.lists.store.entries < FEW_ENTRIES  # then top-k may as well start at the bottom
+        return descend(search, deadline, 1 if is_tiny else first_cutoff), search
+
+    def drop_trackers(self) -> None:
+        for search in self._standing:
+            search.tracker = None
+
+    def _trackers(self) -> list[Tracker]:
+        return [search.tracker for search in self._standing if search.tracker]
+
+
+class _StandingSearch:
+    """Refreshes one query's tracked patterns or, where that does not pay, searches in full."""
+
+    def __init__(self, engine: ListEngine) -> None:
+        self._engine, self._policy = engine, Policy()
+        self._last_threshold = 0
+        self.tracker: Tracker | None = None
+
+    def __call__(self, goal: Goal, deadline: Deadline) -> Found:
+        found = self._refresh(goal, deadline) or self._search_all(goal, deadline)
+        self._last_threshold = found.threshold
         return found
 
     def _refresh(self, goal: Goal, deadline: Deadline) -> Found | None:
-        tracker = self._tracker
-        self._tracker = None  # until it has answered: an interrupt may leave it half done
+        tracker, lists = self.tracker, self._engine.lists
+        self.tracker = None  # until it has answered: an interrupt may leave it half done
         if not tracker or not tracker.serves(goal):
             return None
-        if not (seconds := self._payoff.allowance(self.lists, tracker.backlog)):
+        if self._policy.has_drifted(lists):
+            self._engine.drop_trackers()
+            return None
+        if not (seconds := self._policy.allowance(lists, tracker.backlog)):
             return None
         started = perf_counter()
         if not tracker.is_behind:
-            deadline = deadline.within(min(seconds, deadline.left * 2 / 3))  # leaves time for a full search
+            deadline = deadline.within(min(seconds, deadline.left * _REFRESH_SHARE))
         found = tracker.refresh(goal.threshold, deadline)
-        if self._payoff.keeps_paying(self.lists, perf_counter() - started, found is not None):
-            self._tracker = tracker
-        self._work.refreshes += found is not None
+        if self._policy.keeps_paying(lists, perf_counter() - started, found is not None):
+            self.tracker = tracker
+        self._engine.work.refreshes += found is not None
         return found
 
-    def _search_all(self, goal: Goal, deadline: Deadline, standing: bool) -> Found:
-        started = perf_counter()
-        if not self._tracker:
-            self.lists.restructure()
-        ladder = Ladder(self.lists, goal)
-        # Top-k starts at the bottom of a tiny history, and otherwise just under where it last ended.
-        is_tiny = self.lists.store.entries < FEW_ENTRIES
-        found = descend(ladder, deadline, 1 if is_tiny else self._last_threshold * 9 // 10 if standing else 0)
-        self._work.full_searches += 1
-        survey = ladder.survey() if standing else None
-        if survey and self._payoff.should_track(self.lists, perf_counter() - started, ladder.is_finished):
-            self._tracker = Tracker(self.lists, goal, survey)
+    def _search_all(self, goal: Goal, deadline: Deadline) -> Found:
+        started, lists = perf_counter(), self._engine.lists
+        found, search = self._engine.search_all(goal, deadline, int(self._last_threshold * JUST_UNDER))
+        summary = search.summary()
+        if summary and self._policy.should_track(lists, perf_counter() - started, search.is_finished):
+            self.tracker = Tracker(lists, goal, summary)
         return found

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.kernel import inner, kernel
-from miner.machine import NARROW_LANES
-from miner.rows import BoolArray, Int32Array, Int64Array, Rows, grown, place_of, take_rows
+from miner.history.store import Arena, Store, drift
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
+from miner.native.jit import inner, kernel
+from miner.native.simd import NARROW_LANES
+from miner.native.sorting import place_of
+from miner.rows import Rows, take_rows
 from miner.stats import Work
-from miner.store import Arena, Store
 
 
 class ListView(NamedTuple):
@@ -24,7 +26,7 @@ class ListView(NamedTuple):
     entries: list[tuple[str | None, int, int | None]]
 
 
-class _Order(NamedTuple):
+class _TwuOrder(NamedTuple):
     """Places count from the end of the TWU order, so that a new item, which goes first, is appended."""
 
     place: Int32Array
@@ -42,7 +44,12 @@ def _count_rutil(arena: Arena, row: int, sign: int, rutil: Int64Array) -> None:
 
 @kernel
 def _arrange(
-    arena: Arena, rows: tuple[int, int], order: _Order, rutil: Int64Array, keys: Int32Array, spare: Int64Array
+    arena: Arena,
+    rows: tuple[int, int],
+    order: _TwuOrder,
+    rutil: Int64Array,
+    keys: Int32Array,
+    spare: Int64Array,
 ) -> None:
     """Sort the rows that are out of order, and add the live ones to RUtil."""
     for row in range(rows[0], rows[1]):
@@ -68,7 +75,7 @@ def _withdraw(arena: Arena, rows: Int64Array, rutil: Int64Array) -> None:
 
 
 @kernel
-def _check_order(arena: Arena, items: Int32Array, order: _Order, count: int) -> bool:
+def _check_order(arena: Arena, items: Int32Array, order: _TwuOrder, count: int) -> bool:
     """Whether any of the items has passed a neighbour since the last check."""
     changed = False
     for item in items:
@@ -89,7 +96,7 @@ class Lists:
 
     def __init__(self, store: Store, work: Work) -> None:
         self.store, self._work = store, work
-        self._order = _Order(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.bool_))
+        self._order = _TwuOrder(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.bool_))
         self._rutil: Int64Array = np.zeros(0, np.int64)
         self._item_count = 0
         self._arranged = 0  # rows from here on are not yet sorted or in RUtil
@@ -103,16 +110,15 @@ class Lists:
         return bool(self._order.inverted.any())
 
     @property
-    def disorder(self) -> float:
+    def drift(self) -> float:
         """How far the lists are from TWU order: 0 in order, and near 1 in no order at all."""
-        twu = self.store.totals["twu"][self.order].astype(np.float64)
-        return float(np.abs(twu - np.sort(twu)).sum() / (2 * twu.sum() + 1))
+        return drift(self.store.totals["twu"][self.order[::-1]])
 
     def update(self, items: Int32Array, removed: Int64Array) -> None:
         """Take in a batch, and check the TWU order."""
         arena, old, count = self.store.arena, self._item_count, len(self.store.names)
         if count > old:
-            self._order = _Order._make(grown(column, count) for column in self._order)
+            self._order = _TwuOrder._make(grown(column, count) for column in self._order)
             self._order.place[old:count] = self._order.item[old:count] = np.arange(old, count)
             self._rutil, self._item_count = grown(self._rutil, count), count
         if len(removed):

@@ -14,7 +14,7 @@ from rich.live import Live
 from tests.processes import ROOT, Process
 from tests.shop import parse, triples
 from worker.cli.jobs.sets import SetReader
-from worker.cli.view.screen import Screen
+from worker.cli.output.screen import Screen
 from worker.kafka.clients import Clients
 from worker.settings import Connection
 

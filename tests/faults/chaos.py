@@ -13,8 +13,8 @@ from threading import Event
 
 from tests.broker import QUICK_RESTART, NoBroker, jar_cluster
 from tests.faults.checker import Violation, require
-from tests.faults.crew import COMMIT_STEPS, Crew, compile_once
 from tests.faults.rigged import SABOTAGE
+from tests.faults.workers import COMMIT_STEPS, Workers, compile_once
 from tests.processes import PATIENCE, wait_for
 from tests.shop import Shop
 
@@ -39,7 +39,7 @@ class Chaos:
     def __init__(self, brokers, shop, seed, keyed, sabotage=None):
         # Long names make the one global set large enough to be split.
         items = [letter * (8 if keyed else 300) for letter in "abcdefghijkl"]
-        self.crew = Crew(shop, keyed=keyed, seed=seed, items=items)
+        self.crew = Workers(shop, keyed=keyed, seed=seed, items=items)
         self.crew.session, self.crew.env = SESSION, {"RIG_SABOTAGE": sabotage or ""}
         self.brokers, self.shop, self.seed = brokers, shop, seed
         self.dice = random.Random(seed)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.broker import JarBroker, NoBroker
 from tests.conftest import skip_without_broker
-from tests.faults.crew import Crew, compile_once
+from tests.faults.workers import Workers, compile_once
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -14,7 +14,7 @@ def compiled():
 
 @pytest.fixture
 def crew(shop):
-    return Crew(shop)
+    return Workers(shop)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pytest
 from tests.broker import QUICK_RESTART, JarBroker
 from tests.faults.chaos import Chaos
 from tests.faults.checker import Violation, check, check_messages
-from tests.faults.crew import Crew
+from tests.faults.workers import Workers
 from tests.shop import Shop
 
 pytestmark = pytest.mark.faults
@@ -54,7 +54,7 @@ class Altered(NamedTuple):
 
 
 def test_the_checker_catches_each_kind_of_tampering(shop):
-    crew = Crew(shop, items=[letter * 300 for letter in "abcdefghijkl"])
+    crew = Workers(shop, items=[letter * 300 for letter in "abcdefghijkl"])
     crew.till.sell(3000)
     crew.lead()
     for _ in range(2):

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from tests.data import data_file, digest, expected_rows
-from tests.faults.crew import COMMIT_STEPS, RIGGED, Crew, shards_led
 from tests.faults.topics import transactional
+from tests.faults.workers import COMMIT_STEPS, RIGGED, Workers, shards_led
 from tests.processes import Process
 from tests.shop import triples
 
@@ -130,7 +130,7 @@ def test_a_commit_that_outlasts_the_transaction_timeout_is_done_again(crew, shop
 class TestKeyedShards:
     @pytest.fixture
     def crew(self, shop):
-        return Crew(shop, partitions=6, keyed=True, keys=[f"store-{n}" for n in range(24)])
+        return Workers(shop, partitions=6, keyed=True, keys=[f"store-{n}" for n in range(24)])
 
     def settled(self, crew, *workers):
         """Each shard's owner, once these workers lead equal numbers of them."""

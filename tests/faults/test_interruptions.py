@@ -10,8 +10,8 @@ import time
 import pytest
 
 from tests.broker import QUICK_RESTART, JarBroker
-from tests.faults.crew import Crew, require_failure
 from tests.faults.topics import leave_open, transactional
+from tests.faults.workers import Workers, require_failure
 from tests.processes import PATIENCE
 from tests.shop import Shop
 
@@ -36,7 +36,7 @@ def outage(own_broker, tmp_path_factory):
     """A leader in the middle of a commit, and a standby, whose broker has just been killed."""
     broker = own_broker()
     with Shop(broker.address, tmp_path_factory.mktemp("outage"), tidy=False) as shop:
-        crew = Crew(shop)
+        crew = Workers(shop)
         workers = crew.lead(), crew.start().wait_until_ready()
         crew.pause_at(workers[0], "before commit_transaction")
         broker.stop()

@@ -8,8 +8,8 @@ import pytest
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 
 from tests.faults.checker import check
-from tests.faults.crew import Crew, require_failure
 from tests.faults.secured import STORE_PASSWORD, SecuredBroker, make_certificate
+from tests.faults.workers import Workers, require_failure
 from tests.processes import ROOT, wait_for
 from tests.shop import Shop
 
@@ -96,7 +96,7 @@ def test_features_and_other_commands_need_exactly_the_listed_rights(broker, shop
 
 
 def test_keyed_streams_over_scram_leak_no_secret_even_when_debugging(broker, shop):
-    crew = Crew(shop, keyed=True)
+    crew = Workers(shop, keyed=True)
     user = broker.new_user(rights(shop, "run", "Creating its topics", "--keyed", "--changes-topic"))
     password = broker.passwords[user]
     method = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)

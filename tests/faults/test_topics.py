@@ -7,8 +7,8 @@ import pytest
 from confluent_kafka import Producer
 
 from tests.faults.checker import Tally, wait_until_published
-from tests.faults.crew import Crew, require_failure
 from tests.faults.topics import add_partitions, configure, delete_before, leave_open, transactional
+from tests.faults.workers import Workers, require_failure
 from tests.processes import PATIENCE
 from tests.shop import parse, triples
 
@@ -24,7 +24,7 @@ def plain(number):
 class TestInput:
     @pytest.fixture
     def crew(self, shop):
-        return Crew(shop, partitions=1)
+        return Workers(shop, partitions=1)
 
     @pytest.fixture
     def paused(self, crew, shop):
@@ -86,7 +86,7 @@ class TestInput:
         assert worker.running
 
     def test_added_partitions_stop_a_keyed_group(self, shop):
-        crew = Crew(shop, partitions=2, keyed=True)
+        crew = Workers(shop, partitions=2, keyed=True)
         worker = crew.lead()
         add_partitions(shop, 3)
         require_failure(worker, "has 3 partitions, but .* state for 2.*move keys")
@@ -116,7 +116,7 @@ class TestChangelog:
     @pytest.fixture
     def crew(self, shop):
         """A stopped group with a history of several commits."""
-        crew = Crew(shop)
+        crew = Workers(shop)
         worker = crew.lead()
         crew.sell_and_verify()
         crew.sell_and_verify()
@@ -170,7 +170,7 @@ class TestChangelog:
 
 
 def test_a_window_survives_compaction_failover_and_restart(shop):
-    crew = Crew(shop, partitions=1)
+    crew = Workers(shop, partitions=1)
     eager = {"segment.ms": "100", "min.cleanable.dirty.ratio": "0.001"}
     shop.create(shop.changelog, 1, COMPACTED | eager)
     crew.options += ["--window", 50]
@@ -199,7 +199,7 @@ def test_a_window_survives_compaction_failover_and_restart(shop):
 
 
 def test_a_large_set_is_split_and_never_seen_in_part(shop):
-    crew = Crew(shop, items=[letter * 700 for letter in "abcdefghijkl"])
+    crew = Workers(shop, items=[letter * 700 for letter in "abcdefghijkl"])
     crew.till.sell(4000)
     worker = crew.lead()
     whole = shop.sets()[-1]

@@ -6,18 +6,19 @@ from itertools import pairwise
 
 from miner.amounts import to_amount
 from miner.batch import NO_TIME
+from miner.formats.files.item_tables import with_profits_read
 from miner.formats.layout import Layout, Pricing
-from miner.formats.messages import Decoder
+from miner.formats.messages.decoder import Decoder
 
 _PRICING = {field.name for field in fields(Pricing)}
 
 
-def decoder(decimals=6, avro=None, skim=True, **settings):
-    """With `skim` false, every message is parsed by orjson."""
+def decoder(decimals=6, avro=None, fast=True, **settings):
+    """With `fast` false, every message is parsed by orjson."""
     pricing = Pricing(**{name: settings.pop(name) for name in _PRICING & set(settings)})
-    made = Decoder(Layout(**settings), pricing, decimals, avro)
-    if not skim:
-        made._skimmer.skim = lambda texts, sizes: None
+    made = Decoder(Layout(**settings), with_profits_read(pricing), decimals, avro)
+    if not fast:
+        made._fast_reader.read = lambda texts, sizes: None
     return made
 
 
@@ -49,10 +50,10 @@ def everything(decoded):
 
 
 def decode(*messages, **settings):
-    """Decode dicts, text or bytes, and check that skimming them changes nothing."""
+    """Decode dicts, text or bytes, and check that the compiled reader changes nothing."""
     values = list(map(as_bytes, messages))
     decoded = decoder(**settings).decode(values)
-    assert everything(decoded) == everything(decoder(skim=False, **settings).decode(values))
+    assert everything(decoded) == everything(decoder(fast=False, **settings).decode(values))
     return decoded
 
 

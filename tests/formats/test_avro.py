@@ -16,7 +16,8 @@ import pytest
 
 from miner import BadInput
 from tests.formats.decoding import baskets, decode, decoder, reject, transactions
-from worker.registry import RegistryDown, avro_reader
+from worker.decoding.decoder import avro_reader
+from worker.errors import RegistryDown
 
 
 def record(name, **fields):
@@ -179,8 +180,7 @@ def test_a_bad_address_is_refused_without_being_shown(url):
 
 
 def test_without_the_extra_the_error_names_it(registry):
-    script = (
-        "import sys; sys.modules['fastavro'] = None; import worker.registry as r; r.avro_reader(sys.argv[1])"
-    )
+    script = "import sys; sys.modules['fastavro'] = None; import worker.decoding.decoder as d"
+    script += "; d.avro_reader(sys.argv[1])"
     ran = subprocess.run([sys.executable, "-c", script, registry.url], capture_output=True, text=True)
     assert "Failure: --schema-registry needs the Avro extra" in ran.stderr

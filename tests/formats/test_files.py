@@ -13,10 +13,10 @@ import pytest
 from pyarrow import parquet
 
 from miner import BadInput, Miner, Query, read
-from miner.formats.badrows import BadRows
-from miner.formats.jsonl import messages_as_written
-from miner.formats.lookup import read_labels, read_profits
-from miner.formats.source import opened
+from miner.formats.bad_rows import BadRows
+from miner.formats.files.item_tables import read_labels, read_profits
+from miner.formats.files.jsonl import messages_as_written
+from miner.formats.input_file import opened
 from tests.data import data_file, digest, expected_rows
 from tests.formats.saved import baskets, save
 

@@ -12,8 +12,8 @@ import pytest
 
 from miner import BadInput
 from miner.batch import ADD, CANCEL, REPLACE
-from miner.formats import messages, names
 from miner.formats.layout import Layout, Pricing
+from miner.formats.values import item_text
 from tests.formats.decoding import as_bytes, basket, baskets, decode, decoder, reject, transactions
 
 GOOD = {"items": {"tea": 1}}
@@ -336,9 +336,9 @@ def test_a_payload_holds_its_row_alone():
 
 
 def test_order_is_kept_across_chunks_and_ways_of_reading(monkeypatch):
-    for name in ("_SKIM_BYTES", "_PARSE_BYTES"):
-        monkeypatch.setattr(messages, name, 500)
-    monkeypatch.setattr("miner.formats.lines._MOST_LINES", 3)
+    for name in ("_FAST_BYTES", "_PARSE_BYTES"):
+        monkeypatch.setattr(f"miner.formats.messages.decoder.{name}", 500)
+    monkeypatch.setattr("miner.formats.messages.lines._MOST_LINES", 3)
     orders = [{"id": n, "items": {f"i{n % 7}": f"+{n}" if n % 3 else n}} for n in range(200)]
     decoded = decode(*orders)
     assert decoded.batch.ids == list(map(str, range(200)))
@@ -346,7 +346,7 @@ def test_order_is_kept_across_chunks_and_ways_of_reading(monkeypatch):
 
 
 def test_remembered_names_stay_bounded(monkeypatch):
-    monkeypatch.setattr(names, "_MAX_REMEMBERED", 10_000)
+    monkeypatch.setattr(item_text, "_MAX_REMEMBERED", 10_000)
     reader = decoder()
     for turn in range(30):
         items = {f"item-{turn}-{n}": "1" for n in range(20)} | {"tea": "2"}
@@ -356,7 +356,7 @@ def test_remembered_names_stay_bounded(monkeypatch):
 
 
 def test_profits_follow_their_items_when_names_are_forgotten(monkeypatch):
-    monkeypatch.setattr(names, "_MAX_REMEMBERED", 1_000)
+    monkeypatch.setattr(item_text, "_MAX_REMEMBERED", 1_000)
     reader = decoder(profits={n: n for n in range(100)})
     for first in range(0, 100, 5):
         order = lines(*({"item": n, "quantity": 1} for n in range(first, first + 5)))

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 from miner.formats.layout import Pricing
-from miner.formats.numbers import line_units, read_numbers
+from miner.formats.values.numbers import line_units, read_numbers
 from tests.formats.decoding import decode, decoder
 
 

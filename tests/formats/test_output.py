@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from miner import Miner, PatternSet, Query
-from miner.formats.output import render
-from miner.patterns import Itemsets
-from miner.rows import starts
+from miner.formats.writers.patterns import render
+from miner.itemsets import Itemsets
+from miner.native.arrays import starts
 
 AWKWARD = [
     "=1+1",

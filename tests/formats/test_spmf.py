@@ -9,7 +9,7 @@ import pytest
 
 from miner import BadInput, read
 from miner.batch import NO_TIME
-from miner.formats import source
+from miner.formats import input_file
 from miner.formats.limits import MAX_ITEMS, MAX_MESSAGE_BYTES, MAX_NAME_LENGTH
 from tests.formats.saved import baskets, save
 
@@ -118,7 +118,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 @pytest.mark.parametrize("decimals", [0, 2, 6, 12])
 def test_random_files_agree_with_decimal_arithmetic(decimals, tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "BLOCK", 1000)
+    monkeypatch.setattr(input_file, "BLOCK", 1000)
     rng = random.Random(decimals)
     names = [
         rng.choice(["", "0", "product-", "a-very-long-product-"]) + str(number) for number in range(9000)

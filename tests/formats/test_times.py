@@ -5,7 +5,7 @@ import pytest
 
 from miner.batch import NO_TIME
 from miner.formats.layout import parse_zone
-from miner.formats.times import read_times
+from miner.formats.values.times import read_times
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 HALF_PAST_NINE = 1_798_882_200_000

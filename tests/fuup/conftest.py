@@ -1,7 +1,7 @@
 import pytest
 
-from miner import harvest
 from miner.fuup import engine, growth, search
+from miner.search import collector
 
 
 @pytest.fixture
@@ -9,7 +9,7 @@ def hurried(monkeypatch):
     """Makes tiny searches pause and cut their candidates into chunks, as only large ones would."""
     monkeypatch.setattr(search, "QUOTA", 1)
     monkeypatch.setattr(growth, "CHUNK", 3)
-    monkeypatch.setattr(harvest, "MAX_TIES", 0)
+    monkeypatch.setattr(collector, "MAX_TIES", 0)
 
 
 @pytest.fixture

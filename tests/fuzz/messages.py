@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from miner.batch import CANCEL
-from miner.formats.encode import encode
+from miner.formats.writers.messages import encode
 from miner.text import clean_name
 from tests.formats.decoding import decoder, everything, transactions
 from tests.fuzz.mutation import mutated
@@ -172,7 +172,7 @@ class Writer:
 @cache
 def decoders(index):
     """They are kept, so that what they remember is fuzzed too."""
-    return decoder(**LAYOUTS[index]), decoder(skim=False, **LAYOUTS[index])
+    return decoder(**LAYOUTS[index]), decoder(fast=False, **LAYOUTS[index])
 
 
 def run(rng):

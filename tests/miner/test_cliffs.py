@@ -2,7 +2,7 @@
 
 from itertools import combinations, islice
 from random import Random
-from threading import Event
+from threading import Event, Timer
 
 import pytest
 
@@ -80,7 +80,7 @@ def test_a_stop_ends_a_search_that_would_not():
     random, stop = Random(4), Event()
     miner = Miner(Query(min_utility=100, min_size=60), budget=Budget(max_seconds=1e6))
     miner.add(messages(dict.fromkeys(random.sample(NAMES[:100], 90), 1) for _ in range(100)))
-    stop.set()
+    Timer(0.3, stop.set).start()  # once the search is under way
     assert miner.patterns(stop=stop).reason == "the search was stopped early"
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from miner import BadInput, Budget, Miner, Query, TotalOverflow, miner, query
 from miner.formats.layout import Layout, Pricing
-from miner.formats.messages import Decoder
+from miner.formats.messages.decoder import Decoder
 from tests.baskets import messages
 
 TEA = [{"milk": 0.7, "tea": 1.2}, {"milk": 0.7, "tea": 2.4, "jam": 3}, {"tea": 1.2}, {"jam": 3}]
@@ -113,7 +113,14 @@ def test_names_ids_and_rows_stay_bounded_under_a_window():
         miner.add({"id": n, "items": {f"item {n}": 1, "bag": 1}} for n in range(first, first + 10))
         miner.add([{"id": first, "op": "cancel"}])
     assert miner.size.transactions == 45
-    assert max(len(miner._store.names), miner._store.row_count, len(miner._ledger._book.table) // 4) < 150
+    assert (
+        max(
+            len(miner.history.store.names),
+            miner.history.store.row_count,
+            len(miner.history.ledger._book.table) // 4,
+        )
+        < 150
+    )
 
 
 def test_explain_gives_lift_and_each_items_part():

@@ -10,7 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from miner import Miner
 from miner.formats.layout import Layout, Pricing
-from miner.formats.messages import Decoder
+from miner.formats.messages.decoder import Decoder
 from tests.baskets import random_query
 from tests.oracle import answer
 
@@ -95,7 +95,9 @@ class Orders(RuleBasedStateMachine):
 
     @rule()
     def restart_from_what_is_still_needed(self):
-        while self.log and not self.miner.needs(self.log[0].marks.serial.max(), self.log[0].marks.time.max()):
+        while self.log and not self.miner.history.ledger.needs(
+            self.log[0].marks.serial.max(), self.log[0].marks.time.max()
+        ):
             del self.log[0]
         self.miner = self.new_miner()
         for update in self.log:

@@ -6,12 +6,12 @@ import weakref
 
 import pytest
 
-from miner.parallel import in_parts, start
+from miner.native.threads import in_parts, start
 from tests.processes import Process
 
 PROGRAM = """
 import os, threading
-from miner.parallel import in_parts
+from miner.native.threads import in_parts
 
 def work(label):
     parts = []

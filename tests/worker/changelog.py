@@ -1,10 +1,10 @@
-"""A changelog partition in memory, written by the worker's own sink."""
+"""A changelog partition in memory, written by the worker's own committer."""
 
 from dataclasses import replace
 
 from miner.formats.layout import Layout, Pricing
-from miner.formats.messages import Decoder
-from worker.kafka.sink import Sink
+from miner.formats.messages.decoder import Decoder
+from worker.kafka.commit import Committer
 from worker.state.basis import basis, window_text
 from worker.state.records import ShardState
 from worker.state.replica import Replica
@@ -41,16 +41,16 @@ class Writing:
     def __init__(self, settings, records):
         self.records, self.replica = records, recovered(settings, records)
         state = self.replica.state or ShardState(epoch="0123abcd", basis=basis(settings, 1), window=None)
-        self._sink = Sink(
-            self, settings.topics, 0, self.replica, replace(state, window=window_text(settings)), None
-        )
-        self._sink.commit(self.replica.streams.values(), [], [], {}, True)
+        self.replica.begin(replace(state, window=window_text(settings), view=window_text(settings)))
+        self._committer = Committer(self, settings.topics, 0, self.replica, None)
+        self._committer.commit([], {}, True)
 
     def count(self, *batches, stream="default"):
         """One commit."""
-        chosen = self.replica.streams.get(stream) or self.replica.open(stream)
-        outcomes = [chosen.accept(batch(messages)) for messages in batches]
-        self._sink.commit([chosen], [], [], {}, True)
+        if stream not in self.replica.streams:
+            self.replica.open(stream)
+        outcomes = [self.replica.accept(stream, batch(messages)) for messages in batches]
+        self._committer.commit([], {}, True)
         return outcomes
 
     def commit(self, messages, *_):

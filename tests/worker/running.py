@@ -13,7 +13,7 @@ from miner import Budget, Query
 from miner.formats.layout import Layout, Pricing
 from miner.options import Options
 from tests.processes import PATIENCE, wait_for
-from worker.metrics import Metrics
+from worker.observe.metrics import Metrics
 from worker.service import serve
 from worker.settings import Connection, Settings, Topics
 

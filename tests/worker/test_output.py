@@ -6,7 +6,8 @@ import pytest
 
 from miner import Miner, Query
 from tests.worker.running import validator
-from worker import output
+from worker.protocol import output
+from worker.protocol.changes import changes
 
 LABEL = output.label('a"b', "0123abcd", 3)
 
@@ -18,12 +19,12 @@ def result(transactions, query, **options):
 
 
 def messages(patterns):
-    return [json.loads(part, parse_float=Decimal) for part in output.split(patterns, LABEL, {0: 10})[2]]
+    return [json.loads(part, parse_float=Decimal) for part in output.split(patterns, LABEL, {0: 10})[1]]
 
 
 def test_a_large_set_is_split_into_whole_messages_in_order():
     patterns = result([{"items": {f"item\n{n}": n + 0.01 for n in range(14)}}], Query(min_utility=0))
-    parts = output.split(patterns, LABEL, {0: 10})[2]
+    parts = output.split(patterns, LABEL, {0: 10})[1]
     assert len(parts) > 3
     assert all(output.MAX_PART - 1000 < len(part) <= output.MAX_PART for part in parts[:-1])
     parsed = messages(patterns)
@@ -68,10 +69,10 @@ def test_the_header_is_exact_and_fits_the_schema(window, shown):
 
 def test_changes_are_not_fooled_by_names_that_look_like_the_message():
     sly = '],"utility":'
-    lines = [
-        output.split(result([{"items": items}], Query(top_k=9, max_size=1)), LABEL, {})[1]
+    sets = [
+        result([{"items": items}], Query(top_k=9, max_size=1))
         for items in ({sly: 1, "a": 2}, {"a": 5, "b\nc": 1})
     ]
-    members, _ = output.changes(b"", lines[0], LABEL)
-    events = list(map(json.loads, output.changes(members, lines[1], LABEL)[1]))
+    members, _ = changes(b"", sets[0], LABEL)
+    events = list(map(json.loads, changes(members, sets[1], LABEL)[1]))
     assert [(event["change"], event["items"]) for event in events] == [("left", [sly]), ("entered", ["b\nc"])]

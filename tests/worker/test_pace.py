@@ -1,6 +1,6 @@
 from math import inf
 
-from worker.pace import Pace, Rounds
+from worker.shard.schedule import RoundSchedule, StreamSchedule
 
 
 def search_time(pace, seconds, cost, transactions=100):
@@ -19,13 +19,13 @@ def search_time(pace, seconds, cost, transactions=100):
 
 
 def test_a_cliff_leaves_most_of_the_time_to_ingestion_yet_sets_keep_coming():
-    spent, published = search_time(Pace(0), 3600, cost=inf)
+    spent, published = search_time(StreamSchedule(0), 3600, cost=inf)
     assert spent < 0.26 * 3600
     assert published >= 20
 
 
 def test_a_stream_that_has_left_the_cliff_need_not_sit_out_its_rest():
-    pace = Pace(100)
+    pace = StreamSchedule(100)
     pace.published(0, 100, seconds=10, complete=False, interval=0.5)
     assert pace.rest_until == 40
     assert search_time(pace, 3, cost=0.01)[1] == 2
@@ -33,14 +33,14 @@ def test_a_stream_that_has_left_the_cliff_need_not_sit_out_its_rest():
 
 
 def test_a_slow_but_finite_search_gets_one_trial_and_then_its_whole_budget():
-    pace = Pace(0)
+    pace = StreamSchedule(0)
     spent, published = search_time(pace, 35, cost=3)
     assert published == 10
     assert 30 < spent < 31
 
 
 def test_a_shard_that_is_behind_searches_rarely_and_more_rarely_as_history_grows():
-    rounds = Rounds(publish_interval=0.5)
+    rounds = RoundSchedule(publish_interval=0.5)
     assert rounds.may_start(0, 1000, is_behind=True)
     rounds.searched(now=100, transactions=1000, seconds=0.5, is_cut_short=False)
     assert [rounds.may_start(now, 1000, is_behind=False) for now in (100.4, 100.5)] == [False, True]

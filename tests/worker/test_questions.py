@@ -11,7 +11,7 @@ from tests.oracle import answer
 from tests.shop import triples
 from tests.worker.running import validator
 from worker.errors import Failure
-from worker.kafka.questions import ask
+from worker.questions.asking import ask
 
 ORDERS = [{"a": 5, "b": 2, "c": -1}, {"a": 1, "b": 3}, {"b": 2, "c": 4, "d": 1}]
 

@@ -16,9 +16,8 @@ from tests.oracle import answer
 from tests.processes import free_port
 from tests.shop import Shop, parse, triples
 from tests.worker.running import Running, headers, settings, validator
-from worker.errors import Failure
-from worker.kafka.questions import ask
-from worker.registry import RegistryDown
+from worker.errors import Failure, RegistryDown
+from worker.questions.asking import ask
 from worker.settings import Connection, Topics
 
 TEA = {"items": {"tea": 1}}
@@ -194,7 +193,7 @@ def test_a_registry_that_is_down_pauses_the_worker_and_rejects_nothing(shop, wor
             raise RegistryDown("the registry does not answer")
         return TEA
 
-    monkeypatch.setattr("worker.intake.avro_reader", lambda url: read)
+    monkeypatch.setattr("worker.decoding.decoder.avro_reader", lambda url: read)
     shop.create()
     shop.send([TEA, b"\0\0\0\0\1\2\6tea", TEA])
     worker = work.start(schema_registry="mock")
@@ -275,7 +274,7 @@ def test_it_runs_on_the_embedded_cluster(tmp_path):
 
 
 def test_a_changelog_deleted_under_the_worker_stops_it(shop, work, monkeypatch):
-    monkeypatch.setattr("worker.monitor._MOST_MISSES", 1)
+    monkeypatch.setattr("worker.health.monitor._MOST_MISSES", 1)
     shop.create()
     worker = work.start().wait_until_leading()
     shop.delete(shop.changelog)
@@ -284,8 +283,8 @@ def test_a_changelog_deleted_under_the_worker_stops_it(shop, work, monkeypatch):
 
 
 def test_a_backlog_is_committed_as_it_goes_without_a_search_each_time(shop, work, monkeypatch):
-    monkeypatch.setattr("worker.leader._COMMIT_BYTES", 1)
-    monkeypatch.setattr("worker.pace._ROUND_SECONDS", 600)
+    monkeypatch.setattr("worker.shard.leader._COMMIT_BYTES", 1)
+    monkeypatch.setattr("worker.shard.schedule._ROUND_SECONDS", 600)
     shop.create()
     shop.send([TEA] * 95)
     worker = work.drain(batch_size=10)

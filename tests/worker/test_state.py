@@ -57,7 +57,8 @@ def test_standbys_and_new_leaders_agree_with_a_miner_that_never_stopped(window, 
     monkeypatch.setattr("worker.state.stream._RESTORED_AT_ONCE", 200)
     random, chosen = Random(seed), settings(min_utility=1, window=window)
     steady = {name: Miner(chosen.query, window=window) for name in "xy"}
-    leader, standby, unread = Writing(chosen, []), Replica(chosen, 1), []
+    leader, standby = Writing(chosen, []), Replica(chosen, 1)
+    unread = list(leader.records)
     for day in range(40):
         name, written = random.choice("xy"), len(leader.records)
         batches = [[random_message(random, day) for _ in range(random.randint(1, 5))] for _ in range(2)]

@@ -7,10 +7,11 @@ import typer
 from miner.query import Budget, Query
 from miner.text import clean_name
 from worker.cli.options import command
+from worker.cli.output.display import Display, FormatOption
+from worker.cli.output.progress import progress
+from worker.cli.output.results import Results
 from worker.cli.terminal import INCOMPLETE
-from worker.cli.view.display import Display
-from worker.cli.view.progress import progress
-from worker.cli.view.published import FormatOption, Published
+from worker.protocol.reading import joined
 from worker.settings import DEFAULT_STREAM, Connection, Settings, Topics
 
 _WORKERS_BUDGET = Settings().budget
@@ -30,14 +31,13 @@ def ask(
     ] = False,
 ) -> None:
     """Have the running worker answer any query. Its own budget caps yours."""
-    from worker.kafka.questions import ask as put_question
+    from worker.questions.asking import ask as put_question
 
-    output = Published(format, display, show_parts=explain)
+    output = Results(format, display, display.read_labels(), explain)
     with progress("Waiting for the worker"):
         parts = put_question(
             connection, topics, query, clean_name(stream), budget, explain or format == "table"
         )
-    patterns = [pattern for part in parts for pattern in part["patterns"]]
-    output.write(parts[0] | {"parts": 1, "patterns": patterns}, is_answer=True)
+    output.write_message(joined(parts), is_answer=True)
     if not output.complete:
         raise typer.Exit(INCOMPLETE)

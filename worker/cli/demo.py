@@ -11,9 +11,9 @@ from miner.options import Options
 from miner.query import Budget, Query
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import command
+from worker.cli.output.display import Display
+from worker.cli.output.progress import compile_once
 from worker.cli.terminal import INCOMPLETE
-from worker.cli.view.display import Display
-from worker.cli.view.progress import compile_once
 from worker.settings import Settings
 
 _BUDGET = replace(Settings().budget, max_patterns=20_000)  # a set must fit the embedded cluster

@@ -8,9 +8,9 @@ from miner.options import Options
 from miner.query import Budget, Query
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import command
+from worker.cli.output.display import Display, ResultFormat
+from worker.cli.output.progress import compile_once
 from worker.cli.terminal import INCOMPLETE
-from worker.cli.view.display import Display, Format
-from worker.cli.view.progress import compile_once
 
 
 @command
@@ -21,7 +21,7 @@ def mine(
     budget: Budget,
     options: Options,
     reading: Reading,
-    format: Annotated[Format, typer.Option(help="How to write the patterns.")] = "table",
+    format: Annotated[ResultFormat, typer.Option(help="How to write the patterns.")] = "table",
     explain: Annotated[
         bool, typer.Option("--explain", help="Add lift, and each item's part of the utility.")
     ] = False,
@@ -42,7 +42,7 @@ def mine(
     """Find the patterns in a file, with no Kafka."""
     compile_once()
     from worker.cli.jobs.mining import Mining
-    from worker.cli.view.results import Results
+    from worker.cli.output.results import Results
 
     labels = display.read_labels(reading.columns)
     data = reading.read(file, options.decimals, options.window)

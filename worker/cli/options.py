@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
@@ -15,7 +14,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 import typer
 from typer.models import OptionInfo
 
-from miner.errors import BadInput
+from miner.errors import BadInput, BadSetting
 
 # Help and the reference page group options by the dataclass that declares them.
 _HEADINGS = {
@@ -132,14 +131,8 @@ class _Group:
                 for name, member in self.members.items()
             }
             return self.settings(**values)
-        except BadInput as error:
-            raise BadInput(self._with_flags(str(error))) from None
-
-    def _with_flags(self, message: str) -> str:
-        """The library calls a setting `min_share`, where the user wrote `--min-share`."""
-        names = "|".join(self.members)
-        pattern = rf"^(?:{names})(?= is | and )|(?<= )(?=[a-z]+_)(?:{names})\b"
-        return re.sub(pattern, lambda match: flag(match[0]), message)
+        except BadSetting as error:
+            raise BadInput(error.spelled(flag)) from None
 
 
 def _with_variable(parameter: Parameter, hint: Any) -> Parameter:

@@ -10,9 +10,9 @@ from miner.errors import BadInput
 from miner.text import clean_name
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import command
+from worker.cli.output.progress import progress
+from worker.cli.output.wording import counted
 from worker.cli.terminal import INTERRUPTED, say, stop_on_signals
-from worker.cli.view.progress import progress
-from worker.cli.view.wording import counted
 from worker.settings import Connection, Topics
 
 
@@ -47,7 +47,7 @@ def produce(
     from worker.cli.jobs import feeds
     from worker.cli.jobs.sender import Sender, paced
     from worker.kafka.clients import Clients
-    from worker.kafka.topics import Catalog
+    from worker.kafka.topics import Cluster
 
     clients = Clients(connection)
     if file is None:
@@ -57,7 +57,7 @@ def produce(
     with progress(f"Connecting to {clients.brokers}"):
         clients.check()
         with clients.explained(f"find the topic {topics.input_topic}"):
-            Catalog(clients).ensure(topics.input_topic)
+            Cluster(clients).ensure(topics.input_topic)
 
     sender, began = Sender(clients, topics.input_topic), time.monotonic()
     with stop_on_signals() as stop, progress("Sending", feed.size) as bar:

@@ -8,7 +8,7 @@ from worker.settings import Connection, Topics
 @command
 def replay(topics: Topics, connection: Connection) -> None:
     """Send rejected messages back to the input, once their cause is mended. Each is sent only once."""
-    from worker.cli.view.wording import counted
+    from worker.cli.output.wording import counted
     from worker.kafka import rejected
     from worker.kafka.clients import Clients
 

@@ -18,18 +18,18 @@ def reset(
     """Delete a group's history and withdraw its sets. The input and rejected topics stay as they are."""
     from worker.kafka import group
     from worker.kafka.clients import Clients
-    from worker.kafka.topics import Catalog
+    from worker.kafka.topics import Cluster
 
     clients = Clients(connection)
     clients.check()
-    catalog = Catalog(clients)
+    cluster = Cluster(clients)
     with clients.explained(f"reset the group {topics.group}"):
-        group.require_idle(catalog, topics)
+        group.require_idle(cluster, topics)
         if not yes:
             say(
                 f"This deletes {topics.changelog} at {clients.brokers}. Whatever the input topic no longer "
                 "holds is then gone for good. --yes skips this question."
             )
             typer.confirm(f"Start the group {topics.group} afresh?", abort=True, err=True)
-        had_state = group.reset(clients, catalog, topics)
+        had_state = group.reset(clients, cluster, topics)
     say(f"Group {topics.group} will start afresh." if had_state else f"Group {topics.group} had no state.")

@@ -8,7 +8,7 @@ import typer
 
 from worker.cli.options import command
 from worker.cli.terminal import stop_on_signals
-from worker.logs import start_logging
+from worker.observe.logs import start_logging
 from worker.settings import Settings
 
 

@@ -1,10 +1,10 @@
 """`iihum status`: a group's shards, their owners, their lag and their size."""
 
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from miner.clock import spell_time
 from worker.cli.options import command
 from worker.settings import Connection, Topics
 from worker.text import printable
@@ -24,9 +24,9 @@ def status(
     ] = "table",
 ) -> None:
     """Show a group's shards: who leads each, how far behind it is, and how much it stores."""
-    from worker import wire
     from worker.kafka import group
     from worker.kafka.clients import Clients
+    from worker.protocol import encoding
 
     clients = Clients(connection)
     clients.check()
@@ -34,7 +34,7 @@ def status(
         shards, spares = group.status(clients, topics)
     rows = list(map(_row, shards))
     if format == "jsonl":
-        print(*(wire.dumps(row).decode() for row in rows), sep="\n")
+        print(*(encoding.dumps(row).decode() for row in rows), sep="\n")
         return
     state = shards[0].state
     source, window = state.basis["input_topic"], state.window or "none"
@@ -51,7 +51,7 @@ def status(
 
 def _row(shard: "ShardStatus") -> dict[str, Any]:
     state = shard.state
-    committed_at = datetime.fromtimestamp(state.written_at // 1000, UTC).isoformat().replace("+00:00", "Z")
+    committed_at = spell_time(state.written_at, "seconds")
     figures = (
         shard.number,
         shard.owner,

@@ -10,12 +10,12 @@ import typer
 
 from miner.text import clean_name
 from worker.cli.options import command
+from worker.cli.output.display import Display, FormatOption
+from worker.cli.output.progress import progress
+from worker.cli.output.results import Results
 from worker.cli.terminal import INCOMPLETE, say, stop_on_signals
-from worker.cli.view.display import Display
-from worker.cli.view.progress import progress
-from worker.cli.view.published import FormatOption, Published
-from worker.cli.view.ranking import Message
 from worker.errors import Failure
+from worker.protocol.reading import Message
 from worker.settings import Connection, Topics
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def watch(
     from worker.cli.jobs.sets import SetReader
     from worker.kafka.clients import Clients
 
-    output = Published(format, display)
+    output = Results(format, display, display.read_labels())
     clients = Clients(connection)
     with progress(f"Connecting to {clients.brokers}"):
         clients.check()
@@ -48,7 +48,7 @@ def watch(
         if once:
             latest = _latest(reader, place, wait)
             for message in latest:
-                output.write(message, ("stream",) if len(latest) > 1 else ())
+                output.write_message(message, ("stream",) if len(latest) > 1 else ())
             raise typer.Exit(0 if output.complete else INCOMPLETE)
         with stop_on_signals() as stop:
             if format == "table" and sys.stdout.isatty():
@@ -69,15 +69,15 @@ def _latest(reader: "SetReader", place: str, wait: float) -> list[Message]:
     return [latest[stream] for stream in sorted(latest)]
 
 
-def _write_each(reader: "SetReader", place: str, output: Published, stop: Event) -> None:
+def _write_each(reader: "SetReader", place: str, output: Results, stop: Event) -> None:
     say(f"Watching {place}")
     while not stop.is_set():
         for message in reader.poll(0.1):
-            output.write(message, ("stream", "version"))
+            output.write_message(message, ("stream", "version"))
 
 
-def _show_live(reader: "SetReader", place: str, output: Published, display: Display, stop: Event) -> None:
-    from worker.cli.view.screen import screen
+def _show_live(reader: "SetReader", place: str, output: Results, display: Display, stop: Event) -> None:
+    from worker.cli.output.screen import screen
 
     state = "Waiting for the first set."
     with screen(output.labels, display.rows) as live:

@@ -5,7 +5,7 @@ from confluent_kafka import OFFSET_BEGINNING, Message
 from worker.errors import Failure
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
-from worker.kafka.topics import Catalog
+from worker.kafka.topics import Cluster
 from worker.settings import Topics
 from worker.state.records import CLAIM, STATE, ShardState, load
 from worker.state.replica import Replica, Stale
@@ -50,10 +50,10 @@ class Follower(Reader):
 
 
 def last_record(
-    clients: Clients, catalog: Catalog, topics: Topics, shard: int, end: int, key: bytes
+    clients: Clients, cluster: Cluster, topics: Topics, shard: int, end: int, key: bytes
 ) -> bytes | None:
     """The value that `key` has at offset `end`, looked for in ever longer stretches backwards."""
-    start, length = catalog.starts(topics.changelog, [shard])[shard], 16
+    start, length = cluster.starts(topics.changelog, [shard])[shard], 16
     with Reader(clients, topics.group, topics.changelog, {}, _TUNING) as reader:
         while end > start:
             begin = max(start, end - length)
@@ -64,12 +64,12 @@ def last_record(
     return None
 
 
-def shard_states(clients: Clients, catalog: Catalog, topics: Topics) -> dict[int, ShardState]:
+def shard_states(clients: Clients, cluster: Cluster, topics: Topics) -> dict[int, ShardState]:
     """The latest committed state of each shard that has one."""
-    changelog = catalog.describe(topics.changelog)
+    changelog = cluster.describe(topics.changelog)
     states = {}
-    for shard, end in catalog.ends(topics.changelog, range(changelog.partitions if changelog else 0)).items():
-        if value := last_record(clients, catalog, topics, shard, end, STATE):
+    for shard, end in cluster.ends(topics.changelog, range(changelog.partitions if changelog else 0)).items():
+        if value := last_record(clients, cluster, topics, shard, end, STATE):
             states[shard] = load(ShardState, STATE, value)
     if not states:
         raise Failure(f"group {topics.group} has no state in {topics.changelog}; check --group and --brokers")

@@ -1,143 +1,79 @@
-"""Writes to Kafka in transactions."""
+"""A shard's commit: changelog, output and input offsets, in one Kafka transaction."""
 
-import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from miner.parallel import start
-from worker.kafka.clients import Clients, is_lasting
+from worker.kafka.topics import TIMEOUT
+from worker.kafka.writer import Outgoing, Writer
+from worker.settings import Topics
+from worker.state.records import Damaged, ShardState
+from worker.state.replica import Replica
 
-_TUNING = {
-    "linger.ms": 2,
-    "retry.backoff.ms": 10,
-    "queue.buffering.max.kbytes": 131_072,
-    # Forgetting the brokers in an outage would strand the next commit's offsets: see `_send_offsets`.
-    "metadata.recovery.strategy": "none",
-}
-_SLICE = 1.0  # of waiting, between looks at whether to go on
-_OFFSETS_SECONDS = 5.0
+# The metadata of a committed offset: the offset up to which all sets are published.
+_MARK = "iihum published="
 
 
-class Outgoing(NamedTuple):
-    topic: str
-    key: bytes | None
-    value: bytes | None
-    partition: int = -1  # -1: by the key
-    headers: Any = None
-    timestamp: int = 0  # 0: now
-
-
-def send(producer: Producer, message: Outgoing, report: Callable[[KafkaError | None, Message], None]) -> None:
-    """Queue a message, waiting for room if need be."""
-    topic, key, value, partition, headers, timestamp = message
-    while True:
-        try:
-            return producer.produce(
-                topic, value, key, partition, on_delivery=report, timestamp=timestamp, headers=headers
-            )
-        except BufferError:
-            producer.poll(0.05)
-
-
-class Writer:
-    """The one writer with a transactional id. After any exception it is spent, and must be closed.
-
-    `going` says whether a call that has not ended is still worth waiting for.
-    """
-
-    def __init__(self, clients: Clients, name: str, timeout: float, going: Callable[[], bool]) -> None:
-        fixed = {
-            "transactional.id": name,
-            "transaction.timeout.ms": int(timeout * 1000),
-            "allow.auto.create.topics": False,
-        }
-        self._producer = clients.producer(_TUNING, fixed)
-        self._clients, self._name, self._timeout, self._going = clients, name, timeout, going
-        self._refusal: tuple[KafkaError, str] | None = None
-        self._is_open = False
-        self._ends: dict[str, int] = {}
-
-    def fence_others(self, topics: Sequence[str]) -> None:
-        """Shut out every earlier writer of this id, and end its last transaction one way or the other."""
-        for topic in topics:  # without a connection and metadata, the next calls would sit out a timer
-            self._producer.list_topics(topic, 5 * _SLICE)
-        try:
-            self._retry(partial(self._producer.init_transactions, _SLICE))
-        except KafkaException as error:
-            if is_lasting(error.args[0]):
-                raise self._clients.failure(error.args[0], f"use the transactional id {self._name}") from None
-            raise
+class Committer:
+    def __init__(self, writer: Writer, topics: Topics, shard: int, replica: Replica, group: Any) -> None:
+        self._writer, self._topics, self._shard, self._group = writer, topics, shard, group
+        self._replica = replica
+        self._published: Mapping[int, int] = {}
+        self.offsets: Mapping[int, int] = replica.state.positions if replica.state else {}  # as committed
 
     def commit(
-        self, messages: Iterable[Outgoing], offsets: Sequence[TopicPartition] = (), group: Any = None
-    ) -> dict[str, int]:
-        """Write all or nothing, and return the offset after the last message of each topic.
+        self, messages: Iterable[Outgoing], offsets: Mapping[int, int], is_all_published: bool
+    ) -> None:
+        replica, topics = self._replica, self._topics
 
-        After a `KafkaException` the outcome is unknown; only the next `fence_others` settles it.
-        """
-        producer, topics, self._ends = self._producer, set(), {}
-        try:
-            producer.begin_transaction()
-            self._is_open = True
-            for message in messages:
-                topics.add(message.topic)
-                self._send(message)
-            if offsets:
-                self._retry(partial(self._send_offsets, list(offsets), group))
-            self._retry(partial(producer.commit_transaction, _SLICE))
-            self._is_open = False
-        except KafkaException as error:
-            producer.poll(0)
-            cause, topic = self._refusal or (error.args[0], ", ".join(sorted(topics)))
-            if is_lasting(cause):
-                raise self._clients.failure(cause, f"commit to {topic}") from None
-            raise
-        return self._ends
+        # 1. What has changed since the last commit.
+        changelog = [Outgoing(topics.changelog, *record, self._shard) for record in replica.prepare(offsets)]
 
-    def _send(self, message: Outgoing) -> None:
-        try:
-            send(self._producer, message, self._report)
-        except KafkaException as error:
-            if error.args[0].code() == KafkaError._STATE:  # the transaction has failed, and this raises why
-                self._producer.begin_transaction()
-            raise
+        # 2. The group's offsets are for tools that show lag, and a witness that the changelog is whole.
+        self._published = offsets if is_all_published else self._published
+        places = [
+            TopicPartition(topics.input_topic, number, offset, f"{_MARK}{self._published.get(number, -1)}")
+            for number, offset in offsets.items()
+        ]
 
-    def _send_offsets(self, offsets: list[TopicPartition], group: Any) -> None:
-        """Gives up on the call, since librdkafka ignores its timeout once the group's broker has gone.
+        # 3. All or nothing. If this raises, the replica stays uncommitted and is never used again.
+        ends = self._writer.commit([*changelog, *messages], places, self._group)
+        replica.committed(ends[topics.changelog])
+        self.offsets = offsets
 
-        The call can commit nothing, so it is safe to leave behind. See librdkafka's issues 5456 and 5511.
-        """
-        sent = start(partial(self._producer.send_offsets_to_transaction, offsets, group, _OFFSETS_SECONDS))
-        try:
-            sent.result(_OFFSETS_SECONDS + _SLICE)
-        except TimeoutError:
-            stuck = KafkaError(KafkaError._WAIT_COORD, "the group's broker did not take the input offsets")
-            raise KafkaException(stuck) from None
 
-    def close(self) -> None:
-        self._producer.purge(blocking=False)
-        if self._is_open:  # or readers would wait for its timeout
-            with suppress(KafkaException):
-                self._producer.abort_transaction(_SLICE)
-        del self._producer  # its own close() would wait for a broker that may be gone
+def _committed(consumer: Consumer, topics: Topics, partitions: Collection[int]) -> list[TopicPartition]:
+    places = consumer.committed([TopicPartition(topics.input_topic, p) for p in partitions], TIMEOUT)
+    for place in places:
+        if place.error:
+            raise KafkaException(place.error)
+    return [place for place in places if place.offset >= 0]
 
-    def _report(self, error: KafkaError | None, message: Message) -> None:
-        topic = message.topic() or ""
-        if not error:
-            self._ends[topic] = (message.offset() or 0) + 1
-        elif is_lasting(error):
-            self._refusal = self._refusal or (error, topic)
 
-    def _retry(self, call: Callable[[], None]) -> None:
-        """A call that timed out has not failed: it goes on, and calling again resumes the wait."""
-        deadline = time.monotonic() + self._timeout + _SLICE
-        while True:
-            try:
-                return call()
-            except KafkaException as error:
-                if not error.args[0].retriable() or time.monotonic() > deadline or not self._going():
-                    raise
+def published_offsets(consumer: Consumer, topics: Topics, partitions: Collection[int]) -> dict[int, int]:
+    """How far the group's leaders have published."""
+    marked = [
+        place
+        for place in _committed(consumer, topics, partitions)
+        if (place.metadata or "").startswith(_MARK)
+    ]
+    return {place.partition: int((place.metadata or "").removeprefix(_MARK)) for place in marked}
+
+
+def require_whole(
+    consumer: Consumer, topics: Topics, partitions: Collection[int], state: ShardState | None
+) -> None:
+    """Refuse a changelog that is behind the group's offsets."""
+    for place in _committed(consumer, topics, partitions):
+        read = (
+            f"group {topics.group} has read partition {place.partition} of {place.topic} up to {place.offset}"
+        )
+        if state is None:
+            raise Damaged(f"its state is missing, though {read}")
+        if (place.metadata or "").startswith(_MARK) and place.offset > state.positions.get(
+            place.partition, 0
+        ):
+            raise Damaged(
+                f"its end is missing: {read}, and it stops at {state.positions.get(place.partition, 0)}"
+            )

@@ -8,9 +8,9 @@ from confluent_kafka import KafkaError, KafkaException
 from worker.errors import Failure
 from worker.kafka.changelog import shard_states
 from worker.kafka.clients import Clients
-from worker.kafka.commit import Outgoing, Writer
 from worker.kafka.reader import Reader
-from worker.kafka.topics import TIMEOUT, Catalog
+from worker.kafka.topics import TIMEOUT, Cluster
+from worker.kafka.writer import Outgoing, Writer
 from worker.settings import Topics
 from worker.state.records import ShardState
 
@@ -22,12 +22,12 @@ class ShardStatus(NamedTuple):
     state: ShardState
 
 
-def workers(catalog: Catalog, topics: Topics) -> dict[str, list[int]]:
+def workers(cluster: Cluster, topics: Topics) -> dict[str, list[int]]:
     """The group's running workers, and the leases of each."""
-    if catalog.is_embedded:
+    if cluster.is_embedded:
         return {}
     try:
-        described = catalog.admin.describe_consumer_groups([topics.group], request_timeout=2 * TIMEOUT)
+        described = cluster.admin.describe_consumer_groups([topics.group], request_timeout=2 * TIMEOUT)
         members = described[topics.group].result().members
     except KafkaException as error:
         if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
@@ -43,12 +43,12 @@ def _leases(member: Any, topics: Topics) -> list[int]:
 
 def status(clients: Clients, topics: Topics) -> tuple[list[ShardStatus], list[str]]:
     """Each shard, and the workers that lead none."""
-    catalog = Catalog(clients)
-    states, leases = shard_states(clients, catalog, topics), workers(catalog, topics)
+    cluster = Cluster(clients)
+    states, leases = shard_states(clients, cluster, topics), workers(cluster, topics)
     owners = {shard: worker for worker, shards in leases.items() for shard in shards if shard in states}
     input_topic = next(iter(states.values())).basis["input_topic"]
-    source = catalog.describe(input_topic)
-    ends = catalog.ends(input_topic, range(source.partitions if source else 0))
+    source = cluster.describe(input_topic)
+    ends = cluster.ends(input_topic, range(source.partitions if source else 0))
     shards = []
     for number, state in states.items():
         partitions = [number] if state.basis["keyed"] else ends
@@ -57,31 +57,31 @@ def status(clients: Clients, topics: Topics) -> tuple[list[ShardStatus], list[st
     return shards, sorted(leases.keys() - owners.values())
 
 
-def require_idle(catalog: Catalog, topics: Topics) -> None:
-    if running := workers(catalog, topics):
+def require_idle(cluster: Cluster, topics: Topics) -> None:
+    if running := workers(cluster, topics):
         raise Failure(
             f"group {topics.group} still has workers: {', '.join(sorted(running))}. Stop them first; "
             "one that was killed stays listed for its --session-timeout"
         )
 
 
-def reset(clients: Clients, catalog: Catalog, topics: Topics) -> bool:
+def reset(clients: Clients, cluster: Cluster, topics: Topics) -> bool:
     """Withdraw the group's sets, and delete its changelog and offsets. False if it had neither.
 
     Cut short, it leaves a group that refuses to start, and can be run again.
     """
-    require_idle(catalog, topics)
-    if changelog := catalog.describe(topics.changelog):
+    require_idle(cluster, topics)
+    if changelog := cluster.describe(topics.changelog):
         for shard in range(changelog.partitions):  # a killed leader's open transaction would hide sets
             with closing(Writer(clients, f"{topics.group}-{shard}", 60, lambda: True)) as writer:
                 writer.fence_others([topics.changelog])
-        keys = [topics.keys] if changelog.partitions > 1 and catalog.describe(topics.keys) else []
+        keys = [topics.keys] if changelog.partitions > 1 and cluster.describe(topics.keys) else []
         for name in [*keys, topics.changelog]:
             with clients.explained(f"delete the topic {name}"):
-                catalog.admin.delete_topics([name], operation_timeout=TIMEOUT)[name].result()
-    _withdraw_sets(clients, catalog, topics)
+                cluster.admin.delete_topics([name], operation_timeout=TIMEOUT)[name].result()
+    _withdraw_sets(clients, cluster, topics)
     try:
-        catalog.admin.delete_consumer_groups([topics.group], request_timeout=2 * TIMEOUT)[
+        cluster.admin.delete_consumer_groups([topics.group], request_timeout=2 * TIMEOUT)[
             topics.group
         ].result()
     except KafkaException as error:
@@ -91,18 +91,18 @@ def reset(clients: Clients, catalog: Catalog, topics: Topics) -> bool:
     return True
 
 
-def _withdraw_sets(clients: Clients, catalog: Catalog, topics: Topics) -> None:
+def _withdraw_sets(clients: Clients, cluster: Cluster, topics: Topics) -> None:
     """Without tombstones, a stream that never comes again would keep its old set for ever."""
-    if not (output := catalog.describe(topics.output_topic)):
+    if not (output := cluster.describe(topics.output_topic)):
         return
     partitions, ours = range(output.partitions), ("group", topics.group.encode())
     with Reader(
-        clients, topics.group, topics.output_topic, catalog.starts(topics.output_topic, partitions)
+        clients, topics.group, topics.output_topic, cluster.starts(topics.output_topic, partitions)
     ) as reader:
         is_ours = {
             (message.key(), message.partition()): message.value() is not None
             and ours in (message.headers() or ())
-            for message in reader.until(catalog.ends(topics.output_topic, partitions))
+            for message in reader.until(cluster.ends(topics.output_topic, partitions))
         }
     tombstones = [
         Outgoing(topics.output_topic, key, None, p, [ours]) for (key, p), live in is_ours.items() if live

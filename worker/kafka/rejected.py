@@ -1,6 +1,5 @@
 """The rejected topic: how a message gets there, and how it is sent again."""
 
-import time
 from collections import Counter
 from contextlib import closing
 from itertools import chain, islice
@@ -9,14 +8,16 @@ from typing import Any
 
 from confluent_kafka import Message
 
+from miner import clock
 from miner.errors import Reason
+from worker.decoding.decoder import key_name
 from worker.errors import Failure
 from worker.kafka.changelog import last_record, shard_states
 from worker.kafka.clients import Clients
-from worker.kafka.commit import Outgoing, Writer
-from worker.kafka.homes import Homes, key_name
+from worker.kafka.key_owners import KeyOwners
 from worker.kafka.reader import Reader
-from worker.kafka.topics import Catalog, Topic
+from worker.kafka.topics import Cluster, Topic
+from worker.kafka.writer import Outgoing, Writer
 from worker.settings import Topics
 from worker.state.records import REPLAY, Progress, dump, load, spelled
 
@@ -45,7 +46,7 @@ def rejection(topic: str, epoch: str, message: Any, reason: Reason, detail: str,
 
 def _allowed(timestamp: int) -> int:
     """A broker refuses a timestamp that is far ahead."""
-    return max(0, min(timestamp, time.time_ns() // 1_000_000))
+    return max(0, min(timestamp, clock.now()))
 
 
 def without_copies(messages: list[Any], epoch: str) -> list[Any]:
@@ -64,23 +65,23 @@ def replay(clients: Clients, topics: Topics) -> Counter[str]:
     How far that has got is kept in the changelog, in the same transaction, so nothing is sent twice.
     Returns how many were `sent`, and how many were left as `truncated` or as `earlier` than a reset.
     """
-    catalog, fates = Catalog(clients), Counter[str]()
-    states = shard_states(clients, catalog, topics).values()
+    cluster, fates = Cluster(clients), Counter[str]()
+    states = shard_states(clients, cluster, topics).values()
     epochs = {state.epoch for state in states}
-    if not (rejected := catalog.describe(topics.rejected)):
+    if not (rejected := cluster.describe(topics.rejected)):
         raise Failure(f"there is no topic {topics.rejected}")
     with closing(Writer(clients, f"{topics.group}-replay", 60, lambda: True)) as writer:
         writer.fence_others([topics.changelog, topics.input_topic])
-        homes = Homes(clients, topics)
+        key_owners = KeyOwners(clients, topics)
         if any(state.basis["shards"] > 1 for state in states):
-            homes.read(catalog.ends(topics.keys, [0])[0])
-        offsets = _progress(clients, catalog, topics, rejected)
+            key_owners.read(cluster.ends(topics.keys, [0])[0])
+        offsets = _progress(clients, cluster, topics, rejected)
         with Reader(clients, topics.group, topics.rejected, offsets) as reader:
-            unsent = reader.until(catalog.ends(topics.rejected, offsets))
+            unsent = reader.until(cluster.ends(topics.rejected, offsets))
             while messages := list(islice(unsent, _REPLAYED_AT_ONCE)):
                 outgoing = []
                 for message in messages:
-                    fate, again = _again(message, epochs, homes)
+                    fate, again = _again(message, epochs, key_owners)
                     fates[fate] += 1
                     outgoing += [again] if again else []
                     offsets[message.partition()] = message.offset() + 1
@@ -89,25 +90,25 @@ def replay(clients: Clients, topics: Topics) -> Counter[str]:
     return fates
 
 
-def _progress(clients: Clients, catalog: Catalog, topics: Topics, rejected: Topic) -> dict[int, int]:
+def _progress(clients: Clients, cluster: Cluster, topics: Topics, rejected: Topic) -> dict[int, int]:
     """The first offset in each partition of the rejected topic that no replay has passed."""
-    starts = catalog.starts(topics.rejected, range(rejected.partitions))
+    starts = cluster.starts(topics.rejected, range(rejected.partitions))
     # Unsettled, because a leader's open transaction may be hiding the last replay's record.
-    end = catalog.ends(topics.changelog, [0], settled=False)[0]
-    if value := last_record(clients, catalog, topics, 0, end, REPLAY):
+    end = cluster.ends(topics.changelog, [0], settled=False)[0]
+    if value := last_record(clients, cluster, topics, 0, end, REPLAY):
         progress = load(Progress, REPLAY, value)
         if progress.topic_id == rejected.id:
             return {p: max(start, progress.offsets.get(str(p), 0)) for p, start in starts.items()}
     return starts
 
 
-def _again(message: Any, epochs: set[str], homes: Homes) -> tuple[str, Outgoing | None]:
+def _again(message: Any, epochs: set[str], key_owners: KeyOwners) -> tuple[str, Outgoing | None]:
     headers = {name: (value or b"").decode(errors="replace") for name, value in message.headers() or ()}
     if headers.get("epoch") not in epochs:
         return "earlier", None
     if "truncated" in headers:
         return "truncated", None
-    partition = homes.shard_of.get(key_name(message.key()), int(headers["partition"]))
+    partition = key_owners.shard_of.get(key_name(message.key()), int(headers["partition"]))
     timestamp = _allowed(int(headers["timestamp"]))
     mark = {_COPY_FOR: headers["epoch"]}
     return "sent", Outgoing(headers["topic"], message.key(), message.value(), partition, mark, timestamp)

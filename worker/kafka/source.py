@@ -1,38 +1,39 @@
 """A shard's input: where it starts, what comes next, and whether any was lost on the way."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from typing import Any
 
 from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
 
+from miner.clock import to_time
 from miner.formats.layout import parse_zone
 from worker.errors import Failure
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
-from worker.kafka.topics import Catalog
+from worker.kafka.topics import Cluster, Topic
 from worker.settings import Settings
+from worker.state.records import ShardState
+from worker.state.replica import Stale
 
 log = logging.getLogger("worker")
 
 _PREFETCH_KB = 65_536  # for the whole worker
 
 
-def start_offsets(catalog: Catalog, settings: Settings, partitions: Collection[int]) -> dict[int, int]:
+def start_offsets(cluster: Cluster, settings: Settings, partitions: Collection[int]) -> dict[int, int]:
     """Where `--start` puts a new group."""
     topic = settings.topics.input_topic
     if settings.start == "earliest":
-        return catalog.starts(topic, partitions)
-    ends = catalog.ends(topic, partitions)
+        return cluster.starts(topic, partitions)
+    ends = cluster.ends(topic, partitions)
     if settings.start == "latest":
         return ends
     start = datetime.fromisoformat(settings.start)
     start = start if start.tzinfo else start.replace(tzinfo=parse_zone(settings.layout.timezone))
-    found = catalog.offsets(
-        topic, partitions, OffsetSpec.for_timestamp(max(0, int(start.timestamp() * 1000)))
-    )
+    found = cluster.offsets(topic, partitions, OffsetSpec.for_timestamp(max(0, to_time(start))))
     return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
 
 
@@ -47,10 +48,17 @@ class Source:
     """Messages stay at the front until `advance`, so a batch that could not be counted comes again."""
 
     def __init__(
-        self, clients: Clients, catalog: Catalog, settings: Settings, offsets: Mapping[int, int], shards: int
+        self,
+        clients: Clients,
+        cluster: Cluster,
+        settings: Settings,
+        state: ShardState,
+        shards: int,
+        look_up: Callable[[], Topic],
     ) -> None:
-        self._catalog, self._settings, self._topic = catalog, settings, settings.topics.input_topic
-        self.offsets = self._existing(offsets)  # the next to count in each partition
+        self._cluster, self._settings, self._topic = cluster, settings, settings.topics.input_topic
+        self.clients, self._id, self._look_up = clients, state.input_id, look_up
+        self.offsets = self._existing(state.positions)  # the next to count in each partition
         self.is_behind = False
         self._front: list[Any] = []
         self._ends: dict[int, int] = {}
@@ -87,15 +95,19 @@ class Source:
             self.offsets[partition] = offset
             self.reader.move(partition, offset)
 
-    def widen(self, partitions: int) -> None:
-        """Read the partitions that were added."""
+    def require_same_topic(self) -> None:
+        """Raise unless the topic is still the recorded one, and read any partitions that were added."""
+        topic = self._look_up()
+        if topic.id != self._id:
+            raise Stale("the input topic was made again")
+        partitions = 0 if self._settings.keyed else topic.partitions
         if added := self._existing({p: 0 for p in range(partitions) if p not in self.offsets}):
             log.info(f"{self._topic} now has {partitions} partitions")
             self.reader.add(added)
             self.offsets |= added
 
     def _existing(self, offsets: Mapping[int, int]) -> dict[int, int]:
-        starts, ends = self._catalog.starts(self._topic, offsets), self._catalog.ends(self._topic, offsets)
+        starts, ends = self._cluster.starts(self._topic, offsets), self._cluster.ends(self._topic, offsets)
         for partition, offset in offsets.items():
             place, start, end = f"partition {partition} of {self._topic}", starts[partition], ends[partition]
             if offset < start:

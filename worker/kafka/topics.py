@@ -52,7 +52,7 @@ def question_topics(settings: Settings) -> list[Wanted]:
     return [Wanted(settings.topics.questions, 1, _BRIEF), Wanted(settings.topics.answers, 1, _BRIEF)]
 
 
-class Catalog:
+class Cluster:
     """Raises `Failure` where the user lacks a right, and `KafkaException` where a retry may help."""
 
     def __init__(self, clients: Clients) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from miner.options import parse_window, spell_window
+from miner.window import parse_window, spell_window
 from worker.errors import Failure
 from worker.settings import Settings
 from worker.state.records import ShardState

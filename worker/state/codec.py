@@ -9,9 +9,10 @@ import numpy as np
 import orjson
 
 from miner.batch import CANCEL
-from miner.kernel import inner, kernel
-from miner.rows import Int32Array, Int64Array, Rows, UInt8Array
-from miner.update import TIMED, Marks, Update
+from miner.history.update import TIMED, Marks, Update
+from miner.native.arrays import Int32Array, Int64Array, UInt8Array
+from miner.native.jit import inner, kernel
+from miner.rows import Rows
 
 _HEAD = struct.Struct("<5I")  # rows, entries, names, bytes of names, bytes of body
 _HAS_ID = 8

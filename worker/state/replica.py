@@ -1,13 +1,18 @@
 """A shard's streams, built from the records of its changelog partition."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
-from datetime import timedelta
 from operator import add, sub
+from typing import Literal
 
+from miner import clock
+from miner.batch import Batch
+from miner.clock import to_datetime
+from miner.history.update import Outcome
 from miner.miner import Miner
-from worker.settings import Settings
+from miner.patterns import PatternSet
+from worker.settings import DEFAULT_STREAM, Settings
 from worker.state.basis import require_same_basis, window_text
 from worker.state.records import (
     CHUNK,
@@ -20,14 +25,16 @@ from worker.state.records import (
     Record,
     ShardState,
     StreamState,
+    dump,
     load,
     piece_key,
     pieces,
     seal,
     shown,
+    spelled,
     unseal,
 )
-from worker.state.stream import EPOCH, Figures, Stream
+from worker.state.stream import Figures, Stream
 
 log = logging.getLogger("worker")
 
@@ -37,9 +44,11 @@ class Stale(Exception):
 
 
 class Replica:
-    """Compacts records as they are read, so that only the live chunks are ever counted.
+    """The only thing that changes a shard's streams.
 
-    Call `restore` only near the end of the partition. Before that, the records seen need not add up.
+    A follower calls `read` and `restore`. A leader calls `begin`, makes changes, and then for each commit
+    calls `prepare` and `committed`. A replica that has changes since its last commit is not `is_reusable`:
+    whoever leads next must build a new one, which is why nothing is counted twice.
     """
 
     def __init__(self, settings: Settings, shards: int) -> None:
@@ -47,14 +56,103 @@ class Replica:
         self.streams: dict[str, Stream] = {}
         self.totals = Figures()
         self.position = 0  # the next changelog offset to read
-        self.is_ahead = False  # of the changelog: something was counted and is not known to be committed
+        self.unsaved_bytes = 0
         self._settings, self._shards = settings, shards
         self._options = asdict(settings.options)
+        self._status: Literal["committed", "uncommitted", "invalid"] = "committed"
         self._records: dict[bytes, bytes] = {}
         self._changed: dict[bytes, None] = {}  # the keys of streams that have more to restore, in order
+        self._touched: dict[str, Stream] = {}  # since the last commit
+        self._unsaved: list[Record] = []
 
-    def open(self, name: str, first: int = 0) -> Stream:
+    @property
+    def is_reusable(self) -> bool:
+        """Whether memory holds just what the changelog does, up to `position`."""
+        return self._status == "committed"
+
+    @property
+    def epoch(self) -> str:
+        return self.state.epoch if self.state else ""
+
+    def invalidate(self) -> None:
+        self._status = "invalid"
+
+    def begin(self, state: ShardState) -> None:
+        """Start to lead. Under another query, every published set is owed again."""
+        settings, is_new_query = self._settings, self.state is not None and self.state.view != state.view
+        self._note_uncommitted()
+        self.state = state
+        if not settings.keyed and not settings.layout.stream_field and not self.streams:
+            self.open(DEFAULT_STREAM)
+        for name, stream in self.streams.items() if is_new_query else ():
+            self._touch(name).state.unpublished |= stream.state.version > 0
+
+    def open(self, name: str) -> None:
         """Start an empty stream."""
+        self._open(name, 0)
+        self._touch(name)
+
+    def accept(self, name: str, batch: Batch) -> Outcome:
+        stream = self.streams[name]
+        size, outcome = stream.unsaved_bytes, stream.accept(batch)
+        if stream.unsaved_bytes > size:
+            self.unsaved_bytes += stream.unsaved_bytes - size
+            self.note_unpublished(name)
+        return outcome
+
+    def note_unpublished(self, name: str) -> None:
+        self._touch(name).state.unpublished = True
+
+    def note_published(self, name: str, result: PatternSet, partition: int, parts: int) -> None:
+        """The stream's next version is part of the coming commit."""
+        state = self._touch(name).state
+        state.version, state.partition, state.parts = state.version + 1, partition, parts
+        state.patterns, state.complete, state.unpublished = len(result), result.complete, False
+
+    def members(self, stream: Stream) -> bytes:
+        """What `note_members` last stored."""
+        keys = [piece_key(MEMBERS, number, stream.name) for number in range(stream.state.members)]
+        if missing := [key for key in keys if key not in self._records]:
+            raise Damaged(f"the record {shown(missing[0])} is missing")
+        return b"".join([unseal(key, self._records[key]) for key in keys])
+
+    def note_members(self, name: str, members: bytes) -> None:
+        parts, state = pieces(members), self._touch(name).state
+        keys = [piece_key(MEMBERS, number, name) for number in range(max(len(parts), state.members))]
+        records = [*map(seal, keys, parts), *((key, None) for key in keys[len(parts) :])]
+        self.read(records)
+        self._unsaved += records
+        state.members = len(parts)
+
+    def prepare(self, offsets: Mapping[int, int]) -> list[Record]:
+        """The records of a commit: what has changed, and then the state that vouches for it."""
+        records, state = self._unsaved, self.state
+        assert state is not None, "`begin` comes first"
+        self._note_uncommitted()
+        for stream in self._touched.values():
+            records += stream.save()
+            self._tally(stream)
+        self._touched, self._unsaved, self.unsaved_bytes = {}, [], 0
+        state.offsets, state.streams = spelled(offsets), len(self.streams)
+        state.transactions, state.size = self.totals.transactions, self.totals.size
+        state.written_at = clock.now()
+        return [*records, dump(STATE, state)]
+
+    def committed(self, position: int) -> None:
+        """Kafka has all that `prepare` gave, and the changelog now ends at `position`."""
+        self.position = position
+        if self._status == "uncommitted" and not self._touched:
+            self._status = "committed"
+
+    def _note_uncommitted(self) -> None:
+        if self._status == "committed":
+            self._status = "uncommitted"
+
+    def _touch(self, name: str) -> Stream:
+        self._note_uncommitted()
+        return self._touched.setdefault(name, self.streams[name])
+
+    def _open(self, name: str, first: int) -> Stream:
         settings = self._settings
         stream = Stream(name, Miner(settings.query, budget=settings.budget, **self._options), first)
         if old := self.streams.get(name):
@@ -62,28 +160,14 @@ class Replica:
         self.streams[name] = stream
         return stream
 
-    def tally(self, stream: Stream) -> None:
+    def _tally(self, stream: Stream) -> None:
         """Bring `totals` up to date with a stream that has changed."""
         figures = stream.measure()
         self.totals = Figures._make(map(add, self.totals, map(sub, figures, stream.figures)))
         stream.figures = figures
 
-    def members(self, stream: Stream) -> bytes:
-        """What `save_members` last stored."""
-        keys = [piece_key(MEMBERS, number, stream.name) for number in range(stream.state.members)]
-        if missing := [key for key in keys if key not in self._records]:
-            raise Damaged(f"the record {shown(missing[0])} is missing")
-        return b"".join([unseal(key, self._records[key]) for key in keys])
-
-    def save_members(self, stream: Stream, members: bytes) -> list[Record]:
-        parts = pieces(members)
-        keys = [piece_key(MEMBERS, n, stream.name) for n in range(max(len(parts), stream.state.members))]
-        records = [*map(seal, keys, parts), *((key, None) for key in keys[len(parts) :])]
-        self.read(records)
-        stream.state.members = len(parts)
-        return records
-
     def read(self, records: Iterable[Record]) -> None:
+        """Compacts the records as they come, so that only the live chunks are ever counted."""
         for key, value in records:
             if value is None:
                 self._records.pop(key, None)
@@ -99,6 +183,7 @@ class Replica:
     def restore(self, claimed: bool) -> Iterator[None]:
         """Count what has been read, yielding after each short step.
 
+        Call it only near the end of the partition: before that, the records need not add up.
         After a claim nobody else writes, so anything missing is damage. Before, it may yet arrive.
         """
         if value := self._records.pop(STATE, None):
@@ -112,6 +197,8 @@ class Replica:
             if claimed and self._records.keys() - {CLAIM, REPLAY}:
                 raise Damaged("it has transactions but no state record")
             return
+        if is_new_window:
+            self._note_uncommitted()  # its streams are cut
         cut: list[tuple[str, str]] = []
         for key in list(self._changed):
             name, goal = (
@@ -138,13 +225,13 @@ class Replica:
     def _restore_stream(self, name: str, goal: StreamState) -> Iterator[None]:
         stream = self.streams.get(name)
         if stream is None or stream.state.next < goal.first:  # chunks go oldest first, so all it held is gone
-            stream = self.open(name, goal.first)
+            stream = self._open(name, goal.first)
         if stream.state.next > goal.next:
             raise Damaged(f"the state of stream {name!r} has gone back in time")
         is_done = False
         while not is_done:
             is_done = stream.restore(goal, self._records)
-            self.tally(stream)
+            self._tally(stream)
             yield
 
     def _verify(self, state: ShardState) -> None:
@@ -164,4 +251,4 @@ def _cut(goal: StreamState, window: str) -> str:
         goal.cuts.append((goal.next, "serial", goal.edge))
         return f"its transaction {goal.edge:,}"
     goal.cuts.append((goal.next, "time", goal.edge))
-    return (EPOCH + timedelta(milliseconds=goal.edge)).isoformat()
+    return to_datetime(goal.edge).isoformat()

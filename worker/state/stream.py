@@ -3,16 +3,18 @@
 import struct
 from collections import deque
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from miner.batch import ADD, CANCEL, NO_TIME, Batch
+from miner.clock import to_time
 from miner.errors import TotalOverflow
+from miner.history.update import TIMED, Marks, Outcome, Update
 from miner.miner import Miner
-from miner.rows import Int64Array, Rows, starts, take_rows
-from miner.update import TIMED, Marks, Outcome, Update
+from miner.native.arrays import Int64Array, starts
+from miner.rows import Rows, take_rows
 from worker.state import codec
 from worker.state.records import (
     CHUNK,
@@ -26,8 +28,6 @@ from worker.state.records import (
     seal,
     unseal,
 )
-
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _CHUNK_HEAD = struct.Struct("<qq?")  # its commit's highest serial and time, and whether it ends the commit
 _RESTORED_AT_ONCE = 4 * 2**20
@@ -51,7 +51,7 @@ class Figures(NamedTuple):
 
 
 class Stream:
-    """A leader calls `accept` and `save`; recovery calls `restore`."""
+    """For a leader, `Replica` calls `accept` and `save`; for a follower, `restore`."""
 
     def __init__(self, name: str, miner: Miner, first: int = 0) -> None:
         self.name, self.miner = name, miner
@@ -90,12 +90,12 @@ class Stream:
             yield seal(piece_key(CHUNK, state.next, self.name), payload)
             self._note_chunk(*self._highest, len(payload))
         self._unsaved, self.unsaved_bytes, self._highest = [], 0, (0, NO_TIME)
-        while self._chunks and not self.miner.needs(*self._chunks[0][:2]):
+        while self._chunks and not self.miner.history.ledger.needs(*self._chunks[0][:2]):
             yield piece_key(CHUNK, state.first, self.name), None
             state.first, state.size = state.first + 1, state.size - self._chunks.popleft()[2]
         state.cuts = [cut for cut in state.cuts if cut[0] > state.first]
         after = span.after if (span := self.miner.span) else None
-        state.edge = (after - EPOCH) // timedelta(milliseconds=1) if isinstance(after, datetime) else after
+        state.edge = to_time(after) if isinstance(after, datetime) else after
         yield dump(STREAM + self.name.encode(), state)
 
     def restore(self, goal: StreamState, records: dict[bytes, bytes]) -> bool:

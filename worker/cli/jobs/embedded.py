@@ -11,8 +11,8 @@ from confluent_kafka import Producer
 
 from worker.cli.jobs.sender import Keyed, Sender, paced
 from worker.kafka.clients import Clients
-from worker.kafka.topics import Catalog
-from worker.metrics import Metrics
+from worker.kafka.topics import Cluster
+from worker.observe.metrics import Metrics
 from worker.service import serve
 from worker.settings import Connection, Settings
 
@@ -26,7 +26,7 @@ class Embedded:
     def __init__(self, settings: Settings, pool: ThreadPoolExecutor, stop: threading.Event) -> None:
         self.settings, self.clients = settings, Clients(settings.connection)
         self._pool, self._stop, self._metrics = pool, stop, Metrics()
-        Catalog(self.clients).ensure(settings.topics.input_topic)
+        Cluster(self.clients).ensure(settings.topics.input_topic)
         self._sender = Sender(self.clients, settings.topics.input_topic)
         self._worker = pool.submit(serve, settings, stop, self._metrics, alone=True)
         self._feeder: Future[None] | None = None

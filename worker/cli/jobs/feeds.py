@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from worker.cli.jobs import shop
 from worker.cli.jobs.reading import Reading
 from worker.cli.jobs.sender import Keyed
+from worker.cli.output.progress import compile_once, progress
 from worker.cli.terminal import show_notes
-from worker.cli.view.progress import compile_once, progress
 from worker.settings import DEFAULT_STREAM
 
 if TYPE_CHECKING:
@@ -28,21 +28,21 @@ def from_shop(stream: str | None) -> Feed:
 
 def from_batch(data: "Batch", stream: str | None) -> Feed:
     """A message for each transaction. `stream` names them all or, if they have streams, picks one."""
-    from miner.formats.encode import encode
-    from worker.cli.jobs.streams import rows_by_stream
+    from miner.formats.writers.messages import encode
+    from worker.cli.jobs.streams import chosen_streams
 
     if data.streams is not None and stream is not None:
-        data = data[rows_by_stream(data, stream)[stream]]
+        data = data[chosen_streams(data, stream)[stream]]
     keys = repeat(stream or DEFAULT_STREAM) if data.streams is None else data.streams
     return Feed(zip(keys, encode(data), strict=False), len(data))
 
 
 def from_file(file: str, reading: Reading, decimals: int, stream: str | None) -> Feed:
     """JSON goes as it is written unless an option says how to read it, as the worker may need any field."""
-    from miner.formats.badrows import BadRows
-    from miner.formats.jsonl import messages_as_written
-    from miner.formats.kinds import kind_of
-    from miner.formats.source import opened
+    from miner.formats.bad_rows import BadRows
+    from miner.formats.files.detect import kind_of
+    from miner.formats.files.jsonl import messages_as_written
+    from miner.formats.input_file import opened
 
     with opened(file, reading.columns.encoding) as source:
         if kind_of(source, reading.columns) != "jsonl" or reading.interprets:

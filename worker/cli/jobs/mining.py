@@ -6,19 +6,19 @@ from dataclasses import asdict
 from functools import partial
 from itertools import pairwise
 
-from miner.admission import name_transaction
 from miner.batch import Batch
 from miner.errors import BadInput
-from miner.formats.output import Tags
+from miner.formats.writers.patterns import Tags
+from miner.history.admission import name_transaction
 from miner.miner import Miner
+from miner.native.arrays import Int64Array
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from miner.rows import Int64Array
-from worker.cli.jobs.streams import rows_by_stream
+from worker.cli.jobs.streams import chosen_streams
+from worker.cli.output.progress import progress
+from worker.cli.output.wording import counted
 from worker.cli.terminal import say, stop_on_signals
-from worker.cli.view.progress import progress
-from worker.cli.view.wording import counted
 
 
 def warn_of_unknown_items(data: Batch, query: Query) -> None:
@@ -43,7 +43,7 @@ class Mining:
     ) -> Iterator[tuple[Tags, PatternSet]]:
         """The result of each stream: after its last batch, or after `each` one."""
         warn_of_unknown_items(data, self._query)
-        for stream, rows in rows_by_stream(data, only).items():
+        for stream, rows in chosen_streams(data, only).items():
             miner = Miner(self._query, engine=self._engine, budget=self._budget, **asdict(self._options))
             tags: Tags = {} if stream is None else {"stream": stream}
             count = max(1, min(batches, len(rows)))

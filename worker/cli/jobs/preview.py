@@ -6,16 +6,15 @@ from itertools import islice
 from typing import Any
 
 from miner.errors import Reason
-from miner.formats.encode import encode
+from miner.formats.writers.messages import encode
+from worker.cli.output.wording import counted
 from worker.cli.terminal import say
-from worker.cli.view.wording import counted
-from worker.errors import Failure
-from worker.intake import NO_KEY, make_decoder, stream_names
+from worker.decoding.decoder import NO_KEY, make_decoder, stream_names
+from worker.errors import Failure, RegistryDown
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
 from worker.kafka.source import start_offsets
-from worker.kafka.topics import Catalog
-from worker.registry import RegistryDown
+from worker.kafka.topics import Cluster
 from worker.settings import Settings
 from worker.text import printable
 
@@ -55,14 +54,14 @@ def _sample(settings: Settings, count: int) -> list[Any]:
     clients, topic = Clients(settings.connection), settings.topics.input_topic
     clients.check()
     with clients.explained(f"read {topic}"):
-        catalog = Catalog(clients)
-        if not (source := catalog.describe(topic)):
+        cluster = Cluster(clients)
+        if not (source := cluster.describe(topic)):
             raise Failure(f"there is no topic {topic}; check --input-topic")
         partitions = range(source.partitions)
-        starts, ends = start_offsets(catalog, settings, partitions), catalog.ends(topic, partitions)
+        starts, ends = start_offsets(cluster, settings, partitions), cluster.ends(topic, partitions)
         if settings.start == "latest":  # twice as far back, as transaction markers take offsets too
             starts = {
-                p: max(start, ends[p] - 2 * count) for p, start in catalog.starts(topic, partitions).items()
+                p: max(start, ends[p] - 2 * count) for p, start in cluster.starts(topic, partitions).items()
             }
         with Reader(clients, settings.topics.group, topic, starts) as reader:
             messages: Iterator[Any] = reader.until(ends)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
-from miner.options import Window
+from miner.window import Window
+from worker.cli.output.progress import progress
 from worker.cli.terminal import show_notes
-from worker.cli.view.progress import progress
 
 if TYPE_CHECKING:
     from miner.batch import Batch
-    from miner.formats.source import Source
+    from miner.formats.input_file import InputFile
 
 FILE_HELP = "Orders as CSV, Parquet, xlsx, JSON Lines or SPMF, plain or gzipped; - is standard input."
 
@@ -32,8 +32,8 @@ class Reading:
         """Whether any option says how a message is to be understood."""
         return self.names_streams or self != Reading(columns=self.columns)
 
-    def read(self, file: "str | Source", decimals: int, window: Window | None = None) -> "Batch":
-        from miner.formats.files import read
+    def read(self, file: "str | InputFile", decimals: int, window: Window | None = None) -> "Batch":
+        from miner.formats.files.read import read
 
         groups = (self.columns, self.pricing, self.layout)
         keywords = {option.name: getattr(group, option.name) for group in groups for option in fields(group)}

@@ -1,46 +1,16 @@
 """Reads whole pattern sets from the output topic."""
 
-import json
 import time
-from decimal import Decimal
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError
-from confluent_kafka import Message as Record
+from confluent_kafka import Message as KafkaMessage
 
-from worker.cli.view.ranking import Message
-from worker.errors import Failure
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
-from worker.kafka.topics import Catalog
-from worker.wire import SCHEMA
+from worker.kafka.topics import Cluster
+from worker.protocol.reading import Joiner, Message, joined, read_part
 
 _PATIENCE = 30  # seconds without a word from the broker, before the latest sets have been read
-
-
-class Joiner:
-    """Takes parts in the order of the topic, and gives each set once it is whole."""
-
-    def __init__(self) -> None:
-        self._begun: dict[str, Message] = {}
-
-    def add(self, part: Message) -> Message | None:
-        stream = part["stream"]
-        whole = self._begun.pop(stream, None)
-        if part["part"] == 1:
-            whole = part
-        elif whole and _place(part) == (whole["epoch"], whole["version"], whole["part"] + 1):
-            whole["part"] += 1
-            whole["patterns"] += part["patterns"]
-        else:
-            return None  # compaction took the parts before it, so a newer set follows
-        if whole["part"] < whole["parts"]:
-            self._begun[stream] = whole
-            return None
-        return whole | {"part": 1, "parts": 1}
-
-
-def _place(part: Message) -> tuple[str, int, int]:
-    return part["epoch"], part["version"], part["part"]
 
 
 class SetReader:
@@ -49,11 +19,11 @@ class SetReader:
     def __init__(self, clients: Clients, group: str, topic: str, stream: str | None) -> None:
         self._clients, self._topic = clients, topic
         self._stream = None if stream is None else stream.encode()
-        self._catalog, self._reader = Catalog(clients), Reader(clients, group, topic, {})
+        self._cluster, self._reader = Cluster(clients), Reader(clients, group, topic, {})
         self._joiner = Joiner()
         self._assigned, self._heard_at = False, time.monotonic()
         self._unread: set[int] = set()  # the partitions whose end has not been reached yet
-        self._backlog: dict[bytes, Record] = {}  # until then, the last record of each key
+        self._backlog: dict[bytes, KafkaMessage] = {}  # until then, the last record of each key
         self.withdrawn: set[str] = set()  # the streams that `iihum reset` has left without a set
 
     @property
@@ -88,29 +58,19 @@ class SetReader:
     def close(self) -> None:
         self._reader.consumer.close()
 
-    def _take(self, record: Record) -> Message | None:
+    def _take(self, record: KafkaMessage) -> Message | None:
         if value := record.value():
-            part = self._parse(record, value)
+            part = read_part(value, f"{self._topic} partition {record.partition()} offset {record.offset()}")
             self.withdrawn.discard(part["stream"])
-            return self._joiner.add(part)
+            parts = self._joiner.add(part)
+            return joined(parts) if parts else None
         if (key := (record.key() or b"").decode(errors="replace")).endswith("/1"):
             self.withdrawn.add(key.removesuffix("/1"))
         return None
 
     def _assign(self) -> bool:
         """False while the worker has yet to create the topic."""
-        if topic := self._catalog.describe(self._topic):
+        if topic := self._cluster.describe(self._topic):
             self._unread = set(range(topic.partitions))
             self._reader.add(dict.fromkeys(self._unread, OFFSET_BEGINNING))
         return topic is not None
-
-    def _parse(self, record: Record, value: bytes) -> Message:
-        place = f"{self._topic} partition {record.partition()} offset {record.offset()}"
-        try:
-            part: Message = json.loads(value, parse_float=Decimal)
-            schema, *_ = part["schema"], part["stream"], part["parts"], part["patterns"], _place(part)
-        except (ValueError, LookupError, TypeError, RecursionError):
-            raise Failure(f"{place} holds something other than a pattern set; check --output-topic") from None
-        if schema != SCHEMA:
-            raise Failure(f"{place} has schema {schema}, which this version cannot read; upgrade iihum")
-        return part

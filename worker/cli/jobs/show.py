@@ -12,14 +12,15 @@ from worker.cli.jobs import shop
 from worker.cli.jobs.embedded import Embedded, embedded
 from worker.cli.jobs.feeds import Feed
 from worker.cli.jobs.sets import SetReader
+from worker.cli.output import wording
+from worker.cli.output.display import Display
+from worker.cli.output.excerpt import from_result
+from worker.cli.output.progress import progress
+from worker.cli.output.screen import screen
+from worker.cli.output.table import print_table
 from worker.cli.terminal import say, stop_on_signals
-from worker.cli.view import wording
-from worker.cli.view.display import Display
-from worker.cli.view.progress import progress
-from worker.cli.view.ranking import Message, from_message
-from worker.cli.view.screen import screen
-from worker.cli.view.table import print_table
 from worker.errors import Failure
+from worker.protocol.reading import Message, to_result
 from worker.settings import Settings
 from worker.text import printable
 
@@ -100,6 +101,6 @@ class Show:
     def _page(self, kafka: Embedded) -> None:
         print(printable(f"== {self._heading(kafka)}"))
         for _, message in sorted(self._latest.items()):
-            ranking = from_message(message, self._display.rows or _PAGE_ROWS)
-            print_table(ranking, wording.title(message), self._labels)
+            excerpt = from_result(to_result(message, with_parts=False), self._display.rows or _PAGE_ROWS)
+            print_table(excerpt, wording.title(message), self._labels)
             print(flush=True)

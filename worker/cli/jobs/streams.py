@@ -2,25 +2,23 @@
 
 import numpy as np
 
-from miner.batch import Batch
+from miner.batch import Batch, rows_by_stream
 from miner.errors import BadInput
-from miner.rows import Int64Array
+from miner.native.arrays import Int64Array
 from miner.text import clean_name
-from worker.cli.view.wording import some
+from worker.cli.output.wording import some
 
 
-def rows_by_stream(data: Batch, only: str | None) -> dict[str | None, Int64Array]:
+def chosen_streams(data: Batch, only: str | None) -> dict[str | None, Int64Array]:
     """The rows of each stream by ascending name, or of `only` one. Without streams, the key is None."""
     if data.streams is None:
         if only is not None:
             raise BadInput("--stream needs --stream-column or --stream-field, to say where streams are named")
         return {None: np.arange(len(data))}
-    rows: dict[str, list[int]] = {}
-    for row, name in enumerate(data.streams):
-        rows.setdefault(name, []).append(row)
+    rows = rows_by_stream(data.streams)
     names = sorted(rows)
     if only is not None:
         if clean_name(only) not in rows:
             raise BadInput(f"there is no stream {only!r}; the file has {some(names)}")
         names = [clean_name(only)]
-    return {name: np.array(rows[name]) for name in names}
+    return {name: rows[name] for name in names}

@@ -1,0 +1,44 @@
+"""What becomes of the rows of a file that cannot be read."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from miner.errors import BadInput
+from miner.formats.values.numbers import overflowing
+from miner.rows import Rows, merge_repeats
+
+log = logging.getLogger("miner")
+
+
+@dataclass
+class BadRows:
+    """Stops at the first bad row or, with `skip`, counts them all."""
+
+    name: str
+    skip: bool | None  # None for a file that --skip-bad-rows does not apply to
+    count: int = 0
+    first: str = ""
+
+    def add(self, place: str, cause: str, count: int = 1) -> None:
+        """Note `count` bad rows, of which the first is at `place`, such as "line 7"."""
+        self.first = self.first or f"{self.name} {place}: {cause}"
+        self.count += count
+        if not self.skip:
+            more = f" ({count - 1:,} more bad {'row follows' if count == 2 else 'rows follow'})" * (count > 1)
+            remedy = "" if self.skip is None else "; --skip-bad-rows leaves such rows out"
+            raise BadInput(self.first + more + remedy)
+
+    def add_up(self, rows: Rows, item_count: int, order: Callable[[int], object]) -> Rows:
+        """Add up the lines that repeat an item. An overflow always stops: no one line is to blame."""
+        for row, rejection in overflowing(rows).items():
+            raise BadInput(f"{self.name} order {order(row)}: {rejection.detail}")
+        return merge_repeats(rows, item_count)
+
+    def report(self, transactions: int) -> None:
+        """Say what was left out, once the whole file is read."""
+        if self.count and not transactions:
+            raise BadInput(f"no row can be read; the first is {self.first}")
+        if self.count:
+            rows = "row" if self.count == 1 else "rows"
+            log.warning("Skipped %s bad %s; the first is %s", f"{self.count:,}", rows, self.first)

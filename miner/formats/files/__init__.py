@@ -1,0 +1,1 @@
+"""Tells what a file is, and hands it to its reader."""

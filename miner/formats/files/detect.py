@@ -1,0 +1,58 @@
+"""Tells what kind of file a source is, and opens those that are tables."""
+
+import re
+from collections.abc import Collection
+from functools import partial
+from pathlib import PurePath
+
+from miner.errors import BadInput
+from miner.formats.columns import Columns, InputFormat
+from miner.formats.input_file import InputFile
+from miner.formats.tables.column_roles import likeness
+from miner.formats.tables.table import Table
+
+_MAGIC: dict[bytes, InputFormat] = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+_SUFFIXES: dict[str, InputFormat] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".xlsx": "xlsx",
+    ".parquet": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+}
+_UNICODE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
+_DATA_LINE = re.compile(rb"[\r\n][ \t]*([^\s#%@][^\r\n]*)")
+_SPMF_LINE = re.compile(rb"[^:,;]+:[^:]*:[^:,;]*(?::[^:,;]*)?")
+
+
+def kind_of(source: InputFile, settings: Columns) -> InputFormat:
+    if kind := settings.input_format or _MAGIC.get(source.head[:4]):
+        return kind
+    if b"\0" in source.head[:4] and not settings.encoding and not source.head.startswith(_UNICODE_MARKS):
+        raise BadInput(f"{source.name} is not text, Parquet or a workbook; if it is UTF-16, give --encoding")
+    if kind := _SUFFIXES.get(PurePath(source.name.lower().removesuffix(".gz")).suffix):
+        return kind
+    # Without its zero bytes and its mark, UTF-16 is near enough to ASCII to be told apart.
+    text = b"\n" + source.head[: 2**14].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+    lines = _DATA_LINE.findall(text)[:100]
+    if lines and re.match(rb"\{|\[\s*(?:\{|$)", lines[0]):
+        return "jsonl"
+    if not re.search(rb"[,;\t|]", b"".join(lines)):
+        return "spmf"
+    # A title may hold a time of day, and so two colons, but the header below it does not.
+    return "spmf" if _SPMF_LINE.fullmatch(lines[0]) and all(b":" in line for line in lines) else "csv"
+
+
+def open_table(source: InputFile, kind: InputFormat, named: Collection[str], sheet: str | None) -> Table:
+    if kind == "parquet":
+        from miner.formats.tables.arrow import open_parquet
+
+        return open_parquet(source)
+    if kind == "xlsx":
+        from miner.formats.tables.workbook import open_sheet
+
+        return open_sheet(source, partial(likeness, named=named), sheet)
+    from miner.formats.tables.csv import open_delimited
+
+    return open_delimited(source, partial(likeness, named=named))

@@ -1,0 +1,1 @@
+"""Turns JSON and Avro messages into a `Batch`."""

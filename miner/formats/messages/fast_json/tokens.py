@@ -1,0 +1,181 @@
+"""Compiled readers of JSON's tokens, and a table that numbers the distinct ones.
+
+The text must end in eight zero bytes, which stop every reader. A reader gives the place after its
+token, or `STOP` unless it is sure that orjson would take the token too.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.formats.values.digits import MINUS, PLUS, POINT, ZERO, byte, read_digits
+from miner.formats.values.packed_text import Page, Pieces
+from miner.native.arrays import Int32Array, UInt8Array, UInt64Array
+from miner.native.jit import inner
+
+STOP = -1
+QUOTE, BACKSLASH = b'"\\'
+
+MAX_TOKENS = 2**18
+MAX_WORDS = 2**20
+_SLOT_BITS = 19
+_MAX_PROBES = 64
+_POWERS = 10.0 ** np.arange(23)  # all that a float holds exactly
+_NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
+_PADDING = np.uint64(int.from_bytes(b"       ,", "little"))
+_IS_ORDINARY = np.array([32 <= code < 128 and code not in b'"\\' for code in range(256)])
+_IS_SHORT_ESCAPE = np.array([code in b'"\\/bfnrt' for code in range(256)])
+_HEX = np.array(
+    [int(chr(code), 16) if code in b"0123456789abcdefABCDEF" else -(2**16) for code in range(256)]
+)
+
+
+class Tokens(NamedTuple):
+    """Distinct tokens. Each is padded with spaces and a comma, so the words read as a JSON array's inside."""
+
+    known: Pieces
+    slots: Int32Array  # a hash table of token numbers, from 1
+    used: Int32Array  # one element: how many there are
+    salt: UInt64Array  # one element: odd, and random, so that no sender can aim names at one slot
+
+
+def no_tokens() -> Tokens:
+    known = Pieces(np.empty(MAX_WORDS, np.uint64), *np.zeros((2, MAX_TOKENS + 1), np.int64))
+    salt = np.random.default_rng().integers(2**64, size=1, dtype=np.uint64) | np.uint64(1)
+    return Tokens(known, np.zeros(2**_SLOT_BITS, np.int32), np.zeros(1, np.int32), salt)
+
+
+def padded(token: bytes) -> bytes:
+    """A token as the table keeps it."""
+    return token.ljust(len(token) | 7) + b","
+
+
+@inner
+def after_space(text: UInt8Array, at: int) -> int:
+    while byte(text, at) <= 32 and (1 << byte(text, at)) & (1 << 32 | 1 << 13 | 1 << 10 | 1 << 9):
+        at += 1
+    return at
+
+
+@inner
+def _code_unit(text: UInt8Array, at: int) -> int:
+    """The value of an escape of four hex digits, or a negative number."""
+    unit = 0 if byte(text, at) == BACKSLASH and byte(text, at + 1) == ord("u") else -1
+    for place in range(at + 2, at + 6):
+        unit = unit * 16 + _HEX[text[place]]
+    return unit
+
+
+@inner
+def _after_special(text: UInt8Array, at: int) -> int:
+    """Pass an escape, or a character of two to four bytes."""
+    lead, second = byte(text, at), byte(text, at + 1)
+    if lead == BACKSLASH:
+        if _IS_SHORT_ESCAPE[second]:
+            return at + 2
+        unit = _code_unit(text, at)
+        if unit >> 10 == 0xD800 >> 10:
+            return at + 12 if _code_unit(text, at + 6) >> 10 == 0xDC00 >> 10 else STOP
+        return at + 6 if unit >= 0 and unit >> 10 != 0xDC00 >> 10 else STOP
+    pair, end = lead << 8 | second, at + 2 + (lead >= 0xE0) + (lead >= 0xF0)
+    # Left out: spellings longer than needed, surrogates, and what lies past Unicode.
+    valid = (0xC200 <= pair < 0xE000) | (0xE0A0 <= pair < 0xEDA0) | (0xEE00 <= pair < 0xF000)
+    valid |= 0xF090 <= pair < 0xF490
+    for place in range(at + 1, end):
+        valid &= byte(text, place) >> 6 == 2
+    return end if valid else STOP
+
+
+@inner
+def after_string(text: UInt8Array, at: int) -> tuple[int, bool]:
+    """Pass the string whose quote is at `at`, and tell whether it has escapes."""
+    escaped = False
+    at += 1
+    while at != STOP:
+        while _IS_ORDINARY[text[np.uint64(at)]]:
+            at += 1
+        if byte(text, at) == QUOTE:
+            return at + 1, escaped
+        escaped |= byte(text, at) == BACKSLASH
+        at = _after_special(text, at)
+    return STOP, escaped
+
+
+@inner
+def after_number(text: UInt8Array, at: int) -> tuple[int, float]:
+    """Pass a number, and give it to within two roundings, or NaN if it is unusually long, large or small."""
+    negative = byte(text, at) == MINUS
+    first = at + negative
+    at, digits = read_digits(text, first)
+    valid = (0 < at - first < 100) & ((byte(text, first) != ZERO) | (at - first == 1))
+    power = 0
+    if byte(text, at) == POINT:
+        first = at + 1
+        at, digits = read_digits(text, first, digits)
+        power, valid = first - at, valid & (at > first)
+    if byte(text, at) | 32 == ord("e"):
+        sign = byte(text, at + 1)
+        first = at + 1 + ((sign == MINUS) | (sign == PLUS))
+        at, exponent = read_digits(text, first)
+        power, valid = power + (-exponent if sign == MINUS else exponent), valid & (0 < at - first <= 2)
+    value = np.nan
+    if digits < 10**18 and -22 <= power <= 10:
+        value = digits / _POWERS[-power] if power <= 0 else digits * _POWERS[power]
+    return at if valid else STOP, -value if negative else value
+
+
+@inner
+def after_literal(source: Page, at: int) -> int:
+    """Pass null, true or false."""
+    word = np.int64(source.words[np.uint64(at)] & np.uint64(2**40 - 1))
+    if word & 0xFFFFFFFF == _NULL or word & 0xFFFFFFFF == _TRUE:
+        return at + 4
+    return at + 5 if word == _FALSE else STOP
+
+
+@inner
+def _word(source: Page, at: int, end: int) -> np.uint64:
+    """The word of a token that starts at `at`, with padding from `end` on."""
+    word: np.uint64 = source.words[np.uint64(at)]
+    if end - at >= 8:
+        return word
+    unused = ~np.uint64(0) << np.uint64(8 * (end - at))
+    return word & ~unused | _PADDING & unused
+
+
+@inner
+def is_token(source: Page, at: int, end: int, known: Pieces, number: int) -> bool:
+    """Whether text[at:end] is a known token."""
+    if known.size[np.uint64(number)] != end - at:
+        return False
+    place = known.start[np.uint64(number)]
+    while at <= end and known.words[np.uint64(place)] == _word(source, at, end):
+        at, place = at + 8, place + 1
+    return at > end
+
+
+@inner
+def token_number(source: Page, at: int, end: int, tokens: Tokens) -> int:
+    """The number of text[at:end], which is added if it is new; `STOP` if there is no room."""
+    mixed, place = np.uint64(0), at
+    while place <= end:
+        mixed = (mixed ^ mixed >> np.uint64(29) ^ _word(source, place, end)) * tokens.salt[0]
+        place += 8
+    mixed = (mixed ^ mixed >> np.uint64(32)) * tokens.salt[0]
+    home, known = np.int64(mixed >> np.uint64(64 - _SLOT_BITS)), tokens.known
+    for probe in range(_MAX_PROBES):
+        slot = np.uint64((home + probe) & (2**_SLOT_BITS - 1))
+        number = tokens.slots[slot] - 1
+        if number < 0:
+            number = np.int64(tokens.used[0])
+            first, width = known.start[number], (end - at) // 8 + 1
+            if number == MAX_TOKENS or first + width > MAX_WORDS:
+                break
+            for index in range(width):
+                known.words[first + index] = _word(source, at + 8 * index, end)
+            known.size[number], known.start[number + 1] = end - at, first + width
+            tokens.slots[slot] = tokens.used[0] = number + 1
+            return number  # type: ignore[return-value]
+        if is_token(source, at, end, known, number):
+            return number  # type: ignore[no-any-return]
+    return STOP

@@ -1,0 +1,252 @@
+"""The compiled walk over JSON messages, which notes the fields that a plan asks for.
+
+It passes over any message that is not plainly valid and of the usual shape, and never judges one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miner.formats import limits
+from miner.formats.messages.fast_json.tokens import (
+    QUOTE,
+    STOP,
+    Tokens,
+    after_literal,
+    after_number,
+    after_space,
+    after_string,
+    is_token,
+    token_number,
+)
+from miner.formats.values.digits import byte
+from miner.formats.values.packed_text import Page, Pieces
+from miner.native.arrays import BoolArray, Int32Array, Int64Array
+from miner.native.jit import inner, kernel
+
+# What a value is. The first six are also the nodes of those roles, since a plan has one of each.
+IGNORED, TRANSACTION, LINE, AMOUNT, MICRO_BATCH, ANOMALY, BRANCH, BASKET, FIELD, ITEM, NUMBER = range(11)
+MAX_NODES = 63
+NUMBER_COLUMNS = 4
+
+_OPEN_OBJECT, _OPEN_ARRAY, _COMMA, _COLON = b"{[,:"
+_TO_CLOSER = 2  # from an opening bracket or brace to its closing one
+_AFTER_MICRO_BATCH = -1  # as if all nodes were seen: any known field might make the message a transaction
+_NULL = np.frombuffer(b"null", np.uint8)
+
+
+class Plan(NamedTuple):
+    """The fields to look for, as a tree of nodes. Sets of nodes are bit masks."""
+
+    role: Int64Array
+    column: Int64Array  # where a FIELD, NUMBER or AMOUNT goes
+    first: Int64Array  # a node's keys are first[node]:first[node + 1]
+    keys: Pieces
+    child: Int64Array  # the node that each key leads to
+    in_line: int
+    envelope: int  # all of these make a message an envelope
+    not_micro_batch: int  # after any of these, "transactions" is just a field
+
+
+class Walked(NamedTuple):
+    """What the walk found. A row is a transaction."""
+
+    origin: Int64Array  # each row's message
+    place: Int64Array  # its place in a micro-batch, or -1
+    start: Int64Array  # its first line
+    spans: Int32Array  # [row, column]: where the field's token starts and ends; 0, 0 if there is none
+    item: Int32Array  # each line's token number, or -1
+    numbers: NDArray[np.float64]  # [column, line], or NaN
+    number_at: Int32Array  # [column, line]: where the token starts
+    passed: BoolArray  # for each message: it was passed over
+    stack: Int64Array  # the node and closing byte of each open container
+
+
+@inner
+def _child(source: Page, at: int, end: int, plan: Plan, node: int) -> int:
+    for key in range(plan.first[node], plan.first[node + 1]):
+        if is_token(source, at, end, plan.keys, key):
+            return plan.child[key]  # type: ignore[no-any-return]
+    return IGNORED
+
+
+@inner
+def _begin_line(out: Walked, rows: int, lines: int) -> bool:
+    """Add an empty line to the last row. False if there is no room."""
+    if lines == len(out.item) or lines - out.start[rows - 1] == limits.MAX_ITEMS:
+        return False
+    out.item[lines] = -1
+    for column in range(NUMBER_COLUMNS):
+        out.numbers[column, lines] = np.nan
+    return True
+
+
+@inner
+def _begin_row(out: Walked, rows: int, lines: int, place: int) -> bool:
+    """Add a row without fields, for the transaction at `place` in its message. False if there is no room."""
+    if rows == len(out.place) or place == limits.MAX_TRANSACTIONS:
+        return False
+    out.start[rows], out.place[rows] = lines, place
+    for column in range(out.spans.shape[1]):
+        out.spans[rows, column, 0] = out.spans[rows, column, 1] = 0
+    return True
+
+
+@inner
+def _may_open(role: int, lead: int) -> bool:
+    """Whether a value in this role can be the object or array that `lead` opens."""
+    roles = 1 << TRANSACTION | 1 << LINE | 1 << BRANCH if lead == _OPEN_OBJECT else 1 << MICRO_BATCH
+    return bool((roles | 1 << IGNORED | 1 << BASKET) >> role & 1)
+
+
+@inner
+def _after_amount(source: Page, at: int, may_be_null: bool, out: Walked, column: int, line: int) -> int:
+    """Note a line's number, which may be in quotes."""
+    text = source.text
+    is_quoted = byte(text, at) == QUOTE
+    end, value = after_number(text, at + is_quoted)
+    if end == STOP and byte(text, at) == ord("n") and may_be_null:
+        return after_literal(source, at)
+    if end == STOP or value != value or (is_quoted and byte(text, end) != QUOTE):
+        return STOP
+    out.numbers[column, line], out.number_at[column, line] = value, at
+    return end + is_quoted
+
+
+@inner
+def _after_scalar(source: Page, at: int) -> int:
+    lead = byte(source.text, at)
+    if lead == QUOTE:
+        return after_string(source.text, at)[0]
+    return after_literal(source, at) if lead > ord("9") else after_number(source.text, at)[0]
+
+
+@inner
+def _follow_key(plan: Plan, node: int, depth: int, seen: int) -> tuple[int, int]:
+    """Where a key of the plan leads, and the nodes seen by then. `STOP` for a repeat or an envelope."""
+    if node == MICRO_BATCH and (depth > 1 or (seen != _AFTER_MICRO_BATCH and seen & plan.not_micro_batch)):
+        node = IGNORED
+    repeated, seen = seen >> node & 1, seen | (1 << node & ~1)
+    return STOP if node and (repeated or seen & plan.envelope == plan.envelope) else node, seen
+
+
+@inner
+def _walk(
+    source: Page, at: int, plan: Plan, tokens: Tokens, out: Walked, rows: int, lines: int
+) -> tuple[int, int, int]:
+    """Read one message. Gives the place after it, or `STOP`, and how many rows and lines there now are.
+
+    Every byte is checked against JSON's grammar, so what is read to its end is what orjson would read.
+    """
+    text, first_row = source.text, rows
+    node, depth, seen, lists = TRANSACTION, 0, 0, 0
+    parent, closer = IGNORED, 0
+    name = name_end = 0  # a token that is to be the current line's item
+    while True:
+        # 1. A value, or the start of a container.
+        at = after_space(text, at)
+        lead, role, opened = byte(text, at), plan.role[node], False
+        if role in (LINE, AMOUNT):
+            if not _begin_line(out, rows, lines):
+                break
+            lines, seen = lines + 1, seen & ~plan.in_line
+        if lead in (_OPEN_OBJECT, _OPEN_ARRAY):
+            if depth == len(out.stack) or not _may_open(role, lead):
+                break
+            if role == TRANSACTION:
+                if not _begin_row(out, rows, lines, rows - first_row if depth else -1):
+                    break
+                rows, seen = rows + 1, 0
+            lists += depth == 1 and lead == _OPEN_ARRAY
+            rows -= role == MICRO_BATCH  # the message is no transaction after all
+            out.stack[depth] = parent << 8 | closer
+            parent, closer, depth, opened, at = node, lead + _TO_CLOSER, depth + 1, True, at + 1
+        elif role in (NUMBER, AMOUNT):
+            at = _after_amount(source, at, role == NUMBER, out, plan.column[node], lines - 1)
+        else:
+            end = STOP if TRANSACTION <= role <= ANOMALY else _after_scalar(source, at)
+            if role == FIELD:
+                out.spans[rows - 1, plan.column[node], 0], out.spans[rows - 1, plan.column[node], 1] = at, end
+            elif role == ITEM:
+                name, name_end = at, end
+            at = end
+        if at == STOP:
+            break
+        if name:
+            out.item[lines - 1], name = token_number(source, name, name_end, tokens), 0
+
+        # 2. The ends of containers, and the comma before the next member.
+        at = after_space(text, at)
+        while depth and byte(text, at) == closer:
+            seen = _AFTER_MICRO_BATCH if parent == MICRO_BATCH else seen
+            depth, opened = depth - 1, False
+            parent, closer = out.stack[depth] >> 8, out.stack[depth] & 255
+            at = after_space(text, at + 1)
+        if not depth:
+            # A micro-batch beside another list may be an order with its payments.
+            return STOP if seen == _AFTER_MICRO_BATCH and lists > 1 else at, rows, lines
+        if not opened:
+            if byte(text, at) != _COMMA:
+                break
+            at = after_space(text, at + 1)
+
+        # 3. What that member is.
+        role = plan.role[parent]
+        if closer == _OPEN_ARRAY + _TO_CLOSER:
+            node = LINE if role == BASKET else TRANSACTION if role == MICRO_BATCH else IGNORED
+            continue
+        end, escaped = after_string(text, at) if byte(text, at) == QUOTE else (STOP, False)
+        if end == STOP:
+            break
+        if role == BASKET:
+            node, name, name_end = AMOUNT, at, end
+        else:
+            node, seen = _follow_key(plan, _child(source, at, end, plan, parent), depth, seen)
+            if node == STOP or (escaped and role != IGNORED):
+                break
+        at = after_space(text, end)
+        if byte(text, at) != _COLON:
+            break
+        at += 1
+    return STOP, rows, lines
+
+
+@kernel
+def walk_all(source: Page, sizes: Int64Array, plan: Plan, tokens: Tokens, out: Walked) -> int:
+    """Walk messages of these sizes, each followed by a zero byte. Gives the number of rows."""
+    rows = lines = begin = 0
+    for message in range(len(sizes)):
+        end = begin + sizes[message]
+        if (
+            sizes[message] > 5
+            and byte(source.text, begin) == 0
+            and byte(source.text, begin + 5) == _OPEN_OBJECT
+        ):
+            begin += 5  # a Schema Registry prefix
+        at, more_rows, more_lines = _walk(source, begin, plan, tokens, out, rows, lines)
+        out.passed[message] = at != end
+        if at == end:
+            for row in range(rows, more_rows):
+                out.origin[row] = message
+            rows, lines = more_rows, more_lines
+        begin = end + 1
+    out.start[rows] = lines
+    return rows
+
+
+@kernel
+def gather(source: Page, spans: Int32Array, column: int, out: Page) -> int:
+    """Write a column's tokens, each followed by a comma. Gives the bytes written, or 0 if no row has one."""
+    at, found = 0, False
+    for row in range(len(spans)):
+        begin, end = spans[row, column, 0], spans[row, column, 1]
+        for shift in range(0, end - begin, 8):
+            out.words[np.uint64(at + shift)] = source.words[np.uint64(begin + shift)]
+        if not end:
+            for shift in range(len(_NULL)):
+                out.text[at + shift] = _NULL[shift]
+        at += (end - begin if end else len(_NULL)) + 1
+        out.text[at - 1] = _COMMA
+        found |= end > 0
+    return at if found else 0

@@ -1,0 +1,1 @@
+"""Turns CSV, Parquet, workbooks and frames into a `Batch`."""

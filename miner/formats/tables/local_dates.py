@@ -1,0 +1,112 @@
+"""Reads dates as people write them in tables: `31/12/2026 9:30 pm`, `Dec 31, 2026`, `46387.5`."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta, tzinfo
+
+import numpy as np
+
+from miner.errors import BadInput
+from miner.formats.rejection import Rejections, shown
+from miner.formats.tables.table import Column, RowChecks, is_blank
+from miner.formats.values.times import read_times
+from miner.native.arrays import Int64Array
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?")
+_USUAL = re.compile(r"([0-9./-]{6,10}) (\d\d:\d\d(?::\d\d)?)")  # a short cut past the other spellings
+_CLOCK = re.compile(
+    r"(?:^|[T\s,])(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)?\s*(?:([AP])\.?M\.?)?\s*(Z|UTC|GMT)?([-+]\d\d(?::?\d\d)?)?$"
+)
+_NOISE = re.compile(r"\b(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?<=\d)(?:ST|ND|RD|TH)\b|\b(?:AT|OF)\b")
+_COMPACT = re.compile(r"((?:19|20)\d{6})(?:(\d\d)(\d\d)(\d\d))?")
+_SERIAL = re.compile(r"[2-7]\d{4}(?:[.,]\d+)?")  # a spreadsheet's count of days, from 1954 to 2118
+_WORDED = ["%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"]
+_FORMS = {
+    "dmy": ["%d %m %Y", "%d %m %y"],
+    "mdy": ["%m %d %Y", "%m %d %y"],
+    "ymd": ["%y %m %d"],
+}
+
+
+def _split(cell: object) -> tuple[str | None, object]:
+    """A cell's day and its clock in ISO form, or None and what `read_times` can take as it is."""
+    if isinstance(cell, str) and (usual := _USUAL.fullmatch(cell)):
+        return usual[1], "T" + usual[2]
+    if is_blank(cell):
+        return None, None
+    if isinstance(cell, date) or (isinstance(cell, str) and (_ISO.fullmatch(cell) or len(cell) > 100)):
+        return None, cell
+    text = str(cell).strip().upper().removesuffix(".0")
+    if _SERIAL.fullmatch(text):
+        seconds = round(float(text.replace(",", ".")) * 86_400)
+        return None, datetime(1899, 12, 30) + timedelta(seconds=seconds)
+    if compact := _COMPACT.fullmatch(text):
+        return None, compact[1] + ("T" + "".join(compact.groups()[1:]) if compact[2] else "")
+    if text.replace(".", "", 1).isdecimal():
+        return None, text
+    if not (clock := _CLOCK.search(text)):
+        return text, ""
+    hour = int(clock[1])
+    if clock[4] and hour <= 12:
+        hour = hour % 12 + 12 * (clock[4] == "P")
+    zone = clock[6] or ("Z" if clock[5] else "")
+    return text[: clock.start()], f"T{hour:02}:{clock[2]}{clock[3] or ''}{zone}"
+
+
+def _day(text: str, order: str) -> str | None:
+    words = [word if word.isdigit() else word[:3] for word in re.findall(r"\d+|[A-Z]+", _NOISE.sub("", text))]
+    if len(words) == 3:
+        for form in ["%Y %m %d", *_FORMS[order]] if "".join(words).isdigit() else _WORDED:
+            with suppress(ValueError):
+                return datetime.strptime(" ".join(words), form).date().isoformat()
+    return None
+
+
+def _orders(days: Sequence[str]) -> list[str]:
+    """The orders in use with such separators: no one writes the month first with dots."""
+    if all("." in day for day in days):
+        return ["dmy", "mdy"] if not all(_day(day, "dmy") for day in days) else ["dmy"]
+    return ["dmy", "mdy", "ymd"] if any("-" in day for day in days) else ["dmy", "mdy"]
+
+
+def with_clock(days: Column, clocks: Column) -> Column:
+    """A column of days joined with one of times of day, if that is what they hold."""
+    if not all(is_blank(clock) or _CLOCK.match(str(clock).strip().upper()) for clock in clocks.values):
+        return days
+    pairs, codes = np.unique(
+        days.codes.astype(np.int64) * len(clocks.values) + clocks.codes, return_inverse=True
+    )
+    values: list[object] = []
+    for pair in pairs.tolist():
+        day, clock = days.values[pair // len(clocks.values)], clocks.values[pair % len(clocks.values)]
+        text = re.sub(r"[T ]00:00(?::00(?:\.0+)?)?$", "", str(day))
+        values.append(day if is_blank(day) or is_blank(clock) or ":" in text else f"{text} {clock}")
+    return Column(days.name, values, codes.astype(np.int32))
+
+
+def read_dates(
+    column: Column, order: str | None, zone: tzinfo, checks: RowChecks
+) -> tuple[Int64Array, Rejections]:
+    """The time of each of a column's values. Without an `order`, it is the one that fits the most days."""
+    with suppress(TypeError):
+        if all(map(_ISO.fullmatch, column.values)):
+            return read_times(column.values, column.name, zone)
+    parts = list(map(_split, column.values))
+    days = list(dict.fromkeys(day for day, _ in parts if day is not None))
+    readings = [{day: _day(day, choice) for day in days} for choice in ([order] if order else _orders(days))]
+    fits = [sum(map(bool, reading.values())) for reading in readings]
+    best, *rivals = [reading for reading, fit in zip(readings, fits, strict=True) if fit == max(fits)]
+    values = []
+    for code, (day, rest) in enumerate(parts):
+        if day is None:
+            values.append(rest)
+            continue
+        for rival in rivals:
+            if rival[day] != best[day]:
+                raise BadInput(
+                    f"{checks.place_of(column, code)}: {column.name} is {shown(column.values[code])}, "
+                    "and the column does not show which part is the day; give --date-order dmy, mdy or ymd"
+                )
+        values.append(f"{best[day]}{rest}" if best[day] else column.values[code])
+    return read_times(values, column.name, zone)

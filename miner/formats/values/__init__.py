@@ -1,0 +1,1 @@
+"""Numbers, times, names and paths, whatever they came in."""

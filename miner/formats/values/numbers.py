@@ -1,0 +1,175 @@
+"""Exact amounts from columns of numbers.
+
+Lines are priced in floating point, with a bound on the error. Only a line so near to a rounding tie, or
+to the limit, that the error could matter is worked out again in decimal.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, InvalidOperation, localcontext
+from math import isfinite, nan
+from operator import countOf
+from types import NoneType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miner.amounts import MAX_TOTAL, to_amount, to_decimal
+from miner.errors import Reason
+from miner.formats.layout import Pricing
+from miner.formats.limits import MAX_DIGITS, MAX_FACTOR, MAX_ITEMS
+from miner.formats.rejection import Rejected, Rejection, Rejections, shown
+from miner.native.arrays import Float64Array, Int64Array
+from miner.rows import Rows
+from miner.text import clean_name
+
+# Python's `float` also takes "1_000", "nan" and digits of other scripts.
+_PLAIN = re.compile(r"[0-9eE+\-. \t]*")
+_USUAL = {float, int, str, Decimal, NoneType, np.float64, np.int64, np.int32}
+_BLOCK = 128  # values that are read one by one when one of them is bad
+_EXACT = Context(MAX_DIGITS, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[Inexact, InvalidOperation])
+_ERROR = 2.0**-49  # relative: 16 roundings, of which a line has 4 for each factor and 4 in the arithmetic
+
+
+class Numbers(NamedTuple):
+    """A column of numbers."""
+
+    floats: Float64Array  # each to within four roundings, or NaN where there is none
+    exact: Callable[[int], object] | None = None  # `str` of this spells one exactly; None if the float does
+
+    def decimal(self, index: int) -> Decimal:
+        return Decimal(str(self.exact(index) if self.exact else self.floats[index]))
+
+
+def _to_float(value: object, name: str) -> float:
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return nan
+    number = None
+    if isinstance(value, int | float | str | Decimal | np.integer | np.floating) and type(value) is not bool:
+        with suppress(ValueError):
+            number = float(text := str(value))
+    if number is None or (isfinite(number) and not _PLAIN.fullmatch(text)):
+        raise Rejected(Reason.BAD_NUMBER, f"{name} is {shown(value)}, which is not a number")
+    if not abs(number) <= MAX_FACTOR:
+        what = "too large" if _PLAIN.fullmatch(text.strip()) else "not a finite number"
+        raise Rejected(Reason.BAD_NUMBER, f"{name} is {shown(value)}, which is {what}")
+    return number
+
+
+def _all_floats(values: Sequence[Any]) -> Float64Array | None:
+    """The floats of a column that has no fault and only usual kinds of value."""
+    kinds = set(map(type, values))
+    texts = filter(str.__instancecheck__, values) if str in kinds else ()
+    with suppress(ValueError, OverflowError):
+        if kinds <= _USUAL and _PLAIN.fullmatch("".join(texts)):
+            floats = np.fromiter(map(float, values) if kinds == {str} else values, np.float64, len(values))
+            missing = countOf(map(type, values), NoneType) if NoneType in kinds else 0
+            if np.count_nonzero(np.abs(floats) <= MAX_FACTOR) + missing == len(values):
+                return floats
+    return None
+
+
+def read_numbers(values: Sequence[object], name: str) -> tuple[Numbers, Rejections]:
+    """Read numbers and plain decimal text. None and blank text are missing, which is no fault."""
+    rejections: Rejections = {}
+    floats = _all_floats(values)
+    if floats is None:
+        floats = np.full(len(values), nan)
+        for first in range(0, len(values), _BLOCK):
+            block = values[first : first + _BLOCK]
+            if (clean := _all_floats(block)) is not None:
+                floats[first : first + _BLOCK] = clean
+                continue
+            for index, value in enumerate(block, first):
+                try:
+                    floats[index] = _to_float(value, name)
+                except Rejected as rejected:
+                    rejections[index] = rejected.rejection
+    return Numbers(floats, values.__getitem__), rejections
+
+
+def line_units(
+    price: Numbers,
+    quantity: Numbers | None = None,
+    cost: Numbers | None = None,
+    *,
+    pricing: Pricing,
+    decimals: int,
+    scaled: bool = True,
+) -> tuple[Int64Array, Rejections]:
+    """Each line's quantity x (price - cost) in units, rounded half-even once.
+
+    A missing cost is 0. A line without its price or quantity is 0, and is the caller's to report. A line
+    over the limit is 0, with a fault. Unless `scaled` is false, `pricing.amount_scale` applies.
+    """
+    scale = to_decimal(pricing.amount_scale if scaled else 1, "amount_scale").scaleb(decimals, _EXACT)
+    limit = min(int(to_decimal(pricing.max_amount, "max_amount").scaleb(decimals, _EXACT)), MAX_TOTAL)
+    with np.errstate(all="ignore"):
+        factor = float(scale) if quantity is None else quantity.floats * float(scale)
+        amount = price.floats * factor
+        size = np.abs(amount)
+        if cost is not None:
+            spent = np.where(np.isnan(cost.floats), 0, cost.floats) * factor
+            amount, size = amount - spent, size + np.abs(spent)
+        nearest = np.rint(amount)
+        sure = (np.abs(amount - nearest) + size * _ERROR < 0.5) & (size < limit - 1)
+    units = np.where(sure, nearest, 0).astype(np.int64)
+    rejections: Rejections = {}
+    if sure.all():
+        return units, rejections
+    remedy = "--decimals" if limit == MAX_TOTAL else "--max-amount"
+    over = f"which is over the limit of {to_amount(limit, decimals)} ({remedy})"
+    with np.errstate(all="ignore"):
+        too_large = np.abs(amount) - size * _ERROR > limit * (1 + _ERROR) + 1
+    with localcontext(_EXACT):
+        for index in np.flatnonzero(~(sure | too_large | np.isnan(price.floats) | np.isnan(factor))).tolist():
+            try:
+                exact = price.decimal(index)
+                if cost is not None and not np.isnan(cost.floats[index]):
+                    exact -= cost.decimal(index)
+                exact *= scale if quantity is None else scale * quantity.decimal(index)
+            except ArithmeticError:
+                rejections[index] = Rejection(
+                    Reason.BAD_NUMBER, f"the amount needs more than {MAX_DIGITS} digits"
+                )
+                continue
+            too_large[index] = not exact.is_finite() or abs(exact) > limit + 1 or abs(round(exact)) > limit
+            units[index] = 0 if too_large[index] else round(exact)
+    for index, worth in zip(np.flatnonzero(too_large).tolist(), amount[too_large].tolist(), strict=True):
+        rejections[index] = Rejection(
+            Reason.OVER_MAX_AMOUNT, f"the amount is {worth / 10**decimals:.15g}, {over}"
+        )
+    return units, rejections
+
+
+def overflowing(rows: Rows) -> Rejections:
+    """The rows whose amounts are too large to add up in 64 bits."""
+    magnitude = np.abs(rows.utility)
+    if int(magnitude.max(initial=0)) * min(len(magnitude), MAX_ITEMS) <= MAX_TOTAL:
+        return {}
+    owner = np.repeat(np.arange(len(rows.start) - 1), np.diff(rows.start))
+    near = np.flatnonzero(np.bincount(owner, magnitude) > MAX_TOTAL / 2).tolist()
+    rejection = Rejection(
+        Reason.OVER_MAX_AMOUNT, "its amounts add up to more than 64 bits hold; lower --decimals"
+    )
+    sums = {row: sum(magnitude[rows.start[row] : rows.start[row + 1]].tolist()) for row in near}
+    return {row: rejection for row, total in sums.items() if total > MAX_TOTAL}
+
+
+def profit_table(pricing: Pricing) -> dict[str, Decimal] | None:
+    """The profit of one of each item, by clean name, if there is a table."""
+    if pricing.profits is None:
+        return None
+    assert isinstance(pricing.profits, Mapping), "a file is read first, by `with_profits_read`"
+    return {
+        clean_name(item): to_decimal(profit, f"the profit of {shown(item)}")
+        for item, profit in pricing.profits.items()
+    }
+
+
+def profits_of(table: Mapping[str, Decimal], names: Sequence[str], item: NDArray[np.integer]) -> Numbers:
+    """The profit of each line's item, which indexes `names`."""
+    floats = np.array([table.get(name, nan) for name in names], np.float64)
+    return Numbers(floats[item], lambda line: table[names[item[line]]])

@@ -1,0 +1,170 @@
+"""Times as milliseconds since 1970."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime, tzinfo
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miner import clock
+from miner.batch import NO_TIME
+from miner.errors import Reason
+from miner.formats.rejection import Rejection, Rejections, shown
+from miner.formats.values.digits import MINUS, PLUS, byte, read_digits
+from miner.formats.values.paths import is_absent
+from miner.native.arrays import BoolArray, Int64Array, UInt8Array
+from miner.native.jit import inner, kernel
+
+_MINUTE = 60_000
+# The years 1 to 9999, less two days at each end, so that every zone can show every time.
+EARLIEST, LATEST = -62_135_424_000_000, 253_402_128_000_000
+
+
+def from_epoch(numbers: NDArray[np.number]) -> Int64Array:
+    """Read seconds, or from 1e11 up, milli-, micro- or nanoseconds. What is no time gives `NO_TIME`."""
+    size = np.abs(numbers.astype(np.float64))
+    usable = size < 9e18
+    per_milli = np.select([size < 1e14, size < 1e17], [1, 1000], 10**6)
+    whole = np.floor(np.where(usable, numbers, 0)).astype(np.int64) // per_milli
+    from_seconds = np.rint(np.where(size < 1e11, numbers, 0) * 1e6).astype(np.int64) // 1000
+    times = np.where(size < 1e11, from_seconds, whole)
+    return np.where(usable & (times >= EARLIEST), times, NO_TIME)
+
+
+def from_wall_clock(wall: Int64Array, zone: tzinfo) -> Int64Array:
+    """The times at which clocks in `zone` showed `wall`; the first, where they showed it twice."""
+    if zone is UTC:
+        return wall
+    minutes, which = np.unique(np.clip(wall, EARLIEST, LATEST) // _MINUTE, return_inverse=True)
+    shown_times = minutes.astype("datetime64[m]").tolist()
+    offsets = np.array(list(map(zone.utcoffset, shown_times)), "timedelta64[ms]").astype(np.int64)
+    return np.where(wall == NO_TIME, NO_TIME, wall - offsets[which])
+
+
+def _to_time(value: object, zone: tzinfo) -> int:
+    if isinstance(value, str):
+        text = value.strip().upper()
+        if len(text) > 8 and text.replace(".", "", 1).isdecimal():
+            value = Decimal(text)
+        else:
+            value = datetime.fromisoformat(text.replace(" UTC", "Z"))
+    if isinstance(value, np.datetime64):
+        return int(from_wall_clock(np.array([value], "datetime64[ms]").astype(np.int64), zone)[0])
+    if isinstance(value, date):
+        moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+        return clock.to_time(moment if moment.tzinfo else moment.replace(tzinfo=zone))
+    if isinstance(value, int | float | Decimal | np.integer | np.floating) and type(value) is not bool:
+        number = float(value)
+        return int(from_epoch(np.array([int(value) if 1e11 <= abs(number) < 9e18 else number]))[0])
+    return NO_TIME
+
+
+@inner
+def _digits(text: UInt8Array, at: int, count: int) -> int:
+    """The number that `count` digits spell, or a negative one if they are not all digits."""
+    end, number = read_digits(text, at, 0, count)
+    return number if end == at + count else -1
+
+
+@inner
+def _read_clock(text: UInt8Array, at: int) -> int:
+    """Seconds since 1970 of 2027-01-02T09:30:00, or -1."""
+    year, month, day = _digits(text, at, 4), _digits(text, at + 5, 2), _digits(text, at + 8, 2)
+    hour, minute, second = _digits(text, at + 11, 2), _digits(text, at + 14, 2), _digits(text, at + 17, 2)
+    dashes = (
+        (text[at + 4] == ord("-"))
+        & (text[at + 7] == ord("-"))
+        & ((text[at + 10] == ord("T")) | (text[at + 10] == ord(" ")))
+    )
+    colons = (text[at + 13] == ord(":")) & (text[at + 16] == ord(":"))
+    length = 28 + (year % 4 == 0) if month == 2 else 30 + (month + month // 8) % 2
+    is_date = (year >= 1970) & (year < 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= length)
+    if (
+        not dashes
+        & colons
+        & is_date
+        & (min(hour, minute, second) >= 0)
+        & (hour < 24)
+        & (max(minute, second) < 60)
+    ):
+        return -1
+    # Years that start in March end with the leap day.
+    years, months = year - (month < 3) - 1968, (month + 9) % 12
+    days = years * 365 + years // 4 + (153 * months + 2) // 5 + day - 672
+    return ((days * 24 + hour) * 60 + minute) * 60 + second
+
+
+@kernel
+def _read_usual(text: UInt8Array, times: Int64Array, zoneless: BoolArray) -> None:
+    """Read lines like 2027-01-02T09:30:00.250+01:00, and leave `times` alone for any other."""
+    at = 0
+    for row in range(len(times)):
+        end = at
+        while text[end] != ord("\n"):
+            end += 1
+        seconds = _read_clock(text, at) if end - at >= 19 else -1
+        if seconds >= 0:
+            at, time, worth = at + 19, seconds * 1000, 100
+            if text[at] == ord(".") and _digits(text, at + 1, 1) >= 0:
+                at += 1
+                while _digits(text, at, 1) >= 0:
+                    time, worth, at = time + _digits(text, at, 1) * worth, worth // 10, at + 1
+            if at == end or (at + 1 == end and text[at] == ord("Z")):
+                times[row], zoneless[row] = time, at == end
+            elif byte(text, at) in (PLUS, MINUS) and end - at >= 5:
+                hours, minutes = _digits(text, at + 1, 2), _digits(text, end - 2, 2)
+                if end - at == 5 + (text[at + 3] == ord(":")) and 0 <= hours < 24 and 0 <= minutes < 60:
+                    times[row] = time + (1 if text[at] == MINUS else -1) * (hours * 60 + minutes) * _MINUTE
+        at = end + 1
+
+
+def _usual_times(values: Sequence[Any], zone: tzinfo) -> Int64Array:
+    """The times that can be read in bulk, and `NO_TIME` for the others."""
+    times = np.full(len(values), NO_TIME)
+    try:
+        text = "\n".join(values)
+    except TypeError:
+        kinds = set(map(type, values))
+        if str not in kinds:
+            with suppress(OverflowError):
+                if kinds == {int}:
+                    return from_epoch(np.array(values, np.int64))
+                if kinds <= {int, float, NoneType}:
+                    floats = np.array(values, np.float64)  # which cannot hold nanoseconds
+                    return from_epoch(np.where(np.abs(floats) < 2**53, floats, np.nan))
+            return times
+        text = "\n".join([value if type(value) is str else "" for value in values])
+    lines = np.frombuffer(bytearray(text + "\n", "ascii", "replace"), np.uint8)
+    if np.count_nonzero(lines == ord("\n")) == len(values):
+        zoneless = np.zeros(len(values), np.bool_)
+        _read_usual(lines, times, zoneless)
+        if zone is not UTC:
+            times[zoneless] = from_wall_clock(times[zoneless], zone)
+    return times
+
+
+def read_times(values: Sequence[object], name: str, zone: tzinfo) -> tuple[Int64Array, Rejections]:
+    """Read ISO 8601 text, datetimes and numbers since 1970. None and "" give `NO_TIME` and no fault."""
+    rejections: Rejections = {}
+    if is_absent(values):
+        return np.full(len(values), NO_TIME), rejections
+    times = _usual_times(values, zone)
+    for index in np.flatnonzero(times == NO_TIME).tolist():
+        value = values[index]
+        if value is None or (isinstance(value, str) and not value):
+            continue
+        try:
+            time = _to_time(value, zone)
+        except (ValueError, TypeError, ArithmeticError):
+            time = NO_TIME
+        if EARLIEST <= time <= LATEST:
+            times[index] = time
+        else:
+            rejections[index] = Rejection(
+                Reason.BAD_TIME, f"{name} is {shown(value)}, which is not a time like 2027-01-02T09:30:00Z"
+            )
+    return times, rejections

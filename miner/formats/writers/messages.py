@@ -1,0 +1,78 @@
+"""Writes a `Batch` as input messages."""
+
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+
+import numpy as np
+
+from miner.batch import CANCEL, NO_TIME, REPLACE, Batch
+from miner.formats.values.packed_text import (
+    AMOUNT_BYTES,
+    Page,
+    Pieces,
+    json_texts,
+    page,
+    pieces,
+    put,
+    put_amount,
+)
+from miner.native.jit import kernel
+from miner.rows import Rows, drop_unused
+
+_EXACT_AS_FLOAT = 10**15
+_OPS = {REPLACE: b'"op":"replace",', CANCEL: b'"op":"cancel",'}
+
+
+@kernel
+def _write(rows: Rows, first: int, names: Pieces, decimals: int, out: Page, room: int) -> tuple[int, int]:
+    """Write a line of members for each row from `first` on. Gives the next row and the bytes written."""
+    at, row = 0, first
+    while row < len(rows.start) - 1 and at < room:
+        for entry in range(rows.start[row], rows.start[row + 1]):
+            quoted = abs(rows.utility[entry]) >= _EXACT_AS_FLOAT
+            at = put(out, at, names, rows.item[entry])
+            out.text[at] = ord('"')
+            at = put_amount(out.text, at + quoted, rows.utility[entry], decimals)
+            out.text[at] = ord('"')
+            out.text[at + quoted] = ord(",")
+            at += quoted + 1
+        at += rows.start[row] == rows.start[row + 1]
+        out.text[at - 1] = ord("\n")
+        row += 1
+    return row, at
+
+
+def _members(key: str, values: Sequence[str | None]) -> list[bytes]:
+    texts = json_texts(values, f'"{key}":', ",")
+    return (
+        texts if all(values) else [text if value else b"" for text, value in zip(texts, values, strict=True)]
+    )
+
+
+def _heads(batch: Batch, rows: slice) -> Iterator[Sequence[bytes]]:
+    """For each column that the batch has, its member in each row's message."""
+    if batch.ids is not None:
+        yield _members("id", batch.ids[rows])
+    if batch.ops is not None:
+        yield list(map(_OPS.get, batch.ops[rows].tolist(), repeat(b"")))
+    if batch.times is not None:
+        times, which = np.unique(batch.times[rows], return_inverse=True)
+        texts = np.datetime_as_string(times.astype("datetime64[ms]"), timezone="UTC").tolist()
+        members = _members("time", [None, *texts[1:]] if times[0] == NO_TIME else texts)
+        yield list(map(members.__getitem__, which.tolist()))
+    if batch.streams is not None:
+        yield _members("stream", batch.streams[rows])
+
+
+def encode(batch: Batch) -> Iterator[bytes]:
+    """A message for each row, which decodes to exactly that row. A stream goes in the field `stream`."""
+    used, item = drop_unused(batch.names, batch.rows.item)
+    rows, names = batch.rows._replace(item=item), pieces(json_texts(used, after=":"))
+    longest = 1 + int(np.diff(rows.start).max(initial=0)) * (int(names.size.max(initial=0)) + AMOUNT_BYTES)
+    out, first = page(longest), 0
+    while first < len(batch):
+        last, size = _write(rows, first, names, batch.decimals, out, len(out.words) - longest)
+        heads = list(_heads(batch, slice(first, last)))
+        shape = b"{" + b"%b" * len(heads) + b'"items":{%b}}'
+        yield from map(shape.__mod__, zip(*heads, out.text[: size - 1].tobytes().split(b"\n"), strict=True))
+        first = last

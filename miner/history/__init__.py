@@ -1,0 +1,1 @@
+"""The transactions that count, and the rules by which they enter and leave."""

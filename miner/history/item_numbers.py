@@ -1,0 +1,50 @@
+"""Item names, their numbers, and their order as text."""
+
+from collections.abc import Sequence
+from itertools import count, repeat
+
+import numpy as np
+
+from miner.native.arrays import BoolArray, Int32Array, grown
+
+
+class ItemNumbers:
+    """Numbers items in order of first appearance.
+
+    Only the items that have been in a result are ranked as text, so a new item costs no sort.
+    """
+
+    def __init__(self) -> None:
+        self.text: list[str] = []
+        self.numbers: dict[str, int] = {}
+        self.rank: Int32Array = np.zeros(0, np.int32)  # an item's place in `ranked`, if it is there
+        self.ranked: Int32Array = np.zeros(0, np.int32)
+        self.ranked_text: Sequence[str] = ()
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def number(self, names: Sequence[str]) -> Int32Array:
+        """The numbers of distinct names; new ones get the next free numbers."""
+        if self.text:
+            numbers = np.fromiter(map(self.numbers.get, names, repeat(-1)), np.int32, len(names))
+            new = np.flatnonzero(numbers < 0)
+            names = [names[index] for index in new.tolist()]
+        else:
+            numbers, new = np.empty(len(names), np.int32), np.arange(len(names))
+        numbers[new] = np.arange(len(self), len(self) + len(new))
+        self.numbers.update(zip(names, count(len(self))))
+        self.text.extend(names)
+        return numbers
+
+    def rank_all(self, unranked: BoolArray) -> None:
+        """Make sure that the flagged items are ranked. Ranks may move, but never change their order."""
+        unranked[self.ranked] = False
+        if unranked.any():
+            ranked = sorted(
+                self.ranked.tolist() + np.flatnonzero(unranked).tolist(), key=self.text.__getitem__
+            )
+            self.ranked = np.array(ranked, np.int32)
+            self.ranked_text = tuple(map(self.text.__getitem__, ranked))
+            self.rank = grown(self.rank, len(self))
+            self.rank[self.ranked] = np.arange(len(ranked))

@@ -1,0 +1,210 @@
+"""The only copy of the transactions: one arena of entries, and for each item the list of its rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.history.item_numbers import ItemNumbers
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, extend, grown, record, starts
+from miner.native.jit import inner, kernel
+from miner.native.simd import NARROW_LANES, copy_narrow
+from miner.rows import Rows, drop_unused
+
+# sum_util is net; gain and twu leave losses out, so that they stay upper bounds.
+TOTALS = record("twu sum_util gain", support=np.int32, size=np.int32)
+
+_MANY_ENTRIES = 1 << 24  # from here on, lists are copied more often to leave less room unused
+
+
+class Arena(NamedTuple):
+    """The store as kernels see it. Each array may have spare room at its end.
+
+    Item i's rows are pool[head[i]:][:totals[i].size], ascending. Removed rows stay there, not live.
+    """
+
+    start: Int64Array
+    item: Int32Array
+    utility: Int64Array
+    live: BoolArray
+    totals: Records
+    head: Int64Array
+    pool: Int32Array
+
+
+@inner
+def _count_row(arena: Arena, row: int, sign: int, sums: Int64Array) -> None:
+    begin, end = arena.start[row], arena.start[row + 1]
+    items, utilities = arena.item[begin:end], arena.utility[begin:end]
+    gain = net = 0
+    for utility in utilities:
+        gain += max(utility, 0)
+        net += utility
+    for entry in range(len(items)):
+        totals = arena.totals[np.uint32(items[entry])]
+        totals.twu += sign * gain
+        totals.sum_util += sign * utilities[entry]
+        totals.gain += sign * max(utilities[entry], 0)
+        totals.support += sign
+        if sign > 0:
+            arena.pool[arena.head[items[entry]] + totals.size] = row
+            totals.size += 1
+    arena.live[row] = sign > 0
+    sums[0] += sign * gain
+    sums[1] += sign * net
+    sums[2] += sign * len(items)
+    sums[3] = max(sums[3], len(items))
+
+
+@kernel
+def _count_rows(arena: Arena, rows: Int64Array, sign: int, sums: Int64Array) -> None:
+    for row in rows:
+        _count_row(arena, row, sign, sums)
+
+
+@kernel
+def _copy_items(source: Int32Array, numbers: Int32Array, target: Int32Array, counts: Int64Array) -> None:
+    for entry in range(len(source)):
+        item = np.uint32(source[entry])
+        target[entry] = numbers[item]
+        counts[item] += 1
+
+
+@kernel
+def _move_lists(arena: Arena, items: Int64Array, heads: Int64Array) -> None:
+    """Within the pool. Lists that could run into each other must be given, and must stay, in pool order."""
+    for index, item in enumerate(items):
+        old, new, size = arena.head[item], heads[index], arena.totals[item].size
+        for done in range(0, size if new < old else 0, NARROW_LANES):
+            copy_narrow(arena.pool, new + done, arena.pool, old + done, size - done)
+    for index in range(len(items) - 1, -1, -1):
+        old, new, size = arena.head[items[index]], heads[index], arena.totals[items[index]].size
+        for done in range((size - 1) & -NARROW_LANES if new > old else -1, -1, -NARROW_LANES):
+            copy_narrow(arena.pool, new + done, arena.pool, old + done, size - done)
+        arena.head[items[index]] = new
+
+
+@kernel
+def _keep_rows(arena: Arena, rows: Int64Array) -> int:
+    kept = 0
+    for index, row in enumerate(rows):
+        begin, end = arena.start[row], arena.start[row + 1]
+        arena.start[index] = kept
+        for entry in range(begin, end if arena.live[row] else begin):
+            arena.item[kept], arena.utility[kept] = arena.item[entry], arena.utility[entry]
+            kept += 1
+    arena.start[len(rows)] = kept
+    return kept
+
+
+def drift(twu: Int64Array) -> float:
+    """The share of all this TWU that would have to move for it to descend. Near ties count for little."""
+    weights = twu.astype(np.float64)
+    return float(np.abs(weights - np.sort(weights)[::-1]).sum() / max(2 * weights.sum(), 1))
+
+
+class Store:
+    """Rows keep their numbers, and removed rows their entries, until `compacted`."""
+
+    def __init__(self) -> None:
+        self.names = ItemNumbers()
+        self.arena = Arena(
+            start=np.zeros(1, np.int64),
+            item=np.zeros(0, np.int32),
+            utility=np.zeros(0, np.int64),
+            live=np.zeros(0, np.bool_),
+            totals=np.zeros(0, TOTALS),
+            head=np.zeros(0, np.int64),
+            pool=np.zeros(0, np.int32),
+        )
+        self.row_count = 0
+        self.transactions = 0
+        self._sums = np.zeros(4, np.int64)
+        self._capacity: Int64Array = np.zeros(0, np.int64)
+        self._pool_end = self._pool_limit = 0
+
+    @property
+    def gains(self) -> int:
+        return int(self._sums[0])
+
+    @property
+    def net(self) -> int:
+        return int(self._sums[1])
+
+    @property
+    def entries(self) -> int:
+        return int(self._sums[2])
+
+    @property
+    def longest_row(self) -> int:
+        return int(self._sums[3])
+
+    @property
+    def stored_entries(self) -> int:
+        return int(self.arena.start[self.row_count])
+
+    @property
+    def totals(self) -> Records:
+        return self.arena.totals[: len(self.names)]
+
+    def add(self, rows: Rows, names: Sequence[str]) -> Int32Array:
+        """Append the rows, and return the numbers of `names`."""
+        numbers = self.names.number(names)
+        first, last = self.row_count, self.row_count + len(rows.start) - 1
+        begin, end = self.stored_entries, self.stored_entries + len(rows.item)
+        self._grow(
+            start=last + 1, live=last, item=end, utility=end, totals=len(self.names), head=len(self.names)
+        )
+        self.arena.start[first : last + 1] = rows.start + begin
+        self.arena.utility[begin:end] = rows.utility
+        counts = np.zeros(len(names), np.int64)
+        _copy_items(rows.item, numbers, self.arena.item[begin:end], counts)
+        self._reserve(numbers, self.arena.totals["size"][numbers] + counts)
+        _count_rows(self.arena, np.arange(first, last), 1, self._sums)
+        self.row_count = last
+        self.transactions += last - first
+        return numbers
+
+    def remove(self, rows: Int64Array) -> None:
+        _count_rows(self.arena, rows, -1, self._sums)
+        self.transactions -= len(rows)
+
+    def compacted(self, rows: Int64Array) -> "Store":
+        """A store of just these rows and their items, which uses this one up. Removed rows become empty."""
+        start, item, utility, live, *_ = self.arena
+        entries = _keep_rows(self.arena, rows)
+        names, item = drop_unused(self.names.text, item[:entries])
+        store = Store()
+        store.add(Rows(start[: len(rows) + 1], item, utility[:entries]), names)
+        store.remove(np.flatnonzero(~live[rows]))
+        return store
+
+    def _grow(self, **sizes: int) -> None:
+        arrays = self.arena._asdict()
+        del self.arena  # see `extend`
+        try:
+            for name, size in sizes.items():
+                if size > len(arrays[name]):
+                    extend(arrays, name, size)
+        finally:
+            self.arena = Arena(**arrays)
+
+    def _reserve(self, items: Int32Array, sizes: Int64Array) -> None:
+        """Move the lists that would overflow to the end of the pool; when that is used up, pack them all."""
+        self._capacity = grown(self._capacity, len(self.names))
+        full = sizes > self._capacity[items]
+        if not full.any():
+            return
+        slack = 2 if self.stored_entries < _MANY_ENTRIES else 24
+        moved, room = items[full].astype(np.int64), sizes[full] + sizes[full] // slack + 2
+        heads = starts(room) + self._pool_end
+        if heads[-1] > self._pool_limit:
+            # Lists tend to grow alike, so all get new room, and few will move before the next packing.
+            moved, room = self.arena.head[: len(self.names)].argsort(), self.totals["size"].astype(np.int64)
+            room[items] = sizes
+            room = (room + room // slack + 2)[moved]
+            heads = starts(room)
+            self._pool_limit = int(heads[-1] + heads[-1] // (2 * slack))
+            self._grow(pool=self._pool_limit)
+        self._capacity[moved], self._pool_end = room, int(heads[-1])
+        _move_lists(self.arena, moved, heads)

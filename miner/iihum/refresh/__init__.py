@@ -1,0 +1,1 @@
+"""The incremental refresh of a standing query."""

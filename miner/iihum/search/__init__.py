@@ -1,0 +1,1 @@
+"""The full search of the IIU-Lists."""

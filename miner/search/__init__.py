@@ -1,0 +1,1 @@
+"""What both engines share: their contract, and collecting, sorting and explaining patterns."""

@@ -1,0 +1,139 @@
+"""Looks at the brokers and the shards, for the gauges and the health checks."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from heapq import nlargest
+from operator import itemgetter
+
+from confluent_kafka import KafkaException
+
+from worker.observe.metrics import ROLES
+from worker.shard.context import Context
+from worker.shard.leader import Leader
+from worker.shard.lifecycle import Shard
+from worker.shard.takeover import lost_changelog
+
+log = logging.getLogger("worker")
+
+_PROBE_SECONDS = 1.0
+_MOST_MISSES = 5
+_STUCK_SECONDS = 300  # beyond the search budget
+_LONGEST_LABEL = 200
+
+
+class Monitor:
+    def __init__(self, context: Context, shards: Sequence[Shard]) -> None:
+        self._context, self._metrics, self._shards = context, context.metrics, shards
+        self._is_reachable, self._misses = True, 0
+        self._ends: dict[int, int] = {}
+        self._shown: dict[tuple[str, str], float] = {}
+        self._bind_gauges()
+
+    def illness(self) -> str | None:
+        """Why a restart would help."""
+        seconds = self._context.compute.held_seconds
+        is_stuck = seconds > self._context.settings.budget.max_seconds + _STUCK_SECONDS
+        return f"one step has been running for {seconds:.0f} s" if is_stuck else None
+
+    def unreadiness(self) -> str | None:
+        leases = self._context.leases
+        if not self._is_reachable:
+            return "no broker answers"
+        if not leases.has_joined:
+            return "joining the group"
+        for shard in self._shards:
+            if shard.role == "recovering" or (shard.role != "leader" and shard.number in leases.held):
+                return f"recovering shard {shard.number}"
+        return None
+
+    def probe(self) -> None:
+        """Runs on its own thread, since an outage looks to a consumer like an idle topic."""
+        context, topic = self._context, self._context.settings.topics.input_topic
+        while not context.halt.is_set():
+            try:
+                listed = context.cluster.admin.list_topics(topic, 3 * _PROBE_SECONDS).topics[topic]
+                if not self._is_reachable:
+                    log.info("Kafka can be reached again")
+                self._is_reachable = True
+            except KafkaException as error:
+                context.cluster.admin.poll(0)
+                if self._is_reachable:
+                    log.warning(context.clients.failure(error.args[0], "reach Kafka, and will keep trying"))
+                self._is_reachable = False
+            else:
+                with suppress(KafkaException):  # a partition without a leader; the lag stays as it was
+                    self._ends = context.cluster.ends(topic, listed.partitions)
+                    self._require_changelog()
+            context.cluster.admin.poll(0)
+            self._show_best()
+            context.halt.wait(_PROBE_SECONDS)
+
+    def _require_changelog(self) -> None:
+        """Without it there are no leases, so no shard would notice. A broker may briefly not know it."""
+        name = self._context.settings.topics.changelog
+        changelog = self._context.cluster.describe(name)
+        self._misses = 0 if changelog else self._misses + 1
+        if self._misses > _MOST_MISSES or (changelog and changelog.id != self._context.changelog_id):
+            raise lost_changelog(name)
+
+    def _bind_gauges(self) -> None:
+        """They are read at each scrape, while the shards go on, so a collection is copied to be walked."""
+        metrics, shards = self._metrics, self._shards
+
+        def total(figure: str, led_only: bool) -> int:
+            return sum(getattr(s.replica.totals, figure) for s in shards if s.leader or not led_only)
+
+        for role in ROLES:
+            metrics.shards.labels(role).set_function(partial(self._count_role, role))
+        for gauge, figure, led_only in [
+            (metrics.stored_transactions, "transactions", False),
+            (metrics.stored_items, "items", False),
+            (metrics.stored_entries, "entries", False),
+            (metrics.tracked_patterns, "tracked_patterns", True),
+            (metrics.changelog_bytes, "size", True),
+            (metrics.patterns, "patterns", True),
+        ]:
+            gauge.set_function(partial(total, figure, led_only))
+        metrics.result_complete.set_function(lambda: not total("incomplete", led_only=True))
+        metrics.leader.set_function(lambda: bool(self._leaders()))
+        metrics.streams.set_function(lambda: sum(len(shard.replica.streams) for shard in shards))
+        metrics.changelog_lag.set_function(lambda: sum(shard.changelog_lag for shard in shards if shard.role))
+        metrics.broker_reachable.set_function(lambda: self._is_reachable)
+        metrics.consumer_lag.set_function(self._lag)
+        metrics.unpublished_seconds.set_function(self._unpublished_seconds)
+        metrics.group_shards.set(len(shards))
+
+    def _leaders(self) -> list[Leader]:
+        return [leader for shard in self._shards if (leader := shard.leader)]
+
+    def _count_role(self, role: str) -> int:
+        return sum(shard.role == role for shard in self._shards)
+
+    def _lag(self) -> int:
+        committed = [place for leader in self._leaders() for place in leader.committer.offsets.items()]
+        return sum(max(0, self._ends.get(partition, 0) - offset) for partition, offset in committed)
+
+    def _unpublished_seconds(self) -> float:
+        since = [at for leader in self._leaders() for at in list(leader.publisher.waiting.values())[:1]]
+        return time.monotonic() - min(since) if since else 0
+
+    def _show_best(self) -> None:
+        gauge, most = self._metrics.top_pattern_utility, self._context.settings.metrics_top_patterns
+        best = [
+            (pattern.utility, stream, pattern.items)
+            for leader in self._leaders()
+            for stream, patterns in leader.publisher.best.copy().items()
+            for pattern in patterns
+        ]
+        shown = {
+            (stream[:_LONGEST_LABEL], " + ".join(items)[:_LONGEST_LABEL]): float(utility)
+            for utility, stream, items in nlargest(most, best, key=itemgetter(0))
+        }
+        for labels in self._shown.keys() - shown.keys():
+            gauge.remove(*labels)
+        for labels, value in shown.items():
+            gauge.labels(*labels).set(value)
+        self._shown = shown

@@ -1,0 +1,1 @@
+"""What the worker measures and logs about itself."""

@@ -1,0 +1,1 @@
+"""Output messages, written and read. Nothing here talks to Kafka."""

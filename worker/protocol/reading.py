@@ -1,0 +1,101 @@
+"""Reads output messages, whether they are published sets or answers. Its import loads nothing heavy."""
+
+import json
+from datetime import datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from miner.amounts import exact_places
+from miner.query import Query
+from miner.window import Span, parse_window
+from worker.errors import Failure
+from worker.protocol.encoding import SCHEMA
+
+if TYPE_CHECKING:
+    from miner.patterns import PatternSet
+
+Message = dict[str, Any]  # amounts are `Decimal` or `int`
+
+
+def loads(value: bytes) -> Any:
+    return json.loads(value, parse_float=Decimal)
+
+
+def read_part(value: bytes, place: str) -> Message:
+    try:
+        part: Message = loads(value)
+        schema, *_ = part["schema"], part["stream"], part["parts"], part["patterns"], _place(part)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise Failure(f"{place} holds something other than a pattern set; check --output-topic") from None
+    if schema != SCHEMA:
+        raise Failure(f"{place} has schema {schema}, which this version cannot read; upgrade iihum")
+    return part
+
+
+def _place(part: Message) -> tuple[Any, ...]:
+    """Answers can share a version, but not a time."""
+    return part["epoch"], part["version"], part.get("published_at"), part["part"]
+
+
+class Joiner:
+    """Takes parts in the order of their topic, and gives those of a set once it has them all."""
+
+    def __init__(self) -> None:
+        self._begun: dict[str, list[Message]] = {}
+
+    def add(self, part: Message) -> list[Message] | None:
+        parts = self._begun.pop(part["stream"], [])
+        if part["part"] == 1:
+            parts = []
+        elif not parts or _place(part) != (*_place(parts[0])[:-1], len(parts) + 1):
+            return None  # compaction took the parts before it, so a newer set follows
+        parts.append(part)
+        if len(parts) == part["parts"]:
+            return parts
+        self._begun[part["stream"]] = parts
+        return None
+
+
+def joined(parts: list[Message]) -> Message:
+    """One message with the patterns of all the parts."""
+    return parts[0] | {"parts": 1, "patterns": [pattern for part in parts for pattern in part["patterns"]]}
+
+
+def to_result(message: Message, with_parts: bool) -> "PatternSet":
+    import numpy as np
+
+    from miner.itemsets import Itemsets
+    from miner.native.arrays import starts
+    from miner.patterns import PatternSet
+
+    patterns = message["patterns"]
+    amounts = [Decimal(pattern["utility"]) for pattern in patterns]
+    amounts += [Decimal(part) for pattern in patterns if with_parts for part in pattern["parts"]]
+    decimals = max(map(exact_places, amounts), default=0)
+    units = np.array([int(amount.scaleb(decimals)) for amount in amounts], np.int64)
+    names = sorted({name for pattern in patterns for name in pattern["items"]})
+    number = {name: place for place, name in enumerate(names)}
+    return PatternSet(
+        itemsets=Itemsets(
+            starts(np.array([len(pattern["items"]) for pattern in patterns], np.int64)),
+            np.array([number[name] for pattern in patterns for name in pattern["items"]], np.int32),
+            units[: len(patterns)],
+            np.array([pattern["support"] for pattern in patterns], np.int64),
+        ),
+        names=names,
+        item_support=np.zeros(0, np.int64),
+        decimals=decimals,
+        query=Query(**message["query"]),
+        min_utility=Decimal(message["min_utility"]),
+        reason=message["reason"],
+        transactions=message["transactions"],
+        total_utility=Decimal(message["total_utility"]),
+        window=message["window"] and _span(**message["window"]),
+        parts=units[len(patterns) :] if with_parts else None,
+        lifts=np.array([pattern.get("lift", np.nan) for pattern in patterns], np.float64),
+    )
+
+
+def _span(length: int | str, after: Any, through: Any) -> Span:
+    ends = [datetime.fromisoformat(end) if isinstance(end, str) else end for end in (after, through)]
+    return Span(parse_window(str(length)), *ends)

@@ -1,0 +1,1 @@
+"""`iihum ask`: both the side that asks and the side that answers."""

@@ -1,0 +1,1 @@
+"""A shard at work: following, taking over, and the batch loop of its leader."""

@@ -1,0 +1,30 @@
+"""What the shards of one worker share."""
+
+from dataclasses import dataclass
+from threading import Event
+
+from miner.formats.messages.decoder import Decoder
+from worker.kafka.clients import Clients
+from worker.kafka.key_owners import KeyOwners
+from worker.kafka.leases import Leases
+from worker.kafka.topics import Cluster
+from worker.observe.compute import ComputeLock
+from worker.observe.memory import Memory
+from worker.observe.metrics import Metrics
+from worker.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    settings: Settings
+    shards: int
+    changelog_id: str | None
+    clients: Clients
+    cluster: Cluster
+    leases: Leases
+    decoder: Decoder  # only under `compute`
+    memory: Memory
+    metrics: Metrics
+    compute: ComputeLock
+    halt: Event
+    key_owners: KeyOwners  # only under `compute`

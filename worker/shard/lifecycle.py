@@ -1,0 +1,240 @@
+"""One shard's life on one worker: follow the changelog, take over when leased, lead until that ends."""
+
+import gc
+import logging
+import socket
+import time
+from contextlib import ExitStack, closing
+from functools import cached_property, partial
+from typing import Literal
+
+from confluent_kafka import KafkaError, KafkaException
+
+from miner import clock
+from worker.kafka.changelog import Follower
+from worker.kafka.clients import is_lasting
+from worker.kafka.commit import Committer, published_offsets, require_whole
+from worker.kafka.reader import Reader
+from worker.kafka.source import Source
+from worker.kafka.topics import needed_topics
+from worker.kafka.writer import Outgoing, Writer
+from worker.observe.logs import RateLimit
+from worker.questions.queue import QuestionQueue
+from worker.shard.context import Context
+from worker.shard.intake import Intake
+from worker.shard.leader import Leader
+from worker.shard.publisher import Publisher
+from worker.shard.takeover import check_topics, input_partitions, next_state
+from worker.state.records import CLAIM, ShardState, dump
+from worker.state.replica import Replica, Stale
+
+log = logging.getLogger("worker")
+
+_RETRY_SECONDS = 1.0
+_TURN_SECONDS = 0.05  # of recovery; handing the lock on after each small stream slows it down
+_WARM_SECONDS, _WARM_TRANSACTIONS = 2.0, 50_000
+_FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+
+
+class Shard:
+    """`run` has a thread to itself. Other threads only read the public attributes."""
+
+    def __init__(self, context: Context, number: int) -> None:
+        self._context, self._settings, self.number = context, context.settings, number
+        self.replica = Replica(self._settings, context.shards)
+        self.leader: Leader | None = None
+        self.role: Literal["leader", "recovering", "standby"] | None = None
+        self.changelog_lag = 0
+        self.is_drained = False
+        self._rate_limit, self._progress = RateLimit(), RateLimit(5)
+        self._looked_at = self._warm_at = 0.0
+
+    def run(self) -> None:
+        context = self._context
+        while not context.halt.is_set():
+            try:
+                self._serve()
+            except Stale as cause:
+                log.info(f"building the shard again: {cause}")
+                self.replica.invalidate()
+            except KafkaException as error:
+                self._survive(error.args[0])
+            if not self.replica.is_reusable or (self.replica.position and not self._is_wanted()):
+                self._forget()
+
+    def _forget(self) -> None:
+        was_large = self.replica.totals.entries > 1_000_000
+        self.replica = Replica(self._settings, self._context.shards)
+        if was_large and not self._context.halt.is_set():
+            gc.collect()  # or the old lists might count against --max-memory
+
+    def _survive(self, error: KafkaError) -> None:
+        context = self._context
+        if is_lasting(error):
+            raise context.clients.failure(error, f"run shard {self.number}")
+        self.role = "recovering" if self._is_wanted() else None
+        if error.code() in _FENCED:
+            log.warning("fenced: another worker has taken over, or a commit outlasted --transaction-timeout")
+        elif self._rate_limit.allows(error.name()) and not context.halt.is_set():
+            log.warning(f"will try again: {context.clients.describe(error)}")
+        context.halt.wait(_RETRY_SECONDS)
+
+    def _holds_lease(self) -> bool:
+        return self.number in self._context.leases.held and not self._context.halt.is_set()
+
+    def _is_wanted(self) -> bool:
+        """With several shards, nobody can tell which a spare worker will get, so none is kept warm."""
+        return self._holds_lease() or self._context.shards == 1
+
+    def _serve(self) -> None:
+        context, settings = self._context, self._settings
+        if not self._is_wanted():
+            self.role = None
+            self._note_drained_elsewhere()
+            context.halt.wait(0.05)
+            return
+        self.role = "recovering"
+        with ExitStack() as leading:
+            with Follower(context.clients, settings.topics, self.number, self.replica) as follower:
+                while not context.leases.may_claim(self.number):
+                    if context.halt.is_set() or not self._is_wanted():
+                        return
+                    self._stand_by(follower)
+                self.role, began = "recovering", time.monotonic()
+                name, timeout = f"{settings.topics.group}-{self.number}", settings.transaction_timeout
+                writer = leading.enter_context(
+                    closing(Writer(context.clients, name, timeout, self._holds_lease))
+                )
+                if not self._claim(writer, follower):
+                    return
+            self._lead(writer, began)
+
+    def _stand_by(self, follower: Follower) -> None:
+        context = self._context
+        self._follow(follower, 0.05)
+        if follower.is_near_end and self._restore(claimed=False) and self.role != "standby":
+            self.role = "standby"
+            log.info(f"standing by with {self.replica.totals.transactions:,} transactions")
+        if self.role == "standby" and context.leases.has_joined and time.monotonic() > self._warm_at:
+            self._keep_warm()
+        self._note_drained_elsewhere()
+
+    def _keep_warm(self) -> None:
+        """Keep the large streams' tracked patterns fresh, so that a takeover needs no full search."""
+        context, began = self._context, time.monotonic()
+        for stream in self.replica.streams.values():
+            is_large = stream.figures.transactions >= _WARM_TRANSACTIONS
+            if is_large and stream.state.complete and not context.leases.may_claim(self.number):
+                with context.compute:
+                    stream.miner.patterns(stop=context.halt)
+        now = time.monotonic()
+        self._warm_at = now + max(_WARM_SECONDS, now - began)
+
+    def _claim(self, writer: Writer, follower: Follower) -> bool:
+        """Shut out any other leader, and catch up with all that it committed. False if the lease goes."""
+        context, changelog = self._context, self._settings.topics.changelog
+        partitions = input_partitions(context, self.number, check_topics(context))
+        wanted = needed_topics(self._settings, context.shards)
+        context.cluster.ensure_all(wanted)
+        writer.fence_others([topic.name for topic in wanted])
+        if not context.leases.may_claim(self.number):
+            return False
+        claim = dump(CLAIM, {"host": socket.gethostname(), "time": clock.now()})
+        end = writer.commit([Outgoing(changelog, *claim, self.number)])[changelog]
+        while self.replica.position < end and self._holds_lease():
+            self._follow(follower, 0.005)
+        is_mine = follower.last_claim == end - 1 and context.leases.may_claim(self.number)
+        if not (is_mine and self._restore(claimed=True)):
+            return False
+        require_whole(follower.consumer, self._settings.topics, partitions, self.replica.state)
+        return context.leases.may_claim(self.number)
+
+    def _follow(self, follower: Follower, wait: float) -> None:
+        if self._context.memory.is_full():
+            self._context.halt.wait(0.2)
+            return
+        follower.follow(wait)
+        self.changelog_lag = follower.lag
+        if not follower.is_near_end and follower.lag > 10 and self._progress.allows("read"):
+            log.info(f"reading the changelog: at offset {self.replica.position:,}, {follower.lag:,} to go")
+
+    def _restore(self, claimed: bool) -> bool:
+        """False if the worker is stopping."""
+        context, steps = self._context, self.replica.restore(claimed)
+        while not context.halt.is_set():
+            with context.compute:
+                began = time.monotonic()
+                for _ in steps:
+                    if time.monotonic() > began + _TURN_SECONDS:
+                        break
+                else:
+                    return True
+                context.compute.spent("recover", time.monotonic() - began)
+            state, totals = self.replica.state, self.replica.totals
+            is_partway = self.role == "recovering" and state is not None and totals.size < state.size
+            if state and is_partway and self._progress.allows("count"):
+                log.info(f"recovering: {totals.size / state.size:.0%} of {state.transactions:,} transactions")
+            while context.memory.is_full() and not context.halt.wait(0.2):
+                pass
+        return False
+
+    def _lead(self, writer: Writer, began: float) -> None:
+        context, settings, replica = self._context, self._settings, self.replica
+        output = context.cluster.ensure_all(needed_topics(settings, context.shards))[1]
+        state = next_state(context, self.number, replica.state, check_topics(context), output)
+        ends = self._drain_ends if settings.drain else {}
+        source = Source(
+            context.clients, context.cluster, settings, state, context.shards, partial(check_topics, context)
+        )
+        with source.reader:
+            try:
+                self.leader = self._new_leader(state, source, writer, output.partitions)
+                self.role, self.changelog_lag = "leader", 0
+                context.metrics.takeovers.inc()
+                log.info(
+                    f"leading after {time.monotonic() - began:.2f} s, with {replica.totals.transactions:,} "
+                    f"transactions in {len(replica.streams):,} streams, from offsets {state.offsets}"
+                )
+                while self._holds_lease():
+                    self.leader.step()
+                    if settings.drain and not self.is_drained:
+                        self.is_drained = self.leader.drain(ends)
+                if not context.halt.is_set():
+                    log.info("no longer leading: the group has moved the shard, or cannot be reached")
+            finally:
+                self.leader, self.role = None, "recovering"
+
+    def _new_leader(self, state: ShardState, source: Source, writer: Writer, partitions: int) -> Leader:
+        context, settings, replica = self._context, self._settings, self.replica
+        compute, halt, group = context.compute, context.halt, source.reader.consumer.consumer_group_metadata()
+        key_owners = context.key_owners if context.shards > 1 else None
+        replica.begin(state)
+        return Leader(
+            settings=settings,
+            replica=replica,
+            source=source,
+            intake=Intake(settings, replica, context.decoder, compute, key_owners, self.number),
+            publisher=Publisher(settings, replica, partitions, compute, halt, time.monotonic),
+            questions=QuestionQueue(replica, context.metrics, compute, halt, time.monotonic),
+            committer=Committer(writer, settings.topics, self.number, replica, group),
+            memory=context.memory,
+            metrics=context.metrics,
+            compute=compute,
+            halt=halt,
+            clock=time.monotonic,
+        )
+
+    @cached_property
+    def _drain_ends(self) -> dict[int, int]:
+        partitions = input_partitions(self._context, self.number, check_topics(self._context))
+        return self._context.cluster.ends(self._settings.topics.input_topic, partitions)
+
+    def _note_drained_elsewhere(self) -> None:
+        """With `--drain`, a shard that another worker leads is done once that worker has published it."""
+        context, topics, now = self._context, self._settings.topics, time.monotonic()
+        is_waiting = self._settings.drain and not self.is_drained and context.leases.has_joined
+        if is_waiting and self.number not in context.leases.held and now > self._looked_at + _RETRY_SECONDS:
+            self._looked_at, ends = now, self._drain_ends
+            with Reader(context.clients, topics.group, topics.input_topic, {}) as reader:
+                published = published_offsets(reader.consumer, topics, ends)
+            self.is_drained = all(published.get(partition, -1) >= end for partition, end in ends.items())

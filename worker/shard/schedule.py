@@ -1,0 +1,66 @@
+"""When a shard's streams are searched, and for how long. Time is passed in."""
+
+from dataclasses import dataclass
+from math import inf
+
+_TRIAL_SECONDS, _TRIAL_SECONDS_EACH = 0.5, 5e-6  # the second, for each transaction, covers a healthy search
+_REST = 4  # times as long as the search that is rested from
+_LONGEST_REST = 16
+_ROUND_SECONDS = 1.0  # the longest between rounds, and when behind the shortest
+_INTAKE_SHARE = 10  # when behind, intake gets this many times as long as a round takes
+_PATIENCE_SECONDS = 20  # how long a round can be put off just because history is growing
+
+
+class RoundSchedule:
+    """A round searches the streams that are due. A shard that is behind has fewer."""
+
+    def __init__(self, publish_interval: float) -> None:
+        self._interval = min(publish_interval, _ROUND_SECONDS)
+        self._next_at, self._last_at = 0.0, -inf
+        self._seconds, self._transactions = 0.0, 1  # of the last round
+
+    def may_start(self, now: float, transactions: int, is_behind: bool) -> bool:
+        """While catching up, the next search costs more than the last by as much as history has grown."""
+        rest = _INTAKE_SHARE * self._seconds
+        rest = max(_ROUND_SECONDS, rest, min(rest * transactions / self._transactions, _PATIENCE_SECONDS))
+        return now >= self._next_at and (not is_behind or now >= self._last_at + rest)
+
+    def wait(self, now: float, longest: float) -> float:
+        """How long to wait for input without making the next round late."""
+        return min(longest, self._next_at - now) if now < self._next_at else longest
+
+    def searched(self, now: float, transactions: int, seconds: float, is_cut_short: bool) -> None:
+        self._next_at, self._last_at = now + (0 if is_cut_short else self._interval), now
+        self._seconds, self._transactions = seconds, max(transactions, 1)
+
+
+@dataclass(slots=True)
+class StreamSchedule:
+    """Keeps ingestion from waiting on a cliff.
+
+    An incomplete search earns a rest. During it, and whenever a stream has more than doubled since its
+    last search, it gets only a short trial, whose result is published if it is complete.
+    """
+
+    transactions: int  # at the last search
+    next_at: float = 0.0
+    rest_until: float = 0.0
+    failures: int = 0
+
+    def trial_seconds(self, now: float, transactions: int) -> float:
+        """Infinite if no trial is called for."""
+        is_trial = now < self.rest_until or transactions > 2 * self.transactions
+        return _TRIAL_SECONDS + _TRIAL_SECONDS_EACH * transactions if is_trial else inf
+
+    def tried_in_vain(self, now: float, transactions: int, seconds: float) -> None:
+        self.transactions = transactions
+        self.next_at = min(self.rest_until, now + _REST * seconds)
+
+    def published(
+        self, now: float, transactions: int, seconds: float, complete: bool, interval: float
+    ) -> None:
+        self.transactions = transactions
+        self.failures = 0 if complete else self.failures + 1
+        rest = 0 if complete else seconds * min(_REST << min(self.failures - 1, 8), _LONGEST_REST)
+        self.rest_until = now + rest
+        self.next_at = now + max(interval, min(rest, _REST * _TRIAL_SECONDS))
