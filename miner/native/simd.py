@@ -38,17 +38,17 @@ def _operation(result: Any, lanes: int = 0) -> Callable[[Callable[..., Any]], An
 
     def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            values, lengths = [], []
+            values, length = [], None
             for index, kind in enumerate(signature.args[0]):
                 value = builder.extract_value(packed[0], index)
                 if isinstance(kind, types.Array):
                     array = context.make_array(kind)(context, builder, value)
-                    value, lengths = array.data, [*lengths, array.nitems]
+                    value, length = array.data, array.nitems
                 elif isinstance(kind, types.Integer):
                     value = context.cast(builder, value, kind, types.int64)
                 values.append(value)
             for lane in (0, lanes - 1) if lanes and context.enable_boundscheck else ():
-                do_boundscheck(context, builder, builder.add(values[1], _INT(lane)), lengths[0])
+                do_boundscheck(context, builder, builder.add(values[1], _INT(lane)), length)
             value = emit(builder, *values)
             return context.get_dummy_value() if result is types.none else value
 
