@@ -4,6 +4,7 @@ from dataclasses import replace
 from decimal import Decimal
 from os import PathLike
 
+from miner.catalog import Catalog
 from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
 from miner.formats.columns import Columns
@@ -71,3 +72,32 @@ def read_labels(path: str | PathLike[str], settings: Columns | None = None) -> d
         if not is_blank(label := column.values[code]):
             labels.setdefault(item, str(label).strip())
     return labels
+
+
+def read_catalog(path: str | PathLike[str], settings: Columns | None = None) -> Catalog:
+    """Every column of a table with a row for each item."""
+    settings = settings or Columns()
+    with opened(path, settings.encoding) as source:
+        table = open_table(source, kind_of(source, Columns(encoding=settings.encoding)), (), None)
+        header = Header(table.header, source.name, {})
+        if not header.choose("item", remedy := "rename the one that is meant"):
+            raise header.refusal("needs the column item")
+        for role in ("label", "cost", "profit"):
+            header.choose(role, remedy)
+        names = dict(enumerate(table.header)) | {place: role for role, place in header.chosen.items()}
+        places = sorted(names, key=lambda place: place != header.chosen["item"])
+        cells = without_filler(table.load(places), [0], keys=1)
+    checks = RowChecks(cells, table.unit, BadRows(source.name, skip=None))
+    items, item = read_text(cells.columns[0], checks)
+    catalog = Catalog()
+    for place, column in zip(places[1:], cells.columns[1:], strict=True):
+        values = column.values
+        if names[place] in ("cost", "profit"):
+            [numbers] = read_local_numbers([column], None, table, checks)
+            values = [
+                numbers.decimal(code) if known == known else None for code, known in enumerate(numbers.floats)
+            ]
+        checks.settle()
+        pairs = zip(item.tolist(), column.codes.tolist(), strict=True)
+        catalog.fill(names[place], {items[code]: values[value] for code, value in pairs})
+    return catalog
