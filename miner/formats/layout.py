@@ -5,19 +5,23 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 from zoneinfo import ZoneInfo
 
 from miner.amounts import Number, to_decimal
+from miner.catalog import Catalog
 from miner.errors import BadSetting
+from miner.formats.presets import PLAIN, PRESETS
 from miner.setting import setting
+
+KeyFormat = Literal["auto", "text", "int", "uuid", "hex"]
 
 
 class Condition(NamedTuple):
-    """A test of one field of a transaction."""
+    """A test of one field of a transaction or a line."""
 
     field: str
-    value: str  # "*" stands for any value but null
+    value: str  # "*" alone is any value but null; within text it is any run of characters
     negated: bool
 
 
@@ -48,9 +52,18 @@ def parse_zone(name: str) -> tzinfo:
 class Pricing:
     """How a line gets its amount."""
 
+    catalog: Path | str | Catalog | None = setting(
+        None,
+        "A table of items, with any of label, cost, profit, and further columns such as category.",
+        metavar="FILE",
+        parse=Path,
+    )
     profits: Path | str | Mapping[str, Number] | None = setting(
         None, "A table with the columns item and profit, to price quantities.", metavar="FILE", parse=Path
     )
+    count: bool = setting(False, "A line earns its quantity, or 1. For data with no prices.")
+    gross: bool = setting(False, "Take no discounts off, and count cancelled and refunded sales too.")
+    currency: str | None = setting(None, "Count only the orders in this currency.", metavar="CODE")
     amount_scale: Number = setting(
         1, "Multiply utilities, prices and costs by this: 0.01 reads cents.", metavar="FACTOR"
     )
@@ -60,46 +73,74 @@ class Pricing:
         for name in ("amount_scale", "max_amount"):
             if to_decimal(getattr(self, name), name) <= 0:
                 raise BadSetting(name, f"is {getattr(self, name)}, but must be above 0")
+        if self.count and self.profits is not None:
+            raise BadSetting("count", "and {} both say what a line earns; give one of them", "profits")
+
+
+def _path(name: str, help: str) -> Any:
+    """A path that is filled in from the preset unless it is given."""
+    return setting(None, f"{help} Default: {PLAIN[name] or 'none'}.", metavar="PATH")
+
+
+def _conditions(help: str) -> Any:
+    return setting((), f"{help} In VALUE, * is any text; != negates. Repeatable.", metavar="FIELD=VALUE")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     """Dotted paths to the fields of a message. An empty path means that there is no such field."""
 
-    id_field: str = setting("id", "Where a transaction has its id.", metavar="PATH")
-    time_field: str = setting("time", "Where a transaction has its time.", metavar="PATH")
-    op_field: str = setting("op", "Where a transaction says add, replace or cancel.", metavar="PATH")
-    items_field: str = setting("items", "Where a transaction has its lines.", metavar="PATH")
-    item_field: str = setting("item", "Where a line has its item.", metavar="PATH")
-    quantity_field: str = setting("quantity", "Where a line has its quantity.", metavar="PATH")
-    price_field: str = setting("price", "Where a line has its unit price.", metavar="PATH")
-    cost_field: str = setting("cost", "Where a line has its unit cost.", metavar="PATH")
-    utility_field: str = setting("utility", "Where a line has its whole amount.", metavar="PATH")
-    cancel_when: Collection[str] = setting(
-        (),
-        "Read such a transaction as a cancel. VALUE * is anything but null; != negates. Repeatable.",
-        metavar="FIELD=VALUE",
+    layout: Literal["shopify", "woocommerce", "square", "segment", "ga4"] | None = setting(
+        None, "All the field options for this source. Any can be overridden."
     )
-    skip_when: Collection[str] = setting(
-        (),
-        "Ignore such a transaction. VALUE * is anything but null; != negates. Repeatable.",
-        metavar="FIELD=VALUE",
-    )
+    orders_field: str = _path("orders_field", "Where a message or document has its list of orders.")
+    id_field: str = _path("id_field", "Where an order has its id.")
+    time_field: str = _path("time_field", "Where an order has its time.")
+    op_field: str = _path("op_field", "Where an order says add, replace or cancel.")
+    version_field: str = _path("version_field", "A number or time by which an older message is ignored.")
+    currency_field: str = _path("currency_field", "Where an order has its currency.")
+    order_discount_field: str = _path("order_discount_field", "Where an order has its discount.")
+    items_field: str = _path("items_field", "Where an order has its lines.")
+    item_field: str = _path("item_field", "Where a line has its item.")
+    label_field: str = _path("label_field", "Where a line has its name, which stands in for a blank item.")
+    quantity_field: str = _path("quantity_field", "Where a line has its quantity.")
+    kept_field: str = _path("kept_field", "Where a line has the quantity left after edits and refunds.")
+    price_field: str = _path("price_field", "Where a line has its unit price.")
+    cost_field: str = _path("cost_field", "Where a line has its unit cost.")
+    discount_field: str = _path("discount_field", "Where a line has its discount: money, or a share.")
+    utility_field: str = _path("utility_field", "Where a line has its whole amount.")
+    lines: bool = setting(False, "Each message is one line of the order that --id-field names.")
+    line_id_field: str = _path("line_id_field", "With --lines, where a line has its own id.")
+    cancel_when: Collection[str] = _conditions("Read such an order as a cancel.")
+    skip_when: Collection[str] = _conditions("Ignore such an order.")
+    skip_line_when: Collection[str] = _conditions("Leave such a line out of its order.")
     stream_field: str | None = setting(
         None, "Keep a pattern set for each value of this field, such as a store.", metavar="PATH"
     )
+    key_format: KeyFormat = setting("auto", "How message keys are written, where they name streams or ids.")
     timezone: str = setting("UTC", "The zone of times that name none.", metavar="ZONE")
     schema_registry: str | None = setting(
-        None, "Read Avro with the schemas of this registry. Needs iihum[avro].", metavar="URL"
+        None, "Read Avro or Protobuf with the schemas of this registry. Needs an extra.", metavar="URL"
     )
 
     def __post_init__(self) -> None:
         parse_zone(self.timezone)
-        for name in ("cancel_when", "skip_when"):
+        for name, choices in (("layout", (None, *PRESETS)), ("key_format", get_args(KeyFormat))):
+            if (value := getattr(self, name)) not in choices:
+                raise BadSetting(name, f"is {value!r}, but must be one of {', '.join(filter(None, choices))}")
+        for name, path in (PLAIN | PRESETS.get(self.layout or "", {})).items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, path)
+        for name in ("cancel_when", "skip_when", "skip_line_when"):
             given = getattr(self, name)
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
             for text in getattr(self, name):
                 parse_condition(text, name)
+        if not self.items_field and not self.lines:
+            complaint = "is empty, but an order needs lines; if each message is one line, give {}"
+            raise BadSetting("items_field", complaint, "lines")
+        if self.line_id_field and not self.lines:
+            raise BadSetting("line_id_field", "needs {}", "lines")
 
     @property
     def amount_fields(self) -> tuple[str, str, str, str]:

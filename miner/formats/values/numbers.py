@@ -8,29 +8,31 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, InvalidOperation, localcontext
-from math import isfinite, nan
-from operator import countOf
+from functools import reduce
+from math import isfinite, nan, prod
+from operator import add, countOf
 from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from miner.amounts import MAX_TOTAL, to_amount, to_decimal
+from miner.amounts import MAX_TOTAL, Number, to_amount, to_decimal
 from miner.errors import Reason
 from miner.formats.layout import Pricing
 from miner.formats.limits import MAX_DIGITS, MAX_FACTOR, MAX_ITEMS
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
-from miner.native.arrays import Float64Array, Int64Array
+from miner.native.arrays import BoolArray, Float64Array, Int64Array
 from miner.rows import Rows
 from miner.text import clean_name
 
 # Python's `float` also takes "1_000", "nan" and digits of other scripts.
 _PLAIN = re.compile(r"[0-9eE+\-. \t]*")
 _USUAL = {float, int, str, Decimal, NoneType, np.float64, np.int64, np.int32}
+_MAX_FACTOR = Decimal(str(MAX_FACTOR))
 _BLOCK = 128  # values that are read one by one when one of them is bad
 _EXACT = Context(MAX_DIGITS, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[Inexact, InvalidOperation])
-_ERROR = 2.0**-49  # relative: 16 roundings, of which a line has 4 for each factor and 4 in the arithmetic
+_ERROR = 2.0**-48  # relative: 32 roundings, of which a term has 5 for each factor, and the sum one a term
 
 
 class Numbers(NamedTuple):
@@ -42,6 +44,21 @@ class Numbers(NamedTuple):
     def decimal(self, index: int) -> Decimal:
         return Decimal(str(self.exact(index) if self.exact else self.floats[index]))
 
+    def take(self, chosen: slice | NDArray[np.integer]) -> "Numbers":
+        places: Any = range(len(self.floats))[chosen] if isinstance(chosen, slice) else chosen
+        return Numbers(self.floats[chosen], lambda index: self.decimal(places[index]))
+
+    def only(self, wanted: BoolArray) -> "Numbers":
+        """These numbers, missing wherever they are not wanted."""
+        return self if wanted.all() else Numbers(np.where(wanted, self.floats, nan), self.exact)
+
+    def otherwise(self, other: "Numbers") -> "Numbers":
+        """These numbers, and the other's where one is missing."""
+        if not (gaps := np.isnan(self.floats)).any():
+            return self
+        floats = np.where(gaps, other.floats, self.floats)
+        return Numbers(floats, lambda index: (other if gaps[index] else self).decimal(index))
+
 
 def _to_float(value: object, name: str) -> float:
     if value is None or (isinstance(value, str) and not value.strip()):
@@ -52,7 +69,9 @@ def _to_float(value: object, name: str) -> float:
             number = float(text := str(value))
     if number is None or (isfinite(number) and not _PLAIN.fullmatch(text)):
         raise Rejected(Reason.BAD_NUMBER, f"{name} is {shown(value)}, which is not a number")
-    if not abs(number) <= MAX_FACTOR:
+    if not abs(number) <= MAX_FACTOR or (
+        abs(number) == MAX_FACTOR and Decimal(text).copy_abs() > _MAX_FACTOR
+    ):
         what = "too large" if _PLAIN.fullmatch(text.strip()) else "not a finite number"
         raise Rejected(Reason.BAD_NUMBER, f"{name} is {shown(value)}, which is {what}")
     return number
@@ -66,7 +85,7 @@ def _all_floats(values: Sequence[Any]) -> Float64Array | None:
         if kinds <= _USUAL and _PLAIN.fullmatch("".join(texts)):
             floats = np.fromiter(map(float, values) if kinds == {str} else values, np.float64, len(values))
             missing = countOf(map(type, values), NoneType) if NoneType in kinds else 0
-            if np.count_nonzero(np.abs(floats) <= MAX_FACTOR) + missing == len(values):
+            if np.count_nonzero(np.abs(floats) < MAX_FACTOR) + missing == len(values):
                 return floats
     return None
 
@@ -90,46 +109,37 @@ def read_numbers(values: Sequence[object], name: str) -> tuple[Numbers, Rejectio
     return Numbers(floats, values.__getitem__), rejections
 
 
-def line_units(
-    price: Numbers,
-    quantity: Numbers | None = None,
-    cost: Numbers | None = None,
-    *,
-    pricing: Pricing,
-    decimals: int,
-    scaled: bool = True,
-) -> tuple[Int64Array, Rejections]:
-    """Each line's quantity x (price - cost) in units, rounded half-even once.
+class Product(NamedTuple):
+    """One term of each line's amount. It is nothing on a line that lacks a factor."""
 
-    A missing cost is 0. A line without its price or quantity is 0, and is the caller's to report. A line
-    over the limit is 0, with a fault. Unless `scaled` is false, `pricing.amount_scale` applies.
-    """
-    scale = to_decimal(pricing.amount_scale if scaled else 1, "amount_scale").scaleb(decimals, _EXACT)
-    limit = min(int(to_decimal(pricing.max_amount, "max_amount").scaleb(decimals, _EXACT)), MAX_TOTAL)
+    scale: Decimal
+    factors: Sequence[Numbers]
+
+
+def sum_units(terms: Sequence[Product], max_amount: Number, decimals: int) -> tuple[Int64Array, Rejections]:
+    """Each line's sum of products in units, rounded half-even once. One over the limit is 0, and rejected."""
+    limit = min(int(to_decimal(max_amount, "max_amount").scaleb(decimals, _EXACT)), MAX_TOTAL)
+    terms = [Product(scale.scaleb(decimals, _EXACT), factors) for scale, factors in terms]
     with np.errstate(all="ignore"):
-        factor = float(scale) if quantity is None else quantity.floats * float(scale)
-        amount = price.floats * factor
-        size = np.abs(amount)
-        if cost is not None:
-            spent = np.where(np.isnan(cost.floats), 0, cost.floats) * factor
-            amount, size = amount - spent, size + np.abs(spent)
+        parts: list[Any] = [prod((f.floats for f in factors), start=float(by)) for by, factors in terms]
+        known = [np.where(gaps, 0, part) if (gaps := np.isnan(part)).any() else part for part in parts]
+        amount, size = reduce(add, known), reduce(add, map(np.abs, known))
         nearest = np.rint(amount)
         sure = (np.abs(amount - nearest) + size * _ERROR < 0.5) & (size < limit - 1)
-    units = np.where(sure, nearest, 0).astype(np.int64)
     rejections: Rejections = {}
     if sure.all():
-        return units, rejections
+        return nearest.astype(np.int64), rejections
+    units = np.where(sure, nearest, 0).astype(np.int64)
     remedy = "--decimals" if limit == MAX_TOTAL else "--max-amount"
     over = f"which is over the limit of {to_amount(limit, decimals)} ({remedy})"
     with np.errstate(all="ignore"):
         too_large = np.abs(amount) - size * _ERROR > limit * (1 + _ERROR) + 1
     with localcontext(_EXACT):
-        for index in np.flatnonzero(~(sure | too_large | np.isnan(price.floats) | np.isnan(factor))).tolist():
+        for index in np.flatnonzero(~(sure | too_large)).tolist():
+            present = [term for term, part in zip(terms, parts, strict=True) if not np.isnan(part[index])]
             try:
-                exact = price.decimal(index)
-                if cost is not None and not np.isnan(cost.floats[index]):
-                    exact -= cost.decimal(index)
-                exact *= scale if quantity is None else scale * quantity.decimal(index)
+                products = (prod((f.decimal(index) for f in factors), start=by) for by, factors in present)
+                exact = sum(products, Decimal())
             except ArithmeticError:
                 rejections[index] = Rejection(
                     Reason.BAD_NUMBER, f"the amount needs more than {MAX_DIGITS} digits"
@@ -142,6 +152,24 @@ def line_units(
             Reason.OVER_MAX_AMOUNT, f"the amount is {worth / 10**decimals:.15g}, {over}"
         )
     return units, rejections
+
+
+def line_units(
+    price: Numbers,
+    quantity: Numbers | None = None,
+    cost: Numbers | None = None,
+    *,
+    pricing: Pricing,
+    decimals: int,
+    scaled: bool = True,
+) -> tuple[Int64Array, Rejections]:
+    """Each line's quantity x (price - cost) in units. Unless `scaled` is false, `amount_scale` applies."""
+    scale = to_decimal(pricing.amount_scale if scaled else 1, "amount_scale")
+    count = [quantity] if quantity else []
+    terms = [Product(scale, [price, *count])]
+    if cost:
+        terms.append(Product(-scale, [cost.only(~np.isnan(price.floats)), *count]))
+    return sum_units(terms, pricing.max_amount, decimals)
 
 
 def overflowing(rows: Rows) -> Rejections:
