@@ -1,22 +1,63 @@
 """Puts a query to an engine, and makes a result of what that finds."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from threading import Event
 from time import perf_counter
 
 import numpy as np
 
 from miner.amounts import to_amount
+from miner.errors import BadInput
 from miner.history.history import History
 from miner.history.store import Store
+from miner.iihum.engine import ListEngine
 from miner.itemsets import head
+from miner.native.arrays import Int32Array, Int64Array
 from miner.native.threads import cores
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.search.collector import MAX_ENTRIES
-from miner.search.contract import ANY_SIZE, Deadline, Found, Goal, Search
+from miner.search.contract import ANY_SIZE, Deadline, Engine, Found, Goal, Search
 from miner.search.explain import item_parts
 from miner.search.selection import empty
+from miner.stats import Work
+
+Answer = Callable[[Budget, Event | None, bool], PatternSet]  # takes a budget, `stop` and `explain`
+
+
+class Answers:
+    """Answers queries about one history, whose index it is. `query` is the one that is asked most."""
+
+    def __init__(self, history: History, engine: str, query: Query, work: Work) -> None:
+        self._history = history
+        self.engine: Engine
+        if engine == "iihum":
+            self.engine = ListEngine(history.store, history.options, work)
+        elif engine == "fuup":
+            from miner.fuup.engine import TreeEngine
+
+            threshold_for = partial(query.threshold, decimals=history.options.decimals)
+            self.engine = TreeEngine(history.store, threshold_for, work)
+        else:
+            raise BadInput(f"engine is {engine!r}, but must be 'iihum' or 'fuup'")
+
+    @property
+    def counters(self) -> dict[str, int]:
+        return self.engine.counters
+
+    def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
+        self.engine.update(first_row, items, removed)
+
+    def reset(self, store: Store) -> None:
+        self.engine.reset(store)
+
+    def once(self, query: Query) -> Answer:
+        return partial(answer, self._history, self.engine.search, query)
+
+    def standing(self, query: Query) -> Answer:
+        return partial(answer, self._history, self.engine.standing_search(), query)
 
 
 def answer(
@@ -54,7 +95,7 @@ def _explained(result: PatternSet, store: Store, budget: Budget, deadline: Deadl
     result = replace(result, parts=parts)
     if done == len(result):
         return result
-    return result.above(done, result.reason or _reason(False, result.query, budget, deadline.stop))
+    return result.head(done, result.reason or _reason(False, result.query, budget, deadline.stop))
 
 
 def _goal(query: Query, threshold: int, budget: Budget, store: Store, threads: int) -> Goal | None:
@@ -71,7 +112,7 @@ def _goal(query: Query, threshold: int, budget: Budget, store: Store, threads: i
         top_k=query.top_k,
         min_size=query.min_size or 1,
         max_size=max_size,
-        min_support=query.min_support or 1,
+        min_support=query.least_support(store.transactions),
         include=tuple(
             sorted((numbers[item] for item in query.include), key=lambda i: -store.totals[i]["support"])
         ),

@@ -1,33 +1,51 @@
 """The answer to a query."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from miner.amounts import to_amount
 from miner.itemsets import Itemsets
-from miner.native.arrays import Float64Array, Int64Array, starts
+from miner.native.arrays import BoolArray, Float64Array, Int64Array, starts
 from miner.query import Query
 from miner.window import Span
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+ABRIDGED = 1_000  # patterns
 
-class Pattern(NamedTuple):
+_MEASURES = "expected", "surplus", "clear", "previous_utility", "previous_support"
+_AMOUNTS = "utility", "surplus", "previous_utility"
+_PRINTED, _IN_A_NOTEBOOK, _ITEMS_SHOWN = 5, 20, 8
+
+
+class _Counts(NamedTuple):
     items: tuple[str, ...]
     utility: Decimal
     support: int
 
 
+class Pattern(_Counts):
+    """Unpacks and compares as (items, utility, support). What else a result knows is in attributes."""
+
+    labels: tuple[str, ...] | None = None  # an item without a label stands for itself
+    expected: float | None = None
+    surplus: Decimal | None = None
+    clear: bool | None = None
+    previous_utility: Decimal | None = None
+    previous_support: int | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PatternSet:
-    """The first `top_k`, or all, of the filtered patterns that earn at least `min_utility`, best first.
+    """The patterns that a query asks for, best first. If a budget ran out, the first of them, and a `reason`.
 
-    If a budget ran out, `min_utility` is higher than was asked for, and `reason` says why.
+    Ranked by utility, they are the first `top_k`, or all, of those that earn at least `min_utility`.
     """
 
     itemsets: Itemsets  # utilities in units; items index `names` and ascend within a pattern
@@ -42,16 +60,24 @@ class PatternSet:
     window: Span | None
     parts: Int64Array | None = None  # with `explain`: the utility of each entry of `itemsets.item`
     lifts: Float64Array | None = None  # as a message states them, or NaN; it has no `item_support`
+    expected: Float64Array | None = None  # this and the next two: under the rank `surplus`
+    surplus: Int64Array | None = None
+    clear: BoolArray | None = None
+    previous_utility: Int64Array | None = None  # this and the next: under `rise` and `fall`
+    previous_support: Int64Array | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)  # by item; may include others than `names`
 
     @property
     def complete(self) -> bool:
         return self.reason is None
 
+    @property
+    def measures(self) -> dict[str, Any]:
+        """The columns that the ranking adds, by name."""
+        return {name: column for name in _MEASURES if (column := getattr(self, name)) is not None}
+
     def __len__(self) -> int:
         return len(self.itemsets.utility)
-
-    def __repr__(self) -> str:
-        return f"<PatternSet of {len(self)} patterns at {self.min_utility} or more, complete={self.complete}>"
 
     def __iter__(self) -> Iterator[Pattern]:
         return map(self._pattern, range(len(self)))
@@ -64,7 +90,16 @@ class PatternSet:
     def _pattern(self, index: int) -> Pattern:
         start, item, utility, support = self.itemsets
         items = tuple(map(self.names.__getitem__, item[start[index] : start[index + 1]].tolist()))
-        return Pattern(items, to_amount(int(utility[index]), self.decimals), int(support[index]))
+        pattern = Pattern(items, to_amount(int(utility[index]), self.decimals), int(support[index]))
+        if self.labels:
+            pattern.labels = tuple(map(self.labels.get, items, items))
+        for name, column in self.measures.items() if self.query.rank != "utility" else ():
+            value = column[index].item()
+            setattr(pattern, name, to_amount(value, self.decimals) if name in _AMOUNTS else value)
+        return pattern
+
+    def labelled(self, labels: Mapping[str, str]) -> Self:
+        return replace(self, labels=labels)
 
     def take(self, chosen: Int64Array) -> Self:
         """The same result, with only the chosen patterns."""
@@ -77,38 +112,103 @@ class PatternSet:
             itemsets=Itemsets(begin, item[entries], utility[chosen], support[chosen]),
             parts=None if self.parts is None else self.parts[entries],
             lifts=None if self.lifts is None else self.lifts[chosen],
+            **{name: column[chosen] for name, column in self.measures.items()},
         )
 
-    def above(self, pattern: int, reason: str) -> Self:
-        """The patterns that earn more than this one, as a result that says why it is not complete."""
-        utility = self.itemsets.utility
-        least = to_amount(int(utility[pattern]) + 1, self.decimals)
-        return replace(
-            self.take(np.flatnonzero(utility > utility[pattern])), min_utility=least, reason=reason
-        )
+    def head(self, count: int, reason: str) -> Self:
+        """At most the first `count` patterns, as a result that says why it is not complete.
+
+        Ranked by utility, those that tie with the next one go too, so that `min_utility` stays true.
+        """
+        utility, least = self.itemsets.utility, self.min_utility
+        if self.query.rank == "utility" and count < len(self):
+            least = to_amount(int(utility[count]) + 1, self.decimals)
+            count = int(np.count_nonzero(utility[:count] > utility[count]))
+        return replace(self.take(np.arange(min(count, len(self)))), min_utility=least, reason=reason)
+
+    above = head
+
+    def abridged(self) -> Self:
+        """The result itself or, if it is not complete, a small beginning of it."""
+        return self.head(ABRIDGED, self.reason) if self.reason and len(self) > ABRIDGED else self
 
     def lift(self) -> Float64Array:
         """How many times more often each pattern is bought than if its items were independent."""
         start, item, _, support = self.itemsets
         if self.lifts is not None or not len(self):
             return np.empty(0) if self.lifts is None else self.lifts
-        expected = np.add.reduceat(np.log(self.item_support[item] / self.transactions), start[:-1])
+        transactions = max(self.transactions, 1)  # what has fallen may be in none
+        chance = np.add.reduceat(np.log(np.maximum(self.item_support[item], 1) / transactions), start[:-1])
         # Long patterns of rare items pass the range of a float.
-        lift: Float64Array = np.exp(np.minimum(np.log(support / self.transactions) - expected, 690))
-        return lift
+        lift = np.exp(np.minimum(np.log(np.maximum(support, 1) / transactions) - chance, 690))
+        return np.where(support > 0, lift, 0.0)
 
-    def to_arrow(self) -> "pa.Table":
-        """A table with the columns items, utility (an exact decimal), support and lift."""
+    def to_arrow(self, *, floats: bool = False) -> "pa.Table":
+        """A table of items, utility, support and lift, and of labels, measures and parts where there are any.
+
+        Amounts are exact decimals or, with `floats`, plain floats, which pandas can sort and plot.
+        """
         import pyarrow as pa
 
+        def amounts(units: Int64Array) -> "pa.Array":
+            if floats:
+                return pa.array(units / 10**self.decimals)
+            wide = pa.py_buffer(np.column_stack([units, units >> 63]))
+            return pa.Array.from_buffers(pa.decimal128(19, self.decimals), len(units), [None, wide])
+
+        def texts(names: Sequence[str]) -> "pa.Array":
+            return pa.LargeListArray.from_arrays(start, pa.array(names, pa.string()).take(item))
+
         start, item, utility, support = self.itemsets
-        wide = np.column_stack([utility, utility >> 63])
-        amounts = pa.Array.from_buffers(
-            pa.decimal128(19, self.decimals), len(self), [None, pa.py_buffer(wide)]
-        )
-        items = pa.LargeListArray.from_arrays(start, pa.array(self.names, pa.string()).take(item))
-        return pa.table({"items": items, "utility": amounts, "support": support, "lift": self.lift()})
+        columns = {"items": texts(self.names)}
+        if self.labels:
+            columns["labels"] = texts([self.labels.get(name, name) for name in self.names])
+        numbers = {"utility": utility, "support": support, "lift": self.lift(), **self.measures}
+        columns |= {name: amounts(column) if name in _AMOUNTS else column for name, column in numbers.items()}
+        if self.parts is not None:
+            columns["parts"] = pa.LargeListArray.from_arrays(start, amounts(self.parts))
+        return pa.table(columns)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Lets `polars.DataFrame(result)` and `pandas.DataFrame.from_arrow(result)` work."""
         return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def __repr__(self) -> str:
+        rows = self._cells(_PRINTED) if len(self) else []
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+        return "\n".join([f"<PatternSet of {self._caption(_PRINTED)}>", *lines])
+
+    def _repr_html_(self) -> str:
+        header, *rows = self._cells(_IN_A_NOTEBOOK)
+        lines = [
+            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
+            for tag, row in [("th", header), *(("td", row) for row in rows)]
+        ]
+        # The classes keep notebooks from reading a name's dollar signs as mathematics.
+        table = '<table class="tex2jax_ignore mathjax_ignore">'
+        return f"{table}<caption>{escape(self._caption(_IN_A_NOTEBOOK))}</caption>{''.join(lines)}</table>"
+
+    def _caption(self, shown: int) -> str:
+        text = f"{len(self):,} patterns by {self.query.rank} in {self.transactions:,} transactions"
+        text += f", the first {shown} shown" if len(self) > shown else ""
+        return text + (f"; incomplete: {self.reason}" if self.reason else "")
+
+    def _cells(self, count: int) -> list[list[str]]:
+        """A header and the first patterns, as text."""
+        header = ["utility", "support", *self.measures]
+        rows = [["items", *header]]
+        for pattern in self[:count]:
+            names = pattern.labels or pattern.items
+            shown = [name if name.isprintable() else ascii(name) for name in names[:_ITEMS_SHOWN]]
+            more = [f"{len(names) - _ITEMS_SHOWN} more"] if len(names) > _ITEMS_SHOWN else []
+            rows.append([" + ".join(shown + more), *(_brief(getattr(pattern, name)) for name in header)])
+        return rows
+
+
+def _brief(value: Decimal | float | int) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Decimal):
+        return f"{value:,.2f}" if abs(value) >= 1 else f"{value:f}"
+    return f"{value:,.1f}" if isinstance(value, float) else f"{value:,}"

@@ -1,93 +1,183 @@
 """What to look for, and how much looking may cost."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields, replace
+from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from math import ceil, inf
-from typing import Any
+from typing import Any, Literal, Self, get_args
 
 from miner.amounts import Number, to_decimal
+from miner.clock import to_time
 from miner.errors import BadInput, BadSetting
 from miner.setting import setting
 from miner.text import clean_name
 
+Rank = Literal["utility", "surplus", "loss", "rise", "fall"]
 
-def _require_count(name: str, value: object) -> None:
-    if type(value) is bool or not hasattr(value, "__index__") or not 1 <= value.__index__() < 2**62:
-        raise BadSetting(name, f"is {value!r}, but must be a whole number of at least 1")
+_EVER = 2**62  # milliseconds; further from 1970 than any time
 
 
-def _read_share(value: Number) -> Decimal:
+def _read_count(name: str, value: Any, least: int = 1) -> int:
+    if type(value) is bool or not hasattr(value, "__index__") or not least <= value.__index__() < 2**62:
+        raise BadSetting(name, f"is {value!r}, but must be a whole number of at least {least}")
+    return int(value)
+
+
+def _read_share(name: str, value: Number) -> Decimal:
     text = str(value).strip()
-    share = to_decimal(text.removesuffix("%"), "min_share")
+    share = to_decimal(text.removesuffix("%"), name)
     if text.endswith("%"):
         share = share.scaleb(-2)
     if not 0 <= share <= 1:
-        raise BadSetting("min_share", f"is {text}, but must be from 0 to 1, or a percentage such as 0.2%")
+        raise BadSetting(name, f"is {text}, but must be from 0 to 1, or a percentage such as 0.2%")
     return share
+
+
+def _read_support(name: str, value: Any) -> int | str:
+    """A count, or a share as a percentage. A plain 1 is a count."""
+    text = str(value).strip()
+    if text.isdecimal() and len(text) < 20:
+        return _read_count(name, int(text))
+    try:
+        share = _read_share(name, text)
+    except BadSetting:
+        share = None
+    if share is None or (share == 1 and not text.endswith("%")):
+        raise BadSetting(
+            name, f"is {value!r}, but must be a whole number of at least 1, or a share such as 1%"
+        )
+    return f"{share.scaleb(2).normalize():f}%"
+
+
+def _read_items(name: str, items: object) -> tuple[str, ...]:
+    if isinstance(items, str | int):
+        items = [items]
+    if not isinstance(items, Collection):
+        raise BadSetting(name, f"is {items!r}, but must be a list of items")
+    return tuple(sorted(set(map(clean_name, items))))
+
+
+def _read_time(name: str, value: object) -> str:
+    try:
+        return datetime.fromisoformat(str(value).strip()).isoformat()
+    except ValueError:
+        raise BadSetting(
+            name, f"is {value!r}, but must be a date or time such as 2027-03-01 or 2027-03-01T09:30Z"
+        ) from None
+
+
+def _in_zone(time: str | date, zone: tzinfo) -> datetime:
+    moment = datetime.fromisoformat(str(time))
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Query:
-    """Which patterns to report. With no threshold and no `top_k`, it asks for the best bundles.
+    """Which patterns to report. With no threshold, `top_k` or `rank`, it asks for the best bundles.
 
     The fields always hold the query in force:
 
     >>> Query().as_dict()
+    {'rank': 'surplus', 'top_k': 100, 'max_repeats': 2, 'min_size': 2, 'max_size': 3, 'min_support': 2}
+    >>> Query(rank="utility").as_dict()
     {'top_k': 100, 'min_size': 2, 'max_size': 3, 'min_support': 2}
     """
 
+    rank: Rank | None = setting(
+        None,
+        "What comes first: surplus (earnings beyond chance), utility, loss, or rise or fall since the window "
+        "before. Default: surplus, or with a threshold or --top-k, utility.",
+    )
     min_utility: Number | None = setting(None, "Report patterns that earn at least this.", metavar="AMOUNT")
     min_share: Number | None = setting(
         None, "Report patterns that earn this share of all gains: 0.2% or 0.002.", metavar="SHARE"
     )
     top_k: int | None = setting(None, "Report only the best K patterns.", metavar="K")
+    max_repeats: int | None = setting(None, "Most patterns that share an item; 0 for no limit.", metavar="N")
     min_size: int | None = setting(None, "Fewest items in a pattern.", metavar="N")
     max_size: int | None = setting(None, "Most items in a pattern. Makes long baskets cheap.", metavar="N")
-    min_support: int | None = setting(None, "Fewest transactions that hold a pattern.", metavar="N")
+    min_support: int | float | str | None = setting(
+        None, "Fewest transactions that hold a pattern, or a share of them: 20 or 1%.", metavar="N"
+    )
     include: Collection[str] = setting((), "Only patterns with this item. Repeatable.", metavar="ITEM")
+    include_any: Collection[str] = setting(
+        (), "Only patterns with at least one of these items. Repeatable.", metavar="ITEM"
+    )
     exclude: Collection[str] = setting((), "Only patterns without this item. Repeatable.", metavar="ITEM")
     closed: bool = setting(False, "Leave out a pattern if a larger one is in the same transactions.")
+    since: str | date | None = setting(None, "Count only orders from this date or time on.", metavar="TIME")
+    until: str | date | None = setting(None, "Count only orders before this date or time.", metavar="TIME")
 
     def __post_init__(self) -> None:
-        for name, value in self._in_force().items():
-            object.__setattr__(self, name, value)
+        for values in (self._read, self._defaults):
+            for name, value in values().items():
+                object.__setattr__(self, name, value)
         if self.max_size is not None and self.max_size < (self.min_size or 1):
             raise BadSetting(
                 "max_size", f"is {self.max_size}, which is under {{}}, {self.min_size}", "min_size"
             )
-        if both := set(self.include) & set(self.exclude):
+        if both := {*self.include, *self.include_any} & set(self.exclude):
             raise BadInput(f"{min(both)!r} is both included and excluded")
+        if self.period and self.period[0] >= self.period[1]:
+            raise BadSetting("until", f"is {self.until}, which is not after {{}}, {self.since}", "since")
+
+    def _read(self) -> dict[str, Any]:
+        """The given fields, each in its one form."""
+        if self.rank is not None and self.rank not in get_args(Rank):
+            raise BadSetting("rank", f"is {self.rank!r}, but must be one of {', '.join(get_args(Rank))}")
         if not isinstance(self.closed, bool):
             raise BadSetting("closed", f"is {self.closed!r}, but must be true or false")
+        readers: dict[str, Callable[[str, Any], object]] = {
+            **dict.fromkeys(("top_k", "min_size", "max_size"), _read_count),
+            **dict.fromkeys(("include", "include_any", "exclude"), _read_items),
+            **dict.fromkeys(("since", "until"), _read_time),
+            "max_repeats": partial(_read_count, least=0),
+            "min_support": _read_support,
+            "min_share": _read_share,
+            "min_utility": lambda name, value: to_decimal(value, name),
+        }
+        given = {name: getattr(self, name) for name in readers}
+        return {
+            name: readers[name](name, value) if value is not None else None for name, value in given.items()
+        }
 
-    def _in_force(self) -> dict[str, Any]:
-        values: dict[str, Any] = {}
-        for name in ("top_k", "min_size", "max_size", "min_support"):
-            if (count := getattr(self, name)) is not None:
-                _require_count(name, count)
-                values[name] = int(count)
-        for name in ("include", "exclude"):
-            items = getattr(self, name)
-            if isinstance(items, str | int):
-                items = [items]
-            if not isinstance(items, Collection):
-                raise BadSetting(name, f"is {items!r}, but must be a list of items")
-            values[name] = tuple(sorted(set(map(clean_name, items))))
-        if self.min_utility is not None:
-            values["min_utility"] = to_decimal(self.min_utility, "min_utility")
-        if self.min_share is not None:
-            values["min_share"] = _read_share(self.min_share)
-        if self.min_utility is None and self.min_share is None and self.top_k is None:
+    def _defaults(self) -> dict[str, Any]:
+        is_bounded = self.has_threshold or self.top_k is not None
+        rank = self.rank or ("utility" if is_bounded else "surplus")
+        values: dict[str, Any] = {"include": (), "include_any": (), "exclude": ()}
+        if rank != "utility" or not is_bounded:
             min_size = self.min_size or min(2, self.max_size or 2)
-            return {
-                "top_k": 100,
-                "min_size": min_size,
-                "max_size": max(3, min_size),
-                "min_support": 2,
-            } | values
-        return values
+            max_size = max(3, min_size, len(self.include or ()) + bool(self.include_any) + 1)
+            values |= {"top_k": 100, "min_size": min_size, "max_size": max_size, "min_support": 2}
+        missing = {name: value for name, value in values.items() if getattr(self, name) is None}
+        if rank == "utility":
+            return missing | {"rank": rank, "max_repeats": self.max_repeats or None}
+        return missing | {"rank": rank, "max_repeats": 2 if self.max_repeats is None else self.max_repeats}
+
+    @property
+    def has_threshold(self) -> bool:
+        return self.min_utility is not None or self.min_share is not None
+
+    @property
+    def compares(self) -> bool:
+        """Whether it needs the window before."""
+        return self.rank in ("rise", "fall")
+
+    @property
+    def period(self) -> tuple[int, int] | None:
+        """`since` and `until` in milliseconds, if either is set. A time without a zone is UTC."""
+        if not (self.since or self.until):
+            return None
+        since, until = (to_time(_in_zone(time, UTC)) if time else None for time in (self.since, self.until))
+        return -_EVER if since is None else since, _EVER if until is None else until
+
+    def in_zone(self, zone: tzinfo) -> Self:
+        """The query with `since` and `until` in this zone, unless they state their own."""
+        since, until = (_in_zone(time, zone) if time else None for time in (self.since, self.until))
+        return replace(self, since=since, until=until)
 
     def threshold(self, gains: int, decimals: int) -> int:
         """The least utility, in units, that passes, given the sum of all positive utilities."""
@@ -95,20 +185,33 @@ class Query:
         relative = ceil(Fraction(self.min_share) * gains) if self.min_share else 1
         return max(1, absolute, relative)
 
+    def least_support(self, transactions: int) -> int:
+        """The least support that passes, among so many transactions."""
+        if isinstance(self.min_support, str):
+            return max(1, ceil(Fraction(self.min_support.removesuffix("%")) * transactions / 100))
+        return int(self.min_support or 1)
+
     def as_dict(self) -> dict[str, Any]:
         """The fields that are set. `Query(**query.as_dict())` equals `query`."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if value or isinstance(value, Decimal)}
+        return {
+            name: value
+            for name, value in values.items()
+            if value is not None and value is not False and value not in ((), "utility")
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """What one search may cost. Past it, the result states a higher threshold and is not complete."""
+    """What one search may cost. Past it, the result is a true beginning of the whole one, and says why."""
 
     max_seconds: float = setting(60.0, "Time allowed for one search.", metavar="SECONDS")
     max_patterns: int = setting(1_000_000, "Most patterns in one result.", metavar="N")
+    max_bytes: int = setting(2**31, "Memory allowed for one search and its result.", metavar="BYTES")
+    abridge: bool = False  # an incomplete result will be `abridged`, so the search need not look further
 
     def __post_init__(self) -> None:
-        _require_count("max_patterns", self.max_patterns)
+        _read_count("max_patterns", self.max_patterns)
+        _read_count("max_bytes", self.max_bytes)
         if not 0 < self.max_seconds < inf:
             raise BadSetting("max_seconds", f"is {self.max_seconds}, but must be a number above 0")
