@@ -48,11 +48,15 @@ def _count(
     while root < len(candidates) and quota > 0:
         first, totals = candidates[root], arena.totals[candidates[root].item]
         rows = totals.size if first.end > root + 1 else 0
+        for candidate in candidates[root : first.end]:
+            block.bits[candidate.item] = 0
         while done < rows and quota > 0:
             columns = read_block(block, arena, arena.head[first.item], rows, done)
             quota -= BLOCK + columns + _walk(candidates, root, block, prefixes)
             clear(block, columns)
             done += BLOCK
+        for candidate in candidates[root : first.end]:
+            block.bits[candidate.item], block.cell[candidate.item] = -1, len(block.utility) - BLOCK
         if done >= rows:
             first.utility, first.support = totals.sum_util, totals.support
             root, done = first.end, 0
@@ -72,7 +76,10 @@ def _spell(candidates: Records, chosen: BoolArray, pattern: Int32Array, item: In
 class Checker:
     def __init__(self, store: Store) -> None:
         self._arena = store.arena
-        self._block = fitted(NO_BLOCK, store)
+        # Items in no candidate seem to have a column already, and all share a spare one, which stays cached.
+        block = fitted(NO_BLOCK, store)
+        block.bits[:], block.cell[:] = -1, len(block.utility)
+        self._block = block._replace(utility=np.zeros(len(block.utility) + BLOCK, np.int64))
 
     def count(self, candidates: Records, deadline: Deadline, quota: int) -> bool:
         """Fill in utility and support. False if time ran out first."""
