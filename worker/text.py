@@ -1,4 +1,6 @@
-"""Keeps users' text from steering a terminal or forging a line of a log."""
+"""Pieces of sentences, in which users' text can neither steer a terminal nor forge a line of a log."""
+
+from collections.abc import Iterable, Sequence
 
 
 def printable(text: str) -> str:
@@ -11,3 +13,21 @@ def printable(text: str) -> str:
 def _is_safe(char: str) -> bool:
     # Joiners belong to emoji and to Persian and Indic words; the others are ordinary spaces.
     return char.isprintable() or char in "\u200c\u200d\u00a0\u2009\u202f\u3000"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], count: int | None = None) -> str:
+    """The first few of `names`, for a sentence. They may be only the first of `count`."""
+    shown, count = names[:10], len(names) if count is None else count
+    rest = f" and {count - len(shown):,} more" if count > len(shown) else ""
+    return (", ".join(map(repr, shown)) or "none") + rest
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The end of a sentence about a misspelt word; empty if nothing is near."""
+    from difflib import get_close_matches
+
+    return "".join(f"; did you mean {near}?" for near in get_close_matches(word, list(known), 1, 0.7))

@@ -6,12 +6,11 @@ from decimal import Decimal
 from typing import Annotated
 
 import pytest
-import typer
 
 from miner import BadInput, Budget, Query
 from miner.options import Options
 from worker.cli import COMMANDS
-from worker.cli.options import command
+from worker.cli.options import Option, command
 
 
 @dataclass(frozen=True)
@@ -25,12 +24,10 @@ def parsed(*arguments):
     got = []
 
     @command
-    def probe(nested: Nested, dry_run: Annotated[int, typer.Option()] = 0):
+    def probe(nested: Nested, dry_run: Annotated[int, Option()] = 0):
         got.extend([nested, dry_run])
 
-    app = typer.Typer()
-    app.command()(probe)
-    typer.main.get_command(app)(list(arguments), standalone_mode=False)
+    probe.run(arguments)
     return got
 
 
@@ -79,5 +76,28 @@ def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "worker", "--help"]
     ended = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
-    assert "typer" in loaded
+    assert "argparse" in loaded
     assert not loaded & {"numpy", "numba", "confluent_kafka", "pyarrow", "prometheus_client"}
+
+
+def test_an_option_of_one_value_is_not_given_twice():
+    with pytest.raises(BadInput, match="--top-k takes one value, but was given 2 times"):
+        parsed("--top-k", "3", "--top-k=4")
+    assert parsed("--closed", "--closed")[0].query.closed
+
+
+def test_a_value_may_start_with_a_hyphen():
+    assert parsed("--exclude", "-x", "--exclude", "--closed")[0].query.exclude == ("--closed", "-x")
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("mine x --topk 3", "does not take '--topk'; did you mean --top-k?"),
+        ("mine x --top-k", "--top-k: expected one argument"),
+        ("mine x --batches 0", "--batches is 0, but must be at least 1"),
+        ("mien", "invalid choice: 'mien'"),
+    ],
+)
+def test_bad_words_are_named(iihum, words, said):
+    assert said in iihum(*words.split(), status=2).log

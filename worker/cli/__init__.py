@@ -1,64 +1,69 @@
-"""The `iihum` command. Each module here that is named after a command holds a function of that name."""
+"""The `iihum` command. Each module here that is named after a command holds a `Command` of that name."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Annotated
 
-import typer
-
-from miner.errors import BadInput, TotalOverflow
-from worker.cli.terminal import BAD_INPUT, FAILED, say
+from miner.errors import BadInput, BadSetting, TotalOverflow
+from worker.cli.options import Command, Option, flag
+from worker.cli.options.commands import VARIABLES, Parser
+from worker.cli.terminal import BAD_INPUT, FAILED, INTERRUPTED, say
 from worker.errors import Failure
 
 COMMANDS = ["demo", "mine", "run", "produce", "watch", "ask", "status", "replay", "reset"]
 
-_VARIABLES = "Every option is also a variable: --min-share is IIHUM_MIN_SHARE."
+_SUMMARY = "Find the combinations of items that earn the most: exactly, from a file or live from Kafka."
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"iihum {version('iihum')}")
-        raise typer.Exit
+def load(name: str) -> Command:
+    found: Command = getattr(import_module(f"worker.cli.{name}"), name)
+    return found
 
 
-def _overview(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Find the combinations of items that earn the most: exactly, from a file or live from Kafka."""
+def _every_option() -> list[Option]:
+    return [option for name in COMMANDS for option in load(name).options]
 
 
-def application(commands: Sequence[str] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(
-        callback=_overview,
-        epilog=_VARIABLES,
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,  # they would show local variables, and so secrets
-        rich_markup_mode="markdown",
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    for name in commands:
-        app.command(name, epilog=_VARIABLES)(getattr(import_module(f"worker.cli.{name}"), name))
-    return app
+def _overview(words: Sequence[str]) -> None:
+    """Without a command: help, the version, or an error."""
+    from importlib.metadata import version
+
+    parser = Parser("iihum", "iihum COMMAND [OPTIONS]", _SUMMARY, VARIABLES)
+    parser.add_argument("--version", action="version", version=f"iihum {version('iihum')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name in COMMANDS:
+        commands.add_parser(name, help=load(name).summary.partition("\n")[0])
+    parser.parse_args(words)
+    parser.print_help()
+    sys.exit(BAD_INPUT)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
-    arguments = sys.argv[1:] if arguments is None else list(arguments)
-    named = [name for name in COMMANDS if arguments[:1] == [name]]
+    words = sys.argv[1:] if arguments is None else list(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     try:
-        application(named or COMMANDS)(arguments, prog_name="iihum")
+        if words and words[0] in COMMANDS:
+            load(words[0]).run(words[1:], _every_option)
+        else:
+            _overview(words)
+        sys.stdout.flush()
     except (BadInput, Failure, TotalOverflow) as error:
-        say(f"error: {error}")
+        say(f"error: {error.spelled(flag) if isinstance(error, BadSetting) else error}")
         sys.exit(BAD_INPUT if isinstance(error, BadInput) else FAILED)
-    except (OSError, MemoryError) as error:  # such as a full disk; Typer has already ended on a closed pipe
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would complain
+        sys.exit(FAILED)
+    except (OSError, MemoryError) as error:  # such as a full disk
         say(f"error: {str(error) or 'out of memory'}")
         sys.exit(FAILED)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except RuntimeError as error:
+        if type(error).__name__ not in ("Exit", "Abort"):
+            raise
+        sys.exit(getattr(error, "exit_code", FAILED))
+    sys.exit(0)

@@ -2,11 +2,9 @@
 
 from typing import Annotated
 
-import typer
-
 from miner.query import Budget, Query
 from miner.text import clean_name
-from worker.cli.options import command
+from worker.cli.options import Option, command
 from worker.cli.output.display import Display, FormatOption
 from worker.cli.output.progress import progress
 from worker.cli.output.results import Results
@@ -25,10 +23,8 @@ def ask(
     connection: Connection,
     budget: Budget = _WORKERS_BUDGET,
     format: FormatOption = "table",
-    stream: Annotated[str, typer.Option(metavar="NAME", help="The stream to ask about.")] = DEFAULT_STREAM,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Add lift, and each item's part of the utility.")
-    ] = False,
+    stream: Annotated[str, Option(metavar="NAME", help="The stream to ask about.")] = DEFAULT_STREAM,
+    explain: Annotated[bool, Option(help="Add lift, and each item's part of the utility.")] = False,
 ) -> None:
     """Have the running worker answer any query. Its own budget caps yours."""
     from worker.questions.asking import ask as put_question
@@ -40,4 +36,4 @@ def ask(
         )
     output.write_message(joined(parts), is_answer=True)
     if not output.complete:
-        raise typer.Exit(INCOMPLETE)
+        raise SystemExit(INCOMPLETE)

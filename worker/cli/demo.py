@@ -3,14 +3,12 @@
 from dataclasses import replace
 from typing import Annotated
 
-import typer
-
 from miner.errors import BadInput
 from miner.formats.layout import Layout, Pricing
 from miner.options import Options
 from miner.query import Budget, Query
 from worker.cli.jobs.reading import FILE_HELP, Reading
-from worker.cli.options import command
+from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display
 from worker.cli.output.progress import compile_once
 from worker.cli.terminal import INCOMPLETE
@@ -29,11 +27,11 @@ def demo(
     reading: Reading,
     budget: Budget = _BUDGET,
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help=FILE_HELP + " Default: a made-up shop.")
+        str | None, Argument(metavar="[FILE]", help=FILE_HELP + " Default: a made-up shop.")
     ] = None,
     seconds: Annotated[
         float | None,
-        typer.Option(
+        Option(
             min=0.1,
             metavar="N",
             help="End after N seconds of orders. Default: at the end of FILE or Ctrl-C; off a terminal, 15.",
@@ -41,9 +39,7 @@ def demo(
     ] = None,
     rate: Annotated[
         float | None,
-        typer.Option(
-            min=0.001, metavar="N", help="Orders a second. Default: 2000, or FILE in about 10 seconds."
-        ),
+        Option(min=0.001, metavar="N", help="Orders a second. Default: 2000, or FILE in about 10 seconds."),
     ] = None,
 ) -> None:
     """Run a cluster, a feeder, a worker and a live table in one process."""
@@ -68,4 +64,4 @@ def demo(
             pricing=Pricing(max_amount=reading.pricing.max_amount),
         )
     if not Show(file, feed, labels, display).run(settings, rate, seconds):
-        raise typer.Exit(INCOMPLETE)
+        raise SystemExit(INCOMPLETE)

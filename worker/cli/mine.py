@@ -2,12 +2,10 @@
 
 from typing import Annotated, Literal
 
-import typer
-
 from miner.options import Options
 from miner.query import Budget, Query
 from worker.cli.jobs.reading import FILE_HELP, Reading
-from worker.cli.options import command
+from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display, ResultFormat
 from worker.cli.output.progress import compile_once
 from worker.cli.terminal import INCOMPLETE
@@ -15,28 +13,22 @@ from worker.cli.terminal import INCOMPLETE
 
 @command
 def mine(
-    file: Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)],
+    file: Annotated[str, Argument(metavar="FILE", help=FILE_HELP)],
     query: Query,
     display: Display,
     budget: Budget,
     options: Options,
     reading: Reading,
-    format: Annotated[ResultFormat, typer.Option(help="How to write the patterns.")] = "table",
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Add lift, and each item's part of the utility.")
-    ] = False,
+    format: Annotated[ResultFormat, Option(help="How to write the patterns.")] = "table",
+    explain: Annotated[bool, Option(help="Add lift, and each item's part of the utility.")] = False,
     stream: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of a file with several streams, mine only this one.")
+        str | None, Option(metavar="NAME", help="Of a file with several streams, mine only this one.")
     ] = None,
-    batches: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Feed the file as N incremental databases.")
-    ] = 1,
-    each: Annotated[bool, typer.Option("--each", help="Write a result after every batch.")] = False,
+    batches: Annotated[int, Option(min=1, metavar="N", help="Feed the file as N incremental databases.")] = 1,
+    each: Annotated[bool, Option(help="Write a result after every batch.")] = False,
     engine: Annotated[
         Literal["iihum", "fuup"] | None,
-        typer.Option(
-            help="Lists (iihum, the default) or a tree. Naming one also reports the work that it did."
-        ),
+        Option(help="Lists (iihum, the default) or a tree. Naming one also reports the work that it did."),
     ] = None,
 ) -> None:
     """Find the patterns in a file, with no Kafka."""
@@ -52,4 +44,4 @@ def mine(
         results.write(result, tags)
     mining.report(counters=engine is not None)
     if not results.complete:
-        raise typer.Exit(INCOMPLETE)
+        raise SystemExit(INCOMPLETE)

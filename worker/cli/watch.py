@@ -6,10 +6,8 @@ from contextlib import closing
 from threading import Event
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from miner.text import clean_name
-from worker.cli.options import command
+from worker.cli.options import Option, command
 from worker.cli.output.display import Display, FormatOption
 from worker.cli.output.progress import progress
 from worker.cli.output.results import Results
@@ -27,11 +25,11 @@ def watch(
     display: Display,
     topics: Topics,
     connection: Connection,
-    once: Annotated[bool, typer.Option("--once", help="Write the latest whole set, and exit.")] = False,
+    once: Annotated[bool, Option(help="Write the latest whole set, and exit.")] = False,
     format: FormatOption = "table",
-    stream: Annotated[str | None, typer.Option(metavar="NAME", help="Only this stream.")] = None,
+    stream: Annotated[str | None, Option(metavar="NAME", help="Only this stream.")] = None,
     wait: Annotated[
-        float, typer.Option(min=0, metavar="SECONDS", help="How long --once waits if there is no set yet.")
+        float, Option(min=0, metavar="SECONDS", help="How long --once waits if there is no set yet.")
     ] = 10,
 ) -> None:
     """Show the published patterns as they change."""
@@ -49,7 +47,7 @@ def watch(
             latest = _latest(reader, place, wait)
             for message in latest:
                 output.write_message(message, ("stream",) if len(latest) > 1 else ())
-            raise typer.Exit(0 if output.complete else INCOMPLETE)
+            raise SystemExit(0 if output.complete else INCOMPLETE)
         with stop_on_signals() as stop:
             if format == "table" and sys.stdout.isatty():
                 _show_live(reader, place, output, display, stop)

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
-
 from miner.errors import BadSetting
 from miner.formats.columns import Columns
 from miner.query import Query
 from miner.setting import setting
+from worker.cli.options import Option
 
 MAX_ROWS = 10_000
 
@@ -46,5 +45,5 @@ ResultFormat = Literal["table", "jsonl", "csv", "spmf"]
 MessageFormat = Literal["table", "jsonl", "json", "csv", "spmf"]
 FormatOption = Annotated[
     MessageFormat,
-    typer.Option(help="jsonl has a line for each pattern, json one for each set with its header."),
+    Option(help="jsonl has a line for each pattern, json one for each set with its header."),
 ]

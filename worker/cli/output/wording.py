@@ -1,7 +1,7 @@
 """The sentences around a result: what was asked, what was found, and what to try next."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -10,19 +10,11 @@ from worker.cli.options import flag
 from worker.cli.output.excerpt import Excerpt
 from worker.protocol.reading import Message
 from worker.settings import DEFAULT_STREAM
+from worker.text import counted as counted
 from worker.text import printable
+from worker.text import some as some
 
 _FEW = 5  # under this many patterns, "most of them" says nothing
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some(names: Sequence[str]) -> str:
-    """The first few of `names`, for a sentence."""
-    rest = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
-    return (", ".join(map(repr, names[:10])) or "none") + rest
 
 
 def places(amount: Decimal) -> int:

@@ -1,0 +1,143 @@
+"""Gives a function its arguments, from the command line, the environment and the config file."""
+
+import argparse
+import json
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import is_dataclass
+from inspect import Parameter, signature
+from math import inf
+from pathlib import Path
+from typing import Any, NoReturn, get_args
+
+from miner.errors import BadInput
+from worker.cli.options.config import Config, build_view, read_config
+from worker.cli.options.groups import Group
+from worker.cli.options.option import Argument, Given, Option, flag, variable
+from worker.text import did_you_mean, some
+
+VARIABLES = (
+    "Every option is also a variable and a key of --config: --min-share is IIHUM_MIN_SHARE and min-share."
+)
+
+_CONFIG = Option(help="A TOML file of options and views.", metavar="FILE").of(
+    "config", Path, None, "Config file"
+)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}; see `{self.prog} --help`")
+
+
+class Command:
+    """A function whose parameters are settings dataclasses, or `Annotated` with an `Option` or `Argument`.
+
+    Fields of one name share one option. A parameter called `views` gets the config file's, or just the one
+    that the option `view` names.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function, self.name, self.summary = function, function.__name__, function.__doc__ or ""
+        self._groups: dict[str, Group] = {}
+        self._own: list[Option] = []
+        parameters = dict(signature(function).parameters)
+        self._takes_views = parameters.pop("views", None) is not None
+        for name, parameter in parameters.items():
+            if is_dataclass(parameter.annotation):
+                preset = None if parameter.default is Parameter.empty else parameter.default
+                self._groups[name] = Group(parameter.annotation, preset)
+            else:
+                hint, declared = get_args(parameter.annotation)
+                self._own.append(_adapted(declared).of(name, hint, parameter.default))
+        shared = (option for group in self._groups.values() for option in group.options())
+        every = {option.name: option for option in (*self._own, _CONFIG, *shared)}.values()
+        self._arguments = [option for option in every if isinstance(option, Argument)]
+        self.options = [option for option in every if not isinstance(option, Argument)]
+
+    def run(self, words: Sequence[str], every: Callable[[], Collection[Option]] = tuple) -> None:
+        """`every` gives the options of all commands, which may share this one's config file."""
+        typed = self._typed(words)
+        given = dict(_variables(self.options)) | typed
+        path = _CONFIG.value(given.get("config"))
+        config = read_config(path, self.options, every) if path else Config()
+        given, tables = config.given | given, config.views
+        if tables and "view" in given and any(option.name == "view" for option in self._own):
+            [name] = given["view"].texts
+            if name not in tables:
+                raise BadInput(f"{path} has no view {name!r}; it has {some(list(tables))}")
+            given, tables = given | tables[name] | typed, {name: {}}
+        views = tuple(build_view(name, given | table) for name, table in tables.items())
+        values = {name: group.build(given, views) for name, group in self._groups.items()}
+        values |= {option.name: option.value(given.get(option.name)) for option in self._own}
+        self._function(**values, **({"views": views} if self._takes_views else {}))
+
+    def _typed(self, words: Sequence[str]) -> dict[str, Given]:
+        found, unknown = self._parser().parse_known_intermixed_args(list(self._joined(words)))
+        if unknown:
+            word = unknown[0].partition("=")[0]
+            near = did_you_mean(word, [flag(option.name) for option in self.options])
+            raise BadInput(f"`iihum {self.name}` does not take {word!r}{near or '; see --help'}")
+        typed = {}
+        for option in (*self._arguments, *self.options):
+            if texts := getattr(found, option.name):
+                texts = [texts] if isinstance(texts, str) else texts
+                if len(texts) > 1 and not (option.repeats or option.is_flag):
+                    raise BadInput(f"{flag(option.name)} takes one value, but was given {len(texts)} times")
+                typed[option.name] = Given(texts if option.repeats else texts[-1:], flag(option.name))
+        return typed
+
+    def _joined(self, words: Sequence[str]) -> Iterator[str]:
+        """Each option with its value as one word, so that a value may start with a hyphen."""
+        valued, rest = {flag(option.name) for option in self.options if not option.is_flag}, iter(words)
+        for word in rest:
+            value = next(rest, None) if word in valued else None
+            yield word if value is None else f"{word}={value}"
+
+    def _parser(self) -> Parser:
+        prog = f"iihum {self.name}"
+        usage = " ".join([prog, "[OPTIONS]", *(argument.metavar for argument in self._arguments)])
+        parser = Parser(prog, usage, self.summary, VARIABLES, allow_abbrev=False)
+        for argument in self._arguments:
+            count = "*" if argument.repeats else None if argument.default is Parameter.empty else "?"
+            parser.add_argument(argument.name, nargs=count, metavar=argument.metavar, help=argument.help)
+        headings = dict.fromkeys(option.heading for option in self.options)
+        sections = {heading: parser.add_argument_group(heading or "This command") for heading in headings}
+        for option in self.options:
+            name, _, metavar = option.usage.partition(" ")
+            text = option.help + (f" Default: {option.default_text}." if option.default_text else "")
+            form: dict[str, Any] = {"action": "append", "metavar": metavar}
+            if option.is_flag:
+                form = {"action": "append_const", "const": str(not option.default)}
+            sections[option.heading].add_argument(
+                name, dest=option.name, help=text.replace("%", "%%"), **form
+            )
+        return parser
+
+
+command = Command
+
+
+def _adapted(declared: Any) -> Option:
+    if isinstance(declared, Option):
+        return declared
+    kind = Argument if type(declared).__name__ == "ArgumentInfo" else Option
+    low, high = (-inf if declared.min is None else declared.min), (declared.max or inf)
+    return kind(help=declared.help or "", metavar=declared.metavar or "", min=low, max=high)
+
+
+def _variables(options: Collection[Option]) -> Iterator[tuple[str, Given]]:
+    for option in options:
+        name = variable(option.name)
+        if text := os.environ.get(name):
+            yield option.name, Given(_listed(name, text.strip()) if option.repeats else [text], name)
+
+
+def _listed(name: str, text: str) -> list[str]:
+    """The values of a repeatable option's variable: a JSON list, or one value to a line."""
+    if not text.startswith("["):
+        return [line for line in text.splitlines() if line.strip()]
+    try:
+        return [str(value) for value in json.loads(text)]
+    except ValueError:
+        raise BadInput(f'{name} starts with [ but is not a JSON list such as ["a", "b"]') from None

@@ -1,0 +1,56 @@
+"""A settings dataclass as options."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from typing import Any, get_type_hints
+
+from miner.errors import BadInput, BadSetting
+from miner.view import View
+from worker.cli.options.option import Given, Option, flag
+
+# Help and the reference page group options by the dataclass that declares them.
+_HEADINGS = {
+    "Options": "Miner",
+    "Columns": "Tables of order lines",
+    "Layout": "Message layout",
+    "Settings": "The worker",
+}
+
+
+class Group:
+    """An instance given as `preset` changes the defaults. A field called `views` gets the config file's."""
+
+    def __init__(self, settings: Any, preset: Any = None) -> None:
+        self._settings = settings
+        self._members: dict[str, Option | Group] = {}
+        hints, heading = get_type_hints(settings), _HEADINGS.get(settings.__name__, settings.__name__)
+        self._takes_views = "views" in hints
+        plain = None if preset is None else settings()
+        for field in fields(settings):
+            name, hint = field.name, hints[field.name]
+            default = field.default if field.default_factory is MISSING else field.default_factory()
+            # Comparing with a plain instance leaves out what `__post_init__` fills in by itself.
+            if preset is not None and getattr(preset, name) != getattr(plain, name):
+                default = getattr(preset, name)
+            if "help" in field.metadata:
+                self._members[name] = Option(**field.metadata).of(name, hint, default, heading)
+            elif is_dataclass(hint):
+                self._members[name] = Group(hint, None if default is MISSING else default)
+
+    def options(self) -> Iterator[Option]:
+        for member in self._members.values():
+            yield from member.options() if isinstance(member, Group) else [member]
+
+    def build(self, given: Mapping[str, Given], views: tuple[View, ...] = ()) -> Any:
+        try:
+            values = {
+                name: member.build(given, views)
+                if isinstance(member, Group)
+                else member.value(given.get(name))
+                for name, member in self._members.items()
+            }
+            return self._settings(**values, **({"views": views} if self._takes_views else {}))
+        except BadSetting as error:
+            raise BadInput(
+                error.spelled(lambda name: given[name].place if name in given else flag(name))
+            ) from None
