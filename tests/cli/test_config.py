@@ -45,7 +45,8 @@ def chosen(tmp_path):
 
 
 def test_keys_are_options_and_yield_to_variables_and_options(chosen, monkeypatch):
-    text = '\ufeffmin-utility = 0.10000000000000000001\ntop-k = 1\nmin-size = 1\nclosed = true\nexclude = ["a", 7]'
+    text = "\ufeffmin-utility = 0.10000000000000000001\ntop-k = 1\nmin-size = 1\nclosed = true\n"
+    text += 'exclude = ["a", 7]'
     query = {"min_utility": Decimal("0.10000000000000000001"), "closed": True}
     assert chosen(text).query == Query(**query, top_k=1, min_size=1, exclude=["a", "7"])
     for name, value in {"TOP_K": "2", "MIN_SIZE": "2", "EXCLUDE": "b"}.items():
@@ -82,7 +83,7 @@ def test_options_refine_the_view_that_is_picked(chosen):
         ("top-k = [1, 2]", "top-k takes one value"),
         ("exclude = true", "exclude must be as it is on the command line"),
         ("closed = 'maybe'", "closed is 'maybe', but must be true or false"),
-        ("top-k = 1\ntop-k = 2", "cannot be read as TOML.*line 2"),
+        ("top-k = 1\ntop-k = 2\n", "cannot be read as TOML.*line 2"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_place(chosen, text, said):
