@@ -3,18 +3,17 @@
 from collections import defaultdict
 from pathlib import Path
 
-import typer
-
 from miner.errors import Reason
-from worker.cli import COMMANDS, application
+from worker.cli import COMMANDS, load
 
 _MARK = "<!-- `make docs` writes this page from {} and docs/generate.py. -->\n"
 
 _SETTINGS = """\
 # Settings
 
-Every option is also an environment variable: `--min-share` is `IIHUM_MIN_SHARE`. An option wins over its
-variable, and an empty variable counts as unset. A flag's variable takes `true` or `false`. A repeatable
+Every option is also an environment variable and a key of the `--config` file: `--min-share` is
+`IIHUM_MIN_SHARE` and `min-share`. An option wins over its variable, and that over the file. An empty variable
+counts as unset. A flag's variable takes `true` or `false`. A repeatable
 option's variable takes one value, one value to a line, or a JSON list: `IIHUM_EXCLUDE='["DOT", "POST"]'`.
 """
 
@@ -34,38 +33,33 @@ def _row(*cells: str) -> str:
     return "| " + " | ".join(cell.replace("|", "\\|").replace("*", "\\*") for cell in cells) + " |\n"
 
 
-def _spelling(option) -> str:
-    choices = getattr(option.type_descriptor, "choices", None)
-    value = "" if option.is_flag else option.metavar or "|".join(choices)
-    return f"`{option.opts[0]} {value}`" if value else f"`{option.opts[0]}`"
-
-
 def _default(option) -> str:
-    return "" if option.is_flag or option.default in (None, "") else f"`{option.default}`"
+    return f"`{option.default_text}`" if option.default_text else ""
 
 
 def _section(heading: str, options: dict[str, list]) -> str:
-    """`options` holds each command's options under this heading. They differ at most in a default."""
+    """`options` holds each command's options under this heading."""
     takers = ", ".join(f"`{name}`" for name in options)
     text = f"\n## {heading}\n\n" + (f"For {takers}.\n\n" if len(options) > 1 else "")
     text += _row("Option", "Default", "Meaning") + "|---|---|---|\n"
-    for option, *others in zip(*options.values(), strict=True):
-        exceptions = [
-            f"; {_default(other)} in `{name}`"
-            for name, other in zip(list(options)[1:], others, strict=True)
-            if other.default != option.default
-        ]
-        text += _row(_spelling(option), _default(option) + "".join(exceptions), option.help)
+    by_usage = defaultdict(dict)
+    for name, own in options.items():
+        for option in own:
+            by_usage[option.usage][name] = option
+    for usage, takers in by_usage.items():
+        option = next(iter(takers.values()))
+        differing = {name: other for name, other in takers.items() if _default(other) != _default(option)}
+        exceptions = "".join(f"; {_default(other)} in `{name}`" for name, other in differing.items())
+        only = f" Only {', '.join(f'`{name}`' for name in takers)}." * (len(takers) < len(options))
+        text += _row(f"`{usage}`", _default(option) + exceptions, option.help + only)
     return text
 
 
 def settings_page() -> str:
-    commands = typer.main.get_command(application()).commands
     shared, own = defaultdict(lambda: defaultdict(list)), defaultdict(list)
     for name in COMMANDS:
-        for option in commands[name].params:
-            if option.opts[0].startswith("--"):
-                (shared[option.rich_help_panel] if option.rich_help_panel else own)[name].append(option)
+        for option in load(name).options:
+            (shared[option.heading] if option.heading else own)[name].append(option)
     sections = [_section(heading, options) for heading, options in shared.items()]
     sections += [_section(f"Only `iihum {name}`", {name: options}) for name, options in own.items()]
     return _MARK.format("the settings' declarations") + _SETTINGS + "".join(sections)

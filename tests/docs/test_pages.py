@@ -3,18 +3,14 @@
 import re
 
 import pytest
-import typer
 
 from docs import generate
 from tests.docs.pages import PAGES, blocks, prose
 from tests.processes import ROOT
-from worker.cli import application
+from worker.cli import COMMANDS, load
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-OPTIONS = {
-    name: {"--help", *(flag for option in command.params for flag in option.opts)}
-    for name, command in typer.main.get_command(application()).commands.items()
-}
+OPTIONS = {name: {"--help", *(option.usage.split()[0] for option in load(name).options)} for name in COMMANDS}
 
 
 @pytest.mark.parametrize("name", generate.PAGES)
