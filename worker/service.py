@@ -13,21 +13,22 @@ from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
 from worker.health.endpoints import Pages, serving
 from worker.health.monitor import Monitor
+from worker.kafka import preflight
 from worker.kafka.clients import Clients, is_lasting
 from worker.kafka.key_owners import KeyOwners
 from worker.kafka.leases import Leases
-from worker.kafka.topics import Cluster, Topic, needed_topics, question_topics
+from worker.kafka.topics import Cluster
 from worker.observe.compute import ComputeLock
 from worker.observe.logs import RateLimit
 from worker.observe.memory import Memory
 from worker.observe.metrics import Metrics
+from worker.observe.watchdog import Watchdog
 from worker.protocol import encoding
 from worker.questions.dispatcher import Dispatcher
 from worker.settings import Settings
 from worker.shard.context import Context
 from worker.shard.lifecycle import Shard
 from worker.state import codec
-from worker.state.basis import moved_keys
 
 log = logging.getLogger("worker")
 
@@ -73,10 +74,11 @@ class _Service:
             raise self._errors[0]
         log.info("stopped")
 
-    def _spawn(self, name: str, work: Callable[[], None]) -> None:
+    def _spawn(self, name: str, work: Callable[[], None], watchdog: Watchdog | None = None) -> None:
         def guarded() -> None:
             try:
-                work()
+                with watchdog.watching() if watchdog else nullcontext():
+                    work()
             except BaseException as error:
                 if not self._halt.is_set():
                     self._errors.append(error)
@@ -98,7 +100,7 @@ class _Service:
         while not (prepared := self._prepare(cluster)):
             if halt.wait(0.5):
                 return
-        shards, changelog, takes_questions = prepared
+        shards = prepared.shards
         if not warmup.is_compiled():
             log.info("compiling the miner, which happens once and takes about half a minute")
         warmup.compile_kernels()
@@ -106,7 +108,7 @@ class _Service:
         context = Context(
             settings=settings,
             shards=shards,
-            changelog_id=changelog.id,
+            changelog_id=prepared.changelog.id,
             clients=clients,
             cluster=cluster,
             leases=Leases(clients, settings),
@@ -116,18 +118,21 @@ class _Service:
             compute=ComputeLock(self._metrics),
             halt=halt,
             key_owners=KeyOwners(clients, topics),
+            output_owner=prepared.output_owner,
         )
         self._shards = [Shard(context, number) for number in range(shards)]
-        self.pages.monitor = Monitor(context, self._shards)
+        self.pages.monitor, watchdog = Monitor(context, self._shards), context.compute.watchdog
         log.info(f"joining the group, which has {shards} shard{'s' * (shards > 1)}")
         if self._alone:
             context.leases.take_all(shards)
         else:
-            self._spawn("leases", lambda: context.leases.keep(halt))
-        self._spawn("monitor", self.pages.monitor.probe)
+            self._spawn("leases", lambda: context.leases.keep(halt, watchdog), watchdog)
+        self._spawn("monitor", self.pages.monitor.probe, watchdog)
         for shard in self._shards:
-            self._spawn(f"shard-{shard.number}", shard.run)
-        if takes_questions:
+            self._spawn(f"shard-{shard.number}", shard.run, watchdog)
+        if compacted := prepared.compacted_input:
+            self._spawn("compaction", lambda: compacted.watch(halt))
+        if prepared.takes_questions:
             dispatcher = Dispatcher(
                 settings,
                 clients,
@@ -137,8 +142,8 @@ class _Service:
             )
             self._spawn("questions", lambda: dispatcher.run(halt))
 
-    def _prepare(self, cluster: Cluster) -> tuple[int, Topic, bool] | None:
-        """The number of shards, the changelog, and whether questions can be asked. None if too early."""
+    def _prepare(self, cluster: Cluster) -> preflight.Cleared | None:
+        """None if it is too early."""
         settings, topics = self._settings, self._settings.topics
         try:
             source = (
@@ -151,17 +156,7 @@ class _Service:
                     raise Failure(f"there is no topic {topics.input_topic}; check --input-topic")
                 self._wait(f"the topic {topics.input_topic} does not exist yet", is_reachable=True)
                 return None
-            shards = source.partitions if settings.keyed else 1
-            changelog = cluster.ensure_all(needed_topics(settings, shards))[0]
-            if changelog.partitions < shards:
-                raise moved_keys(settings, changelog.partitions, shards)
-            cluster.require_compacted(topics.changelog)
-            try:
-                cluster.ensure_all(question_topics(settings))
-            except Failure as failure:
-                log.warning(f"`iihum ask` will not work: {failure}")
-                return shards, changelog, False
-            return shards, changelog, True
+            return preflight.check(self._clients, cluster, settings, source, lambda: not self._halt.is_set())
         except KafkaException as error:
             if is_lasting(error.args[0]):
                 raise self._clients.failure(error.args[0], "prepare the topics") from None

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from math import inf
 from pathlib import Path
 from typing import Literal
@@ -13,6 +14,7 @@ from miner.formats.limits import MAX_STREAMS
 from miner.options import Options
 from miner.query import Budget, Query
 from miner.setting import setting
+from miner.view import View
 
 DEFAULT_BROKERS = "localhost:9092"
 DEFAULT_STREAM = "default"
@@ -76,6 +78,10 @@ class Topics:
         return f"{self.group}-rejected"
 
     @property
+    def replays(self) -> str:
+        return f"{self.group}-replays"
+
+    @property
     def questions(self) -> str:
         return f"{self.group}-questions"
 
@@ -89,7 +95,7 @@ class Topics:
 
     @property
     def _own(self) -> list[str]:
-        return [self.changelog, self.rejected, self.questions, self.answers, self.keys]
+        return [self.changelog, self.rejected, self.replays, self.questions, self.answers, self.keys]
 
     @property
     def names(self) -> set[str]:
@@ -112,7 +118,12 @@ class Settings:
     options: Options = field(default=Options())
     layout: Layout = field(default=Layout())
     pricing: Pricing = field(default=Pricing())
+    views: tuple[View, ...] = ()  # from --config
 
+    level: str | None = setting(
+        None, "Replace each item by this column of the catalog, such as category.", metavar="COLUMN"
+    )
+    total: bool = setting(False, "Mine all streams as one, named total.")
     start: str = setting(
         "earliest",
         "Where a new group starts: earliest, latest, or a time such as 2027-01-02T09:30:00Z.",
@@ -130,8 +141,17 @@ class Settings:
     changes_topic: str | None = setting(
         None, "A topic for one event whenever a pattern enters or leaves the set.", metavar="TOPIC"
     )
+    rows_topic: str | None = setting(
+        None, "A compacted topic for the current sets as flat rows, for a sink connector.", metavar="TOPIC"
+    )
 
     shorten_window: bool = setting(False, "Consent to losing the history outside a new or shorter window.")
+    reconfigure: bool = setting(
+        False, "Consent to counting new input by other settings than the group has counted by so far."
+    )
+    accept_compaction: bool = setting(
+        False, "Read a compacted input topic although several orders may share a key."
+    )
     accept_gap: bool = setting(False, "Go on although input was deleted before it was read.")
     max_memory: int | None = setting(
         None,
@@ -167,10 +187,7 @@ class Settings:
             raise BadSetting(
                 "keyed", "and {} both say where the stream comes from; give one of them", "stream_field"
             )
-        if self.changes_topic is not None:
-            _require_topic_name("changes_topic", self.changes_topic)
-            if self.changes_topic in self.topics.names:
-                raise BadSetting("changes_topic", f"is {self.changes_topic}, which has another job already")
+        self._require_distinct_topics()
         if self.start not in ("earliest", "latest"):
             try:
                 datetime.fromisoformat(self.start)
@@ -179,3 +196,30 @@ class Settings:
                     "start",
                     f"is {self.start!r}; give earliest, latest, or a time such as 2027-01-02T09:30:00Z",
                 ) from None
+
+    def _require_distinct_topics(self) -> None:
+        taken = self.topics.names
+        for view in self.views:
+            if (topic := view.topic(self.topics.output_topic)) in taken - {self.topics.output_topic}:
+                raise BadSetting(
+                    "output_topic", f"gives view {view.name} the topic {topic}, which has another job"
+                )
+            _require_topic_name("output_topic", topic)
+            taken.add(topic)
+        for name in ("changes_topic", "rows_topic"):
+            if (given := getattr(self, name)) is not None:
+                _require_topic_name(name, given)
+                if given in taken:
+                    raise BadSetting(name, f"is {given}, which has another job already")
+                taken.add(given)
+
+    @cached_property
+    def all_views(self) -> tuple[View, ...]:
+        """Without any in the config file, the options make one that has no name."""
+        plain = View(query=self.query, window=self.options.window, level=self.level, total=self.total)
+        return self.views or (plain,)
+
+    @property
+    def is_sharded(self) -> bool:
+        """Whether each input partition is a shard."""
+        return self.keyed

@@ -7,20 +7,20 @@ from worker.settings import Connection, Topics
 
 @command
 def replay(topics: Topics, connection: Connection) -> None:
-    """Send rejected messages back to the input, once their cause is mended. Each is sent only once."""
+    """Have the workers read rejected messages again, once their cause is mended. Each is sent only once."""
     from worker.cli.output.wording import counted
-    from worker.kafka import rejected
+    from worker.kafka import replays
     from worker.kafka.clients import Clients
 
     clients = Clients(connection)
     clients.check()
     with clients.explained(f"replay {topics.rejected}"):
-        fates = rejected.replay(clients, topics)
+        fates = replays.replay(clients, topics)
     say(f"Sent {counted(fates['sent'], 'message')} again.")
-    if fates["truncated"]:
+    if fates["gone"]:
         say(
-            f"Left {counted(fates['truncated'], 'message')} of which {topics.rejected} holds only the start; "
-            "the headers there say where the original is."
+            f"Left {counted(fates['gone'], 'message')} of which {topics.rejected} holds only the start, "
+            "and the input nothing any more."
         )
     if fates["earlier"]:
         say(f"Left {counted(fates['earlier'], 'message')} from before the group started afresh.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from heapq import nlargest
+from math import inf
 from operator import itemgetter
 
 from confluent_kafka import KafkaException
@@ -27,16 +28,21 @@ _LONGEST_LABEL = 200
 class Monitor:
     def __init__(self, context: Context, shards: Sequence[Shard]) -> None:
         self._context, self._metrics, self._shards = context, context.metrics, shards
-        self._is_reachable, self._misses = True, 0
+        self._is_reachable, self._unreachable_at, self._misses = True, -inf, 0
         self._ends: dict[int, int] = {}
         self._shown: dict[tuple[str, str], float] = {}
         self._bind_gauges()
 
     def illness(self) -> str | None:
         """Why a restart would help."""
-        seconds = self._context.compute.held_seconds
-        is_stuck = seconds > self._context.settings.budget.max_seconds + _STUCK_SECONDS
-        return f"one step has been running for {seconds:.0f} s" if is_stuck else None
+        compute, most = self._context.compute, self._context.settings.budget.max_seconds + _STUCK_SECONDS
+        if (seconds := compute.held_seconds) > most:
+            return f"one step has been running for {seconds:.0f} s"
+        thread, seconds = compute.watchdog.slowest()
+        # In an outage, a client may rightly wait for the broker's return.
+        if min(seconds, time.monotonic() - self._unreachable_at) > most:
+            return f"{thread} has been stuck for {seconds:.0f} s, though Kafka answers"
+        return None
 
     def unreadiness(self) -> str | None:
         leases = self._context.leases
@@ -53,6 +59,7 @@ class Monitor:
         """Runs on its own thread, since an outage looks to a consumer like an idle topic."""
         context, topic = self._context, self._context.settings.topics.input_topic
         while not context.halt.is_set():
+            context.compute.watchdog.step()
             try:
                 listed = context.cluster.admin.list_topics(topic, 3 * _PROBE_SECONDS).topics[topic]
                 if not self._is_reachable:
@@ -62,7 +69,7 @@ class Monitor:
                 context.cluster.admin.poll(0)
                 if self._is_reachable:
                     log.warning(context.clients.failure(error.args[0], "reach Kafka, and will keep trying"))
-                self._is_reachable = False
+                self._is_reachable, self._unreachable_at = False, time.monotonic()
             else:
                 with suppress(KafkaException):  # a partition without a leader; the lag stays as it was
                     self._ends = context.cluster.ends(topic, listed.partitions)

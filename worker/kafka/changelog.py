@@ -52,25 +52,31 @@ class Follower(Reader):
 def last_record(
     clients: Clients, cluster: Cluster, topics: Topics, shard: int, end: int, key: bytes
 ) -> bytes | None:
-    """The value that `key` has at offset `end`, looked for in ever longer stretches backwards."""
-    start, length = cluster.starts(topics.changelog, [shard])[shard], 16
+    """The value that `key` has at offset `end`."""
     with Reader(clients, topics.group, topics.changelog, {}, _TUNING) as reader:
-        while end > start:
-            begin = max(start, end - length)
-            reader.move(shard, begin)
-            if values := [message.value() for message in reader.until({shard: end}) if message.key() == key]:
-                return values[-1]  # type: ignore[no-any-return]
-            end, length = begin, length * 16
-    return None
+        return _last_value(reader, shard, cluster.starts(topics.changelog, [shard])[shard], end, key)
+
+
+def _last_value(reader: Reader, shard: int, start: int, end: int, key: bytes) -> bytes | None:
+    values = reader.backwards(shard, start, end, lambda message: message.key() == key and message.value())
+    return next(filter(None, values), None)
+
+
+def stored_states(clients: Clients, cluster: Cluster, topics: Topics) -> dict[int, ShardState]:
+    """The latest committed state of each shard that has one."""
+    changelog, states = cluster.describe(topics.changelog), {}
+    ends = cluster.ends(topics.changelog, range(changelog.partitions if changelog else 0))
+    if not any(ends.values()):
+        return {}
+    with Reader(clients, topics.group, topics.changelog, {}, _TUNING) as reader:
+        for shard, start in sorted(cluster.starts(topics.changelog, ends).items()):
+            if value := _last_value(reader, shard, start, ends[shard], STATE):
+                states[shard] = load(ShardState, STATE, value)
+    return states
 
 
 def shard_states(clients: Clients, cluster: Cluster, topics: Topics) -> dict[int, ShardState]:
-    """The latest committed state of each shard that has one."""
-    changelog = cluster.describe(topics.changelog)
-    states = {}
-    for shard, end in cluster.ends(topics.changelog, range(changelog.partitions if changelog else 0)).items():
-        if value := last_record(clients, cluster, topics, shard, end, STATE):
-            states[shard] = load(ShardState, STATE, value)
-    if not states:
+    """For a command that needs the group to have run."""
+    if not (states := stored_states(clients, cluster, topics)):
         raise Failure(f"group {topics.group} has no state in {topics.changelog}; check --group and --brokers")
-    return dict(sorted(states.items()))
+    return states

@@ -14,6 +14,7 @@ from confluent_kafka.admin import AdminClient
 
 from miner.errors import BadInput
 from worker.errors import Failure
+from worker.kafka.logins import NO_KERBEROS, token_login
 from worker.settings import DEFAULT_BROKERS, Connection
 
 log = logging.getLogger("worker.kafka")
@@ -45,6 +46,7 @@ _ALIASES = {
     "request.required.acks": "acks",
     "auto.commit.enable": "enable.auto.commit",
     "metadata.broker.list": "bootstrap.servers",
+    "sasl.mechanisms": "sasl.mechanism",
 }
 _SECRET = re.compile(r"password|secret|passphrase|jaas|token|key\.pem|private|oauthbearer\.config|user\.info")
 
@@ -109,7 +111,9 @@ def _user_config(connection: Connection) -> dict[str, str]:
         name = _ALIASES.get(bare, bare)
         if name in _OURS:
             raise BadInput(f"the Kafka setting {key} cannot be changed; {_OURS[name]}")
-        if name not in fixed:
+        if name == "group.instance.id":  # two clients with one id would fence each other for ever
+            log.info("group.instance.id is left out: a worker's clients need no fixed identity")
+        elif name not in fixed:
             config[_ALIASES.get(key, key)] = value
         elif value.lower().replace("-1", "all") != fixed[name]:
             raise BadInput(
@@ -132,6 +136,9 @@ class Clients:
         secrets = {value for key, value in self._config.items() if value and _SECRET.search(key)}
         self._secrets = sorted(secrets, key=len, reverse=True)
         self.brokers = self._config["bootstrap.servers"]
+        self.client_id = self._config.get("client.id", "iihum")
+        self.restamped: set[str] = set()  # the topics that refuse a message's own, older timestamp
+        self._login = token_login(self._config)
         self.trouble: KafkaError | None = None  # the latest cause that any client gave for a lost connection
 
     @cached_property
@@ -158,10 +165,11 @@ class Clients:
         common = {"client.id": "iihum", "reconnect.backoff.max.ms": 1000, "socket.keepalive.enable": True}
         callbacks = {"error_cb": self._note, "logger": self}
         try:
-            return kind({**common, **tuning, **self._config, **fixed, **callbacks})
+            return kind({**common, **tuning, **self._config, **self._login, **fixed, **callbacks})
         except (KafkaException, TypeError, ValueError) as error:
             cause = error.args[0].str() if isinstance(error, KafkaException) else str(error)
-            raise BadInput(f"the Kafka settings are wrong: {self.scrub(cause)}") from None
+            remedy = NO_KERBEROS if "GSSAPI" in cause else ""
+            raise BadInput(f"the Kafka settings are wrong: {self.scrub(cause)}{remedy}") from None
 
     def _note(self, error: KafkaError) -> None:
         if error.code() in _REMEDIES:

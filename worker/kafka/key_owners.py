@@ -7,6 +7,7 @@ sets under one name. So a shard asks for a new key on a topic of one partition, 
 import time
 from collections.abc import Iterable
 from functools import cached_property
+from threading import Lock
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, Producer
 
@@ -18,11 +19,11 @@ from worker.settings import Topics
 
 
 class KeyOwners:
-    """Not thread-safe. It connects when first used."""
+    """It connects when first used."""
 
     def __init__(self, clients: Clients, topics: Topics) -> None:
         self._clients, self._topics = clients, topics
-        self._position = 0
+        self._position, self._lock = 0, Lock()
         self.shard_of: dict[str, int] = {}
 
     @cached_property
@@ -34,8 +35,11 @@ class KeyOwners:
 
     def ask_for(self, names: Iterable[str], shard: int) -> None:
         """Afterwards each name is in `shard_of`. After a `KafkaException`, it is safe to ask again."""
-        if not (unknown := [name for name in names if name not in self.shard_of]):
-            return
+        if unknown := [name for name in names if name not in self.shard_of]:
+            with self._lock:
+                self._ask_for(unknown, shard)
+
+    def _ask_for(self, unknown: list[str], shard: int) -> None:
         reports: list[tuple[KafkaError | None, Message]] = []
         for name in unknown:
             request = Outgoing(self._topics.keys, name.encode(), b"%d" % shard, 0)
@@ -44,13 +48,13 @@ class KeyOwners:
         for error, _ in reports:
             if error:
                 raise KafkaException(error)
-        self.read(max(message.offset() or 0 for _, message in reports) + 1)
+        self._read(max(message.offset() or 0 for _, message in reports) + 1)
 
     @cached_property
     def _reader(self) -> Reader:
         return Reader(self._clients, self._topics.group, self._topics.keys, {0: OFFSET_BEGINNING})
 
-    def read(self, end: int) -> None:
+    def _read(self, end: int) -> None:
         """Learn what was asked for before offset `end`."""
         deadline = time.monotonic() + TIMEOUT
         while self._position < end:

@@ -12,6 +12,7 @@ from threading import Event
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from worker.kafka.clients import Clients, is_lasting
+from worker.observe.watchdog import Watchdog
 from worker.settings import Settings
 
 _POLL = 0.05
@@ -34,13 +35,11 @@ class Leases:
     def take_all(self, shards: int) -> None:
         self.held, self.has_joined, self._polled_at = frozenset(range(shards)), True, inf
 
-    def keep(self, halt: Event) -> None:
+    def keep(self, halt: Event, watchdog: Watchdog) -> None:
         """Stay in the group until `halt`. It has a thread to itself, so no search can make it late."""
-        tuning = {
-            "client.id": f"iihum-{socket.gethostname()}-{os.getpid()}",
-            "max.poll.interval.ms": max(300_000, int(self._session * 1000)),
-        }
-        fixed = {  # providers' settings files name a session timeout too
+        tuning = {"max.poll.interval.ms": max(300_000, int(self._session * 1000))}
+        fixed = {  # providers' settings files name a client and a session timeout too
+            "client.id": f"{self._clients.client_id}-{socket.gethostname()}-{os.getpid()}",
             "session.timeout.ms": int(self._session * 1000),
             "heartbeat.interval.ms": int(self._heartbeat * 1000),
             "auto.offset.reset": "latest",
@@ -50,6 +49,7 @@ class Leases:
             consumer.subscribe([self._topics.changelog], self._gain, self._lose, self._lose)
             self._polled_at = time.monotonic()
             while not halt.is_set():
+                watchdog.step()
                 event = consumer.poll(_POLL)
                 if event is not None and (error := event.error()) and is_lasting(error):
                     raise self._clients.failure(error, f"join the group {self._topics.group}")

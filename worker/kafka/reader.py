@@ -1,9 +1,9 @@
 """Reads chosen partitions, outside any group's assignment."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
@@ -11,10 +11,21 @@ from worker.errors import Failure
 from worker.kafka.clients import Clients, Config, is_lasting
 
 # It joins no group, so the two timeouts only have to agree with each other.
-_FIXED = {"enable.partition.eof": True, "session.timeout.ms": 45_000, "max.poll.interval.ms": 300_000}
+_FIXED = {
+    "enable.partition.eof": True,
+    "session.timeout.ms": 45_000,
+    "max.poll.interval.ms": 300_000,
+    "message.max.bytes": 1000,  # limits no message that is read, but fetch.max.bytes may not be less
+}
+CAREFUL = {
+    "queued.max.messages.kbytes": 4096,
+    "fetch.max.bytes": 65_536,
+}  # for what producers may have packed
 _WARM_UP_SECONDS = 1
 _LOST = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
+
+Kept = TypeVar("Kept")
 
 
 class Fetched(NamedTuple):
@@ -33,7 +44,7 @@ class Reader:
         tuning: Config | None = None,
     ) -> None:
         self._clients, self.topic = clients, topic
-        self.consumer = clients.consumer(group, tuning or {}, _FIXED)
+        self.consumer = clients.consumer(group, {"fetch.max.bytes": 2**23, **(tuning or {})}, _FIXED)
         if offsets:
             with suppress(KafkaException):  # without metadata, the first fetch would sit out a timer
                 self.consumer.list_topics(topic, _WARM_UP_SECONDS)
@@ -43,6 +54,9 @@ class Reader:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.consumer.close()
 
     def add(self, offsets: Mapping[int, int]) -> None:
@@ -92,10 +106,20 @@ class Reader:
                     yield message
                 else:
                     unread.discard(message.partition())
-            unread -= {partition for partition, end in fetched.ends.items() if end >= ends[partition]}
+            unread -= {partition for partition, end in fetched.ends.items() if end >= ends.get(partition, 0)}
             if fetched.lost:
                 raise Failure(f"messages of {self.topic} were deleted while they were being read; try again")
             if fetched.messages:
                 deadline = time.monotonic() + patience
             elif time.monotonic() > deadline:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "no message came"))
+
+    def backwards(self, partition: int, start: int, end: int, keep: Callable[[Any], Kept]) -> Iterator[Kept]:
+        """What `keep` makes of each message before `end`, newest first, read in ever longer stretches."""
+        length = 16
+        while end > start:
+            begin = max(start, end - length)
+            self.consumer.incremental_unassign(self.consumer.assignment())
+            self.add({partition: begin})
+            yield from reversed(list(map(keep, self.until({partition: end}))))
+            end, length = begin, length * 16

@@ -1,18 +1,25 @@
 """A shard's input: where it starts, what comes next, and whether any was lost on the way."""
 
 import logging
+import time
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from confluent_kafka import Message
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import OffsetSpec
 
+from miner.batch import Batch
 from miner.clock import to_time
 from miner.formats.layout import parse_zone
 from worker.errors import Failure
 from worker.kafka.clients import Clients
+from worker.kafka.fetcher import Bounds, Fetcher
+from worker.kafka.merge import Merge
+from worker.kafka.messages import Messages
 from worker.kafka.reader import Reader
+from worker.kafka.replays import Replays
 from worker.kafka.topics import Cluster, Topic
 from worker.settings import Settings
 from worker.state.records import ShardState
@@ -20,7 +27,9 @@ from worker.state.replica import Stale
 
 log = logging.getLogger("worker")
 
-_PREFETCH_KB = 65_536  # for the whole worker
+_NONE = Messages.of([])
+_LOOK_SECONDS = 1.0  # between looks at the partitions' ends, while behind
+_PATIENCE_SECONDS = 10.0  # with a partition that has a backlog but gives nothing, as when its broker is down
 
 
 def start_offsets(cluster: Cluster, settings: Settings, partitions: Collection[int]) -> dict[int, int]:
@@ -53,38 +62,122 @@ class Source:
         cluster: Cluster,
         settings: Settings,
         state: ShardState,
-        shards: int,
+        shard: int,
+        bounds: Bounds,
         look_up: Callable[[], Topic],
     ) -> None:
         self._cluster, self._settings, self._topic = cluster, settings, settings.topics.input_topic
-        self.clients, self._id, self._look_up = clients, state.input_id, look_up
-        self.offsets = self._existing(state.positions)  # the next to count in each partition
+        self.clients, self._id, self._bounds, self._look_up = clients, state.input_id, bounds, look_up
         self.is_behind = False
-        self._front: list[Any] = []
         self._ends: dict[int, int] = {}
-        self._lost: list[int] = []
-        tuning = {"queued.max.messages.kbytes": max(4096, _PREFETCH_KB // shards)}
-        self.reader = Reader(clients, settings.topics.group, self._topic, self.offsets, tuning)
+        self._ends_at, self._waited = 0.0, 0.0
+        self._silent: dict[int, int] = {}  # the partitions that are not waited for, and where they stood
+        self.offsets = self._existing(state.positions)  # the next to count in each partition
+        self._front, self._merge = _NONE, Merge()
+        self._fetcher = Fetcher(clients, settings.topics, self.offsets, bounds)
+        progress = getattr(state, "progress", {})
+        self._replays = Replays(clients, cluster, settings, shard, state.epoch, progress.get("replays"))
+        self._replays.look()
 
-    def peek(self, most: int, wait: float) -> list[Any]:
-        if not self._front:
-            self._front, self._ends, self._lost = self.reader.fetch(most, wait)
+    @property
+    def reader(self) -> Reader:
+        return self._fetcher.reader
+
+    @property
+    def progress(self) -> dict[str, Any]:
+        """How far it has got outside the input topic. Each commit stores this beside `offsets`."""
+        return {"replays": self._replays.progress} if self._replays.progress else {}
+
+    def has_reached(self, ends: Mapping[int, int]) -> bool:
+        """Whether the input up to `ends` is counted, and all that was replayed."""
+        if self._replays.are_waiting or (self._front.are_replayed and len(self._front)):
+            return False
+        return all(self.offsets.get(partition, 0) >= end for partition, end in ends.items())
+
+    def take_history(self) -> Batch | None:
+        return None
+
+    def advance_history(self) -> None:
+        pass
+
+    def take(self, most: int, wait: float) -> Messages:
+        if not len(self._front):
+            is_replay = self._replays.are_waiting
+            self._front = self._replays.fetch(self._bounds.batch) if is_replay else self._merged(most, wait)
             self.advance(0)  # past markers, if they were all that came
-            coming = self.offsets | _after(self._front)
-            backlog = sum(max(0, self.reader.last_known_end(p) - offset) for p, offset in coming.items())
-            self.is_behind = len(self._front) >= most or backlog > len(self._front) + len(coming)
         return self._front[:most]
 
+    def peek(self, most: int, wait: float) -> list[Any]:
+        return self.take(most, wait).raw
+
     def advance(self, count: int) -> None:
-        self.offsets |= _after(self._front[:count])
-        del self._front[:count]
-        if not self._front:
-            self.offsets |= {p: end for p, end in self._ends.items() if end > self.offsets[p]}
+        counted, self._front = self._front[:count], self._front[count:]
+        if not counted.are_replayed:
+            self.offsets |= counted.after()
+        if not len(self._front):
+            if counted.are_replayed:
+                self._replays.counted()
+            self._front = _NONE
+            self.offsets |= {
+                p: at for p, at in self._fetcher.positions.items() if p not in self._merge.queues
+            }
+
+    def release(self) -> None:
+        """Let go of all input that is fetched but not counted. It is fetched again when it is wanted."""
+        self._fetcher.close()
+        self._fetcher.positions, self._merge, self.is_behind = dict(self.offsets), Merge(), False
+        self._front = self._front if self._front.are_replayed else _NONE
+
+    def close(self) -> None:
+        self._fetcher.close()
+        self._replays.close()
+
+    def _merged(self, most: int, wait: float) -> Messages:
+        fetcher, merge, bounds, began = self._fetcher, self._merge, self._bounds, time.monotonic()
+        while True:
+            ready = sum(map(len, merge.ready(most, self._behind()).values()))
+            left = began + wait - time.monotonic()
+            if ready >= most or (ready and merge.size > bounds.queue):
+                break
+            stay_paused = fetcher.paused & merge.largest(bounds.queue // 4)
+            fetcher.pause_only(
+                stay_paused | (merge.largest(bounds.queue) if merge.size > bounds.queue else set())
+            )
+            merge.add(fetcher.fetch(most, max(left, 0)))
+            if time.monotonic() >= began + wait:
+                break
+        backlog = fetcher.backlog() - len(self.offsets)  # each partition may end in a marker
+        if (
+            backlog > most // 10
+            and len(self.offsets) > 1
+            and time.monotonic() > self._ends_at + _LOOK_SECONDS
+        ):
+            with suppress(KafkaException):
+                self._look_at_ends(self.offsets)
+        taken = merge.take(most, bounds.batch, behind := self._behind())
+        self._waited = self._waited + time.monotonic() - began if merge.queues and not len(taken) else 0
+        if self._waited > _PATIENCE_SECONDS:
+            silent = {p: fetcher.positions[p] for p in behind if len(merge.queues.get(p, _NONE)) < 2}
+            log.warning(f"going on without partitions {sorted(silent)} of {self._topic}, which give nothing")
+            self._silent |= silent
+        self.is_behind = len(taken) >= most or bool(merge.queues) or backlog > len(taken)
+        return taken
+
+    def _behind(self) -> list[int]:
+        """The partitions that have more to fetch, and that the others therefore wait for."""
+        fetcher = self._fetcher
+        return [
+            partition
+            for partition, offset in fetcher.positions.items()
+            if offset < self._ends[partition]
+            and len(fetcher.positions) > 1
+            and partition not in fetcher.lost
+            and self._silent.get(partition) != offset
+        ]
 
     def take_lost(self) -> list[int]:
         """The partitions that have run into a gap, once all that came before it is counted."""
-        lost, self._lost = ([], self._lost) if self._front else (self._lost, [])
-        return lost
+        return [] if len(self._front) else sorted(self._fetcher.lost - self._merge.queues.keys())
 
     def skip_gaps(self, partitions: Collection[int]) -> None:
         for partition, offset in self._existing({p: self.offsets[p] for p in partitions}).items():
@@ -93,21 +186,30 @@ class Source:
                     self._settings, f"partition {partition} of {self._topic} was cut back before {offset}"
                 )
             self.offsets[partition] = offset
-            self.reader.move(partition, offset)
+            self._fetcher.move(partition, offset)
 
     def require_same_topic(self) -> None:
-        """Raise unless the topic is still the recorded one, and read any partitions that were added."""
+        """Raise unless the topic is still the recorded one. Take up added partitions, and new replays."""
         topic = self._look_up()
         if topic.id != self._id:
             raise Stale("the input topic was made again")
-        partitions = 0 if self._settings.keyed else topic.partitions
+        partitions = 0 if self._settings.is_sharded else topic.partitions
         if added := self._existing({p: 0 for p in range(partitions) if p not in self.offsets}):
             log.info(f"{self._topic} now has {partitions} partitions")
-            self.reader.add(added)
+            for partition, offset in added.items():
+                self._fetcher.move(partition, offset)
             self.offsets |= added
+        if not self._front.are_replayed:
+            self._replays.look()
+
+    def _look_at_ends(self, partitions: Collection[int]) -> dict[int, int]:
+        if partitions:
+            self._ends_at = time.monotonic()
+            self._ends |= self._cluster.ends(self._topic, partitions)
+        return self._ends
 
     def _existing(self, offsets: Mapping[int, int]) -> dict[int, int]:
-        starts, ends = self._cluster.starts(self._topic, offsets), self._cluster.ends(self._topic, offsets)
+        starts, ends = self._cluster.starts(self._topic, offsets), self._look_at_ends(offsets)
         for partition, offset in offsets.items():
             place, start, end = f"partition {partition} of {self._topic}", starts[partition], ends[partition]
             if offset < start:
@@ -115,8 +217,3 @@ class Source:
             elif offset > end:
                 pass_gap(self._settings, f"{place} was read up to offset {offset}, but now ends at {end}")
         return {p: min(max(offset, starts[p]), ends[p]) for p, offset in offsets.items()}
-
-
-def _after(messages: list[Any]) -> dict[Any, int]:
-    last = dict(zip(map(Message.partition, messages), messages, strict=True))
-    return {partition: message.offset() + 1 for partition, message in last.items()}

@@ -1,6 +1,5 @@
 """Looks up topics and offsets, and creates the topics that a group owns."""
 
-import logging
 import time
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -10,19 +9,20 @@ from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, Resource
 
 from worker.errors import Failure
 from worker.kafka.clients import Clients, is_denied
-from worker.settings import Settings
-
-log = logging.getLogger("worker")
+from worker.settings import Settings, Topics
 
 TIMEOUT = 5.0
 _NO_ID = "A" * 22  # zero, in base 64
 
-_SIZED = {"max.message.bytes": "1048588"}
+_SIZED = {"max.message.bytes": "1048588", "retention.bytes": "-1"}
 # Small segments, since only closed ones are compacted.
 _COMPACTED = _SIZED | {"cleanup.policy": "compact", "segment.bytes": str(64 * 2**20)}
 # A rejected message keeps its own timestamp, so a time limit could delete it on arrival.
 _KEPT = _SIZED | {"cleanup.policy": "delete", "retention.ms": "-1"}
 _BRIEF = _SIZED | {"cleanup.policy": "delete", "retention.ms": "3600000"}
+_REPLICAS = 3
+_OPTIONAL = ("segment.bytes", "min.insync.replicas")  # managed clusters keep these to themselves
+_NOT_ALLOWED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REPLICATION_FACTOR)
 
 
 class Topic(NamedTuple):
@@ -36,16 +36,26 @@ class Wanted(NamedTuple):
     config: Mapping[str, str]
 
 
+def published_topics(settings: Settings) -> list[str]:
+    """The compacted topics that hold the current sets."""
+    sets = [view.topic(settings.topics.output_topic) for view in settings.all_views]
+    return [*sets, settings.rows_topic] if settings.rows_topic else sets
+
+
 def needed_topics(settings: Settings, shards: int) -> list[Wanted]:
     """What a leader writes. The changelog comes first."""
     topics = settings.topics
     return [
         Wanted(topics.changelog, shards, _COMPACTED),
-        Wanted(topics.output_topic, shards, _COMPACTED),
+        *(Wanted(name, shards, _COMPACTED) for name in published_topics(settings)),
         Wanted(topics.rejected, 1, _KEPT),
-        *([Wanted(topics.keys, 1, _KEPT)] if shards > 1 else []),
+        *([Wanted(topics.keys, 1, _KEPT)] if settings.keyed and shards > 1 else []),
         *([Wanted(settings.changes_topic, shards, _SIZED)] if settings.changes_topic else []),
     ]
+
+
+def replay_topic(topics: Topics) -> Wanted:
+    return Wanted(topics.replays, 1, _KEPT)
 
 
 def question_topics(settings: Settings) -> list[Wanted]:
@@ -118,42 +128,61 @@ class Cluster:
             for topic in wanted:
                 producer.list_topics(topic.name, TIMEOUT)
             return
-        new = [NewTopic(name, partitions, config=dict(config)) for name, partitions, config in wanted]
-        results = self.admin.create_topics(new, request_timeout=2 * TIMEOUT, operation_timeout=TIMEOUT)
-        errors = {name: error.args[0] for name, result in results.items() if (error := result.exception())}
-        errors = {
-            name: error for name, error in errors.items() if error.code() != KafkaError.TOPIC_ALREADY_EXISTS
-        }
+        replicas = min(_REPLICAS, len(self.admin.describe_cluster(request_timeout=TIMEOUT).result().nodes))
+        errors = self._try_creating([_new_topic(topic, replicas) for topic in wanted])
+        if refused := [t for t in wanted if t.name in errors and errors[t.name].code() in _NOT_ALLOWED]:
+            errors = {name: error for name, error in errors.items() if error.code() not in _NOT_ALLOWED}
+            errors |= self._try_creating([_new_topic(topic, None) for topic in refused])
         for error in errors.values():
             if error.code() < 0 or error.code() == KafkaError.REQUEST_TIMED_OUT:  # no verdict from the broker
                 raise KafkaException(error)
-            commands = "".join(f"\n  {_command(topic)}" for topic in wanted if topic.name in errors)
+            commands = "".join(f"\n  {_command(topic, replicas)}" for topic in wanted if topic.name in errors)
             cause = self._clients.failure(error, f"create {', '.join(errors)}")
             raise Failure(f"{cause}. Have them created like this:{commands}")
 
-    def require_compacted(self, name: str) -> None:
-        """Refuse a topic that would drop records for their age or size."""
+    def _try_creating(self, new: list[NewTopic]) -> dict[str, KafkaError]:
+        results = self.admin.create_topics(new, request_timeout=2 * TIMEOUT, operation_timeout=TIMEOUT)
+        errors = {name: error.args[0] for name, result in results.items() if (error := result.exception())}
+        return {name: e for name, e in errors.items() if e.code() != KafkaError.TOPIC_ALREADY_EXISTS}
+
+    def config(self, name: str) -> dict[str, str] | None:
+        """A topic's settings. None if this user may not see them."""
         if self.is_embedded:
-            return
+            return {}
         resource = ConfigResource(ResourceType.TOPIC, name)
         try:
             entries = self.admin.describe_configs([resource], request_timeout=TIMEOUT)[resource].result()
         except KafkaException as error:
             if not is_denied(error.args[0]):
                 raise
-            log.warning(
-                f"cannot check that {name} has cleanup.policy=compact; any other policy loses history"
-            )
+            return None
+        return {key: entry.value for key, entry in entries.items()}
+
+    def require_rights(self, name: str, *operations: str) -> None:
+        """Raise if the broker says that this user may not `read` or `write` the topic."""
+        if self.is_embedded:
             return
-        policy = entries["cleanup.policy"].value
-        if policy != "compact":
-            raise Failure(
-                f"the changelog {name} has cleanup.policy={policy}, so Kafka would delete history; "
-                "set cleanup.policy=compact on it"
-            )
+        asked = self.admin.describe_topics(
+            TopicCollection([name]), request_timeout=TIMEOUT, include_authorized_operations=True
+        )
+        granted = {operation.name.lower() for operation in asked[name].result().authorized_operations or ()}
+        for operation in operations:
+            if "describe" in granted and operation not in granted:  # or it has not said
+                raise Failure(f"cannot {operation} the topic {name}: this user lacks the right")
 
 
-def _command(topic: Wanted) -> str:
+def _new_topic(topic: Wanted, replicas: int | None) -> NewTopic:
+    """Without `replicas`, all that can be is left to the cluster."""
+    config = dict(topic.config) | ({"min.insync.replicas": "2"} if replicas == _REPLICAS else {})
+    if replicas is None:
+        config = {key: value for key, value in config.items() if key not in _OPTIONAL}
+    return NewTopic(topic.name, topic.partitions, replicas or -1, config=config)
+
+
+def _command(topic: Wanted, replicas: int) -> str:
     partitions = f" --partitions {topic.partitions}" if topic.partitions > 0 else ""
-    config = "".join(f" --config {key}={value}" for key, value in topic.config.items())
-    return f"kafka-topics.sh --bootstrap-server BROKER --create --topic {topic.name}{partitions}{config}"
+    config = "".join(f" --config {key}={value}" for key, value in _new_topic(topic, replicas).config.items())
+    return (
+        f"kafka-topics.sh --bootstrap-server BROKER --create --topic {topic.name}{partitions} "
+        f"--replication-factor {replicas}{config}"
+    )

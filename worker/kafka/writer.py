@@ -1,7 +1,7 @@
 """Writes to Kafka in transactions."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ _TUNING = {
     # Forgetting the brokers in an outage would strand the next commit's offsets: see `_send_offsets`.
     "metadata.recovery.strategy": "none",
 }
+LARGEST_MESSAGE = 1_000_000
 _SLICE = 1.0  # of waiting, between looks at whether to go on
 _OFFSETS_SECONDS = 5.0
 
@@ -46,11 +47,21 @@ def send(producer: Producer, message: Outgoing, report: Callable[[KafkaError | N
 class Writer:
     """The one writer with a transactional id. After any exception it is spent, and must be closed.
 
-    `going` says whether a call that has not ended is still worth waiting for.
+    `going` says whether a call that has not ended is still worth waiting for. `guard` is shown the topics
+    of each commit first, and may raise.
     """
 
-    def __init__(self, clients: Clients, name: str, timeout: float, going: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        clients: Clients,
+        name: str,
+        timeout: float,
+        going: Callable[[], bool],
+        guard: Callable[[Collection[str]], None] = lambda _: None,
+    ) -> None:
+        self._guard = guard
         fixed = {
+            "message.max.bytes": LARGEST_MESSAGE,
             "transactional.id": name,
             "transaction.timeout.ms": int(timeout * 1000),
             "allow.auto.create.topics": False,
@@ -79,13 +90,14 @@ class Writer:
 
         After a `KafkaException` the outcome is unknown; only the next `fence_others` settles it.
         """
-        producer, topics, self._ends = self._producer, set(), {}
+        producer, messages, self._ends = self._producer, list(messages), {}
+        self._guard(topics := {message.topic for message in messages})
+        restamped = self._clients.restamped
         try:
             producer.begin_transaction()
             self._is_open = True
             for message in messages:
-                topics.add(message.topic)
-                self._send(message)
+                self._send(message._replace(timestamp=0) if message.topic in restamped else message)
             if offsets:
                 self._retry(partial(self._send_offsets, list(offsets), group))
             self._retry(partial(producer.commit_transaction, _SLICE))
@@ -93,6 +105,11 @@ class Writer:
         except KafkaException as error:
             producer.poll(0)
             cause, topic = self._refusal or (error.args[0], ", ".join(sorted(topics)))
+            if cause.code() == KafkaError.INVALID_TIMESTAMP and topic not in restamped:
+                restamped.update(topic.split(", "))
+                raise KafkaException(
+                    KafkaError(KafkaError._STATE, f"{topic} refuses old timestamps")
+                ) from None
             if is_lasting(cause):
                 raise self._clients.failure(cause, f"commit to {topic}") from None
             raise

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from threading import Lock
 
 from worker.observe.metrics import STAGES, Metrics
+from worker.observe.watchdog import Watchdog
 
 Clock = Callable[[], float]  # seconds that only rise
 
@@ -17,12 +18,14 @@ class ComputeLock:
     """
 
     def __init__(self, metrics: Metrics) -> None:
-        self._lock = Lock()
+        self._lock, self.watchdog = Lock(), Watchdog()
         self._since: float | None = None
         self._stages = {stage: metrics.stage_seconds.labels(stage) for stage in STAGES}
 
     def __enter__(self) -> None:
+        self.watchdog.step(is_waiting=True)
         self._lock.acquire()
+        self.watchdog.step()
         self._since = time.monotonic()
 
     def __exit__(self, *_: object) -> None:

@@ -1,8 +1,12 @@
 """Keeps the worker under its memory limit."""
 
+import ctypes
+import gc
 import logging
+import time
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import psutil
 
@@ -14,47 +18,83 @@ log = logging.getLogger("worker")
 
 _SAFE_SHARE = 0.65  # compacting the lists briefly takes up to half as much again
 _WARNING_SHARE = 0.9
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_TRIM_SECONDS = 1.0
+_DRAIN_PATIENCE = 3.0  # seconds, for what is in flight to be committed and freed
 
 
-def available_bytes() -> int:
-    """The container's limit, or the machine's memory."""
+def available_bytes(root: Path = Path("/")) -> int:
+    """The machine's memory, or the lowest limit on this process's control group and those above it."""
     limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
+    for path in _limit_files(root):
         with suppress(OSError, ValueError):  # no such file, or "max"
-            limits.append(int(Path(path).read_text()))
+            limits.append(int(path.read_text()))
     return min(limits)
+
+
+def _limit_files(root: Path) -> Iterator[Path]:
+    groups = {"": "/", "memory": "/"}  # version 2 names no controller
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
+    for controller, names in (("", ["memory.max", "memory.high"]), ("memory", ["memory.limit_in_bytes"])):
+        own = PurePosixPath(groups[controller].lstrip("/"))
+        for folder in (own, *own.parents):
+            yield from (root / "sys/fs/cgroup" / controller / folder / name for name in names)
+
+
+def memory_limit(max_memory: int | None) -> int:
+    return max_memory or int(available_bytes() * _SAFE_SHARE)
+
+
+def give_back() -> None:
+    """Return freed memory to the system. The allocator would keep it, and it would count as resident."""
+    gc.collect()
+    with suppress(OSError, AttributeError, TypeError):  # only glibc has this, and needs it
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Memory:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self._limit = settings.max_memory or int(available_bytes() * _SAFE_SHARE)
+        self.limit = memory_limit(settings.max_memory)
         self._drain, self._paused = settings.drain, metrics.paused.labels("memory")
         self._process = psutil.Process()
-        self._was_full = self._has_warned = False
-        metrics.memory_limit.set(self._limit)
+        self._full_since: float | None = None
+        self._has_warned, self._trim_at = False, 0.0
+        metrics.memory_limit.set(self.limit)
         metrics.memory.set_function(self._used)
 
     def _used(self) -> int:
         return int(self._process.memory_info().rss)
 
+    def room(self) -> int:
+        """The bytes that a search may take. Even a full worker has a tenth of its limit for that."""
+        return max(self.limit - self._used(), self.limit // 10)
+
     def is_full(self) -> bool:
         """Whether to take in nothing more. With `--drain`, which could then never end, this raises."""
-        used = self._used()
-        is_full = used >= self._limit
-        if is_full and not self._was_full:
-            message = (
-                f"stopped consuming: the worker holds {used >> 20:,} MiB, and --max-memory is "
-                f"{self._limit >> 20:,} MiB. Nothing is lost. Restart it with more memory, "
-                "or with a --window and --shorten-window"
-            )
-            if self._drain:
-                raise Failure(message)
-            log.error(message)
-        elif used >= self._limit * _WARNING_SHARE and not self._has_warned:
-            log.warning(f"memory is near --max-memory: {used >> 20:,} of {self._limit >> 20:,} MiB")
-            self._has_warned = True
-        if is_full != self._was_full:
+        used, now, since = self._used(), time.monotonic(), self._full_since
+        if used >= self.limit and now >= self._trim_at:
+            give_back()
+            used, self._trim_at = self._used(), now + max(_TRIM_SECONDS, 10 * (time.monotonic() - now))
+        is_full = used >= self.limit
+        if is_full and self._drain and since is not None and now > since + _DRAIN_PATIENCE:
+            raise Failure(self._complaint(used))
+        if is_full != (since is not None):
+            self._full_since = now if is_full else None
             self._paused.set(is_full)
-            self._was_full = is_full
+            if not is_full:
+                log.info(f"consuming again, with {used >> 20:,} MiB")
+            elif not self._drain:
+                log.error(self._complaint(used))
+        elif not is_full and used >= self.limit * _WARNING_SHARE and not self._has_warned:
+            log.warning(f"memory is near --max-memory: {used >> 20:,} of {self.limit >> 20:,} MiB")
+            self._has_warned = True
         return is_full
+
+    def _complaint(self, used: int) -> str:
+        return (
+            f"stopped consuming: the worker holds {used >> 20:,} MiB, and --max-memory is "
+            f"{self.limit >> 20:,} MiB. Nothing is lost. Restart it with more memory, "
+            "or with a --window and --shorten-window"
+        )

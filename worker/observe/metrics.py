@@ -18,6 +18,7 @@ from miner.errors import Reason
 Metric = TypeVar("Metric", Counter, Gauge, Histogram)
 
 STAGES = ("consume", "decode", "update", "refresh", "search", "render", "commit", "answer", "recover")
+PAUSES = ("registry", "catalog")  # what a leader can wait for
 ROLES = ("leader", "recovering", "standby")
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -31,14 +32,35 @@ class Entry(NamedTuple):
     help: str
 
 
-class Metrics:
-    """One worker's metrics, in a registry of their own. Unless it says otherwise, a gauge covers the
-    shards that this worker leads, so it is 0 on a standby."""
+class Catalogue:
+    """Metrics in a registry of their own, each declared once."""
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self.catalogue: list[Entry] = []
         ProcessCollector(registry=self.registry)
+
+    def _counter(self, name: str, help: str, **labels: Iterable[str]) -> Counter:
+        return self._declare(Counter, name, help, labels)
+
+    def _gauge(self, name: str, help: str, **labels: Iterable[str]) -> Gauge:
+        return self._declare(Gauge, name, help, labels)
+
+    def _declare(
+        self, kind: type[Metric], name: str, help: str, labels: dict[str, Iterable[str]], **extra: Any
+    ) -> Metric:
+        metric = kind(f"iihum_{name}", help, labels, registry=self.registry, **extra)
+        self.catalogue.append(Entry(f"iihum_{name}", kind.__name__.lower(), tuple(labels), help))
+        for value in next(iter(labels.values()), ()):  # a series that starts at 0 shows its first rise
+            metric.labels(str(value))
+        return metric
+
+
+class Metrics(Catalogue):
+    """One worker's. Unless it says otherwise, a gauge covers the shards that it leads: 0 on a standby."""
+
+    def __init__(self) -> None:
+        super().__init__()
         counter, gauge = self._counter, self._gauge
 
         self.messages = counter("messages_total", "Input messages committed.")
@@ -46,9 +68,12 @@ class Metrics:
         self.rejected = counter("rejected_total", "Transactions and messages rejected.", reason=Reason)
         self.duplicates = counter("duplicates_total", "Transactions whose id was counted already.")
         self.late = counter("late_total", "Transactions older than the time window.")
-        self.skipped = counter("skipped_total", "Input left out by --skip-when, or replayed for others.")
+        self.unmatched_cancels = counter(
+            "unmatched_cancels_total", "Cancels that found no order. The order will not count if it comes."
+        )
+        self.skipped = counter("skipped_total", "Input left out by --skip-when, and tombstones.")
         self.consumer_lag = gauge("consumer_lag", "Input offsets not yet committed.")
-        self.paused = gauge("paused", "1 while the worker takes no input.", cause=("memory", "registry"))
+        self.paused = gauge("paused", "1 while the worker takes no input.", cause=("memory", *PAUSES))
 
         self.stage_seconds = self._declare(
             Histogram,
@@ -111,18 +136,3 @@ class Metrics:
         )
         self.broker_reachable = gauge("broker_reachable", "1 while a Kafka broker answers.")
         gauge("build_info", "Always 1.", version=[version("iihum")]).labels(version("iihum")).set(1)
-
-    def _counter(self, name: str, help: str, **labels: Iterable[str]) -> Counter:
-        return self._declare(Counter, name, help, labels)
-
-    def _gauge(self, name: str, help: str, **labels: Iterable[str]) -> Gauge:
-        return self._declare(Gauge, name, help, labels)
-
-    def _declare(
-        self, kind: type[Metric], name: str, help: str, labels: dict[str, Iterable[str]], **extra: Any
-    ) -> Metric:
-        metric = kind(f"iihum_{name}", help, labels, registry=self.registry, **extra)
-        self.catalogue.append(Entry(f"iihum_{name}", kind.__name__.lower(), tuple(labels), help))
-        for value in next(iter(labels.values()), ()):  # a series that starts at 0 shows its first rise
-            metric.labels(str(value))
-        return metric

@@ -7,6 +7,7 @@ from miner.formats.messages.decoder import Decoder
 from worker.kafka.clients import Clients
 from worker.kafka.key_owners import KeyOwners
 from worker.kafka.leases import Leases
+from worker.kafka.output_owner import OutputOwner
 from worker.kafka.topics import Cluster
 from worker.observe.compute import ComputeLock
 from worker.observe.memory import Memory
@@ -27,4 +28,5 @@ class Context:
     metrics: Metrics
     compute: ComputeLock
     halt: Event
-    key_owners: KeyOwners  # only under `compute`
+    key_owners: KeyOwners
+    output_owner: OutputOwner

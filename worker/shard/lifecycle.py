@@ -1,11 +1,11 @@
 """One shard's life on one worker: follow the changelog, take over when leased, lead until that ends."""
 
-import gc
 import logging
 import socket
 import time
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
+from threading import Event
 from typing import Literal
 
 from confluent_kafka import KafkaError, KafkaException
@@ -14,11 +14,13 @@ from miner import clock
 from worker.kafka.changelog import Follower
 from worker.kafka.clients import is_lasting
 from worker.kafka.commit import Committer, published_offsets, require_whole
+from worker.kafka.fetcher import Bounds
 from worker.kafka.reader import Reader
 from worker.kafka.source import Source
 from worker.kafka.topics import needed_topics
 from worker.kafka.writer import Outgoing, Writer
 from worker.observe.logs import RateLimit
+from worker.observe.memory import give_back
 from worker.questions.queue import QuestionQueue
 from worker.shard.context import Context
 from worker.shard.intake import Intake
@@ -36,6 +38,17 @@ _WARM_SECONDS, _WARM_TRANSACTIONS = 2.0, 50_000
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
 
+class _Until(Event):
+    """Stops a standby's search when the worker stops, or is asked to lead."""
+
+    def __init__(self, context: Context, shard: int) -> None:
+        super().__init__()
+        self._context, self._shard = context, shard
+
+    def is_set(self) -> bool:
+        return self._context.halt.is_set() or self._shard in self._context.leases.held
+
+
 class Shard:
     """`run` has a thread to itself. Other threads only read the public attributes."""
 
@@ -48,10 +61,12 @@ class Shard:
         self.is_drained = False
         self._rate_limit, self._progress = RateLimit(), RateLimit(5)
         self._looked_at = self._warm_at = 0.0
+        self._step = context.compute.watchdog.step
 
     def run(self) -> None:
         context = self._context
         while not context.halt.is_set():
+            self._step()
             try:
                 self._serve()
             except Stale as cause:
@@ -66,7 +81,7 @@ class Shard:
         was_large = self.replica.totals.entries > 1_000_000
         self.replica = Replica(self._settings, self._context.shards)
         if was_large and not self._context.halt.is_set():
-            gc.collect()  # or the old lists might count against --max-memory
+            give_back()  # or the old lists might count against --max-memory
 
     def _survive(self, error: KafkaError) -> None:
         context = self._context
@@ -81,6 +96,10 @@ class Shard:
 
     def _holds_lease(self) -> bool:
         return self.number in self._context.leases.held and not self._context.halt.is_set()
+
+    def _is_going(self) -> bool:
+        self._step()
+        return self._holds_lease()
 
     def _is_wanted(self) -> bool:
         """With several shards, nobody can tell which a spare worker will get, so none is kept warm."""
@@ -102,9 +121,8 @@ class Shard:
                     self._stand_by(follower)
                 self.role, began = "recovering", time.monotonic()
                 name, timeout = f"{settings.topics.group}-{self.number}", settings.transaction_timeout
-                writer = leading.enter_context(
-                    closing(Writer(context.clients, name, timeout, self._holds_lease))
-                )
+                writer = Writer(context.clients, name, timeout, self._is_going, context.output_owner.require)
+                leading.callback(writer.close)
                 if not self._claim(writer, follower):
                     return
             self._lead(writer, began)
@@ -126,7 +144,7 @@ class Shard:
             is_large = stream.figures.transactions >= _WARM_TRANSACTIONS
             if is_large and stream.state.complete and not context.leases.may_claim(self.number):
                 with context.compute:
-                    stream.miner.patterns(stop=context.halt)
+                    stream.miner.patterns(stop=_Until(context, self.number))
         now = time.monotonic()
         self._warm_at = now + max(_WARM_SECONDS, now - began)
 
@@ -150,6 +168,7 @@ class Shard:
         return context.leases.may_claim(self.number)
 
     def _follow(self, follower: Follower, wait: float) -> None:
+        self._step()
         if self._context.memory.is_full():
             self._context.halt.wait(0.2)
             return
@@ -175,7 +194,7 @@ class Shard:
             if state and is_partway and self._progress.allows("count"):
                 log.info(f"recovering: {totals.size / state.size:.0%} of {state.transactions:,} transactions")
             while context.memory.is_full() and not context.halt.wait(0.2):
-                pass
+                self._step()
         return False
 
     def _lead(self, writer: Writer, began: float) -> None:
@@ -183,10 +202,9 @@ class Shard:
         output = context.cluster.ensure_all(needed_topics(settings, context.shards))[1]
         state = next_state(context, self.number, replica.state, check_topics(context), output)
         ends = self._drain_ends if settings.drain else {}
-        source = Source(
-            context.clients, context.cluster, settings, state, context.shards, partial(check_topics, context)
-        )
-        with source.reader:
+        bounds, look_up = Bounds.within(context.memory.limit, context.shards), partial(check_topics, context)
+        source = Source(context.clients, context.cluster, settings, state, self.number, bounds, look_up)
+        with closing(source):
             try:
                 self.leader = self._new_leader(state, source, writer, output.partitions)
                 self.role, self.changelog_lag = "leader", 0
@@ -195,7 +213,7 @@ class Shard:
                     f"leading after {time.monotonic() - began:.2f} s, with {replica.totals.transactions:,} "
                     f"transactions in {len(replica.streams):,} streams, from offsets {state.offsets}"
                 )
-                while self._holds_lease():
+                while self._is_going():
                     self.leader.step()
                     if settings.drain and not self.is_drained:
                         self.is_drained = self.leader.drain(ends)

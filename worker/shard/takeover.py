@@ -32,13 +32,13 @@ def check_topics(context: Context) -> Topic:
     if not changelog or not source:
         name = settings.topics.input_topic if changelog else settings.topics.changelog
         raise KafkaException(KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART, f"the topic {name} is missing"))
-    if settings.keyed and source.partitions != context.shards:
+    if settings.is_sharded and source.partitions != context.shards:
         raise moved_keys(settings, context.shards, source.partitions)
     return source
 
 
 def input_partitions(context: Context, shard: int, source: Topic) -> list[int]:
-    return [shard] if context.settings.keyed else list(range(source.partitions))
+    return [shard] if context.settings.is_sharded else list(range(source.partitions))
 
 
 def next_state(

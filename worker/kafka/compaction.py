@@ -1,0 +1,96 @@
+"""Refuses a compacted input in which one order can take the place of another."""
+
+import re
+from threading import Event
+from typing import Any
+
+from confluent_kafka import KafkaException
+
+from worker.decoding.decoder import make_decoder
+from worker.errors import Failure, RegistryDown
+from worker.kafka.clients import Clients
+from worker.kafka.reader import CAREFUL, Reader
+from worker.kafka.topics import Cluster
+from worker.settings import Settings
+
+_SAMPLE, _SAMPLE_BYTES = 1000, 2**23
+_LOOK_SECONDS = 2.0
+_SPARSE = 4  # offsets for each message; commit markers alone make it two
+
+
+class CompactedInput:
+    """Judges the newest messages. Where there are few so far, it goes on looking as more come."""
+
+    def __init__(self, clients: Clients, cluster: Cluster, settings: Settings) -> None:
+        self._clients, self._cluster, self._settings = clients, cluster, settings
+        self._topic, self._decoder = settings.topics.input_topic, make_decoder(settings)
+        self._ends: dict[int, int] = {}
+        self.is_judged = False
+
+    def watch(self, halt: Event) -> None:
+        while not self.is_judged and not halt.wait(_LOOK_SECONDS):
+            self.judge()
+
+    def judge(self) -> None:
+        if self._settings.keyed:
+            raise self._refusal("with --keyed, all orders of a stream share one key")
+        try:
+            topic = self._cluster.describe(self._topic)
+            ends = self._cluster.ends(self._topic, range(topic.partitions if topic else 0))
+            if ends != self._ends:
+                self._judge(*self._sample(ends))
+                self._ends = ends
+        except (KafkaException, RegistryDown):
+            return
+
+    def _sample(self, ends: dict[int, int]) -> tuple[list[Any], int]:
+        """The newest messages, and the number of offsets that they are spread over."""
+        starts, share = self._cluster.starts(self._topic, ends), max(50, _SAMPLE // len(ends))
+        begins = {p: max(starts[p], end - share) for p, end in ends.items() if end > starts[p]}
+        messages, size, span = [], 0, sum(ends[p] - begin for p, begin in begins.items())
+        with Reader(self._clients, self._settings.topics.group, self._topic, begins, CAREFUL) as reader:
+            for message in reader.until({partition: ends[partition] for partition in begins}):
+                messages.append(message)
+                if (size := size + len(message)) > _SAMPLE_BYTES:
+                    span, self.is_judged = len(messages), True
+                    break
+        self.is_judged |= len(messages) >= _SAMPLE // 2
+        return messages, span
+
+    def _judge(self, messages: list[Any], span: int) -> None:
+        decoded = self._decoder.decode([message.value() for message in messages])
+        batch, held = decoded.batch, dict[int, set[object]]()
+        ids = getattr(batch, "line_ids", None) if self._settings.layout.lines else batch.ids
+        for row, origin in enumerate(decoded.origin.tolist()):
+            held.setdefault(origin, set()).add((ids and ids[row]) or (origin, row))
+        latest: dict[bytes, set[object]] = {}
+        for origin, named in held.items():
+            key = messages[origin].key() or b""
+            if not latest.setdefault(key, named) <= named:
+                raise self._refusal(f"different orders or lines share the key {_text(key)[:60]!r}")
+            latest[key] = named
+        strangers = [key for key, named in latest.items() if not all(_names(key, one) for one in named)]
+        if strangers and span > _SPARSE * len(messages):
+            raise self._refusal(
+                f"only {len(messages):,} of its last {span:,} messages are left, under keys such as "
+                f"{_text(strangers[0])[:60]!r}, which is not the id of its order"
+            )
+
+    def _refusal(self, evidence: str) -> Failure:
+        return Failure(
+            f"the input {self._topic} is compacted, and {evidence}. Kafka keeps only the last message of "
+            "each key, so orders would be lost unseen. Set cleanup.policy=delete on it, or key it by order "
+            "(with --lines, by line). To count whatever is left, add --accept-compaction"
+        )
+
+
+def _text(key: bytes) -> str:
+    return key.decode(errors="backslashreplace")
+
+
+def _names(key: bytes, order_id: object) -> bool:
+    """Whether the key is the id, or holds it as JSON and the like do."""
+    if not isinstance(order_id, str):
+        return False
+    is_number = order_id == str(int.from_bytes(key[:8]))  # as Java's serializers write one
+    return is_number or bool(re.search(rf"(?<![\w-]){re.escape(order_id)}(?![\w-])", _text(key)))

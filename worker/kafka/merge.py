@@ -1,0 +1,66 @@
+"""Merges partitions by time, so that what a backlog adds up to does not depend on how it was fetched."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import NDArray
+
+from worker.kafka.messages import Messages
+
+_NONE = Messages.of([])
+_LOOKAHEAD = 2  # messages that a partition must show before the first of them has its turn
+
+
+class Merge:
+    """A queue for each partition. Messages leave by timestamp, then offset, then partition.
+
+    A partition keeps its own sequence. While one that is `behind` has nothing queued, all the others wait.
+    """
+
+    def __init__(self) -> None:
+        self.queues: dict[int, Messages] = {}
+
+    @property
+    def size(self) -> int:
+        return sum(queue.size for queue in self.queues.values())
+
+    def add(self, messages: Messages) -> None:
+        partitions = messages.after()
+        for partition in partitions:
+            own = messages if len(partitions) == 1 else messages[messages.partitions == partition]
+            self.queues[partition] = Messages.joined([self.queues.get(partition, _NONE), own])
+
+    def largest(self, size: int) -> set[int]:
+        """The partitions that hold more than an equal share of `size`, and are not waited for."""
+        share = size // max(1, len(self.queues))
+        return {p for p, queue in self.queues.items() if queue.size > share and len(queue) >= _LOOKAHEAD}
+
+    def ready(self, most: int, behind: Collection[int]) -> dict[int, NDArray[np.complex128]]:
+        """The turns of the messages that nothing unfetched can precede, up to `most` in each partition."""
+        if any(len(self.queues.get(partition, _NONE)) < _LOOKAHEAD for partition in behind):
+            return {}
+        turns = {p: _turns(self.queues[p][: most + 1]) for p in sorted(self.queues)}
+        if not behind:
+            return turns
+        horizon = np.min([turns[partition][-_LOOKAHEAD] for partition in behind])
+        return {p: own[: np.searchsorted(own, horizon, "right")] for p, own in turns.items()}
+
+    def take(self, most: int, size: int, behind: Collection[int]) -> Messages:
+        if not (turns := self.ready(most, behind)):
+            return _NONE
+        taken = Messages.joined([self.queues[partition][: len(own)] for partition, own in turns.items()])
+        if len(turns) > 1:
+            taken = taken[np.argsort(np.concatenate(list(turns.values())), kind="stable")[:most]]
+        taken = taken[: min(most, taken.count_within(size))]
+        for partition, count in enumerate(np.bincount(taken.partitions).tolist()):
+            if count and len(rest := self.queues.pop(partition)[count:]):
+                self.queues[partition] = rest
+        return taken
+
+
+def _turns(queue: Messages) -> NDArray[np.complex128]:
+    """Rising keys. NumPy compares complex numbers by the real part, and then by the imaginary one."""
+    times = queue.timestamps.copy()
+    times[:-1] = np.minimum(times[:-1], times[1:])  # one stray timestamp must not hold its partition back
+    turns: NDArray[np.complex128] = np.maximum.accumulate(times) + 1j * queue.offsets
+    return turns

@@ -1,0 +1,132 @@
+"""What a worker checks at its start, so that a standby which is ready can also lead."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from typing import NamedTuple
+
+from confluent_kafka import KafkaException
+
+from worker.errors import Failure
+from worker.kafka.changelog import stored_states
+from worker.kafka.clients import Clients
+from worker.kafka.compaction import CompactedInput
+from worker.kafka.output_owner import OutputOwner
+from worker.kafka.topics import (
+    Cluster,
+    Topic,
+    Wanted,
+    needed_topics,
+    published_topics,
+    question_topics,
+    replay_topic,
+)
+from worker.kafka.writer import LARGEST_MESSAGE, Writer
+from worker.settings import Settings
+from worker.state.basis import moved_keys, require_same_basis
+from worker.state.records import MAX_PIECE, Damaged
+
+log = logging.getLogger("worker")
+
+_UNLIMITED = 2**62
+
+
+class Cleared(NamedTuple):
+    shards: int
+    changelog: Topic
+    takes_questions: bool
+    output_owner: OutputOwner
+    compacted_input: CompactedInput | None
+
+
+def check(
+    clients: Clients, cluster: Cluster, settings: Settings, source: Topic, going: Callable[[], bool]
+) -> Cleared:
+    """Creates the group's topics. After a `KafkaException`, it can be called again."""
+    topics, published = settings.topics, published_topics(settings)
+    shards = source.partitions if settings.is_sharded else 1
+    output_owner = OutputOwner(clients, cluster, topics.group, published)
+    output_owner.require(published)
+    compacted_input = _check_input(clients, cluster, settings)
+
+    wanted = needed_topics(settings, shards)
+    changelog = cluster.ensure_all(wanted)[0]
+    if changelog.partitions < shards:
+        raise moved_keys(settings, changelog.partitions, shards)
+    for topic in wanted:
+        is_read = topic.name in (topics.changelog, topics.keys)
+        cluster.require_rights(topic.name, "write", *["read"] * is_read)
+        _check_config(clients, cluster, settings, topic.name)
+
+    if not cluster.is_embedded:
+        states = stored_states(clients, cluster, topics)
+        for state in states.values():
+            require_same_basis(state, settings, shards)
+        if output_owner.ours and not states:  # the group's offsets say so too, but they can expire
+            raise Damaged(f"its state is missing, though {min(output_owner.ours)} holds the group's sets")
+        _check_transactions(clients, settings, going)
+
+    _offers(cluster, "replay", [replay_topic(topics)], ["read"])
+    takes_questions = _offers(cluster, "ask", question_topics(settings), ["read", "write"])
+    return Cleared(shards, changelog, takes_questions, output_owner, compacted_input)
+
+
+def _check_input(clients: Clients, cluster: Cluster, settings: Settings) -> CompactedInput | None:
+    name = settings.topics.input_topic
+    cluster.require_rights(name, "read")
+    if settings.accept_compaction:
+        return None
+    if (config := cluster.config(name)) is None:
+        log.warning(
+            f"cannot check that {name} is not compacted; compaction would drop orders that share a key"
+        )
+    elif "compact" in config.get("cleanup.policy", ""):
+        compacted = CompactedInput(clients, cluster, settings)
+        compacted.judge()
+        return compacted
+    return None
+
+
+def _check_config(clients: Clients, cluster: Cluster, settings: Settings, name: str) -> None:
+    topics, config = settings.topics, cluster.config(name)
+    if config is None and name == topics.changelog:
+        log.warning(f"cannot check that {name} has cleanup.policy=compact; any other policy loses history")
+    if not config:
+        return
+    if name == topics.changelog and (policy := config["cleanup.policy"]) != "compact":
+        raise Failure(
+            f"the changelog {name} has cleanup.policy={policy}, so Kafka would delete history; "
+            "set cleanup.policy=compact on it"
+        )
+    least = LARGEST_MESSAGE if name == topics.rejected else MAX_PIECE + 2**14
+    if (size := int(config.get("max.message.bytes") or least)) < least:
+        raise Failure(
+            f"the topic {name} has max.message.bytes={size}, so a commit could be refused for good; "
+            f"set at least {LARGEST_MESSAGE} on it"
+        )
+    limits = ("message.timestamp.before.max.ms", "message.timestamp.difference.max.ms")
+    if any(int(config.get(limit) or _UNLIMITED) < _UNLIMITED for limit in limits):
+        clients.restamped.add(name)
+
+
+def _check_transactions(clients: Clients, settings: Settings, going: Callable[[], bool]) -> None:
+    """Under an id of its own, which fences no leader."""
+    name, timeout = f"{settings.topics.group}-check", settings.transaction_timeout
+    with closing(Writer(clients, name, timeout, going)) as writer:
+        try:
+            writer.fence_others([settings.topics.changelog])
+        except KafkaException as error:
+            if not error.args[0].fatal():  # as it is when another worker that starts has fenced this check
+                raise
+
+
+def _offers(cluster: Cluster, command: str, wanted: list[Wanted], operations: list[str]) -> bool:
+    """Whether the topics for a command are there. The worker can do without them."""
+    try:
+        cluster.ensure_all(wanted)
+        for topic, operation in zip(wanted, operations, strict=True):
+            cluster.require_rights(topic.name, operation)
+    except Failure as failure:
+        log.warning(f"`iihum {command}` will not work: {failure}")
+        return False
+    return True

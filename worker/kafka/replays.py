@@ -1,0 +1,194 @@
+"""Rejected messages come again through a topic of the group's own, and keep their place in the input."""
+
+import logging
+import re
+import time
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from miner.batch import NO_TIME
+from worker.decoding.decoder import make_decoder
+from worker.errors import Failure
+from worker.kafka.changelog import last_record, shard_states
+from worker.kafka.clients import Clients
+from worker.kafka.messages import Messages, headers_of
+from worker.kafka.reader import CAREFUL, Reader
+from worker.kafka.topics import Cluster, Topic, replay_topic
+from worker.kafka.writer import Outgoing, Writer
+from worker.settings import Settings, Topics
+from worker.state.records import REPLAY, Progress, ShardState, dump, load, spelled
+
+log = logging.getLogger("worker")
+
+_SENT_AT_ONCE = 200
+_LOOK_SECONDS = 1.0
+_PLACE = ("partition", "offset", "timestamp")
+_OWNER = re.compile(rb".* belongs to partition (\d+); give all", re.DOTALL)  # version 0.1 said it in words
+
+
+def replay(clients: Clients, topics: Topics) -> Counter[str]:
+    """Hand the group each rejected message that it has not been handed yet.
+
+    How far that has got is kept in the changelog, in the same transaction, so nothing is sent twice.
+    Returns how many were `sent`, and how many were left as `gone` from the input or `earlier` than a reset.
+    """
+    cluster, fates = Cluster(clients), Counter[str]()
+    state = next(iter(shard_states(clients, cluster, topics).values()))
+    if not (rejected := cluster.describe(topics.rejected)):
+        raise Failure(f"there is no topic {topics.rejected}")
+    cluster.ensure_all([replay_topic(topics)])
+    with closing(Writer(clients, f"{topics.group}-replay", 60, lambda: True)) as writer:
+        writer.fence_others([topics.changelog, topics.replays])
+        offsets = _progress(clients, cluster, topics, rejected)
+        with Reader(clients, topics.group, topics.rejected, offsets, CAREFUL) as reader:
+            unsent = reader.until(cluster.ends(topics.rejected, offsets))
+            while messages := list(islice(unsent, _SENT_AT_ONCE)):
+                outgoing = []
+                for message in messages:
+                    fates[fate := _fate(cluster, headers := headers_of(message), state)] += 1
+                    if fate == "sent":
+                        headers["shard"] = _shard(headers, state)
+                        outgoing.append(Outgoing(topics.replays, message.key(), message.value(), 0, headers))
+                    offsets[message.partition()] = message.offset() + 1
+                progress = dump(REPLAY, Progress(topic_id=rejected.id, offsets=spelled(offsets)))
+                writer.commit([*outgoing, Outgoing(topics.changelog, *progress, 0)])
+    return fates
+
+
+def _progress(clients: Clients, cluster: Cluster, topics: Topics, rejected: Topic) -> dict[int, int]:
+    """The first offset in each partition of the rejected topic that no replay has passed."""
+    starts = cluster.starts(topics.rejected, range(rejected.partitions))
+    # Unsettled, because a leader's open transaction may be hiding the last replay's record.
+    end = cluster.ends(topics.changelog, [0], settled=False)[0]
+    if value := last_record(clients, cluster, topics, 0, end, REPLAY):
+        progress = load(Progress, REPLAY, value)
+        if progress.topic_id == rejected.id:
+            return {p: max(start, progress.offsets.get(str(p), 0)) for p, start in starts.items()}
+    return starts
+
+
+def _fate(cluster: Cluster, headers: dict[str, bytes], state: ShardState) -> str:
+    if headers.get("epoch") != state.epoch.encode():
+        return "earlier"
+    if "truncated" in headers:
+        partition = int(headers["partition"])
+        if cluster.starts(state.basis["input_topic"], [partition])[partition] > int(headers["offset"]):
+            return "gone"
+    return "sent"
+
+
+def _shard(headers: dict[str, bytes], state: ShardState) -> bytes:
+    if state.basis["shards"] == 1:
+        return b"0"
+    owner = _OWNER.match(headers["detail"]) if headers["reason"] == b"split_stream" else None
+    return headers.get("shard") or (owner[1] if owner else headers["partition"])
+
+
+class Replays:
+    """What `replay` has sent to one shard. It connects only while something waits."""
+
+    def __init__(
+        self, clients: Clients, cluster: Cluster, settings: Settings, shard: int, epoch: str, progress: Any
+    ) -> None:
+        self._clients, self._cluster, self._settings = clients, cluster, settings
+        self._topics, self._ours = settings.topics, (b"%d" % shard, epoch.encode())
+        self.progress = progress  # None, or the topic's id and the next offset to count
+        self._id: str | None = None
+        self._position = self._end = 0  # of the next to fetch, and of the topic
+        self._look_at = 0.0
+        self._reader: Reader | None = None
+
+    @property
+    def are_waiting(self) -> bool:
+        return self._position < self._end
+
+    def look(self) -> None:
+        """Learn whether more was sent. Call it only when all that was fetched is counted."""
+        if self.are_waiting or time.monotonic() < self._look_at:
+            return
+        name, self._look_at = self._topics.replays, time.monotonic() + _LOOK_SECONDS
+        try:
+            topic = self._cluster.describe(name)
+        except Failure:  # the start has warned of it
+            return
+        if topic and (end := self._cluster.ends(name, [0])[0]):
+            known_id, offset = self.progress or (None, 0)
+            offset = offset if known_id == topic.id and offset <= end else 0
+            if offset < end:
+                offset = max(offset, self._cluster.starts(name, [0])[0])
+            self._id, self._position, self._end = topic.id, offset, end
+
+    def fetch(self, size: int) -> Messages:
+        """About `size` bytes of them. Call `counted` before the next."""
+        topics = self._topics
+        reader = self._reader or Reader(
+            self._clients, topics.group, topics.replays, {0: self._position}, CAREFUL
+        )
+        self._reader, chosen, places = reader, [], []
+        while self.are_waiting and size > 0:
+            try:
+                messages, ends, lost = reader.fetch(1, 0.2)
+            except Failure as failure:
+                log.warning(f"`iihum replay` will not work: {failure}")
+                self._end, self._look_at = self._position, time.monotonic() + 60
+                break
+            if lost:
+                self._end = self._position
+            self._position = max([self._position, *ends.values(), *(m.offset() + 1 for m in messages)])
+            if not messages:
+                break
+            headers = headers_of(message := messages[0])
+            is_ours = (headers.get("shard"), headers.get("epoch")) == self._ours
+            if is_ours and ("truncated" not in headers or self._make_whole(message, headers)):
+                chosen.append(message)
+                places.append([int(headers[name]) for name in _PLACE])
+                size -= len(message) + 1024
+        if not self.are_waiting:
+            self.close()
+        partitions, offsets, stamps = np.array(places, np.int64).reshape(-1, 3).T.copy()
+        return replace(
+            Messages.of(chosen),
+            topic=topics.input_topic,
+            partitions=partitions,
+            offsets=offsets,
+            timestamps=np.where(stamps < 0, NO_TIME, stamps),
+            are_replayed=True,
+        )
+
+    def counted(self) -> None:
+        self.progress = [self._id, self._position]
+
+    def close(self) -> None:
+        if self._reader:
+            self._reader.close()
+        self._reader = None
+
+    def _make_whole(self, message: Any, headers: dict[str, bytes]) -> bool:
+        """The rejected topic kept only its start, so take the rest from the input."""
+        topics, (partition, offset, _) = self._topics, (int(headers[name]) for name in _PLACE)
+        size, start = int(headers["truncated"]), message.value() or b""
+        if self._cluster.starts(topics.input_topic, [partition])[partition] <= offset:
+            with Reader(
+                self._clients, topics.group, topics.input_topic, {partition: offset}, CAREFUL
+            ) as reader:
+                for original in reader.until({partition: offset + 1}):
+                    for payload in [start] if len(start) == size else self._payloads(original.value(), size):
+                        if len(payload) == size and payload.startswith(start):
+                            message.set_key(original.key())
+                            message.set_value(payload)
+                            return True
+        log.warning(f"cannot replay offset {offset} of partition {partition}: the input no longer holds it")
+        return False
+
+    def _payloads(self, value: bytes | None, size: int) -> Any:
+        """The message itself, or each transaction of a micro-batch, whose others have counted already."""
+        if len(value or b"") == size:
+            return [value]
+        decoded = make_decoder(self._settings).decode([value])
+        rows = map(decoded.payload, range(len(decoded.batch)))
+        return chain((reject.payload for reject in decoded.rejects), rows)
