@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from miner.catalog import Catalog
 from miner.errors import BadInput, TotalOverflow
 from miner.query import Budget, Query
 
@@ -12,7 +13,18 @@ if TYPE_CHECKING:
     from miner.miner import Miner
     from miner.patterns import Pattern, PatternSet
 
-__all__ = ["BadInput", "Batch", "Budget", "Miner", "Pattern", "PatternSet", "Query", "TotalOverflow", "read"]
+__all__ = [
+    "BadInput",
+    "Batch",
+    "Budget",
+    "Catalog",
+    "Miner",
+    "Pattern",
+    "PatternSet",
+    "Query",
+    "TotalOverflow",
+    "read",
+]
 
 # These load on first use, so that `iihum --help` does not wait for NumPy and Numba.
 _HOMES = {

@@ -21,6 +21,12 @@ class Options:
         metavar="LENGTH",
         parse=parse_window,
     )
+    level: str | None = setting(
+        None,
+        "Replace each item by this column of the catalog or the file, such as category.",
+        metavar="COLUMN",
+    )
+    compare: bool = setting(False, "Also keep the window before, so that any query can rank by rise or fall.")
     threads: int | None = setting(None, "Threads for a search. Default: every core.", metavar="N")
     decimals: int = setting(DECIMALS, "Decimal places that amounts keep.", metavar="N")
     on_duplicate: Literal["reject", "replace"] = setting("reject", "What a known id with other content does.")
