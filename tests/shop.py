@@ -123,13 +123,20 @@ class Shop(ExitStack):
         self.send_keyed(((key, value) for value in values), topic, **keywords)
 
     def send_keyed(self, pairs, topic=None, **keywords):
+        self._send(((value, keywords | {"key": key}) for key, value in pairs), topic)
+
+    def send_timed(self, triples):
+        """Each is a timestamp, a partition and a value."""
+        self._send((value, {"timestamp": time, "partition": partition}) for time, partition, value in triples)
+
+    def _send(self, pairs, topic=None):
         topic, errors = topic or self.input, []
         if self._producer is None:
             self._producer = Producer(self.client | SENDER)
             self._producer.list_topics(topic, PATIENCE)  # or the first send sits out a timer
-        for key, value in pairs:
+        for value, keywords in pairs:
             payload = json.dumps(value) if isinstance(value, dict) else value
-            self._producer.produce(topic, payload, key, on_delivery=lambda e, _: errors.append(e), **keywords)
+            self._producer.produce(topic, payload, on_delivery=lambda e, _: errors.append(e), **keywords)
             if len(self._producer) >= 50_000:
                 self._producer.flush(PATIENCE)
         assert self._producer.flush(PATIENCE) == 0, "the broker did not take every message"

@@ -44,6 +44,10 @@ class Running:
         self._stop, self.metrics, self._pool = Event(), Metrics(), ThreadPoolExecutor(1)
         self._job = self._pool.submit(serve, chosen, self._stop, self.metrics, alone)
 
+    @property
+    def has_ended(self):
+        return self._job.done()
+
     def metric(self, name, **labels):
         return self.metrics.registry.get_sample_value(f"iihum_{name}", labels)
 

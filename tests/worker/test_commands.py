@@ -1,29 +1,11 @@
 """`status`, `reset`, `replay` and `run --dry-run`, on a real broker."""
 
 import json
+import re
 
-import pytest
-
-from tests.shop import triples
-from worker.cli import main
+from worker.settings import Connection
 
 TEA = {"items": {"tea": 1}}
-
-
-@pytest.fixture
-def iihum(shop, monkeypatch, capsys):
-    """Runs a command in this process, and gives its standard output and error."""
-    for name, value in shop.env.items():
-        monkeypatch.setenv(name, value)
-
-    def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as ended:
-            main(arguments)
-        captured = capsys.readouterr()
-        assert ended.value.code == status, captured
-        return captured
-
-    return run
 
 
 def test_status_shows_owners_lag_and_size(shop, work, iihum):
@@ -61,24 +43,13 @@ def test_reset_needs_consent_and_an_idle_group_and_then_starts_afresh(shop, work
     assert after["epoch"] != before["epoch"]
 
 
-def test_replay_counts_a_mended_order_once_and_only_once(shop, work, iihum):
-    shop.create(partitions=2)
-    order = {"items": [{"item": "tea", "quantity": 2}]}
-    shop.send([{"transactions": [TEA, order]}], key="till", partition=1, timestamp=1_600_000_000_000)
-    work.drain()
-    assert "Sent 1 message" in iihum("replay").err
-    assert "Sent 0 messages" in iihum("replay").err
-    copy = shop.read(shop.input)[-1]
-    assert (copy.key(), copy.partition(), copy.timestamp()[1]) == (b"till", 1, 1_600_000_000_000)
-
-    mended = {"profits": {"tea": 10}, "top_k": 1}
-    work.drain(**mended)
-    assert triples(work.latest()["default"]["patterns"]) == [(("tea",), 21, 2)]
-
-    iihum("reset", "--yes")  # the input now holds both the order and its copy
-    assert work.drain(**mended).metric("skipped_total") == 1
-    assert triples(work.latest()["default"]["patterns"]) == [(("tea",), 21, 2)]
-    assert "1 message from before" in iihum("replay").err
+def test_status_tells_workers_apart_that_share_a_client_id(shop, work, iihum):
+    shop.create()
+    connection = Connection(brokers=shop.address, kafka=("client.id=provider",))
+    work.start(connection=connection).wait_until_leading()
+    standby = work.start(connection=connection)
+    standby.wait_for(lambda: len(re.findall(r"provider-\S+-\d+", iihum("status").out)) == 2, "both workers")
+    assert json.loads(iihum("status", "--format", "jsonl").out)["owner"].startswith("provider-")
 
 
 def test_a_dry_run_shows_each_reading_and_writes_nothing(shop, iihum):

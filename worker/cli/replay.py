@@ -3,12 +3,12 @@
 from worker.cli.options import command
 from worker.cli.terminal import say
 from worker.settings import Connection, Topics
+from worker.text import counted
 
 
 @command
 def replay(topics: Topics, connection: Connection) -> None:
     """Have the workers read rejected messages again, once their cause is mended. Each is sent only once."""
-    from worker.cli.output.wording import counted
     from worker.kafka import replays
     from worker.kafka.clients import Clients
 

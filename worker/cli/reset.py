@@ -1,11 +1,11 @@
 """`iihum reset`: start a group afresh."""
 
+import sys
 from typing import Annotated
 
-import typer
-
-from worker.cli.options import command
+from worker.cli.options import Option, command
 from worker.cli.terminal import say
+from worker.errors import Failure
 from worker.settings import Connection, Topics
 
 
@@ -13,7 +13,7 @@ from worker.settings import Connection, Topics
 def reset(
     topics: Topics,
     connection: Connection,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
+    yes: Annotated[bool, Option(help="Do not ask for confirmation.")] = False,
 ) -> None:
     """Delete a group's history and withdraw its sets. The input and rejected topics stay as they are."""
     from worker.kafka import group
@@ -30,6 +30,8 @@ def reset(
                 f"This deletes {topics.changelog} at {clients.brokers}. Whatever the input topic no longer "
                 "holds is then gone for good. --yes skips this question."
             )
-            typer.confirm(f"Start the group {topics.group} afresh?", abort=True, err=True)
+            say(f"Start the group {topics.group} afresh? [y/N]")
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise Failure("nothing was deleted")
         had_state = group.reset(clients, cluster, topics)
     say(f"Group {topics.group} will start afresh." if had_state else f"Group {topics.group} had no state.")

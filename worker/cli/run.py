@@ -4,9 +4,7 @@ import gc
 from contextlib import suppress
 from typing import Annotated
 
-import typer
-
-from worker.cli.options import command
+from worker.cli.options import Option, command
 from worker.cli.terminal import stop_on_signals
 from worker.observe.logs import start_logging
 from worker.settings import Settings
@@ -16,7 +14,7 @@ from worker.settings import Settings
 def run(
     settings: Settings,
     dry_run: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Show how N messages would be read; write nothing.")
+        int | None, Option(min=1, metavar="N", help="Show how N messages would be read; write nothing.")
     ] = None,
 ) -> None:
     """Count the transactions of a topic, and keep publishing the patterns that earn the most."""

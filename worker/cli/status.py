@@ -2,10 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import typer
-
 from miner.clock import spell_time
-from worker.cli.options import command
+from worker.cli.options import Option, command
 from worker.settings import Connection, Topics
 from worker.text import printable
 
@@ -19,9 +17,7 @@ _COLUMNS = ("shard", "owner", "lag", "streams", "transactions", "stored_bytes", 
 def status(
     topics: Topics,
     connection: Connection,
-    format: Annotated[
-        Literal["table", "jsonl"], typer.Option(help="A table, or a line for each shard.")
-    ] = "table",
+    format: Annotated[Literal["table", "jsonl"], Option(help="A table, or a line for each shard.")] = "table",
 ) -> None:
     """Show a group's shards: who leads each, how far behind it is, and how much it stores."""
     from worker.kafka import group

@@ -22,18 +22,18 @@ class ShardStatus(NamedTuple):
     state: ShardState
 
 
-def workers(cluster: Cluster, topics: Topics) -> dict[str, list[int]]:
+def workers(cluster: Cluster, topics: Topics) -> list[tuple[str, list[int]]]:
     """The group's running workers, and the leases of each."""
     if cluster.is_embedded:
-        return {}
+        return []
     try:
         described = cluster.admin.describe_consumer_groups([topics.group], request_timeout=2 * TIMEOUT)
         members = described[topics.group].result().members
     except KafkaException as error:
         if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
             raise
-        return {}
-    return {member.client_id: _leases(member, topics) for member in members}
+        return []
+    return sorted((member.client_id, _leases(member, topics)) for member in members)
 
 
 def _leases(member: Any, topics: Topics) -> list[int]:
@@ -45,22 +45,22 @@ def status(clients: Clients, topics: Topics) -> tuple[list[ShardStatus], list[st
     """Each shard, and the workers that lead none."""
     cluster = Cluster(clients)
     states, leases = shard_states(clients, cluster, topics), workers(cluster, topics)
-    owners = {shard: worker for worker, shards in leases.items() for shard in shards if shard in states}
+    owners = {shard: worker for worker, shards in leases for shard in shards if shard in states}
     input_topic = next(iter(states.values())).basis["input_topic"]
     source = cluster.describe(input_topic)
     ends = cluster.ends(input_topic, range(source.partitions if source else 0))
     shards = []
     for number, state in states.items():
-        partitions = [number] if state.basis["keyed"] else ends
+        partitions = [number] if state.basis["keyed"] or state.basis["shards"] > 1 else ends
         lag = sum(max(0, ends.get(p, 0) - state.positions.get(p, 0)) for p in partitions)
         shards.append(ShardStatus(number, owners.get(number), lag, state))
-    return shards, sorted(leases.keys() - owners.values())
+    return shards, [worker for worker, held in leases if states.keys().isdisjoint(held)]
 
 
 def require_idle(cluster: Cluster, topics: Topics) -> None:
     if running := workers(cluster, topics):
         raise Failure(
-            f"group {topics.group} still has workers: {', '.join(sorted(running))}. Stop them first; "
+            f"group {topics.group} still has workers: {', '.join(dict(running))}. Stop them first; "
             "one that was killed stays listed for its --session-timeout"
         )
 

@@ -1,0 +1,114 @@
+"""What a worker checks at its start, and the topics that it makes, on a real broker."""
+
+from dataclasses import replace
+
+import pytest
+from confluent_kafka.admin import ConfigResource
+
+from miner import BadInput
+from tests.faults.topics import configure
+from worker.errors import Failure
+from worker.settings import Connection
+
+TEA = {"items": {"tea": 1}}
+COMPACTED = {"cleanup.policy": "compact"}
+
+
+def config_of(shop, topic):
+    resource = ConfigResource("topic", topic)
+    return shop.admin.describe_configs([resource])[resource].result()
+
+
+def test_a_standby_that_could_not_lead_as_its_group_does_fails_at_its_start(shop, work):
+    shop.create()
+    shop.send([TEA])
+    given = {"amount_scale": "0.01", "window": 1000}
+    leader = work.start(**given).wait_until_published(1)
+
+    def refuses(error, cause, **changes):
+        standby = work.start(**given | changes)
+        standby.wait_for(lambda: standby.has_ended or standby.metric("shards", role="standby"), "a verdict")
+        with pytest.raises(error, match=cause):
+            standby.stop()
+
+    refuses(Failure, "--amount-scale.*--reconfigure", amount_scale=1)
+    refuses(Failure, "--window.*--reconfigure", window=None)
+    slow = Connection(brokers=shop.address, kafka=("delivery.timeout.ms=120000",))
+    refuses(BadInput, "transaction.timeout.ms", connection=slow)
+    configure(shop, shop.rejected, "max.message.bytes", "100000")
+    refuses(Failure, "max.message.bytes=100000")
+    assert leader.metric("takeovers_total") == 1
+
+
+def test_a_fixed_group_instance_id_works(shop, work):
+    shop.create()
+    shop.send([TEA])
+    connection = Connection(brokers=shop.address, kafka=("group.instance.id=a",))
+    worker = work.start(connection=connection)
+    worker.wait_for(
+        lambda: worker.metric("messages_total") or worker.metric("commit_failures_total"), "a commit"
+    )
+    assert worker.metric("commit_failures_total") == 0
+
+
+def test_a_second_group_leaves_an_output_topic_to_the_first(shop, work, iihum):
+    shop.create()
+    other = replace(work.topics, group=f"{shop.group}-b")
+    early = work.start(
+        topics=other, keyed=True, start="latest"
+    ).wait_until_leading()  # with nothing to publish
+    work.drain()
+    shop.send([TEA], key="default")
+    for late in (early, work.start(topics=other, keyed=True, drain=True)):
+        late.wait_for(lambda late=late: late.has_ended or late.metric("published_total"), "a verdict")
+        with pytest.raises(Failure, match=f"sets of group {shop.group},.*--output-topic"):
+            late.stop()
+    assert {dict(message.headers())["group"].decode() for message in shop.read(shop.output)} == {shop.group}
+    iihum("reset", "--yes")
+    work.drain(topics=other, keyed=True)
+    assert work.latest()["default"]["transactions"] == 1
+
+
+def test_a_lost_changelog_is_noticed_after_the_offsets_have_expired(shop, work):
+    shop.create()
+    shop.send([TEA])
+    work.drain()
+    shop.delete(shop.changelog)
+    shop.admin.delete_consumer_groups([shop.group])[shop.group].result()
+    with pytest.raises(Failure, match="state is missing"):
+        work.drain()
+
+
+class TestCompactedInput:
+    def test_shared_keys_are_refused(self, shop, work):
+        shop.create(config=COMPACTED)
+        shop.send([TEA | {"id": n} for n in range(3)], key="north")
+        with pytest.raises(Failure, match="compacted.*share the key 'north'.*--accept-compaction"):
+            work.drain()
+        with pytest.raises(Failure, match="compacted, and with --keyed"):
+            work.drain(keyed=True)
+        assert work.drain(accept_compaction=True).metric("transactions_total") == 3
+
+    def test_so_is_a_topic_that_compaction_has_already_thinned(self, shop, work):
+        shop.create(config=COMPACTED | {"segment.ms": "1", "min.cleanable.dirty.ratio": "0.001"})
+        shop.send([TEA | {"id": n} for n in range(120)], key="north", timestamp=1_600_000_000_000)
+        shop.send([TEA | {"id": 120}], key="south")
+        shop.wait_until(lambda: len(shop.read(shop.input)) == 2, "compaction")
+        with pytest.raises(Failure, match="only 2 of its last 121 messages"):
+            work.drain()
+
+    def test_keyed_by_order_it_is_fine_and_a_tombstone_is_no_error(self, shop, work):
+        shop.create(config=COMPACTED)
+        shop.send_keyed(
+            [("a", TEA | {"id": "a"}), ("b", TEA | {"id": "b"}), ("a", TEA | {"id": "a"}), ("c", None)]
+        )
+        assert work.drain().metric("transactions_total") == 2
+        assert shop.read(shop.rejected) == []
+
+
+def test_our_topics_do_not_inherit_a_limit_on_their_size(shop, work):
+    shop.create(partitions=2)
+    work.drain(keyed=True)
+    for job in ("changelog", "rejected", "replays", "keys", "out"):
+        limit = config_of(shop, f"{shop.group}-{job}")["retention.bytes"]
+        assert (limit.value, limit.is_default) == ("-1", False)
