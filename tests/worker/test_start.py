@@ -83,7 +83,7 @@ class TestCompactedInput:
     def test_shared_keys_are_refused(self, shop, work):
         shop.create(config=COMPACTED)
         shop.send([TEA | {"id": n} for n in range(3)], key="north")
-        with pytest.raises(Failure, match="compacted.*share the key 'north'.*--accept-compaction"):
+        with pytest.raises(Failure, match=r"compacted.*share the key 'north'.*--accept-compaction"):
             work.drain()
         with pytest.raises(Failure, match="compacted, and with --keyed"):
             work.drain(keyed=True)

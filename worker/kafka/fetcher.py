@@ -17,7 +17,7 @@ from worker.kafka.reader import Reader
 from worker.settings import Topics
 
 _BEST_RATIO = 1000
-_CAREFUL_BYTES = 4096
+_CAREFUL_BYTES = 1024
 _LARGE, _SMALL_IN_A_ROW = 65_536, 500
 _SLICE = 0.01  # seconds of fetching between looks at the size
 

@@ -18,7 +18,7 @@ log = logging.getLogger("worker")
 
 _SAFE_SHARE = 0.65  # compacting the lists briefly takes up to half as much again
 _WARNING_SHARE = 0.9
-_TRIM_SECONDS = 1.0
+_COLLECT_SECONDS = 1.0
 _DRAIN_PATIENCE = 3.0  # seconds, for what is in flight to be committed and freed
 
 
@@ -50,6 +50,10 @@ def memory_limit(max_memory: int | None) -> int:
 def give_back() -> None:
     """Return freed memory to the system. The allocator would keep it, and it would count as resident."""
     gc.collect()
+    _trim()
+
+
+def _trim() -> None:
     with suppress(OSError, AttributeError, TypeError):  # only glibc has this, and needs it
         ctypes.CDLL(None).malloc_trim(0)
 
@@ -60,7 +64,7 @@ class Memory:
         self._drain, self._paused = settings.drain, metrics.paused.labels("memory")
         self._process = psutil.Process()
         self._full_since: float | None = None
-        self._has_warned, self._trim_at = False, 0.0
+        self._has_warned, self._collect_at = False, 0.0
         metrics.memory_limit.set(self.limit)
         metrics.memory.set_function(self._used)
 
@@ -74,9 +78,12 @@ class Memory:
     def is_full(self) -> bool:
         """Whether to take in nothing more. With `--drain`, which could then never end, this raises."""
         used, now, since = self._used(), time.monotonic(), self._full_since
-        if used >= self.limit and now >= self._trim_at:
+        if used >= self.limit:
+            _trim()
+            used = self._used()
+        if used >= self.limit and now >= self._collect_at:
             give_back()
-            used, self._trim_at = self._used(), now + max(_TRIM_SECONDS, 10 * (time.monotonic() - now))
+            used, self._collect_at = self._used(), now + max(_COLLECT_SECONDS, 10 * (time.monotonic() - now))
         is_full = used >= self.limit
         if is_full and self._drain and since is not None and now > since + _DRAIN_PATIENCE:
             raise Failure(self._complaint(used))
