@@ -63,6 +63,9 @@ class Pricing:
     )
     count: bool = setting(False, "A line earns its quantity, or 1. For data with no prices.")
     gross: bool = setting(False, "Take no discounts off, and count cancelled and refunded sales too.")
+    discount_as: Literal["money", "share", "percent"] | None = setting(
+        None, "What a discount such as 0.25 is, where the data does not show it."
+    )
     currency: str | None = setting(None, "Count only the orders in this currency.", metavar="CODE")
     amount_scale: Number = setting(
         1, "Multiply utilities, prices and costs by this: 0.01 reads cents.", metavar="FACTOR"
@@ -73,6 +76,8 @@ class Pricing:
         for name in ("amount_scale", "max_amount"):
             if to_decimal(getattr(self, name), name) <= 0:
                 raise BadSetting(name, f"is {getattr(self, name)}, but must be above 0")
+        if self.discount_as not in (None, "money", "share", "percent"):
+            raise BadSetting("discount_as", f"is {self.discount_as!r}, but must be money, share or percent")
         if self.count and self.profits is not None:
             raise BadSetting("count", "and {} both say what a line earns; give one of them", "profits")
 

@@ -1,18 +1,9 @@
 """Finds fields in records by dotted path, a whole column at a time."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from decimal import Decimal
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
-from types import NoneType
 from typing import Any
-from uuid import UUID
-
-import numpy as np
-
-from miner.formats.layout import Condition
-from miner.native.arrays import BoolArray
 
 Fields = dict[Any, Any]
 
@@ -58,27 +49,4 @@ def is_absent(values: Sequence[object]) -> bool:
         return False
 
 
-def _equals(value: object, text: str) -> bool:
-    if isinstance(value, str):
-        return value == text or (text == "*" and value != "")
-    if value is None:
-        return text == "null"
-    if isinstance(value, bool | np.bool_):
-        return text.lower() in ("*", "true" if value else "false")
-    if isinstance(value, int | float | Decimal | np.number):
-        with suppress(ValueError, ArithmeticError):
-            return Decimal(str(value)) == Decimal(text)
-    return text == "*" or (isinstance(value, UUID) and str(value) == text)
-
-
-def matching(values_at: Callable[[str], list[Any]], count: int, conditions: Sequence[Condition]) -> BoolArray:
-    """Which of `count` records meet any of the conditions."""
-    met = np.zeros(count, np.bool_)
-    for field, text, negated in conditions:
-        values = values_at(field)
-        verdicts: Iterable[bool] = map(_equals, values, repeat(text))
-        kinds = set(map(type, values))
-        if kinds - {str, NoneType} in (set(), {int}, {bool}):  # values that are equal are judged alike
-            verdicts = map({value: _equals(value, text) for value in set(values)}.__getitem__, values)
-        met |= np.fromiter(verdicts, np.bool_, count) != negated
-    return met
+from miner.formats.values.conditions import matching as matching  # noqa: E402
