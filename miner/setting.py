@@ -2,7 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import field
-from typing import Any
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from miner.errors import BadSetting
+
+_NUMBERS: dict[Any, str] = {int: "a whole number", float: "a number"}
+_TRUTH = dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True)
+_TRUTH |= dict.fromkeys(["false", "f", "no", "n", "off", "0"], False)
 
 
 def setting(default: Any, help: str, *, metavar: str = "", parse: Callable[[str], Any] | None = None) -> Any:
@@ -11,3 +19,35 @@ def setting(default: Any, help: str, *, metavar: str = "", parse: Callable[[str]
     A field whose default is a tuple is a repeatable option, and `parse` reads one element.
     """
     return field(default=default, metadata={"help": help, "metavar": metavar, "parse": parse})
+
+
+def kinds_of(hint: Any) -> tuple[Any, ...]:
+    """The members of a setting's type, without None."""
+    kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    return tuple(kind for kind in kinds if kind is not NoneType)
+
+
+def choices_of(kinds: tuple[Any, ...]) -> tuple[str, ...]:
+    return get_args(kinds[0]) if [*map(get_origin, kinds)] == [Literal] else ()
+
+
+def read_text(name: str, kinds: tuple[Any, ...], parse: Callable[[str], Any] | None, text: str) -> Any:
+    """The value that `text` gives a setting, or one element of it. Raises `BadSetting`."""
+    if kinds == (bool,):
+        if text.lower() not in _TRUTH:
+            raise BadSetting(name, f"is {text!r}, but must be true or false")
+        return _TRUTH[text.lower()]
+    if (choices := choices_of(kinds)) and text not in choices:
+        raise BadSetting(name, f"is {text!r}, but must be one of {', '.join(choices)}")
+    parse = parse or (str if str in kinds else next((k for k in kinds if k in (*_NUMBERS, Path)), str))
+    try:
+        return parse(text)
+    except BadSetting:
+        raise
+    except ValueError as error:
+        cause = (
+            f"is {text!r}, which is not {_NUMBERS[parse]}"
+            if parse in _NUMBERS
+            else f"cannot be used: {error}"
+        )
+        raise BadSetting(name, cause) from None

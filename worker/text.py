@@ -1,6 +1,7 @@
 """Pieces of sentences, in which users' text can neither steer a terminal nor forge a line of a log."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def printable(text: str) -> str:
@@ -31,3 +32,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     return "".join(f"; did you mean {near}?" for near in get_close_matches(word, list(known), 1, 0.7))
+
+
+def display_names(itemsets: Iterable[Sequence[str]], labels: Mapping[str, str]) -> dict[str, str]:
+    """Each item's label, with the item beside it where two would look the same."""
+    names = {item: labels.get(item) or item for items in itemsets for item in items}
+    uses = Counter(names.values())
+    return {
+        item: name if uses[name] == 1 or name == item else f"{name} ({item})" for item, name in names.items()
+    }

@@ -5,10 +5,8 @@ from typing import Annotated
 from miner.query import Budget, Query
 from miner.text import clean_name
 from worker.cli.options import Option, command
-from worker.cli.output.display import Display, FormatOption
+from worker.cli.output.display import Display, ExplainOption, Output
 from worker.cli.output.progress import progress
-from worker.cli.output.results import Results
-from worker.cli.terminal import INCOMPLETE
 from worker.protocol.reading import joined
 from worker.settings import DEFAULT_STREAM, Connection, Settings, Topics
 
@@ -19,21 +17,18 @@ _WORKERS_BUDGET = Settings().budget
 def ask(
     query: Query,
     display: Display,
+    output: Output,
     topics: Topics,
     connection: Connection,
     budget: Budget = _WORKERS_BUDGET,
-    format: FormatOption = "table",
     stream: Annotated[str, Option(metavar="NAME", help="The stream to ask about.")] = DEFAULT_STREAM,
-    explain: Annotated[bool, Option(help="Add lift, and each item's part of the utility.")] = False,
+    explain: ExplainOption = False,
 ) -> None:
     """Have the running worker answer any query. Its own budget caps yours."""
+    from worker.cli.output.results import results
     from worker.questions.asking import ask as put_question
 
-    output = Results(format, display, display.read_labels(), explain)
-    with progress("Waiting for the worker"):
-        parts = put_question(
-            connection, topics, query, clean_name(stream), budget, explain or format == "table"
-        )
-    output.write_message(joined(parts), is_answer=True)
-    if not output.complete:
-        raise SystemExit(INCOMPLETE)
+    with results(output, display, display.read_labels()) as written:
+        with progress("Waiting for the worker"):
+            parts = put_question(connection, topics, query, clean_name(stream), budget, explain)
+        written.write_message(joined(parts), is_answer=True)

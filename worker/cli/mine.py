@@ -6,9 +6,8 @@ from miner.options import Options
 from miner.query import Budget, Query
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import Argument, Option, command
-from worker.cli.output.display import Display, ResultFormat
+from worker.cli.output.display import Display, ExplainOption, Output
 from worker.cli.output.progress import compile_once
-from worker.cli.terminal import INCOMPLETE
 
 
 @command
@@ -19,8 +18,8 @@ def mine(
     budget: Budget,
     options: Options,
     reading: Reading,
-    format: Annotated[ResultFormat, Option(help="How to write the patterns.")] = "table",
-    explain: Annotated[bool, Option(help="Add lift, and each item's part of the utility.")] = False,
+    output: Output,
+    explain: ExplainOption = False,
     stream: Annotated[
         str | None, Option(metavar="NAME", help="Of a file with several streams, mine only this one.")
     ] = None,
@@ -34,14 +33,11 @@ def mine(
     """Find the patterns in a file, with no Kafka."""
     compile_once()
     from worker.cli.jobs.mining import Mining
-    from worker.cli.output.results import Results
+    from worker.cli.output.results import results
 
-    labels = display.read_labels(reading.columns)
-    data = reading.read(file, options.decimals, options.window)
-    mining = Mining(query, budget, options, engine or "iihum", reading.columns.skip_bad_rows)
-    results = Results(format, display, (data.labels or {}) | labels, explain)
-    for tags, result in mining.run(data, stream, batches, each, explain):
-        results.write(result, tags)
-    mining.report(counters=engine is not None)
-    if not results.complete:
-        raise SystemExit(INCOMPLETE)
+    with results(output, display, display.read_labels(reading.columns), [file]) as written:
+        data = reading.read(file, options.decimals, options.window)
+        mining = Mining(query, budget, options, engine or "iihum", reading.columns.skip_bad_rows)
+        for tags, result in mining.run(data, stream, batches, each, explain):
+            written.write(result.labelled(data.labels or {}), tags)
+        mining.report(counters=engine is not None)

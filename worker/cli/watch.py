@@ -6,27 +6,28 @@ from contextlib import closing
 from threading import Event
 from typing import TYPE_CHECKING, Annotated
 
+from miner.errors import BadInput
 from miner.text import clean_name
 from worker.cli.options import Option, command
-from worker.cli.output.display import Display, FormatOption
+from worker.cli.output.display import Display, Output
 from worker.cli.output.progress import progress
-from worker.cli.output.results import Results
-from worker.cli.terminal import INCOMPLETE, say, stop_on_signals
+from worker.cli.terminal import say, stop_on_signals
 from worker.errors import Failure
 from worker.protocol.reading import Message
 from worker.settings import Connection, Topics
 
 if TYPE_CHECKING:
     from worker.cli.jobs.sets import SetReader
+    from worker.cli.output.results import Results
 
 
 @command
 def watch(
     display: Display,
+    output: Output,
     topics: Topics,
     connection: Connection,
     once: Annotated[bool, Option(help="Write the latest whole set, and exit.")] = False,
-    format: FormatOption = "table",
     stream: Annotated[str | None, Option(metavar="NAME", help="Only this stream.")] = None,
     wait: Annotated[
         float, Option(min=0, metavar="SECONDS", help="How long --once waits if there is no set yet.")
@@ -34,25 +35,31 @@ def watch(
 ) -> None:
     """Show the published patterns as they change."""
     from worker.cli.jobs.sets import SetReader
+    from worker.cli.output.results import results
     from worker.kafka.clients import Clients
 
-    output = Results(format, display, display.read_labels())
+    if output.is_written_once and not once:
+        raise BadInput("a file or a report is written once, so it needs --once")
     clients = Clients(connection)
     with progress(f"Connecting to {clients.brokers}"):
         clients.check()
     stream = None if stream is None else clean_name(stream)
     place = topics.output_topic if stream is None else f"{topics.output_topic}, stream {stream!r}"
-    with closing(SetReader(clients, topics.group, topics.output_topic, stream)) as reader:
+    with (
+        results(output, display, display.read_labels()) as written,
+        closing(SetReader(clients, topics.group, topics.output_topic, stream)) as reader,
+    ):
         if once:
             latest = _latest(reader, place, wait)
             for message in latest:
-                output.write_message(message, ("stream",) if len(latest) > 1 else ())
-            raise SystemExit(0 if output.complete else INCOMPLETE)
+                written.write_message(message, ("stream",) if len(latest) > 1 else ())
+            return
         with stop_on_signals() as stop:
-            if format == "table" and sys.stdout.isatty():
-                _show_live(reader, place, output, display, stop)
+            if output.form == "table" and sys.stdout.isatty():
+                _show_live(reader, place, written, display, stop)
             else:
-                _write_each(reader, place, output, stop)
+                _write_each(reader, place, written, stop)
+        raise SystemExit(0)  # whether or not a set on the way was incomplete
 
 
 def _latest(reader: "SetReader", place: str, wait: float) -> list[Message]:
@@ -67,14 +74,14 @@ def _latest(reader: "SetReader", place: str, wait: float) -> list[Message]:
     return [latest[stream] for stream in sorted(latest)]
 
 
-def _write_each(reader: "SetReader", place: str, output: Results, stop: Event) -> None:
+def _write_each(reader: "SetReader", place: str, output: "Results", stop: Event) -> None:
     say(f"Watching {place}")
     while not stop.is_set():
         for message in reader.poll(0.1):
             output.write_message(message, ("stream", "version"))
 
 
-def _show_live(reader: "SetReader", place: str, output: Results, display: Display, stop: Event) -> None:
+def _show_live(reader: "SetReader", place: str, output: "Results", display: Display, stop: Event) -> None:
     from worker.cli.output.screen import screen
 
     state = "Waiting for the first set."

@@ -61,38 +61,52 @@ def joined(parts: list[Message]) -> Message:
     return parts[0] | {"parts": 1, "patterns": [pattern for part in parts for pattern in part["patterns"]]}
 
 
-def to_result(message: Message, with_parts: bool) -> "PatternSet":
+def to_result(message: Message) -> "PatternSet":
     import numpy as np
 
     from miner.itemsets import Itemsets
     from miner.native.arrays import starts
     from miner.patterns import PatternSet
 
-    patterns = message["patterns"]
-    amounts = [Decimal(pattern["utility"]) for pattern in patterns]
-    amounts += [Decimal(part) for pattern in patterns if with_parts for part in pattern["parts"]]
-    decimals = max(map(exact_places, amounts), default=0)
-    units = np.array([int(amount.scaleb(decimals)) for amount in amounts], np.int64)
+    patterns, query = message["patterns"], Query(**message["query"])
+    stated = patterns[0].keys() if patterns else {"utility"}
+    amounts = {
+        name: [Decimal(value) for p in patterns for value in (p[name] if name == "parts" else [p[name]])]
+        for name in stated & {"utility", "parts", "surplus", "previous_utility"}
+    }
+    decimals = max((exact_places(amount) for column in amounts.values() for amount in column), default=0)
+    columns: dict[str, Any] = {
+        name: np.array([int(amount.scaleb(decimals)) for amount in column], np.int64)
+        for name, column in amounts.items()
+    }
+    for name, kind in (("expected", np.float64), ("clear", np.bool_), ("previous_support", np.int64)):
+        if name in stated:
+            columns[name] = np.array([pattern[name] for pattern in patterns], kind)
     names = sorted({name for pattern in patterns for name in pattern["items"]})
     number = {name: place for place, name in enumerate(names)}
     return PatternSet(
         itemsets=Itemsets(
             starts(np.array([len(pattern["items"]) for pattern in patterns], np.int64)),
             np.array([number[name] for pattern in patterns for name in pattern["items"]], np.int32),
-            units[: len(patterns)],
+            columns.pop("utility"),
             np.array([pattern["support"] for pattern in patterns], np.int64),
         ),
         names=names,
         item_support=np.zeros(0, np.int64),
         decimals=decimals,
-        query=Query(**message["query"]),
+        query=query,
         min_utility=Decimal(message["min_utility"]),
         reason=message["reason"],
         transactions=message["transactions"],
         total_utility=Decimal(message["total_utility"]),
         window=message["window"] and _span(**message["window"]),
-        parts=units[len(patterns) :] if with_parts else None,
         lifts=np.array([pattern.get("lift", np.nan) for pattern in patterns], np.float64),
+        labels={
+            item: label
+            for p in patterns
+            for item, label in zip(p["items"], p.get("labels", ()), strict=False)
+        },
+        **columns,
     )
 
 

@@ -1,142 +1,112 @@
 """Writes a `PatternSet` as lines of JSON, CSV or SPMF."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 from urllib.parse import quote
 
-import numpy as np
-
-from miner.formats.values.packed_text import (
-    AMOUNT_BYTES,
-    UNSAFE,
-    Page,
-    Pieces,
-    json_texts,
-    page,
-    pieces,
-    put,
-    put_amount,
-)
-from miner.itemsets import Itemsets
-from miner.native.arrays import Int64Array
-from miner.native.jit import kernel
+from miner.formats.values.packed_text import UNSAFE, json_texts
+from miner.formats.writers.columns import Column, Shape, Sheet, Tags, spell_end
+from miner.formats.writers.lines import Line
 from miner.patterns import PatternSet
-from miner.rows import drop_unused
+from miner.window import spell_window
 
 Form = Literal["jsonl", "csv", "spmf", "items"]
-Tags = Mapping[str, str | int]
 
-_LIFT_DIGITS = 6
 _BREAKS_SPMF = re.compile(rf"[\s\x00-\x1f%#{UNSAFE}]")
+_SPMF_WORDS = {"utility": "UTIL", "support": "SUP"}
 # A spreadsheet that splits at semicolons would start a cell there.
 _SPLITS_INTO_FORMULA = re.compile(rb";(?=[ \"]*[=+\-@])")
+_STARTS_FORMULA = re.compile(r"^(?=[\s\"]*[=+\-@'])|(?<=;)(?=[\s\"]*(?:[=+\-@]|$))")
+_CONTROL = re.compile(rf"[\x00-\x1f{UNSAFE}]")
 
 
-class Template(NamedTuple):
-    """What comes before each field of a line, and after the last. An empty one leaves its field out."""
-
-    items: bytes
-    utility: bytes
-    support: bytes
-    lift: bytes
-    parts: bytes
-    end: bytes
-
-
-_ITEMS, _UTILITY, _SUPPORT, _LIFT, _PARTS, _END = range(6)
+def _figure(line: Line, column: Column) -> None:
+    if column.kind == "amount":
+        line.amount(column.values, column.detail)
+    elif column.kind == "float":
+        line.estimate(column.values)
+    elif column.kind == "flag":
+        line.flag(column.values)
+    else:
+        line.parts(column.values, column.detail)
 
 
-class Explanation(NamedTuple):
-    """Pattern p's lift is lift[p] * 10 ** exponent[p]."""
-
-    lift: Int64Array
-    exponent: Int64Array
-    parts: Int64Array
-
-
-@kernel
-def _write(
-    sets: Itemsets,
-    first: int,
-    names: Pieces,
-    glue: Pieces,
-    extra: Explanation,
-    decimals: int,
-    out: Page,
-    room: int,
-) -> tuple[int, int]:
-    """Write patterns from `first` on until `room` is used. Gives the next pattern and the bytes written."""
-    at, pattern = 0, first
-    while pattern < len(sets.utility) and at < room:
-        begin, end = sets.start[pattern], sets.start[pattern + 1]
-        at = put(out, at, glue, _ITEMS)
-        for entry in range(begin, end):
-            at = put(out, at, names, sets.item[np.uint64(entry)])
-        at = put(out, at - 1, glue, _UTILITY)  # over the last name's separator
-        if glue.size[_UTILITY]:
-            at = put_amount(out.text, at, sets.utility[pattern], decimals)
-        if glue.size[_SUPPORT]:
-            at = put_amount(out.text, put(out, at, glue, _SUPPORT), sets.support[pattern], 0)
-        if glue.size[_LIFT]:
-            exponent = extra.exponent[pattern]
-            at = put_amount(out.text, put(out, at, glue, _LIFT), extra.lift[pattern], max(-exponent, 0))
-            if exponent > 0:
-                out.text[at] = ord("e")
-                at = put_amount(out.text, at + 1, exponent, 0)
-        if glue.size[_PARTS]:
-            at = put(out, at, glue, _PARTS)
-            for entry in range(begin, end):
-                at = put_amount(out.text, at, extra.parts[entry], decimals) + 1
-                out.text[at - 1] = ord(",")
-            at -= 1
-        at = put(out, at, glue, _END)
-        pattern += 1
-    return pattern, at
-
-
-def _jsonl(names: Sequence[str], tags: Tags, explain: bool) -> tuple[list[bytes], Template]:
-    keys, values = json_texts(list(tags), after=":"), json_texts(list(tags.values()), after=",")
-    head = b"{" + b"".join(map(bytes.__add__, keys, values)) + b'"items":['
-    tail = (b',"lift":', b',"parts":[', b"]}\n") if explain else (b"", b"", b"}\n")
-    return json_texts(names, after=","), Template(head, b'],"utility":', b',"support":', *tail)
+def _jsonl(line: Line, sheet: Sheet) -> None:
+    columns = [*sheet.tags, sheet.items, *sheet.labels(), *sheet.figures(), *sheet.window()]
+    for index, column in enumerate(columns):
+        is_list = column.kind in ("list", "parts")
+        line.text(b'%s"%s":%s' % (b"," if index else b"{", column.name.encode(), b"[" * is_list))
+        if column.kind == "constant":
+            line.text(json_texts([column.values])[0])
+        elif column.kind == "list":
+            line.names(json_texts(column.values, after=","), b",")
+        else:
+            _figure(line, column)
+        line.text(b"]" * is_list)
+    line.text(b"}")
 
 
 def _in_cell(text: bytes) -> bytes:
     return _SPLITS_INTO_FORMULA.sub(rb"\\u003b", text).replace(b'"', b'""')
 
 
-def _tag_cell(value: str | int) -> bytes:
+def _constant_cell(value: str | int | None) -> bytes:
     """Text with JSON's escapes, and an apostrophe before it if it could start a formula."""
-    text = json_texts([value])[0]
-    if isinstance(value, int):
-        return text + b","
+    if not isinstance(value, str):
+        return b"" if value is None else b"%d" % value
     guard = b"'" if value.lstrip().startswith(tuple("=+-@'")) else b""
-    return b'"' + guard + _in_cell(text[1:-1]) + b'",'
+    return b'"' + guard + _in_cell(json_texts([value])[0][1:-1]) + b'"'
 
 
-def _csv(names: Sequence[str], tags: Tags, explain: bool) -> tuple[list[bytes], Template]:
-    """The items are a JSON array, which no spreadsheet takes for a formula, and which keeps any name."""
-    head = b"".join(map(_tag_cell, tags.values())) + b'"['
-    tail = (b",", b',"[', b']"\n') if explain else (b"", b"", b"\n")
-    spelled = _in_cell(b"\n".join(json_texts(names, after=","))).split(b"\n")
-    return spelled, Template(head, b']",', b",", *tail)
+def _readable(names: Sequence[str], after: str = "") -> list[bytes]:
+    """Names as people read them, with an apostrophe wherever a spreadsheet could see a formula start."""
+    spelled = (_CONTROL.sub(lambda match: ascii(match[0])[1:-1], name) for name in names)
+    return [(_STARTS_FORMULA.sub("'", name).replace('"', '""') + after).encode() for name in spelled]
 
 
-def _spmf(names: Sequence[str], tags: Tags, explain: bool) -> tuple[list[bytes], Template]:
+def _csv_columns(sheet: Sheet) -> list[Column]:
+    return [*sheet.tags, sheet.items, *sheet.figures(), sheet.bundle, *sheet.each_item(), *sheet.window()]
+
+
+def _csv(line: Line, sheet: Sheet) -> None:
+    """`items` is a JSON array, which no spreadsheet takes for a formula, and which keeps any name."""
+    for index, column in enumerate(_csv_columns(sheet)):
+        opening = {"list": b'"[', "parts": b'"[', "joined": b'"', "nth": b'"'}.get(column.kind, b"")
+        line.text(b"," * bool(index) + opening)
+        if column.kind == "constant":
+            line.text(_constant_cell(column.values))
+        elif column.kind == "list":
+            line.names(_in_cell(b"\n".join(json_texts(column.values, after=","))).split(b"\n"), b",")
+        elif column.kind == "joined":
+            line.names(_readable(column.values, " + "), b" + ")
+        elif column.kind == "nth":
+            line.nth(_readable(column.values), column.detail)
+        else:
+            _figure(line, column)
+        line.text(opening[::-1].replace(b"[", b"]"))
+
+
+def _spmf(line: Line, sheet: Sheet) -> None:
     """Spaces separate the items, so any inside a name are escaped as in a URL."""
+    names = sheet.items.values
     if _BREAKS_SPMF.search("".join(names)):
         names = [_BREAKS_SPMF.sub(lambda match: quote(match[0]), name) for name in names]
-    tail = (b" #SUP: ", b" #LIFT: ", b" #PARTS: ") if explain else (b"", b"", b"")
-    return (" \n".join(names) + " ").encode().split(b"\n"), Template(b"", b" #UTIL: ", *tail, b"\n")
+    line.names((" \n".join(names) + " ").encode().split(b"\n"), b" ")
+    figures = list(sheet.figures())
+    is_plain = len(figures) == 2  # then it is exactly as SPMF writes it, without the support
+    for column in figures[:1] if is_plain else figures:
+        if column.kind != "constant":
+            line.text(f" #{_SPMF_WORDS.get(column.name, column.name.upper())}: ".encode())
+            _figure(line, column)
 
 
-def _items(names: Sequence[str], tags: Tags, explain: bool) -> tuple[list[bytes], Template]:
+def _items(line: Line, sheet: Sheet) -> None:
     """Just the inside of each pattern's JSON array."""
-    return json_texts(names, after=","), Template(b"", b"", b"", b"", b"", b"\n")
+    line.names(json_texts(sheet.items.values, after=","), b",")
 
 
-_FORMS: dict[Form, Callable[[Sequence[str], Tags, bool], tuple[list[bytes], Template]]] = {
+_FORMS: dict[Form, Callable[[Line, Sheet], None]] = {
     "jsonl": _jsonl,
     "csv": _csv,
     "spmf": _spmf,
@@ -144,38 +114,29 @@ _FORMS: dict[Form, Callable[[Sequence[str], Tags, bool], tuple[list[bytes], Temp
 }
 
 
-def _explanation(result: PatternSet) -> Explanation:
-    if result.parts is None:
-        raise ValueError("only a result that was found with explain=True can be written with its explanation")
-    lift = result.lift()
-    exponent = np.maximum(np.floor(np.log10(lift)).astype(np.int64) - (_LIFT_DIGITS - 1), -18)
-    digits = np.rint(lift / 10.0**exponent).astype(np.int64)
-    plain = np.where(exponent <= 9, np.maximum(exponent, 0), 0)  # zeros that are written out
-    return Explanation(digits * 10**plain, exponent - plain, result.parts)
-
-
 def render(
-    result: PatternSet, form: Form, explain: bool = False, tags: Tags | None = None, header: bool = True
+    result: PatternSet,
+    form: Form,
+    explain: bool = False,
+    tags: Tags | None = None,
+    header: bool = True,
+    shape: Shape | None = None,
 ) -> Iterator[bytes]:
     """A line for each pattern, in chunks of whole lines.
 
-    `tags` are fields to put first in every line, except in SPMF. `header` is CSV's first line.
+    `tags` are fields to put first in every line, except in SPMF. `header` is CSV's first line. `shape`
+    chooses the columns, in place of `explain` and of what the result has.
     """
-    tags = tags or {}
+    if explain and result.parts is None:
+        raise ValueError("only a result that was found with explain=True can be written with its explanation")
+    sheet = Sheet(result, shape or Shape.of(result, explain), tags or {})
     if form == "csv" and header:
-        titles = [*tags, "items", "utility", "support", *(("lift", "parts") if explain else ())]
-        yield ",".join(titles).encode() + b"\n"
-    if not len(result):
-        return
-    used, item = drop_unused(result.names, result.itemsets.item)
-    sets = result.itemsets._replace(item=item)
-    spelled, template = _FORMS[form](used, tags, explain)
-    names, glue = pieces(spelled), pieces(template)
-    nothing = np.zeros(0, np.int64)
-    extra = _explanation(result) if explain else Explanation(nothing, nothing, nothing)
-    most_items = int(np.diff(sets.start).max())
-    longest = sum(map(len, template)) + (most_items + 4) * (int(names.size.max()) + AMOUNT_BYTES)
-    out, first = page(longest), 0
-    while first < len(result):
-        first, size = _write(sets, first, names, glue, extra, result.decimals, out, len(out.words) - longest)
-        yield out.text[:size].tobytes()
+        yield ",".join(column.name for column in _csv_columns(sheet)).encode() + b"\n"
+    if form == "spmf" and (span := result.window):
+        after, through = spell_end(span.after), spell_end(span.through)
+        ends = "" if through is None else f", after {after}, through {through}"
+        yield f"# window {spell_window(span.length)}{ends}\n".encode()
+    if len(result):
+        line = Line(sheet.itemsets)
+        _FORMS[form](line, sheet)
+        yield from line.written()

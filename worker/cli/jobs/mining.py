@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from miner.batch import Batch
 from miner.errors import BadInput
-from miner.formats.writers.patterns import Tags
+from miner.formats.writers.columns import Tags
 from miner.history.admission import name_transaction
 from miner.miner import Miner
 from miner.native.arrays import Int64Array

@@ -14,13 +14,13 @@ from worker.cli.jobs.feeds import Feed
 from worker.cli.jobs.sets import SetReader
 from worker.cli.output import wording
 from worker.cli.output.display import Display
-from worker.cli.output.excerpt import from_result
 from worker.cli.output.progress import progress
 from worker.cli.output.screen import screen
-from worker.cli.output.table import print_table
+from worker.cli.output.table import write_table
 from worker.cli.terminal import say, stop_on_signals
 from worker.errors import Failure
 from worker.protocol.reading import Message, to_result
+from worker.protocol.summary import summarize
 from worker.settings import Settings
 from worker.text import printable
 
@@ -99,8 +99,11 @@ class Show:
             self._page(kafka)
 
     def _page(self, kafka: Embedded) -> None:
-        print(printable(f"== {self._heading(kafka)}"))
-        for _, message in sorted(self._latest.items()):
-            excerpt = from_result(to_result(message, with_parts=False), self._display.rows or _PAGE_ROWS)
-            print_table(excerpt, wording.title(message), self._labels)
-            print(flush=True)
+        print(printable(f"== {self._heading(kafka)}"), flush=True)
+        for number, (_, message) in enumerate(sorted(self._latest.items())):
+            result, rows = to_result(message), self._display.rows or _PAGE_ROWS
+            result = result.labelled({**result.labels, **self._labels})
+            write_table(
+                sys.stdout.buffer, result, summarize(result), rows, wording.title(message), not number
+            )
+        print(flush=True)

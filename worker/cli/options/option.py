@@ -3,15 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import inf
-from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, NamedTuple, Self, Union, get_args, get_origin
+from typing import Any, NamedTuple, Self
 
 from miner.errors import BadInput, BadSetting
-
-_NUMBERS = {int: "a whole number", float: "a number"}
-_TRUTH = dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True)
-_TRUTH |= dict.fromkeys(["false", "f", "no", "n", "off", "0"], False)
+from miner.setting import choices_of, kinds_of, read_text
 
 
 def key(name: str) -> str:
@@ -49,9 +44,7 @@ class Option:
     heading: str = ""  # of the settings that it belongs to
 
     def of(self, name: str, hint: Any, default: Any, heading: str = "") -> Self:
-        kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-        kinds = tuple(kind for kind in kinds if kind is not NoneType)
-        return replace(self, name=name, kinds=kinds, default=default, heading=heading)
+        return replace(self, name=name, kinds=kinds_of(hint), default=default, heading=heading)
 
     @property
     def is_flag(self) -> bool:
@@ -62,13 +55,9 @@ class Option:
         return isinstance(self.default, tuple)
 
     @property
-    def choices(self) -> tuple[str, ...]:
-        return get_args(self.kinds[0]) if [*map(get_origin, self.kinds)] == [Literal] else ()
-
-    @property
     def usage(self) -> str:
         """Such as `--top-k K`."""
-        value = "" if self.is_flag else self.metavar or "|".join(self.choices) or "TEXT"
+        value = "" if self.is_flag else self.metavar or "|".join(choices_of(self.kinds)) or "TEXT"
         return f"{flag('no_' + self.name if self.default is True else self.name)} {value}".strip()
 
     @property
@@ -85,21 +74,10 @@ class Option:
         return values if self.repeats else values[0]
 
     def _read(self, text: str, place: str) -> Any:
-        if self.is_flag:
-            if text.lower() not in _TRUTH:
-                raise BadInput(f"{place} is {text!r}, but must be true or false")
-            return _TRUTH[text.lower()]
-        if self.choices and text not in self.choices:
-            raise BadInput(f"{place} is {text!r}, but must be one of {', '.join(self.choices)}")
-        plain = str if str in self.kinds else next((k for k in self.kinds if k in (*_NUMBERS, Path)), str)
-        parse = self.parse or plain
         try:
-            value: Any = parse(text)
-        except BadSetting:
-            raise
-        except ValueError as error:
-            cause = f" is {text!r}, which is not {_NUMBERS[parse]}" if parse in _NUMBERS else f": {error}"
-            raise BadInput(place + cause) from None
+            value = read_text(self.name, self.kinds, self.parse, text)
+        except BadSetting as error:
+            raise BadInput(error.spelled(lambda name: place if name == self.name else flag(name))) from None
         if (self.min, self.max) != (-inf, inf) and not self.min <= value <= self.max:
             span = f"at least {self.min}" if self.max == inf else f"from {self.min} to {self.max}"
             raise BadInput(f"{place} is {text}, but must be {span}")

@@ -12,6 +12,12 @@ from worker.cli.options import Option
 
 MAX_ROWS = 10_000
 
+Format = Literal["table", "csv", "jsonl", "json", "spmf", "xlsx"]
+_SUFFIXES: dict[str, Format] = {".csv": "csv", ".jsonl": "jsonl", ".json": "json", ".xlsx": "xlsx"}
+
+ExplainOption = Annotated[bool, Option(help="Add lift, and each item's part of the utility.")]
+ViewOption = Annotated[str | None, Option(metavar="NAME", help="One of the views of --config.")]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Display:
@@ -41,9 +47,22 @@ class Display:
         return read_labels(self.labels, columns)
 
 
-ResultFormat = Literal["table", "jsonl", "csv", "spmf"]
-MessageFormat = Literal["table", "jsonl", "json", "csv", "spmf"]
-FormatOption = Annotated[
-    MessageFormat,
-    Option(help="jsonl has a line for each pattern, json one for each set with its header."),
-]
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """In which format results are written, and where."""
+
+    format: Format | None = setting(
+        None,
+        "jsonl has a line for each pattern, json one for each result with its header. "
+        "Default: by the name of --output, else table.",
+    )
+    output: Path | None = setting(None, "Write to this file, not to standard output.", metavar="FILE")
+
+    @property
+    def form(self) -> Format:
+        return self.format or _SUFFIXES.get(self.output.suffix.lower() if self.output else "", "table")
+
+    @property
+    def is_written_once(self) -> bool:
+        """Whether nothing is written until every result is known."""
+        return self.output is not None or self.form in ("xlsx", "html")

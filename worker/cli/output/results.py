@@ -1,64 +1,97 @@
-"""Writes results to standard output, one after another, whether a miner or a topic gave them."""
+"""Writes results one after another, whether a miner or a topic gave them."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO
 
+from miner.formats.writers.columns import Shape, Tags
+from miner.formats.writers.patterns import render
+from miner.patterns import PatternSet
+from miner.view import View
 from worker.cli.output import wording
-from worker.cli.output.display import Display, MessageFormat
-from worker.cli.output.excerpt import from_result
-from worker.cli.terminal import say
-from worker.protocol.encoding import dumps
+from worker.cli.output.destination import destination
+from worker.cli.output.display import Display, Output
+from worker.cli.output.table import write_table
+from worker.cli.terminal import INCOMPLETE, say
 from worker.protocol.reading import Message, to_result
+from worker.protocol.summary import Summary, summarize
 from worker.text import printable
 
-if TYPE_CHECKING:
-    from miner.formats.writers.patterns import Tags
-    from miner.patterns import PatternSet
-
-
-def _title(tags: "Tags") -> str:
-    return ", ".join(f"{name} {value}" for name, value in tags.items())
+_PARTS_OF_A_SET = "part", "parts", "patterns"
 
 
 class Results:
-    def __init__(
-        self, form: MessageFormat, display: Display, labels: Mapping[str, str], explain: bool = False
-    ) -> None:
-        self._form, self._display, self.labels, self._explain = form, display, labels, explain
-        self._written = 0
+    def __init__(self, file: BinaryIO, output: Output, display: Display, labels: Mapping[str, str]) -> None:
+        self._file, self._form, self._display, self.labels = file, output.form, display, labels
+        self._report: list[tuple[Tags, PatternSet]] = []  # for the formats that are one document
+        self._shapes, self._written = [Shape()], 0
         self.complete = True
 
-    def write(self, result: "PatternSet", tags: "Tags") -> None:
+    def expect(self, views: Sequence[View], has_labels: bool) -> None:
+        """Give a CSV's header the columns that the results of all these views will need."""
+        self._shapes += [Shape.asked(view.query, view.window is not None, has_labels) for view in views]
+
+    def write(self, result: PatternSet, tags: Tags) -> None:
         """`tags`, such as the stream, lead each row, or in a table or SPMF head the result."""
-        self._write(result, _title(tags), self._lines(result, tags))
+        self._write(result, tags, wording.tags(tags), tags, None)
 
-    def write_message(self, message: Message, fields: tuple[str, ...] = (), is_answer: bool = False) -> None:
-        """`fields` of the header are the tags. JSON passes on all that the message says."""
-        result, tags = to_result(message, self._explain), {name: message[name] for name in fields}
-        objects = [message] if self._form == "json" else (tags | pattern for pattern in message["patterns"])
-        is_json = self._form in ("json", "jsonl")
-        lines = (dumps(content) + b"\n" for content in objects) if is_json else self._lines(result, tags)
-        self._write(result, wording.title(message, is_answer), lines)
+    def write_message(self, message: Message, fields: Iterable[str] = (), is_answer: bool = False) -> None:
+        """`fields` of the header are the tags. JSON passes on all that the header says."""
+        header = {name: value for name, value in message.items() if name not in _PARTS_OF_A_SET}
+        tags = {name: message[name] for name in fields if name in message}
+        summary = Summary(**message["summary"]) if "summary" in message else None
+        self._write(to_result(message), tags, wording.title(message, is_answer), header, summary)
 
-    def _write(self, result: "PatternSet", title: str, lines: Iterable[bytes]) -> None:
+    def finish(self) -> None:
+        if self._form == "xlsx":
+            from miner.formats.writers.workbook import workbook
+
+            self._file.write(workbook(self._report))
+
+    def _write(
+        self, result: PatternSet, tags: Tags, title: str, header: Mapping[str, Any], summary: Summary | None
+    ) -> None:
+        if self.labels:
+            result = result.labelled(ChainMap(self.labels, result.labels))  # type: ignore[arg-type]
         if self._form == "table":
-            from worker.cli.output.table import print_table
-
-            if self._written:
-                print()
-            print_table(from_result(result, self._display.rows_for(result.query)), title, self.labels)
+            rows, is_first = self._display.rows_for(result.query), not self._written
+            write_table(self._file, result, summary or summarize(result), rows, title, is_first)
         else:
-            sys.stdout.buffer.writelines(lines)
-            sys.stdout.buffer.flush()
-            say(wording.summary(from_result(result, 0), title, with_query=not self._written))
+            self._file.writelines(self._content(result, tags, header))
+            self._file.flush()
+            say(wording.summary(result, title, with_query=not self._written or "view" in tags))
         self._written += 1
         self.complete &= result.complete
 
-    def _lines(self, result: "PatternSet", tags: "Tags") -> Iterator[bytes]:
-        from miner.formats.writers.patterns import render
+    def _content(self, result: PatternSet, tags: Tags, header: Mapping[str, Any]) -> Iterator[bytes]:
+        assert self._form != "table"
+        shape = Shape.of(result, result.parts is not None)
+        if self._form == "xlsx":
+            self._report.append((tags, result))
+        elif self._form == "json":
+            from worker.protocol.output import whole
 
-        assert self._form not in ("table", "json")
-        if self._form == "spmf" and tags:
-            yield f"# {printable(_title(tags))}\n".encode()
-        yield from render(result, self._form, self._explain, tags, header=not self._written)
+            yield whole(result, header) + b"\n"
+        elif self._form == "csv":
+            if not self._written:
+                self._shapes = [Shape.common([shape, *self._shapes])]
+            yield from render(result, "csv", tags=tags, header=not self._written, shape=self._shapes[0])
+        else:
+            if self._form == "spmf" and tags:
+                yield f"# {printable(wording.tags(tags))}\n".encode()
+            yield from render(result, self._form, tags=tags, shape=shape)
+
+
+@contextmanager
+def results(
+    output: Output, display: Display, labels: Mapping[str, str], inputs: Iterable[object] = ()
+) -> Iterator[Results]:
+    """After the block, the command exits if a result was not complete."""
+    with destination(output, [display.labels, *inputs]) as file:
+        yield (written := Results(file, output, display, labels))
+        written.finish()
+    if not written.complete:
+        sys.stdout.flush()
+        raise SystemExit(INCOMPLETE)

@@ -9,14 +9,16 @@ from rich.console import Console
 from rich.live import Live
 
 from worker.cli.output import wording
-from worker.cli.output.excerpt import from_result
-from worker.cli.output.table import Line, fitted, lines, plain
+from worker.cli.output.layout import Line, fitted, plain
+from worker.cli.output.table import lines
 from worker.protocol.reading import Message, to_result
+from worker.protocol.summary import summarize
+from worker.text import counted
 
 _MEMORY = 3.0  # an arrow compares a pattern's place with its place this many seconds ago
 _MOST_ROWS = 30
 _LEAST_ROWS = 5
-_FRAME = 7  # lines around a table's rows, with room for a hint
+_FRAME = 8  # lines around a table's rows, with room for a hint
 
 Places = dict[tuple[str, ...], int]
 
@@ -45,7 +47,7 @@ class Screen:
         for stream in shown:
             table += [*self._draw(self._sets[stream], rows), Line([])]
         if hidden := len(self._sets) - len(shown):
-            footer = f"{wording.counted(hidden, 'more stream')} not shown. {footer}"
+            footer = f"{counted(hidden, 'more stream')} not shown. {footer}"
         table.append(Line([plain(footer, "dim")]))
         self._live.update(fitted(table, self._live.console, cut=True), refresh=True)
 
@@ -57,9 +59,10 @@ class Screen:
         while len(history) > 1 and history[1][0] <= now - _MEMORY:
             history.popleft()
         before = history[0][1] or places
-        excerpt = from_result(to_result(message, with_parts=False), rows)
-        moves = [before[row.items] - n if row.items in before else None for n, row in enumerate(excerpt.rows)]
-        return lines(excerpt, wording.title(message), self._labels, moves)
+        result = to_result(message)
+        result = result.labelled({**result.labels, **self._labels})
+        moves = [before[items] - n if items in before else None for items, n in list(places.items())[:rows]]
+        return lines(result, summarize(result), rows, wording.title(message), moves)
 
 
 @contextmanager

@@ -1,56 +1,41 @@
-"""Draws an excerpt. Users' text enters only through `plain`, so it is never markup or an escape."""
+"""A result as a table, with the columns that its ranking goes by."""
 
-import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from decimal import Decimal
+from math import isnan
+from typing import BinaryIO
 
-from rich.console import Console, Group
-from rich.text import Text
+import numpy as np
 
+from miner.amounts import to_amount
+from miner.patterns import Pattern, PatternSet
 from worker.cli.output import wording
-from worker.cli.output.excerpt import Excerpt, Row
-from worker.text import printable
+from worker.cli.output.layout import Cell, Line, grid, plain, write_lines
+from worker.protocol.summary import Summary
+from worker.text import display_names
 
-_GAP = "  "
-_NARROWEST_ITEMS = 20
-
-Cell = tuple[str, str]  # text and its style
 Moves = Sequence[int | None]  # how many places each row has risen; None if it is new
 
 
-class Line(NamedTuple):
-    """What wraps or is cut at the edge of a terminal is `text`, never the figures before it."""
-
-    text: list[Cell]
-    figures: Sequence[Cell] = ()
-
-
-def plain(text: str, style: str) -> Cell:
-    return printable(text), style
-
-
-def _display_names(rows: Sequence[Row], labels: Mapping[str, str]) -> dict[str, str]:
-    """Each item's label, with the item beside it where two would look the same."""
-    names = {item: labels.get(item) or item for row in rows for item in row.items}
-    uses = Counter(names.values())
-    return {
-        item: name if uses[name] == 1 or name == item else f"{name} ({item})" for item, name in names.items()
-    }
-
-
-def _items(row: Row, names: Mapping[str, str]) -> list[Cell]:
+def _items(shown: PatternSet, index: int, items: Sequence[str], names: Mapping[str, str]) -> list[Cell]:
     cells: list[Cell] = []
-    places = max(map(wording.places, row.parts or ()), default=0)
-    for index, item in enumerate(row.items):
+    begin = shown.itemsets.start[index]
+    units = [] if shown.parts is None or len(items) < 2 else shown.parts[begin : begin + len(items)].tolist()
+    parts = [to_amount(part, shown.decimals) for part in units]
+    places = max(map(wording.places, parts), default=0)
+    for place, item in enumerate(items):
         cells += [(" + ", "cyan"), plain(names[item], "")]
-        if row.parts and len(row.items) > 1:
-            cells.append((f" ({row.parts[index]:,.{places}f})", "dim"))
+        if parts:
+            cells.append((f" ({parts[place]:,.{places}f})", "dim"))
     return cells[1:]
 
 
 def _lift(lift: float) -> str:
     return f"{lift:.2f}" if lift < 100 else f"{lift:,.0f}" if lift < 1e6 else f"{lift:.0e}"
+
+
+def _chance(expected: float) -> str:
+    return "<0.1" if expected < 0.05 else f"{expected:,.{int(expected < 100)}f}"
 
 
 def _move(places: int | None) -> Cell:
@@ -59,63 +44,74 @@ def _move(places: int | None) -> Cell:
     return (f"↑{places}", "green") if places > 0 else (f"↓{-places}" if places else "", "red")
 
 
-def _aligned(heading: str, cells: list[Cell]) -> list[Cell]:
-    column = [(heading, "bold cyan"), *cells]
-    width = max(len(text) for text, _ in column)
-    return [(text.rjust(width) + _GAP, style) for text, style in column]
+def _figures(shown: PatternSet, rows: Sequence[Pattern]) -> dict[str, list[Cell]]:
+    places = max(
+        wording.places(amount) for row in rows for amount in (row.utility, row.previous_utility or Decimal())
+    )
+
+    def amounts(values: Iterable[Decimal | None], style: str = "", sign: str = "") -> list[Cell]:
+        return [("" if value is None else f"{value:{sign},.{places}f}", style) for value in values]
+
+    utilities, support = [row.utility for row in rows], [(f"{row.support:,}", "") for row in rows]
+    lifts = [(_lift(lift), "") for lift in shown.lift().tolist() if not isnan(lift)]
+    if shown.clear is not None:
+        surplus = [row.surplus if row.clear else None for row in rows]
+        return {
+            "Surplus": amounts(surplus, "bold") if shown.clear.any() else [],
+            "Utility": amounts(utilities),
+            "Support": support,
+            "Chance": [(_chance(row.expected or 0), "") for row in rows],
+            "Lift": [] if shown.parts is None else lifts,
+        }
+    if shown.previous_utility is not None:
+        return {
+            "Change": amounts((row.utility - (row.previous_utility or 0) for row in rows), "bold", "+"),
+            "Utility": amounts(utilities),
+            "Before": amounts((row.previous_utility for row in rows), "dim"),
+            "Support": support,
+            "Was": [(f"{row.previous_support:,}", "dim") for row in rows],
+        }
+    return {"Utility": amounts(utilities, "bold"), "Support": support, "Lift": lifts}
 
 
-def _grid(rows: Sequence[Row], labels: Mapping[str, str], moves: Moves | None) -> Iterator[Line]:
-    names, places = _display_names(rows, labels), max(wording.places(row.utility) for row in rows)
+def _rows(shown: PatternSet, moves: Moves | None) -> list[Line]:
+    rows = list(shown)
+    names = display_names((row.items for row in rows), shown.labels)
     columns = {
         "#": [(str(rank), "") for rank in range(1, len(rows) + 1)],
         " " * 4: list(map(_move, moves or ())),
-        "Utility": [(f"{row.utility:,.{places}f}", "bold") for row in rows],
-        "Support": [(f"{row.support:,}", "") for row in rows],
-        "Lift": [(_lift(row.lift), "") for row in rows if row.lift is not None],
+        **_figures(shown, rows),
     }
-    figures = zip(*(_aligned(heading, cells) for heading, cells in columns.items() if cells), strict=True)
-    return map(Line, [[("Items", "bold cyan")], *(_items(row, names) for row in rows)], figures)
+    table = list(grid(columns, "Items", [_items(shown, n, row.items, names) for n, row in enumerate(rows)]))
+    if shown.clear is not None and 0 < (clear := int(shown.clear.sum())) < len(rows):
+        table.insert(1 + clear, Line([(wording.CLEAR_ONES_END, "yellow")]))
+    return table
 
 
 def lines(
-    excerpt: Excerpt, title: str, labels: Mapping[str, str], moves: Moves | None = None
+    result: PatternSet, summary: Summary, rows: int, title: str, moves: Moves | None = None
 ) -> Iterator[Line]:
-    """An excerpt with its heading and hints. A live one has `moves`."""
-    yield Line([plain(wording.found(excerpt, title), "bold")])
-    yield Line([plain(wording.asked(excerpt), "dim")])
-    if excerpt.rows:
+    """The first `rows` of a result, with its heading and hints. A live one has `moves`."""
+    shown = result.take(np.arange(min(rows, len(result))))
+    yield Line([plain(wording.found(shown, summary.patterns, title), "bold")])
+    yield from (Line([plain(text, "dim")]) for text in wording.asked(result))
+    if len(shown):
         yield Line([])
-        yield from _grid(excerpt.rows, labels, moves)
-    if (hidden := excerpt.patterns - len(excerpt.rows)) and moves is None:
-        yield Line([(f"and {hidden:,} more: see --rows and --format", "dim")])
-    notes = [plain(wording.shortfall(excerpt), "bold red")] if excerpt.reason else []
-    notes += [plain("Hint: " + hint, "yellow") for hint in wording.hints(excerpt, labels)]
+        yield from _rows(shown, moves)
+    if summary.patterns > len(shown) and moves is None:
+        yield Line([(wording.hidden(summary, len(shown)), "dim")])
+    notes = [plain(wording.shortfall(result), "bold red")] if result.reason else []
+    notes += [plain("Hint: " + hint, "yellow") for hint in wording.hints(result, summary)]
     if notes:
         yield Line([])
         yield from (Line([note]) for note in notes)
 
 
-def fitted(table: Iterable[Line], console: Console, cut: bool = False) -> Group:
-    """The lines for a terminal. Long items wrap under their heading, or are `cut`."""
-    fit = []
-    for line in table:
-        figures, text = Text.assemble(*line.figures), Text.assemble(*line.text)
-        width = max(_NARROWEST_ITEMS, console.width - len(figures))
-        is_cut = cut and bool(figures)
-        for piece in text.wrap(console, width, overflow="ellipsis" if is_cut else "fold", no_wrap=is_cut):
-            fit.append(figures + piece)
-            figures = Text(" " * len(figures))
-    return Group(*fit)
-
-
-def print_table(excerpt: Excerpt, title: str, labels: Mapping[str, str]) -> None:
-    """Write to standard output. Off a terminal a row is never wrapped, so that it can be searched for."""
-    table, console = lines(excerpt, title, labels), Console()
-    if console.is_terminal:
-        console.print(fitted(table, console))
-    else:
-        sys.stdout.writelines(
-            "".join(text for text, _ in (*line.figures, *line.text)) + "\n" for line in table
-        )
-        sys.stdout.flush()
+def write_table(
+    file: BinaryIO, result: PatternSet, summary: Summary, rows: int, title: str, is_first: bool = True
+) -> None:
+    """The first table of an output also says what its columns mean."""
+    table = [*([] if is_first else [Line([])]), *lines(result, summary, rows, title)]
+    if is_first and len(result) and (legend := wording.LEGENDS.get(result.query.rank)):
+        table += [Line([]), Line([(legend, "dim")])]
+    write_lines(file, table)

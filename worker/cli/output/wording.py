@@ -2,19 +2,31 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from miner.amounts import exact_places
+from miner.window import Span, spell_window
 from worker.cli.options import flag
-from worker.cli.output.excerpt import Excerpt
 from worker.protocol.reading import Message
+from worker.protocol.summary import Summary
 from worker.settings import DEFAULT_STREAM
 from worker.text import counted as counted
 from worker.text import printable
 from worker.text import some as some
 
+if TYPE_CHECKING:
+    from miner.patterns import PatternSet
+
+CLEAR_ONES_END = "-- The clear bundles end here. The rest could be chance, and go by utility."
+LEGENDS: dict[str | None, str] = {
+    "surplus": "Support: orders with all the items. Chance: how many to expect if they were unrelated.",
+    **dict.fromkeys(("rise", "fall"), "Before, Was: the utility and the support one window earlier."),
+}
+
 _FEW = 5  # under this many patterns, "most of them" says nothing
+_NOTHING = {"loss": "loses money", "rise": "has risen", "fall": "has fallen"}
 
 
 def places(amount: Decimal) -> int:
@@ -31,62 +43,84 @@ def _spell_option(name: str, value: Any) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         yield from (f"{flag(name)} {shlex.quote(item)}" for item in value)
     else:
-        yield f"{flag(name)} {Decimal(value):f}"
+        yield f"{flag(name)} {value.removesuffix('T00:00:00') if isinstance(value, str) else f'{Decimal(value):f}'}"
 
 
-def asked(excerpt: Excerpt) -> str:
-    """The query in force, as the options that ask for it."""
-    options = [text for name, value in excerpt.query.items() for text in _spell_option(name, value)]
-    if excerpt.window:
-        options.append(f"--window {excerpt.window}")
-    if excerpt.window_end:
-        options.append(f"(up to {excerpt.window_end:%Y-%m-%d %H:%M:%S} UTC)")
-    return "Query: " + " ".join(options)
+def asked(result: "PatternSet") -> Iterator[str]:
+    """The query in force, as the options that ask for it, and then the window's ends."""
+    span = result.window
+    options = [text for name, value in result.query.as_dict().items() for text in _spell_option(name, value)]
+    yield " ".join(["Query:", *options, *([f"--window {spell_window(span.length)}"] if span else [])])
+    yield from ends(span)
+
+
+def ends(span: Span | None) -> Iterator[str]:
+    if span and isinstance(span.through, datetime):
+        yield f"Window: after {span.after:%Y-%m-%d %H:%M:%S}, through {span.through:%Y-%m-%d %H:%M:%S} UTC"
+    elif span and isinstance(span.after, int):
+        yield f"Window: after transaction {span.after:,}, through {span.through:,}"
+
+
+def tags(named: Mapping[str, str | int]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in named.items())
 
 
 def title(message: Message, is_answer: bool = False) -> str:
     """What tells a set from the others. The answer to a question is none of the published versions."""
-    stream = "" if message["stream"] == DEFAULT_STREAM else f"stream {message['stream']}"
-    version = "" if is_answer else f"version {message['version']}"
-    return ", ".join(filter(None, (stream, version)))
+    names = ["view", "stream" * (message["stream"] != DEFAULT_STREAM), "version" * (not is_answer)]
+    return tags({name: message[name] for name in names if name in message})
 
 
-def found(excerpt: Excerpt, title: str) -> str:
-    shown = max(map(places, [excerpt.total_utility, *(row.utility for row in excerpt.rows)]))
+def found(shown: "PatternSet", patterns: int, title: str) -> str:
+    """The total has as many decimal places as the utilities under it."""
+    decimals = max(map(places, [shown.total_utility, *(row.utility for row in shown[:100])]))
     return (f"{title}: " if title else "") + (
-        f"{counted(excerpt.patterns, 'pattern')} in {counted(excerpt.transactions, 'transaction')} "
-        f"worth {excerpt.total_utility:,.{shown}f}"
+        f"{counted(patterns, 'pattern')} in {counted(shown.transactions, 'transaction')} "
+        f"worth {shown.total_utility:,.{decimals}f}"
     )
 
 
-def shortfall(excerpt: Excerpt) -> str:
+def hidden(summary: Summary, shown: int) -> str:
+    clear = f", {summary.clear - shown:,} of them clear" if summary.clear > shown else ""
+    return f"and {summary.patterns - shown:,} more{clear}: see --rows and --format"
+
+
+def shortfall(result: "PatternSet") -> str:
     """Why a result is not complete, and what it still guarantees."""
-    return (
-        f"Not complete: {str(excerpt.reason).rstrip('.')}. "
-        f"The result is exact from {excerpt.min_utility:,.{places(excerpt.min_utility)}f} up."
-    )
+    least = f"The result is exact from {result.min_utility:,.{places(result.min_utility)}f} up."
+    sure = least if result.query.rank == "utility" else "What it has is the true beginning of the list."
+    return f"Not complete: {str(result.reason).rstrip('.')}. {sure}"
 
 
-def hints(excerpt: Excerpt, labels: Mapping[str, str]) -> Iterator[str]:
-    total = excerpt.patterns
-    if not total and excerpt.transactions and not excerpt.reason:
-        yield "No pattern passes this query. --top-k 20, given alone, shows the best that there are."
+def hints(result: "PatternSet", summary: Summary) -> Iterator[str]:
+    total, query = summary.patterns, result.query
+    if not total and result.transactions and not result.reason:
+        if query.rank in _NOTHING:
+            single = " --min-size 1 also looks at single items." * ((query.min_size or 1) > 1)
+            yield f"No pattern that passes this query {_NOTHING[query.rank]}.{single}"
+        else:
+            yield "No pattern passes this query. --top-k 20, given alone, shows the best that there are."
+    if total and query.rank == "surplus" and not summary.clear and query.max_size != 1:
+        yield (
+            "No bundle is clear, so these go by utility and could be chance. "
+            "A clear one is bought at least 10 times, and far more often than chance."
+        )
     if total < _FEW:
         return
-    if excerpt.commonest and 2 * excerpt.commonest[1] > total:
-        item, count = excerpt.commonest
+    if summary.commonest and 2 * summary.commonest_patterns > total:
+        label = result.labels.get(summary.commonest, summary.commonest_label)
         yield (
-            f"{labels.get(item, item)} is in {count:,} of {total:,} patterns. "
-            f"To see past it: --exclude {shlex.quote(item)}"
+            f"{label} is in {summary.commonest_patterns:,} of {total:,} patterns. "
+            f"To see past it: --exclude {shlex.quote(summary.commonest)}"
         )
-    if 2 * excerpt.bought_once > total:
-        yield f"{excerpt.bought_once:,} of {total:,} patterns were bought only once. Try --min-support 2"
+    if 2 * summary.bought_once > total and not query.compares:
+        yield f"{summary.bought_once:,} of {total:,} patterns were bought only once. Try --min-support 2"
 
 
-def summary(excerpt: Excerpt, title: str, with_query: bool = True) -> str:
+def summary(result: "PatternSet", title: str, with_query: bool = True) -> str:
     """What a table's heading says, for formats that have no room for it."""
-    lines = [asked(excerpt)] if with_query else []
-    lines.append(found(excerpt, title))
-    if excerpt.reason:
-        lines.append(shortfall(excerpt))
+    lines = list(asked(result)) if with_query else []
+    lines.append(found(result, len(result), title))
+    if result.reason:
+        lines.append(shortfall(result))
     return "\n".join(map(printable, lines))
