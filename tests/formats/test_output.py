@@ -3,16 +3,20 @@ import io
 import json
 import random
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from urllib.parse import unquote
 
 import numpy as np
+import openpyxl
 import pytest
 
 from miner import Miner, PatternSet, Query
 from miner.formats.writers.patterns import render
+from miner.formats.writers.workbook import workbook
 from miner.itemsets import Itemsets
 from miner.native.arrays import starts
+from miner.window import Span
 
 AWKWARD = [
     "=1+1",
@@ -57,8 +61,9 @@ def result_of(names, count, decimals=6, seed=0):
     sets = Itemsets(starts(np.array(list(map(len, items)), np.int64)), item, amounts(count), support)
     parts = amounts(len(item)) * np.array(rng.choices([1, -1], k=len(item)), np.int64)
     frequency = np.array([1000 * 10 ** rng.randint(0, 6) for _ in names], np.int64)
+    query = Query(top_k=count + 1)
     return PatternSet(
-        sets, sorted(names), frequency, decimals, Query(), Decimal(1), None, 10**9, Decimal(0), None, parts
+        sets, sorted(names), frequency, decimals, query, Decimal(1), None, 10**9, Decimal(0), None, parts
     )
 
 
@@ -79,7 +84,9 @@ def test_the_three_forms():
     assert text_of(result, "jsonl") == (
         '{"items":["1","2"],"utility":3.5,"support":1}\n{"items":["2"],"utility":2,"support":1}\n'
     )
-    assert text_of(result, "csv") == 'items,utility,support\n"[""1"",""2""]",3.5,1\n"[""2""]",2,1\n'
+    assert text_of(result, "csv") == (
+        'items,utility,support,bundle\n"[""1"",""2""]",3.5,1,"1 + 2"\n"[""2""]",2,1,"2"\n'
+    )
     assert text_of(result, "spmf") == "1 2 #UTIL: 3.5\n2 #UTIL: 2\n"
     assert text_of(result, "spmf", True).startswith("1 2 #UTIL: 3.5 #SUP: 1 #LIFT: 1 #PARTS: 1.5,2\n")
 
@@ -95,7 +102,7 @@ def test_every_form_reads_back(names, count, decimals):
     assert [tuple(line.values()) for line in objects(jsonl)] == expected
     rows = list(csv.reader(io.StringIO(table)))[1:]
     assert [
-        (json.loads(items), Decimal(utility), int(support)) for items, utility, support in rows
+        (json.loads(items), Decimal(utility), int(support)) for items, utility, support, _ in rows
     ] == expected
     pairs = [line.split("#UTIL:") for line in spmf.splitlines()]
     assert [(list(map(unquote, items.split())), Decimal(utility)) for items, utility in pairs] == [
@@ -108,7 +115,9 @@ def test_every_form_reads_back(names, count, decimals):
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
 @pytest.mark.parametrize("stream", [*AWKWARD, " =1", "'"])
 def test_no_cell_is_a_formula(stream, separator):
-    table = text_of(result_of(AWKWARD, 60), "csv", True, {"batch": 1, "stream": stream})
+    result = replace(result_of([*AWKWARD, "a;", 'a; "=1'], 60), query=Query(top_k=60, max_size=6))
+    labels = dict(zip(result.names, reversed(result.names), strict=True))
+    table = text_of(result.labelled(labels), "csv", True, {"batch": 1, "stream": stream})
     cells = [cell for row in csv.reader(io.StringIO(table), delimiter=separator) for cell in row]
     assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
     written = next(csv.DictReader(io.StringIO(table)))["stream"]
@@ -123,6 +132,7 @@ def test_explanations():
     assert [float(line["lift"]) for line in lines] == pytest.approx(result.lift(), rel=1e-5, abs=0)
     assert [part * 10**6 for line in lines for part in line["parts"]] == result.parts.tolist()
     row = next(csv.DictReader(io.StringIO(text_of(result, "csv", explain=True))))
+    del row["bundle"]
     assert {key: json.loads(cell, parse_float=Decimal) for key, cell in row.items()} == lines[0]
     with pytest.raises(ValueError, match="explain"):
         text_of(replace(result, parts=None), "jsonl", explain=True)
@@ -142,4 +152,60 @@ def test_tags_and_headers():
 
 def test_an_empty_result():
     result = result_of(["a"], 0)
-    assert [text_of(result, form) for form in ("jsonl", "csv", "spmf")] == ["", "items,utility,support\n", ""]
+    assert [text_of(result, form) for form in ("jsonl", "csv", "spmf")] == [
+        "",
+        "items,utility,support,bundle\n",
+        "",
+    ]
+
+
+def bundles():
+    week = Span(timedelta(days=7), datetime(2027, 1, 1, tzinfo=UTC), datetime(2027, 1, 8, tzinfo=UTC))
+    sets = Itemsets(np.array([0, 2]), np.array([0, 1], np.int32), np.array([-1250]), np.array([30]))
+    measures = {"expected": np.array([1 / 3]), "surplus": np.array([1236]), "clear": np.array([True])}
+    figures = np.array([30, 30]), 2, Query(), Decimal(1), None, 90, Decimal(50), week
+    return PatternSet(sets, ["007", "=b"], *figures, **measures, labels={"007": 'Tea, "loose"'})
+
+
+def test_labels_measures_and_the_window_are_in_every_form():
+    ends = {"window_after": "2027-01-01T00:00:00Z", "window_through": "2027-01-08T00:00:00Z"}
+    figures = {"utility": -12.5, "support": 30, "expected": 0.333333, "surplus": 12.36}
+    assert json.loads(text_of(bundles(), "jsonl")) == {
+        **{"items": ["007", "=b"], "labels": ['Tea, "loose"', "=b"], "clear": True},
+        **figures,
+        **ends,
+    }
+    assert next(csv.DictReader(io.StringIO(text_of(bundles(), "csv")))) == {
+        **{"items": '["007","=b"]', "bundle": """Tea, "loose" + '=b""", "clear": "true"},
+        **{name: str(value) for name, value in figures.items()},
+        **{"item_1": "007", "item_2": "'=b", "item_3": ""},
+        **{"label_1": 'Tea, "loose"', "label_2": "'=b", "label_3": ""},
+        **ends,
+    }
+    assert text_of(bundles(), "spmf") == (
+        "# window 7d, after 2027-01-01T00:00:00Z, through 2027-01-08T00:00:00Z\n007 =b #UTIL: -12.5\n"
+    )
+
+
+def test_a_rise_is_written_with_what_came_before():
+    before = {"previous_utility": np.array([-2000]), "previous_support": np.array([4])}
+    result = replace(bundles(), query=Query(rank="rise"), **before)
+    assert '"support":30,"previous_utility":-20,"previous_support":4,' in text_of(result, "jsonl")
+    assert "#UTIL: -12.5 #SUP: 30 #PREVIOUS_UTILITY: -20 #PREVIOUS_SUPPORT: 4" in text_of(result, "spmf")
+
+
+def test_a_workbook_has_real_numbers_and_inert_text():
+    names = [*AWKWARD, "http://example.com", "<r>&</r>", "{=1}"]
+    awkward = replace(result_of(names, 80), query=Query(top_k=80, max_size=6))
+    book = openpyxl.load_workbook(
+        io.BytesIO(workbook([({"stream": "=1"}, bundles()), ({"stream": "b"}, awkward)]))
+    )
+    header, first, *others = book["Patterns"].values
+    row = dict(zip(header, first, strict=True))
+    assert [row[name] for name in ("stream", "item_1", "item_2", "utility", "support", "clear")] == [
+        *("=1", "007", "=b", -12.5, 30, True)
+    ]
+    assert [json.loads(row[header.index("items")]) for row in others] == [list(p.items) for p in awkward]
+    cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
+    assert not [cell for cell in cells if cell.data_type == "f" or cell.hyperlink]
+    assert "2027-01-08T00:00:00Z" in list(book["About"].values)[1]

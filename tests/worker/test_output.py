@@ -8,6 +8,8 @@ from miner import Miner, Query
 from tests.worker.running import validator
 from worker.protocol import output
 from worker.protocol.changes import changes
+from worker.protocol.reading import to_result
+from worker.protocol.rows import rows
 
 LABEL = output.label('a"b', "0123abcd", 3)
 
@@ -76,3 +78,44 @@ def test_changes_are_not_fooled_by_names_that_look_like_the_message():
     members, _ = changes(b"", sets[0], LABEL)
     events = list(map(json.loads, changes(members, sets[1], LABEL)[1]))
     assert [(event["change"], event["items"]) for event in events] == [("left", [sly]), ("entered", ["b\nc"])]
+
+
+def test_a_set_is_cut_to_a_true_beginning_within_its_bytes():
+    patterns = result([{"items": {f"item {n}": 2**n for n in range(12)}}], Query(min_utility=0))
+    sent, [message] = output.split(patterns, LABEL, {}, most_bytes=20_000)
+    assert 19_000 < len(message) < 21_000
+    assert (list(sent), sent.complete) == (patterns[: len(sent)], False)
+    assert patterns[len(sent)].utility < sent.min_utility <= sent[-1].utility
+
+
+@pytest.mark.parametrize("rank", ["surplus", "loss", "rise", "fall"])
+def test_every_ranking_fits_the_schemas_and_reads_back(rank):
+    week = [{"a": 2.5, "b": 1}] * 15 + [{f"c{n}": 1, f"d{n}": 1} for n in range(99)] + [{"e": -3, "f": 1}] * 2
+    orders = [{"time": "2020-01-01T00:00Z", "items": {"g": 1, "h": 1}}] * 2
+    orders += [{"time": "2020-01-08T09:30Z", "items": items} for items in week]
+    patterns = result(orders, Query(rank=rank, min_support="1%"), window=timedelta(days=7)).labelled(
+        {"a": "Tea"}
+    )
+    [message] = messages(patterns)
+    validator("output").validate(message)
+    assert patterns.measures.keys() < message["patterns"][0].keys()
+    assert json.loads(output.whole(to_result(message), LABEL, {0: 10}), parse_float=Decimal) == message
+    for event in changes(b'"a","z"', patterns, LABEL)[1]:
+        validator("change").validate(json.loads(event))
+
+
+def test_only_changed_rows_are_sent_and_a_table_of_them_is_the_set():
+    table, sent, query = {}, b"", Query(top_k=9, max_size=1)
+    for items, count in [
+        ({"a": 3, "b": 2, "c": 1}, 3),
+        ({"a": 3, "b": 2.5}, 2),
+        ({"a": 3, "b": 2.5}, 0),
+        (None, 2),
+    ]:
+        patterns = items and result([{"items": items}], query)
+        sent, written = rows(sent, patterns, LABEL)
+        assert len(written) == count
+        table |= {key: value and json.loads(value)["payload"] for key, value in written}
+        live = [(row["rank"], row["item_1"], row["utility"]) for row in table.values() if row]
+        assert live == [(n, *pair) for n, pair in enumerate((items or {}).items(), 1)]
+    assert json.loads(written[0][0])["payload"] == {"view": "default", "stream": 'a"b', "rank": 1}

@@ -55,7 +55,7 @@ class Sheet:
     """A result as columns, with only the names that its patterns use."""
 
     def __init__(self, result: PatternSet, shape: Shape, tags: Tags) -> None:
-        self._result, self._shape = result, shape
+        self._result, self.shape = result, shape
         self._names, item = drop_unused(result.names, result.itemsets.item)
         self._labels = (
             list(map(result.labels.get, self._names, self._names)) if result.labels else self._names
@@ -68,11 +68,11 @@ class Sheet:
         )
 
     def labels(self) -> Iterator[Column]:
-        if self._shape.labels:
+        if self.shape.labels:
             yield Column("labels", "list", self._labels)
 
     def figures(self) -> Iterator[Column]:
-        result, shape, decimals = self._result, self._shape, self._result.decimals
+        result, shape, decimals = self._result, self.shape, self._result.decimals
         yield Column("utility", "amount", result.itemsets.utility, decimals)
         yield Column("support", "amount", result.itemsets.support)
         measures = []
@@ -99,13 +99,13 @@ class Sheet:
         )
 
     def each_item(self) -> Iterator[Column]:
-        places = range(self._shape.width)
+        places = range(self.shape.width)
         yield from (Column(f"item_{place + 1}", "nth", self._names, place) for place in places)
-        if self._shape.labels:
+        if self.shape.labels:
             yield from (Column(f"label_{place + 1}", "nth", self._labels, place) for place in places)
 
     def window(self) -> Iterator[Column]:
-        for end in ("after", "through") if self._shape.window else ():
+        for end in ("after", "through") if self.shape.window else ():
             yield Column(f"window_{end}", "constant", spell_end(getattr(self._result.window, end, None)))
 
 

@@ -94,7 +94,8 @@ def _spmf(line: Line, sheet: Sheet) -> None:
         names = [_BREAKS_SPMF.sub(lambda match: quote(match[0]), name) for name in names]
     line.names((" \n".join(names) + " ").encode().split(b"\n"), b" ")
     figures = list(sheet.figures())
-    is_plain = len(figures) == 2  # then it is exactly as SPMF writes it, without the support
+    # SPMF itself writes the utility alone, which would say nothing of a rise or a fall.
+    is_plain = not sheet.shape.parts and not sheet.shape.previous
     for column in figures[:1] if is_plain else figures:
         if column.kind != "constant":
             line.text(f" #{_SPMF_WORDS.get(column.name, column.name.upper())}: ".encode())

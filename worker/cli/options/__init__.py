@@ -4,6 +4,6 @@ It stands on argparse: Typer took 0.17 s to load and check one command line, a q
 """
 
 from worker.cli.options.commands import Command, command
-from worker.cli.options.option import Argument, Option, flag
+from worker.option import Argument, Option, flag
 
 __all__ = ["Argument", "Command", "Option", "command", "flag"]

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, get_args
 from miner.errors import BadInput
 from worker.cli.options.config import Config, build_view, read_config
 from worker.cli.options.groups import Group
-from worker.cli.options.option import Argument, Given, Option, flag, variable
+from worker.option import Argument, Given, Option, flag, variable
 from worker.text import did_you_mean, some
 
 VARIABLES = (

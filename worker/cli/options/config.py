@@ -11,7 +11,7 @@ from miner.options import Options
 from miner.query import Query
 from miner.view import View
 from worker.cli.options.groups import Group
-from worker.cli.options.option import Given, Option, key
+from worker.option import Given, Option, key
 from worker.text import did_you_mean
 
 _MOST_BYTES = 2**20

@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 
 from miner.errors import BadInput, BadSetting
 from miner.view import View
-from worker.cli.options.option import Given, Option, flag
+from worker.option import Given, Option, flag
 
 # Help and the reference page group options by the dataclass that declares them.
 _HEADINGS = {

@@ -1,4 +1,4 @@
-"""Lays out lines of styled text. Users' text enters only through `plain`, so it is never markup or an escape."""
+"""Lays out styled lines. Users' text enters only through `plain`, so it is never markup or an escape."""
 
 import os
 import sys

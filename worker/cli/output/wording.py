@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from miner.amounts import exact_places
 from miner.window import Span, spell_window
-from worker.cli.options import flag
+from worker.option import flag
 from worker.protocol.reading import Message
 from worker.protocol.summary import Summary
 from worker.settings import DEFAULT_STREAM
@@ -42,8 +42,10 @@ def _spell_option(name: str, value: Any) -> Iterator[str]:
         yield f"{flag(name)} {(Decimal(value) * 100).normalize():f}%"
     elif isinstance(value, list | tuple):
         yield from (f"{flag(name)} {shlex.quote(item)}" for item in value)
+    elif isinstance(value, str):
+        yield f"{flag(name)} {value.removesuffix('T00:00:00')}"
     else:
-        yield f"{flag(name)} {value.removesuffix('T00:00:00') if isinstance(value, str) else f'{Decimal(value):f}'}"
+        yield f"{flag(name)} {Decimal(value):f}"
 
 
 def asked(result: "PatternSet") -> Iterator[str]:
