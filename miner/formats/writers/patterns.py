@@ -33,7 +33,8 @@ def _figure(line: Line, column: Column) -> None:
 
 
 def _jsonl(line: Line, sheet: Sheet) -> None:
-    columns = [*sheet.tags, sheet.items, *sheet.labels(), *sheet.figures(), *sheet.window()]
+    figures = (column for column in sheet.figures() if column.kind != "constant")
+    columns = [*sheet.tags, sheet.items, *sheet.labels(), *figures, *sheet.window()]
     for index, column in enumerate(columns):
         is_list = column.kind in ("list", "parts")
         line.text(b'%s"%s":%s' % (b"," if index else b"{", column.name.encode(), b"[" * is_list))
