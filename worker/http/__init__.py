@@ -1,0 +1,1 @@
+"""`iihum serve`: the HTTP API, the page and the report."""
