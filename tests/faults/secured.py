@@ -16,7 +16,7 @@ from confluent_kafka.admin import (
 from tests.broker import JarBroker
 from tests.processes import PATIENCE, free_port, wait_for
 
-USERS = 60
+USERS = 90
 STORE_PASSWORD = "only-for-tests"
 
 
@@ -47,7 +47,12 @@ class SecuredBroker(JarBroker):
             "listener.name.ssl.ssl.client.auth": "required",
             "ssl.keystore.password": STORE_PASSWORD,
             "ssl.keystore.type": "PKCS12",
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+            f"{listener}.oauthbearer.sasl.jaas.config": (
+                f"{modules}.oauthbearer.OAuthBearerLoginModule required "
+                'unsecuredLoginStringClaim_sub="broker";'
+            ),
+            "transaction.max.timeout.ms": 300_000,
             f"{listener}.plain.sasl.jaas.config": f"{modules}.plain.PlainLoginModule required {logins};",
             f"{listener}.scram-sha-512.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",

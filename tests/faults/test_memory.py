@@ -45,6 +45,26 @@ def test_large_messages_that_compress_well(shop):
 
 def test_micro_batches_of_which_every_order_is_rejected(shop):
     shop.create()
-    order = {"lines": [{"sku": f"item-{n}", "quantity": 1, "price": 2.5} for n in range(9)]}
-    shop.send([json.dumps({"transactions": [order] * 1000}).encode()] * 60)
-    counts_within_the_limit(shop, 60)
+    order = {"lines": [{"sku": f"item-{n}", "quantity": 1, "price": 2.5} for n in range(1)]}
+    shop.send([json.dumps({"transactions": [order] * 7000}).encode()] * 30)
+    counts_within_the_limit(shop, 30)
+
+
+def test_a_restart_with_a_window_goes_on_as_advised(shop):
+    shop.create()
+    lots = (
+        {"transactions": [{"items": {f"{lot}-{n}-{i}": 1 for i in range(9)}} for n in range(2000)]}
+        for lot in range(60)
+    )
+    shop.send(lots)
+    idle = shop.worker(
+        "--group", f"{shop.group}-idle", "--output-topic", f"{shop.group}-none", "--start", "latest"
+    )
+    limit = int(idle.wait_until_leading().metric("iihum_memory_bytes")) + 100 * 2**20
+    idle.kill()
+    options = "--max-memory", limit, "--top-k", 1, "--max-size", 1
+    full = shop.worker(*options)
+    full.wait_for_log("--window and --shorten-window")
+    assert full.stop() == 0
+    shop.iihum("run", "--drain", "--metrics-port", -1, *options, "--window", 1000, "--shorten-window")
+    assert (shop.sets()[-1]["transactions"], shop.sets()[-1]["offsets"]) == (1000, shop.ends())

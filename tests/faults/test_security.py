@@ -1,8 +1,12 @@
 """Logins, certificates and the rights that docs/security.md lists, on a broker that enforces them."""
 
 import base64
+import json
 import re
 import socket
+import sys
+import time
+from types import SimpleNamespace
 
 import pytest
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
@@ -12,6 +16,9 @@ from tests.faults.secured import STORE_PASSWORD, SecuredBroker, make_certificate
 from tests.faults.workers import Workers, require_failure
 from tests.processes import ROOT, wait_for
 from tests.shop import Shop
+from tests.worker.running import Harness
+from worker.errors import Failure
+from worker.settings import Connection
 
 pytestmark = pytest.mark.faults
 
@@ -65,6 +72,7 @@ def test_the_worker_needs_exactly_the_listed_rights(broker, crew, shop):
     check(shop)
     assert "cannot check that" in log
     assert "`iihum ask` will not work" in log
+    assert "`iihum replay` will not work" in log
 
 
 def test_features_and_other_commands_need_exactly_the_listed_rights(broker, shop, tmp_path):
@@ -79,17 +87,17 @@ def test_features_and_other_commands_need_exactly_the_listed_rights(broker, shop
     prove("produce", orders)
     shop.send([b"not JSON"])
 
-    extras = "Creating its topics", "Checking the changelog", "Answering ask"
-    worker = shop.worker(*broker.login(broker.new_user(rights(shop, "run", *extras))))
+    extras = "Creating its topics", "Checking its topics", "Answering ask", "Taking replays"
+    worker = shop.worker("--top-k", 5, *broker.login(broker.new_user(rights(shop, "run", *extras))))
     shop.wait_for_set(2)
     assert '"jam"' in prove("watch", "--once", "--format", "jsonl").output
-    assert '"jam"' in prove("ask", "--format", "jsonl").output
+    assert '"jam"' in prove("ask", "--top-k", 5, "--format", "jsonl").output
     assert str(worker.popen.pid) in prove("status").output
     assert worker.stop() == 0
     assert "cannot" not in worker.log
 
     prove("replay")
-    assert len(shop.read(shop.input)) == 4
+    assert len(shop.read(f"{shop.group}-replays")) == 1
     prove("reset", "--yes")
     assert not shop.partitions(shop.changelog)
     assert shop.read(shop.output)[-1].value() is None
@@ -112,9 +120,37 @@ def test_keyed_streams_over_scram_leak_no_secret_even_when_debugging(broker, sho
         assert password not in text
         assert base64.b64encode(password.encode()).decode() not in text
 
-    for command, operation in ((["replay"], "Read"), (["reset", "--yes"], "Delete")):
-        granted = [*rights(shop, command[0]), ("Topic", f"{shop.group}-keys", operation)]
-        shop.iihum(*command, *broker.login(broker.new_user(granted)))
+    granted = [*rights(shop, "reset"), ("Topic", f"{shop.group}-keys", "Delete")]
+    shop.iihum("reset", "--yes", *broker.login(broker.new_user(granted)))
+
+
+def test_a_transaction_timeout_over_the_brokers_limit_stops_a_standby_at_its_start(broker, shop):
+    shop.create()
+    with Harness(shop) as work:
+        work.start().wait_until_leading()
+        standby = work.start(transaction_timeout=600)
+        standby.wait_for(lambda: standby.has_ended or standby.metric("shards", role="standby"), "a verdict")
+        with pytest.raises(Failure, match="does not allow this --transaction-timeout"):
+            standby.stop()
+
+
+def test_amazon_msk_logs_in_with_tokens_from_its_signer(broker, shop, monkeypatch):
+    def sign(region):
+        expiry = time.time() + 600
+        parts = {"alg": "none"}, {"sub": region, "iat": expiry - 610, "exp": expiry}
+        spelled = [base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in parts]
+        return ".".join([*spelled, ""]), expiry * 1000
+
+    signer = SimpleNamespace(generate_auth_token=sign)
+    monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer.MSKAuthTokenProvider", signer)
+    monkeypatch.setenv("AWS_REGION", "eu-north-1")
+    broker.grant("eu-north-1", rights(shop, "run", "Creating its topics"))
+    shop.create()
+    shop.send([{"items": {"tea": 1}}])
+    login = "sasl.mechanism=AWS_MSK_IAM", f"ssl.ca.location={broker.certificate}"
+    with Harness(shop) as work:
+        work.drain(connection=Connection(brokers=broker.secure_address, kafka=login))
+    assert shop.sets()[-1]["transactions"] == 1
 
 
 def test_a_client_certificate_logs_in(broker, shop, tmp_path):

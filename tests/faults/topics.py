@@ -1,5 +1,9 @@
 """What operators, retention and other programs do to topics."""
 
+import socket
+import struct
+import time
+
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
@@ -36,3 +40,32 @@ def leave_open(producer, topic, records):
     for key, value in records:
         producer.produce(topic, value, key, partition=0)
     assert producer.flush(PATIENCE) == 0
+
+
+def send_with_header_name(shop, name, value):
+    """No client lets a header's name be other than text, so this speaks the protocol itself. All is short."""
+
+    def field(content):
+        return bytes([2 * len(content)]) + content
+
+    record = field(b"\0\0\0\1" + field(value) + b"\2" + field(name) + field(b"x"))
+    now = int(time.time() * 1000)
+    checked = struct.pack(">hiqqqhii", 0, 0, now, now, -1, -1, -1, 1) + record
+    batch = struct.pack(">qiibI", 0, len(checked) + 9, -1, 2, _crc32c(checked)) + checked
+    topic = shop.input.encode()
+    request = struct.pack(">hhihhhiih", 0, 3, 1, 0, -1, -1, 30_000, 1, len(topic)) + topic
+    request += struct.pack(">iii", 1, 0, len(batch)) + batch
+    host, port = shop.address.rsplit(":", 1)
+    with socket.create_connection((host, int(port)), PATIENCE) as broker:
+        broker.sendall(struct.pack(">i", len(request)) + request)
+        reply = broker.recv(1024)
+    assert struct.unpack_from(">h", reply, 22 + len(topic)) == (0,), "the broker refused the message"
+
+
+def _crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    return crc ^ 0xFFFFFFFF

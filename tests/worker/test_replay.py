@@ -3,7 +3,7 @@
 import json
 from random import Random
 
-from tests.faults.topics import configure, delete_before
+from tests.faults.topics import configure, delete_before, send_with_header_name
 from tests.shop import triples
 from tests.worker.running import headers
 
@@ -76,9 +76,9 @@ def test_what_the_first_version_replayed_into_the_input_counts_for_its_epoch_onl
 
 def test_a_header_whose_name_is_not_text_stops_nothing(shop, work):
     shop.create()
-    shop.send([TEA, b"{"], headers=[(b"\xff\xfe", b"x")])
+    for value in (json.dumps(TEA).encode(), b"{", json.dumps(TEA).encode()):
+        send_with_header_name(shop, b"\xff\xfe", value)
     shop.send([TEA], headers={"trace": "1"})
-    shop.send([TEA], headers=[("trace", b"1"), (b"\xc3", None)])
     work.drain(top_k=1)
     assert best(work) == [(("tea",), 3, 3)]
     assert len(shop.read(shop.rejected)) == 1

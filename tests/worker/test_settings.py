@@ -76,3 +76,9 @@ def test_a_secret_shows_in_no_error_or_repr():
     assert "hunter2" not in str(caught.value) + repr(
         settings(connection=Connection(kafka=("sasl.password=hunter2",)))
     )
+
+
+def test_kerberos_is_refused_with_the_way_to_get_it():
+    clients = Clients(Connection(kafka=("security.protocol=SASL_SSL",)))
+    with pytest.raises(BadInput, match=r"Kerberos.*--no-binary confluent-kafka"):
+        clients.admin()
