@@ -2,135 +2,179 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from threading import Event
 from time import perf_counter
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from miner.amounts import to_amount
-from miner.errors import BadInput
+from miner.amounts import MAX_TOTAL, to_amount
+from miner.errors import BadInput, BadSetting, TotalOverflow
 from miner.history.history import History
 from miner.history.store import Store
 from miner.iihum.engine import ListEngine
-from miner.itemsets import head
-from miner.native.arrays import Int32Array, Int64Array
+from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.native.threads import cores
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from miner.search.collector import MAX_ENTRIES
-from miner.search.contract import ANY_SIZE, Deadline, Engine, Found, Goal, Search
+from miner.ranking.counts import Counts
+from miner.ranking.datasets import Copy, Dataset, Origin
+from miner.ranking.goals import make_goal
+from miner.ranking.ranker import Ranker
+from miner.ranking.reasons import blame, reason
+from miner.search.contract import Deadline, Engine, Goal, Limit
 from miner.search.explain import item_parts
-from miner.search.selection import empty
+from miner.search.selection import numbers_in
 from miner.stats import Work
 
 Answer = Callable[[Budget, Event | None, bool], PatternSet]  # takes a budget, `stop` and `explain`
+
+_SIGNS = {"loss": (-1,), "rise": (1, -1), "fall": (-1, 1)}  # for the window, and the one before
 
 
 class Answers:
     """Answers queries about one history, whose index it is. `query` is the one that is asked most."""
 
     def __init__(self, history: History, engine: str, query: Query, work: Work) -> None:
-        self._history = history
-        self.engine: Engine
-        if engine == "iihum":
-            self.engine = ListEngine(history.store, history.options, work)
-        elif engine == "fuup":
-            from miner.fuup.engine import TreeEngine
+        self.history = history
+        self._make_engine = partial(_make_engine, engine, query, history, work)
+        self._whole = Dataset(history.store, self._make_engine(history.store))
+        self._is_sound = True
 
-            threshold_for = partial(query.threshold, decimals=history.options.decimals)
-            self.engine = TreeEngine(history.store, threshold_for, work)
-        else:
-            raise BadInput(f"engine is {engine!r}, but must be 'iihum' or 'fuup'")
+    @property
+    def engine(self) -> Engine:
+        return self._whole.engine
 
     @property
     def counters(self) -> dict[str, int]:
-        return self.engine.counters
+        counters = self.engine.counters
+        for copy in self._copies.values():
+            counters = {name: count + copy.engine.counters[name] for name, count in counters.items()}
+        return counters
 
     def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
-        self.engine.update(first_row, items, removed)
+        if self._is_sound:
+            self._whole.update(first_row, items, removed)
 
     def reset(self, store: Store) -> None:
-        self.engine.reset(store)
+        self._whole.reset(store)
+        self._is_sound = True
 
     def once(self, query: Query) -> Answer:
-        return partial(answer, self._history, self.engine.search, query)
+        return partial(self._answer, _Question(self, query, is_standing=False))
 
     def standing(self, query: Query) -> Answer:
-        return partial(answer, self._history, self.engine.standing_search(), query)
+        return partial(self._answer, _Question(self, query, is_standing=True))
 
+    def dataset(self, period: tuple[int, int] | None, signs: tuple[int, ...] = (1,)) -> Dataset:
+        """The transactions of a period. Queries that need the same copy share it."""
+        if not period and signs == (1,):
+            return self._whole
+        if not (copy := self._copies.get((period, signs))):
+            origins = [Origin(self._whole, signs[0], _within(period, self.history))]
+            if len(signs) > 1:
+                previous = _previous(self.history)
+                origins.append(Origin(previous, signs[1], _within(period, previous)))
+            copy = self._copies[period, signs] = Copy(origins, self._make_engine)
+        return copy
 
-def answer(
-    history: History, search: Search, query: Query, budget: Budget, stop: Event | None, explain: bool
-) -> PatternSet:
-    store, decimals = history.store, history.options.decimals
-    deadline = Deadline(perf_counter() + budget.max_seconds, stop)
-    threshold = query.threshold(store.gains, decimals)
-    goal = _goal(query, threshold, budget, store, history.options.threads or cores())
-    found = search(goal, deadline) if goal else Found(empty(), threshold)
-    count = len(found.itemsets.utility)
-    itemsets = head(found.itemsets, min(count, query.top_k or count))
-    filled = len(itemsets.utility) == query.top_k
-    least = int(itemsets.utility[-1]) if filled or (count and found.overflowed) else found.threshold
-    is_complete = filled or found.threshold == threshold
-    result = PatternSet(
-        itemsets=itemsets,
-        names=store.names.ranked_text,
-        item_support=store.totals["support"][store.names.ranked].astype(np.int64),
-        decimals=decimals,
-        query=query,
-        min_utility=to_amount(least, decimals),
-        reason=None if is_complete else _reason(found.overflowed, query, budget, stop),
-        transactions=store.transactions,
-        total_utility=to_amount(store.net, decimals),
-        window=history.ledger.span,
-    )
-    return _explained(result, store, budget, deadline) if explain else result
+    @cached_property
+    def _copies(self) -> WeakValueDictionary[object, Copy]:
+        return WeakValueDictionary()
 
-
-def _explained(result: PatternSet, store: Store, budget: Budget, deadline: Deadline) -> PatternSet:
-    """If time runs out, only the best patterns are kept."""
-    itemsets = result.itemsets._replace(item=store.names.ranked[result.itemsets.item])
-    parts, done = item_parts(store, itemsets, deadline)
-    result = replace(result, parts=parts)
-    if done == len(result):
+    def _answer(self, question: "_Question", budget: Budget, stop: Event | None, explain: bool) -> PatternSet:
+        """An interrupt can leave anything half done but the store, so all else is then built again."""
+        if not self._is_sound:
+            self.reset(self.history.store)
+        self._is_sound = False
+        result = question.answer(budget, Deadline(perf_counter() + budget.max_seconds, stop), explain)
+        self._is_sound = True
         return result
-    return result.head(done, result.reason or _reason(False, result.query, budget, deadline.stop))
 
 
-def _goal(query: Query, threshold: int, budget: Budget, store: Store, threads: int) -> Goal | None:
-    """None if it is plain that no pattern can pass."""
-    numbers, max_size = store.names.numbers, query.max_size or ANY_SIZE
-    if (
-        threshold > store.gains
-        or len(query.include) > max_size
-        or not all(i in numbers for i in query.include)
-    ):
+def _make_engine(name: str, query: Query, history: History, work: Work, store: Store) -> Engine:
+    if name == "iihum":
+        return ListEngine(store, history.options, work)
+    if name == "fuup":
+        from miner.fuup.engine import TreeEngine
+
+        return TreeEngine(store, lambda gains: query.threshold(gains, history.decimals), work)
+    raise BadInput(f"engine is {name!r}, but must be 'iihum' or 'fuup'")
+
+
+def _within(period: tuple[int, int] | None, history: History) -> Callable[[Int64Array], BoolArray] | None:
+    if not period:
         return None
-    return Goal(
-        threshold=threshold,
-        top_k=query.top_k,
-        min_size=query.min_size or 1,
-        max_size=max_size,
-        min_support=query.least_support(store.transactions),
-        include=tuple(
-            sorted((numbers[item] for item in query.include), key=lambda i: -store.totals[i]["support"])
-        ),
-        exclude=tuple(numbers[item] for item in query.exclude if item in numbers),
-        closed=query.closed,
-        max_patterns=budget.max_patterns,
-        threads=threads,
-    )
+    return lambda rows: ((times := history.times(rows)) >= period[0]) & (times < period[1])
 
 
-def _reason(overflowed: bool, query: Query, budget: Budget, stop: Event | None) -> str:
-    size = "a smaller --max-size" if query.max_size else "--max-size"
-    narrower = (
-        f"{size}, a higher --min-support or {'a smaller --top-k' if query.top_k else 'a higher threshold'}"
-    )
-    if overflowed:
-        most = f"--max-patterns {budget.max_patterns}, with {MAX_ENTRIES // 10**6} million items in all"
-        return f"the pattern budget ({most}) ran out; try {narrower}"
-    if stop and stop.is_set():
-        return "the search was stopped early"
-    return f"the time budget (--max-seconds {budget.max_seconds:g}) ran out; try {narrower}, or more time"
+def _previous(history: History) -> History:
+    if history.previous is None:
+        needs = "{}" if history.options.window is None else "the window before, which is kept only with {}"
+        other = "window" if history.options.window is None else "compare"
+        raise BadSetting("rank", f"is rise or fall, which needs {needs}", other)
+    return history.previous
+
+
+class _Question:
+    """One query, and what is kept from one of its answers to the next."""
+
+    def __init__(self, answers: Answers, query: Query, is_standing: bool) -> None:
+        self._history, self._query, period = answers.history, query, query.period
+        self._shown = answers.dataset(period)
+        self._searched = answers.dataset(period, _SIGNS.get(query.rank or "", (1,)))
+        engine = self._searched.engine
+        new_search = engine.standing_search if is_standing else lambda: engine.search
+        self._ranker = Ranker(query, self._searched, self._shown, new_search, Counts)
+
+    def answer(self, budget: Budget, deadline: Deadline, explain: bool) -> PatternSet:
+        query, history, decimals = self._query, self._history, self._history.decimals
+        if query.compares:
+            _check_room(history.store, _previous(history).store)
+        self._shown.catch_up()
+        self._searched.catch_up()
+        store, searched = self._shown.store, self._searched.store
+        threshold = query.threshold(store.gains, decimals)
+        goal = make_goal(query, threshold, budget, searched, history.options.threads or cores())
+        itemsets, bar, limit, measures = self._ranker.rank(goal, budget.max_patterns, deadline)
+        names = searched.names
+        numbers = names.ranked if store is searched else numbers_in(store.names, names.ranked_text)
+        supports = store.totals["support"]
+        result = PatternSet(
+            itemsets=itemsets,
+            names=names.ranked_text,
+            item_support=(supports if store is searched else np.append(supports, 0))[numbers].astype(np.int64),
+            decimals=decimals,
+            query=query,
+            min_utility=to_amount(max(bar, threshold) if query.rank == "utility" else threshold, decimals),
+            reason=self._reason(limit, bar, budget, goal, deadline) if limit and goal else None,
+            transactions=store.transactions,
+            total_utility=to_amount(store.net, decimals),
+            window=history.span,
+            **measures,
+        )
+        result = result.abridged() if budget.abridge else result
+        if not explain:
+            return result
+        parts, done = item_parts(store, result.itemsets._replace(item=numbers[result.itemsets.item]), deadline)
+        result = replace(result, parts=parts)
+        if goal and done < len(result):  # time ran out, so only the best patterns are kept
+            return result.head(done, result.reason or reason(Limit.TIME, query, budget, goal, deadline))
+        return result
+
+    def _reason(self, limit: Limit, bar: int, budget: Budget, goal: Goal, deadline: Deadline) -> str:
+        text, history = reason(limit, self._query, budget, goal, deadline), self._history
+        if deadline.stop and deadline.stop.is_set():
+            return text
+
+        def describe(row: int) -> str:
+            origin, row = self._searched.origin_of(row)
+            return (_previous(history) if origin else history).describe(row)
+
+        return text + blame(self._searched.store, goal, bar, history.decimals, describe)
+
+
+def _check_room(*stores: Store) -> None:
+    if sum(2 * store.gains - store.net for store in stores) > MAX_TOTAL:
+        raise TotalOverflow("the two windows together pass what 64 bits hold; use fewer --decimals")

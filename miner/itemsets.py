@@ -14,7 +14,15 @@ class Itemsets(NamedTuple):
     support: Int64Array
 
 
+class Patterns(NamedTuple):
+    """The same without counts."""
+
+    start: Int64Array
+    item: Int32Array
+
+
 def head(itemsets: Itemsets, count: int) -> Itemsets:
     """The first patterns, not copied."""
     start, item, utility, support = itemsets
+    count = min(count, len(utility))
     return Itemsets(start[: count + 1], item[: start[count]], utility[:count], support[:count])

@@ -207,7 +207,7 @@ class Budget:
 
     max_seconds: float = setting(60.0, "Time allowed for one search.", metavar="SECONDS")
     max_patterns: int = setting(1_000_000, "Most patterns in one result.", metavar="N")
-    max_bytes: int = setting(2**31, "Memory allowed for one search and its result.", metavar="BYTES")
+    max_bytes: int = setting(2**32, "Memory allowed for one search and its result.", metavar="BYTES")
     abridge: bool = False  # an incomplete result will be `abridged`, so the search need not look further
 
     def __post_init__(self) -> None:

@@ -68,7 +68,7 @@ def _refresh(baskets: Batch) -> None:
     tracker = Tracker(lists, goal, summary)
     lists.update(store.add(baskets[:1].rows, baskets.names), np.zeros(0, np.int64))
     for _ in range(2):  # the second keeps the first one's patterns
-        tracker.refresh(1, deadline)
+        tracker.refresh(goal, deadline)
     tracker.tracked.count_gainers(summary.roots, summary.roots)
 
 

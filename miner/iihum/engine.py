@@ -103,7 +103,7 @@ class _StandingSearch:
         started = perf_counter()
         if not tracker.is_behind:
             deadline = deadline.within(min(seconds, deadline.left * _REFRESH_SHARE))
-        found = tracker.refresh(goal.threshold, deadline)
+        found = tracker.refresh(goal, deadline)
         if self._policy.keeps_paying(lists, perf_counter() - started, found is not None):
             self.tracker = tracker
         self._engine.work.refreshes += found is not None

@@ -6,11 +6,10 @@ from miner.history.store import Store
 from miner.itemsets import Itemsets
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.search import closedness
-from miner.search.contract import Deadline, Found, Goal
+from miner.search.contract import Deadline, Found, Goal, Limit
 from miner.search.result_order import Ranked, rank
 from miner.search.selection import by_name, join, take
 
-MAX_ENTRIES = 32_000_000  # items in all the patterns of a result; without it, long patterns could fill memory
 MAX_TIES = 2_000
 
 
@@ -22,8 +21,9 @@ class Collector:
         self._parts: list[Itemsets] = []
         self._tags: list[Int64Array] = [np.zeros(0, np.int64)]
         self._count = self._entries = self._settled = 0
-        self.bar = goal.threshold
+        self.bar, self._most = goal.threshold, goal.max_patterns
         self.overflow_bar = 0  # what the pattern budget raised the bar to
+        self.memory_failures = 0  # passes that stopped for want of working memory
         self.last_tie: Int32Array | None = None  # among very many that equal the bar, the last that is wanted
 
     @property
@@ -44,8 +44,8 @@ class Collector:
         self._tags.append(tags)
         self._count += len(tags)
         self._entries += len(itemsets.item)
-        wanted = min(goal.top_k or goal.max_patterns, goal.max_patterns)
-        if self._count > max(wanted, self._settled) * 5 // 4 or self._entries > MAX_ENTRIES * 5 // 4:
+        wanted = min(goal.top_k or self._most, self._most)
+        if self._count > max(wanted, self._settled) * 5 // 4 or self._entries > goal.max_entries * 5 // 4:
             self.trim()
         return True
 
@@ -63,16 +63,17 @@ class Collector:
 
     def trim(self) -> None:
         """Raise the bar as far as `top_k` and the pattern budget allow."""
-        top_k, most = self.goal.top_k, self.goal.max_patterns
+        top_k, most, most_entries = self.goal.top_k, self._most, self.goal.max_entries
         if top_k and self._count >= top_k:
             self._raise(int(np.partition(self.contents()[0].utility, -top_k)[-top_k]))
-            if self._count > min(top_k + MAX_TIES, most) or self._entries > MAX_ENTRIES:
+            if self._count > min(top_k + MAX_TIES, most) or self._entries > most_entries:
                 self._cut_ties(top_k)
-        if self._count > most or self._entries > MAX_ENTRIES:
+        if self._count > most or self._entries > most_entries:
+            most = self._most = min(most, self.goal.after_overflow or most)
             itemsets, _ = self.contents()
             order = np.argsort(itemsets.utility)[::-1]
             fitting = min(
-                most, int(np.searchsorted(np.diff(itemsets.start)[order].cumsum(), MAX_ENTRIES, "right"))
+                most, int(np.searchsorted(np.diff(itemsets.start)[order].cumsum(), most_entries, "right"))
             )
             self._raise(int(itemsets.utility[order[fitting]]) + 1)
             self.overflow_bar = self.bar
@@ -81,7 +82,9 @@ class Collector:
         """The result, given that every pattern of at least `proved` and the bar has been added."""
         self.trim()
         threshold = max(proved, self.bar)
-        return Found(self._rank(threshold).itemsets, threshold, self.overflow_bar >= threshold)
+        limit = Limit.MEMORY if self.memory_failures else Limit.TIME
+        limit = Limit.PATTERNS if self.overflow_bar >= threshold else limit
+        return Found(self._rank(threshold).itemsets, threshold, limit)
 
     def _rank(self, threshold: int) -> Ranked:
         itemsets, _ = self.contents()

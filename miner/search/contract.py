@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from threading import Event
 from time import perf_counter
 from typing import NamedTuple, Protocol, Self
@@ -10,6 +11,8 @@ from miner.history.history import Index
 from miner.itemsets import Itemsets
 
 ANY_SIZE = 2**31
+_GRACE_SECONDS = 0.5
+MAX_ENTRIES = 32_000_000  # items in all the patterns of a result
 
 
 class Goal(NamedTuple):
@@ -22,9 +25,21 @@ class Goal(NamedTuple):
     max_size: int = ANY_SIZE
     min_support: int = 1
     include: tuple[int, ...] = ()  # the rarest last
+    include_any: tuple[int, ...] = ()  # not for engines: see `AnyOf`
     exclude: tuple[int, ...] = ()
     closed: bool = False
     threads: int = 1
+    max_entries: int = MAX_ENTRIES
+    max_stack_bytes: int = 2**62  # the working memory of all threads
+    after_overflow: int | None = None  # the patterns worth finding once it is plain that not all will fit
+
+
+class Limit(Enum):
+    """The budget that ran out."""
+
+    TIME = auto()
+    PATTERNS = auto()
+    MEMORY = auto()
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,10 @@ class Deadline:
     def left(self) -> float:
         return 0.0 if self.stop and self.stop.is_set() else max(0.0, self.at - perf_counter())
 
+    def extended(self) -> Self:
+        """With a moment's grace, to finish a result that has been found."""
+        return replace(self, at=max(self.at, perf_counter()) + _GRACE_SECONDS, stop=None)
+
     def within(self, seconds: float) -> Self:
         return replace(self, at=min(self.at, perf_counter() + seconds))
 
@@ -45,7 +64,7 @@ class Found(NamedTuple):
 
     itemsets: Itemsets  # in the order of a result, with items as places in the store's `names.ranked`
     threshold: int  # above the goal's if a budget ran out
-    overflowed: bool = False  # it was the pattern budget that set `threshold`
+    limit: Limit = Limit.TIME  # if so, which
 
 
 Search = Callable[[Goal, Deadline], Found]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from miner.history.store import Arena, Store
-from miner.itemsets import Itemsets
+from miner.itemsets import Itemsets, Patterns
 from miner.native.arrays import Int64Array, Records, record
 from miner.native.jit import inner, kernel
 from miner.search.contract import Deadline
@@ -32,19 +32,19 @@ _FEWEST_AT_ONCE = 256
 
 
 @kernel
-def _anchor(arena: Arena, itemsets: Itemsets, chosen: Int64Array, rows: int, jobs: Records) -> None:
+def _anchor(arena: Arena, patterns: Patterns, chosen: Int64Array, rows: int, jobs: Records) -> None:
     for index, pattern in enumerate(chosen):
         job = jobs[index]
         job.pattern, job.head, job.size = pattern, -1, rows
-        for item in itemsets.item[itemsets.start[pattern] : itemsets.start[pattern + 1]]:
+        for item in patterns.item[patterns.start[pattern] : patterns.start[pattern + 1]]:
             if arena.totals[item].size < min(job.size, rows // _COMMON):
                 job.head, job.size = arena.head[item], arena.totals[item].size
 
 
-def lots(store: Store, itemsets: Itemsets, chosen: Int64Array, deadline: Deadline) -> Iterator[Records]:
+def lots(store: Store, patterns: Patterns | Itemsets, chosen: Int64Array, deadline: Deadline) -> Iterator[Records]:
     """Jobs for the chosen patterns, by anchor within each lot. After the first lot, only in time."""
     jobs = np.empty(len(chosen), JOB)
-    _anchor(store.arena, itemsets, chosen, store.row_count, jobs)
+    _anchor(store.arena, Patterns(*patterns[:2]), chosen, store.row_count, jobs)
     steps, first = np.cumsum(jobs["size"] // BLOCK + BLOCK), 0
     while first < len(jobs) and (not first or deadline.left):
         last = max(first + _FEWEST_AT_ONCE, int(steps.searchsorted(steps[first] + _STEPS_AT_ONCE)))
@@ -84,7 +84,8 @@ def item_parts(store: Store, itemsets: Itemsets, deadline: Deadline) -> tuple[In
     Also returns how many patterns, from the first on, were done in time.
     """
     earned, block, done = np.zeros(len(itemsets.item), np.int64), fitted(NO_BLOCK, store), 0
-    for jobs in lots(store, itemsets, np.arange(len(itemsets.utility)), deadline):
+    held = np.flatnonzero(itemsets.support)  # the others may have items that the store lacks
+    for jobs in lots(store, itemsets, held, deadline):
         _add_parts(store.arena, itemsets, jobs, block, earned)
         done += len(jobs)
-    return earned, done
+    return earned, int(held[done]) if done < len(held) else len(itemsets.support)

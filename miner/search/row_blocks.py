@@ -90,12 +90,18 @@ def holding(block: Block, items: Int32Array) -> int:
 
 
 @inner
+def sum_of(values: Int64Array, at: int, bits: int) -> int:
+    """The sum of a column, which starts `at`, in the rows `bits`."""
+    sums = repeat(0)
+    for lane in range(0, BLOCK, LANES):
+        sums = add(sums, only(load(values, at + lane), bits >> lane))
+    return int(total(sums))
+
+
+@inner
 def earned_by(block: Block, item: int, bits: int) -> int:
     """What an item earns in the rows `bits`."""
-    earned, at = repeat(0), block.cell[np.uint32(item)]
-    for lane in range(0, BLOCK, LANES):
-        earned = add(earned, only(load(block.utility, at + lane), bits >> lane))
-    return int(total(earned))
+    return sum_of(block.utility, block.cell[np.uint32(item)], bits)
 
 
 @inner

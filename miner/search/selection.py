@@ -1,12 +1,13 @@
 """Patterns in bulk: selecting, joining, and sorting their items."""
 
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 
 from miner.history.item_numbers import ItemNumbers
 from miner.itemsets import Itemsets
-from miner.native.arrays import Int32Array, Int64Array, starts
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.native.jit import inner, kernel
 from miner.native.simd import NARROW_LANES, copy_narrow, prefetch
 from miner.native.sorting import place_of
@@ -96,6 +97,22 @@ def _sort_ranks(
             keys[index] = rank[np.uint32(items[index])]
         for index in range(len(items)):
             ranks[np.uint64(begin + place_of(keys[index], keys, len(items)))] = keys[index]
+
+
+def holds_any(itemsets: Itemsets, items: Sequence[int]) -> BoolArray:
+    if not (items and len(itemsets.item)):
+        return np.zeros(len(itemsets.utility), np.bool_)
+    return np.logical_or.reduceat(np.isin(itemsets.item, items), itemsets.start[:-1])
+
+
+def numbers_in(names: ItemNumbers, texts: Sequence[str]) -> Int32Array:
+    """The number of each text, or -1."""
+    return np.fromiter(map(names.numbers.get, texts, repeat(-1)), np.int32, len(texts))
+
+
+def by_number(itemsets: Itemsets, names: ItemNumbers) -> Itemsets:
+    """Undoes `by_name`, but leaves each pattern's items in the order of their names."""
+    return itemsets._replace(item=names.ranked.take(itemsets.item))
 
 
 def by_name(itemsets: Itemsets, names: ItemNumbers, threads: int) -> Itemsets:

@@ -8,6 +8,7 @@ from miner.search.contract import Deadline, Found
 
 _DIRECT_SHARE = 0.8  # of the time, for going straight to a known threshold
 _WIDEST_STEP = 0.5  # one pass's cutoff, as a share of what is proved
+_MEMORY_TRIES = 4  # a higher cutoff may need less working memory, but seldom does
 SECONDS_PER_ENTRY = 3e-7  # ample for a pass that meets no cliff
 
 
@@ -31,7 +32,7 @@ def descend(passes: Passes, deadline: Deadline, first_cutoff: int = 0) -> Found:
     if not collector.goal.top_k:
         passes.lower(collector.bar, deadline.within(_DIRECT_SHARE * deadline.left))
         cutoff = 0
-    while (proved := passes.proved) > collector.bar and deadline.left:
+    while (proved := passes.proved) > collector.bar and deadline.left and collector.memory_failures < _MEMORY_TRIES:
         cutoff, started = max(collector.bar, min(cutoff or int(proved * step), proved - 1)), perf_counter()
         seconds = deadline.left if cutoff == proved - 1 else min(patience, deadline.left / 2 + 0.01)
         if not passes.lower(cutoff, deadline.within(seconds)):

@@ -28,7 +28,6 @@ from miner.native.arrays import (
 )
 from miner.native.jit import inner, kernel
 from miner.search.closedness import CLOSED, UNKNOWN, judge
-from miner.search.collector import MAX_ENTRIES
 from miner.search.contract import Deadline, Found, Goal
 from miner.search.selection import join, take
 
@@ -94,6 +93,10 @@ def _raise_ceilings(
             _raise(watches, due_at, only_root, rest, sign)
 
 
+def _shape(goal: Goal) -> object:
+    return goal.min_size, goal.max_size, set(goal.include), goal.exclude, goal.closed, goal.threads
+
+
 def _first_margin(utilities: Int64Array, threshold: int) -> float:
     """The drop in the threshold that would about double the number of patterns."""
     if len(utilities) < _FEW_PATTERNS:
@@ -132,20 +135,20 @@ class Tracker:
         return self._store.row_count - self._seen + sum(map(len, self._removed))
 
     def serves(self, goal: Goal) -> bool:
-        same_items = sorted(goal.include) == sorted(self._goal.include)
-        return (
-            same_items
-            and goal._replace(threshold=self._goal.threshold, include=self._goal.include) == self._goal
-        )
+        """The threshold, `top_k`, the least support and the budgets are free to change."""
+        return _shape(goal) == _shape(self._goal)
 
     def note_removed(self, rows: Int64Array) -> None:
         if len(rows):
             self._removed.append(rows)
 
-    def refresh(self, threshold: int, deadline: Deadline) -> Found | None:
+    def refresh(self, goal: Goal, deadline: Deadline) -> Found | None:
         """None if tracking cannot give the answer. Then the tracker is of no more use."""
         self._catch_up()
-        top_k, searched = self._goal.top_k, False
+        if goal.min_support < self._goal.min_support:
+            self._due_at[: len(self._watches)] = self._watches["ceiling"]
+        self._goal = goal._replace(include=self._goal.include)
+        threshold, top_k, searched = goal.threshold, goal.top_k, False
         while (chosen := self._passing(threshold, deadline)) is not None:
             utility, cutoff, count = self.tracked.itemsets.utility, threshold, int(np.count_nonzero(chosen))
             if min(count, top_k or count) > self._goal.max_patterns:
@@ -288,7 +291,7 @@ class Tracker:
         parts: list[Itemsets] = []
         tags = [np.zeros(0, np.int64)]
         most = min(2 * self._goal.max_patterns, _MIN_ROOM + _ROOM_PER_RANK * (self._goal.top_k or UNBOUNDED))
-        room = [most - len(self.tracked), MAX_ENTRIES - int(self.tracked.itemsets.start[-1]) // 2]
+        room = [most - len(self.tracked), self._goal.max_entries - int(self.tracked.itemsets.start[-1]) // 2]
 
         def collect(itemsets: Itemsets, tasks: Int64Array) -> bool:
             parts.append(itemsets)
@@ -296,9 +299,9 @@ class Tracker:
             room[:] = room[0] - len(tasks), room[1] - len(itemsets.item)
             return min(room) >= 0
 
-        goal = self._goal._replace(closed=False)
-        missed, steps = Scheduler(self._store, goal, tasks).run(collect, deadline)
-        if min(room) < 0:
+        scheduler = Scheduler(self._store, self._goal._replace(closed=False), tasks)
+        missed, steps = scheduler.run(collect, deadline)
+        if min(room) < 0 or scheduler.ran_out_of_memory:
             return None
         found, task = join(parts), np.concatenate(tags)
         if (missed == UNBOUNDED).any():

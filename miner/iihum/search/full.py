@@ -101,7 +101,9 @@ class FullSearch:
             return in_time and has_ties == collector.has_ties and overflowed == bool(collector.overflow_bar)
 
         steer()
-        return scheduler.run(collect, deadline)
+        outcomes = scheduler.run(collect, deadline)
+        collector.memory_failures += scheduler.ran_out_of_memory
+        return outcomes
 
     def _add_new(self, itemsets: Itemsets, roots: Int64Array, deadline: Deadline) -> bool:
         """Collect the patterns that no earlier pass has reported. False if time ran out."""

@@ -59,7 +59,7 @@ class Scheduler:
         self._helpers: list[Future[None]] = []
         self._shares: list[Share] = []
         self._idle = 0
-        self._over = False
+        self._over = self.ran_out_of_memory = False
         self._error: BaseException | None = None
 
     def raise_bar(self, bar: int) -> None:
@@ -73,9 +73,11 @@ class Scheduler:
     def run(self, collect: Callable[[Itemsets, Int64Array], bool], deadline: Deadline) -> Outcomes:
         """`collect` gets patterns with their tasks, on one thread at a time, and returns whether to go on."""
         self._collect, self._deadline = collect, deadline
-        self._work(self._add_searcher())
-        for helper in self._helpers:
-            helper.result()
+        try:
+            self._work(self._add_searcher())
+        finally:  # even after an interrupt, no thread may go on reading the store
+            for helper in self._helpers:
+                helper.result()
         del self._collect  # it may refer to this scheduler, and a cycle would keep all that it collected
         if self._error:
             raise self._error
@@ -95,7 +97,8 @@ class Scheduler:
         with suppress(IndexError):
             searcher = _spare_searchers.pop()
         searcher = searcher or Searcher()
-        searcher.begin(self._store, len(self._assignment.tasks), list(self._goal.include))
+        goal, tasks = self._goal, len(self._assignment.tasks)
+        searcher.begin(self._store, tasks, list(goal.include), goal.max_stack_bytes // goal.threads)
         self._searchers.append(searcher)
         return searcher
 
@@ -120,6 +123,9 @@ class Scheduler:
         with self._change:
             if finds and not self._collect(*finds):
                 searcher.missed[finds[1]] = UNBOUNDED
+                return False
+            if not is_idle and searcher.needs_too_much:
+                self.ran_out_of_memory = True
                 return False
             if not is_idle:
                 if self._idle > len(self._shares) and (share := searcher.share()):

@@ -13,6 +13,7 @@ from miner.native.simd import LANES
 
 _FINDS = 1 << 14
 _KEPT_WORDS = 1 << 20  # a larger arena is given back after the search
+_BYTES_PER_WORD, _BYTES_PER_ENTRY = 32, 40  # with the copies made in growing, so that both fit together
 
 
 class Share(NamedTuple):
@@ -58,7 +59,8 @@ class Searcher:
     def __init__(self) -> None:
         self._stack, self._finds = _stack(0), _finds(_FINDS, 16 * _FINDS)
 
-    def begin(self, store: Store, tasks: int, included: list[int]) -> None:
+    def begin(self, store: Store, tasks: int, included: list[int], max_bytes: int) -> None:
+        self._max_words, self._max_entries = max_bytes // _BYTES_PER_WORD, max_bytes // _BYTES_PER_ENTRY
         if len(store.names) > len(self._stack.tally):
             self._stack = _stack(2 * len(store.names))
         self._arena = store.arena
@@ -68,13 +70,21 @@ class Searcher:
         self._stack.path[: len(included)] = included
         self.missed, self.steps = np.zeros((2, tasks), np.int64)
 
+    @property
+    def needs_too_much(self) -> bool:
+        *_, words, _, entries = self._cursor.item()
+        return bool(
+            words > max(self._max_words, len(self._stack.word))
+            or entries > max(self._max_entries, len(self._finds.item))
+        )
+
     def advance(self, assignment: Assignment, quota: int, patterns: int) -> bool:
         """Search until `quota` steps are taken or about `patterns` are found. True when out of work."""
         *_, words, needed, entries = self._cursor.item()
         if words > len(self._stack.word):
             self._grow(words, int(self._stack.frames["top"][max(self._cursor["depth"] - 1, 0)]))
         if needed > len(self._finds.task) or entries > len(self._finds.item):
-            self._finds = _finds(max(2 * needed, _FINDS), max(2 * entries, 16 * _FINDS))
+            self._finds = _finds(max(2 * needed, _FINDS), max(entries + entries // 2, 16 * _FINDS))
         finds = self._finds._replace(utility=self._finds.utility[: patterns + needed])
         return advance(self._arena, self._stack, finds, assignment, self.missed, self.steps, quota)
 
@@ -126,9 +136,11 @@ class Searcher:
         del self._arena
         if len(self._stack.word) > _KEPT_WORDS:
             self._grow(_KEPT_WORDS // 2, 0)
+        if len(self._finds.item) > _KEPT_WORDS:
+            self._finds = _finds(_FINDS, 16 * _FINDS)
 
     def _grow(self, words: int, used: int) -> None:
-        item, word = _arena(2 * words)
+        item, word = _arena(max(words, min(2 * words, self._max_words)))
         used = min(used, len(self._stack.word), words)
         item[:used], word[:used] = self._stack.item[:used], self._stack.word[:used]
         self._stack = self._stack._replace(item=item, word=word)

@@ -1,0 +1,1 @@
+"""Rankings and filters that stand on an engine's search by utility, whichever the engine."""

@@ -1,0 +1,128 @@
+"""What is searched: a history's own transactions, or a copy of some of them, perhaps with turned signs."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+from weakref import WeakSet
+
+import numpy as np
+
+from miner.history.history import Index
+from miner.history.store import Store
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
+from miner.rows import Rows, drop_unused, take_rows
+from miner.search.contract import Engine
+
+NO_ROWS = np.zeros(0, np.int64)
+
+
+class Watched(Protocol):
+    @property
+    def store(self) -> Store: ...
+
+    def watch(self, index: Index) -> None:
+        """Tell the index of each change, for as long as something else refers to it."""
+
+
+class Changes:
+    """Collects what happens to a store until it is asked."""
+
+    def __init__(self, watched: Watched) -> None:
+        self._watched, self._seen = watched, 0
+        self._removed: list[Int64Array] = []
+        self.is_lost = True  # what was built on the store must be built again
+        watched.watch(self)
+
+    def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
+        if len(removed) and not self.is_lost:
+            self._removed.append(removed)
+
+    def reset(self, store: Store) -> None:
+        self.is_lost, self._seen, self._removed = True, 0, []
+
+    def take(self) -> tuple[range, Int64Array]:
+        """The rows that were added since the last call, and those that were then removed."""
+        added = range(self._seen, self._watched.store.row_count)
+        removed = np.concatenate(self._removed) if self._removed else NO_ROWS
+        self.is_lost, self._seen, self._removed = False, added.stop, []
+        return added, removed
+
+
+class Dataset:
+    """A store with an engine on it. It is the store's index, and passes each change on."""
+
+    def __init__(self, store: Store, engine: Engine) -> None:
+        self.store, self.engine = store, engine
+        self._watchers: WeakSet[Index] | None = None
+
+    def watch(self, index: Index) -> None:
+        self._watchers = self._watchers or WeakSet()
+        self._watchers.add(index)
+
+    def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
+        for index in self.engine, *(self._watchers or ()):
+            index.update(first_row, items, removed)
+
+    def reset(self, store: Store) -> None:
+        self.store = store
+        for index in self.engine, *(self._watchers or ()):
+            index.reset(store)
+
+    def catch_up(self) -> None:
+        """Called before each search."""
+
+    def origin_of(self, row: int) -> tuple[int, int]:
+        """Which origin the row came from, and its number there."""
+        return 0, row
+
+
+class Origin(NamedTuple):
+    """Where a copy's rows come from."""
+
+    watched: Watched
+    sign: int
+    wanted: Callable[[Int64Array], BoolArray] | None  # which of these rows; None for all
+
+
+class Copy(Dataset):
+    """Follows its origins at a cost that follows their changes."""
+
+    def __init__(self, origins: Sequence[Origin], make_engine: Callable[[Store], Engine]) -> None:
+        store = Store()
+        super().__init__(store, make_engine(store))
+        self._origins = origins
+        self._changes = [Changes(origin.watched) for origin in origins]
+        self._places = [NO_ROWS for _ in origins]  # for each row of an origin, its row here plus 1, or 0
+
+    def catch_up(self) -> None:
+        if any(changes.is_lost for changes in self._changes):
+            for changes in self._changes:
+                changes.reset(self.store)
+            self._places = [NO_ROWS for _ in self._origins]
+            self.reset(Store())
+        store, first_row = self.store, self.store.row_count
+        items, removed = zip(*map(self._follow, range(len(self._origins))), strict=True)
+        gone = np.concatenate(removed)
+        if len(gone):
+            store.remove(gone)
+        if len(gone) or store.row_count > first_row:
+            self.update(first_row, np.concatenate(items), gone)
+
+    def origin_of(self, row: int) -> tuple[int, int]:
+        matches = (np.flatnonzero(places == row + 1) for places in self._places)
+        return next((origin, int(rows[0])) for origin, rows in enumerate(matches) if len(rows))
+
+    def _follow(self, index: int) -> tuple[Int32Array, Int64Array]:
+        """Copy an origin's new rows. Returns their items, and the copies of its removed rows."""
+        (watched, sign, wanted), (added, removed) = self._origins[index], self._changes[index].take()
+        source, items = watched.store, np.zeros(0, np.int32)
+        places = self._places[index] = grown(self._places[index], added.stop)
+        rows = added.start + np.flatnonzero(source.arena.live[added.start : added.stop])
+        rows = rows[wanted(rows)] if wanted and len(rows) else rows
+        if len(rows):
+            places[rows] = self.store.row_count + 1 + np.arange(len(rows))
+            start, item, utility = take_rows(Rows(*source.arena[:3]), rows)
+            names, item = drop_unused(source.names.text, item)
+            utility *= sign
+            items = self.store.add(Rows(start, item, utility), names)
+        copies = places[removed]
+        return items, copies[copies > 0] - 1
