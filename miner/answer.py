@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from miner.amounts import MAX_TOTAL, to_amount
-from miner.errors import BadInput, BadSetting, TotalOverflow
+from miner.errors import BadInput, BadSetting
 from miner.history.history import History
 from miner.history.store import Store
 from miner.iihum.engine import ListEngine
@@ -55,7 +55,9 @@ class Answers:
 
     def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
         if self._is_sound:
+            self._is_sound = False
             self._whole.update(first_row, items, removed)
+            self._is_sound = True
 
     def reset(self, store: Store) -> None:
         self._whole.reset(store)
@@ -130,25 +132,29 @@ class _Question:
 
     def answer(self, budget: Budget, deadline: Deadline, explain: bool) -> PatternSet:
         query, history, decimals = self._query, self._history, self._history.decimals
-        if query.compares:
-            _check_room(history.store, _previous(history).store)
         self._shown.catch_up()
-        self._searched.catch_up()
+        if fits := not query.compares or _fit_together(history.store, _previous(history).store):
+            self._searched.catch_up()
         store, searched = self._shown.store, self._searched.store
         threshold = query.threshold(store.gains, decimals)
         goal = make_goal(query, threshold, budget, searched, history.options.threads or cores())
-        itemsets, bar, limit, measures = self._ranker.rank(goal, budget.max_patterns, deadline)
+        itemsets, bar, limit, measures = self._ranker.rank(
+            goal if fits else None, budget.max_patterns, deadline
+        )
+        why = self._reason(limit, bar, budget, goal, deadline) if limit and goal else None
         names = searched.names
         numbers = names.ranked if store is searched else numbers_in(store.names, names.ranked_text)
         supports = store.totals["support"]
         result = PatternSet(
             itemsets=itemsets,
             names=names.ranked_text,
-            item_support=(supports if store is searched else np.append(supports, 0))[numbers].astype(np.int64),
+            item_support=(supports if store is searched else np.append(supports, 0))[numbers].astype(
+                np.int64
+            ),
             decimals=decimals,
             query=query,
             min_utility=to_amount(max(bar, threshold) if query.rank == "utility" else threshold, decimals),
-            reason=self._reason(limit, bar, budget, goal, deadline) if limit and goal else None,
+            reason=why if fits else "the two windows together pass what 64 bits hold; try fewer --decimals",
             transactions=store.transactions,
             total_utility=to_amount(store.net, decimals),
             window=history.span,
@@ -157,7 +163,9 @@ class _Question:
         result = result.abridged() if budget.abridge else result
         if not explain:
             return result
-        parts, done = item_parts(store, result.itemsets._replace(item=numbers[result.itemsets.item]), deadline)
+        parts, done = item_parts(
+            store, result.itemsets._replace(item=numbers[result.itemsets.item]), deadline
+        )
         result = replace(result, parts=parts)
         if goal and done < len(result):  # time ran out, so only the best patterns are kept
             return result.head(done, result.reason or reason(Limit.TIME, query, budget, goal, deadline))
@@ -175,6 +183,17 @@ class _Question:
         return text + blame(self._searched.store, goal, bar, history.decimals, describe)
 
 
-def _check_room(*stores: Store) -> None:
-    if sum(2 * store.gains - store.net for store in stores) > MAX_TOTAL:
-        raise TotalOverflow("the two windows together pass what 64 bits hold; use fewer --decimals")
+def _fit_together(*stores: Store) -> bool:
+    return sum(2 * store.gains - store.net for store in stores) <= MAX_TOTAL
+
+
+def answer(history, search, query, budget, stop, explain):  # type: ignore[no-untyped-def]
+    """For `Miner`, until it uses `Answers`."""
+    history.decimals, history.span = history.options.decimals, history.ledger.span
+    history.describe, history.previous = "row {}".format, None
+    answers = Answers(history, "iihum", query, Work())
+    engine = answers._whole.engine = getattr(search, "__self__", None) or search._engine
+    question = _Question(answers, query, is_standing=False)
+    if question._ranker._search == engine.search:
+        question._ranker._search = search
+    return answers._answer(question, budget, stop, explain)

@@ -37,7 +37,7 @@ def random_query(random, names=ITEMS):
             {"min_share": random.choice(["1%", "5%", "10%", "20%", "40%"])},
             {"top_k": random.choice([1, 3, 10, 50])},
             {"top_k": random.choice([2, 20]), "min_share": "10%"},
-            {},
+            {"rank": "utility"},
         ]
     )
     return Query(
@@ -49,3 +49,30 @@ def random_query(random, names=ITEMS):
         exclude=sometimes(items[2:]) or (),
         closed=bool(sometimes(True)),
     )
+
+
+def random_ranking(random, ranks=("surplus", "surplus", "surplus", "loss", "utility")):
+    """Any ranking with any of the other options, but no period."""
+    fields = random_query(random).as_dict()
+    others = [item for item in ITEMS if item not in fields.get("exclude", ())]
+    if random.random() < 0.5:
+        fields = {name: value for name, value in fields.items() if name not in ("min_share", "min_utility")}
+    if random.random() < 0.2:
+        fields["include_any"] = random.sample(others, random.randint(1, 5))
+    if random.random() < 0.2:
+        fields["min_support"] = random.choice(["2%", "10%", 0.25])
+    return Query(**fields, rank=random.choice(ranks), max_repeats=random.choice([None, None, 0, 1, 3]))
+
+
+def bundled_basket_maker(random):
+    """Like `basket_maker`, with a few bundles that are bought together more often than chance would have."""
+    noise, low = basket_maker(random), random.choice([1, 1, -4])
+    bundles = [random.sample(ITEMS, random.randint(2, 3)) for _ in range(random.randint(1, 5))]
+
+    def basket():
+        if random.random() < 0.3:
+            return noise()
+        items = random.choice(bundles) + random.sample(ITEMS, random.choice([0, 0, 1]))
+        return {item: random.randint(low, 6) for item in items}
+
+    return basket

@@ -35,7 +35,8 @@ class ListEngine:
         load_search()
         self._eager = options.restructure == "eager"
         self._standing: WeakSet[_StandingSearch] = WeakSet()
-        self.work, self.lists = work, Lists(store, work)
+        self.work = work
+        self._build(store)
 
     @property
     def counters(self) -> dict[str, int]:
@@ -51,8 +52,7 @@ class ListEngine:
 
     def reset(self, store: Store) -> None:
         self.drop_trackers()
-        self.lists = Lists(store, self.work)
-        self.lists.update(np.arange(len(store.names), dtype=np.int32), np.zeros(0, np.int64))
+        self._build(store)
 
     def search(self, goal: Goal, deadline: Deadline) -> Found:
         return self.search_all(goal, deadline, 0)[0]
@@ -72,6 +72,11 @@ class ListEngine:
     def drop_trackers(self) -> None:
         for search in self._standing:
             search.tracker = None
+
+    def _build(self, store: Store) -> None:
+        self.lists = Lists(store, self.work)
+        if len(store.names):
+            self.lists.update(np.arange(len(store.names), dtype=np.int32), np.zeros(0, np.int64))
 
     def _trackers(self) -> list[Tracker]:
         return [search.tracker for search in self._standing if search.tracker]

@@ -61,7 +61,12 @@ def count_in_blocks(
 
 @kernel
 def _intersect(
-    arena: Arena, marked: Int32Array, scanned: Int32Array, chosen: Int64Array, marks: Int32Array, sums: Records
+    arena: Arena,
+    marked: Int32Array,
+    scanned: Int32Array,
+    chosen: Int64Array,
+    marks: Int32Array,
+    sums: Records,
 ) -> None:
     """Pairs with the same marked item are neighbours. A row's mark is its size; `marks` is left all zero."""
     for index in range(len(chosen)):

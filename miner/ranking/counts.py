@@ -78,7 +78,9 @@ class Counter(ABC):
     def of(self, patterns: Patterns, deadline: Deadline) -> Records | None:
         """None if time ran out."""
 
-    def of_named(self, patterns: Patterns | Itemsets, names: Sequence[str], deadline: Deadline) -> Records | None:
+    def of_named(
+        self, patterns: Patterns | Itemsets, names: Sequence[str], deadline: Deadline
+    ) -> Records | None:
         """The same where items index `names`, which the dataset need not know."""
         start, sums = patterns.start, np.zeros(len(patterns.start) - 1, SUMS)
         if len(sums):

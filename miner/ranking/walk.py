@@ -121,7 +121,9 @@ class Walk:
             itemsets = by_number(head(found.itemsets, layer.depth), listing.names)
             is_all = not is_filled and found.threshold == goal.threshold
             chosen, keys = order(itemsets, bool(layer.skipped), deadline)
-            unseen = int(itemsets.utility[-1]) if is_filled else found.threshold - 1  # the most that one earns
+            unseen = (
+                int(itemsets.utility[-1]) if is_filled else found.threshold - 1
+            )  # the most that one earns
             if keys is None:
                 keys = itemsets.utility[chosen]
             elif not is_all:
@@ -139,13 +141,17 @@ class Walk:
     def _go_on(self, index: int, itemsets: Itemsets, listing: Listing) -> bool:
         """Prepare the next search. True if that is the next layer's, and False if this one goes deeper."""
         layer, below = self._layers[index], self._layers[index + 1 : index + 2]
-        if below and all(item < len(listing.repeats) and not listing.repeats[item] for item in below[0].skipped):
+        if below and all(
+            item < len(listing.repeats) and not listing.repeats[item] for item in below[0].skipped
+        ):
             return True
         del self._layers[index + 1 :]
         is_common = np.bincount(itemsets.item, minlength=len(listing.repeats)) > _COMMON * layer.depth
         spent = tuple(np.flatnonzero(is_common & (listing.repeats == 0)).tolist())
         if 2 * np.count_nonzero(holds_any(itemsets, spent)) > layer.depth:
-            self._layers.append(_Layer(self._new_search(), max(layer.depth, FIRST_DEPTH), layer.skipped + spent))
+            self._layers.append(
+                _Layer(self._new_search(), max(layer.depth, FIRST_DEPTH), layer.skipped + spent)
+            )
             return True
         if layer.is_new:
             layer.search, layer.depth = self._new_search(), _DEEPER * layer.depth

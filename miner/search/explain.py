@@ -41,7 +41,9 @@ def _anchor(arena: Arena, patterns: Patterns, chosen: Int64Array, rows: int, job
                 job.head, job.size = arena.head[item], arena.totals[item].size
 
 
-def lots(store: Store, patterns: Patterns | Itemsets, chosen: Int64Array, deadline: Deadline) -> Iterator[Records]:
+def lots(
+    store: Store, patterns: Patterns | Itemsets, chosen: Int64Array, deadline: Deadline
+) -> Iterator[Records]:
     """Jobs for the chosen patterns, by anchor within each lot. After the first lot, only in time."""
     jobs = np.empty(len(chosen), JOB)
     _anchor(store.arena, Patterns(*patterns[:2]), chosen, store.row_count, jobs)

@@ -32,7 +32,11 @@ def descend(passes: Passes, deadline: Deadline, first_cutoff: int = 0) -> Found:
     if not collector.goal.top_k:
         passes.lower(collector.bar, deadline.within(_DIRECT_SHARE * deadline.left))
         cutoff = 0
-    while (proved := passes.proved) > collector.bar and deadline.left and collector.memory_failures < _MEMORY_TRIES:
+    while (
+        (proved := passes.proved) > collector.bar
+        and deadline.left
+        and collector.memory_failures < _MEMORY_TRIES
+    ):
         cutoff, started = max(collector.bar, min(cutoff or int(proved * step), proved - 1)), perf_counter()
         seconds = deadline.left if cutoff == proved - 1 else min(patience, deadline.left / 2 + 0.01)
         if not passes.lower(cutoff, deadline.within(seconds)):

@@ -5,6 +5,7 @@ from miner.iihum.refresh.policy import Policy
 from miner.iihum.search import scheduler
 from miner.iihum.search.scheduler import Scheduler
 from miner.native import threads
+from miner.ranking import walk
 from miner.search import collector
 
 
@@ -14,6 +15,13 @@ def hurried(monkeypatch):
     monkeypatch.setattr(scheduler, "FIRST_QUOTA", 1)
     monkeypatch.setattr(threads, "MIN_PART", 3)
     monkeypatch.setattr(collector, "MAX_TIES", 0)
+
+
+@pytest.fixture
+def shallow(monkeypatch):
+    """Makes tiny rankings deepen and add layers, as only large ones would."""
+    monkeypatch.setattr(walk, "FIRST_DEPTH", 4)
+    monkeypatch.setattr(walk, "MIN_DEPTH", 1)
 
 
 @pytest.fixture
