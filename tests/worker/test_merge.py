@@ -25,7 +25,7 @@ def merged(times, rng):
     while unread or merge.queues:
         if unread and rng.random() < 0.6:
             partition, count = rng.choice(list(unread)), rng.randint(1, 9)
-            merge.add(Messages.of(unread[partition][:count]))
+            merge.add([Messages.of(unread[partition][:count])])
             unread[partition] = unread[partition][count:]
             unread = {p: rest for p, rest in unread.items() if rest}
         taken = merge.take(rng.randint(1, 12), rng.choice([1, 1000, 10**6]), unread)

@@ -86,7 +86,7 @@ class Fetcher:
             consumer.resume([TopicPartition(topic, partition)])
         self.paused = partitions
 
-    def fetch(self, most: int, wait: float) -> Messages:
+    def fetch(self, most: int, wait: float) -> list[Messages]:
         """Waits the whole time unless `most` messages come, or a batch's bytes."""
         deadline, lots = time.monotonic() + wait, [self._fetch(1, wait)]
         while len(lots[0]) and (rest := most - sum(map(len, lots))):
@@ -94,9 +94,8 @@ class Fetcher:
             lots.append(self._fetch(rest, min(max(left, 0), _SLICE)))
             if left <= _SLICE or sum(lot.size for lot in lots) >= self._bounds.batch:
                 break
-        messages = Messages.joined(lots)
-        self._choose_care(messages)
-        return messages
+        self._choose_care(sum(map(len, lots)), sum(lot.size for lot in lots))
+        return lots
 
     def _fetch(self, most: int, wait: float) -> Messages:
         fetched = self.reader.fetch(most, wait)
@@ -106,9 +105,9 @@ class Fetcher:
         self.lost.update(fetched.lost)
         return messages
 
-    def _choose_care(self, messages: Messages) -> None:
-        are_large = messages.size > _LARGE * len(messages)
-        self._small = 0 if are_large else self._small + len(messages)
-        if self._small >= _SMALL_IN_A_ROW if self._is_careful else are_large and len(messages) > 1:
+    def _choose_care(self, count: int, size: int) -> None:
+        are_large = size > _LARGE * count
+        self._small = 0 if are_large else self._small + count
+        if self._small >= _SMALL_IN_A_ROW if self._is_careful else are_large and count > 1:
             self._is_careful = not self._is_careful
             self.close()

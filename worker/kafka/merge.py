@@ -1,6 +1,7 @@
 """Merges partitions by time, so that what a backlog adds up to does not depend on how it was fetched."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,11 +25,15 @@ class Merge:
     def size(self) -> int:
         return sum(queue.size for queue in self.queues.values())
 
-    def add(self, messages: Messages) -> None:
-        partitions = messages.after()
-        for partition in partitions:
-            own = messages if len(partitions) == 1 else messages[messages.partitions == partition]
-            self.queues[partition] = Messages.joined([self.queues.get(partition, _NONE), own])
+    def add(self, lots: Iterable[Messages]) -> None:
+        """A fetch brings each partition in long runs. Copying messages is what costs, so do it once."""
+        runs: dict[int, list[Messages]] = {}
+        for lot in lots:
+            begins = np.flatnonzero(np.diff(lot.partitions, prepend=-1)).tolist()
+            for begin, end in pairwise([*begins, len(lot)]):
+                runs.setdefault(int(lot.partitions[begin]), []).append(lot[begin:end])
+        for partition, own in runs.items():
+            self.queues[partition] = Messages.joined([self.queues.get(partition, _NONE), *own])
 
     def largest(self, size: int) -> set[int]:
         """The partitions that hold more than an equal share of `size`, and are not waited for."""

@@ -72,7 +72,9 @@ class Messages:
         return len(self.held)
 
     def __getitem__(self, chosen: slice | NDArray[Any]) -> Self:
-        return replace(self, **{name: getattr(self, name)[chosen] for name in _COLUMNS})
+        columns = self.held, self.partitions, self.offsets, self.timestamps, self.sizes
+        held, partitions, offsets, timestamps, sizes = (column[chosen] for column in columns)
+        return type(self)(self.topic, held, partitions, offsets, timestamps, sizes, self.are_replayed)
 
     def place(self, index: int) -> Place:
         timestamp = max(-1, int(self.timestamps[index]))
