@@ -51,7 +51,11 @@ class Leader:
     def __post_init__(self) -> None:
         self._reported, self._rate_limit = self.replica.totals, RateLimit()
         self._rounds, self._looked_at = RoundSchedule(self.settings.publish_interval), self.clock()
+        self.pause: str | None = None  # what it is waiting for
         self._commit(Round())  # records the new state
+
+    def close(self) -> None:
+        self.pause = None
 
     def step(self) -> None:
         """Count one micro-batch and publish the patterns that it leads to."""
@@ -98,12 +102,11 @@ class Leader:
         return messages
 
     def _count(self, messages: list[Any]) -> None:
-        paused = self.metrics.paused.labels("registry")
         try:
             with self.compute:
                 changed = self.intake.count(messages)
         except RegistryDown as error:
-            paused.set(1)
+            self.pause = "registry"
             if self._rate_limit.allows("registry"):
                 log.warning(f"paused, and nothing is rejected meanwhile: {error}")
             self.halt.wait(_RETRY_SECONDS)
@@ -112,7 +115,7 @@ class Leader:
         except TotalOverflow as error:
             self._find_overflow(messages, error)
         else:
-            paused.set(0)
+            self.pause = None
             self.source.advance(len(messages))
             for name in changed:
                 self.publisher.note_change(name)

@@ -53,7 +53,11 @@ class Publisher:
         self._offsets: dict[str, Mapping[int, int]] = {}  # of each stream's latest set
         # Since when each stream has had unpublished input, oldest first.
         self.waiting = {name: clock() for name, stream in replica.streams.items() if stream.state.unpublished}
-        self.best: dict[str, list[Pattern]] = {}  # for --metrics-top-patterns
+        self.best: dict[tuple[str, str], list[Pattern]] = {}  # for --metrics-top-patterns
+
+    def unpublished_seconds(self, view: str) -> float:
+        since = list(self.waiting.values())[:1]
+        return self._clock() - since[0] if since else 0
 
     def note_change(self, name: str) -> None:
         self.waiting.setdefault(name, self._clock())
@@ -124,7 +128,7 @@ class Publisher:
         if not result.complete and self._rate_limit.allows("incomplete"):
             log.warning(f"the set of stream {stream.name!r} is not complete: {result.reason}")
         if settings.metrics_top_patterns:
-            self.best[stream.name] = result[: settings.metrics_top_patterns]
+            self.best["", stream.name] = result[: settings.metrics_top_patterns]
         self._replica.note_published(stream.name, result, partition, len(parts))
         sets.streams.append(stream)
         sets.min_utility = float(result.min_utility)

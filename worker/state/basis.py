@@ -1,5 +1,6 @@
 """Compares a worker's settings with those that its stored state was built on."""
 
+from collections.abc import Collection
 from typing import Any
 
 from miner.window import parse_window, spell_window
@@ -48,6 +49,13 @@ def require_same_basis(state: ShardState, settings: Settings, shards: int) -> No
             f"{window_text(settings)} would delete part of its history for good. Add --shorten-window to "
             "agree to that"
         )
+
+
+def agree(settings: Settings, states: Collection[ShardState], shards: int) -> Settings:
+    """The settings with which to join a group that has these states. Raises if there are none."""
+    for state in states:
+        require_same_basis(state, settings, shards)
+    return settings
 
 
 def _loses_history(stored: str | None, settings: Settings) -> bool:

@@ -37,7 +37,7 @@ class ShardState:
 
     epoch: str
     basis: dict[str, Any]  # the settings that the stored transactions depend on
-    window: str | None
+    window: str | None = None
     view: str = ""  # a digest of the settings that the published sets depend on
     input_id: str | None = None
     offsets: dict[str, int] = field(default_factory=dict)

@@ -1,9 +1,11 @@
 """A shard's streams, built from the records of its changelog partition."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from operator import add, sub
+from threading import Event
 from typing import Literal
 
 from miner import clock
@@ -54,6 +56,7 @@ class Replica:
     def __init__(self, settings: Settings, shards: int) -> None:
         self.state: ShardState | None = None
         self.streams: dict[str, Stream] = {}
+        self.views = {view.name: view for view in settings.all_views}
         self.totals = Figures()
         self.position = 0  # the next changelog offset to read
         self.unsaved_bytes = 0
@@ -73,6 +76,24 @@ class Replica:
     @property
     def epoch(self) -> str:
         return self.state.epoch if self.state else ""
+
+    def names(self, view: str) -> list[str]:
+        return list(self.streams)
+
+    def miner(self, view: str, stream: str) -> Miner:
+        return self.streams[stream].miner
+
+    def version(self, view: str, stream: str) -> int:
+        return self.streams[stream].state.version
+
+    def has(self, view: str, stream: str) -> bool:
+        return stream in self.streams
+
+    def warm(self, stop: Event, least_transactions: int) -> Iterator[Callable[[], object]]:
+        """A refresh for each large stream's standing query."""
+        for stream in self.streams.values():
+            if stream.figures.transactions >= least_transactions and stream.state.complete:
+                yield partial(stream.miner.patterns, stop=stop)
 
     def invalidate(self) -> None:
         self._status = "invalid"
