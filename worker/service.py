@@ -9,6 +9,8 @@ from threading import Event, Thread
 from confluent_kafka import KafkaException
 
 from miner import warmup
+from miner.catalog import Catalog
+from miner.formats.files.item_tables import read_catalog
 from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
 from worker.health.endpoints import Pages, serving
@@ -47,10 +49,16 @@ def serve(settings: Settings, stop: Event, metrics: Metrics | None = None, alone
         service.run(stop)
 
 
+def _catalog_of(settings: Settings) -> Catalog:
+    given = settings.pricing.catalog
+    return given if isinstance(given, Catalog) else read_catalog(given) if given else Catalog()
+
+
 class _Service:
     def __init__(self, settings: Settings, metrics: Metrics, alone: bool) -> None:
         self._settings, self._metrics, self._alone = settings, metrics, alone
-        self._clients, self._decoder = Clients(settings.connection), make_decoder(settings)
+        self._clients, self._catalog = Clients(settings.connection), _catalog_of(settings)
+        self._decoder = make_decoder(settings)
         self._memory = Memory(settings, self._metrics)
         self.pages = Pages(self._metrics)
         self._halt, self._rate_limit = Event(), RateLimit()
@@ -100,7 +108,9 @@ class _Service:
         while not (prepared := self._prepare(cluster)):
             if halt.wait(0.5):
                 return
-        shards = prepared.shards
+        if prepared.settings != settings:
+            self._decoder = make_decoder(prepared.settings)
+        settings, shards = prepared.settings, prepared.shards
         if not warmup.is_compiled():
             log.info("compiling the miner, which happens once and takes about half a minute")
         warmup.compile_kernels()
@@ -113,6 +123,8 @@ class _Service:
             cluster=cluster,
             leases=Leases(clients, settings),
             decoder=self._decoder,
+            catalog=self._catalog,
+            poll_catalog=lambda: None,
             memory=self._memory,
             metrics=self._metrics,
             compute=ComputeLock(self._metrics),

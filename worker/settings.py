@@ -30,6 +30,16 @@ def parse_bytes(text: str) -> int:
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
 
 
+def require_start(name: str, value: str, *further: str) -> None:
+    if value not in (words := (*further, "earliest", "latest")):
+        try:
+            datetime.fromisoformat(value)
+        except ValueError:
+            raise BadSetting(
+                name, f"is {value!r}; give {', '.join(words)}, or a time such as 2027-01-02T09:30:00Z"
+            ) from None
+
+
 def _require_range(name: str, value: float, low: float, high: float = inf) -> None:
     if not low <= value <= high or value == inf:
         span = f"at least {low}" if high == inf else f"from {low} to {high}"
@@ -119,6 +129,8 @@ class Settings:
     layout: Layout = field(default=Layout())
     pricing: Pricing = field(default=Pricing())
     views: tuple[View, ...] = ()  # from --config
+    spread: bool = False
+    catalog_topic: str | None = None
 
     level: str | None = setting(
         None, "Replace each item by this column of the catalog, such as category.", metavar="COLUMN"
@@ -188,14 +200,7 @@ class Settings:
                 "keyed", "and {} both say where the stream comes from; give one of them", "stream_field"
             )
         self._require_distinct_topics()
-        if self.start not in ("earliest", "latest"):
-            try:
-                datetime.fromisoformat(self.start)
-            except ValueError:
-                raise BadSetting(
-                    "start",
-                    f"is {self.start!r}; give earliest, latest, or a time such as 2027-01-02T09:30:00Z",
-                ) from None
+        require_start("start", self.start)
 
     def _require_distinct_topics(self) -> None:
         taken = self.topics.names
@@ -222,4 +227,4 @@ class Settings:
     @property
     def is_sharded(self) -> bool:
         """Whether each input partition is a shard."""
-        return self.keyed
+        return self.keyed or self.spread

@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import partial
 from heapq import nlargest
 from math import inf
-from operator import itemgetter
 
 from confluent_kafka import KafkaException
 
-from worker.observe.metrics import ROLES
+from miner.patterns import Pattern
+from worker.observe.metrics import PAUSES, ROLES
 from worker.shard.context import Context
 from worker.shard.leader import Leader
 from worker.shard.lifecycle import Shard
@@ -30,7 +30,7 @@ class Monitor:
         self._context, self._metrics, self._shards = context, context.metrics, shards
         self._is_reachable, self._unreachable_at, self._misses = True, -inf, 0
         self._ends: dict[int, int] = {}
-        self._shown: dict[tuple[str, str], float] = {}
+        self._shown: dict[tuple[str, ...], float] = {}
         self._bind_gauges()
 
     def illness(self) -> str | None:
@@ -110,7 +110,15 @@ class Monitor:
         metrics.changelog_lag.set_function(lambda: sum(shard.changelog_lag for shard in shards if shard.role))
         metrics.broker_reachable.set_function(lambda: self._is_reachable)
         metrics.consumer_lag.set_function(self._lag)
-        metrics.unpublished_seconds.set_function(self._unpublished_seconds)
+        views = [view.name for view in self._context.settings.all_views]
+        metrics.unpublished_seconds.set_function(partial(self._unpublished_seconds, *views))
+        for view in views:
+            metrics.view_published.labels(view)
+            metrics.view_unpublished_seconds.labels(view).set_function(
+                partial(self._unpublished_seconds, view)
+            )
+        for cause in PAUSES:
+            metrics.paused.labels(cause).set_function(partial(self._is_paused, cause))
         metrics.group_shards.set(len(shards))
 
     def _leaders(self) -> list[Leader]:
@@ -123,24 +131,38 @@ class Monitor:
         committed = [place for leader in self._leaders() for place in leader.committer.offsets.items()]
         return sum(max(0, self._ends.get(partition, 0) - offset) for partition, offset in committed)
 
-    def _unpublished_seconds(self) -> float:
-        since = [at for leader in self._leaders() for at in list(leader.publisher.waiting.values())[:1]]
-        return time.monotonic() - min(since) if since else 0
+    def _unpublished_seconds(self, *views: str) -> float:
+        waits = [leader.publisher.unpublished_seconds(view) for leader in self._leaders() for view in views]
+        return max(waits, default=0)
+
+    def _is_paused(self, cause: str) -> bool:
+        return any(leader.pause == cause for leader in self._leaders())
 
     def _show_best(self) -> None:
         gauge, most = self._metrics.top_pattern_utility, self._context.settings.metrics_top_patterns
-        best = [
-            (pattern.utility, stream, pattern.items)
-            for leader in self._leaders()
-            for stream, patterns in leader.publisher.best.copy().items()
-            for pattern in patterns
-        ]
+        best: dict[str, list[tuple[str, Pattern]]] = {}
+        for leader in self._leaders():
+            for (view, stream), patterns in leader.publisher.best.copy().items():
+                best.setdefault(view, []).extend((stream, pattern) for pattern in patterns)
         shown = {
-            (stream[:_LONGEST_LABEL], " + ".join(items)[:_LONGEST_LABEL]): float(utility)
-            for utility, stream, items in nlargest(most, best, key=itemgetter(0))
+            _labels(view, stream, pattern): float(pattern.utility)
+            for view, entries in best.items()
+            for stream, pattern in nlargest(most, entries, key=lambda entry: _merit(entry[1]))
         }
         for labels in self._shown.keys() - shown.keys():
             gauge.remove(*labels)
         for labels, value in shown.items():
             gauge.labels(*labels).set(value)
         self._shown = shown
+
+
+def _merit(pattern: Pattern) -> tuple[bool, float]:
+    """What its ranking goes by, so that the best of several streams can be told."""
+    if pattern.clear and pattern.surplus is not None:
+        return True, float(pattern.surplus)
+    return False, abs(float(pattern.utility - (pattern.previous_utility or 0)))
+
+
+def _labels(view: str, stream: str, pattern: Pattern) -> tuple[str, ...]:
+    texts = view, stream, " + ".join(pattern.items), " + ".join(pattern.labels or pattern.items)
+    return tuple(text[:_LONGEST_LABEL] for text in texts)

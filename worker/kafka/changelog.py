@@ -1,6 +1,9 @@
 """Reads the changelog."""
 
+import secrets
+
 from confluent_kafka import OFFSET_BEGINNING, Message
+from xxhash import xxh3_64_hexdigest
 
 from worker.errors import Failure
 from worker.kafka.clients import Clients
@@ -16,6 +19,12 @@ _TUNING = {
     "max.partition.fetch.bytes": 8 * 2**20,
     "queued.max.messages.kbytes": 32_768,
 }
+_NO_ID = secrets.token_hex()  # stands in where topics have no ids
+
+
+def epoch_of(changelog_id: str | None) -> str:
+    """Every shard arrives at the same."""
+    return xxh3_64_hexdigest((changelog_id or _NO_ID).encode())[:8]
 
 
 class Follower(Reader):

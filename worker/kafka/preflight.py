@@ -23,7 +23,7 @@ from worker.kafka.topics import (
 )
 from worker.kafka.writer import LARGEST_MESSAGE, Writer
 from worker.settings import Settings
-from worker.state.basis import moved_keys, require_same_basis
+from worker.state.basis import agree, moved_keys
 from worker.state.records import MAX_PIECE, Damaged
 
 log = logging.getLogger("worker")
@@ -32,6 +32,7 @@ _UNLIMITED = 2**62
 
 
 class Cleared(NamedTuple):
+    settings: Settings  # as agreed with the group
     shards: int
     changelog: Topic
     takes_questions: bool
@@ -60,15 +61,14 @@ def check(
 
     if not cluster.is_embedded:
         states = stored_states(clients, cluster, topics)
-        for state in states.values():
-            require_same_basis(state, settings, shards)
+        settings = agree(settings, states.values(), shards)
         if output_owner.ours and not states:  # the group's offsets say so too, but they can expire
             raise Damaged(f"its state is missing, though {min(output_owner.ours)} holds the group's sets")
         _check_transactions(clients, settings, going)
 
     _offers(cluster, "replay", [replay_topic(topics)], ["read"])
     takes_questions = _offers(cluster, "ask", question_topics(settings), ["read", "write"])
-    return Cleared(shards, changelog, takes_questions, output_owner, compacted_input)
+    return Cleared(settings, shards, changelog, takes_questions, output_owner, compacted_input)
 
 
 def _check_input(clients: Clients, cluster: Cluster, settings: Settings) -> CompactedInput | None:

@@ -21,6 +21,7 @@ CAREFUL = {
     "queued.max.messages.kbytes": 4096,
     "fetch.max.bytes": 65_536,
 }  # for what producers may have packed
+SAMPLE_BYTES = 2**23
 _WARM_UP_SECONDS = 1
 _LOST = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _UNREADABLE = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
@@ -123,3 +124,23 @@ class Reader:
             self.add({partition: begin})
             yield from reversed(list(map(keep, self.until({partition: end}))))
             end, length = begin, length * 16
+
+
+def sample(
+    clients: Clients,
+    group: str,
+    topic: str,
+    begins: Mapping[int, int],
+    ends: Mapping[int, int],
+    most: int = 100,
+) -> list[Any]:
+    """The messages of up to `most` offsets from each of `begins`, as far as a few megabytes hold them."""
+    ends = {p: min(begin + most, ends[p]) for p, begin in begins.items() if begin < ends[p]}
+    messages, size = [], 0
+    if ends:
+        with Reader(clients, group, topic, {p: begins[p] for p in ends}, CAREFUL) as reader:
+            for message in reader.until(ends):
+                messages.append(message)
+                if (size := size + len(message)) > SAMPLE_BYTES:
+                    break
+    return messages

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Any
 
 from confluent_kafka import KafkaException
@@ -34,15 +34,21 @@ _PATIENCE_SECONDS = 10.0  # with a partition that has a backlog but gives nothin
 
 def start_offsets(cluster: Cluster, settings: Settings, partitions: Collection[int]) -> dict[int, int]:
     """Where `--start` puts a new group."""
-    topic = settings.topics.input_topic
-    if settings.start == "earliest":
+    zone = parse_zone(settings.layout.timezone)
+    return offsets_at(cluster, settings.topics.input_topic, partitions, settings.start, zone)
+
+
+def offsets_at(
+    cluster: Cluster, topic: str, partitions: Collection[int], start: str, zone: tzinfo
+) -> dict[int, int]:
+    if start == "earliest":
         return cluster.starts(topic, partitions)
     ends = cluster.ends(topic, partitions)
-    if settings.start == "latest":
+    if start == "latest":
         return ends
-    start = datetime.fromisoformat(settings.start)
-    start = start if start.tzinfo else start.replace(tzinfo=parse_zone(settings.layout.timezone))
-    found = cluster.offsets(topic, partitions, OffsetSpec.for_timestamp(max(0, to_time(start))))
+    moment = datetime.fromisoformat(start)
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=zone)
+    found = cluster.offsets(topic, partitions, OffsetSpec.for_timestamp(max(0, to_time(moment))))
     return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
 
 

@@ -46,12 +46,20 @@ def needed_topics(settings: Settings, shards: int) -> list[Wanted]:
     """What a leader writes. The changelog comes first."""
     topics = settings.topics
     return [
-        Wanted(topics.changelog, shards, _COMPACTED),
+        changelog_topic(topics, shards),
         *(Wanted(name, shards, _COMPACTED) for name in published_topics(settings)),
         Wanted(topics.rejected, 1, _KEPT),
-        *([Wanted(topics.keys, 1, _KEPT)] if settings.keyed and shards > 1 else []),
+        *([keys_topic(topics)] if shards > 1 else []),
         *([Wanted(settings.changes_topic, shards, _SIZED)] if settings.changes_topic else []),
     ]
+
+
+def changelog_topic(topics: Topics, shards: int) -> Wanted:
+    return Wanted(topics.changelog, shards, _COMPACTED)
+
+
+def keys_topic(topics: Topics) -> Wanted:
+    return Wanted(topics.keys, 1, _KEPT)
 
 
 def replay_topic(topics: Topics) -> Wanted:

@@ -72,6 +72,8 @@ class Metrics(Catalogue):
             "unmatched_cancels_total", "Cancels that found no order. The order will not count if it comes."
         )
         self.skipped = counter("skipped_total", "Input left out by --skip-when, and tombstones.")
+        self.waiting_orders = gauge("waiting_orders", "Orders that wait for an item to enter the catalog.")
+        self.orders_ahead = gauge("orders_ahead", "Orders whose time is far ahead, which wait for the clock.")
         self.consumer_lag = gauge("consumer_lag", "Input offsets not yet committed.")
         self.paused = gauge("paused", "1 while the worker takes no input.", cause=("memory", *PAUSES))
 
@@ -104,8 +106,20 @@ class Metrics(Catalogue):
         self.top_pattern_utility = gauge(
             "top_pattern_utility",
             "The best patterns of the latest sets. Only with --metrics-top-patterns.",
+            view=(),
             stream=(),
             items=(),
+            labels=(),
+        )
+        self.view_published = counter("view_sets_published_total", "Pattern sets of each view.", view=())
+        self.view_patterns = gauge("view_patterns", "Patterns in a view's latest sets.", view=())
+        self.view_incomplete = gauge(
+            "view_incomplete", "Streams whose latest set in a view is not complete.", view=()
+        )
+        self.view_unpublished_seconds = gauge(
+            "view_unpublished_seconds",
+            "Age of the oldest counted input that a view has yet to publish.",
+            view=(),
         )
         self.questions = counter(
             "questions_total", "Questions from `iihum ask`.", outcome=("complete", "incomplete", "refused")

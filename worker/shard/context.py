@@ -1,8 +1,10 @@
 """What the shards of one worker share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Event
 
+from miner.catalog import Catalog
 from miner.formats.messages.decoder import Decoder
 from worker.kafka.clients import Clients
 from worker.kafka.key_owners import KeyOwners
@@ -24,6 +26,8 @@ class Context:
     cluster: Cluster
     leases: Leases
     decoder: Decoder  # only under `compute`
+    catalog: Catalog  # the decoder's; only under `compute`
+    poll_catalog: Callable[[], None]  # applies what has come; not under `compute`
     memory: Memory
     metrics: Metrics
     compute: ComputeLock

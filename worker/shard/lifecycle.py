@@ -13,7 +13,7 @@ from confluent_kafka import KafkaError, KafkaException
 from miner import clock
 from worker.kafka.changelog import Follower
 from worker.kafka.clients import is_lasting
-from worker.kafka.commit import Committer, published_offsets, require_whole
+from worker.kafka.commit import published_offsets, require_whole
 from worker.kafka.fetcher import Bounds
 from worker.kafka.reader import Reader
 from worker.kafka.source import Source
@@ -21,13 +21,11 @@ from worker.kafka.topics import needed_topics
 from worker.kafka.writer import Outgoing, Writer
 from worker.observe.logs import RateLimit
 from worker.observe.memory import give_back
-from worker.questions.queue import QuestionQueue
+from worker.shard.assembly import new_leader
 from worker.shard.context import Context
-from worker.shard.intake import Intake
 from worker.shard.leader import Leader
-from worker.shard.publisher import Publisher
 from worker.shard.takeover import check_topics, input_partitions, next_state
-from worker.state.records import CLAIM, ShardState, dump
+from worker.state.records import CLAIM, dump
 from worker.state.replica import Replica, Stale
 
 log = logging.getLogger("worker")
@@ -135,16 +133,17 @@ class Shard:
             log.info(f"standing by with {self.replica.totals.transactions:,} transactions")
         if self.role == "standby" and context.leases.has_joined and time.monotonic() > self._warm_at:
             self._keep_warm()
+        context.poll_catalog()
         self._note_drained_elsewhere()
 
     def _keep_warm(self) -> None:
         """Keep the large streams' tracked patterns fresh, so that a takeover needs no full search."""
         context, began = self._context, time.monotonic()
-        for stream in self.replica.streams.values():
-            is_large = stream.figures.transactions >= _WARM_TRANSACTIONS
-            if is_large and stream.state.complete and not context.leases.may_claim(self.number):
-                with context.compute:
-                    stream.miner.patterns(stop=_Until(context, self.number))
+        for refresh in self.replica.warm(until := _Until(context, self.number), _WARM_TRANSACTIONS):
+            if until.is_set():
+                break
+            with context.compute:
+                refresh()
         now = time.monotonic()
         self._warm_at = now + max(_WARM_SECONDS, now - began)
 
@@ -199,14 +198,13 @@ class Shard:
 
     def _lead(self, writer: Writer, began: float) -> None:
         context, settings, replica = self._context, self._settings, self.replica
-        output = context.cluster.ensure_all(needed_topics(settings, context.shards))[1]
-        state = next_state(context, self.number, replica.state, check_topics(context), output)
+        state = next_state(context, self.number, replica.state, check_topics(context))
         ends = self._drain_ends if settings.drain else {}
         bounds, look_up = Bounds.within(context.memory.limit, context.shards), partial(check_topics, context)
         source = Source(context.clients, context.cluster, settings, state, self.number, bounds, look_up)
         with closing(source):
             try:
-                self.leader = self._new_leader(state, source, writer, output.partitions)
+                self.leader = new_leader(context, self.number, replica, state, source, writer)
                 self.role, self.changelog_lag = "leader", 0
                 context.metrics.takeovers.inc()
                 log.info(
@@ -220,27 +218,9 @@ class Shard:
                 if not context.halt.is_set():
                     log.info("no longer leading: the group has moved the shard, or cannot be reached")
             finally:
-                self.leader, self.role = None, "recovering"
-
-    def _new_leader(self, state: ShardState, source: Source, writer: Writer, partitions: int) -> Leader:
-        context, settings, replica = self._context, self._settings, self.replica
-        compute, halt, group = context.compute, context.halt, source.reader.consumer.consumer_group_metadata()
-        key_owners = context.key_owners if context.shards > 1 else None
-        replica.begin(state)
-        return Leader(
-            settings=settings,
-            replica=replica,
-            source=source,
-            intake=Intake(settings, replica, context.decoder, compute, key_owners, self.number),
-            publisher=Publisher(settings, replica, partitions, compute, halt, time.monotonic),
-            questions=QuestionQueue(replica, context.metrics, compute, halt, time.monotonic),
-            committer=Committer(writer, settings.topics, self.number, replica, group),
-            memory=context.memory,
-            metrics=context.metrics,
-            compute=compute,
-            halt=halt,
-            clock=time.monotonic,
-        )
+                leader, self.leader, self.role = self.leader, None, "recovering"
+                if leader:
+                    leader.close()
 
     @cached_property
     def _drain_ends(self) -> dict[int, int]:

@@ -1,19 +1,15 @@
 """What a new leader checks and decides, once its replica has caught up."""
 
-import secrets
 from dataclasses import replace
 
 from confluent_kafka import KafkaError, KafkaException
-from xxhash import xxh3_64_hexdigest
 
+from worker.kafka.changelog import epoch_of
 from worker.kafka.source import pass_gap, start_offsets
 from worker.kafka.topics import Topic
-from worker.protocol import encoding
 from worker.shard.context import Context
-from worker.state.basis import basis, moved_keys, window_text
+from worker.state.basis import basis, moved_keys
 from worker.state.records import Damaged, ShardState, spelled
-
-_NO_ID = secrets.token_hex()  # stands in where topics have no ids
 
 
 def lost_changelog(name: str) -> Damaged:
@@ -41,13 +37,11 @@ def input_partitions(context: Context, shard: int, source: Topic) -> list[int]:
     return [shard] if context.settings.is_sharded else list(range(source.partitions))
 
 
-def next_state(
-    context: Context, shard: int, stored: ShardState | None, source: Topic, out: Topic
-) -> ShardState:
+def next_state(context: Context, shard: int, stored: ShardState | None, source: Topic) -> ShardState:
     """The state that the new leader's first commit records."""
     settings, partitions = context.settings, input_partitions(context, shard, source)
     if stored is None:
-        epoch = xxh3_64_hexdigest((context.changelog_id or _NO_ID).encode())[:8]  # the same in every shard
+        epoch = epoch_of(context.changelog_id)
         offsets = spelled(start_offsets(context.cluster, settings, partitions))
         stored = ShardState(epoch=epoch, basis=basis(settings, context.shards), window=None, offsets=offsets)
     elif stored.input_id and source.id and stored.input_id != source.id:
@@ -57,15 +51,4 @@ def next_state(
             f"offsets {stored.offsets} was never read",
         )
         stored = replace(stored, offsets=spelled(dict.fromkeys(partitions, 0)))
-    view = [
-        settings.query.as_dict(),
-        settings.budget,
-        window_text(settings),
-        settings.explain,
-        settings.changes_topic,
-        settings.topics.output_topic,
-        out.id,
-    ]
-    return replace(
-        stored, window=window_text(settings), input_id=source.id, view=xxh3_64_hexdigest(encoding.dumps(view))
-    )
+    return replace(stored, input_id=source.id)
