@@ -23,7 +23,7 @@ from miner.ranking.datasets import Copy, Dataset, Origin
 from miner.ranking.goals import make_goal
 from miner.ranking.ranker import Ranker
 from miner.ranking.reasons import blame, reason
-from miner.search.contract import Deadline, Engine, Goal, Limit
+from miner.search.contract import ANY_SIZE, Deadline, Engine, Goal, Limit
 from miner.search.explain import item_parts
 from miner.search.selection import numbers_in
 from miner.stats import Work
@@ -89,6 +89,7 @@ class Answers:
         """An interrupt can leave anything half done but the store, so all else is then built again."""
         if not self._is_sound:
             self.reset(self.history.store)
+        self.engine.prepare(question.query.max_size or ANY_SIZE)
         self._is_sound = False
         result = question.answer(budget, Deadline(perf_counter() + budget.max_seconds, stop), explain)
         self._is_sound = True
@@ -123,7 +124,7 @@ class _Question:
     """One query, and what is kept from one of its answers to the next."""
 
     def __init__(self, answers: Answers, query: Query, is_standing: bool) -> None:
-        self._history, self._query, period = answers.history, query, query.period
+        self._history, self.query, period = answers.history, query, query.period
         self._shown = answers.dataset(period)
         self._searched = answers.dataset(period, _SIGNS.get(query.rank or "", (1,)))
         engine = self._searched.engine
@@ -131,7 +132,7 @@ class _Question:
         self._ranker = Ranker(query, self._searched, self._shown, new_search, Counts)
 
     def answer(self, budget: Budget, deadline: Deadline, explain: bool) -> PatternSet:
-        query, history, decimals = self._query, self._history, self._history.decimals
+        query, history, decimals = self.query, self._history, self._history.decimals
         self._shown.catch_up()
         if fits := not query.compares or _fit_together(history.store, _previous(history).store):
             self._searched.catch_up()
@@ -172,7 +173,7 @@ class _Question:
         return result
 
     def _reason(self, limit: Limit, bar: int, budget: Budget, goal: Goal, deadline: Deadline) -> str:
-        text, history = reason(limit, self._query, budget, goal, deadline), self._history
+        text, history = reason(limit, self.query, budget, goal, deadline), self._history
         if deadline.stop and deadline.stop.is_set():
             return text
 

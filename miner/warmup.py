@@ -1,8 +1,5 @@
 """Compiles the kernels ahead of their first use: `python -m miner.warmup`."""
 
-import subprocess
-import sys
-from contextlib import nullcontext
 from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,28 +18,29 @@ from miner.iihum.refresh.tracker import Tracker
 from miner.iihum.refresh.trie import count_gainers
 from miner.iihum.search.depth_first import advance
 from miner.iihum.search.full import FullSearch
+from miner.iihum.search.loading import compiling_search
 from miner.miner import Miner
 from miner.native.jit import is_cached
 from miner.query import Query
 from miner.search.contract import Deadline, Goal
 from miner.stats import Work
 
-_SEARCH = "from miner.iihum.engine import load_search; load_search()"
-
 
 def is_compiled() -> bool:
+    """Whether `compile_kernels` has been run."""
     return is_cached(advance) and is_cached(count_gainers)  # the first and the last
 
 
 def compile_kernels() -> None:
     """Run every path on a few baskets, which compiles its kernels or loads them from the cache."""
-    # The search takes as long to compile as all the rest, so another process fills the cache with it.
-    search = [sys.executable, "-P", "-c", _SEARCH]
-    with nullcontext() if is_compiled() else subprocess.Popen(search, stderr=subprocess.DEVNULL):
+    with compiling_search(is_short=False):
         baskets = _read_baskets()
-    miner = Miner(Query(top_k=2, closed=True), window=20)
-    miner.add(baskets)
-    list(render(miner.patterns(explain=True), "jsonl"))
+        miner = Miner(Query(), window=20)
+        miner.add(baskets)
+        for _ in range(2):  # the second keeps counts up to date
+            miner.add(baskets[:1])
+            miner.patterns()
+        list(render(miner.mine(Query(top_k=2, closed=True), explain=True), "jsonl"))
     _refresh(baskets)
 
 

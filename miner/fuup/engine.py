@@ -63,7 +63,6 @@ class TreeEngine:
     def __init__(self, store: Store, threshold_for: Callable[[int], int], work: Work) -> None:
         self._threshold_for, self._work = threshold_for, work
         self._counts = _Counts()
-        _compile_search()
         self._build(store)
 
     @property
@@ -94,6 +93,9 @@ class TreeEngine:
     def reset(self, store: Store) -> None:
         self._counts.rebuilds += 1
         self._build(store)
+
+    def prepare(self, max_size: int) -> None:
+        _compile_search()
 
     def standing_search(self) -> Search:
         """The tree is what is kept between batches, so each answer is a full search of it."""

@@ -15,6 +15,8 @@ QUOTA = 1_000_000  # steps between looks at the clock
 class TreeSearch:
     """The collector holds every pattern that earns `proved` or more."""
 
+    raises_bar = False
+
     def __init__(self, tree: Tree, goal: Goal) -> None:
         self._tree, self._goal = tree, goal
         self.collector, self._checker = Collector(tree.store, goal), Checker(tree.store)

@@ -1,6 +1,5 @@
 """The IIHUM engine: the lists, and the choice between a refresh and a full search."""
 
-from functools import cache
 from time import perf_counter
 from weakref import WeakSet
 
@@ -11,28 +10,20 @@ from miner.iihum.lists import Lists
 from miner.iihum.refresh.policy import FEW_ENTRIES, Policy
 from miner.iihum.refresh.tracker import JUST_UNDER, Tracker
 from miner.iihum.search.full import FullSearch
-from miner.iihum.search.scheduler import Scheduler, make_tasks
+from miner.iihum.search.loading import load_search
 from miner.native.arrays import Int32Array, Int64Array
 from miner.options import Options
-from miner.search.contract import Deadline, Found, Goal, Search
+from miner.search.contract import SHORT, Deadline, Found, Goal, Search
 from miner.search.thresholds import descend
 from miner.stats import Work
 
 _REFRESH_SHARE = 2 / 3  # of the time, which leaves some for a full search
 
 
-@cache
-def load_search() -> None:
-    """Compile the search, or load it, now: that must not count against the first search's budget."""
-    goal = Goal(threshold=1, max_patterns=1)
-    Scheduler(Store(), goal, make_tasks(np.zeros(0, np.int64), 1)).run(lambda *_: True, Deadline(0))
-
-
 class ListEngine:
     """Trackers need the lists to keep their order, so it is only restored when none would be lost."""
 
     def __init__(self, store: Store, options: Options, work: Work) -> None:
-        load_search()
         self._eager = options.restructure == "eager"
         self._standing: WeakSet[_StandingSearch] = WeakSet()
         self.work = work
@@ -53,6 +44,9 @@ class ListEngine:
     def reset(self, store: Store) -> None:
         self.drop_trackers()
         self._build(store)
+
+    def prepare(self, max_size: int) -> None:
+        load_search(max_size <= SHORT)
 
     def search(self, goal: Goal, deadline: Deadline) -> Found:
         return self.search_all(goal, deadline, 0)[0]

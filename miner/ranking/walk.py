@@ -21,7 +21,7 @@ from miner.search.contract import Deadline, Found, Goal, Limit, Search
 from miner.search.selection import by_number, holds_any, join, take
 
 FIRST_DEPTH, MIN_DEPTH = 2_000, 100  # patterns that a layer asks for
-_DEEPER = 4
+_DEEPER, _USUAL_DEPTH = 4, 16_000  # up to the latter, a deeper search costs little more
 _COMMON = 0.02  # the share of a layer's patterns that an item must be in for the next to leave it out
 _UNLIMITED = 2**40
 
@@ -150,7 +150,11 @@ class Walk:
         spent = tuple(np.flatnonzero(is_common & (listing.repeats == 0)).tolist())
         if 2 * np.count_nonzero(holds_any(itemsets, spent)) > layer.depth:
             self._layers.append(
-                _Layer(self._new_search(), max(layer.depth, FIRST_DEPTH), layer.skipped + spent)
+                _Layer(
+                    self._new_search(),
+                    max(layer.depth, min(2 * layer.depth, _USUAL_DEPTH)),
+                    layer.skipped + spent,
+                )
             )
             return True
         if layer.is_new:

@@ -11,6 +11,7 @@ from miner.history.history import Index
 from miner.itemsets import Itemsets
 
 ANY_SIZE = 2**31
+SHORT = 3  # items; patterns this short are too few to explode, and get a simpler search
 _GRACE_SECONDS = 0.5
 MAX_ENTRIES = 32_000_000  # items in all the patterns of a result
 
@@ -76,6 +77,9 @@ class Engine(Index, Protocol):
     @property
     def counters(self) -> dict[str, int]:
         """The engine's own counts, for reports."""
+
+    def prepare(self, max_size: int) -> None:
+        """Compile the search, or load it, now: that must not count against a search's budget."""
 
     def search(self, goal: Goal, deadline: Deadline) -> Found:
         """A full search."""

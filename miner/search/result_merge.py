@@ -7,7 +7,6 @@ import numpy as np
 from miner.itemsets import Itemsets
 from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array
 from miner.native.jit import inner, kernel
-from miner.native.simd import NARROW_LANES, copy_narrow
 from miner.native.threads import cuts, in_parts
 from miner.search.result_order import Ranked, precedes
 from miner.search.selection import count_entries, empty
@@ -49,8 +48,8 @@ def _put_run(source: Ranked, first: int, last: int, target: Ranked, place: int, 
     """Like `put`, for the patterns from `first` to `last`."""
     sets, begin = source.itemsets, source.itemsets.start[first]
     size: int = sets.start[last] - begin
-    for done in range(0, size, NARROW_LANES):
-        copy_narrow(target.itemsets.item, at + done, sets.item, begin + done, size - done)
+    for entry in range(size):
+        target.itemsets.item[np.uint64(at + entry)] = sets.item[np.uint64(begin + entry)]
     for step in range(last - first):
         here, there = np.uint64(first + step), np.uint64(place + step)
         target.itemsets.start[there + np.uint64(1)] = sets.start[here + np.uint64(1)] + at - begin

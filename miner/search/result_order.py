@@ -7,7 +7,7 @@ import numpy as np
 from miner.itemsets import Itemsets
 from miner.native.arrays import Int64Array
 from miner.native.jit import inner, kernel
-from miner.native.simd import NARROW_LANES, differ, highest_bit, lowest_bit
+from miner.native.simd import highest_bit, lowest_bit
 from miner.native.sorting import shell_sort
 from miner.native.threads import cuts, in_parts
 from miner.search.selection import count_entries, empty, look_ahead, put
@@ -26,10 +26,8 @@ def precedes(one: Itemsets, left: int, other: Itemsets, right: int) -> bool:
     size, other_size = one.start[np.uint64(left + 1)] - here, other.start[np.uint64(right + 1)] - there
     if size != other_size:
         return bool(size < other_size)
-    for done in range(0, size, NARROW_LANES):
-        bits = differ(one.item, here + done, other.item, there + done, size - done)
-        if bits:
-            at = done + lowest_bit(bits)
+    for at in range(size):
+        if one.item[np.uint64(here + at)] != other.item[np.uint64(there + at)]:
             return bool(one.item[np.uint64(here + at)] < other.item[np.uint64(there + at)])
     return False
 

@@ -9,7 +9,7 @@ from miner.history.item_numbers import ItemNumbers
 from miner.itemsets import Itemsets
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.native.jit import inner, kernel
-from miner.native.simd import NARROW_LANES, copy_narrow, prefetch
+from miner.native.simd import NARROW_LANES, prefetch
 from miner.native.sorting import place_of
 from miner.native.threads import cuts, in_parts
 
@@ -38,8 +38,8 @@ def put(source: Itemsets, pattern: int, target: Itemsets, place: int, at: int) -
     """Copy a pattern to `place`, with its items from `at` on. Returns where they end."""
     begin = source.start[np.uint64(pattern)]
     size: int = source.start[np.uint64(pattern + 1)] - begin
-    for done in range(0, size, NARROW_LANES):
-        copy_narrow(target.item, at + done, source.item, begin + done, size - done)
+    for entry in range(size):
+        target.item[np.uint64(at + entry)] = source.item[np.uint64(begin + entry)]
     target.start[np.uint64(place + 1)] = at + size
     target.utility[np.uint64(place)] = source.utility[np.uint64(pattern)]
     target.support[np.uint64(place)] = source.support[np.uint64(pattern)]

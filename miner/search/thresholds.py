@@ -4,7 +4,7 @@ from time import perf_counter
 from typing import Protocol
 
 from miner.search.collector import Collector
-from miner.search.contract import Deadline, Found
+from miner.search.contract import SHORT, Deadline, Found
 
 _DIRECT_SHARE = 0.8  # of the time, for going straight to a known threshold
 _WIDEST_STEP = 0.5  # one pass's cutoff, as a share of what is proved
@@ -14,6 +14,7 @@ SECONDS_PER_ENTRY = 3e-7  # ample for a pass that meets no cliff
 
 class Passes(Protocol):
     collector: Collector
+    raises_bar: bool  # a pass takes the likely winners first, and so soon prunes as if it knew the final bar
 
     @property
     def proved(self) -> int:
@@ -31,6 +32,10 @@ def descend(passes: Passes, deadline: Deadline, first_cutoff: int = 0) -> Found:
     step, patience = _WIDEST_STEP, 0.05 + SECONDS_PER_ENTRY * collector.store.entries
     if not collector.goal.top_k:
         passes.lower(collector.bar, deadline.within(_DIRECT_SHARE * deadline.left))
+        cutoff = 0
+    elif passes.raises_bar and collector.goal.max_size <= SHORT:
+        # Short patterns cannot explode, so one pass that raises its bar as it goes beats several.
+        passes.lower(collector.bar, deadline.within(deadline.left / 2))
         cutoff = 0
     while (
         (proved := passes.proved) > collector.bar

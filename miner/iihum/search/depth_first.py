@@ -5,7 +5,7 @@ import numpy as np
 from miner.history.store import Arena
 from miner.iihum.search import dense, extensions, sparse
 from miner.iihum.search.extensions import AHEAD, VIEW_WORDS, View
-from miner.iihum.search.stack import INCLUDED, Assignment, Finds, Stack, has_room, offer
+from miner.iihum.search.stack import INCLUDED, Assignment, Finds, Stack, WithDense, has_room, offer
 from miner.native.arrays import UNBOUNDED, Int32Array, Int64Array, Records
 from miner.native.jit import inner, kernel
 from miner.native.simd import LANES, prefetch, take_next
@@ -63,7 +63,9 @@ def _open_list(
 
 
 @inner
-def _sparse_step(arena: Arena, stack: Stack, finds: Finds, assignment: Assignment) -> bool:
+def _sparse_step(
+    arena: Arena, stack: Stack, finds: Finds, assignment: Assignment, with_dense: WithDense
+) -> bool:
     """Open the task's list, or try the next column of the top frame. False if there is no room."""
     cursor, rules = stack.cursor[0], assignment.rules[0]
     opening, hits = cursor.depth == OPENING, cursor.hits
@@ -92,7 +94,7 @@ def _sparse_step(arena: Arena, stack: Stack, finds: Finds, assignment: Assignmen
             return False
         stack.path[frame.size], size = stack.item[column], frame.size + 1
         view = sparse.project(stack, frame, rules.closed)
-    if size < rules.max_size and not sparse.expand(arena, stack, finds, assignment, view, size):
+    if size < rules.max_size and not sparse.expand(arena, stack, finds, assignment, view, size, with_dense):
         cursor.depth = OPENING if opening else cursor.depth
         return False
     if opening:
@@ -112,6 +114,7 @@ def advance(
     missed: Int64Array,
     steps: Int64Array,
     quota: int,
+    with_dense: WithDense,
 ) -> bool:
     """Search for about `quota` steps, or until there is no room. True when there is no task left.
 
@@ -128,13 +131,15 @@ def advance(
             cursor.depth, cursor.missed, cursor.steps, cursor.busy_until = OPENING, 0, 0, 0
         task = assignment.tasks[cursor.task]
         cursor.cutoff = max(task.cutoff, rules.bar)
+        if cursor.depth == OPENING and task.bound < cursor.cutoff:
+            cursor.depth, cursor.missed = 0, task.bound
         if cursor.depth == 0 or cursor.steps > task.allowance:
             missed[cursor.task] = max(missed[cursor.task], UNBOUNDED if cursor.depth else cursor.missed)
             steps[cursor.task] += cursor.steps
             cursor.depth = IDLE
         elif cursor.depth > 0 and stack.frames[cursor.depth - 1].dense:
-            if not dense.step(stack, finds, rules):
+            if with_dense is not None and not dense.step(stack, finds, rules):
                 return False
-        elif not _sparse_step(arena, stack, finds, assignment):
+        elif not _sparse_step(arena, stack, finds, assignment, with_dense):
             return False
     return False

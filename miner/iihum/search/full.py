@@ -37,6 +37,8 @@ class SearchSummary(NamedTuple):
 class FullSearch:
     """A task searches the patterns that start with one item. Finished tasks count even if time runs out."""
 
+    raises_bar = True
+
     def __init__(self, lists: Lists, goal: Goal) -> None:
         self._store, self._goal = lists.store, goal
         self.collector = Collector(lists.store, goal)
@@ -85,7 +87,7 @@ class FullSearch:
         collector, names = self.collector, self._store.names
         has_ties, overflowed = collector.has_ties, bool(collector.overflow_bar)
         goal = self._goal._replace(threads=1) if has_ties else self._goal
-        scheduler = Scheduler(self._store, goal, make_tasks(items, cutoff))
+        scheduler = Scheduler(self._store, goal, make_tasks(items, cutoff, self._reach[items]))
         if has_ties:
             names.rank_all(np.ones(len(names), np.bool_))
 

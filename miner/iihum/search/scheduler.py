@@ -11,11 +11,11 @@ import numpy as np
 
 from miner.history.store import Store
 from miner.iihum.search.searcher import Searcher, Share
-from miner.iihum.search.stack import EXCLUDED, INCLUDED, RULES, TASK, Assignment
+from miner.iihum.search.stack import EXCLUDED, INCLUDED, RULES, TASK, Assignment, WithDense
 from miner.itemsets import Itemsets
 from miner.native.arrays import UNBOUNDED, Int32Array, Int64Array, Records, UInt8Array
 from miner.native.threads import start
-from miner.search.contract import Deadline, Goal
+from miner.search.contract import SHORT, Deadline, Goal
 
 # Steps between pauses; a step is about a nanosecond. Short searches end before any thread is woken.
 FIRST_QUOTA, _LAST_QUOTA = 200_000, 4_000_000
@@ -30,9 +30,10 @@ class Outcomes(NamedTuple):
     steps: Int64Array
 
 
-def make_tasks(items: Int64Array, cutoff: Int64Array | int) -> Records:
+def make_tasks(items: Int64Array, cutoff: Int64Array | int, bound: Int64Array | int = UNBOUNDED) -> Records:
     tasks = np.empty(len(items), TASK)
     tasks["item"], tasks["cutoff"], tasks["since"], tasks["allowance"] = items, cutoff, -1, UNBOUNDED
+    tasks["bound"] = bound
     return tasks
 
 
@@ -105,8 +106,9 @@ class Scheduler:
     def _work(self, searcher: Searcher) -> None:
         # Few patterns at a time let top-k raise its bar early, and keep the check for closedness short.
         quota, patterns = FIRST_QUOTA, 256 + 4 * (self._goal.top_k or (256 if self._goal.closed else 2**31))
+        with_dense: WithDense = True if self._goal.max_size > SHORT else None
         try:
-            while self._pause(searcher, searcher.advance(self._assignment, quota, patterns)):
+            while self._pause(searcher, searcher.advance(self._assignment, quota, patterns, with_dense)):
                 while len(self._searchers) < self._goal.threads:
                     self._helpers.append(start(partial(self._work, self._add_searcher())))
                 quota = FIRST_QUOTA if self._idle else min(quota * 5 // 4 + 1, _LAST_QUOTA)

@@ -6,7 +6,17 @@ import numpy as np
 
 from miner.history.store import Store
 from miner.iihum.search.depth_first import IDLE, advance
-from miner.iihum.search.stack import CURSOR, FRAME, MAX_ROOM, TALLY, WIDTH, Assignment, Finds, Stack
+from miner.iihum.search.stack import (
+    CURSOR,
+    FRAME,
+    MAX_ROOM,
+    TALLY,
+    WIDTH,
+    Assignment,
+    Finds,
+    Stack,
+    WithDense,
+)
 from miner.itemsets import Itemsets
 from miner.native.arrays import UNBOUNDED, Int32Array, Int64Array, Records
 from miner.native.simd import LANES
@@ -78,7 +88,7 @@ class Searcher:
             or entries > max(self._max_entries, len(self._finds.item))
         )
 
-    def advance(self, assignment: Assignment, quota: int, patterns: int) -> bool:
+    def advance(self, assignment: Assignment, quota: int, patterns: int, with_dense: WithDense) -> bool:
         """Search until `quota` steps are taken or about `patterns` are found. True when out of work."""
         *_, words, needed, entries = self._cursor.item()
         if words > len(self._stack.word):
@@ -86,7 +96,9 @@ class Searcher:
         if needed > len(self._finds.task) or entries > len(self._finds.item):
             self._finds = _finds(max(2 * needed, _FINDS), max(entries + entries // 2, 16 * _FINDS))
         finds = self._finds._replace(utility=self._finds.utility[: patterns + needed])
-        return advance(self._arena, self._stack, finds, assignment, self.missed, self.steps, quota)
+        return advance(
+            self._arena, self._stack, finds, assignment, self.missed, self.steps, quota, with_dense
+        )
 
     def take_finds(self) -> tuple[Itemsets, Int64Array] | None:
         """The patterns found since the last call, and the task of each."""

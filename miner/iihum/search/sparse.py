@@ -9,7 +9,7 @@ import numpy as np
 from miner.history.store import Arena
 from miner.iihum.search import dense, extensions
 from miner.iihum.search.extensions import VIEW_WORDS, View, row_of
-from miner.iihum.search.stack import WIDTH, Assignment, Finds, Stack, has_room, offer
+from miner.iihum.search.stack import WIDTH, Assignment, Finds, Stack, WithDense, has_room, offer
 from miner.native.arrays import UNBOUNDED, Int32Array, Records
 from miner.native.jit import inner
 from miner.native.sorting import shell_sort
@@ -188,7 +188,15 @@ def _make_sparse(stack: Stack, view: View, frame: Records, kept: int, entries: i
 
 
 @inner
-def expand(arena: Arena, stack: Stack, finds: Finds, assignment: Assignment, view: View, size: int) -> bool:
+def expand(
+    arena: Arena,
+    stack: Stack,
+    finds: Finds,
+    assignment: Assignment,
+    view: View,
+    size: int,
+    with_dense: WithDense,
+) -> bool:
     """Report path[:size] plus each item, and push a frame for longer patterns. False if there is no room.
 
     A perfect item is in every row and never loses. It adds to any pattern here without costing support,
@@ -210,7 +218,7 @@ def expand(arena: Arena, stack: Stack, finds: Finds, assignment: Assignment, vie
     )
     cells = view.rows * kept
     is_dense = kept <= WIDTH and cells <= max(_FEW_CELLS, entries * _MIN_FILL)
-    is_dense &= room >= min(kept, 3) and not rules.tie_size
+    is_dense &= room >= min(kept, 3) and not rules.tie_size and with_dense is not None
     sparse_words = _ROW_WORDS * view.rows + COLUMN_WORDS * (kept + 1) + 2 * entries
     words = dense.words_for(view.rows, kept) if is_dense else sparse_words
     fits = has_room(stack, finds, view.at + view.rows * VIEW_WORDS + words, kept + 1, size + 1)
@@ -221,7 +229,8 @@ def expand(arena: Arena, stack: Stack, finds: Finds, assignment: Assignment, vie
         perfect = _sort_columns(stack, assignment, kept, 0 if is_dense else view.rows, net) if goes_on else 0
         frame = stack.frames[cursor.depth]
         if goes_on and is_dense:
-            _make_dense(stack, view, frame, kept)
+            if with_dense is not None:
+                _make_dense(stack, view, frame, kept)
         else:
             for item in stack.touched[: 1 if perfect and rules.closed else kept]:
                 stack.path[size] = item

@@ -1,6 +1,6 @@
 """The memory of one searching thread. The stack is explicit, so a search can pause, grow and be shared."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,9 @@ EXCLUDED, INCLUDED = 1, 2
 _LULL = 5_000  # steps without a hit, after which the search is no longer busy
 
 # A search of the patterns that start with `item` and earn `cutoff`. With `since` at 0 or more, it reads
-# the rows from that one on, removed ones too. It gives up after `allowance` steps.
-TASK = record("item cutoff since allowance")
+# the rows from that one on, removed ones too. It gives up after `allowance` steps. None of its patterns
+# earns more than `bound`, so it is passed over once the bar is higher.
+TASK = record("item cutoff since allowance bound")
 
 # `bar` rises while threads search. `tie_size` is 0, or -1 until a pattern is known that ties must beat.
 RULES = record("bar min_size max_size min_support closed included tie_size")
@@ -30,6 +31,11 @@ CURSOR = record(
 )
 
 TALLY = record("utility bound gain loss", count=np.int32, column=np.int32)
+
+
+# True, or None if no pattern is long enough for a dense frame. Then Numba leaves their code out, and the
+# search compiles in two thirds of the time.
+WithDense = Literal[True] | None
 
 
 class Assignment(NamedTuple):

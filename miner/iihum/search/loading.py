@@ -1,0 +1,41 @@
+"""Compiles the search or loads it from the cache, perhaps with the help of another process."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+
+from miner.history.store import Store
+from miner.iihum.search.depth_first import advance
+from miner.iihum.search.scheduler import Scheduler, make_tasks
+from miner.native.jit import is_cached
+from miner.search.contract import ANY_SIZE, SHORT, Deadline, Goal
+
+_compilers: dict[bool, subprocess.Popen[bytes]] = {}
+
+
+@cache
+def load_search(is_short: bool) -> None:
+    if compiler := _compilers.get(is_short):
+        compiler.wait()
+    goal = Goal(threshold=1, max_patterns=1, max_size=SHORT if is_short else ANY_SIZE)
+    Scheduler(Store(), goal, make_tasks(np.zeros(0, np.int64), 1)).run(lambda *_: True, Deadline(0))
+
+
+@contextmanager
+def compiling_search(is_short: bool) -> Iterator[None]:
+    """The search takes as long to compile as all the rest, so meanwhile another process fills the cache."""
+    if is_cached(advance) or not advance.stats.cache_path:  # type: ignore[attr-defined]
+        yield
+        return
+    command = [sys.executable, "-P", "-c", f"from {__name__} import load_search; load_search({is_short})"]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as _compilers[
+        is_short
+    ]:
+        try:
+            yield
+        finally:
+            _compilers.pop(is_short).kill()
