@@ -33,7 +33,7 @@ def is_compiled() -> bool:
 
 def compile_kernels() -> None:
     """Run every path on a few baskets, which compiles its kernels or loads them from the cache."""
-    with compiling_search(is_short=False):
+    with compiling_search(max_size=None):
         baskets = _read_baskets()
         miner = Miner(Query(), window=20)
         miner.add(baskets)

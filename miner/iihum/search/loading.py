@@ -26,16 +26,20 @@ def load_search(is_short: bool) -> None:
 
 
 @contextmanager
-def compiling_search(is_short: bool) -> Iterator[None]:
-    """The search takes as long to compile as all the rest, so meanwhile another process fills the cache."""
+def compiling_search(max_size: int | None) -> Iterator[bool]:
+    """The search takes as long to compile as all the rest, so meanwhile another process fills the cache.
+
+    Gives whether this is the first search since the install.
+    """
+    is_short = (max_size or ANY_SIZE) <= SHORT
     if is_cached(advance) or not advance.stats.cache_path:  # type: ignore[attr-defined]
-        yield
+        yield not is_cached(advance)
         return
     command = [sys.executable, "-P", "-c", f"from {__name__} import load_search; load_search({is_short})"]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as _compilers[
         is_short
     ]:
         try:
-            yield
+            yield True
         finally:
             _compilers.pop(is_short).kill()
