@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING
 
 from miner.catalog import Catalog
 from miner.errors import BadInput, TotalOverflow
+from miner.options import Options
 from miner.query import Budget, Query
+from miner.view import View
 
 if TYPE_CHECKING:
     from miner.batch import Batch
     from miner.formats.files.read import read
     from miner.miner import Miner
     from miner.patterns import Pattern, PatternSet
+    from miner.streams import Streams
 
 __all__ = [
     "BadInput",
@@ -19,10 +22,13 @@ __all__ = [
     "Budget",
     "Catalog",
     "Miner",
+    "Options",
     "Pattern",
     "PatternSet",
     "Query",
+    "Streams",
     "TotalOverflow",
+    "View",
     "read",
 ]
 
@@ -32,6 +38,7 @@ _HOMES = {
     "Miner": "miner.miner",
     "Pattern": "miner.patterns",
     "PatternSet": "miner.patterns",
+    "Streams": "miner.streams",
     "read": "miner.formats.files.read",
 }
 

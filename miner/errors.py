@@ -40,12 +40,11 @@ class Reason(StrEnum):
     SPLIT_STREAM = "split_stream", "With --keyed, the key already has its stream in another partition."
     CONFLICT = "conflict", "The id is already counted with other items or amounts."
     CANCELLED = "cancelled", "The id was cancelled, and comes again with other items or amounts."
-    UNKNOWN_ID = "unknown_id", "A cancel names an id that was never counted or has left the window."
     BAD_VERSION = "bad_version", "The version is neither a number nor a time."
     OVERFLOW = "overflow", "With this order, the amounts in the window would pass 64 bits."
     STRAY_TIME = "stray_time", "Under a time window, the time is far ahead of the orders around it."
     FUTURE_TIME = "future_time", "Under a time window, the time is too far ahead of the clock."
-    MISSING_TIME = "missing_time", "Under a time window, there is no time though the stream gives times."
+    MISSING_TIME = "missing_time", "Under a time window, it has no time among orders that are long past."
 
 
 class RejectedRow(NamedTuple):

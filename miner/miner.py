@@ -1,28 +1,19 @@
 """The library's front door."""
 
+import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
-from threading import Event
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from miner import clock
-from miner.answer import answer
 from miner.batch import Batch
 from miner.errors import BadInput
 from miner.formats.layout import Layout, Pricing
-from miner.history.admission import Admission, admit, describe_update, name_transaction
-from miner.history.history import History
 from miner.history.update import Outcome, Update
-from miner.iihum.engine import ListEngine
 from miner.options import Options
-from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from miner.search.contract import Engine, Search
-from miner.stats import Size, Work
-from miner.window import Span
+from miner.stream_miner import StreamMiner
+from miner.streams import Streams
+from miner.view import TOTAL, View
 
 if TYPE_CHECKING:
     from miner.formats.messages.decoder import Decoder
@@ -30,8 +21,8 @@ if TYPE_CHECKING:
 _BUDGET, _PRICING = Budget(), Pricing()
 
 
-class Miner:
-    """Keeps transactions and reports their high-utility patterns, exactly. It is not thread-safe.
+class Miner(StreamMiner):
+    """Keeps transactions and reports their high-utility patterns, exactly. Threads take turns.
 
     >>> miner = Miner(Query(top_k=1))
     >>> _ = miner.add([{"items": {"milk": 0.7, "tea": 1.2}}, {"items": {"tea": 0.6}}])
@@ -48,71 +39,57 @@ class Miner:
         pricing: Pricing = _PRICING,
         **options: Any,
     ) -> None:
-        self.query, self.budget, self.options = query or Query(), budget, Options(**options)
-        self.history, self.work = History(self.options), Work()
-        self._pricing = pricing
-        self._engine = self._make_engine(engine)
-        self._search = self._engine.standing_search()
+        chosen = Options(**options)
+        view = View(query=query or Query(), window=chosen.window, level=chosen.level, total=True)
+        self.__setstate__((Streams([view], chosen, engine, budget), pricing, "decimals" not in options))
+
+    def __getstate__(self) -> tuple[Streams, Pricing, bool]:
+        return self._streams, self._pricing, self._takes_decimals
+
+    def __setstate__(self, state: tuple[Streams, Pricing, bool]) -> None:
+        self._streams, self._pricing, self._takes_decimals = state
+        self.options, whole = self._streams.options, self._streams.miner("", TOTAL)
+        super().__init__(whole._subject, whole.query, whole._vary)
+        self._engine = self._subject.answers.engine  # made now, so that it follows every batch
+
+    @property
+    def budget(self) -> Budget:
+        return self._subject.shared.budget
+
+    @budget.setter
+    def budget(self, budget: Budget) -> None:
+        self._subject.shared.budget = budget
 
     def add(self, transactions: Batch | Iterable[Mapping[str, Any]]) -> Outcome:
         """Count one incremental database: all of it or, if a transaction is bad, none."""
-        batch = transactions if isinstance(transactions, Batch) else self._decode(transactions)
-        admission = self._admit(batch, None)
-        if admission.outcome.rejections:
-            row, _, detail = admission.outcome.rejections[0]
-            raise BadInput(f"{name_transaction(batch, row)}: {detail}")
-        return self._count(admission)
+        with self._subject.shared.turn:
+            batch = transactions if isinstance(transactions, Batch) else self._decode(transactions)
+            ahead, outcome = self._streams.ahead, self._streams.add(self._fitted(batch))
+            if self._streams.ahead > ahead:
+                warnings.warn(self._streams.explain_ahead(), stacklevel=2)
+            return outcome
 
     def accept(self, batch: Batch, now_ms: int | None = None) -> Outcome:
         """Count the good transactions of a batch, and report the others."""
-        return self._count(self._admit(batch, now_ms))
+        with self._subject.shared.turn:
+            return self._streams.accept(self._fitted(batch), now_ms)
 
     def restore(self, update: Update) -> None:
         """Count what a miner accepted earlier."""
-        self.history.apply(update, describe_update(update), self._engine)
-
-    def patterns(
-        self, budget: Budget | None = None, stop: Event | None = None, *, explain: bool = False
-    ) -> PatternSet:
-        """The answer to the standing query, refreshed incrementally.
-
-        Setting `stop` ends a search early. `explain` adds each item's part of the utility.
-        """
-        return self._answer(self._search, self.query, budget, stop, explain)
-
-    def mine(
-        self, query: Query, budget: Budget | None = None, stop: Event | None = None, *, explain: bool = False
-    ) -> PatternSet:
-        """The answer to any query, by a full search."""
-        return self._answer(self._engine.search, query, budget, stop, explain)
-
-    def standing(self, query: Query) -> "StandingQuery":
-        """A further standing query on the same history. It is kept up for as long as it is referred to."""
-        return StandingQuery(self, query, self._engine.standing_search())
+        with self._subject.shared.turn:
+            self._streams.restore(update)
+            self._streams.settle()
 
     @property
-    def size(self) -> Size:
-        store = self.history.store
-        items = int(np.count_nonzero(store.totals["support"]))
-        return Size(store.transactions, items, store.entries, self.counters.get("tracked_patterns", 0))
+    def streams(self) -> dict[str, StreamMiner]:
+        """A miner for each stream that the batches named. This one counts them all together."""
+        return {name: self._varied(stream=name) for name in sorted(self._streams)}
 
-    @property
-    def span(self) -> Span | None:
-        return self.history.ledger.span
-
-    @property
-    def counters(self) -> dict[str, int]:
-        return self._engine.counters
-
-    def _make_engine(self, name: str) -> Engine:
-        if name == "iihum":
-            return ListEngine(self.history.store, self.options, self.work)
-        if name == "fuup":
-            from miner.fuup.engine import TreeEngine
-
-            threshold_for = partial(self.query.threshold, decimals=self.options.decimals)
-            return TreeEngine(self.history.store, threshold_for, self.work)
-        raise BadInput(f"engine is {name!r}, but must be 'iihum' or 'fuup'")
+    def _fitted(self, batch: Batch) -> Batch:
+        """A file in a currency of large numbers is read with fewer decimals, and the first batch decides."""
+        if self._takes_decimals and len(batch) and not len(self._streams):
+            self._streams.decimals = min(batch.decimals, self.options.decimals)
+        return batch
 
     @cached_property
     def _decoder(self) -> "Decoder":
@@ -128,29 +105,3 @@ class Miner:
         if decoded.rejects:
             raise BadInput(f"transaction {decoded.rejects[0].message + 1}: {decoded.rejects[0].detail}")
         return decoded.batch
-
-    def _admit(self, batch: Batch, now_ms: int | None) -> Admission:
-        return admit(batch, self.history.ledger, self.options, clock.now() if now_ms is None else now_ms)
-
-    def _count(self, admission: Admission) -> Outcome:
-        self.history.apply(admission.outcome.update, admission.orders, self._engine)
-        return admission.outcome
-
-    def _answer(
-        self, search: Search, query: Query, budget: Budget | None, stop: Event | None, explain: bool
-    ) -> PatternSet:
-        return answer(self.history, search, query, budget or self.budget, stop, explain)
-
-
-@dataclass(frozen=True)
-class StandingQuery:
-    """A query that is answered again and again, at a cost that follows what was added in between."""
-
-    miner: Miner
-    query: Query
-    _search: Search
-
-    def patterns(
-        self, budget: Budget | None = None, stop: Event | None = None, *, explain: bool = False
-    ) -> PatternSet:
-        return self.miner._answer(self._search, self.query, budget, stop, explain)

@@ -1,64 +1,73 @@
-"""The transactions inside a window, and the one way in which they change."""
+"""The transactions of one stream, or of all, inside one window: what a query is put to."""
 
-from typing import Protocol
+from copy import deepcopy
+from dataclasses import replace
+from weakref import WeakSet
 
 import numpy as np
 
-from miner.amounts import MAX_TOTAL, to_amount
-from miner.batch import CANCEL
-from miner.errors import TotalOverflow
-from miner.history.ledger import Ledger
+from miner.clock import spell_time
+from miner.history.ledger import Index
 from miner.history.store import Store
-from miner.history.update import Update
-from miner.native.arrays import Int32Array, Int64Array, Records
+from miner.native.arrays import Int32Array, Int64Array
 from miner.options import Options
-from miner.rows import Rows, magnitude
+from miner.window import Span
 
-
-class Index(Protocol):
-    """Something that is built on a `Store`. It is told of each change after the store has made it."""
-
-    def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
-        """The rows from `first_row` on, which hold `items`, were added, and then `removed` were removed."""
-
-    def reset(self, store: Store) -> None:
-        """The rows and items have new numbers, in this store."""
+__all__ = ["History", "Index"]
 
 
 class History:
-    """The store has the entries, and the ledger their orders. It knows nothing of queries."""
+    """This one never changes. A `LiveHistory` follows a ledger."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.store, self.ledger = Store(), Ledger(options.window)
+        self.store = Store()
+        self._span: Span | None = None
+        self._previous: History | None = None
+        self._times: Int64Array = np.zeros(0, np.int64)
+        self._watchers: WeakSet[Index] = WeakSet()
 
     @property
-    def room(self) -> int:
-        """The units, gains and losses alike, that can still be added before the totals overflow."""
-        return MAX_TOTAL - (2 * self.store.gains - self.store.net)
+    def decimals(self) -> int:
+        return self.options.decimals
 
-    def apply(self, update: Update, orders: Records, index: Index) -> None:
-        """Count what was admitted."""
-        store, (start, item, utility), ops = self.store, update.rows, update.marks.op
-        if not len(ops):
-            return
-        if magnitude(utility) > self.room:
-            most = to_amount(MAX_TOTAL, self.options.decimals)
-            raise TotalOverflow(
-                f"the amounts would add up to over {most:.3g}, which 64 bits cannot hold at "
-                f"{self.options.decimals} decimals; use fewer --decimals, or a --window"
-            )
-        first_row = store.row_count
-        items = store.add(Rows(start[np.append(ops != CANCEL, True)], item, utility), update.names)
-        removed = self.ledger.enter(update.marks, orders)
-        if len(removed):
-            store.remove(removed)
-        index.update(first_row, items, removed)
-        if len(removed) and self._is_wasteful():
-            self.store = store.compacted(self.ledger.compact())
-            index.reset(self.store)
+    @property
+    def span(self) -> Span | None:
+        return self._span
 
-    def _is_wasteful(self) -> bool:
-        """Whether removed rows hold a third of the store, so that compacting costs less than they did."""
-        store = self.store
-        return 2 * (store.stored_entries - store.entries) > store.entries + store.row_count // 2
+    @property
+    def previous(self) -> "History | None":
+        """The window of the same length before this one, if that is kept."""
+        return self._previous
+
+    def times(self, rows: Int64Array) -> Int64Array:
+        """The time of each of these rows of the store. An order that gave none has that of its arrival."""
+        return self._times[rows]
+
+    def describe(self, row: int) -> str:
+        """Names the order in a row of the store."""
+        return f"the order of {spell_time(int(self.times(np.array([row]))[0]), 'seconds')}"
+
+    def watch(self, index: Index) -> None:
+        """Tell it of every change, for as long as something else refers to it."""
+        self._watchers.add(index)
+
+    def sync(self) -> None:
+        """Catch up. Only then are `store` and the watchers up to date."""
+
+    def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
+        for watcher in list(self._watchers):
+            watcher.update(first_row, items, removed)
+
+    def reset(self, store: Store) -> None:
+        self.store = store
+        for watcher in list(self._watchers):
+            watcher.reset(store)
+
+    def snapshot(self) -> "History":
+        """A copy that does not change."""
+        copy, previous = History(replace(self.options, decimals=self.decimals)), self.previous
+        copy.store, copy._span = deepcopy(self.store), self.span
+        copy._times = self.times(np.arange(self.store.row_count))
+        copy._previous = previous and previous.snapshot()
+        return copy

@@ -5,7 +5,7 @@ from itertools import count, repeat
 
 import numpy as np
 
-from miner.native.arrays import BoolArray, Int32Array, grown
+from miner.native.arrays import BoolArray, Int32Array
 
 
 class ItemNumbers:
@@ -44,7 +44,7 @@ class ItemNumbers:
             ranked = sorted(
                 self.ranked.tolist() + np.flatnonzero(unranked).tolist(), key=self.text.__getitem__
             )
-            self.ranked = np.array(ranked, np.int32)
-            self.ranked_text = tuple(map(self.text.__getitem__, ranked))
-            self.rank = grown(self.rank, len(self))
-            self.rank[self.ranked] = np.arange(len(ranked))
+            rank = np.zeros(len(self), np.int32)
+            rank[ranked] = np.arange(len(ranked))
+            text = tuple(map(self.text.__getitem__, ranked))
+            self.rank, self.ranked, self.ranked_text = rank, np.array(ranked, np.int32), text  # all or none

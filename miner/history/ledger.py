@@ -1,298 +1,288 @@
-"""Which orders count: ids, duplicates, cancels, replacements and the window."""
+"""The orders of all streams that any window needs, and the one way in which they change."""
 
-from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from typing import Any, Protocol
+from weakref import WeakSet, WeakValueDictionary
 
 import numpy as np
 
-from miner.batch import ADD, CANCEL, NO_TIME, REPLACE
-from miner.clock import MILLISECOND, to_datetime
-from miner.history.update import TIMED, Marks
-from miner.native.arrays import Int32Array, Int64Array, Records, UInt8Array, grown, record
-from miner.native.jit import inner, kernel
-from miner.native.simd import prefetch
+from miner.batch import CANCEL, NO_TIME
+from miner.history import orders as kernels
+from miner.history.event_clock import EventClock
+from miner.history.members import BY_OVERALL, BY_TIME, Members
+from miner.history.orders import GONE, NONE, new_book, new_table
+from miner.history.retention import Extent, Retention
+from miner.history.store import Store
+from miner.history.update import ERASE, KIND, UNPLACED, Update
+from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, grown
+from miner.native.memory import give_back
 from miner.rows import Rows
-from miner.window import Span, Window
 
-ACCEPTED, DUPLICATE, LATE, CONFLICT, CANCELLED, UNKNOWN_ID, FUTURE_TIME, MISSING_TIME = range(8)
-
-_GONE, _COUNTED, _TAKEN_BACK = range(3)
-# In memory, 96 bits of the id's digest are enough, and the low 32 bits of the serial: see `_serial`.
-_ORDER = record("id_low content", id_high=np.int32, serial=np.uint32)
-_CLOCK = record("accepted newest timed count_window time_window")
-_BLOCK = 64  # rows that share one entry of `earliest`
-_AHEAD = 8  # rows between asking for a slot of the table and reading it
-_MAX_LEAD = 5 * 60 * 1000
+_MANY_ENTRIES = 1 << 20  # dropping this many is worth a pass over the allocator's free memory
 
 
-class _Book(NamedTuple):
-    """An order for each row, and an open-addressed table from an id to its latest row plus one."""
+class Index(Protocol):
+    """Something that is built on a `Store`. It is told of each change after the store has made it."""
 
-    orders: Records
-    state: UInt8Array
-    time: Int64Array  # empty without a time window
-    table: Int32Array
+    def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
+        """The rows from `first_row` on, which hold `items`, were added, and then `removed` were removed."""
 
-
-def _new_table(ids: int) -> Int32Array:
-    return np.zeros(1 << (ids * 3 // 2 + 1).bit_length(), np.int32)
-
-
-@inner
-def _slot(book: _Book, order: Records) -> int:
-    slot: int = order.id_low & (len(book.table) - 1)
-    while book.table[slot]:
-        other = book.orders[book.table[slot] - 1]
-        if other.id_low == order.id_low and other.id_high == order.id_high:
-            break
-        slot = (slot + 1) & (len(book.table) - 1)
-    return slot
-
-
-@inner
-def _serial(order: Records, clock: Records) -> int:
-    return int(clock.accepted - ((clock.accepted - order.serial) & 0xFFFFFFFF))
-
-
-@inner
-def _place(book: _Book, row: int, clock: Records) -> int:
-    return int(book.time[row]) if clock.time_window else _serial(book.orders[row], clock)
-
-
-@inner
-def _horizon(clock: Records) -> int:
-    """Orders at this place or before are outside the window."""
-    if clock.time_window and clock.accepted:
-        return int(clock.newest - clock.time_window)
-    return int(clock.accepted - clock.count_window) if clock.count_window else NO_TIME
-
-
-@inner
-def _tick(clock: Records, marks: Marks, row: int) -> None:
-    clock.accepted = max(clock.accepted, marks.serial[row])
-    clock.newest = max(clock.newest, marks.time[row])
-    clock.timed |= marks.op[row] & TIMED
-
-
-@kernel
-def _describe(marks: Marks, rows: Rows, name_hashes: Int64Array, orders: Records) -> None:
-    """Give each order its id and, if there are ids, a hash of its entries, whatever their order."""
-    for row in range(len(marks.op)):
-        order = orders[row]
-        order.id_low, order.id_high = marks.id_low[row], marks.id_high[row]
-        content = np.uint64(0)
-        for entry in range(rows.start[row], rows.start[row + 1] if len(name_hashes) else 0):
-            mixed = np.uint64(name_hashes[rows.item[entry]] ^ rows.utility[entry])
-            for factor in (np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)):
-                mixed = (mixed ^ (mixed >> np.uint64(31))) * factor
-            content += mixed ^ (mixed >> np.uint64(31))
-        order.content = content
-
-
-@inner
-def _judge_id(op: int, order: Records, earlier: Records, state: int, replace: bool) -> int:
-    if op == CANCEL:
-        return UNKNOWN_ID if state == _GONE else DUPLICATE if state == _TAKEN_BACK else ACCEPTED
-    if state == _GONE:
-        return ACCEPTED
-    if order.content == earlier.content:
-        return DUPLICATE
-    if state == _TAKEN_BACK:
-        return CANCELLED
-    return ACCEPTED if replace or op == REPLACE else CONFLICT
-
-
-@inner
-def _judge_time(marks: Marks, row: int, known: bool, clock: Records, now: int) -> int:
-    if not clock.time_window:
-        if marks.time[row] > now + _MAX_LEAD:
-            marks.time[row] = now  # or it would empty a window that is set later
-        return ACCEPTED
-    if clock.timed and not marks.op[row] & TIMED:
-        return MISSING_TIME
-    if marks.time[row] > now + min(_MAX_LEAD, clock.time_window // 10):
-        return FUTURE_TIME
-    return LATE if marks.time[row] <= _horizon(clock) and not known else ACCEPTED
-
-
-@kernel
-def _screen(
-    book: _Book, batch: _Book, marks: Marks, clocks: Records, now: int, replace: bool, verdicts: UInt8Array
-) -> None:
-    """Judge each row as if those before it were counted, and settle its marks. `book` is only read."""
-    clock = clocks[0]
-    for row in range(len(verdicts)):
-        order = earlier = batch.orders[row]
-        op, state, slot, place = marks.op[row] & ~TIMED, _GONE, -1, NO_TIME
-        if order.id_low | order.id_high:
-            prefetch(
-                book.table, batch.orders[min(row + _AHEAD, len(verdicts) - 1)].id_low & (len(book.table) - 1)
-            )
-            slot = _slot(batch, order)
-            pending, counted = batch.table[slot] - 1, book.table[_slot(book, order)] - 1
-            if pending >= 0:
-                earlier, state, place = (
-                    batch.orders[pending],
-                    batch.state[pending],
-                    _place(batch, pending, clock),
-                )
-            elif counted >= 0:
-                earlier, state, place = (
-                    book.orders[counted],
-                    book.state[counted],
-                    _place(book, counted, clock),
-                )
-            if place <= _horizon(clock):
-                state = _GONE
-        verdict = _judge_id(op, order, earlier, state, replace)
-        if verdict == ACCEPTED and op != CANCEL:
-            verdict = _judge_time(marks, row, state != _GONE, clock, now)
-        verdicts[row] = verdict
-        if verdict != ACCEPTED:
-            continue
-        order.serial = marks.serial[row] = clock.accepted + 1 if state == _GONE else _serial(earlier, clock)
-        if op == CANCEL:
-            marks.op[row], marks.time[row] = CANCEL, clock.newest
-            batch.state[row], batch.time[row], order.content = _TAKEN_BACK, place, earlier.content
-        else:
-            marks.op[row] = marks.op[row] & TIMED | (ADD if state == _GONE else REPLACE)
-            batch.state[row], batch.time[row] = _COUNTED, marks.time[row]
-        if slot >= 0:
-            batch.table[slot] = row + 1
-        _tick(clock, marks, row)
-
-
-@kernel
-def _enter(book: _Book, row: int, marks: Marks, orders: Records, clocks: Records, removed: Int64Array) -> int:
-    """Append the orders from `row` on, and list the rows that they replace or cancel."""
-    count = 0
-    for index, order in enumerate(orders):
-        op = marks.op[index] & ~TIMED
-        if order.id_low | order.id_high:
-            prefetch(book.table, orders[min(index + _AHEAD, len(orders) - 1)].id_low & (len(book.table) - 1))
-            slot = _slot(book, order)
-            earlier = book.table[slot] - 1
-            if op != ADD and earlier >= 0 and book.state[earlier] == _COUNTED:
-                book.state[earlier] = _TAKEN_BACK if op == CANCEL else _GONE
-                removed[count] = earlier
-                count += 1
-            if op != CANCEL:
-                book.table[slot] = row + 1
-        if op != CANCEL:
-            order.serial = marks.serial[index]
-            book.orders[row], book.state[row] = order, _COUNTED
-            if clocks[0].time_window:
-                book.time[row] = marks.time[index]
-            row += 1
-        _tick(clocks[0], marks, index)
-    return count
-
-
-@kernel
-def _expire(
-    book: _Book, rows: int, earliest: Int64Array, clocks: Records, removed: Int64Array
-) -> tuple[int, int]:
-    """Forget what is outside the window, and list the rows that were counted. Times need not ascend."""
-    clock, horizon = clocks[0], _horizon(clocks[0])
-    count = 0
-    for block in range((rows + _BLOCK - 1) // _BLOCK):
-        if earliest[block] > horizon:
-            continue
-        earliest[block] = -(NO_TIME + 1)
-        for row in range(block * _BLOCK, min(rows, (block + 1) * _BLOCK)):
-            place = _place(book, row, clock)
-            if place > horizon:
-                earliest[block] = min(earliest[block], place)
-                continue
-            removed[count] = row
-            count += book.state[row] == _COUNTED
-            book.state[row] = _GONE
-    return count, horizon
-
-
-@kernel
-def _index(book: _Book, rows: int) -> None:
-    for row in range(rows):
-        if book.orders[row].id_low | book.orders[row].id_high:
-            book.table[_slot(book, book.orders[row])] = row + 1
-
-
-def describe(marks: Marks, rows: Rows, name_hashes: Int64Array) -> Records:
-    """The orders that the marks stand for."""
-    orders = np.empty(len(marks.op), _ORDER)
-    _describe(marks, rows, name_hashes, orders)
-    return orders
+    def reset(self, store: Store) -> None:
+        """The rows and items have new numbers, in this store."""
 
 
 class Ledger:
-    """Has an order for each row of the store, under the same number."""
+    """`enter` takes in updates, and `move` then brings every window up to date.
 
-    def __init__(self, window: Window | None) -> None:
-        self._window = window
-        lengths = (0, window // MILLISECOND) if isinstance(window, timedelta) else (window or 0, 0)
-        self._clock = np.array([(0, NO_TIME, 0, *lengths)], _CLOCK)
-        self._book = _Book(np.zeros(0, _ORDER), np.zeros(0, np.uint8), np.zeros(0, np.int64), _new_table(0))
-        self._earliest: Int64Array = np.zeros(0, np.int64)  # at most the least place in each block
-        self._rows = self._ids = 0
-        self._horizon = NO_TIME
+    The store has the entries of every order. Its live rows are those of the `main` window, so the usual
+    history, of one stream under one window, is the store itself.
+    """
 
-    def screen(self, marks: Marks, orders: Records, now: int, replace: bool) -> UInt8Array:
-        """A verdict for each row. Accepted rows get their final marks; the ledger does not change."""
-        verdicts = np.empty(len(orders), np.uint8)
-        batch = _Book(orders, np.empty_like(verdicts), np.empty_like(marks.time), _new_table(len(orders)))
-        _screen(self._book, batch, marks, self._clock.copy(), now, replace, verdicts)
-        return verdicts
+    def __init__(self, extents: Sequence[Extent], decimals: int) -> None:
+        self.retention, self.decimals = Retention.of(extents), decimals
+        self.store, self.book, self.clock = Store(), new_book(), EventClock()
+        self.numbers: dict[str, int] = {}  # of the streams that have an order
+        self.names: list[str] = []  # by number; an unused number keeps its last name
+        self.generation = 0  # rises when orders and rows get new numbers
+        self.clock_window = self.retention.shortest_time  # 0 while nothing needs the clock
+        self.waiting: Int32Array = np.zeros(0, np.int32)  # the orders that are later than `clock.firm`
+        self.watchers: WeakSet[Index] = WeakSet()
+        self._windows = {extent: Members(*extent) for extent in extents}
+        self._further: WeakValueDictionary[Extent, Members] = WeakValueDictionary()
+        longest = self.retention.longest
+        self.main = self._windows[longest[0]]
+        self._keepers = [Members(*extent) for extent in longest if extent.window]
+        self._unused: list[int] = []
+        self._ids = self._told_rows = 0
+        self._entered: list[tuple[Int32Array, Int32Array, Int32Array]] = []  # orders, old rows and items
 
-    def enter(self, marks: Marks, orders: Records) -> Int64Array:
-        """Record accepted orders, and return the rows that no longer count."""
-        first = self._rows
-        self._ids += int(np.count_nonzero(marks.id_low | marks.id_high))
-        if 3 * self._ids >= 2 * len(self._book.table):
-            self._index()
-        self._rows += int(np.count_nonzero(marks.op != CANCEL))
-        if self._rows > len(self._book.state):
-            old, state, time, table = self._book
-            time = grown(time, self._rows if isinstance(self._window, timedelta) else 0)
-            self._book = _Book(grown(old, self._rows), grown(state, self._rows), time, table)
-        removed = np.empty(len(orders) + (self._rows if self._window else 0) + 1, np.int64)
-        count = _enter(self._book, first, marks, orders, self._clock, removed)
-        if self._window:
-            self._earliest = grown(self._earliest, self._rows // _BLOCK + 1)
-            self._earliest[first // _BLOCK : self._rows // _BLOCK + 1] = NO_TIME
-            expired, self._horizon = _expire(
-                self._book, self._rows, self._earliest, self._clock, removed[count:]
-            )
-            count += expired
-        return removed[:count].copy()
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"watchers": None, "_further": None}
 
-    def compact(self) -> Int64Array:
-        """Drop the forgotten orders, and return the old numbers of the others."""
-        orders, state, time, table = self._book
-        kept = np.flatnonzero(state[: self._rows] != _GONE)
-        self._book = _Book(orders[kept], state[kept], time[kept] if len(time) else time, table)
-        self._rows, self._ids = len(kept), len(kept) if self._ids else 0
-        self._earliest[:] = NO_TIME
-        self._index()
-        return kept
-
-    def needs(self, max_serial: int, max_time: int) -> bool:
-        """Whether an update with these maxima reaches into the window. Drop updates oldest first."""
-        return (max_time if isinstance(self._window, timedelta) else max_serial) > self._horizon
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, watchers=WeakSet(), _further=WeakValueDictionary())
 
     @property
-    def span(self) -> Span | None:
-        if self._window is None:
-            return None
-        accepted, newest, *_ = self._clock.item()
-        if not accepted:
-            return Span(self._window, None, None)
-        if isinstance(self._window, int):
-            return Span(self._window, max(0, self._horizon), accepted)
-        through = to_datetime(newest)
-        return Span(
-            self._window, through - min(self._window, through - datetime.min.replace(tzinfo=UTC)), through
+    def totals(self) -> Records:
+        return self.book.totals[0]
+
+    @property
+    def orders(self) -> Records:
+        return self.book.orders[: self.totals["orders"]]
+
+    def stream_numbers(self, names: Sequence[str]) -> Int64Array:
+        """NONE for a stream that has no order."""
+        return np.fromiter(map(self.numbers.get, names, repeat(NONE)), np.int64, len(names))
+
+    def accepted(self, streams: Int64Array) -> Int64Array:
+        """The latest serial of each of these streams."""
+        serials = np.zeros(len(streams), np.int64)
+        serials[streams != NONE] = self.book.streams["accepted"][streams[streams != NONE]]
+        return serials
+
+    def find(self, streams: Int64Array, id_low: Int64Array, id_high: Int64Array) -> Int32Array:
+        """The latest order of each stream and id, even if it is forgotten; or NONE."""
+        found = np.empty(len(streams), np.int32)
+        kernels.find_orders(self.book, streams, id_low, id_high, found)
+        return found
+
+    def members(self, extent: Extent, now: int) -> Members:
+        """A window that the retention covers. One that was not named at the start lasts while it is used."""
+        if members := self._windows.get(extent) or self._further.get(extent):
+            return members
+        members = self._further[extent] = Members(*extent)
+        if members.measure == BY_TIME and not self.clock_window:
+            self.clock_window = members.length
+            self.move(self.clock_from_orders(now))
+        members.move(self.book, np.arange(len(self.orders), dtype=np.int32), *self._ends(members))
+        return members
+
+    def ticked(self, times: Int64Array, now: int) -> EventClock:
+        """What the clock would be after orders with these times."""
+        if not self.clock_window:
+            return self.clock
+        return self.clock.ticked(times, self.book.orders["time"][self.waiting], self.clock_window, now)
+
+    def clock_from_orders(self, now: int) -> EventClock:
+        """For orders that came without a clock."""
+        times = np.sort(self.orders["time"][self._have_place(slice(len(self.orders)))])
+        return (
+            EventClock().ticked(times, times[:0], self.clock_window, now)
+            if self.clock_window
+            else EventClock()
         )
 
-    def _index(self) -> None:
-        self._book = self._book._replace(table=_new_table(self._ids))
-        _index(self._book, self._rows)
+    def holds(self, update: Update) -> BoolArray:
+        """Which rows of an earlier update are about an order that is still kept."""
+        marks = update.marks
+        streams = self.stream_numbers(update.streams)[marks.stream]
+        behind = self.accepted(streams) - marks.serial, self.totals["accepted"] - marks.overall
+        is_held = self.retention.keeps(self.clock.settled, marks.time, *behind) & (streams != NONE)
+        rows = np.flatnonzero(marks.id_low | marks.id_high)
+        found = self.find(streams[rows], marks.id_low[rows], marks.id_high[rows])
+        is_held[rows[found == NONE]] = False
+        rows, orders = rows[found != NONE], self.book.orders[found[found != NONE]]
+        is_latest = orders["overall"] == marks.overall[rows]  # or a later order has taken its id
+        is_held[rows[is_latest]] = orders["state"][is_latest] & GONE == 0
+        held: BoolArray = is_held | (marks.op == ERASE)
+        return held
+
+    def enter(self, update: Update, priced: Int64Array) -> Int32Array:
+        """Record what was accepted, and return each row's order."""
+        marks, (start, item, utility) = update.marks, update.rows
+        streams, first = self._open_streams(update.streams), 0
+        items = self.store.add(
+            Rows(start[np.append(marks.op & KIND < CANCEL, True)], item, utility), update.names
+        )
+        self._make_room(len(marks.op), int(np.count_nonzero(marks.id_low | marks.id_high)))
+        touched, dropped = np.empty((2, len(marks.op)), np.int32)
+        for last in [*(np.flatnonzero(marks.op == ERASE) + 1).tolist(), None]:
+            part = slice(first, last)
+            some = marks._make(column[part] for column in marks)
+            kernels.enter(
+                self.book, self.store.rows, some, streams, priced[part], touched[part], dropped[part]
+            )
+            if last:
+                first, everything = last, np.arange(len(self.orders), dtype=np.int32)
+                kernels.forget(self.book, self.store.rows, everything)
+                self._entered.append((everything, dropped[:0], items[:0]))
+        self._entered.append((touched[touched != NONE], dropped[dropped != NONE], items))
+        return touched
+
+    def move(self, clock: EventClock) -> Int32Array | None:
+        """Go to this clock. If that gives the orders new numbers, returns the old ones of those that stay."""
+        nothing = (np.zeros(0, np.int32),) * 3
+        touched, dropped, items = map(np.concatenate, zip(nothing, *self._entered, strict=True))
+        if self.clock_window:
+            touched = self._with_times_passed(touched, clock)
+        self.clock, self._entered = clock, []
+        self._forget_what_left(touched)
+        for members in self._all_windows():
+            changed = members.move(self.book, touched, *self._ends(members))
+            if members is self.main:
+                self._update_store(changed, dropped, items)
+        for number in np.flatnonzero(self.book.streams["held"][: len(self.names)] == 0).tolist():
+            if self.numbers.get(self.names[number]) == number:
+                self._unused.append(self.numbers.pop(self.names[number]))
+        return self._compact() if self._is_wasteful() else None
+
+    def _all_windows(self) -> Iterable[Members]:
+        return *self._windows.values(), *(self._further.values() if self._further else ())
+
+    def _have_place(self, numbers: Int32Array | slice) -> Any:
+        state = self.book.orders["state"][numbers]
+        return (state & (UNPLACED | GONE) == 0) & (state & KIND != CANCEL)
+
+    def _ends(self, members: Members) -> tuple[int, int]:
+        if members.measure == BY_OVERALL:
+            return int(self.totals["accepted"]) - members.length, UNBOUNDED
+        return max(self.clock.end - members.length, NO_TIME), self.clock.end
+
+    def _open_streams(self, names: Sequence[str]) -> Int64Array:
+        numbers = self.stream_numbers(names)
+        for index in np.flatnonzero(numbers == NONE).tolist():
+            if not self._unused:
+                self._unused.append(len(self.names))
+                self.names.append("")
+                self.book = self.book._replace(streams=grown(self.book.streams, len(self.names)))
+                self.book.streams["last"][len(self.names) - 1] = NONE
+            numbers[index] = self.numbers[names[index]] = number = self._unused.pop()
+            self.names[number] = names[index]
+            self.book.streams["accepted"][number] = 0
+        return numbers
+
+    def _make_room(self, rows: int, ids: int) -> None:
+        book, orders = self.book, len(self.orders) + rows
+        self._ids += ids
+        self.book = book._replace(
+            orders=grown(book.orders, orders),
+            identities=grown(book.identities, orders if self._ids else 0),
+            owner=grown(book.owner, self.store.row_count),
+        )
+        if 3 * self._ids >= 2 * len(book.table):
+            self._index_ids()
+
+    def _index_ids(self) -> None:
+        self.book = self.book._replace(table=new_table(self._ids))
+        kernels.index_ids(self.book)
+
+    def _with_times_passed(self, touched: Int32Array, clock: EventClock) -> Int32Array:
+        """Add the orders that the end of a window passes, other than by leaving them behind."""
+        time, old = self.book.orders["time"], self.clock
+        if clock.end < old.end or clock.firm < old.firm:
+            ago = self.orders["time"]
+            passed = ago > min(clock.firm, clock.end)
+            for members in self._all_windows():
+                if members.measure == BY_TIME:
+                    passed |= (ago > max(clock.end - members.length, NO_TIME)) & (
+                        ago <= old.end - members.length
+                    )
+            touched = np.concatenate([touched, np.flatnonzero(passed).astype(np.int32)])
+        reached = self.waiting[(time[self.waiting] > old.end) & (time[self.waiting] <= clock.end)]
+        later = np.concatenate([self.waiting, touched])
+        later = later[time[later] > clock.firm]
+        self.waiting = np.unique(later[self._have_place(later)]) if len(later) else later
+        return np.concatenate([touched, reached])
+
+    def _forget_what_left(self, touched: Int32Array) -> None:
+        if not self._keepers:
+            return
+        left = []
+        for keeper in self._keepers:
+            is_timed = keeper.measure == BY_TIME
+            after = self.retention.horizon(self.clock.settled) if is_timed else self._ends(keeper)[0]
+            left.append(keeper.move(self.book, touched, after, UNBOUNDED))
+        numbers = np.concatenate(left)
+        for keeper in self._keepers:
+            numbers = numbers[~keeper.are_inside(numbers)]
+        kernels.forget(self.book, self.store.rows, numbers)
+
+    def _update_store(self, changed: Int32Array, dropped: Int32Array, items: Int32Array) -> None:
+        store = self.store
+        removed, resumed = self.main.rows_to_change(self.book, changed, store.arena.live)
+        removed = np.concatenate([dropped[store.arena.live[dropped]], removed])
+        if len(removed):
+            store.remove(removed)
+        if len(resumed):
+            numbers, rows = self.book.owner[resumed], np.arange(len(resumed)) + store.row_count
+            items = np.concatenate([items, store.add(*store.copied(resumed))])
+            self._make_room(0, 0)
+            self.book.orders["row"][numbers], self.book.owner[rows] = rows, numbers
+            self.totals["rows"] = store.row_count
+        first_row, self._told_rows = self._told_rows, store.row_count
+        for watcher in list(self.watchers) if len(removed) or first_row < store.row_count else ():
+            watcher.update(first_row, items, removed)
+
+    def _is_wasteful(self) -> bool:
+        """Whether a third of what is stored is unused, so that compacting costs less than it did."""
+        orders, rows, _, held, entries, *_ = self.totals.item()
+        waste = self.store.stored_entries - entries + orders - held
+        return bool(2 * waste > entries + held + rows // 2)
+
+    def _compact(self) -> Int32Array:
+        book, stored = self.book, self.store.stored_entries
+        kept = np.flatnonzero(self.orders["state"] & GONE == 0).astype(np.int32)
+        orders, identities = (
+            book.orders[kept],
+            grown(book.identities, len(self.orders))[kept] if len(book.identities) else book.identities,
+        )
+        owner = np.flatnonzero(orders["row"] != NONE).astype(np.int32)
+        owner = owner[np.argsort(orders["row"][owner], kind="stable")]
+        self.store = self.store.compacted(orders["row"][owner].astype(np.int64))
+        orders["row"][owner] = np.arange(len(owner))
+        self.book = book._replace(orders=orders, identities=identities, owner=owner)
+        self.totals["orders"], self.totals["rows"] = len(kept), len(owner)
+        self._ids, self._told_rows = len(identities), len(owner)
+        self._index_ids()
+        kernels.link_streams(self.book)
+        self.waiting = kept.searchsorted(self.waiting[np.isin(self.waiting, kept)]).astype(np.int32)
+        for members in (*self._all_windows(), *self._keepers):
+            members.renumber(self.book)
+        self.generation += 1
+        for watcher in list(self.watchers):
+            watcher.reset(self.store)
+        del book
+        if stored - self.store.stored_entries > _MANY_ENTRIES:
+            give_back()
+        return kept

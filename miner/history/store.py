@@ -1,7 +1,8 @@
 """The only copy of the transactions: one arena of entries, and for each item the list of its rows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from threading import RLock
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from miner.history.item_numbers import ItemNumbers
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, extend, grown, record, starts
 from miner.native.jit import inner, kernel
 from miner.native.simd import NARROW_LANES, copy_narrow
-from miner.rows import Rows, drop_unused
+from miner.rows import Rows, drop_unused, take_rows
 
 # sum_util is net; gain and twu leave losses out, so that they stay upper bounds.
 TOTALS = record("twu sum_util gain", support=np.int32, size=np.int32)
@@ -90,7 +91,7 @@ def _keep_rows(arena: Arena, rows: Int64Array) -> int:
     for index, row in enumerate(rows):
         begin, end = arena.start[row], arena.start[row + 1]
         arena.start[index] = kept
-        for entry in range(begin, end if arena.live[row] else begin):
+        for entry in range(begin, end):
             arena.item[kept], arena.utility[kept] = arena.item[entry], arena.utility[entry]
             kept += 1
     arena.start[len(rows)] = kept
@@ -108,6 +109,7 @@ class Store:
 
     def __init__(self) -> None:
         self.names = ItemNumbers()
+        self.lock = RLock()  # held while entries change or move, and by readers beside a search
         self.arena = Arena(
             start=np.zeros(1, np.int64),
             item=np.zeros(0, np.int32),
@@ -122,6 +124,17 @@ class Store:
         self._sums = np.zeros(4, np.int64)
         self._capacity: Int64Array = np.zeros(0, np.int64)
         self._pool_end = self._pool_limit = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=RLock())
+
+    @property
+    def rows(self) -> Rows:
+        """Every row, removed or not, and spare room."""
+        return Rows(*self.arena[:3])
 
     @property
     def gains(self) -> int:
@@ -169,12 +182,19 @@ class Store:
         _count_rows(self.arena, rows, -1, self._sums)
         self.transactions -= len(rows)
 
+    def copied(self, rows: Int64Array) -> tuple[Rows, list[str]]:
+        """These rows, with their own list of names: what `add` takes."""
+        taken = take_rows(self.rows, rows)
+        names, item = drop_unused(self.names.text, taken.item)
+        return taken._replace(item=item), names
+
     def compacted(self, rows: Int64Array) -> "Store":
-        """A store of just these rows and their items, which uses this one up. Removed rows become empty."""
+        """A store of just these rows and their items, which uses this one up. Removed rows stay so."""
         start, item, utility, live, *_ = self.arena
         entries = _keep_rows(self.arena, rows)
         names, item = drop_unused(self.names.text, item[:entries])
         store = Store()
+        store.lock = self.lock
         store.add(Rows(start[: len(rows) + 1], item, utility[:entries]), names)
         store.remove(np.flatnonzero(~live[rows]))
         return store

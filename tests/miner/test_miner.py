@@ -55,7 +55,6 @@ def test_a_share_is_compared_exactly():
     [
         ({"items": {"tea": "n/a"}}, "transaction 2: .*n/a"),
         ({"id": "1", "items": {"tea": 2}}, r"transaction 2 \(id '1'\): .*replace"),
-        ({"id": "9", "op": "cancel"}, r"transaction 2 \(id '9'\): .*never counted"),
     ],
 )
 def test_add_is_all_or_nothing_and_names_the_transaction(bad, message):
@@ -88,8 +87,8 @@ def test_results_are_in_order_when_utilities_span_64_bits():
 def test_a_stray_time_cannot_empty_the_window(window, lead):
     miner = Miner(window=window)
     outcome = accept(miner, *({"time": NOW + timedelta(seconds=ahead)} for ahead in (0, lead + 1, lead)), {})
-    assert [rejection[:2] for rejection in outcome.rejections] == [(1, "future_time"), (3, "missing_time")]
-    assert miner.size.transactions == 2
+    assert [rejection[:2] for rejection in outcome.rejections] == [(1, "future_time")]
+    assert miner.size.transactions == 3
 
 
 def test_a_time_window_excludes_its_older_end():
@@ -101,10 +100,10 @@ def test_a_time_window_excludes_its_older_end():
 
 
 def test_a_stray_time_stored_without_a_window_does_not_empty_a_later_one():
-    update = accept(Miner(), {"time": NOW}, {"time": NOW + timedelta(days=999)}).update
+    update = accept(Miner(), *[{"time": NOW}] * 40, {"time": NOW + timedelta(days=999)}).update
     miner = Miner(window=timedelta(days=1))
     miner.restore(update)
-    assert miner.size.transactions == 2
+    assert miner.size.transactions == 40
 
 
 def test_names_ids_and_rows_stay_bounded_under_a_window():
@@ -117,7 +116,7 @@ def test_names_ids_and_rows_stay_bounded_under_a_window():
         max(
             len(miner.history.store.names),
             miner.history.store.row_count,
-            len(miner.history.ledger._book.table) // 4,
+            len(miner._streams._ledger.book.table) // 4,
         )
         < 150
     )

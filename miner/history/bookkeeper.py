@@ -1,0 +1,90 @@
+"""Takes batches and updates into a ledger."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from miner.batch import Batch
+from miner.clock import spell_time
+from miner.history.admission import Admission, Judge
+from miner.history.event_clock import EventClock
+from miner.history.ledger import Ledger
+from miner.history.offer import priced_hashes
+from miner.history.retention import Extent
+from miner.history.update import Outcome, Update
+from miner.native.arrays import Int32Array
+from miner.options import Options
+
+_MOST_NOTABLE = 1000
+
+
+class Bookkeeper:
+    """`admit` changes nothing, so a batch can still be refused as a whole."""
+
+    def __init__(self, extents: Sequence[Extent], options: Options, is_total: bool) -> None:
+        self.ledger = Ledger(extents, options.decimals)
+        self.notable: dict[int, str] = {}  # the ids of orders that stood out, by their digest's low half
+        self._judge = Judge(self.ledger, options, is_total)
+        self._longest = self._richest = 0
+
+    def admit(self, batch: Batch, now: int) -> tuple[Admission, Outcome]:
+        admission = self._judge.admit(batch.with_decimals(self.ledger.decimals), now)
+        return admission, self._judge.outcome(admission)
+
+    def count(self, admission: Admission, batch: Batch) -> None:
+        if len(admission.written):
+            self.ledger.enter(admission.update, admission.priced)
+            self._note_notable(admission, batch)
+        self.move(admission.clock)
+
+    def enter(self, update: Update) -> None:
+        if len(update.marks.op):
+            self.ledger.enter(update, priced_hashes(update))
+
+    def move(self, clock: EventClock) -> None:
+        self.ledger.move(clock)
+
+    def ahead(self) -> Int32Array:
+        """The orders that wait for the clock."""
+        waiting = self.ledger.waiting
+        ahead: Int32Array = waiting[self.ledger.book.orders["time"][waiting] > self.ledger.clock.end]
+        return ahead
+
+    def explain_ahead(self) -> str:
+        ahead, book = self.ahead(), self.ledger.book
+        if not len(ahead):
+            return ""
+        number = ahead[book.orders["time"][ahead].argmax()]
+        name = (
+            self.notable.get(int(book.identities["id_low"][number]))
+            if number < len(book.identities)
+            else None
+        )
+        order = f"order {name!r}" if name else f"transaction {book.orders['overall'][number]:,}"
+        others = f"; the same goes for {len(ahead) - 1:,} more" if len(ahead) > 1 else ""
+        time, end = (
+            spell_time(int(t), "seconds") for t in (book.orders["time"][number], self.ledger.clock.end)
+        )
+        return (
+            f"{order} has the time {time}, far ahead of the others, so the window still ends at {end} "
+            f"and it does not count until later orders get there{others}"
+        )
+
+    def _note_notable(self, admission: Admission, batch: Batch) -> None:
+        """Ids are kept only as digests. But an order that spoils a result must be named."""
+        start, _, utility = admission.update.rows
+        if not batch.ids or not len(utility):
+            return
+        longest, richest = int(np.diff(start).argmax()), int(utility.argmax())
+        size, amount = int(start[longest + 1] - start[longest]), int(utility[richest])
+        rows = [longest] * (2 * size > self._longest)
+        rows += [int(start.searchsorted(richest, "right")) - 1] * (2 * amount > self._richest)
+        self._longest = max(size, self._longest * 99 // 100)
+        self._richest = max(amount, self._richest * 99 // 100)
+        if self.ledger.clock_window and admission.update.marks.time.max() > admission.clock.end:
+            rows.append(int(admission.update.marks.time.argmax()))
+        for row in rows:
+            if name := batch.ids[admission.written[row]]:
+                self.notable[int(admission.update.marks.id_low[row])] = name
+        while len(self.notable) > _MOST_NOTABLE:
+            del self.notable[next(iter(self.notable))]

@@ -1,0 +1,56 @@
+"""What is known of items beside their sales: labels, and the levels that can stand in for them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from miner.history.item_numbers import ItemNumbers
+from miner.history.store import Store
+from miner.native.arrays import Int32Array, Int64Array
+from miner.rows import Rows, drop_unused, merge_repeats, take_rows
+from miner.text import clean_name
+
+
+def level_key(column: str) -> str:
+    return clean_name(column).casefold()
+
+
+class Level:
+    """Replaces each item by its value in one column. An item that has none stands for itself."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, str] = {}
+        self.version = 0  # rises when an item that has been replaced gets another value
+        self._start(ItemNumbers())
+
+    def merge(self, values: Mapping[str, str]) -> dict[str, str]:
+        """Take these values, and return those that are new."""
+        new = changed(self.values, values)
+        self.values.update(new)
+        if any(self._items.numbers.get(item, len(self._codes)) < len(self._codes) for item in new):
+            self.version += 1
+            self._start(self._items)
+        return new
+
+    def copied(self, store: Store, rows: Int64Array) -> tuple[Rows, list[str]]:
+        """As `Store.copied`, at this level."""
+        if store.names is not self._items:
+            self._start(store.names)
+        if new := store.names.text[len(self._codes) :]:
+            values = list(map(self.values.get, new, new))
+            self._names.number(list(dict.fromkeys(values)))
+            codes = np.fromiter(map(self._names.numbers.__getitem__, values), np.int32, len(values))
+            self._codes = np.concatenate([self._codes, codes])
+        taken = take_rows(store.rows, rows)
+        names, item = drop_unused(self._names.text, self._codes[taken.item])
+        return merge_repeats(taken._replace(item=item), len(names)), names
+
+    def _start(self, items: ItemNumbers) -> None:
+        self._items, self._names = items, ItemNumbers()
+        self._codes: Int32Array = np.zeros(0, np.int32)
+
+
+def changed(known: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    if given.items() <= known.items():
+        return {}
+    return {item: value for item, value in given.items() if known.get(item) != value}

@@ -1,0 +1,182 @@
+"""A history that follows a ledger. It does no work until it is asked, so an idle stream costs nothing."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import numpy as np
+
+from miner import clock
+from miner.batch import NO_TIME, OFFSET_BITS
+from miner.history.history import History
+from miner.history.ledger import Ledger
+from miner.history.levels import Level
+from miner.history.members import BY_SERIAL, COUNTED, Members
+from miner.history.orders import NONE
+from miner.history.retention import Extent
+from miner.history.store import Store
+from miner.native.arrays import Int32Array, Int64Array, grown
+from miner.native.interrupts import uninterrupted
+from miner.options import Options
+from miner.window import Span
+
+
+@dataclass(eq=False)
+class Selection:
+    """What the histories of all streams under one window and level share."""
+
+    ledger: Ledger
+    options: Options
+    extent: Extent
+    members: Members
+    level: Level | None
+    notable: dict[int, str]  # the ids of some unusually large orders, by their digest's low half
+    newer: Members | None = None  # what this holds is left out
+    # Each order's row in the store of its stream's history. It is right only if that row says so too.
+    rows: Int32Array = field(default_factory=lambda: np.zeros(0, np.int32))
+    earlier: "Selection | None" = None
+
+    def previous(self) -> "Selection | None":
+        doubled = self.extent.doubled()
+        if not self.earlier and doubled.window and not self.newer and self.ledger.retention.covers(doubled):
+            members = self.ledger.members(doubled, clock.now())
+            self.earlier = Selection(
+                self.ledger, self.options, doubled, members, self.level, self.notable, self.members
+            )
+        return self.earlier
+
+
+class LiveHistory(History):
+    """Of one stream or, with None, of all. Where it would equal the ledger's store, it uses that."""
+
+    def __init__(self, selection: Selection, stream: str | None) -> None:
+        super().__init__(selection.options)
+        self._selection, self._ledger, self._stream = selection, selection.ledger, stream
+        self._windows = [members for members in (selection.members, selection.newer) if members]
+        self._orders: Int32Array = np.zeros(0, np.int32)  # of each row, unless the store is the ledger's
+        self._basis: tuple[object, ...] = ()  # if this changes, it must start again
+        self._changes: list[int] = []
+        self._log_ends: list[int] = []
+        self._has_rows = False  # whether the selection knows them
+        self.sync()
+
+    @property
+    def decimals(self) -> int:
+        return self._ledger.decimals
+
+    @property
+    def span(self) -> Span | None:
+        ledger, members, number = self._ledger, self._selection.members, self._number()
+        window = members.window
+        if window is None:
+            return None
+        if isinstance(window, int):
+            by_stream = members.measure == BY_SERIAL and number is not None
+            last = int(ledger.accepted(np.array([number]))[0] if by_stream else ledger.totals["accepted"])
+            return Span(window, max(0, last - window), last) if last else Span(window, None, None)
+        if ledger.clock.end == NO_TIME:
+            return Span(window, None, None)
+        through = clock.to_datetime(ledger.clock.end)
+        return Span(window, through - min(window, through - datetime.min.replace(tzinfo=UTC)), through)
+
+    @property
+    def previous(self) -> History | None:
+        if not self._previous:
+            with self._ledger.store.lock:
+                earlier = self._selection.previous()
+                self._previous = earlier and LiveHistory(earlier, self._stream)
+        return self._previous
+
+    def times(self, rows: Int64Array) -> Int64Array:
+        times: Int64Array = self._ledger.book.orders["time"][self._owners()[rows]]
+        return times
+
+    def describe(self, row: int) -> str:
+        identities, number = self._ledger.book.identities, self._owners()[row]
+        if number < len(identities):
+            identity = identities[number]
+            if name := self._selection.notable.get(int(identity["id_low"])):
+                return f"order {name!r}"
+            if identity["position"]:
+                partition, offset = divmod(int(identity["position"]) - 1, 1 << OFFSET_BITS)
+                return f"the order at offset {offset} of partition {partition}"
+        return f"transaction {self._ledger.book.orders['serial'][number]:,}, {super().describe(row)}"
+
+    def sync(self) -> None:
+        ledger, selection, number = self._ledger, self._selection, self._number()
+        is_whole = number is None or (number == 0 and len(ledger.names) == 1)
+        if is_whole and self._windows == [ledger.main] and not selection.level:
+            if self.store is not ledger.store:
+                self._basis = ()
+                self.reset(ledger.store)
+                ledger.watchers.add(self)
+        else:
+            basis = number, ledger.generation, selection.level and selection.level.version
+            changes = [
+                0 if number == NONE else int(members.tally(number)["changes"]) for members in self._windows
+            ]
+            if (basis, changes) != (self._basis, self._changes):
+                with uninterrupted():
+                    was, self._basis = self._basis, ()
+                    if basis != was or not self._follow(number):
+                        self._build(number)
+                    self._basis, self._changes = basis, changes
+            self._log_ends = [members.log_end for members in self._windows]
+        if self._previous:
+            self._previous.sync()
+
+    def _number(self) -> int | None:
+        return None if self._stream is None else self._ledger.numbers.get(self._stream, NONE)
+
+    def _owners(self) -> Int32Array:
+        return self._ledger.book.owner if self.store is self._ledger.store else self._orders
+
+    def _build(self, number: int | None) -> None:
+        self._ledger.watchers.discard(self)
+        members, store = self._selection.members, Store()
+        self._orders, self._has_rows = np.zeros(0, np.int32), False
+        if number != NONE:
+            self._orders = self._without_newer(members.counted(self._ledger.book, number))
+            self._add(store, self._orders)
+        for members in self._windows:
+            members.is_followed = True
+        self.reset(store)
+
+    def _follow(self, number: int | None) -> bool:
+        """Make just the changes, unless it is better to start again."""
+        store, selection = self.store, self._selection
+        logs = [
+            members.changed_since(end, number)
+            for members, end in zip(self._windows, self._log_ends, strict=True)
+        ]
+        if any(log is None for log in logs):
+            return False
+        changed = np.sort(np.concatenate([log for log in logs if log is not None]))
+        changed = changed[np.diff(changed, prepend=NONE) != 0]
+        selection.rows = grown(selection.rows, len(self._ledger.orders))
+        if not self._has_rows:
+            selection.rows[self._orders], self._has_rows = np.arange(store.row_count), True
+        rows = selection.rows[changed].astype(np.int64)
+        is_here = rows < store.row_count
+        rows = rows[is_here][self._orders[rows[is_here]] == changed[is_here]]
+        removed = rows[store.arena.live[rows]]
+        added = self._without_newer(changed[selection.members.status[changed] == COUNTED])
+        if 2 * (store.row_count - store.transactions + len(removed)) > store.transactions + len(added):
+            return False
+        first_row = store.row_count
+        items = self._add(store, added)
+        self._orders = grown(self._orders, store.row_count)
+        self._orders[first_row : store.row_count] = added
+        selection.rows[added] = np.arange(first_row, store.row_count)
+        if len(removed):
+            store.remove(removed)
+        self.update(first_row, items, removed)
+        return True
+
+    def _without_newer(self, orders: Int32Array) -> Int32Array:
+        newer = self._selection.newer
+        return orders[newer.status[orders] != COUNTED] if newer else orders
+
+    def _add(self, store: Store, orders: Int32Array) -> Int32Array:
+        source, level = self._ledger.store, self._selection.level
+        rows = self._ledger.book.orders["row"][orders].astype(np.int64)
+        return store.add(*(level.copied(source, rows) if level else source.copied(rows)))

@@ -1,0 +1,239 @@
+"""Which orders one window holds, for all streams at once."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.batch import NO_TIME
+from miner.clock import MILLISECOND
+from miner.history.orders import GONE, NONE, Book, counts
+from miner.native.arrays import (
+    UNBOUNDED,
+    BoolArray,
+    Int32Array,
+    Int64Array,
+    Records,
+    UInt8Array,
+    grown,
+    record,
+)
+from miner.native.jit import inner, kernel
+from miner.window import Window
+
+OUTSIDE, INSIDE, COUNTED = range(3)  # a cancelled order is only inside
+EVERYTHING, BY_TIME, BY_SERIAL, BY_OVERALL = range(4)
+
+_BLOCK = 64  # orders that share one entry of `earliest`
+_SHORTEST_LOG = 4096
+# `first` is one more than the number of the stream's first order that may be inside, or 0 if none is.
+_STREAM = record("transactions first changes")
+_BOUNDS = record("measure length after through transactions changes")
+
+
+class _State(NamedTuple):
+    status: UInt8Array
+    earliest: Int64Array  # at most the least place among each block's orders that are inside
+    streams: Records
+    bounds: Records  # one element
+
+
+@inner
+def _place(order: Records, bounds: Records) -> int:
+    return int(order.time if bounds.measure == BY_TIME else order.overall)
+
+
+@inner
+def _holds(book: Book, order: Records, bounds: Records) -> bool:
+    if order.state & GONE:
+        return False
+    if bounds.measure == BY_SERIAL:
+        return bool(order.serial > book.streams[order.stream].accepted - bounds.length)
+    return bool(bounds.measure == EVERYTHING or bounds.after < _place(order, bounds) <= bounds.through)
+
+
+@inner
+def _set_status(state: _State, order: Records, number: int, status: int) -> None:
+    stream, bounds = state.streams[order.stream], state.bounds[0]
+    was, is_now = int(state.status[number] == COUNTED), int(status == COUNTED)
+    stream.transactions += is_now - was
+    bounds.transactions += is_now - was
+    stream.changes += was | is_now
+    bounds.changes += was | is_now
+    state.status[number] = status
+
+
+@kernel
+def _review(book: Book, state: _State, numbers: Int32Array) -> None:
+    bounds = state.bounds[0]
+    for number in numbers:
+        order, status = book.orders[number], OUTSIDE
+        if _holds(book, order, bounds):
+            status, stream = COUNTED if counts(order) else INSIDE, state.streams[order.stream]
+            stream.first = min(stream.first or number + 1, number + 1)
+            block = number // _BLOCK
+            state.earliest[block] = min(state.earliest[block], _place(order, bounds))
+        _set_status(state, order, number, status)
+
+
+@kernel
+def _expire_blocks(book: Book, state: _State, left: Int32Array) -> int:
+    """Places need not ascend, so each block that may have an old one is looked through."""
+    bounds, orders, count = state.bounds[0], book.totals[0].orders, 0
+    for block in range((orders + _BLOCK - 1) // _BLOCK):
+        if state.earliest[block] > bounds.after:
+            continue
+        state.earliest[block] = UNBOUNDED
+        for number in range(block * _BLOCK, min(orders, (block + 1) * _BLOCK)):
+            if state.status[number] == OUTSIDE:
+                continue
+            order = book.orders[number]
+            if _place(order, bounds) > bounds.after:
+                state.earliest[block] = min(state.earliest[block], _place(order, bounds))
+            else:
+                _set_status(state, order, number, OUTSIDE)
+                left[count] = number
+                count += 1
+    return count
+
+
+@kernel
+def _expire_streams(book: Book, state: _State, touched: Int32Array, left: Int32Array) -> int:
+    """A stream's serials ascend, so its orders leave from the front."""
+    count = 0
+    for some in touched:
+        stream = state.streams[book.orders[some].stream]
+        while stream.first and not _holds(book, book.orders[stream.first - 1], state.bounds[0]):
+            number = stream.first - 1
+            if state.status[number] != OUTSIDE:
+                _set_status(state, book.orders[number], number, OUTSIDE)
+                left[count] = number
+                count += 1
+            stream.first = book.orders[number].next + 1
+    return count
+
+
+@kernel
+def _list_stream(book: Book, state: _State, stream_number: int, numbers: Int32Array) -> None:
+    stream, count = state.streams[stream_number], 0
+    number = stream.first - 1
+    while number != NONE and count < len(numbers):
+        if state.status[number] == COUNTED:
+            numbers[count] = number
+            count += 1
+        elif state.status[number] == OUTSIDE and number == stream.first - 1:
+            stream.first = book.orders[number].next + 1
+        number = book.orders[number].next
+
+
+@kernel
+def _compare_rows(
+    book: Book, status: UInt8Array, numbers: Int32Array, live: BoolArray, rows: Int64Array
+) -> tuple[int, int]:
+    """List the live rows of orders that do not count from the front, and the reverse from the back."""
+    ended = resumed = 0
+    for number in numbers:
+        row = book.orders[number].row
+        if row != NONE and live[row] != (status[number] == COUNTED):
+            rows[ended if live[row] else len(rows) - 1 - resumed] = row
+            ended, resumed = ended + int(live[row]), resumed + 1 - int(live[row])
+            live[row] = False  # so that it is listed once
+    return ended, resumed
+
+
+class Members:
+    """A count window holds the last orders of each stream or, if `is_total`, of all streams together."""
+
+    def __init__(self, window: Window | None, is_total: bool) -> None:
+        self.window = window
+        if isinstance(window, timedelta):
+            self.measure, self.length = BY_TIME, window // MILLISECOND
+        else:
+            self.measure = EVERYTHING if window is None else BY_OVERALL if is_total else BY_SERIAL
+            self.length = window or 0
+        bounds = np.array([(self.measure, self.length, NO_TIME, NO_TIME, 0, 0)], _BOUNDS)
+        self._state = _State(np.zeros(0, np.uint8), np.zeros(0, np.int64), np.zeros(0, _STREAM), bounds)
+        self._log: Int32Array = np.zeros((2, 0), np.int32)  # the orders that changed, and their streams
+        self._log_begin = self.log_end = 0
+        self.is_followed = False  # only then is the log kept
+
+    @property
+    def status(self) -> UInt8Array:
+        return self._state.status
+
+    @property
+    def streams(self) -> Records:
+        return self._state.streams
+
+    def tally(self, stream: int | None) -> Records:
+        """Has the `transactions` of a stream or of all, and a count of the `changes` to them."""
+        return self._state.bounds[0] if stream is None else self._state.streams[stream]
+
+    def move(self, book: Book, touched: Int32Array, after: int, through: int) -> Int32Array:
+        """Look again at these orders, and go on to these ends. Returns them, with those that then left."""
+        orders, (status, earliest, streams, bounds) = int(book.totals["orders"][0]), self._state
+        if orders > len(status) or len(book.streams) > len(streams):
+            status = grown(status, orders)
+            more = np.full(len(status) // _BLOCK + 1 - len(earliest), UNBOUNDED)
+            streams = grown(streams, len(book.streams))
+            self._state = _State(status, np.concatenate([earliest, more]), streams, bounds)
+        bounds["after"], bounds["through"] = after, through
+        _review(book, self._state, touched)
+        if self.measure != EVERYTHING:
+            left = np.empty(orders, np.int32)
+            if self.measure == BY_SERIAL:
+                count = _expire_streams(book, self._state, touched, left)
+            else:
+                count = _expire_blocks(book, self._state, left)
+            touched = np.concatenate([touched, left[:count]])
+        if self.is_followed:
+            self._note(book, touched)
+        return touched
+
+    def renumber(self, book: Book) -> None:
+        """The ledger has dropped its forgotten orders. That is no change to any stream."""
+        _, _, old, bounds = self._state
+        changes, after, through = (int(bounds[name][0]) for name in ("changes", "after", "through"))
+        bounds["transactions"], self.is_followed = 0, False
+        self._state = _State(np.zeros(0, np.uint8), np.zeros(0, np.int64), np.zeros_like(old), bounds)
+        self._log, self._log_begin = np.zeros((2, 0), np.int32), self.log_end
+        self.move(book, np.arange(book.totals["orders"][0], dtype=np.int32), after, through)
+        bounds["changes"], self.streams["changes"][: len(old)] = changes, old["changes"]
+
+    def counted(self, book: Book, stream: int | None) -> Int32Array:
+        """The orders that count, ascending."""
+        if stream is None:
+            return np.flatnonzero(self.status == COUNTED).astype(np.int32)
+        numbers = np.empty(self.streams[stream]["transactions"], np.int32)
+        _list_stream(book, self._state, stream, numbers)
+        return numbers
+
+    def changed_since(self, log_end: int, stream: int | None) -> Int32Array | None:
+        """The orders that may have changed, with repeats. None if that is no longer known."""
+        if log_end < self._log_begin:
+            return None
+        numbers, streams = self._log[:, log_end - self._log_begin : self.log_end - self._log_begin]
+        changed: Int32Array = numbers if stream is None else numbers[streams == stream]
+        return changed
+
+    def rows_to_change(
+        self, book: Book, numbers: Int32Array, live: BoolArray
+    ) -> tuple[Int64Array, Int64Array]:
+        """For the store to hold just this window: the rows of these orders to remove, and to add again."""
+        rows = np.empty(len(numbers), np.int64)
+        ended, resumed = _compare_rows(book, self.status, numbers, live, rows)
+        return rows[:ended], np.unique(rows[len(rows) - resumed :]) if resumed else rows[:0]
+
+    def are_inside(self, numbers: Int32Array) -> BoolArray:
+        inside: BoolArray = self.status[numbers] != OUTSIDE
+        return inside
+
+    def _note(self, book: Book, numbers: Int32Array) -> None:
+        size = self.log_end - self._log_begin
+        if size + len(numbers) > self._log.shape[1]:  # whoever is further behind does better to start again
+            kept = min(size, max(_SHORTEST_LOG, int(book.totals["held"][0]) // 4))
+            log = np.empty((2, 2 * (kept + len(numbers))), np.int32)
+            log[:, :kept] = self._log[:, size - kept : size]
+            self._log, self._log_begin, size = log, self.log_end - kept, kept
+        self._log[:, size : size + len(numbers)] = numbers, book.orders["stream"][numbers]
+        self.log_end += len(numbers)

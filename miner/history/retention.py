@@ -1,0 +1,78 @@
+"""What a ledger must keep for its windows."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import NamedTuple, Self
+
+from miner.batch import NO_TIME
+from miner.clock import MILLISECOND
+from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array
+from miner.window import Window
+
+
+class Extent(NamedTuple):
+    """A window. If it is a count, `is_total` says that it counts the orders of all streams together."""
+
+    window: Window | None
+    is_total: bool = False
+
+    @classmethod
+    def of(cls, window: Window | None, is_total: bool) -> Self:
+        return cls(window, is_total and isinstance(window, int))
+
+    def doubled(self) -> Self:
+        return self._replace(window=self.window and 2 * self.window)
+
+
+class Retention(NamedTuple):
+    """An order is kept while any of these holds it. A length of 0 holds nothing."""
+
+    is_everything: bool
+    count: int  # of each stream
+    total_count: int
+    time: int  # milliseconds
+    shortest_time: int
+
+    @classmethod
+    def of(cls, extents: Iterable[Extent]) -> Self:
+        extents = list(extents)
+        counts = [(window, is_total) for window, is_total in extents if isinstance(window, int)]
+        times = [window // MILLISECOND for window, _ in extents if isinstance(window, timedelta)]
+        return cls(
+            is_everything=any(window is None for window, _ in extents),
+            count=max((count for count, is_total in counts if not is_total), default=0),
+            total_count=max((count for count, is_total in counts if is_total), default=0),
+            time=max(times, default=0),
+            shortest_time=min(times, default=0),
+        )
+
+    @property
+    def is_by_time_alone(self) -> bool:
+        return not (self.is_everything or self.count or self.total_count)
+
+    @property
+    def longest(self) -> list[Extent]:
+        """The windows that hold what all the others do."""
+        if self.is_everything:
+            return [Extent(None)]
+        extents = Extent(self.time * MILLISECOND), Extent(self.count), Extent(self.total_count, True)
+        return [extent for extent in extents if extent.window]
+
+    def covers(self, extent: Extent) -> bool:
+        if self.is_everything or extent.window is None:
+            return self.is_everything
+        if isinstance(extent.window, timedelta):
+            return extent.window // MILLISECOND <= self.time
+        return extent.window <= max(self.count, self.total_count if extent.is_total else 0)
+
+    def horizon(self, settled: int) -> int:
+        """An order is kept for its time only if that is later than this."""
+        if self.is_everything or (self.time and settled == NO_TIME):
+            return NO_TIME
+        return settled - self.time if self.time else UNBOUNDED
+
+    def keeps(
+        self, settled: int, time: Int64Array, behind: Int64Array, behind_overall: Int64Array
+    ) -> BoolArray:
+        """Which of some orders are kept, given how many came after each in its stream and in all."""
+        return (time > self.horizon(settled)) | (behind < self.count) | (behind_overall < self.total_count)

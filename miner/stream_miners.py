@@ -1,0 +1,92 @@
+"""Makes the miner of a stream when it is asked for, and keeps only those that are worth their memory."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from miner import clock
+from miner.errors import BadSetting
+from miner.history.ledger import Ledger
+from miner.history.levels import Level, level_key
+from miner.history.live_history import LiveHistory, Selection
+from miner.history.retention import Extent
+from miner.iihum.refresh.policy import FEW_ENTRIES
+from miner.options import Options
+from miner.query import Query
+from miner.stream_miner import Shared, StreamMiner, Subject
+from miner.view import View
+from miner.window import Window, spell_window
+
+_SMALL_KEPT = 32  # so that a run of questions about one small stream builds it once
+
+
+class Scope(NamedTuple):
+    """Which orders a miner sees, and how."""
+
+    stream: str | None  # None for all
+    window: Window | None
+    level: str | None
+    is_total: bool  # a count window is of all streams together
+
+
+class StreamMiners:
+    """Call it with the `rows` lock."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        options: Options,
+        shared: Shared,
+        levels: dict[str, Level],
+        notable: dict[int, str],
+    ) -> None:
+        self._ledger, self._options, self._shared = ledger, options, shared
+        self._levels, self._notable = levels, notable
+        self._selections: WeakValueDictionary[object, Selection] = WeakValueDictionary()
+        self._subjects: WeakValueDictionary[Scope, Subject] = WeakValueDictionary()
+        self._large: dict[tuple[str, str | None], StreamMiner] = {}
+        self._small: dict[tuple[str, str | None], StreamMiner] = {}  # oldest first
+
+    @property
+    def tracked_patterns(self) -> int:
+        subjects = list(self._subjects.values())
+        return sum(subject.counters.get("tracked_patterns", 0) for subject in subjects)
+
+    def of_view(self, view: View, stream: str | None) -> StreamMiner:
+        key = view.name, stream
+        miner = self._large.pop(key, None) or self._small.pop(key, None)
+        miner = miner or self.make(Scope(stream, view.window, view.level, view.total), view.query)
+        (self._large if miner.history.store.entries >= FEW_ENTRIES else self._small)[key] = miner
+        if len(self._small) > _SMALL_KEPT:
+            del self._small[next(iter(self._small))]
+        return miner
+
+    def make(self, scope: Scope, query: Query, **changes: Any) -> StreamMiner:
+        scope = scope._replace(**changes) if changes else scope
+        with self._shared.rows:
+            if not (subject := self._subjects.get(scope)):
+                history = LiveHistory(self._selection(scope), scope.stream)
+                subject = self._subjects[scope] = Subject(history, self._shared, query)
+        return StreamMiner(subject, query, partial(self.make, scope, query))
+
+    def drop_emptied(self) -> None:
+        for key in [key for key in self._large if key[1] is not None and key[1] not in self._ledger.numbers]:
+            del self._large[key]
+
+    def _selection(self, scope: Scope) -> Selection:
+        extent, column = Extent.of(scope.window, scope.is_total), scope.level and level_key(scope.level)
+        key = extent, column, scope.stream is None
+        if selection := self._selections.get(key):
+            return selection
+        options = replace(self._options, window=scope.window, level=scope.level)
+        if not self._ledger.retention.covers(extent):
+            kept = " and ".join(spell_window(one.window or 0) for one in self._ledger.retention.longest)
+            asked = "everything" if scope.window is None else spell_window(scope.window)
+            raise BadSetting("window", f"is {asked}, but only {kept} is kept")
+        level = self._levels.setdefault(column, Level()) if column else None
+        members = self._ledger.members(extent, clock.now())
+        self._selections[key] = selection = Selection(
+            self._ledger, options, extent, members, level, self._notable
+        )
+        return selection
