@@ -77,7 +77,8 @@ class Miner(StreamMiner):
     def restore(self, update: Update) -> None:
         """Count what a miner accepted earlier."""
         with self._subject.shared.turn:
-            self._streams.restore(update)
+            given = {name: column for name, column in update.marks._asdict().items() if column is not None}
+            self._streams.restore(update._replace(marks=update.marks.of(**given)))
             self._streams.settle()
 
     @property
