@@ -11,10 +11,18 @@ from zoneinfo import ZoneInfo
 from miner.amounts import Number, to_decimal
 from miner.catalog import Catalog
 from miner.errors import BadSetting
-from miner.formats.presets import PLAIN, PRESETS
+from miner.formats.presets import PLAIN, PLAIN_LINES, PRESETS, Preset
 from miner.setting import setting
 
 KeyFormat = Literal["auto", "text", "int", "uuid", "hex"]
+
+
+class Default(str):
+    """A path that the user did not give."""
+
+
+def is_given(path: str) -> bool:
+    return not isinstance(path, Default)
 
 
 class Condition(NamedTuple):
@@ -133,9 +141,9 @@ class Layout:
         for name, choices in (("layout", (None, *PRESETS)), ("key_format", get_args(KeyFormat))):
             if (value := getattr(self, name)) not in choices:
                 raise BadSetting(name, f"is {value!r}, but must be one of {', '.join(filter(None, choices))}")
-        for name, path in (PLAIN | PRESETS.get(self.layout or "", {})).items():
-            if getattr(self, name) is None:
-                object.__setattr__(self, name, path)
+        for name, path in (PLAIN | (PLAIN_LINES if self.lines else {}) | self.preset.paths).items():
+            if getattr(self, name) is None or not is_given(getattr(self, name)):
+                object.__setattr__(self, name, Default(path))
         for name in ("cancel_when", "skip_when", "skip_line_when"):
             given = getattr(self, name)
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
@@ -144,14 +152,15 @@ class Layout:
         if not self.items_field and not self.lines:
             complaint = "is empty, but an order needs lines; if each message is one line, give {}"
             raise BadSetting("items_field", complaint, "lines")
+        if self.lines and self.layout:
+            raise BadSetting("layout", "is for whole orders, and so cannot go with {}", "lines")
+        if self.lines and not self.id_field:
+            raise BadSetting("id_field", "is empty, but with {} it names a line's order", "lines")
+        if self.lines and self.order_discount_field:
+            raise BadSetting("order_discount_field", "needs whole orders, and so cannot go with {}", "lines")
         if self.line_id_field and not self.lines:
             raise BadSetting("line_id_field", "needs {}", "lines")
 
     @property
-    def amount_fields(self) -> tuple[str, str, str, str]:
-        return self.utility_field, self.quantity_field, self.price_field, self.cost_field
-
-    @property
-    def transaction_keys(self) -> tuple[str, str]:
-        """A message with either is one order, and a field named `transactions` in it is its own affair."""
-        return self.items_field.partition(".")[0], self.op_field.partition(".")[0]
+    def preset(self) -> Preset:
+        return PRESETS.get(self.layout or "", Preset({}))

@@ -13,12 +13,12 @@ from miner.formats.messages.decoder import Decoder
 _PRICING = {field.name for field in fields(Pricing)}
 
 
-def decoder(decimals=6, avro=None, fast=True, **settings):
+def decoder(decimals=6, registry=None, fast=True, **settings):
     """With `fast` false, every message is parsed by orjson."""
     pricing = Pricing(**{name: settings.pop(name) for name in _PRICING & set(settings)})
-    made = Decoder(Layout(**settings), with_profits_read(pricing), decimals, avro)
+    made = Decoder(Layout(**settings), with_profits_read(pricing), decimals, registry)
     if not fast:
-        made._fast_reader.read = lambda texts, sizes: None
+        made.readers.fast_reader.read = lambda *given: None
     return made
 
 

@@ -1,7 +1,6 @@
 import io
 import json
 import logging
-import subprocess
 import sys
 import threading
 import uuid
@@ -16,8 +15,8 @@ import pytest
 
 from miner import BadInput
 from tests.formats.decoding import baskets, decode, decoder, reject, transactions
-from worker.decoding.decoder import avro_reader
-from worker.errors import RegistryDown
+from worker.decoding.decoder import registry_reader
+from worker.errors import Failure, RegistryDown
 
 
 def record(name, **fields):
@@ -96,7 +95,7 @@ def registry():
 
 def test_avro_beside_json(registry):
     values = [prefix(1) + ORDER_BODY, b"\1" + GUID.bytes + ORDER_BODY, prefix(3) + b'{"items":{"a":1}}']
-    decoded = decode(*values, *values, avro=avro_reader(registry.url))
+    decoded = decode(*values, *values, registry=registry_reader(registry.url))
     order = (str(GUID), 0, 1_798_882_200_000, None, TEA)
     assert transactions(decoded.batch) == [order, order, (None, 0, None, None, {"a": "1"})] * 2
     assert decoded.payload(0) == values[0]
@@ -105,12 +104,12 @@ def test_avro_beside_json(registry):
 
 def test_a_schema_that_holds_itself(registry):
     value = prefix(5) + body(CHAIN, {"next": {"next": None, "items": {}}, "items": {"a,b": 1234567.125}})
-    assert baskets(decode(value, avro=avro_reader(registry.url)).batch) == [{"a,b": "1234567.125"}]
+    assert baskets(decode(value, registry=registry_reader(registry.url)).batch) == [{"a,b": "1234567.125"}]
 
 
 def test_a_schema_that_refers_to_another(registry):
     value = prefix(4) + body(record("Basket", items={"type": "array", "items": LINE}), {"items": ITEMS})
-    read = decoder(avro=avro_reader(registry.url)).decode
+    read = decoder(registry=registry_reader(registry.url)).decode
     registry.trouble["/subjects/line/versions/1"] = (503, b"")
     with pytest.raises(RegistryDown):
         read([value])
@@ -123,7 +122,7 @@ def test_a_schema_that_refers_to_another(registry):
     [
         (prefix(1) + ORDER_BODY[:-3], "bad_avro", "does not fit"),
         (prefix(1) + b"\xfe" * 9 + b"\0", "bad_avro", "does not fit"),
-        (prefix(2) + b"\0\x0a\x03o-1", "protobuf", "Protobuf"),
+        (prefix(2) + b"\0\x0a\x03o-1", "protobuf", "cannot be used"),
         (prefix(3) + b"oops", "bad_json", "JSON schema"),
         (prefix(77) + ORDER_BODY, "bad_avro", "no schema 77"),
         (prefix(5) + b"\2" * 500_000 + b"\0", "bad_avro", "does not fit"),
@@ -131,13 +130,15 @@ def test_a_schema_that_refers_to_another(registry):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_messages(registry, value, reason, words):
-    found = reject(value, avro=avro_reader(registry.url))
+    found = reject(value, registry=registry_reader(registry.url))
     assert (found.reason, found.payload) == (reason, value)
     assert words in found.detail
 
 
 def test_an_unknown_schema_is_not_asked_for_with_every_message(registry):
-    assert len(decoder(avro=avro_reader(registry.url)).decode([prefix(77) + b"x"] * 200).rejects) == 200
+    assert (
+        len(decoder(registry=registry_reader(registry.url)).decode([prefix(77) + b"x"] * 200).rejects) == 200
+    )
     assert len(registry.asked) <= 2
 
 
@@ -155,7 +156,7 @@ def test_an_unknown_schema_is_not_asked_for_with_every_message(registry):
 )
 def test_a_registry_that_is_down_rejects_nothing(registry, trouble):
     values = [b'{"items":{"a":1}}', prefix(1) + ORDER_BODY]
-    read = decoder(avro=avro_reader(registry.url)).decode
+    read = decoder(registry=registry_reader(registry.url)).decode
     registry.trouble["/schemas/ids/1"] = trouble
     with pytest.raises(RegistryDown, match=registry.url):
         read(values)
@@ -167,7 +168,7 @@ def test_the_password_reaches_the_registry_and_no_log(registry, caplog):
     caplog.set_level(logging.DEBUG)
     registry.trouble["/schemas/ids/1"] = (403, b"")
     with pytest.raises(RegistryDown) as raised:
-        avro_reader(registry.url.replace("://", "://ann:hunter2%2F@@"))(prefix(1) + ORDER_BODY)
+        registry_reader(registry.url.replace("://", "://ann:hunter2%2F@@"))(prefix(1) + ORDER_BODY)
     assert registry.asked[0][1] == "Basic " + b64encode(b"ann:hunter2/@").decode()
     assert "hunter2" not in str(raised.value) + caplog.text
 
@@ -175,12 +176,14 @@ def test_the_password_reaches_the_registry_and_no_log(registry, caplog):
 @pytest.mark.parametrize("url", ["localhost:8081", "ann:hunter2@localhost", "http://ann:hunter2/x@localhost"])
 def test_a_bad_address_is_refused_without_being_shown(url):
     with pytest.raises(BadInput, match="schema_registry") as raised:
-        avro_reader(url)
+        registry_reader(url)
     assert "hunter2" not in str(raised.value)
 
 
-def test_without_the_extra_the_error_names_it(registry):
-    script = "import sys; sys.modules['fastavro'] = None; import worker.decoding.decoder as d"
-    script += "; d.avro_reader(sys.argv[1])"
-    ran = subprocess.run([sys.executable, "-c", script, registry.url], capture_output=True, text=True)
-    assert "Failure: --schema-registry needs the Avro extra" in ran.stderr
+def test_without_the_extra_the_error_names_it_and_nothing_is_rejected(registry, monkeypatch):
+    monkeypatch.setitem(sys.modules, "worker.decoding.avro", None)
+    with pytest.raises(RegistryDown, match=r"iihum\[avro\]"):
+        registry_reader(registry.url)(prefix(1) + ORDER_BODY)
+    monkeypatch.setitem(sys.modules, "worker.decoding.registry", None)
+    with pytest.raises(Failure, match="needs an extra"):
+        registry_reader(registry.url)

@@ -105,8 +105,8 @@ def test_profits_from_a_file(tmp_path):
 def test_a_price_does_not_stand_in_for_a_missing_profit():
     found = reject(lines({"item": "new", "quantity": 1, "price": 900}), profits={"old": 1})
     assert (found.reason, found.detail) == (
-        "no_price",
-        'items[0]: "new" has no utility, and is not in --profits',
+        "not_in_catalog",
+        'items[0]: "new" has no profit in the catalog',
     )
 
 
@@ -213,7 +213,6 @@ def test_a_bad_transaction_is_rejected_alone(bad, reason, words):
 @pytest.mark.parametrize(
     ("value", "reason", "words"),
     [
-        (None, "empty", "null value"),
         (b"", "empty", "empty"),
         (b" \r\n", "empty", "empty"),
         (b"null", "empty", "null"),
@@ -266,9 +265,9 @@ def test_details_are_short_and_safe_to_print():
 @pytest.mark.parametrize(
     ("message", "settings", "advice"),
     [
-        (shopify_order(transactions=[]), {}, "try --items-field line_items"),
-        (shopify_order(), {}, "try --items-field line_items"),
-        (shopify_order(), {"items_field": "line_items"}, "try --item-field sku"),
+        (shopify_order(transactions=[]), {}, "try --layout shopify"),
+        (shopify_order(), {}, "try --layout shopify"),
+        ({"line_items": [{"sku": "a", "utility": 1}]}, {}, "try --items-field line_items --item-field sku"),
         ({"data": {"order": {"rows": [{}]}}}, {}, "try --items-field data.order.rows"),
         (lines({"item": "a", "qty": 1, "price": 1}), {}, "try --quantity-field qty"),
         (lines({"item": "a", "quantity": 1, "unitPrice": 1}), {}, "try --price-field unitPrice"),
@@ -337,8 +336,8 @@ def test_a_payload_holds_its_row_alone():
 
 def test_order_is_kept_across_chunks_and_ways_of_reading(monkeypatch):
     for name in ("_FAST_BYTES", "_PARSE_BYTES"):
-        monkeypatch.setattr(f"miner.formats.messages.decoder.{name}", 500)
-    monkeypatch.setattr("miner.formats.messages.lines._MOST_LINES", 3)
+        monkeypatch.setattr(f"miner.formats.messages.reading.{name}", 500)
+    monkeypatch.setattr("miner.formats.messages.reading._MOST_LINES", 3)
     orders = [{"id": n, "items": {f"i{n % 7}": f"+{n}" if n % 3 else n}} for n in range(200)]
     decoded = decode(*orders)
     assert decoded.batch.ids == list(map(str, range(200)))
@@ -352,7 +351,7 @@ def test_remembered_names_stay_bounded(monkeypatch):
         items = {f"item-{turn}-{n}": "1" for n in range(20)} | {"tea": "2"}
         batch = reader.decode([as_bytes({"items": items})]).batch
         assert (baskets(batch), len(batch.names)) == ([items], 21)
-        assert len(reader._lines.table) < 100
+        assert len(reader.readers.lines.table) < 100
 
 
 def test_profits_follow_their_items_when_names_are_forgotten(monkeypatch):

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from miner.batch import CANCEL
+from miner.batch import CANCEL, TRUNCATE
 from miner.formats.writers.messages import encode
 from miner.text import clean_name
 from tests.formats.decoding import decoder, everything, transactions
@@ -186,7 +186,7 @@ def run(rng):
     batch, rows = decoded.batch, transactions(decoded.batch)
     check_rows(batch.rows, batch.names)
     assert all(name and name == clean_name(name) for name in batch.names)
-    assert (np.diff(batch.rows.start) == 0).tolist() == [op == CANCEL for _, op, *_ in rows]
+    assert (np.diff(batch.rows.start) == 0).tolist() == [op in (CANCEL, TRUNCATE) for _, op, *_ in rows]
     assert all(found.detail.isprintable() and len(found.detail) < 1_000 for found in decoded.rejects)
 
     # Sent again, each transaction meets the same fate.

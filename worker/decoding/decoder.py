@@ -1,44 +1,114 @@
-"""The decoder for a worker's settings, and the stream that each transaction belongs to."""
+"""The decoder for a worker's settings, and what it needs from Kafka's messages besides their values."""
 
-from collections.abc import Callable
+from collections.abc import MutableMapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from confluent_kafka import Message
 
+from miner.batch import Batch
+from miner.catalog import Catalog
 from miner.formats.files.item_tables import with_profits_read
-from miner.formats.limits import MAX_NAME_LENGTH
+from miner.formats.layout import Layout, Pricing
+from miner.formats.messages import changes
 from miner.formats.messages.decoder import Decoded, Decoder
-from miner.text import clean_name
+from miner.formats.messages.keys import Keys
+from miner.formats.messages.parsing import Registry
+from miner.formats.messages.reading import Readers
+from miner.formats.values.conditions import is_true
+from miner.native.arrays import Int64Array
+from worker.decoding.headers import headers_of
+from worker.decoding.stream_keys import NO_KEY as NO_KEY
+from worker.decoding.stream_keys import StreamKeys
 from worker.errors import Failure
 from worker.settings import Settings
 
-NO_KEY = f"with --keyed, a message needs a key of at most {MAX_NAME_LENGTH:,} characters"
 
-
-def avro_reader(url: str) -> Callable[[bytes], object]:
+def registry_reader(url: str, topic: str = "") -> Registry:
     """A reader of messages in the registry's wire format, for `Decoder`. It connects when first needed."""
     try:
-        from worker.decoding.avro import AvroReader
+        from worker.decoding.registry import RegistryReader
     except ImportError:
-        raise Failure("--schema-registry needs the Avro extra: pip install 'iihum[avro]'") from None
-    return AvroReader(url)
+        raise Failure(
+            "--schema-registry needs an extra: pip install 'iihum[avro]' or 'iihum[protobuf]'"
+        ) from None
+    return RegistryReader(url, topic)
 
 
-def make_decoder(settings: Settings) -> Decoder:
-    avro = avro_reader(url) if (url := settings.layout.schema_registry) else None
-    return Decoder(settings.layout, with_profits_read(settings.pricing), settings.options.decimals, avro)
+def make_decoder(settings: Settings, catalog: Catalog | None = None) -> Decoder:
+    """`catalog` takes the place of the settings' own, and may change while the decoder is in use."""
+    url, pricing = settings.layout.schema_registry, settings.pricing
+    registry = registry_reader(url, settings.topics.input_topic) if url else None
+    pricing = (
+        with_profits_read(pricing) if catalog is None else replace(pricing, catalog=catalog, profits=None)
+    )
+    return Decoder(settings.layout, pricing, settings.options.decimals, registry)
+
+
+def _parts(messages: Sequence[Any], settings: Settings, is_key: bool) -> list[bytes | None]:
+    """The messages' keys or values. A schema's id may travel in a header, spelled as the prefix would be."""
+    parts = list(map(Message.key if is_key else Message.value, messages))
+    if not settings.layout.schema_registry:
+        return parts
+    header = "__key_schema_id" if is_key else "__value_schema_id"
+    for index, message in enumerate(messages):
+        prefix, part = headers_of(message).get(header), parts[index]
+        if prefix and part is not None and not part.startswith(prefix):
+            parts[index] = prefix + part
+    return parts
+
+
+def decode(
+    decoder: Decoder,
+    settings: Settings,
+    messages: Sequence[Any],
+    stream_keys: StreamKeys | None = None,
+    currencies: MutableMapping[str, str] | None = None,
+) -> Decoded:
+    """Under --keyed, keys name the rows' streams, and "" stands for one that cannot. Else they may be ids."""
+
+    @cache
+    def keys() -> list[bytes | None]:
+        return _parts(messages, settings, is_key=True)
+
+    # Named first, since a registry that is down must raise before a currency is noted.
+    names = (stream_keys or StreamKeys(decoder.keys)).names(keys()) if settings.keyed else None
+
+    def streams(batch: Batch, origin: Int64Array) -> Sequence[str] | None:
+        return batch.streams if names is None else list(map(names.__getitem__, origin.tolist()))
+
+    are_added_up = any(view.total for view in settings.all_views)
+    decoded = decoder.decode(
+        _parts(messages, settings, is_key=False),
+        None if settings.keyed else keys,
+        currencies=currencies,
+        groups=(lambda batch, origin: None) if are_added_up else streams,
+    )
+    return replace(decoded, batch=replace(decoded.batch, streams=streams(decoded.batch, decoded.origin)))
 
 
 def stream_names(settings: Settings, messages: list[Any], decoded: Decoded) -> list[str] | None:
-    """The stream of each row, which is "" without a usable key. None if there is just the one stream."""
     if not settings.keyed:
         return None if decoded.batch.streams is None else list(decoded.batch.streams)
-    keys = list(map(Message.key, messages))
-    names = {key: key_name(key) for key in set(keys)}
-    return list(map(names.__getitem__, map(keys.__getitem__, decoded.origin.tolist())))
+    names = StreamKeys(Keys(settings.layout.key_format, None)).names(list(map(Message.key, messages)))
+    return list(map(names.__getitem__, decoded.origin.tolist()))
 
 
-def key_name(key: bytes | None) -> str:
-    """The stream that a message key stands for, or "" if it cannot name one."""
-    name = clean_name((key or b"").decode(errors="backslashreplace"))
-    return name if len(name) <= MAX_NAME_LENGTH else ""
+class RecordReader:
+    """Reads a topic that holds a table, such as the catalog, in any form that input may have."""
+
+    def __init__(self, settings: Settings, topic: str) -> None:
+        url, self._settings = settings.layout.schema_registry, settings
+        self._readers = Readers(Layout(), Pricing(), 0, registry_reader(url, topic) if url else None)
+
+    def read(self, message: Any) -> tuple[str | None, dict[str, Any] | None]:
+        """The key as text, and the row, which is None once deleted. Raises `Rejected` or `RegistryDown`."""
+        [key], [value] = (_parts([message], self._settings, is_key) for is_key in (True, False))
+        name = self._readers.keys.text(key)
+        if value is None:
+            return name, None
+        row = self._readers.unwrapper.unwrap(self._readers.load(value))
+        if row.get(changes.OP) in ("d", "t") or is_true(row.get(changes.DELETED)):
+            return name, None
+        return name, {column: cell for column, cell in row.items() if not column.startswith("__")}

@@ -1,38 +1,52 @@
 """Kafka Connect's envelope: a `payload`, and a `schema` that says which of its values are encoded."""
 
+import re
 from binascii import a2b_base64
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
 
 from miner.errors import Reason
+from miner.formats.messages.changes import schema_marks
 from miner.formats.rejection import Rejected
+from miner.formats.values.times import Instant, WallClock
 
 Convert = Callable[[Any], Any]
 
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
-_VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
-_DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
+_PAYLOAD = re.compile(rb'"payload"\s*:\s*')
+_MOST_SCHEMAS, _MOST_SCHEMA_BYTES = 64, 2**17  # that are remembered
+_MOST_DECIMAL_BYTES = 512
 
 
-def _decimal(scale: Any, value: Any) -> Any:
-    """Base64 of a big-endian two's complement integer. With decimal.format=NUMERIC it is a number already."""
-    if not isinstance(value, str) or not value:
+def to_decimal(scale: Any, value: Any) -> Any:
+    """A big-endian two's complement integer, as bytes or base64. With decimal.format=NUMERIC, a number."""
+    if not isinstance(value, str | bytes) or not value:
         return value
-    try:
-        unscaled, places = int.from_bytes(a2b_base64(value, strict_mode=True), signed=True), int(scale)
-        if abs(unscaled) < 10**15 and 0 <= places <= 15:
-            return unscaled / 10**places  # far quicker than a Decimal, and its shortest spelling is exact
-        return Decimal(f"{unscaled}e{-places}")
-    except (ValueError, TypeError, ArithmeticError):
-        return {"base64": value, "scale": scale}  # no field takes this, though the text may pass for a number
+    with suppress(ValueError, TypeError, ArithmeticError):
+        packed = value if isinstance(value, bytes) else a2b_base64(value, strict_mode=True)
+        if len(packed) <= _MOST_DECIMAL_BYTES:
+            unscaled, places = int.from_bytes(packed, signed=True), int(scale)
+            if abs(unscaled) < 10**15 and 0 <= places <= 15:
+                return unscaled / 10**places  # far quicker than a Decimal, and its shortest spelling is exact
+            return Decimal(f"{unscaled}e{-places}")
+    return {"base64": value, "scale": scale}  # no field takes this, though the text may pass for a number
+
+
+def narrowed(value: Any) -> Any:
+    """A 32-bit float as it was sent. Widened, 1999.99 would read as 1999.98999."""
+    return float(str(np.float32(value))) if isinstance(value, float) else value
 
 
 def _variable_decimal(value: Any) -> Any:
-    return _decimal(value.get("scale"), value.get("value")) if isinstance(value, dict) else value
+    return to_decimal(value.get("scale"), value.get("value")) if isinstance(value, dict) else value
 
 
 def _date(days: Any) -> Any:
@@ -41,58 +55,125 @@ def _date(days: Any) -> Any:
     return days
 
 
-def _struct(converts: dict[str, Convert], value: Any) -> Any:
-    if not isinstance(value, dict):
+def _time(kind: type[Instant], nanoseconds_each: int, value: Any) -> Any:
+    return kind(value * nanoseconds_each // 1000) if type(value) is int else value
+
+
+BY_NAME: dict[str, Convert] = {
+    "io.debezium.data.VariableScaleDecimal": _variable_decimal,
+    "org.apache.kafka.connect.data.Date": _date,
+    "org.apache.kafka.connect.data.Timestamp": partial(_time, Instant, 10**6),
+    "io.debezium.time.Date": _date,
+    "io.debezium.time.Timestamp": partial(_time, WallClock, 10**6),
+    "io.debezium.time.MicroTimestamp": partial(_time, WallClock, 1000),
+    "io.debezium.time.NanoTimestamp": partial(_time, WallClock, 1),
+}
+
+
+@dataclass(frozen=True)
+class Struct:
+    members: dict[str, Convert]
+
+    def __call__(self, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        value = value.copy()
+        for key, convert in self.members.items():
+            if value.get(key) is not None:
+                value[key] = convert(value[key])
         return value
-    value = value.copy()
-    for key, convert in converts.items():
-        if key in value:
-            value[key] = convert(value[key])
-    return value
 
 
-def _each(convert: Convert, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: convert(inner) for key, inner in value.items()}
-    return list(map(convert, value)) if isinstance(value, list) else value
+@dataclass(frozen=True)
+class Each:
+    convert: Convert
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.convert(inner) for key, inner in value.items()}
+        return list(map(self.convert, value)) if isinstance(value, list) else value
+
+
+def inside(convert: Convert | None, keys: Iterable[str]) -> Convert | None:
+    """What decodes the part of a value that these keys lead to."""
+    for key in keys:
+        if isinstance(convert, Struct):
+            convert = convert.members.get(key)
+        else:
+            convert = convert.convert if isinstance(convert, Each) else None
+    return convert
 
 
 def _converter(schema: Any) -> Convert | None:
     """What decodes a value of this schema, or None if it needs no decoding."""
     match schema:
         case {"name": name, "parameters": {"scale": scale}} if name == _DECIMAL:
-            return partial(_decimal, scale)
-        case {"name": name} if name == _VARIABLE_DECIMAL:
-            return _variable_decimal
-        case {"name": name} if name in _DATES:
-            return _date
+            return partial(to_decimal, scale)
+        case {"name": str(name)} if name in BY_NAME:
+            return BY_NAME[name]
         case {"type": "struct", "fields": list(members)}:
             named = [member for member in members if isinstance(member, dict)]
             converts = {str(member.get("field")): _converter(member) for member in named}
             needed = {key: convert for key, convert in converts.items() if convert}
-            return partial(_struct, needed) if needed else None
+            return Struct(needed) if needed else None
         case {"type": "array", "items": inner} | {"type": "map", "values": inner}:
             convert = _converter(inner)
-            return partial(_each, convert) if convert else None
+            return Each(convert) if convert else None
     return None
 
 
+class Schema(NamedTuple):
+    written: Any
+    convert: Convert | None
+    marks: dict[str, Any]  # what it says of each row
+
+
+def _studied(schema: Any) -> Schema:
+    try:
+        marks = schema_marks(schema.get("name")) if isinstance(schema, dict) else {}
+        return Schema(schema, _converter(schema), marks)
+    except RecursionError:
+        raise Rejected(Reason.TOO_DEEP, "the envelope's schema nests too deeply") from None
+
+
 class Envelopes:
-    """Opens envelopes, and studies a schema once while it stays the same."""
+    """Studies each schema once. Most of an envelope's bytes are its schema, and need no second reading."""
 
     def __init__(self) -> None:
-        self._known: tuple[Any, Convert | None] = (None, None)
+        self._last = _studied(None)
+        self._head = b""
+        self._by_head: dict[bytes, Schema] = {}
 
-    def open(self, message: dict[str, Any]) -> Any:
-        """The payload, with its decimals and dates decoded."""
-        schema, convert = self._known
-        try:
-            if message["schema"] != schema:
-                convert = _converter(message["schema"])
-                self._known = (message["schema"], convert)
-            return convert(message["payload"]) if convert else message["payload"]
-        except RecursionError:
-            raise Rejected(Reason.TOO_DEEP, "the envelope's schema nests too deeply") from None
+    def schema_of(self, envelope: dict[str, Any]) -> Schema:
+        with suppress(RecursionError):
+            if envelope["schema"] is self._last.written or envelope["schema"] == self._last.written:
+                return self._last
+        self._last = _studied(envelope["schema"])
+        return self._last
+
+    def head_of(self, value: bytes) -> tuple[bytes, Schema] | None:
+        """All that comes before an envelope's payload, and its schema. None for any other message."""
+        if not (self._head and value.startswith(self._head)):
+            found = value.startswith(b'{"schema"') and _PAYLOAD.search(value, 0, _MOST_SCHEMA_BYTES)
+            if not found or not self._learn(value[: found.end()]):
+                return None
+        return (self._head, self._by_head[self._head]) if value.endswith(b"}") else None
+
+    def _learn(self, head: bytes) -> bool:
+        if head not in self._by_head:
+            try:
+                envelope = orjson.loads(head + b"null}")
+                orjson.dumps(envelope)  # it is within the limit on nesting
+                schema = _studied(envelope["schema"])
+            except (ValueError, TypeError, Rejected):
+                return False
+            if not is_envelope(envelope):
+                return False
+            if len(self._by_head) == _MOST_SCHEMAS:
+                self._by_head.clear()
+            self._by_head[head] = schema
+        self._head = head
+        return True
 
 
 def is_envelope(message: dict[str, Any]) -> bool:

@@ -1,59 +1,170 @@
-"""Guesses which option a message in another layout needs. A guess is only ever advice."""
+"""Guesses which options a message in another layout needs. A guess is only ever advice."""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+import shlex
+from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any
 
+from miner.formats.layout import Layout, Pricing, is_given
+from miner.formats.messages import changes
+from miner.formats.messages.records import Parsed
+from miner.formats.presets import PRESETS
 from miner.formats.rejection import shown
+from miner.formats.values import paths
 from miner.formats.values.paths import Fields, holds_records
 
-_MONEY = r"\.(amount|value)"
+_MONEY = r"(\.(amount|value))?"
+_ORDER = "(order|receipt|invoice|transaction|basket|ticket|sale|check)"
+_WORD = r"(^|[._-])"
 # For each field, how its path may end, the likeliest first.
 _LIKELY = {
+    "orders": ["orders|receipts|invoices|transactions|sales", "data|results|value|records"],
     "items": ["line_?items", "items|lines|products|basket|cart", ""],
-    "item": ["sku", "(product|item)[_.]?(id|code)", "product|code|name|title"],
-    "quantity": ["quantity|qty", "count|units"],
-    "price": ["unit_?price", "price", f"(price|money){_MONEY}", "unit_?amount"],
-    "cost": [f"cost{_MONEY}"],
-    "utility": [f"utility{_MONEY}", "profit|margin", "total|amount|revenue|value"],
+    "item": ["sku", "(product|item|article)[_.]?(id|code|no)", "^item", "product|code|name|title"],
+    "quantity": ["quantity|qty", f"{_WORD}(count|units)"],
+    "price": [f"unit_?price{_MONEY}", f"^(price|price_?each){_MONEY}", "unit_?amount"],
+    "utility": [r"utility\.(amount|value)", "profit|margin", f"^net_?(total|amount|sales)?{_MONEY}"],
+    "total": [f"^(line_?|item_?)?(total|amount|revenue|value)(_?(price|amount|money))?{_MONEY}"],
+    "any_price": [f"price{_MONEY}", r"money\.(amount|value)"],
+    "cost": [f"^(unit_?)?cost{_MONEY}"],
+    "discount": [f"^(line_?|total_?|order_?)?discounts?(_?(amount|total|pct|percent|rate))?{_MONEY}"],
+    "id": [f"{_ORDER}[_.]?(id|no|number)", f"^{_ORDER}", "^id"],
+    "line_id": ["line_?(item_?)?id"],
+    "time": ["(sold|ordered|created|placed|scanned)_?(at|on|time)", "timestamp|time", f"^({_ORDER}_?)?date"],
 }
 _PLAIN_KEY = re.compile(r"\w[\w-]{0,59}")  # safe to paste into a command
-_SEARCHED, _LISTED = 400, 8  # fields
+_SEARCHED, _LISTED, _MOST_SHAPES = 400, 8, 50  # fields, fields, and shapes of message
 
 
-def _paths(record: Fields, depth: int) -> Iterator[tuple[str, object]]:
+def _paths(record: Fields, depth: int = 3) -> Iterator[tuple[str, object]]:
     """A record's first fields, and then those of the objects in them."""
     members = islice(record.items(), _SEARCHED)
-    plain = [(key, value) for key, value in members if isinstance(key, str) and _PLAIN_KEY.fullmatch(key)]
+    plain = [(key, paths.opened(value)) for key, value in members if _is_plain(key)]
     yield from plain
     for key, value in plain:
         if depth > 1 and isinstance(value, dict):
             yield from ((f"{key}.{path}", inner) for path, inner in _paths(value, depth - 1))
 
 
+def _is_plain(key: object) -> bool:
+    return isinstance(key, str) and bool(_PLAIN_KEY.fullmatch(key)) and not key.startswith("__")
+
+
 def _is_scalar(value: object) -> bool:
     return value is not None and not isinstance(value, dict | list | bool)
 
 
-@lru_cache(256)
-def _likeliest(paths: tuple[str, ...], role: str) -> str | None:
-    return next((path for end in _LIKELY[role] for path in paths if re.search(f"(?i)({end})$", path)), None)
+def _guess(record: Fields, role: str, fits: Callable[[Any], bool] = _is_scalar) -> str | None:
+    found = [path for path, value in islice(_paths(record), _SEARCHED) if fits(value)]
+    return next((path for end in _LIKELY[role] for path in found if re.search(f"(?i)({end})$", path)), None)
 
 
-def guess(record: Fields, *roles: str) -> str | None:
-    """An option to try for the first of these roles that some field of `record` seems to have."""
-    for role in roles:
-        fits = holds_records if role == "items" else _is_scalar
-        paths = tuple(path for path, value in islice(_paths(record, 3), _SEARCHED) if fits(value))
-        if path := _likeliest(paths, role):
-            return f"try --{role}-field {path}"
+def _at(record: Fields, path: str) -> Any:
+    return paths.opened(Parsed([record]).values(path)[0])
+
+
+def _holds_orders(value: Any) -> bool:
+    return holds_records(value) and any(holds_records(inner) for _, inner in _paths(value[0]))
+
+
+def _preset_of(message: Fields) -> str | None:
+    for name, preset in PRESETS.items():
+        inner = _at(message, preset.paths["orders_field"])
+        for order in message, inner[0] if holds_records(inner) else inner:
+            has_sign = isinstance(order, dict) and any(_at(order, sign) is not None for sign in preset.signs)
+            if has_sign and (preset.only_when or _at(order, preset.paths["items_field"]) is not None):
+                return name
     return None
 
 
-def hint(record: Fields, *roles: str) -> str:
-    """A guess, or else the fields that there are to choose from."""
-    if advice := guess(record, *roles):
-        return advice
-    listed = ", ".join(map(shown, islice(record, _LISTED))) + (", ..." if len(record) > _LISTED else "")
-    return f"it has {listed or 'no fields'}; see --{roles[0]}-field"
+def _is_line(record: Fields) -> bool:
+    has_amount = any(_guess(record, role) for role in ("quantity", "any_price", "total", "utility"))
+    return any(_is_scalar(record.get(key)) for key in ("item", "sku")) or bool(
+        has_amount and _guess(record, "item")
+    )
+
+
+class Hints:
+    """Advice for some messages. Those of one shape share it, so that a flood of them costs little."""
+
+    def __init__(self, layout: Layout, pricing: Pricing) -> None:
+        self._layout, self._pricing = layout, pricing
+        self._given: dict[Any, str] = {}
+
+    def advice(self, order: Fields, record: Fields, role: str) -> str:
+        """The options that would read this order, or else the fields of `record` to choose from."""
+        shape = role, *islice(order, _SEARCHED), *islice(record, _SEARCHED)
+        if shape not in self._given:
+            if len(self._given) == _MOST_SHAPES:
+                return f"see --{role}-field"
+            keys = [key for key in islice(record, _SEARCHED) if not str(key).startswith("__")]
+            listed = ", ".join(map(shown, keys[:_LISTED])) + ", ..." * (len(keys) > _LISTED)
+            options = self.options(order, None if record is order else record)
+            advice = (
+                f"try {shlex.join(options)}"
+                if options
+                else f"it has {listed or 'no fields'}; see --{role}-field"
+            )
+            is_priceless = "--count" in options or (role == "price" and not options)
+            self._given[shape] = advice + ", or --profits" * is_priceless
+        return self._given[shape]
+
+    def options(self, order: Fields, line: Fields | None = None) -> list[str]:
+        """What to add to the present options, as the words of a command."""
+        layout, words = self._layout, []
+        if not layout.layout and not layout.lines and (preset := _preset_of(order)):
+            return ["--layout", preset]
+        are_lines = layout.lines
+        if not are_lines and (basket := _at(order, layout.items_field)) is None:
+            path = _guess(order, "orders", _holds_orders)
+            if path and not is_given(layout.orders_field):
+                words, order = ["--orders-field", path], _at(order, path)[0]
+            if (basket := _at(order, layout.items_field)) is None and (
+                path := _guess(order, "items", holds_records)
+            ):
+                words, basket = [*words, "--items-field", path], _at(order, path)
+            elif basket is None and _is_line(order):
+                are_lines, words = True, ["--lines"]
+            elif basket is None:
+                return []
+        if are_lines:
+            words += self._option(order, "id", wanted=not layout.lines or _at(order, "order_id") is None)
+            words += [] if changes.OP in order else self._option(order, "line_id")
+        line = order if are_lines else line or (basket[0] if holds_records(basket) else None)
+        if line is not None:
+            words += self._of_line(line)
+        if not are_lines:
+            words += self._option(order, "id") if changes.OP not in order else []
+            words += self._option(order, "order_discount", "discount")
+        return words + self._option(order, "time")
+
+    def _option(self, record: Fields, role: str, like: str = "", wanted: bool = False) -> list[str]:
+        """The option for a field that is not where the layout has it, if it seems to be elsewhere."""
+        now = getattr(self._layout, f"{role}_field")
+        is_off = is_given(now) and not now
+        is_usable = _is_scalar(_at(record, now)) and not (wanted and not is_given(now))
+        if is_off or is_usable or (self._layout.layout and not is_given(now)):
+            return []
+        path = _guess(record, like or role)
+        return [f"--{role.replace('_', '-')}-field", path] if path and (path != now or wanted) else []
+
+    def _of_line(self, line: Fields) -> list[str]:
+        layout, pricing = self._layout, self._pricing
+        words = self._option(line, "item")
+        if _is_scalar(_at(line, layout.utility_field)):
+            return words
+        quantity = self._option(line, "quantity")
+        if pricing.count:
+            return words + quantity
+        has_price = _is_scalar(_at(line, layout.price_field))
+        price = self._option(line, "utility") or self._option(line, "price")
+        if not has_price and not price:
+            price = self._option(line, "utility", "total") or self._option(line, "price", "any_price")
+        if "--utility-field" in price:
+            return words + quantity + price
+        if not has_price and not price and not (pricing.profits or pricing.catalog):
+            return [*words, *quantity, "--count"]
+        if layout.quantity_field and not quantity and _at(line, layout.quantity_field) is None:
+            quantity = ["--quantity-field="]
+        return words + quantity + price + self._option(line, "cost") + self._option(line, "discount")

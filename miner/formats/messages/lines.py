@@ -1,161 +1,210 @@
-"""Turns the `items` of many transactions into rows of priced entries."""
+"""Turns the lines of many transactions into rows of priced entries."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from miner.errors import Reason
-from miner.formats.layout import Layout, Pricing
-from miner.formats.limits import MAX_ITEMS
-from miner.formats.messages import hints
-from miner.formats.messages.fast_json.reader import FastColumns
-from miner.formats.messages.pricer import UNPRICED, NumberColumn, Pricer
+from miner.formats.layout import Layout, Pricing, is_given
+from miner.formats.limits import MAX_NAME_LENGTH
+from miner.formats.messages import baskets
+from miner.formats.messages.hints import Hints
+from miner.formats.messages.order_fields import OrderFields
+from miner.formats.messages.pricer import Pricer
+from miner.formats.messages.records import Lines, Parsed, Records
+from miner.formats.messages.rules import VOID_PATHS, Conditions, are_void
 from miner.formats.rejection import Rejection, Rejections, shown
-from miner.formats.values import paths
+from miner.formats.values.earnings import UNKNOWN_COST, UNPRICED
 from miner.formats.values.item_text import NameTable
-from miner.formats.values.numbers import overflowing, read_numbers
-from miner.formats.values.paths import Fields
-from miner.native.arrays import BoolArray, Int64Array, starts
-from miner.rows import Rows, join_rows, take_rows
-
-_MOST_LINES = 2**17  # read in one go, which bounds the memory that their rejections take
+from miner.formats.values.numbers import overflowing
+from miner.hashes import content_hashes
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
+from miner.rows import Rows
 
 
-def _sizes(groups: Sequence[Any]) -> Int64Array:
-    return np.fromiter(map(len, groups), np.int64, len(groups))
+class Entries(NamedTuple):
+    """A row for each transaction. Its items are codes of the name table, and may repeat."""
+
+    rows: Rows
+    contents: Int64Array
+    labels: dict[str, str]
+    voided: Int64Array  # how many lines each has lost by their own word
+    rejections: Rejections
 
 
-def _first_in_row(rejections: Rejections, start: Int64Array) -> Iterable[tuple[int, int]]:
-    """Each row with a faulty entry, and its first such entry."""
-    if not rejections:
+class _Read(NamedTuple):
+    entries: Entries  # without the rejections of lines
+    bad_lines: dict[int, tuple[int, Rejection]]  # each row's first bad line
+    item: Int32Array
+
+
+def _first_in_row(lines: Iterable[int], start: Int64Array) -> Iterable[tuple[int, int]]:
+    """Each row that has one of these lines, and its first such line."""
+    if not len(entries := np.sort(np.fromiter(lines, np.int64))):
         return ()
-    entries = np.sort(np.fromiter(rejections, np.int64))
     rows, first = np.unique(np.searchsorted(start, entries, "right") - 1, return_index=True)
     return zip(rows.tolist(), entries[first].tolist(), strict=True)
 
 
 class LineReader:
-    """Reads both forms of `items`. The rows' items are codes of `table`, and may repeat within a row."""
+    """Reading an order whose lines are all left out takes it back, in its `OrderFields`."""
 
     def __init__(self, layout: Layout, pricing: Pricing, decimals: int) -> None:
         self.table = NameTable("the item")
-        self._layout = layout
-        self._pricer = Pricer(layout, pricing, decimals, self.table)
+        self.skips = Conditions(layout.skip_line_when, "skip_line_when")
+        self.pricer = Pricer(layout, pricing, decimals, self.table)
+        self._layout, self._pricing = layout, pricing
+        self.paths = [layout.item_field, layout.label_field, *self.skips.paths, *VOID_PATHS]
 
-    def read(self, transactions: list[Fields], lineless: BoolArray) -> tuple[Rows, Rejections]:
-        """A row for each transaction. A `lineless` one is empty, and that of a faulty one means nothing."""
-        baskets = paths.column(transactions, self._layout.items_field)
-        kinds = set(map(type, baskets))
+    def read_fast(self, lines: Lines, orders: Records, fields: OrderFields) -> Entries:
+        """Its rejections only say which transactions to read again."""
+        missing = np.flatnonzero((np.diff(lines.start) == 0) & ~fields.lineless).tolist()
+        entries, bad_lines, _ = self._read(lines, orders, fields)
+        entries.rejections.update(dict.fromkeys([*missing, *bad_lines], baskets.MISSING))
+        return entries
+
+    def read(self, orders: Parsed, fields: OrderFields, hints: Hints) -> Entries:
+        layout = self._layout
+        found: list[Any] = []
         rejections: Rejections = {}
-        sizes = _sizes(baskets) if kinds in ({dict}, {list}) and not lineless.any() else None
-        if sizes is None or sizes.min() == 0 or sizes.max() > MAX_ITEMS:
-            rejections = self._screen(transactions, baskets, lineless.tolist())
-            sizes = _sizes(baskets)
-        rows, late = self._read_baskets(baskets, sizes)
-        return rows, overflowing(rows) | late | rejections
-
-    def read_fast(self, fast: FastColumns, lineless: BoolArray) -> tuple[Rows, list[int]]:
-        """A row for each transaction, and which of them have a rejection."""
-        units, unpriced = self._pricer.price(fast.item, [(column, {}) for column in fast.numbers])
-        rows, sizes = Rows(fast.start, fast.item, units), np.diff(fast.start)
-        bad = sizes == 0
-        bad_lines = [*unpriced, *np.flatnonzero(fast.item < 0).tolist()]
-        bad[np.searchsorted(fast.start, bad_lines, "right") - 1] = True
-        bad[list(overflowing(rows))] = True
-        if sizes[lineless].any():
-            kept = np.repeat(~lineless, sizes)
-            rows = Rows(starts(np.where(lineless, 0, sizes)), rows.item[kept], units[kept])
-        return rows, np.flatnonzero(bad & ~lineless).tolist()
-
-    def _screen(self, transactions: list[Fields], baskets: list[Any], lineless: list[bool]) -> Rejections:
-        """Leave in `baskets` only dicts and lists of a usable length, or empty ones in place of the rest."""
-        rejections: Rejections = {}
-        empty: Any = [] if list in set(map(type, baskets)) else {}
-        for row, basket in enumerate(baskets):
-            if lineless[row]:
-                baskets[row] = empty
-            elif type(basket) not in (dict, list) or not 0 < len(basket) <= MAX_ITEMS:
-                if rejection := self._judge(transactions[row], basket):
-                    rejections[row], baskets[row] = rejection, empty
-                else:
-                    baskets[row] = dict(basket) if isinstance(basket, Mapping) else list(basket)
-        return rejections
-
-    def _judge(self, transaction: Fields, basket: Any) -> Rejection | None:
-        name = self._layout.items_field
-        if basket is None:
-            advice = hints.hint(transaction, "items")
-            return Rejection(Reason.NO_ITEMS, f"{name} is missing; {advice}")
-        if not isinstance(basket, Mapping | list | tuple) and getattr(basket, "ndim", 0) != 1:
-            return Rejection(Reason.BAD_LAYOUT, f"{name} is {shown(basket)}, but must be an object or a list")
-        if len(basket) > MAX_ITEMS:
-            return Rejection(
-                Reason.TOO_MANY_ITEMS, f"{name} has {len(basket):,} lines; the limit is {MAX_ITEMS:,}"
-            )
-        return None if len(basket) else Rejection(Reason.NO_ITEMS, f"{name} is empty")
-
-    def _read_baskets(self, baskets: list[Any], sizes: Int64Array) -> tuple[Rows, Rejections]:
-        """Read them in one go if they are of one form and not too many, else in two groups."""
-        kinds = set(map(type, baskets))
-        if len(kinds) > 1:
-            second = np.array([type(basket) is list for basket in baskets])
-        elif sizes.sum() > _MOST_LINES:
-            second = np.arange(len(baskets)) >= len(baskets) // 2
+        if layout.lines:
+            lines, given, names = Lines(orders, np.arange(orders.count + 1)), list(orders.records), None
         else:
-            return (self._read_lists if list in kinds else self._read_maps)(baskets, sizes)
-        parts: list[Rows] = []
-        rejections: Rejections = {}
-        for chosen in (~second, second):
-            places = np.flatnonzero(chosen).tolist()
-            rows, found = self._read_baskets([baskets[place] for place in places], sizes[chosen])
-            parts.append(rows)
-            rejections |= {places[row]: rejection for row, rejection in found.items()}
-        return take_rows(join_rows(parts), np.argsort(np.argsort(second, kind="stable"))), rejections
+            found, rejections = baskets.baskets_of(orders, layout.items_field, fields.lineless)
+            lines, given, names = baskets.lines_of(found, layout, self._pricing.count)
+        if fields.returns.any():  # one that names no lines is for the whole order
+            whole = [
+                row
+                for row, why in rejections.items()
+                if why.reason == Reason.NO_ITEMS and fields.returns[row]
+            ]
+            fields.voided[whole] = True
+            fields.take_back(fields.voided)
+            rejections = {row: why for row, why in rejections.items() if not fields.voided[row]}
+        for row, rejection in rejections.items():
+            if rejection is baskets.MISSING:
+                advice = hints.advice(orders.records[row], orders.records[row], "items")
+                rejections[row] = rejection._replace(detail=f"{layout.items_field} is missing; {advice}")
+            elif rejection is baskets.EMPTY:
+                rejections[row] = rejection._replace(detail=f"{layout.items_field} is empty")
+        entries, bad_lines, item = self._read(lines, orders, fields, names)
+        for row, (line, rejection) in bad_lines.items():
+            if found and type(found[row]) is dict:
+                detail = "the utility is null or blank" if rejection is UNPRICED else rejection.detail
+                rejections[row] = Rejection(rejection.reason, f"item {shown(given[line])}: {detail}")
+                continue
+            reason, detail = self._explained(rejection, orders.records[row], given[line], item[line], hints)
+            place = "" if layout.lines else f"{layout.items_field}[{line - lines.start[row]}]: "
+            rejections[row] = Rejection(reason, place + detail)
+        entries.rejections.update(rejections)
+        return entries
 
-    def _read_maps(self, baskets: list[Fields], sizes: Int64Array) -> tuple[Rows, Rejections]:
-        names = paths.flatten(baskets)
-        item, bad_names = self.table.read(names)
-        amounts, bad_numbers = read_numbers(paths.flatten(map(dict.values, baskets)), "the utility")
-        units, too_large = self._pricer.units(amounts)
-        missing = dict.fromkeys(np.flatnonzero(np.isnan(amounts.floats)).tolist(), UNPRICED)
-        bad, start = missing | too_large | bad_numbers | bad_names, starts(sizes)
-        return Rows(start, item, units), {
-            row: Rejection(bad[entry].reason, f"item {shown(names[entry])}: {bad[entry].detail}")
-            for row, entry in _first_in_row(bad, start)
+    def _read(
+        self, lines: Lines, orders: Records, fields: OrderFields, names: list[Any] | None = None
+    ) -> _Read:
+        records, start, sizes = lines.records, lines.start, np.diff(lines.start)
+        item, bad_names = self._items(lines, names)
+        void = (
+            np.zeros(len(item), np.bool_) if self._pricing.gross or self._layout.lines else are_void(records)
+        )
+        priced = self.pricer.price(lines, item, orders, void, fields.currencies)
+        units, (hashes, *sent), bad = priced.units, priced.sent, priced.rejections | bad_names
+        if fields.returns.any():
+            units = np.where(np.repeat(fields.returns, sizes), -np.abs(units), units)
+        void |= priced.removed
+        left_out = void | self._skipped(records, item)
+        voided, kept, kept_start = np.zeros(len(sizes), np.int64), item, start
+        if left_out.any() or sizes[fields.lineless].any():
+            wanted = ~left_out & np.repeat(~fields.lineless, sizes)
+            voided = np.diff(starts((void & np.repeat(~fields.lineless, sizes)).astype(np.int64))[start])
+            kept_start = starts(wanted.astype(np.int64))[start]
+            fields.take_back((sizes > 0) & (np.diff(kept_start) == 0))
+            bad = {line: bad[line] for line in bad if wanted[line]}
+            kept, units, hashes = item[wanted], units[wanted], hashes[wanted]
+            sent = [column[wanted] for column in sent]
+        rows = Rows(kept_start, kept, units)
+        contents = content_hashes(kept_start, np.arange(len(kept), dtype=np.int32), hashes, *sent)
+        bad_orders = {row: why for row, why in priced.bad_orders.items() if not fields.lineless[row]}
+        entries = Entries(rows, contents, self._labels(records, item), voided, overflowing(rows) | bad_orders)
+        return _Read(entries, {row: (line, bad[line]) for row, line in _first_in_row(bad, start)}, item)
+
+    def _skipped(self, records: Records, item: Int32Array) -> BoolArray:
+        """A condition on the item also sees those in an object of utilities."""
+        if (path := self._layout.item_field) not in self.skips.paths:
+            return self.skips.met(records)
+        names = self.table.names
+        return self.skips.met(records, {path: [names[code] if code >= 0 else None for code in item.tolist()]})
+
+    def _items(self, lines: Lines, names: list[Any] | None) -> tuple[Int32Array, Rejections]:
+        """A blank item is its line's name. So is a missing one, if the layout says where names are."""
+        layout, records, item = self._layout, lines.records, lines.item
+        if item is not None and item.min(initial=0) >= 0:
+            return item, {}
+        values = (
+            names
+            if names is not None and not records.has_any(layout.item_field)
+            else records.values(layout.item_field)
+        )
+        if names is not None and values is not names:
+            values = [value if name is None else name for name, value in zip(names, values, strict=True)]
+        if item is None:
+            item, bad = self.table.read(values)
+        else:
+            bad = dict.fromkeys(np.flatnonzero(item < 0).tolist(), UNPRICED)
+        if bad and records.has_any(layout.label_field):
+            may_be_missing = layout.layout is not None or is_given(layout.label_field)
+            blank = np.array([line for line in bad if _is_blank(values[line])], np.int64)
+            if not may_be_missing:
+                blank = blank[records.holds(layout.item_field, blank)]
+            item[blank] = self.table.read(records.values(layout.label_field, blank))[0]
+            bad = {line: bad[line] for line in bad if item[line] < 0}
+        return item, bad
+
+    def _labels(self, records: Records, item: Int32Array) -> dict[str, str]:
+        """The name on each item's last line."""
+        if not records.has_any(self._layout.label_field):
+            return {}
+        names = self.table.names
+        last = np.full(len(names) + 1, -1)
+        last[item] = np.arange(len(item))
+        codes = np.flatnonzero(last[:-1] >= 0)
+        labels = zip(codes.tolist(), records.values(self._layout.label_field, last[codes]), strict=True)
+        texts = ((names[code], label.strip()) for code, label in labels if type(label) is str)
+        return {
+            name: text
+            for name, text in texts
+            if 0 < len(text) <= MAX_NAME_LENGTH and text != name and text.isprintable()
         }
 
-    def _read_lists(self, baskets: list[Any], sizes: Int64Array) -> tuple[Rows, Rejections]:
-        layout, lines = self._layout, paths.flatten(baskets)
-        records = lines
-        if set(map(type, lines)) != {dict}:
-            records = [dict(line) if isinstance(line, Mapping) else {} for line in lines]
-        item, bad_names = self.table.read(paths.column(records, layout.item_field))
-        columns: list[NumberColumn] = []
-        for path in layout.amount_fields:
-            values = paths.column(records, path)
-            columns.append((None, {}) if paths.is_absent(values) else read_numbers(values, path))
-        units, bad = self._pricer.price(item, columns)
-        bad, start = bad | bad_names, starts(sizes)
-        rejections: Rejections = {}
-        for row, entry in _first_in_row(bad, start):
-            reason, detail = self._explained(bad[entry], lines[entry], item[entry])
-            rejections[row] = Rejection(reason, f"{layout.items_field}[{entry - start[row]}]: {detail}")
-        return Rows(start, item, units), rejections
-
-    def _explained(self, rejection: Rejection, line: Any, code: int) -> Rejection:
+    def _explained(self, rejection: Rejection, order: Any, line: Any, code: int, hints: Hints) -> Rejection:
         """A line's rejection, with advice if the layout may be the cause."""
-        layout = self._layout
+        layout, catalog = self._layout, self.pricer.catalog
         if not isinstance(line, Mapping):
-            example = '{"item": "tea", "utility": 1.2}'
+            example = '{"item": "tea", "utility": 1.2}; for names alone, give --count'
             return Rejection(Reason.BAD_LAYOUT, f"the line is {shown(line)}, but must be like {example}")
         line = dict(line)
-        if rejection is UNPRICED:
-            return rejection._replace(detail=self._pricer.why_unpriced(line, self.table.names[code]))
-        if code < 0 and paths.column([line], layout.item_field)[0] is None:
-            return rejection._replace(detail=f"{layout.item_field} is missing; {hints.hint(line, 'item')}")
-        for role in ("item",) if code < 0 else ("utility", "price", "cost"):
-            path = getattr(layout, f"{role}_field")
-            if isinstance(line.get(path), dict) and (advice := hints.guess({path: line[path]}, role)):
-                return rejection._replace(detail=f"{rejection.detail}; {advice}")
-        return rejection
+        item, quantity, price = (
+            Parsed([line]).values(path)[0]
+            for path in (layout.item_field, layout.quantity_field, layout.price_field)
+        )
+        name, detail = shown(self.table.names[code]) if code >= 0 else "", rejection.detail
+        if rejection is UNKNOWN_COST:
+            detail = f"{name} has no {'cost' if catalog.costs else 'profit'} in the catalog"
+        elif rejection is UNPRICED:
+            role = "quantity" if layout.quantity_field and _is_blank(quantity) else "price"
+            path = getattr(layout, f"{role}_field") or role
+            advice = hints.advice(order, line, role)
+            detail = f"{name} has no {layout.utility_field or 'utility'} and no {path}; {advice}"
+        elif code < 0 and item is None:
+            detail = f"{layout.item_field} is missing; {hints.advice(order, line, 'item')}"
+        elif any(
+            isinstance(value, dict)
+            for value in (item, price, line.get(layout.utility_field), line.get(layout.cost_field))
+        ):
+            detail = f"{detail}; {hints.advice(order, line, 'item' if code < 0 else 'price')}"
+        return rejection._replace(detail=detail)
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())

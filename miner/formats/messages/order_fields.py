@@ -1,95 +1,236 @@
-"""Reads what a transaction says besides its lines: id, op, time and stream, and whether to skip it."""
+"""Reads what a transaction says besides its lines: ids, op, time, version, stream and currency."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from datetime import UTC
+from typing import Any
 
 import numpy as np
 
-from miner.batch import ADD, CANCEL, REPLACE
+from miner.batch import ADD, CANCEL, INSERT, NO_TIME, NO_VERSION, REPLACE, TRUNCATE
 from miner.errors import Reason
-from miner.formats.layout import Layout, parse_condition, parse_zone
+from miner.formats.layout import Layout, Pricing, is_given, parse_zone
+from miner.formats.messages import changes
+from miner.formats.messages.ids import IdReader, Ids, KeysOf
+from miner.formats.messages.records import Records
+from miner.formats.messages.rules import VOID_PATHS, Conditions, are_void
 from miner.formats.rejection import Rejection, Rejections, shown
-from miner.formats.values import paths
-from miner.formats.values.item_text import NameTable, read_ids
-from miner.formats.values.times import read_times
+from miner.formats.values.conditions import is_true, judged
+from miner.formats.values.item_text import NameTable
+from miner.formats.values.times import from_wall_clock, read_times
+from miner.formats.values.versions import read_versions
 from miner.native.arrays import BoolArray, Int64Array, UInt8Array
 
-ValuesAt = Callable[[str], list[Any]]  # each transaction's value at a path
-
 _OPS = {"": ADD, "add": ADD, "replace": REPLACE, "cancel": CANCEL}
+_UNMARKED, _IGNORED, _UNKNOWN = 253, 254, 255
+_CHANGES = {None: _UNMARKED, changes.NOT_A_CHANGE: _IGNORED} | changes.OPS
+_DAYS = 10**8  # a count of days that is read as seconds gives fewer milliseconds than this
+
+NO_ORDER = Rejection(Reason.BAD_ID, "the line does not name its order")
 
 
-class OrderFields(NamedTuple):
-    """A column for each field. The values of a skipped or faulty transaction mean nothing."""
+@dataclass
+class OrderFields:
+    """A column for each field. The values of a skipped or rejected transaction mean nothing."""
 
-    ids: list[str | None]
+    ids: Ids
     ops: UInt8Array
-    times: Int64Array
-    streams: list[str]  # empty without a stream field
     skipped: BoolArray
+    voided: BoolArray  # by their own word
+    returns: BoolArray
     rejections: Rejections
+    times: Int64Array
+    versions: Int64Array | None = None
+    streams: list[str] | None = None
+    currencies: list[str | None] | None = None
 
     @property
     def lineless(self) -> BoolArray:
         """The transactions whose lines do not matter."""
-        lineless: BoolArray = self.skipped | (self.ops == CANCEL)
+        lineless: BoolArray = self.skipped | (self.ops == CANCEL) | (self.ops == TRUNCATE)
         return lineless
+
+    def take_back(self, chosen: BoolArray) -> None:
+        """These earn nothing, and may have been counted before: cancel each that has an id."""
+        own = self.ids.own
+        for row in np.flatnonzero(chosen & ~self.lineless).tolist():
+            self.ops[row], self.skipped[row], self.times[row] = CANCEL, own[row] is None, NO_TIME
+
+
+def _at(chosen: BoolArray, rejection: Rejection) -> Rejections:
+    return dict.fromkeys(np.flatnonzero(chosen).tolist(), rejection)
+
+
+def _absent(values: list[Any]) -> BoolArray:
+    return np.zeros(len(values), np.bool_) if all(values) else ~np.fromiter(map(bool, values), np.bool_)
 
 
 class OrderFieldReader:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._zone = parse_zone(layout.timezone)
-        self._skips = [parse_condition(text, "skip_when") for text in layout.skip_when]
-        self._cancels = [parse_condition(text, "cancel_when") for text in layout.cancel_when]
-        self._streams = NameTable(layout.stream_field or "", Reason.BAD_STREAM)
-        tested = [condition.field for condition in self._skips + self._cancels]
-        self.paths = [layout.id_field, layout.op_field, layout.time_field, layout.stream_field or "", *tested]
-
-    def read(self, values_at: ValuesAt, count: int) -> OrderFields:
-        layout = self._layout
-        skipped = paths.matching(values_at, count, self._skips)
-        ids, bad_ids = read_ids(values_at(layout.id_field), layout.id_field)
-        ops, bad_ops = self._read_ops(values_at, ids)
-        moments = values_at(layout.time_field)
-        for row in np.flatnonzero(skipped | (ops == CANCEL)).tolist():
-            moments[row] = None  # a cancel has the time of its order
-        times, bad_times = read_times(moments, layout.time_field, self._zone)
-        streams, bad_streams = self._read_streams(values_at)
-        rejections = bad_times | bad_streams | bad_ops | bad_ids
-        return OrderFields(
-            ids,
-            ops,
-            times,
-            streams,
-            skipped,
-            {row: rejections[row] for row in rejections if not skipped[row]},
+    def __init__(self, layout: Layout, pricing: Pricing, ids: IdReader) -> None:
+        self._layout, self._pricing, self._ids, preset = layout, pricing, ids, layout.preset
+        self._zone = parse_zone(
+            preset.zone if preset.zone and not is_given(layout.time_field) else layout.timezone
         )
+        self.skips, self.cancels = (
+            Conditions(layout.skip_when, "skip_when"),
+            Conditions(layout.cancel_when, "cancel_when"),
+        )
+        self._only, self._tests = Conditions(preset.only_when), Conditions(preset.skip_when)
+        self._voids = Conditions(() if pricing.gross else preset.cancel_when)
+        self._returns = Conditions(() if pricing.gross else preset.return_when)
+        self._replaces = Conditions(preset.replace_when)
+        self._streams = NameTable(layout.stream_field or "", Reason.BAD_STREAM)
+        groups = self.skips, self.cancels, self._only, self._tests, self._voids, self._returns, self._replaces
+        self.paths = [
+            *(layout.id_field, layout.time_field, layout.line_id_field, layout.op_field),
+            *(layout.stream_field or "", layout.currency_field, layout.version_field),
+            *(path for group in groups for path in group.paths),
+            *(changes.OP, changes.DELETED, changes.TYPED, *VOID_PATHS),
+        ]
 
-    def _read_ops(self, values_at: ValuesAt, ids: list[str | None]) -> tuple[UInt8Array, Rejections]:
-        layout = self._layout
-        ops = np.where(paths.matching(values_at, len(ids), self._cancels), CANCEL, ADD).astype(np.uint8)
-        rejections: Rejections = {}
-        words = values_at(layout.op_field)
-        for row, word in () if paths.is_absent(words) else enumerate(words):
-            if word is None or ops[row] == CANCEL:
+    def read(self, orders: Records, keys_of: KeysOf | None) -> OrderFields:
+        marks = self._marks(orders)
+        rows, unclear = self._ids.unmarked_rows(keys_of, marks != _UNMARKED)
+        marks[rows] = INSERT
+        is_change, is_gone = marks != _UNMARKED, (marks == CANCEL) | (marks == TRUNCATE)
+        ids = self._ids.read(orders, keys_of, is_change, marks == CANCEL)
+        ops, bad_ops = self._read_ops(orders, marks, ids, is_gone)
+
+        currencies = self._read_currencies(orders)
+        unwanted = self.skips.met(orders) | self._tests.met(orders)
+        if currencies and (wanted := self._pricing.currency):
+            unwanted |= judged(currencies, lambda code: code not in (None, wanted.upper()))
+        voided, returns = self._voids.met(orders), self._returns.met(orders)
+        if self._only.paths:
+            unwanted |= ~(self._only.met(orders) | voided | returns)
+        if not self._pricing.gross:
+            voided |= are_void(orders)
+        skipped = (unwanted & ~is_change) | (marks == _IGNORED)
+        fields = OrderFields(
+            ids, ops, skipped, voided & ~unwanted & ~is_gone, returns, {}, np.full(len(ops), NO_TIME)
+        )
+        fields.take_back(voided | unwanted)
+
+        fields.currencies = currencies
+        fields.times, bad_times = self._read_times(orders, keys_of, fields.lineless, is_change)
+        fields.versions, bad_versions = self._read_versions(orders, fields.lineless, is_gone)
+        fields.streams, bad_streams = self._read_streams(orders, is_gone)
+        found = (
+            bad_times
+            | bad_versions
+            | bad_streams
+            | self._nameless(orders, fields)
+            | bad_ops
+            | unclear
+            | ids.rejections
+        )
+        fields.rejections = {row: found[row] for row in found if not fields.skipped[row]}
+        return fields
+
+    def _marks(self, orders: Records) -> UInt8Array:
+        """The op of each row that Debezium has marked."""
+        marks = np.full(orders.count, _UNMARKED, np.uint8)
+        if orders.has(changes.OP):
+            words = (word if word is None else str(word) for word in orders.leaf(changes.OP))
+            marks[:] = [_CHANGES.get(word, _UNKNOWN) for word in words]
+        if orders.has(changes.DELETED):
+            flags = orders.leaf(changes.DELETED)
+            marks[(marks == _UNMARKED) & judged(flags, lambda flag: flag is not None)] = INSERT
+            marks[judged(flags, is_true)] = CANCEL
+        return marks
+
+    def _read_ops(
+        self, orders: Records, marks: UInt8Array, ids: Ids, is_gone: BoolArray
+    ) -> tuple[UInt8Array, Rejections]:
+        path = self._layout.op_field
+        ops = np.where(marks < _UNMARKED, marks, ADD).astype(np.uint8)
+        if self._replaces.paths:
+            ops[self._replaces.met(orders) & (ops == ADD) & ~_absent(ids.own)] = INSERT
+        ops[self.cancels.met(orders) & ~is_gone] = CANCEL
+        rejections = _at(marks == _UNKNOWN, Rejection(Reason.BAD_OP, f"{changes.OP} is not r, c, u, d or t"))
+        for row, word in enumerate(orders.values(path) if orders.has_any(path) else ()):
+            if word is None or ops[row] in (CANCEL, TRUNCATE):
                 continue
             if isinstance(word, str) and (op := _OPS.get(word.strip().lower())) is not None:
-                ops[row] = op
+                ops[row] = op if op == CANCEL or ops[row] == ADD else ops[row]
             else:
-                detail = f"{layout.op_field} is {shown(word)}, but must be add, replace or cancel"
+                detail = f"{path} is {shown(word)}, but must be add, replace or cancel"
                 rejections[row] = Rejection(
                     Reason.BAD_OP, f"{detail}; if it means something else, give --op-field="
                 )
-        nameless = Rejection(
-            Reason.BAD_ID, f"a cancel or replace needs {layout.id_field or 'an id'}; see --id-field"
-        )
-        return ops, rejections | {row: nameless for row in np.flatnonzero(ops).tolist() if ids[row] is None}
+        return ops, rejections
 
-    def _read_streams(self, values_at: ValuesAt) -> tuple[list[str], Rejections]:
+    def _nameless(self, orders: Records, fields: OrderFields) -> Rejections:
+        layout, ids, ops = self._layout, fields.ids, fields.ops
+        needs_id = (ops != ADD) & (ops != TRUNCATE)
+        if ids.lines is None:
+            detail = f"a cancel, replace or change needs {layout.id_field or 'an id'}; see --id-field"
+            return (
+                _at(needs_id & _absent(ids.orders), Rejection(Reason.BAD_ID, detail))
+                if needs_id.any()
+                else {}
+            )
+        orderless, rejections = _absent(ids.orders), {}
+        if layout.line_id_field or needs_id.any():
+            nameless = _absent(ids.lines) & (needs_id | (bool(layout.line_id_field) & (ops == ADD)))
+            if nameless.any():  # a cancel that names an order and no item is for all of that order
+                itemless = judged(orders.values(layout.item_field), lambda item: item is None)
+                nameless &= ~((ops == CANCEL) & itemless & ~orderless)
+            detail = f"the line needs {layout.line_id_field or 'an id of its own'}; see --line-id-field"
+            rejections = _at(nameless, Rejection(Reason.BAD_ID, detail))
+        return rejections | _at(orderless & ~fields.lineless, NO_ORDER)
+
+    def _read_times(
+        self, orders: Records, keys_of: KeysOf | None, lineless: BoolArray, is_change: BoolArray
+    ) -> tuple[Int64Array, Rejections]:
+        path = self._layout.time_field
+        moments = orders.values(path)
+        for row in np.flatnonzero(lineless).tolist():
+            moments[row] = None  # a cancel has the time of its order
+        times, rejections = read_times(moments, path, self._zone)
+        early = (times != NO_TIME) & (np.abs(times) < _DAYS)
+        if not early.any() and (self._zone is UTC or not is_change.any()):
+            return times, rejections
+        # Without a schema, Debezium's dates and timestamps are bare numbers, and neither has a zone.
+        pairs = zip(moments, orders.values(changes.TYPED), strict=True)
+        bare = np.array([type(moment) is int and not typed for moment, typed in pairs])
+        keys = keys_of() if keys_of else [None] * orders.count
+        for row in np.flatnonzero(early & bare).tolist():
+            if is_change[row] or self._ids.has_fields(keys[row]):
+                rejections[row] = Rejection(
+                    Reason.BAD_TIME,
+                    f"{path} is {moments[row]}, which may be a count of days; send the schema with each "
+                    "message, or give --time-field= to use Kafka's timestamp",
+                )
+        return np.where(bare & is_change, from_wall_clock(times, self._zone), times), rejections
+
+    def _read_versions(
+        self, orders: Records, lineless: BoolArray, is_gone: BoolArray
+    ) -> tuple[Int64Array | None, Rejections]:
+        if not (path := self._layout.version_field):
+            return None, {}
+        values = orders.values(path)
+        for row in () if path.startswith("__") else np.flatnonzero(is_gone).tolist():
+            values[row] = None  # a delete has the version of the row before it, or a zero
+        versions, rejections = read_versions(values, path, self._zone)
+        missing = (versions == NO_VERSION) & ~lineless & is_given(path)
+        return versions, _at(missing, Rejection(Reason.BAD_VERSION, f"{path} is missing")) | rejections
+
+    def _read_streams(self, orders: Records, is_gone: BoolArray) -> tuple[list[str] | None, Rejections]:
+        """A delete that does not name its stream has "", and is for whichever stream has its id."""
         if not self._layout.stream_field:
-            return [], {}
+            return None, {}
         self._streams.trim()
-        codes, rejections = self._streams.read(values_at(self._layout.stream_field))
+        values = orders.values(self._layout.stream_field)
+        codes, rejections = self._streams.read(values)
+        for row in np.flatnonzero(is_gone).tolist():
+            if codes[row] < 0 or values[row] == 0:
+                codes[row] = -1
+                rejections.pop(row, None)
         names = self._streams.names
         return [names[code] if code >= 0 else "" for code in codes.tolist()], rejections
+
+    def _read_currencies(self, orders: Records) -> list[str | None] | None:
+        if not orders.has_any(self._layout.currency_field):
+            return None
+        values = orders.values(self._layout.currency_field)
+        return [value.strip()[:20].upper() or None if type(value) is str else None for value in values]

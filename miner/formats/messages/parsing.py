@@ -2,7 +2,7 @@
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -10,13 +10,16 @@ import orjson
 
 from miner.errors import Reason
 from miner.formats.limits import MAX_DEPTH, MAX_ITEMS, MAX_MESSAGE_BYTES
-from miner.formats.rejection import Rejected, Rejection, Rejections, shown
+from miner.formats.messages.connect import Envelopes
+from miner.formats.rejection import Rejected, Rejection, shown
 
-AvroReader = Callable[[bytes], object]
+Registry = Callable[[bytes, bool], object]  # reads a value, or with True a key, by its registered schema
 
 # A Schema Registry prefix is a version byte, then a schema's id or its GUID.
 PREFIX_LENGTH = {b"\0": 5, b"\1": 17}
-PROTOBUF = Rejection(Reason.PROTOBUF, "the message is Protobuf, which is not read; send JSON or Avro")
+PROTOBUF = Rejection(
+    Reason.PROTOBUF, "the message is Protobuf; it needs a Schema Registry prefix, and --schema-registry"
+)
 
 _TOO_DEEP = Rejection(Reason.TOO_DEEP, f"the message nests more than {MAX_DEPTH} levels deep")
 _DUMP_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
@@ -79,20 +82,28 @@ def _json_text(value: bytes) -> bytes:
     return value[PREFIX_LENGTH.get(value[:1], 0) :].removeprefix(BOM_UTF8)
 
 
-def load(value: bytes | None, avro: AvroReader | None) -> Any:
+def _loads(text: bytes) -> Any:
+    content = orjson.loads(text)
+    if len(text) > 2 * MAX_DEPTH:
+        orjson.dumps(content)  # what is rejected later must be fit to send on
+    return content
+
+
+def load(value: bytes, registry: Registry | None, envelopes: Envelopes) -> Any:
     """The content of one message, else `Rejected`."""
-    if value is None:
-        raise Rejected(Reason.EMPTY, "the message has a null value")
     if len(value) > MAX_MESSAGE_BYTES:
         raise Rejected(
             Reason.TOO_LARGE, f"the message has {len(value):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}"
         )
+    if head := envelopes.head_of(value):
+        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+            return {"schema": head[1].written, "payload": _loads(value[len(head[0]) : -1])}
     text = _json_text(value)
     framed = value[:1] in PREFIX_LENGTH and len(value) > PREFIX_LENGTH[value[:1]]
+    if framed and registry and text.lstrip()[:1] != b"{":
+        return registry(value, False)
     try:
-        content = orjson.loads(text)
-        if len(text) > 2 * MAX_DEPTH:
-            orjson.dumps(content)  # what is rejected later must be fit to send on
+        content = _loads(text)
         if not framed or isinstance(content, dict):
             return content
     except orjson.JSONEncodeError:
@@ -100,8 +111,8 @@ def load(value: bytes | None, avro: AvroReader | None) -> Any:
     except orjson.JSONDecodeError as error:
         if not framed or text.lstrip().startswith(b'{"'):
             raise _diagnose(text if framed else value.removeprefix(BOM_UTF8), error) from None
-    if avro:
-        return avro(value)
+    if registry:
+        return registry(value, False)
     # After the prefix, Protobuf names the message's type: 0 for the first, else a path such as 2, 2.
     if text[:1] in (b"\0", b"\2") and _is_protobuf(text[1 + text[0] // 2 :]):
         raise Rejected(*PROTOBUF)
@@ -109,18 +120,6 @@ def load(value: bytes | None, avro: AvroReader | None) -> Any:
         Reason.BAD_AVRO,
         "the message has a Schema Registry prefix and is not JSON; for Avro, give --schema-registry",
     )
-
-
-def load_all(values: Sequence[bytes | None], avro: AvroReader | None) -> tuple[list[Any], Rejections]:
-    """The content of each message, or None with a fault."""
-    contents: list[Any] = [None] * len(values)
-    rejections: Rejections = {}
-    for index, value in enumerate(values):
-        try:
-            contents[index] = load(value, avro)
-        except Rejected as rejected:
-            rejections[index] = rejected.rejection
-    return contents, rejections
 
 
 def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,69 +1,174 @@
-"""Prices the lines of messages, each by the first rule that fits it."""
+"""Finds what the lines of messages say about money, and has them priced."""
 
-from collections.abc import Sequence
-from functools import partial
+import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal
 from math import nan
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from miner.errors import Reason
-from miner.formats.layout import Layout, Pricing
-from miner.formats.messages import hints
-from miner.formats.rejection import Rejection, Rejections, shown
+from miner.amounts import to_decimal
+from miner.catalog import Catalog
+from miner.formats.layout import Layout, Pricing, is_given
+from miner.formats.messages.discounts import read_discounts
+from miner.formats.messages.records import Lines, Records
+from miner.formats.rejection import Rejections
+from miner.formats.values.earnings import Amounts, OrderDiscounts, net_units
 from miner.formats.values.item_text import NameTable
-from miner.formats.values.numbers import Numbers, line_units, profit_table
-from miner.formats.values.paths import Fields, column
-from miner.native.arrays import Int32Array, Int64Array, grown
+from miner.formats.values.numbers import Numbers
+from miner.hashes import name_hashes
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
 
-NumberColumn = tuple[Numbers | None, Rejections]  # None if no line has the field
+_IS_PROFIT = re.compile("utility|profit|margin|earn", re.IGNORECASE)
+_WHOLE_CURRENCIES = {"JPY", "KRW", "VND", "CLP", "ISK"}  # which have no cents
 
-UNPRICED = Rejection(Reason.NO_PRICE, "the utility is null or blank")
+
+class Priced(NamedTuple):
+    units: Int64Array
+    sent: list[Int64Array]  # each line's item, quantity and takings, whatever the catalog says
+    removed: BoolArray  # none of its quantity is left
+    rejections: Rejections  # by line
+    bad_orders: Rejections
+
+
+class _ByCode:
+    """A value for each name of a table, worked out once. The code -1 has one that means nothing."""
+
+    def __init__(self, table: NameTable, kind: type, values_of: Callable[[list[str]], Any]) -> None:
+        self._table, self._values_of, self._values = table, values_of, np.empty(0, kind)
+        self._names, self._version, self._known = table.names, 0, 0
+
+    def take(self, item: Int32Array, version: int = 0) -> NDArray[Any]:
+        names = self._table.names
+        known = self._known if names is self._names and version == self._version else 0
+        self._values = grown(self._values, len(names) + 1)
+        self._values[known : len(names)] = self._values_of(names[known:])
+        self._values[-1] = nan if self._values.dtype.kind == "f" else 0
+        self._names, self._version, self._known = names, version, len(names)
+        return self._values.take(item)
+
+
+def _catalog(pricing: Pricing) -> Catalog:
+    assert isinstance(pricing.catalog, Catalog | None), "a file is read first, by `with_profits_read`"
+    catalog = Catalog() if pricing.catalog is None else pricing.catalog
+    if isinstance(pricing.profits, Mapping) and pricing.profits is not catalog.profits:
+        catalog.fill("profit", pricing.profits)
+    return catalog
+
+
+def _has(numbers: Numbers | None) -> Any:
+    return np.False_ if numbers is None else ~np.isnan(numbers.floats)
 
 
 class Pricer:
     def __init__(self, layout: Layout, pricing: Pricing, decimals: int, table: NameTable) -> None:
-        self._layout, self._table = layout, table
-        self.units = partial(line_units, pricing=pricing, decimals=decimals)
-        self._profits = profit_table(pricing)
-        self._floats = np.empty(0)  # the profit of each of the first `_known` of `_names`
-        self._names, self._known = table.names, 0
+        self._layout, self._pricing, self._decimals, self._table = layout, pricing, decimals, table
+        self.catalog = catalog = _catalog(pricing)
+        self._hashes = _ByCode(table, np.int64, name_hashes)
+        self._costs, self._profits = (
+            _ByCode(table, np.float64, lambda names, of=of: [of.get(name, nan) for name in names])
+            for of in (catalog.costs, catalog.profits)
+        )
+        total = layout.utility_field
+        self._total = (
+            layout.preset.gross_path if pricing.gross and layout.layout and not is_given(total) else total
+        )
+        self._in_cents = (
+            layout.preset.in_minor_units and to_decimal(pricing.amount_scale, "amount_scale") == 1
+        )
+        self.paths = [layout.quantity_field, layout.price_field, self._total, layout.cost_field]
+        self.paths += [layout.discount_field, layout.kept_field]
 
-    def price(self, item: Int32Array, columns: Sequence[NumberColumn]) -> tuple[Int64Array, Rejections]:
-        """The units of lines, from their `Layout.amount_fields`. A field that is not needed is not judged."""
-        (utility, bad_utilities), (quantity, bad_quantities), (price, bad_prices), (cost, bad_costs) = columns
-        units, unpriced = np.zeros(len(item), np.int64), np.ones(len(item), np.bool_)
-        if utility:
-            units, too_large = self.units(utility)
-            unpriced = np.isnan(utility.floats)
-            unpriced[list(bad_utilities)] = False
-            bad_utilities = bad_utilities | too_large
-        by_quantity = unpriced
-        if self._profits is not None:
-            price, cost, bad_prices, bad_costs = self._profit_of(item), None, {}, {}
-        found = bad_costs | bad_prices | bad_quantities
-        if price and (quantity or not self._layout.quantity_field):
-            products, too_large = self.units(price, quantity, cost, scaled=self._profits is None)
-            units = np.where(by_quantity, products, units) if utility else products
-            unpriced = by_quantity & np.isnan(price.floats + quantity.floats if quantity else price.floats)
-            found = too_large | found
-        missing = dict.fromkeys(np.flatnonzero(unpriced).tolist(), UNPRICED)
-        return units, missing | {line: found[line] for line in found if by_quantity[line]} | bad_utilities
+    def price(
+        self,
+        lines: Lines,
+        item: Int32Array,
+        orders: Records,
+        void: BoolArray,
+        currencies: list[str | None] | None,
+    ) -> Priced:
+        """A field that a line's amount does not need is not judged."""
+        layout, pricing, records, count = self._layout, self._pricing, lines.records, len(item)
+        is_known = layout.layout is not None
+        quantity, bad_quantities = records.numbers(layout.quantity_field)
+        kept, bad_kept = (None, {}) if pricing.gross else records.numbers(layout.kept_field)
+        price, bad_prices = records.numbers(layout.price_field)
+        total, bad_totals = records.numbers(self._total)
+        cost, bad_costs = records.numbers(layout.cost_field)
+        off = read_discounts(records, layout.discount_field, "--discount-field", pricing, is_known)
+        whole = read_discounts(
+            orders, layout.order_discount_field, "--order-discount-field", pricing, is_known
+        )
+        sizes = np.diff(lines.start)
+        if self._in_cents:
+            places = np.array(
+                [0 if code in _WHOLE_CURRENCIES else -2 for code in currencies or [""] * orders.count]
+            )
+            by_line = np.repeat(places, sizes)
+            price, total, cost, money = (c and c.shifted(by_line) for c in (price, total, cost, off.money))
+            off, whole = (
+                off._replace(money=money),
+                whole._replace(money=whole.money and whole.money.shifted(places)),
+            )
 
-    def _profit_of(self, item: Int32Array) -> Numbers:
-        profits, names = self._profits or {}, self._table.names
-        known = self._known if names is self._names else 0  # a trimmed table has a new list
-        self._floats = grown(self._floats, len(names) + 1)
-        self._floats[known : len(names)] = [profits.get(name, nan) for name in names[known:]]
-        self._floats[-1] = nan  # for a bad item
-        self._names, self._known = names, len(names)
-        return Numbers(self._floats.take(item), lambda line: profits[names[item[line]]])
+        # A total is what the shop took, unless its name says that it is a profit already.
+        is_net = (bool(self.catalog.costs) or is_known) and not _IS_PROFIT.search(self._total)
+        mapped, bad_mapped = lines.mapped
+        utility = None if is_net else total
+        utility = mapped.otherwise(utility) if mapped and utility else mapped or utility
+        if quantity is None and layout.quantity_field and (price or is_net or self.catalog.profits):
+            quantity = Numbers(np.full(count, nan))
+        sent = Amounts(
+            utility, total if is_net else None, None, price, quantity, cost, off.money, off.share, kept
+        )
+        discounts = None
+        if whole.money or whole.share:
+            owner = np.where(void, -1, np.repeat(np.arange(orders.count), sizes))
+            discounts = OrderDiscounts(owner, whole.money, whole.share)
+        amounts = sent._replace(
+            catalog_cost=self._listed(self._costs, self.catalog.costs, item),
+            catalog_profit=self._listed(self._profits, self.catalog.profits, item),
+        )
+        units, rejections = net_units(amounts, count, pricing, self._decimals, discounts)
+        takings = units
+        if amounts.catalog_cost or amounts.catalog_profit:
+            takings = net_units(sent, count, pricing, self._decimals, discounts)[0]
 
-    def why_unpriced(self, line: Fields, name: str) -> str:
-        layout = self._layout
-        start = f"{shown(name)} has no {layout.utility_field or 'utility'}"
-        if self._profits is not None and name not in self._profits:
-            return f"{start}, and is not in --profits"
-        if layout.quantity_field and column([line], layout.quantity_field)[0] in (None, ""):
-            return f"{start} and no {layout.quantity_field}; {hints.hint(line, 'quantity', 'utility')}"
-        advice = hints.hint(line, "price", "utility")
-        return f"{start} and no {layout.price_field or 'price'}; {advice}, or --profits"
+        bad_orders: Rejections = {}
+        if pricing.count:
+            rejections |= bad_kept | bad_quantities
+        else:
+            if (
+                (found := bad_kept | bad_quantities)
+                or bad_costs
+                or bad_prices
+                or off.rejections
+                or whole.rejections
+            ):
+                by_quantity = np.ones(count, np.bool_) & ~_has(utility)
+                by_profit = _has(amounts.catalog_profit) | bool(
+                    self.catalog.profits and not self.catalog.costs
+                )
+                by_price = by_quantity & ~by_profit & ~_has(sent.net)
+                of_price = off.rejections | bad_costs | bad_prices
+                rejections |= {line: of_price[line] for line in of_price if by_price[line]}
+                rejections |= {line: found[line] for line in found if by_quantity[line]}
+                start = lines.start
+                bad_orders = {
+                    row: why
+                    for row, why in whole.rejections.items()
+                    if by_price[start[row] : start[row + 1]].any()
+                }
+            rejections |= bad_totals | bad_mapped
+        quantities = np.where(_has(quantity), quantity.floats, 0) + 0.0 if quantity else np.zeros(count)
+        removed = kept.floats == 0 if kept else np.zeros(count, np.bool_)
+        hashed = [self._hashes.take(item), quantities.view(np.int64), takings]
+        return Priced(units, hashed, removed, rejections, bad_orders)
+
+    def _listed(self, cache: _ByCode, column: Mapping[str, Decimal], item: Int32Array) -> Numbers | None:
+        if not column:
+            return None
+        names = self._table.names
+        return Numbers(cache.take(item, self.catalog.version), lambda line: column[names[item[line]]])

@@ -1,4 +1,4 @@
-"""Finds the transactions in parsed messages: inside envelopes and micro-batches, or alone."""
+"""Finds the transactions in parsed messages: inside envelopes, change events and micro-batches, or alone."""
 
 from collections.abc import Mapping, Sequence
 from itertools import compress, repeat
@@ -7,16 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miner.errors import Reason
-from miner.formats.layout import Layout
+from miner.formats.layout import Layout, is_given
 from miner.formats.limits import MAX_TRANSACTIONS
+from miner.formats.messages import changes
 from miner.formats.messages.connect import Envelopes, is_envelope
+from miner.formats.messages.records import Parsed
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
+from miner.formats.values import paths
 from miner.formats.values.paths import Fields, holds_records
 from miner.native.arrays import Int64Array
 
 ALONE = -1  # the place of a transaction that is a whole message
 
-Placed = list[tuple[int, int, Rejection]]  # faults by message and place
+Placed = list[tuple[int, int, Rejection]]  # rejections by message and place
 
 
 class Unwrapped(NamedTuple):
@@ -27,51 +30,67 @@ class Unwrapped(NamedTuple):
 
 
 class Unwrapper:
-    def __init__(self, layout: Layout) -> None:
-        self._keys = layout.transaction_keys
-        # Paths may start outside the envelope, as in payload.items. Then it stays on.
-        self._keeps_envelope = self._keys[0] == "payload"
-        self._envelopes = Envelopes()
+    """`leaves` are the plain paths that will be read from each transaction."""
+
+    def __init__(self, layout: Layout, leaves: Sequence[str]) -> None:
+        self._orders = layout.orders_field
+        self._order_keys = paths.first_keys(self._orders) | {self._orders}
+        self._line_keys = paths.first_keys(layout.item_field if layout.lines else layout.items_field)
+        # A message with any of these is one transaction, and its list of "transactions" is its own affair.
+        self.own_keys = self._line_keys | paths.first_keys(layout.op_field)
+        # Paths may start outside an envelope, as in payload.items or after.items. Then it stays on.
+        self.keeps_envelope = "payload" in self._line_keys
+        self.keeps_changes = not self._line_keys.isdisjoint(changes.ROWS)
+        self._is_plain = not is_given(self._orders) and not layout.layout
+        self._outside = [
+            (leaf, at) for leaf in set(leaves) - {changes.OP} if (at := changes.in_envelope(leaf))
+        ]
+        self.envelopes = Envelopes()
 
     def unwrap(self, content: Any) -> Fields:
         """The transaction or micro-batch that a message holds."""
         if isinstance(content, dict) and is_envelope(content):
-            payload = self._envelopes.open(content)
-            content = {"payload": payload} if self._keeps_envelope else payload
+            _, convert, marks = self.envelopes.schema_of(content)
+            content = convert(content["payload"]) if convert else content["payload"]
+            if self.keeps_envelope:
+                return {"payload": content}
+            content = marks | content if isinstance(content, dict) else content
         if isinstance(content, Mapping):
-            return content if type(content) is dict else dict(content)
+            message = content if type(content) is dict else dict(content)
+            is_change = not self.keeps_changes and changes.is_change(message)
+            return changes.flattened(message, self._outside) if is_change else message
         if content is None:
             raise Rejected(Reason.EMPTY, "the message is null")
         advice = '; send several as {"transactions": [...]}' if isinstance(content, list) else ""
         raise Rejected(Reason.BAD_LAYOUT, f"the message is {shown(content)}, but must be an object{advice}")
 
-    def _members(self, message: Fields) -> Sequence[Any] | None:
+    def members(self, message: Fields) -> Sequence[Any] | None:
         """The transactions of a micro-batch, or None for any other message."""
-        if "transactions" not in message or self._keys[0] in message or self._keys[1] in message:
+        if self._order_keys.isdisjoint(message) or not self.own_keys.isdisjoint(message):
             return None
-        if self._lists_payments(message):
+        [members] = Parsed([message]).values(self._orders)
+        if self._is_plain and self._lists_payments(message, members):
             return None
-        members = message["transactions"]
+        if not self._is_plain and (members is None or isinstance(members, Mapping)):
+            return [members] if members else None
         if not isinstance(members, list | tuple):
-            raise Rejected(Reason.BAD_LAYOUT, f"transactions is {shown(members)}, but must be a list")
-        if len(members) > MAX_TRANSACTIONS:
-            detail = f"the message has {len(members):,} transactions; the limit is {MAX_TRANSACTIONS:,}"
-            raise Rejected(Reason.TOO_LARGE, detail)
+            raise Rejected(Reason.BAD_LAYOUT, f"{self._orders} is {shown(members)}, but must be a list")
         return members
 
-    def _lists_payments(self, message: Fields) -> bool:
+    def _lists_payments(self, message: Fields, members: Any) -> bool:
         """Whether this is an order in another layout: it has lines, and `transactions` holds no orders."""
-        if not any(holds_records(value) for key, value in message.items() if key != "transactions"):
+        if not any(holds_records(value) for value in message.values() if value is not members):
             return False
-        members = message["transactions"] if holds_records(message["transactions"]) else ()
-        return not any(isinstance(member, dict) and member.keys() & self._keys for member in members)
+        members = members if holds_records(members) else ()
+        return not any(isinstance(member, dict) and member.keys() & self.own_keys for member in members)
 
     def find(self, contents: list[Any], unreadable: Rejections) -> Unwrapped:
         if (
             not unreadable
-            and not self._keeps_envelope
+            and not self.keeps_envelope
             and set(map(type, contents)) == {dict}
-            and all(map(dict.__contains__, contents, repeat(self._keys[0])))
+            and all(map(dict.__contains__, contents, repeat(min(self._line_keys, default=None))))
+            and not any(any(map(dict.__contains__, contents, repeat(key))) for key in changes.ROWS)
         ):
             return Unwrapped(contents, np.arange(len(contents)), np.full(len(contents), ALONE), [])
         transactions: list[Any] = []
@@ -83,7 +102,10 @@ class Unwrapper:
                 continue
             try:
                 message = self.unwrap(content)
-                members = self._members(message)
+                members = self.members(message)
+                if members and len(members) > MAX_TRANSACTIONS:
+                    count = f"{len(members):,} transactions; the limit is {MAX_TRANSACTIONS:,}"
+                    raise Rejected(Reason.TOO_LARGE, f"the message has {count}")
             except Rejected as rejected:
                 rejections.append((index, ALONE, rejected.rejection))
                 continue

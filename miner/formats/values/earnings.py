@@ -17,7 +17,7 @@ from miner.native.arrays import BoolArray, Int64Array
 
 # Callers know these by identity, and put the item's name and their own advice in their place.
 UNPRICED = Rejection(Reason.NO_PRICE, "the line has no amount")
-UNKNOWN_COST = Rejection(Reason.NO_PRICE, "the catalog has no cost or profit for the item")
+UNKNOWN_COST = Rejection(Reason.NOT_IN_CATALOG, "the catalog has no cost or profit for the item")
 
 _LOT = 2**15  # lines priced at once, so that the working arrays stay in the cache
 _ONE = Decimal(1)

@@ -21,7 +21,7 @@ _MAX_REMEMBERED = 2**25  # bytes, roughly
 _ENTRY_BYTES = 128
 
 
-def _to_text(value: object, name: str, reason: Reason) -> str:
+def to_text(value: object, name: str, reason: Reason) -> str:
     """Text as it is, or a number's plain spelling: 7 and 7.0 are both "7"."""
     if isinstance(value, str):
         if not value.isascii() and value.encode(errors="replace").decode() != value:
@@ -55,7 +55,7 @@ class NameTable(dict[object, int]):
         self._bytes = 0
 
     def _clean(self, value: object) -> str:
-        text = _to_text(value, self._name, self._reason).strip()
+        text = to_text(value, self._name, self._reason).strip()
         if not text:
             raise Rejected(self._reason, f"{self._name} is blank")
         # Normalizing takes quadratic time at worst, and joins at most four characters into one.
@@ -138,7 +138,7 @@ def read_ids(values: list[Any], name: str) -> tuple[list[str | None], Rejections
             if type(value) is str and value.isascii() and len(value) <= MAX_NAME_LENGTH:
                 ids[index] = value or None
             elif value is not None:
-                ids[index] = _bounded(_to_text(value, name, Reason.BAD_ID), name, Reason.BAD_ID) or None
+                ids[index] = _bounded(to_text(value, name, Reason.BAD_ID), name, Reason.BAD_ID) or None
         except Rejected as rejected:
             rejections[index] = rejected.rejection
     return ids, rejections

@@ -59,6 +59,11 @@ class Numbers(NamedTuple):
         floats = np.where(gaps, other.floats, self.floats)
         return Numbers(floats, lambda index: (other if gaps[index] else self).decimal(index))
 
+    def shifted(self, places: int | Int64Array) -> "Numbers":
+        """These numbers with their decimal points moved to the right."""
+        each = np.broadcast_to(places, self.floats.shape)
+        return Numbers(self.floats * 10.0**each, lambda index: self.decimal(index).scaleb(int(each[index])))
+
 
 def _to_float(value: object, name: str) -> float:
     if value is None or (isinstance(value, str) and not value.strip()):

@@ -24,6 +24,14 @@ _MINUTE = 60_000
 EARLIEST, LATEST = -62_135_424_000_000, 253_402_128_000_000
 
 
+class Instant(int):
+    """Microseconds since 1970, where a schema has said so."""
+
+
+class WallClock(Instant):
+    """The same on a clock whose zone is not stated, as databases send a plain timestamp."""
+
+
 def from_epoch(numbers: NDArray[np.number]) -> Int64Array:
     """Read seconds, or from 1e11 up, milli-, micro- or nanoseconds. What is no time gives `NO_TIME`."""
     size = np.abs(numbers.astype(np.float64))
@@ -52,6 +60,10 @@ def _to_time(value: object, zone: tzinfo) -> int:
             value = Decimal(text)
         else:
             value = datetime.fromisoformat(text.replace(" UTC", "Z"))
+    if type(value) is Instant:
+        return value // 1000
+    if isinstance(value, WallClock):
+        value = np.datetime64(value // 1000, "ms")
     if isinstance(value, np.datetime64):
         return int(from_wall_clock(np.array([value], "datetime64[ms]").astype(np.int64), zone)[0])
     if isinstance(value, date):
@@ -133,6 +145,10 @@ def _usual_times(values: Sequence[Any], zone: tzinfo) -> Int64Array:
             with suppress(OverflowError):
                 if kinds == {int}:
                     return from_epoch(np.array(values, np.int64))
+                if kinds in ({Instant}, {WallClock}):
+                    wall = np.array(values, np.int64) // 1000
+                    wall[(wall < EARLIEST) | (wall > LATEST)] = NO_TIME
+                    return from_wall_clock(wall, zone if WallClock in kinds else UTC)
                 if kinds <= {int, float, NoneType}:
                     floats = np.array(values, np.float64)  # which cannot hold nanoseconds
                     return from_epoch(np.where(np.abs(floats) < 2**53, floats, np.nan))

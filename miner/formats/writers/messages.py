@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from miner.batch import CANCEL, NO_TIME, REPLACE, Batch
+from miner.batch import CANCEL, INSERT, NO_TIME, REPLACE, TRUNCATE, UPDATE, Batch
 from miner.formats.values.packed_text import (
     AMOUNT_BYTES,
     Page,
@@ -20,7 +20,11 @@ from miner.native.jit import kernel
 from miner.rows import Rows, drop_unused
 
 _EXACT_AS_FLOAT = 10**15
-_OPS = {REPLACE: b'"op":"replace",', CANCEL: b'"op":"cancel",'}
+_OPS = {
+    **dict.fromkeys((REPLACE, INSERT, UPDATE), b'"op":"replace",'),
+    CANCEL: b'"op":"cancel",',
+    TRUNCATE: b'"op":"truncate",',  # only ever shown: no plain message can say this
+}
 
 
 @kernel
@@ -53,6 +57,8 @@ def _heads(batch: Batch, rows: slice) -> Iterator[Sequence[bytes]]:
     """For each column that the batch has, its member in each row's message."""
     if batch.ids is not None:
         yield _members("id", batch.ids[rows])
+    if batch.line_ids is not None:
+        yield _members("line_id", batch.line_ids[rows])
     if batch.ops is not None:
         yield list(map(_OPS.get, batch.ops[rows].tolist(), repeat(b"")))
     if batch.times is not None:

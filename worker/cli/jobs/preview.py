@@ -1,48 +1,68 @@
 """`iihum run --dry-run`: how messages would be read. It joins no group and writes nothing."""
 
+import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from miner.errors import Reason
+from miner.formats.messages import changes
+from miner.formats.messages.hints import Hints
+from miner.formats.values.paths import holds_records
 from miner.formats.writers.messages import encode
-from worker.cli.output.wording import counted
 from worker.cli.terminal import say
-from worker.decoding.decoder import NO_KEY, make_decoder, stream_names
+from worker.decoding.decoder import decode, make_decoder
+from worker.decoding.stream_keys import NO_KEY
 from worker.errors import Failure, RegistryDown
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
 from worker.kafka.source import start_offsets
 from worker.kafka.topics import Cluster
 from worker.settings import Settings
-from worker.text import printable
+from worker.text import counted, printable
 
 
 def preview(settings: Settings, count: int) -> None:
     decoder, messages = make_decoder(settings), _sample(settings, count)
     try:
-        decoded = decoder.decode([message.value() for message in messages])
+        decoded = decode(decoder, settings, messages)
+        first = next(
+            (found for message in messages if (found := decoder.transactions_in(message.value() or b""))), []
+        )
     except RegistryDown as error:
         raise Failure(str(error)) from None
-    streams = stream_names(settings, messages, decoded)
+    batch, keyless = decoded.batch, 0
     readings: list[list[str]] = [[] for _ in messages]
-    for row, text in enumerate(encode(replace(decoded.batch, streams=streams))):
-        is_keyless = streams is not None and not streams[row]
+    for row, text in enumerate(encode(batch)):
+        is_keyless = bool(settings.keyed and batch.streams and not batch.streams[row])
         readings[decoded.origin[row]].append(
             _refusal(Reason.BAD_STREAM, NO_KEY) if is_keyless else text.decode()
         )
+        keyless += is_keyless
     for reject in decoded.rejects:
         readings[reject.message].append(_refusal(reject.reason, reject.detail))
     for message, lines in zip(messages, readings, strict=True):
-        for line in lines or ["skipped"]:
+        for line in lines or ["skipped" if message.value() is not None else "a tombstone, skipped"]:
             print(f"partition {message.partition()} offset {message.offset()}: {printable(line)}")
-    keyless = (streams or []).count("")
-    read, rejected = counted(len(decoded.batch) - keyless, "transaction"), len(decoded.rejects) + keyless
+    read = counted(len(batch) - keyless, "line" if batch.are_lines else "transaction")
     say(
-        f"Of {counted(len(messages), 'message')}: {read} read, {rejected:,} rejected, "
+        f"Of {counted(len(messages), 'message')}: {read} read, {decoded.rejected + keyless:,} rejected, "
         f"{decoded.skipped:,} skipped. Nothing was written."
     )
+    for note in [*decoder.unmatched(), *(_advice(settings, first[0]) if holds_records(first) else ())]:
+        say(note)
+
+
+def _advice(settings: Settings, order: dict[str, Any]) -> Iterator[str]:
+    """What the messages are, and the options that seem to be missing even if nothing was rejected."""
+    options = Hints(settings.layout, settings.pricing).options(order)
+    each = "one line of an order" if settings.layout.lines or "--lines" in options else "a whole order"
+    if changes.OP in order or changes.DELETED in order:
+        yield f"These are a database's change events, and each row is {each}."
+    elif "--lines" in options:
+        yield f"Each message is {each}."
+    if options:
+        yield f"Try adding: {shlex.join(options)}"
 
 
 def _refusal(reason: Reason, detail: str) -> str:

@@ -1,11 +1,11 @@
 """The quick way through JSON messages: columns straight from their bytes, with no Python objects between.
 
 The reader only finds fields. What they mean is decided by the same code as for parsed messages, and a
-message that it passes over, or that turns out to have a fault, is parsed with orjson and read again.
+message that it passes over, or that turns out to be bad, is parsed with orjson and read again.
 """
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,30 +13,22 @@ import numpy as np
 import orjson
 
 from miner.formats.layout import Layout
+from miner.formats.messages import changes
+from miner.formats.messages.connect import Convert, Schema, Struct, inside
 from miner.formats.messages.fast_json import walk
-from miner.formats.messages.fast_json.tokens import MAX_TOKENS, MAX_WORDS, no_tokens, padded
-from miner.formats.messages.fast_json.walk import (
-    ANOMALY,
-    BASKET,
-    BRANCH,
-    FIELD,
-    IGNORED,
-    ITEM,
-    LINE,
-    MICRO_BATCH,
-    NUMBER,
-    NUMBER_COLUMNS,
-    TRANSACTION,
-    Plan,
-    Walked,
-)
+from miner.formats.messages.fast_json.plan import Planned, Wanted, planned
+from miner.formats.messages.fast_json.tokens import MAX_TOKENS, MAX_WORDS, no_tokens
+from miner.formats.messages.fast_json.walk import AMOUNT, NUMBER, ODD, Plan, Walked
+from miner.formats.messages.records import Lines, NumberColumn, Records
+from miner.formats.messages.unwrap import Unwrapper
+from miner.formats.values import paths
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.numbers import Numbers
-from miner.formats.values.packed_text import Page, Pieces, page_of
-from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
+from miner.formats.values.packed_text import Page, page_of
+from miner.native.arrays import BoolArray, Int32Array, Int64Array
 
 _MAX_DEPTH = 64
-_NUMBER = re.compile(rb'"?[-+.0-9eE]+"?')
+_NO_SCHEMA = Schema(None, None, {})
 
 
 class FastColumns(NamedTuple):
@@ -45,103 +37,90 @@ class FastColumns(NamedTuple):
     passed: BoolArray
     origin: Int64Array
     place: Int64Array
-    column: Callable[[str], list[Any]]  # each transaction's value at a path
-    start: Int64Array
-    item: Int32Array  # codes of the name table, or -1
-    numbers: list[Numbers | None]  # each line's utility, quantity, price and cost
+    orders: Records
+    lines: Lines
 
 
-class _Tree:
-    """Builds a `Plan`."""
-
-    def __init__(self) -> None:
-        self.role = list(range(ANOMALY + 1))
-        self.column = [0] * len(self.role)
-        self.children: dict[tuple[int, str], int] = {(TRANSACTION, "transactions"): MICRO_BATCH}
-        self.tangled = False  # a path leads to two roles, or through another's end
-
-    def add(self, node: int, path: str, role: int, column: int = 0) -> None:
-        steps = path.split(".") if path else []
-        if len(steps) > 1:
-            self.children[node, path] = ANOMALY  # a key with the dots in it
-        for count, key in enumerate(steps, 1):
-            wanted = role if count == len(steps) else BRANCH
-            node = self.children.setdefault((node, key), len(self.role))
-            if node == len(self.role):
-                self.role.append(wanted)
-                self.column.append(column)
-            self.tangled |= self.role[node] != wanted or not key.isprintable()
-
-    def mask(self, *keys: str) -> int:
-        """The nodes of these fields of a transaction. Nodes are added so that the walk notices them."""
-        for key in keys:
-            if (TRANSACTION, key) not in self.children:
-                self.children[TRANSACTION, key] = len(self.role)
-                self.role.append(IGNORED)
-                self.column.append(0)
-        return sum({1 << self.children[TRANSACTION, key] for key in keys})
+def _exact(source: Page, spans: Int32Array, index: int) -> object:
+    return orjson.loads(source.text[spans[index, 0] : spans[index, 1]].data)
 
 
-def _plan(layout: Layout, fields: list[str]) -> Plan | None:
-    """None for the odd layout that the walk cannot follow."""
-    tree, amounts = _Tree(), layout.amount_fields
-    tree.add(LINE, layout.item_field, ITEM)
-    for path in amounts:
-        tree.add(LINE, path, NUMBER, amounts.index(path))
-    in_line = (1 << len(tree.role)) - (2 << ANOMALY)
-    tree.add(TRANSACTION, layout.items_field, BASKET)
-    for column, path in enumerate(fields):
-        tree.add(TRANSACTION, path, FIELD, column)
-    masks = in_line, tree.mask("schema", "payload"), tree.mask(*layout.transaction_keys)
-    if tree.tangled or len(tree.role) > walk.MAX_NODES:
-        return None
-    edges = sorted(tree.children)
-    keys = [orjson.dumps(key) for _, key in edges]
-    sizes = np.array(list(map(len, keys)))
-    words = np.frombuffer(bytearray().join(map(padded, keys)), np.uint64)
-    first = np.searchsorted([parent for parent, _ in edges], np.arange(len(tree.role) + 1))
-    child = np.array([tree.children[edge] for edge in edges])
-    return Plan(
-        np.array(tree.role),
-        np.array(tree.column),
-        first,
-        Pieces(words, starts(sizes // 8 + 1), sizes),
-        child,
-        *masks,
-    )
+@dataclass
+class _Spans(Records):
+    """Records as the places of their values in the text."""
+
+    source: Page
+    plan: Plan
+    out: Walked
+    count: int
+    nodes: dict[str, int]
+    convert: Convert | None  # of a record
+    marks: dict[str, Any]
+
+    def _is_found(self, leaf: str) -> bool:
+        return leaf in self.nodes and bool(self.out.found[self.plan.column[self.nodes[leaf]]])
+
+    def has(self, leaf: str) -> bool:
+        return leaf in self.marks or self._is_found(leaf)
+
+    def leaf(self, leaf: str, chosen: Int64Array | None = None) -> list[Any]:
+        count = self.count if chosen is None else len(chosen)
+        if not count or not self._is_found(leaf):
+            return [self.marks.get(leaf)] * count
+        spans = self.out.spans[self.plan.column[self.nodes[leaf]], : self.count]
+        listed = np.empty(len(self.source.text) + 5 * count + 16, np.uint8)
+        size = walk.gather(self.source, spans if chosen is None else spans[chosen], page_of(listed[1:]))
+        listed[0], listed[size] = b"[]"
+        values: list[Any] = orjson.loads(listed[: size + 1].data)
+        if leaf in self.marks:
+            return [self.marks[leaf] if value is None else value for value in values]
+        if not (convert := inside(self.convert, leaf.split("."))):
+            return values
+        if set(map(type, values)) == {str}:  # prices repeat
+            convert = {value: convert(value) for value in set(values)}.__getitem__
+        return list(map(convert, values))
+
+    def holds(self, leaf: str, chosen: Int64Array) -> BoolArray:
+        if not self._is_found(leaf):
+            return np.zeros(len(chosen), np.bool_)
+        return self.out.spans[self.plan.column[self.nodes[leaf]], chosen, 1].astype(np.bool_)
+
+    def leaf_numbers(self, leaf: str) -> NumberColumn:
+        node = self.nodes[leaf]
+        column, is_number = self.plan.column[node], self.plan.role[node] in (NUMBER, AMOUNT)
+        if not is_number or self.out.found[column] & ODD or inside(self.convert, leaf.split(".")):
+            return super().leaf_numbers(leaf)
+        spans = self.out.spans[column, : self.count]
+        floats = np.where(spans[:, 1], self.out.numbers[column, : self.count], np.nan)
+        return None if np.isnan(floats).all() else Numbers(floats, partial(_exact, self.source, spans)), {}
 
 
-def _room(size: int, fields: int) -> Walked:
+def _room(size: int, columns: int) -> Walked:
     """Enough for all but the tersest messages of `size` bytes in all."""
-    rows, lines = size // 16 + 16, size // 6 + 16
+    rows, lines = size // 16 + 16, size // 6 + 17
     return Walked(
         origin=np.empty(rows, np.int64),
         place=np.empty(rows, np.int64),
         start=np.empty(rows + 1, np.int64),
-        spans=np.empty((rows, fields, 2), np.int32),
+        spans=np.zeros((columns, lines, 2), np.int32),
+        numbers=np.empty((columns, lines)),
+        found=np.zeros(columns, np.int64),
         item=np.empty(lines, np.int32),
-        numbers=np.empty((NUMBER_COLUMNS, lines)),
-        number_at=np.empty((NUMBER_COLUMNS, lines), np.int32),
         passed=np.empty(size, np.bool_),
         stack=np.empty(_MAX_DEPTH, np.int64),
     )
 
 
-def _exact(text: bytes, places: Int32Array, line: int) -> object:
-    token = _NUMBER.match(text, places[line])
-    return token and orjson.loads(token[0])
-
-
 class FastReader:
-    """Finds the lines, and the `fields` of each transaction, in messages of one layout."""
+    """Finds the wanted fields of transactions and their lines, in messages of one layout."""
 
-    def __init__(self, layout: Layout, fields: Sequence[str], table: NameTable) -> None:
-        self._fields = sorted(set(filter(None, fields)))
-        self._plan = _plan(layout, self._fields)
-        paths = layout.amount_fields
-        self._columns = [0, *(paths.index(path) if path else None for path in paths[1:])]
-        self._table = table
-        self._out = _room(0, len(self._fields))
+    def __init__(
+        self, layout: Layout, unwrapper: Unwrapper, orders: Wanted, lines: Wanted, table: NameTable
+    ) -> None:
+        self._layout, self._table = layout, table
+        self._plans = [planned(layout, unwrapper, orders, lines, is_change) for is_change in (False, True)]
+        columns = max((int(plan.plan.column.max()) + 1 for plan in self._plans if plan), default=0)
+        self._out, self._used = _room(0, columns), 0
         self.forget()
 
     def forget(self) -> None:
@@ -151,33 +130,51 @@ class FastReader:
         self._codes[-1] = -1
         self._coded = 0
 
-    def read(self, values: Sequence[bytes], sizes: Int64Array) -> FastColumns | None:
-        if self._plan is None:
+    def read(
+        self, values: Sequence[bytes], sizes: Int64Array, schema: Schema | None, are_changes: bool
+    ) -> FastColumns | None:
+        """Read plain messages or change events, which may be the payloads of envelopes with this schema."""
+        if (chosen := self._plans[are_changes]) is None:
             return None
         if max(self._coded / MAX_TOKENS, self._tokens.known.start[self._coded] / MAX_WORDS) > 0.75:
             self.forget()
         text = b"\0".join([*values, bytes(8)])
         if len(self._out.passed) < len(text):
-            self._out = _room(len(text) * 5 // 4, len(self._fields))
+            self._out = _room(len(text) * 5 // 4, len(self._out.found))
         source, out = page_of(np.frombuffer(text, np.uint8)), self._out
-        rows = walk.walk_all(source, sizes, self._plan, self._tokens, out)
+        out.spans[np.flatnonzero(out.found), : self._used] = 0
+        out.found[:], self._used = 0, len(out.item)  # all of it, should the walk be interrupted
+        rows = walk.walk_all(source, sizes, chosen.plan, self._tokens, out)
+        self._used = max(rows, out.start[rows])
         self._code_new_tokens()
-        lines = out.start[rows]
-        numbers = [
-            Numbers(out.numbers[column, :lines], partial(_exact, text, out.number_at[column]))
-            if lines and column is not None and not np.isnan(np.fmax.reduce(out.numbers[column, :lines]))
-            else None
-            for column in self._columns
-        ]
-        return FastColumns(
+        orders, lines = self._records(source, chosen, rows, schema or _NO_SCHEMA, are_changes)
+        passed, origin, place = (
             out.passed[: len(values)].copy(),
             out.origin[:rows].copy(),
             out.place[:rows].copy(),
-            partial(self._column, source, out.spans[:rows]),
-            out.start[: rows + 1].copy(),
-            self._codes.take(out.item[:lines]),
-            numbers,
         )
+        if schema:
+            passed[origin[place >= 0]] = True
+        if are_changes:  # only what sets a row is read here
+            ops = orders.values(changes.OP)
+            if sum(map(ops.count, "rcu")) < rows:
+                passed[origin[[op not in ("r", "c", "u") for op in ops]]] = True
+        return FastColumns(passed, origin, place, orders, lines)
+
+    def _records(
+        self, source: Page, chosen: Planned, rows: int, schema: Schema, are_changes: bool
+    ) -> tuple[Records, Lines]:
+        layout, out = self._layout, self._out
+        spans, count = partial(_Spans, source, chosen.plan, out), int(out.start[rows])
+        of_row = inside(schema.convert, ["after"] if are_changes else [])
+        orders = spans(rows, chosen.of_orders, of_row, schema.marks)
+        to_line = [] if layout.lines else [*paths.leaves(layout.items_field)[0].split("."), "0"]
+        of_line = inside(of_row, to_line)
+        lines = spans(count, chosen.of_lines, of_line, {})
+        mapped = spans(count, {"utility": AMOUNT}, of_line and Struct({"utility": of_line}), {})
+        is_coded = chosen.plan.item >= 0 and not inside(of_line, layout.item_field.split("."))
+        item = self._codes.take(out.item[:count]) if is_coded else None
+        return orders, Lines(lines, out.start[: rows + 1].copy(), mapped.numbers("utility"), item)
 
     def _code_new_tokens(self) -> None:
         known, first, last = self._tokens.known, self._coded, int(self._tokens.used[0])
@@ -185,11 +182,3 @@ class FastReader:
             listed = known.words[known.start[first] : known.start[last]].tobytes()
             self._codes[first:last], _ = self._table.read(orjson.loads(b"[%b]" % listed[:-1]))
             self._coded = last
-
-    def _column(self, source: Page, spans: Int32Array, path: str) -> list[Any]:
-        listed = np.empty(len(source.text) + 5 * len(spans) + 16, np.uint8)
-        size = walk.gather(source, spans, self._fields.index(path), page_of(listed[1:])) if path else 0
-        if not size:
-            return [None] * len(spans)
-        listed[0], listed[size] = b"[]"
-        return orjson.loads(listed[: size + 1].data)  # type: ignore[no-any-return]

@@ -25,10 +25,11 @@ from miner.formats.values.packed_text import Page, Pieces
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.native.jit import inner, kernel
 
-# What a value is. The first six are also the nodes of those roles, since a plan has one of each.
-IGNORED, TRANSACTION, LINE, AMOUNT, MICRO_BATCH, ANOMALY, BRANCH, BASKET, FIELD, ITEM, NUMBER = range(11)
-MAX_NODES = 63
-NUMBER_COLUMNS = 4
+# What a value is. The first seven are also the nodes of those roles, since a plan has one of each.
+IGNORED, TRANSACTION, LINE, AMOUNT, MICRO_BATCH, ANOMALY, BASKET, BRANCH, FIELD, NUMBER = range(10)
+MAX_BITS = 63
+SIEVE = 32
+FOUND, ODD = 1, 2  # a column has a value; one of its values is not a plain number
 
 _OPEN_OBJECT, _OPEN_ARRAY, _COMMA, _COLON = b"{[,:"
 _TO_CLOSER = 2  # from an opening bracket or brace to its closing one
@@ -37,14 +38,19 @@ _NULL = np.frombuffer(b"null", np.uint8)
 
 
 class Plan(NamedTuple):
-    """The fields to look for, as a tree of nodes. Sets of nodes are bit masks."""
+    """The fields to look for, as a tree of nodes. Sets of nodes are masks of their `bit`."""
 
     role: Int64Array
-    column: Int64Array  # where a FIELD, NUMBER or AMOUNT goes
+    column: Int64Array  # where a node's value is noted, or -1
+    bit: Int64Array  # 0 for a node that may come twice, as its last value simply wins
+    in_line: Int64Array  # 1 for a node inside a line
+    sieve: Int64Array  # for each of a node's keys, the bit of (its size + its first letter) % SIEVE
     first: Int64Array  # a node's keys are first[node]:first[node + 1]
     keys: Pieces
     child: Int64Array  # the node that each key leads to
-    in_line: int
+    item: int  # the node of a line's item
+    of_line: int  # all that are inside a line
+    are_lines: bool  # each transaction is also its own one line
     envelope: int  # all of these make a message an envelope
     not_micro_batch: int  # after any of these, "transactions" is just a field
 
@@ -55,16 +61,18 @@ class Walked(NamedTuple):
     origin: Int64Array  # each row's message
     place: Int64Array  # its place in a micro-batch, or -1
     start: Int64Array  # its first line
-    spans: Int32Array  # [row, column]: where the field's token starts and ends; 0, 0 if there is none
+    spans: Int32Array  # [column, row or line]: where a value starts and ends. The caller clears it to 0, 0
+    numbers: NDArray[np.float64]  # the same for a NUMBER or AMOUNT that has a span
+    found: Int64Array  # for each column: FOUND and ODD
     item: Int32Array  # each line's token number, or -1
-    numbers: NDArray[np.float64]  # [column, line], or NaN
-    number_at: Int32Array  # [column, line]: where the token starts
     passed: BoolArray  # for each message: it was passed over
     stack: Int64Array  # the node and closing byte of each open container
 
 
 @inner
 def _child(source: Page, at: int, end: int, plan: Plan, node: int) -> int:
+    if not plan.sieve[node] & 1 << (end - at + byte(source.text, at + 1)) % SIEVE:
+        return IGNORED
     for key in range(plan.first[node], plan.first[node + 1]):
         if is_token(source, at, end, plan.keys, key):
             return plan.child[key]  # type: ignore[no-any-return]
@@ -77,41 +85,51 @@ def _begin_line(out: Walked, rows: int, lines: int) -> bool:
     if lines == len(out.item) or lines - out.start[rows - 1] == limits.MAX_ITEMS:
         return False
     out.item[lines] = -1
-    for column in range(NUMBER_COLUMNS):
-        out.numbers[column, lines] = np.nan
     return True
 
 
 @inner
 def _begin_row(out: Walked, rows: int, lines: int, place: int) -> bool:
     """Add a row without fields, for the transaction at `place` in its message. False if there is no room."""
-    if rows == len(out.place) or place == limits.MAX_TRANSACTIONS:
+    if rows == len(out.place) or lines == len(out.item) or place == limits.MAX_TRANSACTIONS:
         return False
     out.start[rows], out.place[rows] = lines, place
-    for column in range(out.spans.shape[1]):
-        out.spans[rows, column, 0] = out.spans[rows, column, 1] = 0
     return True
 
 
 @inner
-def _may_open(role: int, lead: int) -> bool:
-    """Whether a value in this role can be the object or array that `lead` opens."""
-    roles = 1 << TRANSACTION | 1 << LINE | 1 << BRANCH if lead == _OPEN_OBJECT else 1 << MICRO_BATCH
-    return bool((roles | 1 << IGNORED | 1 << BASKET) >> role & 1)
+def _forget(plan: Plan, out: Walked, rows: tuple[int, int], lines: tuple[int, int]) -> None:
+    """Clear what was noted of these ranges of rows and lines."""
+    for node in range(len(plan.column)):
+        first, last = lines if plan.in_line[node] else rows
+        for index in range(first, last if plan.column[node] >= 0 else 0):
+            out.spans[plan.column[node], index, 0] = out.spans[plan.column[node], index, 1] = 0
 
 
 @inner
-def _after_amount(source: Page, at: int, may_be_null: bool, out: Walked, column: int, line: int) -> int:
-    """Note a line's number, which may be in quotes."""
-    text = source.text
-    is_quoted = byte(text, at) == QUOTE
-    end, value = after_number(text, at + is_quoted)
-    if end == STOP and byte(text, at) == ord("n") and may_be_null:
-        return after_literal(source, at)
-    if end == STOP or value != value or (is_quoted and byte(text, end) != QUOTE):
-        return STOP
-    out.numbers[column, line], out.number_at[column, line] = value, at
-    return end + is_quoted
+def _may_be(role: int, lead: int) -> bool:
+    """Whether a value in this role can start so. The fields of a branch may be in a list, or in JSON text."""
+    roles = 1 << IGNORED | 1 << FIELD | 1 << NUMBER
+    if lead == _OPEN_OBJECT:
+        roles |= 1 << TRANSACTION | 1 << LINE | 1 << BASKET | 1 << BRANCH
+    elif lead == _OPEN_ARRAY:
+        roles |= 1 << MICRO_BATCH | 1 << BASKET
+    else:
+        roles |= 1 << AMOUNT | 1 << BASKET | (lead != QUOTE) << BRANCH
+    return bool(roles >> role & 1)
+
+
+@inner
+def _after_amount(source: Page, at: int, out: Walked, column: int, index: int) -> int:
+    """Note a number, which may be in quotes."""
+    is_quoted = byte(source.text, at) == QUOTE
+    end, value = after_number(source.text, at + is_quoted)
+    if end != STOP and value == value and (not is_quoted or byte(source.text, end) == QUOTE):
+        out.numbers[column, index] = value
+        return end + is_quoted
+    out.numbers[column, index] = np.nan
+    out.found[column] |= ODD * (byte(source.text, at) != ord("n"))
+    return _after_scalar(source, at)
 
 
 @inner
@@ -127,7 +145,8 @@ def _follow_key(plan: Plan, node: int, depth: int, seen: int) -> tuple[int, int]
     """Where a key of the plan leads, and the nodes seen by then. `STOP` for a repeat or an envelope."""
     if node == MICRO_BATCH and (depth > 1 or (seen != _AFTER_MICRO_BATCH and seen & plan.not_micro_batch)):
         node = IGNORED
-    repeated, seen = seen >> node & 1, seen | (1 << node & ~1)
+    repeated = seen == _AFTER_MICRO_BATCH or seen & plan.bit[node] != 0
+    seen |= plan.bit[node]
     return STOP if node and (repeated or seen & plan.envelope == plan.envelope) else node, seen
 
 
@@ -150,25 +169,35 @@ def _walk(
         if role in (LINE, AMOUNT):
             if not _begin_line(out, rows, lines):
                 break
-            lines, seen = lines + 1, seen & ~plan.in_line
+            lines, seen = lines + 1, seen & ~plan.of_line
+        if not _may_be(role, lead):
+            break
+        column, index = plan.column[node], (lines if plan.in_line[node] else rows) - 1
         if lead in (_OPEN_OBJECT, _OPEN_ARRAY):
-            if depth == len(out.stack) or not _may_open(role, lead):
+            if depth == len(out.stack):
                 break
             if role == TRANSACTION:
                 if not _begin_row(out, rows, lines, rows - first_row if depth else -1):
                     break
-                rows, seen = rows + 1, 0
+                out.item[lines] = -1
+                rows, lines, seen = rows + 1, lines + plan.are_lines, 0
+            elif role == MICRO_BATCH:  # the message is no transaction after all
+                _forget(plan, out, (rows - 1, rows), (0, 0))
+                rows, lines = rows - 1, lines - plan.are_lines
+            elif column >= 0:
+                out.spans[column, index, 0] = at
+                out.found[column] |= FOUND | ODD
             lists += depth == 1 and lead == _OPEN_ARRAY
-            rows -= role == MICRO_BATCH  # the message is no transaction after all
             out.stack[depth] = parent << 8 | closer
             parent, closer, depth, opened, at = node, lead + _TO_CLOSER, depth + 1, True, at + 1
-        elif role in (NUMBER, AMOUNT):
-            at = _after_amount(source, at, role == NUMBER, out, plan.column[node], lines - 1)
+        elif column < 0:
+            at = _after_scalar(source, at)
         else:
-            end = STOP if TRANSACTION <= role <= ANOMALY else _after_scalar(source, at)
-            if role == FIELD:
-                out.spans[rows - 1, plan.column[node], 0], out.spans[rows - 1, plan.column[node], 1] = at, end
-            elif role == ITEM:
+            is_number = role in (NUMBER, AMOUNT)
+            end = _after_amount(source, at, out, column, index) if is_number else _after_scalar(source, at)
+            out.spans[column, index, 0], out.spans[column, index, 1] = at, end
+            out.found[column] |= FOUND
+            if node == plan.item:
                 name, name_end = at, end
             at = end
         if at == STOP:
@@ -179,6 +208,8 @@ def _walk(
         # 2. The ends of containers, and the comma before the next member.
         at = after_space(text, at)
         while depth and byte(text, at) == closer:
+            if plan.column[parent] >= 0:
+                out.spans[plan.column[parent], (lines if plan.in_line[parent] else rows) - 1, 1] = at + 1
             seen = _AFTER_MICRO_BATCH if parent == MICRO_BATCH else seen
             depth, opened = depth - 1, False
             parent, closer = out.stack[depth] >> 8, out.stack[depth] & 255
@@ -203,7 +234,7 @@ def _walk(
             node, name, name_end = AMOUNT, at, end
         else:
             node, seen = _follow_key(plan, _child(source, at, end, plan, parent), depth, seen)
-            if node == STOP or (escaped and role != IGNORED):
+            if node == STOP or (escaped and plan.sieve[parent]):
                 break
         at = after_space(text, end)
         if byte(text, at) != _COLON:
@@ -230,17 +261,19 @@ def walk_all(source: Page, sizes: Int64Array, plan: Plan, tokens: Tokens, out: W
             for row in range(rows, more_rows):
                 out.origin[row] = message
             rows, lines = more_rows, more_lines
+        else:
+            _forget(plan, out, (rows, more_rows), (lines, more_lines))
         begin = end + 1
     out.start[rows] = lines
     return rows
 
 
 @kernel
-def gather(source: Page, spans: Int32Array, column: int, out: Page) -> int:
-    """Write a column's tokens, each followed by a comma. Gives the bytes written, or 0 if no row has one."""
-    at, found = 0, False
+def gather(source: Page, spans: Int32Array, out: Page) -> int:
+    """Write the values in these spans, each followed by a comma. Gives the bytes written."""
+    at = 0
     for row in range(len(spans)):
-        begin, end = spans[row, column, 0], spans[row, column, 1]
+        begin, end = spans[row, 0], spans[row, 1]
         for shift in range(0, end - begin, 8):
             out.words[np.uint64(at + shift)] = source.words[np.uint64(begin + shift)]
         if not end:
@@ -248,5 +281,4 @@ def gather(source: Page, spans: Int32Array, column: int, out: Page) -> int:
                 out.text[at + shift] = _NULL[shift]
         at += (end - begin if end else len(_NULL)) + 1
         out.text[at - 1] = _COMMA
-        found |= end > 0
-    return at if found else 0
+    return at

@@ -1,0 +1,134 @@
+"""What some messages held, and how such parts are put together."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, compress, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miner.batch import NO_TIME, NO_VERSION, Batch
+from miner.errors import Reason
+from miner.formats.layout import Layout
+from miner.formats.messages import parsing
+from miner.formats.messages.lines import Entries
+from miner.formats.messages.order_fields import OrderFields
+from miner.formats.messages.unwrap import ALONE, Placed
+from miner.formats.values import paths
+from miner.native.arrays import BoolArray, Int64Array
+from miner.rows import drop_unused, join_rows, merge_repeats
+
+_MOST_ALONE = 100  # rejected transactions of a micro-batch that each become a message
+
+
+class RejectedMessage(NamedTuple):
+    """A transaction that cannot count, a message that cannot be read, or many transactions of one message."""
+
+    message: int
+    reason: Reason
+    detail: str
+    payload: bytes  # the message as it came, or transactions of a micro-batch as JSON
+
+
+class Chunk(NamedTuple):
+    """The good transactions of some messages. Items are codes of the name table, and may repeat in a row."""
+
+    batch: Batch
+    origin: Int64Array
+    place: Int64Array
+    currencies: list[str | None] | None
+    skipped: int
+    voided: tuple[int, int]  # orders, and lines of other orders
+
+
+def chunk_of(
+    fields: OrderFields, entries: Entries, origin: Int64Array, place: Int64Array, bad: BoolArray
+) -> Chunk:
+    """The transactions that are neither bad nor skipped."""
+    ids, currencies = fields.ids.orders, fields.currencies
+    for row in np.flatnonzero(fields.returns & ~fields.lineless).tolist():  # a return is a transaction apart
+        ids[row] = ids[row] and f"{ids[row]} returned {fields.times[row]} {entries.contents[row]}"
+    batch = Batch(
+        entries.rows,
+        (),
+        0,
+        ids=ids,
+        ops=fields.ops,
+        times=fields.times,
+        streams=fields.streams,
+        labels=entries.labels,
+        contents=entries.contents,
+        versions=fields.versions,
+        line_ids=fields.ids.lines,
+    )
+    if not (good := ~(bad | fields.skipped)).all():
+        batch, origin, place = batch[good], origin[good], place[good]
+        currencies = currencies and list(compress(currencies, good.tolist()))
+    voided = int((fields.voided & ~bad).sum()), int(entries.voided[~bad].sum())
+    return Chunk(batch, origin, place, currencies, int((fields.skipped & ~bad).sum()), voided)
+
+
+def joined(chunks: Sequence[Chunk], names: list[str], layout: Layout, decimals: int) -> Chunk:
+    """One batch in the order of the messages, without the columns that no row has."""
+    batches = [chunk.batch for chunk in chunks]
+
+    def column(name: str, absent: Any = None) -> Any:
+        if (parts := [getattr(batch, name) for batch in batches])[0] is None:
+            return None
+        if isinstance(parts[0], list):
+            return paths.flatten(parts) if name == "streams" or any(map(any, parts)) else None
+        return values if ((values := np.concatenate(parts)) != absent).any() else None
+
+    rows = join_rows([batch.rows for batch in batches])
+    used, item = drop_unused(names, rows.item)
+    batch = Batch(
+        merge_repeats(rows._replace(item=item), len(used)),
+        used,
+        decimals,
+        ids=(ids := column("ids")),
+        ops=column("ops", 0),
+        times=column("times", NO_TIME),
+        streams=column("streams"),
+        labels={item: label for batch in batches for item, label in (batch.labels or {}).items()} or None,
+        contents=column("contents", 0) if ids else None,
+        versions=column("versions", NO_VERSION),
+        are_lines=layout.lines,
+        line_ids=column("line_ids"),
+    )
+    origin, place = (
+        np.concatenate([getattr(chunk, name) for chunk in chunks]) for name in ("origin", "place")
+    )
+    currencies = None
+    if any(chunk.currencies for chunk in chunks):
+        currencies = paths.flatten(chunk.currencies or repeat(None, len(chunk.origin)) for chunk in chunks)
+    if (origin[1:] < origin[:-1]).any():
+        order = np.argsort(origin, kind="stable")
+        batch, origin, place = batch[order], origin[order], place[order]
+        currencies = currencies and [currencies[row] for row in order.tolist()]
+    orders, lines = map(sum, zip(*(chunk.voided for chunk in chunks), strict=True))
+    return Chunk(batch, origin, place, currencies, sum(chunk.skipped for chunk in chunks), (orders, lines))
+
+
+def rejected_messages(
+    placed: Placed, path: str, whole: Callable[[int], bytes], members_of: Callable[[int], Sequence[Any]]
+) -> Iterator[RejectedMessage]:
+    """Many rejected transactions of one micro-batch stay together, so that they take no more room than it."""
+    by_message: dict[int, Placed] = defaultdict(list)
+    for one in sorted(placed):
+        by_message[one[0]].append(one)
+    name = next(iter(paths.leaves(path)), "")
+    for message, found in by_message.items():
+        if found[0][1] == ALONE:
+            yield RejectedMessage(message, *found[0][2], whole(message))
+            continue
+        members = members_of(message)
+        groups: dict[Any, Placed] = defaultdict(list)
+        for one in found:
+            groups[one[2].reason if len(found) > _MOST_ALONE else one[1]].append(one)
+        for (_, at, (reason, detail)), *others in groups.values():
+            content = members[at]
+            if others:
+                content = {name: [members[place] for place in chain([at], (one[1] for one in others))]}
+            payload = whole(message) if others and len(others) + 1 == len(members) else parsing.dump(content)
+            more = f" and {len(others):,} more" if others else ""
+            yield RejectedMessage(message, reason, f"{name}[{at}]{more}: {detail}", payload)

@@ -1,0 +1,147 @@
+"""Turns the paths that are to be read into a plan for the compiled walk."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from miner.formats.layout import Layout
+from miner.formats.messages import changes
+from miner.formats.messages.fast_json import walk
+from miner.formats.messages.fast_json.tokens import padded
+from miner.formats.messages.fast_json.walk import (
+    AMOUNT,
+    ANOMALY,
+    BASKET,
+    BRANCH,
+    FIELD,
+    IGNORED,
+    LINE,
+    MICRO_BATCH,
+    NUMBER,
+    TRANSACTION,
+    Plan,
+)
+from miner.formats.messages.unwrap import Unwrapper
+from miner.formats.values import paths
+from miner.formats.values.packed_text import Pieces
+from miner.native.arrays import starts
+
+MAP_AMOUNTS = 0  # the column of the amounts in an object of utilities
+
+
+class Wanted(NamedTuple):
+    """Paths to read, the most usual first."""
+
+    values: Sequence[str]
+    numbers: Sequence[str]
+
+    @property
+    def leaves(self) -> list[str]:
+        return [leaf for path in (*self.numbers, *self.values) for leaf in paths.leaves(path)]
+
+
+class Planned(NamedTuple):
+    plan: Plan
+    of_orders: dict[str, int]  # the node of each plain path
+    of_lines: dict[str, int]
+
+
+class _Tree:
+    def __init__(self) -> None:
+        self.role = list(range(BASKET + 1))
+        self.column = [MAP_AMOUNTS if role == AMOUNT else -1 for role in self.role]
+        self.children: dict[tuple[int, str], int] = {}
+        self.in_line = [role in (LINE, AMOUNT) for role in self.role]
+        self.tangled = False  # a path leads to two roles that cannot go together
+
+    def step(self, node: int, key: str) -> int:
+        self.tangled |= not key.isprintable() or node in (MICRO_BATCH, ANOMALY, BASKET)
+        if (node, key) not in self.children:
+            self.children[node, key] = len(self.role)
+            self.in_line.append(self.in_line[node])
+            self.role.append(IGNORED)
+            self.column.append(-1)
+        return self.children[node, key]
+
+    def follow(self, node: int, path: str, end: int | None = None) -> int:
+        """The node that a plain path leads to, which is made to be `end` if that is given."""
+        *branches, last = path.split(".")
+        if branches:
+            self.children[node, path] = ANOMALY  # a key with the dots in it
+        for key in branches:
+            node = self.step(node, key)
+            self.role[node] = BRANCH if node > BASKET else self.role[node]
+        if end is not None:
+            self.tangled |= self.children.setdefault((node, last), end) != end
+        return self.step(node, last)
+
+    def note(self, node: int, wanted: Wanted, is_change: bool = False) -> dict[str, int]:
+        """Give each path a column."""
+        nodes = {}
+        for path in (*wanted.numbers, *wanted.values):
+            if " " in path and paths.leaves(path) != [path]:
+                self.children[node, path] = ANOMALY  # a key with what looks like an expression in it
+            for leaf in paths.leaves(path):
+                outside = changes.in_envelope(leaf) if is_change else None
+                nodes[leaf] = end = self.follow(TRANSACTION, outside) if outside else self.follow(node, leaf)
+                self.tangled |= end <= BASKET
+                if self.column[end] < 0:
+                    self.column[end] = max(self.column) + 1
+                if self.role[end] == IGNORED:
+                    self.role[end] = NUMBER if path in wanted.numbers else FIELD
+        return nodes
+
+    def fields(self, *keys: str) -> set[int]:
+        """The nodes of these fields of a message. Nodes are added so that the walk notices them."""
+        return {self.step(TRANSACTION, key) for key in keys}
+
+
+def planned(
+    layout: Layout, unwrapper: Unwrapper, orders: Wanted, lines: Wanted, is_change: bool
+) -> Planned | None:
+    """A plan for plain messages or for change events. None for the odd layout that the walk cannot follow."""
+    tree = _Tree()
+    row = tree.step(TRANSACTION, "after") if is_change else TRANSACTION
+    tree.role[row] = BRANCH if is_change else TRANSACTION
+    for leaf in paths.leaves("" if layout.lines else layout.items_field):
+        tree.follow(row, leaf, BASKET)
+    of_lines = tree.note(row if layout.lines else LINE, lines, is_change and layout.lines)
+    of_orders = tree.note(row, orders, is_change)
+    # What the walk does not open sends a message on to be parsed.
+    lists = paths.leaves(layout.orders_field)
+    for leaf in lists:
+        is_usual = leaf == lists[0] and "." not in leaf and not is_change
+        tree.follow(row, leaf.partition(".")[0], MICRO_BATCH if is_usual else ANOMALY)
+    for key in () if is_change or unwrapper.keeps_changes else changes.ROWS:
+        tree.follow(TRANSACTION, key, ANOMALY)
+    envelope, own = tree.fields("schema", "payload"), tree.fields(*(() if is_change else unwrapper.own_keys))
+    item = of_lines.get(layout.item_field, -1)
+    branches = {node for node, role in enumerate(tree.role) if role == BRANCH}
+    once = sorted(branches | envelope | own | {MICRO_BATCH, BASKET, max(item, BASKET)})
+    if tree.tangled or len(once) > walk.MAX_BITS:
+        return None
+    bit, in_line = np.zeros(len(tree.role), np.int64), np.array(tree.in_line, np.int64)
+    bit[once] = 1 << np.arange(len(once))
+    edges = sorted(tree.children, key=lambda edge: edge[0])
+    keys = [orjson.dumps(key) for _, key in edges]
+    sizes, sieve = np.array(list(map(len, keys))), np.zeros(len(tree.role), np.int64)
+    for (parent, _), text in zip(edges, keys, strict=True):
+        sieve[parent] |= 1 << (len(text) + text[1]) % walk.SIEVE
+    plan = Plan(
+        np.array(tree.role),
+        np.array(tree.column),
+        bit,
+        in_line,
+        sieve,
+        np.searchsorted([parent for parent, _ in edges], np.arange(len(tree.role) + 1)),
+        Pieces(np.frombuffer(bytearray().join(map(padded, keys)), np.uint64), starts(sizes // 8 + 1), sizes),
+        np.array([tree.children[edge] for edge in edges]),
+        item,
+        int(bit @ in_line),
+        layout.lines,
+        int(bit[list(envelope)].sum()),
+        int(bit[list(own)].sum()),
+    )
+    return Planned(plan, of_orders, of_lines)

@@ -1,0 +1,100 @@
+"""Reads the keys of messages, which may name a stream, an order or a line."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+import orjson
+
+from miner.errors import Reason
+from miner.formats.layout import KeyFormat
+from miner.formats.messages.connect import Envelopes, is_envelope
+from miner.formats.messages.parsing import PREFIX_LENGTH, Registry, dump
+from miner.formats.rejection import Rejected
+from miner.formats.values.item_text import to_text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+_AROUND_NUMBER = re.compile(rb"(\{.*:\s*)([1-9]\d{0,17})(\}{1,2})", re.DOTALL)
+_NUMBERS = re.compile(rb"(?:[1-9]\d{0,17}+\0)*+")
+
+
+class Keys:
+    def __init__(self, key_format: KeyFormat, registry: Registry | None) -> None:
+        self._format, self._registry, self._envelopes = key_format, registry, Envelopes()
+
+    def content(self, key: bytes | None) -> Any:
+        """Text, a number, or a dict for a key with fields. None if it is missing or not of its format."""
+        if not key:
+            return None
+        match self._format:
+            case "int":
+                return int.from_bytes(key, signed=True) if len(key) <= 8 else None
+            case "uuid":
+                return UUID(bytes=key) if len(key) == 16 else None
+            case "hex":
+                return key.hex()
+        text = None
+        with suppress(UnicodeDecodeError):
+            text = key.decode()
+        if self._format == "text":
+            return text
+        if text is None or _CONTROL.search(text) or (len(key) in (4, 8) and not key.strip()):
+            return self._binary(key)
+        if key[0] in b'{"':
+            with suppress(orjson.JSONDecodeError, Rejected):
+                return self._json(key)
+        return text
+
+    def _json(self, key: bytes) -> Any:
+        content = orjson.loads(key)
+        if isinstance(content, dict) and is_envelope(content):
+            convert = self._envelopes.schema_of(content).convert
+            return convert(content["payload"]) if convert else content["payload"]
+        return content
+
+    def _binary(self, key: bytes) -> Any:
+        """What follows a registry's prefix is the key, since the schema's id may change."""
+        body = key[PREFIX_LENGTH.get(key[:1], len(key)) :]
+        if body and (key[0] or (key[1] == 0 and any(key[2:5]))):
+            with suppress(orjson.JSONDecodeError, Rejected):
+                if body[0] in b'{"' and len(key) != 8:
+                    return self._json(body)
+            with suppress(Rejected):
+                if self._registry:
+                    return self._registry(key, True)
+            if len(key) != 8 and not key[0]:
+                return f"0x{body.hex()}"
+        return int.from_bytes(key, signed=True) if len(key) in (4, 8) else f"0x{key.hex()}"
+
+    def text(self, key: bytes | None) -> str | None:
+        """A key of one field is that field's value, and one of several is their JSON."""
+        content = self.content(key)
+        if isinstance(content, dict) and len(content) == 1:
+            [content] = content.values()
+        if isinstance(content, bytes):
+            return f"0x{content.hex()}"
+        if content is None:
+            return None
+        with suppress(Rejected):
+            return to_text(content, "the key", Reason.BAD_ID)
+        if isinstance(content, float):  # it has lost digits, and so might be taken for another
+            return None
+        return dump(dict(sorted(content.items())) if isinstance(content, dict) else content).decode()
+
+    def texts(self, keys: Sequence[Any]) -> list[str | None]:
+        """As `text`. A table's keys usually differ only in one number, and are read all at once."""
+        first = keys[0] if keys else None
+        alike = first and all(keys) and _AROUND_NUMBER.fullmatch(first)
+        if alike and self.text(first) == alike[2].decode() and self._ends_in_its_number(alike):
+            joined = alike[3] + b"\0" + b"\0".join(keys) + b"\0" + alike[1]
+            numbers = joined.split(alike[3] + b"\0" + alike[1])[1:-1]
+            listed = b"\0".join([*numbers, b""])
+            if len(numbers) == len(keys) == listed.count(0) and _NUMBERS.fullmatch(listed):
+                return list(listed[:-1].decode().split("\0"))
+        known = {key: self.text(key) for key in set(keys)}
+        return list(map(known.__getitem__, keys))
+
+    def _ends_in_its_number(self, alike: re.Match[bytes]) -> bool:
+        return self.text(alike[1] + b"987654321" + alike[3]) == "987654321"

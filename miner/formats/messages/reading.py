@@ -1,0 +1,284 @@
+"""One call of a decoder: usual messages through compiled code, and then the rest through orjson."""
+
+import gc
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from itertools import compress, pairwise, repeat
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from miner.batch import Batch
+from miner.formats.layout import Layout, Pricing
+from miner.formats.limits import MAX_ITEMS, MAX_MESSAGE_BYTES
+from miner.formats.messages import parsing
+from miner.formats.messages.chunks import Chunk, RejectedMessage, chunk_of, joined, rejected_messages
+from miner.formats.messages.connect import Schema
+from miner.formats.messages.currencies import other_currencies
+from miner.formats.messages.fast_json.plan import Wanted
+from miner.formats.messages.fast_json.reader import FastReader
+from miner.formats.messages.hints import Hints
+from miner.formats.messages.ids import IdReader, KeysOf
+from miner.formats.messages.keys import Keys
+from miner.formats.messages.lines import LineReader
+from miner.formats.messages.order_fields import NO_ORDER, OrderFieldReader
+from miner.formats.messages.records import Parsed
+from miner.formats.messages.unwrap import ALONE, Placed, Unwrapped, Unwrapper
+from miner.formats.rejection import Rejected, Rejection, Rejections, shown
+from miner.native.arrays import BoolArray, Int64Array
+
+# Messages are read a chunk at a time, so that what is made from them stays in the processor's cache.
+_FAST_BYTES = 2**20
+_PARSE_BYTES = 2**18
+_MOST_LINES = 2**17  # read in one go, which bounds the memory that their rejections take
+_MOST_FORMS = 4  # of message that the compiled reader takes in one call
+_CHANGE = b'{"before"'
+
+MessageKeys = Callable[[], Sequence[bytes | None]]  # called only if keys are needed
+Groups = Callable[[Batch, Int64Array], Sequence[str] | None]  # names for a batch's rows, given their messages
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """What some messages held."""
+
+    batch: Batch
+    origin: Int64Array  # the message of each row
+    place: Int64Array  # each row's place in its micro-batch, or -1
+    rejects: list[RejectedMessage]
+    rejected: int  # how many transactions or unreadable messages those stand for
+    skipped: int
+    voided: tuple[int, int]  # orders, and lines of other orders, that were cancelled, voided or refunded
+    _payload: Callable[[int, int], bytes]
+
+    def payload(self, row: int) -> bytes:
+        """A message that holds this row's transaction and no other."""
+        return self._payload(int(self.origin[row]), int(self.place[row]))
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Parsed messages have no cycles, yet the collector would walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _cuts(sizes: Int64Array, most: int) -> Iterable[tuple[int, int]]:
+    """Runs whose sizes add up to about `most` each."""
+    ends = np.cumsum(sizes + 1)
+    count = round(int(ends[-1]) / most) if len(ends) else 0
+    inner = np.searchsorted(ends, np.arange(1, count) * (ends[-1] // count)).tolist() if count > 1 else []
+    return pairwise(sorted({0, *inner, len(sizes)}))
+
+
+class Readers:
+    """What reads each part of a message, and lasts from one call to the next."""
+
+    def __init__(
+        self, layout: Layout, pricing: Pricing, decimals: int, registry: parsing.Registry | None = None
+    ) -> None:
+        self.layout, self.pricing, self.decimals, self.registry = layout, pricing, decimals, registry
+        self.keys = Keys(layout.key_format, registry)
+        self.ids = IdReader(layout, self.keys)
+        self.order_fields = OrderFieldReader(layout, pricing, self.ids)
+        self.lines = LineReader(layout, pricing, decimals)
+        self.of_orders = Wanted(self.order_fields.paths, [layout.order_discount_field])
+        self.of_lines = Wanted(self.lines.paths, self.lines.pricer.paths)
+        self.unwrapper = Unwrapper(layout, self.of_orders.leaves)
+
+    @cached_property
+    def fast_reader(self) -> FastReader:
+        return FastReader(self.layout, self.unwrapper, self.of_orders, self.of_lines, self.lines.table)
+
+    def load(self, value: bytes) -> Any:
+        """The content of one message, else `Rejected`."""
+        return parsing.load(value, self.registry, self.unwrapper.envelopes)
+
+    def members(self, content: Any) -> Sequence[Any]:
+        """The transactions in the content of a message, else `Rejected`."""
+        message = self.unwrapper.unwrap(content)
+        members = self.unwrapper.members(message)
+        return [message] if members is None else members
+
+
+class Reading:
+    """`content` and `whole` give a message by its number, parsed and as bytes."""
+
+    def __init__(
+        self,
+        readers: Readers,
+        content: Callable[[int], Any],
+        whole: Callable[[int], bytes],
+        keys: MessageKeys | None,
+    ) -> None:
+        self._readers, self._content, self._whole, self._keys = readers, content, whole, keys and cache(keys)
+        self._hints = Hints(readers.layout, readers.pricing)
+        self._chunks: list[Chunk] = []
+        self._rejects: list[RejectedMessage] = []
+        self._rejected = self._tombstones = 0
+
+    def _keys_of(self, origin: Int64Array) -> KeysOf | None:
+        keys = self._keys
+        return keys and cache(lambda: list(map(keys().__getitem__, origin.tolist())))
+
+    def read_fast(self, values: Sequence[Any], sizes: Int64Array) -> BoolArray:
+        """Read the messages that are usual and good. Gives those that are left."""
+        unwrapper, left = self._readers.unwrapper, np.ones(len(values), np.bool_)
+        untried = np.flatnonzero((sizes > 0) & (sizes <= MAX_MESSAGE_BYTES))
+        for _ in range(_MOST_FORMS):
+            if not len(untried):
+                break
+            texts = values if len(untried) == len(values) else [values[number] for number in untried.tolist()]
+            head, schema = (not unwrapper.keeps_envelope and unwrapper.envelopes.head_of(texts[0])) or (
+                b"",
+                None,
+            )
+            are_changes = not unwrapper.keeps_changes and texts[0].startswith(_CHANGE, len(head))
+            numbers, untried, lengths = untried, untried[:0], sizes[untried]
+            if head or are_changes:
+                start = head + (_CHANGE if are_changes else b"{")
+                alike = np.fromiter(map(bytes.startswith, texts, repeat(start)), np.bool_, len(texts))
+                alike &= np.fromiter(map(itemgetter(-1), texts), np.uint8, len(texts)) == ord("}")
+                untried, numbers = numbers[1:][~alike[1:]], numbers[alike]
+                texts, lengths = list(compress(texts, alike.tolist())), lengths[alike]
+            if head:
+                texts, lengths = list(map(itemgetter(slice(len(head), -1)), texts)), lengths - len(head) - 1
+            for first, last in _cuts(lengths, _FAST_BYTES):
+                part = slice(first, last)
+                left[numbers[part]] = self._walk(
+                    texts[part], lengths[part], numbers[part], schema, are_changes
+                )
+        return left
+
+    def _walk(
+        self,
+        texts: Sequence[bytes],
+        sizes: Int64Array,
+        numbers: Int64Array,
+        schema: Schema | None,
+        are_changes: bool,
+    ) -> BoolArray | bool:
+        readers = self._readers
+        fast = readers.fast_reader.read(texts, sizes, schema, are_changes)
+        if fast is None or not len(fast.origin):
+            return True if fast is None else fast.passed
+        origin, left = numbers[fast.origin], fast.passed
+        fields = readers.order_fields.read(fast.orders, self._keys_of(origin))
+        entries = readers.lines.read_fast(fast.lines, fast.orders, fields)
+        left[fast.origin[[*entries.rejections, *fields.rejections]]] = True
+        self._chunks.append(chunk_of(fields, entries, origin, fast.place, left[fast.origin]))
+        return left
+
+    def parse(self, values: Sequence[bytes | None], sizes: Int64Array, numbers: Int64Array) -> None:
+        with _no_collections():
+            for first, last in _cuts(sizes[numbers], _PARSE_BYTES):
+                self._parse(values, numbers[first:last])
+
+    def _parse(self, values: Sequence[bytes | None], numbers: Int64Array) -> None:
+        readers, wanted = self._readers, []
+        contents: list[Any] = []
+        rejections: Rejections = {}
+        for number in numbers.tolist():
+            content = None
+            if (value := values[number]) is not None:
+                try:
+                    content = readers.load(value)
+                except Rejected as rejected:
+                    rejections[len(contents)] = rejected.rejection
+            elif not (content := self._keys and readers.ids.tombstone(self._keys()[number])):
+                self._tombstones += 1
+                continue
+            contents.append(content)
+            wanted.append(number)
+        found = readers.unwrapper.find(contents, rejections)
+        # Of an item that is named twice in one object, orjson keeps only the last amount.
+        baskets = Parsed(found.transactions).values(readers.layout.items_field)
+        maps = [type(basket) is dict and len(basket) <= MAX_ITEMS for basket in baskets]
+        changed = False
+        for index in set(compress(found.origin.tolist(), maps)):
+            try:
+                before, contents[index] = (
+                    contents[index],
+                    parsing.with_repeats(self._whole(wanted[index]), contents[index]),
+                )
+                changed |= contents[index] is not before
+            except Rejected as rejected:
+                rejections[index], changed = rejected.rejection, True
+        found = readers.unwrapper.find(contents, rejections) if changed else found
+        self.read(found, contents, np.array(wanted, np.int64))
+
+    def read(self, found: Unwrapped, contents: list[Any], numbers: Int64Array) -> None:
+        """Read the transactions that were found in the contents of the messages with these numbers."""
+        readers, placed = self._readers, found.rejections
+        baskets = Parsed(found.transactions).values(readers.layout.items_field)
+        sizes = np.array([len(basket) if type(basket) in (dict, list) else 1 for basket in baskets], np.int64)
+        for first, last in list(_cuts(sizes, _MOST_LINES)) or [(0, 0)]:
+            orders, within, place = (
+                Parsed(found.transactions[first:last]),
+                found.origin[first:last],
+                found.place[first:last],
+            )
+            fields = readers.order_fields.read(orders, self._keys_of(numbers[within]))
+            entries = readers.lines.read(orders, fields, self._hints)
+            bad = np.zeros(orders.count, np.bool_)
+            for row, rejection in (fields.rejections | entries.rejections).items():
+                reason, detail = rejection
+                if rejection is NO_ORDER:
+                    detail += f"; {self._hints.advice(orders.records[row], orders.records[row], 'id')}"
+                named = f"id {shown(name)}: " if (name := fields.ids.orders[row]) else ""
+                placed.append((int(within[row]), int(place[row]), Rejection(reason, named + detail)))
+                bad[row] = True
+            self._chunks.append(chunk_of(fields, entries, numbers[within], place, bad))
+        by_number = dict(zip(numbers.tolist(), contents, strict=True)) if placed else {}
+        self._reject([(int(numbers[index]), at, why) for index, at, why in placed], by_number.__getitem__)
+
+    def _reject(self, placed: Placed, content: Callable[[int], Any]) -> None:
+        path, members = self._readers.layout.orders_field, self._readers.members
+        self._rejected += len(placed)
+        self._rejects += rejected_messages(
+            placed, path, self._whole, lambda message: members(content(message))
+        )
+
+    def result(
+        self,
+        usual: MutableMapping[str, str],
+        groups: Groups | None,
+    ) -> Decoded:
+        readers, table = self._readers, self._readers.lines.table
+        if not self._chunks:
+            self.read(readers.unwrapper.find([], {}), [], np.arange(0))
+        batch, origin, place, currencies, skipped, voided = joined(
+            self._chunks, table.names, readers.layout, readers.decimals
+        )
+        self._chunks.clear()
+        if table.trim():
+            readers.fast_reader.forget()
+        if currencies and not readers.pricing.count:
+            streams = groups(batch, origin) if groups else batch.streams
+            sales = [
+                code if size else None
+                for code, size in zip(currencies, np.diff(batch.rows.start).tolist(), strict=True)
+            ]
+            if others := other_currencies(sales, streams, usual, readers.layout.currency_field):
+                self._reject(
+                    [(int(origin[row]), int(place[row]), why) for row, why in others.items()], self._content
+                )
+                good = np.delete(np.arange(len(batch)), list(others))
+                batch, origin, place = batch[good], origin[good], place[good]
+        members = lru_cache(1)(lambda message: readers.members(self._content(message)))
+
+        def payload(message: int, at: int) -> bytes:
+            return self._whole(message) if at == ALONE else parsing.dump(members(message)[at])
+
+        rejects = sorted(self._rejects, key=itemgetter(0))
+        return Decoded(
+            batch, origin, place, rejects, self._rejected, skipped + self._tombstones, voided, payload
+        )

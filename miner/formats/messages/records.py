@@ -1,0 +1,152 @@
+"""Orders or lines as columns by path, whether compiled code found them or they were parsed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miner.formats.rejection import Rejections
+from miner.formats.values import paths
+from miner.formats.values.numbers import Numbers, read_numbers
+from miner.formats.values.paths import Fields
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
+
+NumberColumn = tuple[Numbers | None, Rejections]  # None if no record has the field
+
+_NOT_SET = "(not set)"  # what Google Analytics writes for a blank
+
+
+def _is_blank(value: object) -> bool:
+    if isinstance(value, str):
+        return value.strip() in ("", _NOT_SET)
+    return value is None or (type(value) is int and not value)
+
+
+class Records(ABC):
+    """A path may name choices, `a or b`. For a number it may also add, as in `a - b` or `list.*.a`."""
+
+    count: int
+
+    @abstractmethod
+    def has(self, leaf: str) -> bool:
+        """False only if no record has this plain path."""
+
+    @abstractmethod
+    def leaf(self, leaf: str, chosen: Int64Array | None = None) -> list[Any]:
+        """Each record's value at a plain path, or None."""
+
+    @abstractmethod
+    def holds(self, leaf: str, chosen: Int64Array) -> BoolArray:
+        """Which of the chosen records have this plain path, if only with a null."""
+
+    def leaf_numbers(self, leaf: str) -> NumberColumn:
+        values = self.leaf(leaf)
+        return (None, {}) if paths.is_absent(values) else read_numbers(values, leaf)
+
+    def _choices(self, path: str) -> Sequence[Sequence[tuple[int, str]]]:
+        return [[(1, path)]] if " " in path and self.has(path) else paths.parts(path)
+
+    def has_any(self, path: str) -> bool:
+        return self.has(path) or any(map(self.has, paths.leaves(path)))
+
+    def values(self, path: str, chosen: Int64Array | None = None) -> list[Any]:
+        """Each record's first choice that is not blank."""
+        leaves = [leaf for (_, leaf), *_ in self._choices(path)]
+        if len(leaves) == 1 and self.has(leaves[0]):
+            return self.leaf(leaves[0], chosen)
+        values: list[Any] = [None] * (self.count if chosen is None else len(chosen))
+        for leaf in filter(self.has, reversed(leaves)):
+            pairs = zip(self.leaf(leaf, chosen), values, strict=True)
+            values = [later if _is_blank(value) else value for value, later in pairs]
+        return values
+
+    def numbers(self, path: str) -> NumberColumn:
+        numbers: Numbers | None = None
+        rejections: Rejections = {}
+        for terms in self._choices(path):
+            if numbers is not None and not np.isnan(numbers.floats).any():
+                break
+            found, bad = self._sum(terms) if len(terms) > 1 else self._term(terms[0][1])
+            rejections |= {at: bad[at] for at in bad if numbers is None or np.isnan(numbers.floats[at])}
+            numbers = numbers.otherwise(found) if numbers and found else numbers or found
+        return numbers, rejections
+
+    def _term(self, term: str) -> NumberColumn:
+        head, star, _ = term.partition(".*")
+        if not self.has(head):
+            return Numbers(np.full(self.count, float(term))) if term.isdecimal() else None, {}
+        if not star:
+            return self.leaf_numbers(term)
+        values, owner = self.leaf(head), np.arange(self.count)
+        for rest in term.split(".*")[1:]:
+            lists = [value if isinstance(value, list | tuple) else () for value in values]
+            values, owner = paths.flatten(lists), np.repeat(owner, list(map(len, lists)))
+            values = paths.column([{"": value} for value in values], rest) if rest else values
+        numbers, bad = read_numbers(values, term)
+        return _added(numbers, owner, self.count), {int(owner[at]): bad[at] for at in bad}
+
+    def _sum(self, terms: Sequence[tuple[int, str]]) -> NumberColumn:
+        """It is missing where its first term is."""
+        columns = [self._term(term) for _, term in terms]
+        rejections = {at: rejection for _, bad in columns for at, rejection in bad.items()}
+        present = [(sign, numbers) for (sign, _), (numbers, _) in zip(terms, columns, strict=True) if numbers]
+        if not (first := columns[0][0]) or len(present) == 1:
+            return first, rejections
+
+        def exact(index: int) -> Decimal:
+            sign, numbers = present[index % len(present)]
+            return sign * numbers.decimal(index // len(present))
+
+        floats = np.column_stack([sign * numbers.floats for sign, numbers in present]).ravel()
+        total = _added(Numbers(floats, exact), np.arange(len(floats)) // len(present), self.count)
+        return total.only(~np.isnan(first.floats)), rejections
+
+
+def _added(numbers: Numbers, owner: Int64Array, count: int) -> Numbers:
+    """The sum of each owner's numbers, which lie together. It is missing where they all are."""
+    known = np.flatnonzero(~np.isnan(numbers.floats))
+    floats, owner = numbers.floats[known], owner[known]
+    sizes = np.bincount(owner, minlength=count)
+    start = starts(sizes)
+
+    def exact(index: int) -> Decimal:
+        return sum(map(numbers.decimal, known[start[index] : start[index + 1]].tolist()), Decimal())
+
+    sums = np.where(sizes > 0, np.bincount(owner, floats, count), np.nan)
+    inexact = np.bincount(owner, (floats % 1 != 0) | (np.abs(floats) > 2**32), count) > 0
+    for index in np.flatnonzero(inexact & (np.bincount(owner, floats != 0, count) > 1)).tolist():
+        sums[index] = exact(index)
+    return Numbers(sums, exact)
+
+
+class Parsed(Records):
+    def __init__(self, records: Sequence[Fields]) -> None:
+        self.records, self.count = records, len(records)
+
+    @cached_property
+    def _keys(self) -> set[Any]:
+        return set().union(*self.records)
+
+    def has(self, leaf: str) -> bool:
+        return bool(leaf) and (leaf in self._keys or leaf.partition(".")[0] in self._keys)
+
+    def leaf(self, leaf: str, chosen: Int64Array | None = None) -> list[Any]:
+        records = self.records if chosen is None else [self.records[index] for index in chosen.tolist()]
+        return paths.column(records, leaf)
+
+    def holds(self, leaf: str, chosen: Int64Array) -> BoolArray:
+        records, (branch, _, key) = [self.records[index] for index in chosen.tolist()], leaf.rpartition(".")
+        owners = paths.column(records, branch) if branch else records
+        return np.array([isinstance(owner, dict) and key in owner for owner in owners], np.bool_)
+
+
+class Lines(NamedTuple):
+    """The lines of some transactions. Those from an object of utilities have only an item and an amount."""
+
+    records: Records
+    start: Int64Array  # each transaction's first line
+    mapped: NumberColumn = (None, {})
+    item: Int32Array | None = None  # codes of the name table, or -1; None if they are yet to be read
