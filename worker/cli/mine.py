@@ -2,27 +2,28 @@
 
 from typing import Annotated, Literal
 
+from miner.errors import BadInput
 from miner.options import Options
 from miner.query import Budget, Query
+from miner.view import View
+from worker.cli.jobs.choice import Choice
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display, ExplainOption, Output
-from worker.cli.output.progress import compile_once
 
 
 @command
 def mine(
-    file: Annotated[str, Argument(metavar="FILE", help=FILE_HELP)],
     query: Query,
+    choice: Choice,
+    views: tuple[View, ...],
     display: Display,
+    output: Output,
     budget: Budget,
     options: Options,
     reading: Reading,
-    output: Output,
+    files: Annotated[tuple[str, ...], Argument(metavar="FILE...", help=FILE_HELP)] = (),
     explain: ExplainOption = False,
-    stream: Annotated[
-        str | None, Option(metavar="NAME", help="Of a file with several streams, mine only this one.")
-    ] = None,
     batches: Annotated[int, Option(min=1, metavar="N", help="Feed the file as N incremental databases.")] = 1,
     each: Annotated[bool, Option(help="Write a result after every batch.")] = False,
     engine: Annotated[
@@ -31,13 +32,17 @@ def mine(
     ] = None,
 ) -> None:
     """Find the patterns in a file, with no Kafka."""
-    compile_once()
-    from worker.cli.jobs.mining import Mining
+    if not files:
+        raise BadInput("`iihum mine` needs a FILE, or - for standard input")
+    from worker.cli.jobs.mining import Mining, file_views
     from worker.cli.output.results import results
 
-    with results(output, display, display.read_labels(reading.columns), [file]) as written:
-        data = reading.read(file, options.decimals, options.window)
-        mining = Mining(query, budget, options, engine or "iihum", reading.columns.skip_bad_rows)
-        for tags, result in mining.run(data, stream, batches, each, explain):
-            written.write(result.labelled(data.labels or {}), tags)
-        mining.report(counters=engine is not None)
+    chosen, pricing = file_views(views, choice, query, options), reading.pricing
+    inputs = [*files, pricing.catalog, pricing.profits]
+    with results(output, display, display.read_labels(reading.columns), inputs) as written:
+        written.expect(chosen)
+        mining = Mining(chosen, options, reading, budget, engine or "iihum")
+        for tags, result in mining.run(files, choice.stream, batches, each, explain):
+            written.write(result, tags)
+        if engine:
+            mining.report_work()

@@ -7,7 +7,8 @@ from threading import Event
 from typing import TYPE_CHECKING, Annotated
 
 from miner.errors import BadInput
-from miner.text import clean_name
+from miner.view import TOTAL, View
+from worker.cli.jobs.choice import Choice
 from worker.cli.options import Option, command
 from worker.cli.output.display import Display, Output
 from worker.cli.output.progress import progress
@@ -23,12 +24,13 @@ if TYPE_CHECKING:
 
 @command
 def watch(
+    choice: Choice,
+    views: tuple[View, ...],
     display: Display,
     output: Output,
     topics: Topics,
     connection: Connection,
     once: Annotated[bool, Option(help="Write the latest whole set, and exit.")] = False,
-    stream: Annotated[str | None, Option(metavar="NAME", help="Only this stream.")] = None,
     wait: Annotated[
         float, Option(min=0, metavar="SECONDS", help="How long --once waits if there is no set yet.")
     ] = 10,
@@ -43,11 +45,12 @@ def watch(
     clients = Clients(connection)
     with progress(f"Connecting to {clients.brokers}"):
         clients.check()
-    stream = None if stream is None else clean_name(stream)
-    place = topics.output_topic if stream is None else f"{topics.output_topic}, stream {stream!r}"
+    topic = (choice.one_of(views) or View(name=choice.view or "")).topic(topics.output_topic)
+    stream = TOTAL if choice.total else choice.stream
+    place = topic if stream is None else f"{topic}, stream {stream!r}"
     with (
         results(output, display, display.read_labels()) as written,
-        closing(SetReader(clients, topics.group, topics.output_topic, stream)) as reader,
+        closing(SetReader(clients, topics.group, topic, stream)) as reader,
     ):
         if once:
             latest = _latest(reader, place, wait)
@@ -68,7 +71,8 @@ def _latest(reader: "SetReader", place: str, wait: float) -> list[Message]:
         while not (sets := reader.poll(0.02)):
             if time.monotonic() > deadline and not reader.catching_up:
                 raise Failure(
-                    f"there is no pattern set in {place}; is `iihum run` running, and has it had input?"
+                    f"there is no pattern set in {place}; is `iihum run` running, and has it had input? "
+                    "If it has views, name one with --view"
                 )
     latest = {message["stream"]: message for message in sets}
     return [latest[stream] for stream in sorted(latest)]

@@ -99,7 +99,7 @@ def to_result(message: Message) -> "PatternSet":
         reason=message["reason"],
         transactions=message["transactions"],
         total_utility=Decimal(message["total_utility"]),
-        window=message["window"] and _span(**message["window"]),
+        window=to_span(message["window"]),
         lifts=np.array([pattern.get("lift", np.nan) for pattern in patterns], np.float64),
         labels={
             item: label
@@ -110,6 +110,9 @@ def to_result(message: Message) -> "PatternSet":
     )
 
 
-def _span(length: int | str, after: Any, through: Any) -> Span:
-    ends = [datetime.fromisoformat(end) if isinstance(end, str) else end for end in (after, through)]
-    return Span(parse_window(str(length)), *ends)
+def to_span(window: Message | None) -> Span | None:
+    if window is None:
+        return None
+    ends = window["after"], window["through"]
+    after, through = (datetime.fromisoformat(end) if isinstance(end, str) else end for end in ends)
+    return Span(parse_window(str(window["length"])), after, through)

@@ -4,41 +4,34 @@ A question is repeated until it is answered, and each repeat gets a reply, so th
 search from a worker that is gone.
 """
 
-import json
 import time
 import uuid
-from dataclasses import asdict
 from typing import Any
 
 from confluent_kafka import KafkaError, Message
 
 from miner.errors import BadInput
-from miner.query import Budget, Query
+from miner.query import Query
 from worker.errors import Failure
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
 from worker.kafka.topics import Cluster
 from worker.kafka.writer import Outgoing, send
 from worker.protocol.reading import Joiner, loads
-from worker.settings import DEFAULT_STREAM, Connection, Topics
+from worker.questions.question import Question
+from worker.settings import Connection, Topics
+from worker.text import some
 
 _REPEAT_SECONDS = 1.0
-_BUDGET = Budget()
 
 
 def ask(
-    connection: Connection,
-    topics: Topics,
-    query: Query,
-    stream: str = DEFAULT_STREAM,
-    budget: Budget = _BUDGET,
-    explain: bool = False,
+    connection: Connection, topics: Topics, query: Query | None = None, stream: str | None = None, **rest: Any
 ) -> list[dict[str, Any]]:
-    """The output messages of the worker's answer, in order. Amounts are `Decimal` or `int`."""
+    """The messages of the answer to a `Question` of these fields. Amounts are `Decimal` or `int`."""
     clients, key = Clients(connection), uuid.uuid4().hex.encode()
     clients.check()
-    fields = {"stream": stream, "query": query.as_dict(), "budget": asdict(budget), "explain": explain}
-    question = Outgoing(topics.questions, key, json.dumps(fields, default=str).encode(), 0)
+    request = Outgoing(topics.questions, key, Question(query=query, stream=stream, **rest).written(), 0)
     refusals: list[KafkaError] = []
 
     def report(error: KafkaError | None, _: Message) -> None:
@@ -55,12 +48,12 @@ def ask(
         )
         ends = cluster.ends(topics.answers, range(answers.partitions))
         with Reader(clients, topics.group, topics.answers, ends) as reader:
-            replies, repeat_at, heard_at = _Replies(stream), 0.0, time.monotonic()
+            replies, repeat_at, heard_at = _Replies(), 0.0, time.monotonic()
             while not replies.parts:
                 if (now := time.monotonic()) > heard_at + connection.connect_timeout:
                     raise Failure(f"no worker of group {topics.group} answers; see `iihum status`")
                 if now > repeat_at:
-                    send(producer, question, report)
+                    send(producer, request, report)
                     producer.flush(_REPEAT_SECONDS)
                     repeat_at = now + _REPEAT_SECONDS
                 if refusals:
@@ -72,20 +65,27 @@ def ask(
 
 
 class _Replies:
-    def __init__(self, stream: str) -> None:
+    def __init__(self) -> None:
         self.parts: list[dict[str, Any]] = []
-        self._stream, self._joiner = stream, Joiner()
-        self._without: set[int] = set()  # the shards that do not have the stream
+        self._joiner = Joiner()
+        self._without: dict[str, dict[str, Any]] = {}  # the shards that lack the stream, and what they have
 
     def add(self, reply: dict[str, Any]) -> bool:
         """Whether the reply shows that an answer is on its way."""
         if "error" in reply:
             raise BadInput(reply["error"])
+        if "failure" in reply:
+            raise Failure(reply["failure"])
         if "absent" in reply:
-            self._without.update(reply["absent"])
+            self._without |= reply["absent"]
             if len(self._without) == reply["shards"]:
-                raise BadInput(f"the worker has no stream {self._stream!r}; name one with --stream")
+                shards = self._without.values()
+                names = sorted(name for shard in shards for name in shard["first"])
+                has = some(names, sum(shard["count"] for shard in shards))
+                raise BadInput(f"the worker has no stream {reply['stream']!r}; for --stream it has {has}")
             return False
-        if "part" in reply and not self.parts:
+        if "recommendations" in reply:
+            self.parts = [reply]
+        elif "part" in reply and not self.parts:
             self.parts = self._joiner.add(reply) or []
         return True

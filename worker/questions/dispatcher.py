@@ -2,23 +2,28 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from heapq import nsmallest
 from threading import Event
 
 from confluent_kafka import OFFSET_END, KafkaError, KafkaException, Message
 
 from miner.errors import BadInput
-from worker.errors import Failure
+from miner.formats.layout import parse_zone
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
 from worker.kafka.writer import Outgoing, send
 from worker.observe.logs import RateLimit
 from worker.observe.metrics import Metrics
 from worker.protocol import encoding
-from worker.questions.question import read_question
-from worker.questions.queue import QuestionQueue
+from worker.questions.question import read_question, refusal
+from worker.questions.queue import QuestionQueue, Reply
 from worker.settings import Settings
 
 log = logging.getLogger("worker")
+
+_RETRY_SECONDS = 5.0
 
 
 class Dispatcher:
@@ -37,35 +42,51 @@ class Dispatcher:
         tuning = {"linger.ms": 0, "message.timeout.ms": 10_000, "queue.buffering.max.kbytes": 65_536}
         fixed = {"enable.idempotence": False, "max.in.flight": 1, "allow.auto.create.topics": False}
         self._producer = clients.producer(tuning, fixed)
-        self._rate_limit = RateLimit()
+        self._rate_limit, self._zone = RateLimit(), parse_zone(settings.layout.timezone)
 
     def run(self, halt: Event) -> None:
-        topics = self._topics
-        try:
-            with Reader(self._clients, topics.group, topics.questions, {0: OFFSET_END}) as reader:
-                while not halt.is_set():
-                    messages, _, lost = reader.fetch(1, 0.2)
-                    if lost:
-                        reader.move(0, OFFSET_END)
-                    for message in messages:
-                        self._deliver((message.key() or b"")[:200], message.value() or b"")
-                    self._producer.poll(0)
-        except Failure as failure:
-            log.warning(f"`iihum ask` will not work: {failure}")
+        while not halt.is_set():
+            try:
+                self._listen(halt)
+            except Exception as error:
+                if self._rate_limit.allows("listen"):
+                    log.warning(f"`iihum ask` does not work for now: {error}")
+                halt.wait(_RETRY_SECONDS)
 
-    def _deliver(self, key: bytes, value: bytes) -> None:
-        if not (queues := self._queues()):
-            return
+    def _listen(self, halt: Event) -> None:
+        topics = self._topics
+        with Reader(self._clients, topics.group, topics.questions, {0: OFFSET_END}) as reader:
+            while not halt.is_set():
+                fetched = reader.fetch(1, 0.2)
+                if fetched.lost:
+                    reader.move(0, OFFSET_END)
+                for message in fetched.messages:
+                    self.deliver((message.key() or b"")[:200], message.value() or b"")
+                self._producer.poll(0)
+
+    def deliver(self, key: bytes, value: bytes) -> None:
+        reply = partial(self._reply, key)
         try:
-            question = read_question(key, value, self._settings.budget)
-            if queue := next((queue for queue in queues.values() if queue.has(question.stream)), None):
-                queue.offer(question, self._reply)
-                self._reply(key, b'{"waiting":true}')
-            else:
-                self._reply(key, encoding.dumps({"absent": list(queues), "shards": self._shards}))
-        except BadInput as error:
+            if queues := self._queues():
+                self._offer(key, value, queues, reply)
+        except Exception as error:
+            if not isinstance(error, BadInput) and self._rate_limit.allows("deliver"):
+                log.exception("a question could not be taken")
             self._metrics.questions.labels("refused").inc()
-            self._reply(key, encoding.dumps({"error": str(error).encode(errors="replace").decode()}))
+            reply(refusal(error))
+
+    def _offer(self, key: bytes, value: bytes, queues: Mapping[int, QuestionQueue], reply: Reply) -> None:
+        question = read_question(value, self._settings.budget)
+        if question.query:
+            question = replace(question, query=question.query.in_zone(self._zone))
+        question = next(iter(queues.values())).resolved(question)
+        if queue := next((queue for queue in queues.values() if queue.has(question)), None):
+            if queue.offer(key, question, reply):
+                reply(b'{"waiting":true}')
+            return
+        names = {shard: queue.streams(question) for shard, queue in queues.items()}
+        absent = {shard: {"count": len(them), "first": nsmallest(10, them)} for shard, them in names.items()}
+        reply(encoding.dumps({"absent": absent, "shards": self._shards, "stream": question.stream}))
 
     def _reply(self, key: bytes, value: bytes) -> None:
         try:

@@ -1,61 +1,170 @@
-"""Answers questions from the lists, between batches."""
+"""A leader's waiting questions. Each is searched once, on a copy of its stream, while counting goes on."""
 
-from collections.abc import Callable, Mapping
-from threading import Event, Lock
+import logging
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from threading import Event, Lock, Thread
 
 from miner.errors import BadInput
+from miner.query import Budget
 from worker.observe.compute import Clock, ComputeLock
 from worker.observe.metrics import Metrics
 from worker.protocol import output
-from worker.questions.question import Question
+from worker.questions.answering import Subject, resolved, search, suggest
+from worker.questions.question import Question, refusal
 from worker.state.replica import Replica
 
-_MOST_WAITING = 100
-_ABANDONED_SECONDS = 60  # since the asker last repeated the question
-_INTAKE_SHARE = 4  # when behind, intake gets this many times as long as the last answer took
+log = logging.getLogger("worker")
 
-Reply = Callable[[bytes, bytes], None]  # sends a value under a question's id
+_MOST_WAITING, _MOST_REMEMBERED = 100, 10_000
+_ABANDONED_SECONDS = 15  # since the asker last repeated the question
+_INTAKE_SHARE = 4  # when behind, intake gets this many times as long as the last answer took
+_MOST_COPIED = 2**30  # bytes; copying more would delay a set by over a second
+_IN_PLACE_SECONDS = 0.7
+
+Reply = Callable[[bytes], None]
+
+
+@dataclass
+class _Asked:
+    question: Question
+    reply: Reply
+    heard_at: float
+    stop: Event = field(default_factory=Event)
 
 
 class QuestionQueue:
-    """One leader's waiting questions. `offer` is called from the dispatcher's thread."""
+    """`offer` is called from the dispatcher's thread. `room` gives the bytes left under the memory limit."""
 
     def __init__(
-        self, replica: Replica, metrics: Metrics, compute: ComputeLock, halt: Event, clock: Clock
+        self,
+        replica: Replica,
+        metrics: Metrics,
+        compute: ComputeLock,
+        halt: Event,
+        clock: Clock,
+        room: Callable[[], int] = lambda: sys.maxsize,
     ) -> None:
         self._replica, self._metrics, self._compute = replica, metrics, compute
-        self._halt, self._clock = halt, clock
-        self._waiting: dict[bytes, tuple[Question, Reply, float]] = {}
+        self._halt, self._clock, self._room = halt, clock, room
         self._lock = Lock()
+        self._waiting: dict[bytes, _Asked] = {}  # until it is answered
+        self._answered: dict[bytes, None] = {}  # a repeat may cross its answer
+        self._searching: _Asked | None = None
+        self._searcher: Thread | None = None
         self._rest_until = 0.0
 
-    def has(self, stream: str) -> bool:
-        return stream in self._replica.streams
+    def resolved(self, question: Question) -> Question:
+        return resolved(question, self._replica.views)
 
-    def offer(self, question: Question, reply: Reply) -> None:
+    def has(self, question: Question) -> bool:
+        return self._replica.has(question.view or "", question.stream or "")
+
+    def streams(self, question: Question) -> list[str]:
+        return self._replica.names(question.view or "")
+
+    def offer(self, key: bytes, question: Question, reply: Reply) -> bool:
+        """Whether the question, which is resolved, still waits for its answer."""
         with self._lock:
-            if len(self._waiting) >= _MOST_WAITING and question.id not in self._waiting:
+            if key in self._answered:
+                return False
+            if len(self._waiting) >= _MOST_WAITING and key not in self._waiting:
                 raise BadInput(f"{_MOST_WAITING} questions are waiting already; ask again later")
-            self._waiting[question.id] = question, reply, self._clock()
+            self._waiting.setdefault(key, _Asked(question, reply, 0)).heard_at = self._clock()
+            return True
 
     def is_due(self, is_behind: bool) -> bool:
-        return bool(self._waiting) and (not is_behind or self._clock() > self._rest_until)
+        if (asked := self._searching) and self._is_abandoned(asked):
+            asked.stop.set()
+        return self._next() is not None and (not is_behind or self._clock() > self._rest_until)
 
     def answer(self, offsets: Mapping[int, int]) -> None:
-        """Answer the question that has waited longest."""
+        """Begin on the question that has waited longest. A cart does not wait for a search."""
+        if (key := self._next()) is None:
+            return
+        asked, began = self._waiting[key], self._clock()
+        question, budget = asked.question, asked.question.budget or Budget()
+        with self._contained(key, asked, began), self._compute, self._compute.stage("answer"):
+            if self._is_abandoned(asked):
+                self._finish(key, began)
+                return
+            subject, room = self._subject(question, dict(offsets)), self._room()
+            if question.cart:
+                self._send(key, asked, began, True, [suggest(question, subject, self._replica.labels)])
+            elif (size := subject.miner.nbytes) <= min(_MOST_COPIED, room // 2):
+                copy = subject._replace(miner=subject.miner.snapshot())
+                budget = replace(budget, max_bytes=max(1, min(budget.max_bytes, room - size)))
+                self._searching = asked
+                self._searcher = Thread(target=self._search, args=(key, copy, budget, began), daemon=True)
+                self._searcher.start()
+            else:
+                seconds, most = min(budget.max_seconds, _IN_PLACE_SECONDS), min(budget.max_bytes, room)
+                budget = replace(budget, max_seconds=seconds, max_bytes=max(1, most))
+                why = "the stream is too large to copy, so counting waited, which `iihum serve` avoids"
+                self._send(key, asked, began, *search(question, subject, budget, self._halt, why))
+
+    def close(self) -> None:
+        """Stop the search. Its asker's next repeat reaches the next leader."""
+        if asked := self._searching:
+            asked.stop.set()
+
+    def wait(self) -> None:
+        """Until no search runs."""
+        if self._searcher:
+            self._searcher.join()
+
+    def _next(self) -> bytes | None:
         with self._lock:
-            question, reply, asked_at = next(iter(self._waiting.values()))
-        if (began := self._clock()) < asked_at + _ABANDONED_SECONDS:
-            stream = self._replica.streams[question.stream]
-            with self._compute, self._compute.stage("answer"):
-                result = stream.miner.mine(
-                    question.query, question.budget, self._halt, explain=question.explain
-                )
-                label = output.label(stream.name, self._replica.epoch, stream.state.version)
-                result, parts = output.split(result, label, offsets)
-            for part in () if self._halt.is_set() else parts:
-                reply(question.id, part)
-            self._metrics.questions.labels("complete" if result.complete else "incomplete").inc()
-            self._rest_until = self._clock() + _INTAKE_SHARE * (self._clock() - began)
+            return next(
+                (k for k, asked in self._waiting.items() if asked.question.cart or not self._searching), None
+            )
+
+    def _is_abandoned(self, asked: _Asked) -> bool:
+        return self._halt.is_set() or self._clock() > asked.heard_at + _ABANDONED_SECONDS
+
+    def _subject(self, question: Question, offsets: Mapping[int, int]) -> Subject:
+        replica, view, stream = self._replica, question.view or "", question.stream or ""
+        if not replica.has(view, stream):
+            raise BadInput(f"the stream {stream!r} has left the window")
+        miner = replica.miner(view, stream)
+        label = output.label(stream, replica.epoch, replica.version(view, stream), view)
+        return Subject(miner.at_level(question.level) if question.level else miner, label, offsets)
+
+    def _search(self, key: bytes, subject: Subject, budget: Budget, began: float) -> None:
+        asked = self._waiting[key]
+        try:
+            with self._contained(key, asked, began):
+                self._send(key, asked, began, *search(asked.question, subject, budget, asked.stop))
+        finally:
+            self._searching = None
+
+    def _send(self, key: bytes, asked: _Asked, began: float, is_complete: bool, parts: list[bytes]) -> None:
+        is_wanted = not asked.stop.is_set() and not self._halt.is_set()
+        self._finish(key, began, is_wanted)
+        if is_wanted:
+            self._metrics.questions.labels("complete" if is_complete else "incomplete").inc()
+            for part in parts:
+                asked.reply(part)
+
+    @contextmanager
+    def _contained(self, key: bytes, asked: _Asked, began: float) -> Iterator[None]:
+        """Whatever goes wrong with a question is its asker's trouble alone."""
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, BadInput):
+                log.exception("a question could not be answered")
+            self._finish(key, began, True)
+            self._metrics.questions.labels("refused").inc()
+            asked.reply(refusal(error))
+
+    def _finish(self, key: bytes, began: float, is_answered: bool = False) -> None:
         with self._lock:
-            del self._waiting[question.id]
+            self._waiting.pop(key, None)
+            if is_answered:
+                self._answered[key] = None
+            if len(self._answered) > _MOST_REMEMBERED:
+                del self._answered[next(iter(self._answered))]
+        self._rest_until = self._clock() + _INTAKE_SHARE * (self._clock() - began)

@@ -60,7 +60,7 @@ def _constant_cell(value: str | int | None) -> bytes:
     return b'"' + guard + _in_cell(json_texts([value])[0][1:-1]) + b'"'
 
 
-def _readable(names: Sequence[str], after: str = "") -> list[bytes]:
+def readable(names: Sequence[str], after: str = "") -> list[bytes]:
     """Names as people read them, with an apostrophe wherever a spreadsheet could see a formula start."""
     spelled = (_CONTROL.sub(lambda match: ascii(match[0])[1:-1], name) for name in names)
     return [(_STARTS_FORMULA.sub("'", name).replace('"', '""') + after).encode() for name in spelled]
@@ -80,9 +80,9 @@ def _csv(line: Line, sheet: Sheet) -> None:
         elif column.kind == "list":
             line.names(_in_cell(b"\n".join(json_texts(column.values, after=","))).split(b"\n"), b",")
         elif column.kind == "joined":
-            line.names(_readable(column.values, " + "), b" + ")
+            line.names(readable(column.values, " + "), b" + ")
         elif column.kind == "nth":
-            line.nth(_readable(column.values), column.detail)
+            line.nth(readable(column.values), column.detail)
         else:
             _figure(line, column)
         line.text(opening[::-1].replace(b"[", b"]"))

@@ -62,7 +62,7 @@ class Command:
         path = _CONFIG.value(given.get("config"))
         config = read_config(path, self.options, every) if path else Config()
         given, tables = config.given | given, config.views
-        if tables and "view" in given and any(option.name == "view" for option in self._own):
+        if tables and "view" in given and any(option.name == "view" for option in self.options):
             [name] = given["view"].texts
             if name not in tables:
                 raise BadInput(f"{path} has no view {name!r}; it has {some(list(tables))}")

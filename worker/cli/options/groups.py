@@ -10,6 +10,7 @@ from worker.option import Given, Option, flag
 
 # Help and the reference page group options by the dataclass that declares them.
 _HEADINGS = {
+    "Choice": "Views and streams",
     "Options": "Miner",
     "Columns": "Tables of order lines",
     "Layout": "Message layout",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from miner.errors import BadSetting
 from miner.formats.columns import Columns
@@ -12,20 +12,18 @@ from worker.cli.options import Option
 
 MAX_ROWS = 10_000
 
-Format = Literal["table", "csv", "jsonl", "json", "spmf", "xlsx"]
-_SUFFIXES: dict[str, Format] = {".csv": "csv", ".jsonl": "jsonl", ".json": "json", ".xlsx": "xlsx"}
+Format = Literal["table", "csv", "jsonl", "json", "spmf", "xlsx", "html"]
+_SUFFIXES: dict[str, Format] = {f".{form}": form for form in get_args(Format)}
 
 ExplainOption = Annotated[bool, Option(help="Add lift, and each item's part of the utility.")]
-ViewOption = Annotated[str | None, Option(metavar="NAME", help="One of the views of --config.")]
+LABELS_HELP = "A table with the columns item and label, for display names."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Display:
     """What a table shows."""
 
-    labels: Path | None = setting(
-        None, "A table with the columns item and label, for display names.", metavar="FILE"
-    )
+    labels: Path | None = setting(None, LABELS_HELP, metavar="FILE")
     rows: int | None = setting(
         None, "Most rows in a table. Default: the top K, else 100; live, what fits.", metavar="N"
     )

@@ -25,13 +25,13 @@ _PARTS_OF_A_SET = "part", "parts", "patterns"
 class Results:
     def __init__(self, file: BinaryIO, output: Output, display: Display, labels: Mapping[str, str]) -> None:
         self._file, self._form, self._display, self.labels = file, output.form, display, labels
-        self._report: list[tuple[Tags, PatternSet]] = []  # for the formats that are one document
+        self._report: list[tuple[Tags, str, PatternSet]] = []  # for the formats that are one document
         self._shapes, self._written = [Shape()], 0
         self.complete = True
 
-    def expect(self, views: Sequence[View], has_labels: bool) -> None:
+    def expect(self, views: Sequence[View]) -> None:
         """Give a CSV's header the columns that the results of all these views will need."""
-        self._shapes += [Shape.asked(view.query, view.window is not None, has_labels) for view in views]
+        self._shapes += [Shape.asked(view.query, view.window is not None, False) for view in views]
 
     def write(self, result: PatternSet, tags: Tags) -> None:
         """`tags`, such as the stream, lead each row, or in a table or SPMF head the result."""
@@ -48,7 +48,11 @@ class Results:
         if self._form == "xlsx":
             from miner.formats.writers.workbook import workbook
 
-            self._file.write(workbook(self._report))
+            self._file.write(workbook([(tags, result) for tags, _, result in self._report]))
+        elif self._form == "html":
+            from worker.http.report import html_report
+
+            self._file.write(html_report([(title, result) for _, title, result in self._report]))
 
     def _write(
         self, result: PatternSet, tags: Tags, title: str, header: Mapping[str, Any], summary: Summary | None
@@ -59,18 +63,18 @@ class Results:
             rows, is_first = self._display.rows_for(result.query), not self._written
             write_table(self._file, result, summary or summarize(result), rows, title, is_first)
         else:
-            self._file.writelines(self._content(result, tags, header))
-            self._file.flush()
+            if self._form in ("xlsx", "html"):
+                self._report.append((tags, title, result))
+            else:
+                self._file.writelines(self._lines(result, tags, header))
+                self._file.flush()
             say(wording.summary(result, title, with_query=not self._written or "view" in tags))
         self._written += 1
         self.complete &= result.complete
 
-    def _content(self, result: PatternSet, tags: Tags, header: Mapping[str, Any]) -> Iterator[bytes]:
-        assert self._form != "table"
+    def _lines(self, result: PatternSet, tags: Tags, header: Mapping[str, Any]) -> Iterator[bytes]:
         shape = Shape.of(result, result.parts is not None)
-        if self._form == "xlsx":
-            self._report.append((tags, result))
-        elif self._form == "json":
+        if self._form == "json":
             from worker.protocol.output import whole
 
             yield whole(result, header) + b"\n"
@@ -81,7 +85,7 @@ class Results:
         else:
             if self._form == "spmf" and tags:
                 yield f"# {printable(wording.tags(tags))}\n".encode()
-            yield from render(result, self._form, tags=tags, shape=shape)
+            yield from render(result, "spmf" if self._form == "spmf" else "jsonl", tags=tags, shape=shape)
 
 
 @contextmanager
