@@ -1,38 +1,167 @@
-import pytest
+import json
+from threading import Event
 
-from miner import BadInput, Budget
+import pytest
+from miner.stream_miner import StreamMiner
+
+from miner import Budget
+from tests.worker.running import validator
 from tests.worker.shard import Led
 from worker.protocol.reading import loads
-from worker.questions.question import read_question
+from worker.questions import answering
+from worker.questions.dispatcher import Dispatcher
+from worker.questions.queue import QuestionQueue
 
 
-def question(key):
-    return read_question(key, b'{"query": {"top_k": 1}}', Budget())
+class Desk(Led):
+    """A leader with a dispatcher, whose producer notes the replies."""
+
+    def __init__(self, **given):
+        super().__init__(**given)
+        self.replies = []
+        self.dispatcher = Dispatcher(self.settings, self, self.metrics, 1, lambda: {0: self.questions})
+
+    def producer(self, *_):
+        return self
+
+    def produce(self, topic, value, key, *_, **__):
+        self.replies.append((key, loads(value)))
+
+    def ask(self, key, **fields):
+        self.dispatcher.deliver(key, json.dumps({"query": {"top_k": 1}} | fields).encode())
+
+    def work(self):
+        """A step, and the search that it may begin."""
+        self.leader.step()
+        self.questions.wait()
+
+    def answers(self):
+        return [(key, reply) for key, reply in self.replies if "waiting" not in reply]
+
+
+@pytest.fixture
+def desk():
+    desk = Desk(top_k=1)
+    desk.source.send({"items": {f"item {n}": 2**n for n in range(12)}})
+    desk.work()
+    return desk
+
+
+@pytest.fixture
+def held_search(monkeypatch):
+    """A question's search does not begin until the event is set."""
+    go, mine = Event(), StreamMiner.mine
+    monkeypatch.setattr(StreamMiner, "mine", lambda *given, **named: go.wait(60) and mine(*given, **named))
+    yield go
+    go.set()
 
 
 def test_an_answer_is_about_committed_input():
-    led, replies = Led(publish_interval=600), []
-    for count in (1, 2):
-        led.source.send({"items": {"tea": 2}})
-        led.questions.offer(question(b"q%d" % count), lambda _, value: replies.append(loads(value)))
-        led.leader.step()
-        assert (replies[-1]["transactions"], replies[-1]["offsets"]) == (count, {"0": count})
-        assert led.replica.is_reusable
+    desk = Desk(publish_interval=600)
+    desk.source.send({"items": {"tea": 2}})
+    desk.work()
+    for count in (2, 3):
+        desk.source.send({"items": {"tea": 2}})
+        desk.ask(b"q%d" % count)
+        desk.work()
+        reply = desk.replies[-1][1]
+        assert (reply["transactions"], reply["offsets"]) == (count, {"0": count})
+        assert desk.replica.is_reusable
 
 
-def test_questions_are_answered_in_turn_unless_their_asker_has_gone():
-    led, answered = Led(), []
+def test_questions_are_answered_in_turn_and_once_unless_their_asker_has_gone(desk):
     for key in (b"gone", b"first", b"second", b"first"):
-        led.questions.offer(question(key), lambda key, _: answered.append(key))
-        led.now += 61 if key == b"gone" else 0
-    while led.questions.is_due(is_behind=False):
-        led.questions.answer({})
-    assert answered == [b"first", b"second"]
+        desk.ask(key)
+        desk.now += 61 if key == b"gone" else 0
+    for _ in range(6):
+        desk.work()
+        desk.ask(b"first")  # a repeat that crossed its answer
+    assert [key for key, _ in desk.answers()] == [b"first", b"second"]
 
 
-def test_a_full_queue_refuses_new_questions_but_not_repeats():
-    led = Led()
-    for number in [*range(100), 0]:
-        led.questions.offer(question(b"%d" % number), print)
-    with pytest.raises(BadInput, match="100 questions are waiting"):
-        led.questions.offer(question(b"more"), print)
+def test_sets_and_suggestions_go_on_during_a_search_which_sees_none_of_them(desk, held_search):
+    desk.ask(b"costly")
+    desk.leader.step()
+    desk.source.send({"items": {"gold": 10**6, "item 1": 1}})
+    desk.ask(b"cart", cart={"cart": ["gold"], "k": 1})
+    desk.now += 5
+    desk.leader.step()
+    assert desk.sets()[-1]["transactions"] == 2
+    assert [reply["recommendations"][0]["item"] for _, reply in desk.answers()] == ["item 1"]
+    held_search.set()
+    desk.questions.wait()
+    reply = desk.answers()[-1][1]
+    assert (reply["transactions"], reply["offsets"], reply["patterns"][0]["utility"]) == (1, {"0": 1}, 4095)
+
+
+def test_a_search_whose_asker_has_gone_sends_nothing(desk, held_search):
+    desk.ask(b"costly")
+    desk.leader.step()
+    desk.now += 61
+    desk.leader.step()
+    held_search.set()
+    desk.questions.wait()
+    assert desk.answers() == []
+
+
+def test_without_room_for_a_copy_the_search_is_short_and_in_place(desk, monkeypatch):
+    budgets, mine = [], StreamMiner.mine
+    monkeypatch.setattr(
+        StreamMiner, "mine", lambda *given, **named: budgets.append(given[2]) or mine(*given, **named)
+    )
+    monkeypatch.setattr(StreamMiner, "nbytes", 2**28)
+    monkeypatch.setattr(desk.questions, "_room", lambda: 2**28)
+    desk.ask(b"q")
+    desk.leader.step()
+    assert desk.answers()[0][1]["complete"]
+    assert budgets == [Budget(max_seconds=0.7, max_bytes=2**28)]
+
+
+def test_only_the_rows_that_will_be_shown_are_sent(desk):
+    desk.ask(b"q", query={"min_utility": 1}, rows=2)
+    desk.work()
+    [(_, reply)] = desk.answers()
+    validator("output").validate(reply)
+    assert [(pattern["utility"], pattern["lift"]) for pattern in reply["patterns"]] == [(4095, 1), (4094, 1)]
+    assert (reply["complete"], reply["summary"]["patterns"]) == (True, 4095)
+
+
+def test_an_answer_is_bounded_in_bytes(desk, monkeypatch):
+    monkeypatch.setattr(answering, "MAX_ANSWER", 5_000)
+    desk.ask(b"q", query={"min_utility": 1})
+    desk.work()
+    [(_, reply)] = desk.answers()
+    assert 10 < len(reply["patterns"]) < 50
+    assert not reply["complete"]
+
+
+@pytest.mark.parametrize("broken", [(StreamMiner, "mine"), (StreamMiner, "snapshot"), (QuestionQueue, "has")])
+def test_any_error_stays_with_its_question(desk, monkeypatch, broken):
+    with monkeypatch.context() as patch:
+        patch.setattr(*broken, lambda *_, **__: 1 / 0)
+        desk.ask(b"bad")
+        desk.work()
+    desk.ask(b"good")
+    desk.work()
+    bad, good = (reply for _, reply in desk.answers())
+    assert ("ZeroDivisionError" in bad["failure"], good["complete"]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"query": {"rank": "rise"}}, "--window"),
+        ({"view": "hour"}, "views are none"),
+        ({"total": True}, "--total"),
+    ],
+)
+def test_a_question_that_the_worker_cannot_answer_is_told_why(desk, fields, said):
+    desk.ask(b"q", **fields)
+    desk.work()
+    assert said in desk.answers()[0][1]["error"]
+
+
+def test_a_full_queue_refuses_new_questions_but_not_repeats(desk):
+    for number in [*range(100), 0, 100]:
+        desk.ask(b"%d" % number)
+    assert desk.answers() == [(b"100", {"error": "100 questions are waiting already; ask again later"})]

@@ -1,7 +1,7 @@
 """What a question is about, and its answer."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -45,7 +45,9 @@ class Subject(NamedTuple):
 
 def suggest(question: Question, subject: Subject, labels: Mapping[str, str]) -> bytes:
     assert question.cart
-    return dumps({**subject.label, "offsets": subject.offsets, **suggestions(subject.miner, question.cart, labels)})
+    return dumps(
+        {**subject.label, "offsets": subject.offsets, **suggestions(subject.miner, question.cart, labels)}
+    )
 
 
 def search(

@@ -29,5 +29,7 @@ class Choice:
         if views and not fitting:
             raise BadSetting("total", "needs a view with `total = true`")
         if len(fitting) > 1:
-            say(f"Using the view {fitting[0].name}; --view picks among {some([view.name for view in views])}.")
+            say(
+                f"Using the view {fitting[0].name}; --view picks among {some([view.name for view in views])}."
+            )
         return fitting[0] if fitting else None

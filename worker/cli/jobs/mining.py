@@ -1,88 +1,185 @@
-"""Feeds a file's transactions to a miner for each stream."""
+"""Counts the transactions of files, and puts each view's query to them."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
-from miner.batch import Batch
-from miner.errors import BadInput
+import numpy as np
+from miner.stream_miner import StreamMiner
+from miner.streams import Streams
+
+from miner.batch import CANCEL, Batch
+from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
+from miner.formats.layout import parse_zone
 from miner.formats.writers.columns import Tags
 from miner.history.admission import name_transaction
-from miner.miner import Miner
-from miner.native.arrays import Int64Array
+from miner.iihum.search.loading import compiling_search
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from worker.cli.jobs.streams import chosen_streams
+from miner.recommend.suggestions import Cart
+from miner.view import TOTAL, View
+from worker.cli.jobs.choice import Choice
+from worker.cli.jobs.reading import Reading
 from worker.cli.output.progress import progress
-from worker.cli.output.wording import counted
 from worker.cli.terminal import say, stop_on_signals
+from worker.protocol.suggestions import suggestions
+from worker.text import counted, some
+
+_BUDGET = Budget()
+_STRAY = Reason.STRAY_TIME, Reason.MISSING_TIME
+_FEW_STRAYS = 5  # more than these are a fault of the file, not slips
 
 
-def warn_of_unknown_items(data: Batch, query: Query) -> None:
-    named = {*query.include, *query.exclude}
-    for item in sorted(named.difference(data.names) if named else ()):
-        codes = (code for code, label in (data.labels or {}).items() if label.casefold() == item.casefold())
-        near = next((name for name in data.names if name.casefold() == item.casefold()), next(codes, None))
-        say(f"warning: no transaction holds {item!r}" + (f"; did you mean {near!r}?" if near else ""))
+def file_views(views: Sequence[View], choice: Choice, query: Query, options: Options) -> list[View]:
+    """The config file's views or, without any, the one that the options describe."""
+    if choice.view and not views:
+        raise BadSetting("view", "needs a {} file that has views", "config")
+    if choice.stream not in (None, TOTAL) and not choice.view:
+        views = [view for view in views if not view.total] or views
+    return list(views) or [View(query=query, window=options.window, level=options.level, total=choice.total)]
 
 
 class Mining:
-    """One run of `iihum mine`, and the count of what became of its transactions."""
+    """One run of `iihum mine` or `iihum recommend` on files."""
 
-    def __init__(self, query: Query, budget: Budget, options: Options, engine: str, skip_bad: bool) -> None:
-        self._query, self._budget, self._options, self._engine = query, budget, options, engine
-        self._skip_bad = skip_bad
+    def __init__(
+        self,
+        views: Sequence[View],
+        options: Options,
+        reading: Reading,
+        budget: Budget = _BUDGET,
+        engine: str = "iihum",
+    ) -> None:
+        zone = parse_zone(reading.layout.timezone)
+        self._views = [replace(view, query=view.query.in_zone(zone)) for view in views]
+        self._options, self._reading, self._budget, self._engine = options, reading, budget, engine
         self._left_out: Counter[str] = Counter()
-        self._counters: Counter[str] = Counter()
+        self._counters: dict[tuple[str, str], dict[str, int]] = {}
 
     def run(
-        self, data: Batch, only: str | None, batches: int, each: bool, explain: bool
+        self, files: Sequence[str], only: str | None, batches: int, each: bool, explain: bool
     ) -> Iterator[tuple[Tags, PatternSet]]:
-        """The result of each stream: after its last batch, or after `each` one."""
-        warn_of_unknown_items(data, self._query)
-        for stream, rows in chosen_streams(data, only).items():
-            miner = Miner(self._query, engine=self._engine, budget=self._budget, **asdict(self._options))
-            tags: Tags = {} if stream is None else {"stream": stream}
-            count = max(1, min(batches, len(rows)))
-            pieces = [rows[a:b] for a, b in pairwise(len(rows) * n // count for n in range(count + 1))]
+        """The result of each view and stream: after the last batch, or after `each` one."""
+        with _compiling(self._views[0].query.max_size):
+            data = self._read(files)
+            for view in self._views:
+                _warn_of_unknown_items(data, view)
+            subjects = self._subjects(data, only)
+            count = max(1, min(batches, len(data)))
+            pieces = [range(*ends) for ends in pairwise(len(data) * n // count for n in range(count + 1))]
             for number, step in enumerate([[piece] for piece in pieces] if each else [pieces], 1):
-                self._count(miner, data, step)
-                result = self._search(miner, each, explain)
-                yield {**tags, "batch": number} if each else tags, result
-            work = {name: count for name, count in asdict(miner.work).items() if isinstance(count, int)}
-            self._counters.update((work if self._engine == "iihum" else {}) | miner.counters)
+                self._count(data, step)
+                for view, stream in subjects:
+                    tags: dict[str, str | int] = {"view": view.name} if len(self._views) > 1 else {}
+                    tags |= {} if data.streams is None else {"stream": stream}
+                    result = self._search(view, stream, each, explain)
+                    yield {**tags, "batch": number} if each else tags, result
+        self._report()
 
-    def _search(self, miner: Miner, standing: bool, explain: bool) -> PatternSet:
+    def recommend(self, files: Sequence[str], only: str | None, cart: Cart) -> dict[str, Any]:
+        data = self._read(files)
+        [(view, stream), *others] = subjects = self._subjects(data, only)
+        if others:
+            names = some([name for _, name in subjects])
+            raise BadInput(f"give --total, or one stream with --stream; the file has {names}")
+        if data.times is not None and data.ops is None and not isinstance(view.window, int):
+            data = data[np.argsort(data.times, kind="stable")]  # suggestions go by the newest orders
+        self._count(data, [range(len(data))])
+        self._report()
+        return suggestions(self._streams.miner(view.name, stream), cart, self._streams.labels)
+
+    def report_work(self) -> None:
+        work = {name: count for name, count in asdict(self._streams.work).items() if isinstance(count, int)}
+        counters = Counter(work if self._engine == "iihum" else {})
+        for own in self._counters.values():
+            counters.update(own)
+        counts = ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counters.items())
+        say(f"Engine {self._engine}: {counts}")
+
+    def _read(self, files: Sequence[str]) -> Batch:
+        data = self._reading.read_for(files, self._options.decimals, self._views)
+        if data.streams is None:
+            self._views = [replace(view, total=True) for view in self._views]
+        options = replace(self._options, decimals=data.decimals)
+        self._streams = Streams(self._views, options, self._engine, self._budget)
+        untils = {view.query.period[1] if view.query.period else None for view in self._views}
+        if None not in untils and data.times is not None and any(view.window for view in self._views):
+            # So that a window ends there.
+            is_before = data.times < max(filter(None, untils))
+            data = data[is_before if data.ops is None else is_before | (data.ops == CANCEL)]
+        return data
+
+    def _subjects(self, data: Batch, only: str | None) -> list[tuple[View, str]]:
+        if data.streams is None and only is not None:
+            raise BadInput("--stream needs --stream-column or --stream-field, to say where streams are named")
+        names = [] if all(view.total for view in self._views) else sorted(set(data.streams or ()))
+        subjects = [(view, name) for view in self._views for name in ([TOTAL] if view.total else names)]
+        chosen = [(view, name) for view, name in subjects if only in (None, name)]
+        if not chosen and only is not None:
+            raise BadInput(f"there is no stream {only!r}; the file has {some(names or [TOTAL])}")
+        return chosen or [(view, TOTAL) for view in self._views]  # an empty file has an empty result
+
+    def _search(self, view: View, stream: str, standing: bool, explain: bool) -> PatternSet:
+        miner: StreamMiner = self._streams.miner(view.name, stream)
         with progress("Searching", self._budget.max_seconds, against_clock=True):
             with stop_on_signals() as stop:
-                search = miner.patterns if standing else partial(miner.mine, self._query)
+                search = miner.patterns if standing else partial(miner.mine, view.query)
                 result = search(stop=stop, explain=explain)
             if stop.is_set():
                 raise KeyboardInterrupt
-            return result
+        self._counters[view.name, stream] = miner.counters
+        return result
 
-    def _count(self, miner: Miner, data: Batch, pieces: list[Int64Array]) -> None:
+    def _count(self, data: Batch, pieces: list[range]) -> None:
         with progress("Counting", sum(map(len, pieces))) as bar:
             for rows in pieces:
-                outcome = miner.accept(data if len(rows) == len(data) else data[rows])
-                if outcome.rejections and not self._skip_bad:
-                    first = outcome.rejections[0]
-                    raise BadInput(
-                        f"{name_transaction(data, int(rows[first.row]))}: {first.detail}. "
-                        "--skip-bad-rows leaves out such transactions"
-                    )
-                self._left_out.update(f"rejected as {rejection.reason}" for rejection in outcome.rejections)
+                outcome = self._streams.accept(
+                    data if len(rows) == len(data) else data[rows.start : rows.stop]
+                )
+                self._judge(data, [bad._replace(row=rows[bad.row]) for bad in outcome.rejections])
                 self._left_out["that came twice"] += outcome.duplicates
+                self._left_out["that cancelled no counted order"] += outcome.unmatched
                 bar.done += len(rows)
 
-    def report(self, counters: bool) -> None:
+    def _judge(self, data: Batch, rejections: list[RejectedRow]) -> None:
+        """A stray time is named and passed over, since its order is in no window of the others."""
+        are_slips = len(rejections) <= _FEW_STRAYS and all(bad.reason in _STRAY for bad in rejections)
+        for row, reason, detail in rejections:
+            if are_slips:
+                say(f"warning: {name_transaction(data, row)} does not count: {detail}")
+            elif self._reading.columns.skip_bad_rows:
+                self._left_out[f"rejected as {reason}"] += 1
+            elif reason == Reason.OVERFLOW:
+                raise TotalOverflow(f"{name_transaction(data, row)}: {detail}")
+            else:
+                raise BadInput(
+                    f"{name_transaction(data, row)}: {detail}. --skip-bad-rows leaves out such transactions"
+                )
+
+    def _report(self) -> None:
         for why, count in (+self._left_out).items():
             say(f"Left out {counted(count, 'transaction')} {why}.")
-        if counters:
-            counts = ", ".join(
-                f"{name.replace('_', ' ')} {count:,}" for name, count in self._counters.items()
-            )
-            say(f"Engine {self._engine}: {counts}")
+        if self._streams.ahead:
+            say(f"warning: {self._streams.explain_ahead()}")
+
+
+@contextmanager
+def _compiling(max_size: int | None) -> Iterator[None]:
+    with compiling_search(max_size) as is_first:
+        if is_first:
+            say("First start: compiling the search for this machine, which takes some seconds.")
+        yield
+
+
+def _warn_of_unknown_items(data: Batch, view: View) -> None:
+    query, labels = view.query, data.labels or {}
+    named = () if view.level else {*query.include, *query.include_any, *query.exclude}
+    for item in sorted(set(named).difference(data.names) if named else ()):
+        codes = (code for code, label in labels.items() if label.casefold() == item.casefold())
+        near = next((name for name in data.names if name.casefold() == item.casefold()), next(codes, None))
+        say(f"warning: no transaction holds {item!r}" + (f"; did you mean {near!r}?" if near else ""))

@@ -28,7 +28,10 @@ def write_suggestions(answer: Message, cart: Cart, form: str, labels: Mapping[st
     elif form == "csv":
         sys.stdout.buffer.writelines(_csv([row | ends for row in rows], [*_CSV_COLUMNS, *ends]))
     else:
-        whole = answer | {"recommendations": rows, "labels": {item: labels[item] for item in answer["labels"]}}
+        whole = answer | {
+            "recommendations": rows,
+            "labels": {item: labels[item] for item in answer["labels"]},
+        }
         objects = [whole] if form == "json" else [row | ends for row in rows]
         sys.stdout.buffer.writelines(dumps(content) + b"\n" for content in objects)
 
@@ -38,13 +41,17 @@ def _csv(rows: list[dict[str, Any]], header: list[str]) -> Iterator[bytes]:
 
     def cell(value: Any) -> bytes:
         text = " + ".join(value) if isinstance(value, list | tuple) else value
-        return b'"%s"' % readable([text])[0] if isinstance(text, str) else b"" if text is None else dumps(text)
+        return (
+            b'"%s"' % readable([text])[0] if isinstance(text, str) else b"" if text is None else dumps(text)
+        )
 
     yield ",".join(header).encode() + b"\n"
     yield from (b",".join(cell(row[name]) for name in header) + b"\n" for row in rows)
 
 
-def _table(answer: Message, rows: list[dict[str, Any]], cart: Cart, labels: Mapping[str, str]) -> Iterator[Line]:
+def _table(
+    answer: Message, rows: list[dict[str, Any]], cart: Cart, labels: Mapping[str, str]
+) -> Iterator[Line]:
     known = [item for item in cart.cart if item not in answer["unknown"]]
     names = display_names([known, [row["item"] for row in rows]], labels)
     heading = f"With {' + '.join(map(names.__getitem__, known))}" if known else "Best sellers"
