@@ -78,7 +78,7 @@ def test_csv_has_one_header_for_all_results(iihum):
     options = ["--stream-column", "store", "--each", "--batches", 2, "--top-k", 1, "--explain"]
     rows = list(csv.DictReader(iihum("mine", ORDERS, *options, "--format", "csv").output.splitlines()))
     assert [(row["stream"], row["batch"]) for row in rows] == [
-        (store, batch) for store in ("north", "south", "web") for batch in "12"
+        (store, batch) for batch in "12" for store in ("north", "south", "web")
     ]
     assert all(sum(json.loads(row["parts"], parse_float=Decimal)) == Decimal(row["utility"]) for row in rows)
 

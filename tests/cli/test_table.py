@@ -29,7 +29,7 @@ def test_labels_replace_codes_and_twins_keep_theirs(iihum, jsonl, tmp_path):
 
 
 def test_rows_that_are_left_out_are_counted(iihum):
-    table = iihum("mine", "examples/orders.csv", "--rows", 3).output
+    table = iihum("mine", "examples/orders.csv", "--rank", "utility", "--rows", 3).output
     assert len(rows(table)) == 3
     assert "and 97 more" in table
     assert len(rows(iihum("mine", "examples/orders.csv", "--top-k", 150).output)) == 150
@@ -63,3 +63,29 @@ def test_real_names_are_not_escaped(iihum, jsonl):
     names = ["café crème", "抹茶", "👩\u200d🍳", "क्\u200cष"]
     table = iihum("mine", jsonl({"items": dict.fromkeys(names, 1)}), "--top-k", 1).output
     assert rows(table)[0][-1] == " + ".join(sorted(names))
+
+
+def test_bundles_show_support_beside_chance_and_where_the_clear_ones_end(iihum, jsonl):
+    others = [{"items": {f"a{n % 23}": 9, f"b{n % 23}": 9}} for n in range(46)]
+    table = iihum("mine", jsonl(*[{"items": {"tea": 3, "jam": 1.5}}] * 14, *others), "--rows", 2).output
+    assert table.splitlines()[3:8] == [
+        "#  Surplus  Utility  Support  Chance  Items",
+        "1    54.68    63.00       14     1.8  jam + tea",
+        "-- The clear bundles end here. The rest could be chance, and go by utility.",
+        "2             36.00        2    <0.1  a0 + b0",
+        "and 22 more: see --rows and --format",
+    ]
+    table = iihum("mine", jsonl(*others)).output
+    assert ("No bundle is clear" in table, "Surplus" in table) == (True, False)
+
+
+def test_a_rise_shows_its_change_and_both_ends_of_its_window(iihum, jsonl):
+    days = [{"time": f"2020-01-{day:02}T00:00Z", "items": {"tea": day, "jam": 1}} for day in (1, 8, 9)]
+    path = jsonl(*days)
+    table = iihum("mine", path, "--rank", "rise", "--window", "7d").output
+    assert "Window: after 2020-01-02 00:00:00, through 2020-01-09 00:00:00 UTC" in table
+    assert rows(table) == [["1", "+17", "19", "2", "2", "1", "jam + tea"]]
+    assert (
+        "No pattern that passes this query has fallen"
+        in iihum("mine", path, "--rank", "fall", "--window", "7d").output
+    )

@@ -5,16 +5,12 @@ import pytest
 
 from miner import BadInput, Miner
 from miner.recommend import scores
-from miner.recommend.recommender import Recommender
 
 
-class Shop:
-    def __init__(self, orders=(), **options):
-        self.miner, self._recommender = Miner(**options), Recommender()
-        self.miner.add([{"items": items} for items in orders])
-
-    def recommend(self, cart, k=5, by="chance", **rest):
-        return self._recommender.recommend(self.miner.history.store, 6, cart, k, by, **rest)
+def shop_of(orders=(), **options):
+    miner = Miner(**options)
+    miner.add([{"items": items} for items in orders])
+    return miner
 
 
 def naive_scores(orders, cart, by):
@@ -41,16 +37,16 @@ def naive_scores(orders, cart, by):
 
 @pytest.mark.parametrize(("seed", "items", "window"), [(1, 8, None), (2, 30, 700), (3, 400, 300)])
 def test_scores_and_evidence_agree_with_counting_through_windows_and_cancels(seed, items, window):
-    chance, shop, held, pairs = random.Random(seed), Shop(window=window), {}, 0
+    chance, shop, held, pairs = random.Random(seed), shop_of(window=window), {}, 0
     goods, weights = [f"g{n}" for n in range(items)], [1 / (n + 1) for n in range(items)]
     for step in range(30):
         new = {
             f"{step}-{n}": {good: chance.randint(-2, 30) for good in chance.choices(goods, weights, k=6)}
             for n in range(chance.randint(1, 90))
         }
-        shop.miner.add([{"id": name, "items": order} for name, order in new.items()])
+        shop.add([{"id": name, "items": order} for name, order in new.items()])
         gone = chance.choice(list(new))
-        shop.miner.add([{"id": gone, "op": "cancel"}])
+        shop.add([{"id": gone, "op": "cancel"}])
         held |= new | {gone: None}
         orders = [order for order in list(held.values())[-(window or len(held)) :] if order]
         for by in ("chance", "earnings") if orders else ():
@@ -77,26 +73,26 @@ ORDERS = [{"tea": 3, "milk": 1}] * 30 + [{"tea": 3, "pot": 20}] * 12 + [{"bread"
 
 
 def test_chance_and_earnings_rank_differently_and_best_sellers_follow():
-    shop = Shop(ORDERS)
-    milk, pot, bread = shop.recommend([" tea", "teapot"], labels={"milk": "Whole milk"})
-    assert (milk.item, milk.label, *milk[3:]) == ("milk", "Whole milk", ("tea",), 30, 30 / 42)
+    shop = shop_of(ORDERS)
+    milk, pot, bread = shop.recommend([" tea", "teapot"])
+    assert (milk.item, milk.label, *milk[3:]) == ("milk", "milk", ("tea",), 30, 30 / 42)
     assert (pot.label, bread.item, bread.because, bread.score) == ("pot", "bread", (), 0)
     assert [found.item for found in shop.recommend("tea", 1, "earnings")] == ["pot"]
 
 
 def test_an_empty_or_unknown_cart_gets_best_sellers():
-    shop = Shop(ORDERS)
+    shop = shop_of(ORDERS)
     assert [(found.item, *found[3:]) for found in shop.recommend([], 2)] == [
         ("bread", (), 50, 50 / 92),
         ("tea", (), 42, 42 / 92),
     ]
     found = shop.recommend(["jam"], 2, "earnings", exclude=["tea"])
     assert ([suggestion.item for suggestion in found], found.unknown) == (["pot", "bread"], ["jam"])
-    assert Shop().recommend(["jam"]).as_dict() == {"recommendations": [], "unknown": ["jam"]}
+    assert shop_of().recommend(["jam"]).as_dict() == {"recommendations": [], "unknown": ["jam"]}
 
 
 def test_ties_go_by_name():
-    assert [found.item for found in Shop([dict.fromkeys("zyxwa", 1)]).recommend("a", 2)] == ["w", "x"]
+    assert [found.item for found in shop_of([dict.fromkeys("zyxwa", 1)]).recommend("a", 2)] == ["w", "x"]
 
 
 @pytest.mark.parametrize(
@@ -105,4 +101,4 @@ def test_ties_go_by_name():
 )
 def test_a_bad_request_is_refused(arguments, said):
     with pytest.raises(BadInput, match=said):
-        Shop().recommend(*arguments)
+        shop_of().recommend(*arguments)

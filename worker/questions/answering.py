@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miner.errors import BadSetting
-from miner.miner import Miner
 from miner.query import Budget
+from miner.stream_miner import StreamMiner
 from miner.view import TOTAL, View
 from worker.protocol import output
 from worker.protocol.encoding import dumps
@@ -38,16 +38,14 @@ def resolved(question: Question, views: Mapping[str, View]) -> Question:
 class Subject(NamedTuple):
     """The transactions that a question is about, and what its answer says of them."""
 
-    miner: Miner
+    miner: StreamMiner
     label: Mapping[str, Any]
     offsets: Mapping[int, int]
 
 
-def suggest(question: Question, subject: Subject, labels: Mapping[str, str]) -> bytes:
+def suggest(question: Question, subject: Subject) -> bytes:
     assert question.cart
-    return dumps(
-        {**subject.label, "offsets": subject.offsets, **suggestions(subject.miner, question.cart, labels)}
-    )
+    return dumps({**subject.label, "offsets": subject.offsets, **suggestions(subject.miner, question.cart)})
 
 
 def search(

@@ -92,7 +92,7 @@ class QuestionQueue:
                 return
             subject, room = self._subject(question, dict(offsets)), self._room()
             if question.cart:
-                self._send(key, asked, began, True, [suggest(question, subject, self._replica.labels)])
+                self._send(key, asked, began, True, [suggest(question, subject)])
             elif (size := subject.miner.nbytes) <= min(_MOST_COPIED, room // 2):
                 copy = subject._replace(miner=subject.miner.snapshot())
                 budget = replace(budget, max_bytes=max(1, min(budget.max_bytes, room - size)))

@@ -9,8 +9,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from miner.stream_miner import StreamMiner
-from miner.streams import Streams
 
 from miner.batch import CANCEL, Batch
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
@@ -22,6 +20,8 @@ from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.recommend.suggestions import Cart
+from miner.stream_miner import StreamMiner
+from miner.streams import Streams
 from miner.view import TOTAL, View
 from worker.cli.jobs.choice import Choice
 from worker.cli.jobs.reading import Reading
@@ -91,7 +91,7 @@ class Mining:
             data = data[np.argsort(data.times, kind="stable")]  # suggestions go by the newest orders
         self._count(data, [range(len(data))])
         self._report()
-        return suggestions(self._streams.miner(view.name, stream), cart, self._streams.labels)
+        return suggestions(self._streams.miner(view.name, stream), cart)
 
     def report_work(self) -> None:
         work = {name: count for name, count in asdict(self._streams.work).items() if isinstance(count, int)}
@@ -102,7 +102,8 @@ class Mining:
         say(f"Engine {self._engine}: {counts}")
 
     def _read(self, files: Sequence[str]) -> Batch:
-        data = self._reading.read_for(files, self._options.decimals, self._views)
+        [file] = files
+        data = self._reading.read(file, self._options.decimals, self._views[0].window)
         if data.streams is None:
             self._views = [replace(view, total=True) for view in self._views]
         options = replace(self._options, decimals=data.decimals)

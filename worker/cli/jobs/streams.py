@@ -6,7 +6,7 @@ from miner.batch import Batch, rows_by_stream
 from miner.errors import BadInput
 from miner.native.arrays import Int64Array
 from miner.text import clean_name
-from worker.cli.output.wording import some
+from worker.text import some
 
 
 def chosen_streams(data: Batch, only: str | None) -> dict[str | None, Int64Array]:
