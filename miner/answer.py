@@ -186,15 +186,3 @@ class _Question:
 
 def _fit_together(*stores: Store) -> bool:
     return sum(2 * store.gains - store.net for store in stores) <= MAX_TOTAL
-
-
-def answer(history, search, query, budget, stop, explain):  # type: ignore[no-untyped-def]
-    """For `Miner`, until it uses `Answers`."""
-    history.decimals, history.span = history.options.decimals, history.ledger.span
-    history.describe, history.previous = "row {}".format, None
-    answers = Answers(history, "iihum", query, Work())
-    engine = answers._whole.engine = getattr(search, "__self__", None) or search._engine
-    question = _Question(answers, query, is_standing=False)
-    if question._ranker._search == engine.search:
-        question._ranker._search = search
-    return answers._answer(question, budget, stop, explain)

@@ -141,8 +141,11 @@ class Lists:
     def arrange(self) -> None:
         """Sort the new transactions. This waits until the lists are read, so that none is sorted twice."""
         rows, count = (self._arranged, self.store.row_count), self._item_count
+        if rows[0] == rows[1]:
+            return
         keys, spare = np.empty(count + NARROW_LANES, np.int32), np.empty(count, np.int64)
-        _arrange(self.store.arena, rows, self._order, self._rutil, keys, spare)
+        with self.store.lock:  # entries move within their rows
+            _arrange(self.store.arena, rows, self._order, self._rutil, keys, spare)
         self._arranged = self.store.row_count
 
     def bounds(self) -> Int64Array:

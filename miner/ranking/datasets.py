@@ -9,7 +9,6 @@ import numpy as np
 from miner.history.history import Index
 from miner.history.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
-from miner.rows import Rows, drop_unused, take_rows
 from miner.search.contract import Engine
 
 NO_ROWS = np.zeros(0, np.int64)
@@ -120,9 +119,8 @@ class Copy(Dataset):
         rows = rows[wanted(rows)] if wanted and len(rows) else rows
         if len(rows):
             places[rows] = self.store.row_count + 1 + np.arange(len(rows))
-            start, item, utility = take_rows(Rows(*source.arena[:3]), rows)
-            names, item = drop_unused(source.names.text, item)
-            utility *= sign
-            items = self.store.add(Rows(start, item, utility), names)
+            copied, names = source.copied(rows)
+            copied.utility[:] *= sign
+            items = self.store.add(copied, names)
         copies = places[removed]
         return items, copies[copies > 0] - 1

@@ -1,0 +1,109 @@
+"""Standing queries of every ranking, with windows, cancels, replacements and levels, against enumeration."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+import pytest
+
+from miner import BadInput, Miner, Query
+from miner.formats.layout import Layout, Pricing
+from miner.formats.messages.decoder import Decoder
+from tests.baskets import ITEMS, bundled_basket_maker, random_ranking
+from tests.oracle import ranking, with_measures
+
+START = datetime(2020, 1, 1, tzinfo=UTC)
+DECODER = Decoder(Layout(), Pricing(), 6)
+
+
+def minute(number):
+    return START + timedelta(minutes=number)
+
+
+class Shop:
+    """One order a minute, so that a window of so many minutes or so many orders is the same."""
+
+    def __init__(self, random):
+        self.random, self.basket, self.orders = random, bundled_basket_maker(random), []
+        self.groups = {item: random.choice(ITEMS) for item in ITEMS} if random.random() < 0.25 else {}
+
+    def batch(self, size, reach):
+        random, sent = self.random, []
+        for _ in range(size):
+            sent.append({"id": len(self.orders), "time": minute(len(self.orders)), "items": self.basket()})
+            self.orders.append(sent[-1]["items"])
+        recent = [number for number in range(len(self.orders))[-reach:] if self.orders[number]]
+        for number in random.sample(recent, min(len(recent), random.choice([0, 0, 1, 3]))):
+            self.orders[number] = items = self.basket() if random.random() < 0.5 else None
+            change = {"op": "replace", "items": items, "time": minute(number)} if items else {"op": "cancel"}
+            sent.append({"id": number, **change})
+        return replace(DECODER.decode_objects(sent).batch, levels={"group": self.groups})
+
+    def transactions(self, query, window, back):
+        end = len(self.orders) - back * (window or 0)
+        since, until = (time and datetime.fromisoformat(time) for time in (query.since, query.until))
+        found = []
+        for number in range(max(end - window, 0) if window else 0, end):
+            if self.orders[number] and (since or START) <= minute(number) < (until or minute(10**6)):
+                found.append(amounts := Counter())
+                for item, amount in self.orders[number].items():
+                    amounts[self.groups.get(item, item)] += amount
+        return found
+
+
+def follow(seed, engine):
+    """Returns what the run met."""
+    random = Random(seed)
+    query = random_ranking(random, ("surplus", "surplus", "utility", "loss", "rise", "fall"))
+    if random.random() < 0.25:
+        query = replace(
+            query, since=random.choice([None, minute(30)]), until=random.choice([None, minute(130)])
+        )
+    shop, length = Shop(random), random.choice([25, 70] if query.compares else [None, 70])
+    window = length and random.choice([length, timedelta(minutes=length)])
+    miner = Miner(query, engine=engine, window=window, level="group" if shop.groups else None, threads=1)
+    met = Counter()
+    for step in range(9):
+        if random.random() < 0.1:
+            shop.basket = bundled_basket_maker(random)
+        miner.add(
+            shop.batch(random.choice([1, 2, 5, 40]) if step else 70, 2 * length if query.compares else 70)
+        )
+        result = miner.patterns(explain=step == 8)
+        now, before = shop.transactions(query, length, 0), shop.transactions(query, length, 1)
+        assert result.complete
+        assert result.transactions == len(now)
+        assert with_measures(result) == ranking(now, query, before), (seed, step, query)
+        met[query.rank] += len(result) > 0
+        met["clear"] += any(pattern.clear for pattern in result)
+    parts = [sum(t[item] for t in now if set(p.items) <= t.keys()) for p in result for item in p.items]
+    assert result.parts.tolist() == [part * 10**6 for part in parts]
+    assert with_measures(miner.mine(query)) == with_measures(result)
+    return met + Counter(refreshes=miner.work.refreshes)
+
+
+@pytest.mark.usefixtures("always_tracking", "shallow")
+@pytest.mark.parametrize(("engine", "seeds"), [("iihum", range(60)), ("fuup", range(100, 125))])
+def test_every_ranking_agrees_with_enumeration_after_every_batch(engine, seeds):
+    met = sum((follow(seed, engine) for seed in seeds), Counter())
+    assert all(met[kind] for kind in ("surplus", "clear", "utility", "loss", "rise", "fall")), met
+    assert met["refreshes"] > 300 or engine == "fuup"
+
+
+def test_a_threshold_that_many_patterns_pass_still_bounds_what_rose(monkeypatch):
+    monkeypatch.setattr("miner.ranking.ranker._FEW", 2)
+    for seed in range(8):
+        shop, query = Shop(Random(seed)), Query(rank=("rise", "fall")[seed % 2], min_utility=12)
+        miner = Miner(query, window=40, level="group")
+        miner.add(shop.batch(90, 80))
+        now, before = shop.transactions(query, 40, 0), shop.transactions(query, 40, 1)
+        assert with_measures(miner.patterns()) == ranking(now, query, before), seed
+
+
+def test_rise_says_what_it_needs():
+    with pytest.raises(BadInput, match="needs window"):
+        Miner(Query(rank="rise")).patterns()
+    with pytest.raises(BadInput, match="kept only with compare"):
+        Miner(window=10).mine(Query(rank="rise"))
+    assert Miner(window=10, compare=True).mine(Query(rank="rise")).complete
