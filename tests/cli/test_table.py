@@ -70,9 +70,9 @@ def test_bundles_show_support_beside_chance_and_where_the_clear_ones_end(iihum, 
     table = iihum("mine", jsonl(*[{"items": {"tea": 3, "jam": 1.5}}] * 14, *others), "--rows", 2).output
     assert table.splitlines()[3:8] == [
         "#  Surplus  Utility  Support  Chance  Items",
-        "1    54.68    63.00       14     1.8  jam + tea",
+        "1       55       63       14     1.8  jam + tea",
         "-- The clear bundles end here. The rest could be chance, and go by utility.",
-        "2             36.00        2    <0.1  a0 + b0",
+        "2                36        2    <0.1  a0 + b0",
         "and 22 more: see --rows and --format",
     ]
     table = iihum("mine", jsonl(*others)).output
