@@ -28,6 +28,7 @@ from worker.cli.jobs.reading import Reading
 from worker.cli.output.progress import progress
 from worker.cli.terminal import say, stop_on_signals
 from worker.protocol.suggestions import suggestions
+from worker.settings import DEFAULT_STREAM
 from worker.text import counted, some
 
 _BUDGET = Budget()
@@ -69,29 +70,35 @@ class Mining:
             data = self._read(files)
             for view in self._views:
                 _warn_of_unknown_items(data, view)
-            subjects = self._subjects(data, only)
+            subjects = self._subjects(only)
             count = max(1, min(batches, len(data)))
             pieces = [range(*ends) for ends in pairwise(len(data) * n // count for n in range(count + 1))]
             for number, step in enumerate([[piece] for piece in pieces] if each else [pieces], 1):
                 self._count(data, step)
                 for view, stream in subjects:
                     tags: dict[str, str | int] = {"view": view.name} if len(self._views) > 1 else {}
-                    tags |= {} if data.streams is None else {"stream": stream}
+                    tags |= {} if data.streams is None and not view.total else {"stream": stream}
                     result = self._search(view, stream, each, explain)
                     yield {**tags, "batch": number} if each else tags, result
         self._report()
 
-    def recommend(self, files: Sequence[str], only: str | None, cart: Cart) -> dict[str, Any]:
+    def load(self, files: Sequence[str]) -> Streams:
+        """All the files counted, for questions."""
         data = self._read(files)
-        [(view, stream), *others] = subjects = self._subjects(data, only)
-        if others:
-            names = some([name for _, name in subjects])
-            raise BadInput(f"give --total, or one stream with --stream; the file has {names}")
-        if data.times is not None and data.ops is None and not isinstance(view.window, int):
+        is_counted = any(isinstance(view.window, int) for view in self._views)
+        if data.times is not None and data.ops is None and not is_counted:
             data = data[np.argsort(data.times, kind="stable")]  # suggestions go by the newest orders
         self._count(data, [range(len(data))])
         self._report()
-        return suggestions(self._streams.miner(view.name, stream), cart)
+        return self._streams
+
+    def recommend(self, files: Sequence[str], only: str | None, cart: Cart) -> dict[str, Any]:
+        streams = self.load(files)
+        [(view, stream), *others] = subjects = self._subjects(only)
+        if others:
+            names = some([name for _, name in subjects])
+            raise BadInput(f"give --total, or one stream with --stream; the file has {names}")
+        return suggestions(streams.miner(view.name, stream), cart)
 
     def report_work(self) -> None:
         work = {name: count for name, count in asdict(self._streams.work).items() if isinstance(count, int)}
@@ -104,8 +111,7 @@ class Mining:
     def _read(self, files: Sequence[str]) -> Batch:
         [file] = files
         data = self._reading.read(file, self._options.decimals, self._views[0].window)
-        if data.streams is None:
-            self._views = [replace(view, total=True) for view in self._views]
+        self._names = None if data.streams is None else sorted(set(data.streams))
         options = replace(self._options, decimals=data.decimals)
         self._streams = Streams(self._views, options, self._engine, self._budget)
         untils = {view.query.period[1] if view.query.period else None for view in self._views}
@@ -115,15 +121,14 @@ class Mining:
             data = data[is_before if data.ops is None else is_before | (data.ops == CANCEL)]
         return data
 
-    def _subjects(self, data: Batch, only: str | None) -> list[tuple[View, str]]:
-        if data.streams is None and only is not None:
+    def _subjects(self, only: str | None) -> list[tuple[View, str]]:
+        if self._names is None and only is not None:
             raise BadInput("--stream needs --stream-column or --stream-field, to say where streams are named")
-        names = [] if all(view.total for view in self._views) else sorted(set(data.streams or ()))
+        names = self._names or [DEFAULT_STREAM]
         subjects = [(view, name) for view in self._views for name in ([TOTAL] if view.total else names)]
-        chosen = [(view, name) for view, name in subjects if only in (None, name)]
-        if not chosen and only is not None:
-            raise BadInput(f"there is no stream {only!r}; the file has {some(names or [TOTAL])}")
-        return chosen or [(view, TOTAL) for view in self._views]  # an empty file has an empty result
+        if chosen := [(view, name) for view, name in subjects if only in (None, name)]:
+            return chosen
+        raise BadInput(f"there is no stream {only!r}; the file has {some([name for _, name in subjects])}")
 
     def _search(self, view: View, stream: str, standing: bool, explain: bool) -> PatternSet:
         miner: StreamMiner = self._streams.miner(view.name, stream)
