@@ -1,0 +1,25 @@
+"""A server inside the test's process. It listens on loopback, whatever its settings say."""
+
+from contextlib import contextmanager
+
+from miner.formats.layout import Layout, Pricing
+from miner.formats.messages.decoder import Decoder
+from miner.streams import Streams
+from miner.view import View
+from tests.http.served import Client
+from worker.http.file import FileSource
+from worker.http.server import address_of, listen, running
+from worker.http.settings import BUDGET, Serving
+
+
+def small_source():
+    batch = Decoder(Layout(), Pricing(), 6).decode_objects([{"items": {"oolong": 2, "milk": 1}}] * 3).batch
+    streams = Streams([View()])
+    streams.add(batch)
+    return FileSource("orders", streams, memory_limit=2**50)
+
+
+@contextmanager
+def served(source, serving=None):
+    with listen(Serving(port=0)) as listener, running(source, listener, serving or Serving(), BUDGET):
+        yield Client(address_of(listener))

@@ -1,0 +1,75 @@
+"""A costly query holds up nothing else. Here one is costly for exactly as long as the test wants."""
+
+from queue import Queue
+
+import pytest
+
+from tests.http.inside import served, small_source
+from tests.processes import PATIENCE, wait_for
+from worker.http.searches import MAX_WAITING
+
+
+@pytest.fixture
+def stalled(monkeypatch):
+    """A client, and the `stop` of each search on a snapshot, which goes on until that is set."""
+    source, stops = small_source(), Queue()
+    handle = type(source.miner(source.views[""], "default"))
+    snapshot = handle.snapshot
+
+    class Endless:
+        def __init__(self, miner):
+            self._copy = snapshot(miner)
+
+        def mine(self, query, budget, stop, explain):
+            stops.put(stop)
+            stop.wait(PATIENCE)
+            return self._copy.mine(query, budget, stop, explain=explain)
+
+    monkeypatch.setattr(handle, "snapshot", lambda miner: Endless(miner))
+    with served(source) as client:
+        yield client, stops, source
+
+
+def searches(client):
+    [line] = [
+        line for line in client.get("/metrics").body.splitlines() if line.startswith(b"iihum_serve_searches")
+    ]
+    return float(line.split()[1])
+
+
+def test_suggestions_views_and_commits_go_on_beside_it(stalled):
+    client, stops, source = stalled
+    caller = client.send("/v1/patterns", top_k=1)
+    stop = stops.get(timeout=PATIENCE)
+    assert client.json("recommendations", item="oolong")["recommendations"][0]["item"] == "milk"
+    assert client.json("patterns")["patterns"][0]["items"] == ["milk", "oolong"]
+    assert source.turn.acquire(timeout=PATIENCE)
+    source.turn.release()
+    assert not stop.is_set()
+    caller.close()
+    assert stop.wait(PATIENCE)
+
+
+def test_the_queue_is_short_and_empties_as_callers_leave(stalled):
+    client, stops, _ = stalled
+    callers = [client.send("/v1/patterns", top_k=k) for k in range(1, MAX_WAITING + 2)]
+    wait_for(lambda: searches(client) == MAX_WAITING + 1, "a full queue")
+    refused = client.get("/v1/patterns", top_k=99)
+    assert (refused.status, refused.headers["retry-after"]) == (429, "1")
+    for caller in callers:
+        caller.close()
+    wait_for(lambda: searches(client) == 0, "an empty queue")
+    assert all(stop.is_set() for stop in stops.queue)
+
+
+def test_callers_share_a_search_which_outlives_one_of_them(stalled):
+    client, stops, _ = stalled
+    first, second = (client.send("/v1/patterns", top_k=1) for _ in range(2))
+    stop = stops.get(timeout=PATIENCE)
+    assert searches(client) == 1
+    first.close()
+    wait_for(lambda: b'status="499"} 1' in client.get("/metrics").body, "the first caller to be gone")
+    assert not stop.is_set()
+    stop.set()
+    assert second.getresponse().status == 200
+    assert stops.empty()

@@ -1,0 +1,94 @@
+"""`iihum serve`: the HTTP API and the page."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from miner.errors import BadSetting
+from miner.options import Options
+from miner.query import Budget, Query
+from miner.view import View
+from worker.cli.jobs.choice import Choice
+from worker.cli.jobs.reading import FILE_HELP, Reading
+from worker.cli.options import Argument, Option, command
+from worker.cli.output.display import Display
+from worker.cli.terminal import say, stop_on_signals
+from worker.http.settings import BUDGET, Serving
+from worker.settings import Connection, Settings, Topics
+
+if TYPE_CHECKING:
+    from worker.http.file import FileSource
+
+_SHARED = {field.name: field.metadata for group in (Settings, Display, Choice) for field in fields(group)}
+
+
+@command
+def serve(
+    serving: Serving,
+    connection: Connection,
+    topics: Topics,
+    query: Query,
+    views: tuple[View, ...],
+    options: Options,
+    reading: Reading,
+    budget: Budget = BUDGET,
+    files: Annotated[
+        tuple[str, ...], Argument(metavar="[FILE...]", help=f"{FILE_HELP} Default: follow --group.")
+    ] = (),
+    total: Annotated[bool, Option(**_SHARED["total"])] = False,
+    labels: Annotated[Path | None, Option(**_SHARED["labels"])] = None,
+    max_memory: Annotated[int | None, Option(**_SHARED["max_memory"])] = None,
+    log_format: Annotated[Literal["auto", "text", "json"], Option(**_SHARED["log_format"])] = "auto",
+) -> None:
+    """Serve an HTTP API and a page, for a file or for a running group."""
+    from miner import warmup
+    from miner.native.threads import cores
+    from worker.http.group import GroupSource
+    from worker.http.server import address_of, listen, running
+    from worker.observe.logs import start_logging
+
+    if total and views:
+        raise BadSetting("total", "does not apply to the views of {}; give a view `total = true`", "config")
+    options = replace(options, threads=options.threads or max(1, cores() - 1))  # one is for answering
+    names = Display(labels=labels).read_labels(reading.columns)
+    asked = View(query=query, window=options.window, level=options.level, total=total)
+    with listen(serving) as listener:
+        if not warmup.is_compiled():
+            say("First start: compiling the miner for this machine, which takes about half a minute.")
+        warmup.compile_kernels()
+        source: FileSource | GroupSource
+        if files:
+            source = _read(files, views or [asked], options, reading, names, max_memory)
+        else:
+            settings = Settings(connection=connection, topics=topics, options=options, max_memory=max_memory)
+            source = GroupSource(settings, names, asked)
+        start_logging(log_format)
+        with (
+            stop_on_signals() as stop,
+            running(source, listener, serving, budget),
+            source.following(stop) if isinstance(source, GroupSource) else nullcontext(),
+        ):
+            print(f"Serving at {address_of(listener)}", flush=True)
+            while not stop.wait(0.2):
+                pass
+
+
+def _read(
+    files: Sequence[str],
+    views: Sequence[View],
+    options: Options,
+    reading: Reading,
+    labels: dict[str, str],
+    max_memory: int | None,
+) -> "FileSource":
+    from miner.formats.layout import parse_zone
+    from worker.cli.jobs.mining import Mining
+    from worker.http.file import FileSource, keeping_everything
+    from worker.observe.memory import memory_limit
+
+    streams = Mining(keeping_everything(views), options, reading).load(files)
+    streams.describe(labels)
+    name = Path(files[0]).name + (f" and {len(files) - 1} more" if files[1:] else "")
+    return FileSource(name, streams, memory_limit(max_memory), parse_zone(reading.layout.timezone))

@@ -1,0 +1,221 @@
+"""What the API answers. An operation takes the values of its parameters, and its docstring describes it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import asdict, replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+from starlette.responses import Response
+
+from miner.formats.writers.patterns import render
+from miner.formats.writers.workbook import workbook
+from miner.options import Options
+from miner.query import Budget, Query
+from miner.text import clean_name
+from miner.view import View
+from miner.window import Window, spell_window
+from worker.http.errors import Refusal
+from worker.http.parameters import Cart, Form, Lookup, Scope, Values, ViewChoice
+from worker.http.periods import periods
+from worker.http.report import fragment, html_report
+from worker.http.searches import Answer, Question, Searches
+from worker.http.source import Source
+from worker.protocol import output
+from worker.protocol.encoding import dumps
+from worker.settings import DEFAULT_STREAM
+from worker.text import some
+
+ITEM_LEVEL = "item"  # the level at which items are themselves
+MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "html": "text/html",
+}
+
+
+class Api:
+    def __init__(self, source: Source, budget: Budget) -> None:
+        self._source, self._budget, self.searches = source, budget, Searches(source)
+
+    async def patterns(self, scope: Values, query: Values, budget: Values, form: Values) -> Response:
+        """A view's patterns, or any query's, as one output message. The server's budget caps yours."""
+        chosen = Form(**form)
+        body = await self._written(self._question(scope, query, budget, chosen.explain), chosen.format)
+        saved = {"Content-Disposition": f'attachment; filename="bundles.{chosen.format}"'}
+        return Response(body, 200, None if chosen.format == "json" else saved, MEDIA_TYPES[chosen.format])
+
+    async def table(self, scope: Values, query: Values) -> Response:
+        """The same as a piece of HTML, for the page."""
+        body = await self._written(self._question(scope, query, {}, explain=False), "fragment")
+        return Response(body, media_type="text/html")
+
+    async def recommendations(self, scope: Values, cart: Values) -> Response:
+        """What to suggest for a cart, with the evidence. An empty cart gets best sellers."""
+        source, asked, (view, stream) = self._source, Cart(**cart), self._subject(scope)
+        with source.reading:
+            found = source.miner(view, stream).recommend(asked.item, asked.k, asked.by, exclude=asked.exclude)
+            return self._json(**found.as_dict())
+
+    async def items(self, scope: Values, lookup: Values) -> Response:
+        """Items by their name or label: an exact match first, then the most often bought."""
+        return await asyncio.to_thread(self._items, *self._subject(scope), Lookup(**lookup))
+
+    async def streams(self, choice: Values, lookup: Values) -> Response:
+        """The streams of a view, by name."""
+        asked = Lookup(**lookup)
+        with self._source.reading:
+            names = self._source.names(self._view(choice).name)
+        found = sorted(_matching(asked.q, ((name, name) for name in names)))
+        return self._json(streams=found[: asked.limit], count=len(found))
+
+    async def views(self) -> Response:
+        """The views, and the levels that can be asked for."""
+        views = [
+            vars(view) | {"query": view.query.as_dict(), "window": _spelled(view.window)}
+            for view in self._source.views.values()
+        ]
+        with self._source.reading:
+            return self._json(views=views, levels=[ITEM_LEVEL, *self._source.levels])
+
+    async def periods(self, scope: Values) -> Response:
+        """The windows that the page offers."""
+        source, (view, stream) = self._source, self._subject(scope)
+        with source.reading:
+            offered = periods(source.miner(view, stream), source.holder(stream).retention)
+        return self._json(periods=[{"window": _spelled(a), "compared": _spelled(b)} for a, b in offered])
+
+    async def status(self) -> Response:
+        """Whether answers are up to date."""
+        source = self._source
+        return self._json(
+            source=source.name,
+            live=source.is_live,
+            revision=source.revision,
+            counted_at=source.counted_at,
+            stale=source.staleness(),
+        )
+
+    def _json(self, **content: Any) -> Response:
+        return Response(dumps({**content, "offsets": self._source.offsets}), media_type="application/json")
+
+    def _view(self, choice: Values) -> View:
+        views = self._source.views
+        if (name := choice.get("view")) is None:
+            return next(iter(views.values()))
+        if name not in views:
+            raise Refusal(404, f"There is no view {name[:100]!r}; there are {some([*filter(None, views)])}")
+        return views[name]
+
+    def _subject(self, scope: Values) -> tuple[View, str]:
+        """The view, with the level and window that were asked for, and the stream."""
+        source, view = self._source, self._view(scope)
+        if "window" in scope:
+            view = replace(view, window=Options(window=scope["window"]).window)  # which checks it
+        if "level" in scope:
+            level, levels = clean_name(scope["level"]).casefold(), [ITEM_LEVEL, *source.levels]
+            if level not in levels:
+                raise Refusal(404, f"There is no level {level[:100]!r}; there are {some(levels)}")
+            view = replace(view, level=None if level == ITEM_LEVEL else level)
+        with source.reading:
+            stream = clean_name(scope.get("stream", ""))
+            if stream and source.has(view.name, stream):
+                return view, stream
+            names = source.names(view.name)
+        if not stream and len(names) <= 1:
+            return view, next(iter(names), DEFAULT_STREAM)
+        if stream:
+            raise Refusal(404, f"There is no stream {stream[:100]!r}; there are {some(sorted(names))}")
+        raise Refusal(400, f"Say which stream: there are {some(sorted(names))}")
+
+    def _question(self, scope: Values, query: Values, budget: Values, explain: bool) -> Question:
+        view, stream = self._subject(scope)
+        if query:
+            view = replace(view, query=Query(**_stated(view.query) | query).in_zone(self._source.zone))
+        most = asdict(self._budget)
+        asked = Budget(**most | budget)
+        capped = replace(asked, **{name: min(value, most[name]) for name, value in budget.items()})
+        return Question(view, stream, capped, explain)
+
+    async def _written(self, question: Question, form: str) -> bytes:
+        answer = await self.searches.answer(question)
+        if form not in answer.bodies:
+            answer.bodies[form] = await asyncio.to_thread(_write, answer, question, form, self._source.name)
+        return answer.bodies[form]
+
+    def _items(self, view: View, stream: str, asked: Lookup) -> Response:
+        with self._source.reading:
+            miner = self._source.miner(view, stream)
+            supports, labels = miner.items(), miner.labels
+        names, exact = sorted(supports, key=supports.__getitem__, reverse=True), clean_name(asked.q)
+        others = _matching(
+            asked.q, ((name, f"{name} {labels.get(name, '')}") for name in names if name != exact)
+        )
+        found = [*([exact] if exact in supports else []), *islice(others, asked.limit)][: asked.limit]
+        return self._json(
+            items=[
+                {"item": name, "label": labels.get(name, name), "support": supports[name]} for name in found
+            ]
+        )
+
+
+def _spelled(window: Window | None) -> str | None:
+    return None if window is None else spell_window(window)
+
+
+def _matching(words: str, named: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """The names whose text holds every word."""
+    wanted = set(clean_name(words).casefold().split())
+    return (name for name, text in named if all(map(text.casefold().__contains__, wanted)))
+
+
+def _stated(query: Query) -> Values:
+    """The fewest settings that give this query, so that its defaults follow what is added, as in `mine`."""
+    stated = query.as_dict() | {"rank": query.rank}
+    for name in [*(name for name in stated if name != "rank"), "rank"]:
+        fewer = {key: value for key, value in stated.items() if key != name}
+        stated = fewer if Query(**fewer) == query else stated
+    return stated
+
+
+def _write(answer: Answer, question: Question, form: str, source: str) -> bytes:
+    result, stamp, view = answer.result, answer.stamp, question.view
+    named = {"view": view.name, "stream": question.stream, "level": view.level}
+    tags = {kind: name for kind, name in named.items() if name and name != DEFAULT_STREAM}
+    if form == "json":
+        label = output.label(question.stream, stamp.epoch, stamp.version, view.name)
+        return output.whole(result, label, stamp.offsets)
+    if form == "csv":
+        return b"".join(render(result, "csv", question.explain))
+    if form == "xlsx":
+        return workbook([(tags, result)])
+    if form == "html":
+        return html_report([(", ".join([source, *map(" ".join, tags.items())]), result)])
+    return fragment(result).encode()
+
+
+class Operation(NamedTuple):
+    answer: Callable[..., Awaitable[Response]]
+    parameters: tuple[type, ...]
+    searches: bool = False  # and so may take long
+
+    @property
+    def name(self) -> str:
+        return self.answer.__name__
+
+    @property
+    def path(self) -> str:
+        return f"/v1/{self.name}"
+
+
+OPERATIONS = [
+    Operation(Api.recommendations, (Scope, Cart)),
+    Operation(Api.patterns, (Scope, Query, Budget, Form), searches=True),
+    Operation(Api.table, (Scope, Query), searches=True),
+    Operation(Api.items, (Scope, Lookup)),
+    Operation(Api.streams, (ViewChoice, Lookup)),
+    Operation(Api.views, ()),
+    Operation(Api.periods, (Scope,)),
+    Operation(Api.status, ()),
+]

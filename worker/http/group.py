@@ -1,0 +1,233 @@
+"""Follows a group's changelog, as a standby does. It joins no group and makes no producer."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from threading import Event, Thread
+
+from confluent_kafka import KafkaException
+
+from miner import clock
+from miner.streams import Streams
+from miner.view import View
+from worker.errors import Failure
+from worker.http.source import Source, Stamp
+from worker.kafka.changelog import Follower, shard_states
+from worker.kafka.clients import Clients, is_lasting
+from worker.kafka.topics import Cluster, Topic
+from worker.observe.logs import RateLimit
+from worker.observe.memory import give_back, memory_limit
+from worker.settings import Settings
+from worker.state.replica import Replica, Stale
+
+log = logging.getLogger("worker")
+
+_POLL_SECONDS, _PROBE_SECONDS = 0.1, 1.0
+_STALE_SECONDS, _STOP_SECONDS = 5.0, 2.0
+_CATCHING_UP = "The server is catching up with its group."
+
+
+class GroupSource(Source):
+    """When the replicas must be built again, as after a change of views, the old ones answer meanwhile."""
+
+    is_live = True
+
+    def __init__(self, settings: Settings, labels: Mapping[str, str], asked: View) -> None:
+        """If the group has no named views, whatever `asked` says replaces that part of its one view."""
+        super().__init__(settings.topics.group, memory_limit(settings.max_memory))
+        self.unreadiness = _CATCHING_UP
+        self._settings, self._clients = settings, Clients(settings.connection)
+        self._labels = labels
+        self._asked = {part: value for part, value in vars(asked).items() if value != getattr(View(), part)}
+        self._replicas: list[Replica] = []
+        self._changelog: Topic | None = None  # as it was when they were built
+        self._is_replaced = self._is_full = False
+        self._input: str | None = None
+        self._heard_at = self._level_at = time.monotonic()
+        self._rate_limit = RateLimit()
+
+    def names(self, view: str) -> list[str]:
+        return list(dict.fromkeys(name for replica in self._replicas for name in replica.names(view)))
+
+    def has(self, view: str, stream: str) -> bool:
+        return any(replica.has(view, stream) for replica in self._replicas)
+
+    def holder(self, stream: str) -> Streams:
+        return self._replica(stream).streams
+
+    @property
+    def levels(self) -> list[str]:
+        return sorted({level for replica in self._replicas for level in replica.streams.levels})
+
+    def _replica(self, stream: str) -> Replica:
+        self.require_ready()
+        return next((one for one in self._replicas if stream in one.streams), self._replicas[0])
+
+    def stamp(self, view: View, stream: str) -> Stamp:
+        replica = self._replica(stream)
+        assert replica.state is not None
+        return Stamp(
+            self.revision, replica.epoch, replica.version(view.name, stream), replica.state.positions
+        )
+
+    def staleness(self) -> str | None:
+        now = time.monotonic()
+        if self._is_full:
+            return "This server is out of memory, and takes in no new orders."
+        if now > self._heard_at + _STALE_SECONDS:
+            return "This server cannot reach Kafka, so new orders are missing."
+        if now > self._level_at + _STALE_SECONDS:
+            return "New orders have come in that are not counted here yet."
+        return None
+
+    @contextmanager
+    def following(self, halt: Event) -> Iterator[None]:
+        """Follow on other threads during the block. A failure sets `halt`, and is raised at the end."""
+        errors: list[Exception] = []
+
+        def guarded(work: Callable[[Event], None]) -> None:
+            try:
+                work(halt)
+            except Exception as error:
+                errors.extend([] if halt.is_set() else [error])
+                halt.set()
+
+        jobs = {"follow": self._keep_following, "probe": self._keep_probing}
+        threads = [Thread(target=guarded, args=[job], name=name, daemon=True) for name, job in jobs.items()]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            halt.set()
+            for thread in threads:
+                thread.join(_STOP_SECONDS)
+        if errors:
+            raise errors[0]
+
+    def _keep_following(self, halt: Event) -> None:
+        self._clients.check(halt)
+        cluster = Cluster(self._clients)
+        while not halt.is_set():
+            with self._surviving():
+                try:
+                    self._follow(cluster, halt)
+                except Stale as cause:
+                    log.info(f"reading the changelog again: {cause}")
+            halt.wait(0.5)
+
+    def _keep_probing(self, halt: Event) -> None:
+        """An outage looks like an idle changelog, so ask Kafka how far the input has got."""
+        cluster: Cluster | None = None
+        awaited: dict[int, int] = {}
+        asked_at = time.monotonic()
+        while not halt.wait(_PROBE_SECONDS):
+            if not (known := self._changelog):
+                continue
+            with self._surviving():
+                cluster = cluster or Cluster(self._clients)
+                self._is_replaced |= cluster.describe(self._settings.topics.changelog) != known
+                self._heard_at = time.monotonic()
+                if self._is_replaced or all(self.offsets.get(p, 0) >= end for p, end in awaited.items()):
+                    awaited, asked_at = self._input_ends(cluster), time.monotonic()
+                self._level_at = asked_at
+
+    def _input_ends(self, cluster: Cluster) -> dict[int, int]:
+        try:
+            topic = cluster.describe(name) if (name := self._input) else None
+        except Failure as failure:
+            log.warning(f"will not be able to tell when orders are waiting: {failure}")
+            topic = self._input = None
+        return cluster.ends(name, range(topic.partitions)) if name and topic else {}
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            if is_lasting(error.args[0]):
+                raise self._clients.failure(error.args[0], "follow the changelog") from None
+            if self._rate_limit.allows("kafka"):
+                log.warning(f"will try again: {self._clients.describe(error.args[0])}")
+
+    def _follow(self, cluster: Cluster, halt: Event) -> None:
+        topics = self._settings.topics
+        changelog = cluster.describe(topics.changelog)
+        if changelog != self._changelog:
+            self._drop()
+        states = shard_states(self._clients, cluster, topics) if changelog else {}
+        if not changelog or len(states) < changelog.partitions:
+            self.unreadiness = f"Group {topics.group} has not started. Run `iihum run`, or check --group."
+            if self._rate_limit.allows("waiting"):
+                log.warning(f"waiting: {self.unreadiness}")
+            return
+        self.unreadiness = self.unreadiness and _CATCHING_UP
+        self._changelog, self._is_replaced, self._input = changelog, False, states[0].basis["input_topic"]
+        replicas = [Replica(self._settings, len(states), follows=True) for _ in states]
+        with ExitStack() as stack:
+            followers = [
+                stack.enter_context(Follower(self._clients, topics, *one)) for one in enumerate(replicas)
+            ]
+            while not halt.is_set():
+                if self._is_replaced:
+                    raise Stale("it has been deleted or made anew")
+                if self._has_room(replicas):
+                    self._step(followers, replicas, halt)
+                else:
+                    halt.wait(1)
+
+    def _step(self, followers: list[Follower], replicas: list[Replica], halt: Event) -> None:
+        is_shown = replicas is self._replicas
+        for follower, replica in zip(followers, replicas, strict=True):
+            position = replica.position
+            follower.follow(_POLL_SECONDS / len(followers))
+            if is_shown and replica.position > position:
+                with self.turn, self.reading:
+                    self._restore(replica, halt)
+                    self._note_commit()
+            elif not is_shown and follower.is_near_end:
+                self._restore(replica, halt)
+        if not is_shown and all(replica.state for replica in replicas) and not halt.is_set():
+            for replica in replicas:
+                replica.streams.describe(self._labels)
+            with self.turn, self.reading:
+                self._replicas, self.views, self.unreadiness = replicas, self._views(replicas[0]), None
+                self.generation += 1
+                self._varied.clear()
+                self._note_commit()
+            log.info(f"ready, with {sum(replica.totals.transactions for replica in replicas):,} transactions")
+
+    def _views(self, replica: Replica) -> dict[str, View]:
+        views = {name: view if name else replace(view, **self._asked) for name, view in replica.views.items()}
+        if "" in views and views[""].total != replica.views[""].total:
+            raise Failure(f"group {self.name} runs without --total, so it cannot be served with it")
+        return views
+
+    def _restore(self, replica: Replica, halt: Event) -> None:
+        for _ in replica.restore(claimed=False):
+            if halt.is_set():
+                return
+
+    def _note_commit(self) -> None:
+        states = [replica.state for replica in self._replicas if replica.state]
+        self.offsets = {partition: end for state in states for partition, end in state.positions.items()}
+        self.counted_at = clock.spell_time(max(state.written_at for state in states))
+        self.revision += 1
+
+    def _has_room(self, replicas: list[Replica]) -> bool:
+        if self.room() <= 0:
+            if replicas is not self._replicas:
+                self._drop()
+            give_back()
+        self._is_full = self.room() <= 0
+        if self._is_full and self._rate_limit.allows("memory"):
+            log.error("stopped following: the server has reached --max-memory. Restart it with more")
+        return not self._is_full
+
+    def _drop(self) -> None:
+        with self.turn, self.reading:
+            self.unreadiness, self._replicas, self._changelog = _CATCHING_UP, [], None
+            self._varied.clear()
+            self.revision += 1

@@ -1,0 +1,157 @@
+"""Runs searches beside the event loop, so that a costly one holds up nothing else.
+
+A view, and any query that has proved cheap, is refreshed in place between commits. Any other is searched
+on a snapshot, one at a time, while commits go on.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from math import inf
+from threading import Event
+from typing import NamedTuple
+
+from miner.patterns import PatternSet
+from miner.query import Budget
+from miner.view import View
+from worker.http.errors import Refusal
+from worker.http.source import Source, Stamp
+
+MAX_WAITING = 8  # on snapshots
+_MAX_REFRESHING = 256
+_CHEAP_SECONDS = 1.5
+_FRESH_SECONDS = 0.25  # under steady input, callers within this time share an answer
+_KEPT_QUESTIONS, _KEPT_PATTERNS = 32, 10_000
+
+
+class Question(NamedTuple):
+    view: View  # with the query, window and level in force
+    stream: str
+    budget: Budget
+    explain: bool
+
+
+class Answer(NamedTuple):
+    result: PatternSet
+    stamp: Stamp
+    found_at: float
+    bodies: dict[str, bytes]  # by format, as far as it has been written
+
+
+@dataclass
+class _Flight:
+    """A search, and how many callers wait for it."""
+
+    task: asyncio.Task[Answer]
+    callers: int = 0
+
+
+@dataclass
+class _Asked:
+    """What is kept of a recent question."""
+
+    seconds: float  # that its last search took
+    answer: Answer | None = None
+    flight: _Flight | None = None
+    standing: Callable[..., PatternSet] | None = None
+    generation: int = field(default=-1)  # of the source, when `standing` was made
+
+
+class _Queue:
+    """Runs one search at a time on another thread, and stops it if it is cancelled."""
+
+    def __init__(self, most_waiting: int) -> None:
+        self.size, self._most = 0, most_waiting
+        self._turn = asyncio.Lock()
+
+    async def run(self, search: Callable[[Event], Answer]) -> Answer:
+        if self.size > self._most:
+            raise Refusal(429, f"{self._most} searches are waiting already. Ask again in a moment.")
+        self.size += 1
+        try:
+            async with self._turn:
+                stop = Event()
+                running = asyncio.get_running_loop().run_in_executor(None, search, stop)
+                try:
+                    return await asyncio.shield(running)
+                finally:
+                    stop.set()
+                    await asyncio.wait([running])
+        finally:
+            self.size -= 1
+
+
+class Searches:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._in_place, self._on_snapshots = _Queue(_MAX_REFRESHING), _Queue(MAX_WAITING)
+        self._recent: dict[Question, _Asked] = {}  # the oldest first
+
+    def __len__(self) -> int:
+        return self._in_place.size + self._on_snapshots.size
+
+    async def answer(self, question: Question) -> Answer:
+        """Callers of one question share a search, which stops when the last of them is cancelled."""
+        asked = self._recall(question)
+        if (answer := asked.answer) and self._is_fresh(answer):
+            return answer
+        if not asked.flight or asked.flight.task.done():
+            is_cheap = asked.seconds < _CHEAP_SECONDS
+            queue, search = (
+                (self._in_place, self._refresh) if is_cheap else (self._on_snapshots, self._search)
+            )
+            asked.flight = _Flight(asyncio.create_task(queue.run(partial(search, question, asked))))
+        flight = asked.flight
+        flight.callers += 1
+        try:
+            return await asyncio.shield(flight.task)
+        finally:
+            flight.callers -= 1
+            if not flight.callers:
+                flight.task.cancel()
+                asked.flight = None if asked.flight is flight else asked.flight
+
+    def _recall(self, question: Question) -> _Asked:
+        is_view = question.view == self._source.views.get(question.view.name)
+        asked = self._recent.pop(question, None) or _Asked(0 if is_view else inf)
+        self._recent[question] = asked
+        if len(self._recent) > _KEPT_QUESTIONS:
+            del self._recent[next(iter(self._recent))]
+        return asked
+
+    def _is_fresh(self, answer: Answer) -> bool:
+        is_recent = time.monotonic() < answer.found_at + _FRESH_SECONDS
+        return is_recent or answer.stamp.revision == self._source.revision
+
+    def _refresh(self, question: Question, asked: _Asked, stop: Event) -> Answer:
+        source, (view, stream, *_) = self._source, question
+        with source.turn:
+            if not asked.standing or asked.generation != source.generation:
+                with source.reading:
+                    asked.standing = source.miner(view, stream).standing(view.query).patterns
+                asked.generation = source.generation
+            return self._find(asked.standing, question, asked, source.stamp(view, stream), stop)
+
+    def _search(self, question: Question, asked: _Asked, stop: Event) -> Answer:
+        source, (view, stream, *_) = self._source, question
+        asked.standing = None
+        with source.turn:
+            with source.reading:
+                miner, stamp = source.miner(view, stream), source.stamp(view, stream)
+            if miner.nbytes > source.room():  # then commits must wait
+                return self._find(partial(miner.mine, view.query), question, asked, stamp, stop)
+            snapshot = miner.snapshot()
+        return self._find(partial(snapshot.mine, view.query), question, asked, stamp, stop)
+
+    def _find(
+        self, search: Callable[..., PatternSet], question: Question, asked: _Asked, stamp: Stamp, stop: Event
+    ) -> Answer:
+        began = time.monotonic()
+        result = search(question.budget, stop, explain=question.explain)
+        answer = Answer(result, stamp, time.monotonic(), {})
+        if not stop.is_set():
+            asked.seconds = answer.found_at - began
+            asked.answer = answer if len(result) <= _KEPT_PATTERNS else None
+        return answer

@@ -1,0 +1,90 @@
+"""What the server answers from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from datetime import UTC, tzinfo
+from threading import Lock
+from typing import NamedTuple
+
+import psutil
+
+from miner.stream_miner import StreamMiner
+from miner.streams import Streams
+from miner.view import View
+from worker.http.errors import Refusal
+
+_KEPT_MINERS = 8
+
+
+class Stamp(NamedTuple):
+    """What an answer holds for."""
+
+    revision: int
+    epoch: str
+    version: int
+    offsets: Mapping[int, int]
+
+
+class Source(ABC):
+    """Whoever changes the orders holds `turn` and then `reading`, so either keeps them still.
+
+    A search holds `turn`. What is brief holds `reading`, and so never waits for a search.
+    """
+
+    is_live = False
+    counted_at: str | None = None
+
+    def __init__(self, name: str, memory_limit: int, zone: tzinfo = UTC) -> None:
+        self.name, self.zone, self.memory_limit = name, zone, memory_limit
+        self.turn, self.reading = Lock(), Lock()
+        self.views: Mapping[str, View] = {}
+        self.offsets: Mapping[int, int] = {}
+        self.revision = 0  # rises whenever the orders change
+        self.generation = 0  # rises whenever the miners are replaced
+        self.unreadiness: str | None = None
+        self._varied: dict[object, StreamMiner] = {}  # the oldest first
+
+    @abstractmethod
+    def names(self, view: str) -> list[str]:
+        """The view's streams."""
+
+    @abstractmethod
+    def has(self, view: str, stream: str) -> bool: ...
+
+    @abstractmethod
+    def holder(self, stream: str) -> Streams:
+        """The streams among which this one is, or would be."""
+
+    @property
+    @abstractmethod
+    def levels(self) -> list[str]: ...
+
+    def miner(self, view: View, stream: str) -> StreamMiner:
+        """Call it with `reading`. The view may have another window or level than the one of its name."""
+        streams = self.holder(stream)
+        miner, own = streams.miner(view.name, stream), streams.views[view.name]
+        if (view.window, view.level) == (own.window, own.level):
+            return miner
+        # Such a miner lasts only while it is referred to, and is slow to make.
+        key = view.name, view.window, view.level, stream
+        if not (varied := self._varied.pop(key, None)):
+            varied = miner.within(view.window).at_level(view.level)
+        self._varied[key] = varied
+        if len(self._varied) > _KEPT_MINERS:
+            del self._varied[next(iter(self._varied))]
+        return varied
+
+    def require_ready(self) -> None:
+        if self.unreadiness:
+            raise Refusal(503, self.unreadiness)
+
+    def staleness(self) -> str | None:
+        """Why answers may lack recent orders."""
+        return None
+
+    def stamp(self, view: View, stream: str) -> Stamp:
+        return Stamp(self.revision, "0" * 8, 0, self.offsets)
+
+    def room(self) -> int:
+        """The bytes that are left under the memory limit."""
+        return self.memory_limit - int(psutil.Process().memory_info().rss)
