@@ -20,17 +20,11 @@ VERSION = "4.1.1"
 IMAGE = "confluentinc/cp-kafka:7.9.2"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "iihum" / f"kafka-{VERSION}"
 
-POM = f"""<project>
-  <modelVersion>4.0.0</modelVersion><groupId>iihum</groupId><artifactId>broker</artifactId><version>1</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{VERSION}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
+POM = """<project>
+  <modelVersion>4.0.0</modelVersion><groupId>iihum</groupId><artifactId>jars</artifactId><version>1</version>
+  <dependencies>{}</dependencies>
 </project>"""
+DEPENDENCY = "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
 
 # The quick compiler and the serial collector leave the cores to the code under test.
 JAVA = [
@@ -74,24 +68,25 @@ class Remote:
     address: str
 
 
-def fetch_jars():
-    """The folder with the broker's jars, which Maven fills on first use."""
+def fetch_jars(name=CACHE.name, artifacts=(f"org.apache.kafka:kafka_2.13:{VERSION}",)):
+    """The folder with these artifacts and all that they need, which Maven fills on first use."""
     if not shutil.which("java"):
         raise NoBroker("Java 17 or later is not installed")
-    if CACHE.exists():
-        return CACHE
+    if (folder := CACHE.parent / name).exists():
+        return folder
     if not shutil.which("mvn"):
         raise NoBroker("Maven, which fetches the Kafka jars, is not installed")
-    CACHE.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=CACHE.parent) as name:
-        Path(name, "pom.xml").write_text(POM)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    wanted = [DEPENDENCY.format(*one.split(":")) for one in (*artifacts, "org.slf4j:slf4j-simple:1.7.36")]
+    with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
+        Path(draft, "pom.xml").write_text(POM.format("".join(wanted)))
         command = ["mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
-        done = subprocess.run(command, cwd=name, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=draft, capture_output=True, text=True)
         if done.returncode:
-            raise NoBroker(f"Maven could not fetch Kafka {VERSION}: {done.stdout[-500:]}")
-        if not CACHE.exists():  # another run may have been quicker
-            Path(name, "jars").rename(CACHE)
-    return CACHE
+            raise NoBroker(f"Maven could not fetch {name}: {done.stdout[-500:]}")
+        if not folder.exists():  # another run may have been quicker
+            Path(draft, "jars").rename(folder)
+    return folder
 
 
 class JarBroker:
