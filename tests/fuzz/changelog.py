@@ -35,16 +35,16 @@ def as_lists(update):
 
 def run(rng):
     data, tally = some_blocks(rng), Counter()
-    key, sealed = records.seal(records.piece_key(records.CHUNK, 0, "default"), data)
-    _, state = records.dump(records.STREAM, records.StreamState(next=3, cuts=[(1, "time", 5)]))
+    key, sealed = records.seal(b"log/0/0", data)
+    _, state = records.dump(records.STATE, records.ShardState(epoch="0123abcd", basis={}, next=3))
     for _ in range(20):
         tally["inputs"] += 1
         with suppress(Failure):
             records.unseal(key, broken := mutated(rng, sealed, WORDS))
             assert broken == sealed
-        forged = records.seal(records.STREAM, mutated(rng, records.unseal(records.STREAM, state), WORDS))
+        forged = records.seal(records.STATE, mutated(rng, records.unseal(records.STATE, state), WORDS))
         with suppress(records.Damaged):
-            records.load(records.StreamState, *forged)
+            records.load(records.ShardState, *forged)
         try:
             update = codec.decode(mutated(rng, data, WORDS))
         except ValueError:

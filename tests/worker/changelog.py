@@ -5,28 +5,28 @@ from dataclasses import replace
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
 from worker.kafka.commit import Committer
-from worker.state.basis import basis, window_text
+from worker.state.basis import basis
 from worker.state.records import ShardState
 from worker.state.replica import Replica
 
 DECODER = Decoder(Layout(), Pricing(), 6)
 
 
-def batch(messages):
+def batch(messages, stream="default"):
     decoded = DECODER.decode_objects(messages)
     assert not decoded.rejects
-    return decoded.batch
+    return replace(decoded.batch, streams=[stream] * len(decoded.batch))
 
 
-def recovered(settings, records, claimed=True):
-    replica = Replica(settings, 1)
+def recovered(settings, records, claimed=True, shards=1):
+    replica = Replica(settings, shards)
     replica.read(records)
     list(replica.restore(claimed))
     return replica
 
 
-def triples(stream):
-    return [tuple(pattern) for pattern in stream.miner.patterns()]
+def triples(replica, stream="default", view=""):
+    return [tuple(pattern) for pattern in replica.miner(view, stream).patterns()]
 
 
 def compacted(records):
@@ -40,19 +40,24 @@ class Writing:
 
     def __init__(self, settings, records):
         self.records, self.replica = records, recovered(settings, records)
-        state = self.replica.state or ShardState(epoch="0123abcd", basis=basis(settings, 1), window=None)
-        self.replica.begin(replace(state, window=window_text(settings), view=window_text(settings)))
         self._committer = Committer(self, settings.topics, 0, self.replica, None)
-        self._committer.commit([], {}, True)
+        self._committer.commit_groundwork()
+        state = self.replica.state or ShardState(epoch="0123abcd", basis=basis(settings, 1))
+        self.replica.begin(state, {view: {} for view in self.replica.views}, [])
+        self._commit()
 
     def count(self, *batches, stream="default"):
         """One commit."""
-        if stream not in self.replica.streams:
-            self.replica.open(stream)
-        outcomes = [self.replica.accept(stream, batch(messages)) for messages in batches]
-        self._committer.commit([], {}, True)
+        outcomes = [self.replica.accept(batch(messages, stream)) for messages in batches]
+        self._commit()
         return outcomes
 
+    def _commit(self):
+        self._committer.commit([], self._committer.offsets, {}, {})
+        while self.replica.has_chores:
+            self._committer.commit([], self._committer.offsets, {}, {})
+
     def commit(self, messages, *_):
+        messages = list(messages)
         self.records += [(message.key, message.value) for message in messages]
         return {messages[0].topic: len(self.records)}

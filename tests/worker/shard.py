@@ -1,43 +1,58 @@
 """A shard's leader without Kafka or a clock: its input is a list, and its commits go to another."""
 
 from threading import Event
+from types import SimpleNamespace
 
 import orjson
 from confluent_kafka import Message
 
+from miner.catalog import Catalog
+from tests.worker.changelog import recovered
 from tests.worker.running import settings
 from worker.decoding.decoder import make_decoder
-from worker.kafka.commit import Committer
+from worker.kafka.messages import Messages
+from worker.kafka.topics import Topic
 from worker.observe.compute import ComputeLock
 from worker.observe.memory import Memory
 from worker.observe.metrics import Metrics
 from worker.protocol.reading import loads
-from worker.questions.queue import QuestionQueue
-from worker.shard.intake import Intake
-from worker.shard.leader import Leader
-from worker.shard.publisher import Publisher
-from worker.state.basis import basis, window_text
-from worker.state.records import ShardState
-from worker.state.replica import Replica
+from worker.shard.assembly import new_leader
+from worker.state.basis import agree, basis
+from worker.state.records import STATE, ShardState, load
+
+ARRIVAL = 1_700_000_000_000
 
 
-def message(content, offset=0, key=None, headers=None):
+def message(content, offset=0, key=None, headers=None, timestamp=ARRIVAL):
     value = content if isinstance(content, bytes) else orjson.dumps(content)
-    return Message("in", 0, offset, key, value, headers, timestamp=(1, 1_700_000_000_000))
+    return Message("in", 0, offset, key, value, headers, timestamp=(1, timestamp))
 
 
 class ListSource:
-    def __init__(self):
-        self.messages, self.offsets, self.is_behind = [], {0: 0}, False
+    reader = SimpleNamespace(consumer=SimpleNamespace(consumer_group_metadata=lambda: None))
 
-    def send(self, *contents, key=None):
-        self.messages += [message(content, len(self.messages) + n, key) for n, content in enumerate(contents)]
+    def __init__(self, messages, offsets):
+        self.messages, self.offsets, self.is_behind = messages, {0: 0} | offsets, False
+        self.progress, self.history = {}, []
 
-    def peek(self, most, wait):
-        return self.messages[self.offsets[0] :][:most]
+    def send(self, *contents, **keywords):
+        first = len(self.messages)
+        self.messages += [message(content, first + n, **keywords) for n, content in enumerate(contents)]
+
+    def take(self, most, wait):
+        return Messages.of(self.messages[self.offsets[0] :][:most])
 
     def advance(self, count):
         self.offsets[0] += count
+
+    def take_history(self):
+        return self.history[0] if self.history else None
+
+    def advance_history(self):
+        self.progress = {"history": self.progress.get("history", 0) + len(self.history.pop(0))}
+
+    def has_reached(self, ends):
+        return self.offsets[0] >= ends[0]
 
     def take_lost(self):
         return []
@@ -45,33 +60,63 @@ class ListSource:
     def require_same_topic(self):
         pass
 
+    def release(self):
+        pass
+
+
+class AnyTopics:
+    def describe(self, name):
+        return Topic(id="id", partitions=4)
+
+    def ensure_all(self, wanted):
+        return [self.describe(topic.name) for topic in wanted]
+
 
 class Led:
-    """`now` is the time, and `failure` what the next commit raises."""
+    """`now` is the time, and `failure` what the next commit raises.
 
-    def __init__(self, **given):
+    It takes over the input and the commits of the one that it comes `after`.
+    """
+
+    def __init__(self, after=None, key_owners=None, shard=0, **given):
         chosen = self.settings = settings(**given)
-        self.now, self.failure, self.commits = 100.0, None, []
-        self.replica, self.source, self.metrics = Replica(chosen, 1), ListSource(), Metrics()
-        compute, halt, clock = ComputeLock(self.metrics), Event(), lambda: self.now
-        self.replica.begin(ShardState(epoch="0123abcd", basis=basis(chosen, 1), window=window_text(chosen)))
-        self.intake = Intake(chosen, self.replica, make_decoder(chosen), compute)
-        self.publisher = Publisher(chosen, self.replica, 4, compute, halt, clock)
-        self.questions = QuestionQueue(self.replica, self.metrics, compute, halt, clock)
-        self.leader = Leader(
+        self.now, self.failure, self.commits = 100.0, None, list(after.commits) if after else []
+        shards, stored = 2 if key_owners else 1, dict(self.changelog()).get(STATE)
+        chosen = self.settings = agree(chosen, [load(ShardState, STATE, stored)] if stored else [], shards)
+        self.replica, self.metrics = recovered(chosen, self.changelog(), shards=shards), Metrics()
+        state = self.replica.state or ShardState(epoch="0123abcd", basis=basis(chosen, shards))
+        self.source = ListSource(list(after.source.messages) if after else [], state.positions)
+        self.source.progress, catalog = state.progress, chosen.pricing.catalog or Catalog()
+        decoder = make_decoder(chosen, catalog if chosen.catalog_topic else None)
+        context = SimpleNamespace(
             settings=chosen,
-            replica=self.replica,
-            source=self.source,
-            intake=self.intake,
-            publisher=self.publisher,
-            questions=self.questions,
-            committer=Committer(self, chosen.topics, 0, self.replica, None),
+            shards=shards,
+            cluster=AnyTopics(),
+            decoder=decoder,
+            catalog=catalog,
+            poll_catalog=lambda: None,
+            key_owners=key_owners,
             memory=Memory(chosen, self.metrics),
             metrics=self.metrics,
-            compute=compute,
-            halt=halt,
-            clock=clock,
+            compute=ComputeLock(self.metrics),
+            halt=Event(),
         )
+        self.leader = new_leader(context, shard, self.replica, state, self.source, self, lambda: self.now)
+        self.intake, self.publisher = self.leader.intake, self.leader.publisher
+        self.questions, self.catalog = self.leader.questions, context.catalog
+
+    def count(self, *contents, **keywords):
+        """Send them, and step until they are counted and their sets are due."""
+        self.source.send(*contents, **keywords)
+        while True:
+            self.now += 1
+            self.leader.step()
+            if self.source.has_reached({0: len(self.source.messages)}) and not self.source.history:
+                return self
+
+    def drain(self, *contents, **keywords):
+        assert self.count(*contents, **keywords).leader.drain({0: len(self.source.messages)})
+        return self
 
     def commit(self, messages, *_):
         if self.failure:
@@ -82,8 +127,22 @@ class Led:
     def written(self, topic):
         return [outgoing for commit in self.commits for outgoing in commit if outgoing.topic == topic]
 
-    def sets(self):
-        return [loads(outgoing.value) for outgoing in self.written(self.settings.topics.output_topic)]
+    def _set_messages(self, view):
+        return self.written(".".join(filter(None, [self.settings.topics.output_topic, view])))
+
+    def sets(self, view=""):
+        return [loads(outgoing.value) for outgoing in self._set_messages(view) if outgoing.value]
+
+    def latest(self, view=""):
+        """What a compacted topic would hold of each stream's set."""
+        last = {outgoing.key: outgoing.value for outgoing in self._set_messages(view)}
+        return {whole["stream"]: whole for whole in map(loads, filter(None, last.values()))}
+
+    def rejected(self):
+        return [
+            (int(o.headers["offset"]), o.headers["reason"])
+            for o in self.written(self.settings.topics.rejected)
+        ]
 
     def changelog(self):
         return [(outgoing.key, outgoing.value) for outgoing in self.written(self.settings.topics.changelog)]

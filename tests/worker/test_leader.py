@@ -37,6 +37,9 @@ def test_sets_are_an_interval_apart_and_a_quiet_leader_commits_nothing():
     led.now += 60
     led.leader.step()
     assert len(led.commits) == commits
+    led.now += 600  # but for one that keeps the group's offsets from expiring
+    led.leader.step()
+    assert len(led.commits) == commits + 1
 
 
 def test_what_was_counted_but_not_committed_is_never_used_again():

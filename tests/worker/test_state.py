@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from miner import Miner, Query
+from miner.streams import Streams
 from tests.oracle import answer
 from tests.worker.changelog import Writing, batch, compacted, recovered, triples
 from tests.worker.running import settings
@@ -54,16 +55,16 @@ def test_joined_blocks_decode_to_the_same_rows_and_marks():
 @pytest.mark.parametrize("seed", range(5))
 def test_standbys_and_new_leaders_agree_with_a_miner_that_never_stopped(window, seed, monkeypatch):
     monkeypatch.setattr(records, "MAX_PIECE", 90)  # so that a commit spans chunks
-    monkeypatch.setattr("worker.state.stream._RESTORED_AT_ONCE", 200)
+    monkeypatch.setattr("worker.state.log._RESTORED_AT_ONCE", 200)
     random, chosen = Random(seed), settings(min_utility=1, window=window)
-    steady = {name: Miner(chosen.query, window=window) for name in "xy"}
+    steady = Streams(chosen.all_views, chosen.options)
     leader, standby = Writing(chosen, []), Replica(chosen, 1)
     unread = list(leader.records)
     for day in range(40):
         name, written = random.choice("xy"), len(leader.records)
         batches = [[random_message(random, day) for _ in range(random.randint(1, 5))] for _ in range(2)]
         outcomes = leader.count(*batches, stream=name)
-        assert [o[1:] for o in outcomes] == [steady[name].accept(batch(b))[1:] for b in batches]
+        assert [o[1:] for o in outcomes] == [steady.accept(batch(b, name))[1:] for b in batches]
         unread += leader.records[written:]
         some = random.randint(0, len(unread)) * (day % 7 < 3)  # it falls behind, and stops inside commits
         standby.read(unread[:some])
@@ -74,73 +75,81 @@ def test_standbys_and_new_leaders_agree_with_a_miner_that_never_stopped(window, 
     standby.read(unread)
     list(standby.restore(claimed=True))
     for replica in (leader.replica, standby, recovered(chosen, compacted(leader.records))):
-        for name, miner in steady.items():
-            assert triples(replica.streams[name]) == [tuple(pattern) for pattern in miner.patterns()]
-            assert replica.streams[name].miner.span == miner.span
-        assert replica.totals.transactions == sum(miner.size.transactions for miner in steady.values())
+        for name in "xy":
+            assert triples(replica, name) == [tuple(pattern) for pattern in steady.patterns("", name)]
+            assert replica.miner("", name).span == steady.miner("", name).span
+        assert replica.totals.transactions == steady.size.transactions
 
 
-@pytest.mark.parametrize("window", [20, timedelta(days=2)])
-def test_the_changelog_stays_bounded_under_a_window(window):
+@pytest.mark.parametrize("window", [80, timedelta(days=2)])
+def test_the_changelog_stays_bounded_under_a_window_though_one_stream_stands_still(window):
     leader, sizes = Writing(settings(window=window), []), []
-    for day in range(100):
-        leader.count([order(1000 + 10 * day + n, day, **{f"item-{day:03}-{n}": 1}) for n in range(10)])
-        sizes.append(len(compacted(leader.records)))
-    assert sizes[10:] == [4] * 90  # two chunks, the stream and the shard
+    for day in range(60):
+        orders = [order(1000 + 40 * day + n, day, **{f"item-{day:03}-{n}": 1}) for n in range(40)]
+        leader.replica.accept(batch([order(day, day)] * (day < 2), "still"))
+        leader.count(orders)
+        sizes.append(sum(len(value) for _, value in compacted(leader.records)))
+    assert max(sizes[10:]) < 2.5 * sizes[1]
+    still = recovered(settings(window=window), compacted(leader.records)).miner("", "still")
+    assert still.size.transactions == (2 if window == 80 else 0)
 
 
 def test_a_longer_window_brings_back_nothing_that_had_left(caplog):
     leader = Writing(settings(window=3), [])
     leader.count([order(n) for n in range(1, 6)])
     [outcome] = leader.count([{"id": "o-1", "op": "cancel"}, order(2)])  # both ids are forgotten
-    assert len(outcome.rejections) == 1
+    assert (outcome.counted, outcome.unmatched) == (1, 1)
 
-    longer = settings(window=100, min_utility=1)
+    longer = settings(window=100, min_utility=1, reconfigure=True)
     leader = Writing(longer, leader.records)
-    assert "holds nothing up to its transaction 3" in caplog.text
+    assert "the window was 3, and what had left it does not come back" in caplog.text
     leader.count([order(7)])
     expected = answer([{"a": n, "b": 1} for n in (4, 5, 2, 7)], longer.query)
-    assert triples(leader.replica.streams["default"]) == expected
+    assert triples(leader.replica) == expected
     for kept in (leader.records, compacted(leader.records)):
-        assert triples(recovered(longer, kept).streams["default"]) == expected
+        assert triples(recovered(longer, kept)) == expected
 
 
 def test_a_cut_spares_late_orders_that_come_after_it_and_honours_an_expired_replace():
     leader = Writing(settings(window=timedelta(days=2)), [])
-    leader.count(
-        [order(1, day=10), order(2, day=10), order(1, day=9, a=50) | {"op": "replace"}, order(3, day=11)]
-    )
-    endless = settings(min_utility=1)
+    leader.count([order(1, day=10), order(2, day=10), order(1, day=9, a=50) | {"op": "replace"}])
+    leader.count([order(number, day=11) for number in range(100, 170)])
+    endless = settings(min_utility=1, reconfigure=True)
     leader = Writing(endless, leader.records)
     leader.count([order(4, day=0)])
-    expected = answer([{"a": n, "b": 1} for n in (2, 3, 4)], endless.query)
-    assert triples(recovered(endless, compacted(leader.records)).streams["default"]) == expected
+    expected = answer([{"a": n, "b": 1} for n in (2, 4, *range(100, 170))], endless.query)
+    assert triples(recovered(endless, compacted(leader.records))) == expected
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [(None, 5), (9, 5), (9, timedelta(days=99)), (timedelta(days=2), timedelta(days=1))]
+    ("old", "new"),
+    [(None, 350), (630, 350), (630, timedelta(days=99)), (timedelta(days=2), timedelta(days=1))],
 )
 def test_a_window_that_could_lose_history_needs_consent(old, new):
     leader = Writing(settings(window=old), [])
     for day in range(9):
-        leader.count([order(day, day)])
+        leader.count([order(100 * day + n, day) for n in range(70)])
     with pytest.raises(Failure, match="--shorten-window"):
         recovered(settings(window=new), leader.records, claimed=False)
     shorter = Writing(settings(window=new, shorten_window=True), leader.records)
-    held = {5: 5, timedelta(days=99): 9, timedelta(days=1): 1}[new]
-    assert shorter.replica.totals.transactions == held
-    assert len(compacted(shorter.records)) == held + 2
-    assert recovered(settings(window=new), shorter.records).totals.transactions == held
+    held = {350: 5, timedelta(days=99): 9, timedelta(days=1): 1}[new]
+    assert shorter.replica.totals.transactions == 70 * held
+    assert len(compacted(shorter.records)) == held + 1
+    assert recovered(settings(window=new), shorter.records).totals.transactions == 70 * held
 
 
-def test_a_standby_starts_again_when_the_leader_changes_the_window():
+def test_a_standby_refuses_or_starts_again_when_the_leader_changes_the_window():
     leader = Writing(settings(window=9), [])
     leader.count([order(n) for n in range(9)])
-    standby, read = recovered(settings(window=9), leader.records, claimed=False), len(leader.records)
+    standby, willing = (
+        recovered(settings(window=9, reconfigure=given), leader.records) for given in (False, True)
+    )
+    read = len(leader.records)
     Writing(settings(window=2, shorten_window=True), leader.records)
-    standby.read(leader.records[read:])
-    with pytest.raises(Stale):
-        list(standby.restore(claimed=False))
+    for replica, outcome in ((standby, Failure), (willing, Stale)):
+        replica.read(leader.records[read:])
+        with pytest.raises(outcome):
+            list(replica.restore(claimed=False))
 
 
 def test_recovery_does_not_overflow_where_the_writer_did_not():
@@ -182,7 +191,7 @@ def test_any_missing_record_is_noticed(stored):
 def test_any_changed_byte_is_noticed(stored):
     for index, (key, value) in enumerate(stored):
         for at in range(len(value)):
-            changed = key, value[:at] + bytes([value[at] ^ 1]) + value[at + 1 :]
+            changed = key, value[:at] + bytes([value[at] ^ 2]) + value[at + 1 :]
             with pytest.raises(Damaged):
                 recovered(settings(), [*stored[:index], changed, *stored[index + 1 :]])
 
@@ -193,7 +202,7 @@ def test_a_stranger_or_a_swapped_chunk_is_noticed(stored):
         (b"", b"hello"),
         records.seal(b"other", b""),
         (first, second),
-        records.seal(b"chunk/9/x", b""),
+        records.seal(b"log/0/9", b""),
     ]:
         with pytest.raises(Damaged):
             recovered(settings(), [*stored, extra])
@@ -209,6 +218,6 @@ def test_a_newer_format_is_refused(stored, monkeypatch):
 
 def test_the_query_may_change_between_runs(stored):
     query = Query(top_k=2)
-    assert triples(recovered(settings(top_k=2), stored).streams["y"]) == answer(
+    assert triples(recovered(settings(top_k=2), stored), "y") == answer(
         [{"a": 1, "b": 1}, {"a": 3, "b": 1}], query
     )

@@ -13,8 +13,10 @@ from tests.oracle import answer
 from tests.worker.changelog import Writing, compacted, recovered, triples
 from tests.worker.running import settings
 from worker.state.records import FORMAT, REPLAY, Progress, load
+from worker.state.sets import SetName
+from worker.state.table import CHANGES
 
-SETTINGS = settings(window=timedelta(days=30), stream_field="store", min_utility="0.000001")
+SETTINGS = settings(window=timedelta(days=30), stream_field="store", min_utility="0.000001", gross=True)
 # The stream had a window of three days at first, which two more orders left. One was cancelled, one replaced.
 NORTH = [
     {"milk": Decimal("0.70"), "tea": Decimal("1.20")},
@@ -32,10 +34,10 @@ def stored(request):
 @pytest.mark.parametrize("cleaner", [list, compacted])
 def test_it_opens_with_all_that_it_held(stored, cleaner):
     replica = recovered(SETTINGS, cleaner(stored))
-    north, south = replica.streams["north"], replica.streams["süd/1"]
-    assert triples(north) == answer(NORTH, Query(min_utility=0))
-    assert triples(south) == [(("tea",), 999_999_999, 1)]
-    assert (south.state.version, replica.members(south)) == (7, b'"tea"')
+    south = SetName("", "süd/1")
+    assert triples(replica, "north") == answer(NORTH, Query(min_utility=0))
+    assert triples(replica, "süd/1") == [(("tea",), 999_999_999, 1)]
+    assert (replica.version(*south), replica.table.get(south.key(CHANGES))) == (7, b'"tea"')
     assert (replica.state.epoch, replica.state.positions) == ("0123abcd", {0: 9, 1: 2})
     assert load(Progress, REPLAY, dict(stored)[REPLAY]).offsets == {"0": 3}
 
@@ -45,4 +47,4 @@ def test_it_still_knows_its_ids_and_can_be_written_on(stored):
     again = [{"id": "n-2", "items": NORTH[0]} | time, {"id": "n-3", "items": {"tea": 9}} | time]
     [outcome] = Writing(SETTINGS, stored).count([*again, {"id": "n-4", "op": "cancel"}], stream="north")
     assert (outcome.duplicates, outcome.rejections) == (2, [])
-    assert triples(recovered(SETTINGS, stored).streams["north"]) == answer(NORTH[:1], Query(min_utility=0))
+    assert triples(recovered(SETTINGS, stored), "north") == answer(NORTH[:1], Query(min_utility=0))

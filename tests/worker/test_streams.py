@@ -10,7 +10,7 @@ from tests.oracle import answer
 from tests.shop import triples
 from tests.worker.running import headers
 from worker.kafka.clients import Clients
-from worker.kafka.rejected import replay
+from worker.kafka.replays import replay
 
 TEA = {"items": {"tea": 1}}
 
@@ -96,7 +96,7 @@ def test_a_key_in_two_partitions_keeps_one_stream_and_replay_mends_it(shop, work
 def test_a_window_deletes_old_chunks_and_shortening_it_needs_consent(shop, work):
     def live_chunks():
         last = {message.key(): message.value() for message in shop.read(shop.changelog)}
-        return sum(key.startswith(b"chunk/") and value is not None for key, value in last.items())
+        return sum(key.startswith(b"log/") and value is not None for key, value in last.items())
 
     shop.create()
     worker = work.start(window=timedelta(days=3))

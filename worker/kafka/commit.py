@@ -1,6 +1,8 @@
 """A shard's commit: changelog, output and input offsets, in one Kafka transaction."""
 
 from collections.abc import Collection, Iterable, Mapping
+from copy import deepcopy
+from itertools import chain
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
@@ -8,7 +10,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 from worker.kafka.topics import TIMEOUT
 from worker.kafka.writer import Outgoing, Writer
 from worker.settings import Topics
-from worker.state.records import Damaged, ShardState
+from worker.state.records import Damaged, Record, ShardState
 from worker.state.replica import Replica
 
 # The metadata of a committed offset: the offset up to which all sets are published.
@@ -21,26 +23,40 @@ class Committer:
         self._replica = replica
         self._published: Mapping[int, int] = {}
         self.offsets: Mapping[int, int] = replica.state.positions if replica.state else {}  # as committed
+        self.progress: dict[str, Any] = replica.state.progress if replica.state else {}
+
+    def commit_groundwork(self) -> None:
+        """What a change of format or window rewrites, in as many Kafka transactions as it takes."""
+        for records in self._replica.groundwork():
+            self._writer.commit(self._changelog(records))
 
     def commit(
-        self, messages: Iterable[Outgoing], offsets: Mapping[int, int], is_all_published: bool
+        self,
+        messages: Iterable[Outgoing],
+        offsets: Mapping[int, int],
+        progress: dict[str, Any],
+        owed: Mapping[str, Collection[str]],
     ) -> None:
+        """`owed` has the streams of each view whose sets do not hold all this input."""
         replica, topics = self._replica, self._topics
 
         # 1. What has changed since the last commit.
-        changelog = [Outgoing(topics.changelog, *record, self._shard) for record in replica.prepare(offsets)]
+        changelog = self._changelog(replica.prepare(offsets, progress, owed))
 
         # 2. The group's offsets are for tools that show lag, and a witness that the changelog is whole.
-        self._published = offsets if is_all_published else self._published
+        self._published = self._published if owed else offsets
         places = [
             TopicPartition(topics.input_topic, number, offset, f"{_MARK}{self._published.get(number, -1)}")
             for number, offset in offsets.items()
         ]
 
         # 3. All or nothing. If this raises, the replica stays uncommitted and is never used again.
-        ends = self._writer.commit([*changelog, *messages], places, self._group)
+        ends = self._writer.commit(chain(changelog, messages), places, self._group)
         replica.committed(ends[topics.changelog])
-        self.offsets = offsets
+        self.offsets, self.progress = offsets, deepcopy(progress)
+
+    def _changelog(self, records: list[Record]) -> Iterable[Outgoing]:
+        return (Outgoing(self._topics.changelog, *record, self._shard) for record in records)
 
 
 def _committed(consumer: Consumer, topics: Topics, partitions: Collection[int]) -> list[TopicPartition]:

@@ -1,171 +1,160 @@
-"""Turns messages into counted transactions and rejections, stream by stream."""
+"""Turns messages into counted transactions and rejections."""
 
 import logging
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from operator import itemgetter
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from confluent_kafka import Message
 
-from miner.amounts import MAX_TOTAL
-from miner.batch import NO_TIME, Batch, rows_by_stream
-from miner.errors import Reason, RejectedRow, TotalOverflow
-from miner.formats.messages.decoder import Decoder, RejectedMessage
-from miner.native.arrays import Int64Array
-from miner.rows import magnitude
-from worker.decoding.decoder import NO_KEY, stream_names
-from worker.kafka.key_owners import KeyOwners
-from worker.kafka.rejected import rejection, without_copies
-from worker.kafka.writer import Outgoing
+from miner.batch import OFFSET_BITS, Batch
+from miner.catalog import Catalog
+from miner.errors import Reason, RejectedRow
+from miner.formats.messages.decoder import Decoded, Decoder, RejectedMessage
+from miner.history.update import Outcome
+from worker.decoding.decoder import decode
+from worker.decoding.stream_keys import StreamKeys
+from worker.kafka.messages import Messages
+from worker.kafka.rejected import without_copies
 from worker.observe.compute import ComputeLock
 from worker.observe.logs import RateLimit
-from worker.settings import DEFAULT_STREAM, Settings
+from worker.settings import Settings
+from worker.shard.counted import Counted, RejectionLog
+from worker.shard.stream_gate import StreamGate
+from worker.shard.waiting import MOST_BYTES, Waiting
 from worker.state.replica import Replica
+from worker.state.table import CURRENCY, Texts
 
 log = logging.getLogger("worker")
 
-_KEYS_JUDGED = 1000  # transactions seen before judging whether keys name streams
+_MESSAGES_JUDGED = 1000  # read before saying that a condition matches nothing
 
 
-@dataclass
-class Counted:
-    """What has been counted since the last commit."""
-
-    rejected: list[Outgoing] = field(default_factory=list)
-    reasons: Counter[Reason] = field(default_factory=Counter)
-    rejected_bytes: int = 0
-    messages: int = 0
-    transactions: int = 0
-    duplicates: int = 0
-    late: int = 0
-    skipped: int = 0
+class _Judged(NamedTuple):
+    rejects: list[RejectedMessage]
+    owners: dict[int, int]  # the shard of each message that belongs elsewhere
+    has_good: bool
 
 
-def _timestamps(messages: list[Any]) -> Int64Array:
-    stamps = np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages))
-    return np.where(stamps < 0, NO_TIME, stamps)
-
-
+@dataclass(kw_only=True)
 class Intake:
-    """`key_owners` is None where there is one shard."""
+    """Its methods take the compute lock themselves, and let go of it while they wait for Kafka."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        replica: Replica,
-        decoder: Decoder,
-        compute: ComputeLock,
-        key_owners: KeyOwners | None = None,
-        shard: int = 0,
-    ) -> None:
-        self._settings, self._replica, self._decoder, self._compute = settings, replica, decoder, compute
-        self._key_owners, self._shard = key_owners, shard
-        self._rate_limit = RateLimit()
-        self._seen = self._opened = 0
-        self.counted = Counted()
+    settings: Settings
+    replica: Replica
+    decoder: Decoder
+    compute: ComputeLock
+    gate: StreamGate
+    catalog: Catalog
+    awaits_catalog: bool = False  # whether the catalog can change while it runs
 
-    def count(self, taken: list[Any]) -> list[str]:
-        """Returns the streams that changed. If it raises, none has."""
-        with self._compute.stage("decode"):
-            messages = without_copies(taken, self._replica.epoch)
-            decoded = self._decoder.decode(list(map(Message.value, messages)))
-            batch = replace(decoded.batch, arrivals=_timestamps(messages)[decoded.origin], streams=None)
-            names = stream_names(self._settings, messages, decoded)
-            groups = {DEFAULT_STREAM: np.arange(len(batch))} if names is None else rows_by_stream(names)
-        with self._compute.stage("update"):
-            changed, rows = self._accept(batch, groups)
-        rejects = [
-            RejectedMessage(int(decoded.origin[row]), why, detail, decoded.payload(row))
-            for row, why, detail in rows
-        ]
-        self._reject(messages, sorted(decoded.rejects + rejects, key=itemgetter(0)), len(rows) == len(batch))
+    def __post_init__(self) -> None:
+        topics = self.settings.topics
+        self.counted, self.waiting = Counted(), Waiting(self.replica.table, topics.input_topic)
+        self._currencies = Texts(self.replica.table, CURRENCY)
+        self._stream_keys = StreamKeys(self.decoder.keys, self.replica.streams)
+        self._unjudged = _MESSAGES_JUDGED
+        self._rate_limit, self._rejections = RateLimit(), RejectionLog(topics.rejected)
+
+    def count(self, taken: Messages) -> None:
+        """If it raises, nothing has changed."""
+        messages = without_copies(taken, self.replica.epoch)
+        judged = self._count(messages)
+        for reject in filter(self._waits, judged.rejects):
+            self.waiting.add(messages, reject.message, reject.payload)
+            if self._rate_limit.allows("waiting"):
+                log.warning(f"an order waits for the catalog, and the others go on: {reject.detail}")
+        self._reject(messages, judged)
         self.counted.messages += len(taken)
-        self.counted.skipped += decoded.skipped + len(taken) - len(messages)
-        self._judge_keys(len(batch))
-        return changed
+        self.counted.skipped += len(taken) - len(messages)
+        if excess := self.waiting.excess():
+            self._give_up(excess)
+        self._judge_conditions(len(taken))
+
+    def count_batch(self, batch: Batch) -> None:
+        """Count orders from a file, which still has those that are rejected."""
+        rejected = self._accept(batch)
+        self.counted.reasons.update(row.reason for row in rejected)
+        if rejected and self._rate_limit.allows("history"):
+            row, reason, detail = rejected[0]
+            order = f"order {batch.ids[row]!r}" if batch.ids and batch.ids[row] else "an order"
+            log.warning(f"{len(rejected):,} orders of --history do not count; {order} is {reason}: {detail}")
+
+    def count_waiting(self) -> None:
+        """Count the waiting orders whose items the catalog now has."""
+        if not (keys := list(self.waiting)):
+            return
+        messages = self.waiting.messages(keys)
+        judged = self._count(messages)
+        staying = {reject.message for reject in judged.rejects if self._waits(reject)}
+        for index in set(range(len(keys))) - staying:
+            self.waiting.remove(keys[index])
+        self._reject(messages, judged)
 
     def take_counted(self) -> Counted:
         """For a commit. The next count starts from nothing."""
         counted, self.counted = self.counted, Counted()
         return counted
 
-    def _accept(self, batch: Batch, groups: dict[str, Int64Array]) -> tuple[list[str], list[RejectedRow]]:
-        streams, owners = self._replica.streams, self._key_owners
-        if len(groups) > 1:
-            self._require_room(batch, groups)
-        if owners:
-            new = [name for name in groups if name and name not in streams and name not in owners.shard_of]
-            owners.ask_for(new[: max(0, self._settings.max_streams - len(streams))], self._shard)
-        counted, changed, rejected = self.counted, [], []
-        for name, rows in groups.items():
-            if name not in streams and (cause := self._open(name)):
-                rejected += [RejectedRow(row, *cause) for row in rows.tolist()]
-                continue
-            outcome = self._replica.accept(name, batch if len(groups) == 1 else batch[rows])
-            rejected += [one._replace(row=int(rows[one.row])) for one in outcome.rejections]
-            counted.transactions += len(outcome.update.marks.op)
-            counted.duplicates += outcome.duplicates
-            counted.late += outcome.late
-            changed += [name] if len(outcome.update.marks.op) else []
-        return changed, sorted(rejected)
+    def _count(self, messages: Messages) -> _Judged:
+        with self.compute, self.compute.stage("decode"):
+            decoded = decode(self.decoder, self.settings, messages.raw, self._stream_keys, self._currencies)
+            batch = self._placed(decoded, messages)
+        rows, origin = self._accept(batch), decoded.origin
+        rejects = [RejectedMessage(int(origin[row]), *why, decoded.payload(row)) for row, *why in rows]  # type: ignore[call-arg,arg-type]
+        owners = {int(origin[row]): owner for row, owner in self.gate.owners(batch, rows).items()}
+        self.counted.skipped += decoded.skipped
+        return _Judged(sorted(decoded.rejects + rejects, key=itemgetter(0)), owners, len(rows) < len(batch))
 
-    def _require_room(self, batch: Batch, groups: dict[str, Int64Array]) -> None:
-        """Raise before any stream has taken its part, if one cannot."""
-        whole = magnitude(batch.rows.utility)
-        for name, rows in groups.items():
-            room = stream.miner.history.room if (stream := self._replica.streams.get(name)) else MAX_TOTAL
-            if whole > room and magnitude(batch[rows].rows.utility) > room:
-                raise TotalOverflow(
-                    f"the amounts of stream {name!r} would pass 64 bits; use fewer --decimals, or a --window"
-                )
-
-    def _open(self, name: str) -> tuple[Reason, str] | None:
-        """Start a stream, or say why not."""
-        if not name:
-            return Reason.BAD_STREAM, NO_KEY
-        if len(self._replica.streams) >= self._settings.max_streams:
-            return (
-                Reason.TOO_MANY_STREAMS,
-                f"there are {len(self._replica.streams):,} streams; see --max-streams",
-            )
-        if self._key_owners and (owner := self._key_owners.shard_of.get(name, self._shard)) != self._shard:
-            return Reason.SPLIT_STREAM, (
-                f"the key {name!r} belongs to partition {owner}; give all producers the same partitioner, "
-                "or use --stream-field. `iihum replay` sends it there"
-            )
-        self._replica.open(name)
-        self._opened += 1
-        return None
-
-    def _reject(self, messages: list[Any], rejects: list[RejectedMessage], are_all: bool) -> None:
-        for index, reason, detail, payload in rejects:
-            outgoing = rejection(
-                self._settings.topics.rejected, self._replica.epoch, messages[index], reason, detail, payload
-            )
-            self.counted.rejected.append(outgoing)
-            self.counted.reasons[reason] += 1
-            self.counted.rejected_bytes += len(outgoing.value or b"") + 1024
-        if not rejects:
-            return
-        first, message = rejects[0], messages[rejects[0].message]
-        example = (
-            f"offset {message.offset()} of partition {message.partition()} is {first.reason}: {first.detail}"
+    def _placed(self, decoded: Decoded, messages: Messages) -> Batch:
+        """The batch, with each row's place in Kafka."""
+        origin, labels = decoded.origin, decoded.batch.labels or {}
+        return replace(
+            decoded.batch,
+            arrivals=messages.timestamps[origin],
+            positions=(messages.partitions << OFFSET_BITS | messages.offsets)[origin],
+            replayed=np.ones(len(origin), np.bool_) if messages.are_replayed else None,
+            labels={item: label for item, label in labels.items() if item not in self.catalog.labels},
         )
-        if are_all and not self.counted.transactions and self._rate_limit.allows("all"):
-            log.warning(
-                f"every message is being rejected. For example, {example}. See how messages are read with "
-                "`iihum run --dry-run 5`; once the cause is mended, `iihum replay` sends them again"
-            )
-        elif not are_all and self._rate_limit.allows("some"):
-            log.warning(f"some input goes to {self._settings.topics.rejected}. For example, {example}")
 
-    def _judge_keys(self, transactions: int) -> None:
-        self._seen += transactions
-        is_suspect = self._settings.keyed and self._seen >= _KEYS_JUDGED and self._opened > 0.9 * self._seen
-        if is_suspect and self._rate_limit.allows("keys"):
-            log.warning(
-                f"nearly every key is new: {self._opened:,} streams for {self._seen:,} transactions. "
-                "If the keys are order ids, use --stream-field instead of --keyed"
-            )
+    def _accept(self, batch: Batch) -> list[RejectedRow]:
+        rejected = self.gate.refused_rows(batch)
+        rows = np.delete(np.arange(len(batch)), np.array([one.row for one in rejected], np.int64))
+        with self.compute, self.compute.stage("update"):
+            outcome = self.replica.accept(batch[rows] if rejected else batch)
+        self._tally(outcome)
+        return sorted(rejected + [one._replace(row=int(rows[one.row])) for one in outcome.rejections])
+
+    def _tally(self, outcome: Outcome) -> None:
+        counted = self.counted
+        counted.transactions += outcome.counted
+        counted.duplicates += outcome.duplicates
+        counted.late += outcome.late
+        counted.unmatched_cancels += outcome.unmatched
+
+    def _waits(self, reject: RejectedMessage) -> bool:
+        return self.awaits_catalog and reject.reason == Reason.NOT_IN_CATALOG
+
+    def _reject(self, messages: Messages, judged: _Judged) -> None:
+        rejects = [reject for reject in judged.rejects if not self._waits(reject)]
+        self._rejections.note(messages, rejects, judged.has_good)
+        if rejects:
+            self.counted.reject(messages, rejects, judged.owners)
+
+    def _give_up(self, keys: list[bytes]) -> None:
+        messages = self.waiting.messages(keys)
+        detail = f"the catalog lacks an item, and over {MOST_BYTES >> 20} MiB of later orders wait for it too"
+        rejects = [
+            RejectedMessage(index, Reason.NOT_IN_CATALOG, detail, message.value())
+            for index, message in enumerate(messages.raw)
+        ]
+        self._rejections.note(messages, rejects, has_good=True)
+        self.counted.reject(messages, rejects, {})
+        for key in keys:
+            self.waiting.remove(key)
+
+    def _judge_conditions(self, messages: int) -> None:
+        if 0 < self._unjudged <= messages:
+            for sentence in self.decoder.unmatched():
+                log.warning(sentence)
+        self._unjudged -= messages

@@ -1,17 +1,18 @@
 """The batch loop of a shard's leader."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from threading import Event
-from typing import Any
 
 from confluent_kafka import KafkaException
 
-from miner.errors import TotalOverflow
-from worker.errors import Failure, RegistryDown
+from miner import clock
+from worker.errors import RegistryDown
 from worker.kafka.clients import is_lasting
 from worker.kafka.commit import Committer
+from worker.kafka.messages import Messages
 from worker.kafka.source import Source
 from worker.observe.compute import Clock, ComputeLock
 from worker.observe.logs import RateLimit
@@ -27,10 +28,13 @@ from worker.state.replica import Replica
 
 log = logging.getLogger("worker")
 
-_BATCH_SIZE, _BATCH_PER_STREAM = 10_000, 40
+_BATCH_SIZE, _BATCH_PER_STREAM = 10_000, 4
 _COMMIT_SECONDS, _COMMIT_BYTES = 1.0, 32 * 2**20  # the most that waits for a commit
+_COMMIT_SHARE = 32  # and no more than this part of the memory limit
+_IDLE_COMMIT_SECONDS = 600.0  # or the broker would forget the group's offsets
 _RETRY_SECONDS = 1.0
 _LOOK_SECONDS = 2.0  # between looks at the topics, when idle
+_CATALOG_SHARE = 10  # counting gets this many times as long as a change of the catalog takes
 
 
 @dataclass(kw_only=True)
@@ -47,23 +51,24 @@ class Leader:
     compute: ComputeLock
     halt: Event
     clock: Clock
+    poll_catalog: Callable[[], object] = lambda: None  # brings the intake's catalog up to date
 
     def __post_init__(self) -> None:
         self._reported, self._rate_limit = self.replica.totals, RateLimit()
         self._rounds, self._looked_at = RoundSchedule(self.settings.publish_interval), self.clock()
+        self._catalog_version, self._catalog_at = -1, 0.0
         self.pause: str | None = None  # what it is waiting for
-        self._commit(Round())  # records the new state
 
-    def close(self) -> None:
-        self.pause = None
+    def begin(self, withdrawals: Round) -> None:
+        """Record the new state."""
+        self._commit(withdrawals)
 
     def step(self) -> None:
         """Count one micro-batch and publish the patterns that it leads to."""
-        if messages := self._take():
-            self._count(messages)
+        self._count()
         if self._is_round_due() and self._is_input_sound():
             self._publish()
-        elif self._is_commit_due() and self._is_input_sound():
+        if self._is_commit_due() and self._is_input_sound():
             self._commit(Round())
         if self.questions.is_due(self.source.is_behind) and self._is_input_sound():
             self._publish()  # so that the answer is about committed input
@@ -71,40 +76,37 @@ class Leader:
 
     def drain(self, ends: Mapping[int, int]) -> bool:
         """Publish every stream's last set, if the input up to `ends` is counted."""
-        offsets = self.source.offsets
-        is_counted = all(offsets.get(partition, 0) >= end for partition, end in ends.items())
-        if not is_counted or not self._is_input_sound():
+        if self.pause or not self.source.has_reached(ends) or not self._is_input_sound():
             return False
-        self.publisher.note_end(offsets)
+        self.publisher.note_end(self._offsets)
         while not self.halt.is_set():
             self._publish(is_last=True)
-            if not self.publisher.waiting:
+            if not self.publisher.owed and not self.replica.has_chores:
                 return True
         return False
 
-    def _take(self) -> list[Any]:
-        settings = self.settings
-        if self.memory.is_full():
-            self.source.is_behind = False
-            self.halt.wait(0.2)
-            return []
-        if lost := self.source.take_lost():
-            self._require_same_input()
-            self._publish()
-            self.source.skip_gaps(lost)
-        usual = min(max(_BATCH_SIZE, _BATCH_PER_STREAM * len(self.replica.streams)), MAX_BATCH_SIZE)
-        began = self.clock()
-        messages = self.source.peek(
-            settings.batch_size or usual, self._rounds.wait(began, settings.batch_wait)
-        )
-        if messages:
-            self.compute.spent("consume", self.clock() - began)
-        return messages
+    def close(self) -> None:
+        self.publisher.close()
+        self.questions.close()
 
-    def _count(self, messages: list[Any]) -> None:
+    @property
+    def _offsets(self) -> dict[int, int]:
+        return dict(sorted(self.source.offsets.items()))
+
+    def _count(self) -> None:
+        source = self.source
         try:
-            with self.compute:
-                changed = self.intake.count(messages)
+            self._follow_catalog()
+            if self.memory.is_full():
+                source.release()
+                self.halt.wait(0.2)
+                return
+            if (batch := source.take_history()) is not None:
+                self.intake.count_batch(batch)
+                source.advance_history()
+            elif len(messages := self._take()):
+                self.intake.count(messages)
+                source.advance(len(messages))
         except RegistryDown as error:
             self.pause = "registry"
             if self._rate_limit.allows("registry"):
@@ -112,38 +114,55 @@ class Leader:
             self.halt.wait(_RETRY_SECONDS)
         except KafkaException as error:
             self._postpone(error)
-        except TotalOverflow as error:
-            self._find_overflow(messages, error)
         else:
             self.pause = None
-            self.source.advance(len(messages))
-            for name in changed:
-                self.publisher.note_change(name)
+            if not source.is_behind and not self.settings.drain and batch is None:
+                with self.compute:
+                    self.replica.advance(clock.now())
 
-    def _find_overflow(self, messages: list[Any], error: TotalOverflow) -> None:
-        """Count what comes before the message that does not fit, and stop at it."""
-        if len(messages) > 1:
-            self._count(messages[: len(messages) // 2])
-            return
-        if self._is_input_sound():
-            self._publish(is_last=True)
-        [message] = messages
-        place = f"offset {message.offset()} of partition {message.partition()} of {message.topic()}"
-        raise Failure(
-            f"stopped at {place}: {error}. A window needs --shorten-window; other decimals need a new --group"
+    def _take(self) -> Messages:
+        settings = self.settings
+        if lost := self.source.take_lost():
+            self._require_same_input()
+            self._publish()
+            self.source.skip_gaps(lost)
+        usual = min(max(_BATCH_SIZE, _BATCH_PER_STREAM * len(self.replica.streams)), MAX_BATCH_SIZE)
+        began = self.clock()
+        messages = self.source.take(
+            settings.batch_size or usual, self._rounds.wait(began, settings.batch_wait)
         )
+        if len(messages):
+            self.compute.spent("consume", self.clock() - began)
+        return messages
+
+    def _follow_catalog(self) -> None:
+        self.poll_catalog()
+        catalog, began = self.intake.catalog, self.clock()
+        if (version := catalog.version) == self._catalog_version or began < self._catalog_at:
+            return
+        with self.compute:
+            if self.replica.describe(catalog):
+                self.publisher.note_labels()
+        self.intake.count_waiting()
+        self._catalog_version, self._catalog_at = version, began + _CATALOG_SHARE * (self.clock() - began)
+
+    def _has_news(self) -> bool:
+        source, committer = self.source, self.committer
+        has_moved = (source.offsets, source.progress) != (committer.offsets, committer.progress)
+        return has_moved or self.replica.has_unsaved or self.intake.counted.rejected_bytes > 0
 
     def _is_round_due(self) -> bool:
-        now, source = self.clock(), self.source
-        if not self._rounds.may_start(now, self.replica.totals.transactions, source.is_behind):
+        now = self.clock()
+        if not self._rounds.may_start(now, self.replica.totals.transactions, self.source.is_behind):
             return False
-        is_quiet = source.offsets == self.committer.offsets and not self.publisher.has_due(now)
-        return not is_quiet or now > self._looked_at + _LOOK_SECONDS
+        return self._has_news() or self.publisher.has_due(now) or now > self._looked_at + _LOOK_SECONDS
 
     def _is_commit_due(self) -> bool:
-        is_old = self.clock() > self._committed_at + _COMMIT_SECONDS and self.source.is_behind
-        size = self.intake.counted.rejected_bytes + self.replica.unsaved_bytes
-        return size > _COMMIT_BYTES or (is_old and self.intake.counted.messages > 0)
+        age, size = self.clock() - self._committed_at, self.intake.counted.rejected_bytes
+        if size + self.replica.unsaved_bytes > min(_COMMIT_BYTES, self.memory.limit // _COMMIT_SHARE):
+            return True
+        is_old = age > _COMMIT_SECONDS and self.source.is_behind and self._has_news()
+        return is_old or age > _IDLE_COMMIT_SECONDS or self.replica.has_chores
 
     def _is_input_sound(self) -> bool:
         """Whether what was read is known to come from the recorded topic. If not, the commit must wait."""
@@ -167,25 +186,23 @@ class Leader:
         self.source.require_same_topic()
 
     def _publish(self, is_last: bool = False) -> None:
-        offsets = dict(sorted(self.source.offsets.items()))
         with self.compute:
             began = self.clock()
-            sets = self.publisher.round(offsets, is_last)
-        searched, has_news = self.clock(), bool(sets.streams) or offsets != self.committer.offsets
+            sets = self.publisher.round(self._offsets, is_last, self.source.is_behind)
+        searched, has_news = self.clock(), self._has_news() or self.replica.has_chores
         if has_news:
             self._commit(sets)
-        if has_news or self.publisher.waiting:
+        if has_news or self.publisher.owed:
             self._rounds.searched(
                 searched, self.replica.totals.transactions, searched - began, sets.is_cut_short
             )
 
     def _commit(self, sets: Round) -> None:
-        counted, is_all_published = self.intake.take_counted(), not self.publisher.waiting
+        counted, source = self.intake.take_counted(), self.source
+        messages = chain(counted.rejected(self.settings.topics.rejected, self.replica.epoch), sets.messages)
         try:
             with self.compute.stage("commit"):
-                self.committer.commit(
-                    counted.rejected + sets.messages, dict(self.source.offsets), is_all_published
-                )
+                self.committer.commit(messages, self._offsets, source.progress, self.publisher.owed)
         except KafkaException:
             self.metrics.commit_failures.inc()
             raise

@@ -6,6 +6,9 @@ from math import inf
 _TRIAL_SECONDS, _TRIAL_SECONDS_EACH = 0.5, 5e-6  # the second, for each transaction, covers a healthy search
 _REST = 4  # times as long as the search that is rested from
 _LONGEST_REST = 16
+_RETRY_SECONDS = 10.0  # after a search that raised
+_SHARED_SECONDS = 1.0  # the longest that a search holds up other sets
+_STALLS = (1, 16, 256)  # after so many searches aside, one in the loop may make refreshes quick
 _ROUND_SECONDS = 1.0  # the longest between rounds, and when behind the shortest
 _INTAKE_SHARE = 10  # when behind, intake gets this many times as long as a round takes
 _PATIENCE_SECONDS = 20  # how long a round can be put off just because history is growing
@@ -40,26 +43,44 @@ class StreamSchedule:
 
     An incomplete search earns a rest. During it, and whenever a stream has more than doubled since its
     last search, it gets only a short trial, whose result is published if it is complete.
+
+    Where other sets wait, a search that fails its trial is made aside, on a copy. That builds no tracker,
+    so one that is complete there may, rarely, take its time in the loop.
     """
 
     transactions: int  # at the last search
     next_at: float = 0.0
     rest_until: float = 0.0
     failures: int = 0
+    asides: int = 0  # in a row
+    wants_aside: bool = False
+    may_stall: bool = False
 
-    def trial_seconds(self, now: float, transactions: int) -> float:
+    def trial_seconds(self, now: float, transactions: int, is_shared: bool = False) -> float:
         """Infinite if no trial is called for."""
-        is_trial = now < self.rest_until or transactions > 2 * self.transactions
-        return _TRIAL_SECONDS + _TRIAL_SECONDS_EACH * transactions if is_trial else inf
+        seconds = _TRIAL_SECONDS + _TRIAL_SECONDS_EACH * transactions
+        if is_shared:
+            return inf if self.may_stall else min(seconds, _SHARED_SECONDS)
+        return seconds if now < self.rest_until or transactions > 2 * self.transactions else inf
+
+    def searched_aside(self, complete: bool) -> None:
+        self.asides += 1
+        self.may_stall = complete and self.asides in _STALLS
+
+    def searched_in_loop(self, was_trial: bool) -> None:
+        self.asides, self.may_stall = 0 if was_trial else self.asides, False
 
     def tried_in_vain(self, now: float, transactions: int, seconds: float) -> None:
         self.transactions = transactions
         self.next_at = min(self.rest_until, now + _REST * seconds)
 
+    def failed(self, now: float) -> None:
+        self.next_at, self.wants_aside = now + _RETRY_SECONDS, False
+
     def published(
         self, now: float, transactions: int, seconds: float, complete: bool, interval: float
     ) -> None:
-        self.transactions = transactions
+        self.transactions, self.wants_aside = transactions, False
         self.failures = 0 if complete else self.failures + 1
         rest = 0 if complete else seconds * min(_REST << min(self.failures - 1, 8), _LONGEST_REST)
         self.rest_until = now + rest

@@ -1,12 +1,22 @@
 """Compares a worker's settings with those that its stored state was built on."""
 
+import logging
 from collections.abc import Collection
+from dataclasses import fields, replace
 from typing import Any
 
-from miner.window import parse_window, spell_window
+from miner.amounts import to_decimal
+from miner.formats.layout import Layout, Pricing
 from worker.errors import Failure
 from worker.settings import Settings
 from worker.state.records import ShardState
+from worker.state.views import Reach, plain, stored_views
+
+log = logging.getLogger("worker")
+
+_FREE = {"schema_registry", "max_amount"}  # they decide only whether an order is read at all
+_INHERITED = "inherited"  # in place of `gross`: the group began when every sale counted gross
+_NET_RULES = {"layout", "discount_field", "order_discount_field", "kept_field"}
 
 
 def basis(settings: Settings, shards: int) -> dict[str, Any]:
@@ -16,55 +26,125 @@ def basis(settings: Settings, shards: int) -> dict[str, Any]:
         "decimals": settings.options.decimals,
         "keyed": settings.keyed,
         "stream_field": settings.layout.stream_field or None,
+        "lines": settings.layout.lines or None,
+        "spread": settings.spread or None,
         "shards": shards,
     }
 
 
-def window_text(settings: Settings) -> str | None:
-    return None if settings.options.window is None else spell_window(settings.options.window)
+def rules(settings: Settings, stored: ShardState | None = None) -> dict[str, Any]:
+    """The settings that decide what an order counts for, where they are not the default."""
+    pricing = replace(settings.pricing, amount_scale=to_decimal(settings.pricing.amount_scale, ""))
+    given = {
+        field.name: value
+        for own, default in ((settings.layout, Layout(layout=settings.layout.layout)), (pricing, Pricing()))
+        for field in fields(own)
+        if (value := getattr(own, field.name)) != getattr(default, field.name)
+    }
+    given |= {"layout": settings.layout.layout, "catalog_topic": settings.catalog_topic is not None}
+    given |= {name: True for name in ("catalog", "profits") if name in given}  # the contents may change
+    if settings.options.on_duplicate != "reject":
+        given["on_duplicate"] = settings.options.on_duplicate
+    if given.get("gross") and stored and _inherits_gross(stored):
+        given["gross"] = _INHERITED
+    left_out = _FREE | basis(settings, 1).keys()
+    return {
+        name: plain(value)
+        for name, value in given.items()
+        if name not in left_out and value is not None and value is not False
+    }
 
 
-def moved_keys(settings: Settings, before: int, now: int) -> Failure:
-    return Failure(
-        f"{settings.topics.input_topic} has {now} partitions, but group {settings.topics.group} has state "
-        f"for {before}. With --keyed, added partitions move keys away from their history, and a group that "
-        "began without --keyed cannot change. Use a new --group, or start afresh with `iihum reset`"
+def adopt(settings: Settings, state: ShardState) -> Settings:
+    """The settings of a reader, which holds what the group does whatever its own options say."""
+    stored = state.basis
+    return replace(
+        settings,
+        options=replace(settings.options, decimals=stored["decimals"], compare=state.compare),
+        layout=Layout(stream_field=stored["stream_field"], lines=bool(stored.get("lines"))),
+        keyed=stored["keyed"],
+        spread=bool(stored.get("spread")),
+        views=stored_views(state),
     )
-
-
-def require_same_basis(state: ShardState, settings: Settings, shards: int) -> None:
-    for name, value in basis(settings, shards).items():
-        if (stored := state.basis.get(name)) == value:
-            continue
-        if name == "shards":
-            raise moved_keys(settings, state.basis[name], shards)
-        raise Failure(
-            f"group {settings.topics.group} was started {_given(name, stored)}, but this worker runs "
-            f"{_given(name, value)}. Go back to that setting, use a new --group, or start afresh with "
-            "`iihum reset`"
-        )
-    if _loses_history(state.window, settings) and not settings.shorten_window:
-        raise Failure(
-            f"group {settings.topics.group} has run {_given('window', state.window)}, so --window "
-            f"{window_text(settings)} would delete part of its history for good. Add --shorten-window to "
-            "agree to that"
-        )
 
 
 def agree(settings: Settings, states: Collection[ShardState], shards: int) -> Settings:
     """The settings with which to join a group that has these states. Raises if there are none."""
+    is_free = not (settings.pricing.gross or settings.reconfigure or _NET_RULES & rules(settings).keys())
+    if is_free and any(map(_inherits_gross, states)):
+        log.warning(
+            f"group {settings.topics.group} began when sales counted before discounts, so it goes on as with "
+            "--gross. To count new orders net, start it once with --reconfigure"
+        )
+        settings = replace(settings, pricing=replace(settings.pricing, gross=True))
     for state in states:
         require_same_basis(state, settings, shards)
     return settings
 
 
-def _loses_history(stored: str | None, settings: Settings) -> bool:
-    old, new = stored and parse_window(stored), settings.options.window
-    return new is not None and (type(old) is not type(new) or new < old)  # type: ignore[operator]
+def _inherits_gross(state: ShardState) -> bool:
+    return _has_counted(state) and (state.rules is None or state.rules.get("gross") == _INHERITED)
+
+
+def _has_counted(state: ShardState) -> bool:
+    return bool(state.size or state.next)
+
+
+def moved_keys(settings: Settings, before: int, now: int) -> Failure:
+    option = "--spread" if settings.spread else "--keyed"
+    return Failure(
+        f"{settings.topics.input_topic} has {now} partitions, but group {settings.topics.group} has state "
+        f"for {before}. With {option}, added partitions move keys away from their history, and a group that "
+        f"began without {option} cannot change. Use a new --group, or start afresh with `iihum reset`"
+    )
+
+
+def require_same_basis(state: ShardState, settings: Settings, shards: int) -> None:
+    """Refuse a worker that would not count as its group has."""
+    group = settings.topics.group
+    for name, value in basis(settings, shards).items():
+        if (stored := state.basis.get(name)) == value or (name == "lines" and not _has_counted(state)):
+            continue
+        if name == "shards":
+            raise moved_keys(settings, state.basis[name], shards)
+        raise Failure(
+            f"group {group} was started {_given(name, stored)}, but this worker runs {_given(name, value)}. "
+            "Go back to that setting, use a new --group, or start afresh with `iihum reset`"
+        )
+    if _has_counted(state) and not settings.reconfigure:
+        _require_same_windows(state, settings)
+        ours = rules(settings, state)
+        theirs = ours | {"gross": _INHERITED} if state.rules is None else state.rules
+        if differing := [name for name in theirs | ours if theirs.get(name) != ours.get(name)]:
+            was, now = (" and ".join(_given(n, r.get(n)) for n in differing) for r in (theirs, ours))
+            raise Failure(
+                f"group {group} has counted its orders {was}, but this worker runs {now}. Go back to that, "
+                "or add --reconfigure to count new orders in the new way"
+            )
+
+
+def _require_same_windows(state: ShardState, settings: Settings) -> None:
+    old, new = Reach.of(stored_views(state)), Reach.of(settings.all_views)
+    was = f"group {settings.topics.group} has run {_given('window', old.text)}"
+    if not new.covers(old) and not settings.shorten_window:
+        raise Failure(
+            f"{was}, so --window {new.text} would delete part of its history for good. Add --shorten-window "
+            "to agree to that"
+        )
+    # A named view says what it is for, so one that looks further back may simply be added.
+    if new.covers(old) and new != old and not settings.views:
+        raise Failure(
+            f"{was}, but this worker runs {_given('window', new.text)}. Go back to that, or add "
+            "--reconfigure to keep more from now on"
+        )
 
 
 def _given(name: str, value: object) -> str:
     option = "--" + name.replace("_", "-")
     if value is None or value is False:
         return f"without {option}"
-    return f"with {option}" if value is True else f"with {option} {value}"
+    if value is True or (name, value) == ("gross", _INHERITED):
+        return f"with {option}"
+    return "with " + " ".join(
+        f"{option} {one or repr(one)}" for one in (value if isinstance(value, list) else [value])
+    )

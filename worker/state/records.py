@@ -2,18 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import orjson
 from xxhash import xxh3_64_digest
 
 from worker.errors import Failure
 
-FORMAT = 1
-MAX_PIECE = 512 * 1024 - 64  # leaves room for a seal and a chunk's head
+FORMAT = 2
+MAX_PIECE = 512 * 1024 - 64  # leaves room for a seal
 
 STATE, CLAIM, REPLAY = b"state", b"claim", b"replay"
-STREAM, CHUNK, MEMBERS = b"stream/", b"chunk/", b"members/"
 
 _MAGIC = b"iih"
 
@@ -31,44 +30,37 @@ class Damaged(Failure):
         )
 
 
+class Stale(Exception):
+    """Memory no longer matches the changelog, so the shard must be built again."""
+
+
 @dataclass(kw_only=True)
 class ShardState:
-    """The last record of every commit."""
+    """The last record of every commit, which vouches for the others."""
 
     epoch: str
-    basis: dict[str, Any]  # the settings that the stored transactions depend on
-    window: str | None = None
-    view: str = ""  # a digest of the settings that the published sets depend on
+    basis: dict[str, Any]  # the settings that cannot change
+    rules: dict[str, Any] | None = None  # those that change only with --reconfigure; format 1 has none
+    window: str | None = None  # the longest of the views' windows
+    views: dict[str, dict[str, Any]] = field(default_factory=dict)
+    compare: bool = False  # whether each view also keeps the window before its own
+    outputs: list[str] = field(default_factory=list)  # the compacted topics that it publishes to
+    owed: dict[str, list[str] | None] = field(default_factory=dict)  # unpublished streams; None is all
     input_id: str | None = None
     offsets: dict[str, int] = field(default_factory=dict)
+    progress: dict[str, Any] = field(default_factory=dict)  # through replays and --history
+    clock: dict[str, Any] = field(default_factory=dict)
+    next: int = 0  # the number of the log's next chunk
+    chunks: int = 0
+    size: int = 0  # bytes in live chunks
+    digest: str = ""  # of the table
     streams: int = 0
     transactions: int = 0
-    size: int = 0  # bytes in live chunks
     written_at: int = 0
 
     @property
     def positions(self) -> dict[int, int]:
         return {int(partition): offset for partition, offset in self.offsets.items()}
-
-
-@dataclass(kw_only=True, slots=True)
-class StreamState:
-    """Follows the stream's chunks in every commit that touches the stream."""
-
-    first: int = 0  # chunks first to next - 1 are live
-    next: int = 0
-    size: int = 0
-    edge: int | None = None  # the newest serial or time that has left the window
-    # [chunk, "serial" or "time", edge] of each earlier window: in the chunks before, what had left stays out
-    cuts: list[tuple[int, Literal["serial", "time"], int]] = field(default_factory=list)
-    members: int = 0  # records that hold the last complete set, for the changes topic
-    unpublished: bool = False
-    # The latest published set:
-    version: int = 0
-    partition: int | None = None
-    parts: int = 0
-    patterns: int = 0
-    complete: bool = True
 
 
 @dataclass(kw_only=True)
@@ -83,12 +75,41 @@ def spelled(offsets: Mapping[int, int]) -> dict[str, int]:
     return {str(partition): offset for partition, offset in sorted(offsets.items())}
 
 
-def piece_key(kind: bytes, number: int, stream: str) -> bytes:
-    return b"%s%d/%s" % (kind, number, stream.encode())
+def piece_key(key: bytes, number: int) -> bytes:
+    """`KIND/NAME` becomes `KIND/NUMBER/NAME`."""
+    return key.replace(b"/", b"/%d/" % number, 1)
 
 
-def pieces(data: bytes) -> list[bytes]:
-    return [data[at : at + MAX_PIECE] for at in range(0, len(data), MAX_PIECE)]
+def whole_key(piece: bytes) -> bytes:
+    kind, _, rest = piece.partition(b"/")
+    return kind + b"/" + rest.partition(b"/")[2]
+
+
+def piece_count(size: int) -> int:
+    return size // MAX_PIECE + 1
+
+
+def split(key: bytes, payload: bytes | None, old_size: int | None) -> list[Record]:
+    """The records that store a payload of any size, or delete it, in place of one of `old_size`."""
+    count = 0 if payload is None else piece_count(len(payload))
+    records = [
+        seal(piece_key(key, n), (payload or b"")[n * MAX_PIECE : (n + 1) * MAX_PIECE]) for n in range(count)
+    ]
+    spare = range(count, 0 if old_size is None else piece_count(old_size))
+    return records + [(piece_key(key, number), None) for number in spare]
+
+
+def joined(key: bytes, records: Mapping[bytes, bytes]) -> bytes:
+    """What `split` stored: a full piece is followed by another. `KeyError` names a piece that is missing."""
+    parts: list[bytes] = []
+    while not parts or len(parts[-1]) >= MAX_PIECE:
+        piece = piece_key(key, len(parts))
+        parts.append(unseal(piece, records[piece]))
+    return b"".join(parts)
+
+
+def missing(key: bytes) -> Damaged:
+    return Damaged(f"the record {shown(key)} is missing")
 
 
 def shown(key: bytes) -> str:
@@ -118,8 +139,17 @@ def dump(key: bytes, content: object) -> Record:
     return seal(key, orjson.dumps(content))
 
 
+def format_of(value: bytes) -> int:
+    """Of a value that `unseal` has passed."""
+    return value[3]
+
+
 def load(kind: type[Described], key: bytes, value: bytes) -> Described:
     try:
-        return kind(**orjson.loads(unseal(key, value)))
-    except (TypeError, ValueError):
+        fields = orjson.loads(unseal(key, value))
+        if kind is ShardState and format_of(value) == 1:
+            del fields["view"]
+            fields["views"] = {"": {"window": fields["window"]}}
+        return kind(**fields)
+    except (TypeError, ValueError, KeyError):
         raise Damaged(f"the record {shown(key)} does not have the fields of its kind") from None

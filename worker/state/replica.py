@@ -1,48 +1,46 @@
 """A shard's streams, built from the records of its changelog partition."""
 
-import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict, replace
 from functools import partial
-from operator import add, sub
 from threading import Event
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from miner import clock
 from miner.batch import Batch
-from miner.clock import to_datetime
+from miner.catalog import Catalog
 from miner.history.update import Outcome
-from miner.miner import Miner
-from miner.patterns import PatternSet
+from miner.stream_miner import StreamMiner
+from miner.view import TOTAL, View
 from worker.settings import DEFAULT_STREAM, Settings
-from worker.state.basis import require_same_basis, window_text
-from worker.state.records import (
-    CHUNK,
-    CLAIM,
-    MEMBERS,
-    REPLAY,
-    STATE,
-    STREAM,
-    Damaged,
-    Record,
-    ShardState,
-    StreamState,
-    dump,
-    load,
-    piece_key,
-    pieces,
-    seal,
-    shown,
-    spelled,
-    unseal,
-)
-from worker.state.stream import Figures, Stream
+from worker.state import items, recovery
+from worker.state.basis import adopt, basis, require_same_basis, rules
+from worker.state.records import STATE, Damaged, Record, ShardState, Stale, format_of, load, spelled
+from worker.state.sets import SetName
+from worker.state.stored import Stored
+from worker.state.views import Reach, describe_view, retention
 
-log = logging.getLogger("worker")
+__all__ = ["Figures", "Replica", "Stale"]
+
+_GROUNDWORK_BYTES = 32 * 2**20
+_MOST_OWED = 50  # streams that the state names; beyond that, all are published again
 
 
-class Stale(Exception):
-    """Memory no longer matches the changelog, so the shard must be built again."""
+class Figures(NamedTuple):
+    """What a shard adds to the metrics."""
+
+    transactions: int = 0
+    items: int = 0
+    entries: int = 0
+    tracked_patterns: int = 0
+    size: int = 0
+    patterns: int = 0
+    incomplete: int = 0
+    order_changes: int = 0
+    restructures: int = 0
+    restructure_seconds: float = 0
+    refreshes: int = 0
+    full_searches: int = 0
 
 
 class Replica:
@@ -51,225 +49,238 @@ class Replica:
     A follower calls `read` and `restore`. A leader calls `begin`, makes changes, and then for each commit
     calls `prepare` and `committed`. A replica that has changes since its last commit is not `is_reusable`:
     whoever leads next must build a new one, which is why nothing is counted twice.
+
+    One that only `follows` can never lead, and holds the group's views whatever its settings say.
     """
 
-    def __init__(self, settings: Settings, shards: int) -> None:
+    def __init__(self, settings: Settings, shards: int, follows: bool = False) -> None:
         self.state: ShardState | None = None
-        self.streams: dict[str, Stream] = {}
-        self.views = {view.name: view for view in settings.all_views}
         self.totals = Figures()
         self.position = 0  # the next changelog offset to read
-        self.unsaved_bytes = 0
-        self._settings, self._shards = settings, shards
-        self._options = asdict(settings.options)
+        self._shards, self._follows = shards, follows
         self._status: Literal["committed", "uncommitted", "invalid"] = "committed"
-        self._records: dict[bytes, bytes] = {}
-        self._changed: dict[bytes, None] = {}  # the keys of streams that have more to restore, in order
-        self._touched: dict[str, Stream] = {}  # since the last commit
-        self._unsaved: list[Record] = []
+        self._stored = Stored()
+        self.sets, self.table = self._stored.sets, self._stored.table
+        self._use(settings)
+
+    def _use(self, settings: Settings) -> None:
+        self._settings, self.streams = settings, recovery.new_streams(settings)
+        self.views: dict[str, View] = {view.name: view for view in settings.all_views}
+        self._has_streams = settings.keyed or bool(settings.layout.stream_field)
+        self._is_counted = retention(settings).total_count > 0
+        self._stored.log.keeps_payloads = self._is_counted and not self._follows
 
     @property
     def is_reusable(self) -> bool:
         """Whether memory holds just what the changelog does, up to `position`."""
-        return self._status == "committed"
+        return self._status == "committed" and not self.table.has_unsaved
 
     @property
     def epoch(self) -> str:
         return self.state.epoch if self.state else ""
 
-    def names(self, view: str) -> list[str]:
-        return list(self.streams)
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.streams.labels
 
-    def miner(self, view: str, stream: str) -> Miner:
-        return self.streams[stream].miner
+    @property
+    def unsaved_bytes(self) -> int:
+        return self._stored.log.unsaved_bytes
+
+    @property
+    def has_unsaved(self) -> bool:
+        return self.unsaved_bytes > 0 or self.table.has_unsaved
+
+    @property
+    def has_chores(self) -> bool:
+        """Whether another commit would free some of the changelog."""
+        return bool(self._stored.garbage) or self._stored.log.trim_debt > 0
+
+    def names(self, view: str) -> list[str]:
+        """The view's streams: those that hold orders, and those that have a set."""
+        has_default = not (self._has_streams or self.views[view].total)
+        names = [*self.streams.names(view), *self.sets.standing(view), *[DEFAULT_STREAM] * has_default]
+        return list(dict.fromkeys(names))
 
     def version(self, view: str, stream: str) -> int:
-        return self.streams[stream].state.version
+        return self.sets[SetName(view, stream)].version
 
     def has(self, view: str, stream: str) -> bool:
-        return stream in self.streams
+        """Another thread may ask."""
+        if view not in self.views:
+            return False
+        only = TOTAL if self.views[view].total else None if self._has_streams else DEFAULT_STREAM
+        return (
+            stream == only if only else stream in self.streams or self.sets[SetName(view, stream)].parts > 0
+        )
+
+    def miner(self, view: str, stream: str) -> StreamMiner:
+        return self.streams.miner(view, stream)
 
     def warm(self, stop: Event, least_transactions: int) -> Iterator[Callable[[], object]]:
         """A refresh for each large stream's standing query."""
-        for stream in self.streams.values():
-            if stream.figures.transactions >= least_transactions and stream.state.complete:
-                yield partial(stream.miner.patterns, stop=stop)
+        for view in self.views if self.totals.transactions >= least_transactions else ():
+            for stream in self.streams.names(view):
+                is_large = self.streams.transactions(view, stream) >= least_transactions
+                if is_large and self.sets[SetName(view, stream)].complete:
+                    yield partial(self.streams.patterns, view, stream, None, stop)
 
     def invalidate(self) -> None:
         self._status = "invalid"
 
-    def begin(self, state: ShardState) -> None:
-        """Start to lead. Under another query, every published set is owed again."""
-        settings, is_new_query = self._settings, self.state is not None and self.state.view != state.view
+    def read(self, records: Iterable[Record]) -> None:
+        self._stored.read(records)
+
+    def restore(self, claimed: bool) -> Iterator[None]:
+        """Count the whole commits that have been read, yielding after each short step.
+
+        Call it only near the end of the partition: before that, the records need not add up.
+        After a claim nobody else writes, so anything missing is damage. Before, it may yet arrive.
+        A changelog in another format or with other windows is counted only after a claim.
+        """
+        stored = self._stored
+        if claimed:
+            stored.flush()
+        if stored.state is None:
+            if claimed and not stored.is_empty:
+                raise Damaged("it has transactions but no state record")
+            return
+        if stored.is_restored and not claimed:
+            return
+        stored.is_restored, state = True, load(ShardState, STATE, stored.state)
+        is_old = format_of(stored.state) == 1
+        is_other = self._has_other_windows(state, is_old)
+        if (is_old or is_other) and not claimed:
+            return
+        if is_old:
+            self._note_uncommitted()
+            self.state = state
+            yield from self._measured(recovery.migrate(stored, state, self.streams))
+        elif self._is_whole(state, claimed):
+            self.state = state
+            if is_other:
+                self._note_uncommitted()
+                yield from recovery.cut(stored, state, self._settings)
+                stored.log.trim_debt = state.size * self._is_counted
+            yield from self._measured(recovery.catch_up(stored, state, self.streams))
+
+    def _has_other_windows(self, state: ShardState, is_old: bool) -> bool:
+        theirs = adopt(self._settings, state)
+        if not self._follows:
+            require_same_basis(state, self._settings, self._shards)
+        elif self.state is None and not is_old:
+            self._use(theirs)
+        is_other = retention(theirs) != retention(self._settings)
+        if self.state and (is_other or (self._follows and theirs != self._settings)):
+            raise Stale("the leader has other views")
+        return is_other
+
+    def _is_whole(self, state: ShardState, claimed: bool) -> bool:
+        try:
+            self._stored.require_whole(state)
+        except Damaged as damage:
+            if claimed and self.state:  # perhaps it fell so far behind that it missed a deletion
+                raise Stale("what it followed does not add up") from damage
+            if claimed:
+                raise
+            return False
+        return True
+
+    def _measured(self, steps: Iterator[None]) -> Iterator[None]:
+        for _ in steps:
+            self._measure()
+            yield
+        self._measure()
+
+    def _measure(self) -> None:
+        size, work, sets = self.streams.size, self.streams.work, self.sets
+        self.totals = Figures(
+            *(size.transactions, size.items, size.entries, size.tracked_patterns),
+            *(self._stored.log.size, sets.patterns.total(), sets.incomplete.total()),
+            **{name: value for name, value in asdict(work).items() if name in Figures._fields},
+        )
+
+    def groundwork(self) -> Iterator[list[Record]]:
+        """What a new leader commits first, in lots: chunks that leave the stored state true."""
+        while records := self._stored.log.save(_GROUNDWORK_BYTES):
+            yield records
+
+    def begin(self, state: ShardState, outputs: Mapping[str, Mapping[str, Any]], topics: list[str]) -> None:
+        """Start to lead. `outputs` has each view's `topic`, and all else that its messages depend on.
+
+        If any of that has changed, or the view has, its sets are owed again.
+        """
+        settings, owed = self._settings, dict(state.owed)
         self._note_uncommitted()
-        self.state = state
-        if not settings.keyed and not settings.layout.stream_field and not self.streams:
-            self.open(DEFAULT_STREAM)
-        for name, stream in self.streams.items() if is_new_query else ():
-            self._touch(name).state.unpublished |= stream.state.version > 0
+        self.streams.take_changed()
+        self._stored.discard_old()
+        views = {name: describe_view(view) | dict(outputs[name]) for name, view in self.views.items()}
+        owed |= {name: None for name in views if views[name] != state.views.get(name) and self.state}
+        self.state = replace(
+            state,
+            rules=rules(settings, self.state),
+            window=Reach.of(settings.all_views).text,
+            views=views,
+            outputs=topics,
+            basis=basis(settings, self._shards),
+            compare=settings.options.compare,
+            owed={name: streams for name, streams in owed.items() if name in views},
+        )
 
-    def open(self, name: str) -> None:
-        """Start an empty stream."""
-        self._open(name, 0)
-        self._touch(name)
-
-    def accept(self, name: str, batch: Batch) -> Outcome:
-        stream = self.streams[name]
-        size, outcome = stream.unsaved_bytes, stream.accept(batch)
-        if stream.unsaved_bytes > size:
-            self.unsaved_bytes += stream.unsaved_bytes - size
-            self.note_unpublished(name)
+    def accept(self, batch: Batch) -> Outcome:
+        self._note_uncommitted()
+        outcome = self.streams.accept(batch)
+        self._stored.log.append(outcome.update)
+        items.store(self.table, outcome.labels, outcome.levels)
         return outcome
 
-    def note_unpublished(self, name: str) -> None:
-        self._touch(name).state.unpublished = True
+    def advance(self, now_ms: int) -> None:
+        """Let the clock go on with the wall clock, if the input is live."""
+        self._note_uncommitted()
+        self.streams.advance(now_ms)
 
-    def note_published(self, name: str, result: PatternSet, partition: int, parts: int) -> None:
-        """The stream's next version is part of the coming commit."""
-        state = self._touch(name).state
-        state.version, state.partition, state.parts = state.version + 1, partition, parts
-        state.patterns, state.complete, state.unpublished = len(result), result.complete, False
+    def describe(self, catalog: Catalog) -> bool:
+        """Take over its labels and the views' levels, and say if a label is new. None is ever dropped."""
+        levels = {view.level: catalog.column(view.level) for view in self.views.values() if view.level}
+        labels, new_levels = self.streams.describe(catalog.labels, levels)
+        items.store(self.table, labels, new_levels)
+        return bool(labels)
 
-    def members(self, stream: Stream) -> bytes:
-        """What `note_members` last stored."""
-        keys = [piece_key(MEMBERS, number, stream.name) for number in range(stream.state.members)]
-        if missing := [key for key in keys if key not in self._records]:
-            raise Damaged(f"the record {shown(missing[0])} is missing")
-        return b"".join([unseal(key, self._records[key]) for key in keys])
-
-    def note_members(self, name: str, members: bytes) -> None:
-        parts, state = pieces(members), self._touch(name).state
-        keys = [piece_key(MEMBERS, number, name) for number in range(max(len(parts), state.members))]
-        records = [*map(seal, keys, parts), *((key, None) for key in keys[len(parts) :])]
-        self.read(records)
-        self._unsaved += records
-        state.members = len(parts)
-
-    def prepare(self, offsets: Mapping[int, int]) -> list[Record]:
+    def prepare(
+        self, offsets: Mapping[int, int], progress: dict[str, Any], owed: Mapping[str, Collection[str]]
+    ) -> list[Record]:
         """The records of a commit: what has changed, and then the state that vouches for it."""
-        records, state = self._unsaved, self.state
+        state, log, streams = self.state, self._stored.log, self.streams
         assert state is not None, "`begin` comes first"
         self._note_uncommitted()
-        for stream in self._touched.values():
-            records += stream.save()
-            self._tally(stream)
-        self._touched, self._unsaved, self.unsaved_bytes = {}, [], 0
-        state.offsets, state.streams = spelled(offsets), len(self.streams)
-        state.transactions, state.size = self.totals.transactions, self.totals.size
-        state.written_at = clock.now()
-        return [*records, dump(STATE, state)]
+        log.close_chunk()
+        if self._is_counted:
+            log.trim(streams.needs, streams.trimmed)
+        else:
+            log.expire(streams.needs)
+        self._measure()
+        self.state = replace(
+            state,
+            offsets=spelled(offsets),
+            progress=progress,
+            owed={view: list(names) if len(names) <= _MOST_OWED else None for view, names in owed.items()},
+            clock=streams.clock,
+            next=log.next,
+            chunks=len(log),
+            size=log.size,
+            digest=self.table.digest,
+            streams=len(streams),
+            transactions=self.totals.transactions,
+            written_at=clock.now(),
+        )
+        return self._stored.save(self.state)
 
     def committed(self, position: int) -> None:
         """Kafka has all that `prepare` gave, and the changelog now ends at `position`."""
         self.position = position
-        if self._status == "uncommitted" and not self._touched:
+        if self._status == "uncommitted":
             self._status = "committed"
 
     def _note_uncommitted(self) -> None:
         if self._status == "committed":
             self._status = "uncommitted"
-
-    def _touch(self, name: str) -> Stream:
-        self._note_uncommitted()
-        return self._touched.setdefault(name, self.streams[name])
-
-    def _open(self, name: str, first: int) -> Stream:
-        settings = self._settings
-        stream = Stream(name, Miner(settings.query, budget=settings.budget, **self._options), first)
-        if old := self.streams.get(name):
-            stream.figures = old.figures
-        self.streams[name] = stream
-        return stream
-
-    def _tally(self, stream: Stream) -> None:
-        """Bring `totals` up to date with a stream that has changed."""
-        figures = stream.measure()
-        self.totals = Figures._make(map(add, self.totals, map(sub, figures, stream.figures)))
-        stream.figures = figures
-
-    def read(self, records: Iterable[Record]) -> None:
-        """Compacts the records as they come, so that only the live chunks are ever counted."""
-        for key, value in records:
-            if value is None:
-                self._records.pop(key, None)
-                self._changed.pop(key, None)
-                continue
-            self._records[key] = value
-            if key.startswith(STREAM):
-                self._changed[key] = None
-            elif not key.startswith((CHUNK, MEMBERS)) and key not in (STATE, CLAIM, REPLAY):
-                unseal(key, value)
-                raise Damaged(f"the record {shown(key)} is of no known kind")
-
-    def restore(self, claimed: bool) -> Iterator[None]:
-        """Count what has been read, yielding after each short step.
-
-        Call it only near the end of the partition: before that, the records need not add up.
-        After a claim nobody else writes, so anything missing is damage. Before, it may yet arrive.
-        """
-        if value := self._records.pop(STATE, None):
-            self.state = load(ShardState, STATE, value)
-            require_same_basis(self.state, self._settings, self._shards)
-        old_window = self.state.window if self.state else None
-        is_new_window = self.state is not None and old_window != window_text(self._settings)
-        if is_new_window and self.streams:
-            raise Stale("the leader has another window")
-        if self.state is None or (is_new_window and not claimed):
-            if claimed and self._records.keys() - {CLAIM, REPLAY}:
-                raise Damaged("it has transactions but no state record")
-            return
-        if is_new_window:
-            self._note_uncommitted()  # its streams are cut
-        cut: list[tuple[str, str]] = []
-        for key in list(self._changed):
-            name, goal = (
-                key[len(STREAM) :].decode(errors="replace"),
-                load(StreamState, key, self._records[key]),
-            )
-            if is_new_window and old_window and goal.edge:
-                cut.append((name, _cut(goal, old_window)))
-            try:
-                yield from self._restore_stream(name, goal)
-            except KeyError as missing:
-                if claimed:
-                    raise Damaged(f"the record {shown(missing.args[0])} is missing") from None
-            else:
-                del self._changed[key], self._records[key]
-        if cut:
-            log.warning(
-                f"the window was {old_window}, and what had left it does not come back: stream {cut[0][0]!r} "
-                f"holds nothing up to {cut[0][1]}" + (f", and {len(cut) - 1} more are cut" if cut[1:] else "")
-            )
-        if claimed:
-            self._verify(self.state)
-
-    def _restore_stream(self, name: str, goal: StreamState) -> Iterator[None]:
-        stream = self.streams.get(name)
-        if stream is None or stream.state.next < goal.first:  # chunks go oldest first, so all it held is gone
-            stream = self._open(name, goal.first)
-        if stream.state.next > goal.next:
-            raise Damaged(f"the state of stream {name!r} has gone back in time")
-        is_done = False
-        while not is_done:
-            is_done = stream.restore(goal, self._records)
-            self._tally(stream)
-            yield
-
-    def _verify(self, state: ShardState) -> None:
-        if (state.streams, state.size) != (len(self.streams), self.totals.size):
-            raise Damaged(
-                f"it should hold {state.streams} streams in {state.size} bytes, "
-                f"but holds {len(self.streams)} in {self.totals.size}"
-            )
-        if stray := next((key for key in self._records if key.startswith(CHUNK)), None):
-            raise Damaged(f"the record {shown(stray)} belongs to no commit")
-
-
-def _cut(goal: StreamState, window: str) -> str:
-    """Keep out of a stream what has left `window`, and return where that ends."""
-    assert goal.edge is not None
-    if window.isdecimal():
-        goal.cuts.append((goal.next, "serial", goal.edge))
-        return f"its transaction {goal.edge:,}"
-    goal.cuts.append((goal.next, "time", goal.edge))
-    return to_datetime(goal.edge).isoformat()

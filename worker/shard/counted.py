@@ -1,0 +1,77 @@
+"""What has been counted and rejected since the last commit."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.errors import Reason
+from miner.formats.messages.decoder import RejectedMessage
+from worker.kafka.messages import Messages
+from worker.kafka.rejected import rejected_message
+from worker.kafka.writer import Outgoing
+from worker.observe.logs import RateLimit
+
+log = logging.getLogger("worker")
+
+_REJECT_BYTES = 400  # in memory, beside its payload
+_STREAK = 10  # rejections in a row, from which they are the rule
+
+
+class _Lot(NamedTuple):
+    messages: Messages
+    rejects: list[RejectedMessage]
+    owners: dict[int, int]  # the shard of each message that belongs elsewhere
+
+
+@dataclass
+class Counted:
+    """Rejections become messages only as they are sent, which takes a fraction of the memory."""
+
+    reasons: Counter[Reason] = field(default_factory=Counter)
+    rejected_bytes: int = 0
+    messages: int = 0
+    transactions: int = 0
+    duplicates: int = 0
+    late: int = 0
+    skipped: int = 0
+    unmatched_cancels: int = 0
+    _lots: list[_Lot] = field(default_factory=list)
+
+    def reject(self, messages: Messages, rejects: list[RejectedMessage], owners: dict[int, int]) -> None:
+        own = np.unique([reject.message for reject in rejects])
+        self._lots.append(_Lot(messages[own], rejects, owners))
+        self.reasons.update(reject.reason for reject in rejects)
+        self.rejected_bytes += self._lots[-1].messages.size + _REJECT_BYTES * len(rejects)
+        self.rejected_bytes += sum(len(reject.payload) for reject in rejects)
+
+    def rejected(self, topic: str, epoch: str) -> Iterator[Outgoing]:
+        for messages, rejects, owners in self._lots:
+            index = {message: n for n, message in enumerate(sorted({reject.message for reject in rejects}))}
+            for message, *rest in rejects:
+                yield rejected_message(topic, epoch, messages, index[message], *rest, owners.get(message))  # type: ignore[call-arg,arg-type]
+
+
+class RejectionLog:
+    """Tells a few bad messages from a worker that can read none."""
+
+    def __init__(self, topic: str) -> None:
+        self._topic, self._rate_limit, self._streak = topic, RateLimit(), 0
+
+    def note(self, messages: Messages, rejects: list[RejectedMessage], has_good: bool) -> None:
+        self._streak = 0 if has_good else self._streak + len(rejects)
+        kind = "all" if self._streak >= _STREAK else "some"
+        if not rejects or not self._rate_limit.allows(kind):
+            return
+        first, place = rejects[0], messages.place(rejects[0].message)
+        example = f"offset {place.offset} of partition {place.partition} is {first.reason}: {first.detail}"
+        if kind == "all":
+            log.warning(
+                f"every message is being rejected. For example, {example}. See how messages are read with "
+                "`iihum run --dry-run 5`; once the cause is mended, `iihum replay` sends them again"
+            )
+        else:
+            log.warning(f"some input goes to {self._topic}. For example, {example}")

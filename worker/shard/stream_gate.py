@@ -1,0 +1,76 @@
+"""Decides which streams a shard may open."""
+
+import logging
+from collections.abc import Collection
+
+from miner.batch import CANCEL, TRUNCATE, Batch
+from miner.errors import Reason, RejectedRow
+from worker.decoding.stream_keys import NO_KEY
+from worker.kafka.key_owners import KeyOwners
+from worker.observe.logs import RateLimit
+from worker.settings import Settings
+
+log = logging.getLogger("worker")
+
+_KEYS_JUDGED = 1000  # transactions seen before judging whether keys name streams
+
+
+class StreamGate:
+    """`streams` are those that hold something now. `key_owners` is None where there is one shard."""
+
+    def __init__(
+        self, settings: Settings, streams: Collection[str], key_owners: KeyOwners | None, shard: int
+    ) -> None:
+        self._settings, self._streams, self._key_owners, self._shard = settings, streams, key_owners, shard
+        self._rate_limit = RateLimit()
+        self._seen = self._opened = 0
+
+    def refused_rows(self, batch: Batch) -> list[RejectedRow]:
+        """The rows whose stream is new and cannot be opened. It may wait for Kafka."""
+        names = batch.streams or ()
+        new = [name for name in dict.fromkeys(names) if name not in self._streams]
+        refused = self._refused(new)
+        self._judge_keys(len(batch), len(new) - len(refused))
+        rows = [row for row, name in enumerate(names) if name in refused] if refused else []
+        if batch.ops is not None and not self._settings.keyed:
+            # A database's delete does not say its stream. It goes to whichever has the id.
+            rows = [row for row in rows if names[row] or batch.ops[row] not in (CANCEL, TRUNCATE)]
+        return [RejectedRow(row, *refused[names[row]]) for row in rows]
+
+    def owners(self, batch: Batch, rejected: list[RejectedRow]) -> dict[int, int]:
+        """The shard of each row that belongs to another."""
+        if not (self._key_owners and batch.streams):
+            return {}
+        rows = [row for row, reason, _ in rejected if reason == Reason.SPLIT_STREAM]
+        return {row: self._key_owners.shard_of[batch.streams[row]] for row in rows}
+
+    def _refused(self, new: list[str]) -> dict[str, tuple[Reason, str]]:
+        refused = {"": (Reason.BAD_STREAM, NO_KEY)} if "" in new else {}
+        most, new = self._settings.max_streams, [name for name in new if name]
+        room = max(0, most - len(self._streams))
+        while new and room:
+            asked, new = new[:room], new[room:]
+            if self._key_owners:
+                self._key_owners.ask_for(asked, self._shard)
+            elsewhere = {name: cause for name in asked if (cause := self._elsewhere(name))}
+            refused, room = refused | elsewhere, room - len(asked) + len(elsewhere)
+        full = Reason.TOO_MANY_STREAMS, f"there are {most:,} streams; see --max-streams"
+        return refused | {name: self._elsewhere(name) or full for name in new}
+
+    def _elsewhere(self, name: str) -> tuple[Reason, str] | None:
+        owner = self._key_owners.shard_of.get(name, self._shard) if self._key_owners else self._shard
+        if owner == self._shard:
+            return None
+        return Reason.SPLIT_STREAM, (
+            f"the key {name!r} belongs to partition {owner}; give all producers the same partitioner, "
+            "or use --stream-field. `iihum replay` sends it there"
+        )
+
+    def _judge_keys(self, transactions: int, opened: int) -> None:
+        self._seen, self._opened = self._seen + transactions, self._opened + opened
+        is_suspect = self._settings.keyed and self._seen >= _KEYS_JUDGED and self._opened > 0.9 * self._seen
+        if is_suspect and self._rate_limit.allows("keys"):
+            log.warning(
+                f"nearly every key is new: {self._opened:,} streams for {self._seen:,} transactions. "
+                "If the keys are order ids, use --stream-field instead of --keyed"
+            )

@@ -1,0 +1,81 @@
+"""Sorts the records of a changelog partition into the parts of a shard's state, a whole commit at a time."""
+
+from collections.abc import Iterable
+
+from worker.state import format1, table
+from worker.state.log import LOG, Log
+from worker.state.records import (
+    CLAIM,
+    REPLAY,
+    STATE,
+    Damaged,
+    Record,
+    ShardState,
+    dump,
+    shown,
+    unseal,
+    whole_key,
+)
+from worker.state.sets import Sets
+from worker.state.table import Table
+
+_DELETED_AT_ONCE = 50_000
+
+
+class Stored:
+    """Records are compacted as they come, so that only the live chunks are ever counted."""
+
+    def __init__(self) -> None:
+        self.log, self.table = Log(), Table()
+        self.sets = Sets(self.table)
+        self.state: bytes | None = None  # the latest record
+        self.is_restored = False  # whether that has been looked at
+        self.changed: set[bytes] = set()  # the keys of the table that are not yet restored
+        self.old: dict[bytes, bytes] = {}  # the records of format 1
+        self.garbage: list[bytes] = []  # their keys, once they are migrated
+        self._pending: list[Record] = []
+
+    def read(self, records: Iterable[Record]) -> None:
+        for key, value in records:
+            if key == STATE:
+                self.state, self.is_restored = value, False
+                self.flush()
+            elif key not in (CLAIM, REPLAY):
+                self._pending.append((key, value))
+
+    def flush(self) -> None:
+        """Take in the records that no state has followed."""
+        pending, self._pending = self._pending, []
+        for key, value in pending:
+            if key.startswith(LOG):
+                self.log.read(key, value)
+            elif key.startswith(table.KINDS):
+                self.table.read(key, value)
+                self.changed.add(whole_key(key))
+            elif value is None:
+                self.old.pop(key, None)
+            elif key.startswith(format1.KINDS):
+                self.old[key] = value
+            else:
+                unseal(key, value)
+                raise Damaged(f"the record {shown(key)} is of no known kind")
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.old or self.changed or self.log.has_unread)
+
+    def discard_old(self) -> None:
+        """Have the coming commits delete what is left of format 1."""
+        self.garbage, self.old = list(dict.fromkeys([*self.garbage, *self.old])), {}
+
+    def save(self, state: ShardState) -> list[Record]:
+        """What has changed, some of the garbage, and the state."""
+        garbage = [(key, None) for key in self.garbage[-_DELETED_AT_ONCE:]]
+        del self.garbage[-_DELETED_AT_ONCE:]
+        _, self.state = record = dump(STATE, state)
+        return [*self.log.save(), *self.table.save(), *garbage, record]
+
+    def require_whole(self, state: ShardState) -> None:
+        self.log.require_whole(state)
+        if self.table.digest != state.digest:
+            raise Damaged("a record of sets, items or waiting orders is missing, or belongs to no commit")

@@ -1,0 +1,68 @@
+"""The part of a shard's state that is looked up by key: everything but the log of transactions."""
+
+from collections import UserDict
+
+from worker.state.records import Record, joined, piece_key, split, unseal, whole_key
+
+KINDS = b"set/", b"changes/", b"rows/", b"items/", b"currency/", b"held/"
+SET, CHANGES, ROWS, ITEMS, CURRENCY, HELD = KINDS
+
+
+class Table:
+    """Values of any size. Its digest shows whether every record is there, and is the latest."""
+
+    def __init__(self) -> None:
+        self._records: dict[bytes, bytes] = {}
+        self._unsaved: dict[bytes, bytes | None] = {}
+        self._sum = 0
+
+    @property
+    def digest(self) -> str:
+        return f"{self._sum:016x}"
+
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._unsaved)
+
+    def keys(self, kind: bytes) -> list[bytes]:
+        first = piece_key(kind, 0)
+        return [whole_key(key) for key in self._records if key.startswith(first)]
+
+    def get(self, key: bytes) -> bytes | None:
+        return joined(key, self._records) if piece_key(key, 0) in self._records else None
+
+    def put(self, key: bytes, value: bytes | None) -> None:
+        """None deletes."""
+        if value != (old := self.get(key)):
+            records = split(key, value, None if old is None else len(old))
+            self._unsaved.update(records)
+            for record in records:
+                self._enter(*record)
+
+    def read(self, key: bytes, value: bytes | None) -> None:
+        """Take in a record of the changelog."""
+        if value is not None:
+            unseal(key, value)
+        self._enter(key, value)
+
+    def save(self) -> list[Record]:
+        records, self._unsaved = list(self._unsaved.items()), {}
+        return records
+
+    def _enter(self, key: bytes, value: bytes | None) -> None:
+        for sealed in (self._records.pop(key, None), value):
+            self._sum ^= int.from_bytes(sealed[4:12]) if sealed else 0
+        if value is not None:
+            self._records[key] = value
+
+
+class Texts(UserDict[str, str]):
+    """The values of one kind, as text by name. What is set here is stored."""
+
+    def __init__(self, table: Table, kind: bytes) -> None:
+        self._table, self._kind = table, kind
+        self.data = {key[len(kind) :].decode(): (table.get(key) or b"").decode() for key in table.keys(kind)}
+
+    def __setitem__(self, name: str, text: str) -> None:
+        self._table.put(self._kind + name.encode(), text.encode())
+        self.data[name] = text
