@@ -1,12 +1,7 @@
-"""Times the worker on a real broker, and writes docs/worker-performance.md: `python -m benchmarks.kafka`.
-
-It starts a broker of its own unless IIHUM_TEST_BROKERS names one.
-"""
+"""Times the worker on a real broker, for docs/worker-performance.md: `python -m benchmarks.kafka`."""
 
 import json
 import os
-import platform
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -21,19 +16,18 @@ from typing import NamedTuple
 
 import numpy as np
 import orjson
-import psutil
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
+from benchmarks.page import write_table
 from benchmarks.quest import Quest
 from miner import Query
 from miner.formats.writers.messages import encode
-from tests.broker import VERSION, Remote, new_broker
-from tests.processes import ROOT, Process, wait_for
+from tests.broker import Remote, new_broker
+from tests.processes import Process, wait_for
 from tests.shop import Shop
 from worker.questions.asking import ask
 from worker.settings import Connection, Topics
 
-PAGE = ROOT / "docs" / "worker-performance.md"
 PARTITIONS = 4
 RATE = 10_000
 SESSION_TIMEOUT = 6
@@ -207,93 +201,41 @@ def live(address: str, history: int, seconds: float = 30) -> Live:
         return Live(history, *np.percentile(steady.read_at - steady.sent_at, [50, 99]), failover)
 
 
-def _table(titles: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [titles, ["---:"] * len(titles), *rows])
+def write_tables(bulks: list[Bulk], lives: list[Live]) -> None:
+    def rate(per_second: float) -> int:
+        return int(float(f"{per_second:.3g}"))
 
-
-def _rate(per_second: float) -> str:
-    return f"{float(f'{per_second:.3g}'):,.0f}"
-
-
-def page(bulks: list[Bulk], lives: list[Live], load: float) -> str:
-    backlog = _table(
+    write_table(
+        "catching-up",
         ["Transactions", "Streams", "`produce`", "Bare loop", "Worker", "Worker / bare loop"],
-        [
-            [f"{b.transactions:,}", f"{b.streams:,}", *map(_rate, b[2:5]), f"{b.catch_up / b.bare:.2f}"]
-            for b in bulks
-        ],
+        [[*b[:2], *map(rate, b[2:5]), b.catch_up / b.bare] for b in bulks],
     )
-    recovered = _table(
-        ["Transactions", "Streams", "Recovery", "Transactions a second", "Resident memory", "`ask`"],
-        [
-            [
-                f"{total:,}",
-                f"{streams:,}",
-                f"{r.seconds:.2f} s",
-                _rate(total / r.seconds),
-                f"{r.megabytes:,.0f} MB",
-                f"{r.ask_seconds:.2f} s",
-            ]
-            for total, streams, *_, r in bulks
-        ],
+    write_table(
+        "recovery",
+        ["Transactions", "Streams", "Recovery, s", "Transactions a second", "Resident MB", "`ask`, s"],
+        [[total, streams, r.seconds, rate(total / r.seconds), *r[1:]] for total, streams, *_, r in bulks],
     )
-    delays = _table(
-        ["History", "Median delay", "p99 delay", "Failover"],
-        [[f"{history:,}", *(f"{seconds:.2f} s" for seconds in times)] for history, *times in lives],
-    )
-    machine = f"{platform.machine()}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB"
-    return f"""# Worker performance
-
-`python -m benchmarks.kafka` measures these figures in one run and writes this page. The worker shared its
-machine ({machine}) with the load and a one-node Kafka {VERSION}. Each message is one generated
-basket with an id and ten of 1,000 items on average, on {PARTITIONS} partitions. The worker has its default
-settings and query, with `--keyed` where there are many streams. The load average from other work was
-{load:.1f} before the run; the figures understate the worker unless that is near 0.
-
-## Catching up
-
-Messages a second. `produce` is the whole command, on a JSON Lines file. The bare loop only calls `consume`
-and `orjson.loads`; it is the better of two passes. The worker is timed from taking the lead to committing
-its last set, and counts, mines, stores and publishes exactly once.
-
-{backlog}
-
-Many small streams are slower for each message. Every stream that a batch touches costs about 0.25 ms to
-update and 0.35 ms to search and write, most of it in Python, and has lists of its own for its items.
-
-## Recovery and questions
-
-A new process is timed from joining the group to leading every shard. `ask` is the median of three calls
-for one stream's ten best pairs, from connecting to holding the answer.
-
-{recovered}
-
-## Delay and failover
-
-At {RATE:,} messages a second, the delay runs from sending a message to a `read_committed` reader
-holding a set that counts it. Most of it is `--publish-interval`, 0.5 s. Failover runs from `kill -9` of the
-leader to the standby's first set, with `--session-timeout {SESSION_TIMEOUT}`.
-
-{delays}
-"""
+    write_table("delay", ["History", "Median delay, s", "p99 delay, s", "Failover, s"], lives)
 
 
-def main() -> None:
-    named, load = os.environ.get("IIHUM_TEST_BROKERS"), os.getloadavg()[0]
+@contextmanager
+def warm_broker() -> Iterator[str]:
+    """The one that IIHUM_TEST_BROKERS names, or else a new one."""
+    named = os.environ.get("IIHUM_TEST_BROKERS")
     with (
         TemporaryDirectory() as folder,
         nullcontext(Remote(named)) if named else new_broker(Path(folder)) as broker,
     ):
+        bulk(broker.address, 100_000)  # which also compiles the kernels
+        yield broker.address
 
-        def measured(measure, *sizes):
-            print(result := measure(broker.address, *sizes), file=sys.stderr)
-            return result
 
-        bulk(broker.address, 100_000)  # warms up the broker, and compiles the kernels
+def main() -> None:
+    with warm_broker() as address:
         sizes = [(300_000,), (3_000_000,), (100_000, 1_000), (1_000_000, 10_000)]
-        bulks = [measured(bulk, *size) for size in sizes]
-        lives = [measured(live, 100_000, 15), measured(live, 1_000_000)]
-    PAGE.write_text(page(bulks, lives, load))
+        write_tables(
+            [bulk(address, *size) for size in sizes], [live(address, 100_000, 15), live(address, 10**6, 15)]
+        )
 
 
 if __name__ == "__main__":
