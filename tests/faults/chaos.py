@@ -2,24 +2,45 @@
 
 import argparse
 import random
+import re
 import shutil
 import signal
 import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
 from tests.broker import QUICK_RESTART, NoBroker, jar_cluster
-from tests.faults.checker import Violation, require
+from tests.faults.checker import View, Violation, require
+from tests.faults.orders import RoughTill
 from tests.faults.rigged import SABOTAGE
-from tests.faults.workers import COMMIT_STEPS, Workers, compile_once
+from tests.faults.workers import COMMIT_STEPS, EVERY_VERSION, Workers, compile_once
 from tests.processes import PATIENCE, wait_for
 from tests.shop import Shop
 
 WORKERS, SESSION = 3, 2
-DECK = {  # how many of each fault in every 20
+MAX_MEMORY = 600  # MiB
+KINDS = ("global", "keyed", "views")
+CONFIG = f"""
+min-utility = 5
+max-size = 4
+window = "300d"
+version-field = "version"
+max-memory = "{MAX_MEMORY}M"
+"""
+VIEWS = """
+stream-field = "store"
+views.stores = {}
+views.hour = { window = "1h" }
+views.chain = { total = true }
+"""
+DECK = {  # how many of each fault in every 25
+    "bad_batches": 1,
+    "large_orders": 1,
+    "costly_questions": 3,
     "kill": 4,
     "kill_in_commit": 5,
     "terminate": 1,
@@ -36,25 +57,42 @@ DECK = {  # how many of each fault in every 20
 class Chaos:
     """The seed fixes the input and the order of faults. Their timing is the machine's."""
 
-    def __init__(self, brokers, shop, seed, keyed, sabotage=None):
+    def __init__(self, brokers, shop, seed, kind, sabotage=None):
         # Long names make the one global set large enough to be split.
-        items = [letter * (8 if keyed else 300) for letter in "abcdefghijkl"]
-        self.crew = Workers(shop, keyed=keyed, seed=seed, items=items)
+        items, keyed = (
+            [letter * (300 if kind == "global" else 8) for letter in "abcdefghijkl"],
+            kind == "keyed",
+        )
+        self.crew = Workers(shop, keyed=keyed, kind=RoughTill, keyed_streams=keyed, seed=seed, items=items)
         self.crew.session, self.crew.env = SESSION, {"RIG_SABOTAGE": sabotage or ""}
-        self.brokers, self.shop, self.seed = brokers, shop, seed
+        (config := shop.folder / "iihum.toml").write_text(CONFIG + VIEWS * (kind == "views"))
+        self.crew.options = ["--config", config, *["--keyed"] * keyed]
+        if kind == "views":
+            self.crew.views = [View(".stores", "store"), View(".hour", "store"), View(".chain", "total")]
+            for view in self.crew.views:
+                shop.create(shop.output + view.suffix, 1, EVERY_VERSION)
+        self.brokers, self.shop, self.seed, self.kind = brokers, shop, seed, kind
         self.dice = random.Random(seed)
         self.workers = [self.start() for _ in range(WORKERS)]
-        self.done = Counter()
+        self.done, self.peak_memory = Counter(), 0
 
     def start(self):
         patient = "--connect-timeout", PATIENCE  # it may start while the broker is away
         return self.crew.start("--publish-interval", 0.3, "--transaction-timeout", 10, *patient)
 
+    def check_memory(self, worker):
+        """By the kernel's own record of the peak, so that no spike falls between two looks."""
+        with suppress(FileNotFoundError, ProcessLookupError):
+            for peak in re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.popen.pid}/status").read_text()):
+                self.peak_memory = max(self.peak_memory, int(peak) // 1024)
+        require(self.peak_memory < 1.25 * MAX_MEMORY, f"a worker took {self.peak_memory} MiB: {worker!r}")
+
     def run(self, faults, report=lambda line: None):
         """Apply the faults under load, then check. Returns what was checked."""
         self.crew.till.sell(2000)
-        closed = Event()
-        with ThreadPoolExecutor(1) as pool, self.shop.reader(self.shop.output) as self.output:
+        self.crew.till.sell_long_basket()
+        closed, output = Event(), self.shop.output + self.crew.views[0].suffix
+        with ThreadPoolExecutor(1) as pool, self.shop.reader(output) as self.output:
             load = pool.submit(self.sell_until, closed)
             try:
                 for number, fault in enumerate(faults, 1):
@@ -66,14 +104,20 @@ class Chaos:
                     self.done[fault] += 1
                     for worker in self.workers:
                         require(worker.running, f"a worker ended by itself: {worker!r}")
+                        self.check_memory(worker)
             finally:
                 closed.set()
             load.result()
-        return self.crew.sell_and_verify()
+        checked = self.crew.sell_and_verify()
+        for worker in self.workers:
+            self.check_memory(worker)
+        return checked
 
     def sell_until(self, closed):
         while not closed.wait(0.1):
             self.crew.till.sell(50)
+            for worker in list(self.workers):
+                self.check_memory(worker)
 
     def wait_for_output(self):
         """Wait for a set that is made from now on."""
@@ -105,6 +149,20 @@ class Chaos:
         status = worker.stop(how)
         require(status in (0, -how), f"a worker failed as it stopped: {worker!r}")
         self.workers[self.workers.index(worker)] = self.start()
+
+    def bad_batches(self):
+        self.crew.till.flood_with_bad_batches()
+
+    def large_orders(self):
+        self.crew.till.flood_with_large_orders()
+
+    def costly_questions(self):
+        stream = "default" if self.kind == "global" else self.crew.till.keys[0]
+        question = {"stream": stream, "query": {"min_utility": 1}, "budget": {"max_seconds": 3}}
+        question |= {"view": "stores"} if self.kind == "views" else {}
+        keys = [self.dice.randbytes(8).hex() for _ in range(3)]
+        with self.crew.till.lock:
+            self.shop.send_keyed([(key, question) for key in keys], f"{self.shop.group}-questions")
 
     def kill(self):
         self.replace(self.victim())
@@ -165,20 +223,22 @@ def deal(count, seed):
     return [fault for _ in range(0, count, len(cards)) for fault in dice.sample(cards, len(cards))][:count]
 
 
-def run_group(folder, faults, seed, keyed, sabotage, brokers):
-    title, began = "keyed streams" if keyed else "one global stream", time.monotonic()
-    print(f"{title}, seed {seed}")
+def run_group(folder, faults, seed, kind, sabotage, brokers):
+    began = time.monotonic()
+    print(f"{kind}, seed {seed}")
     with (
         jar_cluster(folder, brokers, QUICK_RESTART) as nodes,
         Shop(",".join(node.address for node in nodes), folder, tidy=False) as shop,
     ):
-        chaos = Chaos(nodes, shop, seed, keyed, sabotage)
+        chaos = Chaos(nodes, shop, seed, kind, sabotage)
         checked = chaos.run(deal(faults, seed), lambda line: print(line, flush=True))
         aborted = sum(map(shop.uncommitted, (shop.changelog, shop.output, shop.rejected)))
         fenced = sum(worker.log.count("fenced") for worker in shop.processes)
-    print(f"PASSED: {title}, {faults} faults in {time.monotonic() - began:.0f} s")
+    print(f"PASSED: {kind}, {faults} faults in {time.monotonic() - began:.0f} s")
     figures = (
-        dict(sorted(chaos.done.items())) | vars(checked) | {"aborted records": aborted, "fenced": fenced}
+        dict(sorted(chaos.done.items()))
+        | vars(checked)
+        | {"aborted records": aborted, "fenced": fenced, "MiB at the peak": chaos.peak_memory}
     )
     print(*(f"{count:10,} {name.replace('_', ' ')}" for name, count in figures.items()), sep="\n")
 
@@ -190,15 +250,15 @@ def main():
     parser.add_argument("--faults", type=int, default=100, help="for each kind of group (default: 100)")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--brokers", type=int, choices=(1, 3), default=1, help="3 replicates every topic")
-    parser.add_argument("--only", choices=("global", "keyed"), help="one kind of group (default: both)")
+    parser.add_argument("--only", choices=KINDS, help="one kind of group (default: each)")
     parser.add_argument("--sabotage", choices=SABOTAGE, help="break the guarantee, to see the checker fail")
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     compile_once()
     folder = Path(tempfile.mkdtemp(prefix="iihum-chaos-"))
     try:
-        for kind in [given.only] if given.only else ["global", "keyed"]:
-            run_group(folder / kind, given.faults, given.seed, kind == "keyed", given.sabotage, given.brokers)
+        for kind in [given.only] if given.only else KINDS:
+            run_group(folder / kind, given.faults, given.seed, kind, given.sabotage, given.brokers)
     except (AssertionError, NoBroker) as error:
         raise SystemExit(f"FAILED: {error}\nThe logs are in {folder}") from None
     shutil.rmtree(folder)

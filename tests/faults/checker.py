@@ -7,7 +7,11 @@ import json
 import re
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
-from itertools import combinations
+from datetime import datetime
+from heapq import heappop, heappush
+from itertools import combinations, count
+from math import inf
+from typing import NamedTuple
 
 from tests.shop import parse, triples
 
@@ -24,33 +28,53 @@ def require(condition, complaint):
         raise Violation(complaint)
 
 
+def moment(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
 class Tally:
-    """The utility and support of every subset of every order of one stream."""
+    """The utility and support of every subset of up to four items of every order of one stream."""
 
     def __init__(self):
         self.utility, self.support = Counter(), Counter()
         self.transactions = self.total = 0
-        self.by_id = {}
+        self.versions = {}  # the highest of each id
+        self.counted = {}  # by id, or else by a number
+        self.by_time, self.numbers = [], count()
 
     def take(self, order):
-        identity = order.get("id")
-        if identity in self.by_id:  # a repeat, a replacement or a cancel
-            self._count(self.by_id.pop(identity), -1)
+        """Of an id's messages the highest version holds or, without versions, the last."""
+        identity, version = order.get("id") or next(self.numbers), order.get("version", 0)
+        if version < self.versions.get(identity, 0):
+            return
+        if "id" in order:
+            self.versions[identity] = version
+        self._drop(identity)
         if order.get("op") != "cancel":
+            self.counted[identity] = order["items"]
             self._count(order["items"], 1)
-            if identity:
-                self.by_id[identity] = order["items"]
+            if "time" in order:
+                heappush(self.by_time, (moment(order["time"]), next(self.numbers), identity))
+
+    def expire(self, after):
+        while self.by_time and self.by_time[0][0] <= after:
+            self._drop(heappop(self.by_time)[2])
+
+    def _drop(self, identity):
+        if identity in self.counted:
+            self._count(self.counted.pop(identity), -1)
 
     def _count(self, items, sign):
         self.transactions += sign
         self.total += sign * sum(items.values())
-        for size in range(1, len(items) + 1):
+        for size in range(1, min(len(items), 4) + 1):
             for pattern in combinations(sorted(items), size):
                 self.utility[pattern] += sign * sum(items[item] for item in pattern)
                 self.support[pattern] += sign
 
     def patterns(self, query):
-        assert set(query) <= {"min_utility", "top_k", "min_size", "max_size", "min_support"}, query
+        assert set(query) <= {"min_utility", "top_k", "min_size", "max_size", "min_support", "rank"}, query
+        assert query.get("rank", "utility") == "utility", query
         found = [
             (pattern, utility, self.support[pattern])
             for pattern, utility in self.utility.items()
@@ -61,6 +85,11 @@ class Tally:
         return sorted(found, key=lambda row: (-row[1], len(row[0]), row[0]))[: query.get("top_k")]
 
 
+def window_start(header):
+    after = (header["window"] or {}).get("after")
+    return moment(after) if after else -inf
+
+
 class Stream:
     """One stream's input, and how far its published sets have come."""
 
@@ -68,6 +97,7 @@ class Stream:
         self.unread = defaultdict(deque)  # for each partition: (offset, order)
         self.tally = Tally()
         self.last = None
+        self.newest = -inf  # of the times that count, in any stream
         self.parts = []  # of the set that is arriving
 
     def add_part(self, part):
@@ -91,26 +121,31 @@ class Stream:
         require(header["version"] == last["version"] + 1, f"gap or repeat: {name} follows {last['version']}")
         forward = all(header["offsets"].get(p, 0) >= offset for p, offset in last["offsets"].items())
         require(forward, f"offsets go back at {name}")
+        require(window_start(header) >= window_start(last), f"the window goes back at {name}")
 
     def _check_content(self, header, patterns, name):
         for partition, end in header["offsets"].items():
             unread = self.unread[partition]
             while unread and unread[0][0] < end:
                 self.tally.take(unread.popleft()[1])
+        if window_start(header) > -inf:
+            require(moment(header["window"]["through"]) <= self.newest, f"the clock runs ahead in {name}")
+            self.tally.expire(window_start(header))
         stated = header["transactions"], header["total_utility"]
         actual = self.tally.transactions, self.tally.total
         require(stated == actual, f"miscounted: {name} states {stated}, but the input gives {actual}")
         require(header["complete"], f"{name} is not complete")
         require(patterns == self.tally.patterns(header["query"]), f"wrong patterns in {name}")
 
-    def check_end(self, name):
+    def check_end(self, name, after):
         require(not self.parts, f"partial set: {name} ends in one")
         before = self.tally.transactions, self.tally.total
         for unread in self.unread.values():
             while unread:
                 self.tally.take(unread.popleft()[1])
-        after = self.tally.transactions, self.tally.total
-        require(before == after, f"lost: the last set of {name} has {before}, but the input gives {after}")
+        self.tally.expire(after)
+        actual = self.tally.transactions, self.tally.total
+        require(before == actual, f"lost: the last set of {name} has {before}, but the input gives {actual}")
 
 
 @dataclass
@@ -122,8 +157,17 @@ class Checked:
     split_sets: int = 0
 
 
-def stream_of(message, keyed):
-    return message.key().decode() if keyed else "default"
+class View(NamedTuple):
+    """Where some sets are published, and how an order gets its stream there."""
+
+    suffix: str = ""  # of the output topic
+    stream: str = "default"  # or "key", or "store" for that field
+
+    def stream_of(self, message, order):
+        return message.key().decode() if self.stream == "key" else order.get(self.stream, self.stream)
+
+
+PLAIN, KEYED = View(), View(stream="key")
 
 
 def good_orders(value):
@@ -134,14 +178,18 @@ def good_orders(value):
     return [order for order in body.get("transactions", [body]) if "note" not in order]
 
 
-def check_messages(inputs, outputs, rejections, keyed=False):
+def check_messages(inputs, outputs, rejections, view=PLAIN):
     """Raise `Violation` unless these topics show each input counted or rejected exactly once."""
-    streams, bad, checked = defaultdict(Stream), Counter(), Checked()
+    streams, bad, checked, newest = defaultdict(Stream), Counter(), Checked(), -inf
     for message in inputs:
         checked.messages += 1
         bad.update(BAD.findall(message.value()))
-        unread = streams[stream_of(message, keyed)].unread[str(message.partition())]
-        unread.extend((message.offset(), order) for order in good_orders(message.value()))
+        for order in good_orders(message.value()):
+            unread = streams[view.stream_of(message, order)].unread[str(message.partition())]
+            unread.append((message.offset(), order))
+            newest = max(newest, moment(order["time"]) if "time" in order else newest)
+    for stream in streams.values():
+        stream.newest = newest
 
     kept = set()  # the keys that compaction would keep
     for message in outputs:
@@ -156,12 +204,12 @@ def check_messages(inputs, outputs, rejections, keyed=False):
         checked.sets += part["part"] == 1
         checked.split_sets += part["part"] == 2
 
-    for name, stream in streams.items():
-        stream.check_end(name)
-        checked.transactions += stream.tally.transactions
     lasts = [stream.last for stream in streams.values() if stream.last]
-    newest = {f"{last['stream']}/{n + 1}" for last in lasts for n in range(last["parts"])}
-    require(kept == newest, f"compaction would keep stale parts or drop live ones: {kept ^ newest}")
+    for name, stream in streams.items():
+        stream.check_end(name, max(map(window_start, lasts), default=-inf))
+        checked.transactions += stream.tally.transactions
+    live = {f"{last['stream']}/{n + 1}" for last in lasts for n in range(last["parts"])}
+    require(kept == live, f"compaction would keep stale parts or drop live ones: {kept ^ live}")
 
     rejected = Counter()
     for message in rejections:
@@ -174,17 +222,19 @@ def check_messages(inputs, outputs, rejections, keyed=False):
     return checked
 
 
-def check(shop, keyed=False):
+def check(shop, view=PLAIN):
     """Check a shop whose workers have published all of its input."""
-    return check_messages(shop.scan(shop.input), shop.scan(shop.output), shop.scan(shop.rejected), keyed)
+    topics = shop.input, shop.output + view.suffix, shop.rejected
+    return check_messages(*map(shop.scan, topics), view)
 
 
-def wait_until_published(shop, keyed=False):
+def wait_until_published(shop, view=PLAIN):
     """Wait for sets whose offsets cover all the input that has been sent."""
-    wanted = {
-        (stream_of(message, keyed), str(message.partition())): message.offset() + 1
-        for message in shop.scan(shop.input)
-    }
+    output, wanted = shop.output + view.suffix, {}
+    for message in shop.scan(shop.input):
+        streams = {view.stream_of(message, order) for order in good_orders(message.value())}
+        for stream in streams if view.stream == "store" else [view.stream_of(message, {})]:
+            wanted[stream, str(message.partition())] = message.offset() + 1
 
     def covered():
         for message in reader.consume(1000, 0.02):
@@ -195,12 +245,12 @@ def wait_until_published(shop, keyed=False):
                         wanted.pop((part["stream"], partition), None)
         return not wanted
 
-    shop.wait_until(lambda: shop.partitions(shop.output), "the output topic")
-    with shop.reader(shop.output) as reader:
+    shop.wait_until(lambda: shop.partitions(output), "the output topic")
+    with shop.reader(output) as reader:
         shop.wait_until(covered, "all input to be published")
 
 
-def verify(shop, keyed=False):
+def verify(shop, view=PLAIN):
     """Wait for the workers to catch up, then check."""
-    wait_until_published(shop, keyed)
-    return check(shop, keyed)
+    wait_until_published(shop, view)
+    return check(shop, view)

@@ -17,8 +17,11 @@ pytestmark = pytest.mark.faults
 def test_three_workers_under_load(own_broker, tmp_path):
     broker = own_broker(lambda folder: JarBroker(folder, settings=QUICK_RESTART))
     with Shop(broker.address, tmp_path, tidy=False) as shop:
-        chaos = Chaos([broker], shop, seed=1, keyed=False)
-        checked = chaos.run(["pause_in_commit", "kill_in_commit", "kill_broker", "kill", "terminate"])
+        chaos = Chaos([broker], shop, seed=1, kind="global")
+        floods = ["costly_questions", "bad_batches", "large_orders"]
+        checked = chaos.run(
+            [*floods, "pause_in_commit", "kill_in_commit", "kill_broker", "kill", "terminate"]
+        )
     assert checked.split_sets
     assert checked.rejections
 

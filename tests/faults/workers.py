@@ -5,7 +5,7 @@ import subprocess
 import sys
 import uuid
 
-from tests.faults.checker import verify
+from tests.faults.checker import KEYED, PLAIN, verify
 from tests.faults.orders import Till
 from tests.processes import ROOT
 
@@ -36,9 +36,9 @@ def compile_once():
 class Workers:
     """A shop with its input and output topics, a till, and the workers of its group."""
 
-    def __init__(self, shop, partitions=3, keyed=False, **till):
-        self.shop, self.keyed = shop, keyed
-        self.till = Till(shop, **till)
+    def __init__(self, shop, partitions=3, keyed=False, kind=Till, **till):
+        self.shop, self.views = shop, [KEYED if keyed else PLAIN]
+        self.till = kind(shop, **till)
         self.options = [*QUERY, *["--keyed"] * keyed]
         self.session = 2
         self.env = {}
@@ -69,7 +69,9 @@ class Workers:
         return self.verify()
 
     def verify(self):
-        return verify(self.shop, self.keyed)
+        """What was checked of the first view."""
+        first, *_ = (verify(self.shop, view) for view in self.views)
+        return first
 
     def set_trap(self, worker, signal, step):
         draft = worker.trap.with_suffix(".draft")
