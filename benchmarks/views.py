@@ -25,7 +25,8 @@ from tests.shop import Shop
 WINDOWS = {"hour": "1h", "day": "1d", "month": "30d"}
 VIEWS = [*WINDOWS, *(f"{name}-total" for name in WINDOWS)]
 CONFIG = 'stream-field = "stream"\n' + "".join(
-    f'views.{name} = {{ window = "{window}" }}\nviews.{name}-total = {{ window = "{window}", total = true }}\n'
+    f'views.{name} = {{ window = "{window}" }}\n'
+    f'views.{name}-total = {{ window = "{window}", total = true }}\n'
     for name, window in WINDOWS.items()
 )
 

@@ -12,11 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
+from types import SimpleNamespace
 
 from tests.broker import QUICK_RESTART, NoBroker, jar_cluster
 from tests.faults.checker import View, Violation, require
 from tests.faults.orders import RoughTill
 from tests.faults.rigged import SABOTAGE
+from tests.faults.topics import send_with_header_name
 from tests.faults.workers import COMMIT_STEPS, EVERY_VERSION, Workers, compile_once
 from tests.processes import PATIENCE, wait_for
 from tests.shop import Shop
@@ -40,7 +42,8 @@ views.chain = { total = true }
 DECK = {  # how many of each fault in every 25
     "bad_batches": 1,
     "large_orders": 1,
-    "costly_questions": 3,
+    "costly_questions": 2,
+    "odd_header": 1,
     "kill": 4,
     "kill_in_commit": 5,
     "terminate": 1,
@@ -155,6 +158,15 @@ class Chaos:
 
     def large_orders(self):
         self.crew.till.flood_with_large_orders()
+
+    def odd_header(self):
+        """It is written without a client, so it must go to the right broker."""
+        cluster = self.shop.admin.list_topics(timeout=PATIENCE)
+        broker = cluster.brokers[cluster.topics[self.shop.input].partitions[0].leader]
+        leader = SimpleNamespace(input=self.shop.input, address=f"{broker.host}:{broker.port}")
+        with self.crew.till.lock:
+            self.crew.till.serial += 1
+            send_with_header_name(leader, b"\xff\xfe", b"bad-%d" % self.crew.till.serial)
 
     def costly_questions(self):
         stream = "default" if self.kind == "global" else self.crew.till.keys[0]

@@ -233,7 +233,7 @@ def wait_until_published(shop, view=PLAIN):
     output, wanted = shop.output + view.suffix, {}
     for message in shop.scan(shop.input):
         streams = {view.stream_of(message, order) for order in good_orders(message.value())}
-        for stream in streams if view.stream == "store" else [view.stream_of(message, {})]:
+        for stream in streams if view.stream in ("store", "key") else [view.stream]:
             wanted[stream, str(message.partition())] = message.offset() + 1
 
     def covered():
