@@ -111,7 +111,8 @@ class Chaos:
             finally:
                 closed.set()
             load.result()
-        checked = self.crew.sell_and_verify()
+        self.crew.till.close()
+        checked = self.crew.verify()
         for worker in self.workers:
             self.check_memory(worker)
         return checked

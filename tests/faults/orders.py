@@ -117,6 +117,12 @@ class RoughTill(Till):
                 pairs += [(key, self.bad_order()), (key, self.order())]
             self.send(due + pairs)
 
+    def close(self):
+        """End every partition with an order of each store that it can hold, so that every set covers it."""
+        for partition in [-1] if self.keyed_streams else self.shop.partitions(self.shop.input):
+            for self.store in self.keys:
+                self.shop.send([self.order()], key=self.store, partition=partition)
+
     def send(self, pairs):
         keyed = [(key if self.keyed_streams else self.random.randbytes(4), value) for key, value in pairs]
         self.shop.send_keyed(keyed, headers=[("trace", self.random.randbytes(8)), ("empty", None)])
