@@ -120,8 +120,9 @@ class RoughTill(Till):
     def close(self):
         """End every partition with an order of each store that it can hold, so that every set covers it."""
         for partition in [-1] if self.keyed_streams else self.shop.partitions(self.shop.input):
-            for self.store in self.keys:
-                self.shop.send([self.order()], key=self.store, partition=partition)
+            for store in self.keys:
+                self.store = store
+                self.shop.send([self.order()], key=store, partition=partition)
 
     def send(self, pairs):
         keyed = [(key if self.keyed_streams else self.random.randbytes(4), value) for key, value in pairs]
