@@ -22,11 +22,15 @@ class BadRows:
 
     def add(self, place: str, cause: str, count: int = 1) -> None:
         """Note `count` bad rows, of which the first is at `place`, such as "line 7"."""
-        self.first = self.first or f"{self.name} {place}: {cause}"
+        self.add_at(f"{self.name} {place}", cause, count, are_sales=False)
+
+    def add_at(self, place: str, cause: str, count: int, are_sales: bool) -> None:
+        """The same, where `place` names the file too. No one is advised to skip real sales."""
+        self.first = self.first or f"{place}: {cause}"
         self.count += count
         if not self.skip:
             more = f" ({count - 1:,} more bad {'row follows' if count == 2 else 'rows follow'})" * (count > 1)
-            remedy = "" if self.skip is None else "; --skip-bad-rows leaves such rows out"
+            remedy = "" if self.skip is None or are_sales else "; --skip-bad-rows leaves such rows out"
             raise BadInput(self.first + more + remedy)
 
     def add_up(self, rows: Rows, item_count: int, order: Callable[[int], object]) -> Rows:

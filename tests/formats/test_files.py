@@ -14,7 +14,7 @@ from pyarrow import parquet
 
 from miner import BadInput, Miner, Query, read
 from miner.formats.bad_rows import BadRows
-from miner.formats.files.item_tables import read_labels, read_profits
+from miner.formats.files.item_tables import read_catalog, read_labels
 from miner.formats.files.jsonl import messages_as_written
 from miner.formats.input_file import opened
 from tests.data import data_file, digest, expected_rows
@@ -31,6 +31,10 @@ LINES = {
     "price": [1.234, 0.1, 0.1],
 }
 EXPECTED = [{"007": Decimal("2.468"), "tea": Decimal("0.3")}, {"tea": Decimal("0.1")}]
+
+
+def read_profits(path):
+    return read_catalog(path, only="profit").profits
 
 
 def check(batch):
@@ -204,9 +208,7 @@ def test_a_bad_json_line_is_named_or_skipped(line, tmp_path):
     "content",
     [
         "item,profit\n007,0.35\ncafé,-1200\n",
-        "Price list\n\nName;SKU;Unit Profit (€)\na;007;0,35 €\n;;\nb;café;-1.200 €\na;007;0,35\n".encode(
-            "cp1252"
-        ),
+        "Price list\n\nName;SKU;Unit Profit (€)\na;007;0,35 €\n;;\nb;café;-1.200 €\na;007;0,35\n",
     ],
 )
 def test_profits(content, tmp_path):

@@ -64,7 +64,8 @@ SAME = {
     "cr": written(lineterminator="\r"),
     "no last line end": CLEAN.strip(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
-    "windows": respelled(4, lambda price: european(price) + " €", delimiter=";").encode("cp1252"),
+    "european": respelled(4, lambda price: european(price) + " €", delimiter=";"),
+    "windows text in a column that is not used": CLEAN.encode().replace(b"gift", b"g\xe2teau"),
     "excel unicode text": written(delimiter="\t").encode("utf-16"),
     "decomposed accents": CLEAN.replace("é", "e\u0301", 1),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -223,7 +224,7 @@ def test_an_ambiguous_date_stops_only_a_run_that_needs_it(tmp_path, caplog):
 
 def test_an_unreadable_date_stops_only_a_run_that_needs_it(tmp_path):
     path = save(tmp_path, "order,item,utility,date\n1,tea,1,2027-01-02\n2,tea,1,soon\n")
-    assert (len(read(path)), read(path).times) == (2, None)
+    assert read(path).times.tolist() == [moment(2027, 1, 2), NO_TIME]
     with pytest.raises(BadInput, match='line 3: date is "soon"'):
         read(path, timed=True)
 
@@ -255,10 +256,10 @@ BAD = {
 def test_a_bad_row_is_named_by_its_true_line_or_skipped(row, note, tmp_path, caplog):
     above = "Report\n\n" + written([[*ROWS[0][:5], note], ROWS[1]]) + "\n"
     path = save(tmp_path, above + row + "\n" + written(ROWS[3:], ROWS[2]))
-    with pytest.raises(
-        BadInput, match=f"orders.csv line {above.count(chr(10)) + 1}: .*{BAD[row]}.*--skip-bad-rows"
-    ):
+    with pytest.raises(BadInput, match=f"orders.csv line {above.count(chr(10)) + 1}: .*{BAD[row]}") as stop:
         read(path)
+    is_surely_a_sale = re.search("Item is|ID is|limit|rounded", BAD[row])
+    assert ("--skip-bad-rows" in str(stop.value)) == (not is_surely_a_sale)
     assert baskets(read(path, skip_bad_rows=True)) == EXPECTED
     assert "Skipped 1 bad row;" in caplog.text
 
@@ -270,7 +271,7 @@ def test_a_stray_quote_in_the_last_column_does_not_swallow_the_rows_below(tmp_pa
 
 def test_the_first_bad_row_is_named_and_the_rest_are_counted(tmp_path):
     with pytest.raises(BadInput, match=r'line 3: utility is "x".*2 more bad rows'):
-        read(save(tmp_path, "order,item,utility\n1,a,1\n2,a,x\n3,,y\n,a,1\n"))
+        read(save(tmp_path, "order,item,utility\n1,a,1\n2,a,x\n2,,y\n,a,1\n"))
 
 
 def test_skipping_every_row_is_an_error(tmp_path):
@@ -291,7 +292,13 @@ def test_files_without_orders(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("молоко", "cp1251"), ("牛乳パン", "shift_jis"), ("masło", "cp1250"), ("tea", "utf-16-le")],
+    [
+        ("молоко", "cp1251"),
+        ("牛乳パン", "shift_jis"),
+        ("čaj", "cp1250"),
+        ("café", "cp1252"),
+        ("tea", "utf-16-le"),
+    ],
 )
 def test_other_encodings_need_the_option(name, encoding, tmp_path):
     path = save(tmp_path, f"order,item,utility\n1,{name},1\n".encode(encoding))
@@ -300,14 +307,19 @@ def test_other_encodings_need_the_option(name, encoding, tmp_path):
     assert baskets(read(path, encoding=encoding)) == [{name: 1}]
 
 
+def test_an_encoding_that_looks_like_ascii_is_obeyed(tmp_path):
+    path = save(tmp_path, "order,item,utility\n1,牛乳,1\n".encode("iso2022_jp"))
+    assert baskets(read(path, encoding="iso2022_jp")) == [{"牛乳": 1}]
+
+
 def test_a_file_in_two_encodings_is_refused(tmp_path):
-    with pytest.raises(BadInput, match="neither all UTF-8"):
+    with pytest.raises(BadInput, match="line 7 is not UTF-8"):
         read(save(tmp_path, CLEAN.encode() + BODY.encode("cp1252")))
 
 
 def test_a_wrong_encoding_is_refused(tmp_path):
     with pytest.raises(BadInput, match="is not utf-8 text"):
-        read(save(tmp_path, SAME["windows"]), encoding="utf-8")
+        read(save(tmp_path, CLEAN.encode("cp1252")), encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -318,7 +330,7 @@ def test_a_wrong_encoding_is_refused(tmp_path):
         ("quantity,price,profit", {}, 3),
         ("quantity,price,profit", {"quantity_column": "quantity"}, 10),
         ("quantity,price,profit", {"profits": {"tea": 7}}, 14),
-        ("quantity,price,total", {"amount_scale": 100}, 1000),
+        ("quantity,price,other", {"amount_scale": 100}, 1000),
         ("quantity,weight,sales", {}, 3),
         ("a,b,c", {"quantity_column": "a", "price_column": "b", "cost_column": "c"}, 4),
     ],
@@ -333,12 +345,12 @@ def test_which_columns_price_a_line(header, options, amount, tmp_path):
     ("header", "options", "message"),
     [
         ("a,b,c,d", {}, 'needs --order-column, and --item-column, and either .* are "a", "b", "c", "d"'),
-        ("order,item,amount,price", {}, "either --utility-column"),
-        ("order,sku,item id,utility", {}, '"sku" and "item id".*--item-column'),
+        ("order,item,amount,price", {}, "`--quantity-column amount` if it is the quantity"),
+        ("order,item,qty,quantity", {"count": True}, '"qty" and "quantity".*--quantity-column'),
         ("order,item,utility,d", {"item_column": "name"}, r'no column "name" \(--item-column\)'),
         ("order,item,x,x", {"utility_column": "x"}, "2 columns named like"),
-        ("order,item,c,d", {"utility_column": "c", "quantity_column": "d"}, "goes without --quantity-column"),
-        ("order,item,qty,d", {"profits": {"jam": 1}}, 'line 2: "tea" is not in --profits'),
+        ("order,item,c,d", {"utility_column": "c", "price_column": "d"}, "goes without --price-column"),
+        ("order,item,qty,d", {"profits": {"jam": 1}}, 'line 2: "tea" has no profit in --profits'),
     ],
 )
 def test_unclear_columns_name_the_options(header, options, message, tmp_path):

@@ -3,17 +3,15 @@
 import time
 from typing import Annotated
 
-import typer
-
 from miner.amounts import DECIMALS, MAX_DECIMALS
 from miner.errors import BadInput
 from miner.text import clean_name
 from worker.cli.jobs.reading import FILE_HELP, Reading
-from worker.cli.options import command
+from worker.cli.options import Argument, Option, command
 from worker.cli.output.progress import progress
-from worker.cli.output.wording import counted
 from worker.cli.terminal import INTERRUPTED, say, stop_on_signals
 from worker.settings import Connection, Topics
+from worker.text import counted
 
 
 @command
@@ -21,26 +19,24 @@ def produce(
     topics: Topics,
     connection: Connection,
     reading: Reading,
-    file: Annotated[str | None, typer.Argument(metavar="FILE", help=FILE_HELP)] = None,
+    files: Annotated[tuple[str, ...], Argument(metavar="FILE", help=FILE_HELP)] = (),
     stream: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME", help="The stream to send to. Of a file with several, only this one is sent."
-        ),
+        Option(metavar="NAME", help="The stream to send to. Of a file with several, only this one is sent."),
     ] = None,
     rate: Annotated[
-        float | None, typer.Option(min=0.001, metavar="N", help="Most messages a second. Default: no limit.")
+        float | None, Option(min=0.001, metavar="N", help="Most messages a second. Default: no limit.")
     ] = None,
     decimals: Annotated[
-        int, typer.Option(min=0, max=MAX_DECIMALS, metavar="N", help="Decimal places that amounts keep.")
+        int, Option(min=0, max=MAX_DECIMALS, metavar="N", help="Decimal places that amounts keep.")
     ] = DECIMALS,
     demo_shop: Annotated[
         bool,
-        typer.Option("--demo-shop", help="Instead of a file, send the demo's made-up orders until stopped."),
+        Option(help="Instead of a file, send the demo's made-up orders until stopped."),
     ] = False,
 ) -> None:
     """Send a file to the input topic, in order."""
-    if demo_shop == (file is not None):
+    if demo_shop == bool(files):
         raise BadInput("give either a FILE to send or --demo-shop")
     if stream is not None and not (stream := clean_name(stream)):
         raise BadInput("--stream is empty")
@@ -50,10 +46,10 @@ def produce(
     from worker.kafka.topics import Cluster
 
     clients = Clients(connection)
-    if file is None:
+    if demo_shop:
         feed, rate = feeds.from_shop(stream), rate or feeds.SHOP_RATE
     else:
-        feed = feeds.from_file(file, reading, decimals, stream)
+        feed = feeds.from_files(files, reading, decimals, stream)
     with progress(f"Connecting to {clients.brokers}"):
         clients.check()
         with clients.explained(f"find the topic {topics.input_topic}"):
@@ -75,4 +71,4 @@ def produce(
     if reading.names_streams:
         say("For a pattern set for each stream, run the worker with --keyed, or with --stream-field stream.")
     if cut_short:
-        raise typer.Exit(INTERRUPTED)
+        raise SystemExit(INTERRUPTED)

@@ -1,15 +1,17 @@
 """Tells what kind of file a source is, and opens those that are tables."""
 
 import re
-from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from miner.errors import BadInput
-from miner.formats.columns import Columns, InputFormat
+from miner.formats.columns import SHAPES, Columns, InputFormat
 from miner.formats.input_file import InputFile
-from miner.formats.tables.column_roles import likeness
-from miner.formats.tables.table import Table
+
+if TYPE_CHECKING:
+    from miner.formats.tables.table import Table
 
 _MAGIC: dict[bytes, InputFormat] = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 _SUFFIXES: dict[str, InputFormat] = {
@@ -44,15 +46,25 @@ def kind_of(source: InputFile, settings: Columns) -> InputFormat:
     return "spmf" if _SPMF_LINE.fullmatch(lines[0]) and all(b":" in line for line in lines) else "csv"
 
 
-def open_table(source: InputFile, kind: InputFormat, named: Collection[str], sheet: str | None) -> Table:
-    if kind == "parquet":
-        from miner.formats.tables.arrow import open_parquet
+def open_table(source: InputFile, settings: Columns) -> "Table":
+    """Each reader is imported when needed, as its library is slow to load."""
+    from miner.formats.tables import csv, shapes
+    from miner.formats.tables.column_names import likeness
 
-        return open_parquet(source)
-    if kind == "xlsx":
-        from miner.formats.tables.workbook import open_sheet
+    shape = settings.input_format
+    named = [*settings.order_column, *filter(None, settings.named().values())]
+    score = None if settings.no_header or shape == "baskets" else partial(likeness, named=named)
+    match kind_of(source, replace(settings, input_format=None) if shape in SHAPES else settings):
+        case "parquet":
+            from miner.formats.tables.arrow import open_parquet
 
-        return open_sheet(source, partial(likeness, named=named), sheet)
-    from miner.formats.tables.csv import open_delimited
+            table = open_parquet(source)
+        case "xlsx":
+            from miner.formats.tables.workbook import open_sheet
 
-    return open_delimited(source, partial(likeness, named=named))
+            table = open_sheet(source, score, settings.sheet)
+        case _ if shape == "baskets":
+            return shapes.baskets(source.name, partial(csv.every_cell, source))
+        case _:
+            table = csv.open_delimited(source, score)
+    return shapes.reshaped(table, shape)

@@ -1,27 +1,39 @@
-"""Reads any file or frame of orders. Each reader is imported when needed, as its library is slow to load."""
+"""Reads any files or frame of orders. Each reader is imported when needed, as its library is slow to load."""
 
 import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from miner.amounts import DECIMALS
 from miner.batch import NO_TIME, Batch
+from miner.catalog import AMOUNTS, Catalog
 from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
-from miner.formats.columns import Columns
+from miner.formats.columns import SHAPES, Columns
 from miner.formats.files.detect import kind_of, open_table
 from miner.formats.files.item_tables import with_profits_read
-from miner.formats.files.spmf import read_spmf
-from miner.formats.input_file import InputFile, opened
+from miner.formats.files.joining import join_batches
+from miner.formats.files.sources import Source, sources
+from miner.formats.input_file import InputFile
 from miner.formats.layout import Layout, Pricing
-from miner.formats.tables.orders import OrderReader
+from miner.formats.request import Request
 from miner.options import Options
+
+if TYPE_CHECKING:
+    from miner.formats.tables.table import Table
 
 log = logging.getLogger("miner")
 
+PIECE = 2**19  # rows that `read_batches` reads at a time
+_NOT_TABLES = ("spmf", "jsonl")
 
-def _reader(decimals: int, timed: bool, keywords: dict[str, Any]) -> OrderReader:
+
+def _request(
+    decimals: int, timed: bool, level: str | Sequence[str] | None, keywords: dict[str, Any]
+) -> Request:
     given = [
         {field.name: keywords.pop(field.name) for field in fields(kind) if field.name in keywords}
         for kind in (Columns, Pricing, Layout)
@@ -29,54 +41,136 @@ def _reader(decimals: int, timed: bool, keywords: dict[str, Any]) -> OrderReader
     if keywords:
         raise TypeError(f"read() got an unexpected keyword argument {min(keywords)!r}")
     columns, pricing, layout = Columns(**given[0]), Pricing(**given[1]), Layout(**given[2])
+    if columns.input_format in SHAPES and pricing.profits is None:
+        pricing = replace(pricing, count=True)
     pricing = with_profits_read(pricing, columns)
     # Either option names the stream in any kind of file.
     if stream := columns.stream_column or layout.stream_field:
         columns = replace(columns, stream_column=stream)
         layout = replace(layout, stream_field=layout.stream_field or stream)
-    return OrderReader(columns, pricing, layout, Options(decimals=decimals).decimals, timed)
+    catalog = pricing.catalog if isinstance(pricing.catalog, Catalog) else Catalog()
+    levels = [level] if isinstance(level, str) else list(dict.fromkeys(level or ()))
+    return Request(columns, pricing, layout, catalog, Options(decimals=decimals).decimals, timed, levels)
 
 
-def _read_file(file: InputFile, reader: OrderReader, bad: BadRows) -> Batch:
-    columns, pricing, layout = reader.settings, reader.pricing, reader.layout
-    match kind_of(file, columns):
-        case "spmf":
-            if layout.stream_field or layout.skip_when or layout.cancel_when:
-                raise BadInput(
-                    f"{file.name} is in SPMF's format, which has no fields for a stream or a condition"
-                )
-            if pricing.profits is not None:
-                log.warning("%s gives each utility itself, so --profits is not used", file.name)
-            return read_spmf(file, pricing, reader.decimals, bad)
-        case "jsonl":
-            from miner.formats.files.jsonl import read_jsonl
-            from miner.formats.messages.decoder import Decoder
+def _read_text(file: InputFile, request: Request, bad: BadRows) -> Batch:
+    pricing, layout, kind = request.pricing, request.layout, kind_of(file, request.settings)
+    bad.name = file.name
+    if kind == "jsonl":
+        from miner.formats.files.jsonl import read_jsonl
+        from miner.formats.messages.decoder import Decoder
 
-            return read_jsonl(file, Decoder(layout, pricing, reader.decimals), bad)
-        case kind:
-            return reader.read(open_table(file, kind, columns.named().values(), columns.sheet), bad)
+        return read_jsonl(file, Decoder(layout, pricing, request.decimals), bad)
+    if kind != "spmf":
+        raise BadInput(f"{file.name} is a table, and the files before it are not; read them apart")
+    from miner.formats.files.spmf import read_spmf
+
+    if layout.stream_field or layout.skip_when or layout.cancel_when or layout.skip_line_when:
+        raise BadInput(f"{file.name} is in SPMF's format, which has no fields for a stream or a condition")
+    if request.catalog.profits or request.catalog.costs:
+        log.warning(
+            "%s gives each utility itself, so the catalog's costs and --profits are not used", file.name
+        )
+    batch = read_spmf(file, pricing, request.decimals, bad)
+    if pricing.count:
+        batch.rows.utility[:] = 10**request.decimals
+    return batch
 
 
-def read(source: Any, *, decimals: int = DECIMALS, timed: bool = False, **keywords: Any) -> Batch:
-    """The orders of a file, of standard input ("-"), or of an Arrow, pandas or Polars frame.
+def _read_table(table: "Table", request: Request, bad: BadRows, progress: Any = None) -> Iterator[Batch]:
+    from miner.formats.tables.in_pieces import batches
+    from miner.formats.tables.orders import OrderReader
 
-    The keywords are the fields of `Columns`, `Pricing` and `Layout`. With `timed`, as a window of time
-    needs, orders without readable times are `BadInput`. Notes go to the logger "miner".
-    """
-    if isinstance(source, str | PathLike):
-        with opened(source, Columns(encoding=keywords.get("encoding")).encoding) as file:
-            return read(file, decimals=decimals, timed=timed, **keywords)
-    reader = _reader(decimals, timed, keywords)
-    bad = BadRows(
-        source.name if isinstance(source, InputFile) else "the frame", bool(reader.settings.skip_bad_rows)
-    )
-    if isinstance(source, InputFile):
-        batch = _read_file(source, reader, bad)
+    bad.name, reader = table.name, OrderReader(table, request, bad)
+    yield from batches(reader, PIECE, progress) if progress else [reader.read()]
+
+
+def _read_files(found: list[Source], request: Request, bad: BadRows, progress: Any) -> Iterator[Batch]:
+    @contextmanager
+    def table_of(source: Source) -> Iterator["Table"]:
+        with source.open() as file:
+            if kind_of(file, request.settings) in _NOT_TABLES:
+                raise BadInput(f"{file.name} is not a table, as the files before it are; read them apart")
+            yield open_table(file, request.settings)
+
+    first = found[0]
+    with first.open() as file:
+        if not (are_tables := kind_of(file, request.settings) not in _NOT_TABLES):
+            yield _read_text(file, request, bad)
+        elif first.once or not (found[1:] or first.partition or progress):
+            yield from _read_table(open_table(file, request.settings), request, bad)
+            return
+    if are_tables:
+        from miner.formats.files.several import joint_table
+
+        with ExitStack() as stack:
+            yield from _read_table(joint_table(found, table_of, stack), request, bad, progress)
+        return
+    for done, source in enumerate(found[1:], 1):
+        if progress:
+            progress(done, len(found))
+        with source.open() as file:
+            yield _read_text(file, request, bad)
+
+
+def _batches(source: Any, request: Request, progress: Any = None) -> Iterator[Batch]:
+    bad, count = BadRows("the frame", bool(request.settings.skip_bad_rows)), 0
+    names = source if isinstance(source, list | tuple) else [source]
+    if all(isinstance(name, str | PathLike | InputFile) for name in names):
+        batches = _read_files(sources(names, request.settings.encoding), request, bad, progress)
     else:
         from miner.formats.tables.arrow import open_frame
+        from miner.formats.tables.shapes import reshaped
 
-        batch = reader.read(open_frame(source), bad)
-    bad.report(len(batch))
-    if timed and len(batch) and (batch.times is None or (batch.times == NO_TIME).all()):
-        raise BadInput(f"{bad.name} gives no times for a window of time; use a count, such as 50000")
-    return batch
+        batches = _read_table(reshaped(open_frame(source), request.settings.input_format), request, bad)
+    for batch in batches:
+        if request.timed and len(batch) and (batch.times is None or (batch.times == NO_TIME).all()):
+            raise BadInput(f"{bad.name} gives no times for a window of time; use a count, such as 50000")
+        count += len(batch)
+        yield _described(batch, request.catalog)
+    bad.report(count)
+
+
+def _described(batch: Batch, catalog: Catalog) -> Batch:
+    """With the catalog's labels and further columns. A column of the file wins, item by item."""
+    if not catalog.columns:
+        return batch
+    levels = {name: dict(catalog.column(name)) for name in catalog.columns if name not in ("label", *AMOUNTS)}
+    for name, values in (batch.levels or {}).items():
+        levels[name] = levels.pop(name.casefold(), {}) | dict(values)
+    return replace(batch, labels=(batch.labels or {}) | catalog.labels or None, levels=levels or None)
+
+
+def read(
+    source: Any,
+    *,
+    decimals: int = DECIMALS,
+    timed: bool = False,
+    level: str | Sequence[str] | None = None,
+    **keywords: Any,
+) -> Batch:
+    """The orders of a file, folder or zip, of a list of them, of standard input ("-"), or of a frame.
+
+    The keywords are the fields of `Columns`, `Pricing` and `Layout`. With `timed`, as a window of time
+    needs, orders without readable times are `BadInput`. `level` names the columns of the file that a miner
+    may put in place of items. Notes go to the logger "miner".
+    """
+    batch = join_batches(list(_batches(source, _request(decimals, timed, level, keywords))))
+    return batch.fitted() if decimals == DECIMALS else batch
+
+
+def read_batches(
+    source: Any,
+    *,
+    progress: Callable[[int, int], object] = lambda done, total: None,
+    decimals: int = DECIMALS,
+    timed: bool = False,
+    level: str | Sequence[str] | None = None,
+    **keywords: Any,
+) -> Iterator[Batch]:
+    """What `read` gives, in batches of whole orders that are the same each time.
+
+    CSV and Parquet are read twice, in bounded memory. Other files are read whole, one after another.
+    `progress` is told how much is done, and of how much.
+    """
+    return _batches(source, _request(decimals, timed, level, keywords), progress)

@@ -1,147 +1,109 @@
-"""Tells from a table's header which column holds what."""
+"""Gives each role a column: the one that the user named, else the one that its name and its cells suggest."""
 
-import re
-from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
-from unicodedata import normalize
+import shlex
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
 
 from miner.errors import BadInput
 from miner.formats.rejection import shown
-
-_LABELS = "itemname productname lineitemname | description itemdescription productdescription bezeichnung"
-
-# For each role, its usual names. A name before a bar wins over those after it; names of one rank tie.
-_OBVIOUS = {
-    "order": """order orderid orderno ordernr ordernumber ordernum invoice invoiceid invoiceno invoicenumber
-        transactionid transactionno transactionnumber tid basket basketid receipt receiptid receiptno
-        receiptnumber bestellung bestellnummer bestellnr commande pedido
-        | transaction billno billid ticket ticketid checkid cartid saleid""",
-    "item": """item itemid itemno itemnumber itemcode sku lineitemsku productsku itemsku stockcode productid
-        productcode productno productnumber articleid articleno artikelnummer artikelnr
-        | product article artikel produkt produit producto articulo barcode ean upc
-        | itemname productname lineitemname | description itemdescription productdescription""",
-    "time": """datetime timestamp ordertime orderdate orderdatetime invoicedate transactiondate
-        transactiontimestamp bestelldatum | date datum fecha saledate purchasedate createdat orderedat
-        | time transactiontime""",
-    "clock": "time ordertime transactiontime uhrzeit heure hora",
-    "utility": "utility | profit lineprofit gewinn",
-    "quantity": """quantity qty lineitemquantity quantityordered orderquantity orderqty menge anzahl quantite
-        cantidad | units unitssold""",
-    "price": "unitprice priceeach itemprice lineitemprice priceperunit einzelpreis prixunitaire"
-    " | price preis prix precio",
-    "cost": "unitcost costperunit costprice | cost",
-    "total": "linetotal lineamount salesvalue salesamount | sales revenue amount total umsatz betrag",
-    "profit": "profit unitprofit profitperunit gewinn | utility",
-    "caption": _LABELS,
-    "label": f"label displayname | name title | {_LABELS}",  # among orders, a name may be the customer's
-}
-_RANKS = {role: [rank.split() for rank in names.split("|")] for role, names in _OBVIOUS.items()}
-_ROLES_OF = {key: role for role, ranks in _RANKS.items() for rank in ranks for key in rank}
-_BY_UNIT = "--quantity-column, --price-column, --cost-column and --profits"
-_UNIT = re.compile(r"\([^%()]*\)|\[[^%\[\]]*\]|[ _](?:in )?(?:eur|usd|gbp|chf)$")
+from miner.formats.tables.column_names import key, plain, rank
+from miner.formats.tables.table import Column, Table
 
 
-@lru_cache(4096)
-def _key(name: str) -> str:
-    """A name without case, accents or punctuation."""
-    return re.sub(r"[^\w%]|_", "", normalize("NFKD", name[:200].casefold())) or name
+def option(name: str, value: str = "") -> str:
+    """An option as a person would type it."""
+    return f"--{name.replace('_', '-')} {shlex.quote(' '.join(value.split())[:200])}"
 
 
-def _bare(name: str) -> str:
-    """Likewise, and without a unit such as (EUR)."""
-    return _key(_UNIT.sub("", name[:200].casefold()))
-
-
-def likeness(cells: Sequence[str], named: Collection[str] = ()) -> int:
-    """How many names that were given, or kinds of obvious name, a row holds."""
-    given = set(map(_key, cells)) & set(map(_key, named))
-    return 2 * len(given) + len({_ROLES_OF.get(_bare(cell)) for cell in cells} - {None})
+def alike(first: Column, second: Column) -> bool:
+    """Whether two columns sort the rows into the same groups."""
+    return bool(np.array_equal(first.take(slice(None)).codes, second.take(slice(None)).codes))
 
 
 class Header:
-    """Gives each role a column: the one that the user named, else the obvious one."""
+    def __init__(self, table: Table, named: Mapping[str, str]) -> None:
+        self.names, self.file, self.peek = table.header, table.name, cache(table.peek)
+        self.named = frozenset(named)  # also the roles that were said to have no column
+        self.chosen = {role: self.find(name, f"--{role}-column") for role, name in named.items() if name}
+        self.order: list[int] = []  # the columns of the order's id
 
-    def __init__(self, names: Sequence[str], file: str, named: Mapping[str, str]) -> None:
-        self.names = names
-        self.file = file
-        self.chosen = {role: self.find(name, f"--{role}-column") for role, name in named.items()}
+    def shown(self, place: int) -> str:
+        return shown(self.names[place])
 
-    def describe(self) -> str:
-        return ", ".join(f"{role} is {shown(self.names[place])}" for role, place in self.chosen.items())
+    def option(self, role: str, place: int) -> str:
+        return option(f"{role}-column", self.names[place])
 
     def refusal(self, cause: str) -> BadInput:
         found = [shown(name) for name in self.names if name]
         return BadInput(f"{self.file} {cause}. Its columns are {', '.join(found[:100])}")
 
+    def look_for(self, name: str) -> list[int]:
+        found = (
+            [at for at, own in enumerate(self.names) if form(own) == form(name)]
+            for form in (str.strip, plain, key)
+        )
+        return next(filter(None, found), [])
+
     def find(self, name: str, option: str) -> int:
-        for key in (str.strip, _key, _bare):
-            places = [place for place, found in enumerate(self.names) if key(found) == key(name)]
-            if len(places) == 1:
-                return places[0]
-            if places:
-                raise self.refusal(f"has {len(places)} columns named like {shown(name)} ({option})")
-        raise self.refusal(f"has no column {shown(name)} ({option})")
+        places, option = self.look_for(name), option.replace("_", "-")
+        if len(places) > 1:
+            raise self.refusal(f"has {len(places)} columns named like {shown(name)} ({option})")
+        if not places:
+            raise self.refusal(f"has no column {shown(name)} ({option})")
+        return places[0]
 
-    def obvious(self, role: str) -> list[int]:
-        """The free columns whose names fit `role` best."""
-        free = {
-            place: _bare(name) for place, name in enumerate(self.names) if place not in self.chosen.values()
-        }
-        fits = ([place for place, key in free.items() if key in rank] for rank in _RANKS[role])
-        return next(filter(None, fits), [])
+    def fits(self, place: int, role: str) -> bool:
+        return rank(self.names[place], role) is not None
 
-    def choose(self, role: str, remedy: str = "") -> bool:
-        """Whether `role` has a column, after looking for the obvious one."""
-        if role not in self.chosen and (places := self.obvious(role)):
-            if len(places) > 1:
-                rivals = " and ".join(shown(self.names[place]) for place in places)
-                remedy = remedy or f"choose one with --{role}-column"
+    def is_free(self, place: int) -> bool:
+        return place not in self.order and all(
+            place != at or role == "stream" for role, at in self.chosen.items()
+        )
+
+    def holds_values(self, place: int) -> bool:
+        """Rather than lists or records."""
+        try:
+            self.peek(place)
+        except BadInput:
+            return False
+        return True
+
+    def is_filled(self, place: int) -> bool:
+        return self.holds_values(place) and not (len(blanks := self.peek(place).blanks()) and blanks.all())
+
+    def like(self, *roles: str) -> list[int]:
+        """The free columns whose names fit any of the roles, the likeliest first."""
+        ranks = [
+            (at, rank(name, role), place)
+            for at, role in enumerate(roles)
+            for place, name in enumerate(self.names)
+        ]
+        fitting = sorted(found for found in ranks if found[1] is not None)
+        return list(dict.fromkeys(place for _, _, place in fitting if self.is_free(place)))
+
+    def best(self, role: str, places: list[int], remedy: str = "") -> int | None:
+        """The first of these that is filled, unless another fits as well and holds something else."""
+        places = [place for place in places if self.is_filled(place)] or places
+        for rival in places[1:]:
+            if rank(self.names[rival], role) != rank(self.names[places[0]], role):
+                break
+            first, second = self.peek(places[0]), self.peek(rival)
+            if not (alike(first, second) and (role in ("order", "item") or first.values == second.values)):
+                remedy = remedy or f"give `{self.option(role, places[0])}` or `{self.option(role, rival)}`"
+                rivals = f"{self.shown(places[0])} and {self.shown(rival)}"
                 raise BadInput(f"{self.file} has {rivals}, which could each be the {role}; {remedy}")
-            self.chosen[role] = places[0]
+        return places[0] if places else None
+
+    def choose(self, role: str, places: list[int] | None = None, remedy: str = "") -> bool:
+        """Whether `role` has a column, after looking for one among `places` or by its name."""
+        if role not in self.named and role not in self.chosen:
+            place = self.best(role, self.like(role) if places is None else places, remedy)
+            if place is not None:
+                self.chosen[role] = place
         return role in self.chosen
 
-    def _offer(self, role: str) -> None:
-        """Choose a column that the orders can do without, if just one is obvious."""
-        if len(self.obvious(role)) == 1:
-            self.choose(role)
-
-    def _choose_amount(self, profits: bool) -> bool:
-        if "utility" in self.chosen:
-            if profits or self.chosen.keys() & {"quantity", "price", "cost"}:
-                raise BadInput(f"--utility-column is a whole line's amount, so it goes without {_BY_UNIT}")
-            return True
-        if profits:
-            self.chosen.pop("price", None)
-            self.chosen.pop("cost", None)
-            return self.choose("quantity") or len(self.chosen) == sum(map(bool, self.names))
-        by_unit = bool(self.chosen.keys() & {"quantity", "price", "cost"})
-        if not by_unit and self.choose("utility"):
-            return True
-        if "price" not in self.chosen and not self.obvious("price"):
-            if not by_unit and len(places := self.obvious("total")) == 1:
-                self.chosen["utility"] = places[0]
-            return "utility" in self.chosen
-        if "price" not in self.chosen:
-            self.choose("cost")
-        return self.choose("price") and self.choose("quantity")
-
-    def choose_for_orders(self, profits: bool) -> None:
-        if "order" not in self.chosen and {"name", "lineitemquantity"} <= set(
-            keys := list(map(_key, self.names))
-        ):
-            self.chosen["order"] = keys.index("name")  # as Shopify exports it
-        missing = [f"--{role}-column" for role in ("order", "item") if not self.choose(role)]
-        self._offer("time")
-        if not self._choose_amount(profits):
-            missing.append(
-                "--quantity-column"
-                if profits
-                else "either --utility-column (what a whole line earns), "
-                "or --quantity-column with --price-column or --profits"
-            )
-        if missing:
-            raise self.refusal(f"needs {', and '.join(missing)}")
-        if "time" in self.chosen:
-            self._offer("clock")
-        if _bare(self.names[self.chosen["item"]]) in _RANKS["item"][0]:  # a code, which a name may explain
-            self._offer("caption")
+    def offer(self, role: str) -> bool:
+        """Choose a column that the orders can do without: the likeliest that is filled."""
+        return self.choose(role, [place for place in self.like(role) if self.is_filled(place)][:1])

@@ -1,117 +1,171 @@
-"""Opens CSV and TSV. Arrow cuts a regular file; one with ragged rows or stray quotes goes row by row."""
+"""Opens CSV and TSV."""
 
-import csv
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from miner.errors import BadInput
-from miner.formats.input_file import BLOCK, InputFile
-from miner.formats.tables.arrow import from_dictionary, owned
-from miner.formats.tables.table import HEADER_SEARCH, Cells, NumberedRow, Score, Table, from_records
-from miner.native.arrays import Int64Array
+from miner.formats.input_file import BLOCK, InputFile, ahead, not_text
+from miner.formats.limits import MAX_ITEMS
+from miner.formats.tables.csv_cells import Block, cut
+from miner.formats.tables.dictionary import Dictionary
+from miner.formats.tables.table import (
+    HEADER_SEARCH,
+    NOT_TEXT,
+    PEEK,
+    Broken,
+    Cells,
+    Column,
+    Origin,
+    Score,
+    Table,
+    join_cells,
+    joined_codes,
+)
+from miner.native.arrays import BoolArray, Int32Array
 
 DELIMITERS = ",;\t|"
+UNCLOSED = "a quote is opened and never closed"
 
 
-def _records(lines: list[bytes], delimiter: str, start: int = 0) -> Iterator[tuple[int, list[str] | str]]:
-    """Each row with its first line. A quote that is never closed spoils only its own line."""
-    reader = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
-    while start < len(lines):
-        above = start
-        rows = reader((lines[at].decode(errors="replace") for at in range(above, len(lines))), strict=True)
-        try:
-            for cells in rows:
-                yield start + 1, cells
-                start = above + rows.line_num
-        except csv.Error:
-            if lines[start].count(b'"') % 2:
-                yield start + 1, "a quote is opened and never closed"
-            elif len(lines[start]) > csv.field_size_limit():
-                yield start + 1, f"a cell is over the limit of {csv.field_size_limit():,} characters"
-            else:  # such as `"Big" mug`, which spreadsheets take too
-                yield start + 1, next(reader([lines[start].decode(errors="replace")]))
-            start += 1
+def top_and_all(source: InputFile) -> tuple[bytes, Iterator[bytes]]:
+    """The first blocks of the text that are not blank, and all of its blocks."""
+    texts, top = source.lines(unicode_only=True), []
+    for text in islice(texts, 16):
+        top.append(text)
+        if not text.isspace():
+            return text, chain(top, texts)
+    raise BadInput(f"{source.name} is empty" + " for megabytes at its start" * (len(top) == 16))
 
 
-def _fitted(records: Iterator[tuple[int, list[str] | str]], width: int, usual: int) -> Iterator[NumberedRow]:
-    """Give short rows the empty cells that their writer left off. In a long row, cells have slid along."""
-    for number, cells in records:
-        if isinstance(cells, str) or len(cells) == width:
-            yield number, cells
-        elif len(cells) < width or not "".join(cells[width if len(cells) == usual else 0 :]).strip():
-            yield number, cells + [""] * (width - len(cells))
-        else:
-            yield (
-                number,
-                f"it has {len(cells)} cells and the header has {width}; is a separator not in quotes?",
-            )
-
-
-def _regular(body: pa.Buffer, delimiter: str, header: Sequence[str], wanted: list[int]) -> pa.Table | None:
-    names = [str(place) for place in range(len(header))]
-    try:
-        return arrow_csv.read_csv(
-            body,
-            arrow_csv.ReadOptions(column_names=names, block_size=2**22),
-            arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(
-                check_utf8=False,
-                include_columns=[names[place] for place in set(wanted)],
-                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())),
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-
-
-def _first_lines(body: pa.Buffer, delimiter: str, rows: int) -> Int64Array:
-    """The line at which each row starts, from 0. Empty if a stray quote may have swallowed some rows."""
-    text = np.frombuffer(body, np.uint8)
-    if sum(np.count_nonzero(text[at : at + BLOCK] == ord("\n")) for at in range(0, len(text), BLOCK)) == rows:
-        return np.arange(rows)
-    quotes, ends = np.flatnonzero(text == ord('"')), np.flatnonzero(text == ord("\n"))
-    outside = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
-    if len(quotes) % 2 or not np.isin(outside, list(f'{delimiter}"\r\n'.encode())).all():
-        return np.empty(0, np.int64)
-    return np.append(0, np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0) + 1)[:-1]
-
-
-def open_delimited(source: InputFile, score: Score) -> Table:
-    """The table under the row that, cut by one of the delimiters, looks most like its header."""
-    text = owned(source.lines(), source.size + 1)
-    top = text[: 2 * BLOCK].to_pybytes().splitlines(keepends=True)[: 2 * HEADER_SEARCH]
-    samples = {mark: list(islice(_records(top, mark), 2 * HEADER_SEARCH)) for mark in DELIMITERS}
-    candidates = [
-        (mark, row, cells)
-        for mark, records in samples.items()
-        for row, (_, cells) in enumerate(records[:HEADER_SEARCH])
-        if isinstance(cells, list) and "".join(cells).strip()
-    ]
+def _header(top: bytes, name: str, score: Score | None) -> tuple[str, Block, int]:
+    """The delimiter, the rows of `top` by it, and the one that looks most like the header."""
+    candidates = []
+    for mark in [mark for mark in DELIMITERS if mark.encode() in top] or ",":
+        for block in cut([top], mark, name):
+            widths = np.diff(block.first[: HEADER_SEARCH + 1]).tolist()
+            if max(widths) > MAX_ITEMS:
+                raise BadInput(f"{name} has more columns than the limit of {MAX_ITEMS:,}")
+            for row, width in enumerate(widths):
+                # Without a name that says so, the header is the first row of the usual width.
+                likeness = score(block.row(row)) if score else 0
+                candidates.append(((likeness, width > 1, widths.count(width), width, -row), mark, block, row))
     if not candidates:
+        raise BadInput(f"{name} is empty")
+    return max(candidates, key=lambda found: found[0])[1:]
+
+
+class _Body:
+    """Fits the rows under a header to its width."""
+
+    def __init__(self, header: list[str], top: Block, name: str) -> None:
+        self._header, self._origins = header, [Origin(name, "line")]
+        self._usual = int(np.bincount(np.diff(top.first[: HEADER_SEARCH + 1]), minlength=1).argmax())
+
+    def _fitting(self, block: Block) -> tuple[BoolArray, Broken | None]:
+        """A short row lacks the empty cells at its end. In a long one, cells have slid along."""
+        widths, width = np.diff(block.first), len(self._header)
+        fits = (widths > 0) & (widths <= width)
+        if self._usual > width:  # every row ends in a separator
+            usual = np.flatnonzero(widths == self._usual)
+            extra = block.first[usual, None] + np.arange(width, self._usual)
+            fits[usual] = (block.begin[extra] == block.end[extra]).all(axis=1)
+        if fits.all():
+            return fits, None
+        row = int(fits.argmin())
+        slid = f"it has {widths[row]} cells and the header has {width}; is a separator not in quotes?"
+        return fits, Broken(int(block.line[row]), slid if widths[row] else UNCLOSED, int((~fits).sum()))
+
+    def piece(self, blocks: Iterator[Block], places: list[int], size: int) -> Cells:
+        """The next `size` rows, or somewhat more."""
+        dictionaries = {place: Dictionary() for place in places}
+        codes: dict[int, list[Int32Array]] = {place: [] for place in places}
+        numbers, broken = [np.empty(0, np.uint32)], list[Broken]()
+        while size > 0 and (block := next(blocks, None)):
+            fits, found = self._fitting(block)
+            broken += [found] if found else []
+            first, last = block.first[:-1][fits], block.first[1:][fits] - 1
+            narrowest = (last - first).min(initial=MAX_ITEMS)
+            for place, dictionary in dictionaries.items():
+                cells = first + place if place <= narrowest else np.minimum(first + place, last)
+                begin, end = block.begin.take(cells), block.end.take(cells)
+                if place > narrowest:
+                    end = np.where(first + place > last, begin, end)
+                codes[place].append(dictionary.of_texts(block.page, begin, end))
+            numbers.append(block.line[fits].astype(np.uint32))
+            size -= len(block.line)
+        columns = {
+            place: Column(self._header[place], dictionaries.pop(place).texts(), joined_codes(codes[place]))
+            for place in codes
+        }
+        first_broken = broken[0]._replace(rows=sum(found.rows for found in broken)) if broken else None
+        return Cells(columns, np.concatenate(numbers), self._origins, first_broken)
+
+
+def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
+    """Rows of any width, as a row for each cell: its text, and its place in its line."""
+    top, texts = top_and_all(source)
+    delimiter = max(DELIMITERS, key=lambda mark: top.count(mark.encode()))
+    if delimiter.encode() not in top and not top.translate(None, b"0123456789 \r\n"):
+        delimiter = " "
+    parts, rows = [], 0
+    for block in cut(texts, delimiter, source.name):
+        widths, end, dictionary = np.diff(block.first), block.first[-1], Dictionary()
+        codes = dictionary.of_texts(block.page, block.begin[:end], block.end[:end])
+        places = (np.arange(end) - np.repeat(block.first[:-1], widths)).astype(np.int32)
+        columns = {
+            0: Column("item", dictionary.texts(), codes),
+            1: Column("place", range(widths.max()), places),
+        }
+        unclosed = block.line[widths == 0]
+        broken = Broken(int(unclosed[0]), UNCLOSED, len(unclosed)) if len(unclosed) else None
+        if rows >= size:
+            yield join_cells(parts)
+            parts, rows = [], 0
+        parts.append(
+            Cells(
+                columns,
+                np.repeat(block.line, widths).astype(np.uint32),
+                [Origin(source.name, "line")],
+                broken,
+            )
+        )
+        rows += end
+    if not parts:
         raise BadInput(f"{source.name} is empty")
-    delimiter, row, cells = max(candidates, key=lambda found: (score(found[2]), len(found[2]), -found[1]))
-    header = [cell.strip() for cell in cells]
-    below = samples[delimiter][row + 1 :]
-    above = below[0][0] - 1 if below else len(top)
+    yield join_cells(parts)
 
-    def load(wanted: list[int]) -> Cells:
-        body = text[sum(map(len, top[:above])) :]
-        if (table := _regular(body, delimiter, header, wanted)) is not None:
-            columns = [from_dictionary(header[place], table[str(place)].combine_chunks()) for place in wanted]
-            lines = _first_lines(body, delimiter, len(table))
-            # Arrow takes a quote after a space for part of the text.
-            padded = any('\n "' in str(column.joined()) for column in columns)
-            if len(lines) == len(table) and not padded:
-                return Cells(columns, lines + (above + 1), {})
-        widths = Counter(len(cells) for _, cells in below if cells)
-        records = _records(text.to_pybytes().splitlines(keepends=True), delimiter, above)
-        usual = max(widths, key=widths.__getitem__, default=0)
-        return from_records(_fitted(records, len(header), usual), header, wanted)
 
-    return Table(header, load, "line", decimal_point=delimiter == ",")
+def _below(blocks: Iterator[Block], line: int) -> Iterator[Block]:
+    for block in blocks:
+        if block.line[-1] > line:
+            yield block.rows(int(np.searchsorted(block.line, line, "right")), len(block.line))
+
+
+def open_delimited(source: InputFile, score: Score | None) -> Table:
+    """The table under its header. Without a `score` there is none, and the columns are numbered from 1."""
+    top, texts = top_and_all(source)
+    delimiter, block, row = _header(top, source.name, score)
+    blocks = cut(texts, delimiter, source.name)
+    first = next(blocks)
+    if score:
+        header, above = [cell.strip() for cell in block.row(row)], row + 1
+    else:
+        header, above = [str(place + 1) for place in range(np.diff(block.first[: PEEK + 1]).max())], 0
+    for name in filter(NOT_TEXT.search, header):
+        raise BadInput(not_text(source.name, name))
+    head = block.rows(above, above + PEEK)
+    body = _Body(header, head, source.name)
+    line = first.line[0] - block.line[0] + block.line[row] if score else 0
+
+    def pieces(places: list[int], size: int) -> Iterator[Cells]:
+        rest = _below(chain([first], blocks if len(source.head) < BLOCK else ahead(blocks)), line)
+        yield body.piece(rest, places, size)
+        for more in rest:
+            yield body.piece(chain([more], rest), places, size)
+
+    def peek(place: int) -> Column:
+        return body.piece(iter([head]), [place], PEEK).columns[place]
+
+    return Table(source.name, header, pieces, peek, decimal_point=delimiter == ",")

@@ -4,16 +4,23 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta, tzinfo
+from itertools import islice
 
 import numpy as np
 
+from miner.batch import NO_TIME
 from miner.errors import BadInput
 from miner.formats.rejection import Rejections, shown
-from miner.formats.tables.table import Column, RowChecks, is_blank
-from miner.formats.values.times import read_times
+from miner.formats.tables.dictionary import pair_codes
+from miner.formats.tables.row_checks import RowChecks
+from miner.formats.tables.table import Column, Moments, is_blank
+from miner.formats.values.times import EARLIEST, LATEST, from_wall_clock, read_times
 from miner.native.arrays import Int64Array
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?")
+_NOT_ISO = re.compile(r"\n(?!\d{4}-\d\d-\d\d|\n|$)")
+_SPACED_ZONE = re.compile(r" (?=[-+]\d\d:?\d\d\n)")
+_MIDNIGHT = re.compile(r"[T ]00:00(?::00(?:\.0+)?)?$")
 _USUAL = re.compile(r"([0-9./-]{6,10}) (\d\d:\d\d(?::\d\d)?)")  # a short cut past the other spellings
 _CLOCK = re.compile(
     r"(?:^|[T\s,])(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)?\s*(?:([AP])\.?M\.?)?\s*(Z|UTC|GMT)?([-+]\d\d(?::?\d\d)?)?$"
@@ -72,26 +79,45 @@ def _orders(days: Sequence[str]) -> list[str]:
 
 def with_clock(days: Column, clocks: Column) -> Column:
     """A column of days joined with one of times of day, if that is what they hold."""
-    if not all(is_blank(clock) or _CLOCK.match(str(clock).strip().upper()) for clock in clocks.values):
+    given = [str(clock).strip().upper() for clock in islice(clocks.values, 1000) if not is_blank(clock)]
+    if not any(map(_CLOCK.match, given)):
         return days
-    pairs, codes = np.unique(
-        days.codes.astype(np.int64) * len(clocks.values) + clocks.codes, return_inverse=True
-    )
+    texts = [None if is_blank(day) else _MIDNIGHT.sub("", str(day)) for day in days.values]
+    if all(text is None or ":" in text for text in texts):
+        return days
+    codes, day_codes, clock_codes = pair_codes(days.codes, clocks.codes)
     values: list[object] = []
-    for pair in pairs.tolist():
-        day, clock = days.values[pair // len(clocks.values)], clocks.values[pair % len(clocks.values)]
-        text = re.sub(r"[T ]00:00(?::00(?:\.0+)?)?$", "", str(day))
-        values.append(day if is_blank(day) or is_blank(clock) or ":" in text else f"{text} {clock}")
-    return Column(days.name, values, codes.astype(np.int32))
+    for day, code in zip(day_codes.tolist(), clock_codes.tolist(), strict=True):
+        text, clock = texts[day], clocks.values[code]
+        values.append(text if text is None or is_blank(clock) or ":" in text else f"{text} {clock}")
+    return Column(f"{days.name} with {clocks.name}", values, codes)
+
+
+def _plain_times(column: Column, zone: tzinfo) -> tuple[Int64Array, Rejections] | None:
+    """The times of a typed column, or of one in ISO form throughout, without a look at each value."""
+    values = column.values
+    if isinstance(values, Moments):
+        times = values.times.astype(np.int64)
+        if not ((times == NO_TIME) | ((times >= EARLIEST) & (times <= LATEST))).all():
+            return None
+        return times if values.in_utc else from_wall_clock(times, zone), {}
+    text = column.joined()
+    if text and text.count("\n") == len(values) + 1 and not _NOT_ISO.search(text):
+        times, rejections = read_times(
+            _SPACED_ZONE.sub("", text).split("\n")[1:-1] if " +" in text or " -" in text else values,
+            column.name,
+            zone,
+        )
+        return None if rejections else (times, rejections)
+    return None
 
 
 def read_dates(
     column: Column, order: str | None, zone: tzinfo, checks: RowChecks
 ) -> tuple[Int64Array, Rejections]:
     """The time of each of a column's values. Without an `order`, it is the one that fits the most days."""
-    with suppress(TypeError):
-        if all(map(_ISO.fullmatch, column.values)):
-            return read_times(column.values, column.name, zone)
+    if plain := _plain_times(column, zone):
+        return plain
     parts = list(map(_split, column.values))
     days = list(dict.fromkeys(day for day, _ in parts if day is not None))
     readings = [{day: _day(day, choice) for day in days} for choice in ([order] if order else _orders(days))]

@@ -1,191 +1,254 @@
 """Turns a table of order lines into a `Batch`."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from miner.amounts import DECIMALS, MAX_TOTAL
 from miner.batch import NO_TIME, Batch
 from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
-from miner.formats.columns import Columns
-from miner.formats.layout import Condition, Layout, Pricing, parse_condition, parse_zone
+from miner.formats.layout import parse_zone
 from miner.formats.limits import MAX_ITEMS
-from miner.formats.rejection import Rejections, shown
+from miner.formats.rejection import shown
+from miner.formats.request import Request
+from miner.formats.tables import left_out, order_checks
+from miner.formats.tables.choose_rule import choose_rule, money_columns
 from miner.formats.tables.column_roles import Header
-from miner.formats.tables.local_dates import read_dates, with_clock
-from miner.formats.tables.local_numbers import read_local_numbers
-from miner.formats.tables.table import Cells, Column, RowChecks, Table, is_blank, read_text, without_filler
-from miner.formats.values.numbers import Numbers, line_units, profit_table, profits_of
-from miner.formats.values.paths import matching
-from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
-from miner.rows import Rows
+from miner.formats.tables.item_columns import first_values, with_levels
+from miner.formats.tables.keys import ROW, choose_item, choose_order
+from miner.formats.tables.lines import Lines, Times
+from miner.formats.tables.local_numbers import NumberColumn, read_local_numbers
+from miner.formats.tables.pricing import LinePricer
+from miner.formats.tables.reconcile import Reconciled
+from miner.formats.tables.row_checks import check_text, without_filler
+from miner.formats.tables.sample import Sample
+from miner.formats.tables.shape_hints import check_lists, other_shape
+from miner.formats.tables.shapes import row_ids, unlisted
+from miner.formats.tables.table import WHOLE, Cells, Table
+from miner.native.arrays import Int64Array, starts
+from miner.rows import Rows, magnitude
 
 log = logging.getLogger("miner")
 
-_AMOUNTS = ("utility", "quantity", "price", "cost")
-_LOT = 2**15  # lines priced at once, so that the working arrays stay in the cache
 
-
-def _of_lines(numbers: Numbers, codes: Int32Array) -> Numbers:
-    return Numbers(numbers.floats[codes], lambda line: numbers.decimal(codes[line]))
-
-
-def _group(keys: Int64Array, lines: Int64Array) -> tuple[Int64Array, Int64Array]:
-    """`lines` with those of one key together, keys in order of first appearance, and where each starts."""
-    first = np.full(keys.max(initial=0) + 1, len(keys))
-    np.minimum.at(first, keys[lines], lines)
-    leader = first[keys[lines]]
-    sizes = np.bincount(leader)
-    return lines[np.argsort(leader, kind="stable")], starts(sizes[sizes > 0])
-
-
-def _earliest(times: Int64Array, keys: Int64Array, good: BoolArray) -> Int64Array:
-    """For each line, its order's earliest time: that does not depend on how the lines are sorted."""
-    never = np.iinfo(np.int64).max
-    earliest = np.full(keys.max(initial=0) + 1, never)
-    np.minimum.at(earliest, keys, np.where(good & (times != NO_TIME), times, never))
-    return np.where(earliest == never, NO_TIME, earliest)[keys]
-
-
-def _meets(condition: Condition, column: Column, keys: Int64Array) -> BoolArray:
-    """The lines of each order that has the value on any line: some exports state it on the first only."""
-    values = [
-        None if is_blank(cell) else cell.strip() if isinstance(cell, str) else cell for cell in column.values
-    ]
-    equal = matching(lambda _: values, len(values), [condition._replace(negated=False)])[column.codes]
-    met: BoolArray = (np.bincount(keys, equal) > 0)[keys] != condition.negated
-    return met
-
-
-def _labels(column: Column, names: list[str], item: Int32Array) -> dict[str, str]:
-    """The first label that each item has."""
-    rows = np.flatnonzero(~column.blanks() & (item >= 0))
-    first = np.full(len(names), len(item))
-    np.minimum.at(first, item[rows], rows)
-    firsts = first[first < len(item)]
-    pairs = zip(item[firsts].tolist(), column.codes[firsts].tolist(), strict=True)
-    return {names[code]: str(column.values[label]).strip() for code, label in pairs}
-
-
-@dataclass(frozen=True)
 class OrderReader:
-    settings: Columns
-    pricing: Pricing
-    layout: Layout
-    decimals: int
-    timed: bool  # whether every order must have a time
+    """Reads one table, whole or in pieces of whole orders."""
 
-    def _load(self, table: Table, name: str) -> tuple[Cells, list[str], list[Condition]]:
-        """The cells of each role's column, and then of the column that each condition tests."""
-        header = Header(table.header, name, self.settings.named())
-        header.choose_for_orders(self.pricing.profits is not None)
-        if self.timed and not header.choose("time"):
-            raise header.refusal("needs --time-column for a window of time")
-        log.info("%s: %s", name, header.describe())
-        roles = sorted(header.chosen, key=lambda role: role not in ("order", "item"))
-        places, conditions = [header.chosen[role] for role in roles], []
-        for option, texts in (
-            ("--skip-when", self.layout.skip_when),
-            ("--cancel-when", self.layout.cancel_when),
-        ):
-            for text in texts:
-                conditions.append(parse_condition(text, option))
-                places.append(header.find(conditions[-1].field, option))
-        essential = [at for at, role in enumerate(roles) if role in ("order", "item", *_AMOUNTS)]
-        return without_filler(table.load(places), essential), roles, conditions
-
-    def read(self, table: Table, bad: BadRows) -> Batch:
-        cells, roles, conditions = self._load(table, bad.name)
-        columns = dict(zip(roles, cells.columns, strict=False))
-        checks = RowChecks(cells, table.unit, bad)
-        ids, order = read_text(columns["order"], checks)
-        stores, store = read_text(columns["stream"], checks) if "stream" in columns else ([], None)
-        keys = order.astype(np.int64) + 1  # a bad id is -1
-        if store is not None:
-            keys = np.unique(keys * (len(stores) + 1) + store, return_inverse=True)[1]
-        for condition, column in zip(conditions, cells.columns[len(roles) :], strict=True):
-            checks.leave_out(_meets(condition, column, keys))
-        names, item = read_text(columns["item"], checks)
-        units = self._units(columns, names, item, table, checks)
-        times = self._times(columns, checks)
-        checks.reject(
-            (np.bincount(keys) > MAX_ITEMS)[keys],
-            lambda row: f"the order {shown(ids[order[row]])} has more lines than the limit of {MAX_ITEMS:,}",
+    def __init__(self, table: Table, request: Request, bad: BadRows) -> None:
+        self._table, self._request, self._bad = table, request, bad
+        settings, pricing, catalog = request.settings, request.pricing, request.catalog
+        self.header = header = Header(table, settings.named())
+        if header.offer("time"):
+            header.offer("clock")
+        if not choose_order(header, settings.order_column) and settings.item_separator:
+            header.order.append(ROW)
+        choose_item(header)
+        money = money_columns(header, pricing, bool(catalog.profits), bool(catalog.costs))
+        self._require(money is not None)
+        self._money = list(dict.fromkeys(money or ()))
+        if not pricing.count or pricing.currency:
+            header.offer("currency")
+        self._tests = left_out.tests_of(request.layout, header)
+        self._statuses = (
+            [] if pricing.gross else list(filter(header.holds_values, left_out.status_columns(header)))
         )
-        if times is not None:
-            times = _earliest(times, keys, checks.good)
-            if self.timed:
-                checks.reject(times == NO_TIME, lambda _: f"{columns['time'].name} is blank")
+        self._levels = {name: found[0] for name in request.levels if (found := header.look_for(name))}
+        for name in request.levels:
+            if name not in self._levels and not catalog.column(name):
+                raise header.refusal(f"has no column {shown(name)} (--level), and no --catalog has")
+        self._rule: Reconciled | None = None
+        self._had_amounts: set[int] = set()  # the columns that had a say in it
+
+    def _require(self, has_amounts: bool) -> None:
+        header, settings = self.header, self._request.settings
+        has = {"order": bool(header.order), "item": "item" in header.chosen}
+        if not all(has.values()) and (shape := other_shape(header, not settings.no_header)):
+            raise header.refusal(shape)
+        if settings.item_separator is None:
+            check_lists(header)
+        elif settings.item_separator and not (self._request.pricing.count or self._request.catalog.profits):
+            raise BadInput(
+                "items that share a cell have no amounts of their own; give `--count`, or --profits"
+            )
+        missing = [f"--{role}-column" for role, found in has.items() if not found]
+        if not has_amounts:
+            missing.append(
+                "either --utility-column (what a whole line earns), or --price-column or --profits "
+                "(what one unit does). If it has no prices, give `--count`"
+            )
+        if missing:
+            raise header.refusal(f"needs {', and '.join(missing)}")
+        if self._request.timed and "time" not in header.chosen:
+            raise header.refusal("needs --time-column for a window of time")
+
+    def pieces(self, size: int = WHOLE, *, only_ids: bool = False) -> Iterator[Cells]:
+        header, separator = self.header, self._request.settings.item_separator
+        order = [place for place in header.order if place >= 0]
+        keys = [*order, *(header.chosen[role] for role in ("item", "caption") if role in header.chosen)]
+        outlets = list(filter(header.holds_values, header.like("outlet")))
+        others = [*self._statuses, *outlets, *self._levels.values(), *(test.place for test in self._tests)]
+        places = [*keys, *header.chosen.values(), *self._money, *others]
+        if only_ids:
+            places = [
+                *keys,
+                *(header.chosen[role] for role in ("time", "clock", "stream") if role in header.chosen),
+            ]
+        amounts = (
+            [] if only_ids else [at for at in self._money if at in header.chosen.values()] or self._money
+        )
+        for cells in self._table.pieces(list(dict.fromkeys(places)), size):
+            stands_in = cells.columns[header.chosen["item"]].blanks().any()
+            check_text(cells, None if stands_in else header.chosen.get("caption"))
+            cells = without_filler(cells, keys, amounts)
+            if ROW in header.order:
+                cells.columns[ROW] = row_ids(cells)
+            yield unlisted(cells, header.chosen["item"], separator) if separator else cells
+
+    def lines(self, cells: Cells) -> Lines:
+        return Lines(cells, self.header, self._request.settings, self._bad)
+
+    def read(self) -> Batch:
+        [lines] = map(self.lines, self.pieces())
+        return self.batch(lines, may_lower_decimals=self._request.decimals == DECIMALS)
+
+    def batch(self, lines: Lines, may_lower_decimals: bool = False) -> Batch:
+        """The orders of the lines that are still good."""
+        request, checks, header = self._request, lines.checks, self.header
+        if not len(lines):
+            checks.settle()
+            return Batch(
+                Rows(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.int64)),
+                [],
+                request.decimals,
+            )
+        discounts = [at for at in self._money if header.fits(at, "discount")]
+        discounts += [header.chosen[role] for role in ("discount", "order_discount") if role in header.chosen]
+        columns = {place: lines.cells.columns[place] for place in self._money}
+        numbers = read_local_numbers(
+            columns, request.settings.decimal_mark, self._table.decimal_point, discounts
+        )
+        times, gone = self._choose_lines(lines, numbers)
+        pricer = self._pricer(lines, numbers, gone)
+        order_checks.check_currencies(lines, pricer.used)
+        pricer.check()
+        units = pricer.units()
+        if may_lower_decimals and (total := magnitude(units)) > MAX_TOTAL:  # a currency such as the dong
+            pricer = replace(pricer, decimals=max(0, DECIMALS - len(str(total // MAX_TOTAL))))
+            units = pricer.units()
         checks.settle()
 
-        lines, start = _group(keys, np.flatnonzero(checks.good))
-        firsts = lines[start[:-1]]
-        ids = [ids[code] for code in order[firsts].tolist()]
-        return Batch(
-            bad.add_up(Rows(start, item[lines], units[lines]), len(names), lambda row: shown(ids[row])),
-            names,
-            self.decimals,
+        kept = slice(None) if checks.good.all() else checks.good
+        sizes = lines.sizes if isinstance(kept, slice) else lines.count(kept)
+        firsts, items = lines.start[:-1][sizes > 0], lines.items
+        if len(firsts) > 20 and sizes.max() == 1:
+            order = self._describe_order()
+            log.warning("Every order has one item, so there are no bundles. Is %s the order's id?", order)
+        ids = _names_of(lines.ids.names, lines.ids.codes[firsts])
+        rows = Rows(starts(sizes[sizes > 0]), np.maximum(items.codes[kept], 0), units[kept])
+        caption = lines.column("caption")
+        batch = Batch(
+            rows,
+            items.names,
+            pricer.decimals,
             ids=ids,
-            times=None if times is None else times[firsts],
-            streams=None if store is None else [stores[code] for code in store[firsts].tolist()],
-            labels=_labels(columns["caption"], names, item) if "caption" in columns else None,
+            times=None if times is None else times[sizes > 0],
+            streams=lines.streams and _names_of(lines.streams.names, lines.streams.codes[firsts]),
+            labels=caption and first_values(caption, items),
+            contents=pricer.contents(rows, kept),
+        )
+        batch = with_levels(batch, lines, self._levels)
+        return replace(
+            batch, rows=self._bad.add_up(batch.rows, len(batch.names), lambda row: shown(ids[row]))
         )
 
-    def _units(
-        self, columns: dict[str, Column], names: list[str], item: Int32Array, table: Table, checks: RowChecks
-    ) -> Int64Array:
-        profits = profit_table(self.pricing)
-        given = {role: columns[role] for role in _AMOUNTS if role in columns}
-        cells = read_local_numbers(list(given.values()), self.settings.decimal_mark, table, checks)
-        factors = {role: (numbers, given[role].codes) for role, numbers in zip(given, cells, strict=True)}
-        for role, column in given.items():
-            if role != "cost":
-                checks.reject_blanks(column)
-        if profits is not None:
-            # The extra name is for the rows whose item is bad, and so -1.
-            prices = profits_of(profits, [*names, ""], np.arange(len(names) + 1))
-            factors["price"] = prices, item
+    def _choose_lines(self, lines: Lines, numbers: dict[int, NumberColumn]) -> tuple[Int64Array | None, str]:
+        """Leave out what does not count. Gives each order's time, and a few words on what was cancelled."""
+        request, checks = self._request, lines.checks
+        left_out.skip(lines, self._tests)
+        if request.pricing.currency:
+            order_checks.keep_currency(lines, numbers.values(), request.pricing.currency)
+        times, are_usable = self._times(lines)
+        span = times and lines.spans(times.column.codes, times.values)
+        order_checks.check_ids(lines, times, span)
+        gone = "" if request.pricing.gross else left_out.leave_out_cancelled(lines, numbers, self._statuses)
+        order_checks.leave_out_repeats(
+            lines,
+            [numbers[at] for at in numbers if at in self.header.chosen.values()],
+            self._table.is_parquet,
+        )
+        for names in filter(None, [lines.ids, lines.streams, lines.items]):
+            names.check(checks)
+        if lines.sizes.max() > MAX_ITEMS:
+            cause = f"has more lines than the limit of {MAX_ITEMS:,}"
+            too_long = lines.of_orders(lines.sizes > MAX_ITEMS)
+            checks.reject(too_long, lambda row: f"the order {shown(lines.id_of(row))} {cause}", sales=True)
+        if not (times and span and are_usable):
+            return None, gone
+        if request.timed and (span[0] == NO_TIME).any():
             checks.reject(
-                np.isnan(prices.floats)[item], lambda row: f"{shown(names[item[row]])} is not in --profits"
+                lines.of_orders(span[0] == NO_TIME), lambda _: f"{times.column.name} is blank", sales=True
             )
-        units = np.empty(len(item), np.int64)
-        rejections: Rejections = {}
-        for at in range(0, len(item), _LOT):
-            lot = {
-                role: _of_lines(numbers, codes[at : at + _LOT]) for role, (numbers, codes) in factors.items()
-            }
-            units[at : at + _LOT], found = line_units(
-                lot["utility" if "utility" in lot else "price"],
-                lot.get("quantity"),
-                lot.get("cost"),
-                pricing=self.pricing,
-                decimals=self.decimals,
-                scaled=profits is None,
-            )
-            rejections |= {at + line: rejection for line, rejection in found.items()}
-        if rejections:
-            checks.reject_values(np.arange(len(units), dtype=np.int32), rejections)
-        return units
+        return span[0], gone
 
-    def _times(self, columns: dict[str, Column], checks: RowChecks) -> Int64Array | None:
-        """Each line's time. A column that nobody asked for never stops the reading."""
-        if "time" not in columns:
-            return None
-        column = with_clock(columns["time"], columns["clock"]) if "clock" in columns else columns["time"]
-        asked = self.timed or self.settings.time_column is not None
+    def _times(self, lines: Lines) -> tuple[Times | None, bool]:
+        """And whether the orders can have them. A column that nobody asked for never stops the reading."""
+        request, zone = self._request, parse_zone(self._request.layout.timezone)
+        asked = request.timed or bool(request.settings.time_column)
         try:
-            times, rejections = read_dates(
-                column, self.settings.date_order, parse_zone(self.layout.timezone), checks
-            )
-            if rejections and not asked:
-                raise BadInput(
-                    f"{checks.place_of(column, min(rejections))}: {rejections[min(rejections)].detail}"
-                )
+            times = lines.times(zone, request.settings.date_order)
         except BadInput as error:
             if asked:
                 raise
             log.warning("The orders are read without times. %s", error)
-            return None
-        checks.reject_values(column.codes, rejections)
-        return times[column.codes]
+            return lines.times(zone, "dmy"), False  # either order shows whether two days differ
+        if times and asked:
+            lines.checks.reject_values(times.column.codes, times.rejections, sales=True)
+        elif times and times.rejections:
+            first = min(times.rejections)
+            place = lines.checks.place_of(times.column, first)
+            log.warning("%s: %s. Such orders are read without a time", place, times.rejections[first].detail)
+        return times, bool(times and (asked or (times.values != NO_TIME).any()))
+
+    def _pricer(self, lines: Lines, numbers: dict[int, NumberColumn], gone: str) -> LinePricer:
+        """A later piece keeps the rule, unless it brings amounts in a column that had none."""
+        request, header = self._request, self.header
+        pricing, catalog = request.pricing, request.catalog
+        with_amounts = {at for at, column in numbers.items() if np.nan_to_num(column.numbers.floats).any()}
+        earlier = self._rule
+        if not self._rule or with_amounts - self._had_amounts:
+            for role in ("utility", "quantity", "price"):
+                if role in header.chosen:
+                    numbers[header.chosen[role]].settle_doubts(lines.checks)
+            by_item = pricing.count or (bool(catalog.profits) and "utility" not in header.chosen)
+            self._rule = choose_rule(Sample(lines, numbers), pricing, by_item)
+            self._had_amounts |= with_amounts
+        rule, total = self._rule
+        if self._rule != earlier:
+            roles = [
+                f"{role} is {header.shown(header.chosen[role])}"
+                for role in ("item", "time", "stream")
+                if role in header.chosen
+            ]
+            earns = rule.describe(header, pricing.count, bool(catalog.costs))
+            agrees = (
+                f", which agrees with {header.shown(total)}"
+                if total not in (None, rule.amount) and total is not None
+                else ""
+            )
+            note = f"order is {self._describe_order()}, {', '.join(roles)}; a line earns {earns}{agrees}"
+            log.info("%s: %s%s", header.file, note, gone and f"; {gone}")
+        return LinePricer(lines, numbers, rule, pricing, catalog, request.decimals)
+
+    def _describe_order(self) -> str:
+        names = {place: self.header.shown(place) for place in self.header.order if place >= 0}
+        return " with ".join(
+            names.get(place, "the row" if place == ROW else "the day") for place in self.header.order
+        )
+
+
+def _names_of(names: list[str], codes: np.ndarray) -> list[str]:
+    is_each_once = len(codes) == len(names) and bool((np.diff(codes) == 1).all())
+    return names if is_each_once else list(map(names.__getitem__, codes.tolist()))

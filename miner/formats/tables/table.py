@@ -1,74 +1,130 @@
 """A table, whatever it was saved as: a header, and columns that are loaded on request."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
-from operator import itemgetter
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from miner.formats.bad_rows import BadRows
-from miner.formats.limits import MAX_NAME_LENGTH
-from miner.formats.rejection import Rejections, shown
-from miner.formats.values.item_text import read_names
-from miner.native.arrays import BoolArray, Int32Array, Int64Array
+from miner.native.arrays import BoolArray, Int32Array
 from miner.rows import drop_unused
 
-log = logging.getLogger("miner")
-
 HEADER_SEARCH = 100  # rows that may stand above the header
-KEYS = 2  # of the columns loaded, the first so many say what a row is about, such as its order and item
-_TOTAL = re.compile(
-    r"\s*(?:(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal):?\s*", re.IGNORECASE
-)
-_ROUNDED_CODE = re.compile(r"^[1-9][.,][0-9]{1,5}E\+[0-9][0-9]$", re.MULTILINE)
+PEEK = 2_000  # rows at the top, by which columns are told apart
+FILE = "file"  # a column that several files get, with the name of each row's
+NOT_TEXT = re.compile("[\udc80-\udcff]")  # what stands for bytes that are not UTF-8
+WHOLE = 2**62  # a size for pieces that no table reaches
 
 Score = Callable[[Sequence[str]], int]  # how much a row looks like the header that the caller needs
-NumberedRow = tuple[int, Sequence[object] | str]  # a row's number, and its cells or why it has none
+Chosen = BoolArray | NDArray[np.integer] | slice
+
+
+@dataclass(frozen=True)
+class Moments(Sequence[Any]):
+    """The values of a typed column of times. They become text only if they are asked for one by one."""
+
+    times: NDArray[np.datetime64]
+    in_utc: bool  # or else on the wall clock
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, index: Any) -> Any:
+        time = self.times[index]
+        return None if np.isnat(time) else str(time).removesuffix(".000") + "Z" * self.in_utc
 
 
 class Column(NamedTuple):
     """Row r holds values[codes[r]]. Cells repeat so much that each distinct one is worked on once."""
 
     name: str
-    values: list[Any]
+    values: Sequence[Any]
     codes: Int32Array
+
+    def cell(self, row: int) -> Any:
+        return self.values[self.codes[row]]
 
     def joined(self) -> str | None:
         """The values, each between line ends, if all are text. One search of it spares a loop over them."""
         with suppress(TypeError):
-            return "\n".join(["", *self.values, ""])
+            return None if isinstance(self.values, Moments) else "\n".join(["", *self.values, ""])
         return None
 
     def blanks(self) -> BoolArray:
         """The rows whose cell is blank."""
+        if isinstance(self.values, Moments):
+            return self.of_rows(np.isnat(self.values.times))
         with suppress(TypeError):
             if all(map(str.strip, self.values)):
                 return np.zeros(len(self.codes), np.bool_)
         return self.where(is_blank)
 
-    def where(self, test: Callable[[object], object]) -> BoolArray:
-        return np.fromiter(map(test, self.values), np.bool_, len(self.values))[self.codes]
+    def where(self, test: Callable[[Any], object]) -> BoolArray:
+        return self.of_rows(np.fromiter(map(bool, map(test, self.values)), np.bool_, len(self.values)))
 
-    def take(self, rows: BoolArray) -> "Column":
+    def of_rows(self, marked: BoolArray) -> BoolArray:
+        """The rows that hold a marked value."""
+        return marked[self.codes] if marked.any() else np.zeros(len(self.codes), np.bool_)
+
+    def take(self, rows: Chosen) -> "Column":
         """The chosen rows, without the values that only other rows hold."""
-        return Column(self.name, *drop_unused(self.values, self.codes[rows]))
+        if isinstance(values := self.values, Moments):
+            used, codes = drop_unused(range(len(values)), self.codes[rows])
+            return Column(self.name, Moments(values.times[used], values.in_utc), codes)
+        return Column(self.name, *drop_unused(values, self.codes[rows]))
+
+
+class Origin(NamedTuple):
+    """One of the files that cells come from. Their numbers run on from file to file."""
+
+    name: str
+    unit: str  # what its numbers count: lines or rows
+    offset: int = 0  # by which they were raised
+
+
+class Broken(NamedTuple):
+    """The first of the rows that could not be cut into cells."""
+
+    number: int
+    cause: str
+    rows: int
 
 
 class Cells(NamedTuple):
-    columns: list[Column]
-    numbers: Int64Array  # the line or row at which a person finds each row
-    broken: dict[int, str]  # by number, the rows that could not be cut into cells, and why
+    columns: dict[int, Column]  # by place in the header
+    numbers: NDArray[np.uint32]  # the line or row at which a person finds each row
+    origins: list[Origin]
+    broken: Broken | None = None
+
+    def take(self, rows: Chosen) -> "Cells":
+        columns = {place: column.take(rows) for place, column in self.columns.items()}
+        return self._replace(columns=columns, numbers=self.numbers[rows])
+
+    def files(self, rows: Chosen) -> NDArray[np.intp]:
+        """Which of the origins these rows have."""
+        return np.searchsorted([origin.offset for origin in self.origins[1:]], self.numbers[rows])
+
+    def place(self, number: int) -> str:
+        name, unit, offset = [self.origins[0], *(o for o in self.origins if o.offset < number)][-1]
+        return f"{name} {unit} {number - offset}"
 
 
 class Table(NamedTuple):
+    name: str
     header: list[str]
-    load: Callable[[list[int]], Cells]  # takes places in the header
-    unit: str = "row"  # what `Cells.numbers` count
+    pieces: Callable[
+        [list[int], int], Iterator[Cells]
+    ]  # of these places, in about so many rows; at least one
+    peek: Callable[[int], Column]  # the top of the column at a place
     decimal_point: bool = False  # whether 1.234 is surely not over a thousand
+    is_parquet: bool = False  # whose writers divide one table among files as they please
+
+    def load(self, places: list[int]) -> Cells:
+        [cells] = self.pieces(places, WHOLE)
+        return cells
 
 
 def is_blank(cell: object) -> bool:
@@ -91,122 +147,54 @@ def encode(name: str, cells: Sequence[object]) -> Column:
     return Column(name, list(values), codes)
 
 
-def from_records(records: Iterator[NumberedRow], header: list[str], wanted: list[int]) -> Cells:
-    """The wanted columns of rows that each have a cell under every name of the header."""
-    numbers: list[int] = []
-    broken: dict[int, str] = {}
-    values = [_Codes() for _ in wanted]
-    codes = [[np.empty(0, np.int32)] for _ in wanted]
-    while lot := list(islice(records, 256)):  # few enough to be freed before the collector visits them
-        broken.update((number, cells) for number, cells in lot if isinstance(cells, str))
-        numbers += [number for number, _ in lot if number not in broken]
-        rows = [cells for number, cells in lot if number not in broken]
-        for at, place in enumerate(wanted):
-            codes[at].append(values[at].of(list(map(itemgetter(place), rows))))
-    columns = [
-        Column(header[place], list(values[at]), np.concatenate(codes[at])) for at, place in enumerate(wanted)
-    ]
-    return Cells(columns, np.array(numbers, np.int64), broken)
+def constant(name: str, value: object, rows: int) -> Column:
+    return Column(name, [value] * (rows > 0), np.zeros(rows, np.int32))
 
 
-def without_filler(cells: Cells, essential: list[int], keys: int = KEYS) -> Cells:
-    """Drop empty rows, the header where it comes again, and a row of totals at the end.
-
-    A row is empty if the `essential` columns are.
-    """
-    columns = cells.columns
-    empty = np.ones(len(cells.numbers), np.bool_)
-    for place in essential:
-        if empty.any():
-            empty &= columns[place].blanks()
-    repeated = np.ones(len(empty), np.bool_)
-    for name, values, codes in columns:
-        if repeated.any():
-            headings = [name, f" {name}", f"{name} ", f"\ufeff{name}"]
-            repeated &= np.isin(codes, [values.index(heading) for heading in headings if heading in values])
-    kept = ~(empty | repeated)
-    if len(rows := np.flatnonzero(kept)) > 1:
-        last = [column.values[column.codes[rows[-1]]] for column in columns[:keys]]
-        if all(is_blank(cell) or _TOTAL.fullmatch(str(cell)) for cell in last):
-            log.info("The last row is taken for totals, and left out")
-            kept[rows[-1]] = False
-    if kept.all():
-        return cells
-    return Cells([column.take(kept) for column in columns], cells.numbers[kept], cells.broken)
+def recoded(column: Column, values: Sequence[object]) -> Column:
+    """The column with another value for each of its own, of which some may now be equal."""
+    _, distinct, codes = encode(column.name, values)
+    return Column(column.name, distinct, codes[column.codes])
 
 
-class RowChecks:
-    """Gathers the faults of a table's rows, so that the first in the file is the one reported."""
-
-    def __init__(self, cells: Cells, unit: str, bad: BadRows) -> None:
-        self.good = np.ones(len(cells.numbers), np.bool_)
-        self._cells = cells
-        self._unit = unit
-        self._bad = bad
-        self._causes = dict(cells.broken)
-        self._count = len(cells.broken)
-
-    def place(self, row: int) -> str:
-        return f"{self._bad.name} {self._unit} {self._cells.numbers[row]}"
-
-    def place_of(self, column: Column, code: int) -> str:
-        """Where a value first stands."""
-        return self.place(int((column.codes == code).argmax()))
-
-    def leave_out(self, rows: BoolArray) -> None:
-        self.good &= ~rows
-
-    def reject(self, rows: BoolArray, cause: Callable[[int], str]) -> None:
-        """Mark rows as bad. `cause` is asked about the first of them only."""
-        if (rows := rows & self.good).any():
-            first = int(rows.argmax())
-            self._causes[int(self._cells.numbers[first])] = cause(first)
-            self._count += int(np.count_nonzero(rows))
-            self.leave_out(rows)
-
-    def reject_values(self, codes: Int32Array, rejections: Rejections) -> None:
-        """Mark the rows whose code has a fault."""
-        if rejections:
-            self.reject(np.isin(codes, list(rejections)), lambda row: rejections[codes[row]].detail)
-
-    def reject_blanks(self, column: Column) -> None:
-        self.reject(column.blanks(), lambda _: f"{column.name} is blank")
-
-    def settle(self) -> None:
-        if self._causes:
-            number = min(self._causes)
-            self._bad.add(f"{self._unit} {number}", self._causes[number], self._count)
+def joined_codes(parts: list[Int32Array]) -> Int32Array:
+    """The parts as one array. Each is freed once it is copied."""
+    codes, end = np.empty(size := sum(map(len, parts)), np.int32), size
+    while parts:
+        part = parts.pop()
+        codes[end - len(part) : end], end = part, end - len(part)
+    return codes
 
 
-def _unwrapped(cell: object) -> object:
-    """Exports write ="007" so that a spreadsheet keeps the zeros, and some pad a text with NULs."""
-    if not isinstance(cell, str):
-        return cell
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.rstrip("\0")
+def join_columns(parts: Sequence[Column]) -> Column:
+    typed = [part.values for part in parts if isinstance(part.values, Moments)]
+    if len(typed) == len(parts) and len({values.in_utc for values in typed}) == 1:
+        times, codes = np.unique(np.concatenate([values.times for values in typed]), return_inverse=True)
+        ends = np.cumsum([len(values) for values in typed])
+        new = np.split(codes.astype(np.int32), ends[:-1])
+        values: Sequence[Any] = Moments(times, typed[0].in_utc)
+    else:
+        known = _Codes()
+        new = [known.of(part.values) for part in parts]
+        values = list(known)
+    return Column(parts[0].name, values, joined_codes([n[p.codes] for n, p in zip(new, parts, strict=True)]))
 
 
-def _are_trimmed(names: list[str]) -> bool:
-    return (
-        all(names)
-        and list(map(str.strip, names)) == names
-        and max(map(len, names), default=0) <= MAX_NAME_LENGTH
+def join_cells(parts: Sequence[Cells]) -> Cells:
+    """Parts with the same columns, of which the last knows the origins of all."""
+    if len(parts) == 1:
+        return parts[0]
+    columns = {place: join_columns([part.columns[place] for part in parts]) for place in parts[0].columns}
+    broken = [part.broken for part in parts if part.broken]
+    first = broken[0]._replace(rows=sum(found.rows for found in broken)) if broken else None
+    return Cells(columns, np.concatenate([part.numbers for part in parts]), parts[-1].origins, first)
+
+
+def in_memory(name: str, header: list[str], load: Callable[[list[int], slice], Cells]) -> Table:
+    """The table of something that is held whole anyway, and can give any of its rows."""
+    return Table(
+        name,
+        header,
+        lambda places, _: iter([load(places, slice(None))]),
+        lambda place: load([place], slice(PEEK)).columns[place],
     )
-
-
-def read_text(column: Column, checks: RowChecks) -> tuple[list[str], Int32Array]:
-    """A column's distinct clean names, and each row's place among them: -1 if the row is refused."""
-    names, places = column.values, column.codes
-    text = column.joined()
-    if not (text and text.isascii() and "\0" not in text and '="' not in text and _are_trimmed(names)):
-        names, codes, rejections = read_names(list(map(_unwrapped, names)), column.name)
-        checks.reject_values(places, rejections)
-        places, text = codes[places], "\n".join(names)
-    if "E+" in text and (rounded := set(_ROUNDED_CODE.findall(text))):
-        checks.reject(
-            np.isin(places, [code for code, name in enumerate(names) if name in rounded]),
-            lambda row: (
-                f"{column.name} is {shown(names[places[row]])}, a code that a spreadsheet has "
-                "rounded; export it again as text"
-            ),
-        )
-    return names, places

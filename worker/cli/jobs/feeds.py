@@ -1,6 +1,6 @@
 """The input messages that `produce` and `demo` send."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -37,20 +37,23 @@ def from_batch(data: "Batch", stream: str | None) -> Feed:
     return Feed(zip(keys, encode(data), strict=False), len(data))
 
 
-def from_file(file: str, reading: Reading, decimals: int, stream: str | None) -> Feed:
+def from_files(files: Sequence[str], reading: Reading, decimals: int, stream: str | None) -> Feed:
     """JSON goes as it is written unless an option says how to read it, as the worker may need any field."""
     from miner.formats.bad_rows import BadRows
     from miner.formats.files.detect import kind_of
     from miner.formats.files.jsonl import messages_as_written
-    from miner.formats.input_file import opened
+    from miner.formats.files.sources import sources
 
-    with opened(file, reading.columns.encoding) as source:
-        if kind_of(source, reading.columns) != "jsonl" or reading.interprets:
-            compile_once()
-            return from_batch(reading.read(source, decimals), stream)
-        show_notes()
-        bad = BadRows(source.name, reading.columns.skip_bad_rows)
-        with progress(f"Reading {source.name}"):
-            messages = messages_as_written(source, bad)
-        bad.report(len(messages))
+    messages: list[bytes] = []
+    bad = BadRows("", reading.columns.skip_bad_rows)
+    show_notes()
+    for source in sources(files, reading.columns.encoding):
+        with source.open() as file:
+            if kind_of(file, reading.columns) != "jsonl" or reading.interprets:
+                compile_once()
+                return from_batch(reading.read_for([file] if source.once else files, decimals, ()), stream)
+            with progress(f"Reading {file.name}"):
+                bad.name = file.name
+                messages += messages_as_written(file, bad)
+    bad.report(len(messages))
     return Feed(zip(repeat(stream or DEFAULT_STREAM), messages), len(messages))

@@ -1,11 +1,13 @@
 """The options of the commands that read a file of orders."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
+from miner.view import View
 from miner.window import Window
 from worker.cli.output.progress import progress
 from worker.cli.terminal import show_notes
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from miner.batch import Batch
     from miner.formats.input_file import InputFile
 
-FILE_HELP = "Orders as CSV, Parquet, xlsx, JSON Lines or SPMF, plain or gzipped; - is standard input."
+FILE_HELP = "CSV, Parquet, xlsx, JSON or SPMF, or a gzip, zip or folder of them; - is standard input."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +35,18 @@ class Reading:
         return self.names_streams or self != Reading(columns=self.columns)
 
     def read(self, file: "str | InputFile", decimals: int, window: Window | None = None) -> "Batch":
+        return self.read_for([file], decimals, [View(window=window)])
+
+    def read_for(self, files: Sequence["str | InputFile"], decimals: int, views: Sequence[View]) -> "Batch":
+        """With the times and the levels that these views need."""
         from miner.formats.files.read import read
 
         groups = (self.columns, self.pricing, self.layout)
         keywords = {option.name: getattr(group, option.name) for group in groups for option in fields(group)}
+        timed = any(isinstance(view.window, timedelta) or view.query.period for view in views)
+        levels = [view.level for view in views if view.level]
         show_notes()
-        with progress(f"Reading {file if isinstance(file, str) else file.name}"):
-            return read(file, decimals=decimals, timed=isinstance(window, timedelta), **keywords)
+        with progress(
+            "Reading " + ", ".join(file if isinstance(file, str) else file.name for file in files[:3])
+        ):
+            return read(list(files), decimals=decimals, timed=timed, level=levels, **keywords)

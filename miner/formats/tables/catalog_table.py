@@ -1,0 +1,73 @@
+"""Turns a table with a row for each item into a `Catalog`."""
+
+from decimal import Decimal
+from math import isnan
+
+from miner.catalog import AMOUNTS, Catalog
+from miner.errors import BadInput
+from miner.formats.bad_rows import BadRows
+from miner.formats.columns import Columns
+from miner.formats.rejection import shown
+from miner.formats.tables.column_roles import Header
+from miner.formats.tables.local_numbers import read_local_numbers
+from miner.formats.tables.row_checks import RowChecks, check_text, read_text, without_filler
+from miner.formats.tables.table import Column, Table, is_blank
+
+_REMEDY = "rename the one that is meant"
+
+
+def _roles(table: Table, item_column: str | None, only: str | None) -> dict[str, int]:
+    """The place of the item, and then of each column of the catalog."""
+    header = Header(table, {})
+    # The orders' own name for their items is as good as an obvious one.
+    if own := item_column and header.look_for(item_column):
+        header.chosen["item"] = own[0]
+    codes = [place for place in header.like("item") if not header.fits(place, "label")]
+    header.choose("item", codes or header.look_for("id") or header.like("item"), _REMEDY)
+    for role in [only] if only else ("label", *AMOUNTS):
+        header.choose(role, remedy=_REMEDY)
+    if "item" not in header.chosen or (only and only not in header.chosen):
+        raise header.refusal(f"needs the columns item and {only}" if only else "needs the column item")
+    further = [at for at, name in enumerate(table.header) if name and header.is_free(at) and not only]
+    return header.chosen | {table.header[at]: at for at in further if header.holds_values(at)} | header.chosen
+
+
+def _amounts(column: Column, table: Table, mark: str | None, checks: RowChecks) -> list[Decimal | None]:
+    read = read_local_numbers({0: column}, None, table.decimal_point)[0]
+    if read.doubts and mark:  # the orders' mark may differ from this file's, so it only settles a doubt
+        read = read_local_numbers({0: column}, mark, table.decimal_point)[0]
+    read.settle_doubts(checks)
+    checks.reject_values(column.codes, read.rejections)
+    return [
+        None if isnan(number) else read.numbers.decimal(code)
+        for code, number in enumerate(read.numbers.floats)
+    ]
+
+
+def catalog_of(table: Table, settings: Columns, only: str | None) -> Catalog:
+    """An item's first value counts, but two costs or profits that differ are an error."""
+    roles = _roles(table, settings.item_column, only)
+    place = roles.pop("item")
+    cells = without_filler(table.load([place, *roles.values()]), [place])
+    check_text(cells)
+    checks, catalog = RowChecks(cells, BadRows(table.name, skip=None)), Catalog()
+    items = read_text(cells.columns[place])
+    items.check(checks)
+    for role, at in roles.items():
+        column = cells.columns[at]
+        values = _amounts(column, table, settings.decimal_mark, checks) if role in AMOUNTS else column.values
+        if role == only == "profit":
+            checks.reject_blanks(column)
+        checks.settle()
+        found: dict[str, object] = {}
+        for row, (item, code) in enumerate(zip(items.codes.tolist(), column.codes.tolist(), strict=True)):
+            name, value = items.names[item], values[code]
+            if not is_blank(value) and found.setdefault(name, value) != value and role in AMOUNTS:
+                raise BadInput(
+                    f"{checks.place(row)}: {shown(name)} has the {role} {value}, but above has {found[name]}"
+                )
+        catalog.fill(
+            role,
+            {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in found.items()},
+        )
+    return catalog

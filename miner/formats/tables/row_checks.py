@@ -1,0 +1,171 @@
+"""Which rows of a table count, and what is wrong with those that cannot."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.errors import BadInput, Reason
+from miner.formats.bad_rows import BadRows
+from miner.formats.input_file import not_text
+from miner.formats.limits import MAX_NAME_LENGTH
+from miner.formats.rejection import Rejection, Rejections, shown
+from miner.formats.tables.table import NOT_TEXT, Cells, Column, Moments, is_blank
+from miner.formats.values.item_text import read_names
+from miner.native.arrays import BoolArray, Int32Array
+
+log = logging.getLogger("miner")
+
+_TOTAL = re.compile(
+    r"\s*(?:(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal):?\s*", re.IGNORECASE
+)
+_ROUNDED_CODE = re.compile(r"^[1-9][.,][0-9]{1,5}E\+[0-9][0-9]$", re.MULTILINE)
+_FEW = 0.02  # of the rows; when more are bad, the reading is at fault and not they
+
+
+def check_text(cells: Cells, labels: int | None = None) -> None:
+    """Only the columns that are used must be UTF-8. Labels are for show, so they get a warning."""
+    for place, column in cells.columns.items():
+        texts = () if isinstance(column.values, Moments) else filter(str.__instancecheck__, column.values)
+        if not (text := "".join(texts)).isascii() and NOT_TEXT.search(text):
+            row = int(column.where(lambda cell: NOT_TEXT.search(str(cell))).argmax())
+            cause = not_text(cells.place(int(cells.numbers[row])), column.cell(row))
+            if place != labels:
+                raise BadInput(cause)
+            log.warning("Some labels are shown with \ufffd. %s", cause)
+            cells.columns[place] = column._replace(
+                values=[v and NOT_TEXT.sub("\ufffd", str(v)) for v in column.values]
+            )
+
+
+def _headings(column: Column) -> BoolArray:
+    name, values, codes = column
+    headings = () if isinstance(values, Moments) else (name, f"{name} ", f"\ufeff{name}", f'\ufeff"{name}"')
+    return (
+        np.isin(codes, found) if (found := [values.index(h) for h in headings if h in values]) else codes < 0
+    )
+
+
+def without_filler(cells: Cells, keys: Sequence[int], amounts: Sequence[int] = ()) -> Cells:
+    """Drop the rows that have no keys and no amounts, the header where it comes again, and final totals."""
+    columns = cells.columns
+    empty, repeated = np.ones((2, len(cells.numbers)), np.bool_)
+    for place in sorted({*keys, *amounts}, key=lambda place: len(columns[place].values)):
+        if empty.any():
+            empty &= columns[place].blanks()
+        if repeated.any():
+            repeated &= _headings(columns[place])
+    kept = ~(empty | repeated)
+    ends = [origin.offset for origin in cells.origins[1:]]
+    for end in [*np.searchsorted(cells.numbers, np.array(ends, np.uint32), "right").tolist(), len(kept)]:
+        row = next((row for row in range(end - 1, 0, -1) if kept[row]), 0)
+        last = [columns[place].cell(row) for place in keys] if row else []
+        if last and all(is_blank(cell) or _TOTAL.fullmatch(str(cell)) for cell in last):
+            log.info("%s is taken for totals, and left out", cells.place(int(cells.numbers[row])))
+            kept[row] = False
+    return cells if kept.all() else cells.take(kept)
+
+
+class RowChecks:
+    """Gathers the faults of a table's rows, so that the first in the file is the one reported."""
+
+    def __init__(self, cells: Cells, bad: BadRows) -> None:
+        self.good = np.ones(len(cells.numbers), np.bool_)
+        self._cells, self._bad = cells, bad
+        self._causes = {cells.broken.number: cells.broken.cause} if cells.broken else {}
+        self._count = cells.broken.rows if cells.broken else 0
+        self._has_sales = False
+
+    def first(self, rows: BoolArray) -> int:
+        """Of some rows, the first in the file."""
+        found = np.flatnonzero(rows)
+        return int(found[self._cells.numbers[found].argmin()])
+
+    def place(self, row: int) -> str:
+        return self._cells.place(int(self._cells.numbers[row]))
+
+    def place_of(self, column: Column, code: int) -> str:
+        """Where a value first stands."""
+        return self.place(self.first(column.codes == code))
+
+    def leave_out(self, rows: BoolArray) -> None:
+        self.good &= ~rows
+
+    def reject(self, rows: BoolArray, cause: Callable[[int], str], *, sales: bool = False) -> None:
+        """Mark rows as bad. `cause` is asked about the first only. `sales` took place all the same."""
+        if (rows := rows & self.good).any():
+            first = self.first(rows)
+            self._causes[int(self._cells.numbers[first])] = cause(first)
+            self._count += int(np.count_nonzero(rows))
+            self._has_sales |= sales
+            self.leave_out(rows)
+
+    def reject_values(self, codes: Int32Array, rejections: Rejections, *, sales: bool = False) -> None:
+        """Mark the rows whose code has a fault."""
+        if rejections:
+            self.reject(
+                np.isin(codes, list(rejections)), lambda row: rejections[codes[row]].detail, sales=sales
+            )
+
+    def reject_blanks(self, column: Column) -> None:
+        self.reject(column.blanks(), lambda _: f"{column.name} is blank")
+
+    def settle(self) -> None:
+        if self._causes:
+            number, many = min(self._causes), self._count > max(1, _FEW * len(self.good))
+            self._bad.add_at(
+                self._cells.place(number), self._causes[number], self._count, self._has_sales or many
+            )
+
+
+def _unwrapped(cell: object) -> object:
+    """Exports write ="007" so that a spreadsheet keeps the zeros, and some pad a text with NULs."""
+    if not isinstance(cell, str):
+        return (
+            cell
+            if cell is None or isinstance(cell, int | float) or not hasattr(cell, "isoformat")
+            else str(cell)
+        )
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.rstrip("\0")
+
+
+def _are_clean(names: Sequence[str], text: str | None) -> bool:
+    return bool(
+        text
+        and text.isascii()
+        and "\0" not in text
+        and '="' not in text
+        and all(names)
+        and list(map(str.strip, names)) == names
+        and max(map(len, names), default=0) <= MAX_NAME_LENGTH
+    )
+
+
+class Names(NamedTuple):
+    """A column of ids or items: its distinct clean names, and each row's place among them."""
+
+    names: list[str]
+    codes: Int32Array  # -1 - n for a row with the fault `faults[n]`
+    faults: list[Rejection]
+
+    def check(self, checks: RowChecks) -> None:
+        if self.faults:
+            checks.reject(self.codes < 0, lambda row: self.faults[-1 - self.codes[row]].detail, sales=True)
+
+
+def read_text(column: Column) -> Names:
+    text, rejections = column.joined(), Rejections()
+    if _are_clean(column.values, text) and "E+" not in str(text):
+        return Names(list(column.values), column.codes, [])
+    names, codes, rejections = read_names(list(map(_unwrapped, column.values)), column.name)
+    if rounded := set(_ROUNDED_CODE.findall("\n".join(names))):
+        for value, code in enumerate(codes.tolist()):
+            if code >= 0 and names[code] in rounded:
+                cause = "a code that a spreadsheet has rounded; export it again as text"
+                rejections[value] = Rejection(
+                    Reason.BAD_ITEM, f"{column.name} is {shown(names[code])}, {cause}"
+                )
+    codes[list(rejections)] = -1 - np.arange(len(rejections))
+    return Names(names, codes[column.codes], list(rejections.values()))
