@@ -45,12 +45,12 @@ def main(brokers=None, topic=None):
     consumer.subscribe([topic or os.environ.get("IIHUM_OUTPUT_TOPIC", "patterns")])
     try:
         for found in whole_sets(consumer):
-            state = "complete" if found["complete"] else f"exact from {found['min_utility']} up"
+            state = "complete" if found["complete"] else f"not complete: {found['reason']}"
             print(
                 f"{found['stream']!r} version {found['version']}: {len(found['patterns'])} patterns, {state}"
             )
             for pattern in found["patterns"][:3]:
-                print(f"  {pattern['utility']} {pattern['items']}", flush=True)
+                print(f"  {pattern['utility']} {pattern.get('labels', pattern['items'])}", flush=True)
     except KeyboardInterrupt:
         pass
     finally:

@@ -144,7 +144,7 @@ def test_any_error_stays_with_its_question(desk, monkeypatch, broken):
     desk.ask(b"good")
     desk.work()
     bad, good = (reply for _, reply in desk.answers())
-    assert ("ZeroDivisionError" in bad["failure"], good["complete"]) == (True, True)
+    assert ("ZeroDivisionError" in bad["error"], good["complete"]) == (True, True)
 
 
 @pytest.mark.parametrize(

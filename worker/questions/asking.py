@@ -68,24 +68,25 @@ class _Replies:
     def __init__(self) -> None:
         self.parts: list[dict[str, Any]] = []
         self._joiner = Joiner()
-        self._without: dict[str, dict[str, Any]] = {}  # the shards that lack the stream, and what they have
+        self._without: dict[frozenset[int], dict[str, Any]] = {}  # the replies of shards that lack the stream
 
     def add(self, reply: dict[str, Any]) -> bool:
         """Whether the reply shows that an answer is on its way."""
         if "error" in reply:
-            raise BadInput(reply["error"])
-        if "failure" in reply:
-            raise Failure(reply["failure"])
+            raise (Failure if reply.get("failed") else BadInput)(reply["error"])
         if "absent" in reply:
-            self._without |= reply["absent"]
-            if len(self._without) == reply["shards"]:
-                shards = self._without.values()
-                names = sorted(name for shard in shards for name in shard["first"])
-                has = some(names, sum(shard["count"] for shard in shards))
-                raise BadInput(f"the worker has no stream {reply['stream']!r}; for --stream it has {has}")
+            self._note_absence(reply)
             return False
         if "recommendations" in reply:
             self.parts = [reply]
         elif "part" in reply and not self.parts:
             self.parts = self._joiner.add(reply) or []
         return True
+
+    def _note_absence(self, reply: dict[str, Any]) -> None:
+        shards = frozenset(reply["absent"])
+        self._without = {key: old for key, old in self._without.items() if not key & shards} | {shards: reply}
+        if sum(map(len, self._without)) == reply["shards"]:
+            names = sorted(name for each in self._without.values() for name in each["first_streams"])
+            has = some(names, sum(each["streams"] for each in self._without.values()))
+            raise BadInput(f"the worker has no stream {reply['stream']!r}; for --stream it has {has}")

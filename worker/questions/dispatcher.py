@@ -84,9 +84,9 @@ class Dispatcher:
             if queue.offer(key, question, reply):
                 reply(b'{"waiting":true}')
             return
-        names = {shard: queue.streams(question) for shard, queue in queues.items()}
-        absent = {shard: {"count": len(them), "first": nsmallest(10, them)} for shard, them in names.items()}
-        reply(encoding.dumps({"absent": absent, "shards": self._shards, "stream": question.stream}))
+        names = [name for queue in queues.values() for name in queue.streams(question)]
+        others = {"stream": question.stream, "streams": len(names), "first_streams": nsmallest(10, names)}
+        reply(encoding.dumps({"absent": list(queues), "shards": self._shards, **others}))
 
     def _reply(self, key: bytes, value: bytes) -> None:
         try:

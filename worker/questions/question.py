@@ -42,7 +42,7 @@ def read_question(value: bytes, most: Budget) -> Question:
         return Question(
             **{name: _text(fields.get(name)) for name in ("view", "stream", "level")},
             total=fields.get("total") is True,
-            query=Query(**fields["query"]) if "query" in fields else None,
+            query=None if "view" in fields and "query" not in fields else Query(**fields.get("query", {})),
             budget=replace(
                 most,
                 max_seconds=min(float(asked["max_seconds"]), most.max_seconds),
@@ -60,7 +60,9 @@ def read_question(value: bytes, most: Budget) -> Question:
 def refusal(error: Exception) -> bytes:
     """The reply to a question that gets no answer."""
     if not isinstance(error, BadInput):
-        return json.dumps({"failure": f"the worker failed with {type(error).__name__}; see its log"}).encode()
+        return json.dumps(
+            {"error": f"the worker met a {type(error).__name__}; see its log", "failed": True}
+        ).encode()
     return json.dumps(
         {"error": error.spelled(flag) if isinstance(error, BadSetting) else str(error)}
     ).encode()
