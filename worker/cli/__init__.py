@@ -12,7 +12,19 @@ from worker.cli.options.commands import VARIABLES, Parser
 from worker.cli.terminal import BAD_INPUT, FAILED, INTERRUPTED, say
 from worker.errors import Failure
 
-COMMANDS = ["demo", "mine", "recommend", "run", "produce", "watch", "ask", "status", "replay", "reset"]
+COMMANDS = [
+    "demo",
+    "mine",
+    "recommend",
+    "serve",
+    "run",
+    "produce",
+    "watch",
+    "ask",
+    "status",
+    "replay",
+    "reset",
+]
 
 _SUMMARY = "Find the combinations of items that earn the most: exactly, from a file or live from Kafka."
 
