@@ -10,7 +10,7 @@ from tests.faults.orders import Till
 from tests.processes import ROOT
 
 RIGGED = (sys.executable, "-m", "tests.faults.rigged")
-QUERY = ("--min-utility", "1", "--min-size", "1")
+QUERY = ("--min-utility", "1")
 
 # Output is compacted in use, but the checker needs every version.
 EVERY_VERSION = {"cleanup.policy": "compact", "min.compaction.lag.ms": "86400000"}
@@ -48,9 +48,9 @@ class Workers:
     def start(self, *options, trap=""):
         path = self.shop.folder / f"trap-{uuid.uuid4().hex[:8]}"
         path.write_text(trap)
-        quick = "--session-timeout", self.session, "--publish-interval", 0.1
-        env = self.env | {"RIG_TRAP": str(path)}
-        worker = self.shop.worker(*quick, *self.options, *options, env=env, program=RIGGED)
+        quick = {"IIHUM_SESSION_TIMEOUT": str(self.session), "IIHUM_PUBLISH_INTERVAL": "0.1"}  # options win
+        env = quick | self.env | {"RIG_TRAP": str(path)}
+        worker = self.shop.worker(*self.options, *options, env=env, program=RIGGED)
         worker.trap = path
         return worker
 
