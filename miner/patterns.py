@@ -126,8 +126,6 @@ class PatternSet:
             count = int(np.count_nonzero(utility[:count] > utility[count]))
         return replace(self.take(np.arange(min(count, len(self)))), min_utility=least, reason=reason)
 
-    above = head
-
     def abridged(self) -> Self:
         """The result itself or, if it is not complete, a small beginning of it."""
         return self.head(ABRIDGED, self.reason) if self.reason and len(self) > ABRIDGED else self

@@ -21,7 +21,8 @@ from miner.iihum.search.full import FullSearch
 from miner.iihum.search.loading import compiling_search
 from miner.miner import Miner
 from miner.native.jit import is_cached
-from miner.query import Query
+from miner.query import Budget, Query
+from miner.ranking.small import SmallMiner
 from miner.search.contract import Deadline, Goal
 from miner.stats import Work
 
@@ -41,6 +42,7 @@ def compile_kernels() -> None:
             miner.add(baskets[:1])
             miner.patterns()
         list(render(miner.mine(Query(top_k=2, closed=True), explain=True), "jsonl"))
+    SmallMiner().answer(baskets.rows, np.arange(20), baskets.names, Query(), Budget(), baskets.decimals, None)
     _refresh(baskets)
 
 

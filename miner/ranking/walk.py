@@ -23,7 +23,7 @@ from miner.search.selection import by_number, holds_any, join, take
 FIRST_DEPTH, MIN_DEPTH = 2_000, 100  # patterns that a layer asks for
 _DEEPER, _USUAL_DEPTH = 4, 16_000  # up to the latter, a deeper search costs little more
 _COMMON = 0.02  # the share of a layer's patterns that an item must be in for the next to leave it out
-_UNLIMITED = 2**40
+UNLIMITED = 2**40
 
 
 class Ordered(NamedTuple):
@@ -38,7 +38,7 @@ Order = Callable[[Itemsets, bool, Deadline], Ordered]
 
 
 @kernel
-def _walk(itemsets: Itemsets, order: Int64Array, repeats: Int64Array, listed: Int64Array) -> int:
+def walk(itemsets: Itemsets, order: Int64Array, repeats: Int64Array, listed: Int64Array) -> int:
     count = 0
     for place in range(len(order)):
         items = itemsets.item[itemsets.start[order[place]] : itemsets.start[order[place] + 1]]
@@ -58,8 +58,8 @@ class Listing:
 
     def __init__(self, names: ItemNumbers, goal: Goal, max_repeats: int | None, room: int) -> None:
         self.names, self.room = names, room
-        self.repeats = np.full(len(names), max_repeats or _UNLIMITED)
-        self.repeats[[*goal.include, *goal.include_any]] = _UNLIMITED
+        self.repeats = np.full(len(names), max_repeats or UNLIMITED)
+        self.repeats[[*goal.include, *goal.include_any]] = UNLIMITED
         self._parts: list[Itemsets] = []
         self._last: tuple[Any, ...] = ()
 
@@ -84,7 +84,7 @@ class Listing:
 
         first = bisect_right(range(len(order)), self._last, key=position) if self._last else 0
         listed = np.empty(min(self.room, len(order)), np.int64)
-        if count := _walk(itemsets, order[first:], self.repeats, listed):
+        if count := walk(itemsets, order[first:], self.repeats, listed):
             self._parts.append(take(itemsets, order[first:][listed[:count]]))
             self._last = position(first + listed[count - 1])
             self.room -= count
@@ -121,6 +121,7 @@ class Walk:
             itemsets = by_number(head(found.itemsets, layer.depth), listing.names)
             is_all = not is_filled and found.threshold == goal.threshold
             chosen, keys = order(itemsets, bool(layer.skipped), deadline)
+            is_barren = len(chosen) < min(listing.room, layer.depth // _DEEPER**2)
             unseen = (
                 int(itemsets.utility[-1]) if is_filled else found.threshold - 1
             )  # the most that one earns
@@ -135,10 +136,10 @@ class Walk:
             if not deadline.left or layer.depth >= goal.max_patterns:
                 limit = Limit.MEMORY if deadline.left else Limit.TIME
                 return found._replace(threshold=unseen + 1, limit=limit)
-            index += self._go_on(index, itemsets, listing)
+            index += self._go_on(index, itemsets, listing, is_barren)
         return None
 
-    def _go_on(self, index: int, itemsets: Itemsets, listing: Listing) -> bool:
+    def _go_on(self, index: int, itemsets: Itemsets, listing: Listing, is_barren: bool) -> bool:
         """Prepare the next search. True if that is the next layer's, and False if this one goes deeper."""
         layer, below = self._layers[index], self._layers[index + 1 : index + 2]
         if below and all(
@@ -152,13 +153,13 @@ class Walk:
             self._layers.append(
                 _Layer(
                     self._new_search(),
-                    max(layer.depth, min(2 * layer.depth, _USUAL_DEPTH)),
+                    max(layer.depth, FIRST_DEPTH, min(2 * layer.depth, _USUAL_DEPTH)),
                     layer.skipped + spent,
                 )
             )
             return True
         if layer.is_new:
-            layer.search, layer.depth = self._new_search(), _DEEPER * layer.depth
+            layer.search, layer.depth = self._new_search(), _DEEPER ** (1 + is_barren) * layer.depth
         else:  # a small step is a refresh; if that is not enough, the next is a full search
             layer.depth, layer.is_new = layer.depth * 3 // 2 + 1, True
         return False
