@@ -1,6 +1,9 @@
 """A changelog partition in memory, written by the worker's own committer."""
 
+import json
+from base64 import b64decode
 from dataclasses import replace
+from pathlib import Path
 
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
@@ -16,6 +19,13 @@ def batch(messages, stream="default"):
     decoded = DECODER.decode_objects(messages)
     assert not decoded.rejects
     return replace(decoded.batch, streams=[stream] * len(decoded.batch))
+
+
+def stored_in(number):
+    """The records that an earlier version wrote in that format."""
+    lines = Path(__file__).with_name("stored").joinpath(f"format-{number}.jsonl").read_bytes()
+    pairs = map(json.loads, lines.splitlines())
+    return [(pair["key"].encode(), pair["value"] and b64decode(pair["value"])) for pair in pairs]
 
 
 def recovered(settings, records, claimed=True, shards=1):

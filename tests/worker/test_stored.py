@@ -1,16 +1,13 @@
 """Changelogs written by earlier versions. Never write these files again: add one for each new format."""
 
-import json
-from base64 import b64decode
 from datetime import timedelta
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
 from miner import Query
 from tests.oracle import answer
-from tests.worker.changelog import Writing, compacted, recovered, triples
+from tests.worker.changelog import Writing, compacted, recovered, stored_in, triples
 from tests.worker.running import settings
 from worker.state.records import FORMAT, REPLAY, Progress, load
 from worker.state.sets import SetName
@@ -26,9 +23,7 @@ NORTH = [
 
 @pytest.fixture(params=range(1, FORMAT + 1))
 def stored(request):
-    lines = Path(__file__).with_name("stored").joinpath(f"format-{request.param}.jsonl").read_bytes()
-    pairs = map(json.loads, lines.splitlines())
-    return [(pair["key"].encode(), pair["value"] and b64decode(pair["value"])) for pair in pairs]
+    return stored_in(request.param)
 
 
 @pytest.mark.parametrize("cleaner", [list, compacted])

@@ -45,7 +45,9 @@ def test_a_keyed_worker_with_a_time_window_killed_midway_agrees_with_mine(shop, 
         path.write_text("\n".join(map(json.dumps, orders[store])))
         lines = shop.iihum("mine", path, "--format", "jsonl", *options).output.splitlines()
         sets = shop.sets(store)
-        assert sets[-1]["patterns"] == [json.loads(line, parse_float=Decimal) for line in lines]
+        assert triples(sets[-1]["patterns"]) == triples(
+            json.loads(line, parse_float=Decimal) for line in lines
+        )
         assert len(lines) == 15
         assert sets[-1]["transactions"] < 72
         assert [whole["version"] for whole in sets] == list(range(1, len(sets) + 1))
@@ -101,11 +103,11 @@ def test_a_window_deletes_old_chunks_and_shortening_it_needs_consent(shop, work)
     shop.create()
     worker = work.start(window=timedelta(days=3))
     for day in range(8):
-        shop.send([TEA], timestamp=1_600_000_000_000 + day * 86_400_000)
-        worker.wait_until_published(day + 1)
+        shop.send([TEA] * 62, timestamp=1_600_000_000_000 + day * 86_400_000)
+        worker.wait_until_published(62 * (day + 1))
     shop.send([TEA], timestamp=1_600_000_000_000)
-    assert worker.wait_until_published(9).stop().metric("late_total") == 1
+    assert worker.wait_until_published(62 * 8 + 1).stop().metric("late_total") == 1
     assert live_chunks() == 3
     assert "--shorten-window" in shop.iihum("run", "--window", "1d", "--metrics-port", "-1", status=1).log
     work.drain(window=timedelta(days=1), shorten_window=True)
-    assert (live_chunks(), work.latest()["default"]["transactions"]) == (1, 1)
+    assert (live_chunks(), work.latest()["default"]["transactions"]) == (1, 62)

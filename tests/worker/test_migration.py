@@ -1,0 +1,101 @@
+"""From format 1 to the present one, whenever the leader dies."""
+
+import sys
+from datetime import timedelta
+from types import SimpleNamespace
+
+import orjson
+import pytest
+from xxhash import xxh3_64_digest
+
+from miner import Query
+from tests.oracle import answer
+from tests.shop import triples
+from tests.worker.changelog import compacted, stored_in
+from tests.worker.shard import Led
+from tests.worker.test_stored import NORTH
+from worker.errors import Failure
+from worker.kafka.writer import Outgoing
+from worker.state import format1, replica
+from worker.state.records import FORMAT, STATE, format_of
+
+GIVEN = {"window": timedelta(days=30), "stream_field": "store", "min_utility": "0.000001"}
+DISCOUNTED = {
+    "store": "west",
+    "time": "2026-03-08T00:00:00Z",
+    "items": [{"item": "tea", "price": 10, "quantity": 1, "discount": 4}],
+}
+
+
+def released(**changes):
+    """The stored changelog, with other fields in its last state."""
+    records = stored_in(1)
+    at = max(index for index, (key, _) in enumerate(records) if key == STATE)
+    state = orjson.loads(records[at][1][12:])
+    payload = orjson.dumps(state | changes | {"basis": state["basis"] | changes.get("basis", {})})
+    records[at] = STATE, b"iih\x01" + xxh3_64_digest(b"iih\x01" + STATE + payload) + payload
+    return records
+
+
+def left_by(commits):
+    return SimpleNamespace(commits=commits, source=SimpleNamespace(messages=[]))
+
+
+def upgrading():
+    return left_by([[Outgoing("iihum-changelog", *record) for record in released(offsets={"0": 0})]])
+
+
+def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(monkeypatch):
+    monkeypatch.setattr(replica, "_GROUNDWORK_BYTES", 1)
+    monkeypatch.setattr("worker.state.log._CHUNK_BYTES", 1)
+    monkeypatch.setattr("worker.state.stored._DELETED_AT_ONCE", 3)
+    whole = Led(upgrading(), **GIVEN).drain()
+    assert len(whole.commits) > 6
+    for count in range(1, len(whole.commits)):
+        monkeypatch.setattr(
+            "worker.state.log._CHUNK_BYTES", 2**20 * (count % 2)
+        )  # the next may cut otherwise
+        led = Led(Led(left_by(whole.commits[:count]), **GIVEN).drain(), **GIVEN).drain()
+        assert triples(led.latest()["north"]["patterns"]) == answer(NORTH, Query(min_utility=0))
+        versions = [s["version"] for s in led.sets() if s["stream"] == "süd/1"]
+        assert versions == list(range(8, 8 + len(versions)))
+        live = dict(compacted(led.changelog()))
+        assert not [key for key in live if key.startswith(format1.KINDS)]
+        assert format_of(live[STATE]) == FORMAT
+
+
+def test_an_upgraded_group_goes_on_counting_gross_until_it_is_reconfigured(caplog):
+    def earned(led):
+        return led.drain(DISCOUNTED).latest()["west"]["total_utility"]
+
+    led = Led(upgrading(), **GIVEN)
+    assert (earned(led), "goes on as with --gross" in caplog.text) == (10, True)
+    led = Led(led, **GIVEN)
+    assert earned(led) == 20
+    for before in (upgrading(), led):
+        with pytest.raises(Failure, match=r"with --gross.*--reconfigure"):
+            Led(before, discount_field="off", **GIVEN)
+    led = Led(led, reconfigure=True, **GIVEN)
+    assert earned(led) == 26
+    assert earned(Led(led, **GIVEN)) == 32
+
+
+def test_a_worker_that_is_killed_while_it_migrates_loses_nothing(shop, work, tmp_path):
+    shop.create(partitions=2)
+    for partition, count in enumerate([9, 2]):
+        shop.send([b"counted long ago"] * count, partition=partition)
+    shop.create(shop.changelog, config={"cleanup.policy": "compact"})
+    shop.send_keyed(released(basis={"input_topic": shop.input}), shop.changelog)
+    trap, options = (
+        tmp_path / "trap",
+        ["--window", "30d", "--stream-field", "store", "--session-timeout", "1"],
+    )
+    trap.write_text("SIGKILL before send_offsets_to_transaction")  # the log is committed, the state is not
+    rigged = [sys.executable, "-m", "tests.faults.rigged"]
+    shop.worker(*options, env={"RIG_TRAP": str(trap)}, program=rigged).finish(-9)
+    last = {message.key(): message.value() for message in shop.read(shop.changelog)}
+    assert (b"log/0/0" in last, format_of(last[STATE])) == (True, 1)
+
+    work.drain(**GIVEN)
+    assert triples(work.latest()["north"]["patterns"]) == answer(NORTH, Query(min_utility=0))
+    assert (work.latest()["süd/1"]["version"], shop.read(shop.rejected)) == (8, [])
