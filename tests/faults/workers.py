@@ -49,7 +49,7 @@ class Workers:
         path = self.shop.folder / f"trap-{uuid.uuid4().hex[:8]}"
         path.write_text(trap)
         quick = {"IIHUM_SESSION_TIMEOUT": str(self.session), "IIHUM_PUBLISH_INTERVAL": "0.1"}  # options win
-        env = quick | self.env | {"RIG_TRAP": str(path)}
+        env = quick | self.env | {"RIG_TRAP": str(path), "PYTHONFAULTHANDLER": "1"}
         worker = self.shop.worker(*self.options, *options, env=env, program=RIGGED)
         worker.trap = path
         return worker
