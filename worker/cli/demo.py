@@ -3,13 +3,14 @@
 from dataclasses import replace
 from typing import Annotated
 
+from miner.catalog import Catalog
 from miner.errors import BadInput
 from miner.formats.layout import Layout, Pricing
 from miner.options import Options
 from miner.query import Budget, Query
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import Argument, Option, command
-from worker.cli.output.display import Display
+from worker.cli.output.display import Display, ExplainOption
 from worker.cli.output.progress import compile_once
 from worker.cli.terminal import INCOMPLETE
 from worker.settings import Settings
@@ -26,6 +27,7 @@ def demo(
     options: Options,
     reading: Reading,
     budget: Budget = _BUDGET,
+    explain: ExplainOption = False,
     file: Annotated[
         str | None, Argument(metavar="[FILE]", help=FILE_HELP + " Default: a made-up shop.")
     ] = None,
@@ -42,26 +44,31 @@ def demo(
         Option(min=0.001, metavar="N", help="Orders a second. Default: 2000, or FILE in about 10 seconds."),
     ] = None,
 ) -> None:
-    """Run a cluster, a feeder, a worker and a live table in one process."""
+    """Run a cluster, a feeder, a worker, a live table and the page in one process."""
     compile_once()
-    from worker.cli.jobs import feeds
+    from worker.cli.jobs import feeds, shop
     from worker.cli.jobs.show import Show
 
-    labels = display.read_labels(reading.columns)
-    settings = Settings(query=query, budget=budget, options=options, explain=True)
+    labels, catalog = display.read_labels(reading.columns), Catalog()
+    options = replace(options, compare=True)  # so that the page can show what is rising
+    settings = Settings(query=query, budget=budget, options=options, level=options.level, explain=explain)
     if file is None:
         feed, rate = feeds.from_shop(None), rate or feeds.SHOP_RATE
+        catalog.fill("category", shop.CATEGORIES)
         settings = replace(settings, options=replace(options, window=options.window or _SHOP_WINDOW))
     else:
-        data = reading.read(file, options.decimals, options.window)
+        data = reading.read_for([file], options.decimals, settings.all_views)
         if not len(data):
             raise BadInput(f"{file} holds no transactions")
         feed, labels = feeds.from_batch(data, None), (data.labels or {}) | labels
+        for column, values in (data.levels or {}).items():
+            catalog.fill(column, values)
         rate = rate or len(data) / min(_FILE_SECONDS, (seconds or 2 * _FILE_SECONDS) / 2)
-        settings = replace(
-            settings,
-            layout=Layout(stream_field=None if data.streams is None else "stream"),
-            pricing=Pricing(max_amount=reading.pricing.max_amount),
+        layout = Layout(
+            stream_field=None if data.streams is None else "stream", timezone=reading.layout.timezone
         )
-    if not Show(file, feed, labels, display).run(settings, rate, seconds):
+        settings = replace(settings, layout=layout, options=replace(options, decimals=data.decimals))
+    catalog.fill("label", labels)
+    settings = replace(settings, pricing=Pricing(max_amount=reading.pricing.max_amount, catalog=catalog))
+    if not Show(file, feed, display).run(settings, rate, seconds):
         raise SystemExit(INCOMPLETE)

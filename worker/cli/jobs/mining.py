@@ -32,7 +32,7 @@ from worker.settings import DEFAULT_STREAM
 from worker.text import counted, some
 
 _BUDGET = Budget()
-_STRAY = Reason.STRAY_TIME, Reason.MISSING_TIME
+_STRAY = Reason.STRAY_TIME, Reason.MISSING_TIME, Reason.FUTURE_TIME
 _FEW_STRAYS = 5  # more than these are a fault of the file, not slips
 
 
@@ -109,8 +109,7 @@ class Mining:
         say(f"Engine {self._engine}: {counts}")
 
     def _read(self, files: Sequence[str]) -> Batch:
-        [file] = files
-        data = self._reading.read(file, self._options.decimals, self._views[0].window)
+        data = self._reading.read_for(files, self._options.decimals, self._views)
         self._names = None if data.streams is None else sorted(set(data.streams))
         options = replace(self._options, decimals=data.decimals)
         self._streams = Streams(self._views, options, self._engine, self._budget)
@@ -154,18 +153,16 @@ class Mining:
 
     def _judge(self, data: Batch, rejections: list[RejectedRow]) -> None:
         """A stray time is named and passed over, since its order is in no window of the others."""
-        are_slips = len(rejections) <= _FEW_STRAYS and all(bad.reason in _STRAY for bad in rejections)
+        are_few = len(rejections) <= min(_FEW_STRAYS, len(data) // 10)
+        are_slips = are_few and all(bad.reason in _STRAY for bad in rejections)
         for row, reason, detail in rejections:
             if are_slips:
                 say(f"warning: {name_transaction(data, row)} does not count: {detail}")
             elif self._reading.columns.skip_bad_rows:
                 self._left_out[f"rejected as {reason}"] += 1
-            elif reason == Reason.OVERFLOW:
-                raise TotalOverflow(f"{name_transaction(data, row)}: {detail}")
             else:
-                raise BadInput(
-                    f"{name_transaction(data, row)}: {detail}. --skip-bad-rows leaves out such transactions"
-                )
+                error = TotalOverflow if reason == Reason.OVERFLOW else BadInput
+                raise error(f"{name_transaction(data, row)}: {detail}")
 
     def _report(self) -> None:
         for why, count in (+self._left_out).items():

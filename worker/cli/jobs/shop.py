@@ -18,6 +18,17 @@ _PRICES = {
     "rice": 1.95, "salad": 1.50, "salmon": 7.80, "strawberries": 3.50, "tea": 2.70, "tomatoes": 1.75,
     "wipes": 1.90, "yogurt": 1.65,
 }  # fmt: skip
+_AISLES = {
+    "Bakery": "biscuits, bread, buns, crackers, croissants",
+    "Dairy": "butter, camembert, cream, eggs, milk, parmesan, yogurt",
+    "Drinks": "beer, coffee, orange juice, prosecco, red wine, tea",
+    "Household": "charcoal, nappies, wipes",
+    "Meat and fish": "bacon, burgers, chicken, salmon",
+    "Pantry": "curry paste, granola, jam, olives, pasta, pesto, pizza, rice",
+    "Produce": "apples, bananas, basil, grapes, lemons, salad, strawberries, tomatoes",
+    "Snacks": "chocolate, crisps, popcorn",
+}
+CATEGORIES = {good: aisle for aisle, goods in _AISLES.items() for good in goods.split(", ")}
 
 
 class Errand(NamedTuple):

@@ -3,7 +3,7 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from math import inf
 from pathlib import Path
@@ -19,6 +19,7 @@ from worker.cli.output.screen import screen
 from worker.cli.output.table import write_table
 from worker.cli.terminal import say, stop_on_signals
 from worker.errors import Failure
+from worker.http.server import serving_group
 from worker.protocol.reading import Message, to_result
 from worker.protocol.summary import summarize
 from worker.settings import Settings
@@ -32,8 +33,8 @@ _PAGE_SECONDS, _PAGE_ROWS, _SHOP_SECONDS = 3, 10, 15
 
 
 class Show:
-    def __init__(self, file: str | None, feed: Feed, labels: Mapping[str, str], display: Display) -> None:
-        self._file, self._feed, self._labels, self._display = file, feed, labels, display
+    def __init__(self, file: str | None, feed: Feed, display: Display) -> None:
+        self._file, self._feed, self._display = file, feed, display
         self._latest: dict[str, Message] = {}
 
     def run(self, settings: Settings, rate: float, seconds: float | None) -> bool:
@@ -44,9 +45,10 @@ class Show:
             with progress("Starting Kafka and a worker"):
                 while not kafka.leading and not stop.wait(0.05):
                     kafka.check()
-            kafka.feed(self._feed.messages, rate)
-            frames = self._frames(kafka, seconds, stop)
-            (self._draw if live else self._print)(kafka, frames)
+            with serving_group(kafka.settings, {}) as address:
+                kafka.feed(self._feed.messages, rate)
+                frames = self._frames(kafka, seconds, stop)
+                (self._draw if live else self._print)(kafka, frames, address)
             if self._feed.size is not None and kafka.counted < self._feed.size:
                 say(f"Ended after {kafka.counted:,} of {self._feed.size:,} transactions.")
             if kafka.rejected:
@@ -79,16 +81,20 @@ class Show:
         offer = f"{promotion}: {', '.join(shop.PROMOTIONS[promotion])}" if promotion else "No promotion yet"
         return f"A made-up shop, {kafka.counted:,} orders. {offer}"
 
-    def _draw(self, kafka: Embedded, frames: Iterator[list[Message]]) -> None:
-        footer = f"Ctrl-C ends. In another terminal, try: iihum ask --brokers {kafka.clients.brokers}"
-        with screen(self._labels, self._display.rows) as live:
+    def _draw(self, kafka: Embedded, frames: Iterator[list[Message]], address: str) -> None:
+        footer = (
+            f"The page is at {address}, and Ctrl-C ends. "
+            f"Or try: iihum ask --rank rise --brokers {kafka.clients.brokers}"
+        )
+        with screen({}, self._display.rows) as live:
             for sets in frames:
                 for message in sets:
                     live.add(message)
                 live.refresh(self._heading(kafka), footer)
             live.refresh(self._heading(kafka), "")
 
-    def _print(self, kafka: Embedded, frames: Iterator[list[Message]]) -> None:
+    def _print(self, kafka: Embedded, frames: Iterator[list[Message]], address: str) -> None:
+        say(f"The page is at {address}")
         due, unseen = time.monotonic() + _PAGE_SECONDS / 2, False
         for sets in frames:
             unseen |= bool(sets)
@@ -102,7 +108,6 @@ class Show:
         print(printable(f"== {self._heading(kafka)}"), flush=True)
         for number, (_, message) in enumerate(sorted(self._latest.items())):
             result, rows = to_result(message), self._display.rows or _PAGE_ROWS
-            result = result.labelled({**result.labels, **self._labels})
             write_table(
                 sys.stdout.buffer, result, summarize(result), rows, wording.title(message), not number
             )
