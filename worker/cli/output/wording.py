@@ -103,10 +103,7 @@ def hints(result: "PatternSet", summary: Summary) -> Iterator[str]:
         else:
             yield "No pattern passes this query. --top-k 20, given alone, shows the best that there are."
     if total and query.rank == "surplus" and not summary.clear and query.max_size != 1:
-        yield (
-            "No bundle is clear, so these go by utility and could be chance. "
-            "A clear one is bought at least 10 times, and far more often than chance."
-        )
+        yield "No bundle is clear, so these go by utility. Too few orders hold them to rule out chance."
     if total < _FEW:
         return
     if summary.commonest and 2 * summary.commonest_patterns > total:
