@@ -9,16 +9,16 @@ from threading import Event, Thread
 from confluent_kafka import KafkaException
 
 from miner import warmup
-from miner.catalog import Catalog
-from miner.formats.files.item_tables import read_catalog
 from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
 from worker.health.endpoints import Pages, serving
 from worker.health.monitor import Monitor
 from worker.kafka import preflight
+from worker.kafka.catalog_topic import CatalogTopic, catalog_of
 from worker.kafka.clients import Clients, is_lasting
 from worker.kafka.key_owners import KeyOwners
 from worker.kafka.leases import Leases
+from worker.kafka.rounds import Rounds
 from worker.kafka.topics import Cluster
 from worker.observe.compute import ComputeLock
 from worker.observe.logs import RateLimit
@@ -49,22 +49,19 @@ def serve(settings: Settings, stop: Event, metrics: Metrics | None = None, alone
         service.run(stop)
 
 
-def _catalog_of(settings: Settings) -> Catalog:
-    given = settings.pricing.catalog
-    return given if isinstance(given, Catalog) else read_catalog(given) if given else Catalog()
-
-
 class _Service:
     def __init__(self, settings: Settings, metrics: Metrics, alone: bool) -> None:
         self._settings, self._metrics, self._alone = settings, metrics, alone
-        self._clients, self._catalog = Clients(settings.connection), _catalog_of(settings)
-        self._decoder = make_decoder(settings)
+        self._clients, self._catalog = Clients(settings.connection), catalog_of(settings)
+        self._compute = ComputeLock(metrics)
+        self._catalog_topic: CatalogTopic | None = None
         self._memory = Memory(settings, self._metrics)
         self.pages = Pages(self._metrics)
         self._halt, self._rate_limit = Event(), RateLimit()
         self._threads: list[Thread] = []
         self._errors: list[BaseException] = []
         self._shards: list[Shard] = []
+        self._rounds: Rounds | None = None
 
     def run(self, stop: Event) -> None:
         self._spawn("start", self._start)
@@ -78,6 +75,8 @@ class _Service:
             deadline = time.monotonic() + _STOP_SECONDS
             for thread in self._threads:
                 thread.join(max(0, deadline - time.monotonic()))
+            if self._rounds:
+                self._rounds.close()
         if self._errors:
             raise self._errors[0]
         log.info("stopped")
@@ -108,13 +107,15 @@ class _Service:
         while not (prepared := self._prepare(cluster)):
             if halt.wait(0.5):
                 return
-        if prepared.settings != settings:
-            self._decoder = make_decoder(prepared.settings)
         settings, shards = prepared.settings, prepared.shards
         if not warmup.is_compiled():
             log.info("compiling the miner, which happens once and takes about half a minute")
         warmup.compile_kernels()
         codec.compile_kernels()
+        if settings.catalog_topic and not self._read_catalog(cluster):
+            return
+        if settings.has_rounds and shards > 1:
+            self._rounds = Rounds(clients, cluster, topics)
         context = Context(
             settings=settings,
             shards=shards,
@@ -122,15 +123,16 @@ class _Service:
             clients=clients,
             cluster=cluster,
             leases=Leases(clients, settings),
-            decoder=self._decoder,
+            decoder=make_decoder(settings, self._catalog),
             catalog=self._catalog,
-            poll_catalog=lambda: None,
+            poll_catalog=self._poll_catalog,
             memory=self._memory,
             metrics=self._metrics,
-            compute=ComputeLock(self._metrics),
+            compute=self._compute,
             halt=halt,
             key_owners=KeyOwners(clients, topics),
             output_owner=prepared.output_owner,
+            rounds=self._rounds,
         )
         self._shards = [Shard(context, number) for number in range(shards)]
         self.pages.monitor, watchdog = Monitor(context, self._shards), context.compute.watchdog
@@ -153,6 +155,29 @@ class _Service:
                 lambda: {s.number: leader.questions for s in self._shards if (leader := s.leader)},
             )
             self._spawn("questions", lambda: dispatcher.run(halt))
+
+    def _read_catalog(self, cluster: Cluster) -> bool:
+        """To its end, and then follow it. False if the worker is stopping."""
+        metrics, halt = self._metrics, self._halt
+        topic = CatalogTopic(
+            self._clients,
+            cluster,
+            self._settings,
+            self._catalog,
+            lambda o: metrics.catalog_entries.labels(o).inc(),
+        )
+        self._spawn("catalog", lambda: topic.follow(halt))
+        metrics.paused.labels("catalog").set(1)
+        while not topic.is_read.wait(0.05):
+            if halt.is_set():
+                return False
+        self._catalog_topic = topic
+        return True
+
+    def _poll_catalog(self) -> None:
+        if (topic := self._catalog_topic) and topic.has_changes:
+            with self._compute:
+                topic.poll()
 
     def _prepare(self, cluster: Cluster) -> preflight.Cleared | None:
         """None if it is too early."""

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from math import inf
 from pathlib import Path
 from typing import Literal
 
 from miner.errors import BadInput, BadSetting
+from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
 from miner.formats.limits import MAX_STREAMS
 from miner.options import Options
@@ -104,8 +105,20 @@ class Topics:
         return f"{self.group}-keys"
 
     @property
+    def rounds(self) -> str:
+        return f"{self.group}-rounds"
+
+    @property
     def _own(self) -> list[str]:
-        return [self.changelog, self.rejected, self.replays, self.questions, self.answers, self.keys]
+        return [
+            self.changelog,
+            self.rejected,
+            self.replays,
+            self.questions,
+            self.answers,
+            self.keys,
+            self.rounds,
+        ]
 
     @property
     def names(self) -> set[str]:
@@ -128,9 +141,9 @@ class Settings:
     options: Options = field(default=Options())
     layout: Layout = field(default=Layout())
     pricing: Pricing = field(default=Pricing())
+    columns: Columns = field(default=Columns())  # for --history
     views: tuple[View, ...] = ()  # from --config
     spread: bool = False
-    catalog_topic: str | None = None
 
     level: str | None = setting(
         None, "Replace each item by this column of the catalog, such as category.", metavar="COLUMN"
@@ -140,6 +153,14 @@ class Settings:
         "earliest",
         "Where a new group starts: earliest, latest, or a time such as 2027-01-02T09:30:00Z.",
         metavar="WHERE",
+    )
+    history: tuple[str, ...] = setting(
+        (), "A file or folder of orders that a new group counts first, once. Repeatable.", metavar="PATH"
+    )
+    catalog_topic: str | None = setting(
+        None,
+        "A compacted topic keyed by item, with its label, cost, profit and further columns.",
+        metavar="TOPIC",
     )
     drain: bool = setting(False, "Exit once all input present at the start is counted and published.")
     keyed: bool = setting(False, "Keep a separate pattern set for each message key.")
@@ -200,6 +221,8 @@ class Settings:
                 "keyed", "and {} both say where the stream comes from; give one of them", "stream_field"
             )
         self._require_distinct_topics()
+        self._require_exact_totals()
+        self._require_streams_of_history()
         require_start("start", self.start)
 
     def _require_distinct_topics(self) -> None:
@@ -211,12 +234,40 @@ class Settings:
                 )
             _require_topic_name("output_topic", topic)
             taken.add(topic)
-        for name in ("changes_topic", "rows_topic"):
+        for name in ("changes_topic", "rows_topic", "catalog_topic"):
             if (given := getattr(self, name)) is not None:
                 _require_topic_name(name, given)
                 if given in taken:
                     raise BadSetting(name, f"is {given}, which has another job already")
                 taken.add(given)
+
+    def _require_exact_totals(self) -> None:
+        if self.spread and (self.keyed or self.layout.stream_field):
+            raise BadSetting(
+                "spread",
+                "is for one stream, so it goes without {}",
+                "keyed" if self.keyed else "stream_field",
+            )
+        for view in self.all_views:
+            if isinstance(view.window, int) and (self.spread or (self.keyed and view.total)):
+                raise BadSetting(
+                    "window",
+                    f"is a count{f' in view {view.name}' * bool(view.name)}, which cannot be exact with "
+                    + ("{}" if self.spread else "{} and {}")
+                    + ": no shard knows which orders are the last of all. Use a window of time",
+                    *(["spread"] if self.spread else ["keyed", "total"]),
+                )
+
+    def _require_streams_of_history(self) -> None:
+        has_streams = self.keyed or self.layout.stream_field
+        if self.history and self.keyed and not self.columns.stream_column:
+            raise BadSetting(
+                "history", "needs {} to know each order's key under {}", "stream_column", "keyed"
+            )
+        if self.history and self.columns.stream_column and not has_streams:
+            raise BadSetting(
+                "stream_column", "splits the history, so the topic needs {} or {}", "stream_field", "keyed"
+            )
 
     @cached_property
     def all_views(self) -> tuple[View, ...]:
@@ -228,3 +279,9 @@ class Settings:
     def is_sharded(self) -> bool:
         """Whether each input partition is a shard."""
         return self.keyed or self.spread
+
+    @property
+    def has_rounds(self) -> bool:
+        """Whether its shards, if there are several, must hear of each other: for totals, or for the clock."""
+        is_shared = any(view.total or isinstance(view.window, timedelta) for view in self.all_views)
+        return self.spread or (self.keyed and is_shared)

@@ -10,6 +10,7 @@ from threading import Event
 from jsonschema import Draft202012Validator
 
 from miner import Budget, Query
+from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
 from miner.options import Options
 from tests.processes import PATIENCE, wait_for
@@ -17,7 +18,14 @@ from worker.observe.metrics import Metrics
 from worker.service import serve
 from worker.settings import Connection, Settings, Topics
 
-_GROUPS = {"query": Query, "budget": Budget, "options": Options, "layout": Layout, "pricing": Pricing}
+_GROUPS = {
+    "query": Query,
+    "budget": Budget,
+    "options": Options,
+    "layout": Layout,
+    "pricing": Pricing,
+    "columns": Columns,
+}
 
 
 def settings(**given):

@@ -9,7 +9,7 @@ from tests.worker.running import headers
 
 TEA = {"items": {"tea": 1}}
 UNPRICED = {"items": [{"item": "tea", "quantity": 2}]}
-MENDED = {"profits": {"tea": 10}, "top_k": 1}
+MENDED = {"profits": {"tea": 10}, "top_k": 1, "reconfigure": True}
 
 
 def best(work):

@@ -64,7 +64,8 @@ def test_ids_hold_across_restarts(shop, work):
     )
     worker = work.drain(top_k=1)
     assert triples(work.latest()["default"]["patterns"]) == [(("a",), 43, 3)]
-    assert [headers(message)["reason"] for message in shop.read(shop.rejected)] == ["conflict", "unknown_id"]
+    assert [headers(message)["reason"] for message in shop.read(shop.rejected)] == ["conflict"]
+    assert worker.metric("unmatched_cancels_total") == 1
     assert (worker.metric("duplicates_total"), worker.metric("rejected_total", reason="conflict")) == (2, 1)
 
 
@@ -131,7 +132,7 @@ def test_start_places_only_a_new_group(shop, work, start, counted):
         shop.send([TEA], timestamp=1_600_000_000_000 + 1000 * second)
     work.drain(start=start, timezone="Europe/Paris")
     shop.send([TEA])
-    work.drain(start="earliest")
+    work.drain(start="earliest", timezone="Europe/Paris")
     assert work.latest()["default"]["transactions"] == counted
 
 
@@ -173,27 +174,23 @@ def test_input_is_counted_while_the_search_is_on_a_cliff(shop, work):
 
 
 @pytest.mark.parametrize("streams", [{}, {"stream_field": "store"}])
-def test_an_overflow_stops_at_its_offset_and_a_window_mends_it(shop, work, streams):
+def test_an_order_that_does_not_fit_is_rejected_and_the_rest_go_on(shop, work, streams):
     shop.create()
-    shop.send([{"store": "ab"[n > 0], "items": {"gold": 2_000_000}} for n in range(9)])
-    given = {"decimals": 12, "max_amount": 2_000_000} | streams
-    with pytest.raises(Failure, match=f"offset {5 if streams else 4} of partition 0.*--window"):
-        work.drain(**given)
-    assert sum(whole["transactions"] for whole in work.latest().values()) == (5 if streams else 4)
-    work.drain(**given, window=2, shorten_window=True, top_k=1)
-    whole = work.latest()["b" if streams else "default"]
-    assert (whole["offsets"], whole["total_utility"]) == ({"0": 9}, Decimal(4_000_000))
+    shop.send([{"store": "a", "items": {"gold": 2_000_000}}] * 6 + [TEA | {"store": "b"}])
+    work.drain(decimals=12, max_amount=2_000_000, top_k=1, **streams)
+    assert [headers(message)["reason"] for message in shop.read(shop.rejected)] == ["overflow"] * 2
+    assert sum(whole["total_utility"] for whole in work.latest().values()) == Decimal(8_000_001)
 
 
 def test_a_registry_that_is_down_pauses_the_worker_and_rejects_nothing(shop, work, monkeypatch):
     schemas = {}
 
-    def read(_):
+    def read(*_):
         if not schemas:
             raise RegistryDown("the registry does not answer")
         return TEA
 
-    monkeypatch.setattr("worker.decoding.decoder.avro_reader", lambda url: read)
+    monkeypatch.setattr("worker.decoding.decoder.registry_reader", lambda *_: read)
     shop.create()
     shop.send([TEA, b"\0\0\0\0\1\2\6tea", TEA])
     worker = work.start(schema_registry="mock")

@@ -1,5 +1,6 @@
 """`iihum status`: a group's shards, their owners, their lag and their size."""
 
+from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from miner.clock import spell_time
@@ -33,8 +34,16 @@ def status(
         print(*(encoding.dumps(row).decode() for row in rows), sep="\n")
         return
     state = shards[0].state
-    source, window = state.basis["input_topic"], state.window or "none"
-    print(f"group {topics.group}, epoch {state.epoch}, input {source}, window {window}")
+    window = "" if any(state.views) else f", window {state.window or 'none'}"
+    print(f"group {topics.group}, epoch {state.epoch}, input {state.basis['input_topic']}{window}")
+    for name, view in state.views.items():
+        if name:
+            print(printable(_view_line(name, view)))
+    histories = [shard.state.progress.get("history") for shard in shards]
+    if least := min(
+        (one for one in histories if one and not one["done"]), key=itemgetter("rows"), default=None
+    ):
+        print(f"counting its history: {least['rows']:,} orders so far, {least['share']:.0%}")
     table = [
         [name.replace("_", " ") for name in _COLUMNS],
         *([_cell(row[name]) for name in _COLUMNS] for row in rows),
@@ -43,6 +52,12 @@ def status(
     for line in table:
         print("  ".join(map(str.rjust, line, widths)))
     print(f"standing by: {printable(', '.join(spares)) or 'none'}")
+
+
+def _view_line(name: str, view: dict[str, Any]) -> str:
+    parts = [f"window {view['window'] or 'none'}", f"rank {view['query'].get('rank', 'utility')}"]
+    parts += [f"level {view['level']}"] * bool(view["level"]) + ["total"] * view["total"]
+    return f"view {name}: {', '.join(parts)}, to {view['topic']}"
 
 
 def _row(shard: "ShardStatus") -> dict[str, Any]:
@@ -57,7 +72,10 @@ def _row(shard: "ShardStatus") -> dict[str, Any]:
         state.size,
         committed_at,
     )
-    more = {"epoch": state.epoch, "window": state.window, "offsets": state.offsets}
+    more: dict[str, Any] = {"epoch": state.epoch, "window": state.window, "offsets": state.offsets}
+    more["views"] = {
+        name: {k: v for k, v in view.items() if k != "digest"} for name, view in state.views.items() if name
+    }
     return dict(zip(_COLUMNS, figures, strict=True)) | more
 
 

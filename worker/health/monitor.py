@@ -117,6 +117,16 @@ class Monitor:
             metrics.view_unpublished_seconds.labels(view).set_function(
                 partial(self._unpublished_seconds, view)
             )
+            for gauge, figure in (
+                (metrics.view_patterns, "patterns"),
+                (metrics.view_incomplete, "incomplete"),
+            ):
+                gauge.labels(view).set_function(partial(self._view_total, view, figure))
+        metrics.waiting_orders.set_function(lambda: sum(len(one.intake.waiting) for one in self._leaders()))
+        metrics.orders_ahead.set_function(lambda: sum(one.replica.streams.ahead for one in self._leaders()))
+        metrics.history_progress.set_function(
+            lambda: min((leader.source.history_share for leader in self._leaders()), default=1)
+        )
         for cause in PAUSES:
             metrics.paused.labels(cause).set_function(partial(self._is_paused, cause))
         metrics.group_shards.set(len(shards))
@@ -134,6 +144,9 @@ class Monitor:
     def _unpublished_seconds(self, *views: str) -> float:
         waits = [leader.publisher.unpublished_seconds(view) for leader in self._leaders() for view in views]
         return max(waits, default=0)
+
+    def _view_total(self, view: str, figure: str) -> int:
+        return sum(getattr(leader.replica.sets, figure)[view] for leader in self._leaders())
 
     def _is_paused(self, cause: str) -> bool:
         return any(leader.pause == cause for leader in self._leaders())

@@ -1,19 +1,22 @@
 """Refuses a compacted input in which one order can take the place of another."""
 
-import re
+from contextlib import suppress
+from dataclasses import replace
 from threading import Event
 from typing import Any
 
 from confluent_kafka import KafkaException
 
-from worker.decoding.decoder import make_decoder
+from miner.formats.layout import Pricing
+from miner.formats.rejection import Rejected
+from worker.decoding.decoder import decode, make_decoder
 from worker.errors import Failure, RegistryDown
 from worker.kafka.clients import Clients
-from worker.kafka.reader import CAREFUL, Reader
+from worker.kafka.reader import SAMPLE_BYTES, sample
 from worker.kafka.topics import Cluster
 from worker.settings import Settings
 
-_SAMPLE, _SAMPLE_BYTES = 1000, 2**23
+_SAMPLE = 1000
 _LOOK_SECONDS = 2.0
 _SPARSE = 4  # offsets for each message; commit markers alone make it two
 
@@ -23,7 +26,9 @@ class CompactedInput:
 
     def __init__(self, clients: Clients, cluster: Cluster, settings: Settings) -> None:
         self._clients, self._cluster, self._settings = clients, cluster, settings
-        self._topic, self._decoder = settings.topics.input_topic, make_decoder(settings)
+        self._topic = settings.topics.input_topic
+        unpriced = replace(settings, pricing=Pricing(count=True))  # only the ids matter
+        self._decoder = make_decoder(unpriced)
         self._ends: dict[int, int] = {}
         self.is_judged = False
 
@@ -47,20 +52,15 @@ class CompactedInput:
         """The newest messages, and the number of offsets that they are spread over."""
         starts, share = self._cluster.starts(self._topic, ends), max(50, _SAMPLE // len(ends))
         begins = {p: max(starts[p], end - share) for p, end in ends.items() if end > starts[p]}
-        messages, size, span = [], 0, sum(ends[p] - begin for p, begin in begins.items())
-        with Reader(self._clients, self._settings.topics.group, self._topic, begins, CAREFUL) as reader:
-            for message in reader.until({partition: ends[partition] for partition in begins}):
-                messages.append(message)
-                if (size := size + len(message)) > _SAMPLE_BYTES:
-                    span, self.is_judged = len(messages), True
-                    break
-        self.is_judged |= len(messages) >= _SAMPLE // 2
-        return messages, span
+        messages = sample(self._clients, self._settings.topics.group, self._topic, begins, ends, share)
+        is_cut = sum(map(len, messages)) > SAMPLE_BYTES
+        self.is_judged = is_cut or len(messages) >= _SAMPLE // 2
+        return messages, len(messages) if is_cut else sum(ends[p] - begin for p, begin in begins.items())
 
     def _judge(self, messages: list[Any], span: int) -> None:
-        decoded = self._decoder.decode([message.value() for message in messages])
+        decoded = decode(self._decoder, self._settings, messages)
         batch, held = decoded.batch, dict[int, set[object]]()
-        ids = getattr(batch, "line_ids", None) if self._settings.layout.lines else batch.ids
+        ids = batch.line_ids if self._settings.layout.lines else batch.ids
         for row, origin in enumerate(decoded.origin.tolist()):
             held.setdefault(origin, set()).add((ids and ids[row]) or (origin, row))
         latest: dict[bytes, set[object]] = {}
@@ -69,12 +69,17 @@ class CompactedInput:
             if not latest.setdefault(key, named) <= named:
                 raise self._refusal(f"different orders or lines share the key {_text(key)[:60]!r}")
             latest[key] = named
-        strangers = [key for key, named in latest.items() if not all(_names(key, one) for one in named)]
+        strangers = [key for key, named in latest.items() if not all(self._names(key, one) for one in named)]
         if strangers and span > _SPARSE * len(messages):
             raise self._refusal(
                 f"only {len(messages):,} of its last {span:,} messages are left, under keys such as "
                 f"{_text(strangers[0])[:60]!r}, which is not the id of its order"
             )
+
+    def _names(self, key: bytes, order_id: object) -> bool:
+        with suppress(Rejected):
+            return self._decoder.keys.text(key) == order_id
+        return False
 
     def _refusal(self, evidence: str) -> Failure:
         return Failure(
@@ -86,11 +91,3 @@ class CompactedInput:
 
 def _text(key: bytes) -> str:
     return key.decode(errors="backslashreplace")
-
-
-def _names(key: bytes, order_id: object) -> bool:
-    """Whether the key is the id, or holds it as JSON and the like do."""
-    if not isinstance(order_id, str):
-        return False
-    is_number = order_id == str(int.from_bytes(key[:8]))  # as Java's serializers write one
-    return is_number or bool(re.search(rf"(?<![\w-]){re.escape(order_id)}(?![\w-])", _text(key)))

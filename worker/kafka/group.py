@@ -1,12 +1,13 @@
 """A group as an operator sees it: who leads what, and how to start it afresh."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
 
+from worker.decoding.headers import headers_of
 from worker.errors import Failure
-from worker.kafka.changelog import shard_states
+from worker.kafka.changelog import shard_states, stored_states
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
 from worker.kafka.topics import TIMEOUT, Cluster
@@ -65,21 +66,26 @@ def require_idle(cluster: Cluster, topics: Topics) -> None:
         )
 
 
-def reset(clients: Clients, cluster: Cluster, topics: Topics) -> bool:
+def reset(clients: Clients, cluster: Cluster, topics: Topics, keep_if_empty: bool = False) -> bool:
     """Withdraw the group's sets, and delete its changelog and offsets. False if it had neither.
 
     Cut short, it leaves a group that refuses to start, and can be run again.
     """
     require_idle(cluster, topics)
-    if changelog := cluster.describe(topics.changelog):
-        for shard in range(changelog.partitions):  # a killed leader's open transaction would hide sets
+    outputs = _outputs(clients, cluster, topics)
+    changelog = cluster.describe(topics.changelog)
+    partitions = range(changelog.partitions if changelog else 0)
+    if changelog and not (
+        keep_if_empty and not any(cluster.ends(topics.changelog, partitions, False).values())
+    ):
+        for shard in partitions:  # a killed leader's open transaction would hide sets
             with closing(Writer(clients, f"{topics.group}-{shard}", 60, lambda: True)) as writer:
                 writer.fence_others([topics.changelog])
         keys = [topics.keys] if changelog.partitions > 1 and cluster.describe(topics.keys) else []
         for name in [*keys, topics.changelog]:
-            with clients.explained(f"delete the topic {name}"):
-                cluster.admin.delete_topics([name], operation_timeout=TIMEOUT)[name].result()
-    _withdraw_sets(clients, cluster, topics)
+            cluster.delete(name)
+    for name in outputs:
+        _withdraw_sets(clients, cluster, topics, name)
     try:
         cluster.admin.delete_consumer_groups([topics.group], request_timeout=2 * TIMEOUT)[
             topics.group
@@ -91,22 +97,35 @@ def reset(clients: Clients, cluster: Cluster, topics: Topics) -> bool:
     return True
 
 
-def _withdraw_sets(clients: Clients, cluster: Cluster, topics: Topics) -> None:
+def _outputs(clients: Clients, cluster: Cluster, topics: Topics) -> list[str]:
+    """Where the group may have sets: as its state says, if that can be read, and under the output's name."""
+    names = {topics.output_topic}
+    with suppress(Failure):
+        names.update(
+            name for state in stored_states(clients, cluster, topics).values() for name in state.outputs
+        )
+    for name in cluster.admin.list_topics(timeout=2 * TIMEOUT).topics:
+        if name.startswith(f"{topics.output_topic}."):
+            with suppress(Failure):  # then it is not ours
+                cluster.require_rights(name, "write")
+                names.add(name)
+    return sorted(names)
+
+
+def _withdraw_sets(clients: Clients, cluster: Cluster, topics: Topics, name: str) -> None:
     """Without tombstones, a stream that never comes again would keep its old set for ever."""
-    if not (output := cluster.describe(topics.output_topic)):
+    if not (output := cluster.describe(name)):
         return
-    partitions, ours = range(output.partitions), ("group", topics.group.encode())
-    with Reader(
-        clients, topics.group, topics.output_topic, cluster.starts(topics.output_topic, partitions)
-    ) as reader:
+    partitions, group = range(output.partitions), topics.group.encode()
+    with Reader(clients, topics.group, name, cluster.starts(name, partitions)) as reader:
         is_ours = {
             (message.key(), message.partition()): message.value() is not None
-            and ours in (message.headers() or ())
-            for message in reader.until(cluster.ends(topics.output_topic, partitions))
+            and headers_of(message).get("group") == group
+            for message in reader.until(cluster.ends(name, partitions))
         }
     tombstones = [
-        Outgoing(topics.output_topic, key, None, p, [ours]) for (key, p), live in is_ours.items() if live
+        Outgoing(name, key, None, p, {"group": group}) for (key, p), live in is_ours.items() if live
     ]
     with closing(Writer(clients, f"{topics.group}-0", 60, lambda: True)) as writer:
-        writer.fence_others([topics.output_topic])
+        writer.fence_others([name])
         writer.commit(tombstones)

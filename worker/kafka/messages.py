@@ -72,7 +72,7 @@ class Messages:
         return len(self.held)
 
     def __getitem__(self, chosen: slice | NDArray[Any]) -> Self:
-        columns = self.held, self.partitions, self.offsets, self.timestamps, self.sizes
+        columns: Any = self.held, self.partitions, self.offsets, self.timestamps, self.sizes
         held, partitions, offsets, timestamps, sizes = (column[chosen] for column in columns)
         return type(self)(self.topic, held, partitions, offsets, timestamps, sizes, self.are_replayed)
 
@@ -91,12 +91,3 @@ class Messages:
         if self.size <= size:
             return len(self)
         return max(1, int(np.searchsorted(np.cumsum(self.sizes), size, "right")))
-
-
-def headers_of(message: Any) -> dict[str, bytes]:
-    """None at all if a name is not UTF-8, which no header of ours is."""
-    try:
-        return {name: value or b"" for name, value in message.headers() or ()}
-    except (SystemError, UnicodeDecodeError):
-        message.set_headers([])  # the client has kept a half-built list, which would crash the process
-        return {}

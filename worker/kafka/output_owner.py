@@ -4,9 +4,9 @@ import logging
 from collections.abc import Collection
 from typing import Any
 
+from worker.decoding.headers import headers_of
 from worker.errors import Failure
 from worker.kafka.clients import Clients
-from worker.kafka.messages import headers_of
 from worker.kafka.reader import Reader
 from worker.kafka.topics import Cluster
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from confluent_kafka import KafkaException
 
 from worker.errors import Failure
+from worker.kafka.backfill import fingerprint, is_due
 from worker.kafka.changelog import stored_states
 from worker.kafka.clients import Clients
 from worker.kafka.compaction import CompactedInput
@@ -20,6 +21,7 @@ from worker.kafka.topics import (
     published_topics,
     question_topics,
     replay_topic,
+    rounds_topic,
 )
 from worker.kafka.writer import LARGEST_MESSAGE, Writer
 from worker.settings import Settings
@@ -50,18 +52,22 @@ def check(
     output_owner.require(published)
     compacted_input = _check_input(clients, cluster, settings)
 
-    wanted = needed_topics(settings, shards)
+    wanted = needed_topics(settings, shards) + [rounds_topic(topics)] * (settings.has_rounds and shards > 1)
     changelog = cluster.ensure_all(wanted)[0]
     if changelog.partitions < shards:
         raise moved_keys(settings, changelog.partitions, shards)
     for topic in wanted:
-        is_read = topic.name in (topics.changelog, topics.keys)
+        is_read = topic.name in (topics.changelog, topics.keys, topics.rounds)
         cluster.require_rights(topic.name, "write", *["read"] * is_read)
         _check_config(clients, cluster, settings, topic.name)
 
     if not cluster.is_embedded:
         states = stored_states(clients, cluster, topics)
         settings = agree(settings, states.values(), shards)
+        for state in states.values():
+            is_due(settings, state)
+        if settings.history and not states:
+            fingerprint(settings)  # raises if a file is missing
         if output_owner.ours and not states:  # the group's offsets say so too, but they can expire
             raise Damaged(f"its state is missing, though {min(output_owner.ours)} holds the group's sets")
         _check_transactions(clients, settings, going)

@@ -63,10 +63,12 @@ class Reader:
     def add(self, offsets: Mapping[int, int]) -> None:
         self.consumer.incremental_assign([TopicPartition(self.topic, *place) for place in offsets.items()])
 
+    def drop(self, partition: int) -> None:
+        assigned = [place for place in self.consumer.assignment() if place.partition == partition]
+        self.consumer.incremental_unassign(assigned)
+
     def move(self, partition: int, offset: int) -> None:
-        self.consumer.incremental_unassign(
-            [p for p in self.consumer.assignment() if p.partition == partition]
-        )
+        self.drop(partition)
         self.add({partition: offset})
 
     def last_known_end(self, partition: int) -> int:

@@ -7,10 +7,12 @@ from confluent_kafka import Message
 
 from miner import clock
 from miner.errors import Reason
-from worker.kafka.messages import Messages, headers_of
+from worker.decoding.headers import headers_of
+from worker.kafka.messages import Messages
 from worker.kafka.writer import Outgoing
 
 _MOST_VALUE, _MOST_KEY, _MOST_DETAIL = 960_000, 16_384, 4_000  # together under a broker's default limit
+_KEY_SCHEMA = "__key_schema_id"
 _COPY_FOR = "iihum-replay"  # on a copy in the input: the epoch that rejected the original
 
 
@@ -27,7 +29,7 @@ def rejected_message(
     """For a message, or one of its transactions. `shard` is where it belongs, if that is elsewhere."""
     message, place = messages.held[index], messages.place(index)
     key = message.key()
-    headers = {
+    headers: dict[str, str | bytes] = {
         "reason": reason.value,
         "detail": detail.encode(errors="replace")[:_MOST_DETAIL].decode(errors="ignore"),
         "topic": place.topic,
@@ -36,6 +38,8 @@ def rejected_message(
         "timestamp": str(place.timestamp),
         "epoch": epoch,
     }
+    if key and (schema := headers_of(message).get(_KEY_SCHEMA)):  # the payload has its own in front
+        headers[_KEY_SCHEMA] = schema[:64]
     if shard is not None:
         headers["shard"] = str(shard)
     if len(payload) > _MOST_VALUE or len(key or b"") > _MOST_KEY:
@@ -45,16 +49,8 @@ def rejected_message(
     return Outgoing(topic, key and key[:_MOST_KEY], value, -1, headers, timestamp)
 
 
-def rejection(
-    topic: str, epoch: str, message: Message, reason: Reason, detail: str, payload: bytes
-) -> Outgoing:
-    return rejected_message(topic, epoch, Messages.of([message]), 0, reason, detail, payload)
-
-
 def without_copies(messages: Messages, epoch: str) -> Messages:
     """Version 0.1 replayed into the input. Leave out its copies for other epochs, which have the original."""
-    if isinstance(messages, list):
-        return without_copies(Messages.of(messages), epoch).raw
     ours = epoch.encode()
     if not _has_headers(messages):
         return messages

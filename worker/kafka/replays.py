@@ -4,19 +4,21 @@ import logging
 import re
 import time
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from miner.batch import NO_TIME
-from worker.decoding.decoder import make_decoder
+from worker.decoding.decoder import decode, make_decoder
+from worker.decoding.headers import headers_of
 from worker.errors import Failure
 from worker.kafka.changelog import last_record, shard_states
 from worker.kafka.clients import Clients
-from worker.kafka.messages import Messages, headers_of
+from worker.kafka.messages import Messages
 from worker.kafka.reader import CAREFUL, Reader
 from worker.kafka.topics import Cluster, Topic, replay_topic
 from worker.kafka.writer import Outgoing, Writer
@@ -38,7 +40,8 @@ def replay(clients: Clients, topics: Topics) -> Counter[str]:
     Returns how many were `sent`, and how many were left as `gone` from the input or `earlier` than a reset.
     """
     cluster, fates = Cluster(clients), Counter[str]()
-    state = next(iter(shard_states(clients, cluster, topics).values()))
+    states = list(shard_states(clients, cluster, topics).values())
+    state = states[0]
     if not (rejected := cluster.describe(topics.rejected)):
         raise Failure(f"there is no topic {topics.rejected}")
     cluster.ensure_all([replay_topic(topics)])
@@ -50,9 +53,9 @@ def replay(clients: Clients, topics: Topics) -> Counter[str]:
             while messages := list(islice(unsent, _SENT_AT_ONCE)):
                 outgoing = []
                 for message in messages:
-                    fates[fate := _fate(cluster, headers := headers_of(message), state)] += 1
+                    fates[fate := _fate(cluster, headers := headers_of(message), states)] += 1
                     if fate == "sent":
-                        headers["shard"] = _shard(headers, state)
+                        headers |= {"shard": _shard(headers, state), "epoch": state.epoch.encode()}
                         outgoing.append(Outgoing(topics.replays, message.key(), message.value(), 0, headers))
                     offsets[message.partition()] = message.offset() + 1
                 progress = dump(REPLAY, Progress(topic_id=rejected.id, offsets=spelled(offsets)))
@@ -72,13 +75,19 @@ def _progress(clients: Clients, cluster: Cluster, topics: Topics, rejected: Topi
     return starts
 
 
-def _fate(cluster: Cluster, headers: dict[str, bytes], state: ShardState) -> str:
-    if headers.get("epoch") != state.epoch.encode():
+def _fate(cluster: Cluster, headers: dict[str, bytes], states: list[ShardState]) -> str:
+    epoch = headers.get("epoch", b"").decode(errors="replace")
+    restored = [
+        past for state in states if (past := state.progress.get("restored")) and past["epoch"] == epoch
+    ]
+    if epoch != states[0].epoch and not restored:
         return "earlier"
-    if "truncated" in headers:
-        partition = int(headers["partition"])
-        if cluster.starts(state.basis["input_topic"], [partition])[partition] > int(headers["offset"]):
-            return "gone"
+    partition, offset = int(headers["partition"]), int(headers["offset"])
+    if restored and all(offset >= past["offsets"].get(str(partition), 0) for past in restored):
+        return "earlier"  # it came after the backup, so the group has read it again
+    topic = states[0].basis["input_topic"]
+    if "truncated" in headers and cluster.starts(topic, [partition])[partition] > offset:
+        return "gone"
     return "sent"
 
 
@@ -177,7 +186,7 @@ class Replays:
                 self._clients, topics.group, topics.input_topic, {partition: offset}, CAREFUL
             ) as reader:
                 for original in reader.until({partition: offset + 1}):
-                    for payload in [start] if len(start) == size else self._payloads(original.value(), size):
+                    for payload in [start] if len(start) == size else self._payloads(original):
                         if len(payload) == size and payload.startswith(start):
                             message.set_key(original.key())
                             message.set_value(payload)
@@ -185,10 +194,10 @@ class Replays:
         log.warning(f"cannot replay offset {offset} of partition {partition}: the input no longer holds it")
         return False
 
-    def _payloads(self, value: bytes | None, size: int) -> Any:
-        """The message itself, or each transaction of a micro-batch, whose others have counted already."""
-        if len(value or b"") == size:
-            return [value]
-        decoded = make_decoder(self._settings).decode([value])
-        rows = map(decoded.payload, range(len(decoded.batch)))
-        return chain((reject.payload for reject in decoded.rejects), rows)
+    def _payloads(self, original: Any) -> Iterator[bytes]:
+        """The message itself, and then each transaction of a micro-batch, whose others may have counted."""
+        yield (value := original.value() or b"")
+        yield headers_of(original).get("__value_schema_id", b"") + value
+        decoded = decode(make_decoder(self._settings), self._settings, [original])
+        yield from (reject.payload for reject in decoded.rejects)
+        yield from map(decoded.payload, range(len(decoded.batch)))

@@ -14,6 +14,7 @@ from miner.batch import Batch
 from miner.clock import to_time
 from miner.formats.layout import parse_zone
 from worker.errors import Failure
+from worker.kafka.backfill import Backfill
 from worker.kafka.clients import Clients
 from worker.kafka.fetcher import Bounds, Fetcher
 from worker.kafka.merge import Merge
@@ -71,6 +72,7 @@ class Source:
         shard: int,
         bounds: Bounds,
         look_up: Callable[[], Topic],
+        backfill: Backfill | None = None,
     ) -> None:
         self._cluster, self._settings, self._topic = cluster, settings, settings.topics.input_topic
         self.clients, self._id, self._bounds, self._look_up = clients, state.input_id, bounds, look_up
@@ -81,8 +83,8 @@ class Source:
         self.offsets = self._existing(state.positions)  # the next to count in each partition
         self._front, self._merge = _NONE, Merge()
         self._fetcher = Fetcher(clients, settings.topics, self.offsets, bounds)
-        progress = getattr(state, "progress", {})
-        self._replays = Replays(clients, cluster, settings, shard, state.epoch, progress.get("replays"))
+        self._stored, self._backfill = state.progress, backfill
+        self._replays = Replays(clients, cluster, settings, shard, state.epoch, state.progress.get("replays"))
         self._replays.look()
 
     @property
@@ -92,19 +94,29 @@ class Source:
     @property
     def progress(self) -> dict[str, Any]:
         """How far it has got outside the input topic. Each commit stores this beside `offsets`."""
-        return {"replays": self._replays.progress} if self._replays.progress else {}
+        latest = {"replays": self._replays.progress, "history": self._backfill and self._backfill.progress}
+        return self._stored | {name: progress for name, progress in latest.items() if progress}
+
+    @property
+    def history_share(self) -> float:
+        return self._backfill.progress["share"] if self._backfill else 1
 
     def has_reached(self, ends: Mapping[int, int]) -> bool:
         """Whether the input up to `ends` is counted, and all that was replayed."""
-        if self._replays.are_waiting or (self._front.are_replayed and len(self._front)):
+        is_replaying = self._replays.are_waiting or (self._front.are_replayed and len(self._front) > 0)
+        if is_replaying or (self._backfill and not self._backfill.progress["done"]):
             return False
         return all(self.offsets.get(partition, 0) >= end for partition, end in ends.items())
 
     def take_history(self) -> Batch | None:
-        return None
+        """The next orders of `--history`. The topic must wait until there are none."""
+        batch = self._backfill.take() if self._backfill else None
+        self.is_behind |= batch is not None
+        return batch
 
     def advance_history(self) -> None:
-        pass
+        assert self._backfill
+        self._backfill.advance()
 
     def take(self, most: int, wait: float) -> Messages:
         if not len(self._front):
@@ -112,9 +124,6 @@ class Source:
             self._front = self._replays.fetch(self._bounds.batch) if is_replay else self._merged(most, wait)
             self.advance(0)  # past markers, if they were all that came
         return self._front[:most]
-
-    def peek(self, most: int, wait: float) -> list[Any]:
-        return self.take(most, wait).raw
 
     def advance(self, count: int) -> None:
         counted, self._front = self._front[:count], self._front[count:]

@@ -20,6 +20,7 @@ _COMPACTED = _SIZED | {"cleanup.policy": "compact", "segment.bytes": str(64 * 2*
 # A rejected message keeps its own timestamp, so a time limit could delete it on arrival.
 _KEPT = _SIZED | {"cleanup.policy": "delete", "retention.ms": "-1"}
 _BRIEF = _SIZED | {"cleanup.policy": "delete", "retention.ms": "3600000"}
+_FLEETING = _BRIEF | {"retention.ms": "60000", "segment.bytes": _COMPACTED["segment.bytes"]}
 _REPLICAS = 3
 _OPTIONAL = ("segment.bytes", "min.insync.replicas")  # managed clusters keep these to themselves
 _NOT_ALLOWED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REPLICATION_FACTOR)
@@ -60,6 +61,10 @@ def changelog_topic(topics: Topics, shards: int) -> Wanted:
 
 def keys_topic(topics: Topics) -> Wanted:
     return Wanted(topics.keys, 1, _KEPT)
+
+
+def rounds_topic(topics: Topics) -> Wanted:
+    return Wanted(topics.rounds, 2, _FLEETING)
 
 
 def replay_topic(topics: Topics) -> Wanted:
@@ -152,6 +157,14 @@ class Cluster:
         results = self.admin.create_topics(new, request_timeout=2 * TIMEOUT, operation_timeout=TIMEOUT)
         errors = {name: error.args[0] for name, result in results.items() if (error := result.exception())}
         return {name: e for name, e in errors.items() if e.code() != KafkaError.TOPIC_ALREADY_EXISTS}
+
+    def delete(self, name: str) -> None:
+        """Returns once it is gone, so that it can be made again."""
+        with self._clients.explained(f"delete the topic {name}"):
+            self.admin.delete_topics([name], operation_timeout=TIMEOUT)[name].result()
+        deadline = time.monotonic() + 2 * TIMEOUT
+        while self.describe(name) and time.monotonic() < deadline:
+            time.sleep(0.02)
 
     def config(self, name: str) -> dict[str, str] | None:
         """A topic's settings. None if this user may not see them."""

@@ -73,6 +73,12 @@ class Metrics(Catalogue):
         )
         self.skipped = counter("skipped_total", "Input left out by --skip-when, and tombstones.")
         self.waiting_orders = gauge("waiting_orders", "Orders that wait for an item to enter the catalog.")
+        self.catalog_entries = counter(
+            "catalog_entries_total", "Messages of --catalog-topic.", outcome=("read", "bad")
+        )
+        self.history_progress = gauge(
+            "history_progress", "The share of --history that is counted; 1 without it."
+        )
         self.orders_ahead = gauge("orders_ahead", "Orders whose time is far ahead, which wait for the clock.")
         self.consumer_lag = gauge("consumer_lag", "Input offsets not yet committed.")
         self.paused = gauge("paused", "1 while the worker takes no input.", cause=("memory", *PAUSES))
@@ -144,6 +150,9 @@ class Metrics(Catalogue):
         self.leader = gauge("leader", "1 while this worker leads a shard.")
         self.shards = gauge("shards", "Shards in each role on this worker.", role=ROLES)
         self.group_shards = gauge("group_shards", "Shards in the whole group; each needs a leader.")
+        self.spread_missing_shards = gauge(
+            "spread_missing_shards", "Shards that gave no report, so that the sets of all shards stand still."
+        )
         self.takeovers = counter("takeovers_total", "Times that this worker began to lead a shard.")
         self.commit_failures = counter(
             "commit_failures_total", "Commits that were aborted, fenced or left unknown."

@@ -10,6 +10,7 @@ from worker.kafka.clients import Clients
 from worker.kafka.key_owners import KeyOwners
 from worker.kafka.leases import Leases
 from worker.kafka.output_owner import OutputOwner
+from worker.kafka.rounds import Rounds
 from worker.kafka.topics import Cluster
 from worker.observe.compute import ComputeLock
 from worker.observe.memory import Memory
@@ -34,3 +35,4 @@ class Context:
     halt: Event
     key_owners: KeyOwners
     output_owner: OutputOwner
+    rounds: Rounds | None  # if the settings have rounds, and there are several shards

@@ -11,6 +11,7 @@ from typing import Literal
 from confluent_kafka import KafkaError, KafkaException
 
 from miner import clock
+from worker.kafka.backfill import Backfill, is_due
 from worker.kafka.changelog import Follower
 from worker.kafka.clients import is_lasting
 from worker.kafka.commit import published_offsets, require_whole
@@ -200,8 +201,16 @@ class Shard:
         context, settings, replica = self._context, self._settings, self.replica
         state = next_state(context, self.number, replica.state, check_topics(context))
         ends = self._drain_ends if settings.drain else {}
+        backfill = None
+        if is_due(settings, state):
+            clients, cluster = context.clients, context.cluster
+            backfill = Backfill(
+                clients, cluster, settings, state, self.number, context.catalog, context.key_owners
+            )
         bounds, look_up = Bounds.within(context.memory.limit, context.shards), partial(check_topics, context)
-        source = Source(context.clients, context.cluster, settings, state, self.number, bounds, look_up)
+        source = Source(
+            context.clients, context.cluster, settings, state, self.number, bounds, look_up, backfill
+        )
         with closing(source):
             try:
                 self.leader = new_leader(context, self.number, replica, state, source, writer)

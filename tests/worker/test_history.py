@@ -1,0 +1,142 @@
+"""`--history` and `--catalog-topic`, on a real broker."""
+
+import json
+from random import Random
+
+import pytest
+
+from miner import Query
+from miner.clock import spell_time
+from tests.oracle import answer
+from tests.shop import triples
+from worker.errors import Failure
+from worker.kafka.writer import Writer
+
+START, TOP = 1_600_000_000_000, {"top_k": 12}
+
+
+def orders(count):
+    rng = Random(4)
+    return [{item: rng.randint(1, 9) for item in rng.sample("abcdefg", 3)} for _ in range(count)]
+
+
+def store(number):
+    return f"store-{number % 5}"
+
+
+def export(path, baskets, first=0):
+    lines = [
+        f"o{n},{item},{amount},{spell_time(START + 1000 * n)},{store(n)}\n"
+        for n, basket in enumerate(baskets, first)
+        for item, amount in basket.items()
+    ]
+    path.write_text("order_id,item,amount,time,store\n" + "".join(lines))
+    return str(path)
+
+
+def live(baskets, first, has_ids=True):
+    numbered = enumerate(baskets[first:], first)
+    return [
+        {"items": basket, "time": START + 1000 * n} | ({"id": f"o{n}"} if has_ids else {})
+        for n, basket in numbered
+    ]
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_history_comes_first_and_an_overlap_counts_once(shop, work, tmp_path, has_ids):
+    baskets = orders(300)
+    history = export(tmp_path / "a.csv", baskets[:100]), export(tmp_path / "b.csv", baskets[100:200], 100)
+    shop.create(partitions=2)
+    shop.send(live(baskets, 150, has_ids))
+    work.drain(history=history, **TOP)
+    (tmp_path / "a.csv").unlink()  # it is counted once, and not needed again
+    work.drain(history=history, **TOP)
+    last = work.latest()["default"]
+    assert (last["transactions"], triples(last["patterns"])) == (300, answer(baskets, Query(**TOP)))
+    assert shop.read(shop.rejected) == []
+
+
+def test_each_shard_takes_the_history_of_its_own_keys(shop, work, tmp_path):
+    baskets = orders(100)
+    shop.create(partitions=3)
+    shop.send_keyed((store(n), order) for n, order in enumerate(live(baskets, 60)[:2], 60))
+    given = {"history": (export(tmp_path / "a.csv", baskets[:80]),), "keyed": True, "stream_column": "store"}
+    worker = work.start(**given, **TOP).wait_until_published(2)
+    shop.send_keyed((store(n), order) for n, order in enumerate(live(baskets, 62), 62))
+    worker.wait_until_published(40)
+    for n in range(5):
+        assert triples(work.latest()[store(n)]["patterns"]) == answer(baskets[n::5], Query(**TOP))
+
+
+def test_a_kill_midway_through_the_history_loses_and_repeats_nothing(
+    shop, work, tmp_path, monkeypatch, iihum
+):
+    def commit(writer, outgoing, *rest):
+        outgoing = list(outgoing)
+        states = [json.loads(one.value[12:]) for one in outgoing if one.key == b"state"]
+        if states and states[0]["progress"]["history"]["rows"] > 120:
+            raise SystemError("killed")  # nothing after it runs but the closing of clients
+        return real(writer, outgoing, *rest)
+
+    baskets, real = orders(200), Writer.commit
+    (path := tmp_path / "a.jsonl").write_text("".join(json.dumps({"items": one}) + "\n" for one in baskets))
+    shop.create()
+    monkeypatch.setattr("worker.kafka.backfill._ROWS", 50)
+    monkeypatch.setattr("worker.shard.leader._COMMIT_BYTES", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Writer, "commit", commit)
+        with pytest.raises(SystemError):
+            work.drain(history=(str(path),), **TOP)
+    assert "counting its history: 100 orders" in iihum("status").out
+    with pytest.raises(Failure, match="100 orders into its --history"):
+        work.drain(**TOP)
+    assert work.drain(history=(str(path),), **TOP).metric("transactions_total") == 100
+    assert triples(work.latest()["default"]["patterns"]) == answer(baskets, Query(**TOP))
+
+
+def test_history_cannot_follow_the_topic(shop, work, tmp_path):
+    shop.create()
+    shop.send(live(orders(1), 0))
+    work.drain()
+    with pytest.raises(Failure, match="--history must come first"):
+        work.drain(history=(export(tmp_path / "a.csv", orders(1)),))
+
+
+def test_the_catalog_is_read_before_any_order_and_then_followed(shop, work):
+    def sell(item):
+        shop.send([{"items": [{"item": item, "quantity": 2, "price": 10}]}])
+
+    def earned():
+        return {
+            one["items"][0]: (one["utility"], one.get("labels"))
+            for one in work.latest()["default"]["patterns"]
+        }
+
+    shop.create()
+    shop.create(catalog := f"{shop.group}-catalog", 2, {"cleanup.policy": "compact"})
+    sell("tea")
+    worker = work.start(catalog_topic=catalog, top_k=5, metrics_top_patterns=1)
+    worker.wait_for(lambda: worker.metric("paused", cause="catalog"), "the wait for a first item")
+    worker.stop()
+    others = [(f"item-{n}", {"cost": 1}) for n in range(3000)]
+    shop.send_keyed(
+        [("tea", {"cost": 9}), *others, ("tea", {"cost": 4, "label": "Green"}), ("jam", b"{")], catalog
+    )
+    worker = work.start(catalog_topic=catalog, top_k=5, metrics_top_patterns=1).wait_until_published(1)
+    assert earned() == {"tea": (12, ["Green"])}
+    assert worker.metric("catalog_entries_total", outcome="bad") == 1
+    named = {"view": "", "stream": "default", "items": "tea", "labels": "Green"}
+    worker.wait_for(lambda: worker.metric("top_pattern_utility", **named) == 12, "the label in the metric")
+
+    sell("jam")
+    worker.wait_for(lambda: worker.metric("waiting_orders") == 1, "the order to wait")
+    shop.send_keyed([("tea", {"cost": 8, "label": "Green"})], catalog)
+    worker.wait_for(lambda: worker.metric("catalog_entries_total", outcome="read") == 3003, "the new cost")
+    shop.send_keyed([("jam", {"cost": 3})], catalog)
+    worker.wait_for(lambda: worker.metric("transactions_total") == 2, "the order to count")
+    sell("tea")
+    worker.wait_for(
+        lambda: worker.metric("transactions_total") == 3 and not worker.metric("unpublished_seconds"),
+        "the set",
+    )
+    assert earned() == {"tea": (16, ["Green"]), "jam": (14, ["jam"])}
