@@ -1,5 +1,7 @@
 """The `iihum` command. Each module here that is named after a command holds a `Command` of that name."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -52,9 +54,21 @@ def _overview(words: Sequence[str]) -> None:
     sys.exit(BAD_INPUT)
 
 
+def _start_quickly() -> None:
+    """For a process of our own. Most of a small job's time is that of loading NumPy and Numba."""
+    # Imports and batches make many objects and few cycles, and the last collection would walk them all.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # No kernel does linear algebra, for which NumPy starts threads and Numba loads SciPy if it is there.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     words = sys.argv[1:] if arguments is None else list(arguments)
+    if arguments is None:
+        _start_quickly()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     try:
