@@ -1,6 +1,7 @@
 """Puts a query to an engine, and makes a result of what that finds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from threading import Event
@@ -22,7 +23,8 @@ from miner.ranking.counts import Counts
 from miner.ranking.datasets import Copy, Dataset, Origin
 from miner.ranking.goals import make_goal
 from miner.ranking.ranker import Ranker
-from miner.ranking.reasons import blame, reason
+from miner.ranking.reasons import blame, out_of_memory, reason
+from miner.ranking.results import make_result
 from miner.search.contract import ANY_SIZE, Deadline, Engine, Goal, Limit
 from miner.search.explain import item_parts
 from miner.search.selection import numbers_in
@@ -64,10 +66,10 @@ class Answers:
         self._is_sound = True
 
     def once(self, query: Query) -> Answer:
-        return partial(self._answer, _Question(self, query, is_standing=False))
+        return _Question(self, query, is_standing=False)
 
     def standing(self, query: Query) -> Answer:
-        return partial(self._answer, _Question(self, query, is_standing=True))
+        return _Question(self, query, is_standing=True)
 
     def dataset(self, period: tuple[int, int] | None, signs: tuple[int, ...] = (1,)) -> Dataset:
         """The transactions of a period. Queries that need the same copy share it."""
@@ -85,15 +87,15 @@ class Answers:
     def _copies(self) -> WeakValueDictionary[object, Copy]:
         return WeakValueDictionary()
 
-    def _answer(self, question: "_Question", budget: Budget, stop: Event | None, explain: bool) -> PatternSet:
+    @contextmanager
+    def searching(self, query: Query) -> Iterator[None]:
         """An interrupt can leave anything half done but the store, so all else is then built again."""
         if not self._is_sound:
             self.reset(self.history.store)
-        self.engine.prepare(question.query.max_size or ANY_SIZE)
+        self.engine.prepare(query.max_size or ANY_SIZE)
         self._is_sound = False
-        result = question.answer(budget, Deadline(perf_counter() + budget.max_seconds, stop), explain)
+        yield
         self._is_sound = True
-        return result
 
 
 def _make_engine(name: str, query: Query, history: History, work: Work, store: Store) -> Engine:
@@ -120,69 +122,62 @@ def _previous(history: History) -> History:
     return history.previous
 
 
+class Datasets:
+    """The transactions that a query shows, and the same with the signs that its ranking searches for."""
+
+    def __init__(self, answers: Answers, query: Query) -> None:
+        self._history, self._compares = answers.history, query.compares
+        self.shown = answers.dataset(query.period)
+        self.searched = answers.dataset(query.period, _SIGNS.get(query.rank or "", (1,)))
+
+    def catch_up(self, budget: Budget) -> str | None:
+        """Returns why they cannot be searched, if so."""
+        stores = [self._history.store, _previous(self._history).store] if self._compares else []
+        if sum(2 * store.gains - store.net for store in stores) > MAX_TOTAL:
+            return "the two windows together pass what 64 bits hold; try fewer --decimals"
+        for dataset in self.shown, self.searched:
+            if not dataset.catch_up(budget.max_bytes):
+                return f"{out_of_memory(budget)} in copying the orders; try a shorter window or period"
+        return None
+
+    def describe(self, row: int) -> str:
+        """Names the order in a row of the searched store."""
+        origin, row = self.searched.origin_of(row)
+        return (_previous(self._history) if origin else self._history).describe(row)
+
+
 class _Question:
     """One query, and what is kept from one of its answers to the next."""
 
     def __init__(self, answers: Answers, query: Query, is_standing: bool) -> None:
-        self._history, self.query, period = answers.history, query, query.period
-        self._shown = answers.dataset(period)
-        self._searched = answers.dataset(period, _SIGNS.get(query.rank or "", (1,)))
-        engine = self._searched.engine
+        self._answers, self._query = answers, query
+        self._datasets = datasets = Datasets(answers, query)
+        engine = datasets.searched.engine
         new_search = engine.standing_search if is_standing else lambda: engine.search
-        self._ranker = Ranker(query, self._searched, self._shown, new_search, Counts)
+        self._ranker = Ranker(query, datasets.searched, datasets.shown, new_search, Counts)
 
-    def answer(self, budget: Budget, deadline: Deadline, explain: bool) -> PatternSet:
-        query, history, decimals = self.query, self._history, self._history.decimals
-        self._shown.catch_up()
-        if fits := not query.compares or _fit_together(history.store, _previous(history).store):
-            self._searched.catch_up()
-        store, searched = self._shown.store, self._searched.store
-        threshold = query.threshold(store.gains, decimals)
-        goal = make_goal(query, threshold, budget, searched, history.options.threads or cores())
-        itemsets, bar, limit, measures = self._ranker.rank(
-            goal if fits else None, budget.max_patterns, deadline
-        )
-        why = self._reason(limit, bar, budget, goal, deadline) if limit and goal else None
-        names = searched.names
-        numbers = names.ranked if store is searched else numbers_in(store.names, names.ranked_text)
-        supports = store.totals["support"]
-        result = PatternSet(
-            itemsets=itemsets,
-            names=names.ranked_text,
-            item_support=(supports if store is searched else np.append(supports, 0))[numbers].astype(
-                np.int64
-            ),
-            decimals=decimals,
-            query=query,
-            min_utility=to_amount(max(bar, threshold) if query.rank == "utility" else threshold, decimals),
-            reason=why if fits else "the two windows together pass what 64 bits hold; try fewer --decimals",
-            transactions=store.transactions,
-            total_utility=to_amount(store.net, decimals),
-            window=history.span,
-            **measures,
-        )
+    def __call__(self, budget: Budget, stop: Event | None, explain: bool) -> PatternSet:
+        with self._answers.searching(self._query):
+            return self._answer(budget, Deadline(perf_counter() + budget.max_seconds, stop), explain)
+
+    def _answer(self, budget: Budget, deadline: Deadline, explain: bool) -> PatternSet:
+        query, history, datasets = self._query, self._answers.history, self._datasets
+        why = datasets.catch_up(budget)
+        shown, searched = datasets.shown.store, datasets.searched.store
+        threshold = query.threshold(shown.gains, history.decimals)
+        goal = None if why else make_goal(query, threshold, budget, searched, history.options.threads or cores())
+        ranking = self._ranker.rank(goal, budget.max_patterns, deadline)
+        if goal and ranking.limit:
+            why = reason(ranking.limit, query, budget, goal, deadline)
+            if not deadline.is_stopped:
+                why += blame(searched, goal, ranking.bar, history.decimals, datasets.describe)
+        result = make_result(query, ranking, why, shown, searched.names, history.decimals, history.span)
         result = result.abridged() if budget.abridge else result
         if not explain:
             return result
-        parts, done = item_parts(
-            store, result.itemsets._replace(item=numbers[result.itemsets.item]), deadline
-        )
+        item = numbers_in(shown.names, result.names)[result.itemsets.item]
+        parts, done = item_parts(shown, result.itemsets._replace(item=item), deadline)
         result = replace(result, parts=parts)
         if goal and done < len(result):  # time ran out, so only the best patterns are kept
             return result.head(done, result.reason or reason(Limit.TIME, query, budget, goal, deadline))
         return result
-
-    def _reason(self, limit: Limit, bar: int, budget: Budget, goal: Goal, deadline: Deadline) -> str:
-        text, history = reason(limit, self.query, budget, goal, deadline), self._history
-        if deadline.stop and deadline.stop.is_set():
-            return text
-
-        def describe(row: int) -> str:
-            origin, row = self._searched.origin_of(row)
-            return (_previous(history) if origin else history).describe(row)
-
-        return text + blame(self._searched.store, goal, bar, history.decimals, describe)
-
-
-def _fit_together(*stores: Store) -> bool:
-    return sum(2 * store.gains - store.net for store in stores) <= MAX_TOTAL

@@ -23,7 +23,7 @@ class AnyOf:
         store, items = self._dataset.store, goal.include_any
         collector, worst = Collector(store, goal._replace(closed=False)), None
         for index, item in enumerate(items):
-            search = self._searches[index] if index < _MAX_STANDING else self._dataset.engine.search
+            search = self._searches[index] if index < _MAX_STANDING else self._dataset.search
             include = sorted({*goal.include, item}, key=lambda i: -store.totals[i]["support"])
             if len(include) > goal.max_size:
                 continue

@@ -52,6 +52,10 @@ class Numbering:
         self.count = 0
         self._table = np.zeros(0, np.int64)
 
+    def listed(self) -> Patterns:
+        start, item = self.patterns
+        return Patterns(start[: self.count + 1], item[: start[self.count]])
+
     def number(self, given: Patterns) -> Int64Array:
         (start, item), count = self.patterns, self.count
         numbers = np.empty(len(given.start) - 1, np.int64)

@@ -8,10 +8,14 @@ import numpy as np
 
 from miner.history.history import Index
 from miner.history.store import Store
+from miner.itemsets import Itemsets
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
-from miner.search.contract import Engine
+from miner.search import closedness
+from miner.search.contract import Deadline, Engine, Found, Goal
 
 NO_ROWS = np.zeros(0, np.int64)
+
+_ENTRY_BYTES = 36  # at the peak of making a copy
 
 
 class Watched(Protocol):
@@ -66,8 +70,19 @@ class Dataset:
         for index in self.engine, *(self._watchers or ()):
             index.reset(store)
 
-    def catch_up(self) -> None:
-        """Called before each search."""
+    def catch_up(self, max_bytes: int) -> bool:
+        """Called before each search. False if building it would take more memory than this."""
+        return True
+
+    def search(self, goal: Goal, deadline: Deadline) -> Found:
+        return self.engine.search(goal, deadline)
+
+    def closed(
+        self, itemsets: Itemsets, chosen: Int64Array, exclude: tuple[int, ...], deadline: Deadline
+    ) -> Int64Array | None:
+        """Those of the chosen patterns that are closed, or None if time ran out."""
+        verdicts = closedness.judge(self.store, itemsets, chosen, exclude, deadline)
+        return None if verdicts is None else chosen[verdicts == closedness.CLOSED]
 
     def origin_of(self, row: int) -> tuple[int, int]:
         """Which origin the row came from, and its number there."""
@@ -82,6 +97,17 @@ class Origin(NamedTuple):
     wanted: Callable[[Int64Array], BoolArray] | None  # which of these rows; None for all
 
 
+def _wanted(origin: Origin, rows: range) -> Int64Array:
+    live = rows.start + np.flatnonzero(origin.watched.store.arena.live[rows.start : rows.stop])
+    return live[origin.wanted(live)] if origin.wanted and len(live) else live
+
+
+def _entries(origin: Origin) -> int:
+    store = origin.watched.store
+    rows = _wanted(origin, range(store.row_count))
+    return int((store.arena.start[rows + 1] - store.arena.start[rows]).sum())
+
+
 class Copy(Dataset):
     """Follows its origins at a cost that follows their changes."""
 
@@ -92,8 +118,10 @@ class Copy(Dataset):
         self._changes = [Changes(origin.watched) for origin in origins]
         self._places = [NO_ROWS for _ in origins]  # for each row of an origin, its row here plus 1, or 0
 
-    def catch_up(self) -> None:
+    def catch_up(self, max_bytes: int) -> bool:
         if any(changes.is_lost for changes in self._changes):
+            if _ENTRY_BYTES * sum(map(_entries, self._origins)) > max_bytes:
+                return False
             for changes in self._changes:
                 changes.reset(self.store)
             self._places = [NO_ROWS for _ in self._origins]
@@ -105,6 +133,7 @@ class Copy(Dataset):
             store.remove(gone)
         if len(gone) or store.row_count > first_row:
             self.update(first_row, np.concatenate(items), gone)
+        return True
 
     def origin_of(self, row: int) -> tuple[int, int]:
         matches = (np.flatnonzero(places == row + 1) for places in self._places)
@@ -112,15 +141,13 @@ class Copy(Dataset):
 
     def _follow(self, index: int) -> tuple[Int32Array, Int64Array]:
         """Copy an origin's new rows. Returns their items, and the copies of its removed rows."""
-        (watched, sign, wanted), (added, removed) = self._origins[index], self._changes[index].take()
-        source, items = watched.store, np.zeros(0, np.int32)
+        origin, (added, removed) = self._origins[index], self._changes[index].take()
+        rows, items = _wanted(origin, added), np.zeros(0, np.int32)
         places = self._places[index] = grown(self._places[index], added.stop)
-        rows = added.start + np.flatnonzero(source.arena.live[added.start : added.stop])
-        rows = rows[wanted(rows)] if wanted and len(rows) else rows
         if len(rows):
             places[rows] = self.store.row_count + 1 + np.arange(len(rows))
-            copied, names = source.copied(rows)
-            copied.utility[:] *= sign
+            copied, names = origin.watched.store.copied(rows)
+            copied.utility[:] *= origin.sign
             items = self.store.add(copied, names)
         copies = places[removed]
         return items, copies[copies > 0] - 1

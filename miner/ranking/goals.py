@@ -1,9 +1,12 @@
 """Turns a query and its budget into a store's terms."""
 
 from miner.history.store import Store
+from miner.itemsets import Itemsets
+from miner.native.arrays import BoolArray
 from miner.patterns import ABRIDGED
 from miner.query import Budget, Query
 from miner.search.contract import ANY_SIZE, MAX_ENTRIES, Goal
+from miner.search.selection import holds_any
 
 # Half of a search's memory is for its stacks, and a quarter each for its patterns and their items.
 # The sizes allow for the copies that are made in collecting, sorting and ranking them.
@@ -39,3 +42,11 @@ def make_goal(query: Query, threshold: int, budget: Budget, store: Store, thread
         after_overflow=ABRIDGED if budget.abridge else None,
         threads=threads,
     )
+
+
+def admitted(itemsets: Itemsets, goal: Goal) -> BoolArray:
+    """Which patterns have the support and the items that the goal asks for."""
+    passes = (itemsets.support >= goal.min_support) & ~holds_any(itemsets, goal.exclude)
+    for items in [*zip(goal.include), *filter(None, [goal.include_any])]:
+        passes &= holds_any(itemsets, items)
+    return passes

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from miner.ranking import chance
 from miner.ranking.any_of import AnyOf
 from miner.ranking.counts import Counter
 from miner.ranking.datasets import Dataset
+from miner.ranking.goals import admitted
 from miner.ranking.walk import Listing, Ordered, Walk
-from miner.search import closedness
 from miner.search.contract import Deadline, Found, Goal, Limit, Search
 from miner.search.result_order import rank
 from miner.search.selection import by_name, by_number, empty, holds_any, numbers_in, take
+
+Outcome = TypeVar("Outcome")
 
 _FEW = 50_000  # patterns that pass a threshold, and can be compared with the window before one by one
 
@@ -125,10 +127,7 @@ class Ranker:
         return chosen
 
     def _closed(self, itemsets: Itemsets, chosen: Int64Array, deadline: Deadline) -> Int64Array:
-        verdicts = closedness.judge(self._searched.store, itemsets, chosen, self._goal.exclude, deadline)
-        if verdicts is None:
-            raise _OutOf(Limit.TIME)
-        return chosen[verdicts == closedness.CLOSED]
+        return _in_time(self._searched.closed(itemsets, chosen, self._goal.exclude, deadline))
 
     def _chance(self, itemsets: Itemsets, deadline: Deadline) -> chance.Chance:
         store, sizes = self._searched.store, itemsets.start[1:] - itemsets.start[:-1]
@@ -150,14 +149,14 @@ class Ranker:
         if self._threshold > shown.store.gains:
             return lambda *_: Found(empty(), 1)
         wide = goal._replace(top_k=_FEW, min_support=1, include=(), include_any=(), exclude=(), closed=False)
-        found = shown.engine.search(wide, deadline.within(deadline.left / 2))
+        found = shown.search(wide, deadline.within(deadline.left / 2))
         if found.threshold > self._threshold or len(found.itemsets.utility) >= _FEW:
             return None
         names = shown.store.names.ranked_text
         sums = _in_time(self._count(self._searched, True).of_named(found.itemsets, names, deadline))
         item = np.maximum(numbers_in(store.names, names), 0)[found.itemsets.item]
         changes = Itemsets(found.itemsets.start, item, sums["utility"].copy(), sums["support"].copy())
-        chosen = np.flatnonzero((changes.utility > 0) & _admitted(changes, goal))
+        chosen = np.flatnonzero((changes.utility > 0) & admitted(changes, goal))
         chosen = self._closed(changes, chosen, deadline) if goal.closed else chosen
         known = rank(by_name(changes, store.names, 1), chosen, 1).itemsets
         return lambda *_: Found(known, 1)
@@ -184,14 +183,7 @@ class Ranker:
         )
 
 
-def _admitted(itemsets: Itemsets, goal: Goal) -> BoolArray:
-    admitted = (itemsets.support >= goal.min_support) & ~holds_any(itemsets, goal.exclude)
-    for items in [*zip(goal.include), *filter(None, [goal.include_any])]:
-        admitted &= holds_any(itemsets, items)
-    return admitted
-
-
-def _in_time(sums: Records | None) -> Records:
-    if sums is None:
+def _in_time(outcome: Outcome | None) -> Outcome:
+    if outcome is None:
         raise _OutOf(Limit.TIME)
-    return sums
+    return outcome

@@ -13,6 +13,10 @@ from miner.search.contract import MAX_ENTRIES, Deadline, Goal, Limit
 _LONG = 12  # lines; a shorter order has too few patterns to exhaust anything
 
 
+def out_of_memory(budget: Budget) -> str:
+    return f"the memory for a search ({budget.max_bytes / 2**20:,.0f} MiB) ran out"
+
+
 def reason(limit: Limit, query: Query, budget: Budget, goal: Goal, deadline: Deadline) -> str:
     size = "a smaller --max-size" if query.max_size else "--max-size"
     narrower = (
@@ -20,11 +24,11 @@ def reason(limit: Limit, query: Query, budget: Budget, goal: Goal, deadline: Dea
     )
     is_cramped = goal.max_patterns < budget.max_patterns or goal.max_entries < MAX_ENTRIES
     if limit is Limit.MEMORY or (limit is Limit.PATTERNS and is_cramped):
-        return f"the memory for a search ({budget.max_bytes / 2**20:,.0f} MiB) ran out; try {narrower}"
+        return f"{out_of_memory(budget)}; try {narrower}"
     if limit is Limit.PATTERNS:
         most = f"--max-patterns {budget.max_patterns}, with {MAX_ENTRIES // 10**6} million items in all"
         return f"the pattern budget ({most}) ran out; try {narrower}"
-    if deadline.stop and deadline.stop.is_set():
+    if deadline.is_stopped:
         return "the search was stopped early"
     return f"the time budget (--max-seconds {budget.max_seconds:g}) ran out; try {narrower}, or more time"
 

@@ -49,8 +49,12 @@ class Deadline:
     stop: Event | None = None
 
     @property
+    def is_stopped(self) -> bool:
+        return self.stop is not None and self.stop.is_set()
+
+    @property
     def left(self) -> float:
-        return 0.0 if self.stop and self.stop.is_set() else max(0.0, self.at - perf_counter())
+        return 0.0 if self.is_stopped else max(0.0, self.at - perf_counter())
 
     def extended(self) -> Self:
         """With a moment's grace, to finish a result that has been found."""

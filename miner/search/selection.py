@@ -12,6 +12,7 @@ from miner.native.jit import inner, kernel
 from miner.native.simd import NARROW_LANES, prefetch
 from miner.native.sorting import place_of
 from miner.native.threads import cuts, in_parts
+from miner.rows import drop_unused
 
 AHEAD = 16  # patterns between asking for memory and reading it
 
@@ -102,12 +103,20 @@ def _sort_ranks(
 def holds_any(itemsets: Itemsets, items: Sequence[int]) -> BoolArray:
     if not (items and len(itemsets.item)):
         return np.zeros(len(itemsets.utility), np.bool_)
-    return np.logical_or.reduceat(np.isin(itemsets.item, items), itemsets.start[:-1])
+    is_given = np.zeros(max(*items, itemsets.item.max()) + 1, np.bool_)
+    is_given[list(items)] = True
+    return np.logical_or.reduceat(is_given.take(itemsets.item), itemsets.start[:-1])
 
 
 def numbers_in(names: ItemNumbers, texts: Sequence[str]) -> Int32Array:
     """The number of each text, or -1."""
     return np.fromiter(map(names.numbers.get, texts, repeat(-1)), np.int32, len(texts))
+
+
+def names_added(names: ItemNumbers, texts: Sequence[str], item: Int32Array) -> Int32Array:
+    """Items that index `texts`, as numbers in `names`, which gets those that it lacks."""
+    used, places = drop_unused(texts, item)
+    return names.number(used).take(places)
 
 
 def by_number(itemsets: Itemsets, names: ItemNumbers) -> Itemsets:

@@ -1,0 +1,134 @@
+"""The asker's side of the rounds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from miner.amounts import MAX_TOTAL
+from miner.errors import BadInput, BadSetting
+from miner.history.store import Store
+from miner.itemsets import Itemsets
+from miner.native.arrays import Int32Array, Int64Array
+from miner.patterns import PatternSet
+from miner.query import Budget, Query
+from miner.ranking.datasets import Dataset
+from miner.ranking.goals import make_goal
+from miner.ranking.ranker import Ranker
+from miner.ranking.reasons import reason
+from miner.ranking.results import make_result
+from miner.search.contract import Deadline, Found, Goal, Limit, Search
+from miner.search.selection import by_number, empty
+from miner.spread.candidates import Candidates, Lookup, Totals
+from miner.spread.merged_search import MergedSearch
+from miner.spread.messages import Report, Request
+from miner.window import Span
+
+UNPROVED = "the shards' counts do not prove the rest yet"
+
+_BUDGET = Budget()
+_NO_DEADLINE = Deadline(inf)  # a merge only looks counts up
+_SPARE_NAMES = 1_000_000  # past so many, most are of items that have gone
+
+
+class Merger:
+    """Asks until the result is complete or `can_go_on` is false. Kept, it usually refreshes in one round."""
+
+    def __init__(
+        self, query: Query, shards: int, decimals: int, budget: Budget = _BUDGET, explain: bool = False
+    ) -> None:
+        self.query, self._shards, self._decimals = query, shards, decimals
+        self._budget, self._explain = budget, explain
+        self.can_go_on, self._serial = True, 0
+        self._start()
+
+    def request(self) -> bytes:
+        """For every shard's `Reporter`. It is the same until a merge, so a failed round can be repeated."""
+        asked = self._candidates.to_ask()
+        return Request(self._serial, self.query, self._explain, self._search.probes(), *asked).encode()
+
+    def merge(self, reports: Sequence[bytes]) -> PatternSet:
+        """The result for the transactions that the reports are about: all of it, or a true beginning."""
+        parts, query, budget = self._read(reports), self.query, self._budget
+        self._serial += 1
+        span = next((part.span for part in parts if part.span and part.span.through), parts[0].span)
+        goal, why, self.can_go_on = None, _obstacle(parts, span), False
+        if not why:
+            self._count(parts)
+            threshold = query.threshold(self._shown.gains, self._decimals)
+            goal = make_goal(query, threshold, budget, self._searched, 1)
+        ranking = self._ranker.rank(goal, budget.max_patterns, _NO_DEADLINE)
+        result = make_result(query, ranking, why, self._shown, self._shown.names, self._decimals, span)
+        if self._explain:
+            itemsets = by_number(result.itemsets, self._shown.names)
+            result = replace(result, parts=self._candidates.parts_of(itemsets) if goal else itemsets.utility)
+        limit = None if why else self._search.finish(not ranking.limit, goal)
+        if goal and ranking.limit:
+            self.can_go_on = self._search.can_go_on
+            why = reason(limit or ranking.limit, query, budget, goal, _NO_DEADLINE)
+            result = replace(result, reason=UNPROVED if self.can_go_on else why)
+        elif len(self._shown.names) > _SPARE_NAMES + 10 * len(self._candidates):
+            self._start()
+        result = result.labelled({item: label for part in parts for item, label in part.labels.items()})
+        return result.abridged() if budget.abridge else result
+
+    def _start(self) -> None:
+        self._candidates = candidates = Candidates(self.query)
+        self._shown, self._searched = Totals(candidates.names), Totals(candidates.names)
+        self._search = search = MergedSearch(self._searched, candidates)
+        searched, shown = _Merged(self._searched, search), _Merged(self._shown, _prove_nothing)
+        self._ranker = Ranker(
+            self.query,
+            searched,
+            shown,
+            lambda: search,
+            lambda dataset, utility: Lookup(dataset, candidates, of_remainders=not utility),
+        )
+
+    def _read(self, reports: Sequence[bytes]) -> list[Report]:
+        parts = list(map(Report.decode, reports))
+        if len(parts) != self._shards or any(part.serial != self._serial for part in parts):
+            raise BadInput(f"a merge needs the reports of all {self._shards} shards on its latest request")
+        if any(part.decimals != self._decimals for part in parts):
+            raise BadSetting("decimals", "differs between the shards")
+        if self._shards > 1 and any(part.span and isinstance(part.span.length, int) for part in parts):
+            raise BadSetting("window", "is a count, which shards cannot agree on; give a time such as 30d")
+        return parts
+
+    def _count(self, parts: Sequence[Report]) -> None:
+        self._candidates.count(parts)
+        self._search.begin(parts)
+        supports, totals = self._candidates.item_supports(), self._candidates.counted.totals.tolist()
+        self._shown.set(totals[0], supports)
+        self._searched.set(totals[1], supports)
+
+
+def _obstacle(parts: Sequence[Report], span: Span | None) -> str | None:
+    if failure := next((part.failure for part in parts if part.failure), None):
+        return failure
+    if any(part.span and part.span.through and part.span != span for part in parts):
+        return "the shards' windows end at different times"
+    searched = [part.counted.totals[1].tolist() for part in parts]
+    if sum(2 * gains - net for _, gains, net, _ in searched) > MAX_TOTAL:
+        return "the shards' amounts together pass what 64 bits hold; try fewer --decimals"
+    return None
+
+
+def _prove_nothing(goal: Goal, deadline: Deadline) -> Found:
+    return Found(empty(), goal.threshold + 1, Limit.TIME)
+
+
+class _Merged(Dataset):
+    """All shards as one dataset."""
+
+    def __init__(self, store: Store, search: Search) -> None:
+        self.store, self._search = store, search
+
+    def search(self, goal: Goal, deadline: Deadline) -> Found:
+        return self._search(goal, deadline)
+
+    def closed(
+        self, itemsets: Itemsets, chosen: Int64Array, exclude: tuple[int, ...], deadline: Deadline
+    ) -> Int64Array:
+        return chosen  # the merged search judges by the query's own excluded items

@@ -1,0 +1,137 @@
+"""What a round's request and reports hold, and their form as bytes."""
+
+import json
+from datetime import timedelta
+from io import BytesIO
+from typing import Any, NamedTuple, Self
+from zipfile import BadZipFile
+
+import numpy as np
+
+from miner import clock
+from miner.errors import BadInput
+from miner.itemsets import Patterns
+from miner.native.arrays import Int64Array
+from miner.query import Query
+from miner.window import Span
+
+_VERSION = 1
+
+
+class Probe(NamedTuple):
+    """A search of every shard, for the patterns that earn `share` of its gains: at most `depth` of them."""
+
+    include: list[str]
+    exclude: list[str]
+    share: float
+    depth: int | None
+
+
+class Request(NamedTuple):
+    serial: int
+    query: Query
+    explain: bool
+    probes: list[Probe]
+    names: list[str]
+    candidates: Patterns  # items index `names`, and are in the order of their names
+    remainders: Patterns  # the candidates less one item, if the ranking needs those
+
+    def encode(self) -> bytes:
+        head = [self.serial, self.query.as_dict(), self.explain, self.probes, self.names]
+        return _encode(head, [*self.candidates, *self.remainders])
+
+    @classmethod
+    def decode(cls, message: bytes) -> Self:
+        (serial, query, explain, probes, names), arrays = _decode(message)
+        candidates, remainders = _patterns(*arrays[:2], names), _patterns(*arrays[2:], names)
+        return cls(serial, Query(**query), explain, list(map(Probe._make, probes)), names, candidates, remainders)
+
+
+class Finding(NamedTuple):
+    """What a probe found in one shard, candidates aside."""
+
+    unseen: int  # the most that any other pattern earns there
+    limit: str | None  # the name of the `Limit` that ran out
+    is_filled: bool  # there may be more than the probe's depth
+    patterns: Patterns
+    utility: Int64Array
+
+
+class Counted(NamedTuple):
+    """A shard's part of each figure. Those of all shards add up."""
+
+    totals: Int64Array  # transactions, gains, net and entries: of what is shown, and of what is searched
+    item_support: Int64Array  # for each of the request's names
+    searched: Int64Array  # utility and support of each candidate
+    shown: Int64Array  # the same in the window alone, under rise and fall
+    remainders: Int64Array  # support and entries of each
+    parts: Int64Array  # with `explain`, for each entry of the candidates
+
+
+class Report(NamedTuple):
+    serial: int
+    failure: str | None  # why the request's patterns were not counted
+    decimals: int
+    span: Span | None
+    names: list[str]  # the request's, and then others
+    labels: dict[str, str]
+    counted: Counted
+    common: Int64Array  # with `closed`: candidates, each with another item that all its transactions hold
+    findings: list[Finding]
+
+    def encode(self) -> bytes:
+        findings = [finding[:3] for finding in self.findings]
+        head = [*self[:3], _write_span(self.span), self.names, self.labels, findings]
+        found = [array for finding in self.findings for array in (*finding.patterns, finding.utility)]
+        return _encode(head, [*self.counted, self.common, *found])
+
+    @classmethod
+    def decode(cls, message: bytes) -> Self:
+        (serial, failure, decimals, span, names, labels, heads), arrays = _decode(message)
+        rest = iter(arrays)
+        counted, common = Counted._make(next(rest) for _ in Counted._fields), next(rest)
+        findings = [
+            Finding(unseen, limit, is_filled, _patterns(next(rest), next(rest), names), next(rest))
+            for unseen, limit, is_filled in heads
+        ]
+        return cls(serial, failure, decimals, _read_span(span), names, labels, counted, common, findings)
+
+
+def _encode(head: list[Any], arrays: list[Any]) -> bytes:
+    text, file = json.dumps([_VERSION, *head], default=str), BytesIO()
+    np.savez(file, np.frombuffer(text.encode(), np.uint8), *arrays)
+    return file.getvalue()
+
+
+def _decode(message: bytes) -> tuple[list[Any], list[Any]]:
+    try:
+        text, *arrays = np.load(BytesIO(message)).values()
+        version, *head = json.loads(text.tobytes())
+    except (ValueError, EOFError, AttributeError, BadZipFile) as error:
+        raise BadInput(f"a message between shards cannot be read: {error}") from None
+    if version != _VERSION:
+        raise BadInput(f"a message between shards has version {version}, but this is version {_VERSION}")
+    return head, [np.require(array, requirements=["C", "W"]) for array in arrays]
+
+
+def _patterns(start: Any, item: Any, names: list[str]) -> Patterns:
+    """Kernels trust their input, so it is checked here."""
+    is_sound = (start.dtype, item.dtype, start.ndim, item.ndim) == (np.int64, np.int32, 1, 1) and len(start)
+    is_sound = is_sound and start[0] == 0 and start[-1] == len(item) and (np.diff(start) > 0).all()
+    if not (is_sound and ((item >= 0) & (item < len(names))).all()):
+        raise BadInput("a message between shards has patterns that make no sense")
+    return Patterns(start, item)
+
+
+def _write_span(span: Span | None) -> list[Any] | None:
+    if span is None or isinstance(span.length, int):
+        return span and [False, *span]
+    ends = (None if end is None or isinstance(end, int) else clock.to_time(end) for end in span[1:])
+    return [True, span.length // clock.MILLISECOND, *ends]
+
+
+def _read_span(written: list[Any] | None) -> Span | None:
+    if written is None or not written[0]:
+        return written and Span(*written[1:]) or None
+    after, through = (None if end is None else clock.to_datetime(end) for end in written[2:])
+    return Span(timedelta(milliseconds=written[1]), after, through)

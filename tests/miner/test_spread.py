@@ -1,0 +1,114 @@
+"""Shards that report to a merger, against enumeration of all their transactions."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+import pytest
+
+from miner import BadInput, Budget, Miner, Query
+from miner.spread import merged_search
+from miner.spread.merger import Merger
+from miner.spread.reporter import Reporter
+from tests.baskets import bundled_basket_maker, messages, random_query, random_ranking
+from tests.oracle import ranking, with_measures
+
+START, DAY = datetime(2020, 1, 1, tzinfo=UTC), timedelta(days=1)
+
+
+class Shards:
+    def __init__(self, query, count, explain=False, budget=Budget(), **options):  # noqa: B008
+        self.miners = [Miner(query, threads=1, **options) for _ in range(count)]
+        self.reporters = [Reporter() for _ in range(count)]
+        self.merger = Merger(query, count, 6, budget, explain)
+
+    def round(self):
+        request = self.merger.request()
+        return self.merger.merge([r.report(m, request) for r, m in zip(self.reporters, self.miners, strict=True)])
+
+    def rounds(self):
+        for _ in range(100):
+            yield (result := self.round())
+            if result.complete or not self.merger.can_go_on:
+                return
+        raise AssertionError("the rounds do not end")
+
+
+def follow(seed):
+    """Orders come and are cancelled between any two rounds, and the shards differ in size and taste."""
+    random, met = Random(seed), Counter()
+    query, count = random.choice([random_ranking, random_ranking, random_query])(random), random.randint(1, 4)
+    shards, orders = Shards(query, count, explain=seed % 4 == 0, engine=random.choice(["iihum"] * 4 + ["fuup"])), {}
+    makers = [bundled_basket_maker(random)] * count if seed % 2 else [bundled_basket_maker(random) for _ in range(count)]
+
+    def change(size):
+        for shard, miner in enumerate(shards.miners):
+            new = {(shard, random.random()): makers[shard]() for _ in range(random.randint(0, size))}
+            miner.add([{"id": str(key), "items": items} for key, items in new.items()])
+            orders.update(new)
+        for key in random.sample(list(orders), min(len(orders), random.randint(0, 2))):
+            shards.miners[key[0]].add([{"id": str(key), "op": "cancel"}])
+            del orders[key]
+
+    for size in 50, 2, 15:
+        change(size)
+        whole = ranking(list(orders.values()), query)
+        for number, result in enumerate(shards.rounds()):
+            assert with_measures(result) == whole[: None if result.complete else len(result)], (seed, query)
+            met["partial"] += len(result) > 0 and not result.complete
+            if number < 2 and not result.complete:
+                change(1)
+                whole = ranking(list(orders.values()), query)
+        assert result.complete, (seed, query, result.reason)
+        met["clear"] += any(pattern.clear for pattern in result)
+    alone = Miner(query)
+    alone.add(messages(orders.values()))
+    once = alone.patterns(explain=seed % 4 == 0)
+    assert result.to_arrow() == once.to_arrow()
+    assert (result.min_utility, result.total_utility) == (once.min_utility, once.total_utility)
+    return met
+
+
+@pytest.mark.usefixtures("always_tracking", "shallow")
+def test_every_round_is_a_true_beginning_and_the_last_is_whole(monkeypatch):
+    monkeypatch.setattr(merged_search, "_SPARE", 0)
+    met = sum(map(follow, range(50)), Counter())
+    assert met["partial"] > 10 and met["clear"] > 3, met
+
+
+@pytest.mark.usefixtures("shallow")
+@pytest.mark.parametrize("seed", range(10))
+def test_rise_and_fall_under_a_time_window(seed):
+    random = Random(seed)
+    basket, query = bundled_basket_maker(random), random_ranking(random, ("rise", "fall"))
+    shards, days = Shards(query, 3, window=DAY), [[], [], []]
+    for number, transactions in enumerate(days):
+        for miner in shards.miners:
+            transactions += (batch := [basket() for _ in range(15)])
+            miner.add([{"time": START + number * DAY, "items": items} for items in batch])
+    *_, result = shards.rounds()
+    assert result.complete
+    assert with_measures(result) == ranking(days[2], query, days[1])
+    assert result.window == (DAY, START + DAY, START + 2 * DAY)
+
+
+def test_the_pattern_budget_ends_the_rounds():
+    shards = Shards(Query(min_utility=1), 2, budget=Budget(max_patterns=10))
+    for miner in shards.miners:
+        miner.add(messages([{str(power): 2**power for power in range(8)}]))
+    *_, result = shards.rounds()
+    assert "--max-patterns" in result.reason
+    assert [pattern.utility for pattern in result] == [2 * (255 - less) for less in range(10)]
+
+
+def test_what_cannot_be_exact_is_refused():
+    with pytest.raises(BadInput, match="window is a count"):
+        Shards(Query(), 2, window=10).round()
+    shards = Shards(Query(), 2, window=DAY)
+    for day, miner in enumerate(shards.miners):
+        miner.add([{"time": START + day * DAY, "items": {"a": 1}}])
+    assert "different times" in shards.round().reason
+    with pytest.raises(BadInput, match="cannot be read"):
+        shards.merger.merge([b"", b"junk"])
+    with pytest.raises(BadInput, match="all 2 shards"):
+        shards.merger.merge([Reporter().report(Miner(), shards.merger.request())])
