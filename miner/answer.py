@@ -8,9 +8,7 @@ from threading import Event
 from time import perf_counter
 from weakref import WeakValueDictionary
 
-import numpy as np
-
-from miner.amounts import MAX_TOTAL, to_amount
+from miner.amounts import MAX_TOTAL
 from miner.errors import BadInput, BadSetting
 from miner.history.history import History
 from miner.history.store import Store
@@ -25,7 +23,7 @@ from miner.ranking.goals import make_goal
 from miner.ranking.ranker import Ranker
 from miner.ranking.reasons import blame, out_of_memory, reason
 from miner.ranking.results import make_result
-from miner.search.contract import ANY_SIZE, Deadline, Engine, Goal, Limit
+from miner.search.contract import ANY_SIZE, Deadline, Engine, Limit
 from miner.search.explain import item_parts
 from miner.search.selection import numbers_in
 from miner.stats import Work
@@ -165,7 +163,9 @@ class _Question:
         why = datasets.catch_up(budget)
         shown, searched = datasets.shown.store, datasets.searched.store
         threshold = query.threshold(shown.gains, history.decimals)
-        goal = None if why else make_goal(query, threshold, budget, searched, history.options.threads or cores())
+        goal = (
+            None if why else make_goal(query, threshold, budget, searched, history.options.threads or cores())
+        )
         ranking = self._ranker.rank(goal, budget.max_patterns, deadline)
         if goal and ranking.limit:
             why = reason(ranking.limit, query, budget, goal, deadline)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from miner.itemsets import Itemsets, head
-from miner.native.arrays import BoolArray, Int64Array, Records
+from miner.native.arrays import Int64Array, Records
 from miner.query import Query
 from miner.ranking import chance
 from miner.ranking.any_of import AnyOf
@@ -17,7 +17,7 @@ from miner.ranking.goals import admitted
 from miner.ranking.walk import Listing, Ordered, Walk
 from miner.search.contract import Deadline, Found, Goal, Limit, Search
 from miner.search.result_order import rank
-from miner.search.selection import by_name, by_number, empty, holds_any, numbers_in, take
+from miner.search.selection import by_name, by_number, empty, numbers_in, take
 
 Outcome = TypeVar("Outcome")
 

@@ -45,6 +45,8 @@ class Lookup(Counter):
         candidates = self._candidates
         numbers = (candidates.remainders if self._of_remainders else candidates.numbering).number(patterns)
         sums = np.zeros(len(numbers), SUMS)
+        if not len(sums):  # perhaps because the round failed
+            return sums
         if self._of_remainders:
             sums["support"], sums["entries"] = candidates.counted.remainders[:, numbers]
         else:

@@ -38,7 +38,9 @@ def _narrow(
         first = last
 
 
-def common_items(store: Store, patterns: Patterns, chosen: Int64Array, deadline: Deadline) -> Int64Array | None:
+def common_items(
+    store: Store, patterns: Patterns, chosen: Int64Array, deadline: Deadline
+) -> Int64Array | None:
     """Two rows: a chosen pattern, and an item that all its transactions hold. None if time ran out."""
     block, width, done = fitted(NO_BLOCK, store), store.longest_row + 1, 0
     pairs = [np.zeros((2, 0), np.int64)]

@@ -81,8 +81,13 @@ class MergedSearch:
         key, candidates = (tuple(sorted(goal.include)), goal.exclude), self._candidates
         known = candidates.itemsets
         has_items = admitted(known, goal._replace(min_support=0))
-        passes = (known.support >= goal.min_support) & (known.utility >= goal.threshold) & candidates.is_closed
-        chosen, collector = np.flatnonzero(has_items & passes), Collector(self._store, goal._replace(closed=False))
+        passes = (
+            (known.support >= goal.min_support) & (known.utility >= goal.threshold) & candidates.is_closed
+        )
+        chosen, collector = (
+            np.flatnonzero(has_items & passes),
+            Collector(self._store, goal._replace(closed=False)),
+        )
         collector.add(take(known, chosen), chosen, deadline)
         collector.trim()
         if not (heard := self._heard.get(key)):
@@ -106,7 +111,9 @@ class MergedSearch:
             candidates.keep(self._wanted)
             self._settled = len(candidates)
         entries = int(np.diff(promoted.start) @ np.diff(promoted.start)) if goal else 0  # with remainders
-        if goal and (len(candidates) + len(promoted.utility) > goal.max_patterns or entries > 8 * goal.max_entries):
+        if goal and (
+            len(candidates) + len(promoted.utility) > goal.max_patterns or entries > 8 * goal.max_entries
+        ):
             self.can_go_on = False
             return Limit.MEMORY
         candidates.add(promoted)

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
-import numpy as np
-
 from miner.amounts import MAX_TOTAL
 from miner.errors import BadInput, BadSetting
 from miner.history.store import Store
 from miner.itemsets import Itemsets
-from miner.native.arrays import Int32Array, Int64Array
+from miner.native.arrays import Int64Array
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.ranking.datasets import Dataset

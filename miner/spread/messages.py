@@ -44,7 +44,9 @@ class Request(NamedTuple):
     def decode(cls, message: bytes) -> Self:
         (serial, query, explain, probes, names), arrays = _decode(message)
         candidates, remainders = _patterns(*arrays[:2], names), _patterns(*arrays[2:], names)
-        return cls(serial, Query(**query), explain, list(map(Probe._make, probes)), names, candidates, remainders)
+        return cls(
+            serial, Query(**query), explain, list(map(Probe._make, probes)), names, candidates, remainders
+        )
 
 
 class Finding(NamedTuple):
@@ -132,6 +134,6 @@ def _write_span(span: Span | None) -> list[Any] | None:
 
 def _read_span(written: list[Any] | None) -> Span | None:
     if written is None or not written[0]:
-        return written and Span(*written[1:]) or None
+        return (written and Span(*written[1:])) or None
     after, through = (None if end is None else clock.to_datetime(end) for end in written[2:])
     return Span(timedelta(milliseconds=written[1]), after, through)

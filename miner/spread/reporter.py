@@ -10,7 +10,7 @@ import numpy as np
 from miner.answer import Answers, Datasets
 from miner.history.item_numbers import ItemNumbers
 from miner.itemsets import Itemsets, Patterns, head
-from miner.native.arrays import Int32Array, Int64Array, Records
+from miner.native.arrays import Int64Array, Records
 from miner.native.threads import cores
 from miner.query import Budget, Query
 from miner.ranking.counts import Counts, Numbering
@@ -36,7 +36,8 @@ class Reporter:
     ) -> bytes:
         """What this shard's transactions, as they are now, say to a `Merger`'s request."""
         asked = Request.decode(request)
-        with miner.searching() as answers:
+        with miner._subject.shared.turn:
+            answers = miner.history and miner._subject.answers
             if not self._part or (self._part.answers, self._part.query) != (answers, asked.query):
                 self._part = _Part(answers, asked.query)
             with answers.searching(asked.query):
@@ -92,7 +93,9 @@ class _Part:
             if done < len(itemsets.utility):
                 raise _TooSlow
         return Counted(
-            totals=np.array([[store.transactions, store.gains, store.net, store.entries] for store in stores]),
+            totals=np.array(
+                [[store.transactions, store.gains, store.net, store.entries] for store in stores]
+            ),
             item_support=np.append(stores[0].totals["support"], 0)[numbers].astype(np.int64),
             searched=searched,
             shown=shown if self.query.compares else _NOTHING,
@@ -100,7 +103,9 @@ class _Part:
             parts=parts,
         )
 
-    def _common(self, request: Request, counted: Counted, names: ItemNumbers, deadline: Deadline) -> Int64Array:
+    def _common(
+        self, request: Request, counted: Counted, names: ItemNumbers, deadline: Deadline
+    ) -> Int64Array:
         store, (start, item) = self._searched.store, request.candidates
         patterns = Patterns(start, numbers_in(store.names, request.names)[item])
         pairs = common_items(store, patterns, np.flatnonzero(counted.searched[1]), deadline)
@@ -119,7 +124,9 @@ class _Part:
         for index, (key, probe) in enumerate(zip(keys, request.probes, strict=True)):
             allowed = deadline.within(deadline.left / 2) if index + 1 < len(keys) else deadline
             unseen, limit, is_filled, found = self._probe(self._searches[key], probe, budget, allowed)
-            found = found._replace(item=names_added(names, self._searched.store.names.ranked_text, found.item))
+            found = found._replace(
+                item=names_added(names, self._searched.store.names.ranked_text, found.item)
+            )
             is_new = known.number(Patterns(*found[:2])) >= len(request.candidates.start) - 1
             found = take(found, np.flatnonzero(is_new))
             findings.append(Finding(unseen, limit, is_filled, Patterns(*found[:2]), found.utility))

@@ -24,7 +24,9 @@ class Shards:
 
     def round(self):
         request = self.merger.request()
-        return self.merger.merge([r.report(m, request) for r, m in zip(self.reporters, self.miners, strict=True)])
+        return self.merger.merge(
+            [r.report(m, request) for r, m in zip(self.reporters, self.miners, strict=True)]
+        )
 
     def rounds(self):
         for _ in range(100):
@@ -38,8 +40,15 @@ def follow(seed):
     """Orders come and are cancelled between any two rounds, and the shards differ in size and taste."""
     random, met = Random(seed), Counter()
     query, count = random.choice([random_ranking, random_ranking, random_query])(random), random.randint(1, 4)
-    shards, orders = Shards(query, count, explain=seed % 4 == 0, engine=random.choice(["iihum"] * 4 + ["fuup"])), {}
-    makers = [bundled_basket_maker(random)] * count if seed % 2 else [bundled_basket_maker(random) for _ in range(count)]
+    shards, orders = (
+        Shards(query, count, explain=seed % 4 == 0, engine=random.choice(["iihum"] * 4 + ["fuup"])),
+        {},
+    )
+    makers = (
+        [bundled_basket_maker(random)] * count
+        if seed % 2
+        else [bundled_basket_maker(random) for _ in range(count)]
+    )
 
     def change(size):
         for shard, miner in enumerate(shards.miners):
@@ -73,7 +82,8 @@ def follow(seed):
 def test_every_round_is_a_true_beginning_and_the_last_is_whole(monkeypatch):
     monkeypatch.setattr(merged_search, "_SPARE", 0)
     met = sum(map(follow, range(50)), Counter())
-    assert met["partial"] > 10 and met["clear"] > 3, met
+    assert met["partial"] > 10
+    assert met["clear"] > 3
 
 
 @pytest.mark.usefixtures("shallow")
