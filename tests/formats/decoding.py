@@ -46,14 +46,19 @@ def transactions(batch):
 
 def everything(decoded):
     places = decoded.origin.tolist(), decoded.place.tolist()
-    return transactions(decoded.batch), places, decoded.rejects, decoded.skipped
+    batch = decoded.batch
+    columns = [
+        None if column is None else list(column)
+        for column in (batch.line_ids, batch.versions, batch.contents)
+    ]
+    return transactions(batch), columns, places, decoded.rejects, decoded.skipped, decoded.voided
 
 
-def decode(*messages, **settings):
+def decode(*messages, keys=None, **settings):
     """Decode dicts, text or bytes, and check that the compiled reader changes nothing."""
-    values = list(map(as_bytes, messages))
-    decoded = decoder(**settings).decode(values)
-    assert everything(decoded) == everything(decoder(fast=False, **settings).decode(values))
+    values, keys_of = list(map(as_bytes, messages)), keys and (lambda: keys)
+    decoded = decoder(**settings).decode(values, keys_of)
+    assert everything(decoded) == everything(decoder(fast=False, **settings).decode(values, keys_of))
     return decoded
 
 

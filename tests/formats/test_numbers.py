@@ -6,8 +6,13 @@ from fractions import Fraction
 import pytest
 
 from miner.formats.layout import Pricing
-from miner.formats.values.numbers import line_units, read_numbers
+from miner.formats.values.earnings import Amounts, net_units
+from miner.formats.values.numbers import read_numbers
 from tests.formats.decoding import decode, decoder
+
+
+def line_units(price, quantity=None, cost=None, *, pricing, decimals):
+    return net_units(Amounts(price=price, quantity=quantity, cost=cost), len(price.floats), pricing, decimals)
 
 
 def some_number(rng):

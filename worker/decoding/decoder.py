@@ -13,13 +13,11 @@ from miner.formats.files.item_tables import with_profits_read
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages import changes
 from miner.formats.messages.decoder import Decoded, Decoder
-from miner.formats.messages.keys import Keys
 from miner.formats.messages.parsing import Registry
 from miner.formats.messages.reading import Readers
 from miner.formats.values.conditions import is_true
 from miner.native.arrays import Int64Array
 from worker.decoding.headers import headers_of
-from worker.decoding.stream_keys import NO_KEY as NO_KEY
 from worker.decoding.stream_keys import StreamKeys
 from worker.errors import Failure
 from worker.settings import Settings
@@ -86,13 +84,6 @@ def decode(
         groups=(lambda batch, origin: None) if are_added_up else streams,
     )
     return replace(decoded, batch=replace(decoded.batch, streams=streams(decoded.batch, decoded.origin)))
-
-
-def stream_names(settings: Settings, messages: list[Any], decoded: Decoded) -> list[str] | None:
-    if not settings.keyed:
-        return None if decoded.batch.streams is None else list(decoded.batch.streams)
-    names = StreamKeys(Keys(settings.layout.key_format, None)).names(list(map(Message.key, messages)))
-    return list(map(names.__getitem__, decoded.origin.tolist()))
 
 
 class RecordReader:

@@ -2,8 +2,9 @@
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, compress, count, islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -11,7 +12,8 @@ import orjson
 from miner.batch import Batch
 from miner.errors import BadInput, Reason
 from miner.formats.bad_rows import BadRows
-from miner.formats.input_file import InputFile
+from miner.formats.files.joining import join_batches
+from miner.formats.input_file import MAX_HELD_BYTES, InputFile
 from miner.formats.limits import MAX_MESSAGE_BYTES
 from miner.formats.messages.decoder import Decoded, Decoder
 from miner.formats.messages.hints import Hints
@@ -19,6 +21,7 @@ from miner.formats.rejection import Rejected
 
 log = logging.getLogger("miner")
 
+_LOT_BYTES, _LOT_LINES = 2**23, 2**14  # decoded at a time
 # What tools that copy a topic to a file write beside a message's key and value.
 _PLACE = {"topic", "partition", "offset", "timestamp", "ts", "tstype", "broker", "headers"}
 
@@ -69,55 +72,104 @@ def _elements(document: Any, name: str, decoder: Decoder | None) -> Sequence[Any
     return [document]
 
 
-def _messages(source: InputFile, decoder: Decoder | None) -> _Messages:
-    lines = [line for block in source.lines(unicode_only=True) for line in block.splitlines()]
-    numbers = [number for number, line in enumerate(lines, 1) if line and not line.isspace()]
-    values = [lines[number - 1] for number in numbers]
-    found = _Messages(values, "line", numbers)
-    opens_document = values and (values[0].lstrip().startswith(b"[") or values[0].strip() == b"{")
-    is_one_large = len(values) == 1 and len(values[0]) > MAX_MESSAGE_BYTES
-    if is_one_large or (opens_document and not (len(values) > 1 and _object_in(values[-1]) is not None)):
-        try:
-            values = list(map(_dumped, _elements(orjson.loads(b"\n".join(lines)), source.name, decoder)))
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
-            raise BadInput(f"{source.name} cannot be read as one JSON document: {error}") from None
-        found = _Messages(values, "element", range(1, len(values) + 1))
-    if not values or not _key_and_value(values[0]):
-        return found
-    pairs = [_key_and_value(value) or (None, value) for value in values]
-    return found._replace(keys=[key for key, _ in pairs], values=[value for _, value in pairs])
+def _lines(source: InputFile) -> Iterator[_Messages]:
+    """The lines that are not blank, a lot at a time."""
+    values: list[bytes] = []
+    numbers: list[int] = []
+    seen = size = 0
+    for block in source.lines(unicode_only=True):
+        if block.isspace():
+            seen += block.count(b"\n") or block.count(b"\r")
+            continue
+        lines = block.splitlines()
+        filled = list(map(bytes.strip, lines))
+        values += compress(lines, filled)
+        numbers += compress(count(seen + 1), filled)
+        seen, size = seen + len(lines), size + len(block)
+        if size >= _LOT_BYTES or len(values) >= _LOT_LINES:
+            for first in range(0, len(values), 2 * _LOT_LINES):
+                part = slice(first, first + 2 * _LOT_LINES)
+                yield _Messages(values[part], "line", numbers[part])
+            values, numbers, size = [], [], 0
+    yield _Messages(values, "line", numbers)
+
+
+def _opens_document(line: bytes) -> bool:
+    line = line.strip()
+    return line[:1] == b"[" or (line[:1] == b"{" and (line[-1:] in b"{[," or len(line) > MAX_MESSAGE_BYTES))
+
+
+def _document(lots: Iterable[_Messages], name: str, decoder: Decoder | None) -> Iterator[_Messages]:
+    text = bytearray()
+    for lot in lots:
+        text += b"\n".join([*filter(None, lot.values), b""])
+        if len(text) > MAX_HELD_BYTES:
+            raise BadInput(
+                f"{name} is over the limit of {MAX_HELD_BYTES:,} bytes for one JSON document; give JSON Lines"
+            )
+    try:
+        elements = _elements(orjson.loads(text), name, decoder)
+        for first in range(0, len(elements) or 1, _LOT_LINES):
+            values = list(map(_dumped, elements[first : first + _LOT_LINES]))
+            yield _Messages(values, "element", range(first + 1, first + 1 + len(values)))
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
+        raise BadInput(f"{name} cannot be read as one JSON document: {error}") from None
+
+
+def _messages(source: InputFile, decoder: Decoder | None) -> Iterator[_Messages]:
+    """At least one lot. A bad first line among messages is not taken for the start of a document."""
+    lots = _lines(source)
+    start = list(islice(lots, 2))
+    lines = [value or b"" for lot in start for value in lot.values]
+    lots = chain(start, lots)
+    if (
+        lines
+        and _opens_document(lines[0])
+        and (len(lines) == 1 or any(_object_in(line) is None for line in (lines[1], lines[-1])))
+    ):
+        lots = _document(lots, source.name, decoder)
+    has_keys = None
+    for lot in lots:
+        if has_keys is None:
+            has_keys = bool(lot.values and _key_and_value(lot.values[0] or b""))
+        if has_keys:
+            pairs = [_key_and_value(value or b"") or (None, value) for value in lot.values]
+            lot = lot._replace(keys=[key for key, _ in pairs], values=[value for _, value in pairs])
+        yield lot
+
+
+def _decoded(lot: _Messages, decoder: Decoder, bad: BadRows) -> Decoded:
+    values, unit, numbers, keys = lot
+    decoded = decoder.decode(values, None if keys is None else lambda: keys)
+    for message, reason, detail, _ in decoded.rejects:
+        if reason == Reason.CURRENCY:  # which of them to skip is not for the order of the lines to decide
+            raise BadInput(f"{bad.name} {unit} {numbers[message]}: {detail}")
+    for message, reason, detail, _ in decoded.rejects[:1]:
+        are_sales = " --" in detail or reason == Reason.NOT_IN_CATALOG  # an option would make them count
+        bad.add_at(f"{bad.name} {unit} {numbers[message]}", detail, decoded.rejected, are_sales)
+    return decoded
 
 
 def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows) -> Batch:
-    values, unit, numbers, keys = _messages(source, decoder)
-    decoded = decoder.decode(values, None if keys is None else lambda: keys)
-    for message, reason, detail, _ in decoded.rejects:
-        # Where an option would make them count, such orders are real sales, and not rows to skip.
-        has_remedy = " --" in detail or reason == Reason.NOT_IN_CATALOG
-        if reason == Reason.CURRENCY or (has_remedy and not bad.skip):
-            raise BadInput(f"{source.name} {unit} {numbers[message]}: {detail}")
-        if not bad.skip:
-            break
-    if decoded.rejects:
-        bad.add(f"{unit} {numbers[decoded.rejects[0].message]}", decoded.rejects[0].detail, decoded.rejected)
-    if left_out := _left_out(decoded):
-        log.info("%s: left out %s", source.name, left_out)
+    batches, orders, lines = [], 0, 0
+    for lot in _messages(source, decoder):
+        decoded = _decoded(lot, decoder, bad)
+        batches.append(decoded.batch)
+        orders, lines = orders + decoded.voided[0], lines + decoded.voided[1]
+    counts = {"line": orders + lines} if decoder.layout.lines else {"order": orders, "line": lines}
+    if said := " and ".join(f"{n:,} {name}{'s' * (n > 1)}" for name, n in counts.items() if n):
+        log.info("%s: left out %s as cancelled, voided or refunded; --gross counts them", source.name, said)
     for note in decoder.unmatched():
         log.warning("%s: %s", source.name, note)
-    return decoded.batch
-
-
-def _left_out(decoded: Decoded) -> str:
-    orders, lines = decoded.voided
-    counts = {"line": orders + lines} if decoded.batch.are_lines else {"order": orders, "line": lines}
-    said = " and ".join(f"{count:,} {name}{'s' * (count > 1)}" for name, count in counts.items() if count)
-    return said and f"{said} as cancelled, voided or refunded; --gross counts them"
+    return join_batches(batches)
 
 
 def messages_as_written(source: InputFile, bad: BadRows) -> list[bytes]:
     """Each message with all its fields, checked only to be a JSON object."""
-    values, unit, numbers, _ = _messages(source, None)
-    good = [value is None or _object_in(value) is not None for value in values]
-    if not all(good):
-        bad.add(f"{unit} {numbers[good.index(False)]}", "it is not a JSON object", good.count(False))
-    return [value for value, is_good in zip(values, good, strict=True) if is_good and value]
+    messages: list[bytes] = []
+    for values, unit, numbers, _ in _messages(source, None):
+        good = [value is None or _object_in(value) is not None for value in values]
+        if not all(good):
+            bad.add(f"{unit} {numbers[good.index(False)]}", "it is not a JSON object", good.count(False))
+        messages += filter(None, compress(values, good))
+    return messages

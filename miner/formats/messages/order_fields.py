@@ -112,7 +112,7 @@ class OrderFieldReader:
 
         fields.currencies = currencies
         fields.times, bad_times = self._read_times(orders, keys_of, fields.lineless, is_change)
-        fields.versions, bad_versions = self._read_versions(orders, fields.lineless, is_gone)
+        fields.versions, bad_versions = self._read_versions(orders, fields, is_gone)
         fields.streams, bad_streams = self._read_streams(orders, is_gone)
         found = (
             bad_times
@@ -204,7 +204,7 @@ class OrderFieldReader:
         return np.where(bare & is_change, from_wall_clock(times, self._zone), times), rejections
 
     def _read_versions(
-        self, orders: Records, lineless: BoolArray, is_gone: BoolArray
+        self, orders: Records, fields: OrderFields, is_gone: BoolArray
     ) -> tuple[Int64Array | None, Rejections]:
         if not (path := self._layout.version_field):
             return None, {}
@@ -212,7 +212,7 @@ class OrderFieldReader:
         for row in () if path.startswith("__") else np.flatnonzero(is_gone).tolist():
             values[row] = None  # a delete has the version of the row before it, or a zero
         versions, rejections = read_versions(values, path, self._zone)
-        missing = (versions == NO_VERSION) & ~lineless & is_given(path)
+        missing = (versions == NO_VERSION) & ~fields.lineless & ~_absent(fields.ids.own) & is_given(path)
         return versions, _at(missing, Rejection(Reason.BAD_VERSION, f"{path} is missing")) | rejections
 
     def _read_streams(self, orders: Records, is_gone: BoolArray) -> tuple[list[str] | None, Rejections]:

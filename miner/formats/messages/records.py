@@ -46,11 +46,15 @@ class Records(ABC):
         values = self.leaf(leaf)
         return (None, {}) if paths.is_absent(values) else read_numbers(values, leaf)
 
+    def has_key(self, key: str) -> bool:
+        """Whether a path that looks like an expression is some record's own key."""
+        return False
+
     def _choices(self, path: str) -> Sequence[Sequence[tuple[int, str]]]:
-        return [[(1, path)]] if " " in path and self.has(path) else paths.parts(path)
+        return [[(1, path)]] if " " in path and self.has_key(path) else paths.parts(path)
 
     def has_any(self, path: str) -> bool:
-        return self.has(path) or any(map(self.has, paths.leaves(path)))
+        return self.has_key(path) or any(map(self.has, paths.leaves(path)))
 
     def values(self, path: str, chosen: Int64Array | None = None) -> list[Any]:
         """Each record's first choice that is not blank."""
@@ -64,6 +68,8 @@ class Records(ABC):
         return values
 
     def numbers(self, path: str) -> NumberColumn:
+        if " " not in path and ".*" not in path:
+            return self.leaf_numbers(path) if self.has(path) else (None, {})
         numbers: Numbers | None = None
         rejections: Rejections = {}
         for terms in self._choices(path):
@@ -129,6 +135,9 @@ class Parsed(Records):
     @cached_property
     def _keys(self) -> set[Any]:
         return set().union(*self.records)
+
+    def has_key(self, key: str) -> bool:
+        return bool(key) and key in self._keys
 
     def has(self, leaf: str) -> bool:
         return bool(leaf) and (leaf in self._keys or leaf.partition(".")[0] in self._keys)

@@ -1,7 +1,9 @@
 """Which orders and lines do not count: by the user's conditions, or by their own word."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -62,7 +64,8 @@ class Conditions:
             if (meets != condition.negated).any():
                 del self._unmatched[condition]
             elif len(seen) < _MOST_SAMPLES:
-                seen.update(value for value in values[:1000] if type(value) in (str, int, bool))
+                with suppress(TypeError):  # a list or an object, which no condition names
+                    seen.update(islice(set(values) - seen, _MOST_SAMPLES))
         return met
 
     def notes(self) -> Iterator[str]:

@@ -19,12 +19,10 @@ from numpy.typing import NDArray
 
 from miner.amounts import MAX_TOTAL, Number, to_amount, to_decimal
 from miner.errors import Reason
-from miner.formats.layout import Pricing
 from miner.formats.limits import MAX_DIGITS, MAX_FACTOR, MAX_ITEMS
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
 from miner.native.arrays import BoolArray, Float64Array, Int64Array
 from miner.rows import Rows
-from miner.text import clean_name
 
 # Python's `float` also takes "1_000", "nan" and digits of other scripts.
 _PLAIN = re.compile(r"[0-9eE+\-. \t]*")
@@ -159,24 +157,6 @@ def sum_units(terms: Sequence[Product], max_amount: Number, decimals: int) -> tu
     return units, rejections
 
 
-def line_units(
-    price: Numbers,
-    quantity: Numbers | None = None,
-    cost: Numbers | None = None,
-    *,
-    pricing: Pricing,
-    decimals: int,
-    scaled: bool = True,
-) -> tuple[Int64Array, Rejections]:
-    """Each line's quantity x (price - cost) in units. Unless `scaled` is false, `amount_scale` applies."""
-    scale = to_decimal(pricing.amount_scale if scaled else 1, "amount_scale")
-    count = [quantity] if quantity else []
-    terms = [Product(scale, [price, *count])]
-    if cost:
-        terms.append(Product(-scale, [cost.only(~np.isnan(price.floats)), *count]))
-    return sum_units(terms, pricing.max_amount, decimals)
-
-
 def overflowing(rows: Rows) -> Rejections:
     """The rows whose amounts are too large to add up in 64 bits."""
     magnitude = np.abs(rows.utility)
@@ -189,17 +169,6 @@ def overflowing(rows: Rows) -> Rejections:
     )
     sums = {row: sum(magnitude[rows.start[row] : rows.start[row + 1]].tolist()) for row in near}
     return {row: rejection for row, total in sums.items() if total > MAX_TOTAL}
-
-
-def profit_table(pricing: Pricing) -> dict[str, Decimal] | None:
-    """The profit of one of each item, by clean name, if there is a table."""
-    if pricing.profits is None:
-        return None
-    assert isinstance(pricing.profits, Mapping), "a file is read first, by `with_profits_read`"
-    return {
-        clean_name(item): to_decimal(profit, f"the profit of {shown(item)}")
-        for item, profit in pricing.profits.items()
-    }
 
 
 def profits_of(table: Mapping[str, Decimal], names: Sequence[str], item: NDArray[np.integer]) -> Numbers:

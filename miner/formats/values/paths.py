@@ -80,6 +80,3 @@ def is_absent(values: Sequence[object]) -> bool:
         return not values or (values[0] is None and values.count(None) == len(values))
     except (TypeError, ValueError):  # a value, such as an array, that is neither equal to None nor unequal
         return False
-
-
-from miner.formats.values.conditions import matching as matching  # noqa: E402

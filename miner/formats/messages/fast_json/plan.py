@@ -144,4 +144,4 @@ def planned(
         int(bit[list(envelope)].sum()),
         int(bit[list(own)].sum()),
     )
-    return Planned(plan, of_orders, of_lines)
+    return Planned(plan, of_lines | of_orders if layout.lines else of_orders, of_lines)

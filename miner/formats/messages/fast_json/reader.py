@@ -57,15 +57,16 @@ class _Spans(Records):
     convert: Convert | None  # of a record
     marks: dict[str, Any]
 
-    def _is_found(self, leaf: str) -> bool:
-        return leaf in self.nodes and bool(self.out.found[self.plan.column[self.nodes[leaf]]])
+    def __post_init__(self) -> None:
+        found = self.out.found[self.plan.column].tolist()
+        self._found = {leaf for leaf, node in self.nodes.items() if found[node]}
 
     def has(self, leaf: str) -> bool:
-        return leaf in self.marks or self._is_found(leaf)
+        return leaf in self.marks or leaf in self._found
 
     def leaf(self, leaf: str, chosen: Int64Array | None = None) -> list[Any]:
         count = self.count if chosen is None else len(chosen)
-        if not count or not self._is_found(leaf):
+        if not count or leaf not in self._found:
             return [self.marks.get(leaf)] * count
         spans = self.out.spans[self.plan.column[self.nodes[leaf]], : self.count]
         listed = np.empty(len(self.source.text) + 5 * count + 16, np.uint8)
@@ -81,7 +82,7 @@ class _Spans(Records):
         return list(map(convert, values))
 
     def holds(self, leaf: str, chosen: Int64Array) -> BoolArray:
-        if not self._is_found(leaf):
+        if leaf not in self._found:
             return np.zeros(len(chosen), np.bool_)
         return self.out.spans[self.plan.column[self.nodes[leaf]], chosen, 1].astype(np.bool_)
 

@@ -12,6 +12,7 @@ from miner.formats.values.digits import MINUS, PLUS, POINT, ZERO, byte, read_dig
 from miner.formats.values.packed_text import Page, Pieces
 from miner.native.arrays import Int32Array, UInt8Array, UInt64Array
 from miner.native.jit import inner
+from miner.native.simd import lowest_bit
 
 STOP = -1
 QUOTE, BACKSLASH = b'"\\'
@@ -23,7 +24,7 @@ _MAX_PROBES = 64
 _POWERS = 10.0 ** np.arange(23)  # all that a float holds exactly
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 _PADDING = np.uint64(int.from_bytes(b"       ,", "little"))
-_IS_ORDINARY = np.array([32 <= code < 128 and code not in b'"\\' for code in range(256)])
+_ONES = np.uint64(0x0101010101010101)
 _IS_SHORT_ESCAPE = np.array([code in b'"\\/bfnrt' for code in range(256)])
 _HEX = np.array(
     [int(chr(code), 16) if code in b"0123456789abcdefABCDEF" else -(2**16) for code in range(256)]
@@ -87,13 +88,23 @@ def _after_special(text: UInt8Array, at: int) -> int:
 
 
 @inner
-def after_string(text: UInt8Array, at: int) -> tuple[int, bool]:
+def _unusual(source: Page, at: int) -> int:
+    """Its lowest bit is in the first of eight bytes that is a quote, backslash, control or past ASCII."""
+    word = source.words[np.uint64(at)]
+    quotes, backslashes = word ^ _ONES * np.uint64(QUOTE), word ^ _ONES * np.uint64(BACKSLASH)
+    borrowed = word | word - _ONES * np.uint64(32) | quotes - _ONES | backslashes - _ONES
+    return np.int64(borrowed & _ONES << np.uint64(7))  # type: ignore[return-value]
+
+
+@inner
+def after_string(source: Page, at: int) -> tuple[int, bool]:
     """Pass the string whose quote is at `at`, and tell whether it has escapes."""
-    escaped = False
+    text, escaped = source.text, False
     at += 1
     while at != STOP:
-        while _IS_ORDINARY[text[np.uint64(at)]]:
-            at += 1
+        while _unusual(source, at) == 0:
+            at += 8
+        at += lowest_bit(_unusual(source, at)) >> 3
         if byte(text, at) == QUOTE:
             return at + 1, escaped
         escaped |= byte(text, at) == BACKSLASH

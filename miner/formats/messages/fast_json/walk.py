@@ -136,7 +136,7 @@ def _after_amount(source: Page, at: int, out: Walked, column: int, index: int) -
 def _after_scalar(source: Page, at: int) -> int:
     lead = byte(source.text, at)
     if lead == QUOTE:
-        return after_string(source.text, at)[0]
+        return after_string(source, at)[0]
     return after_literal(source, at) if lead > ord("9") else after_number(source.text, at)[0]
 
 
@@ -227,7 +227,7 @@ def _walk(
         if closer == _OPEN_ARRAY + _TO_CLOSER:
             node = LINE if role == BASKET else TRANSACTION if role == MICRO_BATCH else IGNORED
             continue
-        end, escaped = after_string(text, at) if byte(text, at) == QUOTE else (STOP, False)
+        end, escaped = after_string(source, at) if byte(text, at) == QUOTE else (STOP, False)
         if end == STOP:
             break
         if role == BASKET:
