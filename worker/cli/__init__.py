@@ -14,19 +14,8 @@ from worker.cli.options.commands import VARIABLES, Parser
 from worker.cli.terminal import BAD_INPUT, FAILED, INTERRUPTED, say
 from worker.errors import Failure
 
-COMMANDS = [
-    "demo",
-    "mine",
-    "recommend",
-    "serve",
-    "run",
-    "produce",
-    "watch",
-    "ask",
-    "status",
-    "replay",
-    "reset",
-]
+COMMANDS = ["demo", "mine", "recommend", "serve", "run", "produce", "watch", "ask"]
+COMMANDS += ["status", "replay", "reset", "backup", "restore"]
 
 _SUMMARY = "Find the combinations of items that earn the most: exactly, from a file or live from Kafka."
 
@@ -88,8 +77,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(FAILED)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
-    except RuntimeError as error:
-        if type(error).__name__ not in ("Exit", "Abort"):
-            raise
-        sys.exit(getattr(error, "exit_code", FAILED))
     sys.exit(0)

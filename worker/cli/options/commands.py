@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import is_dataclass
 from inspect import Parameter, signature
-from math import inf
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
@@ -49,7 +48,7 @@ class Command:
                 self._groups[name] = Group(parameter.annotation, preset)
             else:
                 hint, declared = get_args(parameter.annotation)
-                self._own.append(_adapted(declared).of(name, hint, parameter.default))
+                self._own.append(declared.of(name, hint, parameter.default))
         shared = (option for group in self._groups.values() for option in group.options())
         every = {option.name: option for option in (*self._own, _CONFIG, *shared)}.values()
         self._arguments = [option for option in every if isinstance(option, Argument)]
@@ -116,14 +115,6 @@ class Command:
 
 
 command = Command
-
-
-def _adapted(declared: Any) -> Option:
-    if isinstance(declared, Option):
-        return declared
-    kind = Argument if type(declared).__name__ == "ArgumentInfo" else Option
-    low, high = (-inf if declared.min is None else declared.min), (declared.max or inf)
-    return kind(help=declared.help or "", metavar=declared.metavar or "", min=low, max=high)
 
 
 def _variables(options: Collection[Option]) -> Iterator[tuple[str, Given]]:
