@@ -16,6 +16,11 @@ def data_file(name):
     return FOLDER / name
 
 
+def export_file(name):
+    """One of the small files in the shapes of shops' exports, which are kept beside the data sets."""
+    return data_file(f"../exports/{name}").resolve()
+
+
 def expected_rows():
     """The rows of expected.tsv: file, options, patterns and digest. Empty without the data."""
     path = FOLDER / "expected.tsv"

@@ -64,28 +64,26 @@ class InputFile:
                 )
         return held
 
-    def lines(self, *, unicode_only: bool = False) -> Iterator[bytes]:
+    def lines(self, *, unicode_only: bool = False, longest: int = MAX_MESSAGE_BYTES) -> Iterator[bytes]:
         """The text in blocks of whole lines. The next blocks are inflated while the caller parses one.
 
         With `unicode_only`, and no encoding given, bytes that are not UTF-8 are the caller's to refuse.
         """
-        blocks = self._whole_lines(self._utf8(self._errors if unicode_only else "strict"))
+        blocks = self._whole_lines(self._utf8(self._errors if unicode_only else "strict"), longest)
         return blocks if len(self.head) < BLOCK else ahead(blocks)
 
-    def _whole_lines(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        rest = b""
+    def _whole_lines(self, blocks: Iterator[bytes], longest: int) -> Iterator[bytes]:
+        rest = bytearray()
         for block in blocks:
             end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
             if end:
                 yield b"".join([rest, memoryview(block)[:end]])
-                rest = b""
+                rest.clear()
             rest += block[end:]
-            if len(rest) > MAX_MESSAGE_BYTES:
-                raise BadInput(
-                    f"{self.name} has a line that is over the limit of {MAX_MESSAGE_BYTES:,} bytes"
-                )
+            if len(rest) > longest:
+                raise BadInput(f"{self.name} has a line that is over the limit of {longest:,} bytes")
         if rest:
-            yield rest + b"\n"
+            yield b"".join([rest, b"\n"])
 
     def _utf8(self, errors: str) -> Iterator[bytes]:
         encoding = webencodings.Encoding(self._encoding, codecs.lookup(self._encoding))

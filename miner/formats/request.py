@@ -19,3 +19,4 @@ class Request:
     decimals: int
     timed: bool  # whether every order must have a time
     levels: Sequence[str]  # columns that will stand in for items
+    shares_conditions: bool = False  # with a topic, whose fields need not be columns

@@ -1,7 +1,12 @@
 """Helpers for the tests of the file readers."""
 
+import re
+import shlex
 from itertools import pairwise
 
+import pytest
+
+from miner import BadInput, read
 from miner.amounts import to_amount
 
 
@@ -9,6 +14,24 @@ def save(folder, content, name="orders.csv"):
     path = folder / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+def keywords(options):
+    """Options as they are typed, as the keywords of `read`."""
+    words, found = shlex.split(options), {}
+    while words:
+        name = words.pop(0).removeprefix("--").replace("-", "_")
+        value = True if name in ("count", "no_header", "gross") else words.pop(0)
+        found[name] = (*found.get(name, ()), value) if name == "order_column" else value
+    return found
+
+
+def advice(source, match=None, **options):
+    """Each set of options that the reading stops with."""
+    with pytest.raises(BadInput, match=match) as stop:
+        read(source, **options)
+    assert "--skip-bad-rows" not in str(stop.value)
+    return [options | keywords(text) for text in re.findall("`(.*?)`", str(stop.value))]
 
 
 def baskets(batch):

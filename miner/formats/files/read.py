@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
+from functools import cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from miner.formats.request import Request
 from miner.options import Options
 
 if TYPE_CHECKING:
+    from miner.formats.messages.decoder import Decoder
     from miner.formats.tables.table import Table
 
 log = logging.getLogger("miner")
@@ -53,14 +55,19 @@ def _request(
     return Request(columns, pricing, layout, catalog, Options(decimals=decimals).decimals, timed, levels)
 
 
-def _read_text(file: InputFile, request: Request, bad: BadRows) -> Batch:
+def _decoder(request: Request) -> "Decoder":
+    from miner.formats.messages.decoder import Decoder
+
+    return Decoder(request.layout, request.pricing, request.decimals)
+
+
+def _read_text(file: InputFile, request: Request, bad: BadRows, decoder: Callable[[], "Decoder"]) -> Batch:
     pricing, layout, kind = request.pricing, request.layout, kind_of(file, request.settings)
     bad.name = file.name
     if kind == "jsonl":
         from miner.formats.files.jsonl import read_jsonl
-        from miner.formats.messages.decoder import Decoder
 
-        return read_jsonl(file, Decoder(layout, pricing, request.decimals), bad)
+        return read_jsonl(file, decoder(), bad)
     if kind != "spmf":
         raise BadInput(f"{file.name} is a table, and the files before it are not; read them apart")
     from miner.formats.files.spmf import read_spmf
@@ -93,10 +100,10 @@ def _read_files(found: list[Source], request: Request, bad: BadRows, progress: A
                 raise BadInput(f"{file.name} is not a table, as the files before it are; read them apart")
             yield open_table(file, request.settings)
 
-    first = found[0]
+    first, decoder = found[0], cache(partial(_decoder, request))  # one, which knows the currency so far
     with first.open() as file:
         if not (are_tables := kind_of(file, request.settings) not in _NOT_TABLES):
-            yield _read_text(file, request, bad)
+            yield _read_text(file, request, bad, decoder)
         elif first.once or not (found[1:] or first.partition or progress):
             yield from _read_table(open_table(file, request.settings), request, bad)
             return
@@ -110,7 +117,7 @@ def _read_files(found: list[Source], request: Request, bad: BadRows, progress: A
         if progress:
             progress(done, len(found))
         with source.open() as file:
-            yield _read_text(file, request, bad)
+            yield _read_text(file, request, bad, decoder)
 
 
 def _batches(source: Any, request: Request, progress: Any = None) -> Iterator[Batch]:
@@ -163,6 +170,7 @@ def read_batches(
     source: Any,
     *,
     progress: Callable[[int, int], object] = lambda done, total: None,
+    shares_conditions: bool = False,
     decimals: int = DECIMALS,
     timed: bool = False,
     level: str | Sequence[str] | None = None,
@@ -171,6 +179,8 @@ def read_batches(
     """What `read` gives, in batches of whole orders that are the same each time.
 
     CSV and Parquet are read twice, in bounded memory. Other files are read whole, one after another.
-    `progress` is told how much is done, and of how much.
+    `progress` is told how much is done, and of how much. With `shares_conditions`, as with a topic, one
+    whose field is no column is passed over with a warning.
     """
-    return _batches(source, _request(decimals, timed, level, keywords), progress)
+    request = replace(_request(decimals, timed, level, keywords), shares_conditions=shares_conditions)
+    return _batches(source, request, progress)

@@ -43,6 +43,7 @@ def money_columns(header: Header, pricing: Pricing, has_profits: bool, has_costs
             before = [place for place in prices if rank(header.names[place], "price")]
             header.choose("price", before if pricing.gross and before else prices)
         others += header.like(*TOTALS, "cost", "discount")
+        others += [place for place in header.like("price") if says(header.names[place], "gross")]
         others += header.like("charge") if header.like(*TOTALS) else []
         if not (header.chosen.keys() & {"utility", "price"} or header.like(*TOTALS)):
             return None
@@ -87,8 +88,10 @@ def _with_price_checked(rule: Rule, sample: Sample, doubts: list[str]) -> Rule:
     """Some exports call a line's total its price. An item's price then grows with its quantity."""
     header, price = sample.header, rule.amount
     assert price is not None
-    with np.errstate(all="ignore"):
-        votes = sample.votes(sample[price], sample[price] / sample.quantity)
+    with np.errstate(all="ignore"):  # discounts blur a net price, but not the one beside it
+        places = [price, *(place for place in header.like("price") if says(header.names[place], "gross"))]
+        found = [sample.votes(sample[place], sample[place] / sample.quantity) for place in places]
+    votes = next((votes for votes in found if votes.first + votes.second), found[0])
     is_stated = "price" in header.named or says(header.names[price], "unit|each|per|einzel|stuck")
     if votes.prove_second and not is_stated:
         return replace(rule, per_unit=False)
@@ -104,7 +107,7 @@ def _with_price_checked(rule: Rule, sample: Sample, doubts: list[str]) -> Rule:
             f"{sample.place(other)}: {sample.cells(other, quantity, price)}, and for the same item at "
             f"{sample.place(one)} {sample.cells(one, quantity, price)}: it grows with the quantity. {advice}"
         )
-    elif not (votes.pairs or is_stated) and several.any() and says(header.names[price], "^(net|gross)price$"):
+    elif not (votes.first or is_stated) and several.any() and says(header.names[price], "^(net|gross)price$"):
         line = int(several.argmax())
         doubts.append(f"{sample.place(line)}: {sample.cells(line, quantity, price)}. {advice}")
     return rule

@@ -78,7 +78,7 @@ _PATTERNS = {
         "|ordervalue|umsatz|betrag|summe|gesamt(preis|betrag)?|importe|montant",
     ],
     "discount": [
-        f"(line|item|product|unit|order|cart|invoice|total)?(total|promo|promotion|coupon)?{_DISCOUNT}{_MONEY}(applied|given|perunit)?",
+        f"(line|item|product|unit|unitprice|order|cart|invoice|total)?(total|promo|promotion|coupon)?{_DISCOUNT}{_MONEY}(applied|given|perunit)?",
         f"(line|item|product|order|cart|invoice)?{_DISCOUNT}(applied)?(%|percent|percentage|pct|rate|prozent)",
     ],
     "charge": [
@@ -88,7 +88,9 @@ _PATTERNS = {
     "outlet": [
         f"(sales|pos)?(store|outlet|branch|shop|location|till|register|terminal|filiale)({_ID}|name|location)?"
     ],
-    "status": ["(?!marital|customer|member).*status(name)?|(order|line)?state|statut|estado"],
+    "status": [
+        "(?!marital|customer|member|sync|email|print|review|risk|stock|product).*status(name)?|(order|line)?state|statut|estado"
+    ],
     "flag": [f"(is|was)?(line|item|order)?(is)?{_GONE}(flag|at|on|date)?|date{_GONE}"],
     "refunded amount": [f"(order|total)?refund(ed|s)?{_MONEY}|(total|amount)refunded"],
     "refunded quantity": [f"{_GONE}(quantity|qty)|(quantity|qty){_GONE}|return(quantity|qty)"],

@@ -23,7 +23,7 @@ from miner.formats.tables.table import (
     join_cells,
     joined_codes,
 )
-from miner.native.arrays import BoolArray, Int32Array
+from miner.native.arrays import BoolArray, Int32Array, Int64Array
 
 DELIMITERS = ",;\t|"
 UNCLOSED = "a quote is opened and never closed"
@@ -50,10 +50,19 @@ def _header(top: bytes, name: str, score: Score | None) -> tuple[str, Block, int
             for row, width in enumerate(widths):
                 # Without a name that says so, the header is the first row of the usual width.
                 likeness = score(block.row(row)) if score else 0
-                candidates.append(((likeness, width > 1, widths.count(width), width, -row), mark, block, row))
+                candidates.append(((likeness, width > 1, widths.count(width), -row, width), mark, block, row))
     if not candidates:
         raise BadInput(f"{name} is empty")
     return max(candidates, key=lambda found: found[0])[1:]
+
+
+def _encode(
+    dictionary: Dictionary, block: Block, first: Int64Array, last: Int64Array, place: int
+) -> Int32Array:
+    """The codes of one column, in the rows with these first and last cells."""
+    cells = np.minimum(first + place, last)
+    begin, end = block.begin.take(cells), block.end.take(cells)
+    return dictionary.of_texts(block.page, begin, np.where(first + place > last, begin, end))
 
 
 class _Body:
@@ -86,13 +95,8 @@ class _Body:
             fits, found = self._fitting(block)
             broken += [found] if found else []
             first, last = block.first[:-1][fits], block.first[1:][fits] - 1
-            narrowest = (last - first).min(initial=MAX_ITEMS)
             for place, dictionary in dictionaries.items():
-                cells = first + place if place <= narrowest else np.minimum(first + place, last)
-                begin, end = block.begin.take(cells), block.end.take(cells)
-                if place > narrowest:
-                    end = np.where(first + place > last, begin, end)
-                codes[place].append(dictionary.of_texts(block.page, begin, end))
+                codes[place].append(_encode(dictionary, block, first, last, place))
             numbers.append(block.line[fits].astype(np.uint32))
             size -= len(block.line)
         columns = {
@@ -166,6 +170,8 @@ def open_delimited(source: InputFile, score: Score | None) -> Table:
             yield body.piece(chain([more], rest), places, size)
 
     def peek(place: int) -> Column:
-        return body.piece(iter([head]), [place], PEEK).columns[place]
+        rows = np.flatnonzero(np.diff(head.first))
+        codes = _encode(dictionary := Dictionary(), head, head.first[rows], head.first[rows + 1] - 1, place)
+        return Column(header[place], dictionary.texts(), codes)
 
     return Table(source.name, header, pieces, peek, decimal_point=delimiter == ",")

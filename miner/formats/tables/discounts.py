@@ -18,15 +18,13 @@ def _form(sample: Sample, place: int, doubts: list[str]) -> Form:
     largest = sizes.max(initial=0)
     if says(name, "%|percent|pct|rate|prozent") or (column.is_percent.any() and not largest):
         return "percent" if largest > 1 or not largest else "share"
-    if says(name, "unit"):
-        return "unit"
     if (
         largest > 1
         or column.currencies
         or column.is_percent.any()
         or says(name, "amount|amt|value|total|sum")
     ):
-        return "money"
+        return "unit" if says(name, "unit") else "money"
     if largest == 1 and not (sizes % 1).any():
         line = int((np.abs(sample[place]) == 1).argmax())
         doubts.append(

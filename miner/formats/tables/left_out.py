@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.formats.layout import Condition, Layout, parse_condition
+from miner.formats.layout import Condition, parse_condition
+from miner.formats.request import Request
 from miner.formats.tables.column_names import says
 from miner.formats.tables.column_roles import Header
 from miner.formats.tables.lines import Lines
@@ -30,12 +31,15 @@ class Test(NamedTuple):
     place: int
 
 
-def tests_of(layout: Layout, header: Header) -> list[Test]:
+def tests_of(request: Request, header: Header) -> list[Test]:
     tests = []
     for name in ("skip_when", "cancel_when", "skip_line_when"):
-        for text in getattr(layout, name):
+        for text in getattr(request.layout, name):
             condition, option = parse_condition(text, name), f"--{name.replace('_', '-')}"
-            tests.append(Test(option, condition, header.find(condition.field, option)))
+            if request.shares_conditions and not header.look_for(condition.field):
+                log.warning("%s has no column for %s %s, which is passed over", header.file, option, text)
+            else:
+                tests.append(Test(option, condition, header.find(condition.field, option)))
     return tests
 
 

@@ -51,7 +51,7 @@ class OrderReader:
         self._money = list(dict.fromkeys(money or ()))
         if not pricing.count or pricing.currency:
             header.offer("currency")
-        self._tests = left_out.tests_of(request.layout, header)
+        self._tests = left_out.tests_of(request, header)
         self._statuses = (
             [] if pricing.gross else list(filter(header.holds_values, left_out.status_columns(header)))
         )

@@ -30,7 +30,7 @@ class Votes(NamedTuple):
     @property
     def suggest_second(self) -> bool:
         by_exact = self.second > self.first and 2 * self.nearer > self.pairs
-        return by_exact or (self.pairs >= 20 and self.nearer >= 0.85 * self.pairs)
+        return by_exact or self.nearer >= max(0.85 * self.pairs, 17 if self.first else 6)
 
 
 def agree(ours: Float64Array, theirs: Float64Array, count: Any = 1) -> BoolArray:

@@ -1,0 +1,372 @@
+"""Tables in the shapes that shops' systems export: each is read right, or stops with advice that is."""
+
+import logging
+from collections import Counter
+from datetime import timedelta
+from decimal import Decimal
+from itertools import combinations
+
+import pytest
+
+from miner import BadInput, Miner, Query, read
+from miner.formats.files.item_tables import read_labels
+from tests.data import data_file, export_file
+from tests.formats.saved import advice, baskets, save
+
+
+def summary(batch):
+    """The orders, their total, and the best pair with its utility."""
+    found, pairs = baskets(batch), Counter()
+    for basket in found:
+        for first, second in combinations(sorted(basket), 2):
+            pairs[f"{first}+{second}"] += basket[first] + basket[second]
+    return len(found), sum(sum(basket.values()) for basket in found), *pairs.most_common(1)[0]
+
+
+RIGHT = {
+    "shopify_order_discount.csv": (4, 190, "PAD+RUG", 110),
+    "shopify_refunded_discounted.csv": (4, 210, "PAD+RUG", 110),
+    "discount_share.csv": (4, 390, "13+14", 210),
+    "zipped_export.zip": (4, 390, "13+14", 210),
+    "shopify_no_skus.csv": (3, 56, "Cap+Sticker", 36),
+    "shopify_some_skus.csv": (4, 100, "Engraving+FRM", 84),
+    "toast_voided_line.csv": (3, 76, "Burger+Fries", 46),
+    "odoo_continuation_rows.csv": (3, 625, "Chair+Desk", 580),
+    "one_row_per_unit.csv": (2, 74, "p1+p2", 74),
+    "dollars_with_thousands.csv": (3, 255, "Desk+Lamp", 225),
+    "price_is_line_total.tsv": (7, 58, "Lemonade+Wrap", 27),
+    "order_total_repeated.csv": (3, 202, "Boots+Laces", 190),
+}
+ADVISED = {
+    "total_disagrees_with_price.csv": (4, 1440, "M1+M2", 840),
+    "receipt_numbers_reused.csv": (6, 55, "latte+scone", 14),
+    "mixed_currency.csv": (2, 220, "BAG+BELT", 220),
+    "no_header.csv": (4, 6, "Coffee+Loaf", 4),
+    "no_amounts.csv": (3, 5, "Coffee+Loaf", 4),
+    "basket_per_line.csv": (5, 11, "beans+rice", 6),
+    "one_hot.csv": (5, 11, "beans+rice", 6),
+    "items_in_one_cell.csv": (5, 10, "gauze+tape", 8),
+}
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_known_export_is_right_with_no_options(name):
+    assert summary(read(export_file(name))) == RIGHT[name]
+    if name.startswith("shopify"):
+        assert summary(read(export_file(name), layout="shopify")) == RIGHT[name]
+
+
+@pytest.mark.parametrize("name", ADVISED)
+def test_a_known_export_stops_with_advice_that_leads_to_the_right_result(name):
+    path = export_file(name)
+    assert summary(read(path, **advice(path)[0])) == ADVISED[name]
+
+
+def test_each_currency_can_be_counted_alone_or_as_a_stream():
+    path = export_file("mixed_currency.csv")
+    _, yen, each = advice(path)
+    assert summary(read(path, **yen)) == (2, 1600, "PATCH+PIN", 1600)
+    assert read(path, **each).streams == ["EUR", "EUR", "JPY", "JPY"]
+
+
+def test_one_bad_clock_is_named_and_spoils_no_other_row(tmp_path):
+    path = export_file("one_bad_clock.csv")
+    assert advice(path, "line 4: ", timed=True) == []
+    assert len(set(read(path).times.tolist())) == 5
+    miner = Miner(Query(top_k=1, min_size=2), window=timedelta(hours=2))
+    miner.add(read(save(tmp_path, path.read_text().replace(",9,", ",09:00:00,")), timed=True))
+    assert (miner.size.transactions, *((p.items, p.utility) for p in miner.patterns())) == (
+        2,
+        (("tart", "tea"), 12),
+    )
+    assert read_labels(export_file("labels_products.csv"))["latte"] == "House Latte"
+
+
+@pytest.mark.parametrize(
+    ("name", "orders", "total"),
+    [("superstore_semicolon.csv.gz", 5009, "286397.0217"), ("journey_lines.parquet", 155_370, "4596039.58")],
+)
+def test_ordinary_data_needs_no_options(name, orders, total):
+    batch = read(data_file(name))
+    assert (len(batch), batch.rows.utility.sum()) == (orders, Decimal(total) * 10**6)
+
+
+# Each of these holds the same sales: 2 tea at 5 and a mug at 10 with a fifth off; a tea and 3 jam at 4.
+NET = [{"tea": 8, "mug": 8}, {"tea": 5, "jam": 12}]
+SAME = {
+    "a share": "order,item,qty,price,discount|1,tea,2,5,0.2|1,mug,1,10,0.2|2,tea,1,5,0|2,jam,3,4,0",
+    "percent signs": "order,item,qty,price,discount|1,tea,2,5,20%|1,mug,1,10,20%|2,tea,1,5,|2,jam,3,4,-",
+    "percent and money": "order,item,qty,price,discount|1,tea,2,5,20%|1,mug,1,10,2.00|2,tea,1,5,|2,jam,3,4,",
+    "percent in the header": "order,item,qty,price,Disc. "
+    "(%)|1,tea,2,5,20|1,mug,1,10,20|2,tea,1,5,0|2,jam,3,4,0",
+    "negative money": "order,item,qty,price,Line discount|1,tea,2,5,-2|1,mug,1,10,-2|2,tea,1,5,0|2,jam,3,4,0",
+    "percent, as a total shows": "order,item,qty,price,discount,total|1,tea,2,5,20,8|1,mug,1,10,20,8"
+    "|2,tea,1,5,0,5|2,jam,3,4,0,12",
+    "for each unit, as a total shows": "order,item,qty,price,discount,total|1,tea,2,5,1,8|1,mug,1,10,2,8"
+    "|2,tea,1,5,0,5|2,jam,3,4,0,12",
+    "prices after the discount": "order,item,qty,price,discount,total|1,tea,2,4,2,8|1,mug,1,8,2,8"
+    "|2,tea,1,5,0,5|2,jam,3,4,0,12",
+    "sales after the discount": "order,item,sales,quantity,discount|1,tea,8,2,0.2|1,mug,8,1,0.2"
+    "|2,tea,5,1,0|2,jam,12,3,0",
+    "sales before the discount": "order,item,sales,quantity,discount|1,tea,10,2,0.2|1,mug,10,1,0.2"
+    "|2,tea,5,1,0|2,jam,12,3,0",
+    "the order's on each line": "order,item,qty,price,Order "
+    "discount|1,tea,2,5,4|1,mug,1,10,4|2,tea,1,5,0|2,jam,3,4,0",
+    "the order's, as its total shows": "order,item,qty,price,discount,total|1,tea,2,5,4,16|1,mug,1,10,4,16"
+    "|2,tea,1,5,0,17|2,jam,3,4,0,17",
+    "the order's share": "order,item,qty,price,Order "
+    "discount|1,tea,2,5,20%|1,mug,1,10,|2,tea,1,5,|2,jam,3,4,",
+    "the order's beside its lines'": "order,item,qty,price,Item discount,Order discount,Order total"
+    "|1,tea,2,5,1,2,16|1,mug,1,10,1,,|2,tea,1,5,0,0,17|2,jam,3,4,0,,",
+    "tax on each line": "Invoice ID,Product,Unit price,Quantity,Tax "
+    "10%,Total|1,tea,4,2,0.8,8.8|1,mug,8,1,0.8,8.8|2,tea,5,1,0.5,5.5|2,jam,4,3,1.2,13.2",
+    "tax without a column": "order,item,price,qty,total|1,tea,4,2,9.6|1,mug,8,1,9.6|2,tea,5,1,6"
+    "|2,jam,4,3,14.4",
+    "shopify, with free shipping": "Name,Financial Status,Subtotal,Shipping,Taxes,Total,Discount "
+    "Code,Discount Amount,Lineitem quantity,Lineitem name,Lineitem price,Lineitem compare at price,Lineitem "
+    "sku,Id,Refunded Amount,Receipt Number,Lineitem "
+    "discount|#1,paid,16,3,1,20,FIFTH,4,2,Tea,5,6,tea,901,0,,0|#1,,,,,,,,1,Mug,10,,mug,,,,0"
+    "|#2,partially_refunded,17,3,1,18,SHIP,3,1,Tea,5,6,tea,902,2,,0|#2,,,,,,,,3,Jam,4,,jam,,,,0"
+    "|#3,paid,5,3,1,9,,0,1,Tea,5,6,tea,903,9,,0|#4,voided,5,3,1,9,,0,1,Tea,5,6,tea,904,0,,0",
+    "woocommerce": "Order Number,Order Status,Cart Discount Amount,Order Subtotal Amount,Order Shipping "
+    "Amount,Order Refund Amount,Order Total Amount,SKU,Item #,Item Name,Quantity (- Refund),Item "
+    "Cost,Discount Amount Tax|1,Completed,4,20,3,0,19,tea,1,Tea,2,4,0|1,Completed,4,20,3,0,19,mug,2,Mug,1,8,0"
+    "|2,Processing,0,17,3,0,20,tea,1,Tea,1,5,0|2,Processing,0,17,3,0,20,,2,jam,3,4,0"
+    "|3,cancelled,0,5,3,0,8,tea,1,Tea,1,5,0|4,Refunded,0,5,3,0,8,tea,1,Tea,1,5,0",
+    "square": "Date,Time,Time Zone,Category,Item,Qty,Price Point Name,SKU,Gross Sales,Discounts,Net "
+    "Sales,Tax,Transaction ID,Event "
+    "Type,Location|2026-05-01,09:00:00,Dublin,A,tea,2,Regular,,$10.00,-$2.00,$8.00,$0.80,x1,Payment,Bar"
+    "|2026-05-01,09:00:00,Dublin,A,mug,1,Regular,,$10.00,-$2.00,$8.00,$0.80,x1,Payment,Bar"
+    "|2026-05-01,10:00:00,Dublin,A,tea,1,Regular,,$5.00,$0.00,$5.00,$0.50,x2,Payment,Bar"
+    "|2026-05-01,10:00:00,Dublin,A,jam,3,Regular,,$12.00,$0.00,$12.00,$1.20,x2,Payment,Bar",
+    "toast": "Order Id,Order #,Item Selection Id,Item Id,Menu Item,Gross Price,Discnt,Net Price,Qty,Tax,Void?"
+    "|91,1,5,7,tea,10,2,8,2,1,false|91,1,6,8,mug,10,2,8,1,1,false|92,1,7,7,tea,5,0,5,1,1,false"
+    "|92,1,8,9,jam,12,0,12,3,1,false|92,1,9,8,mug,10,0,10,1,1,true",
+    "odoo": "Order Reference,Status,Total,Order Lines/Product,Order Lines/Quantity,Order Lines/Unit Price,"
+    "Order Lines/Discount (%),Order Lines/Subtotal|S1,Sales Order,18.4,tea,2,5,20,8|,,,mug,1,10,20,8"
+    "|S2,Sales Order,19.55,tea,1,5,0,5|,,,jam,3,4,0,12|S3,Cancelled,17.25,tea,1,5,0,5|,,,mug,1,10,0,10",
+    "amazon": "amazon-order-id,merchant-order-id,order-status,product-name,sku,asin,item-status,quantity"
+    ",currency,item-price,item-tax,shipping-price,item-promotion-discount,ship-promotion-discount"
+    "|1-1,,Shipped,Tea,tea,B1,Shipped,2,USD,10,1,3,2,3|1-1,,Shipped,Mug,mug,B2,Shipped,1,USD,10,1,,2,"
+    "|1-2,,Shipped,Tea,tea,B1,Shipped,1,USD,5,1,,,|1-2,,Shipped,Jam,jam,B3,Shipped,3,USD,12,1,,,"
+    "|1-2,,Shipped,Mug,mug,B2,Cancelled,0,,,,,,|1-3,,Cancelled,Mug,mug,B2,,0,,,,,,",
+    "magento": "item_id,order_id,product_id,sku,name,qty_ordered,qty_canceled,qty_refunded,price,base_price,"
+    "discount_percent,discount_amount,tax_amount,row_total,row_total_incl_tax"
+    "|1,1,7,tea,Tea,2,0,0,5,5,20,2,1,10,11"
+    "|2,1,8,mug,Mug,1,0,0,10,10,20,2,1,10,11|3,2,7,tea,Tea,1,0,0,5,5,0,0,1,5,6"
+    "|4,2,9,jam,Jam,3,0,0,4,4,0,0,1,12,13"
+    "|5,2,8,mug,Mug,1,0,1,10,10,0,0,1,10,11|6,3,8,mug,Mug,2,2,0,10,10,0,0,1,20,21",
+    "etsy": "Sale Date,Item Name,Quantity,Price,Coupon Code,Discount Amount,Shipping Discount,Order "
+    "Shipping,Item Total,Currency,Transaction ID,Order "
+    "ID,SKU|05/21/26,Tea,2,5,X,4,0,3,10,USD,71,1,tea|05/21/26,Mug,1,10,,,,,10,USD,72,1,mug"
+    "|05/22/26,Tea,1,5,,0,0,3,5,USD,73,2,tea|05/22/26,jam,3,4,,,,,12,USD,74,2,",
+    "lightspeed": "Sale "
+    "ID,Description,Qty,Retail,Subtotal,Discount,Tax,Total|1,tea,2,$5.00,$10.00,$2.00,$0.80,$8.80"
+    "|1,mug,1,$10.00,$10.00,$2.00,$0.80,$8.80|2,tea,1,$5.00,$5.00,$0.00,$0.50,$5.50"
+    "|2,jam,3,$4.00,$12.00,$0.00,$1.20,$13.20",
+    "a database": "SALESORDERID,SALESORDERDETAILID,ORDERQTY,PRODUCTID,UNITPRICE,UNITPRICEDISCOUNT,LINETOTAL"
+    "|1,1,2,tea,5,0.2,8|1,2,1,mug,10,0.2,8|2,3,1,tea,5,0,5|2,4,3,jam,4,0,12",
+    "a refund in a row of its own": "order,item,qty,price,status|1,tea,2,4,paid|1,mug,2,8,paid|2,tea,1,5,paid"
+    "|2,jam,3,4,paid|1,mug,-1,8,refunded",
+    "a voided line among blanks": "order,item,qty,price,status|1,jam,1,4,Voided|1,tea,2,4,|1,mug,1,8,"
+    "|2,tea,1,5,|2,jam,3,4,",
+    "a day of cancelling": "order,item,qty,price,Cancelled at|1,tea,2,4,|1,mug,1,8,|2,tea,1,5,|2,jam,3,4,"
+    "|3,tea,1,5,2026-05-01|3,jam,1,4,",
+}
+
+
+def table(folder, text):
+    return save(folder, text.replace("|", "\n") + "\n")
+
+
+@pytest.mark.parametrize("shape", SAME)
+def test_each_shape_gives_the_same_net_sales(shape, tmp_path, caplog):
+    assert baskets(read(table(tmp_path, SAME[shape]))) == NET
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+UNCLEAR = {
+    "the same discount on each line": (
+        "order,item,qty,price,discount|1,tea,2,5,4|1,mug,1,10,4|2,tea,1,6,3.4|2,jam,3,4.8,3.4",
+        "line 2: discount is .4. on every line",
+    ),
+    "a discount over its line": (
+        "order,item,qty,price,discount|1,tea,2,5,20|1,mug,1,16,50|2,tea,1,5,0|2,jam,3,4,0",
+        "line 2: .* more than the line is worth",
+    ),
+    "a discount without a column": (
+        "order,item,qty,price,Order total|1,tea,2,5,16|1,mug,1,10,16|2,tea,1,5,17|2,jam,3,4,17",
+        'line 2: the lines of the order "1" come to 20.00, but its Order total is 16.00',
+    ),
+    "a total that is lower": (
+        "order,item,qty,price,total|1,tea,2,5,8|1,mug,1,10,8|2,tea,1,5,5|2,jam,3,4,12",
+        'line 2: qty is "2", price is "5", but total is "8"',
+    ),
+    "a quantity by another name": (
+        "order,item,stk,price|1,tea,2,4|1,mug,1,8|2,tea,1,5|2,jam,3,4",
+        '"stk" looks like one',
+    ),
+    "no sign of what a net price is": (
+        "order,item,qty,Net Price|1,tea,1,8|1,mug,1,8|2,tea,1,5|2,jam,3,12",
+        'line 5: qty is "3", Net Price is "12"',
+    ),
+    "currency signs": (
+        "order,item,qty,price|1,tea,2,4 €|1,mug,1,8 €|2,tea,1,5 €|2,jam,3,4 €|3,tea,1,$6",
+        "line 6: .* two currencies",
+    ),
+    "a blank cost": (
+        "order,item,qty,price,cost|1,tea,2,4,1|1,mug,1,8,|2,tea,1,5,1|2,jam,3,4,2",
+        "line 3: cost is blank",
+    ),
+    "receipts that start again": (
+        "receipt,time,item,utility|1,2026-05-01 09:00,tea,8|1,2026-05-01 09:01,mug,8"
+        "|1,2026-05-02 09:00,tea,5|1,2026-05-02 09:02,jam,12",
+        'line 5: the order "1" has time',
+    ),
+    "receipts of two outlets": (
+        "receipt,Store,item,utility|1,north,tea,8|1,north,mug,8|1,south,tea,5|1,south,jam,12",
+        'line 4: the order "1" has Store "south"',
+    ),
+    "no header": ("1,tea,2,4.00|1,mug,1,8.00|2,tea,1,5.00|2,jam,3,4.00", "has no header"),
+}
+
+
+@pytest.mark.parametrize("shape", UNCLEAR)
+def test_a_contradiction_shows_a_row_and_the_first_advice_is_right(shape, tmp_path):
+    text, message = UNCLEAR[shape]
+    first, *others = advice(path := table(tmp_path, text), message)
+    assert baskets(read(path, **first)) == NET
+    for options in others:
+        assert baskets(read(path, **options)) != NET
+
+
+def test_a_named_price_that_grows_with_the_quantity_still_stops(tmp_path):
+    path = table(tmp_path, "order,item,qty,price|1,a,1,2|2,a,2,4|3,a,3,6|4,a,1,2")
+    [options] = advice(path, "grows with the quantity", price_column="price")
+    assert baskets(read(path, utility_column=options["utility_column"])) == [
+        {"a": 2},
+        {"a": 4},
+        {"a": 6},
+        {"a": 2},
+    ]
+
+
+def test_an_order_total_is_never_taken_for_each_line(tmp_path):
+    path = table(tmp_path, "order,item,total|1,a,9|1,b,9|2,a,7|2,c,7")
+    assert baskets(read(path, **advice(path, "only whole orders' totals")[0])) == [
+        {"a": 1, "b": 1},
+        {"a": 1, "c": 1},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("shape", "more"), [("a share", []), ("square", []), ("odoo", [{"tea": 5, "mug": 10}])]
+)
+def test_gross_takes_nothing_off(shape, more, tmp_path):
+    gross = [{"tea": 10, "mug": 10}, {"tea": 5, "jam": 12}, *more]
+    assert baskets(read(table(tmp_path, SAME[shape]), gross=True)) == gross
+
+
+def test_a_profit_is_not_discounted_again(tmp_path):
+    path = table(tmp_path, "order,item,quantity,sales,discount,profit|1,tea,2,8,0.2,3")
+    assert baskets(read(path)) == [{"tea": 3}]
+    assert baskets(read(path, profits={"tea": 2})) == [{"tea": 4}]
+
+
+def test_the_note_says_how_a_line_is_priced_and_what_was_left_out(tmp_path, caplog):
+    with caplog.at_level(logging.INFO, "miner"):
+        read(table(tmp_path, SAME["magento"]))
+    [note] = caplog.messages
+    assert note.endswith(
+        'a line earns "row_total", less "discount_amount"; '
+        "left out as cancelled, voided or refunded: 1 order and 1 line"
+    )
+
+
+def test_a_skipped_line_keeps_its_part_of_the_discount(tmp_path):
+    path = table(tmp_path, SAME["the order's on each line"])
+    assert baskets(read(path, skip_line_when="item=m*")) == [{"tea": 8}, NET[1]]
+
+
+def test_a_condition_that_matches_nothing_says_so(tmp_path, caplog):
+    path = table(tmp_path, "order,item,utility,channel|1,tea,1,web|C2,tea,-1,till")
+    assert read(path, skip_when="order=C*").ids == ["1"]
+    assert "matches nothing" not in caplog.text
+    assert len(read(path, skip_when="channel=Web")) == 2
+    assert 'did you mean "web"' in caplog.text
+
+
+def test_orders_of_one_item_each_cast_doubt_on_the_order_column(tmp_path, caplog):
+    read(table(tmp_path, "order,item,utility" + "".join(f"|{n},tea,1" for n in range(30))))
+    assert 'Is "order" the order\'s id?' in caplog.text
+
+
+def test_an_id_of_several_columns_keeps_them_apart(tmp_path):
+    path = save(tmp_path, "a,b,item,utility\nx|y,z,tea,1\nx,y|z,tea,2\nx,y|z,jam,2\n")
+    assert len(set(read(path, order_column=["a", "b"]).ids)) == 2
+
+
+COUNTED = [{"rice": 1, "beans": 1}, {"lime": 1}, {"beans": 1, "lime": 1, "rice": 1}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "rice,beans|lime|beans,lime,rice",
+        "Item 1,Item 2,Item 3|rice,beans,|lime,,|beans,lime,rice",
+        "Item(s),Item 1,Item 2,Item 3|2,rice,beans,|1,lime,,|3,beans,lime,rice",
+        "0,1,2|rice,beans,|lime,,|beans,lime,rice",
+        ",rice,beans,lime|0,True,True,False|1,False,False,True|2,True,True,True",
+        "Basket ID;rice;beans;lime|a;1;1;|b;;;1|c;1;1;1",
+        "order,items|1,\"['rice', 'beans']\"|2,['lime']|3,\"['beans', 'lime', 'rice']\"",
+        "Products,Buyer|rice + beans,x|lime,y|beans + lime + rice,z",
+    ],
+)
+def test_basket_data_is_told_by_its_shape(text, tmp_path):
+    path = table(tmp_path, text)
+    assert baskets(read(path, **advice(path)[0])) == COUNTED
+
+
+def test_names_with_commas_are_no_lists(tmp_path):
+    path = table(tmp_path, 'order,item,utility|1,"Cap, red",1|2,"Cap, blue",1|3,"Hat, red",1')
+    assert read(path).names == ["Cap, red", "Cap, blue", "Hat, red"]
+
+
+@pytest.mark.parametrize("price", ["120.000 ₫", "Rp 120.000", "120000"])
+def test_a_currency_of_large_numbers_needs_no_decimals(price, tmp_path):
+    rows = "".join(f"|{n},a,5000,{price},1|{n},b,2500,{price}," for n in range(12_000))
+    miner = Miner(Query(top_k=1))
+    miner.add(read(table(tmp_path, "order,item,qty,price,Order discount amount" + rows)))
+    assert [pattern.utility for pattern in miner.patterns()] == [12_000 * (900_000_000 - 1)]
+
+
+CATALOG = "SKU,Title,Cost per item,Category\ntea,Green tea,1.50,drinks\nmug,Mug,3,ware\njam,Jam,,\n"
+
+
+def test_a_catalog_gives_labels_costs_and_levels(tmp_path):
+    orders, catalog = table(tmp_path, SAME["square"]), save(tmp_path, CATALOG, "catalog.csv")
+    assert advice(orders, 'line 5: "jam" has no cost in the catalog', catalog=catalog) == []
+    catalog.write_text(CATALOG.replace("Jam,,", "Jam,0,"))
+    batch = read(orders, catalog=catalog)
+    assert baskets(batch) == [{"tea": 5, "mug": 5}, {"tea": Decimal("3.5"), "jam": 12}]
+    assert (batch.labels["tea"], batch.levels) == (
+        "Green tea",
+        {"category": {"tea": "drinks", "mug": "ware"}},
+    )
+
+
+def test_orders_that_come_again_under_other_profits_are_duplicates(tmp_path):
+    path, miner = table(tmp_path, "order,item,qty|1,tea,2|2,tea,1"), Miner()
+    miner.add(read(path, profits={"tea": 1}))
+    assert miner.add(read(path, profits={"tea": 2})).duplicates == 2
+
+
+@pytest.mark.parametrize("last", ["drinks", "gifts"])
+def test_a_column_of_the_file_is_a_level(last, tmp_path):
+    path = table(tmp_path, f"order,item,Aisle,utility|1,tea,drinks,1|1,gin,drinks,2|1,mug,,4|2,tea,{last},8")
+    miner = Miner(Query(min_utility=1, max_size=1), level="aisle")
+    miner.add(read(path, level="aisle"))
+    expected = Counter(drinks=3, mug=4) + Counter({last: 8})
+    assert {pattern.items[0]: pattern.utility for pattern in miner.patterns()} == expected
+    with pytest.raises(BadInput, match=r'no column "shelf" \(--level\)'):
+        read(path, level="shelf")

@@ -1,0 +1,217 @@
+"""Random sales, written in the shapes of exports, must read back as what the shop got."""
+
+import csv
+import io
+import random
+from dataclasses import dataclass
+from decimal import Decimal
+
+import pytest
+
+from miner import read
+from miner.formats.files import read as reading
+from miner.formats.tables import csv_cells
+from miner.formats.tables import lines as table_lines
+from tests.formats.saved import baskets, save
+
+CENT = Decimal("0.01")
+
+
+@dataclass
+class Line:
+    item: str
+    quantity: int
+    price: Decimal
+    share: Decimal
+    is_void: bool
+
+    @property
+    def gross(self):
+        return self.quantity * self.price
+
+    @property
+    def discount(self):
+        return self.gross * self.share
+
+    @property
+    def net(self):
+        return self.gross - self.discount
+
+
+@dataclass
+class Order:
+    id: int
+    lines: list
+    coupon: Decimal
+    is_cancelled: bool
+
+    @property
+    def net(self):
+        return sum(line.net for line in self.lines if not line.is_void) - self.coupon
+
+    @property
+    def discount(self):
+        return sum(line.discount for line in self.lines if not line.is_void) + self.coupon
+
+
+def sales(rng, coupons, voids):
+    prices = {f"item {n}": rng.randrange(10, 900) * Decimal("0.2") for n in range(rng.randint(6, 12))}
+    for number in range(rng.randint(30, 80)):
+        lines = [
+            Line(
+                item,
+                rng.choice([1, 1, 2, 3]),
+                prices[item],
+                Decimal(rng.choice([0, 0, 10, 25])) * CENT,
+                False,
+            )
+            for item in rng.sample(sorted(prices), rng.randint(1, 5))
+        ]
+        for line in lines[1:]:
+            line.is_void = voids and rng.random() < 0.1
+        coupon = rng.choice([0, 0, rng.randint(1, 140)]) * CENT * coupons
+        yield Order(1000 + number, lines, coupon, rng.random() < 0.1)
+
+
+def on_first_rows(order, line):
+    first = {
+        "Financial Status": "refunded" if order.is_cancelled else "paid",
+        "Subtotal": order.net,
+        "Shipping": 5,
+        "Total": order.net + 5,
+        "Discount Amount": order.discount,
+    }
+    return {
+        "Name": f"#{order.id}",
+        **(first if line is order.lines[0] else dict.fromkeys(first, "")),
+        "Lineitem quantity": line.quantity,
+        "Lineitem name": line.item,
+        "Lineitem price": line.price,
+        "Lineitem sku": "" if line.item.endswith("3") else line.item,
+        "Lineitem discount": line.discount,
+    }
+
+
+def repeated(order, line):
+    return {
+        "order_id": order.id,
+        "order_status": "Cancelled" if order.is_cancelled else "Complete",
+        "order_discount": order.discount,
+        "order_total": order.net,
+        "sku": line.item,
+        "qty": line.quantity,
+        "unit_price": line.price,
+        "item_discount": -line.discount,
+        "voided": int(line.is_void),
+    }
+
+
+def continued(order, line):
+    is_first = line is order.lines[0]
+    return {
+        "Order Reference": order.id if is_first else "",
+        "Status": ("Cancelled" if order.is_cancelled else "Sales Order") if is_first else "",
+        "Order Lines/Product": line.item,
+        "Order Lines/Quantity": line.quantity,
+        "Order Lines/Unit Price": line.price,
+        "Order Lines/Discount (%)": line.share * 100,
+    }
+
+
+def _simple(order, line, **amounts):
+    return {
+        "Receipt": order.id,
+        "Item": line.item,
+        "Qty": line.quantity,
+        "Void?": line.is_void or order.is_cancelled,
+    } | amounts
+
+
+# Each shape, whether it can state an order's discount and a voided line, and whether it can be shuffled.
+SHAPES = {
+    "on first rows": (on_first_rows, True, False, True),
+    "repeated": (repeated, True, True, True),
+    "continued": (continued, False, False, False),
+    "shares": (lambda o, line: _simple(o, line, Price=line.price, Discount=line.share), False, True, True),
+    "line prices": (
+        lambda o, line: _simple(o, line, Price=line.gross, Discount=f"{line.share:%}"),
+        False,
+        True,
+        True,
+    ),
+    "net totals": (
+        lambda o, line: _simple(o, line, Amount=line.net, Discount=line.discount),
+        False,
+        True,
+        True,
+    ),
+    "gross totals": (
+        lambda o, line: _simple(o, line, Amount=line.gross, Discount=line.discount),
+        False,
+        True,
+        True,
+    ),
+}
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("shape", SHAPES)
+def test_random_orders_read_back_with_the_same_totals(shape, seed, tmp_path, monkeypatch):
+    write, coupons, voids, may_shuffle = SHAPES[shape]
+    rng = random.Random(f"{shape} {seed}")
+    orders = list(sales(rng, coupons, voids))
+    rows = [write(order, line) for order in orders for line in order.lines]
+    if may_shuffle and seed % 2:
+        rng.shuffle(rows)
+    writer = csv.DictWriter(
+        text := io.StringIO(), rng.sample(list(rows[0]), len(rows[0])), delimiter=rng.choice(",\t")
+    )
+    writer.writeheader()
+    writer.writerows(rows)
+    monkeypatch.setattr(table_lines, "_LOT", 40)
+    batch = read(save(tmp_path, text.getvalue()))
+
+    found = {int(id.lstrip("#")): basket for id, basket in zip(batch.ids, baskets(batch), strict=True)}
+    counted = [order for order in orders if not order.is_cancelled]
+    assert {id: sum(basket.values()) for id, basket in found.items()} == {
+        order.id: order.net for order in counted
+    }
+    for order in counted:
+        kept = order.net / (order.net + order.coupon)
+        exact = {line.item: line.net * kept for line in order.lines if not line.is_void}
+        assert found[order.id] == pytest.approx(exact, abs=Decimal("0.000001"))
+
+
+@pytest.mark.parametrize("shape", ["on first rows", "continued", "line prices"])
+@pytest.mark.parametrize("scattered", [False, True])
+def test_batches_hold_the_same_whole_orders_as_one_reading(shape, scattered, tmp_path, monkeypatch):
+    write, coupons, voids, may_shuffle = SHAPES[shape]
+    rng = random.Random(shape)
+    rows = [write(order, line) for order in sales(rng, coupons, voids) for line in order.lines]
+    if scattered and may_shuffle:
+        rows[40:] = rng.sample(rows[40:], len(rows) - 40)
+    path = save(tmp_path, "\n".join(",".join(map(str, row)) for row in [rows[0], *map(dict.values, rows)]))
+    whole, told = read(path), []
+    monkeypatch.setattr("miner.formats.input_file.BLOCK", 1500)
+    monkeypatch.setattr(reading, "PIECE", 20)
+    batches = list(reading.read_batches(path, progress=lambda *done: told.append(done)))
+    found = [pair for batch in batches for pair in zip(batch.ids, baskets(batch), strict=True)]
+    assert len(batches) > 1
+    assert (len(found), dict(found)) == (len(whole), dict(zip(whole.ids, baskets(whole), strict=True)))
+    assert told == sorted(told)
+    assert told[-1] == (len(rows), len(rows))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_parser_reads_what_the_standard_library_writes(seed):
+    rng = random.Random(seed)
+
+    def cell():
+        return "".join(rng.choices('ab"",;\n\r\t\0é x', k=rng.choice([0, 1, 3, 20]))).lstrip(" ")
+
+    rows = [[cell() for _ in range(rng.randint(1, 5))] for _ in range(60)]
+    quoting, mark = rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]), rng.choice(",;\t")
+    csv.writer(text := io.StringIO(), delimiter=mark, quoting=quoting).writerows(rows)
+    lines, size = text.getvalue().encode().splitlines(keepends=True), rng.randint(1, 30)
+    blocks = csv_cells.cut([b"".join(lines[at : at + size]) for at in range(0, len(lines), size)], mark, "")
+    assert [block.row(row) for block in blocks for row in range(len(block.line))] == list(filter(any, rows))
