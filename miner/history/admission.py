@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.amounts import MAX_TOTAL, to_amount
-from miner.batch import CANCEL, NO_TIME, Batch
+from miner.batch import CANCEL, MAX_LINES, NO_TIME, Batch
 from miner.clock import spell_time
 from miner.errors import Reason, RejectedRow
 from miner.history import room, screening
@@ -200,6 +200,11 @@ class Judge:
             screening.STRAY_TIME: (
                 Reason.STRAY_TIME,
                 f"its time is far ahead of the orders around it{around}",
+            ),
+            screening.NO_ORDER: (Reason.BAD_ID, "the line does not name its order"),
+            screening.TOO_MANY_LINES: (
+                Reason.TOO_MANY_ITEMS,
+                f"its order would have over {MAX_LINES:,} lines",
             ),
             screening.OVERFLOW: (
                 Reason.OVERFLOW,

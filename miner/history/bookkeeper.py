@@ -9,10 +9,11 @@ from miner.clock import spell_time
 from miner.history.admission import Admission, Judge
 from miner.history.event_clock import EventClock
 from miner.history.ledger import Ledger
+from miner.history.lines import Lines
 from miner.history.offer import priced_hashes
 from miner.history.retention import Extent
 from miner.history.update import Outcome, Update
-from miner.native.arrays import Int32Array
+from miner.native.arrays import Int32Array, Int64Array
 from miner.options import Options
 
 _MOST_NOTABLE = 1000
@@ -23,26 +24,35 @@ class Bookkeeper:
 
     def __init__(self, extents: Sequence[Extent], options: Options, is_total: bool) -> None:
         self.ledger = Ledger(extents, options.decimals)
+        self.lines = Lines()
         self.notable: dict[int, str] = {}  # the ids of orders that stood out, by their digest's low half
         self._judge = Judge(self.ledger, options, is_total)
         self._longest = self._richest = 0
 
     def admit(self, batch: Batch, now: int) -> tuple[Admission, Outcome]:
-        admission = self._judge.admit(batch.with_decimals(self.ledger.decimals), now)
+        batch = batch.with_decimals(self.ledger.decimals)
+        if batch.are_lines and len(batch):
+            from miner.history.line_admission import LineJudge
+
+            admission = LineJudge(batch, self.ledger, self.lines, self._judge, now).admit()
+        else:
+            admission = self._judge.admit(batch, now)
         return admission, self._judge.outcome(admission)
 
     def count(self, admission: Admission, batch: Batch) -> None:
         if len(admission.written):
-            self.ledger.enter(admission.update, admission.priced)
+            self._enter(admission.update, admission.priced)
             self._note_notable(admission, batch)
         self.move(admission.clock)
 
     def enter(self, update: Update) -> None:
         if len(update.marks.op):
-            self.ledger.enter(update, priced_hashes(update))
+            self._enter(update, priced_hashes(update))
 
     def move(self, clock: EventClock) -> None:
-        self.ledger.move(clock)
+        names = self.ledger.store.names.text
+        if (kept := self.ledger.move(clock)) is not None and self.lines.count:
+            self.lines.renumber(kept, names, self.ledger.store.names)
 
     def ahead(self) -> Int32Array:
         """The orders that wait for the clock."""
@@ -70,6 +80,11 @@ class Bookkeeper:
             f"and it does not count until later orders get there{others}"
         )
 
+    def _enter(self, update: Update, priced: Int64Array) -> None:
+        orders, items = self.ledger.enter(update, priced)
+        if update.lines is not None:
+            self.lines.enter(update.lines, orders, items)
+
     def _note_notable(self, admission: Admission, batch: Batch) -> None:
         """Ids are kept only as digests. But an order that spoils a result must be named."""
         start, _, utility = admission.update.rows
@@ -84,7 +99,7 @@ class Bookkeeper:
         if self.ledger.clock_window and admission.update.marks.time.max() > admission.clock.end:
             rows.append(int(admission.update.marks.time.argmax()))
         for row in rows:
-            if name := batch.ids[admission.written[row]]:
+            if admission.written[row] >= 0 and (name := batch.ids[admission.written[row]]):
                 self.notable[int(admission.update.marks.id_low[row])] = name
         while len(self.notable) > _MOST_NOTABLE:
             del self.notable[next(iter(self.notable))]

@@ -26,16 +26,17 @@ class ItemNumbers:
 
     def number(self, names: Sequence[str]) -> Int32Array:
         """The numbers of distinct names; new ones get the next free numbers."""
-        if self.text:
-            numbers = np.fromiter(map(self.numbers.get, names, repeat(-1)), np.int32, len(names))
-            new = np.flatnonzero(numbers < 0)
-            names = [names[index] for index in new.tolist()]
-        else:
-            numbers, new = np.empty(len(names), np.int32), np.arange(len(names))
-        numbers[new] = np.arange(len(self), len(self) + len(new))
+        numbers, names = self.foreseen(names) if self.text else (np.arange(len(names), dtype=np.int32), names)
         self.numbers.update(zip(names, count(len(self))))
         self.text.extend(names)
         return numbers
+
+    def foreseen(self, names: Sequence[str]) -> tuple[Int32Array, list[str]]:
+        """What `number` would give, and the names that are new."""
+        numbers = np.fromiter(map(self.numbers.get, names, repeat(-1)), np.int32, len(names))
+        new = np.flatnonzero(numbers < 0)
+        numbers[new] = np.arange(len(self), len(self) + len(new))
+        return numbers, [names[index] for index in new.tolist()]
 
     def rank_all(self, unranked: BoolArray) -> None:
         """Make sure that the flagged items are ranked. Ranks may move, but never change their order."""

@@ -106,6 +106,8 @@ class Ledger:
 
     def clock_from_orders(self, now: int) -> EventClock:
         """For orders that came without a clock."""
+        if not self.clock_window:
+            return EventClock()
         times = np.sort(self.orders["time"][self._have_place(slice(len(self.orders)))])
         return (
             EventClock().ticked(times, times[:0], self.clock_window, now)
@@ -128,8 +130,8 @@ class Ledger:
         held: BoolArray = is_held | (marks.op == ERASE)
         return held
 
-    def enter(self, update: Update, priced: Int64Array) -> Int32Array:
-        """Record what was accepted, and return each row's order."""
+    def enter(self, update: Update, priced: Int64Array) -> tuple[Int32Array, Int32Array]:
+        """Record what was accepted. Returns the number of each row's order, and of each item."""
         marks, (start, item, utility) = update.marks, update.rows
         streams, first = self._open_streams(update.streams), 0
         items = self.store.add(
@@ -148,7 +150,7 @@ class Ledger:
                 kernels.forget(self.book, self.store.rows, everything)
                 self._entered.append((everything, dropped[:0], items[:0]))
         self._entered.append((touched[touched != NONE], dropped[dropped != NONE], items))
-        return touched
+        return touched, items
 
     def move(self, clock: EventClock) -> Int32Array | None:
         """Go to this clock. If that gives the orders new numbers, returns the old ones of those that stay."""

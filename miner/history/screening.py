@@ -13,6 +13,7 @@ from miner.native.simd import prefetch
 
 ACCEPTED, UNMATCHED, DUPLICATE, LATE = range(4)
 CONFLICT, CANCELLED, FUTURE_TIME, MISSING_TIME, STRAY_TIME, OVERFLOW = range(4, 10)  # the rejections
+NO_ORDER, TOO_MANY_LINES = range(10, 12)
 WRITTEN, DATED = 1, 2  # what comes of a row: it goes into the update, and its time moves the clock
 REWRITE = 6  # an op: the order's lines have changed, and this is what they come to
 
@@ -115,8 +116,8 @@ def _recall(
         known.state, known.source = judged.state[pending], judged.source[pending]
         if marks.op[pending] & KIND == NOTE:
             known.number = judged.replaced[pending]
-        if rules.is_by_time:
-            return True
+        if rules.is_by_time and (known.state & KIND == CANCEL or known.state & UNPLACED):
+            return True  # it is yet to get the clock's time
     else:
         slot = find_slot(book, sent.streams[marks.stream[row]], marks.id_low[row], marks.id_high[row])
         if rules.erased or not book.table[slot] or book.orders[book.table[slot] - 1].state & GONE:
@@ -182,6 +183,8 @@ def _pass_over(op: int, said: Records, known: Records, older: bool) -> tuple[int
     if known.state & NO_ADD:
         known.state, known.first_content = known.state & ~NO_ADD, np.int32(said.content)
     if is_cancelled:
+        if not known.content:
+            known.content, known.state = said.content, known.state & ~TIMED | said.state & TIMED
         known.time = max(known.time, said.time)
         return DUPLICATE, CANCEL, DATED
     kind = ADD if known.state & UNPLACED else REPLACE
@@ -199,7 +202,8 @@ def _replace(op: int, said: Records, known: Records, rules: Records) -> tuple[in
         known.first_content = np.int32(known.content)
     effect = 0
     if said.state & TIMED or kind == ADD or known.state & KIND == CANCEL:
-        known.state, known.time, effect = known.state & ~TIMED | said.state & TIMED, said.time, DATED
+        effect = DATED * (kind == ADD or said.time != known.time)  # an order has one say in the clock
+        known.state, known.time = known.state & ~TIMED | said.state & TIMED, said.time
     known.state &= ~((NO_ADD if is_add else 0) | (UNPLACED if kind == ADD else 0))
     known.content, known.priced, known.source = said.content, said.priced, said.source
     _take_version(said, known)
@@ -231,7 +235,7 @@ def _change(op: int, said: Records, known: Records, older: bool, rules: Records)
         return DUPLICATE, NOTE if has_version else NONE, 0
     first = known.first_content
     is_first = first != 0 and first in (np.int32(said.content), np.int32(said.priced))
-    if is_same or is_first or known.state & UNPLACED or (op == ADD and known.state & NO_ADD):
+    if is_same or is_first or (known.state & NO_ADD and (op == ADD or known.state & UNPLACED)):
         return _pass_over(op, said, known, older)
     return CANCELLED if is_cancelled else CONFLICT, NONE, 0
 

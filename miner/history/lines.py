@@ -1,0 +1,174 @@
+"""The lines of the orders in a ledger, for input that comes one line at a time."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.history.item_numbers import ItemNumbers
+from miner.history.orders import AHEAD, GONE, NONE, new_table
+from miner.history.update import NO_ADD, VERSIONED, LineMarks
+from miner.native.arrays import Int32Array, Int64Array, Records, grown
+from miner.native.jit import inner, kernel
+from miner.native.simd import prefetch
+
+CONTENT_SHIFT = 8  # a line's flags have 32 bits of the hash of what was sent, from this bit on
+
+# A line that was taken away has no item, and stays so that an older message cannot bring it back.
+# The lowest bit of `id_high` says whether `version` is its own. `next` is its order's next line.
+LINE = np.dtype(
+    [(name, np.int64) for name in ("id_low", "utility", "time", "version")]
+    + [(name, np.int32) for name in ("id_high", "content", "item", "order", "next")]
+)
+
+
+class LineBook(NamedTuple):
+    lines: Records
+    table: Int32Array  # open-addressed: from an id to its line, plus one
+    first: Int32Array  # each order's first line, plus one
+
+
+@inner
+def line_slot(book: LineBook, id_low: int, id_high: int) -> int:
+    slot = id_low & (len(book.table) - 1)
+    while book.table[slot]:
+        line = book.lines[book.table[slot] - 1]
+        if line.id_low == id_low and line.id_high | 1 == np.int32(id_high) | 1:
+            break
+        slot = (slot + 1) & (len(book.table) - 1)
+    return slot
+
+
+@inner
+def _link(book: LineBook, number: int, order: int) -> None:
+    book.lines[number].order, book.lines[number].next = order, book.first[order] - 1
+    book.first[order] = number + 1
+
+
+@inner
+def _unlink(book: LineBook, number: int) -> None:
+    line = book.lines[number]
+    before = book.first[line.order] - 1
+    if before == number:
+        book.first[line.order] = line.next + 1
+        return
+    while book.lines[before].next != number:
+        before = book.lines[before].next
+    book.lines[before].next = line.next
+
+
+@kernel
+def _enter(book: LineBook, count: int, marks: LineMarks, orders: Int32Array, items: Int32Array) -> int:
+    for index in range(len(marks.row)):
+        order, item, number = orders[marks.row[index]], marks.item[index], NONE
+        has_id = marks.id_low[index] | marks.id_high[index]
+        if not has_id and item == NONE:  # all of the order's lines are taken away
+            number = book.first[order] - 1
+            while number != NONE:
+                book.lines[number].item, number = NONE, book.lines[number].next
+            continue
+        if has_id:
+            prefetch(book.table, marks.id_low[min(index + AHEAD, len(marks.row) - 1)] & (len(book.table) - 1))
+            slot = line_slot(book, marks.id_low[index], marks.id_high[index])
+            number = book.table[slot] - 1
+            book.table[slot] = book.table[slot] or count + 1
+        if number == NONE:
+            number, count = count, count + 1
+            _link(book, number, order)
+        elif book.lines[number].order != order:
+            _unlink(book, number)
+            _link(book, number, order)
+        line, flags = book.lines[number], marks.flags[index]
+        line.id_low, line.id_high = marks.id_low[index], marks.id_high[index] & ~1 | (flags & VERSIONED != 0)
+        line.item, line.utility = NONE if item == NONE else items[item], marks.utility[index]
+        line.time, line.version, line.content = (
+            marks.time[index],
+            marks.version[index],
+            flags >> CONTENT_SHIFT,
+        )
+    return count
+
+
+@kernel
+def _index(book: LineBook, count: int) -> None:
+    for number in range(count):
+        line = book.lines[number]
+        if line.id_low:
+            book.table[line_slot(book, line.id_low, line.id_high)] = number + 1
+
+
+@kernel
+def _link_all(book: LineBook, orders: Int64Array) -> None:
+    for number, order in enumerate(orders):
+        _link(book, number, order)
+
+
+@kernel
+def _list_lines(book: LineBook, orders: Int64Array, numbers: Int64Array, owners: Int64Array) -> int:
+    """Returns how many lines are present, even if there is no room to list them."""
+    count = 0
+    for index, order in enumerate(orders):
+        number = book.first[order] - 1 if 0 <= order < len(book.first) else NONE
+        while number != NONE:
+            if book.lines[number].item != NONE:
+                if count < len(numbers):
+                    numbers[count], owners[count] = number, index
+                count += 1
+            number = book.lines[number].next
+    return count
+
+
+@inner
+def find_line(book: LineBook, orders: Records, id_low: int, id_high: int) -> int:
+    """A line is remembered for as long as its order is."""
+    number: int = book.table[line_slot(book, id_low, id_high)] - 1
+    return NONE if number == NONE or orders[book.lines[number].order].state & GONE else number
+
+
+class Lines:
+    """Items and orders have the ledger's numbers."""
+
+    def __init__(self) -> None:
+        self.book = LineBook(np.zeros(0, LINE), new_table(0), np.zeros(0, np.int32))
+        self.count = self._ids = 0
+        self.has_adds = False  # or else a replace is how this input adds a line
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.count * LINE.itemsize + self.book.table.nbytes)
+
+    def present(self, orders: Int64Array) -> tuple[Int64Array, Int64Array]:
+        """The lines that these orders have, each with the index of its order among them."""
+        numbers, owners = np.empty((2, _list_lines(self.book, orders, orders[:0], orders[:0])), np.int64)
+        _list_lines(self.book, orders, numbers, owners)
+        return numbers, owners
+
+    def enter(self, marks: LineMarks, orders: Int32Array, items: Int32Array) -> None:
+        """`orders` has the order of each row of the update, and `items` the number of each of its names."""
+        lines, table, first = self.book
+        first = grown(first, int(orders.max(initial=NONE)) + 1)
+        self.book = LineBook(grown(lines, self.count + len(marks.row)), table, first)
+        ids = int(np.count_nonzero(marks.id_low))
+        if 3 * (self._ids + ids) >= 2 * len(table):
+            self._index(ids)
+        count, self.count = self.count, _enter(self.book, self.count, marks, orders, items)
+        self._ids += min(ids, self.count - count)
+        self.has_adds |= bool(((marks.flags & NO_ADD == 0) & (marks.item != NONE)).any())
+
+    def renumber(self, kept: Int32Array, old_names: Sequence[str], names: ItemNumbers) -> None:
+        """Follow the ledger, which has dropped all but the `kept` orders, and their items."""
+        place = np.full(max(len(self.book.first), int(kept.max(initial=0)) + 1), NONE)
+        place[kept] = np.arange(len(kept))
+        lines = self.book.lines[: self.count]
+        lines = lines[(place[lines["order"]] != NONE) & ((lines["item"] != NONE) | (lines["id_low"] != 0))]
+        items = np.fromiter(map(names.numbers.get, old_names, repeat(NONE)), np.int32, len(old_names))
+        lines["item"] = np.append(items, NONE)[lines["item"]]
+        self.book = LineBook(lines, self.book.table, np.zeros(len(kept), np.int32))
+        self.count, self._ids = len(lines), int(np.count_nonzero(lines["id_low"]))
+        _link_all(self.book, place[lines["order"]])
+        self._index(0)
+
+    def _index(self, more: int) -> None:
+        self.book = self.book._replace(table=new_table(self._ids + more))
+        _index(self.book, self.count)
