@@ -77,8 +77,7 @@ class Miner(StreamMiner):
     def restore(self, update: Update) -> None:
         """Count what a miner accepted earlier."""
         with self._subject.shared.turn:
-            given = {name: column for name, column in update.marks._asdict().items() if column is not None}
-            self._streams.restore(update._replace(marks=update.marks.of(**given)))
+            self._streams.restore(update)
             self._streams.settle()
 
     @property

@@ -59,18 +59,6 @@ class LiveHistory(History):
         self._has_rows = False  # whether the selection knows them
         self.sync()
 
-    room = 2**63
-
-    @property
-    def ledger(self) -> "LiveHistory":
-        return self
-
-    def needs(self, serial: int, time: int) -> bool:
-        """For the worker's state, until it uses `Streams`."""
-        ledger = self._ledger
-        behind = ledger.totals["accepted"] - serial
-        return bool(ledger.retention.keeps(ledger.clock.settled, time, behind, behind))
-
     @property
     def decimals(self) -> int:
         return self._ledger.decimals

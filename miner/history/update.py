@@ -32,12 +32,12 @@ class Marks(NamedTuple):
     time: Int64Array  # milliseconds since 1970; a cancel has at least the clock's
     id_low: Int64Array  # the id's 128-bit XXH3 digest
     id_high: Int64Array
-    stream: Int64Array = None  # indexes the update's `streams`
-    overall: Int64Array = None  # like `serial`, among the orders of all streams
-    content: Int64Array = None  # a hash of what was sent
-    first_content: Int64Array = None  # 32 bits of that hash for its add, once it has been replaced
-    version: Int64Array = None
-    position: Int64Array = None  # the batch's, plus one
+    stream: Int64Array  # indexes the update's `streams`
+    overall: Int64Array  # like `serial`, among the orders of all streams
+    content: Int64Array  # a hash of what was sent
+    first_content: Int64Array  # 32 bits of that hash for its add, once it has been replaced
+    version: Int64Array
+    position: Int64Array  # the batch's, plus one
 
     @classmethod
     def of(cls, op: UInt8Array, **columns: Int64Array) -> Self:
