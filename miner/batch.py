@@ -18,7 +18,7 @@ ADD, REPLACE, CANCEL = 0, 1, 2
 # A database's changes. INSERT and UPDATE replace what has their id, even if that was cancelled.
 TRUNCATE, INSERT, UPDATE = 3, 4, 5
 OFFSET_BITS = 48
-MAX_LINES = 10_000  # of one order
+MAX_LINES = 20_000  # of one order
 
 _ARRAYS = "ops", "times", "arrivals", "contents", "versions", "positions", "replayed"
 _LISTS = "ids", "line_ids", "streams"

@@ -89,21 +89,23 @@ class StandingQuery:
 
         Setting `stop` ends a search early. `explain` adds each item's part of the utility.
         """
-        return self._answer(self._standing_answer, budget, stop, explain)
+        with self.searching() as answers:
+            self._standing = self._standing or answers.standing(self.query)
+            return self._answer(self._standing, budget, stop, explain)
 
-    def _standing_answer(self) -> Answer:
-        self._standing = self._standing or self._subject.answers.standing(self.query)
-        return self._standing
+    @contextmanager
+    def searching(self) -> Iterator[Answers]:
+        """Takes the turn, with the history up to date."""
+        subject = self._subject
+        with subject.shared.turn:
+            with subject.reading():
+                answers = subject.answers
+            yield answers
 
-    def _answer(
-        self, prepare: Callable[[], Answer], budget: Budget | None, stop: Event | None, explain: bool
-    ) -> PatternSet:
+    def _answer(self, answer: Answer, budget: Budget | None, stop: Event | None, explain: bool) -> PatternSet:
         shared = self._subject.shared
-        with shared.turn:
-            with self._subject.reading():
-                pass
-            result = prepare()(budget or shared.budget, stop, explain)
-            return result.labelled(shared.labels) if shared.labels else result
+        result = answer(budget or shared.budget, stop, explain)
+        return result.labelled(shared.labels) if shared.labels else result
 
 
 Vary = Callable[..., "StreamMiner"]  # takes another `stream`, `window` or `level`
@@ -120,7 +122,8 @@ class StreamMiner(StandingQuery):
         self, query: Query, budget: Budget | None = None, stop: Event | None = None, *, explain: bool = False
     ) -> PatternSet:
         """The answer to any query, by a full search."""
-        return self._answer(lambda: self._subject.answers.once(query), budget, stop, explain)
+        with self.searching() as answers:
+            return self._answer(answers.once(query), budget, stop, explain)
 
     def standing(self, query: Query) -> StandingQuery:
         """A further standing query on the same history. It is kept up for as long as it is referred to."""

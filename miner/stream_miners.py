@@ -5,15 +5,20 @@ from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+import numpy as np
+
 from miner import clock
 from miner.errors import BadSetting
 from miner.history.ledger import Ledger
 from miner.history.levels import Level, level_key
 from miner.history.live_history import LiveHistory, Selection
+from miner.history.orders import NONE
 from miner.history.retention import Extent
 from miner.iihum.refresh.policy import FEW_ENTRIES
 from miner.options import Options
-from miner.query import Query
+from miner.patterns import PatternSet
+from miner.query import Budget, Query
+from miner.ranking import small
 from miner.stream_miner import Shared, StreamMiner, Subject
 from miner.view import View
 from miner.window import Window, spell_window
@@ -44,6 +49,8 @@ class StreamMiners:
         self._ledger, self._options, self._shared = ledger, options, shared
         self._levels, self._notable = levels, notable
         self._selections: WeakValueDictionary[object, Selection] = WeakValueDictionary()
+        self._of_views: dict[tuple[str, bool], Selection] = {}
+        self._small_miner = small.SmallMiner()
         self._subjects: WeakValueDictionary[Scope, Subject] = WeakValueDictionary()
         self._large: dict[tuple[str, str | None], StreamMiner] = {}
         self._small: dict[tuple[str, str | None], StreamMiner] = {}  # oldest first
@@ -61,6 +68,34 @@ class StreamMiners:
         if len(self._small) > _SMALL_KEPT:
             del self._small[next(iter(self._small))]
         return miner
+
+    def answer_small(
+        self, view: View, stream: str | None, query: Query, budget: Budget | None
+    ) -> PatternSet | None:
+        """A small stream's result, straight from the ledger's rows. None if it takes a miner."""
+        ledger, shared = self._ledger, self._shared
+        number = None if stream is None else ledger.numbers.get(stream, NONE)
+        if number == NONE or shared.engine != "iihum" or not small.serves(query):
+            return None
+        key = view.name, stream is None
+        if not (selection := self._of_views.get(key)):
+            selection = self._of_views[key] = self._selection(
+                Scope(stream, view.window, view.level, view.total)
+            )
+        if selection.members.tally(number)["transactions"] > small.MAX_ROWS:
+            return None
+        shared.require_sound()
+        rows, names = ledger.store.rows, ledger.store.names.text
+        chosen = ledger.book.orders["row"][selection.members.counted(ledger.book, number)].astype(np.int64)
+        if selection.level:
+            (rows, names), chosen = selection.level.copied(ledger.store, chosen), np.arange(len(chosen))
+        result = self._small_miner.answer(
+            rows, chosen, names, query, budget or shared.budget, ledger.decimals, selection.span(number)
+        )
+        if result is not None:
+            shared.work.full_searches += 1
+            self._large.pop((view.name, stream), None)
+        return result.labelled(shared.labels) if result is not None and shared.labels else result
 
     def make(self, scope: Scope, query: Query, **changes: Any) -> StreamMiner:
         scope = scope._replace(**changes) if changes else scope

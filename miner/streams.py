@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import timedelta
 from threading import Event
 from typing import Any
@@ -105,12 +105,27 @@ class Streams:
             self._move(clock)
 
     @property
+    def end(self) -> int | None:
+        """How far these orders, and the wall clock, have moved the clock."""
+        return None if self._ledger.clock.end == NO_TIME else self._ledger.clock.end
+
+    def reach(self, time: int) -> None:
+        """Another part of the same input is at this time, so windows go on to it. Nothing is deleted."""
+        if time != self._ledger.clock.reached:
+            self._move(replace(self._ledger.clock, reached=time))
+
+    def pin(self, time: int) -> None:
+        """From now on the time windows of total views end just here, and what they hold is kept."""
+        if time != self._ledger.clock.pinned:
+            self._move(replace(self._ledger.clock, pinned=time))
+
+    @property
     def clock(self) -> dict[str, Any]:
         """All that must be stored beside the updates, as JSON can hold it."""
         counts = {name: int(self._ledger.totals[name]) for name in ("accepted", "has_adds", "has_forgotten")}
         clock = self._ledger.clock if self._ledger.retention.time else EventClock()
         return counts | (
-            {} if clock.end == NO_TIME else {"time": asdict(clock) | {"recent": [*clock.recent]}}
+            {} if clock == EventClock() else {"time": asdict(clock) | {"recent": [*clock.recent]}}
         )
 
     @clock.setter
@@ -202,7 +217,8 @@ class Streams:
         *,
         explain: bool = False,
     ) -> PatternSet:
-        return self.miner(view, stream).patterns(budget, stop, explain=explain)
+        result = None if explain else self._small(view, stream, self._view(view).query, budget)
+        return self.miner(view, stream).patterns(budget, stop, explain=explain) if result is None else result
 
     def mine(
         self,
@@ -214,7 +230,10 @@ class Streams:
         *,
         explain: bool = False,
     ) -> PatternSet:
-        return self.miner(view, stream).mine(query, budget, stop, explain=explain)
+        result = None if explain else self._small(view, stream, query, budget)
+        return (
+            self.miner(view, stream).mine(query, budget, stop, explain=explain) if result is None else result
+        )
 
     @property
     def retention(self) -> tuple[int | None, timedelta | None] | None:
@@ -224,7 +243,7 @@ class Streams:
 
     def needs(self, newest: int) -> bool:
         """Whether a time window, or the lack of any window, needs an update with this `newest` time."""
-        return newest > self._ledger.retention.horizon(self._ledger.clock.settled)
+        return newest > self._ledger.retention.horizon(self._ledger.clock.kept)
 
     def trimmed(self, update: Update) -> Update:
         """An earlier update without the orders that have been forgotten; itself, if there are none."""
@@ -252,6 +271,13 @@ class Streams:
         if name not in self.views:
             raise BadSetting("view", f"is {name!r}, but the views are {', '.join(map(repr, self.views))}")
         return self.views[name]
+
+    def _small(self, view: str, stream: str, query: Query, budget: Budget | None) -> PatternSet | None:
+        chosen = self._view(view)
+        with self._shared.turn, self._shared.rows:
+            return self._miners.answer_small(
+                chosen, None if chosen.total and stream == TOTAL else stream, query, budget
+            )
 
     def _count(self, batch: Batch, now_ms: int | None, is_whole: bool) -> Outcome:
         with self._shared.turn:

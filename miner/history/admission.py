@@ -63,7 +63,7 @@ class Judge:
             if not room.surely_fits(ledger, update, self._is_total):
                 replaced, tries = judged.replaced[written], tries + 1
                 replaced[replaced < NONE] = ~(1 + written.searchsorted(~replaced[replaced < NONE] - 1))
-                settled = clock.settled if tries <= _TRIES_WITH_EXPIRY else None
+                settled = clock.kept if tries <= _TRIES_WITH_EXPIRY else None
                 if (too_large := room.overflowing(ledger, update, replaced, self._is_total, settled)).any():
                     made.verdict[written[too_large]] = screening.OVERFLOW
                     continue
@@ -86,7 +86,7 @@ class Judge:
         retention, totals = self._ledger.retention, self._ledger.totals
         lead = min(MAX_LEAD, retention.shortest_time // 10)
         rules = (
-            retention.horizon(self._ledger.clock.settled),
+            retention.horizon(self._ledger.clock.kept),
             UNBOUNDED // 2 if retention.is_everything else retention.count,
             retention.total_count,
             retention.time if retention.is_by_time_alone else 0,

@@ -57,7 +57,9 @@ class Bookkeeper:
     def ahead(self) -> Int32Array:
         """The orders that wait for the clock."""
         waiting = self.ledger.waiting
-        ahead: Int32Array = waiting[self.ledger.book.orders["time"][waiting] > self.ledger.clock.end]
+        ahead: Int32Array = waiting[
+            self.ledger.book.orders["time"][waiting] > self.ledger.clock.window_end(False)
+        ]
         return ahead
 
     def explain_ahead(self) -> str:

@@ -30,6 +30,22 @@ class EventClock:
     recent: tuple[int, ...] = ()  # the times of the last `VOTERS` orders
     pause: int = 0  # the longest gap between settled times
     is_live: bool = False  # orders have brought it to the present, so the wall clock may move it on
+    # Where one input is split among several ledgers:
+    reached: int = NO_TIME  # the end of another's clock, to which this one's windows go on too
+    pinned: int = NO_TIME  # where the windows of all streams as one end, in every ledger
+
+    @property
+    def kept(self) -> int:
+        """What is a window behind this is no longer needed."""
+        return self.settled if self.pinned == NO_TIME else min(self.settled, self.pinned)
+
+    @property
+    def passed(self) -> int:
+        """No window is yet to reach an order of this time or before."""
+        return self.firm if self.pinned == NO_TIME else min(self.firm, self.pinned)
+
+    def window_end(self, is_total: bool) -> int:
+        return self.pinned if is_total and self.pinned != NO_TIME else max(self.end, self.reached)
 
     def ticked(self, times: Int64Array, waiting: Int64Array, window: int, now: int) -> Self:
         """After orders with these times. `waiting` has the earlier ones that are later than `firm`."""
@@ -54,7 +70,8 @@ class EventClock:
             max(self.firm, settled, min(int(times.max()), now) if is_trusted else NO_TIME), later, step
         )
         end = _walk(max(firm, *(_median(recent[-count:]) for count in (3, 7, 15))), later, step)
-        return type(self)(settled, firm, end, tuple(recent), pause)._in_live_input(self, firm >= present)
+        ticked = replace(self, settled=settled, firm=firm, end=end, recent=tuple(recent), pause=pause)
+        return ticked._in_live_input(self, firm >= present)
 
     def advanced(self, now: int) -> Self:
         """With the wall clock, if input is live. While there are only a few orders, that settles nothing."""

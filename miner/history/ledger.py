@@ -1,7 +1,7 @@
 """The orders of all streams that any window needs, and the one way in which they change."""
 
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from itertools import product, repeat
 from typing import Any, Protocol
 from weakref import WeakSet, WeakValueDictionary
 
@@ -46,12 +46,12 @@ class Ledger:
         self.names: list[str] = []  # by number; an unused number keeps its last name
         self.generation = 0  # rises when orders and rows get new numbers
         self.clock_window = self.retention.shortest_time  # 0 while nothing needs the clock
-        self.waiting: Int32Array = np.zeros(0, np.int32)  # the orders that are later than `clock.firm`
+        self.waiting: Int32Array = np.zeros(0, np.int32)  # the orders that are later than `clock.passed`
         self.watchers: WeakSet[Index] = WeakSet()
         self._windows = {extent: Members(*extent) for extent in extents}
         self._further: WeakValueDictionary[Extent, Members] = WeakValueDictionary()
         longest = self.retention.longest
-        self.main = self._windows[longest[0]]
+        self.main = self._windows.get(Extent.of(longest[0].window, True)) or self._windows[longest[0]]
         self._keepers = [Members(*extent) for extent in longest if extent.window]
         self._unused: list[int] = []
         self._ids = self._told_rows = 0
@@ -120,7 +120,7 @@ class Ledger:
         marks = update.marks
         streams = self.stream_numbers(update.streams)[marks.stream]
         behind = self.accepted(streams) - marks.serial, self.totals["accepted"] - marks.overall
-        is_held = self.retention.keeps(self.clock.settled, marks.time, *behind) & (streams != NONE)
+        is_held = self.retention.keeps(self.clock.kept, marks.time, *behind) & (streams != NONE)
         rows = np.flatnonzero(marks.id_low | marks.id_high)
         found = self.find(streams[rows], marks.id_low[rows], marks.id_high[rows])
         is_held[rows[found == NONE]] = False
@@ -179,7 +179,8 @@ class Ledger:
     def _ends(self, members: Members) -> tuple[int, int]:
         if members.measure == BY_OVERALL:
             return int(self.totals["accepted"]) - members.length, UNBOUNDED
-        return max(self.clock.end - members.length, NO_TIME), self.clock.end
+        end = self.clock.window_end(members.is_total)
+        return max(end - members.length, NO_TIME), end
 
     def _open_streams(self, names: Sequence[str]) -> Int64Array:
         numbers = self.stream_numbers(names)
@@ -212,20 +213,22 @@ class Ledger:
     def _with_times_passed(self, touched: Int32Array, clock: EventClock) -> Int32Array:
         """Add the orders that the end of a window passes, other than by leaving them behind."""
         time, old = self.book.orders["time"], self.clock
-        if clock.end < old.end or clock.firm < old.firm:
-            ago = self.orders["time"]
-            passed = ago > min(clock.firm, clock.end)
-            for members in self._all_windows():
-                if members.measure == BY_TIME:
-                    passed |= (ago > max(clock.end - members.length, NO_TIME)) & (
-                        ago <= old.end - members.length
+        ends = {(old.window_end(is_total), clock.window_end(is_total)) for is_total in (False, True)}
+        if clock.passed < old.passed or any(end < before for before, end in ends):
+            times = self.orders["time"]
+            is_passed = times > clock.passed
+            for members, (before, end) in product(self._all_windows(), ends):
+                if members.measure == BY_TIME and end < before:
+                    is_passed |= (times > max(end - members.length, NO_TIME)) & (
+                        times <= before - members.length
                     )
-            touched = np.concatenate([touched, np.flatnonzero(passed).astype(np.int32)])
-        reached = self.waiting[(time[self.waiting] > old.end) & (time[self.waiting] <= clock.end)]
+            touched = np.concatenate([touched, np.flatnonzero(is_passed).astype(np.int32)])
+        times = time[self.waiting]
+        reached = [self.waiting[(times > before) & (times <= end)] for before, end in ends]
         later = np.concatenate([self.waiting, touched])
-        later = later[time[later] > clock.firm]
+        later = later[time[later] > clock.passed]
         self.waiting = np.unique(later[self._have_place(later)]) if len(later) else later
-        return np.concatenate([touched, reached])
+        return np.concatenate([touched, *reached])
 
     def _forget_what_left(self, touched: Int32Array) -> None:
         if not self._keepers:
@@ -233,7 +236,7 @@ class Ledger:
         left = []
         for keeper in self._keepers:
             is_timed = keeper.measure == BY_TIME
-            after = self.retention.horizon(self.clock.settled) if is_timed else self._ends(keeper)[0]
+            after = self.retention.horizon(self.clock.kept) if is_timed else self._ends(keeper)[0]
             left.append(keeper.move(self.book, touched, after, UNBOUNDED))
         numbers = np.concatenate(left)
         for keeper in self._keepers:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.amounts import MAX_TOTAL
-from miner.batch import CANCEL, NO_TIME, REPLACE, MAX_LINES, TRUNCATE, UPDATE, Batch
+from miner.batch import CANCEL, MAX_LINES, NO_TIME, REPLACE, TRUNCATE, UPDATE, Batch
 from miner.hashes import id_digests, name_hashes
 from miner.history import screening
 from miner.history.admission import Admission, Judge
@@ -15,7 +15,7 @@ from miner.history.lines import CONTENT_SHIFT, Lines
 from miner.history.offer import ANY_STREAM, Offer, offer
 from miner.history.orders import NONE, new_table
 from miner.history.screening import ACCEPTED, LATE, REWRITE
-from miner.history.update import DEFAULT_STREAM, NO_ADD, TIMED, VERSIONED, LineMarks, Marks, Update
+from miner.history.update import DEFAULT_STREAM, NO_ADD, TIMED, UNPLACED, VERSIONED, LineMarks, Marks, Update
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, starts
 from miner.rows import Rows, drop_unused, merge_repeats, take_rows
 
@@ -105,7 +105,7 @@ class LineJudge:
         start, time = starts(np.bincount(group, minlength=len(groups))), np.full(len(groups), NO_TIME)
         has_lines = np.diff(start) > 0
         time[has_lines] = np.minimum.reduceat(times, start[:-1][has_lines])
-        # An order that moves later outlasts the updates with its lines, so these are written again.
+        # An order that moves later outlasts the updates with its lines, so they are written again.
         is_later, is_stored = np.zeros(len(groups), np.bool_), groups["order"] != NONE
         is_later[is_stored] = time[is_stored] > self._ledger.orders["time"][groups["order"][is_stored]]
         lines = _line_marks(
@@ -121,12 +121,14 @@ class LineJudge:
         return causes
 
     def _in_turn(self, said: Records, groups: Records) -> Int64Array:
-        """The orders that change. Known ones go first, before new ones can push them out of a count window."""
+        """The orders that change. Known ones go first, or new ones could push them out of a window."""
         is_changed = groups["cleared"] != NONE
         is_changed[said["group"][said["is_final"] != 0]] = True
         is_changed[said["was_in"][said["was_in"] != NONE]] = True
         is_new = groups["order"] == NONE
-        return np.concatenate([np.flatnonzero(is_changed & ~is_new), np.flatnonzero(is_changed & is_new)])
+        is_new[~is_new] = self._ledger.orders["state"][groups["order"][~is_new]] & UNPLACED != 0
+        chosen = np.flatnonzero(is_changed)
+        return chosen[np.argsort(np.where(is_new, groups["row"], NONE)[chosen], kind="stable")]
 
     def _offer(self, orders: _Orders, groups: Records, chosen: Int64Array) -> Offer:
         names, item = self._named(orders.rows.item)
@@ -204,7 +206,7 @@ class LineJudge:
 
 
 def _line_marks(new: Records, again: Records, owners: Int64Array, is_cleared: BoolArray) -> LineMarks:
-    """First whole orders are cleared, then their lines that stay come `again`, lines leave, and lines come."""
+    """Whole orders are cleared, their lines that stay come `again`, lines leave, and then lines come."""
     again_flags = VERSIONED * (again["id_high"] & 1) | NO_ADD
     moved = new[(new["was_in"] != NONE) & (new["was_in"] != new["group"])]
     moved["item"] = NONE

@@ -17,7 +17,7 @@ from miner.native.simd import prefetch
 # ledger has under its id, and `was_in` that one's order. Only a line's last row `is_final`.
 SAID = record("id_low id_high item utility time version flags content group stored was_in is_final")
 # An order that the batch changes. `order` is its number in the ledger, if it has one. `row` is the first
-# that names it, and the lines before `cleared` are taken away.
+# that gives it a line, and the lines before `cleared` are taken away.
 GROUP = record("id_low id_high stream order row cleared")
 LINE_RULES = record("first_row is_erased latest is_by_time awaits_insert awaits_add groups")
 
@@ -67,7 +67,7 @@ def _named_group(book: Book, work: Work, rules: Records, marks: Marks, row: int,
             return NONE
         work.group_table[slot] = _new_group(work, rules, stream, id_low, id_high, order) + 1
     group = work.groups[work.group_table[slot] - 1]
-    group.row = row if group.row == NONE else group.row
+    group.row = row if group.row == NONE and work.op[row] != CANCEL else group.row
     return int(work.group_table[slot] - 1)
 
 

@@ -35,6 +35,20 @@ class Selection:
     rows: Int32Array = field(default_factory=lambda: np.zeros(0, np.int32))
     earlier: "Selection | None" = None
 
+    def span(self, number: int | None) -> Span | None:
+        ledger, members = self.ledger, self.members
+        window = members.window
+        if window is None:
+            return None
+        if isinstance(window, int):
+            by_stream = members.measure == BY_SERIAL and number is not None
+            last = int(ledger.accepted(np.array([number]))[0] if by_stream else ledger.totals["accepted"])
+            return Span(window, max(0, last - window), last) if last else Span(window, None, None)
+        if (end := ledger.clock.window_end(members.is_total)) == NO_TIME:
+            return Span(window, None, None)
+        through = clock.to_datetime(end)
+        return Span(window, through - min(window, through - datetime.min.replace(tzinfo=UTC)), through)
+
     def previous(self) -> "Selection | None":
         doubled = self.extent.doubled()
         if not self.earlier and doubled.window and not self.newer and self.ledger.retention.covers(doubled):
@@ -65,18 +79,7 @@ class LiveHistory(History):
 
     @property
     def span(self) -> Span | None:
-        ledger, members, number = self._ledger, self._selection.members, self._number()
-        window = members.window
-        if window is None:
-            return None
-        if isinstance(window, int):
-            by_stream = members.measure == BY_SERIAL and number is not None
-            last = int(ledger.accepted(np.array([number]))[0] if by_stream else ledger.totals["accepted"])
-            return Span(window, max(0, last - window), last) if last else Span(window, None, None)
-        if ledger.clock.end == NO_TIME:
-            return Span(window, None, None)
-        through = clock.to_datetime(ledger.clock.end)
-        return Span(window, through - min(window, through - datetime.min.replace(tzinfo=UTC)), through)
+        return self._selection.span(self._number())
 
     @property
     def previous(self) -> History | None:

@@ -145,7 +145,7 @@ class Members:
     """A count window holds the last orders of each stream or, if `is_total`, of all streams together."""
 
     def __init__(self, window: Window | None, is_total: bool) -> None:
-        self.window = window
+        self.window, self.is_total = window, is_total
         if isinstance(window, timedelta):
             self.measure, self.length = BY_TIME, window // MILLISECOND
         else:

@@ -11,14 +11,14 @@ from miner.window import Window
 
 
 class Extent(NamedTuple):
-    """A window. If it is a count, `is_total` says that it counts the orders of all streams together."""
+    """A window of each stream or, if it `is_total`, of all streams together."""
 
     window: Window | None
     is_total: bool = False
 
     @classmethod
     def of(cls, window: Window | None, is_total: bool) -> Self:
-        return cls(window, is_total and isinstance(window, int))
+        return cls(window, is_total and window is not None)
 
     def doubled(self) -> Self:
         return self._replace(window=self.window and 2 * self.window)
