@@ -40,14 +40,20 @@ def mine_file(source: Path, target: Path, query: Query, engine: str = "iihum") -
     return perf_counter() - started
 
 
+def write_case(case: Case, path: Path) -> int:
+    """Write the case's data in whole numbers, and give its threshold in those."""
+    data = load(case.data)
+    unit = int(np.gcd(np.gcd.reduce(data.rows.utility), 10**data.decimals))
+    write_spmf(data, path, unit)
+    return -(-case.query.threshold(int(data.rows.utility.clip(0).sum()), data.decimals) // unit)
+
+
 def race(case: Case, engine: str = "iihum", peers: list[str] = PEERS, seconds: float = PEER_SECONDS) -> Race:
     """All read the same plain file. Once a peer has finished, the others get twice its time and 2 s more."""
     data = load(case.data)
-    unit = int(np.gcd(np.gcd.reduce(data.rows.utility), 10**data.decimals))
-    threshold = -(-case.query.threshold(int(data.rows.utility.clip(0).sum()), data.decimals) // unit)
     with TemporaryDirectory() as folder:
         source, target = Path(folder, "baskets.txt"), Path(folder, "patterns.txt")
-        write_spmf(data, source, unit)
+        threshold = write_case(case, source)
         ours = median(
             mine_file(source, target, Query(min_utility=Decimal(threshold)), engine) for _ in range(_ROUNDS)
         )

@@ -10,9 +10,10 @@ from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from miner import Batch
+if TYPE_CHECKING:  # rusket's process must not wait for Numba
+    from miner import Batch
 
 MEMORY_GB = 4
 
@@ -21,10 +22,11 @@ Patterns = dict[frozenset[str], Decimal]
 
 class Run(NamedTuple):
     seconds: float  # from the file to the result, without starting the JVM or importing modules
+    whole: float  # with those
     patterns: Patterns
 
 
-def write_spmf(batch: Batch, path: Path, unit: int) -> None:
+def write_spmf(batch: "Batch", path: Path, unit: int) -> None:
     """The batch as the peers need it: utilities as whole numbers of `unit`, and a true middle field."""
     start, item, utility = (column.tolist() for column in batch.rows)
     if any(amount % unit for amount in utility):
@@ -50,6 +52,7 @@ def run_peer(name: str, path: Path, min_utility: int, seconds: float = 30) -> Ru
             command = [sys.executable, "-m", "benchmarks.peers"]
         else:
             command = ["java", f"-Xmx{MEMORY_GB}g", "-jar", str(_jar()), "run", name]
+        started = perf_counter()
         try:
             process = subprocess.run(
                 [*command, str(path), str(result), str(min_utility)],
@@ -60,8 +63,9 @@ def run_peer(name: str, path: Path, min_utility: int, seconds: float = 30) -> Ru
             )
         except subprocess.TimeoutExpired:
             return None
+        whole = perf_counter() - started
         took = re.search(r"Total time\D*([\d.]+) *ms", process.stdout)
-        return Run(float(took[1]) / 1000, read_patterns(result)) if took and result.exists() else None
+        return Run(float(took[1]) / 1000, whole, read_patterns(result)) if took and result.exists() else None
 
 
 def _jar() -> Path:
