@@ -1,6 +1,6 @@
 """The rows of --rows-topic, as Kafka Connect's own converter reads them for a sink."""
 
-from tests.connect.pipeline import as_a_sink_sees
+from tests.connect import as_a_sink_sees
 
 
 def test_a_sink_gets_typed_rows_and_tombstones(shop, work):
