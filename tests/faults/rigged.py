@@ -31,7 +31,7 @@ def spring_trap(producer, step):
 
 
 def produced(topic):
-    return f"after produce {topic.rpartition('-')[2]}"
+    return f"after produce {topic.rpartition('-')[2].partition('.')[0]}"
 
 
 class TrappedProducer(confluent_kafka.Producer):
