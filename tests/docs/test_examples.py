@@ -21,8 +21,8 @@ from tests.processes import ROOT, Process, wait_for
 ELSEWHERE = re.compile(
     r"(\w+=\S* )*(sudo|docker|kubectl|kustomize|kafka-\S+|pip|git|curl|openssl|promtool|\.) "
 )
-ON_KAFKA = re.compile(r"\biihum (run|produce|watch|ask|status|replay|reset)\b")
-ENDLESS = re.compile(r"iihum (run|watch)\b(?!.*--(drain|dry-run|once))|.*&$", re.S)
+ON_KAFKA = re.compile(r"\biihum (?!mine\b|demo\b|(recommend|serve) examples/)[a-z]")
+ENDLESS = re.compile(r"iihum (run|watch|serve)\b(?!.*--(drain|dry-run|once))|.*&$", re.S)
 
 
 class Reader:
@@ -71,7 +71,7 @@ class Reader:
         return self._in_shell(command, status)
 
     def _in_shell(self, command, status):
-        env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "IIHUM_PORT": "0"}
         if ON_KAFKA.search(command):
             shop = self._request.getfixturevalue("shop")
             env |= shop.env | {"IIHUM_METRICS_PORT": "0", "IIHUM_SESSION_TIMEOUT": "3"}
