@@ -4,7 +4,9 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from miner.amounts import MAX_TOTAL
 from miner.errors import BadInput
+from miner.formats.limits import MAX_ITEMS
 from miner.formats.values.numbers import overflowing
 from miner.rows import Rows, merge_repeats
 
@@ -35,7 +37,8 @@ class BadRows:
 
     def add_up(self, rows: Rows, item_count: int, order: Callable[[int], object]) -> Rows:
         """Add up the lines that repeat an item. An overflow always stops: no one line is to blame."""
-        for row, rejection in overflowing(rows).items():
+        largest = max(-int(rows.utility.min(initial=0)), int(rows.utility.max(initial=0)))
+        for row, rejection in overflowing(rows).items() if largest * MAX_ITEMS > MAX_TOTAL else ():
             raise BadInput(f"{self.name} order {order(row)}: {rejection.detail}")
         return merge_repeats(rows, item_count)
 

@@ -7,21 +7,22 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
 from miner.errors import BadInput
 from miner.formats.input_file import InputFile, ahead
-from miner.formats.tables.dictionary import PADDING, Dictionary
+from miner.formats.tables.dictionary import PADDING, Dictionary, Growing, one_to_a_row
 from miner.formats.tables.table import (
     PEEK,
     Cells,
     Column,
     Moments,
     Origin,
+    PlainTexts,
     Table,
     encode,
     in_memory,
-    joined_codes,
     recoded,
 )
 from miner.formats.values.packed_text import page_of
@@ -45,12 +46,17 @@ def _words(array: pa.Array) -> Any:
         return _buffer(array, f"{letter}{kind.byte_width}").astype(f"{letter}8")
     if kind in (pa.float32(), pa.float64()):
         return _buffer(array, f"f{kind.byte_width}").astype(np.float64)
+    if pa.types.is_decimal(kind) and kind.precision <= 18:  # the low bytes hold all of it
+        width = max(1, kind.byte_width // 8)
+        return _buffer(array, f"i{min(kind.byte_width, 8)}", width=width)[::width].astype(np.int64)
     return None
 
 
 def _values_of_words(words: Any, kind: pa.DataType) -> Any:
     if pa.types.is_integer(kind):
-        return list(map(str, (words.view(np.int64) if pa.types.is_signed_integer(kind) else words).tolist()))
+        numbers = words.view(np.int64) if pa.types.is_signed_integer(kind) else words
+        text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)  # ten times as quick as `str`
+        return PlainTexts(text.translate(bytes.maketrans(b"[,]", b"\n\n\n")).decode(), len(numbers))
     if pa.types.is_floating(kind):
         floats = words.view(np.float64)
         # A narrow float means its own shortest spelling, not that of a wider one.
@@ -66,10 +72,10 @@ def _values_of_words(words: Any, kind: pa.DataType) -> Any:
 class _Encoder:
     """Makes one column of the arrays that it is given."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, rows: int = 0) -> None:
         self._name, self._kind = name, pa.string()
         self._words, self._texts = Dictionary(), Dictionary()
-        self._codes: list[Int32Array] = []
+        self._codes = Growing(np.int32, rows)
         self._has_nulls = False
 
     def add(self, array: pa.Array) -> None:
@@ -85,23 +91,21 @@ class _Encoder:
             raise BadInput(
                 f"the column {self._name!r} holds {array.type}, but a table needs one row for each order line"
             )
-        self._kind, codes = array.type, np.full(len(array), -1, np.int32)
-        if not array.null_count:
-            codes = self._encode(array) if len(array) else codes
-        elif array.null_count < len(array):
+        self._kind, codes = array.type, self._codes.more(len(array))
+        if array.null_count:
+            codes[:], self._has_nulls = -1, True
+        elif len(array):
+            self._encode(array, codes)
+        if 0 < array.null_count < len(array):
+            self._encode(array.drop_null(), given := np.empty(len(array) - array.null_count, np.int32))
             valid = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
-            codes[valid[array.offset : array.offset + len(array)] > 0] = self._encode(array.drop_null())
-        self._has_nulls |= array.null_count > 0
-        self._codes.append(codes)
+            codes[valid[array.offset : array.offset + len(array)] > 0] = given
 
-    def _encode(self, array: pa.Array) -> Int32Array:
+    def _encode(self, array: pa.Array, codes: Int32Array) -> None:
         kind = array.type
         if (words := _words(array)) is not None:
-            return self._words.of_words(words)
-        if pa.types.is_decimal(kind) and kind.precision <= 18:  # the low bytes hold all of it
-            width = max(1, kind.byte_width // 8)
-            low = _buffer(array, f"i{min(kind.byte_width, 8)}", width=width)[::width]
-            return self._words.of_words(low.astype(np.int64))
+            self._words.encode_words(words, codes)
+            return
         if pa.types.is_fixed_size_binary(kind) and kind.byte_width == 16:
             offsets, data = (
                 np.arange(len(array) + 1) * 32,
@@ -113,7 +117,10 @@ class _Encoder:
             data = memoryview(array.buffers()[2] or b"")[offsets[0] : offsets[-1]]
             offsets -= offsets[0]
         page = page_of(np.frombuffer(bytearray().join([data, PADDING]), np.uint8))
-        return self._texts.of_texts(page, offsets[:-1], offsets[1:])
+        if len(page.text) >= 2**31:
+            raise BadInput(f"the column {self._name!r} has over 2 GB of text in {len(array):,} rows")
+        ends = offsets.astype(np.int32)
+        self._texts.encode_texts(one_to_a_row(page, ends[:-1], ends[1:]), 0, codes)
 
     def _values(self) -> Any:
         kind, words, texts = self._kind, self._words.words(), self._texts.texts("strict")
@@ -126,13 +133,13 @@ class _Encoder:
         return _values_of_words(words, kind) if len(words) else texts
 
     def column(self) -> Column:
-        values, codes = self._values(), joined_codes(self._codes)
+        values, codes = self._values(), self._codes.filled()
         if self._has_nulls:
             codes[codes < 0] = len(values)
             if isinstance(values, Moments):
                 values = Moments(np.append(values.times, np.datetime64("NaT", "ms")), values.in_utc)
             else:
-                values.append(None)
+                values = [*values, None]
         column = Column(self._name, values, codes)
         if pa.types.is_floating(self._kind) and any(value != value for value in values):
             return recoded(column, [None if value != value else value for value in values])  # NaN is blank
@@ -172,7 +179,10 @@ def open_parquet(source: InputFile) -> Table:
             )
 
     def piece(batches: Iterator[pa.RecordBatch], places: list[int], size: int, first: int) -> Cells:
-        encoders, rows = {place: _Encoder(header[place]) for place in places}, 0
+        encoders, rows = (
+            {at: _Encoder(header[at], min(size + _LOT, file.metadata.num_rows, 2**27)) for at in places},
+            0,
+        )
         while rows < size and (batch := next(batches, None)) is not None:
             for place, encoder in encoders.items():
                 encoder.add(batch[header[place]])

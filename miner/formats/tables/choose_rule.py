@@ -16,6 +16,7 @@ from miner.formats.tables.sample import Sample, agree
 
 TOTALS = ("net", "gross", "total")
 _BY_UNIT = {"quantity", "price", "cost"}
+_ROLES = {"utility", "discount", "order_discount", "subtotal", *_BY_UNIT}
 
 
 def money_columns(header: Header, pricing: Pricing, has_profits: bool, has_costs: bool) -> list[int] | None:
@@ -31,7 +32,10 @@ def money_columns(header: Header, pricing: Pricing, has_profits: bool, has_costs
     if not (by_item or has_costs or header.named & _BY_UNIT):
         header.choose("utility")
     others = [] if pricing.gross else header.like("refunded amount", "refunded quantity")
-    if by_item or not is_profit(header) or others:
+    is_final = not (
+        header.like("price", "cost", "discount") or header.chosen.keys() & (_ROLES - {"utility"}) or has_costs
+    )
+    if by_item or others or not (is_profit(header) or (is_final and len(header.like(*TOTALS)) <= 1)):
         header.choose("quantity")
     if by_item or is_profit(header):
         others += header.like("total") if others else []
@@ -47,8 +51,7 @@ def money_columns(header: Header, pricing: Pricing, has_profits: bool, has_costs
         others += header.like("charge") if header.like(*TOTALS) else []
         if not (header.chosen.keys() & {"utility", "price"} or header.like(*TOTALS)):
             return None
-    roles = ("utility", "quantity", "price", "cost", "discount", "order_discount", "subtotal")
-    return [header.chosen[role] for role in roles if role in header.chosen] + others
+    return [place for role, place in header.chosen.items() if role in _ROLES] + others
 
 
 def is_profit(header: Header) -> bool:

@@ -90,7 +90,10 @@ class Header:
             if rank(self.names[rival], role) != rank(self.names[places[0]], role):
                 break
             first, second = self.peek(places[0]), self.peek(rival)
-            if not (alike(first, second) and (role in ("order", "item") or first.values == second.values)):
+            if not (
+                alike(first, second)
+                and (role in ("order", "item") or list(first.values) == list(second.values))
+            ):
                 remedy = remedy or f"give `{self.option(role, places[0])}` or `{self.option(role, rival)}`"
                 rivals = f"{self.shown(places[0])} and {self.shown(rival)}"
                 raise BadInput(f"{self.file} has {rivals}, which could each be the {role}; {remedy}")

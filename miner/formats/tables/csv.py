@@ -9,7 +9,7 @@ from miner.errors import BadInput
 from miner.formats.input_file import BLOCK, InputFile, ahead, not_text
 from miner.formats.limits import MAX_ITEMS
 from miner.formats.tables.csv_cells import Block, cut
-from miner.formats.tables.dictionary import Dictionary
+from miner.formats.tables.dictionary import CellRows, Dictionary, Growing, one_to_a_row
 from miner.formats.tables.table import (
     HEADER_SEARCH,
     NOT_TEXT,
@@ -21,9 +21,8 @@ from miner.formats.tables.table import (
     Score,
     Table,
     join_cells,
-    joined_codes,
 )
-from miner.native.arrays import BoolArray, Int32Array, Int64Array
+from miner.native.arrays import BoolArray
 
 DELIMITERS = ",;\t|"
 UNCLOSED = "a quote is opened and never closed"
@@ -56,15 +55,6 @@ def _header(top: bytes, name: str, score: Score | None) -> tuple[str, Block, int
     return max(candidates, key=lambda found: found[0])[1:]
 
 
-def _encode(
-    dictionary: Dictionary, block: Block, first: Int64Array, last: Int64Array, place: int
-) -> Int32Array:
-    """The codes of one column, in the rows with these first and last cells."""
-    cells = np.minimum(first + place, last)
-    begin, end = block.begin.take(cells), block.end.take(cells)
-    return dictionary.of_texts(block.page, begin, np.where(first + place > last, begin, end))
-
-
 class _Body:
     """Fits the rows under a header to its width."""
 
@@ -88,23 +78,30 @@ class _Body:
 
     def piece(self, blocks: Iterator[Block], places: list[int], size: int) -> Cells:
         """The next `size` rows, or somewhat more."""
-        dictionaries = {place: Dictionary() for place in places}
-        codes: dict[int, list[Int32Array]] = {place: [] for place in places}
-        numbers, broken = [np.empty(0, np.uint32)], list[Broken]()
+        columns = {place: (Dictionary(), Growing(np.int32)) for place in places}
+        numbers, fitting, broken = Growing(np.uint32), Growing(np.bool_), list[Broken]()
         while size > 0 and (block := next(blocks, None)):
-            fits, found = self._fitting(block)
+            rows = len(block.line)
+            fitting.more(rows)[:], found = self._fitting(block)
             broken += [found] if found else []
-            first, last = block.first[:-1][fits], block.first[1:][fits] - 1
-            for place, dictionary in dictionaries.items():
-                codes[place].append(_encode(dictionary, block, first, last, place))
-            numbers.append(block.line[fits].astype(np.uint32))
-            size -= len(block.line)
-        columns = {
-            place: Column(self._header[place], dictionaries.pop(place).texts(), joined_codes(codes[place]))
-            for place in codes
-        }
-        first_broken = broken[0]._replace(rows=sum(found.rows for found in broken)) if broken else None
-        return Cells(columns, np.concatenate(numbers), self._origins, first_broken)
+            for place, (dictionary, codes) in columns.items():
+                dictionary.encode_texts(block.cells(), place, codes.more(rows))
+            numbers.more(rows)[:], size = block.line, size - rows
+        cells = Cells({}, numbers.filled(), self._origins)
+        for place in places:
+            dictionary, codes = columns.pop(place)
+            cells.columns[place] = Column(self._header[place], dictionary.texts(), codes.filled())
+        if not broken:
+            return cells
+        return cells.take(fitting.filled())._replace(
+            broken=broken[0]._replace(rows=sum(b.rows for b in broken))
+        )
+
+
+def _column(name: str, rows: CellRows, place: int = 0) -> Column:
+    dictionary, codes = Dictionary(), np.empty(len(rows.first) - 1, np.int32)
+    dictionary.encode_texts(rows, place, codes)
+    return Column(name, dictionary.texts(), codes)
 
 
 def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
@@ -115,11 +112,10 @@ def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
         delimiter = " "
     parts, rows = [], 0
     for block in cut(texts, delimiter, source.name):
-        widths, end, dictionary = np.diff(block.first), block.first[-1], Dictionary()
-        codes = dictionary.of_texts(block.page, block.begin[:end], block.end[:end])
+        widths, end = np.diff(block.first), int(block.first[-1])
         places = (np.arange(end) - np.repeat(block.first[:-1], widths)).astype(np.int32)
         columns = {
-            0: Column("item", dictionary.texts(), codes),
+            0: _column("item", one_to_a_row(block.page, block.begin[:end], block.end[:end])),
             1: Column("place", range(widths.max()), places),
         }
         unclosed = block.line[widths == 0]
@@ -130,7 +126,7 @@ def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
         parts.append(
             Cells(
                 columns,
-                np.repeat(block.line, widths).astype(np.uint32),
+                np.repeat(block.line, widths),
                 [Origin(source.name, "line")],
                 broken,
             )
@@ -161,7 +157,7 @@ def open_delimited(source: InputFile, score: Score | None) -> Table:
         raise BadInput(not_text(source.name, name))
     head = block.rows(above, above + PEEK)
     body = _Body(header, head, source.name)
-    line = first.line[0] - block.line[0] + block.line[row] if score else 0
+    line = int(first.line[0] - block.line[0] + block.line[row]) if score else 0
 
     def pieces(places: list[int], size: int) -> Iterator[Cells]:
         rest = _below(chain([first], blocks if len(source.head) < BLOCK else ahead(blocks)), line)
@@ -170,8 +166,6 @@ def open_delimited(source: InputFile, score: Score | None) -> Table:
             yield body.piece(chain([more], rest), places, size)
 
     def peek(place: int) -> Column:
-        rows = np.flatnonzero(np.diff(head.first))
-        codes = _encode(dictionary := Dictionary(), head, head.first[rows], head.first[rows + 1] - 1, place)
-        return Column(header[place], dictionary.texts(), codes)
+        return _column(header[place], head.cells(), place)
 
     return Table(source.name, header, pieces, peek, decimal_point=delimiter == ",")

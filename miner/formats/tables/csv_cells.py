@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from miner.errors import BadInput
 from miner.formats.limits import MAX_MESSAGE_BYTES
-from miner.formats.tables.dictionary import PADDING
+from miner.formats.tables.dictionary import PADDING, CellRows
 from miner.formats.values.digits import byte
 from miner.formats.values.packed_text import Page, page_of
-from miner.native.arrays import Int64Array
+from miner.native.arrays import Int32Array
 from miner.native.jit import inner, kernel
 from miner.native.simd import lowest_bit
 
@@ -23,16 +24,16 @@ _UNCLOSED, _CUT_OFF = -1, -2
 
 
 class Block(NamedTuple):
-    """Cell c is page.text[begin[c]:end[c]], and row r has the cells first[r]:first[r + 1].
-
-    Empty rows are left out. A row with a quote that is never closed has no cells.
-    """
+    """`CellRows` with their lines. Empty rows are left out, and one with an unclosed quote has no cells."""
 
     page: Page
-    begin: Int64Array
-    end: Int64Array
-    first: Int64Array
-    line: Int64Array  # at which each row starts
+    begin: Int32Array
+    end: Int32Array
+    first: Int32Array
+    line: NDArray[np.uint32]  # at which each row starts
+
+    def cells(self) -> CellRows:
+        return CellRows(*self[:4])
 
     def row(self, row: int) -> list[str]:
         cells = slice(self.first[row], self.first[row + 1])
@@ -147,7 +148,8 @@ def cut(texts: Iterable[bytes], delimiter: str, name: str) -> Iterator[Block]:
     while text is not None:
         following, size = next(texts, None), len(rest) + len(text)
         page = page_of(np.frombuffer(bytearray().join([rest, text, PADDING]), np.uint8))
-        block = Block(page, *(np.empty(size + 1, np.int64) for _ in range(4)))
+        begin, end, first = (np.empty(size + 1, np.int32) for _ in range(3))
+        block = Block(page, begin, end, first, np.empty(size // 2 + 1, np.uint32))
         block.first[0] = 0
         rows, used, line = _cut(block, size, ord(delimiter), line, following is None)
         rest, text = page.text[used:size].tobytes(), following

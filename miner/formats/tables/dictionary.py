@@ -1,10 +1,14 @@
 """Numbers the distinct cells of a column as they come, so that each is stored and read only once."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from miner.formats.values.packed_text import Page
+from miner.formats.limits import MAX_NAME_LENGTH
+from miner.formats.tables.table import PlainTexts
+from miner.formats.values.packed_text import Page, page_of
 from miner.native.arrays import Int32Array, Int64Array, UInt8Array, UInt64Array, grown
 from miner.native.jit import inner, kernel
 
@@ -13,15 +17,31 @@ PADDING = bytes(8)  # follows a text, so that a word can be loaded at its last b
 u64: Any = np.uint64
 _MIX = u64(0x9E3779B97F4A7C15)
 _HASHED = u64(1 << 63)
+_LF = ord("\n")
+_LOT = 2**16
+_NO_POOL = page_of(np.zeros(8, np.uint8))
+
+
+class CellRows(NamedTuple):
+    """Cell c is page.text[begin[c]:end[c]], and row r has the cells first[r]:first[r + 1]."""
+
+    page: Page
+    begin: Int32Array
+    end: Int32Array
+    first: Int32Array
+
+
+def one_to_a_row(page: Page, begin: Int32Array, end: Int32Array) -> CellRows:
+    return CellRows(page, begin, end, np.arange(len(begin) + 1, dtype=np.int32))
 
 
 class _Table(NamedTuple):
-    """A hash table. Text number n is pool[start[n]:start[n + 1]], which ends in a zero byte."""
+    """A hash table. Text number n is pool[start[n]:start[n + 1]], which ends in a line end."""
 
     slots: Int32Array  # a code plus one, or 0
     keys: UInt64Array  # by code; the table is full when these are
     start: Int64Array
-    pool: UInt8Array
+    pool: Page
 
 
 @inner
@@ -39,6 +59,9 @@ def _encode_words(table: _Table, count: int, words: UInt64Array, codes: Int32Arr
     """Gives how many words got their code before the table was full, and the new count of keys."""
     for row in range(len(words)):
         key = words[row]
+        if row and key == words[row - 1]:  # as down the lines of an order
+            codes[row] = codes[row - 1]
+            continue
         slot = _first_slot(table, key)
         while table.slots[slot] and table.keys[u64(table.slots[slot] - 1)] != key:
             slot = _next_slot(table, slot)
@@ -80,104 +103,134 @@ def _key(page: Page, at: int, end: int) -> Any:
 
 
 @inner
-def _spells(table: _Table, code: int, page: Page, at: int, end: int) -> bool:
-    start, differences = table.start[code], 0
-    if table.start[code + 1] - start - 1 != end - at:
-        return False
-    for offset in range(end - at):
-        differences |= table.pool[u64(start + offset)] ^ page.text[u64(at + offset)]
-    return differences == 0
+def _are_equal(page: Page, at: int, other: Page, start: int, size: int) -> bool:
+    """Of two texts of eight bytes or more."""
+    differences = page.words[u64(at + size - 8)] ^ other.words[u64(start + size - 8)]
+    for offset in range(0, size - 8, 8):
+        differences |= page.words[u64(at + offset)] ^ other.words[u64(start + offset)]
+    return bool(differences == 0)
 
 
 @kernel
 def _encode_texts(
-    table: _Table, count: int, page: Page, begin: Int64Array, end: Int64Array, codes: Int32Array
+    table: _Table, count: int, rows: CellRows, place: int, codes: Int32Array
 ) -> tuple[int, int]:
-    """As `_encode_words`. The pool must have room for all the texts."""
-    for row in range(len(begin)):
-        at, stop = begin[row], end[row]
-        key = _key(page, at, stop)
+    """As `_encode_words`, for the cells at one place. The pool must have room for all of them."""
+    page, pool = rows.page, table.pool
+    for row in range(len(codes)):
+        cell, at, size = u64(rows.first[row] + place), 0, 0
+        if rows.first[row] + place < rows.first[row + 1]:
+            at, size = rows.begin[cell], rows.end[cell] - rows.begin[cell]
+        key = _key(page, at, at + size)
         slot = _first_slot(table, key)
         while table.slots[slot]:
-            code = table.slots[slot] - 1
-            if table.keys[u64(code)] == key and (key < _HASHED or _spells(table, code, page, at, stop)):
-                break
+            code = u64(table.slots[slot] - 1)
+            if table.keys[code] == key:
+                start = table.start[code]
+                is_as_long = table.start[code + u64(1)] - start - 1 == size
+                if size < 8 or (is_as_long and _are_equal(page, at, pool, start, size)):
+                    break
             slot = _next_slot(table, slot)
         if not table.slots[slot]:
             if count == len(table.keys):
                 return row, count
             used = table.start[count]
-            for offset in range(stop - at):
-                table.pool[u64(used + offset)] = page.text[u64(at + offset)]
+            for offset in range(0, size, 8):
+                pool.words[u64(used + offset)] = page.words[u64(at + offset)]
+            pool.text[used + size] = _LF
             count += 1
-            table.keys[count - 1], table.start[count], table.slots[slot] = key, used + stop - at + 1, count
+            table.keys[count - 1], table.start[count], table.slots[slot] = key, used + size + 1, count
         codes[row] = table.slots[slot] - 1
-    return len(begin), count
+    return len(codes), count
 
 
 class Dictionary:
     """Codes count from 0 in order of first appearance. One dictionary takes either words or texts."""
 
     def __init__(self) -> None:
-        self._table = _Table(
+        slots, keys, start = (
             np.zeros(2**10, np.int32),
             np.empty(2**8, np.uint64),
             np.zeros(2**8 + 1, np.int64),
-            np.zeros(0, np.uint8),
         )
-        self._count = 0
+        self._table, self._count = _Table(slots, keys, start, _NO_POOL), 0
 
-    def of_words(self, words: Any) -> Int32Array:
-        """The codes of 64-bit values."""
-        codes, done = np.empty(len(words), np.int32), 0
-        words = np.require(words, requirements="CW").view(np.uint64)
+    def encode_words(self, words: Any, codes: Int32Array) -> None:
+        """Fill in the codes of 64-bit values."""
+        words, done = np.require(words, requirements="CW").view(np.uint64), 0
         while done < len(codes):
             self._make_room()
             coded, self._count = _encode_words(self._table, self._count, words[done:], codes[done:])
             done += coded
-        return codes
 
-    def of_texts(self, page: Page, begin: Int64Array, end: Int64Array) -> Int32Array:
-        """The codes of the texts page.text[begin[r]:end[r]], which do not overlap."""
-        codes, done = np.empty(len(begin), np.int32), 0
-        room = int(self._table.start[self._count]) + len(page.text) + len(begin)
-        self._table = self._table._replace(pool=grown(self._table.pool, room))
+    def encode_texts(self, rows: CellRows, place: int, codes: Int32Array) -> None:
+        """Fill in the code of each row's cell at `place`. A row that is too short has an empty one."""
+        pool, done = self._table.pool.text, 0
+        room = int(self._table.start[self._count]) + len(rows.page.text) + len(codes) + len(PADDING)
+        if room > len(pool):
+            self._table = self._table._replace(pool=page_of(grown(pool, room)))
         while done < len(codes):
             self._make_room()
-            coded, self._count = _encode_texts(
-                self._table, self._count, page, begin[done:], end[done:], codes[done:]
-            )
+            rest = rows._replace(first=rows.first[done:]) if done else rows
+            coded, self._count = _encode_texts(self._table, self._count, rest, place, codes[done:])
             done += coded
-        return codes
 
     def _make_room(self) -> None:
         _, keys, start, pool = self._table
         if self._count == len(keys):
             size = len(keys) * (4 if len(keys) < 2**20 else 2)
-            slots = np.zeros(size * (4 if size < 2**18 else 2), np.int32)  # sparse while that fits the cache
-            self._table = _Table(slots, np.empty(size, np.uint64), np.zeros(size + 1, np.int64), pool)
+            slots = np.zeros(size * (4 if size <= 2**18 else 2), np.int32)  # sparse while that fits the cache
+            start = start if pool is _NO_POOL else np.append(start, np.zeros(size - len(keys), np.int64))
+            self._table = _Table(slots, np.empty(size, np.uint64), start, pool)
             self._table.keys[: len(keys)] = keys
-            if len(pool):
-                self._table.start[: len(start)] = start
             _rehash(self._table, self._count)
 
     def words(self) -> UInt64Array:
         return self._table.keys[: self._count].copy()
 
-    def texts(self, errors: str = "surrogateescape") -> list[str]:
+    def texts(self, errors: str = "surrogateescape") -> Sequence[str]:
         start = self._table.start[: self._count + 1]
-        pool = self._table.pool[: start[-1]].data
-        if len(texts := str(pool, "utf-8", errors).split("\0")) == len(start):
+        pool = self._table.pool.text[: start[-1]]
+        if self._count and _are_plain(pool, start):
+            return PlainTexts("\n" + str(pool.data, "ascii"), self._count)
+        if len(texts := str(pool.data, "utf-8", errors).split("\n")) == len(start):
             return texts[:-1]
-        return [
-            str(pool[at : end - 1], "utf-8", errors)
-            for at, end in zip(start.tolist(), start[1:].tolist(), strict=False)
-        ]
+        return [str(pool.data[at : end - 1], "utf-8", errors) for at, end in pairwise(start.tolist())]
+
+
+def _are_plain(pool: UInt8Array, start: Int64Array) -> bool:
+    return bool(
+        pool.max() < 0x7F
+        and np.count_nonzero(pool < ord(" ")) == len(start) - 1
+        and min(pool[start[:-1]].min(), pool[start[1:] - 2].min()) > ord(" ")
+        and np.diff(start).max() <= MAX_NAME_LENGTH
+    )
+
+
+class Growing:
+    """An array that is filled part by part, and takes memory only for what is filled."""
+
+    def __init__(self, dtype: type, size: int = 0) -> None:
+        self._array: Any = np.empty(size, dtype)
+        self._used = 0
+
+    def more(self, size: int) -> Any:
+        """The next part, to fill."""
+        if self._used + size > len(self._array):
+            filled, self._array = self.filled(), np.empty(4 * self._used + size, self._array.dtype)
+            self._array[: self._used] = filled
+        self._used += size
+        return self._array[self._used - size : self._used]
+
+    def filled(self) -> Any:
+        return self._array[: self._used]
 
 
 def pair_codes(first: Int32Array, second: Int32Array) -> tuple[Int32Array, Int32Array, Int32Array]:
     """A code for each row's pair of codes, and the two halves of each distinct pair."""
-    pairs = Dictionary()
-    codes = pairs.of_words(np.stack([first, second], axis=1).view(np.uint64).ravel())
+    pairs, codes = Dictionary(), np.empty(len(first), np.int32)
+    for at in range(0, len(codes), _LOT):
+        lot = slice(at, at + _LOT)
+        pairs.encode_words(np.stack([first[lot], second[lot]], axis=1).view(np.uint64).ravel(), codes[lot])
     halves = pairs.words().view(np.int32).reshape(-1, 2)
     return codes, halves[:, 0], halves[:, 1]

@@ -19,7 +19,6 @@ from miner.native.arrays import Int64Array
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?")
 _NOT_ISO = re.compile(r"\n(?!\d{4}-\d\d-\d\d|\n|$)")
-_SPACED_ZONE = re.compile(r" (?=[-+]\d\d:?\d\d\n)")
 _MIDNIGHT = re.compile(r"[T ]00:00(?::00(?:\.0+)?)?$")
 _USUAL = re.compile(r"([0-9./-]{6,10}) (\d\d:\d\d(?::\d\d)?)")  # a short cut past the other spellings
 _CLOCK = re.compile(
@@ -101,15 +100,23 @@ def _plain_times(column: Column, zone: tzinfo) -> tuple[Int64Array, Rejections] 
         if not ((times == NO_TIME) | ((times >= EARLIEST) & (times <= LATEST))).all():
             return None
         return times if values.in_utc else from_wall_clock(times, zone), {}
-    text = column.joined()
-    if text and text.count("\n") == len(values) + 1 and not _NOT_ISO.search(text):
-        times, rejections = read_times(
-            _SPACED_ZONE.sub("", text).split("\n")[1:-1] if " +" in text or " -" in text else values,
-            column.name,
-            zone,
-        )
-        return None if rejections else (times, rejections)
-    return None
+    text, count = column.joined() or "", len(values)
+    if not count or text.count("\n") != count + 1:
+        return None
+    step = (len(text) - 1) // count
+    are_alike = text[::step].count("\n") == count + 1 and text[5::step] == text[8::step] == "-" * count
+    if not are_alike and _NOT_ISO.search(text):
+        return None
+    parts, at = [], 1
+    while at < len(text):  # in parts, so that the values never all exist as strings
+        end = text.index("\n", min(at + 2**18, len(text) - 1))
+        part = text[at:end].replace(" +", "+").replace(" -", "-")
+        times, rejections = read_times(part.split("\n"), column.name, zone)
+        if rejections:
+            return None
+        parts.append(times)
+        at = end + 1
+    return np.concatenate(parts), {}
 
 
 def read_dates(

@@ -147,7 +147,7 @@ class OrderReader:
             order = self._describe_order()
             log.warning("Every order has one item, so there are no bundles. Is %s the order's id?", order)
         ids = _names_of(lines.ids.names, lines.ids.codes[firsts])
-        rows = Rows(starts(sizes[sizes > 0]), np.maximum(items.codes[kept], 0), units[kept])
+        rows = Rows(starts(sizes[sizes > 0]), items.codes[kept], units[kept])
         caption = lines.column("caption")
         batch = Batch(
             rows,

@@ -12,7 +12,7 @@ from miner.formats.bad_rows import BadRows
 from miner.formats.input_file import not_text
 from miner.formats.limits import MAX_NAME_LENGTH
 from miner.formats.rejection import Rejection, Rejections, shown
-from miner.formats.tables.table import NOT_TEXT, Cells, Column, Moments, is_blank
+from miner.formats.tables.table import NOT_TEXT, Cells, Column, Moments, PlainTexts, is_blank
 from miner.formats.values.item_text import read_names
 from miner.native.arrays import BoolArray, Int32Array
 
@@ -28,7 +28,11 @@ _FEW = 0.02  # of the rows; when more are bad, the reading is at fault and not t
 def check_text(cells: Cells, labels: int | None = None) -> None:
     """Only the columns that are used must be UTF-8. Labels are for show, so they get a warning."""
     for place, column in cells.columns.items():
-        texts = () if isinstance(column.values, Moments) else filter(str.__instancecheck__, column.values)
+        texts = (
+            ()
+            if isinstance(column.values, Moments | PlainTexts)
+            else filter(str.__instancecheck__, column.values)
+        )
         if not (text := "".join(texts)).isascii() and NOT_TEXT.search(text):
             row = int(column.where(lambda cell: NOT_TEXT.search(str(cell))).argmax())
             cause = not_text(cells.place(int(cells.numbers[row])), column.cell(row))
@@ -137,9 +141,14 @@ def _are_clean(names: Sequence[str], text: str | None) -> bool:
         and text.isascii()
         and "\0" not in text
         and '="' not in text
-        and all(names)
-        and list(map(str.strip, names)) == names
-        and max(map(len, names), default=0) <= MAX_NAME_LENGTH
+        and (
+            isinstance(names, PlainTexts)
+            or (
+                all(names)
+                and list(map(str.strip, names)) == names
+                and max(map(len, names), default=0) <= MAX_NAME_LENGTH
+            )
+        )
     )
 
 

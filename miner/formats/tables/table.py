@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,34 @@ class Moments(Sequence[Any]):
         return None if np.isnat(time) else str(time).removesuffix(".000") + "Z" * self.in_utc
 
 
+class PlainTexts(Sequence[str]):
+    """Values of printable ASCII that are neither blank, padded nor too long for a name.
+
+    They are kept as one text, each between line ends, until they are asked for one by one.
+    """
+
+    def __init__(self, text: str, count: int) -> None:
+        self.text, self._count = text, count
+
+    @cached_property
+    def each(self) -> list[str]:
+        each = self.text.split("\n")
+        del each[0], each[-1]
+        return each
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.each[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.each)
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, str) and f"\n{value}\n" in self.text
+
+
 class Column(NamedTuple):
     """Row r holds values[codes[r]]. Cells repeat so much that each distinct one is worked on once."""
 
@@ -49,6 +78,8 @@ class Column(NamedTuple):
 
     def joined(self) -> str | None:
         """The values, each between line ends, if all are text. One search of it spares a loop over them."""
+        if isinstance(self.values, PlainTexts):
+            return self.values.text
         with suppress(TypeError):
             return None if isinstance(self.values, Moments) else "\n".join(["", *self.values, ""])
         return None
@@ -58,7 +89,7 @@ class Column(NamedTuple):
         if isinstance(self.values, Moments):
             return self.of_rows(np.isnat(self.values.times))
         with suppress(TypeError):
-            if all(map(str.strip, self.values)):
+            if isinstance(self.values, PlainTexts) or all(map(str.strip, self.values)):
                 return np.zeros(len(self.codes), np.bool_)
         return self.where(is_blank)
 
@@ -74,7 +105,7 @@ class Column(NamedTuple):
         if isinstance(values := self.values, Moments):
             used, codes = drop_unused(range(len(values)), self.codes[rows])
             return Column(self.name, Moments(values.times[used], values.in_utc), codes)
-        return Column(self.name, *drop_unused(values, self.codes[rows]))
+        return Column(self.name, *drop_unused(list(values), self.codes[rows]))
 
 
 class Origin(NamedTuple):
@@ -157,15 +188,6 @@ def recoded(column: Column, values: Sequence[object]) -> Column:
     return Column(column.name, distinct, codes[column.codes])
 
 
-def joined_codes(parts: list[Int32Array]) -> Int32Array:
-    """The parts as one array. Each is freed once it is copied."""
-    codes, end = np.empty(size := sum(map(len, parts)), np.int32), size
-    while parts:
-        part = parts.pop()
-        codes[end - len(part) : end], end = part, end - len(part)
-    return codes
-
-
 def join_columns(parts: Sequence[Column]) -> Column:
     typed = [part.values for part in parts if isinstance(part.values, Moments)]
     if len(typed) == len(parts) and len({values.in_utc for values in typed}) == 1:
@@ -177,7 +199,9 @@ def join_columns(parts: Sequence[Column]) -> Column:
         known = _Codes()
         new = [known.of(part.values) for part in parts]
         values = list(known)
-    return Column(parts[0].name, values, joined_codes([n[p.codes] for n, p in zip(new, parts, strict=True)]))
+    return Column(
+        parts[0].name, values, np.concatenate([n[p.codes] for n, p in zip(new, parts, strict=True)])
+    )
 
 
 def join_cells(parts: Sequence[Cells]) -> Cells:
