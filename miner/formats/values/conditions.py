@@ -1,5 +1,6 @@
 """Tests of fields: those that the user gives, and the words by which a sale takes itself back."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -15,13 +16,18 @@ from miner.formats.layout import Condition
 from miner.formats.rejection import shown
 from miner.native.arrays import BoolArray
 
-_VOID = {"cancelled", "canceled", "void", "voided", "refunded", "fully refunded", "fully_refunded"}
+_VOID = re.compile(
+    r"(wc |order |payment |fully )?(cancell?ed|cancel|void(ed)?|refunded|returned|failed|declined"
+    r"|storniert|annul[ée]e?|annullato|cancelad[oa]|geannuleerd)( by .*| in full)?"
+)
 _TRUE = {"true", "t", "yes", "y", "1"}
 
 
 def is_void(status: object) -> bool:
     """Whether a status says that nothing was earned. A partial refund does not."""
-    return isinstance(status, str) and status.strip().lower() in _VOID
+    return isinstance(status, str) and bool(
+        _VOID.fullmatch(re.sub(r"[-_ ]+", " ", status[:60].strip().lower()))
+    )
 
 
 def is_true(flag: object) -> bool:
