@@ -23,27 +23,31 @@ from worker.state.records import STATE, ShardState, load
 ARRIVAL = 1_700_000_000_000
 
 
-def message(content, offset=0, key=None, headers=None, timestamp=ARRIVAL):
+def message(content, offset=0, key=None, headers=None, timestamp=ARRIVAL, partition=0):
     value = content if isinstance(content, bytes) else orjson.dumps(content)
-    return Message("in", 0, offset, key, value, headers, timestamp=(1, timestamp))
+    return Message("in", partition, offset, key, value, headers, timestamp=(1, timestamp))
 
 
 class ListSource:
     reader = SimpleNamespace(consumer=SimpleNamespace(consumer_group_metadata=lambda: None))
 
-    def __init__(self, messages, offsets):
-        self.messages, self.offsets, self.is_behind = messages, {0: 0} | offsets, False
+    def __init__(self, messages, offsets, partition=0):
+        self.messages, self.offsets, self.is_behind = messages, {partition: 0} | offsets, False
+        self.partition = partition
         self.progress, self.history = {}, []
 
     def send(self, *contents, **keywords):
         first = len(self.messages)
-        self.messages += [message(content, first + n, **keywords) for n, content in enumerate(contents)]
+        self.messages += [
+            message(content, first + n, partition=self.partition, **keywords)
+            for n, content in enumerate(contents)
+        ]
 
     def take(self, most, wait):
-        return Messages.of(self.messages[self.offsets[0] :][:most])
+        return Messages.of(self.messages[self.offsets[self.partition] : self.offsets[self.partition] + most])
 
     def advance(self, count):
-        self.offsets[0] += count
+        self.offsets[self.partition] += count
 
     def take_history(self):
         return self.history[0] if self.history else None
@@ -52,7 +56,7 @@ class ListSource:
         self.progress = {"history": self.progress.get("history", 0) + len(self.history.pop(0))}
 
     def has_reached(self, ends):
-        return self.offsets[0] >= ends[0]
+        return self.offsets[self.partition] >= max(ends.values())
 
     def take_lost(self):
         return []
@@ -68,8 +72,21 @@ class AnyTopics:
     def describe(self, name):
         return Topic(id="id", partitions=4)
 
+    def ends(self, topic, offsets):
+        return dict(offsets)
+
     def ensure_all(self, wanted):
         return [self.describe(topic.name) for topic in wanted]
+
+
+class FirstToAsk:
+    """Stands in for `KeyOwners`."""
+
+    def __init__(self):
+        self.shard_of = {}
+
+    def ask_for(self, names, shard):
+        self.shard_of = dict.fromkeys(names, shard) | self.shard_of
 
 
 class Led:
@@ -78,14 +95,17 @@ class Led:
     It takes over the input and the commits of the one that it comes `after`.
     """
 
-    def __init__(self, after=None, key_owners=None, shard=0, **given):
+    def __init__(self, after=None, key_owners=None, shard=0, rounds=None, **given):
         chosen = self.settings = settings(**given)
         self.now, self.failure, self.commits = 100.0, None, list(after.commits) if after else []
-        shards, stored = 2 if key_owners else 1, dict(self.changelog()).get(STATE)
+        shards, stored = (
+            rounds.shards if rounds else 2 if key_owners else 1,
+            dict(self.changelog()).get(STATE),
+        )
         chosen = self.settings = agree(chosen, [load(ShardState, STATE, stored)] if stored else [], shards)
         self.replica, self.metrics = recovered(chosen, self.changelog(), shards=shards), Metrics()
         state = self.replica.state or ShardState(epoch="0123abcd", basis=basis(chosen, shards))
-        self.source = ListSource(list(after.source.messages) if after else [], state.positions)
+        self.source = ListSource(list(after.source.messages) if after else [], state.positions, shard)
         self.source.progress, catalog = state.progress, chosen.pricing.catalog or Catalog()
         decoder = make_decoder(chosen, catalog if chosen.catalog_topic else None)
         context = SimpleNamespace(
@@ -96,6 +116,7 @@ class Led:
             catalog=catalog,
             poll_catalog=lambda: None,
             key_owners=key_owners,
+            rounds=rounds,
             memory=Memory(chosen, self.metrics),
             metrics=self.metrics,
             compute=ComputeLock(self.metrics),

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.worker.shard import Led
+from tests.worker.shard import FirstToAsk, Led
 
 TEA = {"id": "1", "items": {"tea": 2}}
 DAY = 86_400
@@ -41,14 +41,6 @@ def test_a_stream_that_its_window_has_emptied_gives_up_its_place_and_keeps_its_v
     led = Led(led, **given).count(*orders("c", 10)).count(*orders("a", 10))
     assert led.rejected() == []
     assert [whole["version"] for whole in led.sets() if whole["stream"] == "a"] == [1, 2, 3]
-
-
-class FirstToAsk:
-    def __init__(self):
-        self.shard_of = {}
-
-    def ask_for(self, names, shard):
-        self.shard_of = dict.fromkeys(names, shard) | self.shard_of
 
 
 def test_near_the_limit_a_stream_is_opened_only_by_the_shard_that_asked_first():

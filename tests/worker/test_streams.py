@@ -7,7 +7,7 @@ from random import Random
 
 from miner import Query
 from tests.oracle import answer
-from tests.shop import triples
+from tests.shop import triples, whole_sets
 from tests.worker.running import headers
 from worker.kafka.clients import Clients
 from worker.kafka.replays import replay
@@ -15,43 +15,80 @@ from worker.kafka.replays import replay
 TEA = {"items": {"tea": 1}}
 
 
-def test_a_keyed_worker_with_a_time_window_killed_midway_agrees_with_mine(shop, tmp_path):
+CONFIG = """
+top-k = 15
+min-size = 2
+
+[views.days]
+window = "3d"
+
+[views.last]
+window = "40"
+
+[views.chain]
+window = "5d"
+total = true
+"""
+
+
+def test_the_views_of_a_keyed_worker_that_is_killed_midway_agree_with_mine(shop, iihum, tmp_path):
     random, stores = Random(5), ["north", "south", "east", "süd"]
-    options = "--window", "3d", "--top-k", "15", "--min-size", "2"
-
-    def order(number):
-        items = {
-            item: random.randint(-50, 400) / 100 for item in random.sample("abcdefgh", random.randint(1, 5))
-        }
-        return {
+    orders = [
+        {
             "id": number,
-            "time": 1_600_000_000 + number * 3600 - random.randrange(400_000),
-            "items": items,
+            "store": random.choice(stores[: 4 if number < 1000 else 3]),
+            "time": 1_600_000_000 + number * 900 - random.randrange(20_000),
+            "items": {
+                i: random.randint(-50, 400) / 100 for i in random.sample("abcdefgh", random.randint(1, 5))
+            },
         }
-
-    orders = {store: [order(number) for number in range(300)] for store in stores}
+        for number in range(1200)
+    ]
+    config, path = tmp_path / "iihum.toml", tmp_path / "orders.jsonl"
+    config.write_text(CONFIG)
+    path.write_text("\n".join(map(json.dumps, orders)))
     shop.create(partitions=3)
-    for store in stores:
-        shop.send(orders[store][:170], key=store)
-    worker = shop.worker("--keyed", "--session-timeout", "2", "--batch-size", "20", *options)
-    worker.wait_for(lambda: worker.metric("iihum_messages_total") == 170 * len(stores), "the first half")
-    for store in stores:
-        shop.send(orders[store][170:], key=store)
+    shop.send_keyed((order["store"], order) for order in orders[:700])
+    worker = shop.worker("--keyed", "--session-timeout", "2", "--batch-size", "20", "--config", config)
+    worker.wait_for(lambda: worker.metric("iihum_messages_total") == 700, "the first part")
+    shop.send_keyed((order["store"], order) for order in orders[700:])
     worker.kill()
-    shop.worker("--keyed", "--drain", *options).finish()
+    shop.worker("--keyed", "--drain", "--config", config).finish()
 
-    path = tmp_path / "orders.jsonl"
-    for store in stores:
-        path.write_text("\n".join(map(json.dumps, orders[store])))
-        lines = shop.iihum("mine", path, "--format", "jsonl", *options).output.splitlines()
-        sets = shop.sets(store)
-        assert triples(sets[-1]["patterns"]) == triples(
-            json.loads(line, parse_float=Decimal) for line in lines
-        )
-        assert len(lines) == 15
-        assert sets[-1]["transactions"] < 72
-        assert [whole["version"] for whole in sets] == list(range(1, len(sets) + 1))
-    assert len({whole["epoch"] for whole in shop.sets()}) == 1
+    for view, streams in [("days", stores), ("last", stores), ("chain", ["total"])]:
+        options = "--config", str(config), "--view", view, "--stream-field", "store", "--format", "jsonl"
+        mined = [
+            json.loads(line, parse_float=Decimal)
+            for line in iihum("mine", str(path), *options).out.splitlines()
+        ]
+        published = whole_sets(shop.read(f"{shop.output}.{view}"))
+        assert len(mined) == 15 * len(streams)
+        for stream in streams:
+            sets = [whole for whole in published if whole["stream"] == stream]
+            assert triples(sets[-1]["patterns"]) == triples(
+                p for p in mined if p.get("stream", "total") == stream
+            )
+            assert [whole["version"] for whole in sets] == list(range(1, len(sets) + 1))
+        assert len({whole["epoch"] for whole in published}) == 1
+
+
+def test_two_workers_spread_one_stream_and_one_of_them_can_finish_it(shop, work):
+    random = Random(2)
+    baskets = [{item: random.randint(-2, 9) for item in random.sample("abcdefg", 3)} for _ in range(600)]
+    orders = [(str(number), {"id": number, "items": items}) for number, items in enumerate(baskets)]
+    given = {"spread": True, "top_k": 10, "session_timeout": 2}
+    shop.create(partitions=4)
+    shop.send_keyed(orders[:400])
+    workers = [work.start(**given) for _ in range(2)]
+    for worker in workers:
+        worker.wait_until_leading(2)
+    assert triples(shop.wait_for_set(400)["patterns"]) == answer(baskets[:400], Query(top_k=10))
+    for worker in workers:
+        worker.stop()
+    shop.send_keyed(orders[390:])
+    work.drain(**given)
+    whole = work.latest()["default"]
+    assert (triples(whole["patterns"]), whole["offsets"]) == (answer(baskets, Query(top_k=10)), shop.ends())
 
 
 def test_a_thousand_streams_from_a_field_survive_a_restart(shop, work):

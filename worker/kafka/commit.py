@@ -21,7 +21,7 @@ class Committer:
     def __init__(self, writer: Writer, topics: Topics, shard: int, replica: Replica, group: Any) -> None:
         self._writer, self._topics, self._shard, self._group = writer, topics, shard, group
         self._replica = replica
-        self._published: Mapping[int, int] = {}
+        self.published: Mapping[int, int] = {}  # the offsets up to which all sets are
         self.offsets: Mapping[int, int] = replica.state.positions if replica.state else {}  # as committed
         self.progress: dict[str, Any] = replica.state.progress if replica.state else {}
 
@@ -44,9 +44,9 @@ class Committer:
         changelog = self._changelog(replica.prepare(offsets, progress, owed))
 
         # 2. The group's offsets are for tools that show lag, and a witness that the changelog is whole.
-        self._published = self._published if owed else offsets
+        self.published = self.published if owed else offsets
         places = [
-            TopicPartition(topics.input_topic, number, offset, f"{_MARK}{self._published.get(number, -1)}")
+            TopicPartition(topics.input_topic, number, offset, f"{_MARK}{self.published.get(number, -1)}")
             for number, offset in offsets.items()
         ]
 

@@ -7,6 +7,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 from worker.kafka.commit import Committer
+from worker.kafka.placement import Placement
 from worker.kafka.source import Source
 from worker.kafka.topics import Topic, needed_topics, published_topics
 from worker.kafka.writer import Writer
@@ -17,9 +18,13 @@ from worker.settings import Settings
 from worker.shard.context import Context
 from worker.shard.intake import Intake
 from worker.shard.leader import Leader
+from worker.shard.owed import Owed
 from worker.shard.publisher import Publisher, Round
+from worker.shard.responder import Responder
 from worker.shard.set_writer import SetWriter
 from worker.shard.stream_gate import StreamGate
+from worker.spread.asker import Asker
+from worker.spread.coordinator import Coordinator
 from worker.state.records import ShardState
 from worker.state.replica import Replica
 from worker.state.sets import SetName
@@ -50,30 +55,42 @@ def new_leader(
         for stream in replica.sets.standing(view):
             withdrawals.messages += sets.withdraw(SetName(view, stream), topic)
 
-    key_owners = context.key_owners if settings.keyed and context.shards > 1 else None
+    owed, room = Owed(replica, clock), context.memory.room
+    publisher = Publisher(
+        settings=settings,
+        replica=replica,
+        owed=owed,
+        writer=sets,
+        room=room,
+        compute=compute,
+        halt=halt,
+        clock=clock,
+    )
+    responder = asker = coordinator = None
+    if rounds := context.rounds:
+        responder = Responder(
+            settings=settings,
+            replica=replica,
+            owed=owed,
+            rounds=rounds,
+            shard=shard,
+            backlog=context.cluster.ends(settings.topics.input_topic, source.offsets),
+            room=room,
+            compute=compute,
+            halt=halt,
+        )
+    if rounds and shard == 0:
+        asker = Asker(rounds, context.shards, state.epoch, settings.options.decimals)
+        views = [replica.views[name] for name in replica.merged]
+        coordinator = Coordinator(settings, views, asker, publisher.offer, context.metrics)
     leader = Leader(
         settings=settings,
         replica=replica,
         source=source,
-        intake=Intake(
-            settings=settings,
-            replica=replica,
-            decoder=context.decoder,
-            compute=compute,
-            gate=StreamGate(settings, replica.streams, key_owners, shard),
-            catalog=context.catalog,
-            awaits_catalog=settings.catalog_topic is not None,
-        ),
-        publisher=Publisher(
-            settings=settings,
-            replica=replica,
-            writer=sets,
-            room=context.memory.room,
-            compute=compute,
-            halt=halt,
-            clock=clock,
-        ),
-        questions=QuestionQueue(replica, context.metrics, compute, halt, clock, room=context.memory.room),
+        intake=_new_intake(context, shard, replica),
+        owed=owed,
+        publisher=publisher,
+        questions=QuestionQueue(replica, context.metrics, compute, halt, clock, room),
         committer=committer,
         memory=context.memory,
         metrics=context.metrics,
@@ -81,9 +98,25 @@ def new_leader(
         halt=halt,
         clock=clock,
         poll_catalog=context.poll_catalog,
+        responder=responder,
+        coordinator=coordinator,
     )
     leader.begin(withdrawals)
     return leader
+
+
+def _new_intake(context: Context, shard: int, replica: Replica) -> Intake:
+    settings, owners, is_sharded = context.settings, context.key_owners, context.shards > 1
+    return Intake(
+        settings=settings,
+        replica=replica,
+        decoder=context.decoder,
+        compute=context.compute,
+        gate=StreamGate(settings, replica.streams, owners if settings.keyed and is_sharded else None, shard),
+        placement=Placement(owners, shard, context.shards) if settings.spread and is_sharded else None,
+        catalog=context.catalog,
+        awaits_catalog=settings.catalog_topic is not None,
+    )
 
 
 def _gone_views(settings: Settings, state: ShardState) -> dict[str, str]:

@@ -1,20 +1,24 @@
 """Turns messages into counted transactions and rejections."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from confluent_kafka import Message
 
 from miner.batch import OFFSET_BITS, Batch
 from miner.catalog import Catalog
 from miner.errors import Reason, RejectedRow
 from miner.formats.messages.decoder import Decoded, Decoder, RejectedMessage
 from miner.history.update import Outcome
+from miner.native.arrays import Int64Array
 from worker.decoding.decoder import decode
 from worker.decoding.stream_keys import StreamKeys
 from worker.kafka.messages import Messages
+from worker.kafka.placement import Placement
 from worker.kafka.rejected import without_copies
 from worker.observe.compute import ComputeLock
 from worker.observe.logs import RateLimit
@@ -45,6 +49,7 @@ class Intake:
     decoder: Decoder
     compute: ComputeLock
     gate: StreamGate
+    placement: Placement | None = None  # under --spread
     catalog: Catalog
     awaits_catalog: bool = False  # whether the catalog can change while it runs
 
@@ -73,7 +78,7 @@ class Intake:
 
     def count_batch(self, batch: Batch) -> None:
         """Count orders from a file, which still has those that are rejected."""
-        rejected = self._accept(batch)
+        rejected = self._accept(batch, self.gate.refused_rows(batch))
         self.counted.reasons.update(row.reason for row in rejected)
         if rejected and self._rate_limit.allows("history"):
             row, reason, detail = rejected[0]
@@ -100,9 +105,11 @@ class Intake:
         with self.compute, self.compute.stage("decode"):
             decoded = decode(self.decoder, self.settings, messages.raw, self._stream_keys, self._currencies)
             batch = self._placed(decoded, messages)
-        rows, origin = self._accept(batch), decoded.origin
+        origin = decoded.origin
+        refused, homes = self._refused(batch, messages, origin)
+        rows = self._accept(batch, refused)
         rejects = [RejectedMessage(int(origin[row]), *why, decoded.payload(row)) for row, *why in rows]  # type: ignore[call-arg,arg-type]
-        owners = {int(origin[row]): owner for row, owner in self.gate.owners(batch, rows).items()}
+        owners = {int(origin[row]): home for row, home in homes.items() if home is not None}
         self.counted.skipped += decoded.skipped
         return _Judged(sorted(decoded.rejects + rejects, key=itemgetter(0)), owners, len(rows) < len(batch))
 
@@ -117,8 +124,18 @@ class Intake:
             labels={item: label for item, label in labels.items() if item not in self.catalog.labels},
         )
 
-    def _accept(self, batch: Batch) -> list[RejectedRow]:
-        rejected = self.gate.refused_rows(batch)
+    def _refused(
+        self, batch: Batch, messages: Messages, origin: Int64Array
+    ) -> tuple[list[RejectedRow], Mapping[int, int | None]]:
+        """The rows that may not count in this shard, and the shards to which some belong."""
+        if not self.placement:
+            refused = self.gate.refused_rows(batch)
+            return refused, self.gate.owners(batch, refused)
+        keys = list(map(Message.key, messages.held[origin]))
+        homes = self.placement.misplaced(batch.ids, keys, lambda key: self.decoder.keys.text(key) or "")
+        return [RejectedRow(row, Reason.SPLIT_STREAM, _misplaced(homes[row])) for row in sorted(homes)], homes
+
+    def _accept(self, batch: Batch, rejected: list[RejectedRow]) -> list[RejectedRow]:
         rows = np.delete(np.arange(len(batch)), np.array([one.row for one in rejected], np.int64))
         with self.compute, self.compute.stage("update"):
             outcome = self.replica.accept(batch[rows] if rejected else batch)
@@ -158,3 +175,12 @@ class Intake:
             for sentence in self.decoder.unmatched():
                 log.warning(sentence)
         self._unjudged -= messages
+
+
+def _misplaced(home: int | None) -> str:
+    if home is None:
+        return "with --spread, a message's key must be its order's id, in the form that the other keys have"
+    return (
+        f"with --spread, its order belongs to partition {home}; key each message by its order's id, with "
+        "one partitioner. `iihum replay` sends it there"
+    )

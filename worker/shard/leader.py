@@ -21,9 +21,12 @@ from worker.observe.metrics import Metrics
 from worker.questions.queue import QuestionQueue
 from worker.settings import MAX_BATCH_SIZE, Settings
 from worker.shard.intake import Intake
+from worker.shard.owed import Owed
 from worker.shard.publisher import Publisher, Round
 from worker.shard.report import count_commit
+from worker.shard.responder import Responder
 from worker.shard.schedule import RoundSchedule
+from worker.spread.coordinator import Coordinator
 from worker.state.replica import Replica
 
 log = logging.getLogger("worker")
@@ -43,6 +46,7 @@ class Leader:
     replica: Replica
     source: Source
     intake: Intake
+    owed: Owed
     publisher: Publisher
     questions: QuestionQueue
     committer: Committer
@@ -52,6 +56,8 @@ class Leader:
     halt: Event
     clock: Clock
     poll_catalog: Callable[[], object] = lambda: None  # brings the intake's catalog up to date
+    responder: Responder | None = None  # where shards share a clock or a set
+    coordinator: Coordinator | None = None  # in shard 0 of those
 
     def __post_init__(self) -> None:
         self._reported, self._rate_limit = self.replica.totals, RateLimit()
@@ -62,10 +68,13 @@ class Leader:
     def begin(self, withdrawals: Round) -> None:
         """Record the new state."""
         self._commit(withdrawals)
+        if self.coordinator:
+            self.coordinator.start()
 
     def step(self) -> None:
         """Count one micro-batch and publish the patterns that it leads to."""
         self._count()
+        self._respond()
         if self._is_round_due() and self._is_input_sound():
             self._publish()
         if self._is_commit_due() and self._is_input_sound():
@@ -76,18 +85,23 @@ class Leader:
 
     def drain(self, ends: Mapping[int, int]) -> bool:
         """Publish every stream's last set, if the input up to `ends` is counted."""
-        if self.pause or not self.source.has_reached(ends) or not self._is_input_sound():
+        responder = self.responder
+        if self.pause or not self.source.has_reached(ends):
             return False
-        self.publisher.note_end(self._offsets)
+        if (responder and not (responder.is_settled and responder.finish())) or not self._is_input_sound():
+            return False
+        self.owed.add_behind(self._offsets)
         while not self.halt.is_set():
             self._publish(is_last=True)
-            if not self.publisher.owed and not self.replica.has_chores:
+            if not (self.publisher.has_own or self.replica.has_chores):
                 return True
         return False
 
     def close(self) -> None:
         self.publisher.close()
         self.questions.close()
+        if self.coordinator:
+            self.coordinator.close()
 
     @property
     def _offsets(self) -> dict[int, int]:
@@ -120,6 +134,18 @@ class Leader:
                 with self.compute:
                     self.replica.advance(clock.now())
 
+    def _respond(self) -> None:
+        if self.coordinator:
+            self.coordinator.require_working()
+        if not (responder := self.responder):
+            return
+        is_behind = self.source.is_behind and not self.settings.drain
+        is_behind |= not self.source.has_reached(responder.backlog)
+        if responder.listen(self._offsets, is_behind) and self._is_input_sound():
+            if self._has_news():
+                self._commit(Round())  # a set must never state input that a takeover could count otherwise
+            responder.report(self._offsets, is_behind)
+
     def _take(self) -> Messages:
         settings = self.settings
         if lost := self.source.take_lost():
@@ -142,14 +168,15 @@ class Leader:
             return
         with self.compute:
             if self.replica.describe(catalog):
-                self.publisher.note_labels()
+                self.owed.add_published()
         self.intake.count_waiting()
         self._catalog_version, self._catalog_at = version, began + _CATALOG_SHARE * (self.clock() - began)
 
     def _has_news(self) -> bool:
         source, committer = self.source, self.committer
         has_moved = (source.offsets, source.progress) != (committer.offsets, committer.progress)
-        return has_moved or self.replica.has_unsaved or self.intake.counted.rejected_bytes > 0
+        is_paid = committer.published != committer.offsets and not self.owed.streams()
+        return has_moved or is_paid or self.replica.has_unsaved or self.intake.counted.rejected_bytes > 0
 
     def _is_round_due(self) -> bool:
         now = self.clock()
@@ -192,7 +219,7 @@ class Leader:
         searched, has_news = self.clock(), self._has_news() or self.replica.has_chores
         if has_news:
             self._commit(sets)
-        if has_news or self.publisher.owed:
+        if has_news or self.owed.streams():
             self._rounds.searched(
                 searched, self.replica.totals.transactions, searched - began, sets.is_cut_short
             )
@@ -202,9 +229,11 @@ class Leader:
         messages = chain(counted.rejected(self.settings.topics.rejected, self.replica.epoch), sets.messages)
         try:
             with self.compute.stage("commit"):
-                self.committer.commit(messages, self._offsets, source.progress, self.publisher.owed)
+                self.committer.commit(messages, self._offsets, source.progress, self.owed.streams())
         except KafkaException:
             self.metrics.commit_failures.inc()
             raise
+        for committed in sets.awaited:
+            committed.set()
         count_commit(self.metrics, counted, sets, self._reported, self.replica.totals)
         self._reported, self._committed_at = self.replica.totals, self.clock()

@@ -1,8 +1,8 @@
 """Searches the streams that input has changed, in each view, and makes the messages for their sets."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from threading import Event
@@ -14,6 +14,7 @@ from worker.kafka.writer import Outgoing
 from worker.observe.compute import Clock, ComputeLock
 from worker.observe.logs import RateLimit
 from worker.settings import Settings
+from worker.shard.owed import Owed
 from worker.shard.schedule import StreamSchedule
 from worker.shard.set_writer import SetWriter
 from worker.state.replica import Replica
@@ -34,6 +35,7 @@ class Round:
     size: int = 0
     min_utility: float = 0.0
     is_cut_short: bool = False
+    awaited: list[Event] = field(default_factory=list)  # to be set after the commit
 
 
 class _Aside(NamedTuple):
@@ -41,7 +43,8 @@ class _Aside(NamedTuple):
 
     name: SetName
     offsets: Mapping[int, int]
-    since: float
+    place: object
+    revision: str
     began: float
     result: Future[PatternSet]
     stop: Event
@@ -51,6 +54,7 @@ class _Aside(NamedTuple):
 class Publisher:
     settings: Settings
     replica: Replica
+    owed: Owed
     writer: SetWriter
     room: Callable[[], int]  # the bytes that a search may take
     compute: ComputeLock
@@ -59,53 +63,37 @@ class Publisher:
 
     def __post_init__(self) -> None:
         settings, replica = self.settings, self.replica
-        # In each view, since when each stream has had unpublished input, oldest first.
-        self._waiting: dict[str, dict[str, float]] = {view: {} for view in replica.views}
         self._schedules: dict[SetName, StreamSchedule] = {}
-        self._offsets: dict[SetName, Mapping[int, int]] = {}  # of each latest set
         self._aside: _Aside | None = None
+        self._merged: deque[tuple[SetName, PatternSet, Mapping[int, int], Event]] = deque()
         self._has_several = len(replica.views) > 1 or settings.keyed or bool(settings.layout.stream_field)
         self._rate_limit, self._was_stored = RateLimit(), replica.totals.transactions > 0
         self.best: dict[SetName, list[Pattern]] = {}  # for --metrics-top-patterns
-        for view, streams in replica.state.owed.items() if replica.state else ():
-            self._owe(view, self._with_content(view) if streams is None else streams)
-
-    @property
-    def owed(self) -> dict[str, Collection[str]]:
-        """The streams of each view whose latest set is not of all their input."""
-        self._note_changes()
-        owed: dict[str, Collection[str]] = {
-            view: waiting for view, waiting in self._waiting.items() if waiting
-        }
-        if aside := self._aside:
-            return owed | {aside.name.view: {aside.name.stream, *self._waiting[aside.name.view]}}
-        return owed
 
     def unpublished_seconds(self, view: str) -> float:
-        """Another thread may ask."""
-        since, aside = list(self._waiting[view].values())[:1], self._aside
-        since += [aside.since] if aside and aside.name.view == view else []
-        return self.clock() - min(since) if since else 0
+        return self.owed.seconds(view)
 
-    def note_labels(self) -> None:
-        for view in self._waiting:
-            self._owe(view, self.replica.sets.standing(view))
+    def offer(self, view: str, result: PatternSet, offsets: Mapping[int, int]) -> Event:
+        """Publish a set of all shards together, for another thread. The event is set once it is committed."""
+        self._merged.append((SetName(view, self.replica.merged[view]), result, offsets, committed := Event()))
+        return committed
 
-    def note_end(self, offsets: Mapping[int, int]) -> None:
-        """Have every stream publish a set for these offsets."""
-        for view in self._waiting:
-            streams = self.replica.names(view)
-            self._owe(view, [s for s in streams if self._offsets.get(SetName(view, s)) != offsets])
+    @property
+    def has_own(self) -> bool:
+        return bool(self._own())
 
     def has_due(self, now: float) -> bool:
-        self._note_changes()
-        names = (SetName(view, stream) for view, waiting in self._waiting.items() for stream in waiting)
-        return bool(self._aside and self._aside.result.done()) or any(self._is_due(n, now) for n in names)
+        names = (SetName(view, stream) for view, streams in self._own().items() for stream in streams)
+        is_ready = self._merged or (self._aside and self._aside.result.done())
+        return bool(is_ready) or any(self._is_due(name, now) for name in names)
 
     def round(self, offsets: Mapping[int, int], is_last: bool = False, is_behind: bool = False) -> Round:
         """The sets that are due. A last round waits for no interval or rest."""
-        self._note_changes()
         sets, began = Round(), self.clock()
+        while self._merged:
+            name, result, merged_offsets, committed = self._merged.popleft()
+            self._add(name, result, merged_offsets, sets)
+            sets.awaited.append(committed)
         self._collect_aside(sets, is_last)
         budget = self.settings.budget
         budget = replace(budget, max_bytes=min(budget.max_bytes, self.room()), abridge=True)
@@ -124,21 +112,11 @@ class Publisher:
     def close(self) -> None:
         if aside := self._aside:
             aside.stop.set()
-            self._owe(aside.name.view, [aside.name.stream])
             self._aside = None
 
-    def _with_content(self, view: str) -> list[str]:
-        replica = self.replica
-        names = replica.names(view)
-        return [s for s in names if replica.version(view, s) or replica.streams.transactions(view, s)]
-
-    def _note_changes(self) -> None:
-        for view, streams in self.replica.streams.take_changed().items():
-            self._owe(view, streams)
-
-    def _owe(self, view: str, streams: Iterable[str]) -> None:
-        waiting = self._waiting[view]
-        waiting |= dict.fromkeys([stream for stream in streams if stream not in waiting], self.clock())
+    def _own(self) -> dict[str, Mapping[str, float]]:
+        """What is owed, and does not need the other shards."""
+        return {view: own for view, own in self.owed.streams().items() if view not in self.replica.merged}
 
     def _is_due(self, name: SetName, now: float) -> bool:
         if not (schedule := self._schedules.get(name)):
@@ -147,7 +125,7 @@ class Publisher:
 
     def _in_turn(self) -> Iterator[SetName]:
         """The view that has had least time goes next, so that a costly one cannot starve the others."""
-        queues = {view: list(reversed(waiting)) for view, waiting in self._waiting.items() if waiting}
+        queues = {view: list(streams)[::-1] for view, streams in self._own().items()}
         spent = dict.fromkeys(queues, 0.0)
         while spent:
             view, began = min(spent, key=spent.__getitem__), self.clock()
@@ -188,8 +166,9 @@ class Publisher:
             schedule.wants_aside = is_shared
             return
         schedule.searched_in_loop(is_trial)
-        self._add(name, result, offsets, sets, began)
-        del self._waiting[name.view][name.stream]
+        self._add(name, result, offsets, sets)
+        self._note_published(name, result, began)
+        self.owed.pay(name, self.owed.place(offsets))
 
     def _start_aside(self, name: SetName, budget: Budget, offsets: Mapping[int, int]) -> bool:
         """False if there is no room for a copy."""
@@ -200,8 +179,8 @@ class Publisher:
         pool = ThreadPoolExecutor(1, "aside")
         result = pool.submit(miner.snapshot().mine, query, budget, stop, explain=self.settings.explain)
         pool.shutdown(wait=False)
-        since = self._waiting[name.view].pop(name.stream)
-        self._aside = _Aside(name, offsets, since, self.clock(), result, stop)
+        place, revision = self.owed.place(offsets), self.owed.revision(name)
+        self._aside = _Aside(name, offsets, place, revision, self.clock(), result, stop)
         return True
 
     def _collect_aside(self, sets: Round, is_last: bool) -> None:
@@ -210,7 +189,9 @@ class Publisher:
             try:
                 result = aside.result.result()
                 self._schedules[aside.name].searched_aside(result.complete)
-                self._add(aside.name, result, aside.offsets, sets, aside.began)
+                self._add(aside.name, result, aside.offsets, sets)
+                self._note_published(aside.name, result, aside.began)
+                self.owed.pay(aside.name, aside.place, aside.revision)
             except Exception:
                 self._contain(aside.name, is_last)
         elif is_last:
@@ -222,19 +203,16 @@ class Publisher:
             raise
         if self._rate_limit.allows("failed"):
             log.exception(f"cannot publish {_described(name)}; the others go on")
-        self._owe(name.view, [name.stream])
         self._schedules.setdefault(name, StreamSchedule(0)).failed(self.clock())
 
-    def _add(
-        self, name: SetName, result: PatternSet, offsets: Mapping[int, int], sets: Round, began: float
-    ) -> None:
+    def _note_published(self, name: SetName, result: PatternSet, began: float) -> None:
+        now, interval = self.clock(), self.settings.publish_interval
+        self._schedules[name].published(now, result.transactions, now - began, result.complete, interval)
+
+    def _add(self, name: SetName, result: PatternSet, offsets: Mapping[int, int], sets: Round) -> None:
         settings, searched = self.settings, self.clock()
         messages = self.writer.publish(name, result, offsets)
-        is_complete, now = self.replica.sets[name].complete, self.clock()
-        self.compute.spent("render", now - searched)
-        self._schedules[name].published(
-            now, result.transactions, now - began, result.complete, settings.publish_interval
-        )
+        self.compute.spent("render", self.clock() - searched)
         if not result.complete and self._rate_limit.allows("incomplete"):
             log.warning(f"{_described(name)} is not complete: {result.reason}")
         if settings.metrics_top_patterns:
@@ -242,8 +220,8 @@ class Publisher:
         sets.messages += messages
         sets.size += sum(len(message.value or b"") for message in messages)
         sets.published[name.view] += 1
-        sets.incomplete += not is_complete
-        sets.min_utility, self._offsets[name] = float(result.min_utility), offsets
+        sets.incomplete += not self.replica.sets[name].complete
+        sets.min_utility = float(result.min_utility)
 
 
 def _described(name: SetName) -> str:

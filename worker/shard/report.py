@@ -1,9 +1,9 @@
 """Feeds the counters. Only what is committed counts, so a restart or a takeover repeats nothing."""
 
 from worker.observe.metrics import Metrics
-from worker.shard.intake import Counted
+from worker.shard.counted import Counted
 from worker.shard.publisher import Round
-from worker.state.replica import Figures
+from worker.state.figures import Figures
 
 
 def count_commit(metrics: Metrics, counted: Counted, sets: Round, before: Figures, after: Figures) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 from miner.streams import Streams
 from worker.settings import Settings
@@ -11,13 +12,15 @@ from worker.state.records import ShardState
 from worker.state.sets import SetName
 from worker.state.stored import Stored
 from worker.state.table import CHANGES, ITEMS, SET
-from worker.state.views import retention
+from worker.state.views import merged_views, retention
 
 log = logging.getLogger("worker")
 
 
-def new_streams(settings: Settings) -> Streams:
-    return Streams(settings.all_views, settings.options, budget=settings.budget)
+def new_streams(settings: Settings, shards: int) -> Streams:
+    merged = merged_views(settings, shards)
+    views = [replace(view, total=view.total or view.name in merged) for view in settings.all_views]
+    return Streams(views, settings.options, budget=settings.budget)
 
 
 def catch_up(stored: Stored, state: ShardState, streams: Streams) -> Iterator[None]:
@@ -35,12 +38,12 @@ def catch_up(stored: Stored, state: ShardState, streams: Streams) -> Iterator[No
     streams.clock = state.clock
 
 
-def cut(stored: Stored, state: ShardState, settings: Settings) -> Iterator[None]:
+def cut(stored: Stored, state: ShardState, settings: Settings, shards: int) -> Iterator[None]:
     """Take out of the log what has left the old windows, or longer ones would bring back a part of it."""
     old = adopt(settings, state)
     if not state.chunks or retention(old).covers(retention(settings)):
         return
-    streams = new_streams(old)
+    streams = new_streams(old, shards)
     for update in stored.log.updates():
         streams.restore(update)
         streams.clock = state.clock

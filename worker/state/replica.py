@@ -1,13 +1,13 @@
 """A shard's streams, built from the records of its changelog partition."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from threading import Event
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from miner import clock
-from miner.batch import Batch
+from miner.batch import NO_TIME, Batch
 from miner.catalog import Catalog
 from miner.history.update import Outcome
 from miner.stream_miner import StreamMiner
@@ -15,32 +15,16 @@ from miner.view import TOTAL, View
 from worker.settings import DEFAULT_STREAM, Settings
 from worker.state import items, recovery
 from worker.state.basis import adopt, basis, require_same_basis, rules
+from worker.state.figures import Figures
 from worker.state.records import STATE, Damaged, Record, ShardState, Stale, format_of, load, spelled
 from worker.state.sets import SetName
 from worker.state.stored import Stored
-from worker.state.views import Reach, describe_view, retention
+from worker.state.views import Reach, describe_view, merged_views, retention
 
-__all__ = ["Figures", "Replica", "Stale"]
+__all__ = ["Replica", "Stale"]
 
 _GROUNDWORK_BYTES = 32 * 2**20
 _MOST_OWED = 50  # streams that the state names; beyond that, all are published again
-
-
-class Figures(NamedTuple):
-    """What a shard adds to the metrics."""
-
-    transactions: int = 0
-    items: int = 0
-    entries: int = 0
-    tracked_patterns: int = 0
-    size: int = 0
-    patterns: int = 0
-    incomplete: int = 0
-    order_changes: int = 0
-    restructures: int = 0
-    restructure_seconds: float = 0
-    refreshes: int = 0
-    full_searches: int = 0
 
 
 class Replica:
@@ -57,6 +41,7 @@ class Replica:
         self.state: ShardState | None = None
         self.totals = Figures()
         self.position = 0  # the next changelog offset to read
+        self.shared_end: int | None = None
         self._shards, self._follows = shards, follows
         self._status: Literal["committed", "uncommitted", "invalid"] = "committed"
         self._stored = Stored()
@@ -64,8 +49,9 @@ class Replica:
         self._use(settings)
 
     def _use(self, settings: Settings) -> None:
-        self._settings, self.streams = settings, recovery.new_streams(settings)
+        self._settings, self.streams = settings, recovery.new_streams(settings, self._shards)
         self.views: dict[str, View] = {view.name: view for view in settings.all_views}
+        self.merged = merged_views(settings, self._shards)
         self._has_streams = settings.keyed or bool(settings.layout.stream_field)
         self._is_counted = retention(settings).total_count > 0
         self._stored.log.keeps_payloads = self._is_counted and not self._follows
@@ -98,6 +84,8 @@ class Replica:
 
     def names(self, view: str) -> list[str]:
         """The view's streams: those that hold orders, and those that have a set."""
+        if view in self.merged:
+            return [self.merged[view]]
         has_default = not (self._has_streams or self.views[view].total)
         names = [*self.streams.names(view), *self.sets.standing(view), *[DEFAULT_STREAM] * has_default]
         return list(dict.fromkeys(names))
@@ -120,7 +108,7 @@ class Replica:
     def warm(self, stop: Event, least_transactions: int) -> Iterator[Callable[[], object]]:
         """A refresh for each large stream's standing query."""
         for view in self.views if self.totals.transactions >= least_transactions else ():
-            for stream in self.streams.names(view):
+            for stream in () if view in self.merged else self.streams.names(view):
                 is_large = self.streams.transactions(view, stream) >= least_transactions
                 if is_large and self.sets[SetName(view, stream)].complete:
                     yield partial(self.streams.patterns, view, stream, None, stop)
@@ -160,7 +148,7 @@ class Replica:
             self.state = state
             if is_other:
                 self._note_uncommitted()
-                yield from recovery.cut(stored, state, self._settings)
+                yield from recovery.cut(stored, state, self._settings, self._shards)
                 stored.log.trim_debt = state.size * self._is_counted
             yield from self._measured(recovery.catch_up(stored, state, self.streams))
 
@@ -193,12 +181,7 @@ class Replica:
         self._measure()
 
     def _measure(self) -> None:
-        size, work, sets = self.streams.size, self.streams.work, self.sets
-        self.totals = Figures(
-            *(size.transactions, size.items, size.entries, size.tracked_patterns),
-            *(self._stored.log.size, sets.patterns.total(), sets.incomplete.total()),
-            **{name: value for name, value in asdict(work).items() if name in Figures._fields},
-        )
+        self.totals = Figures.of(self.streams, self._stored)
 
     def groundwork(self) -> Iterator[list[Record]]:
         """What a new leader commits first, in lots: chunks that leave the stored state true."""
@@ -214,6 +197,8 @@ class Replica:
         self._note_uncommitted()
         self.streams.take_changed()
         self._stored.discard_old()
+        if self.merged and self.streams.clock.get("time", {}).get("pinned", NO_TIME) == NO_TIME:
+            self.streams.pin(0)  # so that nothing goes which the first shared window could hold
         views = {name: describe_view(view) | dict(outputs[name]) for name, view in self.views.items()}
         owed |= {name: None for name in views if views[name] != state.views.get(name) and self.state}
         self.state = replace(
@@ -238,6 +223,14 @@ class Replica:
         """Let the clock go on with the wall clock, if the input is live."""
         self._note_uncommitted()
         self.streams.advance(now_ms)
+
+    def share_clock(self, end: int) -> None:
+        """Another shard's clock has come so far, and the views that span the shards end just there."""
+        self._note_uncommitted()
+        self.shared_end = end
+        self.streams.reach(end)
+        if self.merged:
+            self.streams.pin(end)
 
     def describe(self, catalog: Catalog) -> bool:
         """Take over its labels and the views' levels, and say if a label is new. None is ever dropped."""

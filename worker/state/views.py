@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from miner.query import Query
-from miner.view import View
+from miner.view import TOTAL, View
 from miner.window import parse_window, spell_window
-from worker.settings import Settings
+from worker.settings import DEFAULT_STREAM, Settings
 from worker.state.records import ShardState
 
 
@@ -56,6 +56,12 @@ def retention(settings: Settings) -> Reach:
         else view
         for view in settings.all_views
     )
+
+
+def merged_views(settings: Settings, shards: int) -> dict[str, str]:
+    """The views whose one stream spans the shards, and its name."""
+    spanning = [view for view in settings.all_views if shards > 1 and (view.total or settings.spread)]
+    return {view.name: TOTAL if view.total else DEFAULT_STREAM for view in spanning}
 
 
 def plain(value: object) -> object:

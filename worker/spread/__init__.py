@@ -1,0 +1,1 @@
+"""Sets that span all shards, for --spread and the totals of --keyed streams, and their one clock."""

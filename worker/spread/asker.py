@@ -1,0 +1,96 @@
+"""Puts a query to all shards, round after round, until their reports prove the result."""
+
+import time
+from dataclasses import dataclass, field, replace
+from threading import Event
+from typing import Any, NamedTuple, NoReturn, Self
+
+from miner.errors import BadInput
+from miner.patterns import PatternSet
+from miner.query import Budget, Query
+from miner.spread.merger import Merger
+from miner.view import View
+from worker.kafka.rounds import Rounds
+from worker.spread.messages import Reply, Request
+from worker.state.views import describe_view
+
+_GRACE_SECONDS = 5.0  # for a shard to finish its batch and commit, before it can search
+_POLL_SECONDS = 2.0
+
+
+class Away(BadInput):
+    def __init__(self, shards: list[int], refusal: str | None = None) -> None:
+        super().__init__(f"shard {shards[0]} " + (refusal or "has no leader that answers; ask again later"))
+        self.shards = shards
+
+
+class Merged(NamedTuple):
+    result: PatternSet
+    replies: list[Reply]
+
+    @property
+    def offsets(self) -> dict[int, int]:
+        return dict(sorted(place for reply in self.replies for place in reply.positions.items()))
+
+
+def shape(view: View) -> list[Any]:
+    described = describe_view(view)
+    return [described["window"], described["level"]]
+
+
+@dataclass(frozen=True)
+class Asker:
+    rounds: Rounds
+    shards: int
+    epoch: str
+    decimals: int
+
+    def poll(self, request: Request, stop: Event) -> dict[int, Reply]:
+        """How each shard stands that answers in time."""
+        answers = self.rounds.ask(request.encode(), self.shards, stop, _POLL_SECONDS)
+        return {shard: Reply.decode(answer)[0] for shard, answer in answers.items()}
+
+    def merge(self, request: Request, merger: Merger, seconds: float, stop: Event) -> Merged:
+        """Exact at the replies' offsets. Raises `Away` unless every shard reports."""
+        deadline = time.monotonic() + seconds
+        while True:
+            asked = replace(request, seconds=seconds).encode(merger.request())
+            answers = self.rounds.ask(asked, self.shards, stop, seconds + _GRACE_SECONDS)
+            if away := [shard for shard in range(self.shards) if shard not in answers]:
+                raise Away(away)
+            replies, reports = zip(
+                *(Reply.decode(answers[shard]) for shard in range(self.shards)), strict=True
+            )
+            if refusing := [shard for shard, reply in enumerate(replies) if reply.refusal]:
+                raise Away(refusing, replies[refusing[0]].refusal)
+            result = merger.merge(reports)
+            if result.complete or not merger.can_go_on or time.monotonic() > deadline:
+                return Merged(result, list(replies))
+
+
+@dataclass(frozen=True)
+class MergedMiner:
+    """Stands in for the miner of a view that spans the shards. `offsets` are those of its last result."""
+
+    asker: Asker
+    view: View
+    level: str | None = None
+    offsets: dict[int, int] = field(default_factory=dict)
+    nbytes = 0
+
+    def snapshot(self) -> Self:
+        return self
+
+    def at_level(self, column: str) -> Self:
+        return replace(self, level=column)
+
+    def mine(self, query: Query, budget: Budget, stop: Event, *, explain: bool = False) -> PatternSet:
+        asker, view = self.asker, self.view
+        request = Request(epoch=asker.epoch, view=view.name, shape=shape(view), level=self.level)
+        merger = Merger(query, asker.shards, asker.decimals, budget, explain)
+        merged = asker.merge(request, merger, budget.max_seconds, stop)
+        self.offsets.update(merged.offsets)
+        return merged.result
+
+    def recommend(self, *_: object, **__: object) -> NoReturn:
+        raise BadInput("suggestions need a stream that one shard holds whole, and this one spans the shards")

@@ -1,0 +1,48 @@
+"""What shards say to each other: a line of JSON, and then whatever the arithmetic needs."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import orjson
+
+Revision = str  # of a shard's part of a view; each change and each leader makes another
+
+
+class _Message:
+    def encode(self, body: bytes = b"") -> bytes:
+        return orjson.dumps(self) + b"\n" + body
+
+    @classmethod
+    def decode(cls, data: bytes) -> tuple[Self, bytes]:
+        """Raises `ValueError` or `TypeError` for anything else."""
+        head, _, body = data.partition(b"\n")
+        return cls(**orjson.loads(head)), body
+
+
+@dataclass(kw_only=True)
+class Request(_Message):
+    """Without a `view`, it asks only how each shard stands."""
+
+    epoch: str
+    end: int | None = None  # of time windows
+    is_settled: bool = False  # no shard had a backlog when `end` was found
+    published: dict[str, list[Revision]] = field(default_factory=dict)  # in each view, of each shard
+    view: str | None = None
+    shape: list[Any] = field(default_factory=list)  # the view's window and level, as the asker has them
+    level: str | None = None  # in place of the view's
+    is_standing: bool = False
+    seconds: float = 0
+
+
+@dataclass(kw_only=True)
+class Reply(_Message):
+    offsets: dict[str, int]
+    end: int | None  # of its own clock
+    is_behind: bool
+    revisions: dict[str, Revision]
+    owed: list[str]  # the views in which it has changed since their last set
+    refusal: str | None = None
+
+    @property
+    def positions(self) -> dict[int, int]:
+        return {int(partition): offset for partition, offset in self.offsets.items()}
