@@ -18,8 +18,8 @@ from miner.spread.messages import Finding, Probe, Report
 
 # The shards' bars add up to this much of the cutoff. The gap lets a rising pattern become a candidate
 # before it can enter, so that the usual refresh takes one round. Where patterns crowd, it narrows.
-_FIRST_RATIO, _MIN_RATIO, _MAX_RATIO = 0.9, 0.75, 0.99
-_SPARSE, _CROWDED, _SPARE = 3, 12, 2_000  # a shard's patterns: times those that are needed, plus so many
+_FIRST_RATIO, _MIN_RATIO, _MAX_RATIO = 0.97, 0.75, 0.99
+_SPARSE, _CROWDED, _SPARE = 2, 6, 2_000  # a shard's patterns: times those that are needed, plus so many
 _DEEPER = 4
 _KEPT = 0.9  # of a shard's bar: a candidate that is under it in every shard can go
 
@@ -126,9 +126,9 @@ class MergedSearch:
         near = near[np.argsort(-others.utility[near])[: goal.max_patterns + 1]]
         self._promoted.append(take(others, near))
         listed = int(is_above.sum(axis=1).max()) + max(len(finding.utility) for finding in heard.findings)
-        needed, ratio, depth = min(passing, goal.top_k or passing) + len(near), plan.ratio, plan.depth
+        needed, ratio, depth = min(passing, goal.top_k or passing) or len(near), plan.ratio, plan.depth
         if listed < _SPARSE * needed + _SPARE:
-            ratio = max(ratio - 0.05, _MIN_RATIO)
+            ratio = max(ratio - 0.04, _MIN_RATIO)
         elif listed > _CROWDED * needed + _SPARE:
             ratio = min((1 + ratio) / 2, _MAX_RATIO)
         is_short = goal.top_k and passing < goal.top_k
