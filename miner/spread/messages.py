@@ -2,9 +2,7 @@
 
 import json
 from datetime import timedelta
-from io import BytesIO
 from typing import Any, NamedTuple, Self
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -100,20 +98,24 @@ class Report(NamedTuple):
 
 
 def _encode(head: list[Any], arrays: list[Any]) -> bytes:
-    text, file = json.dumps([_VERSION, *head], default=str), BytesIO()
-    np.savez(file, np.frombuffer(text.encode(), np.uint8), *arrays)
-    return file.getvalue()
+    """A line of JSON, and then the arrays' integers, little-endian."""
+    shapes = [(array.itemsize, array.shape) for array in arrays]
+    line = json.dumps([_VERSION, shapes, *head], default=str).encode() + b"\n"
+    return b"".join([line, *(array.astype(f"<i{array.itemsize}", copy=False).tobytes() for array in arrays)])
 
 
 def _decode(message: bytes) -> tuple[list[Any], list[Any]]:
     try:
-        text, *arrays = np.load(BytesIO(message)).values()
-        version, *head = json.loads(text.tobytes())
-    except (ValueError, EOFError, AttributeError, BadZipFile) as error:
+        at, arrays = message.index(b"\n") + 1, []
+        version, shapes, *head = json.loads(message[:at])
+        if version != _VERSION:
+            raise ValueError(f"it has version {version}, and this is version {_VERSION}")
+        for size, shape in shapes:
+            arrays.append(np.ndarray(shape, f"<i{size}", message, at).astype(f"i{size}"))
+            at += arrays[-1].nbytes
+    except (ValueError, TypeError) as error:
         raise BadInput(f"a message between shards cannot be read: {error}") from None
-    if version != _VERSION:
-        raise BadInput(f"a message between shards has version {version}, but this is version {_VERSION}")
-    return head, [np.require(array, requirements=["C", "W"]) for array in arrays]
+    return head, arrays
 
 
 def _patterns(start: Any, item: Any, names: list[str]) -> Patterns:

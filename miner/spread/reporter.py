@@ -36,13 +36,12 @@ class Reporter:
     ) -> bytes:
         """What this shard's transactions, as they are now, say to a `Merger`'s request."""
         asked = Request.decode(request)
-        with miner._subject.shared.turn:
-            answers = miner.history and miner._subject.answers
+        with miner.searching() as answers:
             if not self._part or (self._part.answers, self._part.query) != (answers, asked.query):
                 self._part = _Part(answers, asked.query)
             with answers.searching(asked.query):
                 report = self._part.report(asked, budget, Deadline(perf_counter() + budget.max_seconds, stop))
-            labels = {name: miner.labels[name] for name in asked.names if name in miner.labels}
+            labels = {name: miner.labels[name] for name in miner.labels.keys() & asked.names}
         return report._replace(labels=labels).encode()
 
 

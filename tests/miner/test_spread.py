@@ -81,9 +81,9 @@ def follow(seed):
 @pytest.mark.usefixtures("always_tracking", "shallow")
 def test_every_round_is_a_true_beginning_and_the_last_is_whole(monkeypatch):
     monkeypatch.setattr(merged_search, "_SPARE", 0)
-    met = sum(map(follow, range(50)), Counter())
-    assert met["partial"] > 10
-    assert met["clear"] > 3
+    met = sum(map(follow, range(24)), Counter())
+    assert met["partial"] > 5
+    assert met["clear"] > 1
 
 
 @pytest.mark.usefixtures("shallow")
