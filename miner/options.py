@@ -8,7 +8,7 @@ from miner.amounts import DECIMALS, MAX_DECIMALS
 from miner.clock import MILLISECOND
 from miner.errors import BadSetting
 from miner.setting import setting
-from miner.window import Window, parse_window
+from miner.window import LONGEST_TIME, Window, parse_window
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,8 @@ class Options:
     def __post_init__(self) -> None:
         window = self.window
         length = window // MILLISECOND if isinstance(window, timedelta) else window
-        if length is not None and (type(length) is not int or not 1 <= length < 2**62):
+        most = LONGEST_TIME // MILLISECOND if isinstance(window, timedelta) else 10**18
+        if length is not None and (type(length) is not int or not 1 <= length <= most):
             raise BadSetting("window", f"is {window!r}, but must be a count or a timedelta above 0")
         if self.threads is not None and not 1 <= self.threads <= 1024:
             raise BadSetting("threads", f"is {self.threads}, but must be from 1 to 1024")

@@ -2,12 +2,15 @@
 
 import re
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import NamedTuple
 
+from miner.clock import MILLISECOND
 from miner.errors import BadSetting
 
 Window = int | timedelta
 
+LONGEST_TIME = timedelta(days=10**8)
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 
@@ -23,19 +26,22 @@ class Span(NamedTuple):
 
 
 def parse_window(text: str) -> Window:
-    """Read `50000` as transactions, and `7d` or `90m` as event time."""
-    match = re.fullmatch(r"(\d{1,18})|(\d{1,7}(?:\.\d+)?) ?([wdhms])", text.strip().lower())
-    if not match:
-        raise BadSetting(
-            "window", f"is {text!r}; give a count such as 50000, or a time such as 7d, 12h or 90m"
-        )
-    return int(match[1]) if match[1] else timedelta(seconds=float(match[2]) * _SECONDS[match[3]])
+    """Read `50000` as transactions, and `7d` or `90m` as event time, to the millisecond."""
+    match = re.fullmatch(r"(\d{1,18})|(\d{1,18}(?:\.\d{1,30})?) ?([wdhms])", text.strip().lower())
+    if match and match[1]:
+        return int(match[1])
+    if (
+        match
+        and (length := round(Decimal(match[2]) * _SECONDS[match[3]] * 1000)) <= LONGEST_TIME // MILLISECOND
+    ):
+        return length * MILLISECOND
+    raise BadSetting("window", f"is {text!r}; give a count such as 50000, or a time such as 7d, 12h or 90m")
 
 
 def spell_window(window: Window) -> str:
     """The text that `parse_window` reads as `window`."""
     if isinstance(window, int):
         return str(window)
-    seconds = window.total_seconds()
+    seconds = Decimal(window // MILLISECOND) / 1000
     unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
-    return f"{seconds / _SECONDS[unit]:.15g}{unit}"
+    return f"{(seconds / _SECONDS[unit]).normalize():f}{unit}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from miner.amounts import DECIMALS
 from miner.batch import Batch
 from miner.clock import spell_time
 from miner.history.admission import Admission, Judge
@@ -15,6 +16,7 @@ from miner.history.retention import Extent
 from miner.history.update import Outcome, Update
 from miner.native.arrays import Int32Array, Int64Array
 from miner.options import Options
+from miner.rows import Rows
 
 _MOST_NOTABLE = 1000
 
@@ -105,3 +107,14 @@ class Bookkeeper:
                 self.notable[int(admission.update.marks.id_low[row])] = name
         while len(self.notable) > _MOST_NOTABLE:
             del self.notable[next(iter(self.notable))]
+
+
+def compile_line_kernels() -> None:
+    """Compile what lines need, or load it, so that the first batch need not wait."""
+    keeper, rows = (
+        Bookkeeper([Extent(1)], Options(), False),
+        Rows(np.arange(2), np.zeros(1, np.int32), np.ones(1, np.int64)),
+    )
+    for order in "123":
+        batch = Batch(rows, ["item"], DECIMALS, ids=[order], are_lines=True, line_ids=[order])
+        keeper.count(keeper.admit(batch, 0)[0], batch)

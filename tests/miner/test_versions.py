@@ -1,0 +1,154 @@
+"""An order's adds, replaces, cancels, redeliveries and replays, in whatever order they are read."""
+
+import pickle
+import subprocess
+import sys
+from random import Random
+
+import pytest
+
+from miner import Miner, Options, Streams, View
+from miner.batch import ADD, CANCEL, INSERT, REPLACE, TRUNCATE, UPDATE
+from tests.miner.orders import HOUR, MINUTE, NOON, Log, batch, span, totals
+
+
+def lives(random, kind):
+    """Each order's messages in the order they were made, and the time and items that it ends with."""
+    for order in range(12):
+        time, messages, last = NOON + random.randrange(100) * MINUTE, [], None
+        for step in range(random.randint(1, 5)):
+            if step and random.random() < 0.25:
+                message, last = {"op": CANCEL}, None
+            else:
+                ops = {"ops": (ADD, REPLACE), "table": (INSERT, UPDATE)}.get(kind, (ADD, ADD))
+                message = {"op": ops[step > 0], "items": {f"{order}": random.randint(1, 3)}}
+                message |= {"time": time} if not step or kind != "ops" else {}
+                last = time, message["items"]
+            stamp = {"version": step} if kind == "versions" else {"arrival": time + step}
+            messages.append({"id": str(order), **message, **stamp})
+            if not last and kind in ("ops", "upserts"):
+                break  # there a cancel is final
+        yield messages, last
+
+
+@pytest.mark.parametrize("window", [None, span(HOUR)])
+@pytest.mark.parametrize("kind", ["ops", "upserts", "versions", "table"])
+def test_the_result_is_the_same_in_any_order_of_fetching_and_replaying(kind, window):
+    for seed in range(15):
+        random = Random(seed)
+        orders = list(lives(random, kind))
+        partitions, set_aside = [[] for _ in range(3)], []
+        for message in (message for messages, _ in orders for message in messages):
+            for _ in range(random.choice([1, 1, 2]) if kind == "versions" or message["op"] == ADD else 1):
+                partition = random.randrange(3)
+                partitions[partition].append(message | {"at": (partition, len(partitions[partition]))})
+        options = Options(on_duplicate="replace" if kind == "upserts" else "reject")
+        log = Log(lambda options=options: Streams([View(window=window)], options))
+        streams = log.new_streams()
+        streams.accept(batch([{"items": {"last": 1}, "time": NOON + 100 * MINUTE}] * 9), NOON + 9 * HOUR)
+        streams.advance(NOON)
+        while any(partitions) or set_aside:
+            source = random.choice(list(filter(None, partitions)) or [set_aside])
+            taken = [source.pop(0) for _ in range(min(len(source), random.randint(1, 4)))]
+            if source is not set_aside and random.random() < 0.2:
+                set_aside += [message | {"replayed": True} for message in taken]
+                continue
+            outcome = streams.accept(batch(taken), NOON + 9 * HOUR)
+            assert {rejection.reason for rejection in outcome.rejections} <= {"cancelled"}
+            log.updates.append(outcome.update)
+            streams = log.restart(streams) if random.random() < 0.1 else streams
+        streams.accept(batch([{"items": {"last": 1}, "time": NOON + 100 * MINUTE}] * 40), NOON + 9 * HOUR)
+        inside = [last[1] for _, last in orders if last and (not window or last[0] > NOON + 40 * MINUTE)]
+        found = totals(streams.miner("", "default"))
+        assert found == {"last": found["last"]} | {item: n for items in inside for item, n in items.items()}
+
+
+def order(amount, **others):
+    return {"id": "1", "items": {"tea": amount}, **others}
+
+
+@pytest.mark.parametrize("newest", [3, 1])
+def test_a_replayed_replace_keeps_its_place(newest):
+    miner = Miner()
+    miner.add(batch([order(1, at=(0, 0), arrival=NOON), order(newest, op=REPLACE, at=(0, 2), arrival=NOON)]))
+    outcome = miner.add(batch([order(2, op=REPLACE, at=(0, 1), arrival=NOON + 1, replayed=True)]))
+    assert (outcome.duplicates, totals(miner)) == (1, {"tea": newest})
+
+
+def test_a_topic_whose_offsets_begin_again_still_replaces():
+    miner = Miner()
+    miner.add(batch([order(1, at=(0, 900)), order(2, op=REPLACE, at=(0, 0))]))
+    assert totals(miner) == {"tea": 2}
+
+
+@pytest.mark.parametrize("window", [None, 5, span(HOUR)])
+def test_a_cancel_that_overtakes_its_order_is_remembered(window):
+    miner = Miner(window=window)
+    assert miner.add([{"id": "1", "op": "cancel"}]).unmatched == 1
+    miner.add([order(1), {"items": {"jam": 1}}])
+    assert totals(miner) == {"jam": 1}
+
+
+def test_an_add_that_comes_again_after_a_replace_is_a_duplicate_and_another_is_a_conflict():
+    miner = Miner()
+    miner.add(batch([order(1), order(2, op=REPLACE)]))
+    outcome = miner.accept(batch([order(1), order(3)]))
+    assert (outcome.duplicates, outcome.rejections[0][:2], totals(miner)) == (1, (1, "conflict"), {"tea": 2})
+
+
+@pytest.mark.parametrize("window", [40, span(HOUR)])
+def test_a_replace_without_a_time_keeps_its_orders_time_and_is_late_once_that_has_left(window):
+    def others(first, last):
+        return batch({"items": {"jam": 1}, "time": NOON + n * MINUTE} for n in range(first, last))
+
+    miner = Miner(window=window)
+    miner.add(batch([order(1, time=NOON)]))
+    miner.add(others(0, 30))
+    assert miner.add(batch([order(2, op=REPLACE)])).counted == 1
+    assert totals(miner)["tea"] == 2
+    for first, last in (30, 62), (62, 200):  # it is still remembered, and then forgotten
+        miner.add(others(first, last))
+        assert miner.add(batch([order(last, op=REPLACE)])).late == 1
+        assert "tea" not in totals(miner)
+
+
+def test_a_replace_that_seemed_late_counts_when_its_add_comes():
+    miner = Miner(window=2)
+    miner.add({"id": n, "items": {"jam": 1}} for n in "abc")
+    assert miner.add([order(2, op="replace")]).late == 1
+    miner.add([order(1)])
+    assert totals(miner) == {"jam": 1, "tea": 2}
+
+
+def test_input_that_only_ever_replaces_keeps_counting_under_a_window():
+    miner = Miner(window=3)
+    for number in range(10):
+        miner.add([{"id": number, "op": "replace", "items": {"tea": number}}])
+    assert totals(miner) == {"tea": 7 + 8 + 9}
+
+
+@pytest.mark.parametrize("op", [ADD, REPLACE])
+def test_what_was_sent_is_compared_and_not_its_price(op):
+    miner = Miner()
+    miner.add(batch([order(1, content=77, at=(0, 0))]))
+    assert miner.add(batch([order(5, content=77, op=op, at=(0, 1))])).duplicates == 1
+    assert miner.add(batch([order(1, content=78)])).duplicates == 1  # the same order from a file, say
+    assert totals(miner) == {"tea": 1}
+
+
+def test_a_truncate_ends_all_streams_and_a_delete_finds_its_own():
+    miner = Miner()
+    miner.add(batch([order(1, stream="x"), {"op": TRUNCATE, "stream": ""}, order(2, stream="y")]))
+    miner.add(batch([order(4, stream="x"), order(8, id="2", stream="z")]))
+    assert totals(miner) == {"tea": 14}
+    cancels = [{"id": order_id, "op": CANCEL, "stream": ""} for order_id in "239"]
+    assert miner.add(batch([order(16, id="3", stream="w"), *cancels])).unmatched == 1
+    assert totals(miner) == {"tea": 6}
+
+
+def test_a_pickled_miner_knows_its_orders_in_another_process():
+    miner = Miner(window=5)
+    miner.add([order(1)])
+    code = f"import pickle, sys; print(pickle.load(sys.stdin.buffer).add([{order(1)}]))"
+    done = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(miner), capture_output=True)
+    assert done.stdout == b"<Outcome: 0 counted, 1 duplicates>\n"
