@@ -1,6 +1,6 @@
 """Puts questions to the history of one stream, or of all streams as one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -131,11 +131,11 @@ class StreamMiner(StandingQuery):
 
     def recommend(
         self,
-        cart: Iterable[object],
+        cart: Collection[str],
         k: int = 5,
         by: Literal["chance", "earnings"] = "chance",
         *,
-        exclude: Iterable[object] = (),
+        exclude: Collection[str] = (),
     ) -> "Recommendations":
         """The `k` items that are most likely to join this cart, or that are expected to earn most."""
         subject = self._subject

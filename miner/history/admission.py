@@ -87,7 +87,7 @@ class Judge:
         lead = min(MAX_LEAD, retention.shortest_time // 10)
         rules = (
             retention.horizon(self._ledger.clock.kept),
-            UNBOUNDED // 2 if retention.is_everything else retention.count,
+            UNBOUNDED // 2 if retention.is_everything else retention.stream_count,
             retention.total_count,
             retention.time if retention.is_by_time_alone else 0,
             now + lead if retention.time else UNBOUNDED,

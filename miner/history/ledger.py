@@ -14,7 +14,7 @@ from miner.history.members import BY_OVERALL, BY_TIME, Members
 from miner.history.orders import GONE, NONE, new_book, new_table
 from miner.history.retention import Extent, Retention
 from miner.history.store import Store
-from miner.history.update import ERASE, KIND, UNPLACED, Update
+from miner.history.update import ERASE, KIND, UNPLACED, Marks, Update
 from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, grown
 from miner.native.memory import give_back
 from miner.rows import Rows
@@ -141,7 +141,7 @@ class Ledger:
         touched, dropped = np.empty((2, len(marks.op)), np.int32)
         for last in [*(np.flatnonzero(marks.op == ERASE) + 1).tolist(), None]:
             part = slice(first, last)
-            some = marks._make(column[part] for column in marks)
+            some = Marks._make(column[part] for column in marks)
             kernels.enter(
                 self.book, self.store.rows, some, streams, priced[part], touched[part], dropped[part]
             )

@@ -21,7 +21,8 @@ class Level:
     def __init__(self) -> None:
         self.values: dict[str, str] = {}
         self.version = 0  # rises when an item that has been replaced gets another value
-        self._start(ItemNumbers())
+        self._items, self._names = ItemNumbers(), ItemNumbers()
+        self._codes: Int32Array = np.zeros(0, np.int32)  # for each of `_items`, its value among `_names`
 
     def merge(self, values: Mapping[str, str]) -> dict[str, str]:
         """Take these values, and return those that are new."""
@@ -46,8 +47,7 @@ class Level:
         return merge_repeats(taken._replace(item=item), len(names)), names
 
     def _start(self, items: ItemNumbers) -> None:
-        self._items, self._names = items, ItemNumbers()
-        self._codes: Int32Array = np.zeros(0, np.int32)
+        self._items, self._names, self._codes = items, ItemNumbers(), self._codes[:0]
 
 
 def changed(known: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:

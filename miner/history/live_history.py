@@ -86,7 +86,7 @@ class LiveHistory(History):
         if not self._previous:
             with self._ledger.store.lock:
                 earlier = self._selection.previous()
-                self._previous = earlier and LiveHistory(earlier, self._stream)
+                self._previous = LiveHistory(earlier, self._stream) if earlier else None
         return self._previous
 
     def times(self, rows: Int64Array) -> Int64Array:

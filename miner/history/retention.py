@@ -28,7 +28,7 @@ class Retention(NamedTuple):
     """An order is kept while any of these holds it. A length of 0 holds nothing."""
 
     is_everything: bool
-    count: int  # of each stream
+    stream_count: int
     total_count: int
     time: int  # milliseconds
     shortest_time: int
@@ -40,7 +40,7 @@ class Retention(NamedTuple):
         times = [window // MILLISECOND for window, _ in extents if isinstance(window, timedelta)]
         return cls(
             is_everything=any(window is None for window, _ in extents),
-            count=max((count for count, is_total in counts if not is_total), default=0),
+            stream_count=max((count for count, is_total in counts if not is_total), default=0),
             total_count=max((count for count, is_total in counts if is_total), default=0),
             time=max(times, default=0),
             shortest_time=min(times, default=0),
@@ -48,14 +48,14 @@ class Retention(NamedTuple):
 
     @property
     def is_by_time_alone(self) -> bool:
-        return not (self.is_everything or self.count or self.total_count)
+        return not (self.is_everything or self.stream_count or self.total_count)
 
     @property
     def longest(self) -> list[Extent]:
         """The windows that hold what all the others do."""
         if self.is_everything:
             return [Extent(None)]
-        extents = Extent(self.time * MILLISECOND), Extent(self.count), Extent(self.total_count, True)
+        extents = Extent(self.time * MILLISECOND), Extent(self.stream_count), Extent(self.total_count, True)
         return [extent for extent in extents if extent.window]
 
     def covers(self, extent: Extent) -> bool:
@@ -63,7 +63,7 @@ class Retention(NamedTuple):
             return self.is_everything
         if isinstance(extent.window, timedelta):
             return extent.window // MILLISECOND <= self.time
-        return extent.window <= max(self.count, self.total_count if extent.is_total else 0)
+        return extent.window <= max(self.stream_count, self.total_count if extent.is_total else 0)
 
     def horizon(self, settled: int) -> int:
         """An order is kept for its time only if that is later than this."""
@@ -75,4 +75,8 @@ class Retention(NamedTuple):
         self, settled: int, time: Int64Array, behind: Int64Array, behind_overall: Int64Array
     ) -> BoolArray:
         """Which of some orders are kept, given how many came after each in its stream and in all."""
-        return (time > self.horizon(settled)) | (behind < self.count) | (behind_overall < self.total_count)
+        return (
+            (time > self.horizon(settled))
+            | (behind < self.stream_count)
+            | (behind_overall < self.total_count)
+        )
