@@ -14,7 +14,7 @@ from miner.streams import Streams
 from miner.view import View
 from worker.errors import Failure
 from worker.http.source import Source, Stamp
-from worker.kafka.changelog import Follower, shard_states
+from worker.kafka.changelog import Follower
 from worker.kafka.clients import Clients, is_lasting
 from worker.kafka.topics import Cluster, Topic
 from worker.observe.logs import RateLimit
@@ -157,15 +157,11 @@ class GroupSource(Source):
         changelog = cluster.describe(topics.changelog)
         if changelog != self._changelog:
             self._drop()
-        states = shard_states(self._clients, cluster, topics) if changelog else {}
-        if not changelog or len(states) < changelog.partitions:
-            self.unreadiness = f"Group {topics.group} has not started. Run `iihum run`, or check --group."
-            if self._rate_limit.allows("waiting"):
-                log.warning(f"waiting: {self.unreadiness}")
+        if not changelog:
+            self._wait_for_group()
             return
-        self.unreadiness = self.unreadiness and _CATCHING_UP
-        self._changelog, self._is_replaced, self._input = changelog, False, states[0].basis["input_topic"]
-        replicas = [Replica(self._settings, len(states), follows=True) for _ in states]
+        self._changelog, self._is_replaced, shards = changelog, False, changelog.partitions
+        replicas = [Replica(self._settings, shards, follows=True) for _ in range(shards)]
         with ExitStack() as stack:
             followers = [
                 stack.enter_context(Follower(self._clients, topics, *one)) for one in enumerate(replicas)
@@ -189,15 +185,31 @@ class GroupSource(Source):
                     self._note_commit()
             elif not is_shown and follower.is_near_end:
                 self._restore(replica, halt)
-        if not is_shown and all(replica.state for replica in replicas) and not halt.is_set():
-            for replica in replicas:
-                replica.streams.describe(self._labels)
-            with self.turn, self.reading:
-                self._replicas, self.views, self.unreadiness = replicas, self._views(replicas[0]), None
-                self.generation += 1
-                self._varied.clear()
-                self._note_commit()
-            log.info(f"ready, with {sum(replica.totals.transactions for replica in replicas):,} transactions")
+        if is_shown or halt.is_set():
+            return
+        if all(replica.state for replica in replicas):
+            self._show(replicas)
+        elif self.unreadiness and all(follower.is_near_end for follower in followers):
+            self._wait_for_group()
+        elif self.unreadiness:
+            self.unreadiness = _CATCHING_UP
+
+    def _wait_for_group(self) -> None:
+        self.unreadiness = f"Group {self.name} has not started. Run `iihum run`, or check --group."
+        if self._rate_limit.allows("waiting"):
+            log.warning(f"waiting: {self.unreadiness}")
+
+    def _show(self, replicas: list[Replica]) -> None:
+        for replica in replicas:
+            replica.streams.describe(self._labels)
+        with self.turn, self.reading:
+            self._replicas, self.views, self.unreadiness = replicas, self._views(replicas[0]), None
+            self.generation += 1
+            self._varied.clear()
+            self._note_commit()
+        assert replicas[0].state is not None
+        self._input = replicas[0].state.basis["input_topic"]
+        log.info(f"ready, with {sum(replica.totals.transactions for replica in replicas):,} transactions")
 
     def _views(self, replica: Replica) -> dict[str, View]:
         views = {name: view if name else replace(view, **self._asked) for name, view in replica.views.items()}

@@ -15,6 +15,7 @@ _TIMES = [timedelta(hours=1), *(timedelta(days=days) for days in (1, 7, 30, 90))
 _BRIEF = [timedelta(minutes=minutes) for minutes in (1, 5, 15)]
 _COUNTS = [digit * 10**power for power in range(1, 10) for digit in (1, 2, 5)]
 _RECENT = timedelta(days=30)  # a longer comparison says little of what is rising now
+_FEW_ORDERS = 50
 _SAMPLE = 1000
 
 
@@ -32,7 +33,8 @@ def periods(miner: StreamMiner, kept: tuple[int | None, timedelta | None] | None
     reach = (time or 2 * own) if own else _time_covered(miner)
     if not own and reach < 2 * _TIMES[0]:  # as when orders have no times
         return [Period(None, _compared(_COUNTS[-1], miner.size.transactions, _COUNTS))]
-    shorter = [window for window in reversed(_TIMES) if window < (own or reach)]
+    whole, orders = own or reach, miner.size.transactions
+    shorter = [window for window in reversed(_TIMES) if _FEW_ORDERS <= window / whole * orders < orders]
     first = Period(None, _compared(own or _RECENT, reach, _BRIEF + _TIMES))
     return [first, *(Period(window, _compared(window, reach, _BRIEF + _TIMES)) for window in shorter)]
 
@@ -48,4 +50,4 @@ def _time_covered(miner: StreamMiner) -> timedelta:
     if not len(rows := rows[history.store.arena.live[rows]]):
         return timedelta()
     first, last = np.percentile(history.times(rows), [1, 99])
-    return float(last - first) / 0.98 * MILLISECOND
+    return float(last - first) * 1.04 * MILLISECOND  # so that two months, less a night, count as two

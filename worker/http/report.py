@@ -27,9 +27,11 @@ _HEADINGS = {
     "fall": "Falling bundles",
 }
 _KEY = (
-    "<b>Earns</b> is what these items brought in the orders that hold all of them. <b>Beyond chance</b> is "
-    "the part of that which is not explained by how often each item sells, or by large baskets."
+    "<b>Earns</b> is what the items brought in the orders that hold them all. <b>By chance</b> is how many "
+    "such orders there would be if the items had nothing to do with each other. <b>Beyond chance</b> is "
+    "what the other orders earned."
 )
+_AND = '</span> <span><b class="and">+</b> '
 _UNCLEAR = "The bundles below sell together no more than chance might explain. They go by what they earn."
 _DOCUMENT = """\
 <!doctype html>
@@ -110,11 +112,11 @@ def _table(rows: Sequence["Pattern"], query: Query, labels: Mapping[str, str]) -
     for n, row in enumerate(rows):
         if n == first_unclear:
             yield f'<tr class="divider"><td colspan="{len(columns) + 2}">{_UNCLEAR}</td></tr>'
-        items = ' <span class="and">+</span> '.join(_text(names[item]) for item in row.items)
+        items = _AND.join(_text(names[item]) for item in row.items)
         figures = "".join(
             f'<td class="{kind}" data-heading="{heading}">{cells[n]}</td>' for heading, cells, kind in columns
         )
-        yield f'<tr><td class="rank">{n + 1}</td><th scope="row">{items}</th>{figures}</tr>'
+        yield f'<tr><td class="rank">{n + 1}</td><th scope="row"><span>{items}</span></th>{figures}</tr>'
     yield "</tbody></table>"
 
 

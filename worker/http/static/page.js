@@ -1,6 +1,6 @@
 // The page. All that the user has chosen is in the address, and the page is drawn from that.
 
-import { get, getJson, queryString, token } from "./api.js";
+import { Refusal, get, getJson, queryString, token } from "./api.js";
 import { Panel, element, finder, name, offer } from "./widgets.js";
 
 const POLL_MS = 1000;
@@ -84,9 +84,8 @@ async function suggestions(signal) {
 }
 
 function drawMore() {
-  const rows = $("bundles").querySelectorAll("tbody tr");
   const bundles = $("bundles").querySelectorAll("tbody th").length;
-  $("more").hidden = rows.length <= FIRST_ROWS;
+  $("more").hidden = bundles <= FIRST_ROWS;
   $("more").textContent = $("bundles").classList.contains("whole") ? "Show fewer" : `Show all ${count(bundles, "bundle")}`;
 }
 
@@ -122,11 +121,11 @@ function chips(list, input, kinds) {
 
 function drawPickers() {
   const level = view().level ?? "";
-  const periods = periods.map(({ window }) => [window ?? "", window ?? view().window]);
+  const lengths = periods.map(({ window }) => [window ?? "", window ?? view().window]);
   offer($("view"), offered.views.map((one) => [one.name, one.name]), chosen.view || view().name);
   offer($("stream"), streams.streams.map((one) => [one, one]), stream());
   offer($("level"), offered.levels.map((one) => [one, one]), chosen.level || level || offered.levels[0]);
-  offer($("window"), periods.map(([value, length]) => [value, length ? `Last ${spell(length)}` : "All orders"]), chosen.window);
+  offer($("window"), lengths.map(([value, length]) => [value, length ? `Last ${spell(length)}` : "All orders"]), chosen.window);
   $("stream-finder").hidden = streams.count <= streams.streams.length;
   const sentence = compared() ? `The last ${spell(compared())}, against the ${spell(compared())} before.` : "";
   for (const line of document.querySelectorAll(".compared")) line.textContent = sentence;
@@ -246,6 +245,7 @@ for (;;) {
   try {
     await update();
   } catch (error) {
+    if (!(error instanceof Refusal)) reportError(error);
     isLocked = error.status === 401;
     const age = answeredAt ? ` What you see is from ${time(answeredAt)}.` : "";
     isLocked ? askForToken() : drawStatus(error.message + age);

@@ -1,0 +1,133 @@
+"""`iihum serve` on a live group, on a real broker."""
+
+import signal
+from collections import Counter
+from decimal import Decimal
+from threading import Event, Thread
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.broker import QUICK_RESTART, JarBroker, NoBroker
+from tests.conftest import skip_without_broker
+from tests.faults.workers import Workers
+from tests.http.served import FORMULA, SCRIPT, client_of, orders
+from tests.shop import Shop, triples
+
+
+def test_the_page_follows_a_group_with_no_options_of_its_own(page, shop):
+    server = shop.start("serve", "--port", 0)
+    client = client_of(server, ready=False)
+    page.goto(f"{client.address}?view=stores&stream=B&cart={FORMULA.replace('+', '%2B')}")
+    expect(page.locator("#trouble")).to_contain_text("has not started")
+    assert client.get("/v1/patterns").status == client.get("/readyz").status == 503
+    assert shop.partitions(shop.changelog) == []
+
+    config = shop.folder / "views.toml"
+    config.write_text(
+        'stream-field = "store"\ndecimals = 3\n[views.stores]\n[views.chain]\ntotal = true\ntop-k = 7'
+    )
+    shop.create(partitions=2)
+    sold = list(orders(400))
+    shop.send(sold[:200])
+    worker = shop.worker("--config", config)
+    summary = page.locator("#bundles .summary")
+    expect(summary).to_contain_text("100 orders worth")
+    shop.send(sold[200:])
+    expect(summary).to_contain_text("200 orders worth")
+    expect(page.locator("#freshness")).to_contain_text("Live")
+    expect(page.locator("#bundles tbody th").filter(has_text=f"{SCRIPT} + {FORMULA}").first).to_be_visible()
+    expect(page.locator("#suggestions li").first).to_contain_text(SCRIPT)
+
+    shop.output += ".chain"
+    published, answer = shop.wait_for_set(400, "total"), client.json("patterns", view="chain")
+    assert triples(answer["patterns"]) == triples(published["patterns"])
+    assert (answer["epoch"], answer["offsets"]) == (published["epoch"], shop.ends())
+    assert client.json("recommendations", view="chain")["offsets"] == shop.ends()
+
+    assert worker.stop() == 0
+    shop.send([sold[1] | {"id": "one more"}])
+    expect(page.locator("#trouble")).to_contain_text("not counted here yet")
+    expect(page.locator("#freshness")).to_contain_text("Not up to date")
+    expect(summary).to_contain_text("200 orders worth")
+    assert server.stop() == 0
+
+
+class Caller(Thread):
+    """Asks without a pause, and keeps each distinct answer and every failure."""
+
+    def __init__(self, client):
+        super().__init__(daemon=True)
+        self.client, self.done, self.answers, self.failures = client, Event(), [], []
+
+    def run(self):
+        while not self.done.wait(0.05):
+            try:
+                self.client.json("recommendations", item="a")
+                answer = self.client.json("patterns")
+                found = answer["offsets"], triples(answer["patterns"])
+                self.answers += [] if found in self.answers else [found]
+            except Exception as error:
+                self.failures.append(error)
+
+
+@pytest.fixture
+def own_broker(tmp_path):
+    try:
+        with JarBroker(tmp_path / "kafka", settings=QUICK_RESTART) as broker:
+            yield broker
+    except NoBroker as error:
+        skip_without_broker(error)
+
+
+@pytest.mark.broker
+def test_it_answers_through_a_failover_and_a_broker_restart_and_only_from_what_was_committed(
+    own_broker, tmp_path
+):
+    with Shop(own_broker.address, tmp_path, tidy=False) as shop:
+        crew, sent = Workers(shop, partitions=1), []
+
+        def sell():
+            lot = [{"items": {"ab"[n % 2]: n}} for n in range(len(sent) + 1, len(sent) + 21)]
+            shop.send(lot)
+            sent.extend(lot)
+
+        def wait_until_shown():
+            shop.wait_until(
+                lambda: caller.answers and caller.answers[-1][0] == {"0": len(sent)}, "every order"
+            )
+
+        sell()
+        leader = crew.start()
+        caller = Caller(client_of(shop.start("serve", "--port", 0)))
+        caller.start()
+        wait_until_shown()
+
+        crew.set_trap(leader, "SIGSTOP", "before commit_transaction")
+        sell()
+        leader.wait_for(lambda: leader.paused, "the leader to stop inside a transaction")
+        shop.wait_until(lambda: shop.uncommitted(shop.changelog), "uncommitted records")
+        shop.wait_until(lambda: caller.client.json("status")["stale"], "the server to say that it is stale")
+        assert caller.answers[-1][0] == {"0": 20}
+        leader.kill()
+        crew.start()
+        wait_until_shown()
+
+        own_broker.stop(signal.SIGTERM)
+        assert caller.client.get("/readyz").status == 200
+        own_broker.start()
+        sell()
+        wait_until_shown()
+        shop.wait_until(lambda: not caller.client.json("status")["stale"], "the server to be up to date")
+        caller.done.set()
+        caller.join()
+
+    assert caller.failures == []
+    for offsets, patterns in caller.answers:
+        utility, support = Counter(), Counter()
+        for order in sent[: offsets["0"]]:
+            utility.update(order["items"])
+            support.update(order["items"].keys())
+        assert patterns == [
+            ((item,), Decimal(earned), support[item]) for item, earned in utility.most_common()
+        ]
