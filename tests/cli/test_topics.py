@@ -1,5 +1,6 @@
 """`produce`, `watch`, `ask` and the example consumer, on a real broker."""
 
+import csv
 import json
 import signal
 import sys
@@ -201,3 +202,41 @@ def test_watch_and_ask_write_what_mine_does(here, shop):
         assert asked == expected
     assert "Not complete" in here("ask", *everything, "--max-patterns", 3, status=3).output
     assert "no stream 'leeds'" in here("ask", "--stream", "leeds", status=2).log
+
+
+def test_a_question_is_answered_once_and_with_only_what_is_shown(here, shop):
+    shop.create()
+    shop.send([{"items": {f"item-{n}": 1 for n in range(14)}}])
+    shop.worker("--top-k", 1)
+    shop.wait_for_set(1)
+    assert "and 16,382 more" in here("ask", "--min-utility", 1, "--rows", 1).output
+    questions, answers = f"{shop.group}-questions", f"{shop.group}-answers"
+    asked = shop.read(questions)[0]
+    shop.send([asked.value()] * 3, questions, key=asked.key().decode())  # repeats that come late
+    here("ask", "--top-k", 1)  # it waits its turn behind them
+    parts = [m.value() for m in shop.read(answers) if m.key() == asked.key() and b'"patterns"' in m.value()]
+    assert [len(part) < 2000 for part in parts] == [True]
+
+
+def test_views_give_through_the_worker_what_they_give_from_the_file(here, shop, tmp_path):
+    config = tmp_path / "views.toml"
+    config.write_text('stream-field = "stream"\n' + (ROOT / "examples/views.toml").read_text())
+    here("produce", ORDERS, "--stream-column", "store", "--catalog", "examples/catalog.csv")
+    catalog = tmp_path / "names.csv"
+    rows = csv.reader((ROOT / "examples/catalog.csv").read_text().splitlines())
+    catalog.write_text("".join(f'{item},"{label}",{category}\n' for item, label, _, category in rows))
+    shop.worker("--config", config, "--catalog", catalog)
+    cart = ["--cart", "olives", "--format", "jsonl", "--view", "fortnight", "--stream", "web"]
+    for choice in (["--view", "chain"], ["--view", "fortnight", "--stream", "web"]):
+        mined = here("mine", ORDERS, "--config", "examples/views.toml", *choice, "--format", "jsonl").lines
+        wanted = [{name: value for name, value in line.items() if name != "stream"} for line in mined]
+        watch = ["watch", "--once", "--wait", 60, *choice, "--format", "jsonl"]
+        shop.wait_until(lambda watch=watch, wanted=wanted: here(*watch).lines == wanted != [], "the last set")
+        for known in ([], ["--config", config]):
+            assert here("ask", *known, *choice, "--format", "jsonl").lines == wanted
+    suggested = here("recommend", ORDERS, "--config", "examples/views.toml", *cart).lines
+    assert here("recommend", "--exclude", "POSTAGE", *cart).lines == suggested != []
+    assert "view chain, stream total" in here("ask", "--total").output
+    assert "Wine" in here("ask", "--stream", "web", "--level", "category", "--top-k", 9).output
+    assert "'north', 'south', 'web'" in here("ask", "--view", "fortnight", status=2).log
+    assert "views are 'fortnight', 'chain'" in here("ask", "--view", "day", status=2).log

@@ -41,7 +41,7 @@ def mine(
     inputs = [*files, pricing.catalog, pricing.profits]
     with results(output, display, display.read_labels(reading.columns), inputs) as written:
         written.expect(chosen)
-        mining = Mining(chosen, options, reading, budget, engine or "iihum")
+        mining = Mining(chosen, options, reading, budget, engine)
         for tags, result in mining.run(files, choice.stream, batches, each, explain):
             written.write(result, tags)
         if engine:

@@ -15,12 +15,12 @@ from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflo
 from miner.formats.layout import parse_zone
 from miner.formats.writers.columns import Tags
 from miner.history.admission import name_transaction
-from miner.iihum.search.loading import compiling_search
+from miner.iihum.search.loading import compiling_search, load_search
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.recommend.suggestions import Cart
-from miner.stream_miner import StreamMiner
+from miner.search.contract import ANY_SIZE, SHORT
 from miner.streams import Streams
 from miner.view import TOTAL, View
 from worker.cli.jobs.choice import Choice
@@ -33,6 +33,7 @@ from worker.text import counted, some
 
 _BUDGET = Budget()
 _STRAY = Reason.STRAY_TIME, Reason.MISSING_TIME, Reason.FUTURE_TIME
+_MANY_STREAMS = 50
 _FEW_STRAYS = 5  # more than these are a fault of the file, not slips
 
 
@@ -54,7 +55,7 @@ class Mining:
         options: Options,
         reading: Reading,
         budget: Budget = _BUDGET,
-        engine: str = "iihum",
+        engine: str | None = None,
     ) -> None:
         zone = parse_zone(reading.layout.timezone)
         self._views = [replace(view, query=view.query.in_zone(zone)) for view in views]
@@ -112,7 +113,7 @@ class Mining:
         data = self._reading.read_for(files, self._options.decimals, self._views)
         self._names = None if data.streams is None else sorted(set(data.streams))
         options = replace(self._options, decimals=data.decimals)
-        self._streams = Streams(self._views, options, self._engine, self._budget)
+        self._streams = Streams(self._views, options, self._engine or "iihum", self._budget)
         untils = {view.query.period[1] if view.query.period else None for view in self._views}
         if None not in untils and data.times is not None and any(view.window for view in self._views):
             # So that a window ends there.
@@ -130,14 +131,19 @@ class Mining:
         raise BadInput(f"there is no stream {only!r}; the file has {some([name for _, name in subjects])}")
 
     def _search(self, view: View, stream: str, standing: bool, explain: bool) -> PatternSet:
-        miner: StreamMiner = self._streams.miner(view.name, stream)
+        # Small streams have a quicker way, which pays when there are many, but uses no engine.
+        is_many = len(self._names or ()) > _MANY_STREAMS and self._engine is None
+        miner = None if is_many else self._streams.miner(view.name, stream)
+        if miner:
+            search = miner.patterns if standing else partial(miner.mine, view.query)
+        else:
+            search = partial(self._streams.patterns, view.name, stream)
         with progress("Searching", self._budget.max_seconds, against_clock=True):
             with stop_on_signals() as stop:
-                search = miner.patterns if standing else partial(miner.mine, view.query)
                 result = search(stop=stop, explain=explain)
             if stop.is_set():
                 raise KeyboardInterrupt
-        self._counters[view.name, stream] = miner.counters
+        self._counters[view.name, stream] = miner.counters if miner else {}
         return result
 
     def _count(self, data: Batch, pieces: list[range]) -> None:
@@ -177,6 +183,8 @@ def _compiling(max_size: int | None) -> Iterator[None]:
         if is_first:
             say("First start: compiling the search for this machine, which takes some seconds.")
         yield
+        if is_first:  # a job that needed no search still waits for it, or every start would be the first
+            load_search((max_size or ANY_SIZE) <= SHORT)
 
 
 def _warn_of_unknown_items(data: Batch, view: View) -> None:

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 from miner.formats.writers.columns import Shape, Tags
 from miner.formats.writers.patterns import render
 from miner.patterns import PatternSet
+from miner.query import Query
 from miner.view import View
 from worker.cli.output import wording
 from worker.cli.output.destination import destination
@@ -20,6 +21,7 @@ from worker.protocol.summary import Summary, summarize
 from worker.text import printable
 
 _PARTS_OF_A_SET = "part", "parts", "patterns"
+_MOST_NOTES = 20  # results that are summed up on standard error, besides the incomplete ones
 
 
 class Results:
@@ -27,6 +29,7 @@ class Results:
         self._file, self._form, self._display, self.labels = file, output.form, display, labels
         self._report: list[tuple[Tags, str, PatternSet]] = []  # for the formats that are one document
         self._shapes, self._written = [Shape()], 0
+        self._queries: set[Query] = set()
         self.complete = True
 
     def expect(self, views: Sequence[View]) -> None:
@@ -45,6 +48,8 @@ class Results:
         self._write(to_result(message), tags, wording.title(message, is_answer), header, summary)
 
     def finish(self) -> None:
+        if self._written > _MOST_NOTES and self._form != "table":
+            say(f"and so on: {self._written:,} results in all")
         if self._form == "xlsx":
             from miner.formats.writers.workbook import workbook
 
@@ -68,7 +73,9 @@ class Results:
             else:
                 self._file.writelines(self._lines(result, tags, header))
                 self._file.flush()
-            say(wording.summary(result, title, with_query=not self._written or "view" in tags))
+            if self._written < _MOST_NOTES or not result.complete:
+                say(wording.summary(result, title, with_query=result.query not in self._queries))
+                self._queries.add(result.query)
         self._written += 1
         self.complete &= result.complete
 

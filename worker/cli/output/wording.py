@@ -6,7 +6,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from miner.amounts import exact_places
+from miner.amounts import exact_places, to_amount
 from miner.window import Span, spell_window
 from worker.option import flag
 from worker.protocol.reading import Message
@@ -75,7 +75,8 @@ def title(message: Message, is_answer: bool = False) -> str:
 
 def found(shown: "PatternSet", patterns: int, title: str) -> str:
     """The total has as many decimal places as the utilities under it."""
-    decimals = max(map(places, [shown.total_utility, *(row.utility for row in shown[:100])]))
+    utilities = (to_amount(units, shown.decimals) for units in shown.itemsets.utility[:100].tolist())
+    decimals = max(map(places, [shown.total_utility, *utilities]))
     return (f"{title}: " if title else "") + (
         f"{counted(patterns, 'pattern')} in {counted(shown.transactions, 'transaction')} "
         f"worth {shown.total_utility:,.{decimals}f}"
