@@ -12,6 +12,7 @@ from tests.worker.running import settings
 from worker.decoding.decoder import make_decoder
 from worker.kafka.messages import Messages
 from worker.kafka.topics import Topic
+from worker.kafka.writer import Outgoing
 from worker.observe.compute import ComputeLock
 from worker.observe.memory import Memory
 from worker.observe.metrics import Metrics
@@ -87,6 +88,12 @@ class FirstToAsk:
 
     def ask_for(self, names, shard):
         self.shard_of = dict.fromkeys(names, shard) | self.shard_of
+
+
+def left_by(records, messages=()):
+    """A leader that is gone, of which there are these records and this input, for one to come `after`."""
+    commit = [Outgoing("iihum-changelog", *record) for record in records]
+    return SimpleNamespace(commits=[commit], source=SimpleNamespace(messages=messages))
 
 
 class Led:

@@ -2,7 +2,6 @@
 
 import sys
 from datetime import timedelta
-from types import SimpleNamespace
 
 import orjson
 import pytest
@@ -12,10 +11,9 @@ from miner import Query
 from tests.oracle import answer
 from tests.shop import triples
 from tests.worker.changelog import compacted, stored_in
-from tests.worker.shard import Led
+from tests.worker.shard import Led, left_by
 from tests.worker.test_stored import NORTH
 from worker.errors import Failure
-from worker.kafka.writer import Outgoing
 from worker.state import format1, replica
 from worker.state.records import FORMAT, STATE, format_of
 
@@ -37,12 +35,8 @@ def released(**changes):
     return records
 
 
-def left_by(commits):
-    return SimpleNamespace(commits=commits, source=SimpleNamespace(messages=[]))
-
-
 def upgrading():
-    return left_by([[Outgoing("iihum-changelog", *record) for record in released(offsets={"0": 0})]])
+    return left_by(released(offsets={"0": 0}))
 
 
 def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(monkeypatch):
@@ -55,7 +49,9 @@ def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(monkeypatc
         monkeypatch.setattr(
             "worker.state.log._CHUNK_BYTES", 2**20 * (count % 2)
         )  # the next may cut otherwise
-        led = Led(Led(left_by(whole.commits[:count]), **GIVEN).drain(), **GIVEN).drain()
+        killed = upgrading()
+        killed.commits = whole.commits[:count]
+        led = Led(Led(killed, **GIVEN).drain(), **GIVEN).drain()
         assert triples(led.latest()["north"]["patterns"]) == answer(NORTH, Query(min_utility=0))
         versions = [s["version"] for s in led.sets() if s["stream"] == "süd/1"]
         assert versions == list(range(8, 8 + len(versions)))

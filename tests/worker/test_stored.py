@@ -6,10 +6,13 @@ from decimal import Decimal
 import pytest
 
 from miner import Query
+from miner.view import View
 from tests.oracle import answer
 from tests.worker.changelog import Writing, compacted, recovered, stored_in, triples
 from tests.worker.running import settings
+from tests.worker.shard import Led, left_by
 from worker.state.records import FORMAT, REPLAY, Progress, load
+from worker.state.replica import Replica
 from worker.state.sets import SetName
 from worker.state.table import CHANGES
 
@@ -43,3 +46,59 @@ def test_it_still_knows_its_ids_and_can_be_written_on(stored):
     [outcome] = Writing(SETTINGS, stored).count([*again, {"id": "n-4", "op": "cancel"}], stream="north")
     assert (outcome.duplicates, outcome.rejections) == (2, [])
     assert triples(recovered(SETTINGS, stored), "north") == answer(NORTH[:1], Query(min_utility=0))
+
+
+LINES = {
+    "lines": True,
+    "line_id_field": "line",
+    "version_field": "v",
+    "currency_field": "currency",
+    "catalog_topic": "catalog",
+    "rows_topic": "rows",
+    "changes_topic": "changes",
+    "views": (
+        View(name="items", query=Query(top_k=9), window=timedelta(days=7)),
+        View(name="kinds", query=Query(top_k=9), window=100, level="kind", total=True),
+    ),
+}
+
+
+def line_catalog(led):
+    for item, kind in (("tea", "drink"), ("jam", "food")):
+        led.catalog.set(item, {"cost": 1, "label": item.title(), "kind": kind})
+
+
+def test_lines_views_labels_and_waiting_orders_open_too():
+    """Order a has line 1 (tea, 3) and waits for line 5 (egg, 17). Order b has 2 (jam, 13) and 3 (tea, 7)."""
+
+    def line(number, order, item, version, **more):
+        priced = {"item": item, "quantity": 1, "price": 100, "time": "2026-03-08T10:00:00Z"}
+        return {"line": number, "id": order, "v": version, "currency": "EUR"} | priced | more
+
+    records = stored_in("2-lines")
+    follower = Replica(settings(), 1, follows=True)
+    follower.read(records)
+    list(follower.restore(claimed=False))
+    assert triples(follower, "total", "kinds") == [
+        (("drink", "food"), 18, 1),
+        (("food",), 12, 1),
+        (("drink",), 8, 2),
+    ]
+    assert follower.labels == {"tea": "Tea", "jam": "Jam"}
+
+    led = Led(left_by(records, [None] * 7), **LINES)
+    line_catalog(led)
+    led.catalog.set("egg", {"cost": 1})
+    led.count(
+        line(2, "a", "jam", version=4),
+        line(6, "c", "tea", 1, currency="USD"),
+        {"line": 3, "op": "cancel", "v": 2},
+    )
+    assert led.rejected() == [(8, "other_currency")]
+    assert triples(led.replica, view="items") == [
+        (("egg", "tea"), 18, 1),
+        (("egg",), 16, 1),
+        (("jam",), 12, 1),
+        (("tea",), 2, 1),
+    ]
+    assert led.latest("items")["default"]["version"] == 3
