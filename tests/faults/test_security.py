@@ -36,7 +36,7 @@ def rights(shop, *titles):
         "GROUP": shop.group,
         "INPUT": shop.input,
         "OUTPUT": shop.output,
-        "CHANGES": f"{shop.group}-changes",
+        **{name: f"{shop.group}-{name.lower()}" for name in ("CHANGES", "ROWS", "CATALOG")},
     }
     lines = (ROOT / "docs" / "security.md").read_text().replace("`", "").splitlines()
     rows = [line.strip("| ").split(" | ") for line in lines if line.startswith("| ")]
@@ -98,21 +98,28 @@ def test_features_and_other_commands_need_exactly_the_listed_rights(broker, shop
 
     prove("replay")
     assert len(shop.read(f"{shop.group}-replays")) == 1
+    prove("backup", tmp_path / "backup")
     prove("reset", "--yes")
     assert not shop.partitions(shop.changelog)
     assert shop.read(shop.output)[-1].value() is None
+    shop.delete(shop.output)
+    prove("restore", tmp_path / "backup")
 
 
 def test_keyed_streams_over_scram_leak_no_secret_even_when_debugging(broker, shop):
-    crew = Workers(shop, keyed=True)
-    user = broker.new_user(rights(shop, "run", "Creating its topics", "--keyed", "--changes-topic"))
+    crew, more = Workers(shop, keyed=True), ("--rows-topic", "--catalog-topic")
+    shop.create(f"{shop.group}-catalog")
+    shop.send([{"label": "Tea"}], f"{shop.group}-catalog", key="tea")
+    user = broker.new_user(rights(shop, "run", "Creating its topics", "--keyed", "--changes-topic", *more))
     password = broker.passwords[user]
     method = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
     shop.admin.alter_user_scram_credentials([UserScramCredentialUpsertion(user, method, password.encode())])
     wait_for(lambda: user in shop.admin.describe_user_scram_credentials().result(), "the credentials")
 
     login = broker.login(user, sasl_mechanism="SCRAM-SHA-512", debug="all")
-    worker = crew.lead("--changes-topic", f"{shop.group}-changes", *login)
+    worker = crew.lead(
+        *(f"--{job}-topic={shop.group}-{job}" for job in ("changes", "rows", "catalog")), *login
+    )
     pages = [worker.get(path)[1] for path in ("/metrics", "/healthz", "/readyz")]
     assert worker.stop() == 0
     assert "sasl.password" in worker.log  # the settings were logged

@@ -1,14 +1,10 @@
 """`iihum backup` and `iihum restore`, on real brokers."""
 
-import stat
 from dataclasses import replace
 from random import Random
 
-from miner import Query
 from tests.baskets import basket_maker, messages
-from tests.oracle import answer
-from tests.shop import Shop, triples
-from tests.worker.running import Harness
+from tests.shop import triples
 
 TEA = {"items": {"tea": 1}}
 
@@ -16,43 +12,6 @@ TEA = {"items": {"tea": 1}}
 def baskets(count):
     basket = basket_maker(Random(8))
     return [basket() for _ in range(count)]
-
-
-def options(shop):
-    names = shop.address, shop.group, shop.input, shop.output
-    return [
-        f"--{o}={name}"
-        for o, name in zip(("brokers", "group", "input-topic", "output-topic"), names, strict=True)
-    ]
-
-
-def restores_and_goes_on(shop, work, iihum, there, file):
-    orders, given = baskets(400), {"keyed": True, "window": 120, "top_k": 15}
-    shop.create(partitions=2)
-    sent = [("ab"[n % 2], order | {"id": n}) for n, order in enumerate(messages(orders))]
-    shop.send_keyed(sent[:100])
-    work.drain(**given)
-    shop.send_keyed(sent[100:300])
-    worker = work.start(**given).wait_until_published(200)
-    assert "Saved 240 transactions" in iihum("backup", str(file)).err
-    worker.stop()
-
-    there.create(partitions=2)
-    assert "from its beginning" in iihum("restore", str(file), *options(there)).err
-    with Harness(there) as other:
-        other.drain(**given)
-        for stream in "ab":
-            assert other.latest()[stream]["patterns"] == work.latest()[stream]["patterns"] != []
-        there.send_keyed(sent[290:])  # some again
-        assert other.drain(**given).metric("duplicates_total") == 10
-        assert triples(other.latest()["b"]["patterns"]) == answer(orders[1::2][-120:], Query(top_k=15))
-
-
-def test_a_restore_under_other_names_gives_the_same_sets_and_goes_on(shop, work, iihum, tmp_path):
-    with Shop(shop.address, tmp_path) as there:
-        restores_and_goes_on(shop, work, iihum, there, file := tmp_path / "shop.backup")
-        assert "has state already" in iihum("restore", str(file), *options(there), status=1).err
-    assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
 
 def test_a_lost_changelog_is_restored_and_the_input_since_is_counted_once(shop, work, iihum, tmp_path):

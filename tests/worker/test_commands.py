@@ -3,6 +3,8 @@
 import json
 import re
 
+from miner import Query
+from miner.view import View
 from worker.settings import Connection
 
 TEA = {"items": {"tea": 1}}
@@ -74,3 +76,28 @@ def test_a_dry_run_shows_each_reading_and_writes_nothing(shop, iihum):
         shop.input
     ]
     assert shop.group not in [group.group_id for group in shop.admin.list_consumer_groups().result().valid]
+
+
+def test_status_metrics_and_reset_know_about_views(shop, work, iihum):
+    views = (
+        View(name="last", query=Query(top_k=1), window=1),
+        View(name="all", query=Query(top_k=5), total=True),
+    )
+    shop.create()
+    shop.send([{"store": "north", "items": {"tea": 1, "jam": 2}}])
+    worker = work.start(
+        views=views, stream_field="store", rows_topic=f"{shop.group}-rows", metrics_top_patterns=1
+    )
+    worker.wait_until_published(1)
+    assert [worker.metric("view_patterns", view=view.name) for view in views] == [1, 3]
+    best = {"view": "all", "stream": "total", "items": "jam + tea", "labels": "jam + tea"}
+    worker.wait_for(lambda: worker.metric("top_pattern_utility", **best) == 3, "the view's best pattern")
+    worker.stop()
+    said = iihum("status").out
+    assert f"view last: window 1, rank utility, to {shop.output}.last" in said
+    assert f"view all: window none, rank utility, total, to {shop.output}.all" in said
+    assert json.loads(iihum("status", "--format", "jsonl").out)["views"]["all"]["total"] is True
+
+    iihum("reset", "--yes")
+    for topic in (f"{shop.output}.last", f"{shop.output}.all", f"{shop.group}-rows"):
+        assert set({message.key(): message.value() for message in shop.read(topic)}.values()) == {None}

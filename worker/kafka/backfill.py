@@ -156,6 +156,7 @@ class Backfill:
         keywords |= {
             "timed": any(isinstance(view.window, timedelta) for view in views),
             "level": [view.level for view in views if view.level],
+            "shares_conditions": True,
         }
         for batch in read_batches(settings.history, decimals=decimals, progress=self._note, **keywords):
             first = max(0, self.progress["rows"] - passed)
