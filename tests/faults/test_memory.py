@@ -52,15 +52,12 @@ def test_micro_batches_of_which_every_order_is_rejected(shop):
 
 def test_a_restart_with_a_window_goes_on_as_advised(shop):
     shop.create()
-    lots = (
-        {"transactions": [{"items": {f"{lot}-{n}-{i}": 1 for i in range(9)}} for n in range(2000)]}
-        for lot in range(60)
-    )
-    shop.send(lots)
+    orders = [{"items": {f"{(n * n + 31 * i) % 997}": 1 for i in range(30)}} for n in range(1500)]
+    shop.send([json.dumps({"transactions": orders}, separators=",:").encode()] * 300)
     idle = shop.worker(
         "--group", f"{shop.group}-idle", "--output-topic", f"{shop.group}-none", "--start", "latest"
     )
-    limit = int(idle.wait_until_leading().metric("iihum_memory_bytes")) + 100 * 2**20
+    limit = int(idle.wait_until_leading().metric("iihum_memory_bytes")) + 150 * 2**20
     idle.kill()
     options = "--max-memory", limit, "--top-k", 1, "--max-size", 1
     full = shop.worker(*options)

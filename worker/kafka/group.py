@@ -1,5 +1,7 @@
 """A group as an operator sees it: who leads what, and how to start it afresh."""
 
+import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
@@ -15,6 +17,12 @@ from worker.kafka.writer import Outgoing, Writer
 from worker.settings import Topics
 from worker.state.records import ShardState
 
+_NO_COORDINATOR = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
+
 
 class ShardStatus(NamedTuple):
     number: int
@@ -28,13 +36,24 @@ def workers(cluster: Cluster, topics: Topics) -> list[tuple[str, list[int]]]:
     if cluster.is_embedded:
         return []
     try:
-        described = cluster.admin.describe_consumer_groups([topics.group], request_timeout=2 * TIMEOUT)
-        members = described[topics.group].result().members
+        members = _of_group(cluster.admin.describe_consumer_groups, topics.group).members
     except KafkaException as error:
         if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
             raise
         return []
     return sorted((member.client_id, _leases(member, topics)) for member in members)
+
+
+def _of_group(call: Callable[..., Any], group: str) -> Any:
+    """A new cluster has no broker for groups until it is first asked for one."""
+    deadline = time.monotonic() + 6 * TIMEOUT
+    while True:
+        try:
+            return call([group], request_timeout=2 * TIMEOUT)[group].result()
+        except KafkaException as error:
+            if error.args[0].code() not in _NO_COORDINATOR or time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)
 
 
 def _leases(member: Any, topics: Topics) -> list[int]:
@@ -87,9 +106,7 @@ def reset(clients: Clients, cluster: Cluster, topics: Topics, keep_if_empty: boo
     for name in outputs:
         _withdraw_sets(clients, cluster, topics, name)
     try:
-        cluster.admin.delete_consumer_groups([topics.group], request_timeout=2 * TIMEOUT)[
-            topics.group
-        ].result()
+        _of_group(cluster.admin.delete_consumer_groups, topics.group)
     except KafkaException as error:
         if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
             raise clients.failure(error.args[0], f"delete the group {topics.group}") from None
