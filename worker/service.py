@@ -9,6 +9,7 @@ from threading import Event, Thread
 from confluent_kafka import KafkaException
 
 from miner import warmup
+from miner.history import line_admission
 from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
 from worker.health.endpoints import Pages, serving
@@ -18,6 +19,7 @@ from worker.kafka.catalog_topic import CatalogTopic, catalog_of
 from worker.kafka.clients import Clients, is_lasting
 from worker.kafka.key_owners import KeyOwners
 from worker.kafka.leases import Leases
+from worker.kafka.partitioners import MURMUR2, partitions_of
 from worker.kafka.rounds import Rounds
 from worker.kafka.topics import Cluster
 from worker.observe.compute import ComputeLock
@@ -47,6 +49,18 @@ def serve(settings: Settings, stop: Event, metrics: Metrics | None = None, alone
     port = settings.metrics_port
     with serving(service.pages, settings.metrics_host, port) if port >= 0 else nullcontext():
         service.run(stop)
+
+
+def _compile(settings: Settings) -> None:
+    """Before joining the group, so that no takeover waits for it."""
+    if not warmup.is_compiled():
+        log.info("compiling the miner, which happens once and takes about half a minute")
+    warmup.compile_kernels()
+    codec.compile_kernels()
+    if settings.layout.lines:
+        line_admission.compile_kernels()
+    if settings.spread:
+        partitions_of([b"key"], MURMUR2, 1)
 
 
 class _Service:
@@ -108,10 +122,7 @@ class _Service:
             if halt.wait(0.5):
                 return
         settings, shards = prepared.settings, prepared.shards
-        if not warmup.is_compiled():
-            log.info("compiling the miner, which happens once and takes about half a minute")
-        warmup.compile_kernels()
-        codec.compile_kernels()
+        _compile(settings)
         if settings.catalog_topic and not self._read_catalog(cluster):
             return
         if settings.has_rounds and shards > 1:
@@ -164,7 +175,7 @@ class _Service:
             cluster,
             self._settings,
             self._catalog,
-            lambda o: metrics.catalog_entries.labels(o).inc(),
+            lambda outcome: metrics.catalog_entries.labels(outcome).inc(),
         )
         self._spawn("catalog", lambda: topic.follow(halt))
         metrics.paused.labels("catalog").set(1)

@@ -143,7 +143,6 @@ class Settings:
     pricing: Pricing = field(default=Pricing())
     columns: Columns = field(default=Columns())  # for --history
     views: tuple[View, ...] = ()  # from --config
-    spread: bool = False
 
     level: str | None = setting(
         None, "Replace each item by this column of the catalog, such as category.", metavar="COLUMN"
@@ -164,6 +163,9 @@ class Settings:
     )
     drain: bool = setting(False, "Exit once all input present at the start is counted and published.")
     keyed: bool = setting(False, "Keep a separate pattern set for each message key.")
+    spread: bool = setting(
+        False, "Make each input partition a shard of one stream. Messages must be keyed by order."
+    )
     max_streams: int = setting(MAX_STREAMS, "Most streams in one shard.", metavar="N")
     batch_size: int | None = setting(
         None, "Most messages counted at once. Default: 10,000, or 40 for each stream if more.", metavar="N"

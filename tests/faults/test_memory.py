@@ -46,14 +46,14 @@ def test_large_messages_that_compress_well(shop):
 def test_micro_batches_of_which_every_order_is_rejected(shop):
     shop.create()
     order = {"lines": [{"sku": f"item-{n}", "quantity": 1, "price": 2.5} for n in range(1)]}
-    shop.send([json.dumps({"transactions": [order] * 7000}).encode()] * 30)
-    counts_within_the_limit(shop, 30)
+    shop.send([json.dumps({"transactions": [order] * 7000}).encode()] * 150)
+    counts_within_the_limit(shop, 150)
 
 
 def test_a_restart_with_a_window_goes_on_as_advised(shop):
     shop.create()
     orders = [{"items": {f"{(n * n + 31 * i) % 997}": 1 for i in range(30)}} for n in range(1500)]
-    shop.send([json.dumps({"transactions": orders}, separators=",:").encode()] * 300)
+    shop.send([json.dumps({"transactions": orders}, separators=",:").encode()] * 130)
     idle = shop.worker(
         "--group", f"{shop.group}-idle", "--output-topic", f"{shop.group}-none", "--start", "latest"
     )

@@ -110,7 +110,17 @@ def test_keyed_streams_over_scram_leak_no_secret_even_when_debugging(broker, sho
     crew, more = Workers(shop, keyed=True), ("--rows-topic", "--catalog-topic")
     shop.create(f"{shop.group}-catalog")
     shop.send([{"label": "Tea"}], f"{shop.group}-catalog", key="tea")
-    user = broker.new_user(rights(shop, "run", "Creating its topics", "--keyed", "--changes-topic", *more))
+    user = broker.new_user(
+        rights(
+            shop,
+            "run",
+            "Creating its topics",
+            "Several shards",
+            "Their totals and clock",
+            "--changes-topic",
+            *more,
+        )
+    )
     password = broker.passwords[user]
     method = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
     shop.admin.alter_user_scram_credentials([UserScramCredentialUpsertion(user, method, password.encode())])
@@ -118,7 +128,9 @@ def test_keyed_streams_over_scram_leak_no_secret_even_when_debugging(broker, sho
 
     login = broker.login(user, sasl_mechanism="SCRAM-SHA-512", debug="all")
     worker = crew.lead(
-        *(f"--{job}-topic={shop.group}-{job}" for job in ("changes", "rows", "catalog")), *login
+        *(f"--{job}-topic={shop.group}-{job}" for job in ("changes", "rows", "catalog")),
+        "--window=9000d",
+        *login,
     )
     pages = [worker.get(path)[1] for path in ("/metrics", "/healthz", "/readyz")]
     assert worker.stop() == 0

@@ -1,5 +1,6 @@
 """The limits and the health of a worker."""
 
+import time
 import urllib.error
 import urllib.request
 from concurrent.futures import Future
@@ -12,6 +13,8 @@ from confluent_kafka import KafkaError, KafkaException
 from tests.processes import free_port
 from tests.worker.running import settings
 from worker.errors import RegistryDown
+from worker.kafka.clients import Clients
+from worker.kafka.group import workers
 from worker.kafka.topics import Cluster, needed_topics
 from worker.kafka.writer import Writer
 from worker.observe.memory import available_bytes
@@ -83,8 +86,9 @@ def test_a_standby_gives_up_its_warm_up_to_lead(shop, work, monkeypatch):
     leader = work.start(top_k=1).wait_until_published(1)
     standby = work.start(min_share="10%", max_seconds=3600, max_patterns=10**15, min_size=30)
     standby.wait_for(lambda: standby.metric("shards", role="standby"), "a standby")
-    shop.send([TEA])
-    leader.wait_until_published(2).stop()
+    standby.wait_for(lambda: len(workers(Cluster(Clients(work.connection)), work.topics)) == 2, "it to join")
+    time.sleep(1)  # for it to begin its search, which would last for hours
+    leader.stop()
     standby.wait_until_leading()
 
 

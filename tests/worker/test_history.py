@@ -68,6 +68,15 @@ def test_each_shard_takes_the_history_of_its_own_keys(shop, work, tmp_path):
         assert triples(work.latest()[store(n)]["patterns"]) == answer(baskets[n::5], Query(**TOP))
 
 
+def test_spread_history_goes_to_the_shard_that_the_topic_brings_its_order_to(shop, work, tmp_path):
+    baskets = orders(100)
+    shop.create(partitions=3)
+    shop.send_keyed((order["id"], order) for order in live(baskets, 60))
+    worker = work.drain(history=(export(tmp_path / "a.csv", baskets[:80]),), spread=True, **TOP)
+    assert worker.metric("duplicates_total") == 20
+    assert triples(work.latest()["default"]["patterns"]) == answer(baskets, Query(**TOP))
+
+
 def test_a_kill_midway_through_the_history_loses_and_repeats_nothing(
     shop, work, tmp_path, monkeypatch, iihum
 ):
