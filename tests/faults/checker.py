@@ -213,8 +213,8 @@ def check_messages(inputs, outputs, rejections, view=PLAIN):
 
     rejected = Counter()
     for message in rejections:
-        serials = set(BAD.findall(message.value() or b""))
-        require(len(serials) == 1, f"a good message was rejected: {message.value()!r}")
+        serials = BAD.findall(value := message.value() or b"")
+        require(serials and not good_orders(value), f"a good message was rejected: {value[:500]!r}")
         rejected.update(serials)
     require(not bad - rejected, f"never rejected: {list(bad - rejected)[:5]}")
     require(not rejected - bad, f"rejected twice: {list(rejected - bad)[:5]}")
