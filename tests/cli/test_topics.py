@@ -14,9 +14,9 @@ from rich.live import Live
 
 from tests.processes import ROOT, Process
 from tests.shop import parse, triples
-from worker.cli.jobs.sets import SetReader
 from worker.cli.output.screen import Screen
 from worker.kafka.clients import Clients
+from worker.kafka.sets import SetReader
 from worker.settings import Connection
 
 ORDERS = "examples/orders.csv"

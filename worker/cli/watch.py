@@ -18,8 +18,8 @@ from worker.protocol.reading import Message
 from worker.settings import Connection, Topics
 
 if TYPE_CHECKING:
-    from worker.cli.jobs.sets import SetReader
     from worker.cli.output.results import Results
+    from worker.kafka.sets import SetReader
 
 
 @command
@@ -36,9 +36,9 @@ def watch(
     ] = 10,
 ) -> None:
     """Show the published patterns as they change."""
-    from worker.cli.jobs.sets import SetReader
     from worker.cli.output.results import results
     from worker.kafka.clients import Clients
+    from worker.kafka.sets import SetReader
 
     if output.is_written_once and not once:
         raise BadInput("a file or a report is written once, so it needs --once")

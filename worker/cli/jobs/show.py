@@ -11,7 +11,6 @@ from pathlib import Path
 from worker.cli.jobs import shop
 from worker.cli.jobs.embedded import Embedded, embedded
 from worker.cli.jobs.feeds import Feed
-from worker.cli.jobs.sets import SetReader
 from worker.cli.output import wording
 from worker.cli.output.display import Display
 from worker.cli.output.progress import progress
@@ -20,6 +19,7 @@ from worker.cli.output.table import write_table
 from worker.cli.terminal import say, stop_on_signals
 from worker.errors import Failure
 from worker.http.server import serving_group
+from worker.kafka.sets import SetReader
 from worker.protocol.reading import Message, to_result
 from worker.protocol.summary import summarize
 from worker.settings import Settings
