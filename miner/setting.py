@@ -28,7 +28,7 @@ def kinds_of(hint: Any) -> tuple[Any, ...]:
 
 
 def choices_of(kinds: tuple[Any, ...]) -> tuple[str, ...]:
-    return get_args(kinds[0]) if [*map(get_origin, kinds)] == [Literal] else ()
+    return get_args(kinds[0]) if len(kinds) == 1 and get_origin(kinds[0]) is Literal else ()
 
 
 def read_text(name: str, kinds: tuple[Any, ...], parse: Callable[[str], Any] | None, text: str) -> Any:

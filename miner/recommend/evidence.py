@@ -83,7 +83,7 @@ def find_evidence(
     """
     for index, item in enumerate(items):
         bits = bitmaps.bits[_bitmap(arena, bitmaps, item)]
-        first = second = np.int64(NONE)
+        first = second = int(np.int64(NONE))  # not a literal, for which callees would be compiled again
         most = next_most = 0.0
         for place in range(len(cart)):
             count = 0
@@ -94,7 +94,7 @@ def find_evidence(
                 first, second, most, next_most = cart[place], first, share, most
             elif share > next_most:
                 second, next_most = cart[place], share
-        support, among = _together(arena, bitmaps, first, item, item), np.int64(arena.totals[first].support)
+        support, among = _together(arena, bitmaps, first, item, item), arena.totals[first].support
         is_pair = False
         if 2 * next_most >= most:
             joint = _together(arena, bitmaps, first, second, item)

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from heapq import nsmallest
+from typing import Any
 from weakref import ref
 
 import numpy as np
 
 from miner.history.store import Store
-from miner.recommend.evidence import NONE, find_evidence, no_bitmaps
+from miner.recommend.evidence import NONE, Bitmaps, find_evidence, no_bitmaps
 from miner.recommend.scores import EXCLUDED, IN_CART, NEWEST, Sample, Scratch, score_items
 from miner.recommend.suggestions import By, Cart, Recommendations, Suggestion
 
@@ -20,6 +21,8 @@ class Recommender:
 
     def __init__(self) -> None:
         self._store: ref[Store] | None = None
+        self._bitmaps: Bitmaps
+        self._scratch: Scratch
         self._best_sellers: dict[By, tuple[tuple[int, int, int], list[tuple[int, float]]]] = {}
 
     def recommend(
@@ -73,8 +76,8 @@ class Recommender:
 
     def _with_cart(
         self, store: Store, cart: list[int], barred: list[int], k: int, by: By
-    ) -> Iterator[tuple[int, float, int, int, int, int]]:
-        """Each item with its score and its evidence."""
+    ) -> Iterator[tuple[Any, ...]]:
+        """Each item with its score, and its row of `find_evidence`."""
         scratch, names, items = self._scratch, store.names.text, np.array(cart, np.int64)
         sample = Sample(np.empty(len(cart) * NEWEST, np.int32), np.empty(len(cart), np.int64))
         cap = max(1, min(_CAP * store.gains // store.entries, 2**62)) if by == "earnings" else 0

@@ -1,7 +1,7 @@
 """`iihum recommend`: what to suggest for a cart, from a file or from the running worker."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from miner.errors import BadInput
 from miner.options import Options
@@ -46,7 +46,11 @@ def recommend(
 
         if options.window and not view:
             raise BadInput("--window needs a FILE; the worker's windows are picked with --view")
-        scope = {"view": view.name if view else choice.view, "total": choice.total, "level": options.level}
+        scope: dict[str, Any] = {
+            "view": view.name if view else choice.view,
+            "total": choice.total,
+            "level": options.level,
+        }
         with progress("Waiting for the worker"):
             [answer] = ask(connection, topics, stream=choice.stream, cart=cart, **scope)
     write_suggestions(answer, cart, format, names)

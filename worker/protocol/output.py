@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from miner import clock
-from miner.formats.writers.columns import Shape
 from miner.formats.writers.patterns import render
+from miner.formats.writers.shape import Shape
 from miner.patterns import PatternSet
 from miner.window import Span, spell_window
 from worker.protocol.encoding import SCHEMA, dumps

@@ -19,7 +19,7 @@ MAX_ROWS = 10_000  # of one set
 
 _DIGEST_BYTES = 8
 _NUMBERED = 3  # items that have a column each
-_MOST_TEXT = 2**17  # characters in a cell, so that a row always fits in a message
+_MOST_TEXT = 2**15  # characters in a cell, so that a row always fits in a message
 _TIME = {"type": "int64", "name": "org.apache.kafka.connect.data.Timestamp", "version": 1}
 _KEY = {"view": "string", "stream": "string", "rank": "int32"}
 
@@ -59,12 +59,12 @@ def _value(label: Mapping[str, Any], rank: int, result: PatternSet) -> bytes:
         return to_time(end) if isinstance(end, datetime) else None
 
     pattern, span = result[rank - 1], result.window
-    items = (*pattern.items, *[None] * _NUMBERED)
+    items = [*map(_cell, pattern.items[:_NUMBERED]), *[None] * _NUMBERED]
     payload = {
         **_place(label, rank),
-        "bundle": " + ".join(pattern.labels or pattern.items)[:_MOST_TEXT].replace("\0", "\\0"),
-        "items": dumps(pattern.items).decode()[:_MOST_TEXT],
-        **{f"item_{n + 1}": items[n] and items[n].replace("\0", "\\0") for n in range(_NUMBERED)},
+        "bundle": _cell(" + ".join(pattern.labels or pattern.items)),
+        "items": _cell(dumps(pattern.items).decode()),
+        **{f"item_{n + 1}": items[n] for n in range(_NUMBERED)},
         "size": len(pattern.items),
         "utility": amount(pattern.utility),
         "support": pattern.support,
@@ -80,6 +80,10 @@ def _value(label: Mapping[str, Any], rank: int, result: PatternSet) -> bytes:
         "window_through": span and time(span.through),
     }
     return dumps({"schema": _value_schema(result.decimals), "payload": payload})
+
+
+def _cell(text: str) -> str:
+    return text[:_MOST_TEXT].replace("\0", "\\0")  # PostgreSQL would refuse a null character
 
 
 def _struct(name: str, required: Mapping[str, Any], optional: Mapping[str, Any]) -> Fragment:

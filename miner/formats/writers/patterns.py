@@ -6,8 +6,9 @@ from typing import Literal
 from urllib.parse import quote
 
 from miner.formats.values.packed_text import UNSAFE, json_texts
-from miner.formats.writers.columns import Column, Shape, Sheet, Tags, spell_end
+from miner.formats.writers.columns import Column, Sheet, spell_end
 from miner.formats.writers.lines import Line
+from miner.formats.writers.shape import Shape, Tags
 from miner.patterns import PatternSet
 from miner.window import spell_window
 

@@ -9,7 +9,8 @@ import orjson
 import xlsxwriter
 
 from miner.errors import BadInput
-from miner.formats.writers.columns import Column, Shape, Sheet, Tags, spell_end
+from miner.formats.writers.columns import Column, Sheet, spell_end
+from miner.formats.writers.shape import Shape, Tags
 from miner.itemsets import Itemsets
 from miner.patterns import PatternSet
 from miner.window import spell_window

@@ -13,7 +13,7 @@ import numpy as np
 from miner.batch import CANCEL, Batch
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
 from miner.formats.layout import parse_zone
-from miner.formats.writers.columns import Tags
+from miner.formats.writers.shape import Tags
 from miner.history.admission import name_transaction
 from miner.iihum.search.loading import compiling_search, load_search
 from miner.options import Options

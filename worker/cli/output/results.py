@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from miner.formats.writers.columns import Shape, Tags
-from miner.formats.writers.patterns import render
+from miner.formats.writers.shape import Shape, Tags
 from miner.patterns import PatternSet
 from miner.query import Query
 from miner.view import View
@@ -80,10 +79,11 @@ class Results:
         self.complete &= result.complete
 
     def _lines(self, result: PatternSet, tags: Tags, header: Mapping[str, Any]) -> Iterator[bytes]:
+        from miner.formats.writers.patterns import render  # a table from a topic does without Numba
+        from worker.protocol.output import whole
+
         shape = Shape.of(result, result.parts is not None)
         if self._form == "json":
-            from worker.protocol.output import whole
-
             yield whole(result, header) + b"\n"
         elif self._form == "csv":
             if not self._written:

@@ -12,9 +12,7 @@ from worker.option import flag
 from worker.protocol.reading import Message
 from worker.protocol.summary import Summary
 from worker.settings import DEFAULT_STREAM
-from worker.text import counted as counted
-from worker.text import printable
-from worker.text import some as some
+from worker.text import counted, printable
 
 if TYPE_CHECKING:
     from miner.patterns import PatternSet
