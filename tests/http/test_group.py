@@ -8,6 +8,7 @@ from threading import Event, Thread
 import pytest
 from playwright.sync_api import expect
 
+from miner import Miner, Query
 from tests.broker import QUICK_RESTART, JarBroker, NoBroker
 from tests.conftest import skip_without_broker
 from tests.faults.workers import Workers
@@ -51,6 +52,31 @@ def test_the_page_follows_a_group_with_no_options_of_its_own(page, shop):
     expect(page.locator("#freshness")).to_contain_text("Not up to date")
     expect(summary).to_contain_text("200 orders worth")
     assert server.stop() == 0
+
+
+@pytest.mark.parametrize("sharing", ["spread", "keyed"])
+def test_a_view_that_spans_the_shards_counts_them_all(shop, sharing):
+    shop.create(partitions=2)
+    sold = list(orders(200))
+    shop.send_keyed(
+        (order["id"] if sharing == "spread" else f"store {n % 5}", order) for n, order in enumerate(sold)
+    )
+    shop.worker(*(["--spread"] if sharing == "spread" else ["--keyed", "--total"]))
+    client = client_of(shop.start("serve", "--port", 0))
+    shop.wait_until(lambda: client.get("/v1/patterns").json.get("transactions") == 200, "the whole set")
+    miner = Miner()
+    miner.add(sold)
+    for query in ({}, {"top_k": 5, "exclude": "tea"}):
+        answer = client.json("patterns", **query)
+        assert (triples(answer["patterns"]), answer["offsets"]) == (
+            list(miner.mine(Query(**query))),
+            shop.ends(),
+        )
+    assert client.json("items", q="tea")["items"][0]["support"] == miner.items()["tea"]
+    assert "spans" in client.get("/v1/recommendations").json["error"]
+    shop.send_keyed([("one more", sold[0] | {"id": "one more"})])
+    shop.wait_until(lambda: client.json("patterns")["transactions"] == 201, "the next set")
+    shop.wait_until(lambda: client.json("status")["offsets"] == shop.ends(), "the shards' states")
 
 
 class Caller(Thread):

@@ -1,9 +1,9 @@
 """What the API answers. An operation takes the values of its parameters, and its docstring describes it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from starlette.responses import Response
@@ -17,7 +17,7 @@ from miner.view import View
 from miner.window import Window, spell_window
 from worker.http.errors import Refusal
 from worker.http.parameters import Cart, Form, Lookup, Scope, Values, ViewChoice
-from worker.http.periods import periods
+from worker.http.periods import Period, periods
 from worker.http.report import fragment, html_report
 from worker.http.searches import Answer, Question, Searches
 from worker.http.source import Source
@@ -33,6 +33,8 @@ MEDIA_TYPES = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
     "html": "text/html",
 }
+
+_BEST_ITEMS = Query(top_k=10_000, max_size=1)
 
 
 class Api:
@@ -54,13 +56,28 @@ class Api:
     async def recommendations(self, scope: Values, cart: Values) -> Response:
         """What to suggest for a cart, with the evidence. An empty cart gets best sellers."""
         source, asked, (view, stream) = self._source, Cart(**cart), self._subject(scope)
+        if source.spanning(view):
+            raise Refusal(
+                400, "Suggestions need a stream that one shard holds whole; this one spans them all"
+            )
         with source.reading:
             found = source.miner(view, stream).recommend(asked.item, asked.k, asked.by, exclude=asked.exclude)
             return self._json(**found.as_dict())
 
     async def items(self, scope: Values, lookup: Values) -> Response:
         """Items by their name or label: an exact match first, then the most often bought."""
-        return await asyncio.to_thread(self._items, *self._subject(scope), Lookup(**lookup))
+        source, asked, (view, stream) = self._source, Lookup(**lookup), self._subject(scope)
+        if source.spanning(view):
+            question = Question(replace(view, query=_BEST_ITEMS), stream, self._budget, explain=False)
+            result, stamp, *_ = await self.searches.answer(question)
+            supports, labels = {one.items[0]: one.support for one in result}, result.labels
+            offsets = stamp.offsets
+        else:
+            with source.reading:
+                miner, offsets = source.miner(view, stream), source.offsets
+                supports, labels = miner.items(), miner.labels
+        found = await asyncio.to_thread(_found_items, supports, labels, asked)
+        return self._json(items=found, offsets=offsets)
 
     async def streams(self, choice: Values, lookup: Values) -> Response:
         """The streams of a view, by name."""
@@ -83,7 +100,11 @@ class Api:
         """The windows that the page offers."""
         source, (view, stream) = self._source, self._subject(scope)
         with source.reading:
-            offered = periods(source.miner(view, stream), source.holder(stream).retention)
+            if source.spanning(view):
+                compares = view.query.compares or source.holder(stream).options.compare
+                offered = [Period(None, view.window if compares else None)]
+            else:
+                offered = periods(source.miner(view, stream), source.holder(stream).retention)
         return self._json(periods=[{"window": _spelled(a), "compared": _spelled(b)} for a, b in offered])
 
     async def status(self) -> Response:
@@ -98,7 +119,10 @@ class Api:
         )
 
     def _json(self, **content: Any) -> Response:
-        return Response(dumps({**content, "offsets": self._source.offsets}), media_type="application/json")
+        return Response(
+            dumps(content | {"offsets": content.get("offsets", self._source.offsets)}),
+            media_type="application/json",
+        )
 
     def _view(self, choice: Values) -> View:
         views = self._source.views
@@ -144,20 +168,12 @@ class Api:
             answer.bodies[form] = await asyncio.to_thread(_write, answer, question, form, self._source.name)
         return answer.bodies[form]
 
-    def _items(self, view: View, stream: str, asked: Lookup) -> Response:
-        with self._source.reading:
-            miner = self._source.miner(view, stream)
-            supports, labels = miner.items(), miner.labels
-        names, exact = sorted(supports, key=supports.__getitem__, reverse=True), clean_name(asked.q)
-        others = _matching(
-            asked.q, ((name, f"{name} {labels.get(name, '')}") for name in names if name != exact)
-        )
-        found = [*([exact] if exact in supports else []), *islice(others, asked.limit)][: asked.limit]
-        return self._json(
-            items=[
-                {"item": name, "label": labels.get(name, name), "support": supports[name]} for name in found
-            ]
-        )
+
+def _found_items(supports: Mapping[str, int], labels: Mapping[str, str], asked: Lookup) -> list[Values]:
+    names, exact = sorted(supports, key=supports.__getitem__, reverse=True), clean_name(asked.q)
+    others = _matching(asked.q, ((name, f"{name} {labels.get(name, '')}") for name in names if name != exact))
+    found = islice(chain([exact] if exact in supports else [], others), asked.limit)
+    return [{"item": name, "label": labels.get(name, name), "support": supports[name]} for name in found]
 
 
 def _spelled(window: Window | None) -> str | None:
@@ -172,7 +188,7 @@ def _matching(words: str, named: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 def _stated(query: Query) -> Values:
     """The fewest settings that give this query, so that its defaults follow what is added, as in `mine`."""
-    stated = query.as_dict() | {"rank": query.rank}
+    stated: Values = query.as_dict() | {"rank": query.rank}
     for name in [*(name for name in stated if name != "rank"), "rank"]:
         fewer = {key: value for key, value in stated.items() if key != name}
         stated = fewer if Query(**fewer) == query else stated

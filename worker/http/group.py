@@ -1,4 +1,4 @@
-"""Follows a group's changelog, as a standby does. It joins no group and makes no producer."""
+"""Follows a group's changelog, as a standby does, but without joining the group."""
 
 import logging
 import time
@@ -14,7 +14,8 @@ from miner.streams import Streams
 from miner.view import View
 from worker.errors import Failure
 from worker.http.source import Source, Stamp
-from worker.kafka.changelog import Follower
+from worker.http.spanning import Outline, Spanning
+from worker.kafka.changelog import Follower, stored_states
 from worker.kafka.clients import Clients, is_lasting
 from worker.kafka.topics import Cluster, Topic
 from worker.observe.logs import RateLimit
@@ -42,6 +43,7 @@ class GroupSource(Source):
         self._labels = labels
         self._asked = {part: value for part, value in vars(asked).items() if value != getattr(View(), part)}
         self._replicas: list[Replica] = []
+        self._spanning: Spanning | None = None
         self._changelog: Topic | None = None  # as it was when they were built
         self._is_replaced = self._is_full = False
         self._input: str | None = None
@@ -60,6 +62,10 @@ class GroupSource(Source):
     @property
     def levels(self) -> list[str]:
         return sorted({level for replica in self._replicas for level in replica.streams.levels})
+
+    def spanning(self, view: View) -> Spanning | None:
+        spanning = self._spanning
+        return spanning if spanning and view.name in spanning else None
 
     def _replica(self, stream: str) -> Replica:
         self.require_ready()
@@ -157,11 +163,10 @@ class GroupSource(Source):
         changelog = cluster.describe(topics.changelog)
         if changelog != self._changelog:
             self._drop()
-        if not changelog:
+        if not changelog or not (replicas := self._new_replicas(cluster, changelog.partitions)):
             self._wait_for_group()
             return
-        self._changelog, self._is_replaced, shards = changelog, False, changelog.partitions
-        replicas = [Replica(self._settings, shards, follows=True) for _ in range(shards)]
+        self._changelog, self._is_replaced = changelog, False
         with ExitStack() as stack:
             followers = [
                 stack.enter_context(Follower(self._clients, topics, *one)) for one in enumerate(replicas)
@@ -174,6 +179,17 @@ class GroupSource(Source):
                 else:
                     halt.wait(1)
 
+    def _new_replicas(self, cluster: Cluster, shards: int) -> list[Replica]:
+        """None until every shard has a state."""
+        settings, changelog = self._settings, self._settings.topics.changelog
+        ends = cluster.ends(changelog, range(shards)) if shards > 1 else {}
+        states = stored_states(self._clients, cluster, settings.topics) if ends else {}
+        if len(states) < len(ends):
+            return []
+        if states and states[0].basis.get("spread"):
+            return [Outline(settings, shards, states[shard], ends[shard]) for shard in range(shards)]
+        return [Replica(settings, shards, follows=True) for _ in range(shards)]
+
     def _step(self, followers: list[Follower], replicas: list[Replica], halt: Event) -> None:
         is_shown = replicas is self._replicas
         for follower, replica in zip(followers, replicas, strict=True):
@@ -185,6 +201,8 @@ class GroupSource(Source):
                     self._note_commit()
             elif not is_shown and follower.is_near_end:
                 self._restore(replica, halt)
+        if self._spanning and self._spanning.poll():
+            self.revision += 1
         if is_shown or halt.is_set():
             return
         if all(replica.state for replica in replicas):
@@ -202,11 +220,15 @@ class GroupSource(Source):
     def _show(self, replicas: list[Replica]) -> None:
         for replica in replicas:
             replica.streams.describe(self._labels)
+        spanning = Spanning(self._clients, self._settings, replicas[0], len(replicas))
         with self.turn, self.reading:
+            self._spanning, old = spanning, self._spanning
             self._replicas, self.views, self.unreadiness = replicas, self._views(replicas[0]), None
             self.generation += 1
             self._varied.clear()
             self._note_commit()
+        if old:
+            old.close()
         assert replicas[0].state is not None
         self._input = replicas[0].state.basis["input_topic"]
         log.info(f"ready, with {sum(replica.totals.transactions for replica in replicas):,} transactions")

@@ -88,7 +88,7 @@ def _json(name: str) -> Schema:
 
 
 def _described(operation: Operation, needs_token: bool) -> Schema:
-    saved = {
+    saved: Schema = {
         kind: {} for form, kind in MEDIA_TYPES.items() if form != "json" and operation.name == "patterns"
     }
     refusals = {

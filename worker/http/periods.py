@@ -40,7 +40,7 @@ def periods(miner: StreamMiner, kept: tuple[int | None, timedelta | None] | None
 
 
 def _compared(window: Length, reach: Length, usual: list[Length]) -> Length | None:
-    return max((one for one in (window, *usual) if one <= window and 2 * one <= reach), default=None)
+    return max((one for one in [window, *usual] if one <= window and 2 * one <= reach), default=None)
 
 
 def _time_covered(miner: StreamMiner) -> timedelta:

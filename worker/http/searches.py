@@ -7,11 +7,11 @@ on a snapshot, one at a time, while commits go on.
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from threading import Event
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from miner.patterns import PatternSet
 from miner.query import Budget
@@ -19,10 +19,14 @@ from miner.view import View
 from worker.http.errors import Refusal
 from worker.http.source import Source, Stamp
 
+if TYPE_CHECKING:
+    from worker.http.spanning import Spanning
+
 MAX_WAITING = 8  # on snapshots
 _MAX_REFRESHING = 256
 _CHEAP_SECONDS = 1.5
 _FRESH_SECONDS = 0.25  # under steady input, callers within this time share an answer
+_WORKERS_REST = 4  # times as long as they took, before the workers get the same question again
 _KEPT_QUESTIONS, _KEPT_PATTERNS = 32, 10_000
 
 
@@ -36,7 +40,7 @@ class Question(NamedTuple):
 class Answer(NamedTuple):
     result: PatternSet
     stamp: Stamp
-    found_at: float
+    fresh_until: float
     bodies: dict[str, bytes]  # by format, as far as it has been written
 
 
@@ -56,7 +60,13 @@ class _Asked:
     answer: Answer | None = None
     flight: _Flight | None = None
     standing: Callable[..., PatternSet] | None = None
-    generation: int = field(default=-1)  # of the source, when `standing` was made
+    generation: int = -1  # of the source, when `standing` was made
+
+    def keep(self, result: PatternSet, stamp: Stamp, seconds: float, stop: Event) -> Answer:
+        answer = Answer(result, stamp, time.monotonic() + seconds, {})
+        if not stop.is_set():
+            self.answer = answer if len(result) <= _KEPT_PATTERNS else None
+        return answer
 
 
 class _Queue:
@@ -98,11 +108,7 @@ class Searches:
         if (answer := asked.answer) and self._is_fresh(answer):
             return answer
         if not asked.flight or asked.flight.task.done():
-            is_cheap = asked.seconds < _CHEAP_SECONDS
-            queue, search = (
-                (self._in_place, self._refresh) if is_cheap else (self._on_snapshots, self._search)
-            )
-            asked.flight = _Flight(asyncio.create_task(queue.run(partial(search, question, asked))))
+            asked.flight = _Flight(asyncio.create_task(self._start(question, asked)))
         flight = asked.flight
         flight.callers += 1
         try:
@@ -113,6 +119,15 @@ class Searches:
                 flight.task.cancel()
                 asked.flight = None if asked.flight is flight else asked.flight
 
+    async def _start(self, question: Question, asked: _Asked) -> Answer:
+        if spanning := self._source.spanning(question.view):
+            is_cheap = spanning.is_published(question.view, question.explain)
+            search = partial(self._ask, spanning, question, asked)
+        else:
+            is_cheap = asked.seconds < _CHEAP_SECONDS
+            search = partial(self._refresh if is_cheap else self._search, question, asked)
+        return await (self._in_place if is_cheap else self._on_snapshots).run(search)
+
     def _recall(self, question: Question) -> _Asked:
         is_view = question.view == self._source.views.get(question.view.name)
         asked = self._recent.pop(question, None) or _Asked(0 if is_view else inf)
@@ -122,8 +137,7 @@ class Searches:
         return asked
 
     def _is_fresh(self, answer: Answer) -> bool:
-        is_recent = time.monotonic() < answer.found_at + _FRESH_SECONDS
-        return is_recent or answer.stamp.revision == self._source.revision
+        return time.monotonic() < answer.fresh_until or answer.stamp.revision == self._source.revision
 
     def _refresh(self, question: Question, asked: _Asked, stop: Event) -> Answer:
         source, (view, stream, *_) = self._source, question
@@ -145,13 +159,17 @@ class Searches:
             snapshot = miner.snapshot()
         return self._find(partial(snapshot.mine, view.query), question, asked, stamp, stop)
 
+    def _ask(self, spanning: "Spanning", question: Question, asked: _Asked, stop: Event) -> Answer:
+        view, stream, budget, explain = question
+        stamp, began = self._source.stamp(view, stream), time.monotonic()
+        result, version, offsets = spanning.find(view, budget, explain, stop)
+        rest = _FRESH_SECONDS + _WORKERS_REST * (time.monotonic() - began)
+        return asked.keep(result, stamp._replace(version=version, offsets=offsets), rest, stop)
+
     def _find(
         self, search: Callable[..., PatternSet], question: Question, asked: _Asked, stamp: Stamp, stop: Event
     ) -> Answer:
         began = time.monotonic()
         result = search(question.budget, stop, explain=question.explain)
-        answer = Answer(result, stamp, time.monotonic(), {})
-        if not stop.is_set():
-            asked.seconds = answer.found_at - began
-            asked.answer = answer if len(result) <= _KEPT_PATTERNS else None
-        return answer
+        asked.seconds = asked.seconds if stop.is_set() else time.monotonic() - began
+        return asked.keep(result, stamp, _FRESH_SECONDS, stop)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from datetime import UTC, tzinfo
 from threading import Lock
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
@@ -12,6 +12,9 @@ from miner.stream_miner import StreamMiner
 from miner.streams import Streams
 from miner.view import View
 from worker.http.errors import Refusal
+
+if TYPE_CHECKING:
+    from worker.http.spanning import Spanning
 
 _KEPT_MINERS = 8
 
@@ -58,6 +61,10 @@ class Source(ABC):
     @property
     @abstractmethod
     def levels(self) -> list[str]: ...
+
+    def spanning(self, view: View) -> "Spanning | None":
+        """What answers in place of a miner, if the view's stream spans a group's shards."""
+        return None
 
     def miner(self, view: View, stream: str) -> StreamMiner:
         """Call it with `reading`. The view may have another window or level than the one of its name."""

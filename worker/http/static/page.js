@@ -62,7 +62,7 @@ async function table(parameters, signal) {
 }
 
 async function trend(ranking, signal) {
-  if (!compared()) return [element("p", { className: "empty" }, "There are too few orders to compare.")];
+  if (!compared()) return [element("p", { className: "empty" }, "There is no earlier period to compare with.")];
   return table({ ...question(ranking), rank: ranking, top_k: TREND_ROWS }, signal);
 }
 
