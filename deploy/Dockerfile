@@ -22,6 +22,6 @@ COPY --from=build /opt/iihum /opt/iihum
 ENV PATH=/opt/iihum/bin:$PATH IIHUM_METRICS_HOST=0.0.0.0
 USER 65532:65532
 VOLUME /tmp
-EXPOSE 9464
+EXPOSE 8080 9464
 ENTRYPOINT ["iihum"]
 CMD ["run"]

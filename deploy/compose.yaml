@@ -50,12 +50,25 @@ services:
       replicas: 2 # a leader and a standby
     mem_limit: 1g
     stop_grace_period: 30s
-    environment:
+    volumes: ["./compose/iihum.toml:/etc/iihum.toml:ro"]
+    environment: &configured
       IIHUM_BROKERS: kafka:19092
-      IIHUM_WINDOW: 50000
-      IIHUM_METRICS_TOP_PATTERNS: 10
+      IIHUM_CONFIG: /etc/iihum.toml
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:9464/readyz')"]
+      interval: 10s
+      start_period: 1m
+
+  serve: &serve
+    <<: *iihum
+    # No token, since only this machine and these containers can reach the port.
+    command: [serve, --host, 0.0.0.0, --no-auth]
+    ports: ["127.0.0.1:8080:8080"]
+    mem_limit: 1g
+    environment:
+      IIHUM_BROKERS: kafka:19092
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8080/readyz')"]
       interval: 10s
       start_period: 1m
 
@@ -91,6 +104,68 @@ services:
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/iihum.json
     restart: unless-stopped
 
+  # With --profile database: order lines from PostgreSQL, through Debezium, into a second group.
+  postgres:
+    profiles: [database]
+    image: postgres:15
+    command: [postgres, -c, wal_level=logical]
+    volumes:
+      - ./compose/shop.sql:/docker-entrypoint-initdb.d/shop.sql:ro
+      - postgres:/var/lib/postgresql/data
+    environment:
+      POSTGRES_DB: shop
+      POSTGRES_HOST_AUTH_METHOD: trust # its port is not published
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1] # by TCP, which opens only after shop.sql has run
+      interval: 5s
+      start_period: 1m
+    restart: unless-stopped
+
+  connect:
+    profiles: [database]
+    image: quay.io/debezium/connect:3.4
+    depends_on:
+      kafka: {condition: service_healthy}
+      postgres: {condition: service_healthy}
+    environment:
+      BOOTSTRAP_SERVERS: kafka:19092
+      GROUP_ID: connect
+      CONFIG_STORAGE_TOPIC: connect-configs
+      OFFSET_STORAGE_TOPIC: connect-offsets
+      STATUS_STORAGE_TOPIC: connect-statuses
+    restart: unless-stopped
+
+  connector: # tells Kafka Connect what to read, and ends
+    profiles: [database]
+    image: quay.io/debezium/connect:3.4
+    depends_on: [connect]
+    volumes: ["./compose/connector.json:/etc/connector.json:ro"]
+    entrypoint: [curl, --silent, --show-error, --fail, --retry, "60", --retry-delay, "2", --retry-all-errors]
+    command:
+      - --request
+      - PUT
+      - --header
+      - "Content-Type: application/json"
+      - --data
+      - "@/etc/connector.json"
+      - http://connect:8083/connectors/shop/config
+
+  lines-worker:
+    <<: *iihum
+    profiles: [database]
+    mem_limit: 1g
+    volumes: ["./compose/lines.toml:/etc/iihum.toml:ro"]
+    environment: *configured
+
+  lines-serve:
+    <<: *serve
+    profiles: [database]
+    ports: ["127.0.0.1:8081:8080"]
+    environment:
+      IIHUM_BROKERS: kafka:19092
+      IIHUM_GROUP: lines
+
 volumes:
   kafka:
+  postgres:
   prometheus:

@@ -12,3 +12,9 @@ scrape_configs:
         type: A
         port: 9464
         refresh_interval: 5s
+  - job_name: iihum-serve
+    dns_sd_configs:
+      - names: [serve]
+        type: A
+        port: 8080
+        refresh_interval: 5s

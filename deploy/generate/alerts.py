@@ -1,13 +1,19 @@
-"""The alert rules. One Prometheus job, with "iihum" in its name, is one group of workers."""
+"""The alert rules. One Prometheus job, with "iihum" in its name, is one group of workers.
+
+The group's servers are the job of the same name with "-serve" after it.
+"""
 
 from typing import Literal, NamedTuple
 
 import yaml
 
-_UP = 'up{job=~".*iihum.*"}'
-_LAG = "sum by (job) (iihum_consumer_lag)"
+_UP = 'up{job=~".*iihum.*", job!~".*-serve"}'
+_SERVED = "sum by (job) (rate(iihum_serve_responses_total{}[5m]))"
+# Input is held back on purpose while --history is counted.
+_LAG = "sum by (job) (iihum_consumer_lag unless iihum_history_progress < 1)"
 _REJECTED = "sum by (job) (rate(iihum_rejected_total[10m]))"
 _JOB, _WORKER = "{{ $labels.job }}", "{{ $labels.instance }} of {{ $labels.job }}"
+_VIEW = "{{ with $labels.view }}View {{ . }} of {{ end }}" + _JOB
 
 
 class Alert(NamedTuple):
@@ -71,9 +77,16 @@ ALERTS = [
         "IihumOutputStale",
         "critical",
         "2m",
-        _JOB + " has held input for {{ $value | humanizeDuration }} without publishing a set for it.",
+        _VIEW + " has held input for {{ $value | humanizeDuration }} without publishing a set for it.",
         # The age of the last set would not do: a shop that is closed publishes nothing, and rightly.
-        {"max by (job) (iihum_unpublished_seconds)": "> 120"},
+        {"max by (job, view) (iihum_view_unpublished_seconds)": "> 120"},
+    ),
+    Alert(
+        "IihumServeDown",
+        "critical",
+        "3m",
+        _JOB + " has no server that is up and ready.",
+        {'sum by (job) (iihum_serve_ready or 0 * up{job=~".*iihum.*-serve"})': "== 0"},
     ),
     Alert(
         "IihumLagGrowing",
@@ -86,8 +99,8 @@ ALERTS = [
         "IihumResultsIncomplete",
         "warning",
         "15m",
-        _JOB + " publishes sets that are not complete.",
-        {"min by (job) (iihum_result_complete and iihum_leader == 1)": "== 0"},
+        _VIEW + " publishes sets that are not complete.",
+        {"sum by (job, view) (iihum_view_incomplete)": "> 0"},
     ),
     Alert(
         "IihumRejections",
@@ -95,6 +108,13 @@ ALERTS = [
         "5m",
         _JOB + " rejects {{ $value | humanizePercentage }} of its input.",
         {f"{_REJECTED} / ({_REJECTED} + sum by (job) (rate(iihum_transactions_total[10m])))": "> 0.01"},
+    ),
+    Alert(
+        "IihumOrdersWaiting",
+        "warning",
+        "30m",
+        _JOB + " has {{ $value | humanize }} orders that wait for an item to enter the catalog.",
+        {"sum by (job) (iihum_waiting_orders)": "> 0"},
     ),
     Alert(
         "IihumMemoryNearLimit",
@@ -109,6 +129,20 @@ ALERTS = [
         "1m",
         _WORKER + " has restarted {{ $value }} times in half an hour.",
         {'changes(process_start_time_seconds{job=~".*iihum.*"}[30m])': ">= 3"},
+    ),
+    Alert(
+        "IihumServeStale",
+        "warning",
+        "5m",
+        _WORKER + " answers without the newest orders.",
+        {"iihum_serve_stale": "== 1"},
+    ),
+    Alert(
+        "IihumServeRefusing",
+        "warning",
+        "10m",
+        _JOB + " turns away or fails {{ $value | humanizePercentage }} of its requests.",
+        {_SERVED.format('{status=~"429|500"}') + " / " + _SERVED.format(""): "> 0.01"},
     ),
 ]
 

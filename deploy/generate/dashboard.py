@@ -31,7 +31,7 @@ def _glance() -> list[Panel]:
         ),
         verdict(
             "Consuming",
-            "Whether every worker reaches Kafka, and none is paused for memory or the schema registry.",
+            "Whether every worker reaches Kafka, and none is paused for memory, registry or catalog.",
             "min(iihum_broker_reachable) * (1 - max(iihum_paused))",
         ),
         figure(
@@ -61,8 +61,8 @@ def _results() -> list[Panel]:
         ranking(
             "Top patterns",
             "The utility of the best patterns. Item names are business data, so this is off by default.",
-            "{{items}} ({{stream}})",
-            "sort_desc(max by (stream, items) (iihum_top_pattern_utility))",
+            "{{labels}} ({{stream}}) {{view}}",
+            'sort_desc(max by (view, stream, items, labels) (iihum_top_pattern_utility{view=~"$view"}))',
             "Start the worker with --metrics-top-patterns 10",
         ),
         graph(
@@ -80,6 +80,38 @@ def _results() -> list[Panel]:
     ]
 
 
+def _views() -> list[Panel]:
+    def of(metric: str) -> str:
+        return f'iihum_view_{metric}{{view=~"$view"}}'
+
+    return [
+        graph(
+            "Sets by view",
+            "A view publishes a set for each stream that has changed.",
+            "cps",
+            {"view {{view}}": _rate(of("sets_published_total"), "view")},
+        ),
+        graph(
+            "Unpublished by view",
+            "Age of the oldest counted input that is in none of the view's sets. A costly view lags most.",
+            "s",
+            {"view {{view}}": f"max by (view) ({of('unpublished_seconds')})"},
+        ),
+        graph(
+            "Patterns by view",
+            "Patterns in the latest sets of all streams.",
+            "short",
+            {"view {{view}}": f"sum by (view) ({of('patterns')})"},
+        ),
+        graph(
+            "Incomplete by view",
+            "Streams whose latest set is not complete.",
+            "none",
+            {"view {{view}}": f"sum by (view) ({of('incomplete')})"},
+        ),
+    ]
+
+
 def _input() -> list[Panel]:
     return [
         graph(
@@ -92,6 +124,7 @@ def _input() -> list[Panel]:
                 "duplicate": _rate("iihum_duplicates_total"),
                 "late": _rate("iihum_late_total"),
                 "skipped": _rate("iihum_skipped_total"),
+                "cancel without its order": _rate("iihum_unmatched_cancels_total"),
             },
         ),
         graph(
@@ -107,6 +140,16 @@ def _input() -> list[Panel]:
             {"{{reason}}": _rate("iihum_rejected_total", "reason") + " > 0"},
             stacked=True,
         ).no_value("None"),
+        graph(
+            "Orders that wait",
+            "They count once the catalog has a good entry for each item, or once the clock reaches them.",
+            "short",
+            {
+                "for the catalog": "sum(iihum_waiting_orders)",
+                "for the clock": "max(iihum_orders_ahead)",
+                "bad catalog entries": 'max(iihum_catalog_entries_total{outcome="bad"})',
+            },
+        ),
     ]
 
 
@@ -198,9 +241,9 @@ def _group() -> list[Panel]:
     return [
         graph(
             "Roles",
-            "The shards in each role on each worker.",
+            "The shards in each role on each worker, and those for which a view of all shards waits.",
             "none",
-            {"{{instance}} {{role}}": "iihum_shards > 0"},
+            {"{{instance}} {{role}}": "iihum_shards > 0", "missing": "max(iihum_spread_missing_shards)"},
             stacked=True,
         ),
         graph(
@@ -213,6 +256,12 @@ def _group() -> list[Panel]:
             },
         ),
         graph(
+            "History",
+            "The share of `--history` that is counted. The input topic waits until it is all in.",
+            "percentunit",
+            {"counted": "min(iihum_history_progress and iihum_leader == 1)"},
+        ),
+        graph(
             "Time since the last set",
             "It also rises while no input comes.",
             "s",
@@ -221,17 +270,48 @@ def _group() -> list[Panel]:
     ]
 
 
+def _serving() -> list[Panel]:
+    slowest = f"histogram_quantile(0.99, {_rate('iihum_serve_seconds_bucket', 'route, le')})"
+    panels = [
+        graph(
+            "Responses",
+            "From `iihum serve`, by status. 429 is a full queue of searches, and 499 a caller that left.",
+            "reqps",
+            {"{{status}}": _rate("iihum_serve_responses_total", "status") + " > 0"},
+            stacked=True,
+        ),
+        graph("Slowest 1% of answers", "The 99th percentile, by route.", "s", {"{{route}}": slowest}),
+        graph(
+            "Servers",
+            "Those that answer, those whose answers may lack recent orders, and searches running or waiting.",
+            "none",
+            {name: f"sum(iihum_serve_{name})" for name in ("ready", "stale", "searches")},
+        ),
+        graph(
+            "Servers' memory",
+            "A server stops following at its limit, `--max-memory`.",
+            "bytes",
+            {"{{instance}}": "iihum_serve_memory_bytes", "limit": "min(iihum_serve_memory_limit_bytes)"},
+        ),
+    ]
+    return [panel.no_value("No `iihum serve` is scraped") for panel in panels]
+
+
 def render() -> str:
     rows = {
         "Up, keeping up, complete and fresh?": _glance(),
         "Results": _results(),
+        "Views": _views(),
         "Input": _input(),
         "Time": _time(),
         "Mining": _mining(),
         "State": _state(),
         "Group": _group(),
+        "HTTP": _serving(),
     }
     job = QueryVariable("job").label("Group").datasource(SOURCE).query("label_values(iihum_build_info, job)")
+    views = 'label_values(iihum_view_patterns{job="$job"}, view)'
+    view = QueryVariable("view").label("View").datasource(SOURCE).query(views)
     board = (
         Dashboard("iihum")
         .uid("iihum")
@@ -241,6 +321,8 @@ def render() -> str:
         .tooltip(DashboardCursorSync.CROSSHAIR)
         .with_variable(DatasourceVariable("datasource").label("Prometheus").type("prometheus"))
         .with_variable(job.refresh(VariableRefresh.ON_TIME_RANGE_CHANGED))
+        # Without named views the label is empty, which only this pattern matches.
+        .with_variable(view.refresh(VariableRefresh.ON_TIME_RANGE_CHANGED).include_all(True).all_value(".*"))
     )
     ids = count(1)
     for title, panels in rows.items():

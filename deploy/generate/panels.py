@@ -17,7 +17,8 @@ _SELECTOR = re.compile(r"\b(up|(?:iihum|process)_\w+)\b(?:\{(.*?)\})?")
 
 
 def _for_job(query: str) -> str:
-    return _SELECTOR.sub(lambda m: m[1] + '{job="$job"' + (f", {m[2]}}}" if m[2] else "}"), query)
+    job = "$job-serve" if "iihum_serve_" in query else "$job"
+    return _SELECTOR.sub(lambda m: f'{m[1]}{{job="{job}"' + (f", {m[2]}}}" if m[2] else "}"), query)
 
 
 def _fill(panel: Kind, title: str, about: str, queries: dict[str, str], instant: bool) -> Kind:

@@ -2,11 +2,12 @@
 
 import re
 
-from worker.observe.metrics import ROLES, STAGES, Metrics
+from worker.http.metrics import ServeMetrics
+from worker.observe.metrics import ROLES, STAGES, Catalogue, Metrics
 from worker.settings import MAX_TOP_PATTERNS
 
 _PAGE = """\
-<!-- `make docs` writes this page from worker/metrics.py and deploy/generate/reference.py. -->
+<!-- `make docs` writes this page from the metrics' declarations and deploy/generate/reference.py. -->
 # Metrics
 
 `iihum run` serves Prometheus metrics at `/metrics` on `--metrics-host` and `--metrics-port`. The
@@ -16,6 +17,12 @@ shards that the worker leads, so a standby's says nothing. The standard `process
 | Metric | Type | Labels | Meaning |
 |---|---|---|---|
 {rows}
+
+[`iihum serve`](serve.md) has these at `/metrics` on its own port.
+
+| Metric | Type | Labels | Meaning |
+|---|---|---|---|
+{serve_rows}
 
 ## Labels
 
@@ -33,13 +40,20 @@ def _codes(names: tuple[str, ...]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def render() -> str:
-    rows = [
+def _rows(metrics: Catalogue) -> str:
+    return "\n".join(
         f"| `{name}` | {kind} | {_codes(labels)} | {re.sub(r'(?<= )--[a-z-]+', _as_code, meaning)} |"
-        for name, kind, labels, meaning in Metrics().catalogue
-    ]
+        for name, kind, labels, meaning in metrics.catalogue
+    )
+
+
+def render() -> str:
     return _PAGE.format(
-        rows="\n".join(rows), stages=_codes(STAGES), roles=_codes(ROLES), most=MAX_TOP_PATTERNS
+        rows=_rows(Metrics()),
+        serve_rows=_rows(ServeMetrics()),
+        stages=_codes(STAGES),
+        roles=_codes(ROLES),
+        most=MAX_TOP_PATTERNS,
     )
 
 

@@ -34,6 +34,8 @@ spec:
             - configMapRef:
                 name: iihum
           env:
+            - name: IIHUM_CONFIG
+              value: /etc/iihum/config/iihum.toml
             - name: IIHUM_KAFKA_CONFIG
               value: /etc/iihum/kafka/client.properties
             - name: IIHUM_THREADS # else a search starts a thread for each core of the node
@@ -68,9 +70,13 @@ spec:
             capabilities:
               drop: [ALL]
           volumeMounts:
+            - {name: config, mountPath: /etc/iihum/config, readOnly: true}
             - {name: kafka, mountPath: /etc/iihum/kafka, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
+        - name: config
+          configMap:
+            name: iihum-config
         - name: kafka
           secret:
             secretName: iihum-kafka

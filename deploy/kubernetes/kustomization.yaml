@@ -17,3 +17,5 @@ configMapGenerator:
       - IIHUM_GROUP=iihum
       - IIHUM_INPUT_TOPIC=transactions
       - IIHUM_OUTPUT_TOPIC=patterns
+  - name: iihum-config
+    files: [iihum.toml]

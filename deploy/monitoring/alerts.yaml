@@ -3,7 +3,7 @@ groups:
 - name: iihum
   rules:
   - alert: IihumDown
-    expr: sum by (job) (up{job=~".*iihum.*"}) == 0 or absent(sum by (job) (up{job=~".*iihum.*"}))
+    expr: sum by (job) (up{job=~".*iihum.*", job!~".*-serve"}) == 0 or absent(sum by (job) (up{job=~".*iihum.*", job!~".*-serve"}))
     for: 2m
     labels:
       severity: critical
@@ -35,7 +35,7 @@ groups:
       summary: '{{ $labels.instance }} of {{ $labels.job }} takes no input; the cause is {{ $labels.cause }}.'
       runbook: docs/runbook.md#iihumpaused
   - alert: IihumInputStalled
-    expr: sum by (job) (iihum_consumer_lag) > 0 and sum by (job) (rate(iihum_messages_total[5m])) == 0
+    expr: sum by (job) (iihum_consumer_lag unless iihum_history_progress < 1) > 0 and sum by (job) (rate(iihum_messages_total[5m])) == 0
     for: 5m
     labels:
       severity: critical
@@ -43,15 +43,23 @@ groups:
       summary: '{{ $labels.job }} commits nothing, though {{ $value | humanize }} offsets wait.'
       runbook: docs/runbook.md#iihuminputstalled
   - alert: IihumOutputStale
-    expr: max by (job) (iihum_unpublished_seconds) > 120
+    expr: max by (job, view) (iihum_view_unpublished_seconds) > 120
     for: 2m
     labels:
       severity: critical
     annotations:
-      summary: '{{ $labels.job }} has held input for {{ $value | humanizeDuration }} without publishing a set for it.'
+      summary: '{{ with $labels.view }}View {{ . }} of {{ end }}{{ $labels.job }} has held input for {{ $value | humanizeDuration }} without publishing a set for it.'
       runbook: docs/runbook.md#iihumoutputstale
+  - alert: IihumServeDown
+    expr: sum by (job) (iihum_serve_ready or 0 * up{job=~".*iihum.*-serve"}) == 0
+    for: 3m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.job }} has no server that is up and ready.'
+      runbook: docs/runbook.md#iihumservedown
   - alert: IihumLagGrowing
-    expr: sum by (job) (iihum_consumer_lag) > 10000 and sum by (job) (deriv(iihum_consumer_lag[10m])) > 0
+    expr: sum by (job) (iihum_consumer_lag unless iihum_history_progress < 1) > 10000 and sum by (job) (deriv(iihum_consumer_lag[10m])) > 0
     for: 15m
     labels:
       severity: warning
@@ -59,12 +67,12 @@ groups:
       summary: '{{ $labels.job }} is {{ $value | humanize }} offsets behind its input, and losing ground.'
       runbook: docs/runbook.md#iihumlaggrowing
   - alert: IihumResultsIncomplete
-    expr: min by (job) (iihum_result_complete and iihum_leader == 1) == 0
+    expr: sum by (job, view) (iihum_view_incomplete) > 0
     for: 15m
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.job }} publishes sets that are not complete.'
+      summary: '{{ with $labels.view }}View {{ . }} of {{ end }}{{ $labels.job }} publishes sets that are not complete.'
       runbook: docs/runbook.md#iihumresultsincomplete
   - alert: IihumRejections
     expr: sum by (job) (rate(iihum_rejected_total[10m])) / (sum by (job) (rate(iihum_rejected_total[10m])) + sum by (job) (rate(iihum_transactions_total[10m]))) > 0.01
@@ -74,6 +82,14 @@ groups:
     annotations:
       summary: '{{ $labels.job }} rejects {{ $value | humanizePercentage }} of its input.'
       runbook: docs/runbook.md#iihumrejections
+  - alert: IihumOrdersWaiting
+    expr: sum by (job) (iihum_waiting_orders) > 0
+    for: 30m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.job }} has {{ $value | humanize }} orders that wait for an item to enter the catalog.'
+      runbook: docs/runbook.md#iihumorderswaiting
   - alert: IihumMemoryNearLimit
     expr: iihum_memory_bytes / iihum_memory_limit_bytes > 0.8
     for: 5m
@@ -90,3 +106,19 @@ groups:
     annotations:
       summary: '{{ $labels.instance }} of {{ $labels.job }} has restarted {{ $value }} times in half an hour.'
       runbook: docs/runbook.md#iihumrestarting
+  - alert: IihumServeStale
+    expr: iihum_serve_stale == 1
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.instance }} of {{ $labels.job }} answers without the newest orders.'
+      runbook: docs/runbook.md#iihumservestale
+  - alert: IihumServeRefusing
+    expr: sum by (job) (rate(iihum_serve_responses_total{status=~"429|500"}[5m])) / sum by (job) (rate(iihum_serve_responses_total[5m])) > 0.01
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.job }} turns away or fails {{ $value | humanizePercentage }} of its requests.'
+      runbook: docs/runbook.md#iihumserverefusing
