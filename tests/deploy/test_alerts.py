@@ -12,6 +12,7 @@ from tests.processes import ROOT
 RULES = DEPLOY / "monitoring/alerts.yaml"
 JOB = {"job": "shop/iihum"}
 A, B = JOB | {"instance": "a"}, JOB | {"instance": "b"}
+SERVERS, HOUR = {"job": "shop/iihum-serve"}, JOB | {"view": "hour"}
 ZERO, ONE, RISING = "0x40", "1x40", "0+6000x40"
 LEADS, FOLLOWS = 'iihum_shards role="leader"', 'iihum_shards role="standby"'
 BAD_JSON, BAD_ID = 'iihum_rejected_total reason="bad_json"', 'iihum_rejected_total reason="bad_id"'
@@ -30,28 +31,37 @@ STANDBY = {
     "iihum_transactions_total": ZERO,
     BAD_JSON: ZERO,
     BAD_ID: ZERO,
-    "iihum_unpublished_seconds": ZERO,
-    "iihum_result_complete": ZERO,
+    "iihum_view_unpublished_seconds": ZERO,
+    "iihum_view_incomplete": ZERO,
+    "iihum_waiting_orders": ZERO,
     "iihum_memory_bytes": "500x40",
     "iihum_memory_limit_bytes": "1000x40",
 }
-IDLE_LEADER = STANDBY | {LEADS: ONE, FOLLOWS: ZERO, "iihum_leader": ONE, "iihum_result_complete": ONE}
+IDLE_LEADER = STANDBY | {LEADS: ONE, FOLLOWS: ZERO, "iihum_leader": ONE}
 LEADER = IDLE_LEADER | {
     "iihum_consumer_lag": "50x40",
     "iihum_messages_total": RISING,
     "iihum_transactions_total": RISING,
 }
 DOWN = {"up": ZERO}
+OK, BUSY = (f'iihum_serve_responses_total status="{status}"' for status in (200, 429))
+SERVER = {"up": ONE, "iihum_serve_ready": ONE, "iihum_serve_stale": ZERO, OK: RISING, BUSY: ZERO}
 
 
 def leader(**changes):
     return LEADER | {f"iihum_{name}": values for name, values in changes.items()}, STANDBY
 
 
-# For each alert, the series of workers a and b. At minute 40 it fires, with these labels and this summary.
+# For each alert, the series of workers a and b, and of any servers c and d.
+# At minute 40 it fires, with these labels and this summary.
 FIRING = {
     "IihumDown": {
         "every scrape fails": ((DOWN, DOWN), JOB, "shop/iihum has no worker that Prometheus can scrape."),
+        "only servers are up": (
+            (DOWN, DOWN, SERVER),
+            JOB,
+            "shop/iihum has no worker that Prometheus can scrape.",
+        ),
         "there is no target": (({}, {}), {}, "iihum has no worker that Prometheus can scrape."),
     },
     "IihumNoLeader": {
@@ -86,9 +96,47 @@ FIRING = {
     },
     "IihumOutputStale": {
         "no set comes": (
-            leader(unpublished_seconds="0x34 0+60x5"),
+            leader(view_unpublished_seconds="0x34 0+60x5"),
             JOB,
             "shop/iihum has held input for 5m 0s without publishing a set for it.",
+        ),
+        "one view is late": (
+            (LEADER | {'iihum_view_unpublished_seconds view="hour"': "0x34 0+60x5"}, STANDBY),
+            HOUR,
+            "View hour of shop/iihum has held input for 5m 0s without publishing a set for it.",
+        ),
+    },
+    "IihumServeDown": {
+        "one is gone and one catches up": (
+            (LEADER, STANDBY, DOWN, SERVER | {"iihum_serve_ready": ZERO}),
+            SERVERS,
+            "shop/iihum-serve has no server that is up and ready.",
+        ),
+        "both are gone": (
+            (LEADER, STANDBY, DOWN, DOWN),
+            SERVERS,
+            "shop/iihum-serve has no server that is up and ready.",
+        ),
+    },
+    "IihumServeStale": {
+        "one falls behind": (
+            (LEADER, STANDBY, SERVER | {"iihum_serve_stale": "0x30 1x9"}, SERVER),
+            SERVERS | {"instance": "c"},
+            "c of shop/iihum-serve answers without the newest orders.",
+        ),
+    },
+    "IihumServeRefusing": {
+        "the queue stays full": (
+            (LEADER, STANDBY, SERVER | {BUSY: "0+2000x40"}),
+            SERVERS,
+            "shop/iihum-serve turns away or fails 25% of its requests.",
+        ),
+    },
+    "IihumOrdersWaiting": {
+        "an item stays unknown": (
+            leader(waiting_orders="0+1x40"),
+            JOB,
+            "shop/iihum has 40 orders that wait for an item to enter the catalog.",
         ),
     },
     "IihumLagGrowing": {
@@ -100,9 +148,14 @@ FIRING = {
     },
     "IihumResultsIncomplete": {
         "on a cliff": (
-            leader(result_complete="1x20 0x19"),
+            leader(view_incomplete="0x20 1x19"),
             JOB,
             "shop/iihum publishes sets that are not complete.",
+        ),
+        "one view is": (
+            (LEADER | {'iihum_view_incomplete view="hour"': "3x40"}, STANDBY),
+            HOUR,
+            "View hour of shop/iihum publishes sets that are not complete.",
         ),
     },
     "IihumRejections": {
@@ -151,16 +204,23 @@ QUIET = {
         "the registry restarts": (LEADER | {'iihum_paused cause="registry"': "0x20 1 0x18"}, STANDBY)
     },
     "IihumInputStalled": {
+        "history is counted first": leader(
+            messages_total=ZERO, consumer_lag=RISING, history_progress="0+0.01x40"
+        ),
         "the shop is closed": (IDLE_LEADER, STANDBY),
         "the day's first order": leader(messages_total="0x20 1x19", consumer_lag="0x19 1 0x19"),
     },
-    "IihumOutputStale": {"searches are slow": leader(unpublished_seconds="50x40")},
+    "IihumOutputStale": {"searches are slow": leader(view_unpublished_seconds="50x40")},
+    "IihumServeDown": {"one server is left": (LEADER, STANDBY, SERVER, DOWN)},
+    "IihumServeStale": {"a failover": (LEADER, STANDBY, SERVER | {"iihum_serve_stale": "0x20 1 0x18"})},
+    "IihumServeRefusing": {"a burst": (LEADER, STANDBY, SERVER | {BUSY: "0x20 900x19"})},
+    "IihumOrdersWaiting": {"the catalog follows soon": leader(waiting_orders="0x10 5x10 0x18")},
     "IihumLagGrowing": {
         "it catches up on a backlog": leader(consumer_lag="9000000-100000x40"),
         "a burst": leader(consumer_lag="0x5 0+100000x5 400000-100000x4 0x23"),
         "the lag stays small": leader(consumer_lag="0+10x40"),
     },
-    "IihumResultsIncomplete": {"a young stream": leader(result_complete="0x10 1x29")},
+    "IihumResultsIncomplete": {"a young stream": leader(view_incomplete="1x10 0x29")},
     "IihumRejections": {"a few are bad": (LEADER | {BAD_JSON: "0+30x40"}, STANDBY)},
     "IihumMemoryNearLimit": {"a brief peak": leader(memory_bytes="700x20 950x2 700x16")},
     "IihumRestarting": {"one restart": (LEADER | {"process_start_time_seconds": "1x20 2x19"}, STANDBY)},
@@ -168,10 +228,11 @@ QUIET = {
 
 
 def series(workers):
-    for instance, worker in zip("ab", workers, strict=True):
+    for instance, worker in zip("abcd", workers, strict=False):
+        job = (JOB if instance in "ab" else SERVERS)["job"]
         for key, values in worker.items():
             name, *labels = key.split()
-            labels = ", ".join([f'job="{JOB["job"]}"', f'instance="{instance}"', *labels])
+            labels = ", ".join([f'job="{job}"', f'instance="{instance}"', *labels])
             yield {"series": f"{name}{{{labels}}}", "values": values}
 
 

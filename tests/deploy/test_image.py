@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from tests.deploy.image import Image
-from tests.deploy.tools import DEPLOY, compose_services, kustomized, worker_pod
+from tests.deploy.tools import DEPLOY, compose_services, kustomized, pod_of
+from tests.http.served import client_of
 from tests.processes import IIHUM, ROOT, Process
 
 pytestmark = pytest.mark.timeout(900)  # the first test waits for the build
@@ -84,11 +85,11 @@ def test_a_cpu_gets_the_fastest_kernels_that_it_can_run(image, lacking, tmp_path
 
 
 def test_it_runs_the_worker_as_kubernetes_would(image, shop):
-    _, container = worker_pod()
+    _, container = pod_of()
     secret = image.root / "client.properties"
     secret.write_text(f"bootstrap.servers={shop.address}\n")
     secret.chmod(0o444)
-    env = kustomized("kubernetes")["ConfigMap"]["data"] | shop.env | {"IIHUM_KAFKA_CONFIG": secret}
+    env = kustomized("kubernetes")["ConfigMap", "iihum"]["data"] | shop.env | {"IIHUM_KAFKA_CONFIG": secret}
     del env["IIHUM_BROKERS"]
     *program, start = image.command(NUMBA_DEBUG_CACHE=1, PYTHONUNBUFFERED=1, IIHUM_WINDOW=500, **env)
     assert start == "run"
@@ -108,6 +109,14 @@ def test_it_runs_the_worker_as_kubernetes_would(image, shop):
     )
     with Process(image.command(*check[1:], entrypoint=check[:1]), shop.folder) as health:
         health.finish()
+    with Process(image.command("serve", "--port", "0", NUMBA_DEBUG_CACHE=1, **env), shop.folder) as server:
+        client = client_of(server)
+        assert client.json("patterns")["patterns"]
+        assert client.json("patterns", rank="rise", window=200)["patterns"]
+        assert client.json("recommendations", item="tea")["recommendations"]
+        assert {client.get(path).status for path in ("/", "/static/page.js", "/openapi.json")} == {200}
+        assert server.stop() == 0
+        assert_nothing_compiled(server)
     assert worker.stop() == 0
     assert_nothing_compiled(worker)
     assert list(image.tmp.iterdir()) == []

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from dataclasses import fields, is_dataclass
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,21 +9,15 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from tests.deploy.tools import DEPLOY, compose_services, kustomized, run, worker_pod
+from tests.deploy.tools import DEPLOY, compose_services, kustomized, mounts, pod_of, run
 from tests.processes import ROOT
+from worker.cli import load
+from worker.cli.options.config import read_config
+from worker.http.settings import Serving
+from worker.option import variable
 from worker.settings import Settings
 
-
-def variables(settings):
-    for field in fields(settings):
-        value = getattr(settings, field.name)
-        yield from variables(value) if is_dataclass(value) else [f"IIHUM_{field.name.upper()}"]
-
-
-def mounts(service):
-    """The file behind each path in the container."""
-    volumes = compose_services()[service].get("volumes", [])
-    return {Path(volume["target"]): Path(volume["source"]) for volume in volumes if volume["type"] == "bind"}
+PODS = [("kubernetes", "iihum"), ("kubernetes/serve", "iihum-serve")]
 
 
 def test_compose_publishes_ports_on_loopback_alone():
@@ -57,49 +50,56 @@ def test_grafana_is_pointed_at_the_dashboard_and_at_prometheus():
     assert source["url"] == f"http://prometheus:{services['prometheus']['ports'][0]['target']}"
 
 
-def test_every_variable_is_a_setting():
-    """The worker would ignore a misspelt one."""
-    names = {variable["name"] for variable in worker_pod()[1]["env"]}
-    names |= {*kustomized("kubernetes")["ConfigMap"]["data"], *compose_services()["worker"]["environment"]}
-    assert names - set(variables(Settings())) == set()
+def test_every_variable_is_an_option_of_its_command():
+    """A misspelt one would be ignored."""
+    shared = kustomized("kubernetes")["ConfigMap", "iihum"]["data"]
+    containers = [pod_of(*place)[1] for place in PODS]
+    given = [(one.get("args"), {*shared, *(pair["name"] for pair in one["env"])}) for one in containers]
+    given += [
+        (one["command"], set(one["environment"])) for one in compose_services().values() if "build" in one
+    ]
+    for command, names in given:
+        assert names <= {variable(option.name) for option in load(command[0] if command else "run").options}
 
 
-@pytest.mark.parametrize(
-    ("folder", "kind"),
-    [
-        ("kubernetes", "Deployment"),
-        ("kubernetes", "PodDisruptionBudget"),
-        ("kubernetes", "ConfigMap"),
-        ("monitoring", "ConfigMap"),
-    ],
-)
-def test_it_fits_the_kubernetes_schema(folder, kind):
-    assert kubernetes_validate.validate(kustomized(folder)[kind], "1.30", strict=True) == "1.30"
+@pytest.mark.parametrize("folder", ["kubernetes", "kubernetes/serve", "monitoring"])
+def test_it_fits_the_kubernetes_schema(folder):
+    built_in = [one for one in kustomized(folder).values() if "coreos" not in one["apiVersion"]]
+    assert {kubernetes_validate.validate(one, "1.30", strict=True) for one in built_in} == {"1.30"}
 
 
-def test_the_budget_and_the_monitor_find_the_pods():
-    pod, container = worker_pod()
-    monitor = kustomized("monitoring")["PodMonitor"]["spec"]
-    for spec in (monitor, kustomized("kubernetes")["PodDisruptionBudget"]["spec"]):
-        assert spec["selector"]["matchLabels"] == pod["metadata"]["labels"]
+@pytest.mark.parametrize(("place", "number"), [(PODS[0], Settings().metrics_port), (PODS[1], Serving().port)])
+def test_the_budget_and_the_monitor_find_their_own_pods(place, number):
+    (folder, name), (pod, container) = place, pod_of(*place)
+    monitor = kustomized("monitoring")["PodMonitor", name]["spec"]
+    for spec in (monitor, kustomized(folder)["PodDisruptionBudget", name]["spec"]):
+        assert (
+            spec["selector"]["matchLabels"] == pod["metadata"]["labels"] == {"app.kubernetes.io/name": name}
+        )
     (port,) = container["ports"]
     assert monitor["podMetricsEndpoints"][0]["port"] == port["name"]
-    assert port["containerPort"] == Settings().metrics_port
-
-
-def test_the_pods_run_this_version():
-    assert worker_pod()[1]["image"] == f"iihum:{version('iihum')}"
+    assert port["containerPort"] == number
+    assert container["image"] == f"iihum:{version('iihum')}"
 
 
 def test_the_overlay_in_the_manual_builds(tmp_path):
-    (overlay,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)
+    manual = (ROOT / "docs/deploy.md").read_text()
     shutil.copytree(DEPLOY, tmp_path / "deploy")
     (tmp_path / "shop").mkdir()
-    (tmp_path / "shop/kustomization.yaml").write_text(overlay)
+    for language, name in (("yaml", "kustomization.yaml"), ("toml", "iihum.toml")):
+        (text,) = re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL)
+        (tmp_path / "shop" / name).write_text(text)
     built = list(yaml.safe_load_all(run("kustomize", "build", tmp_path / "shop")))
-    (pod,) = (found["spec"]["template"]["spec"] for found in built if found["kind"] == "Deployment")
-    (container,) = pod["containers"]
-    settings_name = container["envFrom"][0]["configMapRef"]["name"]
-    (settings,) = (found["data"] for found in built if found["metadata"]["name"] == settings_name)
-    assert container["image"] == f"registry.example.com/iihum:{version('iihum')}"
-    assert settings.items() >= {"IIHUM_GROUP": "iihum", "IIHUM_WINDOW": "30d"}.items()
+    maps = {one["metadata"]["name"]: one["data"] for one in built if one["kind"] == "ConfigMap"}
+    pods = [one["spec"]["template"]["spec"] for one in built if one["kind"] == "Deployment"]
+    assert len(pods) == len(PODS)
+    for pod in pods:
+        (container,) = pod["containers"]
+        settings = maps[container["envFrom"][0]["configMapRef"]["name"]]
+        assert container["image"] == f"registry.example.com/iihum:{version('iihum')}"
+        assert settings.items() >= {"IIHUM_GROUP": "iihum", "IIHUM_INPUT_TOPIC": "orders"}.items()
+        assert maps[pod["volumes"][0]["configMap"]["name"]] == {"iihum.toml": text}
+    assert list(read_config(tmp_path / "shop/iihum.toml", load("run").options, tuple).views) == [
+        "day",
+        "chain",
+    ]

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from functools import cache
+from pathlib import Path
 
 import pytest
 import yaml
@@ -33,19 +35,33 @@ def run(program, *arguments, **keywords):
 
 @cache
 def compose_services():
-    return json.loads(run("docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format", "json"))[
-        "services"
-    ]
+    options = ["--file", DEPLOY / "compose.yaml", "--profile", "database"]
+    return json.loads(run("docker-compose", *options, "config", "--format", "json"))["services"]
+
+
+def mounts(service):
+    """The file behind each path in the container."""
+    volumes = compose_services()[service].get("volumes", [])
+    return {Path(volume["target"]): Path(volume["source"]) for volume in volumes if volume["type"] == "bind"}
+
+
+def environment(service):
+    """A service's variables, with each mounted file under its name outside the container."""
+    files = {str(target): str(source) for target, source in mounts(service).items()}
+    return {
+        name: files.get(value, value) for name, value in compose_services()[service]["environment"].items()
+    }
 
 
 @cache
 def kustomized(folder):
-    """The resources that a folder builds, by kind."""
-    return {found["kind"]: found for found in yaml.safe_load_all(run("kustomize", "build", DEPLOY / folder))}
+    """The resources that a folder builds, by kind and by name without its hash."""
+    built = yaml.safe_load_all(run("kustomize", "build", DEPLOY / folder))
+    return {(one["kind"], re.sub(r"-\w{10}$", "", one["metadata"]["name"])): one for one in built}
 
 
-def worker_pod():
-    pod = kustomized("kubernetes")["Deployment"]["spec"]["template"]
+def pod_of(folder="kubernetes", name="iihum"):
+    pod = kustomized(folder)["Deployment", name]["spec"]["template"]
     return pod, pod["spec"]["containers"][0]
 
 
