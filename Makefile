@@ -32,7 +32,7 @@ broker: .venv/.dev
 # The versions in the image. PYTHON must be the image's version of Python.
 pins:
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/pip install --quiet --disable-pip-version-check '.[avro]'
+	build/pins/bin/pip install --quiet --disable-pip-version-check '.[avro,protobuf]'
 	build/pins/bin/pip freeze --exclude iihum > deploy/image/requirements.txt
 
 docs: .venv/.dev
