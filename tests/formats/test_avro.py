@@ -1,31 +1,25 @@
-import io
 import json
 import logging
 import sys
-import threading
 import uuid
 from base64 import b64encode
 from datetime import UTC, datetime
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.parse import urlsplit
 
-import fastavro
 import pytest
+from confluent_kafka import Message
 
 from miner import BadInput
+from miner.formats.layout import Layout
+from tests.formats import debezium
 from tests.formats.decoding import baskets, decode, decoder, reject, transactions
+from tests.formats.registry import body, prefix, record, stand_in
+from tests.formats.test_changes import counted, keyed, orders
+from worker.decoding import decoder as decoding
 from worker.decoding.decoder import registry_reader
+from worker.decoding.stream_keys import StreamKeys
 from worker.errors import Failure, RegistryDown
-
-
-def record(name, **fields):
-    return {
-        "type": "record",
-        "name": name,
-        "fields": [{"name": key, "type": kind} for key, kind in fields.items()],
-    }
-
+from worker.settings import Settings
 
 MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2}
 LINE = record("Line", item="string", quantity="int", price=MONEY, cost=["null", "float"])
@@ -54,43 +48,13 @@ ITEMS = [{"item": "tea", "quantity": 2, "price": Decimal("2500.00"), "cost": 199
 TEA = {"tea": "1000.02"}
 
 
-def prefix(schema_id):
-    return b"\0" + schema_id.to_bytes(4)
-
-
-def body(schema, content):
-    out = io.BytesIO()
-    fastavro.schemaless_writer(out, schema, content)
-    return out.getvalue()
-
-
 ORDER_BODY = body(ORDER, {"id": GUID, "time": datetime(2027, 1, 2, 9, 30, tzinfo=UTC), "items": ITEMS})
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        path = urlsplit(self.path).path
-        self.server.asked.append((path, self.headers["Authorization"]))
-        known = (200, ANSWERS[path]) if path in ANSWERS else (404, {"error_code": 40403, "message": "none"})
-        status, answer = self.server.trouble.get(path) or known
-        if status:
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
-
-    def log_message(self, *arguments):
-        pass
 
 
 @pytest.fixture
 def registry():
-    """A stand-in for a Schema Registry. `trouble` maps a path to another answer; status 0 hangs up."""
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.trouble = [], {}
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with stand_in(dict(ANSWERS)) as server:
         yield server
-        server.shutdown()
 
 
 def test_avro_beside_json(registry):
@@ -187,3 +151,63 @@ def test_without_the_extra_the_error_names_it_and_nothing_is_rejected(registry, 
     monkeypatch.setitem(sys.modules, "worker.decoding.registry", None)
     with pytest.raises(Failure, match="needs an extra"):
         registry_reader(registry.url)
+
+
+def registered(registry, schema_id, schema):
+    registry.answers[f"/schemas/ids/{schema_id}"] = {"schema": json.dumps(schema)}
+    return lambda content: prefix(schema_id) + body(schema, content)
+
+
+@pytest.mark.parametrize("is_flat", [False, True])
+def test_debezium_events(registry, is_flat):
+    key = registered(registry, 10, debezium.AVRO_KEY)
+    value = registered(registry, 11, debezium.AVRO_ROW if is_flat else debezium.AVRO_ENVELOPE)
+    pairs = []
+    for op, row in debezium.CHANGES:
+        row = row | {"price": Decimal(row["price"]) / 100}
+        pairs.append(
+            (key(row), value(debezium.event(op, row)) if not is_flat else None if op == "d" else value(row))
+        )
+    batch = keyed(pairs, registry=registry_reader(registry.url), timezone="+01:00", **debezium.OPTIONS).batch
+    assert (counted(batch), batch.times[0]) == (orders(debezium.LEFT), debezium.NOON - 3_600_000)
+
+
+def test_debeziums_dates_and_variable_decimals(registry):
+    variable = record("io.debezium.data.VariableScaleDecimal", scale="int", value="bytes")
+    day = {"type": "int", "connect.name": "io.debezium.time.Date"}
+    schema = record("Order", time=["null", day], items={"type": "map", "values": ["null", variable]})
+    value = registered(registry, 10, schema)(
+        {"time": 20_820, "items": {"tea": {"scale": 1, "value": b"\x0f"}}}
+    )
+    [(_, _, time, _, items)] = transactions(decode(value, registry=registry_reader(registry.url)).batch)
+    assert (time, items) == (debezium.NOON - 12 * 3_600_000, {"tea": "1.5"})
+
+
+@pytest.mark.parametrize("kind", ["null", record("Nothing"), "int"])
+def test_an_array_that_claims_a_huge_count_is_refused(registry, kind):
+    registered(registry, 10, record("Order", items={"type": "array", "items": kind}))
+    assert (
+        reject(prefix(10) + body("long", 2**60) + b"\0", registry=registry_reader(registry.url)).reason
+        == "bad_avro"
+    )
+
+
+def test_a_huge_decimal_is_refused(registry):
+    registered(registry, 10, record("Order", items={"type": "map", "values": MONEY}))
+    value = prefix(10) + body({"type": "map", "values": "bytes"}, {"tea": b"\7" * 4_000_000})
+    assert reject(value, registry=registry_reader(registry.url)).reason == "bad_number"
+
+
+def test_a_key_is_one_stream_under_any_of_its_schemas(registry):
+    first, second = (registered(registry, id, record("Key", store="int")) for id in (10, 11))
+    keys = [first({"store": 5}), second({"store": 5}), first({"store": 16}), (2**24 * 10 + 7).to_bytes(8)]
+    names = StreamKeys(decoder(registry=registry_reader(registry.url)).keys).names(keys)
+    assert names == ["5", "5", "16", str(2**24 * 10 + 7)]
+
+
+def test_the_subject_is_sent_and_a_schema_id_may_be_in_a_header(registry):
+    settings = Settings(layout=Layout(schema_registry=registry.url))
+    in_header = Message(value=ORDER_BODY, headers=[("__value_schema_id", b"\1" + GUID.bytes)])
+    messages = [in_header, Message(value=prefix(1) + ORDER_BODY)]
+    assert baskets(decoding.decode(decoding.make_decoder(settings), settings, messages).batch) == [TEA] * 2
+    assert registry.queries[-1] == {"subject": "transactions-value"}

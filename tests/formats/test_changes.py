@@ -19,7 +19,7 @@ def counted(batch):
     """The number of orders, and what each set of items earns."""
     miner = Miner(Query(min_utility="0.01", min_size=1))
     miner.add(batch)
-    return miner.size, {pattern.items: float(pattern.utility) for pattern in miner.patterns()}
+    return miner.size.transactions, {pattern.items: float(pattern.utility) for pattern in miner.patterns()}
 
 
 def orders(*baskets):
@@ -145,8 +145,8 @@ def test_a_tombstone_is_no_error():
 
 
 def test_plain_lines_add_up_or_replace_themselves():
-    scans = [{"order_id": 1, "n": 1, "item": "tea", "utility": 2}] * 2 + [
-        {"order_id": 1, "n": 2, "item": "jam", "utility": 3}
+    scans = [{"order_id": 0, "n": 1, "item": "tea", "utility": 2}] * 2 + [
+        {"order_id": 0, "n": 2, "item": "jam", "utility": 3}
     ]
     assert counted(decode({"transactions": scans}, lines=True).batch) == orders({"tea": 4, "jam": 3})
     named = {"lines": True, "line_id_field": "n"}

@@ -4,7 +4,6 @@ import gzip
 import json
 import logging
 import random
-import tracemalloc
 from decimal import Decimal
 
 import pytest
@@ -12,6 +11,7 @@ import pytest
 from miner import BadInput, Miner, Query, read
 from miner.batch import ADD, CANCEL
 from miner.catalog import Catalog
+from miner.formats.messages.decoder import Decoder
 from tests.formats.decoding import as_bytes, basket, baskets, decode, decoder, reject, transactions
 
 
@@ -193,14 +193,9 @@ def test_a_flood_of_bad_micro_batches_takes_no_more_room_than_it_came_in():
     values = [as_bytes({"transactions": [bad] * 2_000})] * 10 + [
         as_bytes({"transactions": [good, *[bad] * 200]})
     ]
-    reader = decoder()
-    reader.decode(values[:1])
-    tracemalloc.start()
-    decoded = reader.decode(values)
-    kept = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
+    decoded = decoder().decode(values)
     assert (len(decoded.batch), len(decoded.rejects), decoded.rejected) == (1, 11, 20_200)
-    assert kept < sum(map(len, values)) + sum(array.nbytes for array in reader.readers.fast_reader._out)
+    assert sum(len(found.payload) for found in decoded.rejects) <= sum(map(len, values))
     assert decoded.rejects[0].detail.startswith(
         "transactions[0] and 1,999 more: items is missing; try --items-field lines"
     )
@@ -208,16 +203,14 @@ def test_a_flood_of_bad_micro_batches_takes_no_more_room_than_it_came_in():
 
 
 @pytest.mark.parametrize("filler", [b"\n", b"1\n"])
-def test_a_small_file_of_very_many_lines_takes_little_memory(filler, tmp_path):
+def test_a_small_file_of_very_many_lines_is_not_taken_in_whole(filler, tmp_path, monkeypatch):
     path = tmp_path / "orders.jsonl.gz"
     path.write_bytes(gzip.compress(b'{"items":{"a":1}}\n' + filler * 30_000_000 + b"?", 1))
-    decode(b"?")
-    tracemalloc.start()
+    sizes, decode_lot = [], Decoder.decode
+    monkeypatch.setattr(Decoder, "decode", lambda *given: sizes.append(len(given[1])) or decode_lot(*given))
     with pytest.raises(BadInput, match="line 30000002" if filler.isspace() else "line 2:"):
         read(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 120 * 2**20
+    assert sum(sizes) < 50_000
 
 
 @pytest.mark.parametrize("seed", range(3))

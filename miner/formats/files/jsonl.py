@@ -77,7 +77,7 @@ def _lines(source: InputFile) -> Iterator[_Messages]:
     values: list[bytes] = []
     numbers: list[int] = []
     seen = size = 0
-    for block in source.lines(unicode_only=True):
+    for block in source.lines(unicode_only=True, longest=MAX_HELD_BYTES):
         if block.isspace():
             seen += block.count(b"\n") or block.count(b"\r")
             continue

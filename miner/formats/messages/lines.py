@@ -141,13 +141,14 @@ class LineReader:
         layout, records, item = self._layout, lines.records, lines.item
         if item is not None and item.min(initial=0) >= 0:
             return item, {}
-        values = (
-            names
-            if names is not None and not records.has_any(layout.item_field)
-            else records.values(layout.item_field)
-        )
-        if names is not None and values is not names:
-            values = [value if name is None else name for name, value in zip(names, values, strict=True)]
+        values = records.values(layout.item_field, zero_is_blank=True)  # as a deleted product's id is
+        if names is not None:
+            pairs = zip(names, values, strict=True)
+            values = (
+                [value if name is None else name for name, value in pairs]
+                if records.has_any(layout.item_field)
+                else names
+            )
         if item is None:
             item, bad = self.table.read(values)
         else:

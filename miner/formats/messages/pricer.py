@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from miner.amounts import to_decimal
 from miner.catalog import Catalog
 from miner.formats.layout import Layout, Pricing, is_given
-from miner.formats.messages.discounts import read_discounts
+from miner.formats.messages.discounts import Discounts, read_discounts
 from miner.formats.messages.records import Lines, Records
 from miner.formats.rejection import Rejections
 from miner.formats.values.earnings import Amounts, OrderDiscounts, net_units
@@ -31,6 +31,14 @@ class Priced(NamedTuple):
     removed: BoolArray  # none of its quantity is left
     rejections: Rejections  # by line
     bad_orders: Rejections
+
+
+class _Bad(NamedTuple):
+    """The lines that have something other than a number in these fields."""
+
+    totals: Rejections
+    quantities: Rejections
+    prices: Rejections
 
 
 class _ByCode:
@@ -89,83 +97,74 @@ class Pricer:
         void: BoolArray,
         currencies: list[str | None] | None,
     ) -> Priced:
-        """A field that a line's amount does not need is not judged."""
-        layout, pricing, records, count = self._layout, self._pricing, lines.records, len(item)
+        count, catalog = len(item), self.catalog
+        sent, whole, bad = self._stated(lines, orders, currencies)
+        discounts = None
+        if whole.money or whole.share:
+            owner = np.where(void, -1, np.repeat(np.arange(orders.count), np.diff(lines.start)))
+            discounts = OrderDiscounts(owner, whole.money, whole.share)
+        amounts = sent._replace(
+            catalog_cost=self._listed(self._costs, catalog.costs, item),
+            catalog_profit=self._listed(self._profits, catalog.profits, item),
+        )
+        units, rejections = net_units(amounts, count, self._pricing, self._decimals, discounts)
+        takings = units
+        if catalog.costs or catalog.profits:
+            takings = net_units(sent, count, self._pricing, self._decimals, discounts)[0]
+        bad_lines, bad_orders = self._needed(bad, whole.rejections, amounts, lines.start)
+        quantities = (
+            np.where(_has(sent.quantity), sent.quantity.floats + 0.0, 0) if sent.quantity else np.zeros(count)
+        )
+        removed = sent.kept.floats == 0 if sent.kept else np.zeros(count, np.bool_)
+        hashed = [self._hashes.take(item), quantities.view(np.int64), takings]
+        return Priced(units, hashed, removed, rejections | bad_lines, bad_orders)
+
+    def _stated(
+        self, lines: Lines, orders: Records, currencies: list[str | None] | None
+    ) -> tuple[Amounts, Discounts, _Bad]:
+        """What the messages say of each line, and of each order's discount."""
+        layout, pricing, records = self._layout, self._pricing, lines.records
         is_known = layout.layout is not None
         quantity, bad_quantities = records.numbers(layout.quantity_field)
         kept, bad_kept = (None, {}) if pricing.gross else records.numbers(layout.kept_field)
         price, bad_prices = records.numbers(layout.price_field)
         total, bad_totals = records.numbers(self._total)
         cost, bad_costs = records.numbers(layout.cost_field)
-        off = read_discounts(records, layout.discount_field, "--discount-field", pricing, is_known)
+        off, share, bad_discounts = read_discounts(
+            records, layout.discount_field, "--discount-field", pricing, is_known
+        )
         whole = read_discounts(
             orders, layout.order_discount_field, "--order-discount-field", pricing, is_known
         )
-        sizes = np.diff(lines.start)
         if self._in_cents:
-            places = np.array(
-                [0 if code in _WHOLE_CURRENCIES else -2 for code in currencies or [""] * orders.count]
-            )
-            by_line = np.repeat(places, sizes)
-            price, total, cost, money = (c and c.shifted(by_line) for c in (price, total, cost, off.money))
-            off, whole = (
-                off._replace(money=money),
-                whole._replace(money=whole.money and whole.money.shifted(places)),
-            )
-
+            codes = currencies or [None] * orders.count
+            places = np.array([0 if code in _WHOLE_CURRENCIES else -2 for code in codes], np.int64)
+            by_line = np.repeat(places, np.diff(lines.start))
+            price, total, cost, off = (c and c.shifted(by_line) for c in (price, total, cost, off))
+            whole = whole._replace(money=whole.money and whole.money.shifted(places))
         # A total is what the shop took, unless its name says that it is a profit already.
-        is_net = (bool(self.catalog.costs) or is_known) and not _IS_PROFIT.search(self._total)
+        is_net = (self.catalog.costs or is_known) and not _IS_PROFIT.search(self._total)
+        utility, net = (None, total) if is_net else (total, None)
         mapped, bad_mapped = lines.mapped
-        utility = None if is_net else total
         utility = mapped.otherwise(utility) if mapped and utility else mapped or utility
-        if quantity is None and layout.quantity_field and (price or is_net or self.catalog.profits):
-            quantity = Numbers(np.full(count, nan))
-        sent = Amounts(
-            utility, total if is_net else None, None, price, quantity, cost, off.money, off.share, kept
-        )
-        discounts = None
-        if whole.money or whole.share:
-            owner = np.where(void, -1, np.repeat(np.arange(orders.count), sizes))
-            discounts = OrderDiscounts(owner, whole.money, whole.share)
-        amounts = sent._replace(
-            catalog_cost=self._listed(self._costs, self.catalog.costs, item),
-            catalog_profit=self._listed(self._profits, self.catalog.profits, item),
-        )
-        units, rejections = net_units(amounts, count, pricing, self._decimals, discounts)
-        takings = units
-        if amounts.catalog_cost or amounts.catalog_profit:
-            takings = net_units(sent, count, pricing, self._decimals, discounts)[0]
+        if quantity is None and layout.quantity_field and (price or net or self.catalog.profits):
+            quantity = Numbers(np.full(records.count, nan))
+        bad = _Bad(bad_totals | bad_mapped, bad_kept | bad_quantities, bad_discounts | bad_costs | bad_prices)
+        return Amounts(utility, net, None, price, quantity, cost, off, share, kept), whole, bad
 
-        bad_orders: Rejections = {}
-        if pricing.count:
-            rejections |= bad_kept | bad_quantities
-        else:
-            if (
-                (found := bad_kept | bad_quantities)
-                or bad_costs
-                or bad_prices
-                or off.rejections
-                or whole.rejections
-            ):
-                by_quantity = np.ones(count, np.bool_) & ~_has(utility)
-                by_profit = _has(amounts.catalog_profit) | bool(
-                    self.catalog.profits and not self.catalog.costs
-                )
-                by_price = by_quantity & ~by_profit & ~_has(sent.net)
-                of_price = off.rejections | bad_costs | bad_prices
-                rejections |= {line: of_price[line] for line in of_price if by_price[line]}
-                rejections |= {line: found[line] for line in found if by_quantity[line]}
-                start = lines.start
-                bad_orders = {
-                    row: why
-                    for row, why in whole.rejections.items()
-                    if by_price[start[row] : start[row + 1]].any()
-                }
-            rejections |= bad_totals | bad_mapped
-        quantities = np.where(_has(quantity), quantity.floats, 0) + 0.0 if quantity else np.zeros(count)
-        removed = kept.floats == 0 if kept else np.zeros(count, np.bool_)
-        hashed = [self._hashes.take(item), quantities.view(np.int64), takings]
-        return Priced(units, hashed, removed, rejections, bad_orders)
+    def _needed(
+        self, bad: _Bad, of_orders: Rejections, amounts: Amounts, start: Int64Array
+    ) -> tuple[Rejections, Rejections]:
+        """The rejections of lines and of orders. A field that no amount needs is not judged."""
+        if self._pricing.count or not (any(bad) or of_orders):
+            return bad.quantities, {}
+        by_quantity = np.ones(start[-1], np.bool_) & ~_has(amounts.utility)
+        by_profit = _has(amounts.catalog_profit) | bool(self.catalog.profits and not self.catalog.costs)
+        by_price = by_quantity & ~by_profit & ~_has(amounts.net)
+        of_lines = {line: why for line, why in bad.prices.items() if by_price[line]}
+        of_lines |= {line: why for line, why in bad.quantities.items() if by_quantity[line]}
+        needed = {row: why for row, why in of_orders.items() if by_price[start[row] : start[row + 1]].any()}
+        return of_lines | bad.totals, needed
 
     def _listed(self, cache: _ByCode, column: Mapping[str, Decimal], item: Int32Array) -> Numbers | None:
         if not column:

@@ -31,7 +31,7 @@ from miner.formats.rejection import Rejected, Rejection, Rejections, shown
 from miner.native.arrays import BoolArray, Int64Array
 
 # Messages are read a chunk at a time, so that what is made from them stays in the processor's cache.
-_FAST_BYTES = 2**20
+_FAST_BYTES = 2**21
 _PARSE_BYTES = 2**18
 _MOST_LINES = 2**17  # read in one go, which bounds the memory that their rejections take
 _MOST_FORMS = 4  # of message that the compiled reader takes in one call

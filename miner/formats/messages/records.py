@@ -19,10 +19,10 @@ NumberColumn = tuple[Numbers | None, Rejections]  # None if no record has the fi
 _NOT_SET = "(not set)"  # what Google Analytics writes for a blank
 
 
-def _is_blank(value: object) -> bool:
+def _is_blank(value: object, zero_too: bool) -> bool:
     if isinstance(value, str):
         return value.strip() in ("", _NOT_SET)
-    return value is None or (type(value) is int and not value)
+    return value is None or (zero_too and type(value) is int and not value)
 
 
 class Records(ABC):
@@ -56,15 +56,18 @@ class Records(ABC):
     def has_any(self, path: str) -> bool:
         return self.has_key(path) or any(map(self.has, paths.leaves(path)))
 
-    def values(self, path: str, chosen: Int64Array | None = None) -> list[Any]:
+    def values(self, path: str, chosen: Int64Array | None = None, zero_is_blank: bool = False) -> list[Any]:
         """Each record's first choice that is not blank."""
         leaves = [leaf for (_, leaf), *_ in self._choices(path)]
         if len(leaves) == 1 and self.has(leaves[0]):
             return self.leaf(leaves[0], chosen)
         values: list[Any] = [None] * (self.count if chosen is None else len(chosen))
         for leaf in filter(self.has, reversed(leaves)):
-            pairs = zip(self.leaf(leaf, chosen), values, strict=True)
-            values = [later if _is_blank(value) else value for value, later in pairs]
+            found = self.leaf(leaf, chosen)
+            if set(map(type, found)) != {int} or zero_is_blank:
+                pairs = zip(found, values, strict=True)
+                found = [later if _is_blank(value, zero_is_blank) else value for value, later in pairs]
+            values = found
         return values
 
     def numbers(self, path: str) -> NumberColumn:

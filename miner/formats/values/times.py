@@ -20,6 +20,7 @@ from miner.native.arrays import BoolArray, Int64Array, UInt8Array
 from miner.native.jit import inner, kernel
 
 _MINUTE = 60_000
+_FEW = 5_000
 # The years 1 to 9999, less two days at each end, so that every zone can show every time.
 EARLIEST, LATEST = -62_135_424_000_000, 253_402_128_000_000
 
@@ -163,12 +164,17 @@ def _usual_times(values: Sequence[Any], zone: tzinfo) -> Int64Array:
     return times
 
 
-def read_times(values: Sequence[object], name: str, zone: tzinfo) -> tuple[Int64Array, Rejections]:
-    """Read ISO 8601 text, datetimes and numbers since 1970. None and "" give `NO_TIME` and no fault."""
+def read_times(
+    values: Sequence[object], name: str, zone: tzinfo, once: bool = False
+) -> tuple[Int64Array, Rejections]:
+    """Read ISO 8601 text, datetimes and numbers since 1970. None and "" give `NO_TIME` and no rejection.
+
+    A few values that are read `once` are not worth compiling for.
+    """
     rejections: Rejections = {}
     if is_absent(values):
         return np.full(len(values), NO_TIME), rejections
-    times = _usual_times(values, zone)
+    times = np.full(len(values), NO_TIME) if once and len(values) < _FEW else _usual_times(values, zone)
     for index in np.flatnonzero(times == NO_TIME).tolist():
         value = values[index]
         if value is None or (isinstance(value, str) and not value):

@@ -1,6 +1,6 @@
 """Turns the paths that are to be read into a plan for the compiled walk."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -93,6 +93,12 @@ class _Tree:
                     self.role[end] = NUMBER if path in wanted.numbers else FIELD
         return nodes
 
+    def edges(self) -> Iterator[tuple[int, bytes, int]]:
+        """Each key's bucket, its token, and the node that it leads to."""
+        for (parent, key), child in self.children.items():
+            token = orjson.dumps(key)
+            yield parent * walk.BUCKETS + (len(token) + token[1]) % walk.BUCKETS, token, child
+
     def fields(self, *keys: str) -> set[int]:
         """The nodes of these fields of a message. Nodes are added so that the walk notices them."""
         return {self.step(TRANSACTION, key) for key in keys}
@@ -124,20 +130,16 @@ def planned(
         return None
     bit, in_line = np.zeros(len(tree.role), np.int64), np.array(tree.in_line, np.int64)
     bit[once] = 1 << np.arange(len(once))
-    edges = sorted(tree.children, key=lambda edge: edge[0])
-    keys = [orjson.dumps(key) for _, key in edges]
-    sizes, sieve = np.array(list(map(len, keys))), np.zeros(len(tree.role), np.int64)
-    for (parent, _), text in zip(edges, keys, strict=True):
-        sieve[parent] |= 1 << (len(text) + text[1]) % walk.SIEVE
+    buckets, keys, children = zip(*sorted(tree.edges()), strict=True)
+    sizes = np.array(list(map(len, keys)))
     plan = Plan(
         np.array(tree.role),
         np.array(tree.column),
         bit,
         in_line,
-        sieve,
-        np.searchsorted([parent for parent, _ in edges], np.arange(len(tree.role) + 1)),
+        np.searchsorted(buckets, np.arange(len(tree.role) * walk.BUCKETS + 1)),
         Pieces(np.frombuffer(bytearray().join(map(padded, keys)), np.uint64), starts(sizes // 8 + 1), sizes),
-        np.array([tree.children[edge] for edge in edges]),
+        np.array(children),
         item,
         int(bit @ in_line),
         layout.lines,

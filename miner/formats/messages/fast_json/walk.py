@@ -28,7 +28,7 @@ from miner.native.jit import inner, kernel
 # What a value is. The first seven are also the nodes of those roles, since a plan has one of each.
 IGNORED, TRANSACTION, LINE, AMOUNT, MICRO_BATCH, ANOMALY, BASKET, BRANCH, FIELD, NUMBER = range(10)
 MAX_BITS = 63
-SIEVE = 32
+BUCKETS = 32  # of a node's keys, by their size plus their first letter
 FOUND, ODD = 1, 2  # a column has a value; one of its values is not a plain number
 
 _OPEN_OBJECT, _OPEN_ARRAY, _COMMA, _COLON = b"{[,:"
@@ -44,8 +44,7 @@ class Plan(NamedTuple):
     column: Int64Array  # where a node's value is noted, or -1
     bit: Int64Array  # 0 for a node that may come twice, as its last value simply wins
     in_line: Int64Array  # 1 for a node inside a line
-    sieve: Int64Array  # for each of a node's keys, the bit of (its size + its first letter) % SIEVE
-    first: Int64Array  # a node's keys are first[node]:first[node + 1]
+    first: Int64Array  # a bucket's keys start at first[node * BUCKETS + bucket]
     keys: Pieces
     child: Int64Array  # the node that each key leads to
     item: int  # the node of a line's item
@@ -71,9 +70,8 @@ class Walked(NamedTuple):
 
 @inner
 def _child(source: Page, at: int, end: int, plan: Plan, node: int) -> int:
-    if not plan.sieve[node] & 1 << (end - at + byte(source.text, at + 1)) % SIEVE:
-        return IGNORED
-    for key in range(plan.first[node], plan.first[node + 1]):
+    bucket = np.uint64(node * BUCKETS + (end - at + byte(source.text, at + 1)) % BUCKETS)
+    for key in range(plan.first[bucket], plan.first[bucket + np.uint64(1)]):
         if is_token(source, at, end, plan.keys, key):
             return plan.child[key]  # type: ignore[no-any-return]
     return IGNORED
@@ -107,6 +105,12 @@ def _forget(plan: Plan, out: Walked, rows: tuple[int, int], lines: tuple[int, in
 
 
 @inner
+def _index(plan: Plan, node: int, rows: int, lines: int) -> np.uint64:
+    """The line or row that a node's value belongs to."""
+    return np.uint64((lines if plan.in_line[np.uint64(node)] else rows) - 1)
+
+
+@inner
 def _may_be(role: int, lead: int) -> bool:
     """Whether a value in this role can start so. The fields of a branch may be in a list, or in JSON text."""
     roles = 1 << IGNORED | 1 << FIELD | 1 << NUMBER
@@ -120,7 +124,7 @@ def _may_be(role: int, lead: int) -> bool:
 
 
 @inner
-def _after_amount(source: Page, at: int, out: Walked, column: int, index: int) -> int:
+def _after_amount(source: Page, at: int, out: Walked, column: int, index: np.uint64) -> int:
     """Note a number, which may be in quotes."""
     is_quoted = byte(source.text, at) == QUOTE
     end, value = after_number(source.text, at + is_quoted)
@@ -165,14 +169,14 @@ def _walk(
     while True:
         # 1. A value, or the start of a container.
         at = after_space(text, at)
-        lead, role, opened = byte(text, at), plan.role[node], False
+        lead, role, opened = byte(text, at), plan.role[np.uint64(node)], False
         if role in (LINE, AMOUNT):
             if not _begin_line(out, rows, lines):
                 break
             lines, seen = lines + 1, seen & ~plan.of_line
         if not _may_be(role, lead):
             break
-        column, index = plan.column[node], (lines if plan.in_line[node] else rows) - 1
+        column, index = plan.column[np.uint64(node)], _index(plan, node, rows, lines)
         if lead in (_OPEN_OBJECT, _OPEN_ARRAY):
             if depth == len(out.stack):
                 break
@@ -209,7 +213,7 @@ def _walk(
         at = after_space(text, at)
         while depth and byte(text, at) == closer:
             if plan.column[parent] >= 0:
-                out.spans[plan.column[parent], (lines if plan.in_line[parent] else rows) - 1, 1] = at + 1
+                out.spans[plan.column[parent], _index(plan, parent, rows, lines), 1] = at + 1
             seen = _AFTER_MICRO_BATCH if parent == MICRO_BATCH else seen
             depth, opened = depth - 1, False
             parent, closer = out.stack[depth] >> 8, out.stack[depth] & 255
@@ -223,7 +227,7 @@ def _walk(
             at = after_space(text, at + 1)
 
         # 3. What that member is.
-        role = plan.role[parent]
+        role = plan.role[np.uint64(parent)]
         if closer == _OPEN_ARRAY + _TO_CLOSER:
             node = LINE if role == BASKET else TRANSACTION if role == MICRO_BATCH else IGNORED
             continue
@@ -234,7 +238,7 @@ def _walk(
             node, name, name_end = AMOUNT, at, end
         else:
             node, seen = _follow_key(plan, _child(source, at, end, plan, parent), depth, seen)
-            if node == STOP or (escaped and plan.sieve[parent]):
+            if node == STOP or (escaped and role != IGNORED):
                 break
         at = after_space(text, end)
         if byte(text, at) != _COLON:
