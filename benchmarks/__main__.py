@@ -5,7 +5,7 @@ import subprocess
 import sys
 from statistics import geometric_mean, mean
 
-from benchmarks import features, formats, oneshot, reading, refresh
+from benchmarks import features, formats, oneshot, reading, refresh, rounds
 from benchmarks.cases import DENSE, SPARSE, UNSEEN, Case, load
 from benchmarks.page import Panel, write_plot, write_table
 from benchmarks.quest import quest
@@ -77,19 +77,27 @@ def _refresh_table(name: str, timings: dict[str, refresh.Timing]) -> None:
     write_table(name, ["Case", "Patterns", "Full search, ms", "Refresh, ms", "Gain", "Full searches"], rows)
 
 
+def bundles() -> None:
+    batches = dict.fromkeys(["online_retail", "journey", "retail", "T10I4D1000K"], 100)
+    batches |= dict.fromkeys(["mushroom", "chess", "independent 100K"], 20)
+    timings = {
+        data: refresh.replay(Case(data, None), count=count, samples=2) for data, count in batches.items()
+    }
+    _refresh_table("bundles", timings)
+
+
+def spread() -> None:
+    cases = [Case("journey", None), Case("T10I4D1000K", None), Case("retail", "0.05%")]
+    rows = [[str(case), *rounds.measure(case)] for case in cases]
+    heads = ["First rounds", "Their ms", "Rounds a refresh", "Ms a round", "Of that, merging", "KB a shard"]
+    write_table("spread", ["Case", *heads], rows)
+
+
 def refreshes() -> None:
-    shops = [
-        Case("retail", None),
-        Case("journey", None),
-        Case("online_retail", None),
-        Case("T10I4D1000K", None),
-    ]
     higher = [Case("retail", "0.05%"), Case("journey", "0.1%"), Case("t10i4d100k", "0.1%")]
     large = [Case("T10I4D1000K", "0.1%"), Case("T10I4D1000K", "0.01%")]
     dense = [*DENSE, Case("chess", "24%"), Case("connect", "32%")]
-    _refresh_table(
-        "sparse-refresh", {str(case): refresh.replay(case) for case in shops + large + higher + SPARSE}
-    )
+    _refresh_table("sparse-refresh", {str(case): refresh.replay(case) for case in large + higher + SPARSE})
     _refresh_table("dense-refresh", {str(case): refresh.replay(case) for case in dense})
 
 
@@ -182,7 +190,8 @@ def files() -> None:
 
 
 SECTIONS = {
-    job.__name__: job for job in (peers, unseen, threads, refreshes, worst, scale, cliffs, parts, files)
+    job.__name__: job
+    for job in (peers, unseen, threads, bundles, spread, refreshes, worst, scale, cliffs, parts, files)
 }
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ import numpy as np
 from benchmarks.cases import load
 from benchmarks.quest import Quest
 from miner import Budget, Miner, PatternSet, Query
+from miner.streams import Streams
+from miner.view import View
 
 _BATCH = 1_000
 
@@ -31,12 +33,12 @@ def window_refresh(transactions: int, by_time: bool) -> float:
 
 
 def small_streams(count: int) -> float:
-    """Seconds for each stream to make a miner, add 20 baskets and answer the default query."""
-    data, started = Quest(seed=6).batch(20 * count), perf_counter()
-    miners = [Miner() for _ in range(count)]
-    for index, miner in enumerate(miners):
-        miner.add(data[20 * index : 20 * index + 20])
-        miner.patterns()
+    """Seconds for each stream to take 100 baskets and answer the default query."""
+    data = replace(Quest(seed=6).batch(100 * count), streams=[str(row % count) for row in range(100 * count)])
+    streams, started = Streams([View()]), perf_counter()
+    streams.add(data)
+    for name in streams:
+        streams.patterns("", name)
     return (perf_counter() - started) / count
 
 

@@ -4,10 +4,14 @@ import numpy as np
 
 from miner import Batch
 from miner.amounts import DECIMALS
-from miner.native.arrays import starts
+from miner.native.arrays import Int64Array, starts
 from miner.rows import Rows, merge_repeats
 
 _CENT = 10 ** (DECIMALS - 2)
+
+
+def _profits(random: np.random.Generator, items: int) -> Int64Array:
+    return np.clip(np.round(100 * random.lognormal(0, 1, items)), 1, 10_000).astype(np.int64) * _CENT
 
 
 class Quest:
@@ -32,9 +36,7 @@ class Quest:
         weights = random.exponential(1, patterns)
         self._weights = weights / weights.sum()
         self._survival = np.clip(random.normal(0.75, 0.1, patterns), 0.3, 1)
-        self._profits = (
-            np.clip(np.round(100 * random.lognormal(0, 1, items)), 1, 10_000).astype(np.int64) * _CENT
-        )
+        self._profits = _profits(random, items)
 
     def batch(self, transactions: int) -> Batch:
         """The next baskets, with log-normal profits and quantities of 1 to 10."""
@@ -53,6 +55,15 @@ class Quest:
         item = item[: start[-1]]
         utility = self._profits[item] * random.integers(1, 11, len(item))
         return Batch(merge_repeats(Rows(start, item, utility), len(self._names)), self._names, DECIMALS)
+
+
+def independent(transactions: int, items: int = 1000, seed: int = 0) -> Batch:
+    """Baskets without any association: each of about ten items is drawn on its own, the popular more often."""
+    random, weights = np.random.default_rng(seed), 1 / (np.arange(items) + 10)
+    start = starts(np.maximum(random.poisson(10, transactions), 1))
+    item = random.choice(items, start[-1], p=weights / weights.sum()).astype(np.int32)
+    utility = _profits(random, items)[item] * random.integers(1, 11, len(item))
+    return Batch(merge_repeats(Rows(start, item, utility), items), list(map(str, range(items))), DECIMALS)
 
 
 def quest(

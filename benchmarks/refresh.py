@@ -31,7 +31,9 @@ def _same(one: PatternSet, other: PatternSet) -> bool:
     return one.complete and np.array_equal(*names) and np.array_equal(*numbers)
 
 
-def follow(query: Query, history: Batch, batches: Iterable[Batch], window: int | None = None) -> Timing:
+def follow(
+    query: Query, history: Batch, batches: Iterable[Batch], window: int | None = None, samples: int = _SAMPLES
+) -> Timing:
     """A second miner gets the same batches, and searches in full after some. The answers must agree."""
     batches = list(batches)
     miner, twin = Miner(query, window=window), Miner(query, window=window)
@@ -40,7 +42,7 @@ def follow(query: Query, history: Batch, batches: Iterable[Batch], window: int |
     miner.patterns()
     twin.mine(query)
     refreshes, searches = [], []
-    every = max(1, len(batches) // _SAMPLES)
+    every = max(1, len(batches) // samples)
     for index, batch in enumerate(batches):
         started = perf_counter()
         miner.add(batch)
@@ -56,10 +58,12 @@ def follow(query: Query, history: Batch, batches: Iterable[Batch], window: int |
     return Timing(len(result), mean(searches), mean(refreshes), miner.work.full_searches - 1)
 
 
-def replay(case: Case, share: float = 0.001, count: int = BATCHES, windowed: bool = False) -> Timing:
+def replay(
+    case: Case, share: float = 0.001, count: int = BATCHES, windowed: bool = False, samples: int = _SAMPLES
+) -> Timing:
     """The end of the data set, in its own order, as `count` batches of `share` of the history before it."""
     data = load(case.data)
     size = max(1, int(len(data) * share / (1 + share * count)))
     first = len(data) - size * count
     batches = (data[at : at + size] for at in range(first, len(data), size))
-    return follow(case.query, data[:first], batches, first if windowed else None)
+    return follow(case.query, data[:first], batches, first if windowed else None, samples)

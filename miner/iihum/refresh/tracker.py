@@ -9,12 +9,12 @@ list alone is searched again. With one floor for all items, a long basket would 
 
 import numpy as np
 
-from miner.history.store import Arena
 from miner.iihum.lists import Lists
+from miner.iihum.refresh.ceilings import WATCH, raise_ceilings
 from miner.iihum.refresh.tracked_patterns import TrackedPatterns
 from miner.iihum.search.full import SearchSummary
 from miner.iihum.search.scheduler import Scheduler, make_tasks, roles
-from miner.iihum.search.stack import EXCLUDED, MAX_ROOM, keep_largest
+from miner.iihum.search.stack import MAX_ROOM
 from miner.itemsets import Itemsets
 from miner.native.arrays import (
     UNBOUNDED,
@@ -22,18 +22,11 @@ from miner.native.arrays import (
     Float64Array,
     Int64Array,
     Records,
-    UInt8Array,
     grown,
-    record,
 )
-from miner.native.jit import inner, kernel
 from miner.search.closedness import CLOSED, UNKNOWN, judge
 from miner.search.contract import Deadline, Found, Goal
 from miner.search.selection import join, take
-
-# floor: bounds the untracked patterns as they were before row `since`. ceiling: bounds them now.
-# cost: steps of the last search of the list. spent: steps on the new rows since then.
-_WATCH = record("floor ceiling since cost spent", margin=np.float64)
 
 CHEAP_STEPS = 2_000  # a list that costs less is simply searched again
 SPARE_STEPS = 50_000  # what any list may cost beyond its allowance
@@ -47,50 +40,6 @@ _STEPS_PER_ROW, _MAX_COST = 32, 5  # a list's usual cost, and how many times tha
 _SPARE_PATTERNS = 32  # a list may track this many more under the cutoff than it has above
 _MIN_PROGRESS = 0.1  # the share of its due lists that a tracker which is behind must finish in a refresh
 _MIN_ROOM, _ROOM_PER_RANK = 50_000, 20  # patterns that top-k may track
-
-
-@inner
-def _raise(watches: Records, due_at: Int64Array, item: int, gain: int, sign: int) -> None:
-    watch = watches[item]
-    watch.ceiling += min(gain, UNBOUNDED - watch.ceiling)
-    if sign < 0:
-        watch.floor += min(gain, UNBOUNDED - watch.floor)  # a search of the new rows would not see this
-    due_at[item] = watch.ceiling
-
-
-@kernel
-def _raise_ceilings(
-    arena: Arena,
-    rows: Int64Array,
-    sign: int,
-    role: UInt8Array,
-    only_root: int,
-    largest: Int64Array,
-    limited: bool,
-    watches: Records,
-    due_at: Int64Array,
-) -> None:
-    """In one row, a pattern gains at most its first item's utility and the gains of the items after that.
-
-    If `limited`, a pattern has room for only len(largest) items after its first.
-    """
-    for row in rows:
-        rest, holds_root = 0, False
-        largest[:] = 0
-        for entry in range(arena.start[row + 1] - 1, arena.start[row] - 1, -1):
-            item, own = arena.item[entry], sign * arena.utility[entry]
-            if len(role) and role[item] == EXCLUDED:
-                continue
-            if only_root < 0:
-                _raise(watches, due_at, item, max(own + rest, 0), sign)
-            holds_root |= item == only_root
-            if not limited:
-                rest += max(own, 0)
-            elif len(largest):
-                rest += max(own - largest[-1], 0)
-                keep_largest(largest, len(largest), own)
-        if holds_root:
-            _raise(watches, due_at, only_root, rest, sign)
 
 
 def _shape(goal: Goal) -> object:
@@ -123,7 +72,7 @@ class Tracker:
         self._threshold = summary.threshold
         self._seen = lists.store.row_count
         self._removed: list[Int64Array] = []
-        self._watches: Records = np.zeros(0, _WATCH)
+        self._watches: Records = np.zeros(0, WATCH)
         self._due_at = summary.bounds  # the ceiling, or less while no row has touched what support ruled out
         self._margin = 0.0
         self.tracked = TrackedPatterns(lists.store, goal.threads)
@@ -169,7 +118,9 @@ class Tracker:
                 ):
                     return None
                 continue
-            return Found(self.tracked.ranked(chosen & (utility >= cutoff)), cutoff)
+            return Found(
+                self.tracked.ranked(chosen if cutoff == threshold else chosen & (utility >= cutoff)), cutoff
+            )
         return None
 
     def _catch_up(self) -> None:
@@ -177,7 +128,7 @@ class Tracker:
         if summary := self._summary:
             # This waits for the first refresh, so that a single search pays nothing for tracking.
             self._summary, self._margin = None, _first_margin(summary.itemsets.utility, summary.threshold)
-            self._watches = np.zeros(len(summary.reach), _WATCH)
+            self._watches = np.zeros(len(summary.reach), WATCH)
             self._watches["margin"] = self._margin
             self._settle(slice(None), summary.reach, summary.steps)
             self.tracked.replace(summary.roots[:0], summary.itemsets, summary.roots)
@@ -201,7 +152,7 @@ class Tracker:
         ]:
             if len(rows):
                 self.tracked.count_rows(rows, sign)
-                _raise_ceilings(store.arena, rows, sign, *shape, self._watches, self._due_at)
+                raise_ceilings(store.arena, rows, sign, *shape, self._watches, self._due_at)
         self._seen, self._removed = store.row_count, []
 
     def _passing(self, threshold: int, deadline: Deadline) -> BoolArray | None:
@@ -272,11 +223,18 @@ class Tracker:
                 gave_up, done & (2 * steps <= 3 * usual + SPARE_STEPS // 5), extra / room
             )
             self._watches["margin"][items] = np.clip(margin, _MIN_MARGIN / 2, _MAX_MARGIN)
+            self._rank_ahead(found, cutoff)
             self.tracked.replace(items[done], found, items[task])
             self._settle(items[done], missed[done], steps[done])
             self._due_at[items[done]] = np.minimum(missed, floors - 1)[done]
             items = items[~done]
         return not len(items) or (self.is_behind and len(items) <= enough)
+
+    def _rank_ahead(self, found: Itemsets, cutoff: int) -> None:
+        """Ranking a new name renumbers every tracked pattern, so likely successors go with it."""
+        names = self._store.names
+        if len(self.tracked) > len(names) and not np.isin(found.item, names.ranked, kind="table").all():
+            names.rank_all(self._store.totals["twu"] >= cutoff // 4)
 
     def _settle(self, items: Int64Array | slice, floor: Int64Array, cost: Int64Array) -> None:
         """The items' lists have been searched up to the last row seen."""
