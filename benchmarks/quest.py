@@ -58,7 +58,7 @@ class Quest:
 
 
 def independent(transactions: int, items: int = 1000, seed: int = 0) -> Batch:
-    """Baskets without any association: each of about ten items is drawn on its own, the popular more often."""
+    """Baskets without any association: about ten items, each drawn on its own and by popularity."""
     random, weights = np.random.default_rng(seed), 1 / (np.arange(items) + 10)
     start = starts(np.maximum(random.poisson(10, transactions), 1))
     item = random.choice(items, start[-1], p=weights / weights.sum()).astype(np.int32)

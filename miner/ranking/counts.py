@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from miner.itemsets import Itemsets, Patterns
-from miner.native.arrays import Int32Array, Int64Array, Records, grown, starts
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, grown, starts
 from miner.native.jit import kernel
 from miner.ranking.counting import SUMS, count_by_lists, count_in_blocks, count_jobs
 from miner.ranking.datasets import Changes, Dataset
@@ -105,6 +105,8 @@ class Counts(Counter):
         super().__init__(dataset)
         self._utility, self._changes, self._block = utility, Changes(dataset), NO_BLOCK
         self._marks: Int32Array = np.zeros(0, np.int32)
+        self._sums: Records
+        self._used: BoolArray
         self._forget()
 
     def catch_up(self) -> None:

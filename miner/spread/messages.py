@@ -41,7 +41,7 @@ class Request(NamedTuple):
     @classmethod
     def decode(cls, message: bytes) -> Self:
         (serial, query, explain, probes, names), arrays = _decode(message)
-        candidates, remainders = _patterns(*arrays[:2], names), _patterns(*arrays[2:], names)
+        candidates, remainders = (_patterns(arrays[at], arrays[at + 1], names) for at in (0, 2))
         return cls(
             serial, Query(**query), explain, list(map(Probe._make, probes)), names, candidates, remainders
         )

@@ -12,7 +12,7 @@ from miner.search.result_order import Ranked, rank
 from miner.search.row_blocks import BLOCK, NO_BLOCK, Prefixes, fitted
 from miner.search.selection import by_name, empty, take
 
-_BY_PATTERN = "utility", "support", "gain", "shared", "run", "closedness", "listed"
+_BY_PATTERN = "utility", "support", "gain", "shared", "closedness", "listed"
 _MIN_UNCHANGED = 0.8  # with fewer of a result's patterns unchanged, sorting all is quicker than merging
 _ROWS_FOR_A_COPY = 16  # counting so many rows into a pattern takes about as long as copying it
 
@@ -24,7 +24,7 @@ class TrackedPatterns:
         self._store, self._threads = store, threads
         wide, narrow = np.zeros(0, np.int64), np.zeros(0, np.int32)
         flags = np.zeros(0, np.uint8), np.zeros(0, np.bool_)
-        self._trie = Trie(np.zeros(1, np.int64), narrow, wide, wide, wide, narrow, narrow, *flags, wide, wide)
+        self._trie = Trie(np.zeros(1, np.int64), narrow, wide, wide, wide, narrow, *flags, wide, wide)
         self._blocks = [NO_BLOCK] * threads
         self._depth = 1
         self._stored = self._forgotten = 0

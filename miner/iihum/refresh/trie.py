@@ -23,7 +23,6 @@ class Trie(NamedTuple):
     support: Int64Array
     gain: Int64Array  # from the rows added since the pattern was found
     shared: Int32Array
-    run: Int32Array  # how many patterns, from this one on, have its shared prefix and its next item
     closedness: UInt8Array
     listed: BoolArray  # the last result has it, with its present utility and support
     first: Int64Array
@@ -46,11 +45,6 @@ def link(trie: Trie, roots: Int64Array, first: int) -> int:
         else:
             trie.first[root] = pattern
         trie.shared[pattern], trie.last[root], longest = shared, pattern + 1, max(longest, size)
-    for pattern in range(first + len(roots) - 1, first - 1, -1):
-        end = pattern + 1
-        while end < first + len(roots) and trie.shared[end] > trie.shared[pattern]:
-            end += trie.run[end]
-        trie.run[pattern] = end - pattern
     return longest
 
 
@@ -75,12 +69,9 @@ def count_gainers(trie: Trie, roots: Int64Array, cutoffs: Int64Array, counts: In
 @inner
 def _walk(trie: Trie, block: Block, prefixes: Prefixes, first: int, last: int, sign: int) -> None:
     held = 0  # how many items of the last pattern some row of the block holds
-    following = first
-    while following < last:
-        pattern, following = np.uint64(following), following + 1
+    for pattern in range(np.uint64(first), np.uint64(last)):
         shared = trie.shared[pattern] if pattern > np.uint64(first) else 0
         if shared > held:
-            following += trie.run[pattern] - 1
             continue
         held = shared
         bits, utility = prefixes.bits[np.uint64(held)], 0
