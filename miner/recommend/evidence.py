@@ -7,11 +7,13 @@ import numpy as np
 from miner.history.store import Arena
 from miner.native.arrays import Int64Array, UInt64Array
 from miner.native.jit import inner, kernel
+from miner.native.simd import count_bits
 from miner.recommend.scores import NEWEST, PRIOR, Sample
 
 NONE = -1
 
-_SLOTS = 256
+_SLOTS = 512
+_WORDS_A_ROW = 4  # that can be scanned in the time that looking up one row takes
 _LEAST_PAIR_SUPPORT = 3
 
 
@@ -19,6 +21,7 @@ class Bitmaps(NamedTuple):
     """The rows of the items that were needed last, a bit each. Lists only grow, so a bitmap catches up."""
 
     bits: UInt64Array  # [slot, word]
+    live: UInt64Array  # the rows that count
     item: Int64Array  # in each slot, or NONE
     filled: Int64Array  # how much of the item's list is in its bitmap
     used: Int64Array  # when each slot was last needed, and then the present time
@@ -26,8 +29,10 @@ class Bitmaps(NamedTuple):
 
 def no_bitmaps(rows: int) -> Bitmaps:
     """For up to so many rows. A slot takes memory from its first use on."""
-    bits = np.empty((_SLOTS, rows // 64 + 1), np.uint64)
-    return Bitmaps(bits, np.full(_SLOTS, NONE), np.zeros(_SLOTS, np.int64), np.zeros(_SLOTS + 1, np.int64))
+    bits, live = np.empty((_SLOTS, rows // 64 + 1), np.uint64), np.zeros(rows // 64 + 1, np.uint64)
+    return Bitmaps(
+        bits, live, np.full(_SLOTS, NONE), np.zeros(_SLOTS, np.int64), np.zeros(_SLOTS + 1, np.int64)
+    )
 
 
 @kernel
@@ -67,9 +72,15 @@ def _together(arena: Arena, bitmaps: Bitmaps, first: int, second: int, third: in
         first, third = third, first
     one = bitmaps.bits[_bitmap(arena, bitmaps, second)]
     other = bitmaps.bits[_bitmap(arena, bitmaps, third)]
-    count, head = 0, arena.head[first]
-    for row in arena.pool[head : head + arena.totals[first].size]:
-        count += _holds(one, row) & _holds(other, row) & arena.live[np.uint32(row)]
+    count, head, size, live = 0, arena.head[first], arena.totals[first].size, bitmaps.live
+    if _WORDS_A_ROW * size > len(live):
+        own = bitmaps.bits[_bitmap(arena, bitmaps, first)]
+        for word in range(len(live)):
+            count += count_bits(np.int64(own[word] & one[word] & other[word] & live[word]))
+        return count
+    for row in arena.pool[head : head + size]:
+        word = np.uint32(row) >> 6
+        count += np.int64((one[word] & other[word] & live[word]) >> np.uint64(row & 63)) & 1
     return count
 
 

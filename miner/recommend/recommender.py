@@ -23,7 +23,8 @@ class Recommender:
         self._store: ref[Store] | None = None
         self._bitmaps: Bitmaps
         self._scratch: Scratch
-        self._best_sellers: dict[By, tuple[tuple[int, int, int], list[tuple[int, float]]]] = {}
+        self._state = 0, 0  # rows are only added, and only ever removed once, so these show every change
+        self._best_sellers: dict[By, tuple[int, list[tuple[int, float]]]] = {}
 
     def recommend(
         self,
@@ -62,17 +63,20 @@ class Recommender:
         return Recommendations(suggestions, (name for name in asked.cart if name not in known))
 
     def _follow(self, store: Store) -> None:
-        is_new = self._store is None or self._store() is not store
-        if is_new:
-            self._best_sellers.clear()
-        if is_new or store.row_count > 64 * self._bitmaps.bits.shape[1]:
-            self._bitmaps = no_bitmaps(store.row_count + store.row_count // 4)
+        is_new, rows = self._store is None or self._store() is not store, store.row_count
+        if not is_new and self._state == (rows, store.transactions):
+            return
+        self._store = None  # until all of this is done
+        self._best_sellers.clear()
+        if is_new or rows > 64 * len(self._bitmaps.live):
+            self._bitmaps = no_bitmaps(rows + rows // 8)
         if is_new or len(store.names) >= len(self._scratch.role):
             size = len(store.names) + len(store.names) // 4 + 1
-            self._scratch = Scratch(
-                np.zeros(size, np.uint8), np.zeros(2 * size), np.zeros(size, np.int32), np.zeros(size)
-            )
-        self._store = ref(store)
+            kinds = np.uint8, np.float32, np.float32, np.int32, np.float64
+            self._scratch = Scratch._make(np.zeros(size, kind) for kind in kinds)
+        live = np.packbits(store.arena.live[:rows], bitorder="little")
+        self._bitmaps.live.view(np.uint8)[: len(live)] = live
+        self._store, self._state = ref(store), (rows, store.transactions)
 
     def _with_cart(
         self, store: Store, cart: list[int], barred: list[int], k: int, by: By
@@ -98,11 +102,10 @@ class Recommender:
 
     def _sellers(self, store: Store, count: int, by: By) -> list[tuple[int, float]]:
         """The items in most orders, or that earn most, each with its support or utility for one order."""
-        state = store.row_count, store.transactions, count
-        if by not in self._best_sellers or self._best_sellers[by][0] != state:
+        if by not in self._best_sellers or self._best_sellers[by][0] < count:
             totals, names = store.totals["support" if by == "chance" else "sum_util"], store.names.text
             least = np.partition(totals, -count)[-count] if count < len(totals) else 0
             items = np.flatnonzero(totals >= max(least, 1)).tolist()
             best = nsmallest(count, items, key=lambda item: (-totals[item], names[item]))
-            self._best_sellers[by] = state, [(item, int(totals[item]) / store.transactions) for item in best]
+            self._best_sellers[by] = count, [(item, int(totals[item]) / store.transactions) for item in best]
         return self._best_sellers[by][1]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from miner.history.store import Arena
 from miner.native.arrays import Float64Array, Int32Array, Int64Array, UInt8Array
@@ -16,6 +17,7 @@ IN_CART, EXCLUDED = 1, 2
 _USUAL_SIZE, _SIZE_OFFSET = 10, 5  # an order of the usual size weighs 1
 PRIOR = 20  # so many orders without the item are added to each count
 _DOUBT = 10  # an item's earnings count by half when it was seen this often
+_AHEAD = 6  # orders between asking for memory and reading it
 _MOST_ENTRIES = 100_000  # of each cart item's orders
 
 
@@ -23,7 +25,8 @@ class Scratch(NamedTuple):
     """By item, and zero between calls."""
 
     role: UInt8Array
-    sums: Float64Array  # two for each item: its share of the weight; or its orders and its weighted amount
+    seen: NDArray[np.float32]  # its share of the weight or, by earnings, how often it was met
+    amount: NDArray[np.float32]  # weighted
     found: Int32Array
     score: Float64Array  # in step with `found`
 
@@ -48,29 +51,42 @@ def _take_newest(arena: Arena, item: int, rows: Int32Array) -> tuple[int, float]
     wanted, at = min(NEWEST, arena.totals[item].support), head + arena.totals[item].size
     while count < wanted and entries < _MOST_ENTRIES:
         at -= 1
+        prefetch(arena.start, arena.pool[max(head, at - 2 * _AHEAD)])
         row = np.uint32(arena.pool[at])
         if arena.live[row]:
             size = arena.start[row + np.uint32(1)] - arena.start[row]
-            prefetch(arena.item, arena.start[row])
             rows[count] = row
             count, entries, weight = count + 1, entries + size, weight + _weight(size)
     return count, weight
 
 
 @inner
+def _ask_for(arena: Arena, row: int, cap: int) -> None:
+    begin, last = arena.start[row], arena.start[row + 1] - 1
+    prefetch(arena.item, begin)
+    prefetch(arena.item, last)
+    if cap:
+        prefetch(arena.utility, begin)
+        prefetch(arena.utility, (begin + last) // 2)
+        prefetch(arena.utility, last)
+
+
+@inner
 def _add_order(arena: Arena, row: int, scale: float, cap: int, scratch: Scratch, found: int) -> int:
     """An order counts once more for each further item of the cart that it holds."""
     begin, end, shared = np.uint64(arena.start[row]), np.uint64(arena.start[row + 1]), 0
+    weight = scale * _weight(arena.start[row + 1] - arena.start[row])
     for entry in range(begin, end):
-        shared += scratch.role[np.uint32(arena.item[entry])] & IN_CART
-    weight = scale * shared * _weight(arena.start[row + 1] - arena.start[row])
-    for entry in range(begin, end):
-        at = np.uint64(2) * np.uint32(arena.item[entry])
-        scratch.found[np.uint64(found)] = arena.item[entry]
-        found += scratch.sums[at] == 0
-        scratch.sums[at] += 1 if cap else weight
-        if cap:
-            scratch.sums[at + np.uint64(1)] += weight * max(-cap, min(arena.utility[entry], cap))
+        item = np.uint32(arena.item[entry])
+        shared += scratch.role[item] & IN_CART
+        scratch.found[np.uint64(found)] = item
+        found += scratch.seen[item] == 0
+        scratch.seen[item] += np.float32(1 if cap else weight)
+    for entry in range(begin, end if cap else begin):
+        amount = max(-cap, min(arena.utility[entry], cap))
+        scratch.amount[np.uint32(arena.item[entry])] += np.float32(weight * shared * amount)
+    for entry in range(begin, end if shared > 1 and not cap else begin):
+        scratch.seen[np.uint32(arena.item[entry])] += np.float32(weight * (shared - 1))
     return found
 
 
@@ -90,18 +106,23 @@ def score_items(
     With a `cap` on a line's amount, the score is by earnings. `damping` holds back what sells anyway.
     """
     found = 0
-    for place, item in enumerate(cart):
+    for place, held in enumerate(cart):
         rows = sample.rows[place * NEWEST :]
-        sample.size[place], weight = _take_newest(arena, item, rows)
-        for row in rows[: sample.size[place]]:
-            found = _add_order(arena, row, 1 / (weight + PRIOR) / len(cart), cap, scratch, found)
+        sample.size[place], weight = _take_newest(arena, held, rows)
+        scale, count = 1 / (weight + PRIOR) / len(cart), sample.size[place]
+        for index in range(count):
+            _ask_for(arena, rows[min(index + _AHEAD, count - 1)], cap)
+            found = _add_order(arena, rows[index], scale, cap, scratch, found)
     kept, most_gain = 0, ((usual_support + PRIOR) / PRIOR) ** damping
-    for item in scratch.found[:found]:
-        seen, amount = scratch.sums[2 * item], scratch.sums[2 * item + 1]
-        scratch.sums[2 * item] = scratch.sums[2 * item + 1] = 0
+    for number in scratch.found[:found]:
+        item = np.uint32(number)
+        seen, amount = float(scratch.seen[item]), float(scratch.amount[item]) if cap else 0.0
+        scratch.seen[item] = 0
+        if cap:
+            scratch.amount[item] = 0
         # A dear item that was seen once or twice would otherwise win by luck.
         score = amount * seen / (seen + _DOUBT) if cap else seen
-        if score <= 0 or score * most_gain < best[-1] or scratch.role[item]:
+        if score * most_gain < best[-1] or score <= 0 or scratch.role[item]:
             continue
         score *= ((usual_support + PRIOR) / (arena.totals[item].support + PRIOR)) ** damping
         if score >= best[-1]:

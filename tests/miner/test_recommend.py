@@ -54,8 +54,10 @@ def test_scores_and_evidence_agree_with_counting_through_windows_and_cancels(see
             found = shop.recommend(cart, 20, by, exclude=[barred])
             wanted = {item: score for item, score in naive_scores(orders, cart, by).items() if item != barred}
             led = [suggestion for suggestion in found if suggestion.because]
-            assert [s.score for s in led] == pytest.approx(sorted(wanted.values())[::-1][:20], abs=1e-5)
-            assert [s.score for s in led] == pytest.approx([wanted[s.item] for s in led], abs=1e-5)
+            assert [s.score for s in led] == pytest.approx(
+                sorted(wanted.values())[::-1][:20], rel=1e-4, abs=1e-5
+            )
+            assert [s.score for s in led] == pytest.approx([wanted[s.item] for s in led], rel=1e-4, abs=1e-5)
             assert found.unknown == sorted(
                 item for item in cart if not any(item in order for order in orders)
             )
