@@ -18,6 +18,7 @@ ADD, REPLACE, CANCEL = 0, 1, 2
 # A database's changes. INSERT and UPDATE replace what has their id, even if that was cancelled.
 TRUNCATE, INSERT, UPDATE = 3, 4, 5
 OFFSET_BITS = 48
+ANY_STREAM = ""  # of a cancel or truncate that does not say where its order is
 MAX_LINES = 20_000  # of one order
 
 _ARRAYS = "ops", "times", "arrivals", "contents", "versions", "positions", "replayed"
@@ -46,6 +47,9 @@ class Batch:
     versions: Int64Array | None = None  # or `NO_VERSION`
     positions: Int64Array | None = None  # where it was first read: partition << OFFSET_BITS | offset
     replayed: BoolArray | None = None  # it comes out of turn, from its position and with its first arrival
+    ids_span_streams: bool = (
+        False  # they are a table's keys, so an UPDATE can move an order to another stream
+    )
     are_lines: bool = False  # each row is one line of the order that `ids` names
     line_ids: Sequence[str | None] | None = None
 

@@ -44,5 +44,8 @@ def content_hashes(
 
 def id_digests(ids: Sequence[str | None]) -> Int64Array:
     """The low and the high halves of each id's 128-bit XXH3 digest. Both are 0 where there is no id."""
-    digests = b"".join([bytes(16) if text is None else xxh3_128_digest(text.encode()) for text in ids])
+    try:
+        digests = b"".join(map(xxh3_128_digest, map(str.encode, ids)))  # type: ignore[arg-type]
+    except TypeError:
+        digests = b"".join([bytes(16) if text is None else xxh3_128_digest(text.encode()) for text in ids])
     return np.frombuffer(digests, "<i8").reshape(-1, 2).T.astype(np.int64, order="C")

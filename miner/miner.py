@@ -78,7 +78,7 @@ class Miner(StreamMiner):
         """Count what a miner accepted earlier."""
         with self._subject.shared.turn:
             self._streams.restore(update)
-            self._streams.settle()
+            self._streams.clock = {}
 
     @property
     def streams(self) -> dict[str, StreamMiner]:

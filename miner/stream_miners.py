@@ -20,7 +20,7 @@ from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.ranking import small
 from miner.stream_miner import Shared, StreamMiner, Subject
-from miner.view import View
+from miner.view import TOTAL, View
 from miner.window import Window, spell_window
 
 _SMALL_KEPT = 32  # so that a run of questions about one small stream builds it once
@@ -36,8 +36,6 @@ class Scope(NamedTuple):
 
 
 class StreamMiners:
-    """Call it with the `rows` lock."""
-
     def __init__(
         self,
         ledger: Ledger,
@@ -61,6 +59,7 @@ class StreamMiners:
         return sum(subject.counters.get("tracked_patterns", 0) for subject in subjects)
 
     def of_view(self, view: View, stream: str | None) -> StreamMiner:
+        """Call it with the `rows` lock."""
         key = view.name, stream
         miner = self._large.pop(key, None) or self._small.pop(key, None)
         miner = miner or self.make(Scope(stream, view.window, view.level, view.total), view.query)
@@ -70,9 +69,16 @@ class StreamMiners:
         return miner
 
     def answer_small(
-        self, view: View, stream: str | None, query: Query, budget: Budget | None
+        self, view: View, stream: str, query: Query | None, budget: Budget | None
     ) -> PatternSet | None:
         """A small stream's result, straight from the ledger's rows. None if it takes a miner."""
+        with self._shared.turn, self._shared.rows:
+            is_all = view.total and stream == TOTAL
+            return self._answer_small(view, None if is_all else stream, query or view.query, budget)
+
+    def _answer_small(
+        self, view: View, stream: str | None, query: Query, budget: Budget | None
+    ) -> PatternSet | None:
         ledger, shared = self._ledger, self._shared
         number = None if stream is None else ledger.numbers.get(stream, NONE)
         if number == NONE or shared.engine != "iihum" or not small.serves(query):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import timedelta
 from threading import Event
 from typing import Any
@@ -15,12 +15,11 @@ from miner.batch import NO_TIME, Batch
 from miner.errors import BadInput, BadSetting, Reason, TotalOverflow
 from miner.history.admission import name_transaction
 from miner.history.bookkeeper import Bookkeeper
+from miner.history.changes import Changes
 from miner.history.event_clock import EventClock
 from miner.history.levels import Level, changed, level_key
-from miner.history.members import Members
 from miner.history.retention import Extent
 from miner.history.update import Outcome, Update
-from miner.native.arrays import Int64Array, grown
 from miner.native.interrupts import uninterrupted
 from miner.options import Options
 from miner.patterns import PatternSet
@@ -36,7 +35,7 @@ _BUDGET, _OPTIONS = Budget(), Options()
 class Streams:
     """A batch names each row's stream, and each view has its own query, window and level.
 
-    Calls from several threads take turns. A stream costs nothing until its result is asked for.
+    It contains the streams that have an order. One costs nothing until it is asked. Threads take turns.
     """
 
     def __init__(
@@ -58,8 +57,7 @@ class Streams:
         self._windows = {
             name: [self._ledger.members(one, 0) for one in some] for name, some in extents.items()
         }
-        self._changed: dict[str, dict[str, None]] = {name: {} for name in self.views}
-        self._seen: dict[Members, Int64Array] = {}  # each stream's count of changes
+        self._changes = Changes({view: self._windows[view.name] for view in views})
         self._open(Shared(engine, budget, {}))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -79,7 +77,6 @@ class Streams:
             return iter(list(self._ledger.numbers))
 
     def __len__(self) -> int:
-        """The streams that have an order in some window."""
         return len(self._ledger.numbers)
 
     def add(self, batch: Batch, now_ms: int | None = None) -> Outcome:
@@ -122,21 +119,12 @@ class Streams:
     @property
     def clock(self) -> dict[str, Any]:
         """All that must be stored beside the updates, as JSON can hold it."""
-        counts = {name: int(self._ledger.totals[name]) for name in ("accepted", "has_adds", "has_forgotten")}
-        clock = self._ledger.clock if self._ledger.retention.time else EventClock()
-        return counts | (
-            {} if clock == EventClock() else {"time": asdict(clock) | {"recent": [*clock.recent]}}
-        )
+        return self._keeper.stored_clock()
 
     @clock.setter
     def clock(self, stored: Mapping[str, Any]) -> None:
         with self._shared.turn:
-            for name in stored.keys() - {"time"}:
-                self._ledger.totals[name] = max(self._ledger.totals[name], stored[name])
-            if (time := stored.get("time")) and self._ledger.retention.time:
-                self._move(EventClock(**time | {"recent": tuple(time["recent"])}))
-            else:
-                self.settle()
+            self._move(self._keeper.read_clock(stored, wall.now()))
 
     @property
     def ahead(self) -> int:
@@ -169,8 +157,10 @@ class Streams:
                 level = self._levels.setdefault(key := level_key(column), Level())
                 if new := level.merge(values):
                     new_levels[key] = new
-                    if not self._ledger.store.names.numbers.keys().isdisjoint(new):
-                        self._note_level_change(key)
+                    is_sold = not self._ledger.store.names.numbers.keys().isdisjoint(new)
+                    for view in self.views.values() if is_sold else ():
+                        if view.level and level_key(view.level) == key:
+                            self._changes.note(view, self)
             return new_labels, new_levels
 
     @property
@@ -187,8 +177,7 @@ class Streams:
     def take_changed(self) -> dict[str, list[str]]:
         """For each view, the streams whose result may have changed since the last call."""
         with self._shared.rows:
-            taken, self._changed = self._changed, {name: {} for name in self.views}
-            return {view: list(streams) for view, streams in taken.items()}
+            return self._changes.take()
 
     def transactions(self, view: str, stream: str) -> int:
         members, number = self._windows[view][0], self._ledger.numbers.get(stream)
@@ -217,7 +206,7 @@ class Streams:
         *,
         explain: bool = False,
     ) -> PatternSet:
-        result = None if explain else self._small(view, stream, self._view(view).query, budget)
+        result = None if explain else self._miners.answer_small(self._view(view), stream, None, budget)
         return self.miner(view, stream).patterns(budget, stop, explain=explain) if result is None else result
 
     def mine(
@@ -230,7 +219,7 @@ class Streams:
         *,
         explain: bool = False,
     ) -> PatternSet:
-        result = None if explain else self._small(view, stream, query, budget)
+        result = None if explain else self._miners.answer_small(self._view(view), stream, query, budget)
         return (
             self.miner(view, stream).mine(query, budget, stop, explain=explain) if result is None else result
         )
@@ -272,13 +261,6 @@ class Streams:
             raise BadSetting("view", f"is {name!r}, but the views are {', '.join(map(repr, self.views))}")
         return self.views[name]
 
-    def _small(self, view: str, stream: str, query: Query, budget: Budget | None) -> PatternSet | None:
-        chosen = self._view(view)
-        with self._shared.turn, self._shared.rows:
-            return self._miners.answer_small(
-                chosen, None if chosen.total and stream == TOTAL else stream, query, budget
-            )
-
     def _count(self, batch: Batch, now_ms: int | None, is_whole: bool) -> Outcome:
         with self._shared.turn:
             self._shared.require_sound()
@@ -308,21 +290,8 @@ class Streams:
             shared.is_broken = False
 
     def _note_changes(self) -> None:
-        numbers = {}
-        for members in {members for some in self._windows.values() for members in some}:
-            changes = members.streams["changes"].copy()
-            seen = grown(self._seen.get(members, changes[:0]), len(changes))[: len(changes)]
-            numbers[members], self._seen[members] = np.flatnonzero(changes != seen).tolist(), changes
-        for name, windows in self._windows.items():
-            for some in filter(None, map(numbers.get, windows)):
-                streams = [TOTAL] if self.views[name].total else map(self._ledger.names.__getitem__, some)
-                self._changed[name].update(dict.fromkeys(streams))
+        self._changes.collect(self._ledger.names)
         self._miners.drop_emptied()
-
-    def _note_level_change(self, column: str) -> None:
-        for view in self.views.values():
-            if view.level and level_key(view.level) == column:
-                self._changed[view.name].update(dict.fromkeys(self.names(view.name)))
 
 
 def _extents(view: View, with_previous: bool) -> list[Extent]:

@@ -16,6 +16,7 @@ from miner.history.offer import Offer, offer, priced_hashes
 from miner.history.orders import NONE, new_table
 from miner.history.screening import ACCEPTED, DATED, DUPLICATE, LATE, UNMATCHED, WRITTEN, Judged, Sent
 from miner.history.update import ERASE, KIND, TIMED, UNPLACED, Marks, Outcome, Update
+from miner.history.whereabouts import with_whereabouts
 from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array, Records, UInt8Array
 from miner.options import Options
 from miner.rows import Rows, drop_unused, join_rows, take_rows
@@ -29,7 +30,7 @@ class Admission(NamedTuple):
     priced: Int64Array  # for each row of the update
     clock: EventClock
     verdict: UInt8Array  # for each row that was offered
-    written: Int64Array  # the offered rows that are in the update
+    written: Int64Array  # the offered row that each row of the update stands for, or NONE
 
 
 class Judge:
@@ -39,10 +40,16 @@ class Judge:
         self._ledger, self._options, self._is_total = ledger, options, is_total
 
     def admit(self, batch: Batch, now: int) -> Admission:
+        batch, origin = with_whereabouts(batch, self._ledger)
         made = offer(batch, self._ledger, now)
         if batch.arrivals is None:
             made.verdict[self._are_undatable(made, now)] = screening.MISSING_TIME
-        return self.admit_offer(made, batch.arrivals, now)
+        admission = self.admit_offer(made, batch.arrivals, now)
+        if origin is None:
+            return admission
+        return admission._replace(
+            verdict=admission.verdict[origin != NONE], written=origin[admission.written]
+        )
 
     def admit_offer(self, made: Offer, arrivals: Int64Array | None, now: int) -> Admission:
         """A rejection can change how later rows are judged, so after each kind all are judged again."""
@@ -159,15 +166,16 @@ class Judge:
             picks = np.where(source == NONE, len(made.op), ~source - 1)
             picks[source > NONE] = len(made.op) + 1 + np.arange(len(stored.start) - 1)
             rows = take_rows(join_rows([rows, _NO_ENTRIES, stored]), picks)
+            names, item = drop_unused(names, rows.item)
+            rows = rows._replace(item=item)
         # What has no time of its own in the window is remembered for a window from now on.
         is_loose = (marks.op & KIND == CANCEL) | (marks.op & UNPLACED != 0) | (marks.op == ERASE)
         np.maximum(marks.time, end, out=marks.time, where=is_loose)
-        names, item = drop_unused(names, rows.item)
         streams = made.update.streams
         if len(streams) > 1:
             streams, stream = drop_unused(streams, marks.stream.astype(np.int32))
             marks = marks._replace(stream=stream.astype(np.int64))
-        return Update(rows._replace(item=item), names, marks, streams)
+        return Update(rows, names, marks, streams)
 
     def _mark_late(self, verdicts: UInt8Array, marks: Marks, written: Int64Array, clock: EventClock) -> None:
         """Those that are kept, but that the window had passed when they came."""

@@ -1,6 +1,8 @@
 """Takes batches and updates into a ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +57,21 @@ class Bookkeeper:
         names = self.ledger.store.names.text
         if (kept := self.ledger.move(clock)) is not None and self.lines.count:
             self.lines.renumber(kept, names, self.ledger.store.names)
+
+    def stored_clock(self) -> dict[str, Any]:
+        counts = {name: int(self.ledger.totals[name]) for name in ("accepted", "has_adds", "has_forgotten")}
+        clock = self.ledger.clock
+        if not self.ledger.retention.time or clock == EventClock():
+            return counts
+        return counts | {"time": asdict(clock) | {"recent": list(clock.recent)}}
+
+    def read_clock(self, stored: Mapping[str, Any], now: int) -> EventClock:
+        """Take over the counts. If no time was stored, as under other windows, the orders must tell it."""
+        for name in stored.keys() - {"time"}:
+            self.ledger.totals[name] = max(self.ledger.totals[name], stored[name])
+        if (time := stored.get("time")) and self.ledger.retention.time:
+            return EventClock(**time | {"recent": tuple(time["recent"])})
+        return self.ledger.clock_after_entering(now)
 
     def ahead(self) -> Int32Array:
         """The orders that wait for the clock."""

@@ -11,11 +11,11 @@ from miner.batch import CANCEL, NO_TIME
 from miner.history import orders as kernels
 from miner.history.event_clock import EventClock
 from miner.history.members import BY_OVERALL, BY_TIME, Members
-from miner.history.orders import GONE, NONE, new_book, new_table
+from miner.history.orders import GONE, NONE, Book, new_book, new_table
 from miner.history.retention import Extent, Retention
 from miner.history.store import Store
 from miner.history.update import ERASE, KIND, UNPLACED, Marks, Update
-from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, grown
+from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, extend, grown
 from miner.native.memory import give_back
 from miner.rows import Rows
 
@@ -115,6 +115,13 @@ class Ledger:
             else EventClock()
         )
 
+    def clock_after_entering(self, now: int) -> EventClock:
+        """The same, but once there is a clock only the orders that have entered since are looked at."""
+        if self.clock.end == NO_TIME or not self._entered:
+            return self.clock_from_orders(now) if self.clock.end == NO_TIME else self.clock
+        entered = np.concatenate([orders for orders, _, _ in self._entered])
+        return self.ticked(self.book.orders["time"][entered[self._have_place(entered)]], now)
+
     def holds(self, update: Update) -> BoolArray:
         """Which rows of an earlier update are about an order that is still kept."""
         marks = update.marks
@@ -196,14 +203,14 @@ class Ledger:
         return numbers
 
     def _make_room(self, rows: int, ids: int) -> None:
-        book, orders = self.book, len(self.orders) + rows
+        orders, arrays = len(self.orders) + rows, self.book._asdict()
         self._ids += ids
-        self.book = book._replace(
-            orders=grown(book.orders, orders),
-            identities=grown(book.identities, orders if self._ids else 0),
-            owner=grown(book.owner, self.store.row_count),
-        )
-        if 3 * self._ids >= 2 * len(book.table):
+        del self.book  # see `extend`
+        try:
+            extend(arrays, orders=orders, identities=orders * bool(self._ids), owner=self.store.row_count)
+        finally:
+            self.book = Book(**arrays)
+        if 3 * self._ids >= 2 * len(self.book.table):
             self._index_ids()
 
     def _index_ids(self) -> None:
@@ -269,8 +276,8 @@ class Ledger:
         book, stored = self.book, self.store.stored_entries
         kept = np.flatnonzero(self.orders["state"] & GONE == 0).astype(np.int32)
         orders, identities = (
-            book.orders[kept],
-            grown(book.identities, len(self.orders))[kept] if len(book.identities) else book.identities,
+            book.orders.take(kept),
+            grown(book.identities, len(self.orders)).take(kept) if len(book.identities) else book.identities,
         )
         owner = np.flatnonzero(orders["row"] != NONE).astype(np.int32)
         owner = owner[np.argsort(orders["row"][owner], kind="stable")]

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.amounts import MAX_TOTAL
-from miner.batch import CANCEL, MAX_LINES, NO_TIME, REPLACE, TRUNCATE, UPDATE, Batch
+from miner.batch import ANY_STREAM, CANCEL, MAX_LINES, NO_TIME, REPLACE, TRUNCATE, UPDATE, Batch
 from miner.hashes import id_digests, name_hashes
 from miner.history import screening
 from miner.history.admission import Admission, Judge
 from miner.history.ledger import Ledger
 from miner.history.line_screening import GROUP, LINE_RULES, SAID, Work, screen_lines
 from miner.history.lines import CONTENT_SHIFT, Lines
-from miner.history.offer import ANY_STREAM, Offer, offer
+from miner.history.offer import Offer, offer
 from miner.history.orders import NONE, new_table
 from miner.history.screening import ACCEPTED, LATE, REWRITE
 from miner.history.update import DEFAULT_STREAM, NO_ADD, TIMED, UNPLACED, VERSIONED, LineMarks, Marks, Update
@@ -40,7 +40,7 @@ class LineJudge:
         numbers[is_new] = len(ledger.names) + np.arange(np.count_nonzero(is_new))
         self._numbers = numbers
         self._new_streams = [made.update.streams[index] for index in np.flatnonzero(is_new).tolist()]
-        self._items, self._new_items = ledger.store.names.foreseen(batch.names)
+        self._items, self._new_items = ledger.store.names.foreseen(made.update.names)
         self._said = self._read_rows()
         has_order = (made.update.marks.id_low != 0) | (made.op == TRUNCATE)
         made.verdict[~has_order & ((made.op != CANCEL) | (self._said["id_low"] == 0))] = screening.NO_ORDER
@@ -64,7 +64,7 @@ class LineJudge:
         said, has_entry = np.zeros(len(batch), SAID), np.diff(batch.rows.start) > 0
         if batch.line_ids:
             said["id_low"], said["id_high"] = id_digests(batch.line_ids)
-        said["item"][has_entry], said["utility"][has_entry] = batch.rows.item, batch.rows.utility
+        said["item"][has_entry], said["utility"][has_entry] = made.update.rows[1:]
         said["time"], said["content"] = marks.time, marks.content.astype(np.int32)
         said["version"] = np.where(marks.op & VERSIONED, marks.version, marks.position)
         said["flags"] = marks.op | np.where((made.op == REPLACE) | (made.op == UPDATE), NO_ADD, 0)
@@ -90,13 +90,17 @@ class LineJudge:
 
     def _gather(self, said: Records, groups: Records) -> _Orders:
         rows = np.flatnonzero(said["is_final"])
-        new = said[rows]
+        new = said.take(rows)
         new["item"][rows < groups["cleared"][new["group"]]] = NONE
         numbers, owners = self._lines.present(groups["order"].copy())
         stays = groups["cleared"][owners] == NONE
         if len(numbers):
             stays &= ~np.isin(numbers, new["stored"][new["stored"] != NONE], kind="sort")
-        old, owners, is_present = self._lines.book.lines[numbers[stays]], owners[stays], new["item"] != NONE
+        old, owners, is_present = (
+            self._lines.book.lines.take(numbers[stays]),
+            owners[stays],
+            new["item"] != NONE,
+        )
         group = np.concatenate([owners, new["group"][is_present]])
         turn = np.argsort(group, kind="stable")
         item, utility, times = (
@@ -133,7 +137,7 @@ class LineJudge:
     def _offer(self, orders: _Orders, groups: Records, chosen: Int64Array) -> Offer:
         names, item = self._named(orders.rows.item)
         rows = take_rows(merge_repeats(orders.rows._replace(item=item), len(names)), chosen)
-        groups, time = groups[chosen], orders.time[chosen]
+        groups, time = groups.take(chosen), orders.time[chosen]
         op, erases = np.where(time == NO_TIME, CANCEL, REWRITE).astype(np.uint8), bool(self._first_row)
         used, stream = np.unique(groups["stream"], return_inverse=True)
         streams = [self._stream_name(number) for number in used.tolist()] or [
@@ -210,7 +214,7 @@ def _line_marks(new: Records, again: Records, owners: Int64Array, is_cleared: Bo
     again_flags = VERSIONED * (again["id_high"] & 1) | NO_ADD
     moved = new[(new["was_in"] != NONE) & (new["was_in"] != new["group"])]
     moved["item"] = NONE
-    new = new[(new["item"] != NONE) | (new["id_low"] != 0)]
+    new = new.compress((new["item"] != NONE) | (new["id_low"] != 0))
     cleared = np.zeros(np.count_nonzero(is_cleared), SAID)
     cleared["item"] = NONE
     parts = cleared, again, moved, new

@@ -161,7 +161,8 @@ class Lines:
         place = np.full(max(len(self.book.first), int(kept.max(initial=0)) + 1), NONE)
         place[kept] = np.arange(len(kept))
         lines = self.book.lines[: self.count]
-        lines = lines[(place[lines["order"]] != NONE) & ((lines["item"] != NONE) | (lines["id_low"] != 0))]
+        is_needed = (lines["item"] != NONE) | (lines["id_low"] != 0)
+        lines = lines.compress(is_needed & (place[lines["order"]] != NONE))
         items = np.fromiter(map(names.numbers.get, old_names, repeat(NONE)), np.int32, len(old_names))
         lines["item"] = np.append(items, NONE)[lines["item"]]
         self.book = LineBook(lines, self.book.table, np.zeros(len(kept), np.int32))

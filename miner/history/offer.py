@@ -6,20 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.batch import CANCEL, NO_TIME, NO_VERSION, Batch
+from miner.batch import ANY_STREAM, CANCEL, NO_TIME, NO_VERSION, Batch
 from miner.hashes import content_hashes, id_digests, name_hashes
 from miner.history.event_clock import MAX_LEAD
 from miner.history.ledger import Ledger
-from miner.history.orders import GONE, NONE
 from miner.history.screening import UNMATCHED
 from miner.history.update import DEFAULT_STREAM, TIMED, VERSIONED, Marks, Update
 from miner.native.arrays import BoolArray, Int64Array, UInt8Array
-
-ANY_STREAM = ""  # of a cancel that does not say where its order is
+from miner.rows import drop_unused
 
 
 class Offer(NamedTuple):
-    update: Update  # every row, with marks that hold just what the row says
+    update: Update  # every row, with only the names in use, and marks that hold what it says
     op: UInt8Array  # as in the batch
     replayed: BoolArray
     verdict: UInt8Array  # for the rows that are passed over
@@ -58,13 +56,14 @@ def offer(batch: Batch, ledger: Ledger, now: int) -> Offer:
         number = dict(zip(dict.fromkeys(batch.streams), count()))
         streams = list(number)
         columns["stream"] = np.fromiter(map(number.__getitem__, batch.streams), np.int64, size)
-    made = Offer(
-        Update(batch.rows, batch.names, Marks.of(flags, **columns), streams),
-        np.zeros(size, np.uint8) if batch.ops is None else np.array(batch.ops, np.uint8),
-        np.zeros(size, np.bool_) if batch.replayed is None else np.array(batch.replayed, np.bool_),
-        np.zeros(size, np.uint8),
-    )
-    return _with_streams_found(made, ledger) if ANY_STREAM in streams and not batch.are_lines else made
+    op = np.zeros(size, np.uint8) if batch.ops is None else np.array(batch.ops, np.uint8)
+    verdict = np.zeros(size, np.uint8)
+    if ANY_STREAM in streams and not batch.are_lines:
+        verdict[(op == CANCEL) & (columns["stream"] == streams.index(ANY_STREAM))] = UNMATCHED
+    names, item = drop_unused(batch.names, batch.rows.item)
+    replayed = np.zeros(size, np.bool_) if batch.replayed is None else np.array(batch.replayed, np.bool_)
+    update = Update(batch.rows._replace(item=item), names, Marks.of(flags, **columns), streams)
+    return Offer(update, op, replayed, verdict)
 
 
 def priced_hashes(update: Update) -> Int64Array:
@@ -73,25 +72,3 @@ def priced_hashes(update: Update) -> Int64Array:
     if not update.marks.id_low.any():
         return np.zeros(len(start) - 1, np.int64)
     return content_hashes(start, item, ~name_hashes(update.names), utility)
-
-
-def _with_streams_found(made: Offer, ledger: Ledger) -> Offer:
-    """Give each cancel that names no stream the one with the latest order of its id."""
-    marks, number = made.update.marks, dict(zip(made.update.streams, count()))
-    every_stream, earlier = np.arange(len(ledger.names)), dict[tuple[int, int], int]()
-    is_lost = (marks.stream == number[ANY_STREAM]) & (made.op == CANCEL)
-    for row in np.flatnonzero(np.isin(marks.id_low, marks.id_low[is_lost])).tolist():
-        key = int(marks.id_low[row]), int(marks.id_high[row])
-        if not is_lost[row]:
-            earlier[key] = marks.stream[row]
-        elif key in earlier:
-            marks.stream[row] = earlier[key]
-        else:
-            found = ledger.find(every_stream, *(np.full(len(every_stream), half) for half in key))
-            order = int(found.max(initial=NONE))
-            if order == NONE or ledger.orders["state"][order] & GONE:
-                made.verdict[row] = UNMATCHED
-            else:
-                name = ledger.names[ledger.orders["stream"][order]]
-                marks.stream[row] = number.setdefault(name, len(number))
-    return made._replace(update=made.update._replace(streams=list(number)))

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.amounts import MAX_TOTAL
 from miner.batch import ADD, CANCEL
 from miner.hashes import mix
 from miner.history.update import ERASE, FROM_TABLE, KIND, NO_ADD, NOTE, UNPLACED, VERSIONED, Marks
@@ -72,19 +71,13 @@ def counts(order: Records) -> bool:
 
 
 @inner
-def row_magnitude(rows: Rows, row: int) -> int:
-    """The sum of the row's absolute amounts, or something over `MAX_TOTAL`."""
-    total = 0
-    for entry in range(rows.start[row], rows.start[row + 1]):
-        total += min(abs(rows.utility[entry]), MAX_TOTAL + 1 - total)
-    return total
-
-
-@inner
 def _tally_row(book: Book, entries: Rows, order: Records, sign: int) -> None:
     if order.row != NONE:
-        book.streams[order.stream].magnitude += sign * row_magnitude(entries, order.row)
-        book.totals[0].entries += sign * (entries.start[order.row + 1] - entries.start[order.row])
+        utilities, magnitude = entries.utility[entries.start[order.row] : entries.start[order.row + 1]], 0
+        for entry in range(len(utilities)):
+            magnitude += abs(utilities[entry])
+        book.streams[order.stream].magnitude += sign * magnitude
+        book.totals[0].entries += sign * len(utilities)
 
 
 @inner
@@ -185,12 +178,6 @@ def forget(book: Book, entries: Rows, numbers: Int32Array) -> None:
             book.streams[order.stream].held -= 1
             book.totals[0].held -= 1
             book.totals[0].has_forgotten = True
-
-
-@kernel
-def row_magnitudes(rows: Rows, chosen: Int64Array, magnitudes: Int64Array) -> None:
-    for index, row in enumerate(chosen):
-        magnitudes[index] = row_magnitude(rows, row)
 
 
 @kernel

@@ -4,9 +4,10 @@ import numpy as np
 
 from miner.amounts import MAX_TOTAL
 from miner.history.ledger import Ledger
-from miner.history.orders import GONE, NONE, row_magnitudes
+from miner.history.orders import GONE, NONE
 from miner.history.update import Update
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
+from miner.native.jit import kernel
 from miner.rows import Rows, magnitude
 
 
@@ -53,7 +54,15 @@ def overflowing(
     return too_large
 
 
+@kernel
+def _measure(rows: Rows, chosen: Int64Array, sizes: Int64Array) -> None:
+    for index, row in enumerate(chosen):
+        for amount in rows.utility[rows.start[row] : rows.start[row + 1]]:
+            sizes[index] += min(abs(amount), MAX_TOTAL + 1 - sizes[index])
+
+
 def _magnitudes(rows: Rows, chosen: Int64Array) -> Int64Array:
-    sizes = np.empty(len(chosen), np.int64)
-    row_magnitudes(rows, chosen, sizes)
+    """The sum of each row's absolute amounts, or something over `MAX_TOTAL`."""
+    sizes = np.zeros(len(chosen), np.int64)
+    _measure(rows, chosen, sizes)
     return sizes

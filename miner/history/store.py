@@ -9,7 +9,6 @@ import numpy as np
 from miner.history.item_numbers import ItemNumbers
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, extend, grown, record, starts
 from miner.native.jit import inner, kernel
-from miner.native.simd import NARROW_LANES, copy_narrow
 from miner.rows import Rows, drop_unused, take_rows
 
 # sum_util is net; gain and twu leave losses out, so that they stay upper bounds.
@@ -76,12 +75,14 @@ def _move_lists(arena: Arena, items: Int64Array, heads: Int64Array) -> None:
     """Within the pool. Lists that could run into each other must be given, and must stay, in pool order."""
     for index, item in enumerate(items):
         old, new, size = arena.head[item], heads[index], arena.totals[item].size
-        for done in range(0, size if new < old else 0, NARROW_LANES):
-            copy_narrow(arena.pool, new + done, arena.pool, old + done, size - done)
+        source, target = arena.pool[old : old + size], arena.pool[new : new + size]
+        for done in range(size if new < old else 0):
+            target[done] = source[done]
     for index in range(len(items) - 1, -1, -1):
         old, new, size = arena.head[items[index]], heads[index], arena.totals[items[index]].size
-        for done in range((size - 1) & -NARROW_LANES if new > old else -1, -1, -NARROW_LANES):
-            copy_narrow(arena.pool, new + done, arena.pool, old + done, size - done)
+        source, target = arena.pool[old : old + size], arena.pool[new : new + size]
+        for done in range(size - 1 if new > old else -1, -1, -1):
+            target[np.uint64(done)] = source[np.uint64(done)]
         arena.head[items[index]] = new
 
 
@@ -203,9 +204,7 @@ class Store:
         arrays = self.arena._asdict()
         del self.arena  # see `extend`
         try:
-            for name, size in sizes.items():
-                if size > len(arrays[name]):
-                    extend(arrays, name, size)
+            extend(arrays, **sizes)
         finally:
             self.arena = Arena(**arrays)
 

@@ -50,12 +50,15 @@ def grown(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
     return larger
 
 
-def extend(arrays: dict[str, NDArray[Any]], name: str, size: int) -> None:
-    """Replace arrays[name] as `grown` would. Linux can move its pages, if nothing else refers to it."""
-    if sys.platform == "linux" and size * arrays[name].itemsize >= MAPPED_BYTES:
-        with suppress(BufferError, OSError):  # it is in use, or memory is short
-            _map(arrays, name, (2 * size * arrays[name].itemsize + _HUGE_PAGE - 1) & -_HUGE_PAGE)
-    arrays[name] = grown(arrays[name], size)
+def extend(arrays: dict[str, NDArray[Any]], **sizes: int) -> None:
+    """Replace the named arrays as `grown` would. Linux can move pages that nothing else refers to."""
+    for name, size in sizes.items():
+        if size <= len(arrays[name]):
+            continue
+        if sys.platform == "linux" and size * arrays[name].itemsize >= MAPPED_BYTES:
+            with suppress(BufferError, OSError):  # it is in use, or memory is short
+                _map(arrays, name, (2 * size * arrays[name].itemsize + _HUGE_PAGE - 1) & -_HUGE_PAGE)
+        arrays[name] = grown(arrays[name], size)
 
 
 def _map(arrays: dict[str, NDArray[Any]], name: str, length: int) -> None:
@@ -65,11 +68,11 @@ def _map(arrays: dict[str, NDArray[Any]], name: str, length: int) -> None:
         try:
             pages.resize(length)
         finally:
-            arrays[name] = np.frombuffer(pages, dtype)
+            arrays[name] = np.frombuffer(pages, dtype, len(pages) // dtype.itemsize)
     else:
         pages = mmap.mmap(-1, length, mmap.MAP_PRIVATE)
         with suppress(OSError):  # a kernel without huge pages
             pages.madvise(mmap.MADV_HUGEPAGE)
-        larger = np.frombuffer(pages, dtype)
+        larger = np.frombuffer(pages, dtype, len(pages) // dtype.itemsize)
         larger[: len(arrays[name])] = arrays[name]
         arrays[name] = larger

@@ -131,31 +131,6 @@ def below(builder: Any, array: Any, index: Any, value: Any) -> Any:
     return _bits(builder, builder.icmp_signed("<", keys, limit))
 
 
-def _first_lanes(builder: Any, count: Any) -> Any:
-    lanes = ir.Constant(_NARROW, list(range(NARROW_LANES)))
-    return builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(count, _INT32), NARROW_LANES))
-
-
-def _load_first(builder: Any, array: Any, index: Any, count: Any) -> Any:
-    address, wanted = _address(builder, array, index, _NARROW), _first_lanes(builder, count)
-    return _call(builder, "llvm.masked.load.v16i32.p0", _NARROW, address, _INT32(4), wanted, _NARROW(None))
-
-
-@_operation(types.none)
-def copy_narrow(builder: Any, target: Any, at: Any, source: Any, index: Any, count: Any) -> None:
-    """Copy `count` 32-bit integers, but at most `NARROW_LANES`, without a branch."""
-    values, address = _load_first(builder, source, index, count), _address(builder, target, at, _NARROW)
-    wanted = _first_lanes(builder, count)
-    _call(builder, "llvm.masked.store.v16i32.p0", ir.VoidType(), values, address, _INT32(4), wanted)
-
-
-@_operation(types.int64)
-def differ(builder: Any, one: Any, at: Any, other: Any, index: Any, count: Any) -> Any:
-    """A bit for each of `count` 32-bit integers, but at most `NARROW_LANES`, in which two arrays differ."""
-    left, right = _load_first(builder, one, at, count), _load_first(builder, other, index, count)
-    return _bits(builder, builder.icmp_signed("!=", left, right))
-
-
 @_operation(types.int64)
 def count_bits(builder: Any, bits: Any) -> Any:
     return builder.ctpop(bits)

@@ -36,9 +36,9 @@ def test_each_list_holds_its_items_rows_while_favourites_come_and_go(seed, mappe
 def test_a_large_array_keeps_its_memory_unless_something_else_refers_to_it(is_in_use):
     count = pages.MAPPED_BYTES // 8
     arrays = {"numbers": np.arange(count)}
-    pages.extend(arrays, "numbers", count + 1)
+    pages.extend(arrays, numbers=count + 1)
     memory, view = arrays["numbers"].base.obj, arrays["numbers"][:3] if is_in_use else None
-    pages.extend(arrays, "numbers", 3 * count)
+    pages.extend(arrays, numbers=3 * count)
     numbers = arrays["numbers"]
     assert len(numbers) >= 3 * count
     assert np.array_equal(numbers[:count], np.arange(count))

@@ -146,6 +146,21 @@ def test_a_truncate_ends_all_streams_and_a_delete_finds_its_own():
     assert totals(miner) == {"tea": 6}
 
 
+@pytest.mark.parametrize("size", [1, 9])
+@pytest.mark.parametrize(("ids_span_streams", "left"), [(True, {}), (False, {"tea": 2})])
+def test_an_update_moves_an_order_to_another_stream_if_its_id_is_a_tables_key(ids_span_streams, left, size):
+    miner = Miner()
+    changes = [
+        order(1, op=INSERT, stream="x"),
+        order(2, op=UPDATE, stream="y"),
+        order(3, op=UPDATE, stream="x"),
+    ]
+    for first in range(0, 3, size):
+        outcome = miner.add(batch(changes[first : first + size], ids_span_streams=ids_span_streams))
+        assert outcome.counted == min(size, 3)
+    assert {name: totals(store) for name, store in miner.streams.items()} == {"x": {"tea": 3}, "y": left}
+
+
 def test_a_pickled_miner_knows_its_orders_in_another_process():
     miner = Miner(window=5)
     miner.add([order(1)])

@@ -1,0 +1,37 @@
+"""Which streams of each view have changed, found without a step for those that have not."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from miner.history.members import Members
+from miner.native.arrays import Int64Array, grown
+from miner.view import TOTAL, View
+
+
+class Changes:
+    """`windows` has, for each view, those that its result depends on."""
+
+    def __init__(self, windows: Mapping[View, Sequence[Members]]) -> None:
+        self._windows = windows
+        self._seen: dict[Members, Int64Array] = {
+            one: np.zeros(0, np.int64) for some in windows.values() for one in some
+        }
+        self._streams: dict[str, dict[str, None]] = {view.name: {} for view in windows}
+
+    def collect(self, names: Sequence[str]) -> None:
+        """Call it after each move of the ledger, before a stream's number can go to another."""
+        numbers = {}
+        for members, seen in self._seen.items():
+            counts = self._seen[members] = members.streams["changes"].copy()
+            numbers[members] = np.flatnonzero(counts != grown(seen, len(counts))[: len(counts)]).tolist()
+        for view, windows in self._windows.items():
+            for changed in filter(None, map(numbers.get, windows)):
+                self.note(view, map(names.__getitem__, changed))
+
+    def note(self, view: View, streams: Iterable[str]) -> None:
+        self._streams[view.name].update(dict.fromkeys([TOTAL] if view.total else streams))
+
+    def take(self) -> dict[str, list[str]]:
+        taken, self._streams = self._streams, {name: {} for name in self._streams}
+        return {view: list(streams) for view, streams in taken.items()}
