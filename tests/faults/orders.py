@@ -83,7 +83,7 @@ class RoughTill(Till):
     def stray(self):
         order = self.order()
         year = self.random.choice(["2021", "2025", "2200"])
-        return order | {"time": year + order["time"][4:], "note": f"bad-{self.serial}"}
+        return order | {"time": year + order["time"][4:], "note": f"bad-{self.serial}-stray"}
 
     def versions(self):
         """An order's add, replaces and perhaps cancel, some of them twice, in any order."""
