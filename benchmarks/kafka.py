@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
@@ -62,8 +62,8 @@ def logged_at(process: Process, text: str) -> float:
     return datetime.fromisoformat(json.loads(line)["time"]).timestamp()
 
 
-def bare_rate(shop: Shop, total: int) -> float:
-    """Messages a second that a loop of `consume` and `orjson.loads` reads, from its first batch on."""
+def bare_rate(shop: Shop, total: int, decode: Callable[[bytes], object] = orjson.loads) -> float:
+    """Messages a second that a loop of `consume` and `decode` reads, from its first batch on."""
     consumer = Consumer(
         shop.client | {"group.id": "bare", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
     )
@@ -75,7 +75,7 @@ def bare_rate(shop: Shop, total: int) -> float:
     while left:
         messages = consumer.consume(min(left, 1000), 1)
         for message in messages:
-            orjson.loads(message.value())
+            decode(message.value())
         left -= len(messages)
     seconds = time.perf_counter() - began
     consumer.close()

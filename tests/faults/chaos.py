@@ -25,7 +25,7 @@ from tests.shop import Shop
 
 WORKERS, SESSION = 3, 2
 MAX_MEMORY = 600  # MiB
-KINDS = ("global", "keyed", "views")
+KINDS = {"global": "chance", "keyed": "store", "views": "chance", "spread": "id"}  # and what keys their input
 CONFIG = f"""
 min-utility = 5
 max-size = 4
@@ -66,10 +66,10 @@ class Chaos:
             [letter * (300 if kind == "global" else 8) for letter in "abcdefghijkl"],
             kind == "keyed",
         )
-        self.crew = Workers(shop, keyed=keyed, kind=RoughTill, keyed_streams=keyed, seed=seed, items=items)
+        self.crew = Workers(shop, keyed=keyed, kind=RoughTill, keyed_by=KINDS[kind], seed=seed, items=items)
         self.crew.session, self.crew.env = SESSION, {"RIG_SABOTAGE": sabotage or ""}
         (config := shop.folder / "iihum.toml").write_text(CONFIG + VIEWS * (kind == "views"))
-        self.crew.options = ["--config", config, *["--keyed"] * keyed]
+        self.crew.options = ["--config", config, *[f"--{kind}"] * (kind in ("keyed", "spread"))]
         if kind == "views":
             self.crew.views = [View(".stores", "store"), View(".hour", "store"), View(".chain", "total")]
             for view in self.crew.views:
@@ -170,7 +170,7 @@ class Chaos:
             send_with_header_name(leader, b"\xff\xfe", b"bad-%d" % self.crew.till.serial)
 
     def costly_questions(self):
-        stream = "default" if self.kind == "global" else self.crew.till.keys[0]
+        stream = "default" if self.kind in ("global", "spread") else self.crew.till.keys[0]
         question = {"stream": stream, "query": {"min_utility": 1}, "budget": {"max_seconds": 3}}
         question |= {"view": "stores"} if self.kind == "views" else {}
         keys = [self.dice.randbytes(8).hex() for _ in range(3)]

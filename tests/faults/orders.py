@@ -63,12 +63,12 @@ class Till:
 class RoughTill(Till):
     """Sends what a careless shop would: timed orders with strays among them, and versions out of turn.
 
-    Unless the keys name streams, they are random bytes, so one order's messages go to any partitions.
+    Messages are `keyed_by` "store", "id" or "chance". By chance, one order's go to any partitions.
     """
 
-    def __init__(self, shop, keyed_streams=False, **till):
+    def __init__(self, shop, keyed_by="chance", **till):
         super().__init__(shop, **till)
-        self.keyed_streams = keyed_streams
+        self.keyed_by = keyed_by
         self.later = []  # messages that are held back, with their stores
         self.lock = Lock()  # floods come from another thread
 
@@ -119,13 +119,17 @@ class RoughTill(Till):
 
     def close(self):
         """End every partition with an order of each store that it can hold, so that every set covers it."""
-        for partition in [-1] if self.keyed_streams else self.shop.partitions(self.shop.input):
+        for partition in [-1] if self.keyed_by == "store" else self.shop.partitions(self.shop.input):
             for store in self.keys:
                 self.store = store
                 self.shop.send([self.order()], key=store, partition=partition)
 
+    def key_for(self, store, value):
+        has_id = self.keyed_by == "id" and isinstance(value, dict) and "id" in value
+        return store if self.keyed_by == "store" else value["id"] if has_id else self.random.randbytes(4)
+
     def send(self, pairs):
-        keyed = [(key if self.keyed_streams else self.random.randbytes(4), value) for key, value in pairs]
+        keyed = [(self.key_for(store, value), value) for store, value in pairs]
         self.shop.send_keyed(keyed, headers=[("trace", self.random.randbytes(8)), ("empty", None)])
 
     def sell_long_basket(self):
