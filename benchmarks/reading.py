@@ -1,17 +1,21 @@
-"""Times `read` on each kind of file."""
+"""Times `read` on each kind of file. `python -m benchmarks.reading` shows what its checks cost."""
 
 import gzip
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
+from benchmarks.page import write_table
 from miner import read
+from miner.formats.tables.reconcile import Reconciled
 
 SIZES = (500_000, 5_000_000)  # order lines
 
@@ -59,6 +63,19 @@ def _write_ragged(table: pa.Table, path: Path) -> None:
         file.write("Total,,,1\n")
 
 
+def _write_export(table: pa.Table, path: Path) -> None:
+    """With all that is checked: a status, an outlet, a currency, a discount and each line's total."""
+    order, share = table["order"].to_numpy(), np.random.default_rng(4).choice([0, 0, 0, 0.1], len(table))
+    more = {
+        "status": pa.array(["cancelled", "paid"]).take(np.minimum(order % 50, 1)),
+        "store": order % 40,
+        "currency": pa.repeat("EUR", len(table)),
+        "discount": share,
+        "total": np.round(table["quantity"].to_numpy() * table["price"].to_numpy() * (1 - share), 2),
+    }
+    _write_csv(pa.table(dict(zip(table.column_names, table.columns, strict=True)) | more), path)
+
+
 def _write_spmf(table: pa.Table, path: Path) -> None:
     start = np.flatnonzero(np.diff(table["order"].to_numpy(), prepend=0, append=0))
     cents = pc.round(pc.multiply(table["price"], 100)).cast(pa.int64())
@@ -87,6 +104,7 @@ KINDS: dict[str, Callable[[pa.Table, Path], None]] = {
     "CSV, European": _write_european,
     "CSV, no amount repeats": _write_distinct,
     "CSV, a ragged row": _write_ragged,
+    "CSV, a full export": _write_export,
 }
 
 
@@ -102,3 +120,45 @@ def time_reading(kind: str, lines: int, rounds: int = 2) -> dict[str, float]:
             timings.append((time.perf_counter() - wall, time.process_time() - cpu))
         wall, cpu = map(min, zip(*timings, strict=True))
         return {"seconds": wall, "cpu_seconds": cpu, "megabytes": path.stat().st_size / 1e6}
+
+
+# What stands in for each check, and for the choice of the columns that only a check reads.
+_NO_CHECKS = {
+    "order_checks.check_ids": lambda *_: None,
+    "order_checks.check_currencies": lambda *_: None,
+    "choose_rule._with_price_checked": lambda rule, *_: rule,
+    "choose_rule._reconciled": lambda rule, *_: Reconciled(rule, None),
+    "choose_rule.is_taken_off": lambda *_: False,
+    "choose_rule.check_size": lambda *_: None,
+}
+_ONLY_CHECKED = {b",store,": b",other,", b",currency,": b",anything,", b",total\n": b",final\n"}
+
+
+def _cpu_seconds(path: Path, stand_ins: dict[str, Callable[..., object]]) -> float:
+    with ExitStack() as stack:
+        for name, function in stand_ins.items():
+            stack.enter_context(patch(f"miner.formats.tables.{name}", function))
+        began = time.process_time()
+        read(path)
+        return time.process_time() - began
+
+
+def main() -> None:
+    table, rows = order_lines(SIZES[-1]), []
+    for kind in ("Parquet", "CSV", "CSV, a full export"):
+        with TemporaryDirectory() as folder:
+            KINDS[kind](table, checked := Path(folder, "checked"))
+            header, end, body = checked.read_bytes().partition(b"\n")
+            header = header.replace(b'"', b"") + end if kind != "Parquet" else header + end
+            for name, other in _ONLY_CHECKED.items():
+                header = header.replace(name, other)
+            (bare := Path(folder, "bare")).write_bytes(header + body)
+            rounds = [(_cpu_seconds(bare, _NO_CHECKS), _cpu_seconds(checked, {})) for _ in range(4)]
+        without, whole = map(min, zip(*rounds, strict=True))
+        rows.append([kind, without, whole, f"{whole / without - 1:+.0%}"])
+        print(*rows[-1], sep="\t", flush=True)
+    write_table("checks", ["File", "Without checks, s", "With them, s", "Change"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -18,5 +18,5 @@ class Request:
     catalog: Catalog
     decimals: int
     timed: bool  # whether every order must have a time
-    levels: Sequence[str]  # columns that will stand in for items
+    levels: Sequence[str]  # columns that will stand in for items; "" if the items are needed too
     shares_conditions: bool = False  # with a topic, whose fields need not be columns

@@ -65,6 +65,15 @@ def test_one_id_with_other_lines_in_two_files_stops(tmp_path):
     assert baskets(read(paths, **options)) == [{"tea": 1}, {"tea": 2}]
 
 
+def test_a_file_may_end_in_the_middle_of_an_order_but_two_shops_are_not_joined(tmp_path):
+    first = save(tmp_path, "order,item,sales\n1,tea,1\n2,tea,2\n", "a.csv")
+    second = save(tmp_path, "order,item,sales\n2,jam,3\n", "b.csv")
+    assert baskets(read([first, second])) == [{"tea": 1}, {"tea": 2, "jam": 3}]
+    for line in "1,jam,3", "1,tea,3":
+        second.write_text(f"order,item,sales\n{line}\n")
+        assert len(read([first, second], **advice([first, second], "is also at")[0])) == 3
+
+
 def test_a_partitioned_parquet_folder(tmp_path):
     lines = {
         "order": [1, 1, 1, 1],

@@ -84,7 +84,7 @@ def _of_file(name: str, encoding: str | None) -> list[Source]:
 
 def _of_name(name: Name, encoding: str | None) -> list[Source]:
     if isinstance(name, InputFile):
-        return [Source(name.name, partial(nullcontext, name), {}, True)]
+        return [Source(name.name, lambda: nullcontext(name), {}, True)]
     if fspath(name) == "-" or not (folder := Path(name)).is_dir():
         return _of_file(fspath(name), encoding)
     with explained(str(folder)):

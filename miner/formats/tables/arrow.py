@@ -19,12 +19,12 @@ from miner.formats.tables.table import (
     Column,
     Moments,
     Origin,
-    PlainTexts,
     Table,
     encode,
     in_memory,
     recoded,
 )
+from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.packed_text import page_of
 from miner.native.arrays import Int32Array
 
@@ -56,7 +56,7 @@ def _values_of_words(words: Any, kind: pa.DataType) -> Any:
     if pa.types.is_integer(kind):
         numbers = words.view(np.int64) if pa.types.is_signed_integer(kind) else words
         text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)  # ten times as quick as `str`
-        return PlainTexts(text.translate(bytes.maketrans(b"[,]", b"\n\n\n")).decode(), len(numbers))
+        return DistinctTexts(text.translate(bytes.maketrans(b"[,]", b"\n\n\n")).decode(), len(numbers))
     if pa.types.is_floating(kind):
         floats = words.view(np.float64)
         # A narrow float means its own shortest spelling, not that of a wider one.
@@ -187,6 +187,7 @@ def open_parquet(source: InputFile) -> Table:
             for place, encoder in encoders.items():
                 encoder.add(batch[header[place]])
             rows += len(batch)
+        pa.default_memory_pool().release_unused()
         columns = {place: encoders.pop(place).column() for place in list(encoders)}
         return Cells(columns, np.arange(first, first + rows, dtype=np.uint32), [Origin(source.name, "row")])
 
@@ -197,7 +198,6 @@ def open_parquet(source: InputFile) -> Table:
             for more in batches:
                 first += len(cells.numbers)
                 yield (cells := piece(chain([more], batches), places, size, first))
-        pa.default_memory_pool().release_unused()
 
     @_reading(source.name)
     def peek(place: int) -> Column:
@@ -207,6 +207,8 @@ def open_parquet(source: InputFile) -> Table:
         content = pa.OSFile(str(source.path)) if source.path else _owned(source.content())
         file = parquet.ParquetFile(content, buffer_size=2**20, pre_buffer=False)
         header = file.schema_arrow.names
+    if file.metadata.num_rows >= 2**31:
+        raise BadInput(f"{source.name} has more rows than the limit of {2**31 - 1:,}")
     if len(set(header)) < len(header):
         raise BadInput(f"{source.name} has two columns of one name")
     return Table(source.name, header, pieces, peek, is_parquet=True)

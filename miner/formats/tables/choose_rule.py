@@ -164,10 +164,9 @@ def _without_price(sample: Sample, totals: list[int], gross: bool) -> Rule:
 def _with_cost(rule: Rule, sample: Sample) -> Rule:
     header = sample.header
     if "price" in header.chosen and "price" not in header.named:
-        header.choose(
-            "cost",
-            [place for place in header.like("cost") if not sample.numbers[place].column.blanks().all()],
-        )
+        costs = [place for place in header.like("cost") if not sample.numbers[place].column.blanks().all()]
+        # One that only repeats quantity x price is the customer's cost.
+        header.choose("cost", [at for at in costs if not agree(rule.gross(sample), sample[at], 0).all()])
     if (cost := header.chosen.get("cost")) is None:
         return rule
     with np.errstate(all="ignore"):
@@ -205,32 +204,38 @@ def _reconciled(rule: Rule, sample: Sample, pricing: Pricing, totals: list[int])
     return found
 
 
+def _net(rule: Rule, sample: Sample, pricing: Pricing, totals: list[int]) -> reconcile.Reconciled:
+    """The rule with the discounts that are still to come off."""
+    header, doubts, total = sample.header, list[str](), None
+    assert rule.amount is not None
+    is_net = header.fits(rule.amount, "net")
+    presumed_net = header.fits(rule.amount, "total") or rank(header.names[rule.amount], "price") == 0
+    rule = with_discounts(
+        rule, sample, pricing.discount_as, doubts, not is_net and "utility" not in header.named
+    )
+    if rule.discount and "discount" not in header.named and is_taken_off(rule, sample, presumed_net):
+        rule, doubts = replace(rule, discount=None, order_discount=None), []
+    if not is_net:
+        rule, total = _reconciled(rule, sample, pricing, totals)
+    check_size(rule, sample, [] if pricing.discount_as else doubts)
+    # A total that stands before the discounts says nothing about them.
+    if doubts and (total is None or (rule.discount and total == rule.amount)):
+        raise BadInput(doubts[0])
+    return reconcile.Reconciled(replace(rule, subtotal=header.chosen.get("subtotal", rule.subtotal)), total)
+
+
 def choose_rule(sample: Sample, pricing: Pricing, by_item: bool) -> reconcile.Reconciled:
     """Raises `BadInput`, with a row and the options that settle it, where the data leaves the rule open."""
-    header, doubts, total = sample.header, list[str](), None
+    header, doubts = sample.header, list[str]()
     if by_item:
-        rule = Rule()
+        found = reconcile.Reconciled(Rule(), None)
         _doubt_quantity(header, [] if pricing.count else doubts)
     elif is_profit(header):
-        rule = Rule(header.chosen["utility"], is_profit=True)
+        found = reconcile.Reconciled(Rule(header.chosen["utility"], is_profit=True), None)
     else:
         totals = list(filter(sample.has_numbers, header.like(*TOTALS)))
         rule = _base(sample, pricing, totals, doubts)
-        assert rule.amount is not None
-        is_net = header.fits(rule.amount, "net")
-        if not pricing.gross:
-            find = not is_net and "utility" not in header.named
-            rule = with_discounts(rule, sample, pricing.discount_as, doubts, find)
-            presumed = header.fits(rule.amount, "total") or rank(header.names[rule.amount], "price") == 0
-            if rule.discount and "discount" not in header.named and is_taken_off(rule, sample, presumed):
-                rule, doubts = (
-                    replace(rule, discount=None, order_discount=None),
-                    [d for d in doubts if "discount-" not in d],
-                )
-            if not is_net:
-                rule, total = _reconciled(rule, sample, pricing, totals)
-            check_size(rule, sample, [] if pricing.discount_as else doubts)
-            rule = replace(rule, subtotal=header.chosen.get("subtotal", rule.subtotal))
-    if doubts and total is None:
+        found = reconcile.Reconciled(rule, None) if pricing.gross else _net(rule, sample, pricing, totals)
+    if doubts and found.total is None:
         raise BadInput(doubts[0])
-    return reconcile.Reconciled(rule, total)
+    return found

@@ -49,7 +49,7 @@ _PATTERNS = {
     "utility": ["utility", "(line|total|gross|net)?profit|gewinn"],
     "profit": ["profit|unitprofit|profitper(unit|item)|gewinn", "utility"],
     "quantity": [
-        f"({_OF_LINE}|{_SALE})(quantity|qty)(ordered|purchased|sold)?|(ordered|sold)(quantity|qty)"
+        f"({_OF_LINE}|{_SALE}|net)(quantity|qty)(ordered|purchased|sold)?|(ordered|sold)(quantity|qty)"
         "|menge|anzahl|quantite|qte|cantidad|quantidade|quantita|aantal",
         "units|(units|items)sold|pieces|pcs|stuck|count|(number|no|num)of(items|units)",
     ],

@@ -110,7 +110,7 @@ def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
     delimiter = max(DELIMITERS, key=lambda mark: top.count(mark.encode()))
     if delimiter.encode() not in top and not top.translate(None, b"0123456789 \r\n"):
         delimiter = " "
-    parts, rows = [], 0
+    parts, rows = list[Cells](), 0
     for block in cut(texts, delimiter, source.name):
         widths, end = np.diff(block.first), int(block.first[-1])
         places = (np.arange(end) - np.repeat(block.first[:-1], widths)).astype(np.int32)

@@ -62,7 +62,7 @@ def _find(page: Page, at: int, wanted: int) -> int:
         if found:
             at += lowest_bit(found) >> 3
             if (byte(page.text, at) == wanted) | _is_line_end(byte(page.text, at)):
-                return at
+                return at  # type: ignore[no-any-return]
         at += 1 if found else 8
 
 

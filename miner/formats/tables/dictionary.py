@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miner.formats.limits import MAX_NAME_LENGTH
-from miner.formats.tables.table import PlainTexts
+from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.packed_text import Page, page_of
 from miner.native.arrays import Int32Array, Int64Array, UInt8Array, UInt64Array, grown
 from miner.native.jit import inner, kernel
@@ -157,7 +157,7 @@ class Dictionary:
 
     def encode_words(self, words: Any, codes: Int32Array) -> None:
         """Fill in the codes of 64-bit values."""
-        words, done = np.require(words, requirements="CW").view(np.uint64), 0
+        words, done = np.require(words, requirements=["C", "W"]).view(np.uint64), 0
         while done < len(codes):
             self._make_room()
             coded, self._count = _encode_words(self._table, self._count, words[done:], codes[done:])
@@ -192,7 +192,7 @@ class Dictionary:
         start = self._table.start[: self._count + 1]
         pool = self._table.pool.text[: start[-1]]
         if self._count and _are_plain(pool, start):
-            return PlainTexts("\n" + str(pool.data, "ascii"), self._count)
+            return DistinctTexts("\n" + str(pool.data, "ascii"), self._count)
         if len(texts := str(pool.data, "utf-8", errors).split("\n")) == len(start):
             return texts[:-1]
         return [str(pool.data[at : end - 1], "utf-8", errors) for at, end in pairwise(start.tolist())]

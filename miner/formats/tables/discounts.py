@@ -29,7 +29,8 @@ def _form(sample: Sample, place: int, doubts: list[str]) -> Form:
         line = int((np.abs(sample[place]) == 1).argmax())
         doubts.append(
             f"{sample.place(line)}: {sample.cells(line, place)}, which could be money or the whole price; "
-            "give `--discount-as money` or `--discount-as share`"
+            "give `--discount-as money` or `--discount-as share`, or `--discount-column ''` if it is a mere "
+            "mark"
         )
     return "money" if (column.numbers.floats < 0).any() or largest == 1 else "share"
 

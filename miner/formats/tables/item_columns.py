@@ -35,7 +35,7 @@ def first_values(column: Column, items: Names) -> dict[str, str]:
     return {name: label for name, label in found if label != name}
 
 
-def with_levels(batch: Batch, lines: Lines, places: Mapping[str, int]) -> Batch:
+def with_levels(batch: Batch, lines: Lines, places: Mapping[str, int], may_replace: bool) -> Batch:
     """The batch, which has an entry for each good line, with each item's value in these columns."""
     levels, items, good = {}, lines.items, lines.checks.good
     for name, place in places.items():
@@ -43,7 +43,7 @@ def with_levels(batch: Batch, lines: Lines, places: Mapping[str, int]) -> Batch:
         values = read_text(column)
         first = _first_codes(values.codes, known := good & (values.codes >= 0), items)
         if (differs := known & (values.codes != first[np.maximum(items.codes, 0)])).any():
-            if len(places) == 1:  # no mapping of items will do, so each line takes its own value now
+            if may_replace:  # no mapping of items will do, so each line takes its own value now
                 own = read_items(
                     column,
                     Column(column.name, [*items.names, ""], np.where(good, items.codes, len(items.names))),

@@ -24,7 +24,7 @@ _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 def changes(column: Column) -> BoolArray:
     """The rows that begin a run of one value. A blank cell goes on with the run above."""
-    return (np.diff(column.codes, prepend=-1) != 0) & ~column.blanks()
+    return np.asarray((np.diff(column.codes, prepend=-1) != 0) & ~column.blanks())
 
 
 def runs(column: Column) -> bool:
@@ -62,6 +62,12 @@ def choose_order(header: Header, names: Sequence[str]) -> bool:
             places = [keys.index("name")]  # the lines' own columns are marked as such, so this is the order's
         if len(places) > 1 and _is_unique(header.peek(places[0])):  # it may number the lines
             places = [place for place in places if runs(header.peek(place))] or places
+        elif len(places) > 1:  # or hold a rank, with a few values for all the orders
+            few = 20 * len(header.peek(places[0]).values)
+            finer = [
+                at for at in places if len(header.peek(at).values) > few and not _is_unique(header.peek(at))
+            ]
+            places = finer or places
         if (place := header.best("order", places)) is not None:
             header.order.append(place)
     return bool(header.order)
@@ -152,4 +158,5 @@ def read_items(item: Column, caption: Column | None) -> Names:
         codes = both.codes[: len(blank)].copy()
         codes[blank] = both.codes[len(blank) :]
         item = Column(item.name, both.values, codes).take(slice(None))
-    return read_text(item)
+    names = read_text(item)
+    return names._replace(names=list(names.names))

@@ -112,10 +112,7 @@ def leave_out_cancelled(lines: Lines, numbers: Mapping[int, NumberColumn], statu
     if not (gone := gone & lines.checks.good).any():
         return ""
     # A refund in a row of its own undoes a sale that counts, so it must count too.
-    negative = np.zeros(len(lines), np.bool_)
-    for place, column in numbers.items():
-        if any(lines.header.fits(place, role) for role in ("quantity", "price", "net", "gross", "total")):
-            negative |= column.column.of_rows(column.numbers.floats < 0)
+    negative = lines.returns(numbers)
     lines.gone = gone & (~negative | lines.whole_orders(gone & ~negative))
     lines.checks.leave_out(lines.gone)
     lost, has_rest = lines.count(lines.gone), lines.count(lines.checks.good) > 0

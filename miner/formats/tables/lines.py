@@ -1,6 +1,6 @@
 """The rows of a table as order lines, with those of each order together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from miner.formats.tables.column_roles import Header
 from miner.formats.tables.dictionary import pair_codes
 from miner.formats.tables.keys import DAY, days, joint, read_items, with_ids_carried
 from miner.formats.tables.local_dates import read_dates, with_clock
+from miner.formats.tables.local_numbers import NumberColumn
 from miner.formats.tables.row_checks import Names, RowChecks, read_text
 from miner.formats.tables.table import Cells, Column
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
@@ -100,6 +101,14 @@ class Lines:
             raise BadInput("--order-column day needs --time-column")
         return days(times.values, times.column)
 
+    def returns(self, numbers: Mapping[int, NumberColumn]) -> BoolArray:
+        """The lines that pay money back."""
+        negative = np.zeros(len(self), np.bool_)
+        for place, column in numbers.items():
+            if any(self.header.fits(place, role) for role in ("quantity", "price", "net", "gross", "total")):
+                negative |= column.column.of_rows(column.numbers.floats < 0)
+        return negative
+
     def count(self, lines: BoolArray) -> Int64Array:
         """How many of these lines each order has."""
         return np.add.reduceat(lines, self.start[:-1], dtype=np.int64)
@@ -112,10 +121,14 @@ class Lines:
         """For each line, its order's value."""
         return np.repeat(values, self.sizes)
 
-    def spans(self, codes: Int32Array, values: Int64Array) -> tuple[Int64Array, Int64Array]:
+    def spans(
+        self, codes: Int32Array, values: Int64Array, but: BoolArray | None = None
+    ) -> tuple[Int64Array, Int64Array]:
         """The least and the greatest value on each order's good lines. `NO_TIME` is no value."""
         low, high = np.empty(len(self.sizes), np.int64), np.empty(len(self.sizes), np.int64)
-        _find_spans(self.start, codes, values, self.checks.good, low, high)
+        _find_spans(
+            self.start, codes, values, self.checks.good if but is None else self.checks.good & ~but, low, high
+        )
         return low, high
 
     def lots(self) -> Iterator[tuple[slice, Int64Array]]:

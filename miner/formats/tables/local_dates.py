@@ -14,6 +14,7 @@ from miner.formats.rejection import Rejections, shown
 from miner.formats.tables.dictionary import pair_codes
 from miner.formats.tables.row_checks import RowChecks
 from miner.formats.tables.table import Column, Moments, is_blank
+from miner.formats.values.distinct_texts import parts_of
 from miner.formats.values.times import EARLIEST, LATEST, from_wall_clock, read_times
 from miner.native.arrays import Int64Array
 
@@ -81,6 +82,7 @@ def with_clock(days: Column, clocks: Column) -> Column:
     given = [str(clock).strip().upper() for clock in islice(clocks.values, 1000) if not is_blank(clock)]
     if not any(map(_CLOCK.match, given)):
         return days
+    clocks = clocks._replace(values=list(clocks.values))
     texts = [None if is_blank(day) else _MIDNIGHT.sub("", str(day)) for day in days.values]
     if all(text is None or ":" in text for text in texts):
         return days
@@ -107,16 +109,15 @@ def _plain_times(column: Column, zone: tzinfo) -> tuple[Int64Array, Rejections] 
     are_alike = text[::step].count("\n") == count + 1 and text[5::step] == text[8::step] == "-" * count
     if not are_alike and _NOT_ISO.search(text):
         return None
-    parts, at = [], 1
-    while at < len(text):  # in parts, so that the values never all exist as strings
-        end = text.index("\n", min(at + 2**18, len(text) - 1))
-        part = text[at:end].replace(" +", "+").replace(" -", "-")
-        times, rejections = read_times(part.split("\n"), column.name, zone)
+    parts = []
+    for part in parts_of(text):
+        times, rejections = read_times(
+            part.replace(" +", "+").replace(" -", "-").split("\n"), column.name, zone, once=count < 5_000
+        )
         if rejections:
             return None
         parts.append(times)
-        at = end + 1
-    return np.concatenate(parts), {}
+    return (np.concatenate(parts), {}) if sum(map(len, parts)) == count else None
 
 
 def read_dates(
@@ -142,4 +143,4 @@ def read_dates(
                     "and the column does not show which part is the day; give --date-order dmy, mdy or ymd"
                 )
         values.append(f"{best[day]}{rest}" if best[day] else column.values[code])
-    return read_times(values, column.name, zone)
+    return read_times(values, column.name, zone, once=True)

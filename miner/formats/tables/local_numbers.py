@@ -23,7 +23,7 @@ _CURRENCY = re.compile(
     rf"(?:[A-Z]{{1,2}})?\$|[£¥₠-₿円元]|{_CODES}|(?:kr|Fr|Rs|Rp)\.?|đ|฿|zł|Kč|Ft|lei", re.IGNORECASE
 )
 _SAME_CURRENCY = {"EUR": "€", "GBP": "£", "USD": "$", "US$": "$", "JPY": "¥", "INR": "₹"}
-_SAME_CURRENCY |= {"VND": "₫", "Đ": "₫", "IDR": "RP", "RP.": "RP"}
+_SAME_CURRENCY |= {"VND": "₫", "Đ": "₫", "IDR": "RP"}
 _WHOLE = {"₫", "RP", "¥", "円", "₩", "KRW", "CLP"}  # no one writes three decimals of these
 _POINTED = {"$", "£", "₹"}  # nor of these, after a comma
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
@@ -82,7 +82,7 @@ def is_number(cell: object) -> bool:
 
 def currency_sign(code: str) -> str:
     """One spelling for each currency."""
-    return _SAME_CURRENCY.get(code := code.strip().upper(), code)
+    return _SAME_CURRENCY.get(code := normalize("NFKC", code).strip().upper().removesuffix("."), code)
 
 
 def _plain_readings(column: Column) -> _Readings | None:
@@ -172,6 +172,7 @@ def read_local_numbers(
     columns: Mapping[int, Column], mark: str | None, decimal_point: bool, discounts: Collection[int] = ()
 ) -> dict[int, NumberColumn]:
     """Without a `mark`, a cell such as 1,234 follows the rest of its column, or else the other columns."""
+    columns = {place: column._replace(values=list(column.values)) for place, column in columns.items()}
     bare = {
         place: _without_percent(column) if place in discounts else (column, np.zeros(0, np.bool_))
         for place, column in columns.items()

@@ -1,7 +1,7 @@
 """Stops where the data contradicts the reading: ids used twice, two currencies, files that overlap."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -34,21 +34,29 @@ def _differing(lines: Lines, column: Column) -> BoolArray:
         len(column.values)
     )
     low, high = lines.spans(column.codes, np.where(values < 0, NO_TIME, values))
-    return low != high
+    return np.asarray(low != high)
 
 
-def check_ids(lines: Lines, times: Times | None, span: tuple[Int64Array, Int64Array] | None) -> None:
+def check_ids(
+    lines: Lines,
+    times: Times | None,
+    span: tuple[Int64Array, Int64Array] | None,
+    numbers: Mapping[int, NumberColumn],
+) -> None:
     """A till may start its receipt numbers again each day, and each outlet has its own."""
     header, found = lines.header, list[tuple[str, Column, BoolArray]]()
     has_id = lines.ids.codes[lines.start[:-1]] >= 0
-    if times and span and (apart := span[1] - span[0] > _LONGEST_ORDER_MS).any():
+    if times and span and (span[1] - span[0] > _LONGEST_ORDER_MS).any():
+        first, last = lines.spans(
+            times.column.codes, times.values, but=lines.returns(numbers)
+        )  # these come later
+        apart = last - first > _LONGEST_ORDER_MS
         column = lines.cells.columns[header.chosen["time"]]
         is_timed = any(":" in str(column.cell(row)) for row in range(min(len(lines), 100)))
         found.append(("day" if is_timed else column.name, times.column, apart))
     for place in header.like("outlet"):
-        column = lines.cells.columns.get(place)
-        if column and len(column.values) > 1 and (apart := _differing(lines, column)).any():
-            found.append((column.name, column, apart))
+        if (outlet := lines.cells.columns.get(place)) and len(outlet.values) > 1:
+            found.append((outlet.name, outlet, _differing(lines, outlet)))
     found = [(name, column, apart & has_id) for name, column, apart in found if (apart & has_id).any()]
     if not found:
         return
@@ -113,6 +121,15 @@ def check_currencies(lines: Lines, amounts: Iterable[NumberColumn]) -> None:
             )
 
 
+def _clash(lines: Lines, own: slice, above: slice) -> bool:
+    """Whether two files' lines cannot be one order. A file may end in the middle of one."""
+    item, numbers = lines.items.codes, lines.cells.numbers
+    goes_on = numbers[own.start] - numbers[own.start - 1] <= 2  # past a header
+    return bool(set(item[own].tolist()) & set(item[above].tolist())) or not (
+        goes_on or lines.settings.order_column
+    )
+
+
 def leave_out_repeats(lines: Lines, numbers: Iterable[NumberColumn], is_one_table: bool) -> None:
     """An order that two exports both hold counts once. One whose lines are divided among files is joined."""
     if len(lines.cells.origins) < 2:
@@ -124,9 +141,9 @@ def leave_out_repeats(lines: Lines, numbers: Iterable[NumberColumn], is_one_tabl
     if len(start) == len(lines.start):
         return
     item, seen = np.maximum(lines.items.codes, 0), lines.cells.numbers
-    amounts = [np.nan_to_num(column.of_rows(slice(None)).floats) for column in numbers]
+    amounts = [np.nan_to_num(column.of_rows(slice(None)).floats).view(np.int64) for column in numbers]
     contents = content_hashes(
-        start, item, name_hashes([*lines.items.names, ""]), *amounts, np.ones(len(item))
+        start, item, name_hashes([*lines.items.names, ""]), *amounts, np.ones(len(item), np.int64)
     )
     repeats, earlier, heads = 0, list[int](), start.tolist()
     for part in np.flatnonzero(~is_first[start[:-1]]).tolist():
@@ -138,7 +155,7 @@ def leave_out_repeats(lines: Lines, numbers: Iterable[NumberColumn], is_one_tabl
             lines.gone[above] |= lines.gone[own].all()
             lines.checks.good[above] &= lines.checks.good[own].any()  # the later export may know of a refund
             lines.checks.good[own], repeats = False, repeats + 1
-        elif not is_one_table and set(item[own].tolist()) & set(item[above].tolist()):
+        elif not is_one_table and _clash(lines, own, above):
             raise BadInput(
                 f"{lines.checks.place(own.start)}: the order {shown(lines.id_of(own.start))} is also at "
                 f"{lines.checks.place(above.start)}, with other lines. If these are two orders, give "

@@ -1,8 +1,9 @@
 """Turns a table of order lines into a `Batch`."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -28,10 +29,13 @@ from miner.formats.tables.sample import Sample
 from miner.formats.tables.shape_hints import check_lists, other_shape
 from miner.formats.tables.shapes import row_ids, unlisted
 from miner.formats.tables.table import WHOLE, Cells, Table
-from miner.native.arrays import Int64Array, starts
+from miner.formats.values.distinct_texts import DistinctTexts
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.rows import Rows, magnitude
 
 log = logging.getLogger("miner")
+
+_MANY = 100_000  # orders
 
 
 class OrderReader:
@@ -55,9 +59,11 @@ class OrderReader:
         self._statuses = (
             [] if pricing.gross else list(filter(header.holds_values, left_out.status_columns(header)))
         )
-        self._levels = {name: found[0] for name in request.levels if (found := header.look_for(name))}
+        self._levels = {
+            name: found[0] for name in request.levels if name and (found := header.look_for(name))
+        }
         for name in request.levels:
-            if name not in self._levels and not catalog.column(name):
+            if name and name not in self._levels and not catalog.column(name):
                 raise header.refusal(f"has no column {shown(name)} (--level), and no --catalog has")
         self._rule: Reconciled | None = None
         self._had_amounts: set[int] = set()  # the columns that had a say in it
@@ -112,10 +118,10 @@ class OrderReader:
 
     def read(self) -> Batch:
         [lines] = map(self.lines, self.pieces())
-        return self.batch(lines, may_lower_decimals=self._request.decimals == DECIMALS)
+        return self.batch(lines, is_all=True)
 
-    def batch(self, lines: Lines, may_lower_decimals: bool = False) -> Batch:
-        """The orders of the lines that are still good."""
+    def batch(self, lines: Lines, is_all: bool = False) -> Batch:
+        """The orders of some lines. Only if that `is_all` of them may they settle the decimals and items."""
         request, checks, header = self._request, lines.checks, self.header
         if not len(lines):
             checks.settle()
@@ -135,7 +141,8 @@ class OrderReader:
         order_checks.check_currencies(lines, pricer.used)
         pricer.check()
         units = pricer.units()
-        if may_lower_decimals and (total := magnitude(units)) > MAX_TOTAL:  # a currency such as the dong
+        # A currency such as the dong.
+        if is_all and request.decimals == DECIMALS and (total := magnitude(units)) > MAX_TOTAL:
             pricer = replace(pricer, decimals=max(0, DECIMALS - len(str(total // MAX_TOTAL))))
             units = pricer.units()
         checks.settle()
@@ -159,7 +166,7 @@ class OrderReader:
             labels=caption and first_values(caption, items),
             contents=pricer.contents(rows, kept),
         )
-        batch = with_levels(batch, lines, self._levels)
+        batch = with_levels(batch, lines, self._levels, is_all and len(request.levels) == 1)
         return replace(
             batch, rows=self._bad.add_up(batch.rows, len(batch.names), lambda row: shown(ids[row]))
         )
@@ -172,15 +179,16 @@ class OrderReader:
             order_checks.keep_currency(lines, numbers.values(), request.pricing.currency)
         times, are_usable = self._times(lines)
         span = times and lines.spans(times.column.codes, times.values)
-        order_checks.check_ids(lines, times, span)
+        order_checks.check_ids(lines, times, span, numbers)
         gone = "" if request.pricing.gross else left_out.leave_out_cancelled(lines, numbers, self._statuses)
+        refunds = self.header.like("refunded amount", "refunded quantity")
         order_checks.leave_out_repeats(
             lines,
-            [numbers[at] for at in numbers if at in self.header.chosen.values()],
+            [numbers[at] for at in numbers if at not in refunds],
             self._table.is_parquet,
         )
         for names in filter(None, [lines.ids, lines.streams, lines.items]):
-            names.check(checks)
+            names.check(checks, sales=bool(names.faults) and not self._are_free(names.codes < 0, numbers))
         if lines.sizes.max() > MAX_ITEMS:
             cause = f"has more lines than the limit of {MAX_ITEMS:,}"
             too_long = lines.of_orders(lines.sizes > MAX_ITEMS)
@@ -192,6 +200,11 @@ class OrderReader:
                 lines.of_orders(span[0] == NO_TIME), lambda _: f"{times.column.name} is blank", sales=True
             )
         return span[0], gone
+
+    def _are_free(self, rows: BoolArray, numbers: dict[int, NumberColumn]) -> bool:
+        """Such as corrections of stock, which have no item and no price."""
+        amounts = [numbers[at] for role, at in self.header.chosen.items() if role in ("price", "utility")]
+        return any(not amount.of_rows(rows).floats.any() for amount in amounts)
 
     def _times(self, lines: Lines) -> tuple[Times | None, bool]:
         """And whether the orders can have them. A column that nobody asked for never stops the reading."""
@@ -249,6 +262,11 @@ class OrderReader:
         )
 
 
-def _names_of(names: list[str], codes: np.ndarray) -> list[str]:
-    is_each_once = len(codes) == len(names) and bool((np.diff(codes) == 1).all())
-    return names if is_each_once else list(map(names.__getitem__, codes.tolist()))
+def _names_of(names: Sequence[str], codes: Int32Array) -> Sequence[str]:
+    """A list, unless there are so many that they are better left as they are."""
+    if len(codes) <= _MANY or not isinstance(names, DistinctTexts) or (np.diff(codes) <= 0).any():
+        return list(map(list(names).__getitem__, codes.tolist()))
+    if len(codes) < len(names):
+        wanted = np.bincount(codes, minlength=len(names)).data
+        return DistinctTexts("\n".join(["", *compress(names, wanted), ""]), len(codes))
+    return names

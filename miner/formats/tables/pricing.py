@@ -56,9 +56,9 @@ class LinePricer:
             checks.reject_values(
                 column.column.codes, column.rejections, sales=place not in (rule.amount, self._quantity)
             )
-        for place in (rule.amount, self._quantity):
-            if place is not None:
-                checks.reject_blanks(self.numbers[place].column)
+        for needed in (rule.amount, self._quantity):
+            if needed is not None:
+                checks.reject_blanks(self.numbers[needed].column)
         unknown = (
             np.ones(len(self.lines), np.bool_)
             if rule.cost is None
@@ -169,7 +169,7 @@ class LinePricer:
                 stated = stated_once(subtotal.floats, heads)
                 holds = ~np.isnan(stated) & ~np.logical_or.reduceat(gone, heads) & (gross > 0)
                 off, share = np.where(holds, np.maximum(gross - stated, 0), off), share and share.only(~holds)
-            money = Numbers(np.round(off, _PLACES))
+            money = Numbers(np.round(off, _PLACES).astype(np.float64))
         return OrderDiscounts(
             np.where(gone, -1, np.repeat(np.arange(len(heads)), np.diff(start))), money, share
         )

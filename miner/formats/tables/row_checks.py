@@ -12,7 +12,8 @@ from miner.formats.bad_rows import BadRows
 from miner.formats.input_file import not_text
 from miner.formats.limits import MAX_NAME_LENGTH
 from miner.formats.rejection import Rejection, Rejections, shown
-from miner.formats.tables.table import NOT_TEXT, Cells, Column, Moments, PlainTexts, is_blank
+from miner.formats.tables.table import NOT_TEXT, Cells, Column, Moments, is_blank
+from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.item_text import read_names
 from miner.native.arrays import BoolArray, Int32Array
 
@@ -30,7 +31,7 @@ def check_text(cells: Cells, labels: int | None = None) -> None:
     for place, column in cells.columns.items():
         texts = (
             ()
-            if isinstance(column.values, Moments | PlainTexts)
+            if isinstance(column.values, Moments | DistinctTexts)
             else filter(str.__instancecheck__, column.values)
         )
         if not (text := "".join(texts)).isascii() and NOT_TEXT.search(text):
@@ -52,8 +53,18 @@ def _headings(column: Column) -> BoolArray:
     )
 
 
+def _is_footer(cells: Sequence[object]) -> bool:
+    """Such as "Printed on 2 May", in the first of the keys and alone."""
+    is_words = isinstance(cells[0], str) and not cells[0].strip().replace("-", "").lstrip("#").isalnum()
+    return is_words and len(cells) > 1 and all(map(is_blank, cells[1:]))
+
+
+def _is_units(keys: Sequence[object], amounts: Sequence[object]) -> bool:
+    return all(map(is_blank, keys)) and not any(re.search(r"\d", str(cell)) for cell in amounts)
+
+
 def without_filler(cells: Cells, keys: Sequence[int], amounts: Sequence[int] = ()) -> Cells:
-    """Drop the rows that have no keys and no amounts, the header where it comes again, and final totals."""
+    """Drop the rows that have no keys and no amounts, headers, units, final totals and footers."""
     columns = cells.columns
     empty, repeated = np.ones((2, len(cells.numbers)), np.bool_)
     for place in sorted({*keys, *amounts}, key=lambda place: len(columns[place].values)):
@@ -62,9 +73,15 @@ def without_filler(cells: Cells, keys: Sequence[int], amounts: Sequence[int] = (
         if repeated.any():
             repeated &= _headings(columns[place])
     kept = ~(empty | repeated)
+    if len(kept) and _is_units(*([columns[place].cell(0) for place in part] for part in (keys, amounts))):
+        kept[0] = False
     ends = [origin.offset for origin in cells.origins[1:]]
     for end in [*np.searchsorted(cells.numbers, np.array(ends, np.uint32), "right").tolist(), len(kept)]:
-        row = next((row for row in range(end - 1, 0, -1) if kept[row]), 0)
+        rows = (row for row in range(end - 1, 0, -1) if kept[row])
+        while (row := next(rows, 0)) and _is_footer(
+            [columns[place].cell(row) for place in (*keys, *amounts)]
+        ):
+            kept[row] = False
         last = [columns[place].cell(row) for place in keys] if row else []
         if last and all(is_blank(cell) or _TOTAL.fullmatch(str(cell)) for cell in last):
             log.info("%s is taken for totals, and left out", cells.place(int(cells.numbers[row])))
@@ -142,7 +159,7 @@ def _are_clean(names: Sequence[str], text: str | None) -> bool:
         and "\0" not in text
         and '="' not in text
         and (
-            isinstance(names, PlainTexts)
+            isinstance(names, DistinctTexts)
             or (
                 all(names)
                 and list(map(str.strip, names)) == names
@@ -155,19 +172,19 @@ def _are_clean(names: Sequence[str], text: str | None) -> bool:
 class Names(NamedTuple):
     """A column of ids or items: its distinct clean names, and each row's place among them."""
 
-    names: list[str]
+    names: Sequence[str]
     codes: Int32Array  # -1 - n for a row with the fault `faults[n]`
     faults: list[Rejection]
 
-    def check(self, checks: RowChecks) -> None:
+    def check(self, checks: RowChecks, sales: bool = True) -> None:
         if self.faults:
-            checks.reject(self.codes < 0, lambda row: self.faults[-1 - self.codes[row]].detail, sales=True)
+            checks.reject(self.codes < 0, lambda row: self.faults[-1 - self.codes[row]].detail, sales=sales)
 
 
 def read_text(column: Column) -> Names:
     text, rejections = column.joined(), Rejections()
     if _are_clean(column.values, text) and "E+" not in str(text):
-        return Names(list(column.values), column.codes, [])
+        return Names(column.values, column.codes, [])
     names, codes, rejections = read_names(list(map(_unwrapped, column.values)), column.name)
     if rounded := set(_ROUNDED_CODE.findall("\n".join(names))):
         for value, code in enumerate(codes.tolist()):

@@ -102,8 +102,8 @@ class Sample:
         nearer = telling & (steps[1] < steps[0])
         at = int((nearer * (1 + holds[1])).argmax()) if nearer.any() else -1
         example = (int(rows[at]), int(rows[at + 1])) if at >= 0 else (0, 0)
-        counts = (int(found.sum()) for found in (telling & holds[0], telling & holds[1], nearer, telling))
-        return Votes(*counts, example=example)  # type: ignore[misc]
+        one, other = (int((telling & found).sum()) for found in holds)
+        return Votes(one, other, int(nearer.sum()), int(telling.sum()), example)
 
     def place(self, line: int) -> str:
         return self.lines.checks.place(int(self.rows[line]))

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from miner.formats.values.distinct_texts import DistinctTexts
 from miner.native.arrays import BoolArray, Int32Array
 from miner.rows import drop_unused
 
@@ -38,34 +38,6 @@ class Moments(Sequence[Any]):
         return None if np.isnat(time) else str(time).removesuffix(".000") + "Z" * self.in_utc
 
 
-class PlainTexts(Sequence[str]):
-    """Values of printable ASCII that are neither blank, padded nor too long for a name.
-
-    They are kept as one text, each between line ends, until they are asked for one by one.
-    """
-
-    def __init__(self, text: str, count: int) -> None:
-        self.text, self._count = text, count
-
-    @cached_property
-    def each(self) -> list[str]:
-        each = self.text.split("\n")
-        del each[0], each[-1]
-        return each
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.each[index]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.each)
-
-    def __contains__(self, value: object) -> bool:
-        return isinstance(value, str) and f"\n{value}\n" in self.text
-
-
 class Column(NamedTuple):
     """Row r holds values[codes[r]]. Cells repeat so much that each distinct one is worked on once."""
 
@@ -78,7 +50,7 @@ class Column(NamedTuple):
 
     def joined(self) -> str | None:
         """The values, each between line ends, if all are text. One search of it spares a loop over them."""
-        if isinstance(self.values, PlainTexts):
+        if isinstance(self.values, DistinctTexts):
             return self.values.text
         with suppress(TypeError):
             return None if isinstance(self.values, Moments) else "\n".join(["", *self.values, ""])
@@ -89,7 +61,7 @@ class Column(NamedTuple):
         if isinstance(self.values, Moments):
             return self.of_rows(np.isnat(self.values.times))
         with suppress(TypeError):
-            if isinstance(self.values, PlainTexts) or all(map(str.strip, self.values)):
+            if isinstance(self.values, DistinctTexts) or all(map(str.strip, self.values)):
                 return np.zeros(len(self.codes), np.bool_)
         return self.where(is_blank)
 

@@ -44,7 +44,7 @@ class Reading:
         groups = (self.columns, self.pricing, self.layout)
         keywords = {option.name: getattr(group, option.name) for group in groups for option in fields(group)}
         timed = any(isinstance(view.window, timedelta) or view.query.period for view in views)
-        levels = [view.level for view in views if view.level]
+        levels = [view.level or "" for view in views]
         show_notes()
         with progress(
             "Reading " + ", ".join(file if isinstance(file, str) else file.name for file in files[:3])
