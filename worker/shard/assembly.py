@@ -48,7 +48,7 @@ def new_leader(
     gone = _gone_views(settings, state)
     wanted = needed_topics(settings, context.shards)
     topics = dict(zip((topic.name for topic in wanted), context.cluster.ensure_all(wanted), strict=True))
-    topics |= {name: topic for name in gone.values() if (topic := context.cluster.describe(name))}
+    topics |= {name: there for name in gone.values() if (there := context.cluster.describe(name))}
     replica.begin(state, _outputs(settings, topics, state.epoch), published_topics(settings))
     sets, withdrawals = SetWriter(settings, replica, topics), Round()
     for view, topic in gone.items():

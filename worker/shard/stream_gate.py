@@ -1,10 +1,10 @@
 """Decides which streams a shard may open."""
 
 import logging
-from collections.abc import Collection
 
 from miner.batch import CANCEL, TRUNCATE, Batch
 from miner.errors import Reason, RejectedRow
+from miner.streams import Streams
 from worker.decoding.stream_keys import NO_KEY
 from worker.kafka.key_owners import KeyOwners
 from worker.observe.logs import RateLimit
@@ -16,10 +16,10 @@ _KEYS_JUDGED = 1000  # transactions seen before judging whether keys name stream
 
 
 class StreamGate:
-    """`streams` are those that hold something now. `key_owners` is None where there is one shard."""
+    """`key_owners` is None where there is one shard."""
 
     def __init__(
-        self, settings: Settings, streams: Collection[str], key_owners: KeyOwners | None, shard: int
+        self, settings: Settings, streams: Streams, key_owners: KeyOwners | None, shard: int
     ) -> None:
         self._settings, self._streams, self._key_owners, self._shard = settings, streams, key_owners, shard
         self._rate_limit = RateLimit()
