@@ -1,4 +1,4 @@
-"""What `--spread` costs and saves, for docs/worker-performance.md: `python -m benchmarks.spread [ORDERS]`."""
+"""What `--spread` costs and saves, for docs/views.md: `python -m benchmarks.spread [ORDERS]`."""
 
 import sys
 from pathlib import Path
@@ -54,7 +54,9 @@ def main(total: int = 3_000_000) -> None:
     assert one.patterns == spread.patterns
     titles = "CPU time of all, s", "A worker's resident memory, MB", "Of that, for orders", "Searching, s"
     rows = [[title, a, b, b / a] for title, a, b in zip(titles, one, spread, strict=False)]
-    write_table("spread", [f"{total:,} orders", "One worker", f"{PARTITIONS} with --spread", "Ratio"], rows)
+    write_table(
+        "spread-workers", [f"{total:,} orders", "One worker", f"{PARTITIONS} with --spread", "Ratio"], rows
+    )
 
 
 if __name__ == "__main__":

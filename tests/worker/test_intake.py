@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from tests.worker.shard import FirstToAsk, Led
+from worker.shard import intake
 
 TEA = {"id": "1", "items": {"tea": 2}}
 DAY = 86_400
@@ -86,3 +87,16 @@ def test_rejections_are_committed_before_they_outgrow_their_share_of_memory():
     sizes = [sum(out.topic == led.settings.topics.rejected for out in commit) for commit in led.commits]
     assert sum(sizes) >= 9000
     assert max(sizes) <= 3000
+
+
+def test_a_message_on_which_the_decoder_fails_is_rejected_alone(monkeypatch):
+    def decode(decoder, settings, messages, *rest):
+        assert not any(b"poison" in message.value() for message in messages)
+        return real(decoder, settings, messages, *rest)
+
+    real = intake.decode
+    monkeypatch.setattr(intake, "decode", decode)
+    good, poison = {"items": {"tea": 1}}, {"items": {"poison": 1}}
+    led = Led().count(good, poison, b"nonsense", good, good, poison, good)
+    assert sorted(led.rejected()) == [(1, "bad_layout"), (2, "bad_json"), (5, "bad_layout")]
+    assert led.latest()["default"]["transactions"] == 4

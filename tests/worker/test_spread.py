@@ -180,3 +180,13 @@ def test_keyed_streams_share_a_clock_and_their_total_stands_while_a_shard_is_awa
         group.until(lambda: first.latest("chain") != standing and not first.metric("spread_missing_shards"))
     whole = first.latest("chain")["total"]
     assert (whole["transactions"], triples(whole["patterns"])) == (144, group.expected(whole, total))
+
+
+def test_shards_that_count_in_different_currencies_are_not_added_up():
+    with Group(keyed=True, total=True, top_k=1, currency_field="currency") as group:
+        for shard, currency in enumerate(["EUR", "USD"]):
+            group.send(shard, shard, {"currency": currency, "items": {"tea": 1}})
+        group.drain()
+    whole = group.shards[0].latest()["total"]
+    assert (whole["complete"], whole["patterns"]) == (False, [])
+    assert "EUR and USD" in whole["reason"]

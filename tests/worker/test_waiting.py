@@ -62,3 +62,11 @@ def test_new_labels_and_levels_are_published_without_an_order():
     led.catalog.set("tea", {"cost": 4, "label": "Green tea", "kind": "drinks"})
     assert led.count().latest("items")["default"]["patterns"][0]["labels"] == ["Green tea"]
     assert earned(led, "kinds") == {"drinks": 6}
+
+
+def test_of_a_micro_batch_that_waits_as_one_each_order_counts_once():
+    led = leading().count({"transactions": [order(None, "jam"), order(None, "egg")] * 150})
+    for item in ("jam", "other", "egg", "another"):
+        led.catalog.set(item, {"cost": 9})
+        led.count()
+    assert (earned(led), led.rejected(), len(led.intake.waiting)) == ({"jam": 150, "egg": 150}, [], 0)

@@ -1,7 +1,7 @@
 """Turns messages into counted transactions and rejections."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from miner.history.update import Outcome
 from miner.native.arrays import Int64Array
 from worker.decoding.decoder import decode
 from worker.decoding.stream_keys import StreamKeys
+from worker.errors import Failure, RegistryDown
 from worker.kafka.messages import Messages
 from worker.kafka.placement import Placement
 from worker.kafka.rejected import without_copies
@@ -32,6 +33,10 @@ from worker.state.table import CURRENCY, Texts
 log = logging.getLogger("worker")
 
 _MESSAGES_JUDGED = 1000  # read before saying that a condition matches nothing
+
+
+class _Unreadable(Exception):
+    """The decoder itself failed."""
 
 
 class _Judged(NamedTuple):
@@ -63,15 +68,21 @@ class Intake:
 
     def count(self, taken: Messages) -> None:
         """If it raises, nothing has changed."""
-        messages = without_copies(taken, self.replica.epoch)
-        judged = self._count(messages)
-        for reject in filter(self._waits, judged.rejects):
-            self.waiting.add(messages, reject.message, reject.payload)
-            if self._rate_limit.allows("waiting"):
-                log.warning(f"an order waits for the catalog, and the others go on: {reject.detail}")
-        self._reject(messages, judged)
+        messages = ours = without_copies(taken, self.replica.epoch)
+        unreadable: list[RejectedMessage] = []
+        try:
+            decoded = self._decode(ours, self._currencies)
+        except _Unreadable:
+            unreadable = self._unreadable(ours, 0)
+            messages = ours[
+                np.delete(np.arange(len(ours)), np.array([reject.message for reject in unreadable], int))
+            ]
+            decoded = self._decode(messages, self._currencies)
+        self._set_aside(messages, self._count(messages, decoded))
+        if unreadable:
+            self._set_aside(ours, _Judged(unreadable, {}, has_good=len(messages) > 0))
         self.counted.messages += len(taken)
-        self.counted.skipped += len(taken) - len(messages)
+        self.counted.skipped += len(taken) - len(ours)
         if excess := self.waiting.excess():
             self._give_up(excess)
         self._judge_conditions(len(taken))
@@ -90,22 +101,49 @@ class Intake:
         if not (keys := list(self.waiting)):
             return
         messages = self.waiting.messages(keys)
-        judged = self._count(messages)
-        staying = {reject.message for reject in judged.rejects if self._waits(reject)}
-        for index in set(range(len(keys))) - staying:
+        judged = self._count(messages, self._decode(messages, self._currencies))
+        # Of a micro-batch, some orders may have counted. Then only the rest waits on.
+        unchanged = {
+            reject.message
+            for reject in filter(self._waits, judged.rejects)
+            if reject.payload == messages.held[reject.message].value()
+        }
+        for index in set(range(len(keys))) - unchanged:
             self.waiting.remove(keys[index])
-        self._reject(messages, judged)
+        rejects = [reject for reject in judged.rejects if reject.message not in unchanged]
+        self._set_aside(messages, judged._replace(rejects=rejects))
 
     def take_counted(self) -> Counted:
         """For a commit. The next count starts from nothing."""
         counted, self.counted = self.counted, Counted()
         return counted
 
-    def _count(self, messages: Messages) -> _Judged:
-        with self.compute, self.compute.stage("decode"):
-            decoded = decode(self.decoder, self.settings, messages.raw, self._stream_keys, self._currencies)
-            batch = self._placed(decoded, messages)
-        origin = decoded.origin
+    def _decode(self, messages: Messages, currencies: MutableMapping[str, str]) -> Decoded:
+        try:
+            with self.compute, self.compute.stage("decode"):
+                return decode(self.decoder, self.settings, messages.raw, self._stream_keys, currencies)
+        except (Failure, RegistryDown, MemoryError):
+            raise
+        except Exception as error:
+            raise _Unreadable from error
+
+    def _unreadable(self, messages: Messages, first: int) -> list[RejectedMessage]:
+        """Those on which the decoder fails, found by halving. No message may stop the worker."""
+        try:
+            self._decode(messages, dict(self._currencies))
+        except _Unreadable as error:
+            if half := len(messages) // 2:
+                return self._unreadable(messages[:half], first) + self._unreadable(
+                    messages[half:], first + half
+                )
+            if self._rate_limit.allows("unreadable"):
+                log.exception("reading a message failed, which is a fault in iihum")
+            detail = f"reading it failed: {error.__cause__!r}"
+            return [RejectedMessage(first, Reason.BAD_LAYOUT, detail, messages.held[0].value() or b"")]
+        return []
+
+    def _count(self, messages: Messages, decoded: Decoded) -> _Judged:
+        batch, origin = self._placed(decoded, messages), decoded.origin
         refused, homes = self._refused(batch, messages, origin)
         rows = self._accept(batch, refused)
         rejects = [RejectedMessage(int(origin[row]), *why, decoded.payload(row)) for row, *why in rows]  # type: ignore[call-arg,arg-type]
@@ -152,7 +190,11 @@ class Intake:
     def _waits(self, reject: RejectedMessage) -> bool:
         return self.awaits_catalog and reject.reason == Reason.NOT_IN_CATALOG
 
-    def _reject(self, messages: Messages, judged: _Judged) -> None:
+    def _set_aside(self, messages: Messages, judged: _Judged) -> None:
+        for reject in filter(self._waits, judged.rejects):
+            self.waiting.add(messages, reject.message, reject.payload)
+            if self._rate_limit.allows("waiting"):
+                log.warning(f"an order waits for the catalog, and the others go on: {reject.detail}")
         rejects = [reject for reject in judged.rejects if not self._waits(reject)]
         self._rejections.note(messages, rejects, judged.has_good)
         if rejects:

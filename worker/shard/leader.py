@@ -237,3 +237,5 @@ class Leader:
             committed.set()
         count_commit(self.metrics, counted, sets, self._reported, self.replica.totals)
         self._reported, self._committed_at = self.replica.totals, self.clock()
+        if counted.transactions and self.replica.streams.ahead and self._rate_limit.allows("ahead"):
+            log.warning(self.replica.streams.explain_ahead())

@@ -20,6 +20,7 @@ from worker.spread.messages import Reply, Request
 from worker.state.records import spelled
 from worker.state.replica import Replica
 from worker.state.sets import SetName
+from worker.state.table import CURRENCY
 
 log = logging.getLogger("worker")
 
@@ -97,6 +98,7 @@ class Responder:
             end=self.replica.streams.end,
             is_behind=is_behind,
             revisions={view: self.owed.revision(SetName(view, stream)) for view, stream in merged.items()},
+            currency=(self.replica.table.get(CURRENCY) or b"").decode() or None,
             owed=[view for view in merged if view in owed],
         )
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Any, NamedTuple, NoReturn, Self
 
+import numpy as np
+
 from miner.errors import BadInput
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
@@ -64,6 +66,9 @@ class Asker:
             if refusing := [shard for shard, reply in enumerate(replies) if reply.refusal]:
                 raise Away(refusing, replies[refusing[0]].refusal)
             result = merger.merge(reports)
+            if len(currencies := sorted({reply.currency for reply in replies if reply.currency})) > 1:
+                reason = f"the shards have counted in {' and '.join(currencies)}; start anew with --currency"
+                return Merged(replace(result.take(np.arange(0)), reason=reason), list(replies))
             if result.complete or not merger.can_go_on or time.monotonic() > deadline:
                 return Merged(result, list(replies))
 

@@ -41,6 +41,7 @@ class Reply(_Message):
     is_behind: bool
     revisions: dict[str, Revision]
     owed: list[str]  # the views in which it has changed since their last set
+    currency: str | None = None
     refusal: str | None = None
 
     @property
