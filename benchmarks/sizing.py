@@ -1,4 +1,4 @@
-"""What an order costs in memory and in the changelog: `python -m benchmarks.sizing`. Writes docs/sizing.md."""
+"""What an order costs in memory and in the changelog, for docs/sizing.md: `python -m benchmarks.sizing`."""
 
 import os
 import tempfile

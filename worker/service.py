@@ -15,7 +15,7 @@ from worker.errors import Failure
 from worker.health.endpoints import Pages, serving
 from worker.health.monitor import Monitor
 from worker.kafka import preflight
-from worker.kafka.catalog_topic import CatalogTopic, catalog_of
+from worker.kafka.catalog_topic import CatalogTopic, catalog_of, require_levels
 from worker.kafka.clients import Clients, is_lasting
 from worker.kafka.key_owners import KeyOwners
 from worker.kafka.leases import Leases
@@ -125,6 +125,8 @@ class _Service:
         _compile(settings)
         if settings.catalog_topic and not self._read_catalog(cluster):
             return
+        if not prepared.has_history:  # whose files may have had the columns
+            require_levels(settings, self._catalog)
         if settings.has_rounds and shards > 1:
             self._rounds = Rounds(clients, cluster, topics)
         context = Context(

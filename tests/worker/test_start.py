@@ -6,6 +6,7 @@ import pytest
 from confluent_kafka.admin import ConfigResource
 
 from miner import BadInput
+from miner.catalog import Catalog
 from tests.faults.topics import configure
 from worker.errors import Failure
 from worker.settings import Connection
@@ -112,3 +113,11 @@ def test_our_topics_do_not_inherit_a_limit_on_their_size(shop, work):
     for job in ("changelog", "rejected", "replays", "keys", "out"):
         limit = config_of(shop, f"{shop.group}-{job}")["retention.bytes"]
         assert (limit.value, limit.is_default) == ("-1", False)
+
+
+def test_a_level_that_the_catalog_lacks_is_refused(shop, work):
+    shop.create()
+    with pytest.raises(
+        BadInput, match="'catgory', but must be a column of the catalog, which has 'category'"
+    ):
+        work.drain(level="catgory", catalog=Catalog({"tea": {"category": "drinks"}}))

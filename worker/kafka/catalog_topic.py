@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import OFFSET_BEGINNING, KafkaException
 
 from miner.catalog import Catalog
-from miner.errors import BadInput
+from miner.errors import BadInput, BadSetting
 from miner.formats.files.item_tables import with_profits_read
 from miner.formats.rejection import Rejected
 from worker.decoding.decoder import RecordReader
@@ -18,6 +18,7 @@ from worker.kafka.reader import Reader
 from worker.kafka.topics import Cluster, Topic
 from worker.observe.logs import RateLimit
 from worker.settings import Settings
+from worker.text import some
 
 log = logging.getLogger("worker")
 
@@ -31,6 +32,15 @@ def catalog_of(settings: Settings) -> Catalog:
     if isinstance(given := with_profits_read(settings.pricing, settings.columns).catalog, Catalog):
         catalog.update(given)
     return catalog
+
+
+def require_levels(settings: Settings, catalog: Catalog) -> None:
+    """Or a mistyped level would leave every item as it is, unnoticed."""
+    for level in (view.level for view in settings.all_views):
+        if level and not catalog.column(level):
+            has = f"which has {some(catalog.columns)}" if catalog.columns else "and there is none; see {}"
+            complaint = f"is {level!r}, but must be a column of the catalog, {has}"
+            raise BadSetting("level", complaint, *["catalog"] * (not catalog.columns))
 
 
 class CatalogTopic:

@@ -37,6 +37,7 @@ class Cleared(NamedTuple):
     settings: Settings  # as agreed with the group
     shards: int
     changelog: Topic
+    has_history: bool
     takes_questions: bool
     output_owner: OutputOwner
     compacted_input: CompactedInput | None
@@ -61,8 +62,9 @@ def check(
         cluster.require_rights(topic.name, "write", *["read"] * is_read)
         _check_config(clients, cluster, settings, topic.name)
 
+    states = {} if cluster.is_embedded else stored_states(clients, cluster, topics)
+    has_history = bool(settings.history) or any("history" in state.progress for state in states.values())
     if not cluster.is_embedded:
-        states = stored_states(clients, cluster, topics)
         settings = agree(settings, states.values(), shards)
         for state in states.values():
             is_due(settings, state)
@@ -74,7 +76,7 @@ def check(
 
     _offers(cluster, "replay", [replay_topic(topics)], ["read"])
     takes_questions = _offers(cluster, "ask", question_topics(settings), ["read", "write"])
-    return Cleared(settings, shards, changelog, takes_questions, output_owner, compacted_input)
+    return Cleared(settings, shards, changelog, has_history, takes_questions, output_owner, compacted_input)
 
 
 def _check_input(clients: Clients, cluster: Cluster, settings: Settings) -> CompactedInput | None:
