@@ -1,5 +1,6 @@
 """Compiles the kernels ahead of their first use: `python -m miner.warmup`."""
 
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,9 +23,12 @@ from miner.iihum.search.loading import compiling_search
 from miner.miner import Miner
 from miner.native.jit import is_cached
 from miner.query import Budget, Query
-from miner.ranking.small import SmallMiner
 from miner.search.contract import Deadline, Goal
+from miner.spread.merger import Merger
+from miner.spread.reporter import Reporter
 from miner.stats import Work
+from miner.streams import Streams
+from miner.view import View
 
 
 def is_compiled() -> bool:
@@ -42,7 +46,12 @@ def compile_kernels() -> None:
             miner.add(baskets[:1])
             miner.patterns()
         list(render(miner.mine(Query(top_k=2, closed=True), explain=True), "jsonl"))
-    SmallMiner().answer(baskets.rows, np.arange(20), baskets.names, Query(), Budget(), baskets.decimals, None)
+    miner.recommend(["1"])
+    miner.mine(Query(min_utility=1), Budget(max_patterns=1))  # which looks for an order to blame
+    merger = Merger(Query(closed=True), 1, baskets.decimals)
+    for _ in range(3):
+        merger.merge([Reporter().report(miner, merger.request())])
+    _streams(baskets)
     _refresh(baskets)
 
 
@@ -54,6 +63,15 @@ def _read_baskets() -> Batch:
     timed = b'{"id": "1", "time": "2020-01-01T00:00:00Z", "items": {"1": 0.5}}'
     Decoder(Layout(), Pricing(), baskets.decimals).decode([*encode(baskets[:2]), timed, b""])
     return baskets
+
+
+def _streams(baskets: Batch) -> None:
+    """Small streams, under a count window, with ids."""
+    streams, ids = Streams([View(window=20)]), list(map(str, range(len(baskets))))
+    for _ in range(2):
+        streams.add(replace(baskets, ids=ids, streams=[number[-1] for number in ids]))
+    streams.add(replace(baskets, streams=["0"] * len(baskets)))
+    streams.patterns("", "0")
 
 
 def _refresh(baskets: Batch) -> None:

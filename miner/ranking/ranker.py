@@ -89,7 +89,8 @@ class Ranker:
             if listing.room and not stopped:
                 few = self._passing_threshold(deadline) if query.compares and query.has_threshold else None
                 walk = Walk(lambda: few) if few else self._others
-                stopped = walk.run(listing, goal, self._by_utility, deadline)
+                # After a deep search for clear patterns, one deep search is quicker than several layers.
+                stopped = walk.run(listing, goal, self._by_utility, deadline, self._clear.depth // 16)
         except _OutOf as error:
             stopped = Found(empty(), 1 + self._searched.store.gains, error.args[0])
         itemsets = listing.itemsets

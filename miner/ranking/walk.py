@@ -22,6 +22,7 @@ from miner.search.selection import by_number, holds_any, join, take
 
 FIRST_DEPTH, MIN_DEPTH = 2_000, 100  # patterns that a layer asks for
 _DEEPER, _USUAL_DEPTH = 4, 16_000  # up to the latter, a deeper search costs little more
+_BARREN, _FAR_DEEPER = 16, 64  # if under one pattern in so many is in the order at all, it will be a long way
 _COMMON = 0.02  # the share of a layer's patterns that an item must be in for the next to leave it out
 UNLIMITED = 2**40
 
@@ -105,12 +106,18 @@ class Walk:
         self._new_search = new_search
         self._layers: list[_Layer] = []
 
-    def run(self, listing: Listing, goal: Goal, order: Order, deadline: Deadline) -> Found | None:
+    @property
+    def depth(self) -> int:
+        return self._layers[-1].depth if self._layers else 0
+
+    def run(
+        self, listing: Listing, goal: Goal, order: Order, deadline: Deadline, depth: int = 0
+    ) -> Found | None:
         """List until there is no room or no pattern. If a budget runs out first, returns how far it got."""
         layers, index = self._layers, 0
         listing.begin_order()
         if not layers:
-            layers.append(_Layer(self._new_search(), FIRST_DEPTH))
+            layers.append(_Layer(self._new_search(), max(depth, FIRST_DEPTH)))
         while listing.room:
             layer = layers[index]
             layer.depth = min(layer.depth, goal.max_patterns)
@@ -121,7 +128,7 @@ class Walk:
             itemsets = by_number(head(found.itemsets, layer.depth), listing.names)
             is_all = not is_filled and found.threshold == goal.threshold
             chosen, keys = order(itemsets, bool(layer.skipped), deadline)
-            is_barren = len(chosen) < min(listing.room, layer.depth // _DEEPER**2)
+            is_barren = len(chosen) < min(listing.room, layer.depth // _BARREN)
             unseen = (
                 int(itemsets.utility[-1]) if is_filled else found.threshold - 1
             )  # the most that one earns
@@ -131,7 +138,7 @@ class Walk:
                 chosen = chosen[keys > unseen]
             listing.extend(itemsets, chosen, keys)
             if not (is_filled and listing.room):
-                self._finish(index, itemsets, listing)
+                self._finish(index, itemsets, listing, is_all)
                 return None if is_all or not listing.room else found
             if not deadline.left or layer.depth >= goal.max_patterns:
                 limit = Limit.MEMORY if deadline.left else Limit.TIME
@@ -159,12 +166,15 @@ class Walk:
             )
             return True
         if layer.is_new:
-            layer.search, layer.depth = self._new_search(), _DEEPER ** (1 + is_barren) * layer.depth
+            layer.search, layer.depth = (
+                self._new_search(),
+                (_FAR_DEEPER if is_barren else _DEEPER) * layer.depth,
+            )
         else:  # a small step is a refresh; if that is not enough, the next is a full search
             layer.depth, layer.is_new = layer.depth * 3 // 2 + 1, True
         return False
 
-    def _finish(self, index: int, itemsets: Itemsets, listing: Listing) -> None:
+    def _finish(self, index: int, itemsets: Itemsets, listing: Listing, is_all: bool) -> None:
         """Drop what this answer did not need, so that the next is quicker."""
         del self._layers[index + 1 :]
         for layer in self._layers:
@@ -172,3 +182,5 @@ class Walk:
         if not listing.room:
             needed = int(np.count_nonzero(itemsets.utility >= listing.last_key))
             self._layers[index].depth = max(MIN_DEPTH, needed + needed // 4)
+        elif is_all:
+            self._layers[index].depth = max(FIRST_DEPTH, 2 * len(itemsets.utility))
