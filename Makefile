@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench experiments check-package docs picture pins broker chaos faults bounds install demo test lint
+.PHONY: bench experiments check-package docs picture pins broker chaos bounds install demo test lint
 
 install: .venv/.installed
 
@@ -17,8 +17,10 @@ install: .venv/.installed
 demo: install
 	$(BIN)/iihum demo $(ARGS)
 
+# Many tests mostly wait, so more files than cores run side by side. The kernels are compiled once for all.
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/python -m miner.warmup
+	$(BIN)/pytest --numprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -56,10 +58,6 @@ bench: .venv/.bench
 
 experiments: .venv/.bench
 	$(BIN)/python -m benchmarks.experiments $(ARGS)
-
-# These tests mostly wait, so their files run side by side.
-faults: .venv/.dev
-	$(BIN)/pytest tests/faults --numprocesses 3 --dist loadfile $(ARGS)
 
 # Numba's cache does not know of this setting, so these kernels get one of their own.
 bounds: .venv/.dev
