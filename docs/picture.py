@@ -19,7 +19,7 @@ _NEXT_FRAME = re.compile(r"\r\x1b\[2K(?:\x1b\[1A\x1b\[2K)*")  # a live table era
 def frames() -> list[str]:
     ours, theirs = pty.openpty()
     terminal = {"TERM": "xterm-256color", "COLUMNS": str(_WIDTH), "LINES": "40"}
-    command = [sys.executable, "-m", "worker", "demo", "--seconds", "8", "--rows", "12"]
+    command = [sys.executable, "-m", "worker", "demo", "--seconds", "7.5", "--rows", "12"]
     seen = b""
     with subprocess.Popen(command, stdout=theirs, env=os.environ | terminal) as demo:
         os.close(theirs)

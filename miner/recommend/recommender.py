@@ -8,7 +8,8 @@ from weakref import ref
 import numpy as np
 
 from miner.history.store import Store
-from miner.recommend.evidence import NONE, Bitmaps, find_evidence, no_bitmaps
+from miner.recommend.counting import Counts, followed
+from miner.recommend.evidence import NONE, find_evidence
 from miner.recommend.scores import EXCLUDED, IN_CART, NEWEST, Sample, Scratch, score_items
 from miner.recommend.suggestions import By, Cart, Recommendations, Suggestion
 
@@ -21,7 +22,7 @@ class Recommender:
 
     def __init__(self) -> None:
         self._store: ref[Store] | None = None
-        self._bitmaps: Bitmaps
+        self._counts: Counts
         self._scratch: Scratch
         self._state = 0, 0  # rows are only added, and only ever removed once, so these show every change
         self._best_sellers: dict[By, tuple[int, list[tuple[int, float]]]] = {}
@@ -68,14 +69,11 @@ class Recommender:
             return
         self._store = None  # until all of this is done
         self._best_sellers.clear()
-        if is_new or rows > 64 * len(self._bitmaps.live):
-            self._bitmaps = no_bitmaps(rows + rows // 8)
+        self._counts = followed(None if is_new else self._counts, store)
         if is_new or len(store.names) >= len(self._scratch.role):
             size = len(store.names) + len(store.names) // 4 + 1
             kinds = np.uint8, np.float32, np.float32, np.int32, np.float64
             self._scratch = Scratch._make(np.zeros(size, kind) for kind in kinds)
-        live = np.packbits(store.arena.live[:rows], bitorder="little")
-        self._bitmaps.live.view(np.uint8)[: len(live)] = live
         self._store, self._state = ref(store), (rows, store.transactions)
 
     def _with_cart(
@@ -97,7 +95,7 @@ class Recommender:
         best = sorted(scored, key=lambda pair: (-pair[1], names[pair[0]]))[:k]
         evidence = np.empty((len(best), 4), np.int64)
         chosen = np.array([item for item, _ in best], np.int64)
-        find_evidence(store.arena, self._bitmaps, items, sample, chosen, evidence)
+        find_evidence(store.arena, self._counts, items, sample, chosen, evidence)
         return ((*pair, *counts) for pair, counts in zip(best, evidence.tolist(), strict=True))
 
     def _sellers(self, store: Store, count: int, by: By) -> list[tuple[int, float]]:

@@ -133,4 +133,8 @@ def score_items(
                 best[place] = best[place - 1]
                 place -= 1
             best[place] = score
+    found, kept = kept, 0
+    for index in range(found):
+        scratch.found[kept], scratch.score[kept] = scratch.found[index], scratch.score[index]
+        kept += scratch.score[index] >= best[-1]
     return kept

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from miner import BadInput, Miner
-from miner.recommend import scores
+from miner.recommend import counting, scores
 
 
 def shop_of(orders=(), **options):
@@ -69,6 +69,24 @@ def test_scores_and_evidence_agree_with_counting_through_windows_and_cancels(see
                 assert suggestion.confidence == suggestion.support / len(among)
                 pairs += len(suggestion.because) == 2
     assert pairs or items > 100
+
+
+@pytest.mark.parametrize("window", [None, 6_000])
+def test_counts_that_are_kept_follow_a_large_history(window, monkeypatch):
+    monkeypatch.setattr(counting, "_MOST_SLOTS", 16)  # so that bitmaps are given up and made again
+    chance, shop, held = random.Random(4), shop_of(window=window), []
+    goods, weights = [f"g{n}" for n in range(300)], [1 / (n + 1) for n in range(300)]
+    for size in [6_000, *chance.choices([1, 20, 150], k=60)]:
+        new = [set(chance.choices(goods, weights, k=5)) for _ in range(size)]
+        shop.add([{"id": len(held) + n, "items": dict.fromkeys(order, 1)} for n, order in enumerate(new)])
+        held += new
+        shop.add([{"id": (gone := len(held) - chance.randint(1, 5_000)), "op": "cancel"}])
+        held[gone] = None
+        orders = list(filter(None, held[-(window or len(held)) :]))
+        for found in shop.recommend(["g0", *chance.choices(goods, weights, k=2)], 3):
+            among = [order for order in orders if order.issuperset(found.because)]
+            support = sum(found.item in order for order in among)
+            assert (found.support, found.confidence) == (support, support / len(among))
 
 
 ORDERS = [{"tea": 3, "milk": 1}] * 30 + [{"tea": 3, "pot": 20}] * 12 + [{"bread": 2}] * 50

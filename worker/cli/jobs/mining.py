@@ -1,7 +1,7 @@
 """Counts the transactions of files, and puts each view's query to them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from miner.formats.values.distinct_texts import DistinctTexts
 
 from miner.batch import CANCEL, Batch
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
@@ -76,6 +77,8 @@ class Mining:
             pieces = [range(*ends) for ends in pairwise(len(data) * n // count for n in range(count + 1))]
             for number, step in enumerate([[piece] for piece in pieces] if each else [pieces], 1):
                 self._count(data, step)
+                if not each:
+                    data = data[:0]  # so that the search has its memory
                 for view, stream in subjects:
                     tags: dict[str, str | int] = {"view": view.name} if len(self._views) > 1 else {}
                     tags |= {} if data.streams is None and not view.total else {"stream": stream}
@@ -99,7 +102,11 @@ class Mining:
         if others:
             names = some([name for _, name in subjects])
             raise BadInput(f"give --total, or one stream with --stream; the file has {names}")
-        return suggestions(streams.miner(view.name, stream), cart)
+        answer = suggestions(streams.miner(view.name, stream), cart)
+        for item in answer["unknown"]:
+            if near := _meant(item, streams.miner(view.name, stream).items(), streams.labels):
+                say(f"Hint: for {item!r}, did you mean {near!r}?")
+        return answer
 
     def report_work(self) -> None:
         work = {name: count for name, count in asdict(self._streams.work).items() if isinstance(count, int)}
@@ -147,10 +154,12 @@ class Mining:
         return result
 
     def _count(self, data: Batch, pieces: list[range]) -> None:
+        # Distinct ids, as a large table has, can be neither repeated nor cancelled.
+        plain = replace(data, ids=None) if isinstance(data.ids, DistinctTexts) else data
         with progress("Counting", sum(map(len, pieces))) as bar:
             for rows in pieces:
                 outcome = self._streams.accept(
-                    data if len(rows) == len(data) else data[rows.start : rows.stop]
+                    plain if len(rows) == len(data) else plain[rows.start : rows.stop]
                 )
                 self._judge(data, [bad._replace(row=rows[bad.row]) for bad in outcome.rejections])
                 self._left_out["that came twice"] += outcome.duplicates
@@ -191,6 +200,13 @@ def _warn_of_unknown_items(data: Batch, view: View) -> None:
     query, labels = view.query, data.labels or {}
     named = () if view.level else {*query.include, *query.include_any, *query.exclude}
     for item in sorted(set(named).difference(data.names) if named else ()):
-        codes = (code for code, label in labels.items() if label.casefold() == item.casefold())
-        near = next((name for name in data.names if name.casefold() == item.casefold()), next(codes, None))
+        near = _meant(item, data.names, labels)
         say(f"warning: no transaction holds {item!r}" + (f"; did you mean {near!r}?" if near else ""))
+
+
+def _meant(text: str, items: Iterable[str], labels: Mapping[str, str]) -> str | None:
+    """The item that has this text as its name or label, in any case."""
+    folded = text.casefold()
+    return next(
+        (item for item in items if folded in (item.casefold(), labels.get(item, "").casefold())), None
+    )

@@ -82,10 +82,7 @@ class Show:
         return f"A made-up shop, {kafka.counted:,} orders. {offer}"
 
     def _draw(self, kafka: Embedded, frames: Iterator[list[Message]], address: str) -> None:
-        footer = (
-            f"The page is at {address}, and Ctrl-C ends. "
-            f"Or try: iihum ask --rank rise --brokers {kafka.clients.brokers}"
-        )
+        footer = f"The page is at {address}. Ctrl-C ends. Or try: iihum ask --brokers {kafka.clients.brokers}"
         with screen({}, self._display.rows) as live:
             for sets in frames:
                 for message in sets:

@@ -95,6 +95,8 @@ def shortfall(result: "PatternSet") -> str:
 
 def hints(result: "PatternSet", summary: Summary) -> Iterator[str]:
     total, query = summary.patterns, result.query
+    if query.period and not result.transactions:
+        yield "No counted order is from the time between --since and --until."
     if not total and result.transactions and not result.reason:
         if query.rank in _NOTHING:
             single = " --min-size 1 also looks at single items." * ((query.min_size or 1) > 1)
