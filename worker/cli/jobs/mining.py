@@ -9,11 +9,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from miner.formats.values.distinct_texts import DistinctTexts
 
 from miner.batch import CANCEL, Batch
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
 from miner.formats.layout import parse_zone
+from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.writers.shape import Tags
 from miner.history.admission import name_transaction
 from miner.iihum.search.loading import compiling_search, load_search
