@@ -14,7 +14,8 @@ Length = TypeVar("Length", int, timedelta)
 _TIMES = [timedelta(hours=1), *(timedelta(days=days) for days in (1, 7, 30, 90))]
 _BRIEF = [timedelta(minutes=minutes) for minutes in (1, 5, 15)]
 _COUNTS = [digit * 10**power for power in range(1, 10) for digit in (1, 2, 5)]
-_RECENT = timedelta(days=30)  # a longer comparison says little of what is rising now
+# A longer comparison says little of what is rising now.
+_RECENT, _RECENT_ORDERS = timedelta(days=30), 50_000
 _FEW_ORDERS = 50
 _SAMPLE = 1000
 
@@ -32,7 +33,7 @@ def periods(miner: StreamMiner, kept: tuple[int | None, timedelta | None] | None
         return [Period(None, _compared(own, count or 2 * own, _COUNTS))]
     reach = (time or 2 * own) if own else _time_covered(miner)
     if not own and reach < 2 * _TIMES[0]:  # as when orders have no times
-        return [Period(None, _compared(_COUNTS[-1], miner.size.transactions, _COUNTS))]
+        return [Period(None, _compared(_RECENT_ORDERS, miner.size.transactions, _COUNTS))]
     whole, orders = own or reach, miner.size.transactions
     shorter = [window for window in reversed(_TIMES) if _FEW_ORDERS <= window / whole * orders < orders]
     first = Period(None, _compared(own or _RECENT, reach, _BRIEF + _TIMES))

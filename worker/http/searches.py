@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from math import inf
 from threading import Event
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -56,7 +55,8 @@ class _Flight:
 class _Asked:
     """What is kept of a recent question."""
 
-    seconds: float  # that its last search took
+    is_view: bool
+    is_cheap: bool
     answer: Answer | None = None
     flight: _Flight | None = None
     standing: Callable[..., PatternSet] | None = None
@@ -124,13 +124,13 @@ class Searches:
             is_cheap = spanning.is_published(question.view, question.explain)
             search = partial(self._ask, spanning, question, asked)
         else:
-            is_cheap = asked.seconds < _CHEAP_SECONDS
+            is_cheap = asked.is_cheap
             search = partial(self._refresh if is_cheap else self._search, question, asked)
         return await (self._in_place if is_cheap else self._on_snapshots).run(search)
 
     def _recall(self, question: Question) -> _Asked:
         is_view = question.view == self._source.views.get(question.view.name)
-        asked = self._recent.pop(question, None) or _Asked(0 if is_view else inf)
+        asked = self._recent.pop(question, None) or _Asked(is_view, is_cheap=is_view)
         self._recent[question] = asked
         if len(self._recent) > _KEPT_QUESTIONS:
             del self._recent[next(iter(self._recent))]
@@ -171,5 +171,6 @@ class Searches:
     ) -> Answer:
         began = time.monotonic()
         result = search(question.budget, stop, explain=question.explain)
-        asked.seconds = asked.seconds if stop.is_set() else time.monotonic() - began
+        if not stop.is_set():  # a view's full search may be slow, but its refreshes then are not
+            asked.is_cheap = time.monotonic() < began + _CHEAP_SECONDS or (asked.is_view and result.complete)
         return asked.keep(result, stamp, _FRESH_SECONDS, stop)

@@ -45,6 +45,7 @@ class Source(ABC):
         self.revision = 0  # rises whenever the orders change
         self.generation = 0  # rises whenever the miners are replaced
         self.unreadiness: str | None = None
+        self._process = psutil.Process()
         self._varied: dict[object, StreamMiner] = {}  # the oldest first
 
     @abstractmethod
@@ -94,4 +95,4 @@ class Source(ABC):
 
     def room(self) -> int:
         """The bytes that are left under the memory limit."""
-        return self.memory_limit - int(psutil.Process().memory_info().rss)
+        return self.memory_limit - int(self._process.memory_info().rss)
