@@ -75,7 +75,7 @@ class Group:
         self.until(lambda: all([led.leader.drain({0: len(led.source.messages)}) for led in self.shards]))  # noqa: C419
 
     def expected(self, whole, view, stream=None):
-        """By enumeration, for the input up to the set's offsets, and the window that it states."""
+        """By enumeration, for the input up to the set's offsets. A store's window ends where it says."""
         counted = {}
         for shard, orders in enumerate(self.sent):
             for order in orders[: whole["offsets"].get(str(shard), 0)]:
@@ -83,7 +83,9 @@ class Group:
         orders = [o for o in counted.values() if o.get("op") != "cancel" and stream in (None, o.get("store"))]
         if not view.window:
             return answer([order["items"] for order in orders], view.query)
-        end, length = _seconds(whole["window"]["through"]), view.window.total_seconds()
+        sent = [o for shard, own in enumerate(self.sent) for o in own[: whole["offsets"].get(str(shard), 0)]]
+        end = max((order.get("time", 0) for order in sent), default=0)
+        end, length = _seconds(whole["window"]["through"]) if stream else end, view.window.total_seconds()
         now, before = (
             [o["items"] for o in orders if 0 <= end - back - o["time"] < length] for back in (0, length)
         )
@@ -120,8 +122,9 @@ def test_every_spread_set_is_exact_at_its_offsets_through_cancels_and_takeovers(
             group.send(home(number), number, order(random, number))
             if number % 9 == 8:
                 group.send(home(number - 5), number - 5, {"id": number - 5, "op": "cancel"})
-            if number % 20 == 0:
+            if number % 4 == 0:
                 group.step()
+                time.sleep(0.01)  # so that input arrives during rounds
             if number % 90 == 89:
                 group.take_over(number // 90 % SHARDS)
                 before = len(group.shards[0].sets(views[0].name))

@@ -109,6 +109,9 @@ class Leader:
 
     def _count(self) -> None:
         source = self.source
+        if self.responder and self.responder.is_held:
+            self.halt.wait(0.002)
+            return
         try:
             self._follow_catalog()
             if self.memory.is_full():

@@ -1,6 +1,7 @@
 """A leader's side of the rounds: it follows the shared clock, and reports on its part of a view."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from worker.observe.compute import ComputeLock
 from worker.settings import Settings
 from worker.shard.owed import Owed
 from worker.spread.asker import shape
-from worker.spread.messages import Reply, Request
+from worker.spread.messages import HOLD_SECONDS, Reply, Request
 from worker.state.records import spelled
 from worker.state.replica import Replica
 from worker.state.sets import SetName
@@ -46,7 +47,15 @@ class Responder:
         self._reported: dict[str, str] = {}  # the revision of each view's last report
         self._unfinished: set[str] | None = None
         self._searches: list[tuple[Request, bytes, Send]] = []
+        self._holds: dict[str, float] = {}  # until when
         self.is_settled = False  # whether its clock is that of all input so far
+
+    @property
+    def is_held(self) -> bool:
+        """Whether an asker needs the shard to stay at its offsets for a moment."""
+        now = time.monotonic()
+        self._holds = {token: until for token, until in self._holds.items() if until > now}
+        return bool(self._holds)
 
     def listen(self, offsets: Mapping[int, int], is_behind: bool) -> bool:
         """Answer polls. True if a request waits for a `report`, which needs all input committed."""
@@ -65,6 +74,7 @@ class Responder:
     def report(self, offsets: Mapping[int, int], is_behind: bool) -> None:
         while self._searches:
             request, body, send = self._searches.pop(0)
+            self._share_clock(request)
             reply = self._reply(offsets, is_behind)
             try:
                 with self.compute, self.compute.stage("search" if request.is_standing else "answer"):
@@ -80,11 +90,17 @@ class Responder:
                 self.owed.add(view, [stream])
         return not self._unfinished
 
-    def _follow(self, request: Request) -> None:
+    def _share_clock(self, request: Request) -> None:
         if request.end is not None:
             with self.compute:
                 self.replica.share_clock(request.end)
-        if request.view is None:
+
+    def _follow(self, request: Request) -> None:
+        self._holds.pop(request.release or "", None)
+        if request.hold:
+            self._holds[request.hold] = time.monotonic() + HOLD_SECONDS
+        if request.view is None and not (request.hold or request.release):
+            self._share_clock(request)
             self.is_settled = request.is_settled
         for view, revisions in request.published.items():
             if self._reported.get(view) == revisions[self.shard]:

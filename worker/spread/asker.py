@@ -1,6 +1,8 @@
 """Puts a query to all shards, round after round, until their reports prove the result."""
 
+import secrets
 import time
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Any, NamedTuple, NoReturn, Self
@@ -56,21 +58,52 @@ class Asker:
         """Exact at the replies' offsets. Raises `Away` unless every shard reports."""
         deadline = time.monotonic() + seconds
         while True:
-            asked = replace(request, seconds=seconds).encode(merger.request())
-            answers = self.rounds.ask(asked, self.shards, stop, seconds + _GRACE_SECONDS)
-            if away := [shard for shard in range(self.shards) if shard not in answers]:
-                raise Away(away)
-            replies, reports = zip(
-                *(Reply.decode(answers[shard]) for shard in range(self.shards)), strict=True
-            )
-            if refusing := [shard for shard, reply in enumerate(replies) if reply.refusal]:
-                raise Away(refusing, replies[refusing[0]].refusal)
+            replies, reports, end = self._round(replace(request, seconds=seconds), merger.request(), stop)
+            is_late = time.monotonic() > deadline
+            if end != newest(replies) and _is_timed(request):  # a shard tired of waiting, and counted on
+                if is_late:
+                    raise Away([0], "cannot hold the shards at one time; ask again later")
+                continue
             result = merger.merge(reports)
             if len(currencies := sorted({reply.currency for reply in replies if reply.currency})) > 1:
                 reason = f"the shards have counted in {' and '.join(currencies)}; start anew with --currency"
-                return Merged(replace(result.take(np.arange(0)), reason=reason), list(replies))
-            if result.complete or not merger.can_go_on or time.monotonic() > deadline:
-                return Merged(result, list(replies))
+                return Merged(replace(result.take(np.arange(0)), reason=reason), replies)
+            if result.complete or not merger.can_go_on or is_late:
+                return Merged(result, replies)
+
+    def _round(
+        self, request: Request, body: bytes, stop: Event
+    ) -> tuple[list[Reply], list[bytes], int | None]:
+        """A time window must end at the newest order that the offsets cover, in whichever shard that is.
+
+        So the shards first say their times, and count nothing more until they are asked to report.
+        """
+        if _is_timed(request):
+            token = secrets.token_hex(4)
+            held = self.poll(Request(epoch=self.epoch, hold=token), stop)
+            if len(held) < self.shards:
+                (at_once := Event()).set()
+                self.poll(Request(epoch=self.epoch, release=token), at_once)
+                self._require_all(held)
+            request = replace(request, end=newest(held.values()), release=token)
+        answers = self.rounds.ask(request.encode(body), self.shards, stop, request.seconds + _GRACE_SECONDS)
+        self._require_all(answers)
+        replies, reports = zip(*(Reply.decode(answers[shard]) for shard in range(self.shards)), strict=True)
+        if refusing := [shard for shard, reply in enumerate(replies) if reply.refusal]:
+            raise Away(refusing, replies[refusing[0]].refusal)
+        return list(replies), list(reports), request.end
+
+    def _require_all(self, answered: Collection[int]) -> None:
+        if away := [shard for shard in range(self.shards) if shard not in answered]:
+            raise Away(away)
+
+
+def newest(replies: Iterable[Reply]) -> int | None:
+    return max((reply.end for reply in replies if reply.end is not None), default=None)
+
+
+def _is_timed(request: Request) -> bool:
+    return request.shape[0] is not None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from miner.view import View
 from worker.observe.logs import RateLimit
 from worker.observe.metrics import Metrics
 from worker.settings import Settings
-from worker.spread.asker import Asker, Away, shape
+from worker.spread.asker import Asker, Away, newest, shape
 from worker.spread.messages import Request
 
 log = logging.getLogger("worker")
@@ -97,5 +97,6 @@ class Coordinator:
         while not is_committed.wait(0.05):
             if self._stop.is_set():
                 return
+        end = newest(merged.replies)
         revisions = [reply.revisions[view.name] for reply in merged.replies]
-        self._news = replace(self._news, published=self._news.published | {view.name: revisions})
+        self._news = replace(self._news, end=end, published=self._news.published | {view.name: revisions})

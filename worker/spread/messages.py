@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import orjson
 
+HOLD_SECONDS = 3.0  # the longest that a shard waits for a release
+
 Revision = str  # of a shard's part of a view; each change and each leader makes another
 
 
@@ -27,6 +29,8 @@ class Request(_Message):
     end: int | None = None  # of time windows
     is_settled: bool = False  # no shard had a backlog when `end` was found
     published: dict[str, list[Revision]] = field(default_factory=dict)  # in each view, of each shard
+    hold: str | None = None  # count nothing more until a request has this as its `release`
+    release: str | None = None
     view: str | None = None
     shape: list[Any] = field(default_factory=list)  # the view's window and level, as the asker has them
     level: str | None = None  # in place of the view's
