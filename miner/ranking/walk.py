@@ -153,6 +153,10 @@ class Walk:
             item < len(listing.repeats) and not listing.repeats[item] for item in below[0].skipped
         ):
             return True
+        if not layer.is_new and (not below or layer.depth < 2 * _USUAL_DEPTH):
+            # A small step is a refresh, and often enough. Only if it is not is there a full search.
+            layer.depth, layer.is_new = layer.depth * 3 // 2 + 1, True
+            return False
         del self._layers[index + 1 :]
         is_common = np.bincount(itemsets.item, minlength=len(listing.repeats)) > _COMMON * layer.depth
         spent = tuple(np.flatnonzero(is_common & (listing.repeats == 0)).tolist())
@@ -165,13 +169,8 @@ class Walk:
                 )
             )
             return True
-        if layer.is_new:
-            layer.search, layer.depth = (
-                self._new_search(),
-                (_FAR_DEEPER if is_barren else _DEEPER) * layer.depth,
-            )
-        else:  # a small step is a refresh; if that is not enough, the next is a full search
-            layer.depth, layer.is_new = layer.depth * 3 // 2 + 1, True
+        layer.search = self._new_search()
+        layer.depth *= _FAR_DEEPER if is_barren else _DEEPER
         return False
 
     def _finish(self, index: int, itemsets: Itemsets, listing: Listing, is_all: bool) -> None:
