@@ -1,12 +1,15 @@
 """Hashes that are stored, and so are the same in every process and every version."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from miner.native.arrays import Int32Array, Int64Array
 from miner.native.jit import inner, kernel
+
+_LOT = 1 << 14  # ids whose digests are Python objects at one time
 
 
 @inner
@@ -44,8 +47,12 @@ def content_hashes(
 
 def id_digests(ids: Sequence[str | None]) -> Int64Array:
     """The low and the high halves of each id's 128-bit XXH3 digest. Both are 0 where there is no id."""
-    try:
-        digests = b"".join(map(xxh3_128_digest, map(str.encode, ids)))  # type: ignore[arg-type]
-    except TypeError:
-        digests = b"".join([bytes(16) if text is None else xxh3_128_digest(text.encode()) for text in ids])
-    return np.frombuffer(digests, "<i8").reshape(-1, 2).T.astype(np.int64, order="C")
+    digests, rest = np.empty((2, len(ids)), np.int64), iter(ids)
+    for first in range(0, len(ids), _LOT):
+        lot = list(islice(rest, _LOT))
+        try:
+            joined = b"".join(map(xxh3_128_digest, map(str.encode, lot)))  # type: ignore[arg-type]
+        except TypeError:
+            joined = b"".join([bytes(16) if text is None else xxh3_128_digest(text.encode()) for text in lot])
+        digests[:, first : first + _LOT] = np.frombuffer(joined, "<i8").reshape(-1, 2).T
+    return digests

@@ -130,7 +130,7 @@ class Streams:
     def ahead(self) -> int:
         """How many orders are later than the clock, and so do not count yet."""
         with self._shared.rows:
-            return len(self._keeper.ahead())
+            return len(self._ledger.waiting) and len(self._keeper.ahead())
 
     def explain_ahead(self) -> str:
         """A sentence that names the latest of the orders that are `ahead`."""

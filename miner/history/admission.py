@@ -17,7 +17,7 @@ from miner.history.orders import NONE, new_table
 from miner.history.screening import ACCEPTED, DATED, DUPLICATE, LATE, UNMATCHED, WRITTEN, Judged, Sent
 from miner.history.update import ERASE, KIND, TIMED, UNPLACED, Marks, Outcome, Update
 from miner.history.whereabouts import with_whereabouts
-from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array, Records, UInt8Array
+from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array, Records, UInt8Array, starts
 from miner.options import Options
 from miner.rows import Rows, drop_unused, join_rows, take_rows
 
@@ -42,6 +42,8 @@ class Judge:
     def admit(self, batch: Batch, now: int) -> Admission:
         batch, origin = with_whereabouts(batch, self._ledger)
         made = offer(batch, self._ledger, now)
+        if admission := self._as_new_orders(made):
+            return admission
         if batch.arrivals is None:
             made.verdict[self._are_undatable(made, now)] = screening.MISSING_TIME
         admission = self.admit_offer(made, batch.arrivals, now)
@@ -119,6 +121,28 @@ class Judge:
         judged = Judged(made.verdict.copy(), effect, source, replaced, new_table(size * has_ids), state)
         screening.screen(ledger.book, sent, self.rules(now), np.zeros(2, screening.KNOWN), judged)
         return sent, judged
+
+    def _as_new_orders(self, made: Offer) -> Admission | None:
+        """The usual file, or input without ids, has nothing to judge, and so need not compile `screen`."""
+        ledger, update, size = self._ledger, made.update, len(made.op)
+        if ledger.clock_window or made.op.any() or made.verdict.any():
+            return None
+        marks = update.marks
+        if marks.id_low.any() and (ledger.totals["held"] or not np.diff(np.sort(marks.id_low)).all()):
+            return None
+        if not room.surely_fits(ledger, update, self._is_total):
+            return None
+        rows, accepted = np.arange(size), ledger.accepted(ledger.stream_numbers(update.streams))
+        serial = rows + 1
+        if len(accepted) > 1:
+            turn = np.argsort(marks.stream.astype(np.min_scalar_type(len(accepted))), kind="stable")
+            serial[turn] = rows + 1 - starts(np.bincount(marks.stream))[marks.stream[turn]]
+        marks = marks._replace(
+            serial=serial + accepted[marks.stream], overall=rows + (ledger.totals["accepted"] + 1)
+        )
+        return Admission(
+            update._replace(marks=marks), priced_hashes(update), ledger.clock, made.verdict, rows
+        )
 
     def _are_undatable(self, made: Offer, now: int) -> BoolArray:
         """Among orders of the past, one without a time cannot be taken for an order of the present."""

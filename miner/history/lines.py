@@ -9,10 +9,11 @@ import numpy as np
 from miner.history.item_numbers import ItemNumbers
 from miner.history.orders import AHEAD, GONE, NONE, new_table
 from miner.history.update import NO_ADD, VERSIONED, LineMarks
-from miner.native.arrays import Int32Array, Int64Array, Records, grown
+from miner.native.arrays import Int32Array, Int64Array, Records, extend
 from miner.native.jit import inner, kernel
 from miner.native.simd import prefetch
 
+_MOST_LOAD = 0.8  # of the table, which so takes 5 to 10 bytes a line
 CONTENT_SHIFT = 8  # a line's flags have 32 bits of the hash of what was sent, from this bit on
 
 # A line that was taken away has no item, and stays so that an older message cannot bring it back.
@@ -146,11 +147,14 @@ class Lines:
 
     def enter(self, marks: LineMarks, orders: Int32Array, items: Int32Array) -> None:
         """`orders` has the order of each row of the update, and `items` the number of each of its names."""
-        lines, table, first = self.book
-        first = grown(first, int(orders.max(initial=NONE)) + 1)
-        self.book = LineBook(grown(lines, self.count + len(marks.row)), table, first)
+        arrays = self.book._asdict()
+        del self.book  # see `extend`
+        try:
+            extend(arrays, lines=self.count + len(marks.row), first=int(orders.max(initial=NONE)) + 1)
+        finally:
+            self.book = LineBook(**arrays)
         ids = int(np.count_nonzero(marks.id_low))
-        if 3 * (self._ids + ids) >= 2 * len(table):
+        if self._ids + ids >= _MOST_LOAD * len(self.book.table):
             self._index(ids)
         count, self.count = self.count, _enter(self.book, self.count, marks, orders, items)
         self._ids += min(ids, self.count - count)
@@ -171,5 +175,7 @@ class Lines:
         self._index(0)
 
     def _index(self, more: int) -> None:
-        self.book = self.book._replace(table=new_table(self._ids + more))
+        self.book = self.book._replace(
+            table=np.zeros(1 << int((self._ids + more) / _MOST_LOAD + 1).bit_length(), np.int32)
+        )
         _index(self.book, self.count)
