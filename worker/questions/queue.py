@@ -6,14 +6,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from threading import Event, Lock, Thread
+from typing import cast
 
 from miner.errors import BadInput
 from miner.query import Budget
+from miner.stream_miner import StreamMiner
 from worker.observe.compute import Clock, ComputeLock
 from worker.observe.metrics import Metrics
 from worker.protocol import output
 from worker.questions.answering import Subject, resolved, search, suggest
 from worker.questions.question import Question, refusal
+from worker.spread.asker import Asker, MergedMiner
 from worker.state.replica import Replica
 
 log = logging.getLogger("worker")
@@ -46,7 +49,9 @@ class QuestionQueue:
         halt: Event,
         clock: Clock,
         room: Callable[[], int] = lambda: sys.maxsize,
+        asker: Asker | None = None,  # in the one shard that answers for the views that span them all
     ) -> None:
+        self._asker = asker
         self._replica, self._metrics, self._compute = replica, metrics, compute
         self._halt, self._clock, self._room = halt, clock, room
         self._lock = Lock()
@@ -60,7 +65,9 @@ class QuestionQueue:
         return resolved(question, self._replica.views)
 
     def has(self, question: Question) -> bool:
-        return self._replica.has(question.view or "", question.stream or "")
+        if (view := question.view or "") in self._replica.merged:
+            return self._asker is not None and question.stream == self._replica.merged[view]
+        return self._replica.has(view, question.stream or "")
 
     def streams(self, question: Question) -> list[str]:
         return self._replica.names(question.view or "")
@@ -126,10 +133,13 @@ class QuestionQueue:
 
     def _subject(self, question: Question, offsets: Mapping[int, int]) -> Subject:
         replica, view, stream = self._replica, question.view or "", question.stream or ""
+        label = output.label(stream, replica.epoch, replica.version(view, stream), view)
+        if self._asker and view in replica.merged:
+            merged = MergedMiner(self._asker, replica.views[view], question.level)
+            return Subject(cast(StreamMiner, merged), label, merged.offsets)
         if not replica.has(view, stream):
             raise BadInput(f"the stream {stream!r} has left the window")
         miner = replica.miner(view, stream)
-        label = output.label(stream, replica.epoch, replica.version(view, stream), view)
         return Subject(miner.at_level(question.level) if question.level else miner, label, offsets)
 
     def _search(self, key: bytes, subject: Subject, budget: Budget, began: float) -> None:
