@@ -3,8 +3,15 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
 from miner import read, warmup
+from miner.history import room
 from miner.history.bookkeeper import compile_line_kernels
+from miner.streams import Streams
+from miner.view import View
 from worker.kafka.partitioners import MURMUR2, partitions_of
 from worker.state import codec, format1
 
@@ -27,3 +34,10 @@ with TemporaryDirectory() as folder:
     for name, lines in _FILES.items():
         Path(folder, name).write_text("\n".join(lines))
         read(Path(folder, name))
+    table = {"order": [1, 1], "item": [7, 8], "quantity": [1, 1], "price": [2.5, 1.5]}
+    pyarrow.parquet.write_table(pa.table(table), Path(folder, "orders.parquet"))
+    batch = read(Path(folder, "orders.parquet"))
+
+streams = Streams([View()])
+streams.trimmed(streams.add(batch).update)
+room._magnitudes(batch.rows, np.zeros(1, np.int64))
