@@ -115,7 +115,7 @@ def running(transactions: int, seconds: int) -> Iterator[tuple[Shop, Process, It
         shop.create(partitions=4)
         shop.send(baskets(transactions))
         shop.worker("--threads", 1, "--publish-interval", 5)
-        later = list(baskets(RATE * (4 * seconds + 30), first=transactions))
+        later = list(baskets(RATE * (5 * seconds + 30), first=transactions))
         shop.wait_for_set(transactions)
         server = shop.start("serve", "--port", 0, "--max-seconds", 60)
         assert client_of(server).json("patterns")["transactions"] == transactions
@@ -132,6 +132,7 @@ def main() -> None:
         script, stop = write_script(shop.folder), Event()
         feeder = pool.submit(feed, shop, later, stop)
         try:
+            load(shop, server, script, given.seconds, {})  # fills the caches, as in a server that has run
             rows = [
                 [name, *load(shop, server, script, given.seconds, beside)] for name, beside in cases.items()
             ]

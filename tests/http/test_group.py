@@ -29,6 +29,7 @@ def test_the_page_follows_a_group_with_no_options_of_its_own(page, shop):
         'stream-field = "store"\ndecimals = 3\n[views.stores]\n[views.chain]\ntotal = true\ntop-k = 7'
     )
     shop.create(partitions=2)
+    shop.create(shop.changelog, 3, {"cleanup.policy": "compact"})  # more than its one shard uses
     sold = list(orders(400))
     shop.send(sold[:200])
     worker = shop.worker("--config", config)

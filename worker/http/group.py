@@ -47,7 +47,7 @@ class GroupSource(Source):
         self._changelog: Topic | None = None  # as it was when they were built
         self._is_replaced = self._is_full = False
         self._input: str | None = None
-        self._heard_at = self._level_at = time.monotonic()
+        self._began = self._heard_at = self._level_at = time.monotonic()
         self._rate_limit = RateLimit()
 
     def names(self, view: str) -> list[str]:
@@ -179,14 +179,14 @@ class GroupSource(Source):
                 else:
                     halt.wait(1)
 
-    def _new_replicas(self, cluster: Cluster, shards: int) -> list[Replica]:
-        """None until every shard has a state."""
-        settings, changelog = self._settings, self._settings.topics.changelog
-        ends = cluster.ends(changelog, range(shards)) if shards > 1 else {}
-        states = stored_states(self._clients, cluster, settings.topics) if ends else {}
-        if len(states) < len(ends):
+    def _new_replicas(self, cluster: Cluster, partitions: int) -> list[Replica]:
+        """None until every shard has a state. The changelog may have more partitions than are used."""
+        settings = self._settings
+        ends = cluster.ends(settings.topics.changelog, range(partitions))
+        states = stored_states(self._clients, cluster, settings.topics)
+        if 0 not in states or len(states) < (shards := states[0].basis["shards"]):
             return []
-        if states and states[0].basis.get("spread"):
+        if states[0].basis.get("spread"):
             return [Outline(settings, shards, states[shard], ends[shard]) for shard in range(shards)]
         return [Replica(settings, shards, follows=True) for _ in range(shards)]
 
@@ -207,14 +207,12 @@ class GroupSource(Source):
             return
         if all(replica.state for replica in replicas):
             self._show(replicas)
-        elif self.unreadiness and all(follower.is_near_end for follower in followers):
-            self._wait_for_group()
         elif self.unreadiness:
             self.unreadiness = _CATCHING_UP
 
     def _wait_for_group(self) -> None:
         self.unreadiness = f"Group {self.name} has not started. Run `iihum run`, or check --group."
-        if self._rate_limit.allows("waiting"):
+        if time.monotonic() > self._began + _STALE_SECONDS and self._rate_limit.allows("waiting"):
             log.warning(f"waiting: {self.unreadiness}")
 
     def _show(self, replicas: list[Replica]) -> None:
