@@ -11,6 +11,7 @@ from tests.shop import triples, whole_sets
 from tests.worker.running import headers
 from worker.kafka.clients import Clients
 from worker.kafka.replays import replay
+from worker.questions.asking import ask
 
 TEA = {"items": {"tea": 1}}
 
@@ -83,6 +84,8 @@ def test_two_workers_spread_one_stream_and_one_of_them_can_finish_it(shop, work)
     for worker in workers:
         worker.wait_until_leading(2)
     assert triples(shop.wait_for_set(400)["patterns"]) == answer(baskets[:400], Query(top_k=10))
+    [asked] = ask(work.connection, work.topics, query := Query(top_k=3, include=["a"]))
+    assert (triples(asked["patterns"]), asked["offsets"]) == (answer(baskets[:400], query), shop.ends())
     for worker in workers:
         worker.stop()
     shop.send_keyed(orders[390:])

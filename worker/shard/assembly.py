@@ -90,7 +90,7 @@ def new_leader(
         intake=_new_intake(context, shard, replica),
         owed=owed,
         publisher=publisher,
-        questions=QuestionQueue(replica, context.metrics, compute, halt, clock, room),
+        questions=QuestionQueue(replica, context.metrics, compute, halt, clock, room, asker),
         committer=committer,
         memory=context.memory,
         metrics=context.metrics,
