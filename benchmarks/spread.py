@@ -17,7 +17,6 @@ class Cost(NamedTuple):
     cpu_seconds: float  # of all workers
     megabytes: float  # these two are of the largest
     megabytes_added: float
-    search_seconds: float
     patterns: list
 
 
@@ -40,19 +39,18 @@ def cost(address: str, orders: list[tuple[str, bytes]], workers: int, *options: 
         wait_for(lambda: sum(metric("messages_total")) == len(orders), "all input", 600, pause=0.5)
         wait_for(lambda: not any(metric("unpublished_seconds")), "the last set", 600, pause=0.25)
         seconds, full = cpu_seconds() - idle, [process.memory_info().rss for process in processes]
-        searching = sum(sum(metric("stage_seconds_sum", stage=stage)) for stage in ("search", "refresh"))
         last = shop.sets()[-1]
         assert (last["transactions"], last["complete"]) == (len(orders), True), last["reason"]
         added = max(after - before for before, after in zip(empty, full, strict=True))
-        return Cost(seconds, max(full) / 1e6, added / 1e6, searching, last["patterns"])
+        return Cost(seconds, max(full) / 1e6, added / 1e6, last["patterns"])
 
 
-def main(total: int = 3_000_000) -> None:
+def main(total: int = 2_000_000) -> None:
     orders = [(f"o-{number}", body) for number, body in enumerate(baskets(total))]
     with warm_broker() as address:
         one, spread = cost(address, orders, 1), cost(address, orders, PARTITIONS, "--spread")
     assert one.patterns == spread.patterns
-    titles = "CPU time of all, s", "A worker's resident memory, MB", "Of that, for orders", "Searching, s"
+    titles = "CPU time of all, s", "A worker's resident memory, MB", "Of that, for orders"
     rows = [[title, a, b, b / a] for title, a, b in zip(titles, one, spread, strict=False)]
     write_table(
         "spread-workers", [f"{total:,} orders", "One worker", f"{PARTITIONS} with --spread", "Ratio"], rows
