@@ -143,10 +143,8 @@ class Settings:
     pricing: Pricing = field(default=Pricing())
     columns: Columns = field(default=Columns())  # for --history
     views: tuple[View, ...] = ()  # from --config
+    level: str | None = None
 
-    level: str | None = setting(
-        None, "Replace each item by this column of the catalog, such as category.", metavar="COLUMN"
-    )
     total: bool = setting(False, "Mine all streams as one, named total.")
     start: str = setting(
         "earliest",
@@ -223,6 +221,8 @@ class Settings:
                 "keyed", "and {} both say where the stream comes from; give one of them", "stream_field"
             )
         self._require_distinct_topics()
+        if any(view.query.compares and view.window is None for view in self.all_views):
+            raise BadSetting("rank", "is rise or fall, which needs a {}", "window")
         self._require_exact_totals()
         self._require_streams_of_history()
         require_start("start", self.start)
@@ -274,7 +274,7 @@ class Settings:
     @cached_property
     def all_views(self) -> tuple[View, ...]:
         """Without any in the config file, the options make one that has no name."""
-        plain = View(query=self.query, window=self.options.window, level=self.level, total=self.total)
+        plain = View(query=self.query, window=self.options.window, level=self.options.level, total=self.total)
         return self.views or (plain,)
 
     @property
