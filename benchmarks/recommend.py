@@ -7,7 +7,7 @@ weighting was chosen: that one never sees the last fifth of the orders.
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from time import perf_counter
+from time import thread_time
 from typing import NamedTuple
 
 import numpy as np
@@ -137,7 +137,7 @@ def judged(method: Method, tried: list[Trial]) -> tuple[float, float]:
 
 
 def speed(data: Batch, copies: int) -> list[int | float]:
-    """Microseconds for carts of four from real orders, while an order arrives before each."""
+    """Microseconds of CPU time for carts of four from real orders, while an order arrives before each."""
     miner, plain = Miner(), replace(data, ids=None)
     for _ in range(copies):
         miner.add(plain)
@@ -146,9 +146,9 @@ def speed(data: Batch, copies: int) -> list[int | float]:
     times = []
     for number, cart in enumerate(carts):
         miner.add(plain[number : number + 1])
-        began = perf_counter()
+        began = thread_time()
         miner.recommend(cart, by="earnings" if number % 2 else "chance")
-        times.append(1e6 * (perf_counter() - began))
+        times.append(1e6 * (thread_time() - began))
     return [copies * len(data), float(np.mean(times)), *np.percentile(times, [50, 99]).tolist()]
 
 
