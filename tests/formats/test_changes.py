@@ -131,6 +131,14 @@ def test_a_row_that_comes_to_meet_a_skip_stops_counting_and_a_delete_is_never_sk
     ]
 
 
+def test_an_order_that_an_update_moves_to_another_stream_counts_once():
+    miner = Miner()
+    miner.add(
+        decode(*(event(op, {"id": 1, "shop": op, "items": TEA}) for op in "cu"), stream_field="shop").batch
+    )
+    assert miner.size.transactions == 1
+
+
 def test_paths_may_start_outside_the_row():
     change = event("c", {"id": 1, "items": TEA})
     assert decode(change, version_field="__source_lsn").batch.versions.tolist() == [5_000_000]

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from miner.batch import CANCEL, TRUNCATE
+from miner.batch import CANCEL, REPLACE, TRUNCATE
 from miner.formats.writers.messages import encode
 from miner.text import clean_name
 from tests.formats.decoding import decoder, everything, transactions
@@ -24,11 +24,37 @@ LAYOUTS = [
         "id_field": "order.id",
     },
     {"decimals": 12, "quantity_field": "", "utility_field": "", "amount_scale": "0.01", "op_field": ""},
+    {"lines": True, "line_id_field": "n", "version_field": "time", "discount_as": "share", "gross": True},
+    {
+        "skip_line_when": ["item=7*", "price=1"],
+        "discount_field": "offers.*.net or discount - cost",
+        "currency": "1",
+    },
+    {
+        "count": True,
+        "item_field": "sku or item",
+        "label_field": "net",
+        "orders_field": "transactions or order",
+    },
     {"items_field": "payload.items", "skip_when": ["test!=null"], "cost_field": "price", "time_field": "id"},
 ]
 KEYS = "id time op items item quantity price cost utility transactions schema payload shop test gone order"
+KEYS += " before after __op __deleted discount name status voided current_quantity currency offers"
 KEYS = [
     *KEYS.split(),
+    *[
+        "before",
+        "after",
+        "__op",
+        "__deleted",
+        "discount",
+        "name",
+        "status",
+        "voided",
+        "current_quantity",
+        "currency",
+        "offers",
+    ],
     "lines",
     "order.lines",
     "product",
@@ -101,6 +127,7 @@ class Writer:
 
     def __init__(self, rng, layout):
         self.rng, self.layout, self.slips = rng, layout, rng.choice([0, 0.01, 0.1])
+        self.changes, self.envelopes = rng.choice([0, 0, 0.1, 0.9]), rng.choice([0, 0, 0.9])
 
     def anything(self, depth=2):
         rng = self.rng
@@ -140,19 +167,30 @@ class Writer:
     def line(self):
         roles = self.rng.choice([["utility"], ["quantity", "price"], ["quantity", "price", "cost"]])
         numbers = {self.path(role): self.rng.choice(NUMBERS) for role in roles}
-        return self.record({self.path("item"): self.rng.choice(NAMES), **numbers})
+        rare = {
+            "discount": self.rng.choice([*NUMBERS, '"5%"']),
+            "name": '"Tea"',
+            "voided": "true",
+            "current_quantity": "1",
+        }
+        rare["offers"] = self.array(self.record({"net": self.rng.choice(NUMBERS)}) for _ in range(2))
+        numbers |= {path: value for path, value in rare.items() if self.rng.random() < 0.08}
+        return {self.path("item").split(" or ")[-1]: self.rng.choice(NAMES), **numbers}
 
     def transaction(self):
         rng, size = self.rng, self.rng.randint(1, 4)
         if rng.random() < 0.5:
-            items = self.array(self.line() for _ in range(size))
+            items = self.array(self.record(self.line()) for _ in range(size))
         else:
             keys = [name for name in NAMES if name.startswith('"')]
             items = self.members([(rng.choice(keys), rng.choice(NUMBERS)) for _ in range(size)])
         usual = {self.path("id"): rng.choice(NAMES), "time": rng.choice(TIMES), "shop.id": rng.choice(NAMES)}
         rare = {"op": rng.choice(['"cancel"', '"replace"']), "test": "true", "gone": "1"}
+        rare |= {"status": '"void"', "discount": "2"}
         values = {path: value for path, value in usual.items() if rng.random() < 0.85}
         values |= {path: value for path, value in rare.items() if rng.random() < 0.1}
+        if self.layout.get("lines"):
+            return self.record(values | self.line() | {"n": rng.choice(NAMES), "order_id": rng.choice(NAMES)})
         return self.record(values | {self.path("items"): items})
 
     def message(self):
@@ -163,7 +201,11 @@ class Writer:
             )
         else:
             text = self.transaction()
-        if rng.random() < 0.08:
+        if rng.random() < self.changes:
+            text = f'{{"before":null,"after":{text},"op":"{rng.choice("rcuudtx")}"}}'
+        if rng.random() < self.envelopes:
+            text = f'{{"schema":{SCHEMA},"payload":{text}}}'
+        elif rng.random() < 0.08:
             text = self.record({"schema": SCHEMA, "payload": text})
         value = rng.choice([b""] * 12 + [b"\0\0\0\0\7", b"\xef\xbb\xbf"]) + text.encode()
         return mutated(rng, value, WORDS) if rng.random() < 0.4 else value if rng.random() < 0.99 else None
@@ -195,8 +237,12 @@ def run(rng):
         assert transactions(skimming.decode(list(map(decoded.payload, alone))).batch) == [
             rows[row] for row in alone
         ]
+    plain = [(id, REPLACE if op > TRUNCATE else op, *rest) for id, op, *rest in rows]
+    can_be_said = all(op != TRUNCATE and stream != "" and (id or not op) for id, op, _, stream, _ in rows)
     roomy = {"decimals": batch.decimals, "max_amount": 10**19, "stream_field": batch.streams and "stream"}
-    assert transactions(decoder(**roomy).decode(list(encode(batch))).batch) == rows, values
+    assert not can_be_said or transactions(decoder(**roomy).decode(list(encode(batch))).batch) == plain, (
+        values
+    )
     return Counter(found.reason.value for found in decoded.rejects) + Counter(
         counted=len(batch), inputs=len(values)
     )
@@ -204,4 +250,10 @@ def run(rng):
 
 def is_plain(payload, place):
     """Whether a member of a micro-batch could not be taken for a wrapper once it is alone."""
-    return place < 0 or not json.loads(payload).keys() & {"transactions", "schema"}
+    return place < 0 or not json.loads(payload).keys() & {
+        "transactions",
+        "schema",
+        "order",
+        "before",
+        "after",
+    }

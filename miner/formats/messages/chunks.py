@@ -9,8 +9,8 @@ import numpy as np
 
 from miner.batch import NO_TIME, NO_VERSION, Batch
 from miner.errors import Reason
-from miner.formats.layout import Layout
-from miner.formats.messages import parsing
+from miner.formats.layout import Layout, is_given
+from miner.formats.messages import changes, parsing
 from miner.formats.messages.lines import Entries
 from miner.formats.messages.order_fields import OrderFields
 from miner.formats.messages.unwrap import ALONE, Placed
@@ -93,6 +93,7 @@ def joined(chunks: Sequence[Chunk], names: list[str], layout: Layout, decimals: 
         contents=column("contents", 0) if ids else None,
         versions=column("versions", NO_VERSION),
         are_lines=layout.lines,
+        ids_span_streams=not is_given(layout.id_field) or layout.id_field == changes.KEY,
         line_ids=column("line_ids"),
     )
     origin, place = (

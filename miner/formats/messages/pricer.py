@@ -116,7 +116,8 @@ class Pricer:
             np.where(_has(sent.quantity), sent.quantity.floats + 0.0, 0) if sent.quantity else np.zeros(count)
         )
         removed = sent.kept.floats == 0 if sent.kept else np.zeros(count, np.bool_)
-        hashed = [self._hashes.take(item), quantities.view(np.int64), takings]
+        # Without its last bits, in which two ways of reading a long number may differ.
+        hashed = [self._hashes.take(item), (quantities.view(np.int64) + 128) & -256, takings]
         return Priced(units, hashed, removed, rejections | bad_lines, bad_orders)
 
     def _stated(
