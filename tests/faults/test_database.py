@@ -94,9 +94,10 @@ def last_set(shop):
     return {tuple(p["items"]): (Decimal(str(p["utility"])), p["support"]) for p in found}
 
 
-def test_the_last_set_equals_sql_although_worker_and_connector_are_killed(table, shop):
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_the_last_set_equals_sql_although_worker_and_connector_are_killed(table, shop, partitions):
     shop.input = f"{shop.group}.public.order_lines"
-    shop.create(partitions=3)
+    shop.create(partitions=partitions)
     place = {"database.hostname": "127.0.0.1", "database.port": table.port, "topic.prefix": shop.group}
     settings = CONNECTOR | place | {"database.user": "postgres", "database.dbname": "postgres"}
 
@@ -112,7 +113,8 @@ def test_the_last_set_equals_sql_although_worker_and_connector_are_killed(table,
     wait_for_mark("snapshot", first)
     hints = shop.start("run", "--dry-run", 3)
     table.change(700)
-    table.run("TRUNCATE order_lines")
+    if partitions == 1:  # Kafka keeps no order between a truncate and the changes in other partitions
+        table.run("TRUNCATE order_lines")
     table.change(700)
     first.kill()
     table.change(700)
@@ -121,7 +123,7 @@ def test_the_last_set_equals_sql_although_worker_and_connector_are_killed(table,
     connector, second = connect(shop, settings), worker()
     table.change(700)
     wait_for_mark("end", second)
-    connector.kill()
+    connector.stop()  # which sends all that it has read
     shop.wait_until(lambda: shop.sets()[-1]["offsets"] == shop.ends(), "the rest of the input")
 
     assert last_set(shop) == table.patterns()
@@ -131,7 +133,7 @@ def test_the_last_set_equals_sql_although_worker_and_connector_are_killed(table,
     )
     assert not shop.read(shop.rejected)
     ops = [json.loads(m.value())["payload"]["op"] for m in shop.scan(shop.input) if m.value()]
-    assert (set(ops), len(ops) > 2_500) == (set("rcudt"), True)
+    assert (set(ops), len(ops) > 2_500) == (set("rcudt" if partitions == 1 else "rcud"), True)
     assert f"Try adding: --lines --id-field order_id {' '.join(LAYOUT[1:])}" in " ".join(
         hints.finish().log.split()
     )

@@ -92,4 +92,5 @@ def lines_of(
 def _record(line: Any, layout: Layout, may_be_name: bool) -> dict[Any, Any]:
     if isinstance(line, Mapping):
         return dict(line)
-    return {layout.item_field: line} if may_be_name and isinstance(line, str | int) else _NOTHING
+    is_name = may_be_name and isinstance(line, str | int)
+    return dict.fromkeys(paths.leaves(layout.item_field), line) if is_name else _NOTHING
