@@ -195,6 +195,11 @@ def test_the_ids_of_many_orders_act_as_a_list(skipped, tmp_path, monkeypatch):
     assert miner.add(batch[:]).duplicates == len(ids)
 
 
+def test_an_item_that_was_renamed_has_its_first_name(tmp_path):
+    path = table(tmp_path, "order,sku,product name,utility|1,T,Tea,1|2,T,Green tea,1")
+    assert read(path).labels == {"T": "Tea"}
+
+
 def test_an_id_of_several_columns_keeps_them_apart(tmp_path):
     path = save(tmp_path, "a,b,item,utility\nx|y,z,tea,1\nx,y|z,tea,2\nx,y|z,jam,2\n")
     assert len(set(read(path, order_column=["a", "b"]).ids)) == 2

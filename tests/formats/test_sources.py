@@ -134,6 +134,25 @@ def test_a_workbook_with_a_far_cell_is_refused_before_it_is_loaded(tmp_path):
         read(workbook(tmp_path, [["order", "item", "utility"], [1, "tea", 1]], BZ1048576=1))
 
 
+def test_an_ods_file_is_read_unless_it_has_a_far_cell(tmp_path):
+    def row(*texts, gap=""):
+        cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+        return f"<table:table-row>{gap}{''.join(map(cell.format, texts))}</table:table-row>"
+
+    def saved(rows):
+        with zipfile.ZipFile(path := tmp_path / "orders.ods", "w") as archive:
+            archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            archive.writestr("META-INF/manifest.xml", "<manifest/>")
+            archive.writestr("content.xml", f'<table:table table:name="a">{rows}</table:table>')
+        return path
+
+    rows = row("order", "item", "utility") + row(1, "tea", 2)
+    rows += '<table:table-row table:number-rows-repeated="1048000"><table:table-cell/></table:table-row>'
+    assert baskets(read(saved(rows))) == [{"tea": 2}]
+    with pytest.raises(BadInput, match="1,048,003 rows and 78 columns"):
+        read(saved(rows + row("x", gap='<table:table-cell table:number-columns-repeated="77"/>')))
+
+
 @pytest.mark.parametrize(("start", "limit"), [("é,".encode(), "line"), (b"PAR1", "Parquet")])
 def test_a_gzip_of_one_endless_thing_is_refused_at_a_limit(start, limit, tmp_path, monkeypatch):
     monkeypatch.setattr(input_file, "MAX_HELD_BYTES", 2**23)

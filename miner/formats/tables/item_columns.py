@@ -21,7 +21,7 @@ def _first_codes(codes: Int32Array, known: BoolArray, items: Names) -> Int32Arra
     """For each item, the code on its first row that has one, or -1."""
     rows = slice(None) if (known := known & (items.codes >= 0)).all() else known
     first = np.full(len(items.names), -1, np.int32)
-    first[items.codes[rows][::-1]] = codes[rows][::-1]  # of several, the last to be written stays
+    first[items.codes[rows][::-1].copy()] = codes[rows][::-1].copy()  # the last to be written stays
     return first
 
 

@@ -1,4 +1,4 @@
-"""What must be known of an xlsx file before its library reads it.
+"""What must be known of an xlsx or ods file before its library reads it.
 
 The library takes memory for every place up to a sheet's last cell, and gives a failed formula as empty.
 """
@@ -23,6 +23,8 @@ _FAILED = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?:[^<>]* t="e"[^<>]*>(?:<f[^<]*(?:</f>)?)?<v>([^<]*)'  # such as #N/A
     rb'|(?![^<>]* t="str")[^<>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>)'  # never worked out
 )
+_ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)(?=[\s/>])([^<>]*)")
+_REPEATED = re.compile(rb'-repeated=["\'](\d{1,12})')
 _ATTRIBUTE = re.compile(r'(?:\w+:)?(\w+)="([^"]*)"')
 
 Failed = dict[tuple[int, int], str]  # by row and place, from 0
@@ -54,6 +56,29 @@ def _survey_sheet(archive: ZipFile, member: str, file: str) -> Failed:
         height = max(height, max(map(int, set(_ROW.findall(xml))), default=0))
         for letters, row, error in _FAILED.findall(xml) if b"<f" in xml or b't="e"' in xml else ():
             failed[int(row) - 1, _place(letters)] = error.decode(errors="replace") or "#FORMULA"
+    _check_area(height, width, cells, file)
+    return failed
+
+
+def _survey_ods(archive: ZipFile, file: str) -> None:
+    """Its rows and cells have no addresses, but may repeat."""
+    cells = height = width = row = place = 0
+    for xml in _rows_of_xml(archive, "content.xml"):
+        for tag, attributes in _ODS_TAG.findall(xml):
+            times = int(found[1]) if (found := _REPEATED.search(attributes)) else 1
+            if tag == b"table":
+                _check_area(height, width, cells, file)
+                cells = height = width = row = 0
+            elif tag == b"table-row":
+                row, place = row + times, 0
+            else:
+                place += times
+                if b"value-type" in attributes or b"formula" in attributes:
+                    cells, height, width = cells + 1, row, max(width, place)
+    _check_area(height, width, cells, file)
+
+
+def _check_area(height: int, width: int, cells: int, file: str) -> None:
     if height * width - cells > max(MAX_EMPTY_PLACES, 10 * cells):
         raise BadInput(
             f"{file} has a sheet of {height:,} rows and {width:,} columns with only {cells:,} cells, which "
@@ -78,6 +103,8 @@ def survey(content: BytesIO, file: str) -> dict[str, Failed]:
                 raise BadInput(
                     f"{file} unpacks to over the limit of {MAX_UNPACKED_BYTES:,} bytes; save it as CSV"
                 )
+            if "content.xml" in archive.namelist():
+                _survey_ods(archive, file)
             links = _elements(archive, "xl/_rels/workbook.xml.rels", "Relationship")
             targets = {link.get("Id"): link.get("Target", "") for link in links}
             members = {
