@@ -85,7 +85,6 @@ def _check_area(height: int, width: int, cells: int, file: str) -> None:
             f"is over the limit of {MAX_EMPTY_PLACES:,} empty places; delete the stray cells, or save it as "
             "CSV"
         )
-    return failed
 
 
 def _elements(archive: ZipFile, member: str, tag: str) -> list[dict[str, str]]:
