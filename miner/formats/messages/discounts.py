@@ -30,7 +30,8 @@ def read_discounts(records: Records, path: str, option: str, pricing: Pricing, i
     if not money:
         return Discounts(None, None, {})
     named = (kind for kind, words in _BY_NAME.items() if re.search(words, path, re.IGNORECASE))
-    kind = "money" if is_money and not is_given(path) else pricing.discount_as or next(named, None)
+    kind: str | None = pricing.discount_as
+    kind = "money" if is_money and not is_given(path) else kind or next(named, None)
     share = None
     if bad:
         texts = [value.strip() if isinstance(value, str) else "" for value in records.values(path)]

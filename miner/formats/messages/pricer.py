@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import partial
 from math import nan
 from typing import Any, NamedTuple
 
@@ -45,7 +46,8 @@ class _ByCode:
     """A value for each name of a table, worked out once. The code -1 has one that means nothing."""
 
     def __init__(self, table: NameTable, kind: type, values_of: Callable[[list[str]], Any]) -> None:
-        self._table, self._values_of, self._values = table, values_of, np.empty(0, kind)
+        self._table, self._values_of = table, values_of
+        self._values: NDArray[Any] = np.empty(0, kind)
         self._names, self._version, self._known = table.names, 0, 0
 
     def take(self, item: Int32Array, version: int = 0) -> NDArray[Any]:
@@ -66,6 +68,10 @@ def _catalog(pricing: Pricing) -> Catalog:
     return catalog
 
 
+def _looked_up(column: Mapping[str, Decimal], names: list[str]) -> list[Decimal | float]:
+    return [column.get(name, nan) for name in names]
+
+
 def _has(numbers: Numbers | None) -> Any:
     return np.False_ if numbers is None else ~np.isnan(numbers.floats)
 
@@ -76,8 +82,7 @@ class Pricer:
         self.catalog = catalog = _catalog(pricing)
         self._hashes = _ByCode(table, np.int64, name_hashes)
         self._costs, self._profits = (
-            _ByCode(table, np.float64, lambda names, of=of: [of.get(name, nan) for name in names])
-            for of in (catalog.costs, catalog.profits)
+            _ByCode(table, np.float64, partial(_looked_up, of)) for of in (catalog.costs, catalog.profits)
         )
         total = layout.utility_field
         self._total = (

@@ -66,7 +66,8 @@ def net_units(
         amounts, orders = amounts._replace(discount=None, share=None, kept=None), None
     if orders and (pricing.count or not (orders.money or orders.share)):
         orders = None
-    units, rejections = np.zeros(count, np.int64), {}
+    units = np.zeros(count, np.int64)
+    rejections: Rejections = {}
     value, own = np.zeros((2, count if orders else 0), np.int64)
     for at in range(0, count, _LOT):
         lot = slice(at, at + _LOT)

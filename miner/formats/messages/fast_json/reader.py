@@ -84,7 +84,7 @@ class _Spans(Records):
     def holds(self, leaf: str, chosen: Int64Array) -> BoolArray:
         if leaf not in self._found:
             return np.zeros(len(chosen), np.bool_)
-        return self.out.spans[self.plan.column[self.nodes[leaf]], chosen, 1].astype(np.bool_)
+        return np.asarray(self.out.spans[self.plan.column[self.nodes[leaf]], chosen, 1], np.bool_)
 
     def leaf_numbers(self, leaf: str) -> NumberColumn:
         node = self.nodes[leaf]
