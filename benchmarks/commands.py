@@ -78,6 +78,7 @@ def spread(seconds: list[float]) -> str:
 
 
 def report(name: str, heads: list[str], rows: list[list[object]]) -> None:
+    rows.append(["Load average meanwhile", *[""] * (len(heads) - 2), f"{os.getloadavg()[0]:.1f}"])
     write_table(name, heads, rows)
     print(*rows, sep="\n", flush=True)
 
