@@ -40,6 +40,8 @@ def follow(seed):
     """Orders come and are cancelled between any two rounds, and the shards differ in size and taste."""
     random, met = Random(seed), Counter()
     query, count = random.choice([random_ranking, random_ranking, random_query])(random), random.randint(1, 4)
+    if seed % 4 == 1:  # few random queries leave room for a clear pattern
+        query = Query(rank="surplus", top_k=random.choice([3, 100]))
     shards, orders = (
         Shards(query, count, explain=seed % 4 == 0, engine=random.choice(["iihum"] * 4 + ["fuup"])),
         {},
@@ -81,9 +83,9 @@ def follow(seed):
 @pytest.mark.usefixtures("always_tracking", "shallow")
 def test_every_round_is_a_true_beginning_and_the_last_is_whole(monkeypatch):
     monkeypatch.setattr(merged_search, "_SPARE", 0)
-    met = sum(map(follow, range(24)), Counter())
+    met = sum(map(follow, range(22)), Counter())
     assert met["partial"] > 5
-    assert met["clear"] > 1
+    assert met["clear"] > 3
 
 
 @pytest.mark.usefixtures("shallow")
