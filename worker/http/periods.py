@@ -41,7 +41,9 @@ def periods(miner: StreamMiner, kept: tuple[int | None, timedelta | None] | None
 
 
 def _compared(window: Length, reach: Length, usual: list[Length]) -> Length | None:
-    return max((one for one in [window, *usual] if one <= window and 2 * one <= reach), default=None)
+    if 2 * window <= reach:
+        return window
+    return max((one for one in usual if 2 * one <= reach), default=None)
 
 
 def _time_covered(miner: StreamMiner) -> timedelta:
