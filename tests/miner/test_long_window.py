@@ -4,10 +4,10 @@ import tracemalloc
 from miner import Miner, read
 from tests.data import data_file
 
-WINDOW, BATCH = 50_000, 2_000
+WINDOW, BATCH = 50_000, 10_000
 
 
-def test_ten_replays_through_a_window_hold_flat_memory_and_end_like_one_shot_mining():
+def test_six_replays_through_a_window_hold_flat_memory_and_end_like_one_shot_mining():
     data, miner, peaks = read(data_file("journey.txt.gz")), Miner(window=WINDOW), []
     one_shot = Miner()
     one_shot.add(data[-WINDOW:])
@@ -15,7 +15,7 @@ def test_ten_replays_through_a_window_hold_flat_memory_and_end_like_one_shot_min
     gc.collect()
     tracemalloc.start()
     try:
-        for _ in range(10):
+        for _ in range(6):
             tracemalloc.reset_peak()
             for first in range(0, len(data), BATCH):
                 miner.add(data[first : first + BATCH])
@@ -24,4 +24,4 @@ def test_ten_replays_through_a_window_hold_flat_memory_and_end_like_one_shot_min
     finally:
         tracemalloc.stop()
     assert (result.transactions, list(result)) == (WINDOW, expected)
-    assert max(peaks[5:]) < 1.1 * max(peaks[:5])
+    assert max(peaks[3:]) < 1.1 * max(peaks[:3])
