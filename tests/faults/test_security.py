@@ -129,7 +129,6 @@ def test_keyed_streams_over_scram_leak_no_secret_even_when_debugging(broker, sho
     login = broker.login(user, sasl_mechanism="SCRAM-SHA-512", debug="all")
     worker = crew.lead(
         *(f"--{job}-topic={shop.group}-{job}" for job in ("changes", "rows", "catalog")),
-        "--window=9000d",
         *login,
     )
     pages = [worker.get(path)[1] for path in ("/metrics", "/healthz", "/readyz")]
@@ -139,6 +138,7 @@ def test_keyed_streams_over_scram_leak_no_secret_even_when_debugging(broker, sho
         assert password not in text
         assert base64.b64encode(password.encode()).decode() not in text
 
+    crew.drain("--window=9000d", "--shorten-window", *broker.login(user))  # the shards share a clock
     granted = [*rights(shop, "reset"), ("Topic", f"{shop.group}-keys", "Delete")]
     shop.iihum("reset", "--yes", *broker.login(broker.new_user(granted)))
 

@@ -1,6 +1,5 @@
 """The limits and the health of a worker."""
 
-import time
 import urllib.error
 import urllib.request
 from concurrent.futures import Future
@@ -10,11 +9,9 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
-from tests.processes import free_port
+from tests.processes import free_port, wait_for
 from tests.worker.running import settings
 from worker.errors import RegistryDown
-from worker.kafka.clients import Clients
-from worker.kafka.group import workers
 from worker.kafka.topics import Cluster, needed_topics
 from worker.kafka.writer import Writer
 from worker.observe.memory import available_bytes
@@ -80,14 +77,16 @@ def test_one_shard_does_not_hide_that_another_waits_for_the_registry(shop, work,
 
 
 def test_a_standby_gives_up_its_warm_up_to_lead(shop, work, monkeypatch):
-    monkeypatch.setattr("worker.shard.lifecycle._WARM_TRANSACTIONS", 1)
+    def warm(replica, stop, least):
+        """A search that ends only when it is told to."""
+        yield lambda: searching.set() or wait_for(stop.is_set, "the word to stop", pause=0.02)
+
+    searching = Event()
     shop.create()
-    shop.send([{"items": {f"item-{n}": 1 for n in range(60)}}])
-    leader = work.start(top_k=1).wait_until_published(1)
-    standby = work.start(min_share="10%", max_seconds=3600, max_patterns=10**15, min_size=30)
-    standby.wait_for(lambda: standby.metric("shards", role="standby"), "a standby")
-    standby.wait_for(lambda: len(workers(Cluster(Clients(work.connection)), work.topics)) == 2, "it to join")
-    time.sleep(1)  # for it to begin its search, which would last for hours
+    leader = work.start().wait_until_leading()
+    monkeypatch.setattr("worker.state.replica.Replica.warm", warm)
+    standby = work.start()
+    standby.wait_for(searching.is_set, "its warm-up")
     leader.stop()
     standby.wait_until_leading()
 
