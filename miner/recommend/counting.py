@@ -100,7 +100,7 @@ def _count(arena: Arena, counts: Counts, rarest: int, second: int, third: int, k
         for change in counts.changes[known.changes : logged]:
             held = own[change.word] & one[change.word] & other[change.word]
             count += count_bits(np.int64(held & change.after)) - count_bits(np.int64(held & change.before))
-        return count
+        return int(count)
     for place in range(len(live)):
         count += count_bits(np.int64(own[place] & one[place] & other[place] & live[place]))
     return count
