@@ -138,7 +138,7 @@ def test_keyed_streams_over_scram_leak_no_secret_even_when_debugging(broker, sho
         assert password not in text
         assert base64.b64encode(password.encode()).decode() not in text
 
-    crew.drain("--window=9000d", "--shorten-window", *broker.login(user))  # the shards share a clock
+    crew.drain("--window=9000d", "--shorten-window", "--reconfigure", *broker.login(user))  # one clock
     granted = [*rights(shop, "reset"), ("Topic", f"{shop.group}-keys", "Delete")]
     shop.iihum("reset", "--yes", *broker.login(broker.new_user(granted)))
 
