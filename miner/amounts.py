@@ -6,6 +6,7 @@ from miner.errors import BadSetting
 
 DECIMALS = 6
 MAX_DECIMALS = 12
+MAX_LINES = 20_000  # of one order
 MAX_TOTAL = 2**63 - 2**32  # the sum of all magnitudes; every bound in a search is at most this
 
 Number = int | float | str | Decimal

@@ -19,7 +19,6 @@ ADD, REPLACE, CANCEL = 0, 1, 2
 TRUNCATE, INSERT, UPDATE = 3, 4, 5
 OFFSET_BITS = 48
 ANY_STREAM = ""  # of a cancel or truncate that does not say where its order is
-MAX_LINES = 20_000  # of one order
 
 _ARRAYS = "ops", "times", "arrivals", "contents", "versions", "positions", "replayed"
 _LISTS = "ids", "line_ids", "streams"

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.amounts import MAX_TOTAL, to_amount
-from miner.batch import CANCEL, MAX_LINES, NO_TIME, Batch
+from miner.amounts import MAX_LINES, MAX_TOTAL, to_amount
+from miner.batch import CANCEL, NO_TIME, Batch
 from miner.clock import spell_time
 from miner.errors import Reason, RejectedRow
 from miner.history import room, screening

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.amounts import MAX_TOTAL
-from miner.batch import ANY_STREAM, CANCEL, MAX_LINES, NO_TIME, REPLACE, TRUNCATE, UPDATE, Batch
+from miner.amounts import MAX_LINES, MAX_TOTAL
+from miner.batch import ANY_STREAM, CANCEL, NO_TIME, REPLACE, TRUNCATE, UPDATE, Batch
 from miner.hashes import id_digests, name_hashes
 from miner.history import screening
 from miner.history.admission import Admission, Judge

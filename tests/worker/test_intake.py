@@ -100,3 +100,12 @@ def test_a_message_on_which_the_decoder_fails_is_rejected_alone(monkeypatch):
     led = Led().count(good, poison, b"nonsense", good, good, poison, good)
     assert sorted(led.rejected()) == [(1, "bad_layout"), (2, "bad_json"), (5, "bad_layout")]
     assert led.latest()["default"]["transactions"] == 4
+
+
+@pytest.mark.parametrize(("has_several", "left", "reasons"), [(False, 0, []), (True, 1, ["bad_op"])])
+def test_a_truncate_counts_only_where_kafka_keeps_its_order(has_several, left, reasons):
+    led = Led()
+    led.intake.has_several_partitions = lambda: has_several
+    truncate = {"before": None, "after": None, "op": "t", "source": {"table": "orders"}}
+    assert led.count(TEA).count(truncate).latest()["default"]["transactions"] == left
+    assert [out.headers["reason"] for out in led.written(led.settings.topics.rejected)] == reasons

@@ -87,7 +87,7 @@ def new_leader(
         settings=settings,
         replica=replica,
         source=source,
-        intake=_new_intake(context, shard, replica),
+        intake=_new_intake(context, shard, replica, source),
         owed=owed,
         publisher=publisher,
         questions=QuestionQueue(replica, context.metrics, compute, halt, clock, room, asker),
@@ -105,7 +105,7 @@ def new_leader(
     return leader
 
 
-def _new_intake(context: Context, shard: int, replica: Replica) -> Intake:
+def _new_intake(context: Context, shard: int, replica: Replica, source: Source) -> Intake:
     settings, owners, is_sharded = context.settings, context.key_owners, context.shards > 1
     return Intake(
         settings=settings,
@@ -116,6 +116,7 @@ def _new_intake(context: Context, shard: int, replica: Replica) -> Intake:
         placement=Placement(owners, shard, context.shards) if settings.spread and is_sharded else None,
         catalog=context.catalog,
         awaits_catalog=settings.catalog_topic is not None,
+        has_several_partitions=lambda: is_sharded or len(source.offsets) > 1,
     )
 
 

@@ -1,7 +1,7 @@
 """Turns messages into counted transactions and rejections."""
 
 import logging
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from confluent_kafka import Message
 
-from miner.batch import OFFSET_BITS, Batch
+from miner.batch import OFFSET_BITS, TRUNCATE, Batch
 from miner.catalog import Catalog
 from miner.errors import Reason, RejectedRow
 from miner.formats.messages.decoder import Decoded, Decoder, RejectedMessage
@@ -33,6 +33,10 @@ from worker.state.table import CURRENCY, Texts
 log = logging.getLogger("worker")
 
 _MESSAGES_JUDGED = 1000  # read before saying that a condition matches nothing
+_UNORDERED_TRUNCATE = (
+    "Kafka keeps no order between a truncate and the changes in other partitions, so the table's old rows "
+    "still count. Run `iihum reset`, and send a new snapshot to an empty topic of one partition"
+)
 
 
 class _Unreadable(Exception):
@@ -57,6 +61,7 @@ class Intake:
     placement: Placement | None = None  # under --spread
     catalog: Catalog
     awaits_catalog: bool = False  # whether the catalog can change while it runs
+    has_several_partitions: Callable[[], bool] = lambda: False
 
     def __post_init__(self) -> None:
         topics = self.settings.topics
@@ -145,6 +150,9 @@ class Intake:
     def _count(self, messages: Messages, decoded: Decoded) -> _Judged:
         batch, origin = self._placed(decoded, messages), decoded.origin
         refused, homes = self._refused(batch, messages, origin)
+        if batch.ops is not None and self.has_several_partitions():
+            truncates = set(np.flatnonzero(batch.ops == TRUNCATE).tolist()) - {one.row for one in refused}
+            refused += [RejectedRow(row, Reason.BAD_OP, _UNORDERED_TRUNCATE) for row in truncates]
         rows = self._accept(batch, refused)
         rejects = [RejectedMessage(int(origin[row]), *why, decoded.payload(row)) for row, *why in rows]  # type: ignore[call-arg,arg-type]
         owners = {int(origin[row]): home for row, home in homes.items() if home is not None}
