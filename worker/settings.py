@@ -143,7 +143,6 @@ class Settings:
     pricing: Pricing = field(default=Pricing())
     columns: Columns = field(default=Columns())  # for --history
     views: tuple[View, ...] = ()  # from --config
-    level: str | None = None
 
     total: bool = setting(False, "Mine all streams as one, named total.")
     start: str = setting(

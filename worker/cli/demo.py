@@ -51,7 +51,7 @@ def demo(
 
     labels, catalog = display.read_labels(reading.columns), Catalog()
     options = replace(options, compare=True)  # so that the page can show what is rising
-    settings = Settings(query=query, budget=budget, options=options, level=options.level, explain=explain)
+    settings = Settings(query=query, budget=budget, options=options, explain=explain)
     if file is None:
         feed, rate = feeds.from_shop(None), rate or feeds.SHOP_RATE
         catalog.fill("category", shop.CATEGORIES)
