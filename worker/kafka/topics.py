@@ -12,6 +12,7 @@ from worker.kafka.clients import Clients, is_denied
 from worker.settings import Settings, Topics
 
 TIMEOUT = 5.0
+_STALE_LEADER = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTITION)
 _NO_ID = "A" * 22  # zero, in base 64
 
 _SIZED = {"max.message.bytes": "1048588", "retention.bytes": "-1"}
@@ -110,7 +111,12 @@ class Cluster:
             isolation_level=IsolationLevel.READ_COMMITTED if settled else IsolationLevel.READ_UNCOMMITTED,
             request_timeout=TIMEOUT,
         )
-        return {place.partition: answer.result().offset for place, answer in answers.items()}
+        try:
+            return {place.partition: answer.result().offset for place, answer in answers.items()}
+        except KafkaException as error:
+            if error.args[0].code() in _STALE_LEADER:  # or every retry would fail alike, for minutes
+                self.admin.list_topics(name, TIMEOUT)
+            raise
 
     def starts(self, name: str, partitions: Collection[int]) -> dict[int, int]:
         return self.offsets(name, partitions, OffsetSpec.earliest())
