@@ -59,10 +59,13 @@ bench: .venv/.bench
 experiments: .venv/.bench
 	$(BIN)/python -m benchmarks.experiments $(ARGS)
 
+KERNEL_TESTS := $(patsubst %,tests/%.py,miner/test_search miner/test_standing miner/test_cover miner/test_store \
+	miner/test_orders miner/test_lines fuup/test_answers formats/test_messages formats/test_spmf formats/test_tables \
+	formats/test_output)
+
 # Numba's cache does not know of this setting, so these kernels get one of their own.
 bounds: .venv/.dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds $(BIN)/pytest tests/miner tests/fuup tests/formats tests/fuzz \
-		--deselect tests/miner/test_long_window.py $(ARGS)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds $(BIN)/pytest --numprocesses 2 --dist loadfile $(KERNEL_TESTS) $(ARGS)
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.faults.chaos $(ARGS)

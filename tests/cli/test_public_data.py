@@ -20,8 +20,8 @@ def test_expected_answer(iihum, row, batches):
     assert (len(patterns), digest(triples(patterns))) == (int(row["patterns"]), row["digest"])
 
 
-def test_default_table_of_a_real_export_points_past_postage(iihum):
-    table = iihum("mine", data_file("online_retail.csv.gz")).output
+def test_a_table_by_utility_of_a_real_export_points_past_postage(iihum):
+    table = iihum("mine", data_file("online_retail.csv.gz"), "--rank", "utility").output
     assert table.startswith("100 patterns in 25,900 transactions worth 9,747,747.934\n")
     assert "JUMBO BAG RED RETROSPOT + DOTCOM POSTAGE" in table
     assert "DOTCOM POSTAGE is in 100 of 100 patterns. To see past it: --exclude DOT" in table
@@ -30,8 +30,8 @@ def test_default_table_of_a_real_export_points_past_postage(iihum):
 @pytest.mark.parametrize(
     "command", [["mine"], ["demo", "--rate", "inf", "--rows", "100"]], ids=["mine", "demo"]
 )
-def test_default_table_of_real_baskets_is_complete(iihum, command):
-    last = iihum(*command, data_file("journey.txt.gz")).output.rpartition("== ")[2]
+def test_a_table_by_utility_of_real_baskets_is_complete(iihum, command):
+    last = iihum(*command, data_file("journey.txt.gz"), "--rank", "utility").output.rpartition("== ")[2]
     assert "100 patterns in 155,370 transactions" in last
     assert "\n  1  777,955    1,906" in last
 

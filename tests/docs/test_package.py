@@ -33,6 +33,6 @@ def test_every_imported_library_is_a_dependency_and_the_reverse():
         *sys.stdlib_module_names,
     }
     homes = packages_distributions()
-    used = {homes[name][0].lower().replace("_", "-") for name in imported}
+    used = {homes[name][0].lower().replace("_", "-") for name in imported - {"google"}}  # the Protobuf extra
     brought_along = {"llvmlite", "fastavro", "httpx"}  # by Numba, and by the extra for Avro
-    assert used - brought_along == declared - {"tzdata"}
+    assert used - brought_along == declared - {"tzdata", "httptools", "uvloop"}  # Uvicorn loads these two

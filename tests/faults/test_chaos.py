@@ -1,15 +1,21 @@
 """A short chaos run, and proof that its checker can fail."""
 
 import json
+from contextlib import suppress
 from typing import NamedTuple
 
 import pytest
+from confluent_kafka import KafkaException
 
 from tests.broker import QUICK_RESTART, JarBroker
 from tests.faults.chaos import Chaos
 from tests.faults.checker import Violation, check, check_messages
 from tests.faults.workers import Workers
+from tests.processes import wait_for
 from tests.shop import Shop
+from worker.kafka.clients import Clients
+from worker.kafka.topics import Cluster
+from worker.settings import Connection
 
 pytestmark = pytest.mark.faults
 
@@ -83,3 +89,20 @@ def test_the_checker_catches_each_kind_of_tampering(shop):
     ]:
         with pytest.raises(Violation, match=complaint):
             check_messages(inputs, outputs, rejections)
+
+
+def test_offsets_can_be_looked_up_again_after_a_broker_restarts(own_broker, tmp_path):
+    broker = own_broker(lambda folder: JarBroker(folder, settings=QUICK_RESTART))
+    with Shop(broker.address, tmp_path, tidy=False) as shop:
+        shop.create()
+        shop.send([b"one"])
+        cluster = Cluster(Clients(Connection(brokers=broker.address)))
+
+        def ends():
+            with suppress(KafkaException):
+                return cluster.ends(shop.input, [0])
+
+        assert wait_for(ends, "the offsets") == {0: 1}
+        broker.stop()
+        broker.start()
+        assert wait_for(ends, "the offsets", seconds=60) == {0: 1}

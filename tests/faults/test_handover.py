@@ -112,8 +112,9 @@ def test_a_replay_that_is_killed_sends_each_message_once(crew, shop, tmp_path):
         with Process([*RIGGED, "replay"], tmp_path, shop.env | {"RIG_TRAP": str(trap)}) as replay:
             replay.finish(-signal.SIGKILL)
     shop.iihum("replay")
-    shop.wait_until(lambda: len(shop.read(shop.input)) >= 10, "the replayed messages")
-    assert len(shop.read(shop.input)) == 10
+    replays = f"{shop.group}-replays"
+    shop.wait_until(lambda: len(shop.read(replays)) >= 5, "the replayed messages")
+    assert (len(shop.read(replays)), len(shop.read(shop.input))) == (5, 5)
 
 
 def test_a_commit_that_outlasts_the_transaction_timeout_is_done_again(crew, shop):

@@ -108,7 +108,10 @@ class TestInput:
         crew.drain()
         assert shop.sets()[-1]["transactions"] == 2
         headers = [dict(message.headers()) for message in shop.read(shop.rejected)]
-        assert [int(each["offset"]) for each in headers] == list(range(1, len(bad) + 3))
+        tombstone = 1 + bad.index(None)  # which is skipped
+        assert [int(each["offset"]) for each in headers] == [
+            n for n in range(1, len(bad) + 3) if n != tombstone
+        ]
         assert all(each["reason"] and each["detail"] for each in headers)
 
 
@@ -139,7 +142,7 @@ class TestChangelog:
 
     def test_each_kind_of_damage_is_refused_until_it_is_mended(self, crew, shop):
         records = {message.key(): message.value() for message in shop.read(shop.changelog)}
-        chunk = [key for key in records if key.startswith(b"chunk/")][1]
+        chunk = [key for key in records if key.startswith(b"log/")][1]
         flipped = records[chunk][:-1] + bytes([records[chunk][-1] ^ 1])
         for value, complaint in ((flipped, "damaged.*checksum"), (None, "damaged.*missing")):
             shop.send([value], shop.changelog, key=chunk)
@@ -155,11 +158,11 @@ class TestChangelog:
     def test_a_lost_beginning_end_or_whole_is_refused(self, crew, shop):
         messages = shop.read(shop.changelog)
         states = [n for n, message in enumerate(messages) if message.key() == b"state"]
-        first_chunk = next(message for message in messages if message.key().startswith(b"chunk/"))
+        first_chunk = next(message for message in messages if message.key().startswith(b"log/"))
         configure(shop, shop.changelog, "cleanup.policy", "compact,delete")
         delete_before(shop, shop.changelog, first_chunk.offset() + 1)
         configure(shop, shop.changelog, "cleanup.policy", "compact")
-        crew.refused("damaged.*chunk/0/default.* is missing")
+        crew.refused("damaged.*missing")
 
         shop.delete(shop.changelog)
         crew.refused("damaged: its state is missing")

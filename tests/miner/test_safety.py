@@ -29,7 +29,9 @@ HUGE = 4_700 * 10**9  # two such orders pass 64 bits
         (Store, "compacted", True),
     ],
 )
-def test_ctrl_c_during_add_counts_all_or_nothing(owner, step, is_counted, monkeypatch):
+def test_ctrl_c_during_add_counts_all_or_nothing(owner, step, is_counted, monkeypatch, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     miner, orders = Miner(Query(top_k=1), window=4), [TEA | {"id": n} for n in range(9)]
     miner.add([{"items": {"jam": 1}}])
     before, original = list(miner.patterns()), getattr(owner, step)
