@@ -144,7 +144,7 @@ class TestChangelog:
         records = {message.key(): message.value() for message in shop.read(shop.changelog)}
         chunk = [key for key in records if key.startswith(b"log/")][1]
         flipped = records[chunk][:-1] + bytes([records[chunk][-1] ^ 1])
-        for value, complaint in ((flipped, "damaged.*checksum"), (None, "damaged.*missing")):
+        for value, complaint in ((flipped, "damaged.*checksum"), (None, "damaged.*should have .* chunks")):
             shop.send([value], shop.changelog, key=chunk)
             crew.refused(complaint)
         shop.send([records[chunk]], shop.changelog, key=chunk)
@@ -162,7 +162,7 @@ class TestChangelog:
         configure(shop, shop.changelog, "cleanup.policy", "compact,delete")
         delete_before(shop, shop.changelog, first_chunk.offset() + 1)
         configure(shop, shop.changelog, "cleanup.policy", "compact")
-        crew.refused("damaged.*missing")
+        crew.refused("damaged.*should have .* chunks")
 
         shop.delete(shop.changelog)
         crew.refused("damaged: its state is missing")
