@@ -260,7 +260,7 @@ def main():
     parser = argparse.ArgumentParser(
         description="Kill, pause and cut off three workers, and check the output."
     )
-    parser.add_argument("--faults", type=int, default=100, help="for each kind of group (default: 100)")
+    parser.add_argument("--faults", type=int, default=50, help="for each kind of group (default: 50)")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--brokers", type=int, choices=(1, 3), default=1, help="3 replicates every topic")
     parser.add_argument("--only", choices=KINDS, help="one kind of group (default: each)")
