@@ -6,7 +6,8 @@ from random import Random
 import pytest
 
 from miner import BadInput, Miner, Query, Streams, View
-from miner.batch import ADD, CANCEL, INSERT, MAX_LINES, TRUNCATE, UPDATE
+from miner.amounts import MAX_LINES
+from miner.batch import ADD, CANCEL, INSERT, TRUNCATE, UPDATE
 from miner.history import event_clock
 from tests.miner.orders import HOUR, MINUTE, NOON, Log, batch, span, totals
 from tests.oracle import answer
