@@ -186,10 +186,9 @@ def test_debeziums_dates_and_variable_decimals(registry):
 @pytest.mark.parametrize("kind", ["null", record("Nothing"), "int"])
 def test_an_array_that_claims_a_huge_count_is_refused(registry, kind):
     registered(registry, 10, record("Order", items={"type": "array", "items": kind}))
-    assert (
-        reject(prefix(10) + body("long", 2**60) + b"\0", registry=registry_reader(registry.url)).reason
-        == "bad_avro"
-    )
+    rejected = reject(prefix(10) + body("long", 2**60) + b"\0", registry=registry_reader(registry.url))
+    assert rejected.reason == "bad_avro"
+    assert ("length is unbounded" in rejected.detail) == (kind != "int")  # not by running out of memory
 
 
 def test_a_huge_decimal_is_refused(registry):
