@@ -18,7 +18,7 @@ from miner.iihum.refresh.policy import FEW_ENTRIES
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from miner.ranking import small
+from miner.short import answer as short
 from miner.stream_miner import Shared, StreamMiner, Subject
 from miner.view import TOTAL, View
 from miner.window import Window, spell_window
@@ -48,7 +48,6 @@ class StreamMiners:
         self._levels, self._notable = levels, notable
         self._selections: WeakValueDictionary[object, Selection] = WeakValueDictionary()
         self._of_views: dict[tuple[str, bool], Selection] = {}
-        self._small_miner = small.SmallMiner()
         self._subjects: WeakValueDictionary[Scope, Subject] = WeakValueDictionary()
         self._large: dict[tuple[str, str | None], StreamMiner] = {}
         self._small: dict[tuple[str, str | None], StreamMiner] = {}  # oldest first
@@ -81,26 +80,27 @@ class StreamMiners:
     ) -> PatternSet | None:
         ledger, shared = self._ledger, self._shared
         number = None if stream is None else ledger.numbers.get(stream, NONE)
-        if number == NONE or shared.engine != "iihum" or not small.serves(query):
+        if number == NONE or shared.engine != "iihum" or not short.serves(query):
+            return None
+        if (view.name, stream) in self._large:  # this has proved too costly, or has lists anyway
             return None
         key = view.name, stream is None
         if not (selection := self._of_views.get(key)):
             selection = self._of_views[key] = self._selection(
                 Scope(stream, view.window, view.level, view.total)
             )
-        if selection.members.tally(number)["transactions"] > small.MAX_ROWS:
+        if selection.members.tally(number)["transactions"] > short.MAX_ROWS:
             return None
         shared.require_sound()
-        rows, names = ledger.store.rows, ledger.store.names.text
+        rows, names = ledger.store.rows, ledger.store.names
         chosen = ledger.book.orders["row"][selection.members.counted(ledger.book, number)].astype(np.int64)
         if selection.level:
-            (rows, names), chosen = selection.level.copied(ledger.store, chosen), np.arange(len(chosen))
-        result = self._small_miner.answer(
+            (rows, names), chosen = selection.level.replaced(ledger.store, chosen), np.arange(len(chosen))
+        result = short.answer(
             rows, chosen, names, query, budget or shared.budget, ledger.decimals, selection.span(number)
         )
         if result is not None:
             shared.work.full_searches += 1
-            self._large.pop((view.name, stream), None)
         return result.labelled(shared.labels) if result is not None and shared.labels else result
 
     def make(self, scope: Scope, query: Query, **changes: Any) -> StreamMiner:

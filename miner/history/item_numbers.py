@@ -2,10 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import count, repeat
+from typing import NamedTuple
 
 import numpy as np
 
-from miner.native.arrays import BoolArray, Int32Array
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, grown, starts
+
+
+class Spelled(NamedTuple):
+    """Item i's name is text[start[i]:start[i + 1]], in UTF-8."""
+
+    text: UInt8Array
+    start: Int64Array
 
 
 class ItemNumbers:
@@ -20,6 +28,7 @@ class ItemNumbers:
         self.rank: Int32Array = np.zeros(0, np.int32)  # an item's place in `ranked`, if it is there
         self.ranked: Int32Array = np.zeros(0, np.int32)
         self.ranked_text: Sequence[str] = ()
+        self._spelled, self._spelled_count = Spelled(np.zeros(0, np.uint8), np.zeros(1, np.int64)), 0
 
     def __len__(self) -> int:
         return len(self.text)
@@ -37,6 +46,19 @@ class ItemNumbers:
         new = np.flatnonzero(numbers < 0)
         numbers[new] = np.arange(len(self), len(self) + len(new))
         return numbers, [names[index] for index in new.tolist()]
+
+    def spelled(self) -> Spelled:
+        """The names, for kernels to compare."""
+        (text, start), known = self._spelled, self._spelled_count
+        if new := list(map(str.encode, self.text[known:])):
+            ends = starts(np.fromiter(map(len, new), np.int64, len(new))) + start[known]
+            text, start = grown(text, ends[-1]), grown(start, len(self) + 1)
+            text[ends[0] : ends[-1]], start[known : len(self) + 1] = (
+                np.frombuffer(b"".join(new), np.uint8),
+                ends,
+            )
+            self._spelled, self._spelled_count = Spelled(text, start), len(self)
+        return self._spelled
 
     def rank_all(self, unranked: BoolArray) -> None:
         """Make sure that the flagged items are ranked. Ranks may move, but never change their order."""

@@ -35,6 +35,12 @@ class Level:
 
     def copied(self, store: Store, rows: Int64Array) -> tuple[Rows, list[str]]:
         """As `Store.copied`, at this level."""
+        taken, values = self.replaced(store, rows)
+        names, item = drop_unused(values.text, taken.item)
+        return taken._replace(item=item), names
+
+    def replaced(self, store: Store, rows: Int64Array) -> tuple[Rows, ItemNumbers]:
+        """A copy of these rows, and all the values that their items may now be."""
         if store.names is not self._items:
             self._start(store.names)
         if new := store.names.text[len(self._codes) :]:
@@ -43,8 +49,7 @@ class Level:
             codes = np.fromiter(map(self._names.numbers.__getitem__, values), np.int32, len(values))
             self._codes = np.concatenate([self._codes, codes])
         taken = take_rows(store.rows, rows)
-        names, item = drop_unused(self._names.text, self._codes[taken.item])
-        return merge_repeats(taken._replace(item=item), len(names)), names
+        return merge_repeats(taken._replace(item=self._codes[taken.item]), len(self._names)), self._names
 
     def _start(self, items: ItemNumbers) -> None:
         self._items, self._names, self._codes = items, ItemNumbers(), self._codes[:0]

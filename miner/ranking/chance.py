@@ -4,14 +4,14 @@ Take one item away from a pattern. If the other places in the remainder's basket
 item would take its share of them. Unlike lift, this allows for large baskets holding more of everything.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from miner.amounts import MAX_TOTAL
 from miner.itemsets import Itemsets, Patterns
 from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, Records, starts
-from miner.native.jit import kernel
+from miner.native.jit import inner, kernel
 
 MIN_CLEAR_SUPPORT = 10  # below it, 3 * sqrt(support) is the whole support
 
@@ -20,6 +20,26 @@ class Chance(NamedTuple):
     expected: Float64Array
     surplus: Int64Array
     clear: BoolArray
+
+    @classmethod
+    def empty(cls, patterns: int) -> Self:
+        return cls(np.empty(patterns), np.empty(patterns, np.int64), np.empty(patterns, np.bool_))
+
+
+@inner
+def expected_support(places: int, support: int, others: int) -> float:
+    """For an item with this `support`, given the entries of all items outside the pattern."""
+    return float(places) * support / (others + support)
+
+
+@inner
+def surplus(utility: int, support: int, expected: float) -> int:
+    return min(int(max(np.rint(utility * (1 - expected / support)), -float(MAX_TOTAL))), utility)
+
+
+@inner
+def is_clear(support: int, expected: float) -> bool:
+    return bool(support - expected >= 3 * np.sqrt(support))
 
 
 @kernel
@@ -52,16 +72,14 @@ def _compare(itemsets: Itemsets, sums: Records, supports: Int64Array, entries: i
         expected = 0.0
         for entry in range(begin, end):
             places = sums[entry].entries - (end - begin - 1) * sums[entry].support
-            expected = max(expected, float(places) * supports[entry] / (others + supports[entry]))
+            expected = max(expected, expected_support(places, supports[entry], others))
         expected = expected if end - begin > 1 else float(support)
-        surplus = max(np.rint(utility * (1 - expected / support)), -float(MAX_TOTAL))
-        chance.expected[pattern], chance.surplus[pattern] = expected, min(np.int64(surplus), utility)
-        chance.clear[pattern] = support - expected >= 3 * np.sqrt(support)
+        chance.expected[pattern], chance.surplus[pattern] = expected, surplus(utility, support, expected)
+        chance.clear[pattern] = is_clear(support, expected)
 
 
 def compare(itemsets: Itemsets, sums: Records, supports: Int64Array, entries: int) -> Chance:
     """`sums` are those of the `remainders`, `supports` those of each entry's item, `entries` all supports."""
-    count = len(itemsets.utility)
-    chance = Chance(np.empty(count), np.empty(count, np.int64), np.empty(count, np.bool_))
+    chance = Chance.empty(len(itemsets.utility))
     _compare(itemsets, sums, supports, entries, chance)
     return chance

@@ -4,18 +4,18 @@ from random import Random
 import numpy as np
 
 from miner import Budget, Miner, Query
-from miner.ranking.small import SmallMiner, serves
+from miner.short import answer as short
 from tests.baskets import bundled_basket_maker, messages, random_ranking
 from tests.oracle import ranking, with_measures
 
 
-def answer(small, miner, chosen, query):
+def answer(miner, chosen, query):
     store = miner.history.store
-    return small.answer(store.rows, np.array(chosen, np.int64), store.names.text, query, Budget(), 6, None)
+    return short.answer(store.rows, np.array(chosen, np.int64), store.names, query, Budget(), 6, None)
 
 
 def test_some_rows_of_a_store_give_what_a_miner_of_their_own_does():
-    small, clear = SmallMiner(), 0
+    clear = 0
     for seed in range(60):
         random = Random(seed)
         basket, query = bundled_basket_maker(random), random_ranking(random, ("surplus", "utility"))
@@ -27,8 +27,8 @@ def test_some_rows_of_a_store_give_what_a_miner_of_their_own_does():
         own = [transactions[row] for row in chosen]
         whole.add(messages(transactions))
         part.add(messages(own))
-        assert serves(query)
-        result, usual = answer(small, whole, chosen, query), part.mine(query)
+        assert short.serves(query)
+        result, usual = answer(whole, chosen, query), part.mine(query)
         assert with_measures(result) == ranking(own, query), (seed, query)
         for name in "min_utility", "transactions", "total_utility":
             assert getattr(result, name) == getattr(usual, name), (seed, name)
@@ -40,4 +40,4 @@ def test_some_rows_of_a_store_give_what_a_miner_of_their_own_does():
 def test_long_baskets_are_left_to_the_lists():
     miner = Miner()
     miner.add(messages([dict.fromkeys(map(str, range(300)), 1)] * 2))
-    assert answer(SmallMiner(), miner, [0, 1], Query()) is None
+    assert answer(miner, [0, 1], Query()) is None

@@ -1,0 +1,1 @@
+"""Lists the best patterns of up to three items straight from rows, without building or keeping any lists."""

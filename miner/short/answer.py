@@ -1,0 +1,115 @@
+"""Answers the usual queries about some rows of a store.
+
+With many streams, keeping lists and a tracker for each costs ten times what searching it afresh does.
+"""
+
+import numpy as np
+
+from miner.amounts import to_amount
+from miner.history.item_numbers import ItemNumbers
+from miner.itemsets import Itemsets, head
+from miner.native.arrays import Int32Array, Int64Array, Records
+from miner.patterns import PatternSet
+from miner.query import Budget, Query
+from miner.ranking.chance import MIN_CLEAR_SUPPORT, Chance
+from miner.ranking.walk import UNLIMITED
+from miner.rows import Rows
+from miner.search.contract import ANY_SIZE, SHORT
+from miner.search.selection import empty
+from miner.short import search
+from miner.short.candidates import CANDIDATE
+from miner.short.projection import ENTRY, ITEM, ROW, Projection, count_items, project
+from miner.window import Span
+
+# Past any of these, the lists are the quicker way. A grocer's baskets take 15 steps for each entry.
+MAX_ROWS, _MAX_ENTRIES, _MAX_PATTERNS = 5_000, 60_000, 2_000
+_STEPS, _STEPS_AN_ENTRY = 300_000, 40
+
+
+def serves(query: Query) -> bool:
+    is_plain = not (query.include or query.include_any or query.closed or query.since or query.until)
+    return is_plain and query.rank in ("surplus", "utility") and (query.max_size or ANY_SIZE) <= SHORT
+
+
+def answer(
+    rows: Rows,
+    chosen: Int64Array,
+    names: ItemNumbers,
+    query: Query,
+    budget: Budget,
+    decimals: int,
+    span: Span | None,
+) -> PatternSet | None:
+    """The complete result for the chosen rows of a query that it `serves`, or None if that is costly."""
+    by_item, frequent = np.zeros(len(names), np.int32), np.empty(len(names) + 1, np.int32)
+    min_support = query.least_support(len(chosen))
+    count, entries, gains, net = count_items(rows, chosen, min_support, by_item, frequent)
+    if entries > _MAX_ENTRIES:
+        return None
+    by_item[[names.numbers[item] for item in query.exclude if item in names.numbers]] = 0
+    items = _items(frequent[:count], by_item, query.max_repeats or UNLIMITED)
+    source, work = _projection(items, len(chosen)), _work(len(items))
+    most, threshold = min(budget.max_patterns, _MAX_PATTERNS), query.threshold(gains, decimals)
+    room, rules = min(query.top_k or UNLIMITED, most + 1), work.rules[0]
+    found, chance = empty(room, SHORT * room), Chance.empty(room)
+    rules["min_size"], rules["max_size"] = query.min_size or 1, query.max_size
+    rules["threshold"], rules["entries"] = min(threshold, gains + 1), entries
+    rules["steps_left"], by_item[:] = _STEPS + _STEPS_AN_ENTRY * entries, 0
+    for kind in (search.CLEAR, search.UNCLEAR) if query.rank == "surplus" else (search.ANY,):
+        least = max(min_support, MIN_CLEAR_SUPPORT) if kind == search.CLEAR else min_support
+        if rules["listed"] < room and least <= items[-1]["support"]:
+            rules["kind"], rules["min_support"] = kind, least
+            project(rows, chosen, least, query.max_size or SHORT, by_item, source)
+            search.list_best(source, names.spelled(), work, found, chance)
+    if (listed := int(rules["listed"])) > most or rules["steps_left"] < 0:
+        return None
+    if query.rank == "utility" and listed == query.top_k:
+        threshold = int(found.utility[-1])
+    itemsets, texts, supports = _named(head(found, listed), items, names)
+    measures = chance._asdict() if query.rank == "surplus" else {}
+    return PatternSet(
+        itemsets=itemsets,
+        names=texts,
+        item_support=supports,
+        decimals=decimals,
+        query=query,
+        min_utility=to_amount(threshold, decimals),
+        reason=None,
+        transactions=len(chosen),
+        total_utility=to_amount(net, decimals),
+        window=span,
+        **{name: column[:listed] for name, column in measures.items()},
+    )
+
+
+def _items(numbers: Int32Array, supports: Int32Array, repeats: int) -> Records:
+    own = supports.take(numbers)
+    order, items = own.argsort(), np.zeros(len(numbers) + 1, ITEM)
+    items["number"][1:], items["support"][1:] = numbers.take(order), own.take(order)
+    items["repeats"] = repeats
+    return items
+
+
+def _projection(items: Records, rows: int) -> Projection:
+    size = int(items["support"].sum()) + 1
+    column, column_row = np.empty((2, size), np.int32)
+    return Projection(
+        items, np.empty(rows, ROW), np.empty(size, ENTRY), column, column_row, np.empty(size, np.int64)
+    )
+
+
+def _work(items: int) -> search.Work:
+    best, (heap, seconds, thirds) = np.empty(items + 1, CANDIDATE), np.empty((3, items + 1), np.int32)
+    pairs, triples = np.zeros((2, items), search.TALLY)
+    return search.Work(np.zeros(1, search.RULES), best, best[-1:], heap, pairs, triples, seconds, thirds)
+
+
+def _named(itemsets: Itemsets, items: Records, names: ItemNumbers) -> tuple[Itemsets, list[str], Int64Array]:
+    """The patterns with only their own items, numbered by name, and those items' names and supports."""
+    used = list(set(itemsets.item.tolist()))
+    own = items.take(used)
+    texts = list(map(names.text.__getitem__, own["number"].tolist()))
+    order = np.array(sorted(range(len(used)), key=texts.__getitem__), np.int64)
+    place = np.empty(len(items), np.int32)
+    place[np.array(used, np.int64)[order]] = np.arange(len(used))
+    return itemsets._replace(item=place.take(itemsets.item)), sorted(texts), own["support"].take(order)
