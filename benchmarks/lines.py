@@ -26,7 +26,7 @@ from miner.formats.messages.decoder import Decoder
 from tests.formats import debezium
 from tests.formats.registry import body, prefix, proto_answer, proto_class, stand_in
 from tests.shop import Shop
-from worker.observe.memory import give_back
+from worker.observe.memory import collect_garbage
 
 Row = dict[str, Any]
 
@@ -78,7 +78,7 @@ def forms(url: str) -> list[Form]:
         Form("Debezium JSON", 200_000, lambda row: debezium.as_json("c", row, schemas=True)),
         Form("Debezium JSON without schemas", 400_000, lambda row: debezium.as_json("c", row, schemas=False)),
         Form("Debezium Avro", 60_000, _avro, AvroDeserializer(client), registry),
-        Form("Debezium Protobuf", 150_000, _protobuf, protobuf, registry),
+        Form("Debezium Protobuf", 400_000, _protobuf, protobuf, registry),
     ]
 
 
@@ -95,7 +95,7 @@ def measure(address: str, form: Form) -> list[Cell]:
 
 
 def _resident() -> int:
-    give_back()
+    collect_garbage()
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 

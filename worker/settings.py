@@ -164,9 +164,7 @@ class Settings:
         False, "Make each input partition a shard of one stream. Messages must be keyed by order."
     )
     max_streams: int = setting(MAX_STREAMS, "Most streams in one shard.", metavar="N")
-    batch_size: int | None = setting(
-        None, "Most messages counted at once. Default: 10,000, or 40 for each stream if more.", metavar="N"
-    )
+    batch_size: int = setting(20_000, "Most messages counted at once.", metavar="N")
     batch_wait: float = setting(0.05, "Longest wait for a batch to fill.", metavar="SECONDS")
     publish_interval: float = setting(0.5, "Least time between two sets of a stream.", metavar="SECONDS")
     explain: bool = setting(False, "Add lift, and each item's part of the utility, to each pattern.")
@@ -205,8 +203,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         _require_range("max_streams", self.max_streams, 1)
-        if self.batch_size is not None:
-            _require_range("batch_size", self.batch_size, 1, MAX_BATCH_SIZE)
+        _require_range("batch_size", self.batch_size, 1, MAX_BATCH_SIZE)
         _require_range("batch_wait", self.batch_wait, 0.001, 60)
         _require_range("publish_interval", self.publish_interval, 0)
         _require_range("session_timeout", self.session_timeout, 1, 1800)

@@ -10,10 +10,11 @@ from miner.clock import spell_time
 from miner.errors import Reason, RejectedRow
 from miner.history import room, screening
 from miner.history.event_clock import DAY, FOLLOWERS, MAX_LEAD, EventClock
+from miner.history.id_table import new_table
 from miner.history.item_numbers import ItemNumbers
 from miner.history.ledger import Ledger
 from miner.history.offer import Offer, offer, priced_hashes
-from miner.history.orders import NONE, new_table
+from miner.history.orders import NONE
 from miner.history.screening import ACCEPTED, DATED, DUPLICATE, LATE, UNMATCHED, WRITTEN, Judged, Sent
 from miner.history.update import ERASE, KIND, TIMED, UNPLACED, Marks, Outcome, Update
 from miner.history.whereabouts import with_whereabouts

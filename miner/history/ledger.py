@@ -10,8 +10,9 @@ import numpy as np
 from miner.batch import CANCEL, NO_TIME
 from miner.history import orders as kernels
 from miner.history.event_clock import EventClock
+from miner.history.id_table import has_room, new_table
 from miner.history.members import BY_OVERALL, BY_TIME, Members
-from miner.history.orders import GONE, NONE, Book, new_book, new_table
+from miner.history.orders import GONE, NONE, Book, new_book
 from miner.history.retention import Extent, Retention
 from miner.history.store import Store
 from miner.history.update import ERASE, KIND, UNPLACED, Marks, Update
@@ -41,7 +42,7 @@ class Ledger:
 
     def __init__(self, extents: Sequence[Extent], decimals: int) -> None:
         self.retention, self.decimals = Retention.of(extents), decimals
-        self.store, self.book, self.clock = Store(), new_book(), EventClock()
+        self.store, self.book, self.clock = Store(has_lists=False), new_book(), EventClock()
         self.numbers: dict[str, int] = {}  # of the streams that have an order
         self.names: list[str] = []  # by number; an unused number keeps its last name
         self.generation = 0  # rises when orders and rows get new numbers
@@ -54,7 +55,7 @@ class Ledger:
         self.main = self._windows.get(Extent.of(longest[0].window, True)) or self._windows[longest[0]]
         self._keepers = [Members(*extent) for extent in longest if extent.window]
         self._unused: list[int] = []
-        self._ids = self._told_rows = 0
+        self._told_rows = 0
         self._entered: list[tuple[Int32Array, Int32Array, Int32Array]] = []  # orders, old rows and items
 
     def __getstate__(self) -> dict[str, Any]:
@@ -144,7 +145,7 @@ class Ledger:
         items = self.store.add(
             Rows(start[np.append(marks.op & KIND < CANCEL, True)], item, utility), update.names
         )
-        self._make_room(len(marks.op), int(np.count_nonzero(marks.id_low | marks.id_high)))
+        self._make_room(len(marks.op), bool((marks.id_low | marks.id_high).any()))
         touched, dropped = np.empty((2, len(marks.op)), np.int32)
         for last in [*(np.flatnonzero(marks.op == ERASE) + 1).tolist(), None]:
             part = slice(first, last)
@@ -202,19 +203,19 @@ class Ledger:
             self.book.streams["accepted"][number] = 0
         return numbers
 
-    def _make_room(self, rows: int, ids: int) -> None:
+    def _make_room(self, rows: int, has_ids: bool) -> None:
         orders, arrays = len(self.orders) + rows, self.book._asdict()
-        self._ids += ids
+        identities = orders if has_ids or len(self.book.identities) else 0
         del self.book  # see `extend`
         try:
-            extend(arrays, orders=orders, identities=orders * bool(self._ids), owner=self.store.row_count)
+            extend(arrays, orders=orders, identities=identities, owner=self.store.row_count)
         finally:
             self.book = Book(**arrays)
-        if 3 * self._ids >= 2 * len(self.book.table):
-            self._index_ids()
+        if not has_room(self.book.table, identities):
+            self._index_ids(identities)
 
-    def _index_ids(self) -> None:
-        self.book = self.book._replace(table=new_table(self._ids))
+    def _index_ids(self, room: int) -> None:
+        self.book = self.book._replace(table=new_table(room))
         kernels.index_ids(self.book)
 
     def _with_times_passed(self, touched: Int32Array, clock: EventClock) -> Int32Array:
@@ -259,7 +260,7 @@ class Ledger:
         if len(resumed):
             numbers, rows = self.book.owner[resumed], np.arange(len(resumed)) + store.row_count
             items = np.concatenate([items, store.add(*store.copied(resumed))])
-            self._make_room(0, 0)
+            self._make_room(0, False)
             self.book.orders["row"][numbers], self.book.owner[rows] = rows, numbers
             self.totals["rows"] = store.row_count
         first_row, self._told_rows = self._told_rows, store.row_count
@@ -285,8 +286,8 @@ class Ledger:
         orders["row"][owner] = np.arange(len(owner))
         self.book = book._replace(orders=orders, identities=identities, owner=owner)
         self.totals["orders"], self.totals["rows"] = len(kept), len(owner)
-        self._ids, self._told_rows = len(identities), len(owner)
-        self._index_ids()
+        self._told_rows = len(owner)
+        self._index_ids(len(identities))
         kernels.link_streams(self.book)
         self.waiting = kept.searchsorted(self.waiting[np.isin(self.waiting, kept)]).astype(np.int32)
         for members in (*self._all_windows(), *self._keepers):

@@ -9,11 +9,12 @@ from miner.batch import ANY_STREAM, CANCEL, NO_TIME, REPLACE, TRUNCATE, UPDATE, 
 from miner.hashes import id_digests, name_hashes
 from miner.history import screening
 from miner.history.admission import Admission, Judge
+from miner.history.id_table import new_table
 from miner.history.ledger import Ledger
 from miner.history.line_screening import GROUP, LINE_RULES, SAID, Work, screen_lines
 from miner.history.lines import CONTENT_SHIFT, Lines
 from miner.history.offer import Offer, offer
-from miner.history.orders import NONE, new_table
+from miner.history.orders import NONE
 from miner.history.screening import ACCEPTED, LATE, REWRITE
 from miner.history.update import DEFAULT_STREAM, NO_ADD, TIMED, UNPLACED, VERSIONED, LineMarks, Marks, Update
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, starts
@@ -41,9 +42,9 @@ class LineJudge:
         self._numbers = numbers
         self._new_streams = [made.update.streams[index] for index in np.flatnonzero(is_new).tolist()]
         self._items, self._new_items = ledger.store.names.foreseen(made.update.names)
-        self._said = self._read_rows()
+        self._ids = id_digests(batch.line_ids) if batch.line_ids else np.zeros((2, len(batch)), np.int64)
         has_order = (made.update.marks.id_low != 0) | (made.op == TRUNCATE)
-        made.verdict[~has_order & ((made.op != CANCEL) | (self._said["id_low"] == 0))] = screening.NO_ORDER
+        made.verdict[~has_order & ((made.op != CANCEL) | (self._ids[0] == 0))] = screening.NO_ORDER
 
     def admit(self) -> Admission:
         """If an order cannot be taken, the lines that changed it are rejected, and all is judged again."""
@@ -62,8 +63,7 @@ class LineJudge:
     def _read_rows(self) -> Records:
         batch, made, marks = self._batch, self._made, self._made.update.marks
         said, has_entry = np.zeros(len(batch), SAID), np.diff(batch.rows.start) > 0
-        if batch.line_ids:
-            said["id_low"], said["id_high"] = id_digests(batch.line_ids)
+        said["id_low"], said["id_high"] = self._ids
         said["item"][has_entry], said["utility"][has_entry] = made.update.rows[1:]
         said["time"], said["content"] = marks.time, marks.content.astype(np.int32)
         said["version"] = np.where(marks.op & VERSIONED, marks.version, marks.position)
@@ -78,7 +78,7 @@ class LineJudge:
             self._batch.streams is not None and name != ANY_STREAM for name in streams
         ]
         tables = new_table(size), np.empty(2 * size, GROUP), new_table(2 * size)
-        said, verdict = self._said.copy(), made.verdict.copy()
+        said, verdict = self._read_rows(), made.verdict.copy()
         work = Work(made.op, made.replayed, self._numbers, salts, self._items, said, verdict, *tables)
         awaits = general["expects_adds"], general["expects_adds"] and self._lines.has_adds
         rules = np.array(

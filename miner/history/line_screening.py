@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.batch import CANCEL, INSERT, OFFSET_BITS, REPLACE, UPDATE
+from miner.history.id_table import AHEAD, first_slot, next_slot
 from miner.history.lines import LineBook, find_line
-from miner.history.orders import AHEAD, GONE, NONE, Book, find_slot, first_slot
+from miner.history.orders import GONE, NONE, Book, find_order
 from miner.history.screening import ACCEPTED, DUPLICATE, FUTURE_TIME, LATE, UNMATCHED
 from miner.history.update import TIMED, VERSIONED, Marks
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, record
@@ -15,7 +16,11 @@ from miner.native.simd import prefetch
 
 # A line as a row says it, and then as it comes to be. `group` is its order; `stored` is the line that the
 # ledger has under its id, and `was_in` that one's order. Only a line's last row `is_final`.
-SAID = record("id_low id_high item utility time version flags content group stored was_in is_final")
+SAID = record(
+    "id_low id_high utility time version",
+    **dict.fromkeys(("item", "content", "group", "stored", "was_in"), np.int32),
+    **dict.fromkeys(("flags", "is_final"), np.int16),
+)
 # An order that the batch changes. `order` is its number in the ledger, if it has one. `row` is the first
 # that gives it a line, and the lines before `cleared` are taken away.
 GROUP = record("id_low id_high stream order row cleared")
@@ -42,7 +47,7 @@ def _group_slot(work: Work, stream: int, id_low: int, id_high: int) -> int:
         group = work.groups[work.group_table[slot] - 1]
         if group.id_low == id_low and np.int32(group.id_high) == np.int32(id_high) and group.stream == stream:
             break
-        slot = (slot + 1) & (len(work.group_table) - 1)
+        slot = next_slot(work.group_table, slot)
     return slot
 
 
@@ -61,7 +66,7 @@ def _named_group(book: Book, work: Work, rules: Records, marks: Marks, row: int,
     stream, id_low, id_high = work.streams[marks.stream[row]], marks.id_low[row], marks.id_high[row]
     slot = _group_slot(work, stream, id_low, id_high)
     if not work.group_table[slot]:
-        order = NONE if rules.is_erased else book.table[find_slot(book, stream, id_low, id_high)] - 1
+        order = NONE if rules.is_erased else find_order(book, stream, id_low, id_high)
         order = NONE if order == NONE or book.orders[order].state & GONE else order
         if order == NONE and not may_open:
             return NONE
@@ -82,12 +87,12 @@ def _stored_group(book: Book, work: Work, rules: Records, order: int) -> int:
 
 @inner
 def _pending_slot(work: Work, id_low: int, id_high: int) -> int:
-    slot = id_low & (len(work.line_table) - 1)
+    slot = first_slot(work.line_table, 0, id_low)
     while work.line_table[slot]:
         other = work.said[work.line_table[slot] - 1]
         if other.id_low == id_low and other.id_high == id_high:
             break
-        slot = (slot + 1) & (len(work.line_table) - 1)
+        slot = next_slot(work.line_table, slot)
     return slot
 
 
@@ -180,7 +185,7 @@ def screen_lines(
             continue
         if said.id_low:
             soon = min(row + AHEAD, len(work.op) - 1)
-            prefetch(lines.table, work.said[soon].id_low & (len(lines.table) - 1))
+            prefetch(lines.table, first_slot(lines.table, 0, work.said[soon].id_low))
             salt = work.salts[marks.stream[row]]
             if op in (INSERT, UPDATE) or (op == CANCEL and salt):  # a table's keys hold for all streams
                 last = _recall(book, lines, work, rules, said, known)

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from miner.history.id_table import AHEAD, first_slot, has_room, may_hold, new_table, next_slot, number_at, put
 from miner.history.item_numbers import ItemNumbers
-from miner.history.orders import AHEAD, GONE, NONE, new_table
+from miner.history.orders import GONE, NONE
 from miner.history.update import NO_ADD, VERSIONED, LineMarks
 from miner.native.arrays import Int32Array, Int64Array, Records, extend
 from miner.native.jit import inner, kernel
 from miner.native.simd import prefetch
 
-_MOST_LOAD = 0.8  # of the table, which so takes 5 to 10 bytes a line
 CONTENT_SHIFT = 8  # a line's flags have 32 bits of the hash of what was sent, from this bit on
 
 # A line that was taken away has no item, and stays so that an older message cannot bring it back.
@@ -26,18 +26,19 @@ LINE = np.dtype(
 
 class LineBook(NamedTuple):
     lines: Records
-    table: Int32Array  # open-addressed: from an id to its line, plus one
+    table: Int32Array  # from an id to its line
     first: Int32Array  # each order's first line, plus one
 
 
 @inner
 def line_slot(book: LineBook, id_low: int, id_high: int) -> int:
-    slot = id_low & (len(book.table) - 1)
+    slot = first_slot(book.table, 0, id_low)
     while book.table[slot]:
-        line = book.lines[book.table[slot] - 1]
-        if line.id_low == id_low and line.id_high | 1 == np.int32(id_high) | 1:
+        line = book.lines[number_at(book.table, slot)]
+        is_alike = may_hold(book.table, slot, id_low) and line.id_low == id_low
+        if is_alike and line.id_high | 1 == np.int32(id_high) | 1:
             break
-        slot = (slot + 1) & (len(book.table) - 1)
+        slot = next_slot(book.table, slot)
     return slot
 
 
@@ -70,10 +71,11 @@ def _enter(book: LineBook, count: int, marks: LineMarks, orders: Int32Array, ite
                 book.lines[number].item, number = NONE, book.lines[number].next
             continue
         if has_id:
-            prefetch(book.table, marks.id_low[min(index + AHEAD, len(marks.row) - 1)] & (len(book.table) - 1))
+            soon = min(index + AHEAD, len(marks.row) - 1)
+            prefetch(book.table, first_slot(book.table, 0, marks.id_low[soon]))
             slot = line_slot(book, marks.id_low[index], marks.id_high[index])
-            number = book.table[slot] - 1
-            book.table[slot] = book.table[slot] or count + 1
+            number = number_at(book.table, slot)
+            put(book.table, slot, marks.id_low[index], count if number == NONE else number)
         if number == NONE:
             number, count = count, count + 1
             _link(book, number, order)
@@ -95,8 +97,9 @@ def _enter(book: LineBook, count: int, marks: LineMarks, orders: Int32Array, ite
 def _index(book: LineBook, count: int) -> None:
     for number in range(count):
         line = book.lines[number]
+        prefetch(book.table, first_slot(book.table, 0, book.lines[min(number + AHEAD, count - 1)].id_low))
         if line.id_low:
-            book.table[line_slot(book, line.id_low, line.id_high)] = number + 1
+            put(book.table, line_slot(book, line.id_low, line.id_high), line.id_low, number)
 
 
 @kernel
@@ -123,7 +126,7 @@ def _list_lines(book: LineBook, orders: Int64Array, numbers: Int64Array, owners:
 @inner
 def find_line(book: LineBook, orders: Records, id_low: int, id_high: int) -> int:
     """A line is remembered for as long as its order is."""
-    number: int = book.table[line_slot(book, id_low, id_high)] - 1
+    number = number_at(book.table, line_slot(book, id_low, id_high))
     return NONE if number == NONE or orders[book.lines[number].order].state & GONE else number
 
 
@@ -132,7 +135,7 @@ class Lines:
 
     def __init__(self) -> None:
         self.book = LineBook(np.zeros(0, LINE), new_table(0), np.zeros(0, np.int32))
-        self.count = self._ids = 0
+        self.count, self._has_ids = 0, False
         self.has_adds = False  # or else a replace is how this input adds a line
 
     @property
@@ -153,11 +156,10 @@ class Lines:
             extend(arrays, lines=self.count + len(marks.row), first=int(orders.max(initial=NONE)) + 1)
         finally:
             self.book = LineBook(**arrays)
-        ids = int(np.count_nonzero(marks.id_low))
-        if self._ids + ids >= _MOST_LOAD * len(self.book.table):
-            self._index(ids)
-        count, self.count = self.count, _enter(self.book, self.count, marks, orders, items)
-        self._ids += min(ids, self.count - count)
+        self._has_ids |= bool(marks.id_low.any())
+        if self._has_ids and not has_room(self.book.table, self.count + len(marks.row)):
+            self._index(self.count + len(marks.row))
+        self.count = _enter(self.book, self.count, marks, orders, items)
         self.has_adds |= bool(((marks.flags & NO_ADD == 0) & (marks.item != NONE)).any())
 
     def renumber(self, kept: Int32Array, old_names: Sequence[str], names: ItemNumbers) -> None:
@@ -170,12 +172,10 @@ class Lines:
         items = np.fromiter(map(names.numbers.get, old_names, repeat(NONE)), np.int32, len(old_names))
         lines["item"] = np.append(items, NONE)[lines["item"]]
         self.book = LineBook(lines, self.book.table, np.zeros(len(kept), np.int32))
-        self.count, self._ids = len(lines), int(np.count_nonzero(lines["id_low"]))
+        self.count, self._has_ids = len(lines), bool(lines["id_low"].any())
         _link_all(self.book, place[lines["order"]])
-        self._index(0)
+        self._index(self.count * self._has_ids)
 
-    def _index(self, more: int) -> None:
-        self.book = self.book._replace(
-            table=np.zeros(1 << int((self._ids + more) / _MOST_LOAD + 1).bit_length(), np.int32)
-        )
+    def _index(self, room: int) -> None:
+        self.book = self.book._replace(table=new_table(room))
         _index(self.book, self.count)

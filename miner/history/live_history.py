@@ -110,6 +110,8 @@ class LiveHistory(History):
         if is_whole and self._windows == [ledger.main] and not selection.level:
             if self.store is not ledger.store:
                 self._basis = ()
+                with uninterrupted():
+                    ledger.store.keep_lists()
                 self.reset(ledger.store)
                 ledger.watchers.add(self)
         else:

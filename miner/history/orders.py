@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.batch import ADD, CANCEL
-from miner.hashes import mix
+from miner.history.id_table import AHEAD, first_slot, may_hold, new_table, next_slot, number_at, put
 from miner.history.update import ERASE, FROM_TABLE, KIND, NO_ADD, NOTE, UNPLACED, VERSIONED, Marks
 from miner.native.arrays import Int32Array, Int64Array, Records, record
 from miner.native.jit import inner, kernel
@@ -15,7 +15,6 @@ from miner.rows import Rows
 NONE = -1  # no order, or no row
 GONE = 256  # in a state, which is otherwise the op of the order's last row: it is forgotten
 OUT_OF_TURN = -(2**62)  # the serial of an order whose add had been deleted when it was restored
-AHEAD = 8  # rows between asking for a slot of the table and reading it
 
 # `row` holds its entries in the store. `next` is its stream's next order.
 ORDER = record("time serial overall", row=np.int32, stream=np.int32, next=np.int32, state=np.int32)
@@ -31,14 +30,10 @@ class Book(NamedTuple):
 
     orders: Records
     identities: Records  # empty until there is an id
-    table: Int32Array  # open-addressed: from a stream and an id to its latest order, plus one
+    table: Int32Array  # from a stream and an id to its latest order
     streams: Records
     totals: Records  # one element
     owner: Int32Array  # the order of each row of the store
-
-
-def new_table(ids: int) -> Int32Array:
-    return np.zeros(1 << (ids * 3 // 2 + 1).bit_length(), np.int32)
 
 
 def new_book() -> Book:
@@ -47,21 +42,23 @@ def new_book() -> Book:
 
 
 @inner
-def first_slot(table: Int32Array, stream: int, id_low: int) -> int:
-    return (id_low + mix(stream)) & (len(table) - 1)
+def _find_slot(book: Book, stream: int, id_low: int, id_high: int) -> int:
+    slot = first_slot(book.table, stream, id_low)
+    while book.table[slot]:
+        if may_hold(book.table, slot, id_low):
+            number = number_at(book.table, slot)
+            other = book.identities[number]
+            has_id = other.id_low == id_low and other.id_high == np.int32(id_high)
+            if has_id and book.orders[number].stream == stream:
+                break
+        slot = next_slot(book.table, slot)
+    return slot
 
 
 @inner
-def find_slot(book: Book, stream: int, id_low: int, id_high: int) -> int:
-    slot = first_slot(book.table, stream, id_low)
-    while book.table[slot]:
-        number = book.table[slot] - 1
-        other = book.identities[number]
-        has_id = other.id_low == id_low and other.id_high == np.int32(id_high)
-        if has_id and book.orders[number].stream == stream:
-            break
-        slot = (slot + 1) & (len(book.table) - 1)
-    return slot
+def find_order(book: Book, stream: int, id_low: int, id_high: int) -> int:
+    """The latest order of this stream and id, even if it is forgotten; or NONE."""
+    return number_at(book.table, _find_slot(book, stream, id_low, id_high))
 
 
 @inner
@@ -140,8 +137,8 @@ def enter(
         if marks.id_low[index] | marks.id_high[index]:
             soon = min(index + AHEAD, len(marks.op) - 1)
             prefetch(book.table, first_slot(book.table, streams[marks.stream[soon]], marks.id_low[soon]))
-            slot = find_slot(book, stream, marks.id_low[index], marks.id_high[index])
-            number = book.table[slot] - 1
+            slot = _find_slot(book, stream, marks.id_low[index], marks.id_high[index])
+            number = number_at(book.table, slot)
             totals.has_adds |= op & (KIND | NO_ADD) == ADD
         if number != NONE and (op & KIND == ADD or book.orders[number].state & GONE):
             number = NONE
@@ -164,7 +161,7 @@ def enter(
             totals.rows += 1
             _tally_row(book, entries, order, 1)
         if slot != NONE:
-            book.table[slot] = number + 1
+            put(book.table, slot, marks.id_low[index], number)
             _identify(book.identities[number], marks, index, priced[index])
 
 
@@ -184,9 +181,8 @@ def forget(book: Book, entries: Rows, numbers: Int32Array) -> None:
 def find_orders(
     book: Book, streams: Int64Array, id_low: Int64Array, id_high: Int64Array, found: Int32Array
 ) -> None:
-    """The latest order of each stream and id, or NONE."""
     for index in range(len(found)):
-        found[index] = book.table[find_slot(book, streams[index], id_low[index], id_high[index])] - 1
+        found[index] = find_order(book, streams[index], id_low[index], id_high[index])
 
 
 @kernel
@@ -194,8 +190,8 @@ def index_ids(book: Book) -> None:
     for number in range(min(book.totals[0].orders, len(book.identities))):
         identity = book.identities[number]
         if identity.id_low | identity.id_high:
-            slot = find_slot(book, book.orders[number].stream, identity.id_low, identity.id_high)
-            book.table[slot] = number + 1
+            slot = _find_slot(book, book.orders[number].stream, identity.id_low, identity.id_high)
+            put(book.table, slot, identity.id_low, number)
 
 
 @kernel

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.batch import ADD, CANCEL, INSERT, NO_TIME, OFFSET_BITS, REPLACE, TRUNCATE, UPDATE
-from miner.history.orders import AHEAD, GONE, NONE, Book, find_slot, first_slot
+from miner.history.id_table import AHEAD, first_slot, next_slot
+from miner.history.orders import GONE, NONE, Book, find_order
 from miner.history.update import ERASE, FROM_TABLE, KIND, NO_ADD, NOTE, TIMED, UNPLACED, VERSIONED, Marks
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, record
 from miner.native.jit import inner, kernel
@@ -101,7 +102,7 @@ def _batch_slot(marks: Marks, table: Int32Array, row: int) -> int:
         has_id = marks.id_low[other] == marks.id_low[row] and marks.id_high[other] == marks.id_high[row]
         if has_id and marks.stream[other] == marks.stream[row]:
             break
-        slot = (slot + 1) & (len(table) - 1)
+        slot = next_slot(table, slot)
     return slot
 
 
@@ -119,10 +120,10 @@ def _recall(
         if rules.is_by_time and (known.state & KIND == CANCEL or known.state & UNPLACED):
             return True  # it is yet to get the clock's time
     else:
-        slot = find_slot(book, sent.streams[marks.stream[row]], marks.id_low[row], marks.id_high[row])
-        if rules.erased or not book.table[slot] or book.orders[book.table[slot] - 1].state & GONE:
+        number = find_order(book, sent.streams[marks.stream[row]], marks.id_low[row], marks.id_high[row])
+        if rules.erased or number == NONE or book.orders[number].state & GONE:
             return False
-        _read_order(book, book.table[slot] - 1, known)
+        _read_order(book, number, known)
     return bool(
         known.time > rules.horizon
         or known.serial > sent.accepted[marks.stream[row]] - rules.count

@@ -46,9 +46,6 @@ def _count_row(arena: Arena, row: int, sign: int, sums: Int64Array) -> None:
         totals.sum_util += sign * utilities[entry]
         totals.gain += sign * max(utilities[entry], 0)
         totals.support += sign
-        if sign > 0:
-            arena.pool[arena.head[items[entry]] + totals.size] = row
-            totals.size += 1
     arena.live[row] = sign > 0
     sums[0] += sign * gain
     sums[1] += sign * net
@@ -60,6 +57,15 @@ def _count_row(arena: Arena, row: int, sign: int, sums: Int64Array) -> None:
 def _count_rows(arena: Arena, rows: Int64Array, sign: int, sums: Int64Array) -> None:
     for row in rows:
         _count_row(arena, row, sign, sums)
+
+
+@kernel
+def _list_rows(arena: Arena, first: int, last: int) -> None:
+    for row in range(first, last):
+        for item in arena.item[arena.start[row] : arena.start[row + 1]]:
+            totals = arena.totals[np.uint32(item)]
+            arena.pool[np.uint64(arena.head[np.uint32(item)] + totals.size)] = row
+            totals.size += 1
 
 
 @kernel
@@ -108,8 +114,8 @@ def drift(twu: Int64Array) -> float:
 class Store:
     """Rows keep their numbers, and removed rows their entries, until `compacted`."""
 
-    def __init__(self) -> None:
-        self.names = ItemNumbers()
+    def __init__(self, has_lists: bool = True) -> None:
+        self.names, self._has_lists = ItemNumbers(), has_lists
         self.lock = RLock()  # held while entries change or move, and by readers beside a search
         self.arena = Arena(
             start=np.zeros(1, np.int64),
@@ -173,11 +179,22 @@ class Store:
         self.arena.utility[begin:end] = rows.utility
         counts = np.zeros(len(names), np.int64)
         _copy_items(rows.item, numbers, self.arena.item[begin:end], counts)
-        self._reserve(numbers, self.arena.totals["size"][numbers] + counts)
+        if self._has_lists:
+            self._list(first, last, numbers, counts)
         _count_rows(self.arena, np.arange(first, last), 1, self._sums)
         self.row_count = last
         self.transactions += last - first
         return numbers
+
+    def keep_lists(self) -> None:
+        """A store that is only copied from has no use for its items' lists, which take a third of it."""
+        with self.lock:
+            if not self._has_lists:
+                numbers = np.arange(len(self.names), dtype=np.int32)
+                item, counts = self.arena.item[: self.stored_entries], np.zeros(len(numbers), np.int64)
+                _copy_items(item, numbers, item, counts)
+                self._list(0, self.row_count, numbers, counts)
+                self._has_lists = True
 
     def remove(self, rows: Int64Array) -> None:
         _count_rows(self.arena, rows, -1, self._sums)
@@ -194,7 +211,7 @@ class Store:
         start, item, utility, live, *_ = self.arena
         entries = _keep_rows(self.arena, rows)
         names, item = drop_unused(self.names.text, item[:entries])
-        store = Store()
+        store = Store(self._has_lists)
         store.lock = self.lock
         store.add(Rows(start[: len(rows) + 1], item, utility[:entries]), names)
         store.remove(np.flatnonzero(~live[rows]))
@@ -207,6 +224,10 @@ class Store:
             extend(arrays, **sizes)
         finally:
             self.arena = Arena(**arrays)
+
+    def _list(self, first: int, last: int, items: Int32Array, counts: Int64Array) -> None:
+        self._reserve(items, self.arena.totals["size"][items] + counts)
+        _list_rows(self.arena, first, last)
 
     def _reserve(self, items: Int32Array, sizes: Int64Array) -> None:
         """Move the lists that would overflow to the end of the pool; when that is used up, pack them all."""

@@ -22,7 +22,7 @@ _LARGE = 2**15
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-MAPPED_BYTES = 2**24  # copying an array this large would stall a refresh, and hold it twice
+MAPPED_BYTES = 2**22  # copying an array this large would stall a refresh, and hold it twice
 _HUGE_PAGE = 2**21
 
 

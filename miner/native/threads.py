@@ -1,8 +1,9 @@
 """Runs work on other threads, and splits one pass over many patterns between them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import pairwise
 from queue import SimpleQueue
@@ -44,6 +45,16 @@ def start(work: Callable[[], object]) -> Future[None]:
     return done
 
 
+@contextmanager
+def alongside(work: Callable[[], object]) -> Iterator[None]:
+    """Run `work` on another thread meanwhile, and wait for it however the block ends."""
+    done = start(work)
+    try:
+        yield
+    finally:
+        done.result()
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -57,9 +68,7 @@ def cuts(count: int, threads: int, weight: float = 1) -> list[int]:
 def in_parts(work: Callable[[int, int], None], bounds: list[int]) -> None:
     """Call `work(begin, end)` for each part, side by side."""
     first, *others = pairwise(bounds)
-    helpers = [start(partial(work, *part)) for part in others]
-    try:
+    with ExitStack() as helpers:
+        for part in others:
+            helpers.enter_context(alongside(partial(work, *part)))
         work(*first)
-    finally:
-        for helper in helpers:
-            helper.result()

@@ -73,8 +73,8 @@ def project(
         for entry in range(np.uint64(rows.start[row]), np.uint64(rows.start[row + 1])):
             number = place[np.uint32(rows.item[entry])]
             item = items[np.uint32(number)]
-            slot = np.uint64(item.end)
-            target.column_row[slot], target.column_utility[slot] = index, rows.utility[entry]
+            free = np.uint64(item.end)
+            target.column_row[free], target.column_utility[free] = index, rows.utility[entry]
             item.end, at = item.end + (number > 0), at + (number > 0)
         copy = target.rows[index]
         copy.size, copy.begin, copy.end = rows.start[row + 1] - rows.start[row], at, at

@@ -188,4 +188,4 @@ def list_best(source: Projection, names: Spelled, work: Work, found: Itemsets, c
         if not has_more:
             rules.waiting -= 1
             work.heap[0] = work.heap[rules.waiting]
-        sink(names, items, work.best, work.heap[: max(rules.waiting, 1)], np.intp(0))
+        sink(names, items, work.best, work.heap[: max(rules.waiting, 1)], int(np.intp(0)))

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import fields
+from functools import partial
 from itertools import pairwise
 
 from miner.amounts import to_amount
@@ -14,11 +15,14 @@ _PRICING = {field.name for field in fields(Pricing)}
 
 
 def decoder(decimals=6, registry=None, fast=True, **settings):
-    """With `fast` false, every message is parsed by orjson."""
+    """With `fast` false, every message is parsed on its own."""
     pricing = Pricing(**{name: settings.pop(name) for name in _PRICING & set(settings)})
+    if registry and not fast:
+        registry = partial(registry)
+        registry.kind_of = lambda *given: None
     made = Decoder(Layout(**settings), with_profits_read(pricing), decimals, registry)
     if not fast:
-        made.readers.fast_reader.read = lambda *given: None
+        made.readers.fast_reader.read = lambda *given: (part for part in ())
     return made
 
 

@@ -1,3 +1,7 @@
+from functools import partial
+from itertools import product
+from random import Random
+
 import pytest
 from google.protobuf import timestamp_pb2, wrappers_pb2  # noqa: F401  # they declare their types
 from google.type import money_pb2  # noqa: F401
@@ -74,3 +78,38 @@ def test_an_import_that_cannot_be_had_rejects_nothing(registry):
         read([VALUE])
     registry.trouble.clear()
     assert transactions(read([VALUE]).batch) == [READ]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_columns_give_what_single_messages_do(registry, seed):
+    """`decode` compares the two. Some fields are unset, and some messages are of other kinds or are bad."""
+    random, keys, values = Random(seed), [], []
+    for _ in range(200):
+        op, row = (
+            random.choice("ccruuud"),
+            debezium.row(*random.choices(range(9), k=2), random.choice(["", "a", "b"]), 250),
+        )
+        key, value = debezium.as_protobuf(op, row)
+        event = proto_class("changes.Envelope").FromString(value[1:])
+        if random.random() < 0.1:
+            random.choice([partial(event.ClearField, "after"), partial(event.after.ClearField, "price")])()
+        value = prefix(2) + b"\0" + event.SerializeToString()
+        others = [None, VALUE, value[:-1]][: seed % 4]
+        keys.append(prefix(2) + key)
+        values.append(random.choice(others) if others and random.random() < 0.05 else value)
+    options = debezium.OPTIONS | ({"version_field": "__source_lsn"} if seed % 2 else {})
+    decoded = decode(*values, keys=keys, registry=registry_reader(registry.url), **options)
+    assert len(decoded.batch) > 50
+    assert decoded.rejects
+
+
+def test_usual_messages_are_read_by_columns(registry):
+    read = registry_reader(registry.url)
+    for head, size in product([prefix(1) + b"\0", prefix(1) + b"\2\0"], [1, 200, 20_000]):
+        lines = [{"item": "x" * size}, {"item": "tea", "utility": {"value": 2}}]
+        values = [
+            head + proto_class("orders.Order")(id=n, items=lines[:n]).SerializeToString() for n in range(3)
+        ]
+        orders = read.kind_of(values[0]).read(values)
+        assert orders.leaf("id") == [0, 1, 2]
+        assert orders.lines("items").records.leaf("utility") == [None, None, 2]

@@ -13,11 +13,11 @@ from miner.formats.files.item_tables import with_profits_read
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages import changes
 from miner.formats.messages.decoder import Decoded, Decoder
-from miner.formats.messages.parsing import Registry
 from miner.formats.messages.reading import Readers
+from miner.formats.messages.registered import Registry
 from miner.formats.values.conditions import is_true
 from miner.native.arrays import Int64Array
-from worker.decoding.headers import headers_of
+from worker.decoding.headers import has_headers, headers_of
 from worker.decoding.stream_keys import StreamKeys
 from worker.errors import Failure
 from worker.settings import Settings
@@ -47,7 +47,7 @@ def make_decoder(settings: Settings, catalog: Catalog | None = None) -> Decoder:
 def _parts(messages: Sequence[Any], settings: Settings, is_key: bool) -> list[bytes | None]:
     """The messages' keys or values. A schema's id may travel in a header, spelled as the prefix would be."""
     parts = list(map(Message.key if is_key else Message.value, messages))
-    if not settings.layout.schema_registry:
+    if not settings.layout.schema_registry or not has_headers(messages):
         return parts
     header = "__key_schema_id" if is_key else "__value_schema_id"
     for index, message in enumerate(messages):

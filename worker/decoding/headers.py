@@ -1,5 +1,7 @@
 """Reads a message's headers."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import Message
@@ -14,3 +16,11 @@ def headers_of(message: Any) -> dict[str, bytes]:
     except (SystemError, UnicodeDecodeError):
         message.set_headers([])  # the client has kept a half-built list, which would crash the process
         return {}
+
+
+def has_headers(messages: Sequence[Any]) -> bool:
+    rest = iter(messages)
+    with suppress(SystemError, UnicodeDecodeError):
+        return any(map(Message.headers, rest))
+    messages[len(messages) - len(list(rest)) - 1].set_headers([])  # see `headers_of`
+    return True

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from importlib import import_module
 from typing import Any
@@ -14,6 +15,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from miner.errors import BadInput, Reason
 from miner.formats.messages.parsing import PREFIX_LENGTH
+from miner.formats.messages.registered import Kind
 from miner.formats.rejection import Rejected, Rejection, shown
 from worker.errors import RegistryDown
 
@@ -89,6 +91,13 @@ class RegistryReader:
             raise
         except Exception as error:  # bad bytes make the libraries raise errors of any kind
             raise Rejected(reason, f"the message does not fit its schema ({type(error).__name__})") from None
+
+    def kind_of(self, value: bytes, is_key: bool = False) -> Kind | None:
+        size = PREFIX_LENGTH[value[:1]]
+        with suppress(Rejected):
+            read, _ = self._readers.get((value[:size], is_key)) or self._reader(value[:size], is_key)
+            return read.kind_of(value, size) if hasattr(read, "kind_of") else None
+        return None
 
     def _reader(self, prefix: bytes, is_key: bool) -> tuple[Read, Reason]:
         if time.monotonic() > self._refused_until or len(self._refused) + len(self._readers) > _MOST_SCHEMAS:

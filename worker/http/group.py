@@ -19,7 +19,7 @@ from worker.kafka.changelog import Follower, stored_states
 from worker.kafka.clients import Clients, is_lasting
 from worker.kafka.topics import Cluster, Topic
 from worker.observe.logs import RateLimit
-from worker.observe.memory import give_back, memory_limit
+from worker.observe.memory import collect_garbage, memory_limit
 from worker.settings import Settings
 from worker.state.replica import Replica, Stale
 
@@ -252,7 +252,7 @@ class GroupSource(Source):
         if self.room() <= 0:
             if replicas is not self._replicas:
                 self._drop()
-            give_back()
+            collect_garbage()
         self._is_full = self.room() <= 0
         if self._is_full and self._rate_limit.allows("memory"):
             log.error("stopped following: the server has reached --max-memory. Restart it with more")

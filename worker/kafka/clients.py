@@ -162,7 +162,9 @@ class Clients:
         return self._make(AdminClient, {}, {"allow.auto.create.topics": "false"})
 
     def _make(self, kind: Callable[..., Client], tuning: Config, fixed: Config) -> Client:
-        common = {"client.id": "iihum", "reconnect.backoff.max.ms": 1000, "socket.keepalive.enable": True}
+        common = {"client.id": "iihum", "socket.keepalive.enable": True}
+        # Even a new client waits half the shortest backoff between its first and second connection.
+        common |= {"reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 1000}
         callbacks = {"error_cb": self._note, "logger": self}
         try:
             return kind({**common, **tuning, **self._config, **self._login, **fixed, **callbacks})

@@ -88,6 +88,7 @@ class Fetcher:
 
     def fetch(self, most: int, wait: float) -> list[Messages]:
         """Waits the whole time unless `most` messages come, or a batch's bytes."""
+        most = min(most, _SMALL_IN_A_ROW) if self._is_careful else most
         deadline, lots = time.monotonic() + wait, [self._fetch(1, wait)]
         while len(lots[0]) and (rest := most - sum(map(len, lots))):
             left = deadline - time.monotonic()

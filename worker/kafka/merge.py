@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from miner.native.arrays import starts
 from worker.kafka.messages import Messages
 
 _NONE = Messages.of([])
@@ -53,10 +54,15 @@ class Merge:
     def take(self, most: int, size: int, behind: Collection[int]) -> Messages:
         if not (turns := self.ready(most, behind)):
             return _NONE
-        taken = Messages.joined([self.queues[partition][: len(own)] for partition, own in turns.items()])
-        if len(turns) > 1:
-            taken = taken[np.argsort(np.concatenate(list(turns.values())), kind="stable")[:most]]
-        taken = taken[: min(most, taken.count_within(size))]
+        # The order is found first, so that only the messages that leave are copied.
+        order = np.argsort(np.concatenate(list(turns.values())), kind="stable")[:most]
+        begins = starts(np.array(list(map(len, turns.values()))))
+        queue = begins.searchsorted(order, "right") - 1
+        counts = np.bincount(queue, minlength=len(turns))
+        taken = Messages.joined([self.queues[p][:count] for p, count in zip(turns, counts, strict=True)])
+        if np.count_nonzero(counts) > 1:
+            taken = taken[order - begins[queue] + starts(counts)[queue]]
+        taken = taken[: taken.count_within(size)]
         for partition, count in enumerate(np.bincount(taken.partitions).tolist()):
             if count and len(rest := self.queues.pop(partition)[count:]):
                 self.queues[partition] = rest

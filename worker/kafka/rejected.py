@@ -1,13 +1,10 @@
 """What goes to the rejected topic."""
 
-from contextlib import suppress
-
 import numpy as np
-from confluent_kafka import Message
 
 from miner import clock
 from miner.errors import Reason
-from worker.decoding.headers import headers_of
+from worker.decoding.headers import has_headers, headers_of
 from worker.kafka.messages import Messages
 from worker.kafka.writer import Outgoing
 
@@ -52,15 +49,7 @@ def rejected_message(
 def without_copies(messages: Messages, epoch: str) -> Messages:
     """Version 0.1 replayed into the input. Leave out its copies for other epochs, which have the original."""
     ours = epoch.encode()
-    if not _has_headers(messages):
+    if not has_headers(messages.raw):
         return messages
     kept = [headers_of(message).get(_COPY_FOR, ours) == ours for message in messages.raw]
     return messages if all(kept) else messages[np.array(kept)]
-
-
-def _has_headers(messages: Messages) -> bool:
-    rest = iter(messages.raw)
-    with suppress(SystemError, UnicodeDecodeError):
-        return any(map(Message.headers, rest))
-    messages.raw[len(messages) - len(list(rest)) - 1].set_headers([])  # see `headers_of`
-    return True

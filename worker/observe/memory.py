@@ -1,6 +1,5 @@
 """Keeps the worker under its memory limit."""
 
-import ctypes
 import gc
 import logging
 import time
@@ -10,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
+from miner.native.memory import give_back
 from worker.errors import Failure
 from worker.observe.metrics import Metrics
 from worker.settings import Settings
@@ -18,6 +18,7 @@ log = logging.getLogger("worker")
 
 _SAFE_SHARE = 0.65  # compacting the lists briefly takes up to half as much again
 _WARNING_SHARE = 0.9
+_UNTIDY = 1.05
 _COLLECT_SECONDS = 1.0
 _DRAIN_PATIENCE = 3.0  # seconds, for what is in flight to be committed and freed
 
@@ -47,15 +48,9 @@ def memory_limit(max_memory: int | None) -> int:
     return max_memory or int(available_bytes() * _SAFE_SHARE)
 
 
-def give_back() -> None:
-    """Return freed memory to the system. The allocator would keep it, and it would count as resident."""
+def collect_garbage() -> None:
     gc.collect()
-    _trim()
-
-
-def _trim() -> None:
-    with suppress(OSError, AttributeError, TypeError):  # only glibc has this, and needs it
-        ctypes.CDLL(None).malloc_trim(0)
+    give_back()
 
 
 class Memory:
@@ -64,7 +59,7 @@ class Memory:
         self._drain, self._paused = settings.drain, metrics.paused.labels("memory")
         self._process = psutil.Process()
         self._full_since: float | None = None
-        self._has_warned, self._collect_at = False, 0.0
+        self._has_warned, self._collect_at, self._tidied = False, 0.0, 0
         metrics.memory_limit.set(self.limit)
         metrics.memory.set_function(self._used)
 
@@ -75,14 +70,20 @@ class Memory:
         """The bytes that a search may take. Even a full worker has a tenth of its limit for that."""
         return max(self.limit - self._used(), self.limit // 10)
 
+    def tidy(self) -> None:
+        """Give back what a backlog or a search has freed, if the worker has grown since the last time."""
+        if self._used() > self._tidied * _UNTIDY:
+            give_back()
+            self._tidied = self._used()
+
     def is_full(self) -> bool:
         """Whether to take in nothing more. With `--drain`, which could then never end, this raises."""
         used, now, since = self._used(), time.monotonic(), self._full_since
         if used >= self.limit:
-            _trim()
+            give_back()
             used = self._used()
         if used >= self.limit and now >= self._collect_at:
-            give_back()
+            collect_garbage()
             used, self._collect_at = self._used(), now + max(_COLLECT_SECONDS, 10 * (time.monotonic() - now))
         is_full = used >= self.limit
         if is_full and self._drain and since is not None and now > since + _DRAIN_PATIENCE:

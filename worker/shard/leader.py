@@ -19,7 +19,7 @@ from worker.observe.logs import RateLimit
 from worker.observe.memory import Memory
 from worker.observe.metrics import Metrics
 from worker.questions.queue import QuestionQueue
-from worker.settings import MAX_BATCH_SIZE, Settings
+from worker.settings import Settings
 from worker.shard.intake import Intake
 from worker.shard.owed import Owed
 from worker.shard.publisher import Publisher, Round
@@ -31,7 +31,6 @@ from worker.state.replica import Replica
 
 log = logging.getLogger("worker")
 
-_BATCH_SIZE, _BATCH_PER_STREAM = 10_000, 4
 _COMMIT_SECONDS, _COMMIT_BYTES = 1.0, 32 * 2**20  # the most that waits for a commit
 _COMMIT_SHARE = 32  # and no more than this part of the memory limit
 _IDLE_COMMIT_SECONDS = 600.0  # or the broker would forget the group's offsets
@@ -155,11 +154,8 @@ class Leader:
             self._require_same_input()
             self._publish()
             self.source.skip_gaps(lost)
-        usual = min(max(_BATCH_SIZE, _BATCH_PER_STREAM * len(self.replica.streams)), MAX_BATCH_SIZE)
         began = self.clock()
-        messages = self.source.take(
-            settings.batch_size or usual, self._rounds.wait(began, settings.batch_wait)
-        )
+        messages = self.source.take(settings.batch_size, self._rounds.wait(began, settings.batch_wait))
         if len(messages):
             self.compute.spent("consume", self.clock() - began)
         return messages
@@ -226,6 +222,8 @@ class Leader:
             self._rounds.searched(
                 searched, self.replica.totals.transactions, searched - began, sets.is_cut_short
             )
+        if not self.source.is_behind:
+            self.memory.tidy()
 
     def _commit(self, sets: Round) -> None:
         counted, source = self.intake.take_counted(), self.source

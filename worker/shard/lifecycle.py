@@ -21,7 +21,7 @@ from worker.kafka.source import Source
 from worker.kafka.topics import needed_topics
 from worker.kafka.writer import Outgoing, Writer
 from worker.observe.logs import RateLimit
-from worker.observe.memory import give_back
+from worker.observe.memory import collect_garbage
 from worker.shard.assembly import new_leader
 from worker.shard.context import Context
 from worker.shard.leader import Leader
@@ -80,7 +80,7 @@ class Shard:
         was_large = self.replica.totals.entries > 1_000_000
         self.replica = Replica(self._settings, self._context.shards)
         if was_large and not self._context.halt.is_set():
-            give_back()  # or the old lists might count against --max-memory
+            collect_garbage()  # or the old lists might count against --max-memory
 
     def _survive(self, error: KafkaError) -> None:
         context = self._context

@@ -33,7 +33,8 @@ class RoundSchedule:
         return min(longest, self._next_at - now) if now < self._next_at else longest
 
     def searched(self, now: float, transactions: int, seconds: float, is_cut_short: bool) -> None:
-        self._next_at, self._last_at = now + (0 if is_cut_short else self._interval), now
+        has_rested = is_cut_short or seconds > self._interval  # the streams that were searched first have
+        self._next_at, self._last_at = now + (0 if has_rested else self._interval), now
         self._seconds, self._transactions = seconds, max(transactions, 1)
 
 

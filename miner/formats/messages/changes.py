@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from miner.batch import CANCEL, INSERT, TRUNCATE, UPDATE
 from miner.formats.values import paths
 from miner.formats.values.paths import Fields
+from miner.native.arrays import BoolArray
 
 OP, DELETED = "__op", "__deleted"
 TYPED = "__typed"  # a schema has said what each value is
@@ -29,6 +32,12 @@ def is_change(message: Fields) -> bool:
     return (
         type(op) is str and (op in OPS or op == NOT_A_CHANGE) and ("after" in message or "before" in message)
     )
+
+
+def set_no_row(ops: list[Any]) -> BoolArray:
+    if sum(map(ops.count, "cru")) == len(ops):
+        return np.zeros(len(ops), np.bool_)
+    return np.array([op not in ("c", "r", "u") for op in ops])
 
 
 def in_envelope(leaf: str) -> str | None:

@@ -15,6 +15,7 @@ from miner.formats.layout import Layout, Pricing
 from miner.formats.messages import parsing
 from miner.formats.messages.chunks import RejectedMessage
 from miner.formats.messages.reading import Decoded, Groups, MessageKeys, Readers, Reading
+from miner.formats.messages.registered import Registry
 from miner.formats.rejection import Rejected
 
 __all__ = ["Decoded", "Decoder", "RejectedMessage"]
@@ -26,7 +27,7 @@ class Decoder:
     """Reads messages of one layout. It remembers item names, so keep one. Not thread-safe."""
 
     def __init__(
-        self, layout: Layout, pricing: Pricing, decimals: int, registry: parsing.Registry | None = None
+        self, layout: Layout, pricing: Pricing, decimals: int, registry: Registry | None = None
     ) -> None:
         self.layout, self.pricing = layout, pricing
         self.readers = Readers(layout, pricing, decimals, registry)

@@ -11,9 +11,10 @@ import orjson
 from miner.errors import Reason
 from miner.formats.layout import KeyFormat
 from miner.formats.messages.connect import Envelopes, is_envelope
-from miner.formats.messages.parsing import PREFIX_LENGTH, Registry, dump
+from miner.formats.messages.parsing import PREFIX_LENGTH, dump, needs_schema, starting_with
+from miner.formats.messages.registered import Registry
 from miner.formats.rejection import Rejected
-from miner.formats.values.item_text import to_text
+from miner.formats.values.item_text import read_ids, to_text
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _AROUND_NUMBER = re.compile(rb"(\{.*:\s*)([1-9]\d{0,17})(\}{1,2})", re.DOTALL)
@@ -93,8 +94,19 @@ class Keys:
             listed = b"\0".join([*numbers, b""])
             if len(numbers) == len(keys) == listed.count(0) and _NUMBERS.fullmatch(listed):
                 return list(listed[:-1].decode().split("\0"))
+        if first and all(keys) and (typed := self._typed_texts(keys)):
+            return typed
         known = {key: self.text(key) for key in set(keys)}
         return list(map(known.__getitem__, keys))
+
+    def _typed_texts(self, keys: Sequence[bytes]) -> list[str | None] | None:
+        """Of keys that are all of one registered schema, which has one field."""
+        fields = self.content(keys[0]) if needs_schema(keys[0]) else None
+        kind = self._registry and isinstance(fields, dict) and self._registry.kind_of(keys[0], True)
+        if not (kind and fields and len(fields) == 1 and starting_with(keys, kind.head).all()):
+            return None
+        texts = read_ids(typed.leaf(*fields), "the key")[0] if (typed := kind.read(keys)) else []
+        return texts if all(texts) else None
 
     def _ends_in_its_number(self, alike: re.Match[bytes]) -> bool:
         return self.text(alike[1] + b"987654321" + alike[3]) == "987654321"

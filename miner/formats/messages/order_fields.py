@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from datetime import UTC
+from itertools import repeat
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -130,8 +132,10 @@ class OrderFieldReader:
         """The op of each row that Debezium has marked."""
         marks = np.full(orders.count, _UNMARKED, np.uint8)
         if orders.has(changes.OP):
-            words = (word if word is None else str(word) for word in orders.leaf(changes.OP))
-            marks[:] = [_CHANGES.get(word, _UNKNOWN) for word in words]
+            words = orders.leaf(changes.OP)
+            if not set(map(type, words)) <= {str, NoneType}:
+                words = [word if word is None else str(word) for word in words]
+            marks[:] = bytearray(map(_CHANGES.get, words, repeat(_UNKNOWN)))
         if orders.has(changes.DELETED):
             flags = orders.leaf(changes.DELETED)
             marks[(marks == _UNMARKED) & judged(flags, lambda flag: flag is not None)] = INSERT

@@ -2,18 +2,20 @@
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
+import numpy as np
 import orjson
 
 from miner.errors import Reason
 from miner.formats.limits import MAX_DEPTH, MAX_ITEMS, MAX_MESSAGE_BYTES
 from miner.formats.messages.connect import Envelopes
+from miner.formats.messages.registered import Registry
 from miner.formats.rejection import Rejected, Rejection, shown
-
-Registry = Callable[[bytes, bool], object]  # reads a value, or with True a key, by its registered schema
+from miner.native.arrays import BoolArray
 
 # A Schema Registry prefix is a version byte, then a schema's id or its GUID.
 PREFIX_LENGTH = {b"\0": 5, b"\1": 17}
@@ -82,6 +84,21 @@ def _json_text(value: bytes) -> bytes:
     return value[PREFIX_LENGTH.get(value[:1], 0) :].removeprefix(BOM_UTF8)
 
 
+def _is_framed(value: bytes) -> bool:
+    return value[:1] in PREFIX_LENGTH and len(value) > PREFIX_LENGTH[value[:1]]
+
+
+def needs_schema(value: bytes) -> bool:
+    """Whether it has a registry's prefix, and then something other than a JSON object."""
+    return _is_framed(value) and _json_text(value).lstrip()[:1] != b"{"
+
+
+def starting_with(texts: Sequence[bytes], start: bytes) -> BoolArray:
+    if min(texts).startswith(start) and max(texts).startswith(start):  # and so do all between
+        return np.ones(len(texts), np.bool_)
+    return np.fromiter(map(bytes.startswith, texts, repeat(start)), np.bool_, len(texts))
+
+
 def _loads(text: bytes) -> Any:
     content = orjson.loads(text)
     if len(text) > 2 * MAX_DEPTH:
@@ -98,10 +115,9 @@ def load(value: bytes, registry: Registry | None, envelopes: Envelopes) -> Any:
     if head := envelopes.head_of(value):
         with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
             return {"schema": head[1].written, "payload": _loads(value[len(head[0]) : -1])}
-    text = _json_text(value)
-    framed = value[:1] in PREFIX_LENGTH and len(value) > PREFIX_LENGTH[value[:1]]
-    if framed and registry and text.lstrip()[:1] != b"{":
+    if registry and needs_schema(value):
         return registry(value, False)
+    text, framed = _json_text(value), _is_framed(value)
     try:
         content = _loads(text)
         if not framed or isinstance(content, dict):

@@ -2,10 +2,10 @@
 
 import gc
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
-from itertools import compress, pairwise, repeat
+from functools import cache, cached_property, lru_cache, partial
+from itertools import compress, pairwise, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -19,13 +19,14 @@ from miner.formats.messages.chunks import Chunk, RejectedMessage, chunk_of, join
 from miner.formats.messages.connect import Schema
 from miner.formats.messages.currencies import other_currencies
 from miner.formats.messages.fast_json.plan import Wanted
-from miner.formats.messages.fast_json.reader import FastReader
+from miner.formats.messages.fast_json.reader import FastColumns, FastReader, Parts
 from miner.formats.messages.hints import Hints
 from miner.formats.messages.ids import IdReader, KeysOf
 from miner.formats.messages.keys import Keys
 from miner.formats.messages.lines import LineReader
 from miner.formats.messages.order_fields import NO_ORDER, OrderFieldReader
 from miner.formats.messages.records import Parsed
+from miner.formats.messages.registered import Kind, Registry, transactions
 from miner.formats.messages.unwrap import ALONE, Placed, Unwrapped, Unwrapper
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
 from miner.native.arrays import BoolArray, Int64Array
@@ -37,6 +38,7 @@ _MOST_LINES = 2**17  # read in one go, which bounds the memory that their reject
 _MOST_FORMS = 4  # of message that the compiled reader takes in one call
 _CHANGE = b'{"before"'
 
+_Read = Callable[[Sequence[bytes], Int64Array], Parts]  # takes messages of one form, and their sizes
 MessageKeys = Callable[[], Sequence[bytes | None]]  # called only if keys are needed
 Groups = Callable[[Batch, Int64Array], Sequence[str] | None]  # names for a batch's rows, given their messages
 
@@ -83,7 +85,7 @@ class Readers:
     """What reads each part of a message, and lasts from one call to the next."""
 
     def __init__(
-        self, layout: Layout, pricing: Pricing, decimals: int, registry: parsing.Registry | None = None
+        self, layout: Layout, pricing: Pricing, decimals: int, registry: Registry | None = None
     ) -> None:
         self.layout, self.pricing, self.decimals, self.registry = layout, pricing, decimals, registry
         self.keys = Keys(layout.key_format, registry)
@@ -131,45 +133,58 @@ class Reading:
 
     def read_fast(self, values: Sequence[Any], sizes: Int64Array) -> BoolArray:
         """Read the messages that are usual and good. Gives those that are left."""
-        unwrapper, left = self._readers.unwrapper, np.ones(len(values), np.bool_)
+        left = np.ones(len(values), np.bool_)
         untried = np.flatnonzero((sizes > 0) & (sizes <= MAX_MESSAGE_BYTES))
         for _ in range(_MOST_FORMS):
             if not len(untried):
                 break
             texts = values if len(untried) == len(values) else [values[number] for number in untried.tolist()]
-            head, schema = (not unwrapper.keeps_envelope and unwrapper.envelopes.head_of(texts[0])) or (
-                b"",
-                None,
-            )
-            are_changes = not unwrapper.keeps_changes and texts[0].startswith(_CHANGE, len(head))
-            numbers, untried, lengths = untried, untried[:0], sizes[untried]
-            if head or are_changes:
-                start = head + (_CHANGE if are_changes else b"{")
-                alike = np.fromiter(map(bytes.startswith, texts, repeat(start)), np.bool_, len(texts))
-                alike &= np.fromiter(map(itemgetter(-1), texts), np.uint8, len(texts)) == ord("}")
-                untried, numbers = numbers[1:][~alike[1:]], numbers[alike]
-                texts, lengths = list(compress(texts, alike.tolist())), lengths[alike]
-            if head:
-                texts, lengths = list(map(itemgetter(slice(len(head), -1)), texts)), lengths - len(head) - 1
-            for first, last in _cuts(lengths, _FAST_BYTES):
-                part = slice(first, last)
-                left[numbers[part]] = self._walk(
-                    texts[part], lengths[part], numbers[part], schema, are_changes
-                )
+            alike, read = self._form_of(texts)
+            numbers, untried = untried[alike], untried[1:][~alike[1:]]
+            texts = texts if alike.all() else list(compress(texts, alike.tolist()))
+            with closing(read(texts, sizes[numbers])) as found:
+                for part, fast in found:
+                    left[numbers[part]] = self._take(fast, numbers[part])
         return left
 
-    def _walk(
-        self,
-        texts: Sequence[bytes],
-        sizes: Int64Array,
-        numbers: Int64Array,
-        schema: Schema | None,
-        are_changes: bool,
-    ) -> BoolArray | bool:
+    def _form_of(self, texts: Sequence[bytes]) -> tuple[BoolArray, _Read]:
+        """Which messages are like the first, and what reads those."""
+        unwrapper, registry, first = self._readers.unwrapper, self._readers.registry, texts[0]
+        may_be_typed = registry and not unwrapper.keeps_envelope and parsing.needs_schema(first)
+        if registry and may_be_typed and (kind := registry.kind_of(first, False)):
+            return parsing.starting_with(texts, kind.head), partial(self._read_typed, kind)
+        head, schema = (not unwrapper.keeps_envelope and unwrapper.envelopes.head_of(first)) or (b"", None)
+        are_changes = not unwrapper.keeps_changes and first.startswith(_CHANGE, len(head))
+        alike = np.ones(len(texts), np.bool_)
+        if head or are_changes:
+            alike = parsing.starting_with(texts, head + (_CHANGE if are_changes else b"{"))
+        if head:
+            alike &= np.frombuffer(bytes(map(itemgetter(-1), texts)), np.uint8) == ord("}")
+        return alike, partial(self._read_json, len(head), schema, are_changes)
+
+    def _read_json(
+        self, head: int, schema: Schema | None, are_changes: bool, texts: Sequence[bytes], sizes: Int64Array
+    ) -> Parts:
+        if head:
+            texts, sizes = list(map(itemgetter(slice(head, -1)), texts)), sizes - head - 1
+        parts = list(starmap(slice, _cuts(sizes, _FAST_BYTES)))
+        return self._readers.fast_reader.read(texts, sizes, parts, schema, are_changes)
+
+    def _read_typed(self, kind: Kind, texts: Sequence[bytes], sizes: Int64Array) -> Parts:
+        layout, keeps_changes = self._readers.layout, self._readers.unwrapper.keeps_changes
+        for part in starmap(slice, _cuts(sizes, _PARSE_BYTES)):
+            if (typed := kind.read(texts[part])) and (found := transactions(typed, layout, keeps_changes)):
+                orders, lines, unusual = found
+                yield (
+                    part,
+                    FastColumns(unusual, np.arange(typed.count), np.full(typed.count, ALONE), orders, lines),
+                )
+
+    def _take(self, fast: FastColumns, numbers: Int64Array) -> BoolArray:
+        """Keep the good transactions. Gives the messages that must be read again."""
+        if not len(fast.origin):
+            return fast.passed
         readers = self._readers
-        fast = readers.fast_reader.read(texts, sizes, schema, are_changes)
-        if fast is None or not len(fast.origin):
-            return True if fast is None else fast.passed
         origin, left = numbers[fast.origin], fast.passed
         fields = readers.order_fields.read(fast.orders, self._keys_of(origin))
         entries = readers.lines.read_fast(fast.lines, fast.orders, fields)

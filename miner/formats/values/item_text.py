@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
+import orjson
 
 from miner.errors import Reason
 from miner.formats.limits import MAX_NAME_LENGTH
@@ -129,8 +130,10 @@ def read_ids(values: list[Any], name: str) -> tuple[list[str | None], Rejections
         "".join(values).encode()
         if all(values) and max(map(len, values), default=0) <= MAX_NAME_LENGTH:
             return values, {}
-    if set(map(type, values)) == {int} and max(map(int.bit_length, values)) <= 64:
-        return list(map(str, values)), {}
+    with suppress(orjson.JSONEncodeError):  # whole numbers, at half the cost of `str`
+        listed = orjson.dumps(values)[1:-1]
+        if not listed.translate(None, b"-0123456789,"):
+            return list(listed.decode().split(",")), {}
     ids: list[str | None] = [None] * len(values)
     rejections: Rejections = {}
     for index, value in enumerate(values):

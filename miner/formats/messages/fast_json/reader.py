@@ -4,7 +4,8 @@ The reader only finds fields. What they mean is decided by the same code as for 
 message that it passes over, or that turns out to be bad, is parsed with orjson and read again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,19 +27,23 @@ from miner.formats.values.item_text import NameTable
 from miner.formats.values.numbers import Numbers
 from miner.formats.values.packed_text import Page, page_of
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
+from miner.native.threads import alongside
 
 _MAX_DEPTH = 64
 _NO_SCHEMA = Schema(None, None, {})
 
 
 class FastColumns(NamedTuple):
-    """The transactions of the messages that were not passed over. It is valid until the next `read`."""
+    """The transactions of the messages that were not passed over. It is valid until the next is read."""
 
     passed: BoolArray
     origin: Int64Array
     place: Int64Array
     orders: Records
     lines: Lines
+
+
+Parts = Generator[tuple[slice, FastColumns], None, None]
 
 
 def _exact(source: Page, spans: Int32Array, index: int) -> object:
@@ -112,6 +117,41 @@ def _room(size: int, columns: int) -> Walked:
     )
 
 
+class _Walker:
+    """Has all that a walk writes to, so that two can work side by side."""
+
+    def __init__(self, columns: int) -> None:
+        self.out, self._used = _room(0, columns), 0
+        self.forget()
+
+    def forget(self) -> None:
+        self._tokens = no_tokens()
+        self._codes = np.empty(MAX_TOKENS + 1, np.int32)  # of each token
+        self._codes[-1] = -1
+        self._coded = 0
+
+    def walk(self, values: Sequence[bytes], sizes: Int64Array, plan: Plan) -> None:
+        if max(self._coded / MAX_TOKENS, self._tokens.known.start[self._coded] / MAX_WORDS) > 0.75:
+            self.forget()
+        text = b"\0".join([*values, bytes(8)])
+        if len(self.out.passed) < len(text):
+            self.out = _room(len(text) * 5 // 4, len(self.out.found))
+        self.source, out = page_of(np.frombuffer(text, np.uint8)), self.out
+        out.spans[np.flatnonzero(out.found), : self._used] = 0
+        out.found[:], self._used = 0, len(out.item)  # all of it, should the walk be interrupted
+        self.rows = walk.walk_all(self.source, sizes, plan, self._tokens, out)
+        self._used = max(self.rows, out.start[self.rows])
+
+    def items(self, table: NameTable) -> Int32Array:
+        """The code of each line's item."""
+        known, first, last = self._tokens.known, self._coded, int(self._tokens.used[0])
+        if first < last:
+            listed = known.words[known.start[first] : known.start[last]].tobytes()
+            self._codes[first:last], _ = table.read(orjson.loads(b"[%b]" % listed[:-1]))
+            self._coded = last
+        return self._codes.take(self.out.item[: self.out.start[self.rows]])
+
+
 class FastReader:
     """Finds the wanted fields of transactions and their lines, in messages of one layout."""
 
@@ -121,52 +161,62 @@ class FastReader:
         self._layout, self._table = layout, table
         self._plans = [planned(layout, unwrapper, orders, lines, is_change) for is_change in (False, True)]
         columns = max((int(plan.plan.column.max()) + 1 for plan in self._plans if plan), default=0)
-        self._out, self._used = _room(0, columns), 0
-        self.forget()
+        self._walkers = _Walker(columns), _Walker(columns)
 
     def forget(self) -> None:
         """Drop the tokens seen so far, as is needed when the name table has been trimmed."""
-        self._tokens = no_tokens()
-        self._codes = np.empty(MAX_TOKENS + 1, np.int32)  # of each token
-        self._codes[-1] = -1
-        self._coded = 0
+        for walker in self._walkers:
+            walker.forget()
 
     def read(
-        self, values: Sequence[bytes], sizes: Int64Array, schema: Schema | None, are_changes: bool
-    ) -> FastColumns | None:
-        """Read plain messages or change events, which may be the payloads of envelopes with this schema."""
+        self,
+        values: Sequence[bytes],
+        sizes: Int64Array,
+        parts: list[slice],
+        schema: Schema | None,
+        are_changes: bool,
+    ) -> Parts:
+        """Read plain messages or change events, which may be the payloads of envelopes with this schema.
+
+        While the caller has one part, another thread walks the next.
+        """
         if (chosen := self._plans[are_changes]) is None:
-            return None
-        if max(self._coded / MAX_TOKENS, self._tokens.known.start[self._coded] / MAX_WORDS) > 0.75:
-            self.forget()
-        text = b"\0".join([*values, bytes(8)])
-        if len(self._out.passed) < len(text):
-            self._out = _room(len(text) * 5 // 4, len(self._out.found))
-        source, out = page_of(np.frombuffer(text, np.uint8)), self._out
-        out.spans[np.flatnonzero(out.found), : self._used] = 0
-        out.found[:], self._used = 0, len(out.item)  # all of it, should the walk be interrupted
-        rows = walk.walk_all(source, sizes, chosen.plan, self._tokens, out)
-        self._used = max(rows, out.start[rows])
-        self._code_new_tokens()
-        orders, lines = self._records(source, chosen, rows, schema or _NO_SCHEMA, are_changes)
+            return
+        walkers = [self._walkers[number % 2] for number in range(len(parts))]
+
+        def walk_part(number: int) -> None:
+            walkers[number].walk(values[parts[number]], sizes[parts[number]], chosen.plan)
+
+        for number, part in enumerate(parts):
+            with alongside(partial(walk_part, number + 1)) if number + 1 < len(parts) else nullcontext():
+                if not number:
+                    walk_part(0)
+                yield (
+                    part,
+                    self._columns(walkers[number], part.stop - part.start, chosen, schema, are_changes),
+                )
+
+    def _columns(
+        self, walker: _Walker, messages: int, chosen: Planned, schema: Schema | None, are_changes: bool
+    ) -> FastColumns:
+        out, rows = walker.out, walker.rows
+        orders, lines = self._records(walker, chosen, schema or _NO_SCHEMA, are_changes)
         passed, origin, place = (
-            out.passed[: len(values)].copy(),
+            out.passed[:messages].copy(),
             out.origin[:rows].copy(),
             out.place[:rows].copy(),
         )
         if schema:
             passed[origin[place >= 0]] = True
         if are_changes:  # only what sets a row is read here
-            ops = orders.values(changes.OP)
-            if sum(map(ops.count, "rcu")) < rows:
-                passed[origin[[op not in ("r", "c", "u") for op in ops]]] = True
+            passed[origin[changes.set_no_row(orders.values(changes.OP))]] = True
         return FastColumns(passed, origin, place, orders, lines)
 
     def _records(
-        self, source: Page, chosen: Planned, rows: int, schema: Schema, are_changes: bool
+        self, walker: _Walker, chosen: Planned, schema: Schema, are_changes: bool
     ) -> tuple[Records, Lines]:
-        layout, out = self._layout, self._out
-        spans, count = partial(_Spans, source, chosen.plan, out), int(out.start[rows])
+        layout, out, rows = self._layout, walker.out, walker.rows
+        spans, count = partial(_Spans, walker.source, chosen.plan, out), int(out.start[rows])
         of_row = inside(schema.convert, ["after"] if are_changes else [])
         orders = spans(rows, chosen.of_orders, of_row, schema.marks)
         to_line = [] if layout.lines else [*paths.leaves(layout.items_field)[0].split("."), "0"]
@@ -174,12 +224,5 @@ class FastReader:
         lines = spans(count, chosen.of_lines, of_line, {})
         mapped = spans(count, {"utility": AMOUNT}, of_line and Struct({"utility": of_line}), {})
         is_coded = chosen.plan.item >= 0 and not inside(of_line, layout.item_field.split("."))
-        item = self._codes.take(out.item[:count]) if is_coded else None
+        item = walker.items(self._table) if is_coded else None
         return orders, Lines(lines, out.start[: rows + 1].copy(), mapped.numbers("utility"), item)
-
-    def _code_new_tokens(self) -> None:
-        known, first, last = self._tokens.known, self._coded, int(self._tokens.used[0])
-        if first < last:
-            listed = known.words[known.start[first] : known.start[last]].tobytes()
-            self._codes[first:last], _ = self._table.read(orjson.loads(b"[%b]" % listed[:-1]))
-            self._coded = last
