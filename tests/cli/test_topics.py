@@ -66,6 +66,15 @@ def test_produce_sends_json_as_written_and_in_order_over_many_partitions(here, s
     assert [message.value() for message in shop.read(shop.input)] == lines
 
 
+@pytest.mark.parametrize("options", [(), ("--lines", "--item-field", "sku")])
+def test_produce_keeps_a_files_keys_and_tombstones(here, shop, options):
+    pairs = [(b'{"line_id":1}', b'{"order_id":7,"sku":"tea","price":2}'), (b'{"line_id":1}', None)]
+    text = b"".join(b"%s\t%s\n" % (key, value or b"null") for key, value in pairs)
+    assert "leave out --stream" in here("produce", "-", "--stream", "web", stdin=text, status=2).log
+    here("produce", "-", *options, stdin=text)
+    assert [(message.key(), message.value()) for message in shop.read(shop.input)] == pairs
+
+
 def test_produce_sends_nothing_of_a_file_with_a_bad_line(here, shop):
     shop.create()
     text = b'{"items": {"tea": 1}}\n{"items": \n'

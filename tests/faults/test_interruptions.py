@@ -5,6 +5,7 @@ The first test takes a broker away and the last brings it back, so that the othe
 
 import random
 import signal
+import sys
 import time
 
 import pytest
@@ -13,11 +14,29 @@ from tests.broker import QUICK_RESTART, JarBroker
 from tests.faults.topics import leave_open, transactional
 from tests.faults.workers import Workers, require_failure
 from tests.processes import PATIENCE
-from tests.shop import Shop
+from tests.shop import Shop, triples
 
 pytestmark = pytest.mark.faults
 
 STOP_SECONDS = 10
+# A worker that commits after each batch, and stands still once it has counted 150,000 orders of its history.
+STOPS_IN_HISTORY = (
+    sys.executable,
+    "-c",
+    """
+import sys, threading, worker.cli, worker.shard.leader
+from worker.kafka.backfill import Backfill
+
+def advance(backfill, usual=Backfill.advance):
+    usual(backfill)
+    if backfill.progress["rows"] > 100_000:
+        print("stopped in the history", file=sys.stderr, flush=True)
+        threading.Event().wait()
+
+Backfill.advance, worker.shard.leader._COMMIT_BYTES = advance, 1
+worker.cli.main()
+""",
+)
 
 
 def is_cut_off(worker):
@@ -154,6 +173,21 @@ def test_sigterm_while_recovering(crew, shop):
     obstacle.abort_transaction(PATIENCE)
     crew.drain()
     crew.verify()
+
+
+def test_kill_9_midway_through_the_history(shop, tmp_path):
+    """The orders have no ids, so one that counted twice would show."""
+    path, count = tmp_path / "baskets.txt", 400_000
+    path.write_text("".join(f"1 {2 + number % 7}:3:1 2\n" for number in range(count)))
+    shop.create()
+    options = "--history", path, "--top-k", 1, "--max-size", 1
+    worker = shop.worker(*options, program=STOPS_IN_HISTORY)
+    worker.wait_for(lambda: "stopped in the history" in worker.log, "part of the history")
+    worker.kill()
+    assert "counting its history: 100,000 orders" in shop.iihum("status").output
+    shop.worker("--drain", *options).finish()
+    last = shop.sets()[-1]
+    assert (last["transactions"], triples(last["patterns"])) == (count, [(("1",), count, count)])
 
 
 def test_at_max_memory_a_worker_stops_consuming_and_loses_nothing(crew, shop):

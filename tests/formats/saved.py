@@ -2,12 +2,16 @@
 
 import re
 import shlex
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 
 from miner import BadInput, read
 from miner.amounts import to_amount
+from miner.formats.columns import Columns
+from miner.formats.files.read import read_batches, request_for
+from miner.formats.layout import Layout, Pricing
 
 
 def save(folder, content, name="orders.csv"):
@@ -44,3 +48,8 @@ def baskets(batch):
     assert sum(map(len, found)) == len(item), "an item is twice in a row"
     assert len(set(batch.names)) == len(batch.names)
     return found
+
+
+def in_batches(source, progress=lambda *done: None, layout=None, **changes):
+    request = request_for(Columns(), Pricing(), layout or Layout(), 6, False, ())
+    return list(read_batches(source, replace(request, **changes), progress))

@@ -12,7 +12,7 @@ from miner import read
 from miner.formats.files import read as reading
 from miner.formats.tables import csv_cells
 from miner.formats.tables import lines as table_lines
-from tests.formats.saved import baskets, save
+from tests.formats.saved import baskets, in_batches, save
 
 CENT = Decimal("0.01")
 
@@ -194,7 +194,7 @@ def test_batches_hold_the_same_whole_orders_as_one_reading(shape, scattered, tmp
     whole, told = read(path), []
     monkeypatch.setattr("miner.formats.input_file.BLOCK", 1500)
     monkeypatch.setattr(reading, "PIECE", 20)
-    batches = list(reading.read_batches(path, progress=lambda *done: told.append(done)))
+    batches = in_batches(path, lambda *done: told.append(done))
     found = [pair for batch in batches for pair in zip(batch.ids, baskets(batch), strict=True)]
     assert len(batches) > 1
     assert (len(found), dict(found)) == (len(whole), dict(zip(whole.ids, baskets(whole), strict=True)))

@@ -16,8 +16,8 @@ from pyarrow import parquet
 
 from miner import BadInput, read
 from miner.formats import input_file
-from miner.formats.files.read import read_batches
-from tests.formats.saved import advice, baskets, save
+from miner.formats.layout import Layout
+from tests.formats.saved import advice, baskets, in_batches, save
 
 JANUARY = "order,item,qty,price\n1,tea,2,5\n1,mug,1,10\n2,tea,1,5\nTotal,,4,\n"
 FEBRUARY = "Price;Qty;Item;Order;Discount\n4,50;2;jam;3;10%\n"
@@ -34,7 +34,7 @@ def test_several_files_a_folder_and_a_zip_are_one_table(tmp_path):
             save(folder, content, name)
     for source in paths, folder, tmp_path / "year.zip":
         assert baskets(read(source)) == BOTH
-        assert [basket for batch in read_batches(source) for basket in baskets(batch)] == BOTH
+        assert [basket for batch in in_batches(source) for basket in baskets(batch)] == BOTH
 
 
 def test_a_bad_row_is_named_by_its_own_file_and_line(tmp_path):
@@ -183,6 +183,6 @@ def test_blank_lines_take_no_memory(tmp_path):
 
 
 def test_a_condition_shared_with_a_topic_need_not_name_a_column(tmp_path, caplog):
-    options = {"skip_when": ["meta.test=true", "item=mug"], "shares_conditions": True}
-    assert [batch.ids for batch in read_batches(save(tmp_path, JANUARY), **options)] == [["2"]]
+    options = {"layout": Layout(skip_when=["meta.test=true", "item=mug"]), "shares_conditions": True}
+    assert [batch.ids for batch in in_batches(save(tmp_path, JANUARY), **options)] == [["2"]]
     assert "no column for --skip-when meta.test=true" in caplog.text

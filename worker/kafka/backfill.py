@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -59,9 +59,9 @@ def fingerprint(settings: Settings) -> str:
         for given in map(Path, settings.history):
             for path in sorted(filter(Path.is_file, given.rglob("*"))) if given.is_dir() else [given]:
                 with path.open("rb") as file:
-                    parts += [b"%d" % (size := path.stat().st_size), file.read(2**16)]
+                    size, head = path.stat().st_size, file.read(2**16)
                     file.seek(max(0, size - 2**16))
-                    parts[-1] = xxh3_64_hexdigest(parts[-1] + file.read()).encode()
+                    parts += [b"%d" % size, xxh3_64_hexdigest(head + file.read()).encode()]
     except OSError as error:
         raise BadInput(f"--history: cannot read {error.filename}: {error.strerror}") from None
     return xxh3_64_hexdigest(b" ".join(parts))
@@ -133,7 +133,7 @@ class Backfill:
         keys, partitions = [message.key() or b"" for message in first.raw], first.partitions.tolist()
         settings, placement = self._settings, Placement(self._owners, self._shard, self._shards)
         if settings.keyed:
-            self._note_homes(batch.streams or [""] * len(batch), partitions)
+            self._note_owners(batch.streams or [""] * len(batch), partitions)
         is_text = settings.keyed or all(not name or name.encode() in keys for name in batch.ids or ())
         if not is_text or (settled := placement.settle(likeliest(keys, partitions, self._shards))) is None:
             raise Failure(
@@ -144,21 +144,18 @@ class Backfill:
 
     def _read(self) -> Iterator[tuple[Batch, int]]:
         """Each batch, with the rows of the files that it takes the count to."""
-        from miner.formats.files.read import read_batches  # its libraries are slow to load
+        from miner.formats.files.read import read_batches, request_for  # its libraries are slow to load
 
         settings, passed = self._settings, 0
         catalog = Catalog()
         catalog.update(self._catalog)  # which other threads change
         pricing = replace(settings.pricing, catalog=catalog if catalog.columns else None, profits=None)
-        groups = settings.columns, pricing, settings.layout
-        keywords = {option.name: getattr(group, option.name) for group in groups for option in fields(group)}
-        decimals, views = settings.options.decimals, settings.all_views
-        keywords |= {
-            "timed": any(isinstance(view.window, timedelta) for view in views),
-            "level": [view.level for view in views if view.level],
-            "shares_conditions": True,
-        }
-        for batch in read_batches(settings.history, decimals=decimals, progress=self._note, **keywords):
+        timed = any(isinstance(view.window, timedelta) for view in settings.all_views)
+        levels = [view.level or "" for view in settings.all_views]
+        request = request_for(
+            settings.columns, pricing, settings.layout, settings.options.decimals, timed, levels
+        )
+        for batch in read_batches(settings.history, replace(request, shares_conditions=True), self._note):
             first = max(0, self.progress["rows"] - passed)
             if first >= len(batch):
                 yield batch[:0], 0  # lets the leader go on answering
@@ -179,25 +176,25 @@ class Backfill:
             if not kept.all() and self._rate_limit.allows("overlap"):
                 log.info(f"no ids can tell an overlap, so from {spell_time(edge)} on only the topic counts")
         if self._shards > 1:
-            kept &= self._homes(batch) == self._shard
+            kept &= self._shards_of(batch) == self._shard
         return batch if kept.all() else batch[kept]
 
-    def _note_homes(self, streams: Sequence[str], homes: list[int]) -> None:
-        for shard in set(homes):
+    def _note_owners(self, streams: Sequence[str], owners: list[int]) -> None:
+        for shard in set(owners):
             self._owners.ask_for(
-                {name for name, home in zip(streams, homes, strict=True) if name and home == shard}, shard
+                {name for name, owner in zip(streams, owners, strict=True) if name and owner == shard}, shard
             )
 
-    def _homes(self, batch: Batch) -> Int64Array:
+    def _shards_of(self, batch: Batch) -> Int64Array:
         """The shard of each row. A stream goes where the topic has its key, or where that would go."""
         partitioner = self.progress["partitioner"]
-        homes: Int64Array = np.arange(len(batch)) % self._shards
+        owners: Int64Array = np.arange(len(batch)) % self._shards
         if not self._settings.keyed:
             keys = [(name or "").encode() for name in batch.ids or ()]
-            return partitions_of(keys, partitioner, self._shards) if keys else homes
+            return partitions_of(keys, partitioner, self._shards) if keys else owners
         streams = rows_by_stream(batch.streams or ())
         hashed = partitions_of([name.encode() for name in streams], partitioner, self._shards).tolist()
-        self._note_homes(list(streams), hashed)
+        self._note_owners(list(streams), hashed)
         for name, rows in streams.items():
-            homes[rows] = self._owners.shard_of[name]
-        return homes
+            owners[rows] = self._owners.shard_of[name]
+        return owners

@@ -18,6 +18,7 @@ from worker.settings import Topics
 
 _BEST_RATIO = 1000
 _CAREFUL_BYTES = 1024
+_PARTITION_BYTES = 2**18  # the merge holds a response of each partition, as objects that are slow to free
 _LARGE, _SMALL_IN_A_ROW = 65_536, 500
 _SLICE = 0.01  # seconds of fetching between looks at the size
 
@@ -35,7 +36,7 @@ class Bounds(NamedTuple):
         share = memory // shards
         return cls(
             batch=min(max(memory // 256, 2**20), 2**25),
-            queue=min(max(share // 32, 2**22), max(2**26 // shards, 2**22)),
+            queue=min(max(share // 32, 2**22), max(2**25 // shards, 2**22)),
             response=min(max(share // 4 // _BEST_RATIO, 2**15), 2**22),
         )
 
@@ -56,7 +57,7 @@ class Fetcher:
             tuning = {
                 "queued.max.messages.kbytes": self._bounds.queue // 1024,
                 "fetch.max.bytes": response,
-                "max.partition.fetch.bytes": min(response, 2**20),
+                "max.partition.fetch.bytes": min(response, _PARTITION_BYTES),
             }
             topics = self._topics
             self._reader = Reader(self._clients, topics.group, topics.input_topic, self.positions, tuning)

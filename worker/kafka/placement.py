@@ -51,8 +51,8 @@ class Placement:
             hashed = [keys[row] or b"" for row in rows]
             pairs = zip(rows, hashed, names, strict=True)
             homeless = [row for row, key, name in pairs if _form(key) != form or name_of(key) != name]
-        homes, fits = self._narrow(hashed)
-        wrong: dict[int, int | None] = {rows[at]: int(homes[at]) for at in np.flatnonzero(~fits).tolist()}
+        owners, fits = self._narrow(hashed)
+        wrong: dict[int, int | None] = {rows[at]: int(owners[at]) for at in np.flatnonzero(~fits).tolist()}
         return wrong | dict.fromkeys(homeless)
 
     def settle(self, partitioner: int) -> int | None:
@@ -66,13 +66,13 @@ class Placement:
     def _narrow(self, keys: list[bytes]) -> tuple[Int64Array, np.ndarray]:
         """Where each key belongs, and whether that is here."""
         while True:
-            homes = {
+            owners = {
                 one: partitions_of(keys, one, self._shards) for one in PARTITIONERS if self._left >> one & 1
             }
-            fitting = np.sum([(home == self._shard) << one for one, home in homes.items()], axis=0)
+            fitting = np.sum([(owner == self._shard) << one for one, owner in owners.items()], axis=0)
             if not len(open_ := fitting[(fitting != 0) & (fitting != self._left)]):
-                return homes[min(homes)], fitting != 0
-            votes = Counter({one: int((fitting >> one & 1).sum()) for one in homes})
+                return owners[min(owners)], fitting != 0
+            votes = Counter({one: int((fitting >> one & 1).sum()) for one in owners})
             best = sum(1 << one for one, count in votes.items() if count == max(votes.values()))
             self._strike(best if best != self._left else int(open_[0]))
 

@@ -3,7 +3,7 @@
 import gc
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -18,8 +18,7 @@ log = logging.getLogger("worker")
 
 _SAFE_SHARE = 0.65  # compacting the lists briefly takes up to half as much again
 _WARNING_SHARE = 0.9
-_UNTIDY = 1.05
-_COLLECT_SECONDS = 1.0
+_COLLECT_SECONDS, _TIDY_SECONDS = 1.0, 2.0
 _DRAIN_PATIENCE = 3.0  # seconds, for what is in flight to be committed and freed
 
 
@@ -59,7 +58,7 @@ class Memory:
         self._drain, self._paused = settings.drain, metrics.paused.labels("memory")
         self._process = psutil.Process()
         self._full_since: float | None = None
-        self._has_warned, self._collect_at, self._tidied = False, 0.0, 0
+        self._has_warned, self._collect_at, self._tidy_at = False, 0.0, 0.0
         metrics.memory_limit.set(self.limit)
         metrics.memory.set_function(self._used)
 
@@ -70,11 +69,12 @@ class Memory:
         """The bytes that a search may take. Even a full worker has a tenth of its limit for that."""
         return max(self.limit - self._used(), self.limit // 10)
 
-    def tidy(self) -> None:
-        """Give back what a backlog or a search has freed, if the worker has grown since the last time."""
-        if self._used() > self._tidied * _UNTIDY:
+    def tidy(self, release: Callable[[], None]) -> None:
+        """For when the work is done: `release` buffers, and give back what a backlog has left free."""
+        if (began := time.monotonic()) >= self._tidy_at:
+            release()
             give_back()
-            self._tidied = self._used()
+            self._tidy_at = began + max(_TIDY_SECONDS, 100 * (time.monotonic() - began))
 
     def is_full(self) -> bool:
         """Whether to take in nothing more. With `--drain`, which could then never end, this raises."""

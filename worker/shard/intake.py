@@ -123,6 +123,10 @@ class Intake:
         counted, self.counted = self.counted, Counted()
         return counted
 
+    def release(self) -> None:
+        with self.compute:
+            self.decoder.release()
+
     def _decode(self, messages: Messages, currencies: MutableMapping[str, str]) -> Decoded:
         try:
             with self.compute, self.compute.stage("decode"):
@@ -149,13 +153,13 @@ class Intake:
 
     def _count(self, messages: Messages, decoded: Decoded) -> _Judged:
         batch, origin = self._placed(decoded, messages), decoded.origin
-        refused, homes = self._refused(batch, messages, origin)
+        refused, of_rows = self._refused(batch, messages, origin)
         if batch.ops is not None and self.has_several_partitions():
             truncates = set(np.flatnonzero(batch.ops == TRUNCATE).tolist()) - {one.row for one in refused}
             refused += [RejectedRow(row, Reason.BAD_OP, _UNORDERED_TRUNCATE) for row in truncates]
         rows = self._accept(batch, refused)
         rejects = [RejectedMessage(int(origin[row]), *why, decoded.payload(row)) for row, *why in rows]  # type: ignore[call-arg,arg-type]
-        owners = {int(origin[row]): home for row, home in homes.items() if home is not None}
+        owners = {int(origin[row]): owner for row, owner in of_rows.items() if owner is not None}
         self.counted.skipped += decoded.skipped
         return _Judged(sorted(decoded.rejects + rejects, key=itemgetter(0)), owners, len(rows) < len(batch))
 
@@ -178,8 +182,10 @@ class Intake:
             refused = self.gate.refused_rows(batch)
             return refused, self.gate.owners(batch, refused)
         keys = list(map(Message.key, messages.held[origin]))
-        homes = self.placement.misplaced(batch.ids, keys, lambda key: self.decoder.keys.text(key) or "")
-        return [RejectedRow(row, Reason.SPLIT_STREAM, _misplaced(homes[row])) for row in sorted(homes)], homes
+        owners = self.placement.misplaced(batch.ids, keys, lambda key: self.decoder.keys.text(key) or "")
+        return [
+            RejectedRow(row, Reason.SPLIT_STREAM, _misplaced(owners[row])) for row in sorted(owners)
+        ], owners
 
     def _accept(self, batch: Batch, rejected: list[RejectedRow]) -> list[RejectedRow]:
         rows = np.delete(np.arange(len(batch)), np.array([one.row for one in rejected], np.int64))
@@ -227,10 +233,10 @@ class Intake:
         self._unjudged -= messages
 
 
-def _misplaced(home: int | None) -> str:
-    if home is None:
+def _misplaced(owner: int | None) -> str:
+    if owner is None:
         return "with --spread, a message's key must be its order's id, in the form that the other keys have"
     return (
-        f"with --spread, its order belongs to partition {home}; key each message by its order's id, with "
+        f"with --spread, its order belongs to partition {owner}; key each message by its order's id, with "
         "one partitioner. `iihum replay` sends it there"
     )

@@ -222,8 +222,8 @@ class Leader:
             self._rounds.searched(
                 searched, self.replica.totals.transactions, searched - began, sets.is_cut_short
             )
-        if not self.source.is_behind:
-            self.memory.tidy()
+        if not (self.source.is_behind or self.owed.streams()):
+            self.memory.tidy(self.intake.release)
 
     def _commit(self, sets: Round) -> None:
         counted, source = self.intake.take_counted(), self.source

@@ -4,7 +4,7 @@ import logging
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, compress, count, islice
+from itertools import chain, compress, count, islice, repeat
 from typing import Any, NamedTuple
 
 import orjson
@@ -164,12 +164,10 @@ def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows) -> Batch:
     return join_batches(batches)
 
 
-def messages_as_written(source: InputFile, bad: BadRows) -> list[bytes]:
-    """Each message with all its fields, checked only to be a JSON object."""
-    messages: list[bytes] = []
-    for values, unit, numbers, _ in _messages(source, None):
+def messages_as_written(source: InputFile, bad: BadRows) -> Iterator[tuple[bytes | None, bytes | None]]:
+    """Each message's key, if the file has it, and its value, checked only to be a JSON object or null."""
+    for values, unit, numbers, keys in _messages(source, None):
         good = [value is None or _object_in(value) is not None for value in values]
         if not all(good):
             bad.add(f"{unit} {numbers[good.index(False)]}", "it is not a JSON object", good.count(False))
-        messages += filter(None, compress(values, good))
-    return messages
+        yield from filter(any, compress(zip(keys or repeat(None), values, strict=False), good))

@@ -33,16 +33,9 @@ PIECE = 2**19  # rows that `read_batches` reads at a time
 _NOT_TABLES = ("spmf", "jsonl")
 
 
-def _request(
-    decimals: int, timed: bool, level: str | Sequence[str] | None, keywords: dict[str, Any]
+def request_for(
+    columns: Columns, pricing: Pricing, layout: Layout, decimals: int, timed: bool, levels: Sequence[str]
 ) -> Request:
-    given = [
-        {field.name: keywords.pop(field.name) for field in fields(kind) if field.name in keywords}
-        for kind in (Columns, Pricing, Layout)
-    ]
-    if keywords:
-        raise TypeError(f"read() got an unexpected keyword argument {min(keywords)!r}")
-    columns, pricing, layout = Columns(**given[0]), Pricing(**given[1]), Layout(**given[2])
     if columns.input_format in SHAPES and pricing.profits is None:
         pricing = replace(pricing, count=True)
     pricing = with_profits_read(pricing, columns)
@@ -51,8 +44,8 @@ def _request(
         columns = replace(columns, stream_column=stream)
         layout = replace(layout, stream_field=layout.stream_field or stream)
     catalog = pricing.catalog if isinstance(pricing.catalog, Catalog) else Catalog()
-    levels = [level] if isinstance(level, str) else list(dict.fromkeys(level or ()))
-    return Request(columns, pricing, layout, catalog, Options(decimals=decimals).decimals, timed, levels)
+    decimals = Options(decimals=decimals).decimals
+    return Request(columns, pricing, layout, catalog, decimals, timed, list(dict.fromkeys(levels)))
 
 
 def _decoder(request: Request) -> "Decoder":
@@ -120,7 +113,14 @@ def _read_files(found: list[Source], request: Request, bad: BadRows, progress: A
             yield _read_text(file, request, bad, decoder)
 
 
-def _batches(source: Any, request: Request, progress: Any = None) -> Iterator[Batch]:
+def read_batches(
+    source: Any, request: Request, progress: Callable[[int, int], object] | None = None
+) -> Iterator[Batch]:
+    """The orders in batches that are the same each time.
+
+    With `progress`, which is told how much is done and of how much, CSV and Parquet are read twice, in
+    bounded memory. Otherwise, and in other formats, a file is read whole.
+    """
     bad, count = BadRows("the frame", bool(request.settings.skip_bad_rows)), 0
     names = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(name, str | PathLike | InputFile) for name in names):
@@ -148,6 +148,11 @@ def _described(batch: Batch, catalog: Catalog) -> Batch:
     return replace(batch, labels=(batch.labels or {}) | catalog.labels or None, levels=levels or None)
 
 
+def read_all(source: Any, request: Request) -> Batch:
+    batch = join_batches(list(read_batches(source, request)))
+    return batch.fitted() if request.decimals == DECIMALS else batch
+
+
 def read(
     source: Any,
     *,
@@ -162,25 +167,13 @@ def read(
     needs, orders without readable times are `BadInput`. `level` names the columns of the file that a miner
     may put in place of items. Notes go to the logger "miner".
     """
-    batch = join_batches(list(_batches(source, _request(decimals, timed, level, keywords))))
-    return batch.fitted() if decimals == DECIMALS else batch
-
-
-def read_batches(
-    source: Any,
-    *,
-    progress: Callable[[int, int], object] = lambda done, total: None,
-    shares_conditions: bool = False,
-    decimals: int = DECIMALS,
-    timed: bool = False,
-    level: str | Sequence[str] | None = None,
-    **keywords: Any,
-) -> Iterator[Batch]:
-    """What `read` gives, in batches of whole orders that are the same each time.
-
-    CSV and Parquet are read twice, in bounded memory. Other files are read whole, one after another.
-    `progress` is told how much is done, and of how much. With `shares_conditions`, as with a topic, one
-    whose field is no column is passed over with a warning.
-    """
-    request = replace(_request(decimals, timed, level, keywords), shares_conditions=shares_conditions)
-    return _batches(source, request, progress)
+    columns, pricing, layout = (
+        {field.name: keywords.pop(field.name) for field in fields(kind) if field.name in keywords}
+        for kind in (Columns, Pricing, Layout)
+    )
+    if keywords:
+        raise TypeError(f"read() got an unexpected keyword argument {min(keywords)!r}")
+    groups, levels = (Columns(**columns), Pricing(**pricing), Layout(**layout)), level or ()
+    return read_all(
+        source, request_for(*groups, decimals, timed, [levels] if isinstance(levels, str) else levels)
+    )

@@ -1,6 +1,7 @@
 """Debezium's change events. Each becomes its row with a few marks, as Debezium's own flattening makes it."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,15 @@ import numpy as np
 from miner.batch import CANCEL, INSERT, TRUNCATE, UPDATE
 from miner.formats.values import paths
 from miner.formats.values.paths import Fields
-from miner.native.arrays import BoolArray
+from miner.native.arrays import BoolArray, UInt8Array
 
 OP, DELETED = "__op", "__deleted"
 TYPED = "__typed"  # a schema has said what each value is
 KEY = "__key"  # the path of the message's key
 
-OPS = {"r": INSERT, "c": INSERT, "u": UPDATE, "d": CANCEL, "t": TRUNCATE}
-NOT_A_CHANGE = "m"
+UNMARKED, IGNORED, UNKNOWN = 253, 254, 255
+_MARKS = {"r": INSERT, "c": INSERT, "u": UPDATE, "d": CANCEL, "t": TRUNCATE, "m": IGNORED}
+_BY_LETTER = bytes(_MARKS.get(chr(letter), UNKNOWN) for letter in range(256))
 ROWS = ("before", "after")
 UNAVAILABLE = "__debezium_unavailable_value"
 FULL_IDENTITY = "in PostgreSQL, give the table REPLICA IDENTITY FULL"
@@ -29,15 +31,22 @@ def schema_marks(name: object) -> Fields:
 
 def is_change(message: Fields) -> bool:
     op = message.get("op")
-    return (
-        type(op) is str and (op in OPS or op == NOT_A_CHANGE) and ("after" in message or "before" in message)
-    )
+    return type(op) is str and op in _MARKS and ("after" in message or "before" in message)
 
 
-def set_no_row(ops: list[Any]) -> BoolArray:
-    if sum(map(ops.count, "cru")) == len(ops):
-        return np.zeros(len(ops), np.bool_)
-    return np.array([op not in ("c", "r", "u") for op in ops])
+def read_ops(words: list[Any]) -> UInt8Array:
+    """Each event's op as a batch has it, or `UNMARKED`, `IGNORED` or `UNKNOWN`."""
+    with suppress(TypeError, UnicodeError):
+        if len(letters := bytearray("".join(words), "ascii")) == len(words) and all(words):
+            return np.frombuffer(letters.translate(_BY_LETTER), np.uint8)
+    ops = [UNMARKED if word is None else _MARKS.get(str(word), UNKNOWN) for word in words]
+    return np.array(ops, np.uint8)
+
+
+def set_no_row(words: list[Any]) -> BoolArray:
+    ops = read_ops(words)
+    others: BoolArray = (ops != INSERT) & (ops != UPDATE)
+    return others
 
 
 def in_envelope(leaf: str) -> str | None:

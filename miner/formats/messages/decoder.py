@@ -68,6 +68,10 @@ class Decoder:
             reading.read(self.readers.unwrapper.find(part, {}), part, numbers[first : first + _OBJECTS])
         return reading.result(self._currencies, None)
 
+    def release(self) -> None:
+        """Let go of the buffers that large batches took."""
+        self.readers.fast_reader.release()
+
     def transactions_in(self, value: bytes) -> Sequence[Any]:
         """Those of one message, as dicts, for a hint. None if it cannot be read."""
         with suppress(Rejected):

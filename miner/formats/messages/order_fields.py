@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import UTC
-from itertools import repeat
-from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from miner.batch import ADD, CANCEL, INSERT, NO_TIME, NO_VERSION, REPLACE, TRUNC
 from miner.errors import Reason
 from miner.formats.layout import Layout, Pricing, is_given, parse_zone
 from miner.formats.messages import changes
+from miner.formats.messages.changes import IGNORED, UNKNOWN, UNMARKED
 from miner.formats.messages.ids import IdReader, Ids, KeysOf
 from miner.formats.messages.records import Records
 from miner.formats.messages.rules import VOID_PATHS, Conditions, are_void
@@ -23,8 +22,6 @@ from miner.formats.values.versions import read_versions
 from miner.native.arrays import BoolArray, Int64Array, UInt8Array
 
 _OPS = {"": ADD, "add": ADD, "replace": REPLACE, "cancel": CANCEL}
-_UNMARKED, _IGNORED, _UNKNOWN = 253, 254, 255
-_CHANGES = {None: _UNMARKED, changes.NOT_A_CHANGE: _IGNORED} | changes.OPS
 _DAYS = 10**8  # a count of days that is read as seconds gives fewer milliseconds than this
 
 NO_ORDER = Rejection(Reason.BAD_ID, "the line does not name its order")
@@ -91,9 +88,9 @@ class OrderFieldReader:
 
     def read(self, orders: Records, keys_of: KeysOf | None) -> OrderFields:
         marks = self._marks(orders)
-        rows, unclear = self._ids.unmarked_rows(keys_of, marks != _UNMARKED)
+        rows, unclear = self._ids.unmarked_rows(keys_of, marks != UNMARKED)
         marks[rows] = INSERT
-        is_change, is_gone = marks != _UNMARKED, (marks == CANCEL) | (marks == TRUNCATE)
+        is_change, is_gone = marks != UNMARKED, (marks == CANCEL) | (marks == TRUNCATE)
         ids = self._ids.read(orders, keys_of, is_change, marks == CANCEL)
         ops, bad_ops = self._read_ops(orders, marks, ids, is_gone)
 
@@ -106,7 +103,7 @@ class OrderFieldReader:
             unwanted |= ~(self._only.met(orders) | voided | returns)
         if not self._pricing.gross:
             voided |= are_void(orders)
-        skipped = (unwanted & ~is_change) | (marks == _IGNORED)
+        skipped = (unwanted & ~is_change) | (marks == IGNORED)
         fields = OrderFields(
             ids, ops, skipped, voided & ~unwanted & ~is_gone, returns, {}, np.full(len(ops), NO_TIME)
         )
@@ -130,15 +127,12 @@ class OrderFieldReader:
 
     def _marks(self, orders: Records) -> UInt8Array:
         """The op of each row that Debezium has marked."""
-        marks = np.full(orders.count, _UNMARKED, np.uint8)
+        marks = np.full(orders.count, UNMARKED, np.uint8)
         if orders.has(changes.OP):
-            words = orders.leaf(changes.OP)
-            if not set(map(type, words)) <= {str, NoneType}:
-                words = [word if word is None else str(word) for word in words]
-            marks[:] = bytearray(map(_CHANGES.get, words, repeat(_UNKNOWN)))
+            marks = changes.read_ops(orders.leaf(changes.OP))
         if orders.has(changes.DELETED):
             flags = orders.leaf(changes.DELETED)
-            marks[(marks == _UNMARKED) & judged(flags, lambda flag: flag is not None)] = INSERT
+            marks[(marks == UNMARKED) & judged(flags, lambda flag: flag is not None)] = INSERT
             marks[judged(flags, is_true)] = CANCEL
         return marks
 
@@ -146,11 +140,11 @@ class OrderFieldReader:
         self, orders: Records, marks: UInt8Array, ids: Ids, is_gone: BoolArray
     ) -> tuple[UInt8Array, Rejections]:
         path = self._layout.op_field
-        ops = np.where(marks < _UNMARKED, marks, ADD).astype(np.uint8)
+        ops = np.where(marks < UNMARKED, marks, ADD).astype(np.uint8)
         if self._replaces.paths:
             ops[self._replaces.met(orders) & (ops == ADD) & ~_absent(ids.own)] = INSERT
         ops[self.cancels.met(orders) & ~is_gone] = CANCEL
-        rejections = _at(marks == _UNKNOWN, Rejection(Reason.BAD_OP, f"{changes.OP} is not r, c, u, d or t"))
+        rejections = _at(marks == UNKNOWN, Rejection(Reason.BAD_OP, f"{changes.OP} is not r, c, u, d or t"))
         for row, word in enumerate(orders.values(path) if orders.has_any(path) else ()):
             if word is None or ops[row] in (CANCEL, TRUNCATE):
                 continue

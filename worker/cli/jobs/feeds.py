@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
+from miner.errors import BadInput
 from worker.cli.jobs import shop
 from worker.cli.jobs.reading import Reading
 from worker.cli.jobs.sender import Keyed
@@ -38,22 +39,27 @@ def from_batch(data: "Batch", stream: str | None) -> Feed:
 
 
 def from_files(files: Sequence[str], reading: Reading, decimals: int, stream: str | None) -> Feed:
-    """JSON goes as it is written unless an option says how to read it, as the worker may need any field."""
+    """JSON goes as it is written unless an option says how to read it, as the worker may need any field.
+
+    Lines always do, since only the worker can put them together with those that it has.
+    """
     from miner.formats.bad_rows import BadRows
     from miner.formats.files.detect import kind_of
     from miner.formats.files.jsonl import messages_as_written
     from miner.formats.files.sources import sources
 
-    messages: list[bytes] = []
+    messages: list[tuple[bytes | None, bytes | None]] = []
     bad = BadRows("", reading.columns.skip_bad_rows)
     show_notes()
     for source in sources(files, reading.columns.encoding):
         with source.open() as file:
-            if kind_of(file, reading.columns) != "jsonl" or reading.interprets:
+            if kind_of(file, reading.columns) != "jsonl" or (reading.interprets and not reading.layout.lines):
                 compile_once()
                 return from_batch(reading.read_for([file] if source.once else files, decimals, ()), stream)
             with progress(f"Reading {file.name}"):
                 bad.name = file.name
                 messages += messages_as_written(file, bad)
     bad.report(len(messages))
-    return Feed(zip(repeat(stream or DEFAULT_STREAM), messages), len(messages))
+    if stream is not None and any(key for key, _ in messages):
+        raise BadInput("the file's messages have keys of their own, which they may need; leave out --stream")
+    return Feed(((key or stream or DEFAULT_STREAM, value) for key, value in messages), len(messages))

@@ -1,7 +1,7 @@
 """The options of the commands that read a file of orders."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -39,14 +39,14 @@ class Reading:
 
     def read_for(self, files: Sequence["str | InputFile"], decimals: int, views: Sequence[View]) -> "Batch":
         """With the times and the levels that these views need."""
-        from miner.formats.files.read import read
+        from miner.formats.files.read import read_all, request_for
 
-        groups = (self.columns, self.pricing, self.layout)
-        keywords = {option.name: getattr(group, option.name) for group in groups for option in fields(group)}
         timed = any(isinstance(view.window, timedelta) or view.query.period for view in views)
         levels = [view.level or "" for view in views]
         show_notes()
         with progress(
             "Reading " + ", ".join(file if isinstance(file, str) else file.name for file in files[:3])
         ):
-            return read(list(files), decimals=decimals, timed=timed, level=levels, **keywords)
+            return read_all(
+                list(files), request_for(self.columns, self.pricing, self.layout, decimals, timed, levels)
+            )

@@ -10,9 +10,8 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from worker.errors import Failure
 from worker.kafka.clients import Clients
 
-Keyed = tuple[
-    str, bytes
-]  # a stream's name is the key, so the stream keeps to one partition and stays in order
+# Unless a file gives keys, a stream's name is the key, so it keeps to one partition and stays in order.
+Keyed = tuple[str | bytes, bytes | None]
 
 _TUNING = {"linger.ms": 20, "queue.buffering.max.kbytes": 65_536, "message.timeout.ms": 60_000}
 # If one message fails, none that follows it is written.

@@ -29,7 +29,7 @@ from miner.formats.values.packed_text import Page, page_of
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.native.threads import alongside
 
-_MAX_DEPTH = 64
+_MAX_DEPTH, _LARGE_BYTES = 64, 2**20
 _NO_SCHEMA = Schema(None, None, {})
 
 
@@ -122,9 +122,9 @@ class _Walker:
 
     def __init__(self, columns: int) -> None:
         self.out, self._used = _room(0, columns), 0
-        self.forget()
+        self._forget()
 
-    def forget(self) -> None:
+    def _forget(self) -> None:
         self._tokens = no_tokens()
         self._codes = np.empty(MAX_TOKENS + 1, np.int32)  # of each token
         self._codes[-1] = -1
@@ -132,7 +132,7 @@ class _Walker:
 
     def walk(self, values: Sequence[bytes], sizes: Int64Array, plan: Plan) -> None:
         if max(self._coded / MAX_TOKENS, self._tokens.known.start[self._coded] / MAX_WORDS) > 0.75:
-            self.forget()
+            self._forget()
         text = b"\0".join([*values, bytes(8)])
         if len(self.out.passed) < len(text):
             self.out = _room(len(text) * 5 // 4, len(self.out.found))
@@ -160,13 +160,17 @@ class FastReader:
     ) -> None:
         self._layout, self._table = layout, table
         self._plans = [planned(layout, unwrapper, orders, lines, is_change) for is_change in (False, True)]
-        columns = max((int(plan.plan.column.max()) + 1 for plan in self._plans if plan), default=0)
-        self._walkers = _Walker(columns), _Walker(columns)
+        self._column_count = max((int(plan.plan.column.max()) + 1 for plan in self._plans if plan), default=0)
+        self.forget()
 
     def forget(self) -> None:
         """Drop the tokens seen so far, as is needed when the name table has been trimmed."""
-        for walker in self._walkers:
-            walker.forget()
+        self._walkers: list[_Walker] = []
+
+    def release(self) -> None:
+        """Drop the buffers, if they are large."""
+        if any(len(walker.out.passed) > _LARGE_BYTES for walker in self._walkers):
+            self.forget()
 
     def read(
         self,
@@ -182,6 +186,7 @@ class FastReader:
         """
         if (chosen := self._plans[are_changes]) is None:
             return
+        self._walkers += [_Walker(self._column_count) for _ in parts[len(self._walkers) : 2]]
         walkers = [self._walkers[number % 2] for number in range(len(parts))]
 
         def walk_part(number: int) -> None:
