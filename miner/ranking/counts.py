@@ -17,7 +17,7 @@ from miner.search.row_blocks import BLOCK, NO_BLOCK, fitted
 from miner.search.selection import numbers_in
 
 _GOLDEN = -0x61C8864680B583EB
-_MAX_CHANGE = 0.1  # of the transactions; past it, counting afresh is quicker
+_MAX_CHANGE, _MAX_CHANGE_WITH_UTILITY = 0.1, 0.5  # of the transactions; past it, counting afresh is quicker
 _SPARE = 2_000  # patterns that may be remembered beyond twice those in use
 
 
@@ -114,7 +114,8 @@ class Counts(Counter):
         added, removed = self._changes.take()
         is_cluttered = count > 2 * np.count_nonzero(self._used) + _SPARE
         self._used[:] = False
-        if is_lost or is_cluttered or len(added) + len(removed) > _MAX_CHANGE * store.transactions:
+        most = _MAX_CHANGE_WITH_UTILITY if self._utility else _MAX_CHANGE
+        if is_lost or is_cluttered or len(added) + len(removed) > most * store.transactions:
             self._forget()
             return
         jobs, sizes = np.zeros(count, JOB), np.zeros(BLOCK, np.int64)

@@ -29,6 +29,7 @@ JOB = record("pattern head size")
 _COMMON = 4  # an item in one row of so many narrows too little, so such anchors share one reading
 _STEPS_AT_ONCE = 2**22  # patterns times blocks, between looks at the clock
 _FEWEST_AT_ONCE = 256
+_TRY_STEPS, _SCATTERED = 2, 3  # in entries read in turn: trying a pattern, and an entry of a list's row
 
 
 @kernel
@@ -41,12 +42,24 @@ def _anchor(arena: Arena, patterns: Patterns, chosen: Int64Array, rows: int, job
                 job.head, job.size = arena.head[item], arena.totals[item].size
 
 
+def _row_steps(store: Store) -> float:
+    return store.entries / max(store.transactions, 1) + 1
+
+
+def _one_pass_steps(store: Store, rows: int, patterns: int) -> float:
+    """What it takes to read so many rows in turn, and to try each pattern on each block of them."""
+    return rows * (_row_steps(store) + _TRY_STEPS * patterns / BLOCK)
+
+
 def lots(
     store: Store, patterns: Patterns | Itemsets, chosen: Int64Array, deadline: Deadline
 ) -> Iterator[Records]:
     """Jobs for the chosen patterns, by anchor within each lot. After the first lot, only in time."""
     jobs = np.empty(len(chosen), JOB)
     _anchor(store.arena, Patterns(*patterns[:2]), chosen, store.row_count, jobs)
+    anchored = int(jobs["size"][np.unique(jobs["head"], return_index=True)[1]].sum())
+    if _one_pass_steps(store, store.row_count, len(jobs)) < anchored * _row_steps(store) * _SCATTERED:
+        jobs["head"], jobs["size"] = -1, store.row_count
     steps, first = np.cumsum(jobs["size"] // BLOCK + BLOCK), 0
     while first < len(jobs) and (not first or deadline.left):
         last = max(first + _FEWEST_AT_ONCE, int(steps.searchsorted(steps[first] + _STEPS_AT_ONCE)))

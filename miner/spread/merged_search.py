@@ -58,7 +58,6 @@ class MergedSearch:
         self._next: dict[_Key, _Plan] = {}
         self._promoted: list[Itemsets] = []
         self._wanted: BoolArray = np.zeros(0, np.bool_)
-        self._settled = 0  # how many candidates there were when some were last dropped
         self.can_go_on = True
 
     def probes(self) -> list[Probe]:
@@ -107,9 +106,8 @@ class MergedSearch:
         candidates, promoted = self._candidates, join(self._promoted)
         # An incomplete walk has not come to its later layers, but will again.
         self._plans = self._next if is_complete else self._plans | self._next
-        if is_complete and len(candidates) > self._settled * 3 // 2 + _SPARE:
+        if is_complete and len(candidates) > np.count_nonzero(self._wanted) * 3 // 2 + _SPARE:
             candidates.keep(self._wanted)
-            self._settled = len(candidates)
         entries = int(np.diff(promoted.start) @ np.diff(promoted.start)) if goal else 0  # with remainders
         if goal and (
             len(candidates) + len(promoted.utility) > goal.max_patterns or entries > 8 * goal.max_entries
