@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from miner.errors import BadInput, BadSetting, TotalOverflow
@@ -43,21 +44,35 @@ def _overview(words: Sequence[str]) -> None:
     sys.exit(BAD_INPUT)
 
 
-def _start_quickly() -> None:
+def _start_quickly(command: str) -> None:
     """For a process of our own. Most of a small job's time is that of loading NumPy and Numba."""
-    # Imports and batches make many objects and few cycles, and the last collection would walk them all.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(200_000)  # imports and batches make many objects and few cycles
     # No kernel does linear algebra, for which NumPy starts threads and Numba loads SciPy if it is there.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    for unused in ("scipy", "yaml", "cffi") if command == "mine" else ("scipy",):
+        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
+
+
+def _end_quickly(status: list[int]) -> None:
+    """After all other exit handlers. Taking the modules apart would be a tenth of a small job."""
+    for code in status:
+        for stream in sys.stdout, sys.stderr:
+            with suppress(AttributeError, OSError, ValueError):
+                stream.flush()
+        os._exit(code)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
-    words = sys.argv[1:] if arguments is None else list(arguments)
+    words, status = sys.argv[1:] if arguments is None else list(arguments), list[int]()
     if arguments is None:
-        _start_quickly()
+        _start_quickly("".join(words[:1]))
+        atexit.register(_end_quickly, status)
+    status.append(_run(words))
+    sys.exit(*status)
+
+
+def _run(words: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     try:
@@ -68,13 +83,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.flush()
     except (BadInput, Failure, TotalOverflow) as error:
         say(f"error: {error.spelled(flag) if isinstance(error, BadSetting) else error}")
-        sys.exit(BAD_INPUT if isinstance(error, BadInput) else FAILED)
+        return BAD_INPUT if isinstance(error, BadInput) else FAILED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would complain
-        sys.exit(FAILED)
+        return FAILED
     except (OSError, MemoryError) as error:  # such as a full disk
         say(f"error: {str(error) or 'out of memory'}")
-        sys.exit(FAILED)
+        return FAILED
     except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
-    sys.exit(0)
+        return INTERRUPTED
+    return 0
