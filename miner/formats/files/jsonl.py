@@ -140,7 +140,7 @@ def _messages(source: InputFile, decoder: Decoder | None) -> Iterator[_Messages]
 
 def _decoded(lot: _Messages, decoder: Decoder, bad: BadRows) -> Decoded:
     values, unit, numbers, keys = lot
-    decoded = decoder.decode(values, None if keys is None else lambda: keys)
+    decoded = decoder.decode(values, None if keys is None else lambda: keys, once=True)
     for message, reason, detail, _ in decoded.rejects:
         if reason == Reason.CURRENCY:  # which of them to skip is not for the order of the lines to decide
             raise BadInput(f"{bad.name} {unit} {numbers[message]}: {detail}")

@@ -21,6 +21,7 @@ from miner.formats.rejection import Rejected
 __all__ = ["Decoded", "Decoder", "RejectedMessage"]
 
 _OBJECTS = 1024  # read at a time
+_FEW_BYTES = 2**18
 
 
 class Decoder:
@@ -41,10 +42,12 @@ class Decoder:
         *,
         currencies: MutableMapping[str, str] | None = None,
         groups: Groups | None = None,
+        once: bool = False,
     ) -> Decoded:
         """Read Kafka values or JSON lines. Bad input never raises; it becomes `rejects`.
 
         Each stream, or each of the `groups`, keeps to its first currency, which is noted in `currencies`.
+        A few messages that are read `once` are not worth compiling for.
         """
 
         def content(message: int) -> Any:
@@ -55,7 +58,9 @@ class Decoder:
 
         reading = Reading(self.readers, content, lambda message: values[message] or b"", keys)
         sizes = np.fromiter(map(length_hint, values), np.int64, len(values))
-        reading.parse(values, sizes, np.flatnonzero(reading.read_fast(values, sizes)))
+        is_few = once and sizes.sum() < _FEW_BYTES
+        left = np.arange(len(values)) if is_few else np.flatnonzero(reading.read_fast(values, sizes))
+        reading.parse(values, sizes, left)
         return reading.result(self._currencies if currencies is None else currencies, groups)
 
     def decode_objects(self, messages: Iterable[object]) -> Decoded:
