@@ -74,10 +74,10 @@ class Answers:
         if not period and signs == (1,):
             return self._whole
         if not (copy := self._copies.get((period, signs))):
-            origins = [Origin(self._whole, signs[0], _within(period, self.history))]
+            origins = [Origin(self._whole, signs[0], within(period, self.history))]
             if len(signs) > 1:
                 previous = _previous(self.history)
-                origins.append(Origin(previous, signs[1], _within(period, previous)))
+                origins.append(Origin(previous, signs[1], within(period, previous)))
             copy = self._copies[period, signs] = Copy(origins, self._make_engine)
         return copy
 
@@ -106,7 +106,7 @@ def _make_engine(name: str, query: Query, history: History, work: Work, store: S
     raise BadInput(f"engine is {name!r}, but must be 'iihum' or 'fuup'")
 
 
-def _within(period: tuple[int, int] | None, history: History) -> Callable[[Int64Array], BoolArray] | None:
+def within(period: tuple[int, int] | None, history: History) -> Callable[[Int64Array], BoolArray] | None:
     if not period:
         return None
     return lambda rows: ((times := history.times(rows)) >= period[0]) & (times < period[1])

@@ -27,6 +27,14 @@ class History:
         self._times: Int64Array = np.zeros(0, np.int64)
         self._watchers: WeakSet[Index] = WeakSet()
 
+    @staticmethod
+    def of(
+        options: Options, store: Store, times: Int64Array, span: Span | None, previous: "History | None"
+    ) -> "History":
+        made = History(options)
+        made.store, made._times, made._span, made._previous = store, times, span, previous
+        return made
+
     @property
     def decimals(self) -> int:
         return self.options.decimals
@@ -66,8 +74,9 @@ class History:
 
     def snapshot(self) -> "History":
         """A copy that does not change."""
-        copy, previous = History(replace(self.options, decimals=self.decimals)), self.previous
-        copy.store, copy._span = deepcopy(self.store), self.span
-        copy._times = self.times(np.arange(self.store.row_count))
-        copy._previous = previous and previous.snapshot()
-        return copy
+        options, times = (
+            replace(self.options, decimals=self.decimals),
+            self.times(np.arange(self.store.row_count)),
+        )
+        previous = self.previous
+        return History.of(options, deepcopy(self.store), times, self.span, previous and previous.snapshot())

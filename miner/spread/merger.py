@@ -18,6 +18,7 @@ from miner.ranking.reasons import reason
 from miner.ranking.results import make_result
 from miner.search.contract import Deadline, Found, Goal, Limit, Search
 from miner.search.selection import by_number, empty
+from miner.spread import gathering
 from miner.spread.candidates import Candidates, Lookup, Totals
 from miner.spread.merged_search import MergedSearch
 from miner.spread.messages import Report, Request
@@ -39,19 +40,37 @@ class Merger:
         self.query, self._shards, self._decimals = query, shards, decimals
         self._budget, self._explain = budget, explain
         self.can_go_on, self._serial = True, 0
+        self._most_gathered = 0  # entries; 0 while the shards report candidates
         self._start()
 
     def request(self) -> bytes:
         """For every shard's `Reporter`. It is the same until a merge, so a failed round can be repeated."""
-        asked = self._candidates.to_ask()
-        return Request(self._serial, self.query, self._explain, self._search.probes(), *asked).encode()
+        return self._request().encode()
 
     def merge(self, reports: Sequence[bytes]) -> PatternSet:
         """The result for the transactions that the reports are about: all of it, or a true beginning."""
-        parts, query, budget = self._read(reports), self.query, self._budget
-        self._serial += 1
+        parts = self._read(reports)
         span = next((part.span for part in parts if part.span and part.span.through), parts[0].span)
-        goal, why, self.can_go_on = None, _obstacle(parts, span), False
+        why, result, self.can_go_on = _obstacle(parts, span), None, False
+        if self._most_gathered and not why:
+            result = gathering.mine(parts, self._request(), span, self._budget)
+            if result is None or sum(_entries(parts)) > self._most_gathered:
+                self._most_gathered = 0
+        if result is None:
+            result = self._merged(parts, span, why)
+        self._serial += 1
+        result = result.labelled({item: label for part in parts for item, label in part.labels.items()})
+        return result.abridged() if self._budget.abridge else result
+
+    def _request(self) -> Request:
+        most = gathering.shard_limit(self._most_gathered, self._shards)
+        return Request(
+            self._serial, self.query, self._explain, most, self._search.probes(), *self._candidates.to_ask()
+        )
+
+    def _merged(self, parts: Sequence[Report], span: Span | None, why: str | None) -> PatternSet:
+        query, budget = self.query, self._budget
+        goal = None
         if not why:
             self._count(parts)
             threshold = query.threshold(self._shown.gains, self._decimals)
@@ -68,8 +87,10 @@ class Merger:
             result = replace(result, reason=UNPROVED if self.can_go_on else why)
         elif len(self._shown.names) > _SPARE_NAMES + 10 * len(self._candidates):
             self._start()
-        result = result.labelled({item: label for part in parts for item, label in part.labels.items()})
-        return result.abridged() if budget.abridge else result
+        if goal and (most := gathering.limit(len(self._candidates), _entries(parts))):
+            self._most_gathered, self.can_go_on = most, True
+            self._start()
+        return result
 
     def _start(self) -> None:
         self._candidates = candidates = Candidates(self.query)
@@ -100,6 +121,10 @@ class Merger:
         supports, totals = self._candidates.item_supports(), self._candidates.counted.totals.tolist()
         self._shown.set(totals[0], supports)
         self._searched.set(totals[1], supports)
+
+
+def _entries(parts: Sequence[Report]) -> list[int]:
+    return [int(part.counted.totals[1, -1]) for part in parts]
 
 
 def _obstacle(parts: Sequence[Report], span: Span | None) -> str | None:

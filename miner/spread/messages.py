@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,9 +12,10 @@ from miner.errors import BadInput
 from miner.itemsets import Patterns
 from miner.native.arrays import Int64Array
 from miner.query import Query
+from miner.rows import Rows
 from miner.window import Span
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Probe(NamedTuple):
@@ -29,21 +31,29 @@ class Request(NamedTuple):
     serial: int
     query: Query
     explain: bool
+    most_entries: int  # a shard that has no more sends its transactions
     probes: list[Probe]
     names: list[str]
     candidates: Patterns  # items index `names`, and are in the order of their names
     remainders: Patterns  # the candidates less one item, if the ranking needs those
 
     def encode(self) -> bytes:
-        head = [self.serial, self.query.as_dict(), self.explain, self.probes, self.names]
+        head = [self.serial, self.query.as_dict(), self.explain, self.most_entries, self.probes, self.names]
         return _encode(head, [*self.candidates, *self.remainders])
 
     @classmethod
     def decode(cls, message: bytes) -> Self:
-        (serial, query, explain, probes, names), arrays = _decode(message)
+        (serial, query, explain, most, probes, names), arrays = _decode(message)
         candidates, remainders = (_patterns(arrays[at], arrays[at + 1], names) for at in (0, 2))
         return cls(
-            serial, Query(**query), explain, list(map(Probe._make, probes)), names, candidates, remainders
+            serial,
+            Query(**query),
+            explain,
+            most,
+            list(map(Probe._make, probes)),
+            names,
+            candidates,
+            remainders,
         )
 
 
@@ -68,6 +78,12 @@ class Counted(NamedTuple):
     parts: Int64Array  # with `explain`, for each entry of the candidates
 
 
+class Transactions(NamedTuple):
+    rows: Rows
+    names: list[str]
+    times: Int64Array
+
+
 class Report(NamedTuple):
     serial: int
     failure: str | None  # why the request's patterns were not counted
@@ -78,23 +94,35 @@ class Report(NamedTuple):
     counted: Counted
     common: Int64Array  # with `closed`: candidates, each with another item that all its transactions hold
     findings: list[Finding]
+    transactions: list[Transactions]  # if they were asked for: of the window, and of the one before
 
     def encode(self) -> bytes:
         findings = [finding[:3] for finding in self.findings]
-        head = [*self[:3], _write_span(self.span), self.names, self.labels, findings]
+        head = [
+            *self[:3],
+            _write_span(self.span),
+            self.names,
+            self.labels,
+            findings,
+            [own.names for own in self.transactions],
+        ]
         found = [array for finding in self.findings for array in (*finding.patterns, finding.utility)]
-        return _encode(head, [*self.counted, self.common, *found])
+        sent = [array for own in self.transactions for array in (*own.rows, own.times)]
+        return _encode(head, [*self.counted, self.common, *found, *sent])
 
     @classmethod
     def decode(cls, message: bytes) -> Self:
-        (serial, failure, decimals, span, names, labels, heads), arrays = _decode(message)
+        (serial, failure, decimals, span, names, labels, heads, windows), arrays = _decode(message)
         rest = iter(arrays)
         counted, common = Counted._make(next(rest) for _ in Counted._fields), next(rest)
         findings = [
             Finding(unseen, limit, is_filled, _patterns(next(rest), next(rest), names), next(rest))
             for unseen, limit, is_filled in heads
         ]
-        return cls(serial, failure, decimals, _read_span(span), names, labels, counted, common, findings)
+        sent = [_transactions(own, *islice(rest, 4)) for own in windows]
+        return cls(
+            serial, failure, decimals, _read_span(span), names, labels, counted, common, findings, sent
+        )
 
 
 def _encode(head: list[Any], arrays: list[Any]) -> bytes:
@@ -125,6 +153,13 @@ def _patterns(start: Any, item: Any, names: list[str]) -> Patterns:
     if not (is_sound and ((item >= 0) & (item < len(names))).all()):
         raise BadInput("a message between shards has patterns that make no sense")
     return Patterns(start, item)
+
+
+def _transactions(names: list[str], *arrays: Any) -> Transactions:
+    (start, item), (utility, times) = _patterns(arrays[0], arrays[1], names), arrays[2:]
+    if (utility.shape, times.shape, len(set(names))) != (item.shape, (len(start) - 1,), len(names)):
+        raise BadInput("a message between shards has transactions that make no sense")
+    return Transactions(Rows(start, item, utility), names, times)
 
 
 def _write_span(span: Span | None) -> list[Any] | None:

@@ -1,6 +1,7 @@
 """A shard's side of a round."""
 
 from dataclasses import replace
+from itertools import chain
 from math import ceil
 from threading import Event
 from time import perf_counter
@@ -18,6 +19,7 @@ from miner.ranking.goals import make_goal
 from miner.search.contract import Deadline, Search
 from miner.search.explain import item_parts
 from miner.search.selection import empty, names_added, numbers_in, take
+from miner.spread import gathering
 from miner.spread.common_items import common_items
 from miner.spread.messages import Counted, Finding, Probe, Report, Request
 from miner.stream_miner import StreamMiner
@@ -41,7 +43,8 @@ class Reporter:
                 self._part = _Part(answers, asked.query)
             with answers.searching(asked.query):
                 report = self._part.report(asked, budget, Deadline(perf_counter() + budget.max_seconds, stop))
-            labels = {name: miner.labels[name] for name in miner.labels.keys() & asked.names}
+            names = chain(asked.names, *(own.names for own in report.transactions))
+            labels = {name: miner.labels[name] for name in miner.labels.keys() & names}
         return report._replace(labels=labels).encode()
 
 
@@ -69,8 +72,10 @@ class _Part:
                 findings = self._probe_all(request, names, budget, deadline)
         except _TooSlow:
             failure = f"a shard's time budget (--max-seconds {budget.max_seconds:g}) ran out; try more time"
-        span, decimals = history.span, history.decimals
-        return Report(request.serial, failure, decimals, span, names.text, {}, counted, common, findings)
+        fits = request.most_entries and self._searched.store.entries <= request.most_entries
+        sent = gathering.transactions(history, self.query) if fits and not failure else []
+        head = request.serial, failure, history.decimals, history.span
+        return Report(*head, names.text, {}, counted, common, findings, sent)
 
     def _count(self, request: Request, deadline: Deadline) -> Counted:
         def sums(counts: Counts, patterns: Patterns, *columns: str) -> Int64Array:

@@ -7,8 +7,9 @@ from random import Random
 import pytest
 
 from miner import BadInput, Budget, Miner, Query
-from miner.spread import merged_search
+from miner.spread import gathering, merged_search
 from miner.spread.merger import Merger
+from miner.spread.messages import Request
 from miner.spread.reporter import Reporter
 from tests.baskets import bundled_basket_maker, messages, random_query, random_ranking
 from tests.oracle import ranking, with_measures
@@ -88,9 +89,50 @@ def test_every_round_is_a_true_beginning_and_the_last_is_whole(monkeypatch):
     assert met["clear"] > 3
 
 
+@pytest.mark.parametrize("most_entries", [300, 10**6])
+def test_gathered_transactions_give_the_same_and_give_way_to_rounds_when_they_grow(monkeypatch, most_entries):
+    def mine(*given, usual=gathering.mine):
+        results.append(usual(*given))
+        return results[-1]
+
+    results = []
+    monkeypatch.setattr(gathering, "_FEW_CANDIDATES", 0)
+    monkeypatch.setattr(gathering, "MOST_ENTRIES", most_entries)
+    monkeypatch.setattr(gathering, "mine", mine)
+    for seed in range(22):
+        follow(seed)
+    assert sum(result is not None for result in results) > 5
+
+
+def test_shards_that_outgrow_what_is_gathered_go_back_to_rounds(monkeypatch):
+    monkeypatch.setattr(gathering, "_FEW_CANDIDATES", 0)
+    shards, seen = Shards(Query(top_k=1), 2), []
+    for count in 1, 1000:
+        shards.miners[0].add(messages([{"a": 1, "b": 2}] * count))
+        *_, result = shards.rounds()
+        seen.append((result[0].support, Request.decode(shards.merger.request()).most_entries > 0))
+    assert seen == [(1, True), (1001, False)]
+
+
+def test_a_few_long_baskets_take_few_rounds_and_few_bytes():
+    """Each shard would list most of its 800,000 triples before the default query's list was proved."""
+    random, shards, alone = Random(1), Shards(Query(), 4), Miner()
+    for miner in shards.miners:
+        baskets = [
+            {str(item): random.randint(1, 9) for item in random.sample(range(9000), 80)} for _ in range(10)
+        ]
+        for each in miner, alone:
+            each.add(messages(baskets))
+    *earlier, result = shards.rounds()
+    assert (len(earlier), list(result)) == (2, list(alone.patterns()))
+    assert len(shards.merger.request()) < 1000
+
+
 @pytest.mark.usefixtures("shallow")
+@pytest.mark.parametrize("gathers", [False, True])
 @pytest.mark.parametrize("seed", range(10))
-def test_rise_and_fall_under_a_time_window(seed):
+def test_rise_and_fall_under_a_time_window(seed, gathers, monkeypatch):
+    monkeypatch.setattr(gathering, "_FEW_CANDIDATES", 0 if gathers else 10**9)
     random = Random(seed)
     basket, query = bundled_basket_maker(random), random_ranking(random, ("rise", "fall"))
     shards, days = Shards(query, 3, window=DAY), [[], [], []]
