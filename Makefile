@@ -60,7 +60,7 @@ experiments: .venv/.bench
 	$(BIN)/python -m benchmarks.experiments $(ARGS)
 
 KERNEL_TESTS := $(patsubst %,tests/%.py,miner/test_search miner/test_standing miner/test_cover miner/test_store \
-	miner/test_orders miner/test_lines fuup/test_answers formats/test_messages formats/test_spmf formats/test_tables \
+	miner/test_orders miner/test_lines miner/test_small fuup/test_answers formats/test_messages formats/test_spmf formats/test_tables \
 	formats/test_output)
 
 # Numba's cache does not know of this setting, so these kernels get one of their own.

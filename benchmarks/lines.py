@@ -73,25 +73,37 @@ def forms(url: str) -> list[Form]:
     client, registry = SchemaRegistryClient({"url": url}), ("--schema-registry", url)
     protobuf = ProtobufDeserializer(proto_class("changes.Envelope"))
     return [
-        Form("Plain JSON", 600_000, _plain),
-        Form("Plain JSON with line ids", 600_000, _plain, options=("--line-id-field", "line_id")),
+        Form("Plain JSON", 1_000_000, _plain),
+        Form("Plain JSON with line ids", 1_000_000, _plain, options=("--line-id-field", "line_id")),
         Form("Debezium JSON", 200_000, lambda row: debezium.as_json("c", row, schemas=True)),
-        Form("Debezium JSON without schemas", 400_000, lambda row: debezium.as_json("c", row, schemas=False)),
+        Form(
+            "Debezium JSON without schemas", 1_000_000, lambda row: debezium.as_json("c", row, schemas=False)
+        ),
         Form("Debezium Avro", 60_000, _avro, AvroDeserializer(client), registry),
         Form("Debezium Protobuf", 400_000, _protobuf, protobuf, registry),
     ]
 
 
+def _worker_rate(address: str, topic: str, form: Form, orders: int) -> float:
+    with TemporaryDirectory() as folder, Shop(address, Path(folder)) as shop:
+        worker = shop.worker("--drain", "--input-topic", topic, *_OPTIONS, *form.options).finish(seconds=600)
+        assert shop.sets()[-1]["transactions"] == orders
+        assert not shop.read(shop.rejected)
+        return form.count / (logged_at(worker, "all input is counted") - logged_at(worker, "leading after"))
+
+
 def measure(address: str, form: Form) -> list[Cell]:
+    """The two take turns, and each has the median of its runs."""
     with TemporaryDirectory() as folder, Shop(address, Path(folder)) as shop:
         shop.create(partitions=PARTITIONS)
         shop.send_keyed(map(form.write, rows(form.count)))
-        bare = max(bare_rate(shop, form.count, form.usual) for _ in range(2))
-        worker = shop.worker("--drain", *_OPTIONS, *form.options).finish(seconds=600)
-        assert shop.sets()[-1]["transactions"] == len({row["order_id"] for row in rows(form.count)})
-        assert not shop.read(shop.rejected)
-        rate = form.count / (logged_at(worker, "all input is counted") - logged_at(worker, "leading after"))
-        return [form.name, form.count, bare, rate, rate / bare]
+        orders = len({row["order_id"] for row in rows(form.count)})
+        runs = [
+            (bare_rate(shop, form.count, form.usual), _worker_rate(address, shop.input, form, orders))
+            for _ in range(3)
+        ]
+    (bare, rate), ratios = np.median(runs, axis=0).tolist(), [ours / theirs for theirs, ours in runs]
+    return [form.name, form.count, bare, rate, f"{rate / bare:.2f} ({min(ratios):.2f} to {max(ratios):.2f})"]
 
 
 def _resident() -> int:

@@ -60,9 +60,9 @@ def streams(address: str) -> list[list]:
     return [[title, one, many, many / one] for title, one, many in zip(titles, *figures, strict=True)]
 
 
-def delays(shop: Shop, orders, seconds: int = 15) -> np.ndarray:
+def delays(shop: Shop, orders, rate: int, seconds: int = 15) -> np.ndarray:
     """For each order, the time from sending it until every view has a set that counts it."""
-    total, first = RATE * seconds, np.array(list(shop.ends().values()))
+    total, first = rate * seconds, np.array(list(shop.ends().values()))
     sent = replace(orders[:total], times=None, ids=[f"live-{number}" for number in range(total)])
     bodies, sets, done = list(encode(sent)), defaultdict(list), Event()
     consumer = Consumer(
@@ -81,7 +81,7 @@ def delays(shop: Shop, orders, seconds: int = 15) -> np.ndarray:
     (reader := Thread(target=note_sets)).start()
     producer = Producer(shop.client | {"enable.idempotence": True, "linger.ms": 1})
     producer.list_topics(shop.input)
-    sent_at = time.monotonic() + np.arange(total) // 50 * 50 / RATE  # when each is due: a stall hides nothing
+    sent_at = time.monotonic() + np.arange(total) // 50 * 50 / rate  # when each is due: a stall hides nothing
     for begin in range(0, total, 50):
         time.sleep(max(0, sent_at[begin] - time.monotonic()))
         stamp = b'{"time":%d,' % clock.now()
@@ -115,18 +115,19 @@ def views(address: str) -> list[list]:
     """A grocer's year, moved so that it ends now: as one plain view, and as six."""
     orders = read(FOLDER / "journey_lines.parquet", stream_column="store", utility_column="net_sales")
     orders = replace(orders, times=orders.times + (clock.now() - orders.times.max()))
-    seconds = []
-    for config in 'window = "30d"', CONFIG:
+    seconds, waits = [], {}
+    for config, rate in ('window = "30d"', 0), (CONFIG, RATE), (CONFIG, 1_000):
         with TemporaryDirectory() as folder, Shop(address, Path(folder)) as shop:
             shop.create(partitions=PARTITIONS)
             shop.send_keyed(zip(orders.ids, encode(orders), strict=True))
             (path := Path(folder, "iihum.toml")).write_text(config)
             seconds.append(catch_up(shop.worker("--config", path), len(orders)).cpu_seconds)
-            waits = delays(shop, orders) if config == CONFIG else None
+            waits |= {rate: delays(shop, orders, rate)} if rate else {}
     return [
-        ["CPU time to catch up, s", *seconds, seconds[1] / seconds[0]],
+        ["CPU time to catch up, s", *seconds[:2], seconds[1] / seconds[0]],
         *(
-            [f"Delay at {RATE:,} orders a second, p{rank}, s", None, np.percentile(waits, rank), None]
+            [f"Delay at {rate:,} orders a second, p{rank}, s", None, np.percentile(waits[rate], rank), None]
+            for rate in sorted(waits)
             for rank in (50, 99)
         ),
     ]

@@ -110,11 +110,7 @@ class Ledger:
         if not self.clock_window:
             return EventClock()
         times = np.sort(self.orders["time"][self._have_place(slice(len(self.orders)))])
-        return (
-            EventClock().ticked(times, times[:0], self.clock_window, now)
-            if self.clock_window
-            else EventClock()
-        )
+        return EventClock().ticked(times, times[:0], self.clock_window, now)
 
     def clock_after_entering(self, now: int) -> EventClock:
         """The same, but once there is a clock only the orders that have entered since are looked at."""

@@ -1,6 +1,6 @@
 """Answers the usual queries about some rows of a store.
 
-With many streams, keeping lists and a tracker for each costs ten times what searching it afresh does.
+With many streams, keeping lists and a tracker for each costs several times what searching it afresh does.
 """
 
 import numpy as np
@@ -41,36 +41,36 @@ def answer(
     span: Span | None,
 ) -> PatternSet | None:
     """The complete result for the chosen rows of a query that it `serves`, or None if that is costly."""
-    by_item, frequent = np.zeros(len(names), np.int32), np.empty(len(names) + 1, np.int32)
+    supports, frequent = np.zeros(len(names), np.int32), np.empty(len(names) + 1, np.int32)
     min_support = query.least_support(len(chosen))
-    count, entries, gains, net = count_items(rows, chosen, min_support, by_item, frequent)
+    count, entries, gains, net = count_items(rows, chosen, min_support, supports, frequent)
     if entries > _MAX_ENTRIES:
         return None
-    by_item[[names.numbers[item] for item in query.exclude if item in names.numbers]] = 0
-    items = _items(frequent[:count], by_item, query.max_repeats or UNLIMITED)
+    supports[[names.numbers[item] for item in query.exclude if item in names.numbers]] = 0
+    items = _items(frequent[:count], supports, query.max_repeats or UNLIMITED)
     source, work = _projection(items, len(chosen)), _work(len(items))
     most, threshold = min(budget.max_patterns, _MAX_PATTERNS), query.threshold(gains, decimals)
     room, rules = min(query.top_k or UNLIMITED, most + 1), work.rules[0]
     found, chance = empty(room, SHORT * room), Chance.empty(room)
     rules["min_size"], rules["max_size"] = query.min_size or 1, query.max_size
     rules["threshold"], rules["entries"] = min(threshold, gains + 1), entries
-    rules["steps_left"], by_item[:] = _STEPS + _STEPS_AN_ENTRY * entries, 0
+    rules["steps_left"], place = _STEPS + _STEPS_AN_ENTRY * entries, np.zeros(len(names), np.int32)
     for kind in (search.CLEAR, search.UNCLEAR) if query.rank == "surplus" else (search.ANY,):
         least = max(min_support, MIN_CLEAR_SUPPORT) if kind == search.CLEAR else min_support
         if rules["listed"] < room and least <= items[-1]["support"]:
             rules["kind"], rules["min_support"] = kind, least
-            project(rows, chosen, least, query.max_size or SHORT, by_item, source)
+            project(rows, chosen, least, query.max_size or SHORT, place, source)
             search.list_best(source, names.spelled(), work, found, chance)
     if (listed := int(rules["listed"])) > most or rules["steps_left"] < 0:
         return None
     if query.rank == "utility" and listed == query.top_k:
         threshold = int(found.utility[-1])
-    itemsets, texts, supports = _named(head(found, listed), items, names)
+    itemsets, texts, item_support = _named(head(found, listed), items, names)
     measures = chance._asdict() if query.rank == "surplus" else {}
     return PatternSet(
         itemsets=itemsets,
         names=texts,
-        item_support=supports,
+        item_support=item_support,
         decimals=decimals,
         query=query,
         min_utility=to_amount(threshold, decimals),

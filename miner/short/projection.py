@@ -14,7 +14,8 @@ _AHEAD = 8  # rows between asking for memory and reading it
 # Items ascend by support, and item 0 stands for none. `places` adds up the sizes of the rows that hold one,
 # and column[begin:end] has its entries. No pattern that starts with it earns over `bound`.
 ITEM = record("number support repeats places begin end bound")
-ROW = record("size begin end best second")  # `size` counts infrequent items too
+# `size` counts infrequent items too. `best` and `second` are the largest utilities so far, while projecting.
+ROW = record("size begin end best second first")  # `first`: what the item that is being searched earns
 # `rest` is the most that one later entry of its row earns. `next` is the search's to use.
 ENTRY = record("utility rest", item=np.int32, row=np.int32, next=np.int32)
 

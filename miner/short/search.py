@@ -97,9 +97,8 @@ def _judge(source: Projection, names: Spelled, work: Work) -> None:
         expected = _expected(source, rules, pattern) if may_be_clear else float(pattern.support)
         if is_clear(pattern.support, expected) != (rules.kind == CLEAR):
             return
-        pattern.key = (
-            surplus(pattern.utility, pattern.support, expected) if rules.kind == CLEAR else pattern.key
-        )
+        if rules.kind == CLEAR:
+            pattern.key = surplus(pattern.utility, pattern.support, expected)
     is_better = not best.size or precedes(names, source.items, pattern, best)
     if is_better and precedes(names, source.items, work.best[0], pattern):
         copy(pattern, best)
@@ -117,15 +116,11 @@ def _offer(source: Projection, names: Spelled, work: Work, a: int, b: int, c: in
 def _search(source: Projection, names: Spelled, work: Work, a: int) -> None:
     """Find the item's best pattern. It has the size 0 if there is none."""
     rules, best, items, own, seconds = work.rules[0], work.best[a], source.items, work.pairs[0], 0
-    best.size, best.key, own.support, own.utility = (
-        0,
-        rules.threshold * (rules.kind != CLEAR),
-        items[a].support,
-        0,
-    )
+    best.size, best.key = 0, rules.threshold * (rules.kind != CLEAR)
+    own.support, own.utility = items[a].support, 0
     rules.prefix += 1
     for slot in range(items[a].begin, items[a].end):
-        source.rows[source.column_row[slot]].best = utility = source.column_utility[slot]
+        source.rows[source.column_row[slot]].first = utility = source.column_utility[slot]
         own.utility += utility
         if rules.max_size > 1:
             seconds = _tally(source, work, source.column[slot], utility, seconds, True)
@@ -141,7 +136,7 @@ def _search(source: Projection, names: Spelled, work: Work, a: int) -> None:
         rules.prefix += 1
         for _ in range(work.pairs[b].support):
             second = source.entries[np.uint32(entry)]
-            utility = source.rows[np.uint32(second.row)].best + second.utility
+            utility = source.rows[np.uint32(second.row)].first + second.utility
             entry, thirds = second.next, _tally(source, work, entry, utility, thirds, False)
         for c in work.thirds[:thirds]:
             if work.triples[c].utility >= best.key and items[c].repeats > 0:
