@@ -6,7 +6,7 @@ import uuid
 from contextlib import ExitStack, closing
 from decimal import Decimal
 
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from tests.processes import IIHUM, PATIENCE, Process, Worker, wait_for
@@ -117,6 +117,21 @@ class Shop(ExitStack):
         wanted = {TopicPartition(topic, p): OffsetSpec.latest() for p in self.partitions(topic)}
         answers = self.admin.list_offsets(wanted, request_timeout=PATIENCE)
         return {str(place.partition): answer.result().offset for place, answer in answers.items()}
+
+    def settle(self, seconds=2):
+        """Kafka marks a transaction's end in each partition just after it has answered the commit."""
+
+        def ends(isolation):
+            wanted = dict.fromkeys(places, OffsetSpec.latest())
+            answers = self.admin.list_offsets(wanted, isolation_level=isolation, request_timeout=PATIENCE)
+            return {(place.topic, place.partition): end.result().offset for place, end in answers.items()}
+
+        own = [topic for name, topic in self._topics().items() if name.startswith(self.group)]
+        places = [TopicPartition(topic.topic, partition) for topic in own for partition in topic.partitions]
+        deadline = time.monotonic() + seconds  # a test may hold a transaction open
+        while ends(IsolationLevel.READ_COMMITTED) != ends(IsolationLevel.READ_UNCOMMITTED):
+            if time.monotonic() > deadline:
+                return
 
     def send(self, values, topic=None, key=None, **keywords):
         """Send dicts as JSON, and bytes or None as they are. Keywords: partition, timestamp."""

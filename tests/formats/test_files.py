@@ -200,7 +200,8 @@ def test_a_bad_json_line_is_named_or_skipped(line, tmp_path):
         read(path)
     assert baskets(read(path, skip_bad_rows=True)) == [{"café": Decimal("1.5")}, {"tea": 2}]
     with opened(path) as source:
-        written = messages_as_written(source, bad := BadRows(source.name, skip=True))
+        bad = BadRows(source.name, skip=True)
+        written = [value for _, value in messages_as_written(source, bad)]
     assert (written, bad.count) == (JSON_LINES.encode().splitlines(), 1)
 
 

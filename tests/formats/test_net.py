@@ -207,7 +207,9 @@ def test_a_small_file_of_very_many_lines_is_not_taken_in_whole(filler, tmp_path,
     path = tmp_path / "orders.jsonl.gz"
     path.write_bytes(gzip.compress(b'{"items":{"a":1}}\n' + filler * 30_000_000 + b"?", 1))
     sizes, decode_lot = [], Decoder.decode
-    monkeypatch.setattr(Decoder, "decode", lambda *given: sizes.append(len(given[1])) or decode_lot(*given))
+    monkeypatch.setattr(
+        Decoder, "decode", lambda *given, **more: sizes.append(len(given[1])) or decode_lot(*given, **more)
+    )
     with pytest.raises(BadInput, match="line 30000002" if filler.isspace() else "line 2:"):
         read(path)
     assert sum(sizes) < 50_000

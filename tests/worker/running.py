@@ -103,7 +103,9 @@ class Harness(ExitStack):
         return running
 
     def drain(self, **given):
-        return self.start(drain=True, **given).finish()
+        running = self.start(drain=True, **given).finish()
+        self.shop.settle()
+        return running
 
     def latest(self):
         """Each stream's newest set."""

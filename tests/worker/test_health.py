@@ -64,6 +64,7 @@ def test_one_shard_does_not_hide_that_another_waits_for_the_registry(shop, work,
     def read(*_):
         raise RegistryDown("the registry does not answer")
 
+    read.kind_of = read
     monkeypatch.setattr("worker.decoding.decoder.registry_reader", lambda *_: read)
     shop.create(partitions=2)
     shop.send([b"\0\0\0\0\1\2\6tea"], key="north", partition=0)

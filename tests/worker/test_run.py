@@ -190,6 +190,7 @@ def test_a_registry_that_is_down_pauses_the_worker_and_rejects_nothing(shop, wor
             raise RegistryDown("the registry does not answer")
         return TEA
 
+    read.kind_of = lambda *_: None
     monkeypatch.setattr("worker.decoding.decoder.registry_reader", lambda *_: read)
     shop.create()
     shop.send([TEA, b"\0\0\0\0\1\2\6tea", TEA])
