@@ -3,6 +3,7 @@ from threading import Event
 import pytest
 
 from miner.streams import Streams
+from miner.view import View
 from tests.worker.shard import Led
 from worker.protocol.reading import loads
 
@@ -128,3 +129,17 @@ def test_a_costly_search_goes_aside_and_its_set_states_the_offsets_of_its_copy(m
     slow = led.count().latest()["slow"]
     assert (slow["transactions"], slow["offsets"], slow["complete"]) == (2, {"0": 4}, True)
     assert led.drain().latest()["slow"]["transactions"] == 4
+
+
+def test_views_that_take_a_whole_round_each_time_do_not_starve_one_of_many_cheap_streams(monkeypatch):
+    def patterns(self, view, *rest, **keywords):
+        led.now += 0.01 if view == "stores" else 0.6
+        return real(self, view, *rest, **keywords)
+
+    views = View(name="stores"), View(name="day", total=True), View(name="week", total=True)
+    real, led = Streams.patterns, Led(stream_field="store", views=views)
+    monkeypatch.setattr(Streams, "patterns", patterns)
+    for _ in range(4):
+        led.count(*({"store": store, "items": {"tea": 1}} for store in range(100)))
+    assert len(led.latest("stores")) == 100
+    assert led.sets("day")

@@ -64,6 +64,7 @@ class Publisher:
     def __post_init__(self) -> None:
         settings, replica = self.settings, self.replica
         self._schedules: dict[SetName, StreamSchedule] = {}
+        self._ahead: Counter[str] = Counter()  # microseconds that views have had beyond one that still waits
         self._aside: _Aside | None = None
         self._merged: deque[tuple[SetName, PatternSet, Mapping[int, int], Event]] = deque()
         self._has_several = len(replica.views) > 1 or settings.keyed or bool(settings.layout.stream_field)
@@ -97,10 +98,12 @@ class Publisher:
         self._collect_aside(sets, is_last)
         budget = self.settings.budget
         budget = replace(budget, max_bytes=min(budget.max_bytes, self.room()), abridge=True)
-        for name in self._in_turn():
+        spent, self._ahead = self._ahead, Counter()
+        for name in self._in_turn(spent):
             now = self.clock()
             if now - began > _LONGEST_ROUND or sets.size > _ROUND_BYTES or self.halt.is_set():
                 sets.is_cut_short = True
+                self._ahead = spent - Counter(dict.fromkeys(spent, spent[name.view]))
                 break
             if is_last or self._is_due(name, now):
                 try:
@@ -123,16 +126,15 @@ class Publisher:
             return True
         return schedule.next_at <= now and not (self._aside and schedule.wants_aside)
 
-    def _in_turn(self) -> Iterator[SetName]:
+    def _in_turn(self, spent: Counter[str]) -> Iterator[SetName]:
         """The view that has had least time goes next, so that a costly one cannot starve the others."""
         queues = {view: list(streams)[::-1] for view, streams in self._own().items()}
-        spent = dict.fromkeys(queues, 0.0)
-        while spent:
-            view, began = min(spent, key=spent.__getitem__), self.clock()
+        while queues:
+            view, began = min(queues, key=spent.__getitem__), self.clock()
             yield SetName(view, queues[view].pop())
-            spent[view] += self.clock() - began
+            spent[view] += round((self.clock() - began) * 1e6)
             if not queues[view]:
-                del spent[view]
+                del queues[view]
 
     def _search(
         self,
