@@ -1,4 +1,4 @@
-"""What `--spread` costs and saves, for docs/views.md: `python -m benchmarks.spread [ORDERS]`."""
+"""What `--spread` costs and saves: `python -m benchmarks.spread [ORDERS...]`."""
 
 import sys
 from pathlib import Path
@@ -45,17 +45,18 @@ def cost(address: str, orders: list[tuple[str, bytes]], workers: int, *options: 
         return Cost(seconds, max(full) / 1e6, added / 1e6, last["patterns"])
 
 
-def main(total: int = 2_000_000) -> None:
+def compare(address: str, total: int) -> list[list]:
     orders = [(f"o-{number}", body) for number, body in enumerate(baskets(total))]
-    with warm_broker() as address:
-        one, spread = cost(address, orders, 1), cost(address, orders, PARTITIONS, "--spread")
+    one, spread = cost(address, orders, 1), cost(address, orders, PARTITIONS, "--spread")
     assert one.patterns == spread.patterns
     titles = "CPU time of all, s", "A worker's resident memory, MB", "Of that, for orders"
-    rows = [[title, a, b, b / a] for title, a, b in zip(titles, one, spread, strict=False)]
-    write_table(
-        "spread-workers", [f"{total:,} orders", "One worker", f"{PARTITIONS} with --spread", "Ratio"], rows
-    )
+    return [[title, total, a, b, b / a] for title, a, b in zip(titles, one, spread, strict=False)]
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    with warm_broker() as address:
+        totals = list(map(int, sys.argv[1:])) or [2_000_000, 8_000_000]
+        rows = [row for total in totals for row in compare(address, total)]
+    write_table(
+        "spread-workers", ["Measure", "Orders", "One worker", f"{PARTITIONS} with --spread", "Ratio"], rows
+    )
