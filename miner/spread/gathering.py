@@ -4,6 +4,7 @@ A shard cannot judge support. In a short window, each long basket gives it thous
 """
 
 from collections.abc import Sequence
+from threading import Event
 
 import numpy as np
 
@@ -47,7 +48,9 @@ def transactions(history: History, query: Query) -> list[Transactions]:
     return sent
 
 
-def mine(reports: Sequence[Report], request: Request, span: Span | None, budget: Budget) -> PatternSet | None:
+def mine(
+    reports: Sequence[Report], request: Request, span: Span | None, budget: Budget, stop: Event | None
+) -> PatternSet | None:
     """None if a shard has grown too large to send its transactions."""
     sent, history = [report.transactions for report in reports], None
     if not all(sent):
@@ -59,4 +62,4 @@ def mine(reports: Sequence[Report], request: Request, span: Span | None, budget:
         history = History.of(Options(decimals=reports[0].decimals), store, times, span, history)
     assert history
     answers = Answers(history, "iihum", request.query, Work())
-    return answers.once(request.query)(budget, None, request.explain)
+    return answers.once(request.query)(budget, stop, request.explain)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
+from threading import Event
 
 from miner.amounts import MAX_TOTAL
 from miner.errors import BadInput, BadSetting
@@ -47,13 +48,13 @@ class Merger:
         """For every shard's `Reporter`. It is the same until a merge, so a failed round can be repeated."""
         return self._request().encode()
 
-    def merge(self, reports: Sequence[bytes]) -> PatternSet:
+    def merge(self, reports: Sequence[bytes], stop: Event | None = None) -> PatternSet:
         """The result for the transactions that the reports are about: all of it, or a true beginning."""
         parts = self._read(reports)
         span = next((part.span for part in parts if part.span and part.span.through), parts[0].span)
         why, result, self.can_go_on = _obstacle(parts, span), None, False
         if self._most_gathered and not why:
-            result = gathering.mine(parts, self._request(), span, self._budget)
+            result = gathering.mine(parts, self._request(), span, self._budget, stop)
             if result is None or sum(_entries(parts)) > self._most_gathered:
                 self._most_gathered = 0
         if result is None:
@@ -69,8 +70,7 @@ class Merger:
         )
 
     def _merged(self, parts: Sequence[Report], span: Span | None, why: str | None) -> PatternSet:
-        query, budget = self.query, self._budget
-        goal = None
+        query, budget, goal = self.query, self._budget, None
         if not why:
             self._count(parts)
             threshold = query.threshold(self._shown.gains, self._decimals)

@@ -49,12 +49,13 @@ def _start_quickly(command: str) -> None:
     gc.set_threshold(200_000)  # imports and batches make many objects and few cycles
     # No kernel does linear algebra, for which NumPy starts threads and Numba loads SciPy if it is there.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # It loads the other two as well, which only other commands may need.
     for unused in ("scipy", "yaml", "cffi") if command == "mine" else ("scipy",):
         sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
 
 
 def _end_quickly(status: list[int]) -> None:
-    """After all other exit handlers. Taking the modules apart would be a tenth of a small job."""
+    """After the exit handlers that were added since. Taking the modules apart would be a tenth of a small job."""
     for code in status:
         for stream in sys.stdout, sys.stderr:
             with suppress(AttributeError, OSError, ValueError):

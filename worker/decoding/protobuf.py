@@ -105,7 +105,7 @@ class Reader:
     def _make_list_class(self, kind: Any) -> Any:
         name = kind.DESCRIPTOR.full_name
         file = FileDescriptorProto(
-            name=f"list of {name}", package=f"iihum.{name}", dependency=[self._file.name]
+            name=f"list of {name}", package=f"iihum.list{id(kind)}", dependency=[self._file.name]
         )
         file.message_type.add(name="List").field.add(
             name="messages", number=1, label="LABEL_REPEATED", type="TYPE_MESSAGE", type_name=f".{name}"

@@ -64,7 +64,7 @@ class Asker:
                 if is_late:
                     raise Away([0], "cannot hold the shards at one time; ask again later")
                 continue
-            result = merger.merge(reports)
+            result = merger.merge(reports, stop)
             if len(currencies := sorted({reply.currency for reply in replies if reply.currency})) > 1:
                 reason = f"the shards have counted in {' and '.join(currencies)}; start anew with --currency"
                 return Merged(replace(result.take(np.arange(0)), reason=reason), replies)

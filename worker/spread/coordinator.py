@@ -91,6 +91,8 @@ class Coordinator:
         rest = _REST_BEHIND if is_behind else 0 if merged.result.complete else _REST_INCOMPLETE
         seconds = time.monotonic() - began
         self._due_at[view.name] = began + max(settings.publish_interval, seconds * (1 + rest))
+        if self._stop.is_set():  # which may have cut the search short
+            return
         if any(offset < self._offsets.get(partition, 0) for partition, offset in merged.offsets.items()):
             return  # from a leader that has not noticed its successor
         self._offsets, is_committed = merged.offsets, self._publish(view.name, merged.result, merged.offsets)
