@@ -55,7 +55,7 @@ def _start_quickly(command: str) -> None:
 
 
 def _end_quickly(status: list[int]) -> None:
-    """After the exit handlers that were added since. Taking the modules apart would be a tenth of a small job."""
+    """The last exit handler to matter. Taking the modules apart would be a tenth of a small job."""
     for code in status:
         for stream in sys.stdout, sys.stderr:
             with suppress(AttributeError, OSError, ValueError):
