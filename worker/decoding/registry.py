@@ -84,7 +84,7 @@ class RegistryReader:
 
     def __call__(self, value: bytes, is_key: bool = False) -> object:
         size = PREFIX_LENGTH[value[:1]]
-        read, reason = self._readers.get((value[:size], is_key)) or self._reader(value[:size], is_key)
+        read, reason = self._reader(value[:size], is_key)
         try:
             return read(value[size:])
         except Rejected:
@@ -95,11 +95,13 @@ class RegistryReader:
     def kind_of(self, value: bytes, is_key: bool = False) -> Kind | None:
         size = PREFIX_LENGTH[value[:1]]
         with suppress(Rejected):
-            read, _ = self._readers.get((value[:size], is_key)) or self._reader(value[:size], is_key)
+            read, _ = self._reader(value[:size], is_key)
             return read.kind_of(value, size) if hasattr(read, "kind_of") else None
         return None
 
     def _reader(self, prefix: bytes, is_key: bool) -> tuple[Read, Reason]:
+        if known := self._readers.get((prefix, is_key)):
+            return known
         if time.monotonic() > self._refused_until or len(self._refused) + len(self._readers) > _MOST_SCHEMAS:
             self._refused, self._refused_until = {}, time.monotonic() + _ASK_AGAIN_SECONDS
             self._readers = self._readers if len(self._readers) < _MOST_SCHEMAS // 2 else {}

@@ -44,16 +44,16 @@ class Placement:
         if not (rows := [row for row, name in enumerate(ids or ()) if name is not None]):
             return {}
         names: list[str] = [ids[row] for row in rows]  # type: ignore[index, misc]
-        hashed, homeless = list(map(str.encode, names)), []
+        hashed, unplaced = list(map(str.encode, names)), []
         key = keys[rows[0]]
         is_text = not key or key == hashed[0] or name_of(key) != names[0]
         if (form := self._agreed("form", _TEXT if is_text else _form(key or b""))) != _TEXT:
             hashed = [keys[row] or b"" for row in rows]
             pairs = zip(rows, hashed, names, strict=True)
-            homeless = [row for row, key, name in pairs if _form(key) != form or name_of(key) != name]
+            unplaced = [row for row, key, name in pairs if _form(key) != form or name_of(key) != name]
         owners, fits = self._narrow(hashed)
         wrong: dict[int, int | None] = {rows[at]: int(owners[at]) for at in np.flatnonzero(~fits).tolist()}
-        return wrong | dict.fromkeys(homeless)
+        return wrong | dict.fromkeys(unplaced)
 
     def settle(self, partitioner: int) -> int | None:
         """Leave one partitioner, this one if it can be, and return it. None if keys are not the ids' text."""

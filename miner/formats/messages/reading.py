@@ -150,7 +150,7 @@ class Reading:
     def _form_of(self, texts: Sequence[bytes]) -> tuple[BoolArray, _Read]:
         """Which messages are like the first, and what reads those."""
         unwrapper, registry, first = self._readers.unwrapper, self._readers.registry, texts[0]
-        may_be_typed = registry and not unwrapper.keeps_envelope and parsing.needs_schema(first)
+        may_be_typed = not unwrapper.keeps_envelope and parsing.needs_schema(first)
         if registry and may_be_typed and (kind := registry.kind_of(first, False)):
             return parsing.starting_with(texts, kind.head), partial(self._read_typed, kind)
         head, schema = (not unwrapper.keeps_envelope and unwrapper.envelopes.head_of(first)) or (b"", None)

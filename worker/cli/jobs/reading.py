@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
 from miner.view import View
-from miner.window import Window
 from worker.cli.output.progress import progress
 from worker.cli.terminal import show_notes
 
@@ -33,9 +32,6 @@ class Reading:
     def interprets(self) -> bool:
         """Whether any option says how a message is to be understood."""
         return self.names_streams or self != Reading(columns=self.columns)
-
-    def read(self, file: "str | InputFile", decimals: int, window: Window | None = None) -> "Batch":
-        return self.read_for([file], decimals, [View(window=window)])
 
     def read_for(self, files: Sequence["str | InputFile"], decimals: int, views: Sequence[View]) -> "Batch":
         """With the times and the levels that these views need."""
