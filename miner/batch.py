@@ -20,7 +20,7 @@ TRUNCATE, INSERT, UPDATE = 3, 4, 5
 OFFSET_BITS = 48
 ANY_STREAM = ""  # of a cancel or truncate that does not say where its order is
 
-_ARRAYS = "ops", "times", "arrivals", "contents", "versions", "positions", "replayed"
+_ARRAYS = "ops", "times", "arrivals", "contents", "versions", "positions", "replayed", "customers"
 _LISTS = "ids", "line_ids", "streams"
 
 
@@ -51,6 +51,7 @@ class Batch:
     )
     are_lines: bool = False  # each row is one line of the order that `ids` names
     line_ids: Sequence[str | None] | None = None
+    customers: Int64Array | None = None  # the `name_hashes` of the buyers' ids; 0 where there is none
 
     def __len__(self) -> int:
         return len(self.rows.start) - 1
