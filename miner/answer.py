@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 
 from miner.amounts import MAX_TOTAL
 from miner.errors import BadInput, BadSetting
-from miner.history.history import History
-from miner.history.store import Store
 from miner.iihum.engine import ListEngine
+from miner.ledger.history import History
+from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.native.threads import cores
 from miner.patterns import PatternSet

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from miner.batch import Batch
 from miner.errors import BadInput
 from miner.formats.layout import Layout, Pricing
-from miner.history.update import Outcome, Update
+from miner.ledger.update import Outcome, Update
 from miner.options import Options
 from miner.query import Budget, Query
 from miner.stream_miner import StreamMiner

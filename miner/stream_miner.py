@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from miner.answer import Answer, Answers
-from miner.history.history import History
+from miner.ledger.history import History
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.stats import Size, Work

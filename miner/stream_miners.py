@@ -9,12 +9,12 @@ import numpy as np
 
 from miner import clock
 from miner.errors import BadSetting
-from miner.history.ledger import Ledger
-from miner.history.levels import Level, level_key
-from miner.history.live_history import LiveHistory, Selection
-from miner.history.orders import NONE
-from miner.history.retention import Extent
 from miner.iihum.refresh.policy import FEW_ENTRIES
+from miner.ledger.ledger import Ledger
+from miner.ledger.levels import Level, level_key
+from miner.ledger.live_history import LiveHistory, Selection
+from miner.ledger.orders import NONE
+from miner.ledger.retention import Extent
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query

@@ -13,13 +13,13 @@ from miner import clock as wall
 from miner.amounts import MAX_TOTAL
 from miner.batch import NO_TIME, Batch
 from miner.errors import BadInput, BadSetting, Reason, TotalOverflow
-from miner.history.admission import name_transaction
-from miner.history.bookkeeper import Bookkeeper
-from miner.history.changes import Changes
-from miner.history.event_clock import EventClock
-from miner.history.levels import Level, changed, level_key
-from miner.history.retention import Extent
-from miner.history.update import Outcome, Update
+from miner.ledger.admission import name_transaction
+from miner.ledger.bookkeeper import Bookkeeper
+from miner.ledger.changes import Changes
+from miner.ledger.event_clock import EventClock
+from miner.ledger.levels import Level, changed, level_key
+from miner.ledger.retention import Extent
+from miner.ledger.update import Outcome, Update
 from miner.native.interrupts import uninterrupted
 from miner.options import Options
 from miner.patterns import PatternSet

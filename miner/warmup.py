@@ -13,13 +13,13 @@ from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
 from miner.formats.writers.messages import encode
 from miner.formats.writers.patterns import render
-from miner.history.store import Store
 from miner.iihum.lists import Lists
 from miner.iihum.refresh.tracker import Tracker
 from miner.iihum.refresh.trie import count_gainers
 from miner.iihum.search.depth_first import advance
 from miner.iihum.search.full import FullSearch
 from miner.iihum.search.loading import compiling_search
+from miner.ledger.store import Store
 from miner.miner import Miner
 from miner.native.jit import is_cached
 from miner.query import Budget, Query

@@ -9,7 +9,7 @@ from threading import Event, Thread
 from confluent_kafka import KafkaException
 
 from miner import warmup
-from miner.history.bookkeeper import compile_line_kernels
+from miner.ledger.bookkeeper import compile_line_kernels
 from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
 from worker.health.endpoints import Pages, serving

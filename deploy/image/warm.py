@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from miner import read, warmup
-from miner.history import room
-from miner.history.bookkeeper import compile_line_kernels
+from miner.ledger import room
+from miner.ledger.bookkeeper import compile_line_kernels
 from miner.streams import Streams
 from miner.view import View
 from worker.kafka.partitioners import MURMUR2, partitions_of

@@ -6,8 +6,8 @@ A bit mask says which of them hold a candidate, and a candidate's utilities are 
 
 import numpy as np
 
-from miner.history.store import Arena, Store
 from miner.itemsets import Itemsets
+from miner.ledger.store import Arena, Store
 from miner.native.arrays import BoolArray, Int32Array, Records, starts
 from miner.native.jit import inner, kernel
 from miner.native.simd import count_bits

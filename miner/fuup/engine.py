@@ -10,7 +10,7 @@ import numpy as np
 from miner.amounts import MAX_TOTAL
 from miner.fuup.search import TreeSearch
 from miner.fuup.tree import Tree, by_twu
-from miner.history.store import Store, drift
+from miner.ledger.store import Store, drift
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
 from miner.rows import Rows
 from miner.search.collector import Collector

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.fuup.nodes import FILL, GONE, HEAD, NODE, ROOT, Nodes, add_child, is_branch, slot_for
-from miner.history.store import Arena, Store
+from miner.ledger.store import Arena, Store
 from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, grown
 from miner.native.jit import kernel
 from miner.native.simd import NARROW_LANES

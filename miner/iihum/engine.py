@@ -5,12 +5,12 @@ from weakref import WeakSet
 
 import numpy as np
 
-from miner.history.store import Store
 from miner.iihum.lists import Lists
 from miner.iihum.refresh.policy import FEW_ENTRIES, Policy
 from miner.iihum.refresh.tracker import JUST_UNDER, Tracker
 from miner.iihum.search.full import FullSearch
 from miner.iihum.search.loading import load_search
+from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
 from miner.options import Options
 from miner.search.contract import SHORT, Deadline, Found, Goal, Search

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.history.store import Arena, Store, drift
+from miner.ledger.store import Arena, Store, drift
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
 from miner.native.jit import inner, kernel
 from miner.native.simd import NARROW_LANES

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from miner.history.store import Arena, Store
 from miner.itemsets import Patterns
+from miner.ledger.store import Arena, Store
 from miner.native.arrays import Int32Array, Int64Array, Records, record
 from miner.native.jit import inner, kernel
 from miner.native.simd import count_bits

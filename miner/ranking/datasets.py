@@ -6,9 +6,9 @@ from weakref import WeakSet
 
 import numpy as np
 
-from miner.history.history import Index
-from miner.history.store import Store
 from miner.itemsets import Itemsets
+from miner.ledger.history import Index
+from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
 from miner.search import closedness
 from miner.search.contract import Deadline, Engine, Found, Goal

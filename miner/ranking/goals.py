@@ -1,7 +1,7 @@
 """Turns a query and its budget into a store's terms."""
 
-from miner.history.store import Store
 from miner.itemsets import Itemsets
+from miner.ledger.store import Store
 from miner.native.arrays import BoolArray
 from miner.patterns import ABRIDGED
 from miner.query import Budget, Query

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from miner.amounts import to_amount
-from miner.history.store import Arena, Store
+from miner.ledger.store import Arena, Store
 from miner.native.jit import kernel
 from miner.query import Budget, Query
 from miner.search.contract import MAX_ENTRIES, Deadline, Goal, Limit

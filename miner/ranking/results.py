@@ -3,8 +3,8 @@
 import numpy as np
 
 from miner.amounts import to_amount
-from miner.history.item_numbers import ItemNumbers
-from miner.history.store import Store
+from miner.ledger.item_numbers import ItemNumbers
+from miner.ledger.store import Store
 from miner.patterns import PatternSet
 from miner.query import Query
 from miner.ranking.ranker import Ranking

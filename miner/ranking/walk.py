@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from miner.history.item_numbers import ItemNumbers
 from miner.itemsets import Itemsets, head
+from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import Int64Array
 from miner.native.jit import kernel
 from miner.search.contract import Deadline, Found, Goal, Limit, Search

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.history.store import Arena, Store
+from miner.ledger.store import Arena, Store
 from miner.native.arrays import Int32Array, Records, UInt64Array, grown, record
 from miner.native.jit import inner, kernel
 from miner.native.simd import count_bits

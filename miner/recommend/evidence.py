@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from miner.history.store import Arena
+from miner.ledger.store import Arena
 from miner.native.arrays import Int64Array
 from miner.native.jit import kernel
 from miner.recommend.counting import Counts, bitmap, together

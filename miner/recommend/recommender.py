@@ -7,7 +7,7 @@ from weakref import ref
 
 import numpy as np
 
-from miner.history.store import Store
+from miner.ledger.store import Store
 from miner.recommend.counting import Counts, followed
 from miner.recommend.evidence import NONE, find_evidence
 from miner.recommend.scores import EXCLUDED, IN_CART, NEWEST, Sample, Scratch, score_items

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from miner.history.store import Arena
+from miner.ledger.store import Arena
 from miner.native.arrays import Float64Array, Int32Array, Int64Array, UInt8Array
 from miner.native.jit import inner, kernel
 from miner.native.simd import prefetch

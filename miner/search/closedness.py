@@ -6,8 +6,8 @@ it. The rows are read round and round, until a suspect has been in all of them o
 
 import numpy as np
 
-from miner.history.store import Arena, Store
 from miner.itemsets import Itemsets
+from miner.ledger.store import Arena, Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, record
 from miner.native.jit import inner, kernel
 from miner.native.simd import count_bits, lowest_bit

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from miner.history.store import Store
 from miner.itemsets import Itemsets
+from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.search import closedness
 from miner.search.contract import Deadline, Found, Goal, Limit

@@ -7,8 +7,8 @@ from threading import Event
 from time import perf_counter
 from typing import NamedTuple, Protocol, Self
 
-from miner.history.history import Index
 from miner.itemsets import Itemsets
+from miner.ledger.history import Index
 
 ANY_SIZE = 2**31
 SHORT = 3  # items; patterns this short are too few to explode, and get a simpler search

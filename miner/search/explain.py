@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from miner.history.store import Arena, Store
 from miner.itemsets import Itemsets, Patterns
+from miner.ledger.store import Arena, Store
 from miner.native.arrays import Int64Array, Records, record
 from miner.native.jit import inner, kernel
 from miner.search.contract import Deadline

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.history.store import Arena, Store
+from miner.ledger.store import Arena, Store
 from miner.native.arrays import Int32Array, Int64Array, grown
 from miner.native.jit import inner
 from miner.native.simd import LANES, add, load, lowest_bit, only, prefetch, repeat, store, total

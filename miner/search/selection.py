@@ -5,8 +5,8 @@ from itertools import repeat
 
 import numpy as np
 
-from miner.history.item_numbers import ItemNumbers
 from miner.itemsets import Itemsets
+from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.native.jit import inner, kernel
 from miner.native.simd import NARROW_LANES, prefetch

@@ -6,8 +6,8 @@ With many streams, keeping lists and a tracker for each costs several times what
 import numpy as np
 
 from miner.amounts import to_amount
-from miner.history.item_numbers import ItemNumbers
 from miner.itemsets import Itemsets, head
+from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import Int32Array, Int64Array, Records
 from miner.patterns import PatternSet
 from miner.query import Budget, Query

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from miner.history.item_numbers import Spelled
+from miner.ledger.item_numbers import Spelled
 from miner.native.arrays import Int32Array, Records, record
 from miner.native.jit import inner, kernel
 

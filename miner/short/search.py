@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.history.item_numbers import Spelled
 from miner.itemsets import Itemsets
+from miner.ledger.item_numbers import Spelled
 from miner.native.arrays import UNBOUNDED, Int32Array, Records, record
 from miner.native.jit import inner, kernel
 from miner.ranking.chance import MIN_CLEAR_SUPPORT, Chance, expected_support, is_clear, surplus

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from miner.history.item_numbers import ItemNumbers
-from miner.history.store import Store
 from miner.itemsets import Itemsets, Patterns
+from miner.ledger.item_numbers import ItemNumbers
+from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records
 from miner.query import Query
 from miner.ranking.chance import remainders

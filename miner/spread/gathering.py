@@ -9,8 +9,8 @@ from threading import Event
 import numpy as np
 
 from miner.answer import Answers, within
-from miner.history.history import History
-from miner.history.store import Store
+from miner.ledger.history import History
+from miner.ledger.store import Store
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query

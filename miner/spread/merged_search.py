@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from miner.history.store import Store
 from miner.itemsets import Itemsets, Patterns
+from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.ranking.counts import Numbering
 from miner.ranking.goals import admitted

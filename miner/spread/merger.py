@@ -7,8 +7,8 @@ from threading import Event
 
 from miner.amounts import MAX_TOTAL
 from miner.errors import BadInput, BadSetting
-from miner.history.store import Store
 from miner.itemsets import Itemsets
+from miner.ledger.store import Store
 from miner.native.arrays import Int64Array
 from miner.patterns import PatternSet
 from miner.query import Budget, Query

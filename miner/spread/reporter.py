@@ -9,8 +9,8 @@ from time import perf_counter
 import numpy as np
 
 from miner.answer import Answers, Datasets
-from miner.history.item_numbers import ItemNumbers
 from miner.itemsets import Itemsets, Patterns, head
+from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import Int64Array, Records
 from miner.native.threads import cores
 from miner.query import Budget, Query

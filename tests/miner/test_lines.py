@@ -8,7 +8,7 @@ import pytest
 from miner import BadInput, Miner, Query, Streams, View
 from miner.amounts import MAX_LINES
 from miner.batch import ADD, CANCEL, INSERT, TRUNCATE, UPDATE
-from miner.history import event_clock
+from miner.ledger import event_clock
 from tests.miner.orders import HOUR, MINUTE, NOON, Log, batch, span, totals
 from tests.oracle import answer
 

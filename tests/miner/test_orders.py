@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from miner import Options, Query, Streams, View, stream_miners
 from miner.batch import ADD, CANCEL, REPLACE
 from miner.clock import MILLISECOND, to_time
-from miner.history import event_clock
+from miner.ledger import event_clock
 from miner.view import TOTAL
 from tests.baskets import random_query
 from tests.miner.orders import HOUR, MINUTE, NOON, Log, batch, span

@@ -11,8 +11,8 @@ import pytest
 
 from miner import BadInput, Miner, Query, Streams, TotalOverflow, View, read
 from miner.batch import CANCEL, REPLACE
-from miner.history.ledger import Ledger
-from miner.history.store import Store
+from miner.ledger.ledger import Ledger
+from miner.ledger.store import Store
 from miner.window import parse_window, spell_window
 from tests.miner.orders import DAY, HOUR, NOON, Log, batch, span, totals
 

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from miner.history.store import Store
+from miner.ledger.store import Store
 from miner.native import arrays as pages
 from miner.native.arrays import starts
 from miner.rows import Rows

@@ -13,7 +13,7 @@ from miner.batch import OFFSET_BITS, TRUNCATE, Batch
 from miner.catalog import Catalog
 from miner.errors import Reason, RejectedRow
 from miner.formats.messages.decoder import Decoded, Decoder, RejectedMessage
-from miner.history.update import Outcome
+from miner.ledger.update import Outcome
 from miner.native.arrays import Int64Array
 from worker.decoding.decoder import decode
 from worker.decoding.stream_keys import StreamKeys

@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 import orjson
 
-from miner.history.update import LineMarks, Marks, Update
+from miner.ledger.update import LineMarks, Marks, Update
 from miner.native.arrays import Int32Array, Int64Array, UInt8Array, starts
 from miner.native.jit import inner, kernel
 from miner.rows import Rows

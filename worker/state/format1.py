@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from miner.batch import ADD, CANCEL
-from miner.history.update import Marks, Update
+from miner.ledger.update import Marks, Update
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, starts
 from miner.native.jit import kernel
 from miner.rows import Rows

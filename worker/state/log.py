@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from miner.batch import NO_TIME
-from miner.history.update import Update
+from miner.ledger.update import Update
 from worker.state import codec
 from worker.state.records import Damaged, Record, ShardState, joined, missing, piece_count, piece_key, split
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from miner import clock
 from miner.batch import NO_TIME, Batch
 from miner.catalog import Catalog
-from miner.history.update import Outcome
+from miner.ledger.update import Outcome
 from miner.stream_miner import StreamMiner
 from miner.view import TOTAL, View
 from worker.settings import DEFAULT_STREAM, Settings

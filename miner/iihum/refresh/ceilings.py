@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from miner.history.store import Arena
 from miner.iihum.search.stack import EXCLUDED, keep_largest
+from miner.ledger.store import Arena
 from miner.native.arrays import UNBOUNDED, Int64Array, Records, UInt8Array, record
 from miner.native.jit import inner, kernel
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from miner.history.store import Store
 from miner.iihum.refresh.trie import Trie, count_gainers, count_rows, forget, link
 from miner.itemsets import Itemsets
+from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, grown
 from miner.native.threads import cuts, in_parts
 from miner.search.result_merge import merge

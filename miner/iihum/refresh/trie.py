@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.history.store import Arena
+from miner.ledger.store import Arena
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array
 from miner.native.jit import inner, kernel
 from miner.native.simd import count_bits

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from miner.history.store import Arena
 from miner.iihum.search import dense, extensions, sparse
 from miner.iihum.search.extensions import AHEAD, VIEW_WORDS, View
 from miner.iihum.search.stack import INCLUDED, Assignment, Finds, Stack, WithDense, has_room, offer
+from miner.ledger.store import Arena
 from miner.native.arrays import UNBOUNDED, Int32Array, Int64Array, Records
 from miner.native.jit import inner, kernel
 from miner.native.simd import LANES, prefetch, take_next

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.history.store import Arena
 from miner.iihum.search.stack import EXCLUDED, Assignment, Stack, keep_largest
+from miner.ledger.store import Arena
 from miner.native.arrays import UNBOUNDED, Int32Array, Int64Array
 from miner.native.jit import inner
 from miner.native.simd import LANES, prefetch

@@ -8,9 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from miner.history.store import Store
 from miner.iihum.search.depth_first import advance
 from miner.iihum.search.scheduler import Scheduler, make_tasks
+from miner.ledger.store import Store
 from miner.native.jit import is_cached
 from miner.search.contract import ANY_SIZE, SHORT, Deadline, Goal
 

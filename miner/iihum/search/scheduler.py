@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.history.store import Store
 from miner.iihum.search.searcher import Searcher, Share
 from miner.iihum.search.stack import EXCLUDED, INCLUDED, RULES, TASK, Assignment, WithDense
 from miner.itemsets import Itemsets
+from miner.ledger.store import Store
 from miner.native.arrays import UNBOUNDED, Int32Array, Int64Array, Records, UInt8Array
 from miner.native.threads import start
 from miner.search.contract import SHORT, Deadline, Goal

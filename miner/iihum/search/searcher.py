@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.history.store import Store
 from miner.iihum.search.depth_first import IDLE, advance
 from miner.iihum.search.stack import (
     CURSOR,
@@ -18,6 +17,7 @@ from miner.iihum.search.stack import (
     WithDense,
 )
 from miner.itemsets import Itemsets
+from miner.ledger.store import Store
 from miner.native.arrays import UNBOUNDED, Int32Array, Int64Array, Records
 from miner.native.simd import LANES
 

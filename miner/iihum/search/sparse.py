@@ -6,10 +6,10 @@ bound and first occurrence, then the occurrences (row, entry) by column, and fro
 
 import numpy as np
 
-from miner.history.store import Arena
 from miner.iihum.search import dense, extensions
 from miner.iihum.search.extensions import VIEW_WORDS, View, row_of
 from miner.iihum.search.stack import WIDTH, Assignment, Finds, Stack, WithDense, has_room, offer
+from miner.ledger.store import Arena
 from miner.native.arrays import UNBOUNDED, Int32Array, Records
 from miner.native.jit import inner
 from miner.native.sorting import shell_sort

@@ -15,8 +15,8 @@ from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflo
 from miner.formats.layout import parse_zone
 from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.writers.shape import Tags
-from miner.history.admission import name_transaction
 from miner.iihum.search.loading import compiling_search, load_search
+from miner.ledger.admission import name_transaction
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query

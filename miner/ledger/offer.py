@@ -8,10 +8,10 @@ import numpy as np
 
 from miner.batch import ANY_STREAM, CANCEL, NO_TIME, NO_VERSION, Batch
 from miner.hashes import content_hashes, id_digests, name_hashes
-from miner.history.event_clock import MAX_LEAD
-from miner.history.ledger import Ledger
-from miner.history.screening import UNMATCHED
-from miner.history.update import DEFAULT_STREAM, TIMED, VERSIONED, Marks, Update
+from miner.ledger.event_clock import MAX_LEAD
+from miner.ledger.ledger import Ledger
+from miner.ledger.screening import UNMATCHED
+from miner.ledger.update import DEFAULT_STREAM, TIMED, VERSIONED, Marks, Update
 from miner.native.arrays import BoolArray, Int64Array, UInt8Array
 from miner.rows import drop_unused
 

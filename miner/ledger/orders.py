@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.batch import ADD, CANCEL
-from miner.history.id_table import AHEAD, first_slot, may_hold, new_table, next_slot, number_at, put
-from miner.history.update import ERASE, FROM_TABLE, KIND, NO_ADD, NOTE, UNPLACED, VERSIONED, Marks
+from miner.ledger.id_table import AHEAD, first_slot, may_hold, new_table, next_slot, number_at, put
+from miner.ledger.update import ERASE, FROM_TABLE, KIND, NO_ADD, NOTE, UNPLACED, VERSIONED, Marks
 from miner.native.arrays import Int32Array, Int64Array, Records, record
 from miner.native.jit import inner, kernel
 from miner.native.simd import prefetch

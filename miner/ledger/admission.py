@@ -8,16 +8,16 @@ from miner.amounts import MAX_LINES, MAX_TOTAL, to_amount
 from miner.batch import CANCEL, NO_TIME, Batch
 from miner.clock import spell_time
 from miner.errors import Reason, RejectedRow
-from miner.history import room, screening
-from miner.history.event_clock import DAY, FOLLOWERS, MAX_LEAD, EventClock
-from miner.history.id_table import new_table
-from miner.history.item_numbers import ItemNumbers
-from miner.history.ledger import Ledger
-from miner.history.offer import Offer, offer, priced_hashes
-from miner.history.orders import NONE
-from miner.history.screening import ACCEPTED, DATED, DUPLICATE, LATE, UNMATCHED, WRITTEN, Judged, Sent
-from miner.history.update import ERASE, KIND, TIMED, UNPLACED, Marks, Outcome, Update
-from miner.history.whereabouts import with_whereabouts
+from miner.ledger import room, screening
+from miner.ledger.event_clock import DAY, FOLLOWERS, MAX_LEAD, EventClock
+from miner.ledger.id_table import new_table
+from miner.ledger.item_numbers import ItemNumbers
+from miner.ledger.ledger import Ledger
+from miner.ledger.offer import Offer, offer, priced_hashes
+from miner.ledger.orders import NONE
+from miner.ledger.screening import ACCEPTED, DATED, DUPLICATE, LATE, UNMATCHED, WRITTEN, Judged, Sent
+from miner.ledger.update import ERASE, KIND, TIMED, UNPLACED, Marks, Outcome, Update
+from miner.ledger.whereabouts import with_whereabouts
 from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array, Records, UInt8Array, starts
 from miner.options import Options
 from miner.rows import Rows, drop_unused, join_rows, take_rows

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from miner.history.members import Members
+from miner.ledger.members import Members
 from miner.native.arrays import Int64Array, grown
 from miner.view import TOTAL, View
 

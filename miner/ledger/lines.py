@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.history.id_table import AHEAD, first_slot, has_room, may_hold, new_table, next_slot, number_at, put
-from miner.history.item_numbers import ItemNumbers
-from miner.history.orders import GONE, NONE
-from miner.history.update import NO_ADD, VERSIONED, LineMarks
+from miner.ledger.id_table import AHEAD, first_slot, has_room, may_hold, new_table, next_slot, number_at, put
+from miner.ledger.item_numbers import ItemNumbers
+from miner.ledger.orders import GONE, NONE
+from miner.ledger.update import NO_ADD, VERSIONED, LineMarks
 from miner.native.arrays import Int32Array, Int64Array, Records, extend
 from miner.native.jit import inner, kernel
 from miner.native.simd import prefetch

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.batch import CANCEL, INSERT, OFFSET_BITS, REPLACE, UPDATE
-from miner.history.id_table import AHEAD, first_slot, next_slot
-from miner.history.lines import LineBook, find_line
-from miner.history.orders import GONE, NONE, Book, find_order
-from miner.history.screening import ACCEPTED, DUPLICATE, FUTURE_TIME, LATE, UNMATCHED
-from miner.history.update import TIMED, VERSIONED, Marks
+from miner.ledger.id_table import AHEAD, first_slot, next_slot
+from miner.ledger.lines import LineBook, find_line
+from miner.ledger.orders import GONE, NONE, Book, find_order
+from miner.ledger.screening import ACCEPTED, DUPLICATE, FUTURE_TIME, LATE, UNMATCHED
+from miner.ledger.update import TIMED, VERSIONED, Marks
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, record
 from miner.native.jit import inner, kernel
 from miner.native.simd import prefetch

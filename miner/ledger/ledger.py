@@ -8,14 +8,14 @@ from weakref import WeakSet, WeakValueDictionary
 import numpy as np
 
 from miner.batch import CANCEL, NO_TIME
-from miner.history import orders as kernels
-from miner.history.event_clock import EventClock
-from miner.history.id_table import has_room, new_table
-from miner.history.members import BY_OVERALL, BY_TIME, Members
-from miner.history.orders import GONE, NONE, Book, new_book
-from miner.history.retention import Extent, Retention
-from miner.history.store import Store
-from miner.history.update import ERASE, KIND, UNPLACED, Marks, Update
+from miner.ledger import orders as kernels
+from miner.ledger.event_clock import EventClock
+from miner.ledger.id_table import has_room, new_table
+from miner.ledger.members import BY_OVERALL, BY_TIME, Members
+from miner.ledger.orders import GONE, NONE, Book, new_book
+from miner.ledger.retention import Extent, Retention
+from miner.ledger.store import Store
+from miner.ledger.update import ERASE, KIND, UNPLACED, Marks, Update
 from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, extend, grown
 from miner.native.memory import give_back
 from miner.rows import Rows

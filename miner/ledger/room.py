@@ -3,9 +3,9 @@
 import numpy as np
 
 from miner.amounts import MAX_TOTAL
-from miner.history.ledger import Ledger
-from miner.history.orders import GONE, NONE
-from miner.history.update import Update
+from miner.ledger.ledger import Ledger
+from miner.ledger.orders import GONE, NONE
+from miner.ledger.update import Update
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.native.jit import kernel
 from miner.rows import Rows, magnitude

@@ -7,13 +7,13 @@ import numpy as np
 
 from miner import clock
 from miner.batch import NO_TIME, OFFSET_BITS
-from miner.history.history import History
-from miner.history.ledger import Ledger
-from miner.history.levels import Level
-from miner.history.members import BY_SERIAL, COUNTED, Members
-from miner.history.orders import NONE
-from miner.history.retention import Extent
-from miner.history.store import Store
+from miner.ledger.history import History
+from miner.ledger.ledger import Ledger
+from miner.ledger.levels import Level
+from miner.ledger.members import BY_SERIAL, COUNTED, Members
+from miner.ledger.orders import NONE
+from miner.ledger.retention import Extent
+from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array, grown
 from miner.native.interrupts import uninterrupted
 from miner.options import Options

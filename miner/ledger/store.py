@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from miner.history.item_numbers import ItemNumbers
+from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, extend, grown, record, starts
 from miner.native.jit import inner, kernel
 from miner.rows import Rows, drop_unused, take_rows

@@ -7,16 +7,16 @@ import numpy as np
 from miner.amounts import MAX_LINES, MAX_TOTAL
 from miner.batch import ANY_STREAM, CANCEL, NO_TIME, REPLACE, TRUNCATE, UPDATE, Batch
 from miner.hashes import id_digests, name_hashes
-from miner.history import screening
-from miner.history.admission import Admission, Judge
-from miner.history.id_table import new_table
-from miner.history.ledger import Ledger
-from miner.history.line_screening import GROUP, LINE_RULES, SAID, Work, screen_lines
-from miner.history.lines import CONTENT_SHIFT, Lines
-from miner.history.offer import Offer, offer
-from miner.history.orders import NONE
-from miner.history.screening import ACCEPTED, LATE, REWRITE
-from miner.history.update import DEFAULT_STREAM, NO_ADD, TIMED, UNPLACED, VERSIONED, LineMarks, Marks, Update
+from miner.ledger import screening
+from miner.ledger.admission import Admission, Judge
+from miner.ledger.id_table import new_table
+from miner.ledger.ledger import Ledger
+from miner.ledger.line_screening import GROUP, LINE_RULES, SAID, Work, screen_lines
+from miner.ledger.lines import CONTENT_SHIFT, Lines
+from miner.ledger.offer import Offer, offer
+from miner.ledger.orders import NONE
+from miner.ledger.screening import ACCEPTED, LATE, REWRITE
+from miner.ledger.update import DEFAULT_STREAM, NO_ADD, TIMED, UNPLACED, VERSIONED, LineMarks, Marks, Update
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, starts
 from miner.rows import Rows, drop_unused, merge_repeats, take_rows
 

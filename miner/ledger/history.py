@@ -7,8 +7,8 @@ from weakref import WeakSet
 import numpy as np
 
 from miner.clock import spell_time
-from miner.history.ledger import Index
-from miner.history.store import Store
+from miner.ledger.ledger import Index
+from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
 from miner.options import Options
 from miner.window import Span

@@ -7,7 +7,7 @@ import numpy as np
 
 from miner.batch import NO_TIME
 from miner.clock import MILLISECOND
-from miner.history.orders import GONE, NONE, Book, counts
+from miner.ledger.orders import GONE, NONE, Book, counts
 from miner.native.arrays import (
     UNBOUNDED,
     BoolArray,

@@ -9,13 +9,13 @@ import numpy as np
 from miner.amounts import DECIMALS
 from miner.batch import Batch
 from miner.clock import spell_time
-from miner.history.admission import Admission, Judge
-from miner.history.event_clock import EventClock
-from miner.history.ledger import Ledger
-from miner.history.lines import Lines
-from miner.history.offer import priced_hashes
-from miner.history.retention import Extent
-from miner.history.update import Outcome, Update
+from miner.ledger.admission import Admission, Judge
+from miner.ledger.event_clock import EventClock
+from miner.ledger.ledger import Ledger
+from miner.ledger.lines import Lines
+from miner.ledger.offer import priced_hashes
+from miner.ledger.retention import Extent
+from miner.ledger.update import Outcome, Update
 from miner.native.arrays import Int32Array, Int64Array
 from miner.options import Options
 from miner.rows import Rows
@@ -36,7 +36,7 @@ class Bookkeeper:
     def admit(self, batch: Batch, now: int) -> tuple[Admission, Outcome]:
         batch = batch.with_decimals(self.ledger.decimals)
         if batch.are_lines and len(batch):
-            from miner.history.line_admission import LineJudge
+            from miner.ledger.line_admission import LineJudge
 
             admission = LineJudge(batch, self.ledger, self.lines, self._judge, now).admit()
         else:

@@ -6,9 +6,9 @@ import numpy as np
 
 from miner.batch import ANY_STREAM, CANCEL, INSERT, UPDATE, Batch
 from miner.hashes import id_digests
-from miner.history.ledger import Ledger
-from miner.history.orders import GONE, NONE
-from miner.history.update import KIND
+from miner.ledger.ledger import Ledger
+from miner.ledger.orders import GONE, NONE
+from miner.ledger.update import KIND
 from miner.native.arrays import Int64Array, starts
 from miner.rows import Rows
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.batch import ADD, CANCEL, INSERT, NO_TIME, OFFSET_BITS, REPLACE, TRUNCATE, UPDATE
-from miner.history.id_table import AHEAD, first_slot, next_slot
-from miner.history.orders import GONE, NONE, Book, find_order
-from miner.history.update import ERASE, FROM_TABLE, KIND, NO_ADD, NOTE, TIMED, UNPLACED, VERSIONED, Marks
+from miner.ledger.id_table import AHEAD, first_slot, next_slot
+from miner.ledger.orders import GONE, NONE, Book, find_order
+from miner.ledger.update import ERASE, FROM_TABLE, KIND, NO_ADD, NOTE, TIMED, UNPLACED, VERSIONED, Marks
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, record
 from miner.native.jit import inner, kernel
 from miner.native.simd import prefetch

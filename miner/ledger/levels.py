@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from miner.history.item_numbers import ItemNumbers
-from miner.history.store import Store
+from miner.ledger.item_numbers import ItemNumbers
+from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
 from miner.rows import Rows, drop_unused, merge_repeats, take_rows
 from miner.text import clean_name
