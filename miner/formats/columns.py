@@ -37,6 +37,7 @@ class Columns:
     order_discount_column: str | None = _column("an order's discount. Default: the obvious one.")
     subtotal_column: str | None = _column("what an order's lines come to. They are lowered to it, by value.")
     stream_column: str | None = _column("the stream, such as a store.")
+    customer_column: str | None = _column("the buyer's id. Default: the obvious one, if any.")
     no_header: bool = setting(False, "The first row is data. Columns are named by number, from 1.")
     item_separator: str | None = setting(
         None, "The item column lists several items, with this between them. Needs --count.", metavar="TEXT"

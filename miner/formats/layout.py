@@ -112,6 +112,7 @@ class Layout:
     op_field: str = _path("op_field", "Where an order says add, replace or cancel.")
     version_field: str = _path("version_field", "A number or time by which an older message is ignored.")
     currency_field: str = _path("currency_field", "Where an order has its currency.")
+    customer_field: str = _path("customer_field", "Where an order has its buyer's id.")
     order_discount_field: str = _path("order_discount_field", "Where an order has its discount.")
     items_field: str = _path("items_field", "Where an order has its lines.")
     item_field: str = _path("item_field", "Where a line has its item.")

@@ -60,6 +60,7 @@ def chunk_of(
         contents=entries.contents,
         versions=fields.versions,
         line_ids=fields.ids.lines,
+        customers=fields.customers,
     )
     if not (good := ~(bad | fields.skipped)).all():
         batch, origin, place = batch[good], origin[good], place[good]
@@ -95,6 +96,7 @@ def joined(chunks: Sequence[Chunk], names: list[str], layout: Layout, decimals: 
         are_lines=layout.lines,
         ids_span_streams=not is_given(layout.id_field) or layout.id_field == changes.KEY,
         line_ids=column("line_ids"),
+        customers=column("customers", 0),
     )
     origin, place = (
         np.concatenate([getattr(chunk, name) for chunk in chunks]) for name in ("origin", "place")

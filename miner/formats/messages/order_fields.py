@@ -16,6 +16,7 @@ from miner.formats.messages.records import Records
 from miner.formats.messages.rules import VOID_PATHS, Conditions, are_void
 from miner.formats.rejection import Rejection, Rejections, shown
 from miner.formats.values.conditions import is_true, judged
+from miner.formats.values.customers import HASH_FIELD, customer_hashes, sent_hashes
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.times import from_wall_clock, read_times
 from miner.formats.values.versions import read_versions
@@ -41,6 +42,7 @@ class OrderFields:
     versions: Int64Array | None = None
     streams: list[str] | None = None
     currencies: list[str | None] | None = None
+    customers: Int64Array | None = None
 
     @property
     def lineless(self) -> BoolArray:
@@ -82,6 +84,7 @@ class OrderFieldReader:
         self.paths = [
             *(layout.id_field, layout.time_field, layout.line_id_field, layout.op_field),
             *(layout.stream_field or "", layout.currency_field, layout.version_field),
+            *(layout.customer_field, HASH_FIELD),
             *(path for group in groups for path in group.paths),
             *(changes.OP, changes.DELETED, changes.TYPED, *VOID_PATHS),
         ]
@@ -109,7 +112,7 @@ class OrderFieldReader:
         )
         fields.take_back(voided | unwanted)
 
-        fields.currencies = currencies
+        fields.currencies, fields.customers = currencies, self._read_customers(orders)
         fields.times, bad_times = self._read_times(orders, keys_of, fields.lineless, is_change)
         fields.versions, bad_versions = self._read_versions(orders, fields, is_gone)
         fields.streams, bad_streams = self._read_streams(orders, is_gone)
@@ -226,6 +229,16 @@ class OrderFieldReader:
                 rejections.pop(row, None)
         names = self._streams.names
         return [names[code] if code >= 0 else "" for code in codes.tolist()], rejections
+
+    def _read_customers(self, orders: Records) -> Int64Array:
+        hashes = np.zeros(orders.count, np.int64)
+        if orders.has_any(path := self._layout.customer_field):
+            hashes = customer_hashes(orders.values(path, zero_is_blank=True))
+        return (
+            np.where(hashes, hashes, sent_hashes(orders.leaf(HASH_FIELD)))
+            if orders.has(HASH_FIELD)
+            else hashes
+        )
 
     def _read_currencies(self, orders: Records) -> list[str | None] | None:
         if not orders.has_any(self._layout.currency_field):

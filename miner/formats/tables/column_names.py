@@ -84,6 +84,12 @@ _PATTERNS = {
     "charge": [
         f"(line|item|order|total|sales)*(tax|taxes|vat|gst|mwst|shipping|freight|delivery|tips?|gratuity|fees?|duties)(\\d+%|price|cost|charges?|tax)?{_MONEY}"
     ],
+    "customer": [
+        f"(customer|cust|client|buyer|member|household|shopper|loyalty(card)?|user)(unique)?{_ID}"
+        "|kunden(nummer|nr|id)|(id|codigo)(de)?cliente?",
+        "(customer|buyer|billing)?email(address|billing)?",
+        "(customer|client|buyer|member|household)(name|username)?|kunde|cliente",
+    ],
     "currency": [f"{_SALE}?currency(code)?|wahrung|devise|moneda"],
     "outlet": [
         f"(sales|pos)?(store|outlet|branch|shop|location|till|register|terminal|filiale)({_ID}|name|location)?"

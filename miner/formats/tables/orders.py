@@ -29,6 +29,7 @@ from miner.formats.tables.sample import Sample
 from miner.formats.tables.shape_hints import check_lists, other_shape
 from miner.formats.tables.shapes import row_ids, unlisted
 from miner.formats.tables.table import WHOLE, Cells, Table
+from miner.formats.values.customers import customer_hashes
 from miner.formats.values.distinct_texts import DistinctTexts
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.rows import Rows, magnitude
@@ -55,6 +56,7 @@ class OrderReader:
         self._money = list(dict.fromkeys(money or ()))
         if not pricing.count or pricing.currency:
             header.offer("currency")
+        header.offer("customer")
         self._tests = left_out.tests_of(request, header)
         self._statuses = (
             [] if pricing.gross else list(filter(header.holds_values, left_out.status_columns(header)))
@@ -107,7 +109,9 @@ class OrderReader:
         )
         for cells in self._table.pieces(list(dict.fromkeys(places)), size):
             stands_in = cells.columns[header.chosen["item"]].blanks().any()
-            check_text(cells, None if stands_in else header.chosen.get("caption"))
+            check_text(
+                cells, None if stands_in else header.chosen.get("caption"), header.chosen.get("customer")
+            )
             cells = without_filler(cells, keys, amounts)
             if ROW in header.order:
                 cells.columns[ROW] = row_ids(cells)
@@ -165,6 +169,7 @@ class OrderReader:
             streams=lines.streams and _names_of(lines.streams.names, lines.streams.codes[firsts]),
             labels=caption and first_values(caption, items),
             contents=pricer.contents(rows, kept),
+            customers=_customers(lines, sizes > 0),
         )
         batch = with_levels(batch, lines, self._levels, is_all and len(request.levels) == 1)
         return replace(
@@ -260,6 +265,15 @@ class OrderReader:
         return " with ".join(
             names.get(place, "the row" if place == ROW else "the day") for place in self.header.order
         )
+
+
+def _customers(lines: Lines, counted: BoolArray) -> Int64Array | None:
+    """Some exports name the buyer on an order's first row only."""
+    if not (column := lines.column("customer")):
+        return None
+    hashes = customer_hashes(column.values)
+    found = lines.spans(column.codes, np.where(hashes == 0, NO_TIME, hashes))[1][counted]
+    return np.where(found == NO_TIME, 0, found)
 
 
 def _names_of(names: Sequence[str], codes: Int32Array) -> Sequence[str]:

@@ -26,7 +26,7 @@ _ROUNDED_CODE = re.compile(r"^[1-9][.,][0-9]{1,5}E\+[0-9][0-9]$", re.MULTILINE)
 _FEW = 0.02  # of the rows; when more are bad, the reading is at fault and not they
 
 
-def check_text(cells: Cells, labels: int | None = None) -> None:
+def check_text(cells: Cells, labels: int | None = None, unseen: int | None = None) -> None:
     """Only the columns that are used must be UTF-8. Labels are for show, so they get a warning."""
     for place, column in cells.columns.items():
         texts = (
@@ -34,7 +34,7 @@ def check_text(cells: Cells, labels: int | None = None) -> None:
             if isinstance(column.values, Moments | DistinctTexts)
             else filter(str.__instancecheck__, column.values)
         )
-        if not (text := "".join(texts)).isascii() and NOT_TEXT.search(text):
+        if place != unseen and not (text := "".join(texts)).isascii() and NOT_TEXT.search(text):
             row = int(column.where(lambda cell: NOT_TEXT.search(str(cell))).argmax())
             cause = not_text(cells.place(int(cells.numbers[row])), column.cell(row))
             if place != labels:

@@ -6,6 +6,7 @@ from itertools import repeat
 import numpy as np
 
 from miner.batch import CANCEL, INSERT, NO_TIME, REPLACE, TRUNCATE, UPDATE, Batch
+from miner.formats.values.customers import HASH_FIELD
 from miner.formats.values.packed_text import (
     AMOUNT_BYTES,
     Page,
@@ -68,6 +69,9 @@ def _heads(batch: Batch, rows: slice) -> Iterator[Sequence[bytes]]:
         yield list(map(members.__getitem__, which.tolist()))
     if batch.streams is not None:
         yield _members("stream", batch.streams[rows])
+    if batch.customers is not None:
+        hashes = batch.customers[rows].view(np.uint64).tolist()
+        yield _members(HASH_FIELD, [f"{value:016x}" if value else None for value in hashes])
 
 
 def encode(batch: Batch) -> Iterator[bytes]:

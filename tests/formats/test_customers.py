@@ -1,0 +1,32 @@
+"""Every reader gives the same buyer the same hash."""
+
+from miner import read
+from miner.formats.writers.messages import encode
+from miner.hashes import name_hashes
+from tests.formats.decoding import decode
+from tests.formats.saved import save
+
+[BUYER] = name_hashes(["17850"]).tolist()
+
+
+def test_a_table_names_its_buyers_by_header_or_by_option(tmp_path):
+    rows = "1,17850,a,1\n1,,b,1\n2,17850.0,a,1\n3,,a,1\n4,Guest,a,1\n"
+    found = save(tmp_path, "order,Customer ID,item,utility\n" + rows)
+    assert read(found).customers.tolist() == [BUYER, BUYER, 0, 0]
+    assert read(found, customer_column="").customers is None
+    named = save(tmp_path, "order,who,item,utility\n" + rows)
+    assert read(named, customer_column="who").customers.tolist() == [BUYER, BUYER, 0, 0]
+
+
+def test_a_message_names_its_buyer_in_any_spelling_and_produce_carries_it():
+    buyers = [17850, "17850", 17850.0, {"id": 17850}, None, 0, [1]]
+    batch = decode(*({"customer": buyer, "items": {"a": 1}} for buyer in buyers)).batch
+    assert batch.customers.tolist() == [BUYER] * 4 + [0] * 3
+    sent = list(encode(batch))
+    assert b"17850" not in b"".join(sent)
+    assert decode(*sent).batch.customers.tolist() == batch.customers.tolist()
+
+
+def test_a_preset_finds_the_buyer():
+    order = {"id": 1, "customer": {"id": 17850}, "line_items": [{"sku": "a", "quantity": 1, "price": 1}]}
+    assert decode(order, layout="shopify").batch.customers.tolist() == [BUYER]
