@@ -11,11 +11,11 @@ from unittest.mock import patch
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from miner.formats.tables.reconcile import Reconciled
 from pyarrow import csv, parquet
 
 from benchmarks.page import write_table
 from miner import read
-from miner.formats.tables.reconcile import Reconciled
 
 SIZES = (500_000, 5_000_000)  # order lines
 

@@ -5,39 +5,46 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_type_hints
 
 from miner.errors import BadSetting
+from miner.formats.roles import ROLES
 from miner.setting import setting
 
 InputFormat = Literal["spmf", "jsonl", "csv", "parquet", "xlsx", "baskets", "one-hot"]
 SHAPES = ("baskets", "one-hot")  # these have no amounts, and may be saved as any kind of table
 
 
-def _column(holds: str) -> Any:
-    return setting(None, f"The column with {holds}", metavar="NAME")
+def _column(role: str) -> Any:
+    return setting(None, f"The column with {ROLES[role].holds}.", metavar="NAME")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
     """The columns of a table of order lines, and whatever else a file may leave open.
 
-    An empty name means that the table has no such column.
+    A column that is not named is looked for. An empty name means that the table has no such column.
     """
 
     order_column: Sequence[str] = setting(
-        (),
-        "The column with the order's id. Repeat it for an id of several columns. Default: the obvious one.",
-        metavar="NAME",
+        (), f"The column with {ROLES['order'].holds}. Repeat it for an id of several columns.", metavar="NAME"
     )
-    item_column: str | None = _column("the item. Default: the obvious one.")
-    time_column: str | None = _column("the order's time. Default: the obvious one, if any.")
-    utility_column: str | None = _column("what a whole line earns.")
-    quantity_column: str | None = _column("a line's quantity.")
-    price_column: str | None = _column("the price of one unit.")
-    cost_column: str | None = _column("the cost of one unit, to take off its price.")
-    discount_column: str | None = _column("a line's discount: money or a share. Default: the obvious one.")
-    order_discount_column: str | None = _column("an order's discount. Default: the obvious one.")
-    subtotal_column: str | None = _column("what an order's lines come to. They are lowered to it, by value.")
-    stream_column: str | None = _column("the stream, such as a store.")
-    customer_column: str | None = _column("the buyer's id. Default: the obvious one, if any.")
+    item_column: str | None = _column("item")
+    label_column: str | None = _column("label")
+    time_column: str | None = _column("time")
+    utility_column: str | None = _column("utility")
+    quantity_column: str | None = _column("quantity")
+    kept_column: str | None = _column("kept")
+    returned_column: str | None = _column("returned")
+    price_column: str | None = _column("price")
+    cost_column: str | None = _column("cost")
+    discount_column: str | None = _column("discount")
+    order_discount_column: str | None = _column("order_discount")
+    subtotal_column: str | None = _column("subtotal")
+    tax_column: str | None = _column("tax")
+    order_tax_column: str | None = _column("order_tax")
+    stream_column: str | None = _column("stream")
+    customer_column: str | None = _column("customer")
+    currency_column: str | None = _column("currency")
+    status_column: str | None = _column("status")
+    kind_column: str | None = _column("kind")
     no_header: bool = setting(False, "The first row is data. Columns are named by number, from 1.")
     item_separator: str | None = setting(
         None, "The item column lists several items, with this between them. Needs --count.", metavar="TEXT"
@@ -55,12 +62,13 @@ class Columns:
     encoding: str | None = setting(
         None, "The encoding of text that is not UTF-8, such as cp1251.", metavar="NAME"
     )
-    sheet: str | None = setting(None, "The sheet of a workbook that holds the orders.", metavar="NAME")
+    sheet: Sequence[str] = setting((), "A sheet of a workbook that holds orders. Repeatable.", metavar="NAME")
 
     def __post_init__(self) -> None:
-        given: Any = () if self.order_column is None else self.order_column
-        names = [given] if isinstance(given, str | int) else given
-        object.__setattr__(self, "order_column", tuple(str(name) for name in names if name != ""))
+        for name in ("order_column", "sheet"):
+            given = getattr(self, name)
+            names = () if given is None else [given] if isinstance(given, str | int) else given
+            object.__setattr__(self, name, tuple(str(one) for one in names if one != ""))
         hints = get_type_hints(Columns)
         for name in ("input_format", "decimal_mark", "date_order"):
             choices = get_args(get_args(hints[name])[0])
@@ -71,10 +79,10 @@ class Columns:
         except (LookupError, ValueError):
             raise BadSetting("encoding", f"is {self.encoding!r}, which is not a known encoding") from None
 
-    def named(self) -> dict[str, str]:
-        """The names that were given, by role: "item", "price" and so on. The order's are not among them."""
-        given = {name: value for name, value in vars(self).items() if name.endswith("_column")}
-        del given["order_column"]
-        return {
-            name.removesuffix("_column"): str(value) for name, value in given.items() if value is not None
-        }
+    def named(self) -> dict[str, tuple[str, ...]]:
+        """The columns that were named, by role. A role that was said to have none has an empty tuple."""
+        named = {"order": tuple(self.order_column)} if self.order_column else {}
+        for role in ROLES:
+            if role != "order" and (name := getattr(self, f"{role}_column", None)) is not None:
+                named[role] = (str(name),) if name != "" else ()
+        return named

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 from zoneinfo import ZoneInfo
@@ -12,9 +13,11 @@ from miner.amounts import Number, to_decimal
 from miner.catalog import Catalog
 from miner.errors import BadSetting
 from miner.formats.presets import PLAIN, PLAIN_LINES, PRESETS, Preset
+from miner.formats.roles import ROLES, field_setting
 from miner.setting import setting
 
 KeyFormat = Literal["auto", "text", "int", "uuid", "hex"]
+DiscountForm = Literal["money", "share", "percent", "unit"]  # the last is money off each unit
 
 
 class Default(str):
@@ -71,8 +74,8 @@ class Pricing:
     )
     count: bool = setting(False, "A line earns its quantity, or 1. For data with no prices.")
     gross: bool = setting(False, "Take no discounts off, and count cancelled and refunded sales too.")
-    discount_as: Literal["money", "share", "percent"] | None = setting(
-        None, "What a discount such as 0.25 is, where the data does not show it."
+    discount_as: DiscountForm | None = setting(
+        None, "What a discount such as 0.25 is, where the data does not show it. Unit is money off each unit."
     )
     currency: str | None = setting(None, "Count only the orders in this currency.", metavar="CODE")
     amount_scale: Number = setting(
@@ -84,15 +87,29 @@ class Pricing:
         for name in ("amount_scale", "max_amount"):
             if to_decimal(getattr(self, name), name) <= 0:
                 raise BadSetting(name, f"is {getattr(self, name)}, but must be above 0")
-        if self.discount_as not in (None, "money", "share", "percent"):
-            raise BadSetting("discount_as", f"is {self.discount_as!r}, but must be money, share or percent")
+        if self.discount_as not in (None, *get_args(DiscountForm)):
+            complaint = f"is {self.discount_as!r}, but must be money, share, percent or unit"
+            raise BadSetting("discount_as", complaint)
         if self.count and self.profits is not None:
             raise BadSetting("count", "and {} both say what a line earns; give one of them", "profits")
+
+    @cached_property
+    def read_catalog(self) -> Catalog:
+        """The catalog with the profits, once `with_profits_read` has read any files."""
+        assert isinstance(self.catalog, Catalog | None), "a file is read first"
+        catalog = Catalog() if self.catalog is None else self.catalog
+        if isinstance(self.profits, Mapping):
+            catalog.fill("profit", self.profits)
+        return catalog
 
 
 def _path(name: str, help: str) -> Any:
     """A path that is filled in from the preset unless it is given."""
     return setting(None, f"{help} Default: {PLAIN[name] or 'none'}.", metavar="PATH")
+
+
+def _field(role: str) -> Any:
+    return _path(field_setting(role), f"The field with {ROLES[role].holds}.")
 
 
 def _conditions(help: str) -> Any:
@@ -107,30 +124,33 @@ class Layout:
         None, "All the field options for this source. Any can be overridden."
     )
     orders_field: str = _path("orders_field", "Where a message or document has its list of orders.")
-    id_field: str = _path("id_field", "Where an order has its id.")
-    time_field: str = _path("time_field", "Where an order has its time.")
+    id_field: str = _field("order")
+    time_field: str = _field("time")
     op_field: str = _path("op_field", "Where an order says add, replace or cancel.")
     version_field: str = _path("version_field", "A number or time by which an older message is ignored.")
-    currency_field: str = _path("currency_field", "Where an order has its currency.")
-    customer_field: str = _path("customer_field", "Where an order has its buyer's id.")
-    order_discount_field: str = _path("order_discount_field", "Where an order has its discount.")
+    currency_field: str = _field("currency")
+    customer_field: str = _field("customer")
+    order_discount_field: str = _field("order_discount")
+    order_tax_field: str = _field("order_tax")
+    status_field: str = _field("status")
     items_field: str = _path("items_field", "Where an order has its lines.")
-    item_field: str = _path("item_field", "Where a line has its item.")
-    label_field: str = _path("label_field", "Where a line has its name, which stands in for a blank item.")
-    quantity_field: str = _path("quantity_field", "Where a line has its quantity.")
-    kept_field: str = _path("kept_field", "Where a line has the quantity left after edits and refunds.")
-    price_field: str = _path("price_field", "Where a line has its unit price.")
-    cost_field: str = _path("cost_field", "Where a line has its unit cost.")
-    discount_field: str = _path("discount_field", "Where a line has its discount: money, or a share.")
-    utility_field: str = _path("utility_field", "Where a line has its whole amount.")
+    item_field: str = _field("item")
+    label_field: str = _field("label")
+    quantity_field: str = _field("quantity")
+    kept_field: str = _field("kept")
+    returned_field: str = _field("returned")
+    price_field: str = _field("price")
+    cost_field: str = _field("cost")
+    discount_field: str = _field("discount")
+    tax_field: str = _field("tax")
+    utility_field: str = _field("utility")
     lines: bool = setting(False, "Each message is one line of the order that --id-field names.")
     line_id_field: str = _path("line_id_field", "With --lines, where a line has its own id.")
     cancel_when: Collection[str] = _conditions("Read such an order as a cancel.")
     skip_when: Collection[str] = _conditions("Ignore such an order.")
     skip_line_when: Collection[str] = _conditions("Leave such a line out of its order.")
-    stream_field: str | None = setting(
-        None, "Keep a pattern set for each value of this field, such as a store.", metavar="PATH"
-    )
+    literal_items: bool = setting(False, "Count a placeholder such as NA or -- as an item of that name.")
+    stream_field: str | None = setting(None, f"The field with {ROLES['stream'].holds}.", metavar="PATH")
     key_format: KeyFormat = setting("auto", "How message keys are written, where they name streams or ids.")
     timezone: str = setting("UTC", "The zone of times that name none.", metavar="ZONE")
     schema_registry: str | None = setting(
@@ -157,11 +177,17 @@ class Layout:
             raise BadSetting("layout", "is for whole orders, and so cannot go with {}", "lines")
         if self.lines and not self.id_field:
             raise BadSetting("id_field", "is empty, but with {} it names a line's order", "lines")
-        if self.lines and self.order_discount_field:
-            raise BadSetting("order_discount_field", "needs whole orders, and so cannot go with {}", "lines")
+        for name in ("order_discount_field", "order_tax_field"):
+            if self.lines and getattr(self, name):
+                raise BadSetting(name, "needs whole orders, and so cannot go with {}", "lines")
         if self.line_id_field and not self.lines:
             raise BadSetting("line_id_field", "needs {}", "lines")
 
     @property
     def preset(self) -> Preset:
         return PRESETS.get(self.layout or "", Preset({}))
+
+    def named(self) -> dict[str, str]:
+        """The paths that were given, by role."""
+        paths = {role: getattr(self, field_setting(role), None) for role in ROLES}
+        return {role: path for role, path in paths.items() if path is not None and is_given(path)}

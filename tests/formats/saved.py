@@ -12,6 +12,7 @@ from miner.amounts import to_amount
 from miner.formats.columns import Columns
 from miner.formats.files.read import read_batches, request_for
 from miner.formats.layout import Layout, Pricing
+from miner.formats.questions import Unclear, typed
 
 
 def save(folder, content, name="orders.csv"):
@@ -25,8 +26,10 @@ def keywords(options):
     words, found = shlex.split(options), {}
     while words:
         name = words.pop(0).removeprefix("--").replace("-", "_")
-        value = True if name in ("count", "no_header", "gross") else words.pop(0)
-        found[name] = (*found.get(name, ()), value) if name == "order_column" else value
+        value = True if name in ("count", "no_header", "gross", "lines", "literal_items") else words.pop(0)
+        found[name] = (
+            (*found.get(name, ()), value) if name in ("order_column", "sheet", "skip_line_when") else value
+        )
     return found
 
 
@@ -36,6 +39,16 @@ def advice(source, match=None, **options):
         read(source, **options)
     assert "--skip-bad-rows" not in str(stop.value)
     return [options | keywords(text) for text in re.findall("`(.*?)`", str(stop.value))]
+
+
+def settled(source, **options):
+    """The batch that comes of following the reader's one stop, if it has one."""
+    try:
+        return read(source, **options)
+    except Unclear as stop:
+        text, words = str(stop), typed(stop.options)
+    assert words in text
+    return read(source, **options | keywords(words))
 
 
 def baskets(batch):

@@ -149,7 +149,8 @@ def test_the_note_says_how_a_line_is_priced_and_what_was_left_out(tmp_path, capl
         read(table(tmp_path, SAME["magento"]))
     [note] = caplog.messages
     assert note.endswith(
-        'a line earns "row_total", less "discount_amount"; '
+        'a line earns "row_total", less "discount_amount", '
+        'for the units that "qty_canceled" and "qty_refunded" leave; '
         "left out as cancelled, voided or refunded: 1 order and 1 line"
     )
 

@@ -18,7 +18,7 @@ from miner.formats.files.item_tables import read_catalog, read_labels
 from miner.formats.files.jsonl import messages_as_written
 from miner.formats.input_file import opened
 from tests.data import data_file, digest, expected_rows
-from tests.formats.saved import baskets, save
+from tests.formats.saved import advice, baskets, save
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MORNING = datetime(2027, 1, 2, 9, 30)
@@ -80,7 +80,8 @@ def test_a_frame_without_rows(frame):
         ({"price": [1.0, 1.0, float("inf")]}, "row 2: price is inf"),
         ({"item": ["a", None, "b"]}, "row 1: item is missing"),
         ({"quantity": [True] * 3}, "row 0: quantity is true"),
-        ({"item": [["a"], ["b"], ["c"]]}, "one row for each order line"),
+        ({"item": [["a"], ["b"], ["c"]]}, "several items in one cell"),
+        ({"item": [{"a": 1}] * 3}, "one row for each order line"),
     ],
 )
 def test_a_bad_row_of_a_frame_is_named(make, change, message):
@@ -146,11 +147,16 @@ def test_an_id_merged_over_its_lines(tmp_path):
     check(read(path))
 
 
-def test_two_sheets_of_orders_need_the_option(tmp_path):
-    path = workbook(tmp_path, January=SHEET[:2], February=SHEET)
-    with pytest.raises(BadInput, match='"January", "February"; choose one with --sheet'):
-        read(path)
+def test_sheets_with_one_header_are_one_table(tmp_path):
+    check(read(workbook(tmp_path, first=[SHEET[0], SHEET[1], SHEET[3]], second=[SHEET[0], SHEET[2]])))
+
+
+def test_sheets_that_may_not_belong_together_need_the_option(tmp_path):
+    others = [["order", "item", "quantity", "price"], [9, "jam", 1, 1]]
+    path = workbook(tmp_path, February=SHEET, Returns=SHEET[:2], Web=others)
+    check(read(path, **advice(path, '"February", "Returns", "Web"')[0]))
     check(read(path, sheet="february"))
+    assert read(path, sheet=["February", "Web"]).ids == ["1", "2", "9"]
     with pytest.raises(BadInput, match='no sheet "March"'):
         read(path, sheet="March")
 

@@ -67,7 +67,7 @@ def shopify(id, updated="09:00", **more):
             lamp
             | {"total_discount": "0.00", "discount_allocations": [{"amount": "5.50"}, {"amount": "0.50"}]}
             | more.pop("lamp", {}),
-            {"sku": None, "title": "Tip", "price": "2.00", "quantity": 1, "discount_allocations": []},
+            {"sku": None, "title": "Wrap", "price": "2.00", "quantity": 1, "discount_allocations": []},
         ],
     } | more
 
@@ -139,7 +139,7 @@ SOURCES = {
             shopify(4, test=True),
             {"order": shopify(5, lamp={"current_quantity": 0})},
         ],
-        (3, 87, "LMP+Tip", 85),
+        (3, 87, "LMP+Wrap", 85),
     ),
     "woocommerce": (
         [
@@ -160,7 +160,8 @@ SOURCES = {
         [
             {"type": "page", "messageId": "m"},
             {"batch": [segment("Checkout Started", "0"), segment("Order Completed", "1")]},
-            *(segment(event, "2") for event in ("Order Completed", "Order Refunded")),
+            segment("Order Completed", "2"),
+            {"event": "Order Refunded", "messageId": "r", "properties": {"order_id": "2"}},
         ],
         (1, 36, "p1+p2", 36),
     ),
@@ -227,7 +228,7 @@ def test_a_preset_can_be_overridden_even_by_a_plain_path():
     assert basket(woo(1, "refunded"), layout="woocommerce", gross=True) == {"7": "40", "Gone": "4"}
     assert basket(shopify(1, lamp={"item": "x"}), layout="shopify", item_field="item") == {
         "x": "54",
-        "Tip": "2",
+        "Wrap": "2",
     }
 
 
@@ -235,4 +236,4 @@ def test_a_preset_can_be_overridden_even_by_a_plain_path():
 def test_a_page_of_orders_may_be_larger_than_a_message(indent, tmp_path):
     orders = [shopify(id, note="x" * (limits.MAX_MESSAGE_BYTES // 2)) for id in (1, 2)]
     (path := tmp_path / "page.json").write_text(json.dumps({"orders": orders}, indent=indent))
-    assert summary(followed(path)) == (2, 112, "LMP+Tip", 112)
+    assert summary(followed(path)) == (2, 112, "LMP+Wrap", 112)

@@ -351,7 +351,7 @@ def test_remembered_names_stay_bounded(monkeypatch):
         items = {f"item-{turn}-{n}": "1" for n in range(20)} | {"tea": "2"}
         batch = reader.decode([as_bytes({"items": items})]).batch
         assert (baskets(batch), len(batch.names)) == ([items], 21)
-        assert len(reader.readers.lines.table) < 100
+        assert len(reader.readers.table) < 100
 
 
 def test_profits_follow_their_items_when_names_are_forgotten(monkeypatch):

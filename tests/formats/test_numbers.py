@@ -3,16 +3,20 @@ import random
 from decimal import Decimal
 from fractions import Fraction
 
+import numpy as np
 import pytest
 
 from miner.formats.layout import Pricing
-from miner.formats.values.earnings import Amounts, net_units
+from miner.formats.rules.earnings import Sales, earn
+from miner.formats.rules.plan import Plan
 from miner.formats.values.numbers import read_numbers
 from tests.formats.decoding import decode, decoder
 
 
 def line_units(price, quantity=None, cost=None, *, pricing, decimals):
-    return net_units(Amounts(price=price, quantity=quantity, cost=cost), len(price.floats), pricing, decimals)
+    numbers = {"price": price, "quantity": quantity, "cost": cost}
+    sales = Sales(np.array([0, len(price.floats)]), {role: given for role, given in numbers.items() if given})
+    return earn(sales, Plan("field", (), {}, pricing, decimals), np.zeros(len(sales), np.bool_))[:2]
 
 
 def some_number(rng):

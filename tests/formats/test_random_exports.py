@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from miner import read
-from miner.formats.files import read as reading
+from miner.formats.files import tables as reading
 from miner.formats.tables import csv_cells
 from miner.formats.tables import lines as table_lines
 from tests.formats.saved import baskets, in_batches, save

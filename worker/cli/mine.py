@@ -7,9 +7,11 @@ from miner.options import Options
 from miner.query import Budget, Query
 from miner.view import View
 from worker.cli.jobs.choice import Choice
+from worker.cli.jobs.fees import fee_hint
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display, ExplainOption, Output
+from worker.cli.terminal import say
 
 
 @command
@@ -30,6 +32,10 @@ def mine(
         Literal["iihum", "fuup"] | None,
         Option(help="Lists (iihum, the default) or a tree. Naming one also reports the work that it did."),
     ] = None,
+    dry_run: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Show how the file is read, with N orders; do not search."),
+    ] = None,
 ) -> None:
     """Find the patterns in a file, with no Kafka."""
     if not files:
@@ -38,11 +44,20 @@ def mine(
     from worker.cli.output.results import results
 
     chosen, pricing = file_views(views, choice, query, options), reading.pricing
+    if dry_run:
+        from worker.cli.jobs.dry_run import show_reading
+
+        show_reading(files, reading, options.decimals, chosen, dry_run)
+        return
     inputs = [*files, pricing.catalog, pricing.profits]
-    with results(output, display, display.read_labels(reading.columns), inputs) as written:
+    labels, hints = display.read_labels(reading.columns), dict[str, None]()
+    with results(output, display, labels, inputs) as written:
         written.expect(chosen)
         mining = Mining(chosen, options, reading, budget, engine)
         for tags, result in mining.run(files, choice.stream, batches, each, explain):
             written.write(result, tags)
+            hints[fee_hint(result, labels)] = None
         if engine:
             mining.report_work()
+    for hint in filter(None, hints):
+        say(hint)

@@ -1,6 +1,7 @@
 """Reads Avro with fastavro, and the types that Kafka Connect and Debezium lay over it."""
 
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 from io import BytesIO
 from typing import Any
@@ -10,7 +11,7 @@ import orjson
 from confluent_kafka.schema_registry import Schema
 
 from miner.errors import Reason
-from miner.formats.messages.changes import schema_marks
+from miner.formats.messages.changes import is_debeziums, schema_marks
 from miner.formats.messages.connect import BY_NAME, Convert, Each, Struct, narrowed, to_decimal
 from miner.formats.rejection import Rejected
 
@@ -46,9 +47,14 @@ def _bytes_decimal(scale: int, value: Any) -> Any:
     return to_decimal(scale, value) if isinstance(value, bytes) else value
 
 
+def _without_zone(value: Any) -> Any:
+    """Debezium gives Connect's timestamp only to a column without a zone."""
+    return value.replace(tzinfo=None) if isinstance(value, datetime) else value
+
+
 class _Types:
-    def __init__(self, named: dict[str, Any]) -> None:
-        self._named = named
+    def __init__(self, named: dict[str, Any], are_rows: bool) -> None:
+        self._named, self._are_rows = named, are_rows
         self._converts: dict[str, Convert | None] = {}
 
     def converter(self, schema: Any) -> Convert | None:
@@ -67,6 +73,8 @@ class _Types:
                 return partial(_in_turn, converts) if len(converts) > 1 else next(iter(converts), None)
             case {"logicalType": "raw-decimal"}:
                 return partial(_bytes_decimal, schema.get("scale", 0))
+            case {"logicalType": "timestamp-millis"} if self._are_rows:
+                return _without_zone
             case {"connect.name": name} | {"name": name} if name in BY_NAME and "logicalType" not in schema:
                 return BY_NAME[name]
             case {"type": "record", "name": name}:
@@ -100,8 +108,9 @@ class _Types:
 def reader(schema: Schema, client: Any, is_key: bool) -> Callable[[bytes], object]:
     named: dict[str, Any] = {}
     parsed = _parsed(schema, client, named)
-    convert = _Types(named).converter(parsed)
-    marks = schema_marks(parsed.get("name")) if isinstance(parsed, dict) and not is_key else {}
+    name = parsed.get("name") if isinstance(parsed, dict) else None
+    convert = _Types(named, is_debeziums(name)).converter(parsed)
+    marks = schema_marks(name) if isinstance(parsed, dict) and not is_key else {}
 
     def read(body: bytes) -> object:
         source = BytesIO(body)

@@ -2,7 +2,8 @@
 
 from collections.abc import MutableMapping, Sequence
 from dataclasses import replace
-from functools import cache
+from datetime import timedelta
+from functools import cache, partial
 from typing import Any
 
 from confluent_kafka import Message
@@ -15,7 +16,8 @@ from miner.formats.messages import changes
 from miner.formats.messages.decoder import Decoded, Decoder
 from miner.formats.messages.reading import Readers
 from miner.formats.messages.registered import Registry
-from miner.formats.values.conditions import is_true
+from miner.formats.request import fields_named_by
+from miner.formats.rules.conditions import is_true
 from miner.native.arrays import Int64Array
 from worker.decoding.headers import has_headers, headers_of
 from worker.decoding.stream_keys import StreamKeys
@@ -34,6 +36,18 @@ def registry_reader(url: str, topic: str = "") -> Registry:
     return RegistryReader(url, topic)
 
 
+def _topic_layout(settings: Settings) -> Layout:
+    """Without --history, a column option names a field too. The options may be shared with `iihum produce`,
+    so a message that lacks such a field is read as before."""
+    columns, layout = replace(settings.columns, stream_column=None), settings.layout
+    if settings.history or columns.order_column[1:]:
+        return layout
+    paths = {name: path for name, path in fields_named_by(columns, layout).items() if path}
+    for name in filter(partial(getattr, layout), paths):
+        paths[name] += f" or {getattr(layout, name)}"
+    return replace(layout, **paths)
+
+
 def make_decoder(settings: Settings, catalog: Catalog | None = None) -> Decoder:
     """`catalog` takes the place of the settings' own, and may change while the decoder is in use."""
     url, pricing = settings.layout.schema_registry, settings.pricing
@@ -41,7 +55,8 @@ def make_decoder(settings: Settings, catalog: Catalog | None = None) -> Decoder:
     pricing = (
         with_profits_read(pricing) if catalog is None else replace(pricing, catalog=catalog, profits=None)
     )
-    return Decoder(settings.layout, pricing, settings.options.decimals, registry)
+    timed = any(isinstance(view.window, timedelta) for view in settings.all_views)
+    return Decoder(_topic_layout(settings), pricing, settings.options.decimals, registry, timed)
 
 
 def _parts(messages: Sequence[Any], settings: Settings, is_key: bool) -> list[bytes | None]:
@@ -97,9 +112,10 @@ class RecordReader:
         """The key as text, and the row, which is None once deleted. Raises `Rejected` or `RegistryDown`."""
         [key], [value] = (_parts([message], self._settings, is_key) for is_key in (True, False))
         name = self._readers.keys.text(key)
-        if value is None:
+        unwrapper = self._readers.unwrapper
+        if value is None or unwrapper.tombstone_in(content := self._readers.load(value)) is not None:
             return name, None
-        row = self._readers.unwrapper.unwrap(self._readers.load(value))
+        row = unwrapper.unwrap(content)
         if row.get(changes.OP) in ("d", "t") or is_true(row.get(changes.DELETED)):
             return name, None
         return name, {column: cell for column, cell in row.items() if not column.startswith("__")}

@@ -16,6 +16,7 @@ from miner.formats.messages.connect import Convert, narrowed, to_decimal
 from miner.formats.messages.records import Lines, Parsed
 from miner.formats.messages.registered import Typed
 from miner.formats.values import paths
+from miner.formats.values.numbers import Money
 from miner.formats.values.times import Instant
 from miner.native.arrays import BoolArray, Int64Array, starts
 
@@ -26,6 +27,12 @@ _remembered_decimal = lru_cache(2**14)(to_decimal)  # prices repeat
 def _decimal(number: Any) -> Any:
     value = number.value or b"\0"
     return (_remembered_decimal if len(value) <= 16 else to_decimal)(number.scale, value)
+
+
+def _money(money: Any) -> Money:
+    amount = Money(Decimal(money.units * 10**9 + money.nanos).scaleb(-9))
+    amount.currency = money.currency_code[:20].upper() or None
+    return amount
 
 
 def _or_unreadable(convert: Convert, message: Any) -> Any:
@@ -43,7 +50,7 @@ _VALUES: dict[str, Convert] = {
     "google.protobuf.Timestamp": lambda time: Instant(time.seconds * 10**6 + time.nanos // 1000),
     "google.type.Date": partial(_or_unreadable, lambda day: date(day.year, day.month, day.day)),
     "google.type.Decimal": attrgetter("value"),
-    "google.type.Money": lambda money: Decimal(money.units * 10**9 + money.nanos).scaleb(-9),
+    "google.type.Money": _money,
     "confluent.type.Decimal": _decimal,
 }
 

@@ -1,6 +1,7 @@
 """Tells what kind of file a source is, and opens those that are tables."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from miner.errors import BadInput
 from miner.formats.columns import SHAPES, Columns, InputFormat
 from miner.formats.input_file import InputFile
+from miner.formats.roles import likeness
 
 if TYPE_CHECKING:
     from miner.formats.tables.table import Table
@@ -46,13 +48,11 @@ def kind_of(source: InputFile, settings: Columns) -> InputFormat:
     return "spmf" if _SPMF_LINE.fullmatch(lines[0]) and all(b":" in line for line in lines) else "csv"
 
 
-def open_table(source: InputFile, settings: Columns) -> "Table":
-    """Each reader is imported when needed, as its library is slow to load."""
+def open_table(source: InputFile, settings: Columns, named: Collection[str] = ()) -> "Table":
+    """`named` are columns that its header must have. A reader is imported only when it is needed."""
     from miner.formats.tables import csv, shapes
-    from miner.formats.tables.column_names import likeness
 
     shape = settings.input_format
-    named = [*settings.order_column, *filter(None, settings.named().values())]
     score = None if settings.no_header or shape == "baskets" else partial(likeness, named=named)
     match kind_of(source, replace(settings, input_format=None) if shape in SHAPES else settings):
         case "parquet":
@@ -60,9 +60,10 @@ def open_table(source: InputFile, settings: Columns) -> "Table":
 
             table = open_parquet(source)
         case "xlsx":
-            from miner.formats.tables.workbook import open_sheet
+            from miner.formats.files.several import joint_sheets
+            from miner.formats.tables.workbook import open_sheets
 
-            table = open_sheet(source, score, settings.sheet)
+            table = joint_sheets(open_sheets(source, score, settings.sheet))
         case _ if shape == "baskets":
             return shapes.baskets(source.name, partial(csv.every_cell, source))
         case _:

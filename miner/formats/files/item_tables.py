@@ -16,9 +16,9 @@ def read_catalog(path: Path, settings: Columns | None = None, only: str | None =
 
     `settings` are those of the orders. They only settle what this file leaves in doubt.
     """
+    from miner.formats.files.catalog_table import catalog_of
     from miner.formats.files.detect import open_table
     from miner.formats.files.sources import sources
-    from miner.formats.tables.catalog_table import catalog_of
 
     def read(encoding: str | None) -> Catalog:
         catalog = Catalog()

@@ -1,7 +1,6 @@
 """Reads input messages from a file: one to a line, with or without keys, or one JSON document of them all."""
 
 import logging
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, compress, count, islice, repeat
@@ -12,12 +11,14 @@ import orjson
 from miner.batch import Batch
 from miner.errors import BadInput, Reason
 from miner.formats.bad_rows import BadRows
-from miner.formats.files.joining import join_batches
 from miner.formats.input_file import MAX_HELD_BYTES, InputFile
+from miner.formats.joining import join_batches
 from miner.formats.limits import MAX_MESSAGE_BYTES
 from miner.formats.messages.decoder import Decoded, Decoder
 from miner.formats.messages.hints import Hints
+from miner.formats.questions import Unclear, typed
 from miner.formats.rejection import Rejected
+from miner.formats.rules.plan import VOID, Report
 
 log = logging.getLogger("miner")
 
@@ -68,7 +69,7 @@ def _elements(document: Any, name: str, decoder: Decoder | None) -> Sequence[Any
             return members
     options = Hints(decoder.layout, decoder.pricing).options(document)
     if options and len(orjson.dumps(document)) > MAX_MESSAGE_BYTES:
-        raise BadInput(f"{name} is too large to be one order; try {shlex.join(options)}")
+        raise Unclear(f"{name} is too large to be one order; try {typed(options)}", options)
     return [document]
 
 
@@ -138,27 +139,54 @@ def _messages(source: InputFile, decoder: Decoder | None) -> Iterator[_Messages]
         yield lot
 
 
-def _decoded(lot: _Messages, decoder: Decoder, bad: BadRows) -> Decoded:
-    values, unit, numbers, keys = lot
-    decoded = decoder.decode(values, None if keys is None else lambda: keys, once=True)
+def _decoded(lot: _Messages, decoder: Decoder) -> Decoded:
+    return decoder.decode(lot.values, None if lot.keys is None else lambda: lot.keys or (), once=True)
+
+
+def _settled(lots: Iterator[_Messages], decoder: Decoder) -> Iterator[tuple[_Messages, Decoded]]:
+    """Each lot, decoded with the discounts in the form that all the file's values show, as in a table."""
+    pricer = decoder.readers.lines.pricer
+    while lot := next(lots, None):
+        decoded, forms = _decoded(lot, decoder), pricer.found_forms()
+        if "share" in forms.values():  # which a larger value further down would disprove
+            for later in (rest := list(lots)):
+                _decoded(later, decoder)
+            lots, forms = iter(rest), pricer.found_forms()
+        pricer.forms |= forms
+        yield (
+            lot,
+            _decoded(lot, decoder)
+            if forms and (decoded.rejects or "money" not in forms.values())
+            else decoded,
+        )
+
+
+def _judge(lot: _Messages, decoded: Decoded, decoder: Decoder, bad: BadRows) -> None:
+    """Stop at a rejection, unless bad rows are skipped."""
     for message, reason, detail, _ in decoded.rejects:
         if reason == Reason.CURRENCY:  # which of them to skip is not for the order of the lines to decide
-            raise BadInput(f"{bad.name} {unit} {numbers[message]}: {detail}")
-    for message, reason, detail, _ in decoded.rejects[:1]:
+            first = next(iter(decoder.currencies.values()))
+            raise Unclear(f"{bad.name} {lot.unit} {lot.numbers[message]}: {detail}", {"currency": first})
+    for message, reason, detail, payload in decoded.rejects[:1]:
+        place = f"{bad.name} {lot.unit} {lot.numbers[message]}"
+        hints = Hints(decoder.layout, decoder.pricing)
+        for order in decoder.transactions_in(payload)[:1] if not bad.skip else ():
+            if isinstance(order, dict) and (options := hints.options(order)) and typed(options) in detail:
+                raise Unclear(f"{place}: {detail}", options)
         are_sales = " --" in detail or reason == Reason.NOT_IN_CATALOG  # an option would make them count
-        bad.add_at(f"{bad.name} {unit} {numbers[message]}", detail, decoded.rejected, are_sales)
-    return decoded
+        bad.add_at(place, detail, decoded.rejected, are_sales)
 
 
-def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows) -> Batch:
-    batches, orders, lines = [], 0, 0
-    for lot in _messages(source, decoder):
-        decoded = _decoded(lot, decoder, bad)
+def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows, report: Report) -> Batch:
+    batches, unit = [], "line" if decoder.layout.lines else "order"
+    for lot, decoded in _settled(_messages(source, decoder), decoder):
+        _judge(lot, decoded, decoder, bad)
         batches.append(decoded.batch)
-        orders, lines = orders + decoded.voided[0], lines + decoded.voided[1]
-    counts = {"line": orders + lines} if decoder.layout.lines else {"order": orders, "line": lines}
-    if said := " and ".join(f"{n:,} {name}{'s' * (n > 1)}" for name, n in counts.items() if n):
-        log.info("%s: left out %s as cancelled, voided or refunded; --gross counts them", source.name, said)
+        report.left_out[VOID, unit] += decoded.voided[0]
+        report.left_out[VOID, "line"] += decoded.voided[1]
+        report.left_out["unwanted or of another kind", "message"] += decoded.skipped
+        report.credit_notes += decoded.credit_notes
+    report.plan = decoder.plan_so_far()
     for note in decoder.unmatched():
         log.warning("%s: %s", source.name, note)
     return join_batches(batches)

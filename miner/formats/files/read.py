@@ -1,7 +1,8 @@
 """Reads any files or frame of orders. Each reader is imported when needed, as its library is slow to load."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
 from functools import cache, partial
@@ -13,14 +14,16 @@ from miner.batch import NO_TIME, Batch
 from miner.catalog import AMOUNTS, Catalog
 from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
-from miner.formats.columns import SHAPES, Columns
+from miner.formats.columns import Columns
 from miner.formats.files.detect import kind_of, open_table
 from miner.formats.files.item_tables import with_profits_read
-from miner.formats.files.joining import join_batches
 from miner.formats.files.sources import Source, sources
 from miner.formats.input_file import InputFile
+from miner.formats.joining import join_batches
 from miner.formats.layout import Layout, Pricing
-from miner.formats.request import Request
+from miner.formats.questions import Unclear, together
+from miner.formats.request import Progress, Request
+from miner.formats.rules.plan import Report
 from miner.options import Options
 
 if TYPE_CHECKING:
@@ -29,113 +32,119 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("miner")
 
-PIECE = 2**19  # rows that `read_batches` reads at a time
 _NOT_TABLES = ("spmf", "jsonl")
+_MOST_QUESTIONS = 8
 
 
 def request_for(
     columns: Columns, pricing: Pricing, layout: Layout, decimals: int, timed: bool, levels: Sequence[str]
 ) -> Request:
-    if columns.input_format in SHAPES and pricing.profits is None:
-        pricing = replace(pricing, count=True)
-    pricing = with_profits_read(pricing, columns)
-    # Either option names the stream in any kind of file.
-    if stream := columns.stream_column or layout.stream_field:
-        columns = replace(columns, stream_column=stream)
-        layout = replace(layout, stream_field=layout.stream_field or stream)
-    catalog = pricing.catalog if isinstance(pricing.catalog, Catalog) else Catalog()
+    if columns.utility_column and pricing.profits is not None:
+        raise BadInput("--utility-column is a whole line's amount, so it goes without --profits")
     decimals = Options(decimals=decimals).decimals
-    return Request(columns, pricing, layout, catalog, decimals, timed, list(dict.fromkeys(levels)))
+    return Request(
+        columns, with_profits_read(pricing, columns), layout, decimals, timed, list(dict.fromkeys(levels))
+    )
 
 
-def _decoder(request: Request) -> "Decoder":
-    from miner.formats.messages.decoder import Decoder
+class _Reading:
+    """One pass over the files, with one tally of what it leaves out."""
 
-    return Decoder(request.layout, request.pricing, request.decimals)
+    def __init__(self, request: Request, report: Report, progress: Progress | None) -> None:
+        self._request, self._report, self._progress = request, report, progress
+        self._decoder = cache(self._make_decoder)  # one for all the files, which knows the currency so far
+        self.bad = BadRows("the frame", bool(request.columns.skip_bad_rows))
 
-
-def _read_text(file: InputFile, request: Request, bad: BadRows, decoder: Callable[[], "Decoder"]) -> Batch:
-    pricing, layout, kind = request.pricing, request.layout, kind_of(file, request.settings)
-    bad.name = file.name
-    if kind == "jsonl":
-        from miner.formats.files.jsonl import read_jsonl
-
-        return read_jsonl(file, decoder(), bad)
-    if kind != "spmf":
-        raise BadInput(f"{file.name} is a table, and the files before it are not; read them apart")
-    from miner.formats.files.spmf import read_spmf
-
-    if layout.stream_field or layout.skip_when or layout.cancel_when or layout.skip_line_when:
-        raise BadInput(f"{file.name} is in SPMF's format, which has no fields for a stream or a condition")
-    if request.catalog.profits or request.catalog.costs:
-        log.warning(
-            "%s gives each utility itself, so the catalog's costs and --profits are not used", file.name
-        )
-    batch = read_spmf(file, pricing, request.decimals, bad)
-    if pricing.count:
-        batch.rows.utility[:] = 10**request.decimals
-    return batch
-
-
-def _read_table(table: "Table", request: Request, bad: BadRows, progress: Any = None) -> Iterator[Batch]:
-    from miner.formats.tables.in_pieces import batches
-    from miner.formats.tables.orders import OrderReader
-
-    bad.name, reader = table.name, OrderReader(table, request, bad)
-    yield from batches(reader, PIECE, progress) if progress else [reader.read()]
-
-
-def _read_files(found: list[Source], request: Request, bad: BadRows, progress: Any) -> Iterator[Batch]:
-    @contextmanager
-    def table_of(source: Source) -> Iterator["Table"]:
-        with source.open() as file:
-            if kind_of(file, request.settings) in _NOT_TABLES:
-                raise BadInput(f"{file.name} is not a table, as the files before it are; read them apart")
-            yield open_table(file, request.settings)
-
-    first, decoder = found[0], cache(partial(_decoder, request))  # one, which knows the currency so far
-    with first.open() as file:
-        if not (are_tables := kind_of(file, request.settings) not in _NOT_TABLES):
-            yield _read_text(file, request, bad, decoder)
-        elif first.once or not (found[1:] or first.partition or progress):
-            yield from _read_table(open_table(file, request.settings), request, bad)
-            return
-    if are_tables:
-        from miner.formats.files.several import joint_table
-
-        with ExitStack() as stack:
-            yield from _read_table(joint_table(found, table_of, stack), request, bad, progress)
-        return
-    for done, source in enumerate(found[1:], 1):
-        if progress:
-            progress(done, len(found))
-        with source.open() as file:
-            yield _read_text(file, request, bad, decoder)
-
-
-def read_batches(
-    source: Any, request: Request, progress: Callable[[int, int], object] | None = None
-) -> Iterator[Batch]:
-    """The orders in batches that are the same each time.
-
-    With `progress`, which is told how much is done and of how much, CSV and Parquet are read twice, in
-    bounded memory. Otherwise, and in other formats, a file is read whole.
-    """
-    bad, count = BadRows("the frame", bool(request.settings.skip_bad_rows)), 0
-    names = source if isinstance(source, list | tuple) else [source]
-    if all(isinstance(name, str | PathLike | InputFile) for name in names):
-        batches = _read_files(sources(names, request.settings.encoding), request, bad, progress)
-    else:
+    def frame(self, frame: Any) -> Iterator[Batch]:
         from miner.formats.tables.arrow import open_frame
         from miner.formats.tables.shapes import reshaped
 
-        batches = _read_table(reshaped(open_frame(source), request.settings.input_format), request, bad)
-    for batch in batches:
+        return self._table(reshaped(open_frame(frame), self._request.columns.input_format), None)
+
+    def files(self, found: list[Source]) -> Iterator[Batch]:
+        first, progress = found[0], self._progress
+        with first.open() as file:
+            if not (are_tables := kind_of(file, self._request.columns) not in _NOT_TABLES):
+                yield self._text(file)
+            elif first.once or not (found[1:] or first.partition or progress):
+                yield from self._table(self._opened(file), None)
+                return
+        if are_tables:
+            from miner.formats.files.several import Part, joint_table
+
+            parts = [Part(source.name, partial(self._table_of, source), source.partition) for source in found]
+            with ExitStack() as stack:
+                yield from self._table(joint_table(parts, stack), progress)
+            return
+        for done, source in enumerate(found[1:], 1):
+            if progress:
+                progress(done, len(found))
+            with source.open() as file:
+                yield self._text(file)
+
+    def _opened(self, file: InputFile) -> "Table":
+        if kind_of(file, self._request.columns) in _NOT_TABLES:
+            raise BadInput(f"{file.name} is not a table, as the files before it are; read them apart")
+        named = [name for names in self._request.named_columns().values() for name in names]
+        return open_table(file, self._request.columns, named)
+
+    @contextmanager
+    def _table_of(self, source: Source) -> Iterator["Table"]:
+        with source.open() as file:
+            yield self._opened(file)
+
+    def _table(self, table: "Table", progress: Progress | None) -> Iterator[Batch]:
+        from miner.formats.files.tables import read_table
+
+        return read_table(table, self._request, self.bad, self._report, progress)
+
+    def _make_decoder(self) -> "Decoder":
+        from miner.formats.messages.decoder import Decoder
+
+        self._request.warn_of_unused(self.bad.name, is_table=False)
+        request = self._request
+        return Decoder(request.message_layout(), request.pricing, request.decimals, timed=request.timed)
+
+    def _text(self, file: InputFile) -> Batch:
+        kind, self.bad.name = kind_of(file, self._request.columns), file.name
+        if kind == "jsonl":
+            from miner.formats.files.jsonl import read_jsonl
+
+            return read_jsonl(file, self._decoder(), self.bad, self._report)
+        if kind != "spmf":
+            raise BadInput(f"{file.name} is a table, and the files before it are not; read them apart")
+        from miner.formats.files.spmf import read_spmf
+
+        return read_spmf(file, self._request, self.bad)
+
+
+def _files_in(source: Any, request: Request) -> list[Source] | None:
+    """None for a frame."""
+    names = source if isinstance(source, list | tuple) else [source]
+    are_files = all(isinstance(name, str | PathLike | InputFile) for name in names)
+    return sources(names, request.columns.encoding) if are_files else None
+
+
+def read_batches(
+    source: Any, request: Request, progress: Progress | None = None, report: Report | None = None
+) -> Iterator[Batch]:
+    """The orders in batches that are the same each time.
+
+    With `progress`, CSV and Parquet are read twice, in bounded memory. Otherwise, and in other formats, a
+    file is read whole.
+    """
+    report, count = report or Report(), 0
+    reading, files = _Reading(request, report, progress), _files_in(source, request)
+    for batch in reading.frame(source) if files is None else reading.files(files):
         if request.timed and len(batch) and (batch.times is None or (batch.times == NO_TIME).all()):
-            raise BadInput(f"{bad.name} gives no times for a window of time; use a count, such as 50000")
+            raise BadInput(
+                f"{reading.bad.name} gives no times for a window of time; use a count, such as 50000"
+            )
         count += len(batch)
         yield _described(batch, request.catalog)
-    bad.report(count)
+    reading.bad.report(count)
+    for note in report.notes():
+        log.info("%s: %s", reading.bad.name, note)
 
 
 def _described(batch: Batch, catalog: Catalog) -> Batch:
@@ -148,9 +157,39 @@ def _described(batch: Batch, catalog: Catalog) -> Batch:
     return replace(batch, labels=(batch.labels or {}) | catalog.labels or None, levels=levels or None)
 
 
-def read_all(source: Any, request: Request) -> Batch:
-    batch = join_batches(list(read_batches(source, request)))
+def read_all(source: Any, request: Request, report: Report | None = None) -> Batch:
+    """If the input is `Unclear`, one stop names all that is open."""
+    try:
+        batch = join_batches(list(read_batches(source, request, None, report)))
+    except Unclear as first:
+        can_be_read_again = not any(file.once for file in _files_in(source, request) or ())
+        raise (_with_later_stops(first, source, request) if can_be_read_again else first) from None
     return batch.fitted() if request.decimals == DECIMALS else batch
+
+
+def _with_later_stops(first: Unclear, source: Any, request: Request) -> Unclear:
+    """Follows the first choice of each stop, to find those that would come after it."""
+    stops, options, thread = list[BadInput]([first]), dict(first.options), threading.get_ident()
+
+    def is_of_others(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    log.addFilter(is_of_others)
+    try:
+        while len(stops) < _MOST_QUESTIONS:
+            try:
+                for _ in read_batches(source, request.with_options(options)):
+                    pass
+                break
+            except BadInput as stop:
+                answered = options | dict(stop.options if isinstance(stop, Unclear) else {})
+                stops += [stop] * (str(stop) != str(stops[-1]))
+                if answered == options:
+                    break
+                options = answered
+    finally:
+        log.removeFilter(is_of_others)
+    return together(stops, options) if stops[1:] else first
 
 
 def read(

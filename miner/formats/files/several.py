@@ -2,22 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
 from itertools import count
 from typing import NamedTuple
 
 from miner.errors import BadInput
-from miner.formats.files.sources import Source
 from miner.formats.rejection import shown
-from miner.formats.tables.column_names import plain
+from miner.formats.roles import plain
 from miner.formats.tables.table import FILE, Cells, Column, Origin, Table, constant, join_cells
 
-Opener = Callable[[Source], AbstractContextManager[Table]]
+
+class Part(NamedTuple):
+    """A file or a sheet."""
+
+    name: str
+    open: Callable[[], AbstractContextManager[Table]]
+    partition: dict[str, str]  # the columns that its folders give
 
 
 class _Member(NamedTuple):
-    source: Source
+    source: Part
     places: dict[int, int]  # for a place in the joint header, the file's own
     constants: dict[int, str]  # what its name and its folders say
 
@@ -28,13 +33,13 @@ def _keys(header: Sequence[str]) -> list[tuple[str, int]]:
     return [(name, next(seen[name])) for name in map(plain, header)]
 
 
-def joint_table(sources: Sequence[Source], open_table: Opener, stack: ExitStack) -> Table:
+def joint_table(sources: Sequence[Part], stack: ExitStack) -> Table:
     """Its pieces can be read again and again. The first file with rows stays open in `stack`."""
     names: dict[tuple[str, int], str] = {}
     members, points, top = list[_Member](), [], None
     for source in sources:
         with ExitStack() as own:
-            table = own.enter_context(open_table(source))
+            table = own.enter_context(source.open())
             keys = _keys(table.header)
             if names and 2 * len(names.keys() & keys) < min(len(keys), len(members[0].places)) + 1:
                 raise BadInput(
@@ -66,13 +71,12 @@ def joint_table(sources: Sequence[Source], open_table: Opener, stack: ExitStack)
     def parts(places: list[int], size: int) -> Iterator[Cells]:
         origins, offset = list[Origin](), 0
         for member in members:
-            with open_table(member.source) as table:
-                last = 0
+            with member.source.open() as table:
+                last, earlier = 0, origins
                 for cells in table.pieces(
                     [member.places[at] for at in places if at in member.places] or [0], size
                 ):
-                    if not last:
-                        origins = [*origins, cells.origins[0]._replace(offset=offset)]
+                    origins = [*earlier, *(own._replace(offset=own.offset + offset) for own in cells.origins)]
                     rows, broken = len(cells.numbers), cells.broken
                     last = max(1, last, int(cells.numbers.max(initial=0)), broken.number if broken else 0)
                     columns = {at: column(member, at, cells.columns.__getitem__, rows) for at in places}
@@ -100,3 +104,10 @@ def joint_table(sources: Sequence[Source], open_table: Opener, stack: ExitStack)
         all(points),
         top_table.is_parquet,
     )
+
+
+def joint_sheets(sheets: Sequence[Table]) -> Table:
+    def part(sheet: Table) -> Part:
+        return Part(sheet.name, lambda: nullcontext(sheet), {})
+
+    return joint_table(list(map(part, sheets)), ExitStack()) if sheets[1:] else sheets[0]

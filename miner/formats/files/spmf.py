@@ -1,5 +1,6 @@
 """Reads SPMF's utility format: `items:total:utilities`, and perhaps `:time`."""
 
+import logging
 import re
 from decimal import Decimal
 
@@ -13,11 +14,15 @@ from miner.formats.files import spmf_lines
 from miner.formats.input_file import BLOCK, InputFile
 from miner.formats.layout import Pricing
 from miner.formats.limits import MAX_ITEMS, MAX_NAME_LENGTH
+from miner.formats.questions import question
 from miner.formats.rejection import shown
+from miner.formats.request import Request
 from miner.formats.values.item_text import read_names
 from miner.formats.values.times import from_epoch
 from miner.native.arrays import grown
 from miner.rows import Rows
+
+log = logging.getLogger("miner")
 
 _LABEL = re.compile(r"@ITEM=([^=\r\n]+)=([^\r\n]*)")
 _OTHER_SPACE = re.compile(r"[^\S\0-\x7f]|\ufeff")  # as in text pasted from the web, or files joined together
@@ -95,7 +100,35 @@ class _Reader:
         return rows, names
 
 
-def read_spmf(source: InputFile, pricing: Pricing, decimals: int, bad: BadRows) -> Batch:
+def _check_fit(source: InputFile, request: Request) -> None:
+    layout, rows = (
+        request.layout,
+        [line for line in source.head.splitlines()[:100] if line.strip()[:1] not in b"#%@"],
+    )
+    if rows and not request.columns.input_format and not any(b":" in line for line in rows):
+        raise question(
+            f"{source.name} has a basket on each line, it seems", ({"input_format": "baskets"}, "")
+        )
+    if (
+        request.named_columns().get("stream")
+        or layout.skip_when
+        or layout.cancel_when
+        or layout.skip_line_when
+    ):
+        raise BadInput(f"{source.name} is in SPMF's format, which has no fields for a stream or a condition")
+    if request.catalog.profits or request.catalog.costs:
+        log.warning(
+            "%s gives each utility itself, so the catalog's costs and --profits are not used", source.name
+        )
+    for role in request.named_columns():
+        log.warning(
+            "%s is in SPMF's format, so %s has no effect on it", source.name, request.option_for(role)
+        )
+
+
+def read_spmf(source: InputFile, request: Request, bad: BadRows) -> Batch:
+    _check_fit(source, request)
+    pricing, decimals = request.pricing, request.decimals
     reader = _Reader(min(source.size, 2**27), _rules(pricing, decimals))
     state = reader.state
     labels: dict[str, str] = {}
@@ -112,6 +145,8 @@ def read_spmf(source: InputFile, pricing: Pricing, decimals: int, bad: BadRows) 
             cause = _CAUSES[status].format(token=token, limit=to_amount(reader.rules.max_units, decimals))
             bad.add(f"line {state['line'] - 1}", cause)
     rows, names = reader.transactions(bad)
+    if pricing.count:
+        rows.utility[:] = 10**decimals
     stamps = reader.stamps[: state["rows"]]
     times = np.where(stamps > 0, from_epoch(stamps - 1), NO_TIME) if state["timed"] else None
     labels = {item.strip(): label.strip() for item, label in labels.items()}

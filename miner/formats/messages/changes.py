@@ -23,9 +23,14 @@ UNAVAILABLE = "__debezium_unavailable_value"
 FULL_IDENTITY = "in PostgreSQL, give the table REPLICA IDENTITY FULL"
 
 
+def is_debeziums(name: object) -> bool:
+    """Whether a schema's name is that of a table's events or rows."""
+    return isinstance(name, str) and name.endswith((".Value", ".Envelope")) and name.count(".") > 1
+
+
 def schema_marks(name: object) -> Fields:
     """Debezium names a table's row so, and a flattened one may bear no other sign."""
-    is_row = isinstance(name, str) and name.endswith(".Value") and name.count(".") > 1
+    is_row = is_debeziums(name) and str(name).endswith(".Value")
     return {TYPED: True, DELETED: False} if is_row else {TYPED: True}
 
 
@@ -54,6 +59,11 @@ def in_envelope(leaf: str) -> str | None:
     if leaf.startswith("__source_"):
         return "source." + leaf.removeprefix("__source_")
     return leaf.removeprefix("__") if leaf in (OP, "__ts_ms", "__ts_us", "__ts_ns") else None
+
+
+def is_of_event(path: str) -> bool:
+    """Whether a path leads to a field of the event itself, and not of its row."""
+    return path.startswith(("__", "source."))
 
 
 def flattened(event: Fields, outside: Iterable[tuple[str, str]]) -> Fields:

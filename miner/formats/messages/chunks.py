@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from miner.batch import NO_TIME, NO_VERSION, Batch
+from miner.batch import Batch
 from miner.errors import Reason
-from miner.formats.layout import Layout, is_given
-from miner.formats.messages import changes, parsing
+from miner.formats.joining import joined_columns
+from miner.formats.layout import Layout
+from miner.formats.messages import parsing
 from miner.formats.messages.lines import Entries
-from miner.formats.messages.order_fields import OrderFields
+from miner.formats.messages.order_fields import OrderFields, Particulars
 from miner.formats.messages.unwrap import ALONE, Placed
 from miner.formats.values import paths
 from miner.native.arrays import BoolArray, Int64Array
@@ -39,77 +40,70 @@ class Chunk(NamedTuple):
     currencies: list[str | None] | None
     skipped: int
     voided: tuple[int, int]  # orders, and lines of other orders
+    credit_notes: int
 
 
 def chunk_of(
-    fields: OrderFields, entries: Entries, origin: Int64Array, place: Int64Array, bad: BoolArray
+    fields: OrderFields,
+    rest: Particulars,
+    entries: Entries,
+    origin: Int64Array,
+    place: Int64Array,
+    bad: BoolArray,
 ) -> Chunk:
     """The transactions that are neither bad nor skipped."""
     ids, currencies = fields.ids.orders, fields.currencies
     for row in np.flatnonzero(fields.returns & ~fields.lineless).tolist():  # a return is a transaction apart
-        ids[row] = ids[row] and f"{ids[row]} returned {fields.times[row]} {entries.contents[row]}"
+        ids[row] = ids[row] and f"{ids[row]} returned {rest.times[row]} {entries.contents[row]}"
     batch = Batch(
         entries.rows,
         (),
         0,
         ids=ids,
         ops=fields.ops,
-        times=fields.times,
-        streams=fields.streams,
+        times=rest.times,
+        streams=rest.streams,
         labels=entries.labels,
         contents=entries.contents,
-        versions=fields.versions,
+        versions=rest.versions,
         line_ids=fields.ids.lines,
-        customers=fields.customers,
+        customers=rest.customers,
     )
     if not (good := ~(bad | fields.skipped)).all():
         batch, origin, place = batch[good], origin[good], place[good]
         currencies = currencies and list(compress(currencies, good.tolist()))
-    voided = int((fields.voided & ~bad).sum()), int(entries.voided[~bad].sum())
-    return Chunk(batch, origin, place, currencies, int((fields.skipped & ~bad).sum()), voided)
+    voided, skipped = (
+        (int((fields.voided & ~bad).sum()), int(entries.voided[~bad].sum())),
+        fields.skipped & ~bad,
+    )
+    return Chunk(
+        batch, origin, place, currencies, int(skipped.sum()), voided, int(entries.credit_notes[good].sum())
+    )
 
 
-def joined(chunks: Sequence[Chunk], names: list[str], layout: Layout, decimals: int) -> Chunk:
+def joined(
+    chunks: Sequence[Chunk], names: list[str], layout: Layout, decimals: int, ids_are_keys: bool
+) -> Chunk:
     """One batch in the order of the messages, without the columns that no row has."""
-    batches = [chunk.batch for chunk in chunks]
-
-    def column(name: str, absent: Any = None) -> Any:
-        if (parts := [getattr(batch, name) for batch in batches])[0] is None:
-            return None
-        if isinstance(parts[0], list):
-            return paths.flatten(parts) if name == "streams" or any(map(any, parts)) else None
-        return values if ((values := np.concatenate(parts)) != absent).any() else None
-
-    rows = join_rows([batch.rows for batch in batches])
+    batches, origins, places, currency_lists, skips, voids, credit_notes = zip(*chunks, strict=True)
+    rows, columns = join_rows([batch.rows for batch in batches]), joined_columns(batches)
     used, item = drop_unused(names, rows.item)
-    batch = Batch(
-        merge_repeats(rows._replace(item=item), len(used)),
-        used,
-        decimals,
-        ids=(ids := column("ids")),
-        ops=column("ops", 0),
-        times=column("times", NO_TIME),
-        streams=column("streams"),
-        labels={item: label for batch in batches for item, label in (batch.labels or {}).items()} or None,
-        contents=column("contents", 0) if ids else None,
-        versions=column("versions", NO_VERSION),
-        are_lines=layout.lines,
-        ids_span_streams=not is_given(layout.id_field) or layout.id_field == changes.KEY,
-        line_ids=column("line_ids"),
-        customers=column("customers", 0),
-    )
-    origin, place = (
-        np.concatenate([getattr(chunk, name) for chunk in chunks]) for name in ("origin", "place")
-    )
-    currencies = None
-    if any(chunk.currencies for chunk in chunks):
+    columns |= {
+        "decimals": decimals,
+        "contents": columns["contents"] if columns["ids"] else None,
+        "are_lines": layout.lines,
+        "ids_span_streams": ids_are_keys,
+    }
+    batch = Batch(merge_repeats(rows._replace(item=item), len(used)), used, **columns)
+    origin, place, currencies = np.concatenate(origins), np.concatenate(places), None
+    if any(currency_lists):
         currencies = paths.flatten(chunk.currencies or repeat(None, len(chunk.origin)) for chunk in chunks)
     if (origin[1:] < origin[:-1]).any():
         order = np.argsort(origin, kind="stable")
         batch, origin, place = batch[order], origin[order], place[order]
         currencies = currencies and [currencies[row] for row in order.tolist()]
-    orders, lines = map(sum, zip(*(chunk.voided for chunk in chunks), strict=True))
-    return Chunk(batch, origin, place, currencies, sum(chunk.skipped for chunk in chunks), (orders, lines))
+    orders, lines = map(sum, zip(*voids, strict=True))
+    return Chunk(batch, origin, place, currencies, sum(skips), (orders, lines), sum(credit_notes))
 
 
 def rejected_messages(

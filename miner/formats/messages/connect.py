@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 
 from miner.errors import Reason
-from miner.formats.messages.changes import schema_marks
+from miner.formats.messages.changes import is_debeziums, schema_marks
 from miner.formats.rejection import Rejected
 from miner.formats.values.times import Instant, WallClock
 
@@ -68,6 +68,8 @@ BY_NAME: dict[str, Convert] = {
     "io.debezium.time.MicroTimestamp": partial(_time, WallClock, 1000),
     "io.debezium.time.NanoTimestamp": partial(_time, WallClock, 1),
 }
+# Debezium gives this type only to a column without a zone.
+BY_NAME_IN_ROWS = BY_NAME | {"org.apache.kafka.connect.data.Timestamp": partial(_time, WallClock, 10**6)}
 
 
 @dataclass(frozen=True)
@@ -104,20 +106,20 @@ def inside(convert: Convert | None, keys: Iterable[str]) -> Convert | None:
     return convert
 
 
-def _converter(schema: Any) -> Convert | None:
+def _converter(schema: Any, by_name: dict[str, Convert]) -> Convert | None:
     """What decodes a value of this schema, or None if it needs no decoding."""
     match schema:
         case {"name": name, "parameters": {"scale": scale}} if name == _DECIMAL:
             return partial(to_decimal, scale)
-        case {"name": str(name)} if name in BY_NAME:
-            return BY_NAME[name]
+        case {"name": str(name)} if name in by_name:
+            return by_name[name]
         case {"type": "struct", "fields": list(members)}:
             named = [member for member in members if isinstance(member, dict)]
-            converts = {str(member.get("field")): _converter(member) for member in named}
+            converts = {str(member.get("field")): _converter(member, by_name) for member in named}
             needed = {key: convert for key, convert in converts.items() if convert}
             return Struct(needed) if needed else None
         case {"type": "array", "items": inner} | {"type": "map", "values": inner}:
-            convert = _converter(inner)
+            convert = _converter(inner, by_name)
             return Each(convert) if convert else None
     return None
 
@@ -130,8 +132,9 @@ class Schema(NamedTuple):
 
 def _studied(schema: Any) -> Schema:
     try:
-        marks = schema_marks(schema.get("name")) if isinstance(schema, dict) else {}
-        return Schema(schema, _converter(schema), marks)
+        name = schema.get("name") if isinstance(schema, dict) else None
+        convert = _converter(schema, BY_NAME_IN_ROWS if is_debeziums(name) else BY_NAME)
+        return Schema(schema, convert, schema_marks(name) if isinstance(schema, dict) else {})
     except RecursionError:
         raise Rejected(Reason.TOO_DEEP, "the envelope's schema nests too deeply") from None
 

@@ -14,9 +14,13 @@ import numpy as np
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages import parsing
 from miner.formats.messages.chunks import RejectedMessage
+from miner.formats.messages.plan import PricedLayout
 from miner.formats.messages.reading import Decoded, Groups, MessageKeys, Readers, Reading
 from miner.formats.messages.registered import Registry
+from miner.formats.presets import PRICED_START
 from miner.formats.rejection import Rejected
+from miner.formats.rules.plan import Plan
+from miner.native.arrays import Int64Array
 
 __all__ = ["Decoded", "Decoder", "RejectedMessage"]
 
@@ -28,12 +32,22 @@ class Decoder:
     """Reads messages of one layout. It remembers item names, so keep one. Not thread-safe."""
 
     def __init__(
-        self, layout: Layout, pricing: Pricing, decimals: int, registry: Registry | None = None
+        self,
+        layout: Layout,
+        pricing: Pricing,
+        decimals: int,
+        registry: Registry | None = None,
+        timed: bool = False,
     ) -> None:
+        """With `timed`, a window of time needs the orders' times."""
         self.layout, self.pricing = layout, pricing
-        self.readers = Readers(layout, pricing, decimals, registry)
+        self.readers = Readers(layout, pricing, decimals, registry, timed)
         self.keys = self.readers.keys
-        self._currencies: dict[str, str] = {}
+        self.currencies: dict[str, str] = {}  # of each stream
+        priced = PricedLayout(stream_field="stream" if layout.stream_field else None, lines=layout.lines)
+        self._priced = Readers(
+            priced, Pricing(max_amount=pricing.max_amount), decimals, table=self.readers.table
+        )
 
     def decode(
         self,
@@ -59,9 +73,19 @@ class Decoder:
         reading = Reading(self.readers, content, lambda message: values[message] or b"", keys)
         sizes = np.fromiter(map(length_hint, values), np.int64, len(values))
         is_few = once and sizes.sum() < _FEW_BYTES
-        left = np.arange(len(values)) if is_few else np.flatnonzero(reading.read_fast(values, sizes))
+
+        def unread(numbers: Int64Array) -> Int64Array:
+            return numbers if is_few else reading.read_fast(values, sizes, numbers)
+
+        left = unread(np.arange(len(values)))
+        is_priced = np.array([(values[at] or b"").startswith(PRICED_START) for at in left.tolist()], np.bool_)
+        if is_priced.any():
+            reading.switch_to(self._priced)
+            reading.parse(values, sizes, unread(left[is_priced]))
+            reading.switch_to(self.readers)
+            left = left[~is_priced]
         reading.parse(values, sizes, left)
-        return reading.result(self._currencies if currencies is None else currencies, groups)
+        return self._result(reading, self.currencies if currencies is None else currencies, groups)
 
     def decode_objects(self, messages: Iterable[object]) -> Decoded:
         """Read messages that are already dicts. They are not changed."""
@@ -71,16 +95,31 @@ class Decoder:
         for first in range(0, len(contents), _OBJECTS):
             part = contents[first : first + _OBJECTS]
             reading.read(self.readers.unwrapper.find(part, {}), part, numbers[first : first + _OBJECTS])
-        return reading.result(self._currencies, None)
+        return self._result(reading, self.currencies, None)
+
+    def _result(
+        self, reading: Reading, currencies: MutableMapping[str, str], groups: Groups | None
+    ) -> Decoded:
+        decoded = reading.result(currencies, groups)
+        for readers in (self.readers, self._priced) if self.readers.table.trim() else ():
+            readers.fast_reader.forget()
+        return decoded
+
+    def plan_so_far(self) -> Plan:
+        """The plan without the roles that no message has had."""
+        pricer = self.readers.lines.pricer
+        plan, seen = pricer.plan, {role.removesuffix("%") for role in pricer.seen}
+        return plan.with_roles(**dict.fromkeys(plan.places.keys() - seen))
 
     def release(self) -> None:
         """Let go of the buffers that large batches took."""
         self.readers.fast_reader.release()
+        self._priced.fast_reader.release()
 
     def transactions_in(self, value: bytes) -> Sequence[Any]:
         """Those of one message, as dicts, for a hint. None if it cannot be read."""
         with suppress(Rejected):
-            return self.readers.members(self.readers.load(value))
+            return [] if value.startswith(PRICED_START) else self.readers.members(self.readers.load(value))
         return []
 
     def unmatched(self) -> list[str]:

@@ -1,7 +1,6 @@
 """Guesses which options a message in another layout needs. A guess is only ever advice."""
 
 import re
-import shlex
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -10,6 +9,7 @@ from miner.formats.layout import Layout, Pricing, is_given
 from miner.formats.messages import changes
 from miner.formats.messages.records import Parsed
 from miner.formats.presets import PRESETS
+from miner.formats.questions import typed
 from miner.formats.rejection import shown
 from miner.formats.values import paths
 from miner.formats.values.paths import Fields, holds_records
@@ -102,69 +102,68 @@ class Hints:
             listed = ", ".join(map(shown, keys[:_LISTED])) + ", ..." * (len(keys) > _LISTED)
             options = self.options(order, None if record is order else record)
             advice = (
-                f"try {shlex.join(options)}"
-                if options
-                else f"it has {listed or 'no fields'}; see --{role}-field"
+                f"try {typed(options)}" if options else f"it has {listed or 'no fields'}; see --{role}-field"
             )
-            is_priceless = "--count" in options or (role == "price" and not options)
+            is_priceless = "count" in options or (role == "price" and not options)
             self._given[shape] = advice + ", or --profits" * is_priceless
         return self._given[shape]
 
-    def options(self, order: Fields, line: Fields | None = None) -> list[str]:
-        """What to add to the present options, as the words of a command."""
-        layout, words = self._layout, []
+    def options(self, order: Fields, line: Fields | None = None) -> dict[str, Any]:
+        """What to add to the present options."""
+        layout, found = self._layout, dict[str, Any]()
         if not layout.layout and not layout.lines and (preset := _preset_of(order)):
-            return ["--layout", preset]
-        are_lines = layout.lines
-        if not are_lines and (basket := _at(order, layout.items_field)) is None:
-            path = _guess(order, "orders", _holds_orders)
-            if path and not is_given(layout.orders_field):
-                words, order = ["--orders-field", path], _at(order, path)[0]
+            return {"layout": preset}
+        if not layout.lines and (basket := _at(order, layout.items_field)) is None:
+            if (path := _guess(order, "orders", _holds_orders)) and not is_given(layout.orders_field):
+                found["orders_field"], order = path, _at(order, path)[0]
             if (basket := _at(order, layout.items_field)) is None and (
                 path := _guess(order, "items", holds_records)
             ):
-                words, basket = [*words, "--items-field", path], _at(order, path)
+                found["items_field"], basket = path, _at(order, path)
             elif basket is None and _is_line(order):
-                are_lines, words = True, ["--lines"]
+                found = {"lines": True}
             elif basket is None:
-                return []
-        if are_lines:
-            words += self._option(order, "id", wanted=not layout.lines or _at(order, "order_id") is None)
-            words += [] if changes.OP in order else self._option(order, "line_id")
-        line = order if are_lines else line or (basket[0] if holds_records(basket) else None)
-        if line is not None:
-            words += self._of_line(line)
-        if not are_lines:
-            words += self._option(order, "id") if changes.OP not in order else []
-            words += self._option(order, "order_discount", "discount")
-        return words + self._option(order, "time")
+                return {}
+        if layout.lines or "lines" in found:
+            found |= self._option(order, "id", wanted=not layout.lines or _at(order, "order_id") is None)
+            found |= {} if changes.OP in order else self._option(order, "line_id")
+            return found | self._of_line(order) | self._option(order, "time")
+        if line := line or (basket[0] if holds_records(basket) else None):
+            found |= self._of_line(line)
+        found |= {} if changes.OP in order else self._option(order, "id")
+        found |= {} if "utility_field" in found else self._option(order, "order_discount", "discount")
+        return found | self._option(order, "time")
 
-    def _option(self, record: Fields, role: str, like: str = "", wanted: bool = False) -> list[str]:
+    def _option(self, record: Fields, role: str, like: str = "", wanted: bool = False) -> dict[str, Any]:
         """The option for a field that is not where the layout has it, if it seems to be elsewhere."""
         now = getattr(self._layout, f"{role}_field")
         is_off = is_given(now) and not now
         is_usable = _is_scalar(_at(record, now)) and not (wanted and not is_given(now))
         if is_off or is_usable or (self._layout.layout and not is_given(now)):
-            return []
+            return {}
         path = _guess(record, like or role)
-        return [f"--{role.replace('_', '-')}-field", path] if path and (path != now or wanted) else []
+        return {f"{role}_field": path} if path and (path != now or wanted) else {}
 
-    def _of_line(self, line: Fields) -> list[str]:
+    def _of_line(self, line: Fields) -> dict[str, Any]:
         layout, pricing = self._layout, self._pricing
-        words = self._option(line, "item")
+        found = self._option(line, "item")
         if _is_scalar(_at(line, layout.utility_field)):
-            return words
-        quantity = self._option(line, "quantity")
+            return found
+        found |= self._option(line, "quantity")
         if pricing.count:
-            return words + quantity
+            return found
         has_price = _is_scalar(_at(line, layout.price_field))
         price = self._option(line, "utility") or self._option(line, "price")
         if not has_price and not price:
             price = self._option(line, "utility", "total") or self._option(line, "price", "any_price")
-        if "--utility-field" in price:
-            return words + quantity + price
+        if "utility_field" in price:
+            return found | price
         if not has_price and not price and not (pricing.profits or pricing.catalog):
-            return [*words, *quantity, "--count"]
-        if layout.quantity_field and not quantity and _at(line, layout.quantity_field) is None:
-            quantity = ["--quantity-field="]
-        return words + quantity + price + self._option(line, "cost") + self._option(line, "discount")
+            return found | {"count": True}
+        if (
+            layout.quantity_field
+            and "quantity_field" not in found
+            and _at(line, layout.quantity_field) is None
+        ):
+            found["quantity_field"] = ""
+        return found | price | self._option(line, "cost") | self._option(line, "discount")

@@ -16,6 +16,8 @@ from miner.formats.messages.registered import Registry
 from miner.formats.rejection import Rejected
 from miner.formats.values.item_text import read_ids, to_text
 
+STRUCT = "Struct{"  # how Kafka Connect's StringConverter begins a key with fields
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _AROUND_NUMBER = re.compile(rb"(\{.*:\s*)([1-9]\d{0,17})(\}{1,2})", re.DOTALL)
 _NUMBERS = re.compile(rb"(?:[1-9]\d{0,17}+\0)*+")
@@ -47,6 +49,13 @@ class Keys:
             with suppress(orjson.JSONDecodeError, Rejected):
                 return self._json(key)
         return text
+
+    def fields(self, key: bytes | None) -> dict[str, Any] | None:
+        """Those of a key that has fields, as a table's does."""
+        content = self.content(key)
+        if isinstance(content, str) and content.startswith(STRUCT) and content.endswith("}"):
+            return dict(re.findall(r"(\w+)=(.*?)(?:,(?=\w+=)|$)", content[len(STRUCT) : -1][:2000]))
+        return content if isinstance(content, dict) else None
 
     def _json(self, key: bytes) -> Any:
         content = orjson.loads(key)

@@ -7,20 +7,24 @@ import numpy as np
 
 from miner.errors import Reason
 from miner.formats.layout import Layout, Pricing, is_given
-from miner.formats.limits import MAX_NAME_LENGTH
-from miner.formats.messages import baskets
+from miner.formats.messages import baskets, changes
 from miner.formats.messages.hints import Hints
-from miner.formats.messages.order_fields import OrderFields
-from miner.formats.messages.pricer import Pricer
+from miner.formats.messages.labels import Labels, clean_label
+from miner.formats.messages.order_fields import OrderFields, void_marks
 from miner.formats.messages.records import Lines, Parsed, Records
-from miner.formats.messages.rules import VOID_PATHS, Conditions, are_void
+from miner.formats.messages.sales import ByCode, MessagePricer
+from miner.formats.messages.unwrap import RETURNED
 from miner.formats.rejection import Rejection, Rejections, shown
-from miner.formats.values.earnings import UNKNOWN_COST, UNPRICED
-from miner.formats.values.item_text import NameTable
-from miner.formats.values.numbers import overflowing
-from miner.hashes import content_hashes
+from miner.formats.rules.conditions import Conditions, is_true, judged
+from miner.formats.rules.earnings import UNKNOWN_COST, UNPRICED, Sales, emptied, paying_back, voided
+from miner.formats.rules.voids import CANCELLED, VOID_NAME
+from miner.formats.values.item_text import NameTable, is_placeholder
+from miner.formats.values.numbers import Money, overflowing
+from miner.hashes import content_hashes, name_hashes
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.rows import Rows
+
+_USUAL, _PLACEHOLDER, _VOID, _UNAVAILABLE = range(4)  # what an item's name says
 
 
 class Entries(NamedTuple):
@@ -30,6 +34,7 @@ class Entries(NamedTuple):
     contents: Int64Array
     labels: dict[str, str]
     voided: Int64Array  # how many lines each has lost by their own word
+    credit_notes: BoolArray  # those that only pay money back
     rejections: Rejections
 
 
@@ -47,15 +52,46 @@ def _first_in_row(lines: Iterable[int], start: Int64Array) -> Iterable[tuple[int
     return zip(rows.tolist(), entries[first].tolist(), strict=True)
 
 
+def _kind_of_name(name: str) -> int:
+    if name == changes.UNAVAILABLE:
+        return _UNAVAILABLE
+    return _VOID if name.endswith(")") and VOID_NAME.search(name) else _PLACEHOLDER * is_placeholder(name)
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _currencies_of_money(sales: Sales) -> list[str | None] | None:
+    """An order's first amount may carry its currency with it."""
+    for role in sales.numbers.keys() & {"profit", "net", "total", "price"}:
+        floats, exact = sales.numbers[role]
+        if exact and len(floats) and isinstance(exact(int(np.isnan(floats).argmin())), Money):
+            firsts = np.minimum(sales.start[:-1], len(floats) - 1).tolist()
+            return [getattr(exact(line), "currency", None) for line in firsts]
+    return None
+
+
 class LineReader:
     """Reading an order whose lines are all left out takes it back, in its `OrderFields`."""
 
-    def __init__(self, layout: Layout, pricing: Pricing, decimals: int) -> None:
-        self.table = NameTable("the item")
+    def __init__(self, layout: Layout, pricing: Pricing, decimals: int, table: NameTable) -> None:
+        self._layout, self._pricing, self._table = layout, pricing, table
         self.skips = Conditions(layout.skip_line_when, "skip_line_when")
-        self.pricer = Pricer(layout, pricing, decimals, self.table)
-        self._layout, self._pricing = layout, pricing
-        self.paths = [layout.item_field, layout.label_field, *self.skips.paths, *VOID_PATHS]
+        self.pricer = MessagePricer(layout, pricing, decimals, table)
+        self._no_goods = Conditions(() if pricing.gross else layout.preset.no_goods_when)
+        self._hashes = ByCode(table, np.int64, name_hashes)
+        self._kinds = ByCode(table, np.uint8, lambda names: list(map(_kind_of_name, names)))
+        self._labels, plan = Labels(), self.pricer.plan
+        self._label_field = plan.name("label")
+        self._statuses = [] if layout.lines else [plan.names[place] for place in plan.all("status")]
+        self.paths = [
+            layout.item_field,
+            self._label_field,
+            *self.skips.paths,
+            *self._no_goods.paths,
+            *self._statuses,
+        ]
 
     def read_fast(self, lines: Lines, orders: Records, fields: OrderFields) -> Entries:
         """Its rejections only say which transactions to read again."""
@@ -73,21 +109,21 @@ class LineReader:
         else:
             found, rejections = baskets.baskets_of(orders, layout.items_field, fields.lineless)
             lines, given, names = baskets.lines_of(found, layout, self._pricing.count)
-        if fields.returns.any():  # one that names no lines is for the whole order
-            whole = [
-                row
-                for row, why in rejections.items()
-                if why.reason == Reason.NO_ITEMS and fields.returns[row]
-            ]
-            fields.voided[whole] = True
-            fields.take_back(fields.voided)
-            rejections = {row: why for row, why in rejections.items() if not fields.voided[row]}
-        for row, rejection in rejections.items():
-            if rejection is baskets.MISSING:
-                advice = hints.advice(orders.records[row], orders.records[row], "items")
+        for row, rejection in list(rejections.items()):
+            order = orders.records[row]
+            is_deleted = layout.preset.deletes_by_id and order.keys() == {"id"}
+            is_whole_return = rejection.reason == Reason.NO_ITEMS and (
+                fields.returns[row] or RETURNED in order
+            )
+            if is_deleted or is_whole_return or fields.marks[row]:
+                fields.voided[row] = True
+                del rejections[row]
+            elif rejection is baskets.MISSING:
+                advice = hints.advice(order, order, "items")
                 rejections[row] = rejection._replace(detail=f"{layout.items_field} is missing; {advice}")
             elif rejection is baskets.EMPTY:
                 rejections[row] = rejection._replace(detail=f"{layout.items_field} is empty")
+        fields.take_back(fields.voided)
         entries, bad_lines, item = self._read(lines, orders, fields, names)
         for row, (line, rejection) in bad_lines.items():
             if found and type(found[row]) is dict:
@@ -105,91 +141,135 @@ class LineReader:
     ) -> _Read:
         records, start, sizes = lines.records, lines.start, np.diff(lines.start)
         item, bad_names = self._items(lines, names)
-        void = (
-            np.zeros(len(item), np.bool_) if self._pricing.gross or self._layout.lines else are_void(records)
+        sales = self.pricer.sales(lines, orders, fields.currencies)
+        if not fields.currencies and (currencies := _currencies_of_money(sales)):
+            fields.set_currencies(currencies, self._pricing.currency)
+        void = self._void(sales, records, item, fields)
+        (units, bad, bad_orders), stated = self.pricer.earn(sales, item, void)
+        bad, negative = bad | bad_names, paying_back(sales, by_profit=False)
+        void |= emptied(sales)
+        if fields.returns.any() or records.has(RETURNED):
+            returned = sales.of_lines(fields.returns) | judged(records.values(RETURNED), is_true)
+            units, negative = np.where(returned & ~negative, -units, units), negative | returned
+            void |= returned & self._pricing.gross
+        # Without its last bits, in which two ways of reading a long number may differ.
+        quantity = (
+            np.nan_to_num(sales.numbers["quantity"].floats + 0.0)
+            if "quantity" in sales.numbers
+            else np.zeros(len(item))
         )
-        priced = self.pricer.price(lines, item, orders, void, fields.currencies)
-        units, (hashes, *sent), bad = priced.units, priced.sent, priced.rejections | bad_names
-        if fields.returns.any():
-            units = np.where(np.repeat(fields.returns, sizes), -np.abs(units), units)
-        void |= priced.removed
+        hashes, *sent = self._hashes.take(item), (quantity.view(np.int64) + 128) & -256, stated
+
         left_out = void | self._skipped(records, item)
-        voided, kept, kept_start = np.zeros(len(sizes), np.int64), item, start
+        lost, kept, kept_start = np.zeros(len(sizes), np.int64), item, start
         if left_out.any() or sizes[fields.lineless].any():
-            wanted = ~left_out & np.repeat(~fields.lineless, sizes)
-            voided = np.diff(starts((void & np.repeat(~fields.lineless, sizes)).astype(np.int64))[start])
-            kept_start = starts(wanted.astype(np.int64))[start]
-            fields.take_back((sizes > 0) & (np.diff(kept_start) == 0))
-            bad = {line: bad[line] for line in bad if wanted[line]}
-            kept, units, hashes = item[wanted], units[wanted], hashes[wanted]
+            wanted = ~left_out & sales.of_lines(~fields.lineless)
+            lost, kept_start = sales.total(void) * ~fields.lineless, starts(sales.total(wanted))
+            is_empty = (sizes > 0) & (np.diff(kept_start) == 0)
+            fields.voided |= is_empty & (lost > 0)
+            fields.take_back(is_empty)
+            bad, lost = {line: bad[line] for line in bad if wanted[line]}, lost * ~is_empty
+            kept, units, hashes, negative = item[wanted], units[wanted], hashes[wanted], negative[wanted]
             sent = [column[wanted] for column in sent]
         rows = Rows(kept_start, kept, units)
         contents = content_hashes(kept_start, np.arange(len(kept), dtype=np.int32), hashes, *sent)
-        bad_orders = {row: why for row, why in priced.bad_orders.items() if not fields.lineless[row]}
-        entries = Entries(rows, contents, self._labels(records, item), voided, overflowing(rows) | bad_orders)
+        credit_notes = np.zeros(len(sizes), np.bool_)
+        if negative.any() and not self._layout.lines:
+            credit_notes = Sales(kept_start, {}).total(negative) == np.maximum(np.diff(kept_start), 1)
+        bad_orders = overflowing(rows) | {
+            row: why for row, why in bad_orders.items() if not fields.lineless[row]
+        }
+        entries = Entries(
+            rows, contents, self._read_labels(records, orders, item), lost, credit_notes, bad_orders
+        )
         return _Read(entries, {row: (line, bad[line]) for row, line in _first_in_row(bad, start)}, item)
+
+    def _void(self, sales: Sales, records: Records, item: Int32Array, fields: OrderFields) -> BoolArray:
+        if self._pricing.gross:
+            return np.zeros(len(item), np.bool_)
+        marks = void_marks(records, self._statuses)
+        if fields.marks.any():
+            marks = np.maximum(marks, sales.of_lines(fields.marks))
+        marks[self._kinds.take(item) == _VOID] = CANCELLED
+        return voided(sales, marks) | self._no_goods.met(records.count, records.values)
 
     def _skipped(self, records: Records, item: Int32Array) -> BoolArray:
         """A condition on the item also sees those in an object of utilities."""
-        if (path := self._layout.item_field) not in self.skips.paths:
-            return self.skips.met(records)
-        names = self.table.names
-        return self.skips.met(records, {path: [names[code] if code >= 0 else None for code in item.tolist()]})
+
+        def values_at(path: str) -> list[Any]:
+            if path != self._layout.item_field:
+                return records.values(path)
+            return [self._table.names[code] if code >= 0 else None for code in item.tolist()]
+
+        return self.skips.met(records.count, values_at)
 
     def _items(self, lines: Lines, names: list[Any] | None) -> tuple[Int32Array, Rejections]:
         """A blank item is its line's name. So is a missing one, if the layout says where names are."""
         layout, records, item = self._layout, lines.records, lines.item
         if item is not None and item.min(initial=0) >= 0:
-            return item, {}
+            return self._without_placeholders(lines, item, {})
         values = records.values(layout.item_field, zero_is_blank=True)  # as a deleted product's id is
-        if names is not None:
-            pairs = zip(names, values, strict=True)
-            values = (
-                [value if name is None else name for name, value in pairs]
-                if records.has_any(layout.item_field)
-                else names
-            )
+        if names is not None and records.has_any(layout.item_field):
+            values = [value if name is None else name for name, value in zip(names, values, strict=True)]
+        elif names is not None:
+            values = names
         if item is None:
-            item, bad = self.table.read(values)
+            item, bad = self._table.read(values)
         else:
             bad = dict.fromkeys(np.flatnonzero(item < 0).tolist(), UNPRICED)
-        if bad and records.has_any(layout.label_field):
-            may_be_missing = layout.layout is not None or is_given(layout.label_field)
+        if bad and records.has_any(self._label_field):
             blank = np.array([line for line in bad if _is_blank(values[line])], np.int64)
-            if not may_be_missing:
+            if layout.layout is None and not is_given(layout.label_field):
                 blank = blank[records.holds(layout.item_field, blank)]
-            item[blank] = self.table.read(records.values(layout.label_field, blank))[0]
+            item[blank] = self._table.read(records.values(self._label_field, blank))[0]
             bad = {line: bad[line] for line in bad if item[line] < 0}
+        return self._without_placeholders(lines, item, bad)
+
+    def _without_placeholders(
+        self, lines: Lines, item: Int32Array, bad: Rejections
+    ) -> tuple[Int32Array, Rejections]:
+        """The keys of an object of utilities are meant as they are."""
+        if not (kinds := self._kinds.take(item)).any():
+            return item, bad
+        unavailable = Rejection(
+            Reason.BAD_LAYOUT, f"the change leaves out the items; {changes.FULL_IDENTITY}"
+        )
+        bad |= dict.fromkeys(np.flatnonzero(kinds == _UNAVAILABLE).tolist(), unavailable)
+        is_listed = np.isnan(lines.mapped[0].floats) if lines.mapped[0] else np.True_
+        found = np.flatnonzero((kinds == _PLACEHOLDER) & is_listed & (not self._layout.literal_items))
+        named = self._table.read(lines.records.values(self._label_field, found))[0]
+        for line, code in zip(found.tolist(), named.tolist(), strict=True):
+            if code >= 0 and not is_placeholder(self._table.names[code]):
+                item[line] = code
+            else:
+                seen = f"the item is {shown(self._table.names[item[line]])}, which stands for no item"
+                bad[line] = Rejection(
+                    Reason.BAD_ITEM, f"{seen}; give --skip-line-when to leave it out, or --literal-items"
+                )
         return item, bad
 
-    def _labels(self, records: Records, item: Int32Array) -> dict[str, str]:
-        """The name on each item's last line."""
-        if not records.has_any(self._layout.label_field):
-            return {}
-        names = self.table.names
-        last = np.full(len(names) + 1, -1)
-        last[item] = np.arange(len(item))
-        codes = np.flatnonzero(last[:-1] >= 0)
-        labels = zip(codes.tolist(), records.values(self._layout.label_field, last[codes]), strict=True)
-        texts = ((names[code], label.strip()) for code, label in labels if type(label) is str)
-        return {
-            name: text
-            for name, text in texts
-            if 0 < len(text) <= MAX_NAME_LENGTH and text != name and text.isprintable()
-        }
+    def _read_labels(self, records: Records, orders: Records, item: Int32Array) -> dict[str, str]:
+        if (path := self._layout.preset.labels) and orders.has(path):
+            listed = (found.items() for found in orders.leaf(path) if isinstance(found, dict))
+            return {name: text for pairs in listed for name, label in pairs if (text := clean_label(label))}
+        return self._labels.read(records, self._label_field, item, self._table.names)
 
     def _explained(self, rejection: Rejection, order: Any, line: Any, code: int, hints: Hints) -> Rejection:
         """A line's rejection, with advice if the layout may be the cause."""
         layout, catalog = self._layout, self.pricer.catalog
-        if not isinstance(line, Mapping):
+        if not isinstance(line, Mapping) and not (self._pricing.count and code >= 0):
             example = '{"item": "tea", "utility": 1.2}; for names alone, give --count'
             return Rejection(Reason.BAD_LAYOUT, f"the line is {shown(line)}, but must be like {example}")
-        line = dict(line)
-        item, quantity, price = (
-            Parsed([line]).values(path)[0]
-            for path in (layout.item_field, layout.quantity_field, layout.price_field)
+        fields = (
+            layout.item_field,
+            layout.quantity_field,
+            layout.price_field,
+            layout.utility_field,
+            layout.cost_field,
         )
-        name, detail = shown(self.table.names[code]) if code >= 0 else "", rejection.detail
+        line = dict(line) if isinstance(line, Mapping) else {}
+        item, quantity, *amounts = (Parsed([line]).values(path)[0] for path in fields)
+        name, detail = shown(self._table.names[code]) if code >= 0 else "", rejection.detail
         if rejection is UNKNOWN_COST:
             detail = f"{name} has no {'cost' if catalog.costs else 'profit'} in the catalog"
         elif rejection is UNPRICED:
@@ -199,13 +279,6 @@ class LineReader:
             detail = f"{name} has no {layout.utility_field or 'utility'} and no {path}; {advice}"
         elif code < 0 and item is None:
             detail = f"{layout.item_field} is missing; {hints.advice(order, line, 'item')}"
-        elif any(
-            isinstance(value, dict)
-            for value in (item, price, line.get(layout.utility_field), line.get(layout.cost_field))
-        ):
+        elif any(isinstance(value, dict) for value in (item, *amounts)):
             detail = f"{detail}; {hints.advice(order, line, 'item' if code < 0 else 'price')}"
         return rejection._replace(detail=detail)
-
-
-def _is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())

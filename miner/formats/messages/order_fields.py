@@ -1,21 +1,24 @@
-"""Reads what a transaction says besides its lines: ids, op, time, version, stream and currency."""
+"""Reads what a transaction says besides its lines: ids, op, time, version, stream, customer and currency."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import UTC
 from typing import Any
 
 import numpy as np
 
-from miner.batch import ADD, CANCEL, INSERT, NO_TIME, NO_VERSION, REPLACE, TRUNCATE
+from miner.batch import ADD, ANY_STREAM, CANCEL, INSERT, NO_TIME, NO_VERSION, REPLACE, TRUNCATE
 from miner.errors import Reason
-from miner.formats.layout import Layout, Pricing, is_given, parse_zone
+from miner.formats.layout import Layout, is_given, parse_zone
 from miner.formats.messages import changes
 from miner.formats.messages.changes import IGNORED, UNKNOWN, UNMARKED
 from miner.formats.messages.ids import IdReader, Ids, KeysOf
 from miner.formats.messages.records import Records
-from miner.formats.messages.rules import VOID_PATHS, Conditions, are_void
 from miner.formats.rejection import Rejection, Rejections, shown
-from miner.formats.values.conditions import is_true, judged
+from miner.formats.rules import voids
+from miner.formats.rules.conditions import Conditions, is_true, judged
+from miner.formats.rules.currencies import is_other
+from miner.formats.rules.plan import Plan
 from miner.formats.values.customers import HASH_FIELD, customer_hashes, sent_hashes
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.times import from_wall_clock, read_times
@@ -26,35 +29,73 @@ _OPS = {"": ADD, "add": ADD, "replace": REPLACE, "cancel": CANCEL}
 _DAYS = 10**8  # a count of days that is read as seconds gives fewer milliseconds than this
 
 NO_ORDER = Rejection(Reason.BAD_ID, "the line does not name its order")
+_TIMELESS_SNAPSHOT = Rejection(
+    Reason.MISSING_TIME,
+    "a row of a snapshot has no time, and would count as sold today; give --time-field, or "
+    "--time-field= to use Kafka's timestamp",
+)
 
 
 @dataclass
 class OrderFields:
-    """A column for each field. The values of a skipped or rejected transaction mean nothing."""
+    """What must be known of each transaction before its lines are read. Reading them may take it back."""
 
     ids: Ids
     ops: UInt8Array
+    changes: UInt8Array  # the op that Debezium has given it, or `UNMARKED`
     skipped: BoolArray
-    voided: BoolArray  # by their own word
-    returns: BoolArray
+    voided: BoolArray  # by its own word
+    marks: UInt8Array  # `REFUNDED` leaves it to its lines whether it is void or pays money back
+    returns: BoolArray  # its lines come off
     rejections: Rejections
-    times: Int64Array
-    versions: Int64Array | None = None
-    streams: list[str] | None = None
     currencies: list[str | None] | None = None
-    customers: Int64Array | None = None
 
     @property
     def lineless(self) -> BoolArray:
         """The transactions whose lines do not matter."""
-        lineless: BoolArray = self.skipped | (self.ops == CANCEL) | (self.ops == TRUNCATE)
-        return lineless
+        return np.asarray(self.skipped | (self.ops == CANCEL) | (self.ops == TRUNCATE))
+
+    @property
+    def is_change(self) -> BoolArray:
+        return np.asarray(self.changes != UNMARKED)
+
+    @property
+    def is_gone(self) -> BoolArray:
+        return np.asarray((self.changes == CANCEL) | (self.changes == TRUNCATE))
 
     def take_back(self, chosen: BoolArray) -> None:
         """These earn nothing, and may have been counted before: cancel each that has an id."""
         own = self.ids.own
         for row in np.flatnonzero(chosen & ~self.lineless).tolist():
-            self.ops[row], self.skipped[row], self.times[row] = CANCEL, own[row] is None, NO_TIME
+            self.ops[row], self.skipped[row] = CANCEL, own[row] is None
+
+    def leave_out(self, unwanted: BoolArray) -> None:
+        """A table's row may have counted before it changed."""
+        self.skipped |= unwanted & ~self.is_change
+        self.take_back(unwanted)
+
+    def set_currencies(self, currencies: list[str | None], wanted: str | None) -> None:
+        self.currencies = currencies
+        if wanted:
+            self.leave_out(judged(currencies, lambda code: is_other(code, wanted)))
+
+
+@dataclass
+class Particulars:
+    """The rest of a transaction's fields. The values of a skipped or rejected one mean nothing."""
+
+    times: Int64Array
+    versions: Int64Array
+    streams: list[str] | None
+    customers: Int64Array
+    rejections: Rejections = field(default_factory=dict)
+
+
+def void_marks(records: Records, paths: Iterable[str]) -> UInt8Array:
+    marks = np.zeros(records.count, np.uint8)
+    for path in filter(records.has_any, paths):
+        np.maximum(marks, voids.marks_of(path, records.values(path)), out=marks)
+    return marks
 
 
 def _at(chosen: BoolArray, rejection: Rejection) -> Rejections:
@@ -66,88 +107,79 @@ def _absent(values: list[Any]) -> BoolArray:
 
 
 class OrderFieldReader:
-    def __init__(self, layout: Layout, pricing: Pricing, ids: IdReader) -> None:
-        self._layout, self._pricing, self._ids, preset = layout, pricing, ids, layout.preset
+    def __init__(self, layout: Layout, plan: Plan, ids: IdReader, timed: bool) -> None:
+        self._needs_times = timed and bool(layout.time_field)
+        self._layout, self._plan, self._ids, preset = layout, plan, ids, layout.preset
         self._zone = parse_zone(
             preset.zone if preset.zone and not is_given(layout.time_field) else layout.timezone
         )
-        self.skips, self.cancels = (
-            Conditions(layout.skip_when, "skip_when"),
-            Conditions(layout.cancel_when, "cancel_when"),
-        )
+        self.skips = Conditions(layout.skip_when, "skip_when")
+        self.cancels = Conditions(layout.cancel_when, "cancel_when")
         self._only, self._tests = Conditions(preset.only_when), Conditions(preset.skip_when)
-        self._voids = Conditions(() if pricing.gross else preset.cancel_when)
-        self._returns = Conditions(() if pricing.gross else preset.return_when)
+        self._voids = Conditions(() if plan.pricing.gross else preset.cancel_when)
+        self._returns = Conditions(() if plan.pricing.gross else preset.return_when)
         self._replaces = Conditions(preset.replace_when)
         self._streams = NameTable(layout.stream_field or "", Reason.BAD_STREAM)
+        self._statuses = [plan.names[place] for place in plan.all("status")]
         groups = self.skips, self.cancels, self._only, self._tests, self._voids, self._returns, self._replaces
         self.paths = [
-            *(layout.id_field, layout.time_field, layout.line_id_field, layout.op_field),
-            *(layout.stream_field or "", layout.currency_field, layout.version_field),
-            *(layout.customer_field, HASH_FIELD),
+            *map(plan.name, ("order", "time", "stream", "currency", "customer")),
+            *(layout.op_field, layout.version_field, preset.labels, HASH_FIELD, *ids.paths),
             *(path for group in groups for path in group.paths),
-            *(changes.OP, changes.DELETED, changes.TYPED, *VOID_PATHS),
+            *(changes.OP, changes.DELETED, changes.TYPED, *self._statuses),
         ]
 
     def read(self, orders: Records, keys_of: KeysOf | None) -> OrderFields:
-        marks = self._marks(orders)
-        rows, unclear = self._ids.unmarked_rows(keys_of, marks != UNMARKED)
-        marks[rows] = INSERT
-        is_change, is_gone = marks != UNMARKED, (marks == CANCEL) | (marks == TRUNCATE)
-        ids = self._ids.read(orders, keys_of, is_change, marks == CANCEL)
-        ops, bad_ops = self._read_ops(orders, marks, ids, is_gone)
+        def met(conditions: Conditions) -> BoolArray:
+            return conditions.met(orders.count, orders.values)
 
-        currencies = self._read_currencies(orders)
-        unwanted = self.skips.met(orders) | self._tests.met(orders)
-        if currencies and (wanted := self._pricing.currency):
-            unwanted |= judged(currencies, lambda code: code not in (None, wanted.upper()))
-        voided, returns = self._voids.met(orders), self._returns.met(orders)
-        if self._only.paths:
-            unwanted |= ~(self._only.met(orders) | voided | returns)
-        if not self._pricing.gross:
-            voided |= are_void(orders)
-        skipped = (unwanted & ~is_change) | (marks == IGNORED)
-        fields = OrderFields(
-            ids, ops, skipped, voided & ~unwanted & ~is_gone, returns, {}, np.full(len(ops), NO_TIME)
-        )
-        fields.take_back(voided | unwanted)
+        changed = self._changes(orders)
+        rows, unclear = self._ids.unmarked_rows(keys_of, changed != UNMARKED)
+        changed[rows] = INSERT
+        ids = self._ids.read(orders, keys_of, changed != UNMARKED, changed == CANCEL)
+        ops = np.where(changed < UNMARKED, changed, ADD).astype(np.uint8)
+        if self._replaces.paths:
+            ops[met(self._replaces) & (ops == ADD) & ~_absent(ids.own)] = INSERT
+        ops[met(self.cancels) & (ops != TRUNCATE)] = CANCEL
+        rejections = self._read_ops(orders, changed, ops) | unclear | ids.rejections
 
-        fields.currencies, fields.customers = currencies, self._read_customers(orders)
-        fields.times, bad_times = self._read_times(orders, keys_of, fields.lineless, is_change)
-        fields.versions, bad_versions = self._read_versions(orders, fields, is_gone)
-        fields.streams, bad_streams = self._read_streams(orders, is_gone)
-        found = (
-            bad_times
-            | bad_versions
-            | bad_streams
-            | self._nameless(orders, fields)
-            | bad_ops
-            | unclear
-            | ids.rejections
-        )
-        fields.rejections = {row: found[row] for row in found if not fields.skipped[row]}
+        marks, voided, returns = void_marks(orders, self._statuses), met(self._voids), met(self._returns)
+        fields = OrderFields(ids, ops, changed, changed == IGNORED, voided, marks, returns, rejections)
+        unwanted = met(self.skips) | met(self._tests)
+        fields.leave_out(unwanted | ~(met(self._only) | voided | returns) if self._only.paths else unwanted)
+        if orders.has_any(path := self._plan.name("currency")):
+            codes = [
+                code.strip()[:20].upper() or None if type(code) is str else None
+                for code in orders.values(path)
+            ]
+            fields.set_currencies(codes, self._plan.pricing.currency)
+        fields.voided = (voided | (marks == voids.CANCELLED)) & ~fields.lineless
+        fields.take_back(fields.voided)
         return fields
 
-    def _marks(self, orders: Records) -> UInt8Array:
-        """The op of each row that Debezium has marked."""
-        marks = np.full(orders.count, UNMARKED, np.uint8)
+    def read_rest(self, orders: Records, keys_of: KeysOf | None, fields: OrderFields) -> Particulars:
+        """Once it is known which transactions are taken back, since those need less."""
+        times, bad_times = self._read_times(orders, keys_of, fields)
+        versions, bad_versions = self._read_versions(orders, fields)
+        streams, bad_streams = self._read_streams(orders, keys_of, fields)
+        found = bad_times | bad_versions | bad_streams | self._nameless(orders, fields) | fields.rejections
+        rejections = {row: found[row] for row in found if not fields.skipped[row]}
+        return Particulars(times, versions, streams, self._read_customers(orders), rejections)
+
+    def _changes(self, orders: Records) -> UInt8Array:
+        changed = np.full(orders.count, UNMARKED, np.uint8)
         if orders.has(changes.OP):
-            marks = changes.read_ops(orders.leaf(changes.OP))
+            changed = changes.read_ops(orders.leaf(changes.OP))
         if orders.has(changes.DELETED):
             flags = orders.leaf(changes.DELETED)
-            marks[(marks == UNMARKED) & judged(flags, lambda flag: flag is not None)] = INSERT
-            marks[judged(flags, is_true)] = CANCEL
-        return marks
+            changed[(changed == UNMARKED) & judged(flags, lambda flag: flag is not None)] = INSERT
+            changed[judged(flags, is_true)] = CANCEL
+        return changed
 
-    def _read_ops(
-        self, orders: Records, marks: UInt8Array, ids: Ids, is_gone: BoolArray
-    ) -> tuple[UInt8Array, Rejections]:
+    def _read_ops(self, orders: Records, changed: UInt8Array, ops: UInt8Array) -> Rejections:
+        """Fill in the ops that the transactions state themselves."""
         path = self._layout.op_field
-        ops = np.where(marks < UNMARKED, marks, ADD).astype(np.uint8)
-        if self._replaces.paths:
-            ops[self._replaces.met(orders) & (ops == ADD) & ~_absent(ids.own)] = INSERT
-        ops[self.cancels.met(orders) & ~is_gone] = CANCEL
-        rejections = _at(marks == UNKNOWN, Rejection(Reason.BAD_OP, f"{changes.OP} is not r, c, u, d or t"))
+        rejections = _at(changed == UNKNOWN, Rejection(Reason.BAD_OP, f"{changes.OP} is not r, c, u, d or t"))
         for row, word in enumerate(orders.values(path) if orders.has_any(path) else ()):
             if word is None or ops[row] in (CANCEL, TRUNCATE):
                 continue
@@ -158,7 +190,7 @@ class OrderFieldReader:
                 rejections[row] = Rejection(
                     Reason.BAD_OP, f"{detail}; if it means something else, give --op-field="
                 )
-        return ops, rejections
+        return rejections
 
     def _nameless(self, orders: Records, fields: OrderFields) -> Rejections:
         layout, ids, ops = self._layout, fields.ids, fields.ops
@@ -181,22 +213,28 @@ class OrderFieldReader:
         return rejections | _at(orderless & ~fields.lineless, NO_ORDER)
 
     def _read_times(
-        self, orders: Records, keys_of: KeysOf | None, lineless: BoolArray, is_change: BoolArray
+        self, orders: Records, keys_of: KeysOf | None, fields: OrderFields
     ) -> tuple[Int64Array, Rejections]:
-        path = self._layout.time_field
+        path, is_change = self._layout.time_field, fields.is_change
         moments = orders.values(path)
-        for row in np.flatnonzero(lineless).tolist():
+        for row in np.flatnonzero(fields.lineless).tolist():
             moments[row] = None  # a cancel has the time of its order
         times, rejections = read_times(moments, path, self._zone)
+        if (
+            self._needs_times
+            and is_change.any()
+            and (timeless := (times == NO_TIME) & ~fields.lineless).any()
+        ):
+            is_snapshot = judged(orders.values(changes.OP), lambda op: op == "r")
+            rejections = _at(timeless & is_snapshot, _TIMELESS_SNAPSHOT) | rejections
         early = (times != NO_TIME) & (np.abs(times) < _DAYS)
-        if not early.any() and (self._zone is UTC or not is_change.any()):
+        if changes.is_of_event(path) or (not early.any() and (self._zone is UTC or not is_change.any())):
             return times, rejections
-        # Without a schema, Debezium's dates and timestamps are bare numbers, and neither has a zone.
+        # Without a schema, a row's dates and timestamps are bare numbers, and neither has a zone.
         pairs = zip(moments, orders.values(changes.TYPED), strict=True)
         bare = np.array([type(moment) is int and not typed for moment, typed in pairs])
-        keys = keys_of() if keys_of else [None] * orders.count
         for row in np.flatnonzero(early & bare).tolist():
-            if is_change[row] or self._ids.has_fields(keys[row]):
+            if is_change[row] or (keys_of and self._ids.has_fields(keys_of()[row])):
                 rejections[row] = Rejection(
                     Reason.BAD_TIME,
                     f"{path} is {moments[row]}, which may be a count of days; send the schema with each "
@@ -204,44 +242,41 @@ class OrderFieldReader:
                 )
         return np.where(bare & is_change, from_wall_clock(times, self._zone), times), rejections
 
-    def _read_versions(
-        self, orders: Records, fields: OrderFields, is_gone: BoolArray
-    ) -> tuple[Int64Array | None, Rejections]:
+    def _read_versions(self, orders: Records, fields: OrderFields) -> tuple[Int64Array, Rejections]:
         if not (path := self._layout.version_field):
-            return None, {}
-        values = orders.values(path)
-        for row in () if path.startswith("__") else np.flatnonzero(is_gone).tolist():
+            return np.full(orders.count, NO_VERSION), {}
+        values, is_of_event = orders.values(path), changes.is_of_event(path)
+        for row in () if is_of_event else np.flatnonzero(fields.is_gone).tolist():
             values[row] = None  # a delete has the version of the row before it, or a zero
         versions, rejections = read_versions(values, path, self._zone)
         missing = (versions == NO_VERSION) & ~fields.lineless & ~_absent(fields.ids.own) & is_given(path)
+        if is_of_event and missing.any():  # an incremental snapshot has no place in the database's log
+            missing &= judged(orders.values(changes.OP), lambda op: op != "r")
         return versions, _at(missing, Rejection(Reason.BAD_VERSION, f"{path} is missing")) | rejections
 
-    def _read_streams(self, orders: Records, is_gone: BoolArray) -> tuple[list[str] | None, Rejections]:
-        """A delete that does not name its stream has "", and is for whichever stream has its id."""
-        if not self._layout.stream_field:
+    def _read_streams(
+        self, orders: Records, keys_of: KeysOf | None, fields: OrderFields
+    ) -> tuple[list[str] | None, Rejections]:
+        """A cancel that does not name its stream is for whichever stream has its id."""
+        if not (path := self._layout.stream_field):
             return None, {}
         self._streams.trim()
-        values = orders.values(self._layout.stream_field)
-        codes, rejections = self._streams.read(values)
-        for row in np.flatnonzero(is_gone).tolist():
-            if codes[row] < 0 or values[row] == 0:
-                codes[row] = -1
-                rejections.pop(row, None)
-        names = self._streams.names
-        return [names[code] if code >= 0 else "" for code in codes.tolist()], rejections
+        values = orders.values(path)
+        for row in np.flatnonzero(fields.is_gone).tolist():
+            values[row] = self._ids.stream_of_delete(keys_of()[row] if keys_of else None, values[row])
+        codes, bad = self._streams.read(values)
+        lineless = fields.lineless
+        rejections = {
+            row: why for row, why in bad.items() if not (lineless[row] and values[row] in (None, ""))
+        }
+        return [self._streams.names[code] if code >= 0 else ANY_STREAM for code in codes.tolist()], rejections
 
     def _read_customers(self, orders: Records) -> Int64Array:
-        hashes = np.zeros(orders.count, np.int64)
-        if orders.has_any(path := self._layout.customer_field):
-            hashes = customer_hashes(orders.values(path, zero_is_blank=True))
-        return (
-            np.where(hashes, hashes, sent_hashes(orders.leaf(HASH_FIELD)))
+        hashes = (
+            sent_hashes(orders.leaf(HASH_FIELD))
             if orders.has(HASH_FIELD)
-            else hashes
+            else np.zeros(orders.count, np.int64)
         )
-
-    def _read_currencies(self, orders: Records) -> list[str | None] | None:
-        if not orders.has_any(self._layout.currency_field):
-            return None
-        values = orders.values(self._layout.currency_field)
-        return [value.strip()[:20].upper() or None if type(value) is str else None for value in values]
+        if orders.has_any(path := self._plan.name("customer")):
+            return np.where(hashes, hashes, customer_hashes(orders.values(path, zero_is_blank=True)))
+        return hashes

@@ -4,20 +4,20 @@ import gc
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache, partial
-from itertools import compress, pairwise, starmap
+from functools import cache, lru_cache, partial
+from itertools import compress, pairwise, repeat, starmap
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from miner.batch import Batch
+from miner.errors import Reason
 from miner.formats.layout import Layout, Pricing
 from miner.formats.limits import MAX_ITEMS, MAX_MESSAGE_BYTES
-from miner.formats.messages import parsing
+from miner.formats.messages import changes, parsing
 from miner.formats.messages.chunks import Chunk, RejectedMessage, chunk_of, joined, rejected_messages
 from miner.formats.messages.connect import Schema
-from miner.formats.messages.currencies import other_currencies
 from miner.formats.messages.fast_json.plan import Wanted
 from miner.formats.messages.fast_json.reader import FastColumns, FastReader, Parts
 from miner.formats.messages.hints import Hints
@@ -28,7 +28,11 @@ from miner.formats.messages.order_fields import NO_ORDER, OrderFieldReader
 from miner.formats.messages.records import Parsed
 from miner.formats.messages.registered import Kind, Registry, transactions
 from miner.formats.messages.unwrap import ALONE, Placed, Unwrapped, Unwrapper
+from miner.formats.questions import typed
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
+from miner.formats.rules.currencies import clashes
+from miner.formats.rules.plan import OF_LINES, OF_ORDERS
+from miner.formats.values.item_text import NameTable
 from miner.native.arrays import BoolArray, Int64Array
 
 # Messages are read a chunk at a time, so that what is made from them stays in the processor's cache.
@@ -36,6 +40,7 @@ _FAST_BYTES = 2**21
 _PARSE_BYTES = 2**18
 _MOST_LINES = 2**17  # read in one go, which bounds the memory that their rejections take
 _MOST_FORMS = 4  # of message that the compiled reader takes in one call
+_SKIPPED = object()
 _CHANGE = b'{"before"'
 
 _Read = Callable[[Sequence[bytes], Int64Array], Parts]  # takes messages of one form, and their sizes
@@ -54,6 +59,7 @@ class Decoded:
     rejected: int  # how many transactions or unreadable messages those stand for
     skipped: int
     voided: tuple[int, int]  # orders, and lines of other orders, that were cancelled, voided or refunded
+    credit_notes: int  # orders that only pay money back
     _payload: Callable[[int, int], bytes]
 
     def payload(self, row: int) -> bytes:
@@ -85,20 +91,27 @@ class Readers:
     """What reads each part of a message, and lasts from one call to the next."""
 
     def __init__(
-        self, layout: Layout, pricing: Pricing, decimals: int, registry: Registry | None = None
+        self,
+        layout: Layout,
+        pricing: Pricing,
+        decimals: int,
+        registry: Registry | None = None,
+        timed: bool = False,
+        table: NameTable | None = None,
     ) -> None:
         self.layout, self.pricing, self.decimals, self.registry = layout, pricing, decimals, registry
+        self.table = NameTable("the item") if table is None else table
         self.keys = Keys(layout.key_format, registry)
         self.ids = IdReader(layout, self.keys)
-        self.order_fields = OrderFieldReader(layout, pricing, self.ids)
-        self.lines = LineReader(layout, pricing, decimals)
-        self.of_orders = Wanted(self.order_fields.paths, [layout.order_discount_field])
-        self.of_lines = Wanted(self.lines.paths, self.lines.pricer.paths)
+        self.lines = LineReader(layout, pricing, decimals, self.table)
+        plan = self.lines.pricer.plan
+        self.order_fields = OrderFieldReader(layout, plan, self.ids, timed)
+        self.of_orders = Wanted(
+            [*self.order_fields.paths, *self.lines.pricer.order_paths], list(map(plan.name, OF_ORDERS))
+        )
+        self.of_lines = Wanted(self.lines.paths, list(map(plan.name, OF_LINES)))
         self.unwrapper = Unwrapper(layout, self.of_orders.leaves)
-
-    @cached_property
-    def fast_reader(self) -> FastReader:
-        return FastReader(self.layout, self.unwrapper, self.of_orders, self.of_lines, self.lines.table)
+        self.fast_reader = FastReader(layout, self.unwrapper, self.of_orders, self.of_lines, self.table)
 
     def load(self, value: bytes) -> Any:
         """The content of one message, else `Rejected`."""
@@ -127,14 +140,19 @@ class Reading:
         self._rejects: list[RejectedMessage] = []
         self._rejected = self._tombstones = 0
 
+    def switch_to(self, readers: Readers) -> None:
+        """Read the next messages by another layout. Its readers must share the table of names."""
+        self._readers = readers
+
     def _keys_of(self, origin: Int64Array) -> KeysOf | None:
         keys = self._keys
         return keys and cache(lambda: list(map(keys().__getitem__, origin.tolist())))
 
-    def read_fast(self, values: Sequence[Any], sizes: Int64Array) -> BoolArray:
+    def read_fast(self, values: Sequence[Any], sizes: Int64Array, untried: Int64Array) -> Int64Array:
         """Read the messages that are usual and good. Gives those that are left."""
-        left = np.ones(len(values), np.bool_)
-        untried = np.flatnonzero((sizes > 0) & (sizes <= MAX_MESSAGE_BYTES))
+        left = np.zeros(len(values), np.bool_)
+        left[untried] = True
+        untried = np.flatnonzero(left & (sizes > 0) & (sizes <= MAX_MESSAGE_BYTES))
         for _ in range(_MOST_FORMS):
             if not len(untried):
                 break
@@ -145,7 +163,7 @@ class Reading:
             with closing(read(texts, sizes[numbers])) as found:
                 for part, fast in found:
                     left[numbers[part]] = self._take(fast, numbers[part])
-        return left
+        return np.flatnonzero(left)
 
     def _form_of(self, texts: Sequence[bytes]) -> tuple[BoolArray, _Read]:
         """Which messages are like the first, and what reads those."""
@@ -173,11 +191,11 @@ class Reading:
     def _read_typed(self, kind: Kind, texts: Sequence[bytes], sizes: Int64Array) -> Parts:
         layout, keeps_changes = self._readers.layout, self._readers.unwrapper.keeps_changes
         for part in starmap(slice, _cuts(sizes, _PARSE_BYTES)):
-            if (typed := kind.read(texts[part])) and (found := transactions(typed, layout, keeps_changes)):
+            if (read := kind.read(texts[part])) and (found := transactions(read, layout, keeps_changes)):
                 orders, lines, unusual = found
                 yield (
                     part,
-                    FastColumns(unusual, np.arange(typed.count), np.full(typed.count, ALONE), orders, lines),
+                    FastColumns(unusual, np.arange(read.count), np.full(read.count, ALONE), orders, lines),
                 )
 
     def _take(self, fast: FastColumns, numbers: Int64Array) -> BoolArray:
@@ -186,10 +204,11 @@ class Reading:
             return fast.passed
         readers = self._readers
         origin, left = numbers[fast.origin], fast.passed
-        fields = readers.order_fields.read(fast.orders, self._keys_of(origin))
+        fields = readers.order_fields.read(fast.orders, keys_of := self._keys_of(origin))
         entries = readers.lines.read_fast(fast.lines, fast.orders, fields)
-        left[fast.origin[[*entries.rejections, *fields.rejections]]] = True
-        self._chunks.append(chunk_of(fields, entries, origin, fast.place, left[fast.origin]))
+        rest = readers.order_fields.read_rest(fast.orders, keys_of, fields)
+        left[fast.origin[[*entries.rejections, *rest.rejections]]] = True
+        self._chunks.append(chunk_of(fields, rest, entries, origin, fast.place, left[fast.origin]))
         return left
 
     def parse(self, values: Sequence[bytes | None], sizes: Int64Array, numbers: Int64Array) -> None:
@@ -197,20 +216,29 @@ class Reading:
             for first, last in _cuts(sizes[numbers], _PARSE_BYTES):
                 self._parse(values, numbers[first:last])
 
+    def _loaded(self, value: bytes | None, number: int) -> Any:
+        """A message's content, which for a tombstone is the delete that it stands for. Raises `Rejected`."""
+        readers, marks = self._readers, None
+        if (
+            value is not None
+            and (marks := readers.unwrapper.tombstone_in(content := readers.load(value))) is None
+        ):
+            return content
+        key = self._keys()[number] if self._keys else None
+        delete = readers.ids.tombstone(key, is_of_row=changes.DELETED in (marks or ()))
+        return delete or (_SKIPPED if value is None or key else content)
+
     def _parse(self, values: Sequence[bytes | None], numbers: Int64Array) -> None:
         readers, wanted = self._readers, []
         contents: list[Any] = []
         rejections: Rejections = {}
         for number in numbers.tolist():
-            content = None
-            if (value := values[number]) is not None:
-                try:
-                    content = readers.load(value)
-                except Rejected as rejected:
-                    rejections[len(contents)] = rejected.rejection
-            elif not (content := self._keys and readers.ids.tombstone(self._keys()[number])):
-                self._tombstones += 1
-                continue
+            try:
+                if (content := self._loaded(values[number], number)) is _SKIPPED:
+                    self._tombstones += 1
+                    continue
+            except Rejected as rejected:
+                content, rejections[len(contents)] = None, rejected.rejection
             contents.append(content)
             wanted.append(number)
         found = readers.unwrapper.find(contents, rejections)
@@ -241,17 +269,20 @@ class Reading:
                 found.origin[first:last],
                 found.place[first:last],
             )
-            fields = readers.order_fields.read(orders, self._keys_of(numbers[within]))
+            fields = readers.order_fields.read(orders, keys_of := self._keys_of(numbers[within]))
             entries = readers.lines.read(orders, fields, self._hints)
-            bad = np.zeros(orders.count, np.bool_)
-            for row, rejection in (fields.rejections | entries.rejections).items():
+            rest, bad = (
+                readers.order_fields.read_rest(orders, keys_of, fields),
+                np.zeros(orders.count, np.bool_),
+            )
+            for row, rejection in (rest.rejections | entries.rejections).items():
                 reason, detail = rejection
                 if rejection is NO_ORDER:
                     detail += f"; {self._hints.advice(orders.records[row], orders.records[row], 'id')}"
                 named = f"id {shown(name)}: " if (name := fields.ids.orders[row]) else ""
                 placed.append((int(within[row]), int(place[row]), Rejection(reason, named + detail)))
                 bad[row] = True
-            self._chunks.append(chunk_of(fields, entries, numbers[within], place, bad))
+            self._chunks.append(chunk_of(fields, rest, entries, numbers[within], place, bad))
         by_number = dict(zip(numbers.tolist(), contents, strict=True)) if placed else {}
         self._reject([(int(numbers[index]), at, why) for index, at, why in placed], by_number.__getitem__)
 
@@ -262,27 +293,17 @@ class Reading:
             placed, path, self._whole, lambda message: members(content(message))
         )
 
-    def result(
-        self,
-        usual: MutableMapping[str, str],
-        groups: Groups | None,
-    ) -> Decoded:
-        readers, table = self._readers, self._readers.lines.table
+    def result(self, usual: MutableMapping[str, str], groups: Groups | None) -> Decoded:
+        readers = self._readers
         if not self._chunks:
             self.read(readers.unwrapper.find([], {}), [], np.arange(0))
-        batch, origin, place, currencies, skipped, voided = joined(
-            self._chunks, table.names, readers.layout, readers.decimals
+        batch, origin, place, currencies, skipped, voided, credit_notes = joined(
+            self._chunks, readers.table.names, readers.layout, readers.decimals, readers.ids.are_keys
         )
         self._chunks.clear()
-        if table.trim():
-            readers.fast_reader.forget()
         if currencies and not readers.pricing.count:
             streams = groups(batch, origin) if groups else batch.streams
-            sales = [
-                code if size else None
-                for code, size in zip(currencies, np.diff(batch.rows.start).tolist(), strict=True)
-            ]
-            if others := other_currencies(sales, streams, usual, readers.layout.currency_field):
+            if others := self._other_currencies(batch, streams, currencies, usual):
                 self._reject(
                     [(int(origin[row]), int(place[row]), why) for row, why in others.items()], self._content
                 )
@@ -294,6 +315,28 @@ class Reading:
             return self._whole(message) if at == ALONE else parsing.dump(members(message)[at])
 
         rejects = sorted(self._rejects, key=itemgetter(0))
-        return Decoded(
-            batch, origin, place, rejects, self._rejected, skipped + self._tombstones, voided, payload
-        )
+        skipped += self._tombstones
+        return Decoded(batch, origin, place, rejects, self._rejected, skipped, voided, credit_notes, payload)
+
+    def _other_currencies(
+        self,
+        batch: Batch,
+        streams: Sequence[str] | None,
+        currencies: list[str | None],
+        usual: MutableMapping[str, str],
+    ) -> Rejections:
+        codes = [
+            code if size else None
+            for code, size in zip(currencies, np.diff(batch.rows.start).tolist(), strict=True)
+        ]
+        sales, others = list(zip(streams or repeat(""), codes, strict=False)), {}
+        for sale, first in clashes(sales, usual).items():
+            apart = (
+                f", or {typed({'stream_field': self._readers.layout.currency_field})} for a result in each"
+                * (not streams)
+            )
+            detail = f"the order is in {shown(sale[1])}, but earlier ones are in {shown(first)}"
+            others[sale] = Rejection(
+                Reason.CURRENCY, f"{detail}; give --currency {first if first.isalpha() else 'CODE'}{apart}"
+            )
+        return {row: others[sale] for row, sale in enumerate(sales if others else ()) if sale in others}

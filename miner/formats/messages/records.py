@@ -59,11 +59,14 @@ class Records(ABC):
     def values(self, path: str, chosen: Int64Array | None = None, zero_is_blank: bool = False) -> list[Any]:
         """Each record's first choice that is not blank."""
         leaves = [leaf for (_, leaf), *_ in self._choices(path)]
-        if len(leaves) == 1 and self.has(leaves[0]):
+        if len(leaves) == 1 and self.has(leaves[0]) and ".*" not in path:
             return self.leaf(leaves[0], chosen)
         values: list[Any] = [None] * (self.count if chosen is None else len(chosen))
-        for leaf in filter(self.has, reversed(leaves)):
-            found = self.leaf(leaf, chosen)
+        for head, star, rest in (leaf.partition(".*") for leaf in reversed(leaves)):
+            if not self.has(head):
+                continue
+            found = self.leaf(head, chosen)
+            found = paths.column([{"": value} for value in found], star + rest) if star else found
             if set(map(type, found)) != {int} or zero_is_blank:
                 pairs = zip(found, values, strict=True)
                 found = [later if _is_blank(value, zero_is_blank) else value for value, later in pairs]

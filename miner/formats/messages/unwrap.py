@@ -17,6 +17,7 @@ from miner.formats.values import paths
 from miner.formats.values.paths import Fields, holds_records
 from miner.native.arrays import Int64Array
 
+RETURNED = "__returned"  # marks the lines that were moved from an order's returns, and that order
 ALONE = -1  # the place of a transaction that is a whole message
 
 Placed = list[tuple[int, int, Rejection]]  # rejections by message and place
@@ -33,7 +34,7 @@ class Unwrapper:
     """`leaves` are the plain paths that will be read from each transaction."""
 
     def __init__(self, layout: Layout, leaves: Sequence[str]) -> None:
-        self._orders = layout.orders_field
+        self._orders, self._items, self._preset = layout.orders_field, layout.items_field, layout.preset
         self._order_keys = paths.first_keys(self._orders) | {self._orders}
         self._line_keys = paths.first_keys(layout.item_field if layout.lines else layout.items_field)
         # A message with any of these is one transaction, and its list of "transactions" is its own affair.
@@ -64,6 +65,28 @@ class Unwrapper:
         advice = '; send several as {"transactions": [...]}' if isinstance(content, list) else ""
         raise Rejected(Reason.BAD_LAYOUT, f"the message is {shown(content)}, but must be an object{advice}")
 
+    def tombstone_in(self, content: Any) -> dict[str, Any] | None:
+        """Flattening leaves a delete as an envelope without a payload. Gives what its schema says of it."""
+        if isinstance(content, dict) and is_envelope(content) and content["payload"] is None:
+            return self.envelopes.schema_of(content).marks
+        return None
+
+    def _with_returns(self, order: Any) -> Any:
+        """The order with its returned lines among the others."""
+        assert self._preset.returns
+        returns, lines = self._preset.returns
+        if not (isinstance(order, dict) and holds_records(order.get(returns))):
+            return order
+        lists: list[Any] = [entry.get(lines) for entry in order[returns] if isinstance(entry, dict)]
+        back = [
+            line | {RETURNED: True}
+            for listed in filter(holds_records, lists)
+            for line in listed
+            if isinstance(line, dict)
+        ]
+        sold = order.get(self._items) or []
+        return order | {self._items: sold + back, RETURNED: True} if isinstance(sold, list) else order
+
     def members(self, message: Fields) -> Sequence[Any] | None:
         """The transactions of a micro-batch, or None for any other message."""
         if self._order_keys.isdisjoint(message) or not self.own_keys.isdisjoint(message):
@@ -75,7 +98,10 @@ class Unwrapper:
             return [members] if members else None
         if not isinstance(members, list | tuple):
             raise Rejected(Reason.BAD_LAYOUT, f"{self._orders} is {shown(members)}, but must be a list")
-        return members
+        inherited = {key: message[key] for key in self._preset.inherited if key in message}
+        return (
+            [inherited | one if isinstance(one, dict) else one for one in members] if inherited else members
+        )
 
     def _lists_payments(self, message: Fields, members: Any) -> bool:
         """Whether this is an order in another layout: it has lines, and `transactions` holds no orders."""
@@ -87,7 +113,7 @@ class Unwrapper:
     def find(self, contents: list[Any], unreadable: Rejections) -> Unwrapped:
         if (
             not unreadable
-            and not self.keeps_envelope
+            and not (self.keeps_envelope or self._preset.returns)
             and set(map(type, contents)) == {dict}
             and all(map(dict.__contains__, contents, repeat(min(self._line_keys, default=None))))
             and not any(any(map(dict.__contains__, contents, repeat(key))) for key in changes.ROWS)
@@ -113,6 +139,7 @@ class Unwrapper:
             places += [ALONE] if members is None else range(len(members))
             counts[index] = 1 if members is None else len(members)
         origin = np.repeat(np.arange(len(contents)), counts)
+        transactions = list(map(self._with_returns, transactions)) if self._preset.returns else transactions
         return _only_records(Unwrapped(transactions, origin, np.array(places, np.int64), rejections))
 
 

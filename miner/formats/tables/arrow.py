@@ -69,6 +69,12 @@ def _values_of_words(words: Any, kind: pa.DataType) -> Any:
     )
 
 
+def _is_list_of_values(kind: pa.DataType) -> bool:
+    return (pa.types.is_list(kind) or pa.types.is_large_list(kind)) and not pa.types.is_nested(
+        kind.value_type
+    )
+
+
 class _Encoder:
     """Makes one column of the arrays that it is given."""
 
@@ -76,7 +82,7 @@ class _Encoder:
         self._name, self._kind = name, pa.string()
         self._words, self._texts = Dictionary(), Dictionary()
         self._codes = Growing(np.int32, rows)
-        self._has_nulls = False
+        self._has_nulls, self._lists = False, list[object]()
 
     def add(self, array: pa.Array) -> None:
         if pa.types.is_dictionary(array.type):
@@ -87,6 +93,9 @@ class _Encoder:
             array = array.storage
         if array.type in (pa.string_view(), pa.binary_view()):
             array = array.cast(pa.large_string())
+        if _is_list_of_values(array.type):
+            self._lists += [cell and tuple(cell) for cell in array.to_pylist()]
+            return
         if pa.types.is_nested(array.type):
             raise BadInput(
                 f"the column {self._name!r} holds {array.type}, but a table needs one row for each order line"
@@ -133,6 +142,8 @@ class _Encoder:
         return _values_of_words(words, kind) if len(words) else texts
 
     def column(self) -> Column:
+        if self._lists:
+            return encode(self._name, [cell or None for cell in self._lists])
         values, codes = self._values(), self._codes.filled()
         if self._has_nulls:
             codes[codes < 0] = len(values)

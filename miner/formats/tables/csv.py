@@ -1,5 +1,6 @@
 """Opens CSV and TSV."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -25,6 +26,9 @@ from miner.formats.tables.table import (
 from miner.native.arrays import BoolArray
 
 DELIMITERS = ",;\t|"
+_COMMENT = re.compile(
+    rb"^(?:[#%](?![^ \t\r\n])|@[A-Z_]+\b(?![^=\r\n]))[^\r\n]*", re.MULTILINE
+)  # but "#2 pencil" is an item
 UNCLOSED = "a quote is opened and never closed"
 
 
@@ -107,9 +111,14 @@ def _column(name: str, rows: CellRows, place: int = 0) -> Column:
 def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
     """Rows of any width, as a row for each cell: its text, and its place in its line."""
     top, texts = top_and_all(source)
-    delimiter = max(DELIMITERS, key=lambda mark: top.count(mark.encode()))
-    if delimiter.encode() not in top and not top.translate(None, b"0123456789 \r\n"):
+    rows_only = _COMMENT.sub(b"", top)
+    delimiter = max(DELIMITERS, key=lambda mark: rows_only.count(mark.encode()))
+    if delimiter.encode() not in rows_only:
         delimiter = " "
+    texts = (
+        _COMMENT.sub(b"", text) if any(mark in text for mark in (b"#", b"%", b"@")) else text
+        for text in texts
+    )
     parts, rows = list[Cells](), 0
     for block in cut(texts, delimiter, source.name):
         widths, end = np.diff(block.first), int(block.first[-1])
@@ -159,6 +168,9 @@ def open_delimited(source: InputFile, score: Score | None) -> Table:
     body = _Body(header, head, source.name)
     line = int(first.line[0] - block.line[0] + block.line[row]) if score else 0
 
+    widths = np.diff(head.first)
+    is_ragged = len(set(widths.tolist())) > 1 and 4 * np.count_nonzero(widths > len(header)) > len(widths)
+
     def pieces(places: list[int], size: int) -> Iterator[Cells]:
         rest = _below(chain([first], blocks if len(source.head) < BLOCK else ahead(blocks)), line)
         yield body.piece(rest, places, size)
@@ -168,4 +180,4 @@ def open_delimited(source: InputFile, score: Score | None) -> Table:
     def peek(place: int) -> Column:
         return _column(header[place], head.cells(), place)
 
-    return Table(source.name, header, pieces, peek, decimal_point=delimiter == ",")
+    return Table(source.name, header, pieces, peek, decimal_point=delimiter == ",", is_ragged=bool(is_ragged))

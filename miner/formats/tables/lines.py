@@ -1,28 +1,35 @@
 """The rows of a table as order lines, with those of each order together."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator
 from datetime import UTC
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from miner.batch import NO_TIME
 from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
-from miner.formats.columns import Columns
-from miner.formats.rejection import Rejections
-from miner.formats.tables.column_roles import Header
+from miner.formats.layout import parse_zone
+from miner.formats.request import Request
+from miner.formats.roles import fits
+from miner.formats.rules.earnings import Sales, paying_back
+from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
 from miner.formats.tables.dictionary import pair_codes
-from miner.formats.tables.keys import DAY, days, joint, read_items, with_ids_carried
-from miner.formats.tables.local_dates import read_dates, with_clock
-from miner.formats.tables.local_numbers import NumberColumn
-from miner.formats.tables.row_checks import Names, RowChecks, read_text
-from miner.formats.tables.table import Cells, Column
-from miner.native.arrays import BoolArray, Int32Array, Int64Array
+from miner.formats.tables.local_dates import Times, read_dates, with_clock
+from miner.formats.tables.local_numbers import NumberColumn, read_local_numbers
+from miner.formats.tables.names import Names, joint, read_items, read_text, with_ids_carried
+from miner.formats.tables.row_checks import RowChecks
+from miner.formats.tables.table import Cells, Chosen, Column, recoded
+from miner.formats.values.numbers import Numbers
+from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, starts
 from miner.native.jit import kernel
 
-_LOT = 2**17  # lines worked on at once, so that no array of floats is as long as the table
+NUMBER_ROLES = (*OF_LINES, *OF_ORDERS, "refunded", "paid", "compared")
+
+_LOT = 2**15  # lines worked on at once, so that the arrays of floats stay in the cache
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @kernel
@@ -43,71 +50,162 @@ def _find_spans(
         low[order], high[order] = min(least, most), most
 
 
-class Times(NamedTuple):
-    column: Column
-    values: Int64Array  # of each of its values
-    rejections: Rejections
+@kernel
+def _sort_by_count(order: Int32Array, following: Int32Array, moved: Int32Array) -> None:
+    """`following` has the place of each order's first line, and is used up."""
+    for row in range(len(order)):
+        code = np.uint32(order[row])
+        moved[np.uint32(following[code])] = row
+        following[code] += 1
 
 
-class Lines:
+def stated_once(values: Float64Array, start: Any) -> Float64Array:
+    """Each order's value that is farthest from zero, or NaN."""
+    low, high = np.fmin.reduceat(values, start), np.fmax.reduceat(values, start)
+    return np.where(-low > high, low, high)
+
+
+class OrderLines:
     """Order n has the lines start[n]:start[n + 1]. Orders keep the order in which they first appear."""
 
-    def __init__(self, cells: Cells, header: Header, settings: Columns, bad: BadRows) -> None:
-        self.header, self.settings = header, settings
-        self.cells = with_ids_carried(cells, header)
+    def __init__(self, cells: Cells, plan: Plan, request: Request, bad: BadRows, decimal_point: bool) -> None:
+        self.plan, self._request, self._decimal_point = plan, request, decimal_point
+        self.cells = with_ids_carried(cells, plan)
         self.checks = RowChecks(self.cells, bad)
         self.ids = joint(
-            [read_text(self._days() if at == DAY else self.cells.columns[at]) for at in header.order]
+            [read_text(self._days() if at == DAY else self.cells.columns[at]) for at in plan.all("order")]
         )
-        stream = self.column("stream")
-        self.streams = stream and read_text(stream)
+        self.streams = (stream := self.column("stream")) and read_text(stream)
         order = pair_codes(self.ids.codes, self.streams.codes)[0] if self.streams else self.ids.codes
         self.were_together = not (order[1:] < order[:-1]).any()
-        if not self.were_together:
-            order = order[moved := np.argsort(order, kind="stable")]
-            columns = {
-                at: column._replace(codes=column.codes[moved]) for at, column in self.cells.columns.items()
-            }
-            self.cells = self.cells._replace(columns=columns, numbers=self.cells.numbers[moved])
-            self.checks = RowChecks(self.cells, bad)
-            self.ids = self.ids._replace(codes=self.ids.codes[moved])
-            self.streams = self.streams and self.streams._replace(codes=self.streams.codes[moved])
-        self.start: Int64Array = np.flatnonzero(np.concatenate([[True], order[1:] != order[:-1], [True]]))
+        if self.were_together:
+            self.start: Int64Array = np.flatnonzero(
+                np.concatenate([[True], order[1:] != order[:-1], [len(order) > 0]])
+            )
+        else:
+            self._gather(order - order.min(), bad)
         self.sizes = np.diff(self.start)
-        self.gone = np.zeros(len(order), np.bool_)  # the lines that were cancelled, voided or refunded
+        self.void = np.zeros(len(order), np.bool_)  # the lines that were cancelled, voided or refunded
+        self.times: Times | None = None
+        self.has_times = False  # that the orders can be given
+
+    def _gather(self, order: Int32Array, bad: BadRows) -> None:
+        sizes = np.bincount(order)
+        self.start, moved = starts(sizes[sizes > 0]), np.empty(len(order), np.int32)
+        _sort_by_count(order, starts(sizes).astype(np.int32), moved)
+        firsts, sizes = moved[self.start[:-1]], np.diff(self.start)
+        shared = {self.plan.place("stream"), *self.plan.all("order")}  # by all the lines of an order
+
+        def gathered(codes: Int32Array, is_shared: bool) -> Int32Array:
+            return np.repeat(codes[firsts], sizes) if is_shared else codes.take(moved)
+
+        is_clean = not (self.ids.faults or (self.streams and self.streams.faults))
+        columns = {
+            at: column._replace(codes=gathered(column.codes, at in shared and is_clean))
+            for at, column in self.cells.columns.items()
+        }
+        self.cells = self.cells._replace(columns=columns, numbers=self.cells.numbers.take(moved))
+        self.checks = RowChecks(self.cells, bad)
+        self.ids = self.ids._replace(codes=gathered(self.ids.codes, True))
+        self.streams = self.streams and self.streams._replace(codes=gathered(self.streams.codes, True))
 
     def __len__(self) -> int:
         return len(self.cells.numbers)
 
     def column(self, role: str) -> Column | None:
-        return self.cells.columns[self.header.chosen[role]] if role in self.header.chosen else None
+        return None if (place := self.plan.place(role)) is None else self.cells.columns[place]
 
     @cached_property
     def items(self) -> Names:
-        return read_items(self.cells.columns[self.header.chosen["item"]], self.column("caption"))
+        item = self.cells.columns[self.plan.all("item")[0]]
+        return read_items(item, self.column("label"), self._request.layout.literal_items)
+
+    @cached_property
+    def line_ids(self) -> Names | None:
+        return (column := self.column("line_id")) and read_text(column)
+
+    @cached_property
+    def discount_places(self) -> list[int]:
+        compared = [place for place in self.plan.all("compared") if fits(self.plan.names[place], "discount")]
+        return [*self.plan.all("discount", "order_discount"), *compared]
+
+    @cached_property
+    def numbers(self) -> dict[int, NumberColumn]:
+        columns = {place: self.cells.columns[place] for place in self.plan.all(*NUMBER_ROLES)}
+        mark, usual = self._request.columns.decimal_mark, self.plan.decimal_mark
+        return read_local_numbers(columns, mark, self._decimal_point, self.discount_places, usual)
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The one that the numbers show, if they agree."""
+        marks = {mark for column in self.numbers.values() for mark in column.marks}
+        return marks.pop() if len(marks) == 1 else None
 
     def id_of(self, line: int) -> str:
         return self.ids.names[code] if (code := self.ids.codes[line]) >= 0 else ""
 
-    def times(self, zone: Any, date_order: str | None) -> Times | None:
-        """Raises `BadInput` if the column does not show which part of a date is the day."""
+    def read_times(self, date_order: str | None, zone: Any = None) -> Times | None:
+        """Raises `Unclear` if the column does not show which part of a date is the day."""
         if not (column := self.column("time")):
             return None
         column = with_clock(column, clocks) if (clocks := self.column("clock")) else column
-        return Times(column, *read_dates(column, date_order, zone, self.checks))
+        return read_dates(column, date_order, zone or parse_zone(self._request.layout.timezone), self.checks)
 
     def _days(self) -> Column:
-        if not (times := self.times(UTC, self.settings.date_order)):
+        """The day of each row on the wall clock. A time with an offset has the day that it shows."""
+        if not (times := self.read_times(self.plan.date_order, UTC)):
             raise BadInput("--order-column day needs --time-column")
-        return days(times.values, times.column)
+        column, days = (
+            times.column,
+            np.datetime_as_string(times.values.astype("datetime64[ms]"), "D").tolist(),
+        )
+        if column.joined():
+            days = [
+                own[:10] if _ISO_DAY.match(own) else day for own, day in zip(column.values, days, strict=True)
+            ]
+        return recoded(column, [None if day == "NaT" else day for day in days])
 
-    def returns(self, numbers: Mapping[int, NumberColumn]) -> BoolArray:
-        """The lines that pay money back."""
-        negative = np.zeros(len(self), np.bool_)
-        for place, column in numbers.items():
-            if any(self.header.fits(place, role) for role in ("quantity", "price", "net", "gross", "total")):
-                negative |= column.column.of_rows(column.numbers.floats < 0)
-        return negative
+    def sales(self, plan: Plan, rows: Chosen, start: Int64Array) -> Sales:
+        """Some whole orders, which begin at `start` among these rows."""
+        numbers: dict[str, Numbers] = {}
+        for role in filter(plan.__contains__, (*OF_LINES, *OF_ORDERS)):
+            first, *others = map(self.numbers.__getitem__, plan.all(role))
+            for name, part in first.parts(role).items():
+                numbers[name] = part.take(first.column.codes[rows])
+                if role in OF_ORDERS:
+                    numbers[name] = Numbers(stated_once(numbers[name].floats, start[:-1]))
+            if others:  # such as a quantity that was cancelled beside one that was refunded
+                sizes = [np.abs(column.of_rows(rows).floats) for column in (first, *others)]
+                numbers[role] = Numbers(np.nansum(sizes, axis=0))
+        return Sales(start, numbers)
+
+    def lots(self) -> Iterator[tuple[slice, Int64Array]]:
+        """Stretches of whole orders, and where in each its orders start."""
+        cuts = np.unique(
+            np.append(np.searchsorted(self.start, np.arange(0, len(self), _LOT)), len(self.sizes))
+        )
+        for first, end in zip(cuts.tolist(), cuts[1:].tolist(), strict=False):
+            yield slice(self.start[first], self.start[end]), self.start[first : end + 1] - self.start[first]
+
+    def where(self, test: Callable[[Sales, slice], BoolArray], *roles: str) -> BoolArray:
+        """The lines that pass a test of their numbers in these roles."""
+        plan = self.plan.with_roles(**{role: None for role in NUMBER_ROLES if role not in roles})
+        found = [test(self.sales(plan, lot, start), lot) for lot, start in self.lots()]
+        return np.concatenate([np.zeros(0, np.bool_), *found])
+
+    @cached_property
+    def pay_back(self) -> BoolArray:
+        """The lines that give money back."""
+        roles = ("quantity", "price", "total")
+        if not any((self.numbers[place].numbers.floats < 0).any() for place in self.plan.all(*roles)):
+            return np.zeros(len(self), np.bool_)
+        return self.where(lambda sales, _: paying_back(sales), *roles)
+
+    def rough_amounts(self) -> Float64Array:
+        """What each line is worth before anything comes off, for a sentence."""
+        whole = self.plan.all("profit", "total") or self.plan.all("price", "quantity")
+        factors = [self.numbers[place].of_rows(slice(None)).floats for place in whole]
+        return np.asarray(np.nan_to_num(np.prod([np.ones(len(self)), *factors], axis=0)))
 
     def count(self, lines: BoolArray) -> Int64Array:
         """How many of these lines each order has."""
@@ -122,19 +220,9 @@ class Lines:
         return np.repeat(values, self.sizes)
 
     def spans(
-        self, codes: Int32Array, values: Int64Array, but: BoolArray | None = None
+        self, codes: Int32Array, values: Int64Array, among: BoolArray | None = None
     ) -> tuple[Int64Array, Int64Array]:
-        """The least and the greatest value on each order's good lines. `NO_TIME` is no value."""
+        """The least and the greatest value on each order's good lines, or `among` others. `NO_TIME` is none."""
         low, high = np.empty(len(self.sizes), np.int64), np.empty(len(self.sizes), np.int64)
-        _find_spans(
-            self.start, codes, values, self.checks.good if but is None else self.checks.good & ~but, low, high
-        )
+        _find_spans(self.start, codes, values, self.checks.good if among is None else among, low, high)
         return low, high
-
-    def lots(self) -> Iterator[tuple[slice, Int64Array]]:
-        """Stretches of whole orders, and where in each its orders start."""
-        cuts = np.unique(
-            np.append(np.searchsorted(self.start, np.arange(0, len(self), _LOT)), len(self.sizes))
-        )
-        for first, end in zip(cuts.tolist(), cuts[1:].tolist(), strict=False):
-            yield slice(self.start[first], self.start[end]), self.start[first : end + 1] - self.start[first]

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta, tzinfo
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from miner.batch import NO_TIME
-from miner.errors import BadInput
+from miner.formats.questions import question
 from miner.formats.rejection import Rejections, shown
 from miner.formats.tables.dictionary import pair_codes
 from miner.formats.tables.row_checks import RowChecks
@@ -34,6 +35,17 @@ _FORMS = {
     "mdy": ["%m %d %Y", "%m %d %y"],
     "ymd": ["%y %m %d"],
 }
+
+
+class Times(NamedTuple):
+    column: Column
+    values: Int64Array  # of each of its values
+    rejections: Rejections
+    order: str | None = None  # of day, month and year, where that made a difference
+
+
+def looks_like_time(cell: object) -> bool:
+    return bool(re.match(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}|\d\d?:\d\d", str(cell)))
 
 
 def _split(cell: object) -> tuple[str | None, object]:
@@ -120,17 +132,18 @@ def _plain_times(column: Column, zone: tzinfo) -> tuple[Int64Array, Rejections] 
     return (np.concatenate(parts), {}) if sum(map(len, parts)) == count else None
 
 
-def read_dates(
-    column: Column, order: str | None, zone: tzinfo, checks: RowChecks
-) -> tuple[Int64Array, Rejections]:
+def read_dates(column: Column, order: str | None, zone: tzinfo, checks: RowChecks) -> Times:
     """The time of each of a column's values. Without an `order`, it is the one that fits the most days."""
     if plain := _plain_times(column, zone):
-        return plain
+        return Times(column, *plain)
     parts = list(map(_split, column.values))
     days = list(dict.fromkeys(day for day, _ in parts if day is not None))
-    readings = [{day: _day(day, choice) for day in days} for choice in ([order] if order else _orders(days))]
-    fits = [sum(map(bool, reading.values())) for reading in readings]
-    best, *rivals = [reading for reading, fit in zip(readings, fits, strict=True) if fit == max(fits)]
+    readings = {
+        choice: {day: _day(day, choice) for day in days} for choice in ([order] if order else _orders(days))
+    }
+    fits = {choice: sum(map(bool, reading.values())) for choice, reading in readings.items()}
+    orders = [choice for choice, fit in fits.items() if fit == max(fits.values())]
+    best, *rivals = map(readings.__getitem__, orders)
     values = []
     for code, (day, rest) in enumerate(parts):
         if day is None:
@@ -138,9 +151,11 @@ def read_dates(
             continue
         for rival in rivals:
             if rival[day] != best[day]:
-                raise BadInput(
+                raise question(
                     f"{checks.place_of(column, code)}: {column.name} is {shown(column.values[code])}, "
-                    "and the column does not show which part is the day; give --date-order dmy, mdy or ymd"
+                    "and the column does not show which part is the day",
+                    *(({"date_order": choice}, "") for choice in orders),
                 )
         values.append(f"{best[day]}{rest}" if best[day] else column.values[code])
-    return read_times(values, column.name, zone, once=True)
+    matters = any(_day(day, "dmy") != _day(day, "mdy") for day in days[:500]) or orders[0] == "ymd"
+    return Times(column, *read_times(values, column.name, zone, once=True), orders[0] if matters else order)

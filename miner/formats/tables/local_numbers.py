@@ -8,28 +8,26 @@ from unicodedata import normalize
 
 import numpy as np
 
-from miner.errors import BadInput, Reason
+from miner.errors import Reason
+from miner.formats.questions import question
 from miner.formats.rejection import Rejection, Rejections, shown
 from miner.formats.tables.row_checks import RowChecks
 from miner.formats.tables.table import Chosen, Column, is_blank
+from miner.formats.values.currency_signs import CURRENCY, currency_sign
+from miner.formats.values.digits import MINUS, POINT, ZERO, byte, read_digits
+from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.numbers import Numbers, read_numbers
-from miner.native.arrays import BoolArray
+from miner.native.arrays import BoolArray, Float64Array, UInt8Array
+from miner.native.jit import kernel
 
-_CODES = (
-    "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|RON|BRL|MXN|ZAR|TRY|RUB|UAH|SGD|HKD|KRW"
-    "|VND|IDR|THB|PHP|MYR|AED|SAR|ILS|NGN|PKR|CLP|COP|ARS"
-)
-_CURRENCY = re.compile(
-    rf"(?:[A-Z]{{1,2}})?\$|[£¥₠-₿円元]|{_CODES}|(?:kr|Fr|Rs|Rp)\.?|đ|฿|zł|Kč|Ft|lei", re.IGNORECASE
-)
-_SAME_CURRENCY = {"EUR": "€", "GBP": "£", "USD": "$", "US$": "$", "JPY": "¥", "INR": "₹"}
-_SAME_CURRENCY |= {"VND": "₫", "Đ": "₫", "IDR": "RP"}
 _WHOLE = {"₫", "RP", "¥", "円", "₩", "KRW", "CLP"}  # no one writes three decimals of these
 _POINTED = {"$", "£", "₹"}  # nor of these, after a comma
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
-_NOTHING = {"-", "none", "null", "\N{EN DASH}"}
+_NOTHING = {"-", "none", "null", "\N{EN DASH}"}  # in a column of discounts
 _NEGATIVE = re.compile(r"\((.*)\)|-(.*)|(.*[^-,.])-")
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_COMMA, _LF = b",\n"
+_POWERS = 10.0 ** np.arange(18)
 
 
 def _form(mark: str, groups: str) -> re.Pattern[str]:
@@ -37,26 +35,18 @@ def _form(mark: str, groups: str) -> re.Pattern[str]:
     return re.compile(rf"(?=.?[0-9])({whole})(?:[{mark}]([0-9]*|-+))?([eE][-+]?[0-9]+)?")
 
 
-_FORMS = {"point": _form(".", ", '"), "comma": _form(",", ". '")}
-
-
-class _Readings(NamedTuple):
-    """What each value means if the decimal mark is a point, and if it is a comma; None for no number."""
-
-    point: Sequence[object]
-    comma: Sequence[object]
-    currency: Sequence[str]
-    marks: set[str]  # those that some value cannot do without
+_FORMS = _form(".", ", '"), _form(",", ". '")
 
 
 def _read_cell(cell: object) -> tuple[object, object, str]:
+    """What a cell means if the decimal mark is a point, and if it is a comma, and its currency."""
     if not isinstance(cell, str):
         return cell, cell, ""
     if len(cell) > 500:
         return None, None, ""
     text = normalize("NFKC", cell).translate(_TYPOGRAPHY).strip().removeprefix("'")
     currency = ""
-    if found := _CURRENCY.search(text):
+    if found := CURRENCY.search(text):
         currency = currency_sign(found[0])
         before, after = text[: found.start()].strip(), text[found.end() :].strip()
         if before + after == "-":  # zero, in the accounting format
@@ -71,7 +61,7 @@ def _read_cell(cell: object) -> tuple[object, object, str]:
         digits = digits.replace(grouped[1], "")
     point, comma = (
         match and f"{sign}{re.sub('[^0-9]', '', match[1]) or 0}.{(match[2] or '').strip('-')}{match[3] or ''}"
-        for match in (form.fullmatch(digits) for form in _FORMS.values())
+        for match in (form.fullmatch(digits) for form in _FORMS)
     )
     return point, comma, currency
 
@@ -80,50 +70,73 @@ def is_number(cell: object) -> bool:
     return isinstance(cell, int | float | Decimal) or (isinstance(cell, str) and any(_read_cell(cell)[:2]))
 
 
-def currency_sign(code: str) -> str:
-    """One spelling for each currency."""
-    return _SAME_CURRENCY.get(code := normalize("NFKC", code).strip().upper().removesuffix("."), code)
-
-
-def _plain_readings(column: Column) -> _Readings | None:
-    """The readings of a column of bare numbers that shows its mark, without a look at each value."""
-    values, text = column.values, column.joined()
-    if str not in set(map(type, values)):
-        return _Readings(values, values, (), set())
-    if text is None or text.count("\n") != len(values) + 1 or text.count("-") != text.count("\n-"):
-        return None
-    if re.fullmatch(r"[-0-9\n]*", text):
-        return _Readings(values, values, (), set())
-    for mark, sign in (("point", "."), ("comma", ",")):
-        if re.fullmatch(rf"[-0-9\n{sign}]*", text) and re.search(rf"[{sign}](?:\d\d?|\d{{4,}})\n", text):
-            own = text.replace(",", ".").split("\n")[1:-1] if sign == "," else values
-            return _Readings(own, (), (), {mark}) if sign == "." else _Readings((), own, (), {mark})
-    return None
-
-
-def _readings(column: Column, mark: str | None) -> _Readings:
-    if (plain := _plain_readings(column)) and (mark is None or plain.marks <= {mark}):
-        return plain
-    point, comma, currency = zip(*map(_read_cell, column.values), strict=True)
-    kinds = {(first is None, second is None) for first, second in zip(point, comma, strict=True)}
-    marks = {mark for mark, kind in (("point", (False, True)), ("comma", (True, False))) if kind in kinds}
-    return _Readings(point, comma, currency, marks)
-
-
-def _either(column: Column, readings: _Readings, point_wins: bool) -> tuple[list[object], dict[int, str]]:
-    """Each value by the mark that it shows itself, in a table that shows both marks or none."""
-    values, doubts = [], {}
-    for code, (cell, point, comma) in enumerate(
-        zip(column.values, readings.point, readings.comma, strict=True)
-    ):
-        differ = isinstance(cell, str) and None not in (point, comma) and point != comma
-        if differ and not (point_wins and "," not in cell):
-            doubts[code] = (
-                f"{column.name} is {shown(cell)}, which could be {str(point).rstrip('.')} or "
-                f"{str(comma).rstrip('.')}; give `--decimal-mark point` or `--decimal-mark comma`"
+@kernel
+def _read_bare(text: UInt8Array, point: Float64Array, comma: Float64Array) -> None:
+    """As `_read_cell`, for the lines that are digits with at most one mark. Others are NaN in both."""
+    at = 1
+    for code in range(len(point)):
+        sign = -1.0 if byte(text, at) == MINUS else 1.0
+        first = at + (sign < 0)
+        mark, digits = read_digits(text, first)
+        at, places = mark, 0
+        if byte(text, mark) in (POINT, _COMMA):
+            at, digits = read_digits(text, mark + 1, digits)
+            places = at - mark - 1
+        point[code] = comma[code] = np.nan
+        if byte(text, at) == _LF and mark > first and at - first < 18 and (places or at == mark):
+            may_group = places == 3 and mark - first <= 3 and byte(text, first) != ZERO
+            whole, decimal = (
+                sign * digits if may_group or not places else np.nan,
+                sign * digits / _POWERS[places],
             )
-        values.append(comma if point is None else point)
-    return values, doubts
+            point[code], comma[code] = (whole, decimal) if byte(text, mark) == _COMMA else (decimal, whole)
+        while byte(text, at) != _LF:
+            at += 1
+        at += 1
+
+
+class _Readings(NamedTuple):
+    """Each value's number if the decimal mark is a point, and if it is a comma, or NaN."""
+
+    point: Float64Array
+    comma: Float64Array
+    currencies: Sequence[str]
+    is_percent: BoolArray
+    marks: set[str]  # those that some value cannot do without
+
+
+def _bare(cell: object, is_discount: bool) -> object:
+    if not (is_discount and isinstance(cell, str)):
+        return cell
+    return None if cell.strip().casefold() in _NOTHING else cell.strip().removesuffix("%") or cell
+
+
+def _readings(column: Column, is_discount: bool) -> _Readings:
+    values, text, count = column.values, column.joined(), len(column.values)
+    is_percent = np.zeros(count, np.bool_)
+    if text is None and str not in set(map(type, values)):
+        floats = read_numbers(list(values), "")[0].floats
+        return _Readings(floats, floats, (), is_percent, set())
+    point, comma = np.empty(count), np.empty(count)
+    if text is not None and (isinstance(values, DistinctTexts) or text.count("\n") == count + 1):
+        _read_bare(np.frombuffer(text.encode("ascii", "replace"), np.uint8), point, comma)
+    else:
+        point[:] = comma[:] = np.nan
+    no_point, no_comma, currencies = np.isnan(point), np.isnan(comma), []
+    if len(rest := np.flatnonzero(no_point & no_comma)):
+        cells = [values[code] for code in rest.tolist()]
+        by_point, by_comma, signs = zip(
+            *(_read_cell(_bare(cell, is_discount)) for cell in cells), strict=True
+        )
+        point[rest], comma[rest] = read_numbers(by_point, "")[0].floats, read_numbers(by_comma, "")[0].floats
+        is_percent[rest] = [
+            is_discount and isinstance(cell, str) and cell.strip().endswith("%") for cell in cells
+        ]
+        no_point, no_comma, currencies = np.isnan(point), np.isnan(comma), [""] * count * any(signs)
+        for code, sign in zip(rest.tolist(), signs, strict=True) if currencies else ():
+            currencies[code] = sign
+    shows = {"point": (no_comma & ~no_point).any(), "comma": (no_point & ~no_comma).any()}
+    return _Readings(point, comma, currencies, is_percent, {mark for mark in shows if shows[mark]})
 
 
 class NumberColumn(NamedTuple):
@@ -132,62 +145,76 @@ class NumberColumn(NamedTuple):
     column: Column
     numbers: Numbers
     rejections: Rejections
-    doubts: dict[int, str]  # the values that could be read in two ways
+    doubtful: BoolArray  # the values that could be read in two ways; empty if there are none
     currencies: Sequence[str]  # of each value, or empty if none has one
     is_percent: BoolArray  # the value has that sign, and its number is what stands before it
+    marks: set[str]
 
     def of_rows(self, rows: Chosen) -> Numbers:
         return self.numbers.take(self.column.codes[rows])
 
+    def parts(self, role: str) -> dict[str, Numbers]:
+        """Its numbers by role. Those with a percent sign have a role of their own."""
+        if role not in ("discount", "order_discount") or not self.is_percent.any():
+            return {role: self.numbers}
+        return {role: self.numbers.only(~self.is_percent), f"{role}%": self.numbers.only(self.is_percent)}
+
     def settle_doubts(self, checks: RowChecks) -> None:
         """Stop at a number that could be read in two ways."""
-        codes = self.column.codes
-        if self.doubts and (rows := np.isin(codes, list(self.doubts)) & checks.good).any():
-            row = checks.first(rows)
-            raise BadInput(f"{checks.place(row)}: {self.doubts[codes[row]]}")
-
-
-def _numbers(column: Column, values: Sequence[object]) -> tuple[Numbers, Rejections]:
-    numbers, rejections = read_numbers(values, column.name)
-    for code in np.flatnonzero(np.isnan(numbers.floats)).tolist():
-        if not is_blank(cell := column.values[code]):  # name the cell as it was written
-            cause = (
-                rejections[code].detail.rpartition(", ")[2] if code in rejections else "which is not a number"
+        if self.doubtful.any() and (rows := self.column.of_rows(self.doubtful) & checks.good).any():
+            cell = self.column.cell(row := checks.first(rows))
+            point, comma = (str(reading).rstrip(".") for reading in _read_cell(_bare(cell, True))[:2])
+            seen = (
+                f"{checks.place(row)}: {self.column.name} is {shown(cell)}, which could be {point} or {comma}"
             )
-            rejections[code] = Rejection(Reason.BAD_NUMBER, f"{column.name} is {shown(cell)}, {cause}")
-    return numbers, rejections
+            marks = (
+                ("point", "comma") if "," in cell else ("comma", "point")
+            )  # three decimals are rare in money
+            raise question(seen, *(({"decimal_mark": mark}, "") for mark in marks))
 
 
-def _without_percent(column: Column) -> tuple[Column, BoolArray]:
-    """For a column of discounts, in which a dash or a word for nothing is blank too."""
-    texts = [cell.strip() if isinstance(cell, str) else "" for cell in column.values]
-    values = [
-        None if text.casefold() in _NOTHING else text.removesuffix("%") or cell
-        for text, cell in zip(texts, column.values, strict=True)
-    ]
-    return column._replace(values=values), np.array([text.endswith("%") for text in texts], np.bool_)
+def _resolved(
+    column: Column, readings: _Readings, marks: set[str], point_wins: bool, is_discount: bool
+) -> NumberColumn:
+    """By the one mark that holds or, if both or none do, each value by the mark that it shows itself."""
+    point, comma, values = readings.point, readings.comma, column.values
+    floats, doubtful = comma if marks == {"comma"} else point, np.zeros(0, np.bool_)
+    if len(marks) != 1 and point is not comma:
+        floats, doubtful = np.where(np.isnan(point), comma, point), np.abs(point - comma) > 0
+        doubtful &= ~(point_wins & (np.abs(point) < np.abs(comma)))
+
+    def exact(code: int) -> object:
+        by_point, by_comma, _ = _read_cell(_bare(values[code], is_discount))
+        return by_comma if marks == {"comma"} or (by_point is None and len(marks) != 1) else by_point
+
+    rejections = {}
+    for code in np.flatnonzero(np.isnan(floats)).tolist():
+        if not is_blank(_bare(values[code], is_discount)):  # name the cell as it was written
+            why = read_numbers([exact(code)], "")[1]
+            cause = why[0].detail.rpartition(", ")[2] if why else "which is not a number"
+            rejections[code] = Rejection(
+                Reason.BAD_NUMBER, f"{column.name} is {shown(values[code])}, {cause}"
+            )
+    numbers = Numbers(floats, exact)
+    return NumberColumn(
+        column, numbers, rejections, doubtful, readings.currencies, readings.is_percent, readings.marks
+    )
 
 
 def read_local_numbers(
-    columns: Mapping[int, Column], mark: str | None, decimal_point: bool, discounts: Collection[int] = ()
+    columns: Mapping[int, Column],
+    mark: str | None,
+    decimal_point: bool,
+    discounts: Collection[int] = (),
+    usual_mark: str | None = None,
 ) -> dict[int, NumberColumn]:
     """Without a `mark`, a cell such as 1,234 follows the rest of its column, or else the other columns."""
-    columns = {place: column._replace(values=list(column.values)) for place, column in columns.items()}
-    bare = {
-        place: _without_percent(column) if place in discounts else (column, np.zeros(0, np.bool_))
-        for place, column in columns.items()
-    }
-    readings = {place: _readings(column, mark) for place, (column, _) in bare.items()}
-    in_table = {mark for reading in readings.values() for mark in reading.marks}
+    readings = {place: _readings(column, place in discounts) for place, column in columns.items()}
+    in_table = {usual_mark} if usual_mark else {mark for found in readings.values() for mark in found.marks}
     results = {}
-    for place, (column, is_percent) in bare.items():
-        reading = readings[place]
-        marks = {mark} if mark else reading.marks or in_table
-        values, doubts = reading.point if "point" in marks else reading.comma, dict[int, str]()
-        if len(marks) != 1 and reading.point is not reading.comma:
-            values, doubts = _either(column, reading, decimal_point and not marks)
-        currencies = reading.currency if any(reading.currency) else ()
-        results[place] = NumberColumn(
-            columns[place], *_numbers(column, values), doubts, currencies, is_percent
+    for place, found in readings.items():
+        marks = {mark} if mark else found.marks or in_table
+        results[place] = _resolved(
+            columns[place], found, marks, decimal_point and not marks, place in discounts
         )
     return results

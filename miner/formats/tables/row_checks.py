@@ -2,19 +2,16 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from miner.errors import BadInput, Reason
+from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
 from miner.formats.input_file import not_text
-from miner.formats.limits import MAX_NAME_LENGTH
-from miner.formats.rejection import Rejection, Rejections, shown
+from miner.formats.rejection import Rejections
 from miner.formats.tables.table import NOT_TEXT, Cells, Column, Moments, is_blank
 from miner.formats.values.distinct_texts import DistinctTexts
-from miner.formats.values.item_text import read_names
 from miner.native.arrays import BoolArray, Int32Array
 
 log = logging.getLogger("miner")
@@ -22,19 +19,19 @@ log = logging.getLogger("miner")
 _TOTAL = re.compile(
     r"\s*(?:(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal):?\s*", re.IGNORECASE
 )
-_ROUNDED_CODE = re.compile(r"^[1-9][.,][0-9]{1,5}E\+[0-9][0-9]$", re.MULTILINE)
 _FEW = 0.02  # of the rows; when more are bad, the reading is at fault and not they
 
 
-def check_text(cells: Cells, labels: int | None = None, unseen: int | None = None) -> None:
+def check_text(cells: Cells, places: Iterable[int], labels: int | None = None) -> None:
     """Only the columns that are used must be UTF-8. Labels are for show, so they get a warning."""
-    for place, column in cells.columns.items():
+    for place in places:
+        column = cells.columns[place]
         texts = (
             ()
             if isinstance(column.values, Moments | DistinctTexts)
             else filter(str.__instancecheck__, column.values)
         )
-        if place != unseen and not (text := "".join(texts)).isascii() and NOT_TEXT.search(text):
+        if not (text := "".join(texts)).isascii() and NOT_TEXT.search(text):
             row = int(column.where(lambda cell: NOT_TEXT.search(str(cell))).argmax())
             cause = not_text(cells.place(int(cells.numbers[row])), column.cell(row))
             if place != labels:
@@ -139,59 +136,3 @@ class RowChecks:
             self._bad.add_at(
                 self._cells.place(number), self._causes[number], self._count, self._has_sales or many
             )
-
-
-def _unwrapped(cell: object) -> object:
-    """Exports write ="007" so that a spreadsheet keeps the zeros, and some pad a text with NULs."""
-    if not isinstance(cell, str):
-        return (
-            cell
-            if cell is None or isinstance(cell, int | float) or not hasattr(cell, "isoformat")
-            else str(cell)
-        )
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.rstrip("\0")
-
-
-def _are_clean(names: Sequence[str], text: str | None) -> bool:
-    return bool(
-        text
-        and text.isascii()
-        and "\0" not in text
-        and '="' not in text
-        and (
-            isinstance(names, DistinctTexts)
-            or (
-                all(names)
-                and list(map(str.strip, names)) == names
-                and max(map(len, names), default=0) <= MAX_NAME_LENGTH
-            )
-        )
-    )
-
-
-class Names(NamedTuple):
-    """A column of ids or items: its distinct clean names, and each row's place among them."""
-
-    names: Sequence[str]
-    codes: Int32Array  # -1 - n for a row with the fault `faults[n]`
-    faults: list[Rejection]
-
-    def check(self, checks: RowChecks, sales: bool = True) -> None:
-        if self.faults:
-            checks.reject(self.codes < 0, lambda row: self.faults[-1 - self.codes[row]].detail, sales=sales)
-
-
-def read_text(column: Column) -> Names:
-    text, rejections = column.joined(), Rejections()
-    if _are_clean(column.values, text) and "E+" not in str(text):
-        return Names(column.values, column.codes, [])
-    names, codes, rejections = read_names(list(map(_unwrapped, column.values)), column.name)
-    if rounded := set(_ROUNDED_CODE.findall("\n".join(names))):
-        for value, code in enumerate(codes.tolist()):
-            if code >= 0 and names[code] in rounded:
-                cause = "a code that a spreadsheet has rounded; export it again as text"
-                rejections[value] = Rejection(
-                    Reason.BAD_ITEM, f"{column.name} is {shown(names[code])}, {cause}"
-                )
-    codes[list(rejections)] = -1 - np.arange(len(rejections))
-    return Names(names, codes[column.codes], list(rejections.values()))

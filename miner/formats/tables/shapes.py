@@ -7,20 +7,22 @@ from itertools import chain
 import numpy as np
 
 from miner.errors import BadInput
-from miner.formats.tables.column_names import rank, says
+from miner.formats.roles import TOTALS, fits, says
+from miner.formats.rules.conditions import is_true
+from miner.formats.tables.local_dates import looks_like_time
 from miner.formats.tables.local_numbers import is_number
 from miner.formats.tables.table import Cells, Column, Table, constant, encode, join_columns, recoded
-from miner.formats.values.conditions import is_true
+from miner.formats.values.item_text import is_placeholder
 from miner.native.arrays import BoolArray, starts
 
-_NO = {"", "none", "0", "0.0", "false", "f", "no", "n", "?"}
+_NO = {"", "none", "0", "0.0", "false", "f", "no", "n"}
 _ITEM_HEADING = re.compile(r"(item|product|article|column|col|v|unnamed:)?[ _]?(\d{1,9})", re.IGNORECASE)
 
 Pieces = Callable[[int], Iterator[Cells]]  # of about so many rows
 
 
 def is_no(cell: object) -> bool:
-    return str(cell).strip().casefold() in _NO
+    return str(cell).strip().casefold() in _NO or is_placeholder(cell)
 
 
 def is_yes(cell: object) -> bool:
@@ -29,6 +31,9 @@ def is_yes(cell: object) -> bool:
 
 def listed(cell: object, separator: str) -> list[str]:
     """Also a list as Python or JSON prints it."""
+    if isinstance(cell, tuple):
+        return [str(part) for part in cell if part is not None]
+    separator = separator or "\0"
     text = "" if cell is None else str(cell).strip()
     is_printed = text[:1] + text[-1:] in ("[]", "{}")
     parts = (part.strip() for part in (text[1:-1] if is_printed else text).split(separator))
@@ -73,32 +78,47 @@ def _row_by_row(cells: Cells, marked: dict[int, BoolArray]) -> Cells:
     )
 
 
+def item_places(table: Table) -> list[int]:
+    """The columns of marks or quantities, in a table with a column for each item."""
+
+    def is_item(place: int, name: str) -> bool:
+        if not name or fits(name, "order", "customer", *TOTALS) or says(name, "^(id|index|unnamed.*)$"):
+            return False
+        return all(is_no(cell) or is_yes(cell) or is_number(cell) for cell in table.peek(place).values)
+
+    return [place for place, name in enumerate(table.header) if is_item(place, name)]
+
+
 def _one_hot(table: Table) -> Table:
-    """A column for each item, with a mark or a quantity. A first column of other things is the order's id."""
-    names, first = table.header, table.peek(0).values
-    has_id = not names[0] or rank(names[0], "order") is not None or says(names[0], "^(id|index|unnamed.*)$")
-    has_id = has_id or not all(is_no(cell) or is_yes(cell) or is_number(cell) for cell in first)
-    if len(names) <= has_id:
+    """Each row is an order. The other columns stay, and the first is its id unless it holds times."""
+    names, places = table.header, item_places(table)
+    if not places:
         raise BadInput(f"{table.name} has no column for any item")
+    others = [place for place in range(len(names)) if place not in set(places)]
+    has_id = 0 in others and not (
+        fits(names[0], "customer", *TOTALS) or any(map(looks_like_time, table.peek(0).values[:5]))
+    )
+    others = [
+        place
+        for place in others[has_id:]
+        if names[place] and not fits(names[place], "order", "item", "quantity")
+    ]
 
     def lines(size: int) -> Iterator[Cells]:
         for cells in table.pieces(list(range(len(names))), size):
-            flat = _row_by_row(
-                cells, {at: ~cells.columns[at].where(is_no) for at in range(has_id, len(names))}
-            )
-            marks, places = flat.columns.values()
-            ids = (
-                cells.columns[0].take(np.searchsorted(cells.numbers, flat.numbers))
-                if has_id
-                else row_ids(flat)
-            )
-            items = recoded(places._replace(name="item"), [names[place] for place in places.values])
-            counts = recoded(
-                marks._replace(name="quantity"), ["1" if is_yes(cell) else cell for cell in marks.values]
-            )
-            yield flat._replace(columns={0: ids, 1: items, 2: counts})
+            flat = _row_by_row(cells, {at: ~cells.columns[at].where(is_no) for at in places})
+            (marks, owners), rows = flat.columns.values(), np.searchsorted(cells.numbers, flat.numbers)
+            columns = [
+                cells.columns[0].take(rows) if has_id else row_ids(flat),
+                recoded(owners._replace(name="item"), [names[place] for place in owners.values]),
+                recoded(
+                    marks._replace(name="quantity"), ["1" if is_yes(cell) else cell for cell in marks.values]
+                ),
+                *(cells.columns[place].take(rows) for place in others),
+            ]
+            yield flat._replace(columns=dict(enumerate(columns)))
 
-    return _table(table.name, ["order", "item", "quantity"], lines)
+    return _table(table.name, ["order", "item", "quantity", *map(names.__getitem__, others)], lines)
 
 
 def _every_cell(table: Table) -> Pieces:
@@ -123,16 +143,31 @@ def _under_headings(cells: Cells) -> range | None:
     return range(min(headings), max(headings) + 1) if is_header else None
 
 
+def _numbers_its_rows(cells: Cells) -> bool:
+    """Whether the lines begin 1, 2, 3 or 0, 1, 2, perhaps below a header, as R and pandas write them."""
+    values, places = cells.columns.values()
+    firsts = [
+        str(values.cell(at)).removesuffix(".0")
+        for at in np.flatnonzero(places.where(lambda at: at == 0))[:100]
+    ]
+    counts = firsts if firsts[:1] in (["0"], ["1"]) else firsts[1:]
+    rows = list(map(str, range(len(counts) + 1)))
+    has_names = not all(is_number(value) or not value for value in values.values[:1000])
+    return len(counts) > 2 and counts in (rows[:-1], rows[1:]) and (has_names or len(counts) > 20)
+
+
 def baskets(name: str, every_cell: Pieces) -> Table:
     def lines(size: int) -> Iterator[Cells]:
-        wanted = None
+        wanted = range(0, 2**31)
         for number, cells in enumerate(every_cell(size)):
-            kept = ~cells.columns[0].blanks()
-            if not number and (wanted := _under_headings(cells)):
-                kept &= cells.numbers != cells.numbers[0]
-            if wanted:
-                kept &= cells.columns[1].where(wanted.__contains__)
-            cells = cells.take(kept)
+            values, places = cells.columns.values()
+            kept = ~(values.blanks() | values.where(is_placeholder))
+            if not number and len(kept):
+                headings, is_numbered = _under_headings(cells), _numbers_its_rows(cells)
+                wanted = headings or wanted[is_numbered:]
+                if headings or (is_numbered and not (places.cell(0) == 0 and is_number(values.cell(0)))):
+                    kept &= cells.numbers != cells.numbers[0]
+            cells = cells.take(kept & places.where(wanted.__contains__))
             yield cells._replace(columns={0: row_ids(cells), 1: cells.columns[0]._replace(name="item")})
 
     return _table(name, ["order", "item"], lines)

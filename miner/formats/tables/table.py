@@ -77,7 +77,10 @@ class Column(NamedTuple):
         if isinstance(values := self.values, Moments):
             used, codes = drop_unused(range(len(values)), self.codes[rows])
             return Column(self.name, Moments(values.times[used], values.in_utc), codes)
-        return Column(self.name, *drop_unused(list(values), self.codes[rows]))
+        codes = self.codes[rows]
+        return Column(
+            self.name, *drop_unused(list(values) if 4 * len(codes) > len(values) else values, codes)
+        )
 
 
 class Origin(NamedTuple):
@@ -124,6 +127,7 @@ class Table(NamedTuple):
     peek: Callable[[int], Column]  # the top of the column at a place
     decimal_point: bool = False  # whether 1.234 is surely not over a thousand
     is_parquet: bool = False  # whose writers divide one table among files as they please
+    is_ragged: bool = False  # many of its rows are wider than its header
 
     def load(self, places: list[int]) -> Cells:
         [cells] = self.pieces(places, WHOLE)

@@ -1,52 +1,83 @@
 """Opens a workbook: xlsx, and also xls and ods."""
 
+from collections.abc import Sequence
 from functools import cache
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from miner.errors import BadInput
 from miner.formats.input_file import InputFile
+from miner.formats.questions import question
 from miner.formats.rejection import shown
-from miner.formats.tables.sheet_survey import survey
+from miner.formats.roles import plain, says
+from miner.formats.tables.sheet_survey import Failed, survey
 from miner.formats.tables.table import HEADER_SEARCH, Cells, Origin, Score, Table, encode, in_memory
 
 
-def _names(book: CalamineWorkbook, wanted: str | None, file: str) -> list[str]:
+class _Top(NamedTuple):
+    """The row of a sheet that looks most like its header."""
+
+    has_rows: bool  # it has numbers or several rows below, as a legend or a cover has not
+    likeness: int
+    height: int
+    above: int  # the number of rows down to the end of the header
+    header: list[str]
+    sheet: Any
+
+
+def _names(book: CalamineWorkbook, wanted: Sequence[str], file: str) -> list[str]:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    if wanted is None:
-        return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    if names := [
-        sheet.name for sheet in sheets if sheet.name.strip().casefold() == wanted.strip().casefold()
-    ]:
-        return names[:1]
-    found = ", ".join(shown(sheet.name) for sheet in sheets)
-    raise BadInput(f"{file} has no sheet {shown(wanted)} (--sheet); its sheets are {found}")
+    known = {sheet.name.strip().casefold(): sheet.name for sheet in sheets}
+    for name in wanted:
+        if name.strip().casefold() not in known:
+            found = ", ".join(shown(sheet.name) for sheet in sheets)
+            raise BadInput(f"{file} has no sheet {shown(name)} (--sheet); its sheets are {found}")
+    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    return list(dict.fromkeys(known[name.strip().casefold()] for name in wanted)) or visible
 
 
-def _header(sheets: list[Any], score: Score | None, file: str) -> tuple[Any, int, list[str]]:
-    """The sheet, the number of rows down to the end of its header, and that header."""
-    candidates = []
-    for sheet in sheets:
-        for row, cells in enumerate(sheet.to_python(skip_empty_area=False, nrows=HEADER_SEARCH)):
-            if any(header := [str(cell).strip() for cell in cells]):
-                candidates.append(
-                    ((score(header) if score else 0, sum(map(bool, header))), sheet, row, header)
-                )
-    if not candidates:
-        raise BadInput(f"{file} is empty")
-    (best, _), sheet, row, header = max(candidates, key=lambda found: found[0])
-    rivals = list(dict.fromkeys(found[1].name for found in candidates if found[0][0] >= min(best, 3) > 1))
-    if len(rivals) > 1:
-        found = ", ".join(map(shown, rivals))
-        raise BadInput(f"{file} has such a table in each of the sheets {found}; choose one with --sheet")
-    return (sheet, row + 1, header) if score else (sheet, 0, [str(place + 1) for place in range(len(header))])
+def _top(sheet: Any, score: Score | None) -> _Top | None:
+    rows = sheet.to_python(skip_empty_area=False, nrows=HEADER_SEARCH)
+    texts = {
+        row: header for row, cells in enumerate(rows) if any(header := [str(cell).strip() for cell in cells])
+    }
+    if not texts:
+        return None
+    row = max(texts, key=lambda row: (score(texts[row]) if score else 0, sum(map(bool, texts[row]))))
+    has_rows = sum(other > row for other in texts) > 1 or any(
+        isinstance(cell, float) for cells in rows[row + 1 :] for cell in cells
+    )
+    if not score:
+        return _Top(has_rows, 0, sheet.height, 0, [str(place + 1) for place in range(len(texts[row]))], sheet)
+    return _Top(has_rows, score(texts[row]), sheet.height, row + 1, texts[row], sheet)
 
 
-def open_sheet(source: InputFile, score: Score | None, wanted: str | None) -> Table:
-    """The table under the row, in any visible sheet, that looks most like its header."""
+def _chosen(tops: list[_Top], file: str) -> list[_Top]:
+    """The sheet that looks most like a table of orders, and those with the same header."""
+    best = max(tops, key=lambda top: (top.has_rows, top.likeness, top.height))
+    alike = [top for top in tops if top is best or (top.above and _key(top) == _key(best))]
+    rivals = [
+        top for top in tops if top in alike or (top.has_rows and top.likeness >= min(best.likeness, 3) > 1)
+    ]
+    sales = [
+        top for top in alike if not says(top.sheet.name, "return|refund|cancel|void|storno|retour")
+    ] or alike
+    if len(rivals) > len(sales):
+        names = ", ".join(shown(top.sheet.name) for top in rivals)
+        seen = f"{file} has such a table in each of the sheets {names}"
+        raise question(seen, ({"sheet": [top.sheet.name for top in sales]}, "or name others"))
+    return alike
+
+
+def _key(top: _Top) -> list[str]:
+    return sorted(map(plain, filter(None, top.header)))
+
+
+def open_sheets(source: InputFile, score: Score | None, wanted: Sequence[str]) -> list[Table]:
+    """The wanted sheets, or else the visible ones that hold the orders, each under its header."""
     merges = b"opendocument" not in source.head[:100]  # the library cannot list those of an ods file
     content = BytesIO(source.content())
     failed = survey(content, source.name)
@@ -56,25 +87,39 @@ def open_sheet(source: InputFile, score: Score | None, wanted: str | None) -> Ta
         sheets = [book.get_sheet_by_name(name, load_merged_cells=merges) for name in names]
     except CalamineError as error:
         raise BadInput(f"{source.name} cannot be read as a workbook: {error}") from None
-    sheet, above, header = _header(sheets, score, source.name)
+    if not (tops := list(filter(None, (_top(sheet, score) for sheet in sheets)))):
+        raise BadInput(f"{source.name} is empty")
+    return [
+        _table(
+            top,
+            source.name + f" sheet {shown(top.sheet.name)}" * (len(tops) > 1),
+            failed.get(top.sheet.name, {}),
+            merges,
+        )
+        for top in (tops if wanted else _chosen(tops, source.name))
+    ]
+
+
+def _table(top: _Top, name: str, failed: Failed, merges: bool) -> Table:
+    sheet, above, header = top.sheet, top.above, top.header
 
     @cache
     def body() -> dict[int, list[Any]]:
         """The rows that are not empty, by number."""
         rows = sheet.to_python(skip_empty_area=False)
-        for (row, place), text in failed.get(sheet.name, {}).items():
+        for (row, place), text in failed.items():
             if row < len(rows) and place < len(header):
                 rows[row][place] = text
-        for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for (first, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
             # An order's id may span its lines, but an amount must count once.
-            if above <= top < len(rows) and left < len(header) and not isinstance(rows[top][left], float):
-                for cells in rows[top + 1 : bottom + 1]:
-                    cells[left] = rows[top][left]
+            if above <= first < len(rows) and left < len(header) and not isinstance(rows[first][left], float):
+                for cells in rows[first + 1 : bottom + 1]:
+                    cells[left] = rows[first][left]
         return {n: cells for n, cells in enumerate(rows[above:], above + 1) if cells.count("") < len(cells)}
 
     def load(places: list[int], chosen: slice) -> Cells:
         numbers, rows = list(body())[chosen], list(body().values())[chosen]
         columns = {place: encode(header[place], [cells[place] for cells in rows]) for place in places}
-        return Cells(columns, np.array(numbers, np.uint32), [Origin(source.name, "row")])
+        return Cells(columns, np.array(numbers, np.uint32), [Origin(name, "row")])
 
-    return in_memory(source.name, header, load)
+    return in_memory(name, header, load)

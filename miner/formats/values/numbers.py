@@ -24,9 +24,16 @@ from miner.formats.rejection import Rejected, Rejection, Rejections, shown
 from miner.native.arrays import BoolArray, Float64Array, Int64Array
 from miner.rows import Rows
 
+
+class Money(Decimal):
+    """An amount that came with its currency."""
+
+    currency: str | None = None
+
+
 # Python's `float` also takes "1_000", "nan" and digits of other scripts.
 _PLAIN = re.compile(r"[0-9eE+\-. \t]*")
-_USUAL = {float, int, str, Decimal, NoneType, np.float64, np.int64, np.int32}
+_USUAL = {float, int, str, Decimal, Money, NoneType, np.float64, np.int64, np.int32}
 _MAX_FACTOR = Decimal(str(MAX_FACTOR))
 _BLOCK = 128  # values that are read one by one when one of them is bad
 _EXACT = Context(MAX_DIGITS, Emin=MIN_EMIN, Emax=MAX_EMAX, traps=[Inexact, InvalidOperation])

@@ -33,11 +33,16 @@ def _step(value: object, key: str) -> object:
         return value.get(key)
     if isinstance(value, list | tuple) and key.isdecimal() and int(key) < len(value):
         return value[int(key)]
+    if isinstance(value, list | tuple) and key.startswith("*") and "=" in key:
+        name, _, wanted = key[1:].partition("=")
+        return next(
+            (entry for entry in value if isinstance(entry, Mapping) and entry.get(name) == wanted), None
+        )
     return None
 
 
 def column(records: Sequence[Fields], path: str) -> list[Any]:
-    """Each record's value at `path`, or None. A number in a path picks from a list."""
+    """Each record's value at `path`, or None. A number in a path picks from a list, and so does `*key=a`."""
     if not path:
         return [None] * len(records)
     values: Any = records

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from miner.amounts import to_amount
 from miner.batch import NO_VERSION
 from miner.errors import Reason
 from miner.formats.rejection import Rejection, Rejections, shown
@@ -35,6 +36,11 @@ def _to_version(value: object, zone: tzinfo) -> int:
     if not -_FINE < number < _LARGEST:
         raise ValueError
     return int(number * _PARTS) if number < _FINE else _FINE * _PARTS + int(number) - _FINE
+
+
+def spell_version(version: int) -> str:
+    """A number that is read as this version."""
+    return str(to_amount(version, 6) if version < _FINE * _PARTS else version - _FINE * _PARTS + _FINE)
 
 
 def read_versions(values: Sequence[object], name: str, zone: tzinfo) -> tuple[Int64Array, Rejections]:

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 
 import numpy as np
+import orjson
 
-from miner.batch import CANCEL, INSERT, NO_TIME, REPLACE, TRUNCATE, UPDATE, Batch
+from miner.batch import CANCEL, INSERT, NO_TIME, NO_VERSION, REPLACE, TRUNCATE, UPDATE, Batch
+from miner.formats.presets import PRICED_START
 from miner.formats.values.customers import HASH_FIELD
 from miner.formats.values.packed_text import (
     AMOUNT_BYTES,
@@ -17,6 +19,8 @@ from miner.formats.values.packed_text import (
     put,
     put_amount,
 )
+from miner.formats.values.versions import spell_version
+from miner.native.arrays import Int64Array
 from miner.native.jit import kernel
 from miner.rows import Rows, drop_unused
 
@@ -54,6 +58,23 @@ def _members(key: str, values: Sequence[str | None]) -> list[bytes]:
     )
 
 
+def _versions(versions: Int64Array) -> list[bytes]:
+    return _members(
+        "version", [None if number == NO_VERSION else spell_version(number) for number in versions.tolist()]
+    )
+
+
+def _labels(batch: Batch) -> list[bytes]:
+    """Each label goes with the first order of each stream that has its item."""
+    labels, found, (start, item, _) = batch.labels or {}, dict[int, dict[str, str]](), batch.rows
+    rows = np.repeat(np.arange(len(batch)), np.diff(start))
+    streams = np.unique(batch.streams, return_inverse=True)[1][rows] if batch.streams else 0
+    for entry in np.unique(streams * np.int64(len(batch.names)) + item, return_index=True)[1].tolist():
+        if (name := batch.names[item[entry]]) in labels:
+            found.setdefault(int(rows[entry]), {})[name] = labels[name]
+    return [b'"labels":%b,' % orjson.dumps(found[row]) if row in found else b"" for row in range(len(batch))]
+
+
 def _heads(batch: Batch, rows: slice) -> Iterator[Sequence[bytes]]:
     """For each column that the batch has, its member in each row's message."""
     if batch.ids is not None:
@@ -74,15 +95,22 @@ def _heads(batch: Batch, rows: slice) -> Iterator[Sequence[bytes]]:
         yield _members(HASH_FIELD, [f"{value:016x}" if value else None for value in hashes])
 
 
-def encode(batch: Batch) -> Iterator[bytes]:
-    """A message for each row, which decodes to exactly that row. A stream goes in the field `stream`."""
+def encode(batch: Batch, priced: bool = False) -> Iterator[bytes]:
+    """A message for each row, which decodes to exactly that row. A stream goes in the field `stream`.
+
+    A `priced` message says so, and is read alike under any options. It also has its version and labels.
+    """
+    extras = [_labels(batch)] if priced and batch.labels else []
+    extras += [_versions(batch.versions)] if priced and batch.versions is not None else []
     used, item = drop_unused(batch.names, batch.rows.item)
-    rows, names = batch.rows._replace(item=item), pieces(json_texts(used, after=":"))
+    is_line = priced and batch.are_lines
+    names = pieces(json_texts(used, '"item":', ',"utility":') if is_line else json_texts(used, after=":"))
+    rows, end = batch.rows._replace(item=item), b"%b}" if is_line else b'"items":{%b}}'
     longest = 1 + int(np.diff(rows.start).max(initial=0)) * (int(names.size.max(initial=0)) + AMOUNT_BYTES)
     out, first = page(longest), 0
     while first < len(batch):
         last, size = _write(rows, first, names, batch.decimals, out, len(out.words) - longest)
-        heads = list(_heads(batch, slice(first, last)))
-        shape = b"{" + b"%b" * len(heads) + b'"items":{%b}}'
+        heads = [*_heads(batch, slice(first, last)), *(column[first:last] for column in extras)]
+        shape = (PRICED_START if priced else b"{") + b"%b" * len(heads) + end
         yield from map(shape.__mod__, zip(*heads, out.text[: size - 1].tobytes().split(b"\n"), strict=True))
         first = last

@@ -27,7 +27,7 @@ def from_shop(stream: str | None) -> Feed:
     return Feed(zip(repeat(stream or DEFAULT_STREAM), shop.orders()), None)
 
 
-def from_batch(data: "Batch", stream: str | None) -> Feed:
+def from_batch(data: "Batch", stream: str | None, priced: bool = False) -> Feed:
     """A message for each transaction. `stream` names them all or, if they have streams, picks one."""
     from miner.formats.writers.messages import encode
     from worker.cli.jobs.streams import chosen_streams
@@ -35,7 +35,7 @@ def from_batch(data: "Batch", stream: str | None) -> Feed:
     if data.streams is not None and stream is not None:
         data = data[chosen_streams(data, stream)[stream]]
     keys = repeat(stream or DEFAULT_STREAM) if data.streams is None else data.streams
-    return Feed(zip(keys, encode(data), strict=False), len(data))
+    return Feed(zip(keys, encode(data, priced), strict=False), len(data))
 
 
 def from_files(files: Sequence[str], reading: Reading, decimals: int, stream: str | None) -> Feed:
@@ -55,7 +55,8 @@ def from_files(files: Sequence[str], reading: Reading, decimals: int, stream: st
         with source.open() as file:
             if kind_of(file, reading.columns) != "jsonl" or (reading.interprets and not reading.layout.lines):
                 compile_once()
-                return from_batch(reading.read_for([file] if source.once else files, decimals, ()), stream)
+                data = reading.read_for([file] if source.once else files, decimals, ())
+                return from_batch(data, stream, reading.interprets or bool(data.labels))
             with progress(f"Reading {file.name}"):
                 bad.name = file.name
                 messages += messages_as_written(file, bad)

@@ -1,6 +1,5 @@
 """`iihum run --dry-run`: how messages would be read. It joins no group and writes nothing."""
 
-import shlex
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -8,8 +7,11 @@ from typing import Any
 from miner.errors import Reason
 from miner.formats.messages import changes
 from miner.formats.messages.hints import Hints
+from miner.formats.questions import typed
 from miner.formats.values.paths import holds_records
 from miner.formats.writers.messages import encode
+from worker.cli.jobs.dry_run import config_lines, plan_lines
+from worker.cli.jobs.reading import Reading
 from worker.cli.terminal import say
 from worker.decoding.decoder import decode, make_decoder
 from worker.decoding.stream_keys import NO_KEY
@@ -49,6 +51,9 @@ def preview(settings: Settings, count: int) -> None:
         f"Of {counted(len(messages), 'message')}: {read} read, {decoded.rejected + keyless:,} rejected, "
         f"{decoded.skipped:,} skipped. Nothing was written."
     )
+    if len(batch):
+        reading = Reading(pricing=settings.pricing, layout=decoder.layout)
+        say("\n".join([*plan_lines(decoder.plan_so_far()), *config_lines(reading.options())]))
     for note in [*decoder.unmatched(), *(_advice(settings, first[0]) if holds_records(first) else ())]:
         say(note)
 
@@ -56,13 +61,13 @@ def preview(settings: Settings, count: int) -> None:
 def _advice(settings: Settings, order: dict[str, Any]) -> Iterator[str]:
     """What the messages are, and the options that seem to be missing even if nothing was rejected."""
     options = Hints(settings.layout, settings.pricing).options(order)
-    each = "one line of an order" if settings.layout.lines or "--lines" in options else "a whole order"
+    each = "one line of an order" if settings.layout.lines or "lines" in options else "a whole order"
     if changes.OP in order or changes.DELETED in order:
         yield f"These are a database's change events, and each row is {each}."
-    elif "--lines" in options:
+    elif "lines" in options:
         yield f"Each message is {each}."
     if options:
-        yield f"Try adding: {shlex.join(options)}"
+        yield f"Try adding: {typed(options)}"
 
 
 def _refusal(reason: Reason, detail: str) -> str:

@@ -1,12 +1,12 @@
 """The options of the commands that read a file of orders."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from miner.formats.columns import Columns
-from miner.formats.layout import Layout, Pricing
+from miner.formats.layout import Layout, Pricing, is_given
 from miner.view import View
 from worker.cli.output.progress import progress
 from worker.cli.terminal import show_notes
@@ -14,6 +14,7 @@ from worker.cli.terminal import show_notes
 if TYPE_CHECKING:
     from miner.batch import Batch
     from miner.formats.input_file import InputFile
+    from miner.formats.rules.plan import Report
 
 FILE_HELP = "CSV, Parquet, xlsx, JSON or SPMF, or a gzip, zip or folder of them; - is standard input."
 
@@ -33,7 +34,13 @@ class Reading:
         """Whether any option says how a message is to be understood."""
         return self.names_streams or self != Reading(columns=self.columns)
 
-    def read_for(self, files: Sequence["str | InputFile"], decimals: int, views: Sequence[View]) -> "Batch":
+    def read_for(
+        self,
+        files: Sequence["str | InputFile"],
+        decimals: int,
+        views: Sequence[View],
+        report: "Report | None" = None,
+    ) -> "Batch":
         """With the times and the levels that these views need."""
         from miner.formats.files.read import read_all, request_for
 
@@ -43,6 +50,18 @@ class Reading:
         with progress(
             "Reading " + ", ".join(file if isinstance(file, str) else file.name for file in files[:3])
         ):
-            return read_all(
-                list(files), request_for(self.columns, self.pricing, self.layout, decimals, timed, levels)
-            )
+            request = request_for(self.columns, self.pricing, self.layout, decimals, timed, levels)
+            return read_all(list(files), request, report)
+
+    def options(self) -> dict[str, Any]:
+        """Those that were given. A registry's address is left out, since it may hold a password."""
+        defaults = Columns(), Pricing(), Layout(layout=self.layout.layout, lines=self.layout.lines)
+        given = {"layout": self.layout.layout, "lines": self.layout.lines}
+        groups: list[Any] = [self.columns, self.pricing, self.layout]
+        for own, default in zip(groups, defaults, strict=True):
+            for name in (setting.name for setting in fields(own) if setting.name != "schema_registry"):
+                value = getattr(own, name)
+                is_path = name.endswith("_field") and value is not None
+                if is_given(value) if is_path else str(value) != str(getattr(default, name)):
+                    given[name] = value
+        return {name: value for name, value in given.items() if value not in (None, False)}

@@ -3,13 +3,17 @@
 import argparse
 import json
 import os
+import re
+import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import is_dataclass
 from inspect import Parameter, signature
+from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from miner.errors import BadInput
+from miner.formats.questions import Keywords, Unclear, as_words
 from worker.cli.options.config import Config, build_view, read_config
 from worker.cli.options.groups import Group
 from worker.option import Argument, Given, Option, flag, variable
@@ -19,6 +23,9 @@ VARIABLES = (
     "Every option is also a variable and a key of --config: --min-share is IIHUM_MIN_SHARE and min-share."
 )
 
+_SECRET = re.compile(
+    r"(?<=://)[^/]*(?=@)|(?:(?<=password=)|(?<=secret=)|(?<=pem=)|(?<=config=)(?=.*=)).*", re.DOTALL
+)
 _CONFIG = Option(help="A TOML file of options and views.", metavar="FILE").of(
     "config", Path, None, "Config file"
 )
@@ -53,6 +60,7 @@ class Command:
         every = {option.name: option for option in (*self._own, _CONFIG, *shared)}.values()
         self._arguments = [option for option in every if isinstance(option, Argument)]
         self.options = [option for option in every if not isinstance(option, Argument)]
+        self._valued = {flag(option.name) for option in self.options if not option.is_flag}
 
     def run(self, words: Sequence[str], every: Callable[[], Collection[Option]] = tuple) -> None:
         """`every` gives the options of all commands, which may share this one's config file."""
@@ -69,7 +77,22 @@ class Command:
         views = tuple(build_view(name, given | table) for name, table in tables.items())
         values = {name: group.build(given, views) for name, group in self._groups.items()}
         values |= {option.name: option.value(given.get(option.name)) for option in self._own}
-        self._function(**values, **({"views": views} if self._takes_views else {}))
+        try:
+            self._function(**values, **({"views": views} if self._takes_views else {}))
+        except Unclear as stop:
+            raise BadInput(
+                f"{stop}\nWith that, the command is:\n  {self._line(words, stop.options)}"
+            ) from None
+
+    def _line(self, words: Sequence[str], options: Keywords) -> str:
+        """The command as it was typed, with these options in place of any of the same name."""
+        kept, rest, replaced = ["iihum", self.name], iter(words), set(map(flag, options))
+        for word in rest:
+            parts = [word, *islice(rest, word in self._valued)]
+            if word.partition("=")[0] not in replaced:
+                kept += map(_without_secret, parts)
+        end = kept.index("--") if "--" in kept else len(kept)
+        return shlex.join([*kept[:end], *as_words(options), *kept[end:]])
 
     def _typed(self, words: Sequence[str]) -> dict[str, Given]:
         found, unknown = self._parser().parse_known_intermixed_args(list(self._joined(words)))
@@ -88,9 +111,9 @@ class Command:
 
     def _joined(self, words: Sequence[str]) -> Iterator[str]:
         """Each option with its value as one word, so that a value may start with a hyphen."""
-        valued, rest = {flag(option.name) for option in self.options if not option.is_flag}, iter(words)
+        rest = iter(words)
         for word in rest:
-            value = next(rest, None) if word in valued else None
+            value = next(rest, None) if word in self._valued else None
             yield word if value is None else f"{word}={value}"
 
     def _parser(self) -> Parser:
@@ -115,6 +138,11 @@ class Command:
 
 
 command = Command
+
+
+def _without_secret(word: str) -> str:
+    """Errors end up in logs, so a password in a client's setting or in a URL is not repeated."""
+    return _SECRET.sub("...", word)
 
 
 def _variables(options: Collection[Option]) -> Iterator[tuple[str, Given]]:

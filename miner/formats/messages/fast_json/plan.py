@@ -23,7 +23,9 @@ from miner.formats.messages.fast_json.walk import (
     TRANSACTION,
     Plan,
 )
+from miner.formats.messages.plan import PricedLayout
 from miner.formats.messages.unwrap import Unwrapper
+from miner.formats.presets import PRICED
 from miner.formats.values import paths
 from miner.formats.values.packed_text import Pieces
 from miner.native.arrays import starts
@@ -118,9 +120,10 @@ def planned(
     # What the walk does not open sends a message on to be parsed.
     lists = paths.leaves(layout.orders_field)
     for leaf in lists:
-        is_usual = leaf == lists[0] and "." not in leaf and not is_change
+        is_usual = leaf == lists[0] and "." not in leaf and not (is_change or layout.preset.inherited)
         tree.follow(row, leaf.partition(".")[0], MICRO_BATCH if is_usual else ANOMALY)
-    for key in () if is_change or unwrapper.keeps_changes else changes.ROWS:
+    unusual = [*(layout.preset.returns or ())[:1], *[PRICED] * (not isinstance(layout, PricedLayout))]
+    for key in () if is_change else [*unusual, *changes.ROWS * (not unwrapper.keeps_changes)]:
         tree.follow(TRANSACTION, key, ANOMALY)
     envelope, own = tree.fields("schema", "payload"), tree.fields(*(() if is_change else unwrapper.own_keys))
     item = of_lines.get(layout.item_field, -1)

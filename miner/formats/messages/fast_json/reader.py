@@ -7,7 +7,7 @@ message that it passes over, or that turns out to be bad, is parsed with orjson 
 from collections.abc import Generator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,8 +159,7 @@ class FastReader:
         self, layout: Layout, unwrapper: Unwrapper, orders: Wanted, lines: Wanted, table: NameTable
     ) -> None:
         self._layout, self._table = layout, table
-        self._plans = [planned(layout, unwrapper, orders, lines, is_change) for is_change in (False, True)]
-        self._column_count = max((int(plan.plan.column.max()) + 1 for plan in self._plans if plan), default=0)
+        self._plan = cache(partial(planned, layout, unwrapper, orders, lines))  # for change events, or not
         self.forget()
 
     def forget(self) -> None:
@@ -184,9 +183,10 @@ class FastReader:
 
         While the caller has one part, another thread walks the next.
         """
-        if (chosen := self._plans[are_changes]) is None:
+        if (chosen := self._plan(are_changes)) is None:
             return
-        self._walkers += [_Walker(self._column_count) for _ in parts[len(self._walkers) : 2]]
+        columns = max(int(found.plan.column.max()) + 1 for found in map(self._plan, (False, True)) if found)
+        self._walkers += [_Walker(columns) for _ in parts[len(self._walkers) : 2]]
         walkers = [self._walkers[number % 2] for number in range(len(parts))]
 
         def walk_part(number: int) -> None:

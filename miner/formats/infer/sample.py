@@ -1,17 +1,22 @@
 """Some whole orders of a table as floats, on which readings of its columns are tried."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from miner.amounts import DECIMALS
+from miner.formats.infer.header import Header
+from miner.formats.layout import Pricing
 from miner.formats.rejection import shown
-from miner.formats.tables.lines import Lines
-from miner.formats.tables.local_numbers import NumberColumn
-from miner.native.arrays import BoolArray, Float64Array, starts
+from miner.formats.rules.earnings import takings
+from miner.formats.rules.plan import Plan
+from miner.formats.tables.lines import OrderLines, stated_once
+from miner.native.arrays import BoolArray, Float64Array, Int64Array, starts
 
-_LINES = 20_000
+SAMPLE_LINES = 20_000
 _DISCOUNTED = 500  # orders that join them for each column of discounts, however rare those are
+_OF_TAKINGS = ("total", "price", "quantity", "discount", "order_discount")
 
 
 class Votes(NamedTuple):
@@ -33,52 +38,83 @@ class Votes(NamedTuple):
         return by_exact or self.nearer >= max(0.85 * self.pairs, 17 if self.first else 6)
 
 
+class Stages(NamedTuple):
+    """Each line's takings, or NaN if it has no amount."""
+
+    gross: Float64Array
+    discounted: Float64Array  # after its own discount
+    net: Float64Array  # after its part of the order's too
+
+
 def agree(ours: Float64Array, theirs: Float64Array, count: Any = 1) -> BoolArray:
     """Whether amounts are equal but for the file's rounding, of itself and of `count` prices or lines."""
     is_whole = bool((np.nan_to_num(theirs) % 1 == 0).all())
     return np.asarray(np.abs(ours - theirs) <= (0.501 if is_whole else 0.0051) + 0.0051 * np.abs(count))
 
 
+def discounted_orders(lines: OrderLines) -> Int64Array:
+    """Some orders from all over the table that have a discount, among them the one with the largest."""
+    found = [np.zeros(0, np.int64)]
+    for column in map(lines.numbers.__getitem__, lines.discount_places):
+        sizes = np.abs(np.nan_to_num(column.numbers.floats))
+        if len(rows := np.flatnonzero(column.column.of_rows(sizes > 0))):
+            found += [
+                rows[:: len(rows) // _DISCOUNTED + 1],
+                rows[[sizes[column.column.codes[rows]].argmax()]],
+            ]
+    return np.searchsorted(lines.start, np.concatenate(found), "right") - 1
+
+
 class Sample:
-    def __init__(self, lines: Lines, numbers: Mapping[int, NumberColumn]) -> None:
-        self.lines, self.header, self.numbers = lines, lines.header, numbers
-        # Not every nth, which may be in step with the data.
+    def __init__(self, lines: OrderLines, header: Header) -> None:
+        self.lines, self.header, self.numbers = lines, header, lines.numbers
         count = len(lines.sizes)
-        wanted = count * _LINES // len(lines) + 1
-        orders = [np.arange(count) if wanted >= count else np.arange(wanted) * 2_654_435_761 % count]
-        for column in numbers.values() if wanted < count else ():
-            if len(column.is_percent):
-                rows = np.flatnonzero(column.column.of_rows(np.nan_to_num(column.numbers.floats) != 0))
-                orders.append(
-                    np.searchsorted(lines.start, rows[:: len(rows) // _DISCOUNTED + 1], "right") - 1
-                )
-        chosen = np.unique(np.concatenate(orders))
+        chosen, wanted = np.arange(count), count * SAMPLE_LINES // max(len(lines), 1) + 1
+        if wanted < count:  # not every nth, which may be in step with the data
+            chosen = np.union1d(np.arange(wanted) * 2_654_435_761 % count, discounted_orders(lines))
         self.sizes = lines.sizes[chosen]
         self.start = starts(self.sizes)[:-1]
         self.rows = np.repeat(lines.start[chosen] - self.start, self.sizes) + np.arange(self.sizes.sum())
         self.good: BoolArray = lines.checks.good[self.rows]
         self.whole: BoolArray = np.logical_and.reduceat(self.good, self.start)  # orders that lost no line
-        self.quantity = (
-            self[self.header.chosen["quantity"]]
-            if "quantity" in self.header.chosen
-            else np.ones(len(self.rows))
-        )
+        place = header.place("quantity")
+        self.quantity = np.ones(len(self.rows)) if place is None else self[place]
+        self._stages: dict[object, Stages] = {}
 
     def __getitem__(self, place: int) -> Float64Array:
         """A column's numbers, with NaN for a blank."""
         return self.numbers[place].of_rows(self.rows).floats
 
+    def stages(self, plan: Plan) -> Stages:
+        """What the rules of pricing make of a plan, in the file's own unit."""
+        places = {role: plan.places[role] for role in _OF_TAKINGS if role in plan}
+        key = (*places.items(), plan.discount_as, plan.order_discount_as, plan.discounts_add_up)
+        if key not in self._stages:
+            plan = replace(plan, places=places, pricing=Pricing(), decimals=DECIMALS)
+            sales = self.lines.sales(plan, self.rows, starts(self.sizes))
+            unpriced = np.isnan(self[plan.all("total", "price")[0]] + self.quantity * ("price" in plan))
+            stages = (np.where(unpriced, np.nan, units / 10**DECIMALS) for units in takings(sales, plan))
+            self._stages[key] = Stages(*stages)
+        return self._stages[key]
+
     def has_numbers(self, place: int) -> bool:
         """Whether a column holds numbers, rather than words or nothing."""
-        known, column = ~np.isnan(self.numbers[place].numbers.floats), self.numbers[place]
+        if not (column := self.numbers.get(place)):
+            return False
+        known = ~np.isnan(column.numbers.floats)
         return bool(known.any()) and len(column.rejections) <= max(known.sum(), 1)
+
+    def like(self, *roles: str) -> list[int]:
+        """The free columns that fit these roles and hold numbers other than 0."""
+        places = filter(self.has_numbers, self.header.like(*roles))
+        return [place for place in places if (np.abs(self.numbers[place].numbers.floats) > 0).any()]
 
     def total(self, values: Float64Array) -> Float64Array:
         return np.add.reduceat(np.nan_to_num(values), self.start)
 
-    def once(self, values: Float64Array) -> Float64Array:
+    def once(self, place: int) -> Float64Array:
         """For each order, the value that one of its lines states or all repeat."""
-        return stated_once(values, self.start)
+        return stated_once(self[place], self.start)
 
     def is_on_first_rows(self, place: int) -> bool:
         """Whether orders of several lines state this on one of them only."""
@@ -89,8 +125,15 @@ class Sample:
         """In how many orders of several lines one amount stands on every line, if it does in nearly all."""
         values = self[place]
         low, high = np.minimum.reduceat(values, self.start), np.maximum.reduceat(values, self.start)
-        same = (low == high)[(self.sizes > 1) & (np.nan_to_num(self.once(values)) != 0)]
+        same = (low == high)[(self.sizes > 1) & (np.nan_to_num(self.once(place)) != 0)]
         return int(same.sum()) if len(same) and same.mean() >= 0.95 else 0
+
+    def is_stated_once(self, place: int) -> bool:
+        return self.is_on_first_rows(place) or self.repeats(place) > 0
+
+    def of_orders(self, place: int) -> Float64Array:
+        """What each order has in a column that may be its own or its lines', or 0."""
+        return np.nan_to_num(self.once(place)) if self.is_stated_once(place) else self.total(self[place])
 
     def votes(self, first: Float64Array, second: Float64Array) -> Votes:
         usable = np.flatnonzero(self.good & (first > 0) & (second > 0) & np.isfinite(first + second))
@@ -113,8 +156,5 @@ class Sample:
         columns = [self.lines.cells.columns[place] for place in places if place is not None]
         return ", ".join(f"{column.name} is {shown(column.cell(self.rows[line]))}" for column in columns)
 
-
-def stated_once(values: Float64Array, start: Any) -> Float64Array:
-    """Each order's value that is farthest from zero, or NaN."""
-    low, high = np.fmin.reduceat(values, start), np.fmax.reduceat(values, start)
-    return np.where(-low > high, low, high)
+    def seen(self, line: int, *places: int | None) -> str:
+        return f"{self.place(line)}: {self.cells(line, *places)}"

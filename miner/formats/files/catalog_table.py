@@ -7,34 +7,49 @@ from miner.catalog import AMOUNTS, Catalog
 from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
 from miner.formats.columns import Columns
+from miner.formats.infer.header import Header, look_for
 from miner.formats.rejection import shown
-from miner.formats.tables.column_roles import Header
 from miner.formats.tables.local_numbers import read_local_numbers
-from miner.formats.tables.row_checks import RowChecks, check_text, read_text, without_filler
+from miner.formats.tables.names import read_text
+from miner.formats.tables.row_checks import RowChecks, check_text, without_filler
 from miner.formats.tables.table import Column, Table, is_blank
 
-_REMEDY = "rename the one that is meant"
+_HEADERS = {"label": "catalog_label", "cost": "cost", "profit": "catalog_profit"}
+
+
+class _CatalogHeader(Header):
+    def tie(self, role: str, one: int, other: int) -> BadInput:
+        """No option names a catalog's columns."""
+        rivals, role = f"{self.shown(one)} and {self.shown(other)}", role.removeprefix("catalog_")
+        return BadInput(
+            f"{self.table.name} has {rivals}, which could each be the {role}; rename the one that is meant"
+        )
 
 
 def _roles(table: Table, item_column: str | None, only: str | None) -> dict[str, int]:
     """The place of the item, and then of each column of the catalog."""
-    header = Header(table, {})
-    # The orders' own name for their items is as good as an obvious one.
-    if own := item_column and header.look_for(item_column):
-        header.chosen["item"] = own[0]
-    codes = [place for place in header.like("item") if not header.fits(place, "label")]
-    header.choose("item", codes or header.look_for("id") or header.like("item"), _REMEDY)
-    for role in [only] if only else ("label", *AMOUNTS):
-        header.choose(role, remedy=_REMEDY)
-    if "item" not in header.chosen or (only and only not in header.chosen):
+    header = _CatalogHeader(table)
+    own = look_for(table.header, item_column)[:1] if item_column else []  # the orders' name for their items
+    codes = [place for place in header.like("item") if not header.fits(place, "catalog_label")]
+    header.choose("item", own or codes or look_for(table.header, "id") or header.like("item"))
+    found = {"item": header.chosen["item"][0]} if "item" in header.chosen else {}
+    found |= {
+        name: header.chosen[role][0]
+        for name, role in _HEADERS.items()
+        if only in (None, name) and header.choose(role)
+    }
+    if "item" not in found or (only and only not in found):
         raise header.refusal(f"needs the columns item and {only}" if only else "needs the column item")
     further = [at for at, name in enumerate(table.header) if name and header.is_free(at) and not only]
-    return header.chosen | {table.header[at]: at for at in further if header.holds_values(at)} | header.chosen
+    plain = [at for at in further if header.holds_values(at) and tuple not in map(type, header.values(at))]
+    return found | {table.header[at]: at for at in plain} | found
 
 
 def _amounts(column: Column, table: Table, mark: str | None, checks: RowChecks) -> list[Decimal | None]:
     read = read_local_numbers({0: column}, None, table.decimal_point)[0]
-    if read.doubts and mark:  # the orders' mark may differ from this file's, so it only settles a doubt
+    if (
+        read.doubtful.any() and mark
+    ):  # the orders' mark may differ from this file's, so it only settles a doubt
         read = read_local_numbers({0: column}, mark, table.decimal_point)[0]
     read.settle_doubts(checks)
     checks.reject_values(column.codes, read.rejections)
@@ -49,7 +64,7 @@ def catalog_of(table: Table, settings: Columns, only: str | None) -> Catalog:
     roles = _roles(table, settings.item_column, only)
     place = roles.pop("item")
     cells = without_filler(table.load([place, *roles.values()]), [place])
-    check_text(cells)
+    check_text(cells, cells.columns)
     checks, catalog = RowChecks(cells, BadRows(table.name, skip=None)), Catalog()
     items = read_text(cells.columns[place])
     items.check(checks)

@@ -1,0 +1,117 @@
+"""Reads a table: infers its plan, and then carries that out.
+
+A table of any length can also be read as batches of whole orders. A first pass takes a sample from all over
+it for the plan, and notes the last piece in which each order has a line. The second holds an order's lines
+back until then, so memory follows a piece and the orders that are open, plus 12 bytes for each order.
+"""
+
+import logging
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.batch import Batch
+from miner.formats.bad_rows import BadRows
+from miner.formats.infer.amounts import complete_plan
+from miner.formats.infer.columns import draft_plan
+from miner.formats.infer.header import Header
+from miner.formats.infer.sample import SAMPLE_LINES, discounted_orders
+from miner.formats.request import Progress, Request
+from miner.formats.rules.plan import Plan, Report
+from miner.formats.tables.lines import OrderLines
+from miner.formats.tables.orders import TableReader
+from miner.formats.tables.table import Cells, Table, join_cells
+from miner.hashes import name_hashes
+from miner.native.arrays import BoolArray, Int32Array, Int64Array
+
+log = logging.getLogger("miner")
+
+PIECE = 2**19  # rows that are read at a time
+
+
+def read_table(
+    table: Table, request: Request, bad: BadRows, report: Report, progress: Progress | None
+) -> Iterator[Batch]:
+    """In one batch or, with `progress`, in pieces. The table must then be one that can be read twice."""
+    bad.name, header = table.name, Header(table, request.named_columns())
+    request.warn_of_unused(table.name, is_table=True)
+    draft, reader = draft_plan(header, request), TableReader(table, request, bad, report)
+    survey = progress and _surveyed(reader, draft)
+    [lines] = (reader.lines(cells, draft) for cells in ([survey.sample] if survey else reader.pieces(draft)))
+    reader.select(lines)
+    report.plan = plan = complete_plan(draft, header, lines)
+    if survey and progress:
+        report.left_out.clear()
+        yield from _in_pieces(reader, plan, survey, progress)
+    else:
+        yield reader.batch(lines, plan, is_all=True)
+    for note in reader.notes():
+        log.warning("%s", note)
+
+
+class _Survey(NamedTuple):
+    sample: Cells
+    shared: Int64Array  # the sorted hashes of the orders that are in several pieces
+    last: Int32Array  # the last piece of each of those, and then 0 for all the others
+    pieces: int
+    rows: int
+
+
+def _order_hashes(lines: OrderLines) -> Int64Array:
+    """Orders that share one by chance are merely held back for longer."""
+    firsts, hashes = lines.start[:-1], np.zeros(len(lines.sizes), np.int64)
+    for names in filter(None, [lines.ids, lines.streams]):
+        hashes = hashes * 31 + name_hashes([*names.names, ""])[np.maximum(names.codes[firsts], -1)]
+    return hashes
+
+
+def _places(shared: Int64Array, hashes: Int64Array) -> Int64Array:
+    places = np.searchsorted(shared, hashes)
+    return np.where(np.append(shared, 0)[places] == hashes, places, len(shared))
+
+
+def _is_drawn(hashes: Int64Array, rows: int) -> BoolArray:
+    """By hash, so that an order is drawn in all its pieces or none. More `rows` only ever draw fewer."""
+    return np.asarray((hashes & 2**32 - 1) * float(rows) < SAMPLE_LINES * 2.0**32)
+
+
+def _surveyed(reader: TableReader, draft: Plan) -> _Survey:
+    hashes, samples, rows = [], [], 0
+    for cells in reader.pieces(draft, PIECE):
+        lines, rows = reader.lines(cells, draft), rows + len(cells.numbers)
+        hashes.append(own := _order_hashes(lines))
+        is_discounted = np.isin(np.arange(len(own)), discounted_orders(lines))
+        taken = lines.of_orders(_is_drawn(own, rows) | is_discounted)
+        samples.append(
+            (lines.cells.take(taken), lines.of_orders(own)[taken], lines.of_orders(is_discounted)[taken])
+        )
+    every = np.sort(np.concatenate(hashes))
+    shared = np.unique(every[1:][every[1:] == every[:-1]])
+    last = np.zeros(len(shared) + 1, np.int32)
+    for number, found in enumerate(hashes):
+        last[_places(shared, found)] = number
+    last[-1] = 0
+    # An order that was taken only for its discount may lack the lines that it has in other pieces.
+    sample = join_cells(
+        [cells.take(_is_drawn(own, rows) | (extra & ~np.isin(own, shared))) for cells, own, extra in samples]
+    )
+    return _Survey(sample.take(np.argsort(sample.numbers, kind="stable")), shared, last, len(hashes), rows)
+
+
+def _in_pieces(reader: TableReader, plan: Plan, survey: _Survey, progress: Progress) -> Iterator[Batch]:
+    held: list[Cells] = []
+    done = 0
+    for number, piece in enumerate(reader.pieces(plan, PIECE)):
+        cells, done = join_cells([*held, piece]), done + len(piece.numbers)
+        if number + 1 < survey.pieces and len(cells.numbers):
+            lines = reader.lines(cells, plan)
+            waits = lines.of_orders(survey.last[_places(survey.shared, _order_hashes(lines))] > number)
+            # The last order may go on in rows without an id.
+            waits |= lines.whole_orders(lines.cells.numbers == cells.numbers[-1])
+            waits = np.isin(cells.numbers, lines.cells.numbers[waits])
+            held, cells = [cells.take(waits)._replace(broken=None)], cells.take(~waits)
+        reader.select(lines := reader.lines(cells, plan))
+        if len(batch := reader.batch(lines, plan, is_all=False)):
+            yield batch
+        progress(done, survey.rows)

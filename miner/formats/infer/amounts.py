@@ -1,0 +1,285 @@
+"""Works out how a table prices its lines: names suggest a rule, and the data confirms or changes it."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from miner.errors import BadInput
+from miner.formats.infer import totals
+from miner.formats.infer.guesses import is_like_quantity
+from miner.formats.infer.header import Header
+from miner.formats.infer.sample import Sample, agree
+from miner.formats.infer.totals import as_price, as_total, naming
+from miner.formats.layout import DiscountForm
+from miner.formats.questions import Keywords, question
+from miner.formats.roles import OF_LINE, OF_ORDER, TOTALS, key, rank, says
+from miner.formats.rules.plan import OF_LINES, OF_ORDERS, Plan, discount_form
+from miner.formats.tables.lines import OrderLines
+
+log = logging.getLogger("miner")
+
+_DISCOUNTS = ("discount", "order_discount")
+
+
+def complete_plan(draft: Plan, header: Header, lines: OrderLines) -> Plan:
+    """Raises `Unclear`, with a row and the options that settle it, where the data leaves the rule open."""
+    plan = replace(draft, date_order=lines.times and lines.times.order, decimal_mark=lines.decimal_mark)
+    if not lines.has_times:
+        plan = plan.with_roles(time=None, clock=None)
+    if len(lines):
+        for place in draft.all("profit", "total", "quantity", "price"):
+            lines.numbers[place].settle_doubts(lines.checks)
+        plan = _Inference(Sample(lines, header)).plan(plan)
+    for role in header.named & header.chosen.keys() - plan.roles().keys() - {"kind", "time"}:
+        if header.chosen[role][0] not in plan.all("total", "price"):
+            log.warning(
+                "The %s %s is not used: a line earns %s",
+                role.replace("_", " "),
+                header.shown(header.chosen[role][0]),
+                plan.rule(),
+            )
+    return plan.with_roles(compared=None)
+
+
+class _Inference:
+    def __init__(self, sample: Sample) -> None:
+        self.sample, self.header = sample, sample.header
+        self.totals = list(filter(sample.has_numbers, self.header.like(*TOTALS)))
+        self.doubts: list[BadInput] = []  # a total that agrees with the rule lifts them
+
+    def plan(self, plan: Plan) -> Plan:
+        pricing = plan.pricing
+        if pricing.gross:
+            plan = plan.with_roles(
+                **dict.fromkeys([*OF_ORDERS, "discount", "tax", "kept", "returned", "status"])
+            )
+        self._check_returned(plan)
+        if (
+            "profit" in plan
+            or pricing.count
+            or (pricing.read_catalog.profits and "utility" not in self.header.chosen)
+        ):
+            unused = {*OF_LINES, *OF_ORDERS} - {"profit", "quantity", "kept", "returned"}
+            plan = plan.with_roles(**dict.fromkeys(unused))
+            if not ("profit" in plan or pricing.count):
+                self._doubt_quantity()
+        else:
+            plan = self._with_price(plan) if "price" in plan else self._with_cost(self._without_price(plan))
+            plan = plan if pricing.gross else totals.with_tax(self._net(plan), self.sample, self.totals)
+        if self.doubts and plan.agrees_with is None:
+            raise self.doubts[0]
+        return plan
+
+    def _check_returned(self, plan: Plan) -> None:
+        sample, header = self.sample, self.header
+        for place in plan.all("returned") if "returned" not in header.named else ():
+            values = np.nan_to_num(sample.numbers[place].numbers.floats)
+            unclear = sample.good & (sample[place] == 1) & (sample.quantity > 1)
+            if key(header.names[place]) == "returned" and values.max() == 1 and unclear.any():
+                raise question(
+                    f"{sample.seen(int(unclear.argmax()), plan.place('quantity'), place)}, which could be "
+                    "one unit or the whole line",
+                    (header.naming(returned=place), "if it counts units"),
+                    ({"skip_line_when": [f"{header.names[place]}=1"]}, "if it marks the line"),
+                )
+
+    def _doubt_quantity(self) -> None:
+        """Without a quantity each row is one unit, unless a column of another name looks like one."""
+        header, order = self.header, self.header.chosen["order"][0]
+        if "quantity" in header.chosen or "quantity" in header.named or order < 0:
+            return
+        self.doubts += [
+            question(
+                f"{header.table.name} has no quantity by name, but {header.shown(place)} looks like one",
+                (header.naming(quantity=place), ""),
+                (header.naming(quantity=None), "if each row is one unit"),
+            )
+            for place in header.others()
+            if is_like_quantity(header, place, header.peek(order))
+        ]
+
+    def _with_price(self, plan: Plan) -> Plan:
+        header, plan = self.header, self._with_cost(plan)
+        for total in self.totals if not (plan.pricing.gross or "price" in header.named) else ():
+            if header.fits(total, "net") and not totals.is_of_orders(self.sample, total, plan):
+                return as_total(plan, total)
+        if plan.pricing.gross and "price" in header.named:
+            return plan
+        self._doubt_quantity()
+        return self._with_price_checked(plan)
+
+    def _with_price_checked(self, plan: Plan) -> Plan:
+        """Some exports call a line's total its price. An item's price then grows with its quantity."""
+        sample, header, [price], quantity = (
+            self.sample,
+            self.header,
+            plan.all("price"),
+            plan.place("quantity"),
+        )
+        places = [price, *(at for at in plan.all("compared") if header.fits(at, "price"))]
+        with np.errstate(all="ignore"):  # discounts blur a net price, but not the gross one beside it
+            found = [sample.votes(sample[place], sample[place] / sample.quantity) for place in places]
+        votes = next((votes for votes in found if votes.first + votes.second), found[0])
+        is_stated = "price" in header.named or header.says(price, "unit|each|per|einzel|stuck")
+        if votes.prove_second and not is_stated:
+            return as_total(plan, price)
+        choices = [(naming(as_total(plan, price), header), "if it is the whole line's")]
+        choices += [(naming(plan, header), "if it is one unit's")] * ("price" not in header.named)
+        several = sample.good & (np.abs(sample.quantity) > 1)
+        if votes.prove_second and votes.second > 2 if is_stated else votes.suggest_second:
+            one, other = votes.example
+            same = f"and for the same item at {sample.place(one)} {sample.cells(one, quantity, price)}"
+            seen = f"{sample.seen(other, quantity, price)}, {same}: it grows with the quantity"
+            self.doubts.append(question(seen, *choices))
+        elif not (votes.first or is_stated) and several.any() and header.says(price, "^(net|gross)price$"):
+            self.doubts.append(question(sample.seen(int(several.argmax()), quantity, price), *choices))
+        return plan
+
+    def _without_price(self, plan: Plan) -> Plan:
+        sample, header, candidates = self.sample, self.header, self.totals
+        if (named := header.place("utility")) is not None:
+            if plan.pricing.gross or not header.fits(named, *TOTALS):
+                return plan
+            candidates = [named]
+        if of_lines := [total for total in candidates if not totals.is_of_orders(sample, total, None)]:
+            return as_total(plan, min(of_lines, key=lambda at: plan.pricing.gross and header.fits(at, "net")))
+        count: Keywords = {"count": True, **({} if named is None else header.naming(utility=None))}
+        if not candidates:
+            cause = "has no numbers for what a line earns; give `--count` to count items, or --utility-column"
+            raise header.refusal(cause, count)
+        for place in sample.like("cost"):  # the customer's cost is the shop's price
+            for rule in (as_price(plan, place), as_total(plan, place)):
+                if totals.agrees_on_most_orders(rule, sample, candidates):
+                    return rule
+        line = int(sample.start[(sample.sizes > 1).argmax()])
+        raise question(
+            f"{header.table.name} has only whole orders' totals: at {sample.place(line)}, "
+            f"{sample.cells(line, candidates[0])} for all the lines of that order",
+            (count, "to count items, or name a line's own --price-column or --utility-column"),
+        )
+
+    def _with_cost(self, plan: Plan) -> Plan:
+        """A cost is looked for only beside a price that was not named."""
+        sample, header = self.sample, self.header
+        if "price" in header.chosen and "price" not in header.named:
+            costs = [at for at in header.like("cost") if sample.has_numbers(at) or header.is_filled(at)]
+            # One that only repeats quantity x price is the customer's cost.
+            header.choose(
+                "cost", [at for at in costs if not agree(sample.stages(plan).gross, sample[at], 0).all()]
+            )
+        if (cost := header.place("cost")) is None:
+            return plan
+        with np.errstate(all="ignore"):
+            votes = sample.votes(sample[cost], sample[cost] / sample.quantity)
+        is_total = votes.prove_second and not header.says(cost, "unit|each|per")
+        return replace(plan.with_roles(cost=cost), cost_is_total=is_total)
+
+    def _net(self, plan: Plan) -> Plan:
+        """The plan with the discounts that are still to come off."""
+        header, [amount] = self.header, plan.all("total", "price")
+        is_net, doubts = header.fits(amount, "net"), list[BadInput]()
+        plan = self._with_discounts(plan, doubts, find=not is_net and "utility" not in header.named)
+        presumed_net = header.fits(amount, "total") or rank(header.names[amount], "price") == 0
+        if "discount" in plan and "discount" not in header.named and self._is_taken_off(plan, presumed_net):
+            plan, doubts = plan.with_roles(discount=None, order_discount=header.place("order_discount")), []
+        plan = totals.reconciled(plan, self.sample, self.totals, is_net)
+        if "discount" in plan and not plan.pricing.discount_as:
+            doubts += self._oversized(plan)
+        # A total that stands before the discounts says nothing about them.
+        if doubts and (
+            plan.agrees_with is None or ("discount" in plan and plan.agrees_with == plan.place("total"))
+        ):
+            raise doubts[0]
+        return plan
+
+    def _with_discounts(self, plan: Plan, doubts: list[BadInput], find: bool) -> Plan:
+        """The discounts that were named and, with `find`, others."""
+        header, places = self.header, self.sample.like("discount") if find else []
+        found = {role: plan.all(role) for role in _DISCOUNTS}
+        forms = {
+            at: plan.pricing.discount_as or self._form(at, doubts) for at in [*plan.all(*_DISCOUNTS), *places]
+        }
+        for place in places:
+            role = "order_discount" if self._is_of_order(place, forms[place], places, doubts) else "discount"
+            found[role] += [place] * (role not in header.named)
+        for role, places in found.items():
+            places.sort(key=lambda at: forms[at] not in ("money", "unit"))  # a share beside it says the same
+            if len(places) > 1 and forms[places[0]] == forms[places[1]]:
+                doubts.append(header.tie(role, *places[:2]))
+        line, order = (next(iter(found[role]), None) for role in _DISCOUNTS)
+        line_form, order_form = (None if place is None else forms[place] for place in (line, order))
+        plan = plan.with_roles(discount=line, order_discount=order)
+        return replace(plan, discount_as=line_form, order_discount_as=order_form)
+
+    def _form(self, place: int, doubts: list[BadInput]) -> DiscountForm:
+        """Of the cells without a percent sign."""
+        sample, column = self.sample, self.sample.numbers[place]
+        name, values = self.header.names[place], column.numbers.floats[~column.is_percent]
+        if column.is_percent.any() and not np.nan_to_num(values).any():
+            return "percent"
+        form = discount_form(name + " amount" * bool(column.currencies or column.is_percent.any()), values)
+        if not form:
+            seen = sample.seen(int((np.abs(sample[place]) == 1).argmax()), place)
+            doubts.append(
+                question(
+                    f"{seen}, which could be money or the whole price",
+                    ({"discount_as": "money"}, ""),
+                    ({"discount_as": "share"}, ""),
+                    (self.header.naming(discount=None), "if it is a mere mark"),
+                )
+            )
+        return form or "money"
+
+    def _is_of_order(self, place: int, form: str, others: list[int], doubts: list[BadInput]) -> bool:
+        sample, header = self.sample, self.header
+        name = key(header.names[place])
+        if says(name, OF_LINE) or says(name, OF_ORDER):
+            return not says(name, OF_LINE)
+        if any(header.says(other, OF_LINE) for other in others):
+            return True
+        given = np.nan_to_num(sample[place]) != 0
+        on_first = given[sample.start] & (sample.sizes > 1)
+        is_always_there = sample.is_on_first_rows(place) and not np.isnan(sample[place][sample.start]).any()
+        if given.sum() == given[sample.start].sum() and (is_always_there or on_first.sum() >= 10):
+            return True
+        if form == "money" and sample.repeats(place) >= 2 and not sample.numbers[place].is_percent.any():
+            seen = sample.seen(int(sample.start[on_first.argmax()]), place)
+            doubts.append(
+                question(
+                    f"{seen} on every line of its order, and likewise in others",
+                    (header.naming(order_discount=place), "if that is the whole order's"),
+                    (header.naming(discount=place), "if it is each line's"),
+                )
+            )
+        return False
+
+    def _is_taken_off(self, plan: Plan, presumed: bool) -> bool:
+        """Whether the amounts are net: an item's usual price then shows once its discount is put back."""
+        sample, (gross, discounted, _) = self.sample, self.sample.stages(plan)
+        column = sample.numbers[plan.all("discount")[0]]
+        is_share = column.is_percent[column.column.codes[sample.rows]] | (
+            plan.discount_as in ("share", "percent")
+        )
+        with np.errstate(all="ignore"):
+            as_given = gross / sample.quantity
+            put_back = np.where(is_share, gross**2 / discounted, 2 * gross - discounted) / sample.quantity
+        return (
+            not sample.votes(put_back, as_given).prove_second
+            if presumed
+            else sample.votes(as_given, put_back).prove_second
+        )
+
+    def _oversized(self, plan: Plan) -> list[BadInput]:
+        """A discount that is larger than its line is not what it was taken for."""
+        sample, [place], stages = self.sample, plan.all("discount"), self.sample.stages(plan)
+        if not (over := sample.good & (stages.discounted * np.sign(stages.gross) < -0.011)).any():
+            return []
+        choices: list[tuple[Keywords, str]] = [
+            (self.header.naming(order_discount=place), "if it is the whole order's"),
+            ({"discount_as": "money"}, "to take it off as it is"),
+        ]
+        if plan.discount_as == "money" and np.nanmax(np.abs(sample[place])) <= 100:
+            choices.insert(0, ({"discount_as": "percent"}, "if it is in percent"))
+        seen = sample.seen(int(over.argmax()), plan.place("total", "price"), place)
+        return [question(f"{seen}, which is more than the line is worth", *choices)]

@@ -1,0 +1,210 @@
+"""Gives each role a column: the one that an option names, else the one that its header suggests."""
+
+import logging
+from collections.abc import Iterator
+
+from miner.errors import BadInput
+from miner.formats.infer import guesses
+from miner.formats.infer.guesses import counts_lines, follows, is_unique, runs, varies
+from miner.formats.infer.header import Header, look_for
+from miner.formats.layout import parse_condition
+from miner.formats.questions import question, typed
+from miner.formats.rejection import shown
+from miner.formats.request import Request
+from miner.formats.roles import CHARGES, OF_LINE, TOTALS, is_profit, key, rank
+from miner.formats.rules.plan import DAY, ROW, Plan
+from miner.formats.rules.voids import by_status, void_test
+from miner.formats.tables.kinds import may_say_kind
+from miner.formats.tables.local_numbers import is_number
+
+log = logging.getLogger("miner")
+
+_BY_UNIT = {"quantity", "price", "cost"}
+
+
+def draft_plan(header: Header, request: Request) -> Plan:
+    """All that the top of a table settles. Columns that may yet bear on amounts are `compared`."""
+    for role, names in request.named_columns().items():
+        if names:
+            header.chosen[role] = [
+                _named_place(header, role, name, request.option_for(role)) for name in names
+            ]
+    if request.layout.lines and (found := look_for(header.names, request.layout.line_id_field or "line_id")):
+        header.chosen["line_id"] = found[:1]  # so that a line on the topic can replace one of the table
+    if header.offer("time"):
+        header.offer("clock")
+    header.offer("customer")
+    _choose_order(header)
+    _choose_item(header)
+    has_lists = "item" in header.chosen and any(
+        isinstance(value, tuple) for value in header.values(header.chosen["item"][0])
+    )
+    if "order" not in header.chosen and (request.columns.item_separator or has_lists):
+        header.chosen["order"] = [ROW]
+    if not request.pricing.gross:
+        _choose_voids(header)
+    compared = _choose_amounts(header, request)
+    _require(header, request, compared is not None, has_lists)
+    if not request.pricing.count or request.pricing.currency:
+        header.offer("currency")
+
+    places = {role: tuple(found) for role, found in header.chosen.items()}
+    if utility := places.pop("utility", None):
+        places["profit" if is_profit(header.names[utility[0]]) else "total"] = utility
+    elif compared and "price" not in places:
+        places["total"] = tuple(header.like(*TOTALS)[:1])
+    if "refunded" in places:
+        places["paid"] = tuple(at for at in header.like("total") if not header.says(at, OF_LINE))
+    if "kind" not in header.named:
+        places["kind"] = tuple(at for at in header.others() if may_say_kind(header.peek(at)))
+    places |= {"compared": tuple(compared or ()), "outlet": tuple(header.filled(header.like("outlet")))}
+    places |= dict(_tested_columns(header, request))
+    return Plan(
+        "column",
+        tuple(header.names),
+        places,
+        request.pricing,
+        request.decimals,
+        date_order=request.columns.date_order,
+    )
+
+
+def _named_place(header: Header, role: str, name: str, option: str) -> int:
+    is_day = role == "order" and name.casefold() == "day" and not look_for(header.names, name)
+    return DAY if is_day else header.find(name, option)
+
+
+def _choose_order(header: Header) -> None:
+    places, keys = header.filled(header.like("order")) or header.like("order"), list(map(key, header.names))
+    has_id = any(rank(header.names[place], "order") == 0 for place in places)
+    if "name" in keys and "linequantity" in keys and not has_id:
+        places = [keys.index("name")]  # the lines' own columns are marked as such, so this is the order's
+    if len(places) > 1 and is_unique(header.peek(places[0])):  # it may number the lines
+        places = [place for place in places if runs(header.peek(place))] or places
+    elif len(places) > 1:  # or hold a rank, with a few values for all the orders
+        few = 20 * len(header.peek(places[0]).values)
+        finer = [at for at in places if len(header.peek(at).values) > few and not is_unique(header.peek(at))]
+        places = finer or places
+    header.choose("order", places)
+
+
+def _choose_item(header: Header) -> None:
+    """A code if there is one, and then a name to explain it and to stand in where it is blank."""
+    places, order = header.filled(header.like("item")), header.place("order")
+    for place in () if places else header.like("item"):
+        header.peek(place)  # which says so if it holds records, or bytes that are no text
+    ids = header.peek(order) if order is not None and order >= 0 else None
+    if len(places) > 1 and ids:
+        places = [place for place in places if not counts_lines(header.peek(place), ids)] or places
+    if len(places) > 1 and is_unique(first := header.peek(places[0])):  # it may number the lines
+        places = [at for at in places if 2 * len(header.peek(at).values) < len(first.values)] or places
+    has_name = any(header.fits(place, "label") for place in places)
+    whole = [] if has_name else [at for at in places if len(header.values(at)) == len(header.peek(at).values)]
+    if not header.choose("item", whole or places):
+        return
+    [item] = header.chosen["item"]
+    if rank(header.names[item], "label") not in (None, 1):  # a header such as Item may be a code all the same
+        return
+    for place in header.filled(header.like("label")):
+        column, fit = header.peek(place), rank(header.names[place], "label")
+        # A bare "name" may be the buyer's or the order's, so its values must show that it is the item's.
+        is_items = fit != 3 or (follows(column, header.peek(item)) and (not ids or varies(column, ids)))
+        if is_items and fit != rank(header.names[item], "label") and not all(map(is_number, column.values)):
+            header.choose("label", [place])
+
+
+def _choose_voids(header: Header) -> None:
+    """The columns by which a sale can be taken back, in whole or in part."""
+    header.offer("kept")
+    is_net = header.like("net") or any(header.says(place, "^net") for place in header.like("quantity"))
+    statuses = [at for at, name in enumerate(header.names) if void_test(name) and header.is_free(at)]
+    found = {"returned": [] if is_net else header.like("returned"), "refunded": header.like("refunded")}
+    for role, places in {**found, "status": statuses}.items():
+        if role not in header.named and (places := list(filter(header.holds_values, places))):
+            header.chosen[role] = places
+    for place in header.others() if "status" not in header.named else ():
+        if header.says(place, "status") and any(map(by_status, header.values(place))):
+            option = typed(header.naming(status=place))
+            log.info(
+                "%s is not taken for the status of a sale; if it is, give `%s`", header.shown(place), option
+            )
+
+
+def _choose_amounts(header: Header, request: Request) -> list[int] | None:
+    """Choose what names alone settle. Gives other columns that may bear on amounts; None for too few."""
+    pricing, catalog, chosen = request.pricing, request.catalog, header.chosen
+    if "utility" in chosen and (pricing.count or "price" in chosen):
+        raise BadInput(
+            "--utility-column is a whole line's amount, so it goes without --price-column and --count"
+        )
+    by_item = pricing.count or (bool(catalog.profits) and "utility" not in chosen)
+    if not (by_item or catalog.costs or header.named & _BY_UNIT):
+        header.choose("utility")
+    is_final = "utility" in chosen and is_profit(header.names[chosen["utility"][0]])
+    has_parts = header.like("price", "cost", "discount") or header.like(*TOTALS)[1:] or catalog.costs
+    if by_item or (not is_final and (has_parts or chosen.keys() & {"price", "cost", "discount"})):
+        header.choose("quantity")
+    elif chosen.keys() & {"status", "kept", "returned"}:
+        header.offer("quantity")
+    if by_item or is_final:
+        return []
+    if "utility" not in chosen:
+        prices = header.filled(header.like("price")) or header.like("price")
+        undiscounted = [place for place in prices if rank(header.names[place], "price")]
+        header.choose("price", undiscounted if pricing.gross and undiscounted else prices)
+        header.unnamed_totals = guesses.unnamed_totals(header)
+    if not (chosen.keys() & {"utility", "price"} or header.like(*TOTALS)):
+        return None
+    gross_prices = [place for place in header.like("price") if header.says(place, "gross")]
+    charges = header.like(*CHARGES) if header.like(*TOTALS) or "order_tax" in chosen else header.like("tax")
+    return list(
+        filter(header.holds_values, [*header.like(*TOTALS, "cost", "discount"), *gross_prices, *charges])
+    )
+
+
+def _require(header: Header, request: Request, has_amounts: bool, has_lists: bool) -> None:
+    columns = request.columns
+    missing = [f"--{role}-column" for role in ("order", "item") if role not in header.chosen]
+    if missing and (shape := guesses.other_shape(header, not columns.no_header)):
+        raise shape
+    if columns.item_separator is None:
+        guesses.check_lists(header)
+    if (columns.item_separator or has_lists) and not (request.pricing.count or request.catalog.profits):
+        seen = f"{header.table.name} lists several items in one cell, so they have no amounts of their own"
+        raise question(seen, ({"count": True}, "to count them, or --profits"))
+    if not has_amounts:
+        missing.append(
+            "either --utility-column (what a whole line earns), or --price-column or --profits "
+            "(what one unit does)"
+        )
+    if missing:
+        found = guesses.likely_columns(header, not has_amounts)
+        options, needs = dict(header.naming(**found)), f"needs {', and '.join(missing)}"
+        is_priced = has_amounts or bool(found.keys() & {"price", "utility"})
+        options |= {} if is_priced else {"count": True}
+        if {"order", "item"} - found.keys() - header.chosen.keys():
+            raise header.refusal(needs + ". If it has no prices, give --count" * (not has_amounts))
+        otherwise = "; if it has no prices, give --count" * (is_priced and not has_amounts)
+        raise header.refusal(f"{needs}. Its values suggest `{typed(options)}`{otherwise}", options)
+    if request.timed and "time" not in header.chosen:
+        times = header.naming(time=place) if (place := guesses.likely_time(header)) is not None else {}
+        suggested = f". Its values suggest `{typed(times)}`" * bool(times)
+        raise header.refusal(f"needs --time-column for a window of time{suggested}", times)
+
+
+def _tested_columns(header: Header, request: Request) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """The columns of conditions and levels, each under a role such as `if status` or `level aisle`."""
+    for name in ("skip_when", "cancel_when", "skip_line_when"):
+        for text in getattr(request.layout, name):
+            field, option = parse_condition(text, name).field, f"--{name.replace('_', '-')}"
+            if request.shares_conditions and not look_for(header.names, field):
+                log.warning(
+                    "%s has no column for %s %s, which is passed over", header.table.name, option, text
+                )
+            else:
+                yield f"if {field}", (header.find(field, option),)
+    for name in filter(None, request.levels):
+        if found := look_for(header.names, name):
+            yield f"level {name}", (found[0],)
+        elif not request.catalog.column(name):
+            raise header.refusal(f"has no column {shown(name)} (--level), and no --catalog has")

@@ -1,0 +1,51 @@
+"""Joins batches, such as those of several files."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from miner.batch import NO_TIME, NO_VERSION, Batch
+from miner.formats.values.paths import flatten
+from miner.rows import join_rows
+
+_ABSENT = {"times": NO_TIME, "arrivals": NO_TIME, "versions": NO_VERSION}  # else 0
+
+
+def _column(name: str, batches: Sequence[Batch]) -> Any:
+    """None for a column in which no row has a value."""
+    parts = [getattr(batch, name) for batch in batches]
+    given, absent = next((part for part in parts if part is not None), None), _ABSENT.get(name, 0)
+    pairs = zip(parts, map(len, batches), strict=True)
+    if isinstance(given, np.ndarray):
+        values = np.concatenate(
+            [np.full(size, absent, given.dtype) if part is None else part for part, size in pairs]
+        )
+        return values if (values != absent).any() else None
+    if isinstance(given, Sequence):
+        texts = flatten(part or [None] * size for part, size in pairs)
+        return texts if name == "streams" or any(texts) else None
+    if isinstance(given, dict):
+        return {key: value for part in parts for key, value in (part or {}).items()} or None
+    return given
+
+
+def joined_columns(batches: Sequence[Batch]) -> dict[str, Any]:
+    """All of a batch's fields but its rows and their names."""
+    return {
+        field.name: _column(field.name, batches)
+        for field in fields(Batch)
+        if field.name not in ("rows", "names")
+    }
+
+
+def join_batches(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    codes: dict[str, int] = {}
+    rows = []
+    for batch in batches:
+        new = np.array([codes.setdefault(name, len(codes)) for name in batch.names], np.int32)
+        rows.append(batch.rows._replace(item=new[batch.rows.item]))
+    return Batch(join_rows(rows), list(codes), **joined_columns(batches))

@@ -1,0 +1,186 @@
+"""Gathers the numbers in messages by role, and has the rules price them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
+from math import nan
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miner.amounts import to_decimal
+from miner.errors import Reason
+from miner.formats.layout import DiscountForm, Layout, Pricing
+from miner.formats.messages.plan import message_plan
+from miner.formats.messages.records import Lines, NumberColumn, Records
+from miner.formats.rejection import Rejection, Rejections
+from miner.formats.roles import field_setting
+from miner.formats.rules.conditions import Conditions
+from miner.formats.rules.earnings import Earnings, Sales, earn
+from miner.formats.rules.plan import OF_LINES, OF_ORDERS, Plan, discount_form
+from miner.formats.values.item_text import NameTable
+from miner.formats.values.numbers import Numbers, read_numbers
+from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, grown
+
+_WHOLE_CURRENCIES = {"JPY", "KRW", "VND", "CLP", "ISK"}  # which have no cents
+_UNCLEAR_RETURN = Rejection(
+    Reason.BAD_NUMBER,
+    "returned is 1, which could be one unit or the whole line; give --returned-field returned if it counts "
+    "units, or else --skip-line-when returned=1",
+)
+_COUNTS = ("quantity", "kept", "returned")  # of units, and not of money
+# The other roles that a report names, and whether they are an order's.
+_TEXTS = dict.fromkeys(["order", "time", "stream", "customer", "currency"], True) | {
+    "item": False,
+    "label": False,
+}
+
+
+class ByCode:
+    """A value for each name of a table, worked out once. The code -1 has one that means nothing."""
+
+    def __init__(self, table: NameTable, kind: type, values_of: Callable[[list[str]], Any]) -> None:
+        self._table, self._values_of = table, values_of
+        self._values: NDArray[Any] = np.empty(0, kind)
+        self._names, self._version, self._known = table.names, 0, 0
+
+    def take(self, item: Int32Array, version: int = 0) -> NDArray[Any]:
+        names = self._table.names
+        known = self._known if names is self._names and version == self._version else 0
+        self._values = grown(self._values, len(names) + 1)
+        self._values[known : len(names)] = self._values_of(names[known:])
+        self._values[-1] = nan if self._values.dtype.kind == "f" else 0
+        self._names, self._version, self._known = names, version, len(names)
+        return self._values.take(item)
+
+
+def _looked_up(column: Mapping[str, Decimal], names: list[str]) -> list[Decimal | float]:
+    return [column.get(name, nan) for name in names]
+
+
+def _unclear_returns(records: Records, quantity: Numbers | None) -> Rejections:
+    """A field called just `returned` may be a mark, so a word there is no fault, but a 1 may be unclear."""
+    if not (quantity and (returned := records.numbers("returned")[0])):
+        return {}
+    return dict.fromkeys(
+        np.flatnonzero((returned.floats == 1) & (quantity.floats > 1)).tolist(), _UNCLEAR_RETURN
+    )
+
+
+class MessagePricer:
+    def __init__(self, layout: Layout, pricing: Pricing, decimals: int, table: NameTable) -> None:
+        self._layout, self._table, self.catalog = layout, table, pricing.read_catalog
+        self._plan_for = partial(message_plan, layout, pricing, decimals)
+        self._plans: dict[bool, Plan] = {}
+        self._listed = {
+            role: (column, ByCode(table, np.float64, partial(_looked_up, column)))
+            for role, column in (
+                ("catalog_cost", self.catalog.costs),
+                ("catalog_profit", self.catalog.profits),
+            )
+        }
+        self._taxed = Conditions(() if "tax" in layout.named() else layout.preset.taxed_when)
+        self._in_cents = (
+            layout.preset.in_minor_units and to_decimal(pricing.amount_scale, "amount_scale") == 1
+        )
+        self._discounts: dict[
+            str, Float64Array
+        ] = {}  # a few telling values of each whose form no option states
+        self.forms: dict[str, Any] = {}  # that the values of a whole file have settled
+        self.seen: set[str] = set()  # the roles that some message has had
+        self.order_paths = self._taxed.paths
+
+    @property
+    def plan(self) -> Plan:
+        """It changes when the catalog gets its first cost."""
+        if (has_costs := bool(self.catalog.costs)) not in self._plans:
+            self._plans[has_costs] = self._plan_for()
+        return replace(self._plans[has_costs], **self.forms) if self.forms else self._plans[has_costs]
+
+    def found_forms(self) -> dict[str, DiscountForm]:
+        """What the discounts so far would be in a table, where they were not read as that."""
+        forms = {
+            f"{role}_as": discount_form(self.plan.name(role), values)
+            for role, values in self._discounts.items()
+        }
+        return {name: form for name, form in forms.items() if form and form != getattr(self.plan, name)}
+
+    def sales(self, lines: Lines, orders: Records, currencies: list[str | None] | None) -> Sales:
+        """What the messages themselves say."""
+        plan, numbers, faults = self.plan, dict[str, Numbers](), dict[str, Rejections]()
+        for role in filter(plan.__contains__, (*OF_LINES, *OF_ORDERS)):
+            records = orders if role in OF_ORDERS else lines.records
+            found, faults[role] = (
+                self._tax(lines, orders) if role == "tax" else records.numbers(plan.name(role))
+            )
+            if found:
+                numbers[role] = found
+            if found and role.endswith("discount"):
+                self._note_discounts(role, found.floats)
+            if faults[role] and role.endswith("discount"):
+                numbers[f"{role}%"], faults[role] = self._percentages(records, role, faults[role])
+        self.seen.update(
+            numbers,
+            (role for role in _TEXTS if (orders if _TEXTS[role] else lines.records).has_any(plan.name(role))),
+        )
+        if "returned" in plan and "returned" not in self._layout.named():
+            faults["returned"] = _unclear_returns(lines.records, numbers.get("quantity"))
+        if self._in_cents:
+            places = np.array(
+                [0 if code in _WHOLE_CURRENCIES else -2 for code in currencies or [None] * orders.count]
+            )
+            by_line = np.repeat(places, np.diff(lines.start))
+            for role in numbers.keys() - {*_COUNTS, "discount%", "order_discount%"}:
+                numbers[role] = numbers[role].shifted(places if role in OF_ORDERS else by_line)
+        if mapped := lines.mapped[0]:
+            self.seen.add("profit")
+            numbers["profit"] = mapped.otherwise(numbers["profit"]) if "profit" in numbers else mapped
+        faults["profit"] = faults.get("profit", {}) | lines.mapped[1]
+        needs_quantity = numbers.keys() & {"price", "net", "total"} or self.catalog.profits
+        if "quantity" in plan and "quantity" not in numbers and needs_quantity:
+            numbers["quantity"] = Numbers(np.full(lines.records.count, nan))  # so that it is missed
+        return Sales(lines.start, numbers, faults)
+
+    def _tax(self, lines: Lines, orders: Records) -> NumberColumn:
+        if not self._taxed.paths:
+            return lines.records.numbers(self.plan.name("tax"))
+        taxed = np.repeat(self._taxed.met(orders.count, orders.values), np.diff(lines.start))
+        tax, bad = lines.records.numbers(self.plan.name("tax")) if taxed.any() else (None, {})
+        return tax and tax.only(taxed), {line: why for line, why in bad.items() if taxed[line]}
+
+    def _percentages(self, records: Records, role: str, bad: Rejections) -> tuple[Numbers, Rejections]:
+        """The values such as "25%", and the faults that are left."""
+        path = self.plan.name(role)
+        texts = [value.strip() if isinstance(value, str) else "" for value in records.values(path)]
+        shares = read_numbers([text[:-1] if text.endswith("%") else None for text in texts], path)[0]
+        option = field_setting(role).replace("_", "-")
+        advice = f"; if it means something else, give --{option}=" * (role not in self._layout.named())
+        return shares, {
+            at: Rejection(why, text + advice)
+            for at, (why, text) in bad.items()
+            if np.isnan(shares.floats[at])
+        }
+
+    def _note_discounts(self, role: str, values: Float64Array) -> None:
+        if not (self.plan.pricing.discount_as or self._layout.layout):
+            values = np.append(values[~np.isnan(values)], self._discounts.get(role, [0]))
+            self._discounts[role] = np.array([values.min(), values.max(), values[(values % 1).argmax()]])
+
+    def earn(self, sales: Sales, item: Int32Array, void: BoolArray) -> tuple[Earnings, Int64Array]:
+        """And what each line would earn without the catalog, by which its order is known again."""
+        plan, names = self.plan, self._table.names
+        listed = {
+            role: Numbers(cache.take(item, self.catalog.version), partial(_exact, column, names, item))
+            for role, (column, cache) in self._listed.items()
+            if column
+        }
+        stated = earn(sales, plan, void)
+        return earn(
+            replace(sales, numbers={**sales.numbers, **listed}), plan, void
+        ) if listed else stated, stated.units
+
+
+def _exact(column: Mapping[str, Decimal], names: list[str], item: Int32Array, line: int) -> Decimal:
+    return column[names[item[line]]]

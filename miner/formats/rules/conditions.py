@@ -1,0 +1,118 @@
+"""Tests of fields and columns, such as those of `--skip-when`."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from difflib import get_close_matches
+from functools import partial
+from itertools import islice
+from types import NoneType
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+from numpy.typing import NDArray
+
+from miner.formats.layout import Condition, parse_condition
+from miner.formats.rejection import shown
+from miner.native.arrays import BoolArray
+
+_TRUE = {"true", "t", "yes", "y", "1"}
+_MOST_SAMPLES = 50
+
+
+def is_true(flag: object) -> bool:
+    return isinstance(flag, str | int | np.bool_ | np.integer) and str(flag).strip().lower() in _TRUE
+
+
+def judged(values: Sequence[Any], test: Callable[[Any], Any], dtype: type = np.bool_) -> NDArray[Any]:
+    """The verdict on each value."""
+    if set(map(type, values)) - {str, NoneType} in (set(), {int}, {bool}):  # equal values are judged alike
+        verdicts = {value: test(value) for value in set(values)}
+        if not any(verdicts.values()):
+            return np.zeros(len(values), dtype)
+        test = verdicts.__getitem__
+    return np.fromiter(map(test, values), dtype, len(values))
+
+
+def _fits(text: str, pattern: str) -> bool:
+    first, *middle, last = pattern.split("*")
+    at, end = len(first), len(text) - len(last)
+    for part in middle:
+        if (at := text.find(part, at, end)) < 0:
+            return False
+        at += len(part)
+    return at <= end and text.startswith(first) and text.endswith(last)
+
+
+def _equals(text: str, value: object) -> bool:
+    if isinstance(value, str):
+        return value == text or ("*" in text and value != "" and _fits(value, text))
+    if value is None:
+        return text == "null"
+    if isinstance(value, bool | np.bool_):
+        return text.lower() in ("*", "true" if value else "false")
+    if isinstance(value, int | float | Decimal | np.number):
+        with suppress(ValueError, ArithmeticError):
+            return _fits(str(value), text) if "*" in text else Decimal(str(value)) == Decimal(text)
+    return text == "*" or (isinstance(value, UUID) and _equals(text, str(value)))
+
+
+class Conditions:
+    """Conditions of which any one is enough. It keeps some of what it has seen of those that never applied.
+
+    Without a `setting` they are a preset's, and each may join several with "and".
+    """
+
+    def __init__(self, texts: Iterable[str], setting: str = "") -> None:
+        self.option = "--" + setting.replace("_", "-")
+        self._groups = [
+            [parse_condition(part, setting) for part in ([text] if setting else text.split(" and "))]
+            for text in texts
+        ]
+        self._unmatched: dict[Condition, set[Any]] = {group[0]: set() for group in self._groups if setting}
+        self.paths = [condition.field for group in self._groups for condition in group]
+
+    def met(
+        self,
+        count: int,
+        values_at: Callable[[str], Sequence[Any]],
+        of_rows: Callable[[str, BoolArray], BoolArray] = lambda field, equal: equal,
+    ) -> BoolArray:
+        """Which of `count` rows meet any. `of_rows` says which rows have the values that were found equal."""
+        met = np.zeros(count, np.bool_)
+        for group in self._groups:
+            meets = np.ones(count, np.bool_)
+            for condition in group:
+                if meets.any():
+                    equal = self._equal(condition, values_at(condition.field))
+                    meets &= of_rows(condition.field, equal) != condition.negated
+            met |= meets
+        return met
+
+    def _equal(self, condition: Condition, values: Sequence[Any]) -> BoolArray:
+        equal = judged(values, partial(_equals, condition.value))
+        if equal.any():
+            self._unmatched.pop(condition, None)
+        elif (seen := self._unmatched.get(condition)) is not None and len(seen) < _MOST_SAMPLES:
+            with suppress(TypeError):  # a list or an object, which no condition names
+                seen.update(islice(dict.fromkeys(values), _MOST_SAMPLES))
+        return equal
+
+    def notes(self) -> Iterator[str]:
+        """On each condition whose value was never seen."""
+        for (field, wanted, negated), seen in self._unmatched.items():
+            matched = "everything" if negated else "nothing"
+            start = f"{self.option} {field}{'!' * negated}={wanted} matches {matched}"
+            values = sorted(
+                (value for value in seen if isinstance(value, str | int) and value != ""), key=str
+            )
+            texts = {str(value).casefold(): value for value in values}
+            if not texts:
+                yield f"{start}: {field} has no value anywhere"
+            elif close := get_close_matches(wanted.casefold(), texts, 1, 0.8):
+                yield f"{start}; did you mean {shown(texts[close[0]])}?"
+            elif wanted and any(text.startswith(wanted.casefold()) for text in texts):
+                yield f"{start}; for values that begin so, give {shown(f'{field}={wanted}*')}"
+            else:
+                yield f"{start}; {field} has {', '.join(map(shown, values[:5]))}{', ...' * (len(values) > 5)}"

@@ -1,0 +1,91 @@
+"""The names and words by which a sale says that it was cancelled, voided or refunded in full."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import date
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from miner.formats.roles import key
+from miner.formats.rules.conditions import is_true, judged
+from miner.native.arrays import UInt8Array
+
+# A refund may be a row of its own that pays money back. What is cancelled never took place at all.
+SOLD, REFUNDED, CANCELLED = 0, 1, 2
+
+_OWNERS = (
+    "order",
+    "line",
+    "item",
+    "financial",
+    "payment",
+    "transaction",
+    "invoice",
+    "fulfillment",
+    "delivery",
+)
+_FLAGS = ("cancelled", "canceled", "deleted", "void", "voided", "refunded", "returned")
+# The compiled reader of messages needs each name spelled out. A table's header may vary more.
+FIELDS = (
+    *("status", "state", *(f"{owner}_status" for owner in (*_OWNERS, "return", "refund"))),
+    *(form.format(word) for word in _FLAGS for form in ("{}", "is_{}", "{}_at")),
+)
+
+_OWNER = f"(line)?({'|'.join(_OWNERS)}|sales?|purchase|receipt|ticket|check|shipping|bestell|zahlungs)?"
+_STATUS = re.compile(f"{_OWNER}(status|state)(name)?|(statut|estado|stato)(de|del)?(commande|pedido|ordine)?")
+_WORD = "(void(ed)?|cancell?(ed|ation)?|refund(ed)?|returned|deleted|storn(o|iert))"
+_FLAG = re.compile(f"(is|was)?(line|item|order)?(is)?{_WORD}(flag|at|on|date)?|date{_WORD}")
+_SAID = re.compile(
+    r"(?:wc |order |payment |fully |(?:\w+ )*?(?:status|state) )?"  # as in ORDER_STATUS_CANCELLED
+    r"(?:(?P<refunded>refunded|returned|void(?:ed)?|storniert)|(?P<expired>expired)"
+    r"|cancell?ed|cancel|failed|declined|annul[ée]e?|annullato|cancelad[oa]|geannuleerd)(?: by .*| in full)?"
+)
+_DATE = re.compile(r"(?!000)\d+[-./]\d\d?[-./]\d|[A-Za-z]{3,9}\.? \d|\d\d? [A-Za-z]{3}|\d{8}")
+VOID_NAME = re.compile(r"\((?:void|voided)\)\s*$", re.IGNORECASE | re.MULTILINE)  # as Square ends an item's
+
+Test = Callable[[Any], int]
+
+
+def by_status(status: object, of_payment: bool = False) -> int:
+    """A partial refund leaves a sale standing, and so does the expiry of anything but its payment."""
+    said = isinstance(status, str) and _SAID.fullmatch(re.sub(r"[-_ ]+", " ", status[:60].strip().lower()))
+    if not said or (said["expired"] and not of_payment):
+        return SOLD
+    return REFUNDED if said["refunded"] else CANCELLED
+
+
+def _by_return_status(status: object) -> int:
+    """If a return is cancelled, the sale stands."""
+    return REFUNDED if by_status(status) == REFUNDED else SOLD
+
+
+def is_date(value: object) -> bool:
+    """Some databases write a zero date where they mean none."""
+    return isinstance(value, date) or (isinstance(value, str) and _DATE.match(value.strip()) is not None)
+
+
+def _by_flag(name: str, value: object) -> int:
+    if name == "returned" and str(value).strip().replace(".", "").isdigit():
+        return SOLD  # it is a quantity
+    is_moment = name.endswith(("at", "on", "date")) and isinstance(value, int | float) and value > 0
+    if not (
+        is_true(value) or value in (1, "1.0", "x", "X") or is_moment or is_date(value) or by_status(value)
+    ):
+        return SOLD
+    return CANCELLED if "cancel" in name or "delete" in name else REFUNDED
+
+
+def void_test(name: str) -> Test | None:
+    """What judges the values of a column or field of this name, if it is one that can void a sale."""
+    if _STATUS.fullmatch(name := key(name)):
+        return partial(by_status, of_payment="financial" in name or "payment" in name)
+    if re.fullmatch("(line)?(return|refund)status", name):
+        return _by_return_status
+    return partial(_by_flag, name) if _FLAG.fullmatch(name) else None
+
+
+def marks_of(name: str, values: Sequence[Any]) -> UInt8Array:
+    """`SOLD`, `REFUNDED` or `CANCELLED` for each value. A column of another name was named as the status."""
+    return judged(values, void_test(name.rpartition(".")[2]) or by_status, np.uint8)

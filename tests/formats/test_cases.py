@@ -1,0 +1,231 @@
+"""Files in the shapes of real exports and vendors' payloads that are easily misread."""
+
+import json
+import shlex
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import pytest
+
+from miner import BadInput, Miner, Query, read
+from miner.formats.questions import Unclear
+from tests.data import data_file
+from tests.formats.saved import advice, baskets, keywords, save, settled
+
+LINES = "--lines --id-field order_id --item-field sku"
+UPPER = "--lines --id-field ORDER_ID --item-field SKU --quantity-field QUANTITY --price-field PRICE"
+SHOPEE = "--order-column 'No. Pesanan' --item-column 'Nama Produk' --utility-column 'Total Harga Produk'"
+
+# Each file, its options, and its orders and their total.
+RIGHT = {
+    "square_voided_suffix.csv": ("", 3, 20),
+    "shopee_returned.xlsx": (SHOPEE, 2, 1_228_000),
+    "list_column.parquet": ("--count", 6, 13),
+    "sheet_per_period.xlsx": ("", 4, 17),
+    "shopify_vat_export.csv": ("", 1, 30),
+    "debezium_flattened.jsonl": (LINES, 1, 11),
+    "debezium_keyed_by_order.jsonl": (LINES, 2, 16),
+    "debezium_column_default.jsonl": ("--stream-field store", 1, 7),
+    "debezium_string_key.jsonl": (f"{LINES} --line-id-field line_id", 1, 11),
+    "debezium_upper_case.jsonl": (UPPER, 1, "7.5"),
+    "debezium_incremental.jsonl": (f"{LINES} --version-field __source_lsn", 1, "7.5"),
+    "shopify_vat.jsonl": ("--layout shopify", 2, 62),
+    "shopify_gift_tip.jsonl": ("--layout shopify", 1, 12),
+    "shopify_expired.jsonl": ("--layout shopify", 0, 0),
+    "segment_partial_refund.jsonl": ("--layout segment", 3, 552),
+    "segment_updated_before.jsonl": ("--layout segment", 1, 55),
+    "ga4_bigquery_currencies.jsonl": ("--layout ga4 --currency USD", 1, 15),
+    "woo_trashed.jsonl": ("--layout woocommerce", 1, 35),
+    "square_open_return.jsonl": ("--layout square", 2, 4),
+}
+ADVISED = {
+    "event_log.csv": ("--order-column user_session", 2, 30),
+    "na_barcode.csv": ("--price-column amounts --quantity-column counts", 3, 141),
+    "wholesale_gross_amt.csv": ("--order-column CUSTOMER --order-column DATE", 3, 1470),
+    "onehot_unstacked_blanks.csv": ("", 6, 20),
+    "wide_with_total.csv": ("", 5, 10),
+    "baskets_r_numbered.csv": ("", 6, 13),
+    "baskets_spaces.txt": ("", 6, 13),
+    "list_column.parquet": ("", 6, 13),
+    "wrong_sheet.xlsx": ("", 3, 6),
+    "shopee_returned.xlsx": ("", 2, 1_228_000),
+    "shopify_vat.jsonl": ("", 2, 62),
+    "debezium_flattened.jsonl": ("", 1, 11),
+}
+
+
+def case(name):
+    return data_file(f"../cases/{name}").resolve()
+
+
+def counted(batch, **options):
+    miner = Miner(Query(top_k=1, min_size=2), **options)
+    miner.add(batch)
+    return miner.patterns()
+
+
+def totals(batch, **options):
+    result = counted(batch, **options)
+    return result.transactions, result.total_utility
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_case_is_right(name):
+    options, orders, total = RIGHT[name]
+    assert totals(read(case(name), **keywords(options))) == (orders, Decimal(total))
+
+
+@pytest.mark.parametrize("name", ADVISED)
+def test_a_case_stops_once_with_advice_that_is_right(name):
+    options, orders, total = ADVISED[name]
+    with pytest.raises(Unclear):
+        read(case(name), **keywords(options))
+    assert totals(settled(case(name), **keywords(options))) == (orders, total)
+
+
+def test_a_column_of_placeholders_is_not_the_item():
+    [best] = counted(settled(case("na_barcode.csv"), **keywords(ADVISED["na_barcode.csv"][0])))
+    assert (best.items, best.utility) == (("Plum duck", "Steamed bun"), 130)
+
+
+def test_a_log_of_events_shows_each_kind_with_its_rows_and_money():
+    with pytest.raises(Unclear, match=r'"view": 4 rows, worth 3,400.00\n  "purchase": 3 rows, worth 30.00'):
+        read(case("event_log.csv"), order_column="user_session")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "hour"),
+    [
+        ("debezium_source_time.jsonl", "--time-field __source_ts_ms --timezone America/New_York", 10),
+        ("debezium_connect_time.jsonl", "--time-field sold_at --timezone Europe/Berlin", 9),
+    ],
+)
+def test_only_a_time_without_a_zone_is_shifted(name, options, hour):
+    times = read(case(name), **keywords(f"{LINES} {options}")).times
+    assert set(times.tolist()) == {datetime(2027, 1, 2, hour, tzinfo=UTC).timestamp() * 1000}
+
+
+def test_a_request_of_the_measurement_protocol_dates_its_events():
+    assert totals(read(case("ga4_mp_time.jsonl"), layout="ga4"), window=timedelta(days=1)) == (1, 15)
+
+
+def test_an_array_that_a_change_leaves_out_is_no_item():
+    with pytest.raises(BadInput, match="REPLICA IDENTITY FULL; --skip-bad-rows"):
+        read(case("debezium_toast_array.jsonl"), count=True)
+    assert totals(read(case("debezium_toast_array.jsonl"), count=True, skip_bad_rows=True)) == (1, 2)
+
+
+def test_a_tombstone_with_a_bare_key_is_applied_or_refused_with_advice(tmp_path):
+    text = case("debezium_string_key.jsonl").read_text().replace("Struct{line_id=", "").replace("}\t", "\t")
+    path = save(tmp_path, text, "topic.jsonl")
+    with pytest.raises(BadInput, match=r"line 5: .* give --line-id-field __key"):
+        read(path, **keywords(LINES), line_id_field="line_id")
+    assert totals(read(path, **keywords(LINES), line_id_field="__key")) == (1, 11)
+
+
+def both(folder, text):
+    """A table, in which a bar ends a line, and the same orders as messages."""
+    header, *rows = (line.split(",") for line in text.split("|"))
+    orders = {}
+    for row in rows:
+        line = {name: cell for name, cell in zip(header, row, strict=True) if cell}
+        own = {name: line.pop(name) for name in list(line) if name.endswith("status")}
+        orders.setdefault(number := line.pop("order"), {"id": number, **own, "items": []})["items"].append(
+            line
+        )
+    messages = "\n".join(map(json.dumps, orders.values()))
+    return save(folder, text.replace("|", "\n")), save(folder, messages, "orders.jsonl")
+
+
+SOLD = "order,item,quantity,price"
+SAME = {
+    "a total and a cost": (
+        "order,item,total,quantity,c|1,a,10,2,3|1,b,4,1,1",
+        "--utility-column total --cost-column c",
+        7,
+    ),
+    "a total and a discount": (
+        "order,item,total,d|1,a,10,3|1,b,4,0",
+        "--utility-field total --discount-field d",
+        11,
+    ),
+    "a return as its own order": (f"{SOLD},status|1,a,2,12,paid|2,a,-1,10,returned", "", 14),
+    "a return that was cancelled": (f"{SOLD},status|1,a,2,12,paid|2,a,-1,10,cancelled", "", 24),
+    "a refunded payment": (f"{SOLD},payment_status|1,a,1,10,paid|2,a,1,10,refunded", "", 10),
+    "a failed text message": (f"{SOLD},sms_status|1,a,1,10,sent|2,a,1,10,failed", "", 20),
+    "a status by another name": (
+        f"{SOLD},erp_status|1,a,1,10,ok|2,a,1,10,failed",
+        "--status-field erp_status",
+        10,
+    ),
+    "a name of an enum": (
+        f"{SOLD},status|1,a,1,10,ORDER_STATUS_PAID|2,a,1,10,ORDER_STATUS_CANCELLED",
+        "",
+        10,
+    ),
+    "what is left of a line": (f"{SOLD},current_quantity|1,a,2,10,1|1,b,1,4,1", "", 14),
+    "returned units": (f"{SOLD},returned|1,a,5,10,2|1,b,1,4,0", "", 34),
+    "one returned unit": (f"{SOLD},returned|1,a,5,10,1", "--returned-column returned", 40),
+    "a mark of a return": (f"{SOLD},returned|1,a,5,10,yes|1,b,1,4,no", "", 4),
+    "a discount of a half": (f"{SOLD},discount|1,a,1,10,0.50", "", 5),
+    "a discount of 50 cents": (f"{SOLD},discount|1,a,1,10,0.50|2,a,1,10,2", "", "17.5"),
+    "a voided name": (f"{SOLD}|1,a,1,10|1,b (Voided),1,4", "", 10),
+    "a placeholder with a name": (
+        f"{SOLD},name|1,a,1,10,Tea|1,NA,1,4,Jam".replace("item", "sku"),
+        "--item-field sku",
+        14,
+    ),
+    "an included tax": (f"{SOLD},vat|1,a,1,12,2|1,b,2,6,2", "--tax-column vat", 20),
+    "a field option": ("order,item,quantity,p|1,a,2,10", "--price-field p", 20),
+    "a column option": ("order,item,quantity,p|1,a,2,10", "--price-column p", 20),
+}
+
+
+@pytest.mark.parametrize("kind", SAME)
+def test_the_same_orders_earn_the_same_as_a_table_and_as_messages(kind, tmp_path):
+    text, options, total = SAME[kind]
+    table, messages = (read(path, **keywords(options)) for path in both(tmp_path, text))
+    assert totals(table)[1] == Decimal(total)
+    assert baskets(table) == list(filter(None, baskets(messages)))
+
+
+def test_a_returned_that_could_be_a_count_or_a_mark_stops(tmp_path):
+    table, messages = both(tmp_path, f"{SOLD},returned|1,a,5,10,1|1,b,1,4,0")
+    assert [totals(read(table, **options))[1] for options in advice(table, "one unit or the whole")] == [
+        44,
+        4,
+    ]
+    with pytest.raises(BadInput, match=r"--returned-field returned .* --skip-line-when returned=1"):
+        read(messages)
+    assert totals(read(messages, returned_field="returned"))[1] == 44
+    assert totals(read(messages, skip_line_when="returned=1"))[1] == 4
+
+
+@pytest.mark.parametrize("placeholder", ["NA", "--", "null"])
+def test_a_placeholder_is_no_item(placeholder, tmp_path):
+    table, messages = both(tmp_path, f"{SOLD}|1,a,1,10|1,{placeholder},1,4")
+    assert [totals(read(table, **options))[1] for options in advice(table, "line 3: .* no item")] == [10, 14]
+    with pytest.raises(BadInput, match="stands for no item"):
+        read(messages)
+    assert totals(read(messages, literal_items=True))[1] == 14
+    assert totals(read(messages, skip_line_when=f"item={placeholder}"))[1] == 10
+
+
+def test_a_late_discount_settles_the_form_of_the_first(tmp_path):
+    half, two = ({"items": [{"item": "a", "quantity": 1, "price": 10, "discount": off}]} for off in (0.5, 2))
+    path = save(tmp_path, "\n".join(map(json.dumps, [half] * 40_000 + [two])), "orders.jsonl")
+    assert totals(read(path))[1] == 40_000 * Decimal("9.5") + 8
+
+
+def test_an_option_for_the_other_kind_of_file_is_not_ignored_in_silence(tmp_path, caplog):
+    table, messages = both(tmp_path, f"{SOLD}|1,a,1,10")
+    read(table, items_field="lines")
+    read(messages, date_order="dmy")
+    read(table, count=True, price_column="price")
+    assert [text.split(",")[0].split(":")[0] for text in caplog.messages] == [
+        "--items-field is for messages",
+        "--date-order is for tables",
+        'The price "price" is not used',
+    ]
+    with pytest.raises(BadInput, match=shlex.quote("--price-field")):
+        read(table, price_field="cost")
