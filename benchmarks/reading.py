@@ -1,17 +1,14 @@
-"""Times `read` on each kind of file. `python -m benchmarks.reading` shows what its checks cost."""
+"""Times `read` on each kind of file. `python -m benchmarks.reading` compares them with a plain CSV."""
 
 import gzip
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from miner.formats.tables.reconcile import Reconciled
 from pyarrow import csv, parquet
 
 from benchmarks.page import write_table
@@ -122,42 +119,12 @@ def time_reading(kind: str, lines: int, rounds: int = 2) -> dict[str, float]:
         return {"seconds": wall, "cpu_seconds": cpu, "megabytes": path.stat().st_size / 1e6}
 
 
-# What stands in for each check, and for the choice of the columns that only a check reads.
-_NO_CHECKS = {
-    "order_checks.check_ids": lambda *_: None,
-    "order_checks.check_currencies": lambda *_: None,
-    "choose_rule._with_price_checked": lambda rule, *_: rule,
-    "choose_rule._reconciled": lambda rule, *_: Reconciled(rule, None),
-    "choose_rule.is_taken_off": lambda *_: False,
-    "choose_rule.check_size": lambda *_: None,
-}
-_ONLY_CHECKED = {b",store,": b",other,", b",currency,": b",anything,", b",total\n": b",final\n"}
-
-
-def _cpu_seconds(path: Path, stand_ins: dict[str, Callable[..., object]]) -> float:
-    with ExitStack() as stack:
-        for name, function in stand_ins.items():
-            stack.enter_context(patch(f"miner.formats.tables.{name}", function))
-        began = time.process_time()
-        read(path)
-        return time.process_time() - began
-
-
 def main() -> None:
-    table, rows = order_lines(SIZES[-1]), []
-    for kind in ("Parquet", "CSV", "CSV, a full export"):
-        with TemporaryDirectory() as folder:
-            KINDS[kind](table, checked := Path(folder, "checked"))
-            header, end, body = checked.read_bytes().partition(b"\n")
-            header = header.replace(b'"', b"") + end if kind != "Parquet" else header + end
-            for name, other in _ONLY_CHECKED.items():
-                header = header.replace(name, other)
-            (bare := Path(folder, "bare")).write_bytes(header + body)
-            rounds = [(_cpu_seconds(bare, _NO_CHECKS), _cpu_seconds(checked, {})) for _ in range(4)]
-        without, whole = map(min, zip(*rounds, strict=True))
-        rows.append([kind, without, whole, f"{whole / without - 1:+.0%}"])
-        print(*rows[-1], sep="\t", flush=True)
-    write_table("checks", ["File", "Without checks, s", "With them, s", "Change"], rows)
+    kinds = "CSV", "CSV, lines shuffled", "CSV, no amount repeats", "CSV, a full export", "Parquet"
+    seconds = {kind: time_reading(kind, SIZES[-1], rounds=4)["cpu_seconds"] for kind in kinds}
+    rows = [[kind, taken, f"{taken / seconds['CSV']:.2f}"] for kind, taken in seconds.items()]
+    print(*rows, sep="\n")
+    write_table("reading", ["File", "CPU seconds", "Times a plain CSV"], rows)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,8 @@ def _column(name: str, batches: Sequence[Batch]) -> Any:
     """None for a column in which no row has a value."""
     parts = [getattr(batch, name) for batch in batches]
     given, absent = next((part for part in parts if part is not None), None), _ABSENT.get(name, 0)
+    if given is None or isinstance(given, int):
+        return given
     pairs = zip(parts, map(len, batches), strict=True)
     if isinstance(given, np.ndarray):
         values = np.concatenate(
@@ -26,9 +28,7 @@ def _column(name: str, batches: Sequence[Batch]) -> Any:
     if isinstance(given, Sequence):
         texts = flatten(part or [None] * size for part, size in pairs)
         return texts if name == "streams" or any(texts) else None
-    if isinstance(given, dict):
-        return {key: value for part in parts for key, value in (part or {}).items()} or None
-    return given
+    return {key: value for part in parts for key, value in (part or {}).items()} or None
 
 
 def joined_columns(batches: Sequence[Batch]) -> dict[str, Any]:

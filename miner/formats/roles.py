@@ -79,7 +79,7 @@ ROLES = {
             "(customer|client|buyer|member|household)(name|username)?|kunde|cliente",
         ],
         "the buyer's id",
-        "customer or customer_id",
+        "customer.id or customer or customer_id",
     ),
     "currency": Role([f"{_SALE}?currency(code)?|wahrung|devise|moneda"], "the order's currency", "currency"),
     "status": Role([], "a status, such as cancelled, in place of those with the usual names"),

@@ -54,7 +54,7 @@ class IdReader:
         self._is_keyed = self._own == changes.KEY or not is_given(self._own)  # a change's id is its key
         self.are_keys = self._is_keyed  # so that an id holds across streams, and a line's across orders
         # The fields that all the lines of an order share, and where a row has its id if its key is of those.
-        self._shared = {*paths.leaves(layout.id_field), layout.stream_field} - ({"id"} - {layout.id_field})
+        self._shared = {*paths.leaves(layout.id_field), layout.stream_field or ""} - ({"id"} - {layout.id_field})
         usual = [
             name
             for usual in ("line_id", "line_item_id", "order_line_id", "id")

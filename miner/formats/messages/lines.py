@@ -154,7 +154,7 @@ class LineReader:
             void |= returned & self._pricing.gross
         # Without its last bits, in which two ways of reading a long number may differ.
         quantity = (
-            np.nan_to_num(sales.numbers["quantity"].floats + 0.0)
+            np.where(sales.has("quantity"), sales.numbers["quantity"].floats + 0.0, 0)
             if "quantity" in sales.numbers
             else np.zeros(len(item))
         )

@@ -1,6 +1,6 @@
 """Reads what a transaction says besides its lines: ids, op, time, version, stream, customer and currency."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC
 from typing import Any
@@ -91,9 +91,9 @@ class Particulars:
     rejections: Rejections = field(default_factory=dict)
 
 
-def void_marks(records: Records, paths: Iterable[str]) -> UInt8Array:
+def void_marks(records: Records, paths: Collection[str]) -> UInt8Array:
     marks = np.zeros(records.count, np.uint8)
-    for path in filter(records.has_any, paths):
+    for path in records.among(paths):
         np.maximum(marks, voids.marks_of(path, records.values(path)), out=marks)
     return marks
 

@@ -1,9 +1,10 @@
 """Orders or lines as columns by path, whether compiled code found them or they were parsed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,13 @@ def _is_blank(value: object, zero_too: bool) -> bool:
     if isinstance(value, str):
         return value.strip() in ("", _NOT_SET)
     return value is None or (zero_too and type(value) is int and not value)
+
+
+def _blanks(values: list[Any], zero_too: bool) -> BoolArray:
+    kinds = set(map(type, values))
+    if (kinds == {int} and all(values)) or (kinds == {str} and all(map(str.strip, values)) and _NOT_SET not in values):
+        return np.zeros(len(values), np.bool_)
+    return np.array([_is_blank(value, zero_too) for value in values], np.bool_)
 
 
 class Records(ABC):
@@ -53,24 +61,32 @@ class Records(ABC):
     def _choices(self, path: str) -> Sequence[Sequence[tuple[int, str]]]:
         return [[(1, path)]] if " " in path and self.has_key(path) else paths.parts(path)
 
+    def among(self, wanted: Collection[str]) -> list[str]:
+        """Those of some paths that a record may have. If there are several, they must be plain ones."""
+        return list(filter(self.has_any, wanted))
+
     def has_any(self, path: str) -> bool:
         return self.has_key(path) or any(map(self.has, paths.leaves(path)))
 
     def values(self, path: str, chosen: Int64Array | None = None, zero_is_blank: bool = False) -> list[Any]:
-        """Each record's first choice that is not blank."""
+        """Each record's first choice that is not blank. A later choice is read only where it is needed."""
         leaves = [leaf for (_, leaf), *_ in self._choices(path)]
-        if len(leaves) == 1 and self.has(leaves[0]) and ".*" not in path:
+        if len(leaves) == 1 and self.has(leaves[0]):
             return self.leaf(leaves[0], chosen)
-        values: list[Any] = [None] * (self.count if chosen is None else len(chosen))
-        for head, star, rest in (leaf.partition(".*") for leaf in reversed(leaves)):
-            if not self.has(head):
+        rows = np.arange(self.count) if chosen is None else chosen
+        values: list[Any] = [None] * len(rows)
+        blank = np.arange(len(rows))
+        for head, star, rest in (leaf.partition(".*") for leaf in leaves):
+            if not (len(blank) and self.has(head)):
                 continue
-            found = self.leaf(head, chosen)
+            found = self.leaf(head, chosen if len(blank) == len(rows) else rows[blank])
             found = paths.column([{"": value} for value in found], star + rest) if star else found
-            if set(map(type, found)) != {int} or zero_is_blank:
-                pairs = zip(found, values, strict=True)
-                found = [later if _is_blank(value, zero_is_blank) else value for value, later in pairs]
-            values = found
+            is_blank = _blanks(found, zero_is_blank)
+            if len(blank) == len(rows) and not is_blank.any():
+                return found
+            for at, value in compress(zip(blank.tolist(), found, strict=True), (~is_blank).tolist()):
+                values[at] = value
+            blank = blank[is_blank]
         return values
 
     def numbers(self, path: str) -> NumberColumn:

@@ -112,6 +112,8 @@ class MessagePricer:
         plan, numbers, faults = self.plan, dict[str, Numbers](), dict[str, Rejections]()
         for role in filter(plan.__contains__, (*OF_LINES, *OF_ORDERS)):
             records = orders if role in OF_ORDERS else lines.records
+            if not records.has_any(plan.name(role)) and not plan.name(role)[-1].isdecimal():  # as in `a or 1`
+                continue
             found, faults[role] = (
                 self._tax(lines, orders) if role == "tax" else records.numbers(plan.name(role))
             )
@@ -121,11 +123,11 @@ class MessagePricer:
                 self._note_discounts(role, found.floats)
             if faults[role] and role.endswith("discount"):
                 numbers[f"{role}%"], faults[role] = self._percentages(records, role, faults[role])
-        self.seen.update(
-            numbers,
-            (role for role in _TEXTS if (orders if _TEXTS[role] else lines.records).has_any(plan.name(role))),
-        )
-        if "returned" in plan and "returned" not in self._layout.named():
+        self.seen.update(numbers)
+        if not self.seen & _TEXTS.keys():
+            named = {role: orders if of_order else lines.records for role, of_order in _TEXTS.items()}
+            self.seen.update(role for role, records in named.items() if records.has_any(plan.name(role)))
+        if "returned" in faults and "returned" not in self._layout.named():
             faults["returned"] = _unclear_returns(lines.records, numbers.get("quantity"))
         if self._in_cents:
             places = np.array(

@@ -80,7 +80,10 @@ class Plan:
 
     def place(self, *roles: str) -> int | None:
         """That of the first of these roles that the plan has."""
-        return next(iter(self.all(*roles)), None)
+        for role in roles:
+            if places := self.places.get(role):
+                return places[0]
+        return None
 
     def name(self, *roles: str) -> str:
         return "" if (place := self.place(*roles)) is None else self.names[place]

@@ -222,7 +222,7 @@ class OrderLines:
     def spans(
         self, codes: Int32Array, values: Int64Array, among: BoolArray | None = None
     ) -> tuple[Int64Array, Int64Array]:
-        """The least and the greatest value on each order's good lines, or `among` others. `NO_TIME` is none."""
+        """The least and the greatest value on each order's good lines, or `among` others, but `NO_TIME`."""
         low, high = np.empty(len(self.sizes), np.int64), np.empty(len(self.sizes), np.int64)
         _find_spans(self.start, codes, values, self.checks.good if among is None else among, low, high)
         return low, high

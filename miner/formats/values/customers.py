@@ -7,26 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from miner.formats.values.item_text import is_placeholder, read_ids
+from miner.formats.values.item_text import PLACEHOLDERS, read_ids
 from miner.hashes import name_hashes
 from miner.native.arrays import Int64Array
 
 HASH_FIELD = "customer_hash"  # of a message from `iihum produce`, which has no id left to send
 
 # Tills and shops write these for a buyer whom they do not know.
-_NOBODY = {"", "0", "-1", "guest", "anonymous", "unknown", "walk-in"}
+_NOBODY = {"", "0", "-1", "guest", "anonymous", "unknown", "walk-in", *PLACEHOLDERS}
+_NOBODYS_HASHES = np.sort(name_hashes([spell(text) for text in _NOBODY for spell in (str, str.upper, str.title)] + ["NaN"]))
 _WHOLE = re.compile(r"^(\d+)\.0+$")  # pandas writes a column of ids with gaps as floats
 
 
 def customer_hashes(values: Sequence[Any]) -> Int64Array:
-    """The hash of each id as text, or 0 for none. An object stands for its `id`. No value is an error."""
-    ids = [value.get("id") if type(value) is dict else value for value in values]
-    texts = [(text or "").strip() for text in read_ids(ids, "the customer")[0]]
-    texts = [_WHOLE.sub(r"\1", text) if "." in text else text for text in texts]
-    known = np.array(
-        [text.casefold() not in _NOBODY and not is_placeholder(text) for text in texts], np.bool_
-    )
-    return np.where(known, name_hashes(texts), 0)
+    """The hash of each id as text, or 0 for none. No value is an error."""
+    texts = [text or "" for text in read_ids(list(values), "the customer")[0]]
+    if not (joined := "".join(texts)).isalnum():
+        texts = list(map(str.strip, texts))
+        texts = [_WHOLE.sub(r"\1", text) for text in texts] if ".0" in joined else texts
+    hashes = name_hashes(texts)
+    return np.where(_NOBODYS_HASHES.take(np.searchsorted(_NOBODYS_HASHES, hashes), mode="clip") == hashes, 0, hashes)
 
 
 def sent_hashes(values: Sequence[Any]) -> Int64Array:

@@ -66,9 +66,10 @@ def parts(path: str) -> tuple[tuple[tuple[int, str], ...], ...]:
     )
 
 
-def leaves(path: str) -> list[str]:
+@lru_cache(1024)
+def leaves(path: str) -> tuple[str, ...]:
     """The plain paths that a path reads."""
-    return [term.partition(".*")[0] for choice in parts(path) for _, term in choice]
+    return tuple(term.partition(".*")[0] for choice in parts(path) for _, term in choice)
 
 
 def first_keys(path: str) -> set[str]:

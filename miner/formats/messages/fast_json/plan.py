@@ -83,7 +83,7 @@ class _Tree:
         """Give each path a column."""
         nodes = {}
         for path in (*wanted.numbers, *wanted.values):
-            if " " in path and paths.leaves(path) != [path]:
+            if " " in path and paths.leaves(path) != (path,):
                 self.children[node, path] = ANOMALY  # a key with what looks like an expression in it
             for leaf in paths.leaves(path):
                 outside = changes.in_envelope(leaf) if is_change else None

@@ -4,7 +4,7 @@ The reader only finds fields. What they mean is decided by the same code as for 
 message that it passes over, or that turns out to be bad, is parsed with orjson and read again.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
@@ -68,6 +68,9 @@ class _Spans(Records):
 
     def has(self, leaf: str) -> bool:
         return leaf in self.marks or leaf in self._found
+
+    def among(self, wanted: Collection[str]) -> list[str]:
+        return super().among(wanted) if len(wanted) < 2 else list(self._found.intersection(wanted))
 
     def leaf(self, leaf: str, chosen: Int64Array | None = None) -> list[Any]:
         count = self.count if chosen is None else len(chosen)

@@ -111,7 +111,7 @@ def _index(plan: Plan, node: int, rows: int, lines: int) -> np.uint64:
 
 
 @inner
-def _may_be(role: int, lead: int) -> bool:
+def _may_be(role: int, lead: int, second: int) -> bool:
     """Whether a value in this role can start so. The fields of a branch may be in a list, or in JSON text."""
     roles = 1 << IGNORED | 1 << FIELD | 1 << NUMBER
     if lead == _OPEN_OBJECT:
@@ -119,7 +119,8 @@ def _may_be(role: int, lead: int) -> bool:
     elif lead == _OPEN_ARRAY:
         roles |= 1 << MICRO_BATCH | 1 << BASKET
     else:
-        roles |= 1 << AMOUNT | 1 << BASKET | (lead != QUOTE) << BRANCH
+        is_word = (48 <= second <= 57) | (97 <= second | 32 <= 122) | (second == QUOTE)
+        roles |= 1 << AMOUNT | 1 << BASKET | ((lead != QUOTE) | is_word) << BRANCH
     return bool(roles >> role & 1)
 
 
@@ -174,7 +175,7 @@ def _walk(
             if not _begin_line(out, rows, lines):
                 break
             lines, seen = lines + 1, seen & ~plan.of_line
-        if not _may_be(role, lead):
+        if not _may_be(role, lead, byte(text, at + 1)):
             break
         column, index = plan.column[np.uint64(node)], _index(plan, node, rows, lines)
         if lead in (_OPEN_OBJECT, _OPEN_ARRAY):
