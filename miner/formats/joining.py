@@ -21,9 +21,8 @@ def _column(name: str, batches: Sequence[Batch]) -> Any:
         return given
     pairs = zip(parts, map(len, batches), strict=True)
     if isinstance(given, np.ndarray):
-        values = np.concatenate(
-            [np.full(size, absent, given.dtype) if part is None else part for part, size in pairs]
-        )
+        filled = [np.full(size, absent, given.dtype) if part is None else part for part, size in pairs]
+        values = np.concatenate(filled) if filled[1:] else given
         return values if (values != absent).any() else None
     if isinstance(given, Sequence):
         texts = flatten(part or [None] * size for part, size in pairs)

@@ -99,7 +99,7 @@ def _choose_item(header: Header) -> None:
     if len(places) > 1 and is_unique(first := header.peek(places[0])):  # it may number the lines
         places = [at for at in places if 2 * len(header.peek(at).values) < len(first.values)] or places
     has_name = any(header.fits(place, "label") for place in places)
-    whole = [] if has_name else [at for at in places if len(header.values(at)) == len(header.peek(at).values)]
+    whole = [] if has_name else [at for at in places if not header.peek(at).blanks().any()]
     if not header.choose("item", whole or places):
         return
     [item] = header.chosen["item"]

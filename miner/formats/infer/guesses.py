@@ -73,7 +73,7 @@ def is_like_quantity(header: Header, place: int, order: Column) -> bool:
 
 def _numbers(header: Header, places: list[int]) -> dict[int, Float64Array]:
     """The top of each of these columns that holds numbers."""
-    columns = {at: header.peek(at) for at in places if all(map(is_number, header.values(at)[:20]))}
+    columns = {at: header.peek(at) for at in places if all(map(is_number, header.values(at)))}
     read = read_local_numbers(columns, None, header.table.decimal_point)
     return {place: column.of_rows(slice(None)).floats for place, column in read.items()}
 
@@ -110,7 +110,8 @@ def _likely_order(header: Header, places: list[int]) -> int | None:
     """Of the columns that repeat, the first that has nearly the most values. Those in runs come first."""
     repeating = [at for at in places if not is_unique(header.peek(at))]
     sizes = {
-        at: len(header.values(at)) for at in [at for at in repeating if runs(header.peek(at))] or repeating
+        at: len(header.peek(at).values)
+        for at in [at for at in repeating if runs(header.peek(at))] or repeating
     }
     return next((at for at, size in sizes.items() if 2 * size > max(sizes.values())), None)
 
@@ -131,14 +132,14 @@ def _likely_amount(header: Header, numbers: dict[int, Float64Array], found: dict
 def _has_fractions(header: Header, place: int) -> bool:
     return any(
         re.search(r"\d[.,]\d", value) if isinstance(value, str) else isinstance(value, float) and value % 1
-        for value in header.values(place)[:200]
+        for value in header.peek(place).values[:200]
     )
 
 
 def likely_columns(header: Header, needs_amount: bool) -> dict[str, int]:
     """For the order, the item, the quantity and the amount, as far as they have no column yet."""
     known = {role: places[0] for role, places in header.chosen.items() if places[0] >= 0}
-    places = [at for at in header.others() if not all(map(looks_like_time, header.values(at)[:20]))]
+    places = [at for at in header.others() if not all(map(looks_like_time, header.values(at)))]
     numbers = _numbers(header, places + [at for role, at in known.items() if role == "quantity"])
     codes = [at for at in places if at not in numbers or not _has_fractions(header, at)]
     found = dict(known)
@@ -156,7 +157,7 @@ def likely_columns(header: Header, needs_amount: bool) -> dict[str, int]:
     items = [at for at in own if at in codes and at not in found.values()]
     items = [at for at in items if not is_unique(header.peek(at))] or items
     if items := [at for at in items if at not in numbers] or items:
-        found.setdefault("item", max(items, key=lambda at: len(header.values(at))))
+        found.setdefault("item", max(items, key=lambda at: len(header.peek(at).values)))
     if needs_amount:
         found |= _likely_amount(
             header, {at: numbers[at] for at in numbers if at in own or at in found.values()}, found
@@ -180,7 +181,9 @@ def _is_one_hot(header: Header) -> bool:
 
 def _is_baskets(header: Header) -> bool:
     """Whether the same items turn up in different columns."""
-    columns = [{header.names[at], *header.values(at)} - {""} for at in range(min(len(header.names), 4))]
+    columns = [
+        {header.names[at], *header.peek(at).values} - {"", None} for at in range(min(len(header.names), 4))
+    ]
     shared = {cell for cell, count in Counter(chain(*columns)).items() if count > 1}
     words = {cell for cell in shared if not is_number(cell) and not looks_like_time(cell)}
     has_gaps = any(header.peek(at).blanks().any() for at in range(1, len(columns)))
@@ -212,7 +215,8 @@ def check_lists(header: Header) -> None:
     if item is None or (order is not None and order >= 0 and not changes(header.peek(order)).all()):
         return
     column = header.peek(item)
-    for separator in _LIST_SEPARATORS if column.joined() else ():
+    text = "".join(map(str, column.values))
+    for separator in filter(text.__contains__, _LIST_SEPARATORS if column.joined() else ""):
         lists = [listed(cell, separator) for cell in column.values]
         moving = {parts[0] for parts in lists if parts} & {part for parts in lists for part in parts[1:]}
         listing = [at for at, parts in enumerate(lists) if len(parts) > 1 and moving.intersection(parts)]
@@ -226,4 +230,4 @@ def check_lists(header: Header) -> None:
 
 
 def likely_time(header: Header) -> int | None:
-    return next((at for at in header.others() if all(map(looks_like_time, header.values(at)[:20]))), None)
+    return next((at for at in header.others() if all(map(looks_like_time, header.values(at)))), None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -77,9 +78,9 @@ class Header:
         return True
 
     def values(self, place: int) -> list[object]:
-        """The distinct values at the top of a column, without blanks and placeholders."""
+        """The first few distinct values of a column, without blanks and placeholders."""
         values = self.peek(place).values if self.holds_values(place) else ()
-        return [value for value in values if not (is_blank(value) or is_placeholder(value))]
+        return list(islice((value for value in values if not (is_blank(value) or is_placeholder(value))), 20))
 
     def is_filled(self, place: int) -> bool:
         """A table without rows is given the benefit of the doubt."""

@@ -1,6 +1,7 @@
 """Reads the ids of orders and lines, from their fields or from their messages' keys."""
 
 from collections.abc import Callable
+from operator import ne
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,9 @@ class IdReader:
         self._is_keyed = self._own == changes.KEY or not is_given(self._own)  # a change's id is its key
         self.are_keys = self._is_keyed  # so that an id holds across streams, and a line's across orders
         # The fields that all the lines of an order share, and where a row has its id if its key is of those.
-        self._shared = {*paths.leaves(layout.id_field), layout.stream_field or ""} - ({"id"} - {layout.id_field})
+        self._shared = {*paths.leaves(layout.id_field), layout.stream_field or ""} - (
+            {"id"} - {layout.id_field}
+        )
         usual = [
             name
             for usual in ("line_id", "line_item_id", "order_line_id", "id")
@@ -166,11 +169,12 @@ class IdReader:
         self, records: Records, keys: list[bytes | None], own: list[Any], orders: list[str | None]
     ) -> None:
         """A table may be keyed by its order, to keep each order in one partition. That names no line."""
-        starts = (STRUCT, "{") if self._layout.stream_field else STRUCT
+        starts, joined = (STRUCT, "{") if self._layout.stream_field else (STRUCT,), "".join(filter(None, own))
+        if all(orders) and all(map(ne, own, orders)) and not any(start in joined for start in starts):
+            return
+        pairs = enumerate(zip(own, orders, strict=True))
         suspects = [
-            row
-            for row, (text, order) in enumerate(zip(own, orders, strict=True))
-            if text and (text == order or order is None or text.startswith(starts))
+            row for row, (text, order) in pairs if text and (order in (text, None) or text.startswith(starts))
         ]
         ids = records.values(self._row_id, np.array(suspects, np.int64))
         for row, line in zip(suspects, ids, strict=True):

@@ -75,7 +75,10 @@ def _currencies_of_money(sales: Sales) -> list[str | None] | None:
 class LineReader:
     """Reading an order whose lines are all left out takes it back, in its `OrderFields`."""
 
-    def __init__(self, layout: Layout, pricing: Pricing, decimals: int, table: NameTable) -> None:
+    def __init__(
+        self, layout: Layout, pricing: Pricing, decimals: int, table: NameTable, has_schemas: bool
+    ) -> None:
+        self._has_schemas = has_schemas
         self._layout, self._pricing, self._table = layout, pricing, table
         self.skips = Conditions(layout.skip_line_when, "skip_line_when")
         self.pricer = MessagePricer(layout, pricing, decimals, table)
@@ -142,7 +145,7 @@ class LineReader:
         records, start, sizes = lines.records, lines.start, np.diff(lines.start)
         item, bad_names = self._items(lines, names)
         sales = self.pricer.sales(lines, orders, fields.currencies)
-        if not fields.currencies and (currencies := _currencies_of_money(sales)):
+        if self._has_schemas and not fields.currencies and (currencies := _currencies_of_money(sales)):
             fields.set_currencies(currencies, self._pricing.currency)
         void = self._void(sales, records, item, fields)
         (units, bad, bad_orders), stated = self.pricer.earn(sales, item, void)
@@ -158,7 +161,7 @@ class LineReader:
             if "quantity" in sales.numbers
             else np.zeros(len(item))
         )
-        hashes, *sent = self._hashes.take(item), (quantity.view(np.int64) + 128) & -256, stated
+        hashes, *sent = self._hashes.of_names().take(item), (quantity.view(np.int64) + 128) & -256, stated
 
         left_out = void | self._skipped(records, item)
         lost, kept, kept_start = np.zeros(len(sizes), np.int64), item, start
@@ -190,7 +193,8 @@ class LineReader:
         marks = void_marks(records, self._statuses)
         if fields.marks.any():
             marks = np.maximum(marks, sales.of_lines(fields.marks))
-        marks[self._kinds.take(item) == _VOID] = CANCELLED
+        if (kinds := self._kinds.of_names()).any():
+            marks[kinds.take(item) == _VOID] = CANCELLED
         return voided(sales, marks) | self._no_goods.met(records.count, records.values)
 
     def _skipped(self, records: Records, item: Int32Array) -> BoolArray:
@@ -229,7 +233,7 @@ class LineReader:
         self, lines: Lines, item: Int32Array, bad: Rejections
     ) -> tuple[Int32Array, Rejections]:
         """The keys of an object of utilities are meant as they are."""
-        if not (kinds := self._kinds.take(item)).any():
+        if not (kinds := self._kinds.of_names()).any() or not (kinds := kinds.take(item)).any():
             return item, bad
         unavailable = Rejection(
             Reason.BAD_LAYOUT, f"the change leaves out the items; {changes.FULL_IDENTITY}"

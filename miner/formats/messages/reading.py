@@ -103,7 +103,7 @@ class Readers:
         self.table = NameTable("the item") if table is None else table
         self.keys = Keys(layout.key_format, registry)
         self.ids = IdReader(layout, self.keys)
-        self.lines = LineReader(layout, pricing, decimals, self.table)
+        self.lines = LineReader(layout, pricing, decimals, self.table, registry is not None)
         plan = self.lines.pricer.plan
         self.order_fields = OrderFieldReader(layout, plan, self.ids, timed)
         self.of_orders = Wanted(

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import cached_property
 from itertools import compress
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +29,12 @@ def _is_blank(value: object, zero_too: bool) -> bool:
 
 def _blanks(values: list[Any], zero_too: bool) -> BoolArray:
     kinds = set(map(type, values))
-    if (kinds == {int} and all(values)) or (kinds == {str} and all(map(str.strip, values)) and _NOT_SET not in values):
+    if (kinds == {int} and all(values)) or (
+        kinds == {str} and all(map(str.strip, values)) and _NOT_SET not in values
+    ):
         return np.zeros(len(values), np.bool_)
+    if kinds <= {int, NoneType} and zero_too:
+        return ~np.fromiter(map(bool, values), np.bool_, len(values))
     return np.array([_is_blank(value, zero_too) for value in values], np.bool_)
 
 

@@ -46,14 +46,14 @@ class ByCode:
         self._values: NDArray[Any] = np.empty(0, kind)
         self._names, self._version, self._known = table.names, 0, 0
 
-    def take(self, item: Int32Array, version: int = 0) -> NDArray[Any]:
+    def of_names(self, version: int = 0) -> NDArray[Any]:
         names = self._table.names
         known = self._known if names is self._names and version == self._version else 0
         self._values = grown(self._values, len(names) + 1)
         self._values[known : len(names)] = self._values_of(names[known:])
         self._values[-1] = nan if self._values.dtype.kind == "f" else 0
         self._names, self._version, self._known = names, version, len(names)
-        return self._values.take(item)
+        return self._values
 
 
 def _looked_up(column: Mapping[str, Decimal], names: list[str]) -> list[Decimal | float]:
@@ -174,7 +174,9 @@ class MessagePricer:
         """And what each line would earn without the catalog, by which its order is known again."""
         plan, names = self.plan, self._table.names
         listed = {
-            role: Numbers(cache.take(item, self.catalog.version), partial(_exact, column, names, item))
+            role: Numbers(
+                cache.of_names(self.catalog.version).take(item), partial(_exact, column, names, item)
+            )
             for role, (column, cache) in self._listed.items()
             if column
         }

@@ -11,6 +11,7 @@ from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.packed_text import Page, page_of
 from miner.native.arrays import Int32Array, Int64Array, UInt8Array, UInt64Array, grown
 from miner.native.jit import inner, kernel
+from miner.native.simd import prefetch
 
 PADDING = bytes(8)  # follows a text, so that a word can be loaded at its last byte
 
@@ -19,6 +20,8 @@ _MIX = u64(0x9E3779B97F4A7C15)
 _HASHED = u64(1 << 63)
 _LF = ord("\n")
 _LOT = 2**16
+_AHEAD = 64  # cells that are looked up together
+_CACHED = 2**15  # texts in a table that still fits the cache
 _NO_POOL = page_of(np.zeros(8, np.uint8))
 
 
@@ -111,24 +114,46 @@ def _are_equal(page: Page, at: int, other: Page, start: int, size: int) -> bool:
     return bool(differences == 0)
 
 
-@kernel
-def _encode_texts(
-    table: _Table, count: int, rows: CellRows, place: int, codes: Int32Array
+@inner
+def _cell(rows: CellRows, row: int, place: int) -> tuple[int, int]:
+    """Where it begins, and its size."""
+    cell, at, size = rows.first[u64(row)] + place, 0, 0
+    if cell < rows.first[u64(row + 1)]:
+        at, size = rows.begin[u64(cell)], rows.end[u64(cell)] - rows.begin[u64(cell)]
+    return at, size
+
+
+@inner
+def _fetch(table: _Table, rows: CellRows, row: int, count: int, place: int, keys: UInt64Array) -> None:
+    """Start loading what the look-ups of the next cells will read, which a large table has far apart."""
+    for at in range(count):
+        begin, size = _cell(rows, row + at, place)
+        keys[at] = _key(rows.page, begin, begin + size)
+        prefetch(table.slots, _first_slot(table, keys[at]))
+    for at in range(count):
+        code = u64(max(table.slots[_first_slot(table, keys[at])] - 1, 0))
+        prefetch(table.keys, code)
+        prefetch(table.start, code)
+    for at in range(count if keys[0] & _HASHED else 0):
+        prefetch(table.pool.text, table.start[u64(max(table.slots[_first_slot(table, keys[at])] - 1, 0))])
+
+
+@inner
+def _encode_some(
+    table: _Table, count: int, rows: CellRows, place: int, codes: Int32Array, first: int, end: int
 ) -> tuple[int, int]:
-    """As `_encode_words`, for the cells at one place. The pool must have room for all of them."""
     page, pool = rows.page, table.pool
-    for row in range(len(codes)):
-        cell, at, size = u64(rows.first[row] + place), 0, 0
-        if rows.first[row] + place < rows.first[row + 1]:
-            at, size = rows.begin[cell], rows.end[cell] - rows.begin[cell]
+    for row in range(first, end):
+        at, size = _cell(rows, row, place)
         key = _key(page, at, at + size)
         slot = _first_slot(table, key)
         while table.slots[slot]:
             code = u64(table.slots[slot] - 1)
             if table.keys[code] == key:
+                if size < 8:
+                    break
                 start = table.start[code]
-                is_as_long = table.start[code + u64(1)] - start - 1 == size
-                if size < 8 or (is_as_long and _are_equal(page, at, pool, start, size)):
+                if table.start[code + u64(1)] - start - 1 == size and _are_equal(page, at, pool, start, size):
                     break
             slot = _next_slot(table, slot)
         if not table.slots[slot]:
@@ -140,8 +165,25 @@ def _encode_texts(
             pool.text[used + size] = _LF
             count += 1
             table.keys[count - 1], table.start[count], table.slots[slot] = key, used + size + 1, count
-        codes[row] = table.slots[slot] - 1
-    return len(codes), count
+        codes[u64(row)] = table.slots[slot] - 1
+    return end, count
+
+
+@kernel
+def _encode_texts(
+    table: _Table, count: int, rows: CellRows, place: int, codes: Int32Array, keys: UInt64Array
+) -> tuple[int, int]:
+    """As `_encode_words`, for the cells at one place. The pool must have room for all of them.
+
+    If there is room for some `keys`, that many cells at a time are fetched ahead.
+    """
+    done = end = 0
+    while done == end < len(codes):
+        end = min(done + len(keys), len(codes)) if len(keys) else len(codes)
+        if len(keys):
+            _fetch(table, rows, done, end - done, place, keys)
+        done, count = _encode_some(table, count, rows, place, codes, done, end)
+    return done, count
 
 
 class Dictionary:
@@ -154,6 +196,7 @@ class Dictionary:
             np.zeros(2**8 + 1, np.int64),
         )
         self._table, self._count = _Table(slots, keys, start, _NO_POOL), 0
+        self._is_scattered = False  # it is large, and its cells do not come in runs
 
     def encode_words(self, words: Any, codes: Int32Array) -> None:
         """Fill in the codes of 64-bit values."""
@@ -165,15 +208,16 @@ class Dictionary:
 
     def encode_texts(self, rows: CellRows, place: int, codes: Int32Array) -> None:
         """Fill in the code of each row's cell at `place`. A row that is too short has an empty one."""
-        pool, done = self._table.pool.text, 0
+        pool, done, keys = self._table.pool.text, 0, np.empty(_AHEAD * self._is_scattered, np.uint64)
         room = int(self._table.start[self._count]) + len(rows.page.text) + len(codes) + len(PADDING)
         if room > len(pool):
             self._table = self._table._replace(pool=page_of(grown(pool, room)))
         while done < len(codes):
             self._make_room()
             rest = rows._replace(first=rows.first[done:]) if done else rows
-            coded, self._count = _encode_texts(self._table, self._count, rest, place, codes[done:])
+            coded, self._count = _encode_texts(self._table, self._count, rest, place, codes[done:], keys)
             done += coded
+        self._is_scattered = self._count > _CACHED and 4 * len(set(codes[-_AHEAD:].tolist())) > _AHEAD
 
     def _make_room(self) -> None:
         _, keys, start, pool = self._table

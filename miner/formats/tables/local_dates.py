@@ -157,5 +157,5 @@ def read_dates(column: Column, order: str | None, zone: tzinfo, checks: RowCheck
                     *(({"date_order": choice}, "") for choice in orders),
                 )
         values.append(f"{best[day]}{rest}" if best[day] else column.values[code])
-    matters = any(_day(day, "dmy") != _day(day, "mdy") for day in days[:500]) or orders[0] == "ymd"
+    matters = any(reading != best for reading in readings.values())
     return Times(column, *read_times(values, column.name, zone, once=True), orders[0] if matters else order)

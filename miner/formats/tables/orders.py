@@ -27,7 +27,7 @@ from miner.formats.tables.shapes import row_ids, unlisted
 from miner.formats.tables.table import WHOLE, Cells, Column, Table, is_blank
 from miner.formats.values.customers import customer_hashes
 from miner.formats.values.distinct_texts import DistinctTexts
-from miner.formats.values.item_text import is_placeholder
+from miner.formats.values.item_text import PLACEHOLDERS
 from miner.formats.values.numbers import profits_of
 from miner.hashes import content_hashes, name_hashes
 from miner.native.arrays import BoolArray, Int64Array, starts
@@ -164,10 +164,8 @@ class TableReader:
             if names.faults:
                 are_free = any(not amount.of_rows(names.codes < 0).floats.any() for amount in amounts)
                 names.check(row_checks, sales=not are_free)
-        if (
-            not layout.literal_items
-            and (rows := items.of_rows(list(map(is_placeholder, items.names))) & row_checks.good).any()
-        ):
+        found = set() if layout.literal_items else PLACEHOLDERS.intersection(items.names)
+        if found and (rows := items.of_rows([name in found for name in items.names]) & row_checks.good).any():
             name, row = lines.plan.name("item"), row_checks.first(rows)
             seen = f"{name} is {shown(items.names[items.codes[row]])}, which stands for no item"
             row_checks.reject(rows, lambda _: seen)

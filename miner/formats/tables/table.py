@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count, filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,8 @@ class Moments(Sequence[Any]):
         return len(self.times)
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[at] for at in range(len(self))[index]]
         time = self.times[index]
         return None if np.isnat(time) else str(time).removesuffix(".000") + "Z" * self.in_utc
 
@@ -139,12 +142,10 @@ def is_blank(cell: object) -> bool:
 
 
 class _Codes(dict[object, int]):
-    def __missing__(self, cell: object) -> int:
-        return self.setdefault(cell, len(self))
-
     def of(self, cells: Sequence[object]) -> Int32Array:
         if bool in set(map(type, cells)):  # as a key, True is 1
             cells = [str(cell) if type(cell) is bool else cell for cell in cells]
+        self.update(zip(filterfalse(self.__contains__, cells), count(len(self))))
         return np.fromiter(map(self.__getitem__, cells), np.int32, len(cells))
 
 
@@ -173,7 +174,7 @@ def join_columns(parts: Sequence[Column]) -> Column:
         values: Sequence[Any] = Moments(times, typed[0].in_utc)
     else:
         known = _Codes()
-        new = [known.of(part.values) for part in parts]
+        new = [known.of(list(part.values)) for part in parts]
         values = list(known)
     return Column(
         parts[0].name, values, np.concatenate([n[p.codes] for n, p in zip(new, parts, strict=True)])

@@ -7,26 +7,43 @@ from typing import Any
 
 import numpy as np
 
-from miner.formats.values.item_text import PLACEHOLDERS, read_ids
+from miner.errors import Reason
+from miner.formats.rejection import Rejected
+from miner.formats.values.item_text import PLACEHOLDERS, to_text
 from miner.hashes import name_hashes
 from miner.native.arrays import Int64Array
 
 HASH_FIELD = "customer_hash"  # of a message from `iihum produce`, which has no id left to send
 
 # Tills and shops write these for a buyer whom they do not know.
-_NOBODY = {"", "0", "-1", "guest", "anonymous", "unknown", "walk-in", *PLACEHOLDERS}
-_NOBODYS_HASHES = np.sort(name_hashes([spell(text) for text in _NOBODY for spell in (str, str.upper, str.title)] + ["NaN"]))
-_WHOLE = re.compile(r"^(\d+)\.0+$")  # pandas writes a column of ids with gaps as floats
+_WORDS = ("", "0", "-1", "guest", "anonymous", "unknown", "walk-in")
+_SPELLINGS = [spell(word) for word in _WORDS for spell in (str.lower, str.upper, str.title)]
+_NOBODY = np.sort(name_hashes([*_SPELLINGS, *PLACEHOLDERS]))
+_WHOLE = re.compile(r"(\d+)\.0+")  # pandas writes a column of ids with gaps as floats
+
+
+def _text(value: object) -> str:
+    with suppress(Rejected):
+        return "" if value is None else to_text(value, "", Reason.BAD_ID)
+    return ""
 
 
 def customer_hashes(values: Sequence[Any]) -> Int64Array:
     """The hash of each id as text, or 0 for none. No value is an error."""
-    texts = [text or "" for text in read_ids(list(values), "the customer")[0]]
+    texts = [
+        value if type(value) is str else str(value) if type(value) is int else _text(value)
+        for value in values
+    ]
     if not (joined := "".join(texts)).isalnum():
+        texts = texts if joined.isascii() else list(map(_text, texts))
         texts = list(map(str.strip, texts))
-        texts = [_WHOLE.sub(r"\1", text) for text in texts] if ".0" in joined else texts
+        texts = (
+            [whole[1] if (whole := _WHOLE.fullmatch(text)) else text for text in texts]
+            if ".0" in joined
+            else texts
+        )
     hashes = name_hashes(texts)
-    return np.where(_NOBODYS_HASHES.take(np.searchsorted(_NOBODYS_HASHES, hashes), mode="clip") == hashes, 0, hashes)
+    return np.where(_NOBODY.take(np.searchsorted(_NOBODY, hashes), mode="clip") == hashes, 0, hashes)
 
 
 def sent_hashes(values: Sequence[Any]) -> Int64Array:

@@ -20,15 +20,14 @@ from miner.text import clean_name
 
 _MAX_REMEMBERED = 2**25  # bytes, roughly
 _ENTRY_BYTES = 128
-PLACEHOLDERS = {
-    *("na", "n/a", "#n/a", "<na>", "nan", "null", "(null)", "none", "undefined", "(blank)", "(not set)"),
-    *("-", "--", "---", "?", "\\n", "\N{EN DASH}", "\N{EM DASH}"),
-}
+_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "(null)", "none", "undefined", "(blank)", "(not set)")
+PLACEHOLDERS = {spell(word) for word in _WORDS for spell in (str.lower, str.upper, str.title)}
+PLACEHOLDERS |= {"NaN", "-", "--", "---", "?", "\\N", "\N{EN DASH}", "\N{EM DASH}"}
 
 
 def is_placeholder(value: object) -> bool:
     """Whether it is what programs write in place of a value that is missing."""
-    return isinstance(value, str) and len(value) < 16 and value.strip().casefold() in PLACEHOLDERS
+    return isinstance(value, str) and value.strip() in PLACEHOLDERS
 
 
 def to_text(value: object, name: str, reason: Reason) -> str:
