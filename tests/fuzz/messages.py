@@ -239,7 +239,11 @@ def run(rng):
         ]
     plain = [(id, REPLACE if op > TRUNCATE else op, *rest) for id, op, *rest in rows]
     can_be_said = all(op != TRUNCATE and stream != "" and (id or not op) for id, op, _, stream, _ in rows)
-    roomy = {"decimals": batch.decimals, "max_amount": 10**19, "stream_field": batch.streams and "stream"}
+    roomy = {
+        "decimals": batch.decimals,
+        "max_amount": 10**19,
+        "stream_field": "stream" if batch.streams else None,
+    }
     assert not can_be_said or transactions(decoder(**roomy).decode(list(encode(batch))).batch) == plain, (
         values
     )

@@ -118,6 +118,12 @@ def _choose_voids(header: Header) -> None:
     header.offer("kept")
     is_net = header.like("net") or any(header.says(place, "^net") for place in header.like("quantity"))
     statuses = [at for at, name in enumerate(header.names) if void_test(name) and header.is_free(at)]
+    # A "state" of many values is a region.
+    statuses = [
+        at
+        for at in filter(header.holds_values, statuses)
+        if key(header.names[at]) != "state" or len(header.values(at)) < 12
+    ]
     found = {"returned": [] if is_net else header.like("returned"), "refunded": header.like("refunded")}
     for role, places in {**found, "status": statuses}.items():
         if role not in header.named and (places := list(filter(header.holds_values, places))):
@@ -180,6 +186,8 @@ def _require(header: Header, request: Request, has_amounts: bool, has_lists: boo
     if missing:
         found = guesses.likely_columns(header, not has_amounts)
         options, needs = dict(header.naming(**found)), f"needs {', and '.join(missing)}"
+        if "order" in found and found["order"] == header.place("customer") and "time" in header.chosen:
+            options["order_column"] = [options["order_column"], "day"]  # a buyer comes again
         is_priced = has_amounts or bool(found.keys() & {"price", "utility"})
         options |= {} if is_priced else {"count": True}
         if {"order", "item"} - found.keys() - header.chosen.keys():

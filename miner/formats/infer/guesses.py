@@ -109,10 +109,12 @@ def unnamed_totals(header: Header) -> list[int]:
 def _likely_order(header: Header, places: list[int]) -> int | None:
     """Of the columns that repeat, the first that has nearly the most values. Those in runs come first."""
     repeating = [at for at in places if not is_unique(header.peek(at))]
-    sizes = {
-        at: len(header.peek(at).values)
-        for at in [at for at in repeating if runs(header.peek(at))] or repeating
-    }
+    buyers = header.chosen.get("customer", [])
+    in_runs = [at for at in repeating if runs(header.peek(at))]
+    likeliest = (
+        [at for at in in_runs if at not in buyers] or in_runs or [at for at in repeating if at in buyers]
+    )
+    sizes = {at: len(header.peek(at).values) for at in likeliest or repeating}
     return next((at for at, size in sizes.items() if 2 * size > max(sizes.values())), None)
 
 

@@ -96,11 +96,16 @@ class IdReader:
 
     def unmarked_rows(self, keys_of: KeysOf | None, marked: BoolArray) -> tuple[list[int], Rejections]:
         """Lines that only their keys show to be a table's rows. Adding up their edits would be wrong."""
-        if not self._layout.lines or is_given(self._own) or not keys_of or marked.all():
+        if not self._layout.lines or not keys_of or marked.all():
             return [], {}
         keys = keys_of()
         joined = b"\n".join([b"", *filter(None, keys)])
-        if not any(b"\n" + start in joined for start in (b"{", b"\0", STRUCT.encode())):
+        if is_given(self._own):  # then only Connect's own spelling says more than the option does
+            are_rows = self._own and STRUCT in joined
+            return [
+                row for row in np.flatnonzero(~marked).tolist() if STRUCT in (keys[row] or b"")
+            ] if are_rows else [], {}
+        if not any(b"\n" + start in joined for start in (b"{", b"\0", STRUCT)):
             return [], {}
         known = {key: self._keys.fields(key) for key in set(keys)}
         rows, rejections = [], {}
@@ -169,7 +174,10 @@ class IdReader:
         self, records: Records, keys: list[bytes | None], own: list[Any], orders: list[str | None]
     ) -> None:
         """A table may be keyed by its order, to keep each order in one partition. That names no line."""
-        starts, joined = (STRUCT, "{") if self._layout.stream_field else (STRUCT,), "".join(filter(None, own))
+        starts, joined = (
+            (STRUCT.decode(), "{") if self._layout.stream_field else (STRUCT.decode(),),
+            "".join(filter(None, own)),
+        )
         if all(orders) and all(map(ne, own, orders)) and not any(start in joined for start in starts):
             return
         pairs = enumerate(zip(own, orders, strict=True))

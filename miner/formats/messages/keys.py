@@ -16,7 +16,7 @@ from miner.formats.messages.registered import Registry
 from miner.formats.rejection import Rejected
 from miner.formats.values.item_text import read_ids, to_text
 
-STRUCT = "Struct{"  # how Kafka Connect's StringConverter begins a key with fields
+STRUCT = b"Struct{"  # how Kafka Connect's StringConverter begins a key with fields
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _AROUND_NUMBER = re.compile(rb"(\{.*:\s*)([1-9]\d{0,17})(\}{1,2})", re.DOTALL)
@@ -53,7 +53,7 @@ class Keys:
     def fields(self, key: bytes | None) -> dict[str, Any] | None:
         """Those of a key that has fields, as a table's does."""
         content = self.content(key)
-        if isinstance(content, str) and content.startswith(STRUCT) and content.endswith("}"):
+        if isinstance(content, str) and (key or b"").startswith(STRUCT) and content.endswith("}"):
             return dict(re.findall(r"(\w+)=(.*?)(?:,(?=\w+=)|$)", content[len(STRUCT) : -1][:2000]))
         return content if isinstance(content, dict) else None
 

@@ -66,7 +66,9 @@ class Unwrapper:
         raise Rejected(Reason.BAD_LAYOUT, f"the message is {shown(content)}, but must be an object{advice}")
 
     def tombstone_in(self, content: Any) -> dict[str, Any] | None:
-        """Flattening leaves a delete as an envelope without a payload. Gives what its schema says of it."""
+        """Flattening leaves a delete as JSON's null, perhaps in an envelope. Gives its schema's marks."""
+        if content is None:
+            return {}
         if isinstance(content, dict) and is_envelope(content) and content["payload"] is None:
             return self.envelopes.schema_of(content).marks
         return None

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from miner.formats.layout import DiscountForm, Pricing
+from miner.formats.questions import typed
 from miner.formats.rejection import shown
 from miner.formats.roles import ROLES, fits, says
 from miner.formats.rules.voids import void_test
@@ -97,18 +98,24 @@ class Plan:
         special = {DAY: "the day", ROW: "the row"}
         return {
             role: (" with " if role in ("order", "time") else " and ").join(
-                special.get(place) or shown(self.names[place]) for place in places
+                special.get(place) or self._shown(place) for place in places
             )
             for role in ROLES
             if ROLES[role].holds and role != "kind" and (places := self._places_of(role))
         }
+
+    def _shown(self, place: int) -> str:
+        return shown(self.names[place]) if self.source == "column" else f'"{self.names[place]}"'
 
     def _places_of(self, role: str) -> list[int]:
         return self.all(*{"utility": WHOLE_AMOUNTS, "time": ("time", "clock")}.get(role, (role,)))
 
     def rule(self) -> str:
         """What a line earns, in words."""
-        catalog, name = self.pricing.read_catalog, {role: shown(self.name(role)) for role in self.places}
+        catalog, name = (
+            self.pricing.read_catalog,
+            {role: self._shown(self.all(role)[0]) for role in (*OF_LINES, *OF_ORDERS) if role in self},
+        )
         each = f"{name['quantity']} x " if "quantity" in self else ""
         if self.pricing.count:
             return each.removesuffix(" x ") or "1"
@@ -120,7 +127,7 @@ class Plan:
             if role != "price" and each and fits(self.name(role), "price"):
                 amount += " (which is for the whole line)"
             choices.append(", less ".join([amount, *self._deductions(name, each, role != "net")]))
-        if choices and (left := [shown(self.names[place]) for place in self.all("kept", "returned")]):
+        if choices and (left := [self._shown(place) for place in self.all("kept", "returned")]):
             choices[-1] += f", for the units that {' and '.join(left)} leave{'s' * (len(left) == 1)}"
         is_confirmed = self.agrees_with is not None and self.agrees_with not in self.all("total", "price")
         return (
@@ -167,6 +174,7 @@ class Report:
     plan: Plan | None = None
     left_out: Counter[tuple[str, str]] = field(default_factory=Counter)  # by reason and unit: order or line
     credit_notes: int = 0  # orders that only pay money back
+    credit_notes_when: str = ""  # a condition that tells them from the sales
 
     def reasons(self) -> dict[str, str]:
         """How much was left out for each reason, such as "2 orders and 1 line"."""
@@ -189,7 +197,12 @@ class Report:
         if parts:
             yield "; ".join(parts)
         if count := self.credit_notes:
+            option = (
+                f"`{typed({'skip_when': self.credit_notes_when})}`"
+                if self.credit_notes_when
+                else "--skip-when"
+            )
             yield (
-                f"credit notes, which only pay money back, are {count:,} of the orders. They count "
-                "against the sales, unless --skip-when leaves them out"
+                f"credit notes, which only pay money back, are {count:,} of the orders. They count against "
+                f"the sales, unless {option} leaves them out"
             )

@@ -1,6 +1,7 @@
 """Carries out a plan on a table, whole or in pieces of whole orders, and so makes a `Batch`."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -211,8 +212,7 @@ class TableReader:
                 "sizes", f"Every order has one item, so there are no bundles. Is {order} the order's id?"
             )
         if lines.pay_back.any():
-            paying = lines.count(lines.pay_back & row_checks.good)
-            self._report.credit_notes += int(np.count_nonzero(counted & (paying == sizes)))
+            self._note_credit_notes(lines, sizes, units)
         owners, line_ids = np.flatnonzero(counted), None
         if "line_id" in plan:  # each line is a row of its own
             owners = np.repeat(owners, sizes[counted])
@@ -236,6 +236,21 @@ class TableReader:
         return replace(
             batch, rows=self._bad.add_up(batch.rows, len(batch.names), lambda row: shown(ids[row]))
         )
+
+    def _note_credit_notes(self, lines: OrderLines, sizes: Int64Array, units: Int64Array) -> None:
+        """Their ids may begin with a letter of their own, as in C536379."""
+        paying = lines.pay_back & lines.checks.good
+        are_notes = (lines.count(paying) == sizes) & (lines.count(paying & (units != 0)) > 0)
+        self._report.credit_notes += int(np.count_nonzero(are_notes))
+        initials = Counter(lines.id_of(line)[:1] for line in lines.start[:-1][are_notes][:1000].tolist())
+        for initial, count in initials.most_common(1) if len(lines.plan.all("order")) == 1 else ():
+            if initial.isalpha() and count > 0.9 * initials.total():
+                sales = lines.start[:-1][~are_notes & (sizes > 0)]
+                if not any(
+                    lines.id_of(line).startswith(initial)
+                    for line in sales[:: len(sales) // 2000 + 1].tolist()
+                ):
+                    self._report.credit_notes_when = f"{lines.plan.name('order')}={initial}*"
 
     def _first_times(self, lines: OrderLines) -> Int64Array | None:
         if not (times := lines.times):

@@ -43,6 +43,10 @@ def show_reading(
     ]
     lines += [f"The first {min(count, len(batch)):,} of {counted(len(batch), unit)}, as read:"]
     lines += [f"  {message.decode()}" for message in encode(batch[:count])]
-    given = reading.options()
-    found = {name: value for name, value in (plan.options() if plan else {}).items() if name not in given}
+    given, is_preset = reading.options(), plan and plan.source == "field" and reading.layout.layout
+    found = {
+        name: value
+        for name, value in (plan.options() if plan and not is_preset else {}).items()
+        if name not in given
+    }
     print(*map(printable, [*lines, *config_lines(given | found)]), sep="\n")
