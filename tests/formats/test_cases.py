@@ -151,6 +151,7 @@ SAME = {
     ),
     "a return as its own order": (f"{SOLD},status|1,a,2,12,paid|2,a,-1,10,returned", "", 14),
     "a return that was cancelled": (f"{SOLD},status|1,a,2,12,paid|2,a,-1,10,cancelled", "", 24),
+    "a row that voids another": (f"{SOLD},voided|1,a,2,5,|1,a,-1,5,yes|1,b,-1,3,yes", "", 5),
     "a refunded payment": (f"{SOLD},payment_status|1,a,1,10,paid|2,a,1,10,refunded", "", 10),
     "a failed text message": (f"{SOLD},sms_status|1,a,1,10,sent|2,a,1,10,failed", "", 20),
     "a status by another name": (

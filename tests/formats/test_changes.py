@@ -4,13 +4,18 @@ import json
 import random
 
 import pytest
+from confluent_kafka import Message
 
 from miner import Miner, Query, read
 from miner.batch import CANCEL, INSERT, TRUNCATE, UPDATE
+from miner.formats.layout import Layout, Pricing
+from miner.formats.messages.decoder import Decoder
 from tests.data import data_file
-from tests.formats.debezium import NOON, OPTIONS, as_json, event, row
+from tests.formats.debezium import NOON, OPTIONS, ROW, as_json, event, row
 from tests.formats.decoding import as_bytes, basket, decode, decoder, reject, transactions
 from tests.formats.test_envelopes import struct
+from worker.decoding.decoder import RecordReader
+from worker.settings import Settings
 
 TEA = [{"item": "tea", "quantity": 2, "price": 3}]
 
@@ -147,6 +152,25 @@ def test_paths_may_start_outside_the_row():
     ) == [("1", 0, None, None, {"tea": "6"})]
 
 
+def test_a_snapshot_without_times_does_not_count_as_sold_today():
+    def rejects(op, **layout):
+        reader = Decoder(Layout(**layout), Pricing(), 6, timed=True)
+        return [
+            found.reason for found in reader.decode([as_bytes(event(op, {"id": 1, "items": TEA}))]).rejects
+        ]
+
+    assert (rejects("r"), rejects("c"), rejects("r", time_field="")) == (["missing_time"], [], [])
+
+
+def test_a_cancel_needs_no_stream():
+    assert decode({"id": 1, "op": "cancel"}, stream_field="shop").batch.streams == [""]
+
+
+def test_a_delete_of_a_row_that_is_keyed_by_its_order_and_flattened_to_nothing_is_not_lost_in_silence():
+    [found] = keyed([({"order_id": 7}, {"schema": ROW, "payload": None})], **OPTIONS).rejects
+    assert "delete.tombstone.handling.mode=rewrite" in found.detail
+
+
 def test_a_tombstone_is_no_error():
     decoded = keyed([(None, None), (b"A-17", None)])
     assert (len(decoded.batch), decoded.rejects, decoded.skipped) == (0, [], 2)
@@ -193,3 +217,9 @@ def test_a_file_may_have_keys(form, tmp_path):
     }[form]
     (path := tmp_path / "topic.jsonl").write_bytes(b"\n".join(spell(*pair) for pair in pairs))
     assert counted(read(path, **OPTIONS)) == orders({"b": 2})
+
+
+@pytest.mark.parametrize("value", [None, b"null", as_bytes({"schema": ROW, "payload": None})])
+def test_each_form_of_delete_takes_a_row_out_of_a_table_such_as_the_catalog(value):
+    message = Message(key=b'{"sku": "tea"}', value=value)
+    assert RecordReader(Settings(), "catalog").read(message) == ("tea", None)

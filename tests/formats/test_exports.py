@@ -111,6 +111,51 @@ def test_a_contradiction_shows_a_row_and_the_first_advice_is_right(shape, tmp_pa
         assert baskets(read(path, **options)) != NET
 
 
+KINDS = {
+    "a ledger": ("order,type,item,amount|1,Sale,a,9|1,Fee,a,-1|2,Payout,bank,500|1,Refund,a,-2", [{"a": 7}]),
+    "a refund without its sign": ("order,Receipt type,item,amount|1,Sale,a,9|2,Refund,a,9", [{"a": 9}]),
+    "numbered kinds": ("order,behavior,item,price|1,1,a,9|1,1,b,9|1,4,a,9", [{"a": 9}]),
+    "a total by any name": ("order,item,qty,price,Wert|1,a,2,5,9|1,b,1,4,4|2,a,3,5,13|2,b,2,4,8", None),
+    "a tax that only its rate betrays": (
+        "order,item,qty,price,VAT|1,a,1,12,2|1,b,2,15,5",
+        [{"a": 10, "b": 25}],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_evidence_in_the_values_stops_the_reading_with_advice_that_is_right(kind, tmp_path):
+    text, right = KINDS[kind]
+    path = table(tmp_path, text)
+    assert baskets(read(path, **advice(path)[0])) == (right or [{"a": 9, "b": 4}, {"a": 13, "b": 8}])
+
+
+def test_other_columns_of_few_values_need_no_options(tmp_path):
+    header = "order,order type,payment type,category,event name,item,price,Tax"
+    rows = "|1,Dine in,Invoice,Sale,Gala,a,12,0.99|2,Delivery,Transfer,Shipping,Fair,b,30,2.48"
+    assert baskets(read(table(tmp_path, header + rows))) == [{"a": 12}, {"b": 30}]
+
+
+@pytest.mark.parametrize(("shipping", "tax"), [(6, 7), (5, 6)])
+def test_the_shipping_bears_its_part_of_an_included_tax_if_the_rate_shows_that(shipping, tax, tmp_path):
+    text = f"order,Subtotal,Shipping,Taxes,Total,item,price|1,36,{shipping},{tax},{36 + shipping},a,12|1,,,,,b,24"
+    assert baskets(read(table(tmp_path, text))) == [{"a": 10, "b": 20}]
+
+
+def test_a_total_must_reconcile_although_the_price_was_named(tmp_path):
+    path = table(tmp_path, UNCLEAR["a total that is lower"][0])
+    by_total, by_price = advice(path, "but total is", price_column="price")
+    assert (baskets(read(path, **by_total)), baskets(read(path, **by_price))[0]) == (
+        NET,
+        {"tea": 10, "mug": 10},
+    )
+
+
+def test_a_placeholder_is_no_id(tmp_path):
+    with pytest.raises(BadInput, match='line 2: order is "NA", which stands for no id'):
+        read(table(tmp_path, "order,item,utility|NA,a,1|7,a,1|NA,b,1"))
+
+
 def test_a_named_price_that_grows_with_the_quantity_still_stops(tmp_path):
     path = table(tmp_path, "order,item,qty,price|1,a,1,2|2,a,2,4|3,a,3,6|4,a,1,2")
     [options] = advice(path, "grows with the quantity", price_column="price")
@@ -196,9 +241,19 @@ def test_the_ids_of_many_orders_act_as_a_list(skipped, tmp_path, monkeypatch):
     assert miner.add(batch[:]).duplicates == len(ids)
 
 
-def test_an_item_that_was_renamed_has_its_first_name(tmp_path):
-    path = table(tmp_path, "order,sku,product name,utility|1,T,Tea,1|2,T,Green tea,1")
-    assert read(path).labels == {"T": "Tea"}
+def test_a_label_is_the_items_commonest_name_or_else_its_first(tmp_path):
+    path = table(
+        tmp_path, "order,sku,product name,utility|1,T,mailout,1|2,T,Tea,1|3,T,Tea,1|3,J,Jam,1|4,J,Jelly,1"
+    )
+    assert read(path).labels == {"T": "Tea", "J": "Jam"}
+
+
+def test_a_bare_name_is_a_label_only_if_it_is_the_items(tmp_path):
+    assert read(table(tmp_path, "order,sku,name,utility|1,T,Tea,1|1,J,Jam,1")).labels == {
+        "T": "Tea",
+        "J": "Jam",
+    }
+    assert read(table(tmp_path, "order,sku,name,utility|1,T,Ann,1|1,J,Ann,1|2,T,Bob,1")).labels is None
 
 
 def test_an_id_of_several_columns_keeps_them_apart(tmp_path):

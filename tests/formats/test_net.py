@@ -110,6 +110,26 @@ def test_a_blank_item_is_its_name_and_a_name_is_a_label():
     assert "--item-field sku" in reject(order({"sku": "T1", "name": "Tea", "utility": 1})).detail
 
 
+def test_one_stray_line_does_not_change_a_label():
+    reader = decoder()
+    names = ["Tea", "mailout", "Tea", "mailout", "Green tea", "Green tea"]
+    labels = [reader.decode([as_bytes(order(line("T", name=name)))]).batch.labels["T"] for name in names]
+    assert labels == ["Tea"] * 5 + ["Green tea"]
+    assert decode(*(order(line("T", name=name)) for name in names[:3] + ["?!"])).batch.labels == {"T": "Tea"}
+
+
+def test_usual_fields_are_found_in_the_style_of_the_given_ones():
+    orders = [
+        {"Lines": [{"Sku": "a", "Quantity": 1, "Price": 2}], "Currency": code} for code in ("EUR", "JPY")
+    ]
+    decoded = decode(*orders, orders[0] | {"OrderStatus": "Cancelled"}, items_field="Lines", item_field="Sku")
+    assert (baskets(decoded.batch), decoded.rejects[0].reason, decoded.skipped) == (
+        [{"a": "2"}],
+        "other_currency",
+        1,
+    )
+
+
 def test_counting_needs_no_prices():
     assert basket({"items": ["a", "b", "a"]}, count=True) == {"a": "2", "b": "1"}
     assert basket(order({"item": "a", "quantity": 3}, {"item": "b"}), count=True) == {"a": "3", "b": "1"}

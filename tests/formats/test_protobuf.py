@@ -113,3 +113,17 @@ def test_usual_messages_are_read_by_columns(registry):
         orders = read.kind_of(values[0]).read(values)
         assert orders.leaf("id") == [0, 1, 2]
         assert orders.lines("items").records.leaf("utility") == [None, None, 2]
+
+
+def test_money_brings_its_currency(registry):
+    def order(code):
+        line = {"item": "tea", "quantity": 1, "price": {"units": 2, "currency_code": code}}
+        return (
+            prefix(1)
+            + b"\0"
+            + proto_class("orders.Order")(id=len(code) + ord(code[0]), items=[line]).SerializeToString()
+        )
+
+    orders, reader = [order("EUR"), order("JPY")], registry_reader(registry.url)
+    assert [found.reason for found in decode(*orders, registry=reader).rejects] == ["other_currency"]
+    assert decode(*orders, registry=reader, currency="JPY").origin.tolist() == [1]

@@ -12,6 +12,8 @@ from miner import read
 from miner.formats.files import tables as reading
 from miner.formats.tables import csv_cells
 from miner.formats.tables import lines as table_lines
+from miner.formats.writers.messages import encode
+from tests.formats.decoding import decode
 from tests.formats.saved import baskets, in_batches, save
 
 CENT = Decimal("0.01")
@@ -200,6 +202,29 @@ def test_batches_hold_the_same_whole_orders_as_one_reading(shape, scattered, tmp
     assert (len(found), dict(found)) == (len(whole), dict(zip(whole.ids, baskets(whole), strict=True)))
     assert told == sorted(told)
     assert told[-1] == (len(rows), len(rows))
+
+
+def test_batches_follow_the_plan_of_the_whole_file_and_not_of_its_top(tmp_path, monkeypatch):
+    rows = [f"{n},01/02/2027,tea,1,10,0.5" for n in range(300)] + ["300,13/02/2027,tea,1,10,2"]
+    path = save(tmp_path, "\n".join(["order,date,item,qty,price,discount", *rows]))
+    monkeypatch.setattr("miner.formats.input_file.BLOCK", 1500)
+    monkeypatch.setattr(reading, "PIECE", 20)
+    monkeypatch.setattr(reading, "SAMPLE_LINES", 30)
+    first, *others = in_batches(path, timed=True)
+    assert (len(others) > 2, baskets(first)[0], first.times[0]) == (
+        True,
+        {"tea": Decimal("9.5")},
+        read(path).times[0],
+    )
+
+
+def test_a_table_with_the_ids_of_its_lines_is_read_as_lines_and_sent_as_them(tmp_path):
+    path = save(tmp_path, "order,line_id,item,utility\n7,1,tea,1\n8,3,tea,4\n7,2,tea,2\n")
+    batch = read(path, lines=True)
+    for lines in batch, decode(*encode(batch, priced=True), lines=True, item_field="sku").batch:
+        assert (lines.are_lines, lines.ids, lines.line_ids) == (True, ["7", "7", "8"], ["1", "2", "3"])
+        assert baskets(lines) == [{"tea": 1}, {"tea": 2}, {"tea": 4}]
+    assert not read(path).are_lines
 
 
 @pytest.mark.parametrize("seed", range(20))

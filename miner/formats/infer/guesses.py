@@ -65,7 +65,7 @@ def is_like_quantity(header: Header, place: int, order: Column) -> bool:
         and set(texts) != {"0", "1"}
         and all(text.lstrip("-").isdecimal() and len(text) < 4 for text in texts)
         and np.bincount(column.codes).argmax() == texts.index("1")
-        and not header.says(place, _NO_AMOUNT)
+        and not (header.says(place, _NO_AMOUNT) or header.fits(place, "kind"))
         and varies(column, order)
         and not counts_lines(column, order)
     )
@@ -144,6 +144,7 @@ def likely_columns(header: Header, needs_amount: bool) -> dict[str, int]:
     places = [at for at in header.others() if not all(map(looks_like_time, header.values(at)))]
     numbers = _numbers(header, places + [at for role, at in known.items() if role == "quantity"])
     codes = [at for at in places if at not in numbers or not _has_fractions(header, at)]
+    codes = [at for at in codes if not header.fits(at, "kind", "outlet", "currency")]
     found = dict(known)
     if "order" not in header.chosen and (place := _likely_order(header, codes)) is not None:
         found["order"] = place

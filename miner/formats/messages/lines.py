@@ -195,7 +195,7 @@ class LineReader:
             marks = np.maximum(marks, sales.of_lines(fields.marks))
         if (kinds := self._kinds.of_names()).any():
             marks[kinds.take(item) == _VOID] = CANCELLED
-        return voided(sales, marks) | self._no_goods.met(records.count, records.values)
+        return voided(sales, marks, item) | self._no_goods.met(records.count, records.values)
 
     def _skipped(self, records: Records, item: Int32Array) -> BoolArray:
         """A condition on the item also sees those in an object of utilities."""

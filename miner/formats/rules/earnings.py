@@ -14,7 +14,7 @@ from miner.formats.rejection import Rejection, Rejections
 from miner.formats.rules.plan import Plan
 from miner.formats.rules.voids import REFUNDED
 from miner.formats.values.numbers import Numbers, Product, sum_units
-from miner.native.arrays import BoolArray, Int64Array, UInt8Array, starts
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, starts
 
 # Callers know these by identity, and put the item's name and their own advice in their place.
 UNPRICED = Rejection(Reason.NO_PRICE, "the line has no amount")
@@ -73,13 +73,18 @@ def paying_back(sales: Sales, by_profit: bool = True) -> BoolArray:
     return negative
 
 
-def voided(sales: Sales, marks: UInt8Array) -> BoolArray:
-    """The lines that their marks void. One that pays money back counts, where it undoes a sale that does."""
+def voided(sales: Sales, marks: UInt8Array, item: Int32Array) -> BoolArray:
+    """The lines that their marks void.
+
+    A marked line that pays money back counts where it undoes a sale that counts: one of the same item in its
+    order or, if it is a refund, one in an earlier order.
+    """
     void = marks > 0
     if not void.any() or not (negative := paying_back(sales)).any():
         return void
-    has_sale, has_void_sale = (sales.of_lines(sales.total(~negative & some) > 0) for some in (~void, void))
-    return np.asarray(void & ~(negative & ~has_void_sale & (has_sale | (marks == REFUNDED))))
+    entry = sales.of_lines(np.arange(len(sales.start) - 1)) << 32 | item.view(np.uint32)
+    undoes = np.isin(entry, entry[~negative & ~void]) | (marks == REFUNDED)
+    return np.asarray(void & ~(negative & undoes & sales.of_lines(sales.total(~negative & void) == 0)))
 
 
 def _units_left(sales: Sales) -> tuple[Numbers, Numbers] | None:

@@ -39,8 +39,8 @@ _WORD = "(void(ed)?|cancell?(ed|ation)?|refund(ed)?|returned|deleted|storn(o|ier
 _FLAG = re.compile(f"(is|was)?(line|item|order)?(is)?{_WORD}(flag|at|on|date)?|date{_WORD}")
 _SAID = re.compile(
     r"(?:wc |order |payment |fully |(?:\w+ )*?(?:status|state) )?"  # as in ORDER_STATUS_CANCELLED
-    r"(?:(?P<refunded>refunded|returned|void(?:ed)?|storniert)|(?P<expired>expired)"
-    r"|cancell?ed|cancel|failed|declined|annul[ée]e?|annullato|cancelad[oa]|geannuleerd)(?: by .*| in full)?"
+    r"(?:(?P<refunded>refunded|returned|storniert)|(?P<expired>expired)"
+    r"|cancell?ed|cancel|void(?:ed)?|failed|declined|annul[ée]e?|annullato|cancelad[oa]|geannuleerd)(?: by .*| in full)?"
 )
 _DATE = re.compile(r"(?!000)\d+[-./]\d\d?[-./]\d|[A-Za-z]{3,9}\.? \d|\d\d? [A-Za-z]{3}|\d{8}")
 VOID_NAME = re.compile(r"\((?:void|voided)\)\s*$", re.IGNORECASE | re.MULTILINE)  # as Square ends an item's
@@ -74,7 +74,7 @@ def _by_flag(name: str, value: object) -> int:
         is_true(value) or value in (1, "1.0", "x", "X") or is_moment or is_date(value) or by_status(value)
     ):
         return SOLD
-    return CANCELLED if "cancel" in name or "delete" in name else REFUNDED
+    return REFUNDED if re.search("refund|return|storn", name) else CANCELLED
 
 
 def void_test(name: str) -> Test | None:

@@ -5,13 +5,14 @@ from collections.abc import Collection
 
 import numpy as np
 
-from miner.formats.questions import question
+from miner.formats.questions import Keywords, question
 from miner.formats.rejection import shown
-from miner.formats.roles import fits
+from miner.formats.roles import fits, says
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.table import Column, is_blank
 
 _FEW = 20  # values in a column of kinds
+_OF_OTHER_THINGS = "pay|method|tender|categor|product|channel|source|deliver|ship"  # as in "payment type"
 _SALE = re.compile(
     r"purchased?|buy|bought|sales?|sold|order( completed| placed)?|payment|charge|transaction|invoice"
     r"|(line )?item|product|goods|verkauf|kauf|bestellung|vente|achat|venta|compra|venda"
@@ -34,7 +35,9 @@ def _is_known(word: str) -> bool:
 
 def may_say_kind(top: Column) -> bool:
     """From the top of a column, which in a sorted file shows only one kind."""
-    return len(top.values) <= _FEW and (fits(top.name, "kind") or any(map(_is_known, map(_word, top.values))))
+    if len(top.values) > _FEW or says(top.name, _OF_OTHER_THINGS):
+        return False
+    return fits(top.name, "kind") or any(map(_is_known, map(_word, top.values)))
 
 
 def _says_kind(name: str, words: Collection[str], is_named: bool) -> bool:
@@ -72,13 +75,19 @@ def check_kinds(lines: OrderLines, skips: Collection[str], is_named: bool) -> No
             f"worth {money[code]:,.2f}"
             for code in np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)].tolist()
         )
-        sales = kept or [min(others, key=lambda code: rows[code])]  # of all that people do, they buy least
+        unknown = [code for code in others if not _is_known(words[code])]
+        sales = (
+            kept or sorted(unknown, key=lambda code: rows[code])[:1]
+        )  # of all that people do, they buy least
         tests = [f"{column.name}={str(column.values[code]).strip()}" for code in others]
         if len(sales) == 1 and sales[0] in words:
             tests = [f"{column.name}!={str(column.values[sales[0]]).strip()}"]
+        choices: list[tuple[Keywords, str]] = [
+            ({"skip_line_when": [*skips, *tests]}, "to count only the sales")
+        ]
         raise question(
             f"In {lines.cells.origins[0].name}, {shown(column.name)} says what kind of row each is:{listed}\n"
             "They do not all seem to be sales",
-            ({"skip_line_when": [*skips, *tests]}, "to count only the sales"),
+            *choices[: len(sales)],
             ({"kind_column": ""}, "to count every row"),
         )

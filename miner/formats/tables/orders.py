@@ -148,7 +148,9 @@ class TableReader:
             by_sign = lines.pay_back.any() or "profit" in lines.plan
             signs = "quantity", "price", "total", "profit"
             lines.void = (
-                lines.where(lambda sales, lot: voided(sales, found[lot]), *signs) if by_sign else found > 0
+                lines.where(lambda sales, lot: voided(sales, found[lot], lines.items.codes[lot]), *signs)
+                if by_sign
+                else found > 0
             )
         gone = lines.void
         if lines.plan.all("kept", "returned"):
@@ -156,6 +158,10 @@ class TableReader:
         self._leave_out(lines, gone, VOID)
         lines.void |= (no_goods := marks.no_goods(lines))
         self._leave_out(lines, no_goods, NO_GOODS)
+        for refunds in map(lines.numbers.__getitem__, lines.plan.all("refunded")):
+            if (rows := refunds.column.of_rows(np.abs(refunds.numbers.floats) > 0) & lines.checks.good).any():
+                place, name = lines.checks.place(lines.checks.first(rows)), shown(refunds.column.name)
+                log.info("%s: %s refunds part of an order. Such amounts are not taken off", place, name)
 
     def _check_names(self, lines: OrderLines) -> None:
         row_checks, items, layout = lines.checks, lines.items, self._request.layout
@@ -165,6 +171,11 @@ class TableReader:
             if names.faults:
                 are_free = any(not amount.of_rows(names.codes < 0).floats.any() for amount in amounts)
                 names.check(row_checks, sales=not are_free)
+        # A placeholder for an id gathers unrelated lines, and so is likely to make the longest order.
+        longest = lines.start[lines.sizes.argmax()]
+        if (no_id := lines.id_of(longest)) in PLACEHOLDERS:
+            stands_for = f"{lines.plan.name('order')} is {shown(no_id)}, which stands for no id"
+            row_checks.reject(lines.ids.codes == lines.ids.codes[longest], lambda _: stands_for, sales=True)
         found = set() if layout.literal_items else PLACEHOLDERS.intersection(items.names)
         if found and (rows := items.of_rows([name in found for name in items.names]) & row_checks.good).any():
             name, row = lines.plan.name("item"), row_checks.first(rows)
@@ -363,7 +374,7 @@ def _with_levels(batch: Batch, lines: OrderLines, may_replace: bool) -> Batch:
         column = lines.cells.columns[lines.plan.all(f"level {name}")[0]]
         values = read_text(column)
         first = first_codes(values.codes, known := good & (values.codes >= 0), items)
-        if (differs := known & (values.codes != first[np.maximum(items.codes, 0)])).any():
+        if known.any() and (differs := known & (values.codes != first[np.maximum(items.codes, 0)])).any():
             if may_replace:  # no mapping of items will do, so each line takes its own value now
                 itself = Column(
                     column.name, [*items.names, ""], np.where(good, items.codes, len(items.names))
