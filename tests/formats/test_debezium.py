@@ -16,7 +16,8 @@ from tests.formats.decoding import decoder
 TABLES = """
     CREATE TABLE lines (
         line_id integer PRIMARY KEY, order_id integer NOT NULL, store text NOT NULL DEFAULT 'web',
-        sku text NOT NULL, quantity integer NOT NULL, price numeric(10, 2) NOT NULL, sold_at timestamp(3) NOT NULL
+        sku text NOT NULL, quantity integer NOT NULL, price numeric(10, 2) NOT NULL,
+        sold_at timestamp(3) NOT NULL
     );
     CREATE TABLE full_lines (LIKE lines INCLUDING ALL);
     ALTER TABLE full_lines REPLICA IDENTITY FULL;

@@ -67,6 +67,7 @@ def test_each_currency_can_be_counted_alone_or_as_a_stream():
     path = export_file("mixed_currency.csv")
     _, yen, each = advice(path)
     assert summary(read(path, **yen)) == (2, 1600, "PATCH+PIN", 1600)
+    assert advice(path, 'has nothing in "USD"', currency="USD") == []
     assert read(path, **each).streams == ["EUR", "EUR", "JPY", "JPY"]
 
 
@@ -138,7 +139,8 @@ def test_other_columns_of_few_values_need_no_options(tmp_path):
 
 @pytest.mark.parametrize(("shipping", "tax"), [(6, 7), (5, 6)])
 def test_the_shipping_bears_its_part_of_an_included_tax_if_the_rate_shows_that(shipping, tax, tmp_path):
-    text = f"order,Subtotal,Shipping,Taxes,Total,item,price|1,36,{shipping},{tax},{36 + shipping},a,12|1,,,,,b,24"
+    rows = f"|1,36,{shipping},{tax},{36 + shipping},a,12|1,,,,,b,24"
+    text = "order,Subtotal,Shipping,Taxes,Total,item,price" + rows
     assert baskets(read(table(tmp_path, text))) == [{"a": 10, "b": 20}]
 
 

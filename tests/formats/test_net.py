@@ -115,7 +115,7 @@ def test_one_stray_line_does_not_change_a_label():
     names = ["Tea", "mailout", "Tea", "mailout", "Green tea", "Green tea"]
     labels = [reader.decode([as_bytes(order(line("T", name=name)))]).batch.labels["T"] for name in names]
     assert labels == ["Tea"] * 5 + ["Green tea"]
-    assert decode(*(order(line("T", name=name)) for name in names[:3] + ["?!"])).batch.labels == {"T": "Tea"}
+    assert decode(*(order(line("T", name=name)) for name in [*names[:3], "?!"])).batch.labels == {"T": "Tea"}
 
 
 def test_usual_fields_are_found_in_the_style_of_the_given_ones():

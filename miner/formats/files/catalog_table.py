@@ -47,9 +47,7 @@ def _roles(table: Table, item_column: str | None, only: str | None) -> dict[str,
 
 def _amounts(column: Column, table: Table, mark: str | None, checks: RowChecks) -> list[Decimal | None]:
     read = read_local_numbers({0: column}, None, table.decimal_point)[0]
-    if (
-        read.doubtful.any() and mark
-    ):  # the orders' mark may differ from this file's, so it only settles a doubt
+    if read.doubtful.any() and mark:  # the orders' mark may not be this file's, so it only settles a doubt
         read = read_local_numbers({0: column}, mark, table.decimal_point)[0]
     read.settle_doubts(checks)
     checks.reject_values(column.codes, read.rejections)

@@ -153,12 +153,8 @@ def _settled(lots: Iterator[_Messages], decoder: Decoder) -> Iterator[tuple[_Mes
                 _decoded(later, decoder)
             lots, forms = iter(rest), pricer.found_forms()
         pricer.forms |= forms
-        yield (
-            lot,
-            _decoded(lot, decoder)
-            if forms and (decoded.rejects or "money" not in forms.values())
-            else decoded,
-        )
+        is_misread = forms and (decoded.rejects or "money" not in forms.values())
+        yield lot, _decoded(lot, decoder) if is_misread else decoded
 
 
 def _judge(lot: _Messages, decoded: Decoded, decoder: Decoder, bad: BadRows) -> None:

@@ -101,26 +101,19 @@ class _Reader:
 
 
 def _check_fit(source: InputFile, request: Request) -> None:
-    layout, rows = (
-        request.layout,
-        [line for line in source.head.splitlines()[:100] if line.strip()[:1] not in b"#%@"],
-    )
+    layout, named = request.layout, request.named_columns()
+    rows = [line for line in source.head.splitlines()[:100] if line.strip()[:1] not in b"#%@"]
     if rows and not request.columns.input_format and not any(b":" in line for line in rows):
         raise question(
             f"{source.name} has a basket on each line, it seems", ({"input_format": "baskets"}, "")
         )
-    if (
-        request.named_columns().get("stream")
-        or layout.skip_when
-        or layout.cancel_when
-        or layout.skip_line_when
-    ):
+    if named.get("stream") or layout.skip_when or layout.cancel_when or layout.skip_line_when:
         raise BadInput(f"{source.name} is in SPMF's format, which has no fields for a stream or a condition")
     if request.catalog.profits or request.catalog.costs:
         log.warning(
             "%s gives each utility itself, so the catalog's costs and --profits are not used", source.name
         )
-    for role in request.named_columns():
+    for role in named:
         log.warning(
             "%s is in SPMF's format, so %s has no effect on it", source.name, request.option_for(role)
         )

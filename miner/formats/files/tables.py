@@ -12,15 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.batch import Batch
+from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
 from miner.formats.infer.amounts import complete_plan
 from miner.formats.infer.columns import draft_plan
 from miner.formats.infer.header import Header
 from miner.formats.infer.sample import SAMPLE_LINES, discounted_orders
+from miner.formats.rejection import shown
 from miner.formats.request import Progress, Request
 from miner.formats.rules.plan import Plan, Report
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.orders import TableReader
+from miner.formats.tables.selection import LineSelector
 from miner.formats.tables.table import Cells, Table, join_cells
 from miner.hashes import name_hashes
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
@@ -37,16 +40,22 @@ def read_table(
     bad.name, header = table.name, Header(table, request.named_columns())
     request.warn_of_unused(table.name, is_table=True)
     draft, reader = draft_plan(header, request), TableReader(table, request, bad, report)
+    selector = LineSelector(draft, request, report, table.is_parquet)
     survey = progress and _surveyed(reader, draft)
     [lines] = (reader.lines(cells, draft) for cells in ([survey.sample] if survey else reader.pieces(draft)))
-    reader.select(lines)
+    selector.select(lines)
     report.plan = plan = complete_plan(draft, header, lines)
     if survey and progress:
         report.left_out.clear()
-        yield from _in_pieces(reader, plan, survey, progress)
+        for lines in _whole_orders(reader, plan, survey, progress):
+            selector.select(lines)
+            if len(batch := reader.batch(lines, plan, is_all=False)):
+                yield batch
     else:
-        yield reader.batch(lines, plan, is_all=True)
-    for note in reader.notes():
+        yield (batch := reader.batch(lines, plan, is_all=True))
+        if not len(batch) and report.left_out[f"not in {plan.pricing.currency}", "order"]:
+            raise BadInput(f"{table.name} has nothing in {shown(plan.pricing.currency)} (--currency)")
+    for note in selector.notes():
         log.warning("%s", note)
 
 
@@ -99,7 +108,9 @@ def _surveyed(reader: TableReader, draft: Plan) -> _Survey:
     return _Survey(sample.take(np.argsort(sample.numbers, kind="stable")), shared, last, len(hashes), rows)
 
 
-def _in_pieces(reader: TableReader, plan: Plan, survey: _Survey, progress: Progress) -> Iterator[Batch]:
+def _whole_orders(
+    reader: TableReader, plan: Plan, survey: _Survey, progress: Progress
+) -> Iterator[OrderLines]:
     held: list[Cells] = []
     done = 0
     for number, piece in enumerate(reader.pieces(plan, PIECE)):
@@ -111,7 +122,5 @@ def _in_pieces(reader: TableReader, plan: Plan, survey: _Survey, progress: Progr
             waits |= lines.whole_orders(lines.cells.numbers == cells.numbers[-1])
             waits = np.isin(cells.numbers, lines.cells.numbers[waits])
             held, cells = [cells.take(waits)._replace(broken=None)], cells.take(~waits)
-        reader.select(lines := reader.lines(cells, plan))
-        if len(batch := reader.batch(lines, plan, is_all=False)):
-            yield batch
+        yield reader.lines(cells, plan)
         progress(done, survey.rows)

@@ -55,11 +55,8 @@ class _Inference:
                 **dict.fromkeys([*OF_ORDERS, "discount", "tax", "kept", "returned", "status"])
             )
         self._check_returned(plan)
-        if (
-            "profit" in plan
-            or pricing.count
-            or (pricing.read_catalog.profits and "utility" not in self.header.chosen)
-        ):
+        by_item = pricing.count or (pricing.read_catalog.profits and "utility" not in self.header.chosen)
+        if by_item or "profit" in plan:
             unused = {*OF_LINES, *OF_ORDERS} - {"profit", "quantity", "kept", "returned"}
             plan = plan.with_roles(**dict.fromkeys(unused))
             if not ("profit" in plan or pricing.count):
@@ -111,12 +108,8 @@ class _Inference:
 
     def _with_price_checked(self, plan: Plan) -> Plan:
         """Some exports call a line's total its price. An item's price then grows with its quantity."""
-        sample, header, [price], quantity = (
-            self.sample,
-            self.header,
-            plan.all("price"),
-            plan.place("quantity"),
-        )
+        sample, header = self.sample, self.header
+        [price], quantity = plan.all("price"), plan.place("quantity")
         places = [price, *(at for at in plan.all("compared") if header.fits(at, "price"))]
         with np.errstate(all="ignore"):  # discounts blur a net price, but not the gross one beside it
             found = [sample.votes(sample[place], sample[place] / sample.quantity) for place in places]
@@ -187,9 +180,8 @@ class _Inference:
         if "discount" in plan and not plan.pricing.discount_as:
             doubts += self._oversized(plan)
         # A total that stands before the discounts says nothing about them.
-        if doubts and (
-            plan.agrees_with is None or ("discount" in plan and plan.agrees_with == plan.place("total"))
-        ):
+        is_before = "discount" in plan and plan.agrees_with == plan.place("total")
+        if doubts and (plan.agrees_with is None or is_before):
             raise doubts[0]
         return plan
 
@@ -264,11 +256,9 @@ class _Inference:
         with np.errstate(all="ignore"):
             as_given = gross / sample.quantity
             put_back = np.where(is_share, gross**2 / discounted, 2 * gross - discounted) / sample.quantity
-        return (
-            not sample.votes(put_back, as_given).prove_second
-            if presumed
-            else sample.votes(as_given, put_back).prove_second
-        )
+        if presumed:
+            return not sample.votes(put_back, as_given).prove_second
+        return sample.votes(as_given, put_back).prove_second
 
     def _oversized(self, plan: Plan) -> list[BadInput]:
         """A discount that is larger than its line is not what it was taken for."""

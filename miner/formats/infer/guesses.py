@@ -111,9 +111,8 @@ def _likely_order(header: Header, places: list[int]) -> int | None:
     repeating = [at for at in places if not is_unique(header.peek(at))]
     buyers = header.chosen.get("customer", [])
     in_runs = [at for at in repeating if runs(header.peek(at))]
-    likeliest = (
-        [at for at in in_runs if at not in buyers] or in_runs or [at for at in repeating if at in buyers]
-    )
+    returning = [at for at in repeating if at in buyers]
+    likeliest = [at for at in in_runs if at not in buyers] or in_runs or returning
     sizes = {at: len(header.peek(at).values) for at in likeliest or repeating}
     return next((at for at, size in sizes.items() if 2 * size > max(sizes.values())), None)
 
@@ -153,9 +152,8 @@ def likely_columns(header: Header, needs_amount: bool) -> dict[str, int]:
     order = header.peek(found["order"])
     own = [at for at in places if at != found["order"] and varies(header.peek(at), order)]
     own = [at for at in own if not counts_lines(header.peek(at), order)]
-    if "quantity" not in header.named and (
-        counts := [at for at in own if is_like_quantity(header, at, order)]
-    ):
+    counts = [at for at in own if is_like_quantity(header, at, order)]
+    if counts and "quantity" not in header.named:
         found.setdefault("quantity", counts[0])
     items = [at for at in own if at in codes and at not in found.values()]
     items = [at for at in items if not is_unique(header.peek(at))] or items
@@ -171,9 +169,8 @@ def likely_columns(header: Header, needs_amount: bool) -> dict[str, int]:
 def _is_one_hot(header: Header) -> bool:
     """Several columns of marks or small counts, which are mostly empty or only ever say yes and no."""
     order = header.place("order")
-    if header.chosen.keys() & {"quantity", "price"} or (
-        order is not None and order >= 0 and runs(header.peek(order))
-    ):
+    has_lines = order is not None and order >= 0 and runs(header.peek(order))
+    if has_lines or header.chosen.keys() & {"quantity", "price"}:
         return False
     columns = list(map(header.peek, header.filled(item_places(header.table)[:50])))
     if len(columns) < max(2, min(len(header.names), 50) / 2) or not len(columns[0].codes):

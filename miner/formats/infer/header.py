@@ -20,9 +20,8 @@ _SHARED = ("stream", "customer")  # their columns may have another role as well
 
 def look_for(names: Iterable[str], name: str) -> list[int]:
     """The places of a name as it is written or, failing that, without regard to case, marks and units."""
-    found = (
-        [at for at, own in enumerate(names) if form(own) == form(name)] for form in (str.strip, plain, key)
-    )
+    forms = str.strip, plain, key
+    found = ([at for at, own in enumerate(names) if form(own) == form(name)] for form in forms)
     return next(filter(None, found), [])
 
 

@@ -67,11 +67,8 @@ def reconciled(plan: Plan, sample: Sample, totals: list[int], is_net: bool) -> P
         at for at in totals if at != plan.place("total", "price") and (not is_net or header.fits(at, "total"))
     ]
     of_orders = [total for total in totals if is_of_orders(sample, total, plan)]
-    if (
-        (of_lines := [at for at in totals if at not in of_orders])
-        and not is_net
-        and "utility" not in header.named
-    ):
+    of_lines = [total for total in totals if total not in of_orders]
+    if of_lines and not is_net and "utility" not in header.named:
         plan = _with_lines(plan, sample, of_lines)
     if of_orders and "subtotal" not in header.named:
         plan = _with_orders(plan, sample, of_orders)
@@ -224,11 +221,8 @@ def _with_orders(plan: Plan, sample: Sample, totals: list[int]) -> Plan:
     total = max(totals, key=lambda at: (header.says(at, _SUBTOTAL), agreement[totals.index(at)].sum()))
     ours, theirs = sample.total(sample.stages(plan).net), sample.once(total)
     # A grand total may hold charges that have no column, but nothing can make it lower.
-    misses = (
-        checked
-        & ~agrees
-        & (~np.isnan(theirs) if header.says(total, _SUBTOTAL) else np.abs(theirs) < np.abs(ours))
-    )
+    is_off = ~np.isnan(theirs) if header.says(total, _SUBTOTAL) else np.abs(theirs) < np.abs(ours)
+    misses = checked & ~agrees & is_off
     plan = plan.with_roles(subtotal=_net_subtotal(plan, sample, totals))
     if not misses.any():
         return replace(plan, agrees_with=total) if agrees.sum() >= _MOST * max(1, checked.sum()) else plan

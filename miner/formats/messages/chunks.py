@@ -72,10 +72,8 @@ def chunk_of(
     if not (good := ~(bad | fields.skipped)).all():
         batch, origin, place = batch[good], origin[good], place[good]
         currencies = currencies and list(compress(currencies, good.tolist()))
-    voided, skipped = (
-        (int((fields.voided & ~bad).sum()), int(entries.voided[~bad].sum())),
-        fields.skipped & ~bad,
-    )
+    voided = int((fields.voided & ~bad).sum()), int(entries.voided[~bad].sum())
+    skipped = fields.skipped & ~bad
     return Chunk(
         batch, origin, place, currencies, int(skipped.sum()), voided, int(entries.credit_notes[good].sum())
     )

@@ -160,10 +160,7 @@ class Hints:
             return found | price
         if not has_price and not price and not (pricing.profits or pricing.catalog):
             return found | {"count": True}
-        if (
-            layout.quantity_field
-            and "quantity_field" not in found
-            and _at(line, layout.quantity_field) is None
-        ):
+        lacks_quantity = layout.quantity_field and _at(line, layout.quantity_field) is None
+        if lacks_quantity and "quantity_field" not in found:
             found["quantity_field"] = ""
         return found | price | self._option(line, "cost") | self._option(line, "discount")

@@ -77,9 +77,8 @@ class IdReader:
         fields = self._keys.fields(key)
         if fields is not None and (self._own in fields or (self._is_keyed and not self._names_order(fields))):
             return fields | {changes.OP: "d"}
-        if self._keys.content(key) is not None and (
-            self._own == changes.KEY or (is_of_row and self._is_keyed and fields is None)
-        ):
+        is_id = self._own == changes.KEY or (is_of_row and self._is_keyed and fields is None)
+        if is_id and self._keys.content(key) is not None:
             return {changes.OP: "d"}
         if key and fields is None and self._layout.line_id_field:
             raise Rejected(*_UNCLEAR_TOMBSTONE)
@@ -132,9 +131,8 @@ class IdReader:
                     for text, wanted, old in zip(texts, by_key.tolist(), own, strict=True)
                 ]
         for row in np.flatnonzero(deleted).tolist():
-            if (
-                own[row] in (None, 0, "") and path
-            ):  # a delete has zeros and empty text for all but the table's key
+            # A delete has zeros and empty text for all but the table's key.
+            if own[row] in (None, 0, "") and path:
                 own[row] = (self._keys.fields(keys_of()[row]) or {}).get(path) if keys_of else None
                 if own[row] is None:
                     rejections[row] = Rejection(
@@ -174,10 +172,8 @@ class IdReader:
         self, records: Records, keys: list[bytes | None], own: list[Any], orders: list[str | None]
     ) -> None:
         """A table may be keyed by its order, to keep each order in one partition. That names no line."""
-        starts, joined = (
-            (STRUCT.decode(), "{") if self._layout.stream_field else (STRUCT.decode(),),
-            "".join(filter(None, own)),
-        )
+        starts = (STRUCT.decode(), "{") if self._layout.stream_field else (STRUCT.decode(),)
+        joined = "".join(filter(None, own))
         if all(orders) and all(map(ne, own, orders)) and not any(start in joined for start in starts):
             return
         pairs = enumerate(zip(own, orders, strict=True))

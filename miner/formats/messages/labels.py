@@ -42,9 +42,7 @@ class Labels:
         for code, label in zip(item[lines].tolist(), records.values(path, lines), strict=True):
             if text := clean_label(label):
                 counts[names[code]][text] += 1
-        rivals = (
-            {name: self._rivals.pop(name) for name in self._rivals.keys() & present} if self._rivals else {}
-        )
+        rivals = {name: self._rivals.pop(name) for name in self._rivals.keys() & present}
         for name, found in counts.items():
             [(label, count)] = found.most_common(1)
             if name not in known or count > 1 or rivals.get(name) == label:

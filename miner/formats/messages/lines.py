@@ -115,9 +115,8 @@ class LineReader:
         for row, rejection in list(rejections.items()):
             order = orders.records[row]
             is_deleted = layout.preset.deletes_by_id and order.keys() == {"id"}
-            is_whole_return = rejection.reason == Reason.NO_ITEMS and (
-                fields.returns[row] or RETURNED in order
-            )
+            is_return = fields.returns[row] or RETURNED in order
+            is_whole_return = is_return and rejection.reason == Reason.NO_ITEMS
             if is_deleted or is_whole_return or fields.marks[row]:
                 fields.voided[row] = True
                 del rejections[row]
@@ -156,11 +155,8 @@ class LineReader:
             units, negative = np.where(returned & ~negative, -units, units), negative | returned
             void |= returned & self._pricing.gross
         # Without its last bits, in which two ways of reading a long number may differ.
-        quantity = (
-            np.where(sales.has("quantity"), sales.numbers["quantity"].floats + 0.0, 0)
-            if "quantity" in sales.numbers
-            else np.zeros(len(item))
-        )
+        counts = sales.numbers.get("quantity")
+        quantity = np.where(sales.has("quantity"), counts.floats + 0.0, 0) if counts else np.zeros(len(item))
         hashes, *sent = self._hashes.of_names().take(item), (quantity.view(np.int64) + 128) & -256, stated
 
         left_out = void | self._skipped(records, item)
@@ -264,13 +260,9 @@ class LineReader:
         if not isinstance(line, Mapping) and not (self._pricing.count and code >= 0):
             example = '{"item": "tea", "utility": 1.2}; for names alone, give --count'
             return Rejection(Reason.BAD_LAYOUT, f"the line is {shown(line)}, but must be like {example}")
-        fields = (
-            layout.item_field,
-            layout.quantity_field,
-            layout.price_field,
-            layout.utility_field,
-            layout.cost_field,
-        )
+        fields = [
+            getattr(layout, f"{role}_field") for role in ("item", "quantity", "price", "utility", "cost")
+        ]
         line = dict(line) if isinstance(line, Mapping) else {}
         item, quantity, *amounts = (Parsed([line]).values(path)[0] for path in fields)
         name, detail = shown(self._table.names[code]) if code >= 0 else "", rejection.detail

@@ -220,11 +220,7 @@ class OrderFieldReader:
         for row in np.flatnonzero(fields.lineless).tolist():
             moments[row] = None  # a cancel has the time of its order
         times, rejections = read_times(moments, path, self._zone)
-        if (
-            self._needs_times
-            and is_change.any()
-            and (timeless := (times == NO_TIME) & ~fields.lineless).any()
-        ):
+        if self._needs_times and (timeless := (times == NO_TIME) & is_change & ~fields.lineless).any():
             is_snapshot = judged(orders.values(changes.OP), lambda op: op == "r")
             rejections = _at(timeless & is_snapshot, _TIMELESS_SNAPSHOT) | rejections
         early = (times != NO_TIME) & (np.abs(times) < _DAYS)
@@ -272,11 +268,9 @@ class OrderFieldReader:
         return [self._streams.names[code] if code >= 0 else ANY_STREAM for code in codes.tolist()], rejections
 
     def _read_customers(self, orders: Records) -> Int64Array:
-        hashes = (
-            sent_hashes(orders.leaf(HASH_FIELD))
-            if orders.has(HASH_FIELD)
-            else np.zeros(orders.count, np.int64)
-        )
+        hashes = np.zeros(orders.count, np.int64)
+        if orders.has(HASH_FIELD):
+            hashes = sent_hashes(orders.leaf(HASH_FIELD))
         if orders.has_any(path := self._plan.name("customer")):
             return np.where(hashes, hashes, customer_hashes(orders.values(path, zero_is_blank=True)))
         return hashes

@@ -1,7 +1,6 @@
 """The plan for messages. It follows from the options alone, since a worker never sees all its input."""
 
 import re
-from dataclasses import replace
 
 from miner.formats.layout import DiscountForm, Layout, Pricing, is_given
 from miner.formats.presets import Preset
@@ -38,10 +37,8 @@ def _amount_role(layout: Layout, pricing: Pricing, path: str, named: dict[str, s
         return "profit"
     if any(map(named.get, _DISCOUNTS)):
         return "total"
-    has_more = (
-        layout.layout or pricing.read_catalog.costs or any(map(named.get, ("cost", "tax", "order_tax")))
-    )
-    return "net" if has_more else "profit"
+    has_more = pricing.read_catalog.costs or any(map(named.get, ("cost", "tax", "order_tax")))
+    return "net" if has_more or layout.layout else "profit"
 
 
 def _form(layout: Layout, pricing: Pricing, role: str) -> DiscountForm | None:
@@ -68,11 +65,7 @@ def message_plan(layout: Layout, pricing: Pricing, decimals: int) -> Plan:
     if "status" not in named and not pricing.gross:
         roles["status"] = [spelled for name in voids.FIELDS for spelled in spellings(name, layout)]
     names = tuple(dict.fromkeys(path for own in roles.values() for path in own))
-    plan = Plan(
-        "field", names, {role: tuple(map(names.index, own)) for role, own in roles.items()}, pricing, decimals
-    )
-    return replace(
-        plan,
-        discount_as=_form(layout, pricing, "discount"),
-        order_discount_as=_form(layout, pricing, "order_discount"),
+    places = {role: tuple(map(names.index, own)) for role, own in roles.items()}
+    return Plan(
+        "field", names, places, pricing, decimals, *(_form(layout, pricing, role) for role in _DISCOUNTS)
     )

@@ -218,14 +218,12 @@ class Reading:
 
     def _loaded(self, value: bytes | None, number: int) -> Any:
         """A message's content, which for a tombstone is the delete that it stands for. Raises `Rejected`."""
-        readers, marks = self._readers, None
-        if (
-            value is not None
-            and (marks := readers.unwrapper.tombstone_in(content := readers.load(value))) is None
-        ):
+        readers = self._readers
+        content = None if value is None else readers.load(value)
+        if (marks := readers.unwrapper.tombstone_in(content)) is None:
             return content
         key = self._keys()[number] if self._keys else None
-        delete = readers.ids.tombstone(key, is_of_row=changes.DELETED in (marks or ()))
+        delete = readers.ids.tombstone(key, is_of_row=changes.DELETED in marks)
         return delete or (_SKIPPED if value is None or key else content)
 
     def _parse(self, values: Sequence[bytes | None], numbers: Int64Array) -> None:
@@ -271,10 +269,8 @@ class Reading:
             )
             fields = readers.order_fields.read(orders, keys_of := self._keys_of(numbers[within]))
             entries = readers.lines.read(orders, fields, self._hints)
-            rest, bad = (
-                readers.order_fields.read_rest(orders, keys_of, fields),
-                np.zeros(orders.count, np.bool_),
-            )
+            rest = readers.order_fields.read_rest(orders, keys_of, fields)
+            bad = np.zeros(orders.count, np.bool_)
             for row, rejection in (rest.rejections | entries.rejections).items():
                 reason, detail = rejection
                 if rejection is NO_ORDER:

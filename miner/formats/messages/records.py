@@ -29,9 +29,8 @@ def _is_blank(value: object, zero_too: bool) -> bool:
 
 def _blanks(values: list[Any], zero_too: bool) -> BoolArray:
     kinds = set(map(type, values))
-    if (kinds == {int} and all(values)) or (
-        kinds == {str} and all(map(str.strip, values)) and _NOT_SET not in values
-    ):
+    are_texts = kinds == {str} and all(map(str.strip, values)) and _NOT_SET not in values
+    if are_texts or (kinds == {int} and all(values)):
         return np.zeros(len(values), np.bool_)
     if kinds <= {int, NoneType} and zero_too:
         return ~np.fromiter(map(bool, values), np.bool_, len(values))

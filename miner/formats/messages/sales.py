@@ -74,20 +74,16 @@ class MessagePricer:
         self._layout, self._table, self.catalog = layout, table, pricing.read_catalog
         self._plan_for = partial(message_plan, layout, pricing, decimals)
         self._plans: dict[bool, Plan] = {}
+        columns = {"catalog_cost": self.catalog.costs, "catalog_profit": self.catalog.profits}
         self._listed = {
             role: (column, ByCode(table, np.float64, partial(_looked_up, column)))
-            for role, column in (
-                ("catalog_cost", self.catalog.costs),
-                ("catalog_profit", self.catalog.profits),
-            )
+            for role, column in columns.items()
         }
         self._taxed = Conditions(() if "tax" in layout.named() else layout.preset.taxed_when)
         self._in_cents = (
             layout.preset.in_minor_units and to_decimal(pricing.amount_scale, "amount_scale") == 1
         )
-        self._discounts: dict[
-            str, Float64Array
-        ] = {}  # a few telling values of each whose form no option states
+        self._discounts: dict[str, Float64Array] = {}  # telling values of each that has no stated form
         self.forms: dict[str, Any] = {}  # that the values of a whole file have settled
         self.seen: set[str] = set()  # the roles that some message has had
         self.order_paths = self._taxed.paths
@@ -111,12 +107,10 @@ class MessagePricer:
         """What the messages themselves say."""
         plan, numbers, faults = self.plan, dict[str, Numbers](), dict[str, Rejections]()
         for role in filter(plan.__contains__, (*OF_LINES, *OF_ORDERS)):
-            records = orders if role in OF_ORDERS else lines.records
-            if not records.has_any(plan.name(role)) and not plan.name(role)[-1].isdecimal():  # as in `a or 1`
+            records, path = orders if role in OF_ORDERS else lines.records, plan.name(role)
+            if not records.has_any(path) and not path[-1].isdecimal():  # as in `a or 1`
                 continue
-            found, faults[role] = (
-                self._tax(lines, orders) if role == "tax" else records.numbers(plan.name(role))
-            )
+            found, faults[role] = self._tax(lines, orders) if role == "tax" else records.numbers(path)
             if found:
                 numbers[role] = found
             if found and role.endswith("discount"):

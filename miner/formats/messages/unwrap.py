@@ -101,9 +101,9 @@ class Unwrapper:
         if not isinstance(members, list | tuple):
             raise Rejected(Reason.BAD_LAYOUT, f"{self._orders} is {shown(members)}, but must be a list")
         inherited = {key: message[key] for key in self._preset.inherited if key in message}
-        return (
-            [inherited | one if isinstance(one, dict) else one for one in members] if inherited else members
-        )
+        if not inherited:
+            return members
+        return [inherited | one if isinstance(one, dict) else one for one in members]
 
     def _lists_payments(self, message: Fields, members: Any) -> bool:
         """Whether this is an order in another layout: it has lines, and `transactions` holds no orders."""

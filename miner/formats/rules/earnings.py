@@ -151,9 +151,8 @@ class _Terms:
 
     def _discounts(self) -> list[Product]:
         form = self.plan.discount_as
-        terms = (
-            [] if form in ("share", "percent") else self._towards_zero("discount", self.gross, form == "unit")
-        )
+        is_money = form not in ("share", "percent")
+        terms = self._towards_zero("discount", self.gross, per_unit=form == "unit") if is_money else []
         for by, share in _shares(self.sales, "discount", form):
             signs = Numbers(np.sign(share.floats))
             terms += [Product(-self.scale * by, [*factors, share, signs]) for _, factors in self.gross]

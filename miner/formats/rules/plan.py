@@ -1,5 +1,6 @@
 """How one input is read: the column or field of each role, and the rule for a line's amount."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,8 @@ from miner.formats.rejection import shown
 from miner.formats.roles import ROLES, fits, says
 from miner.formats.rules.voids import void_test
 from miner.native.arrays import Float64Array
+
+log = logging.getLogger("miner")
 
 DAY = -1  # stands for a column: the day of the time column, as a part of an order's id
 ROW = -2  # stands for a column of ids that makes each row an order
@@ -65,9 +68,7 @@ class Plan:
     decimals: int
     discount_as: DiscountForm | None = None  # None refuses a value that could be money or a share
     order_discount_as: DiscountForm | None = None
-    discounts_add_up: bool = (
-        False  # an order's discount comes on top of its lines', and does not include them
-    )
+    discounts_add_up: bool = False  # an order's discount does not include those of its lines
     cost_is_total: bool = False  # it is that of the whole line
     decimal_mark: str | None = None
     date_order: str | None = None
@@ -112,10 +113,8 @@ class Plan:
 
     def rule(self) -> str:
         """What a line earns, in words."""
-        catalog, name = (
-            self.pricing.read_catalog,
-            {role: self._shown(self.all(role)[0]) for role in (*OF_LINES, *OF_ORDERS) if role in self},
-        )
+        catalog = self.pricing.read_catalog
+        name = {role: self._shown(self.all(role)[0]) for role in (*OF_LINES, *OF_ORDERS) if role in self}
         each = f"{name['quantity']} x " if "quantity" in self else ""
         if self.pricing.count:
             return each.removesuffix(" x ") or "1"
@@ -130,10 +129,8 @@ class Plan:
         if choices and (left := [self._shown(place) for place in self.all("kept", "returned")]):
             choices[-1] += f", for the units that {' and '.join(left)} leave{'s' * (len(left) == 1)}"
         is_confirmed = self.agrees_with is not None and self.agrees_with not in self.all("total", "price")
-        return (
-            "; or else ".join(choices)
-            + f", which agrees with {shown(self.names[self.agrees_with or 0])}" * is_confirmed
-        )
+        agrees = f", which agrees with {self._shown(self.agrees_with or 0)}" if is_confirmed else ""
+        return "; or else ".join(choices) + agrees
 
     def _deductions(self, name: Mapping[str, str], each: str, is_discounted: bool) -> Iterator[str]:
         if is_discounted and "discount" in self:
@@ -175,6 +172,13 @@ class Report:
     left_out: Counter[tuple[str, str]] = field(default_factory=Counter)  # by reason and unit: order or line
     credit_notes: int = 0  # orders that only pay money back
     credit_notes_when: str = ""  # a condition that tells them from the sales
+    warned: set[str] = field(default_factory=set)
+
+    def warn(self, topic: str, text: str) -> None:
+        """Once, however many pieces of the input give cause."""
+        if text and topic not in self.warned:
+            self.warned.add(topic)
+            log.warning("%s", text)
 
     def reasons(self) -> dict[str, str]:
         """How much was left out for each reason, such as "2 orders and 1 line"."""
@@ -197,11 +201,8 @@ class Report:
         if parts:
             yield "; ".join(parts)
         if count := self.credit_notes:
-            option = (
-                f"`{typed({'skip_when': self.credit_notes_when})}`"
-                if self.credit_notes_when
-                else "--skip-when"
-            )
+            when = self.credit_notes_when
+            option = f"`{typed({'skip_when': when})}`" if when else "--skip-when"
             yield (
                 f"credit notes, which only pay money back, are {count:,} of the orders. They count against "
                 f"the sales, unless {option} leaves them out"

@@ -40,7 +40,8 @@ _FLAG = re.compile(f"(is|was)?(line|item|order)?(is)?{_WORD}(flag|at|on|date)?|d
 _SAID = re.compile(
     r"(?:wc |order |payment |fully |(?:\w+ )*?(?:status|state) )?"  # as in ORDER_STATUS_CANCELLED
     r"(?:(?P<refunded>refunded|returned|storniert)|(?P<expired>expired)"
-    r"|cancell?ed|cancel|void(?:ed)?|failed|declined|annul[ée]e?|annullato|cancelad[oa]|geannuleerd)(?: by .*| in full)?"
+    r"|cancell?ed|cancel|void(?:ed)?|failed|declined|annul[ée]e?"
+    r"|annullato|cancelad[oa]|geannuleerd)(?: by .*| in full)?"
 )
 _DATE = re.compile(r"(?!000)\d+[-./]\d\d?[-./]\d|[A-Za-z]{3,9}\.? \d|\d\d? [A-Za-z]{3}|\d{8}")
 VOID_NAME = re.compile(r"\((?:void|voided)\)\s*$", re.IGNORECASE | re.MULTILINE)  # as Square ends an item's

@@ -5,13 +5,16 @@ from collections.abc import Iterator, MutableMapping
 import numpy as np
 
 from miner.batch import NO_TIME
+from miner.formats.limits import MAX_ITEMS
 from miner.formats.questions import Keywords, advice, question
 from miner.formats.rejection import shown
+from miner.formats.request import Request
 from miner.formats.rules import currencies
 from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
 from miner.formats.tables.dictionary import pair_codes
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.table import FILE, Column, is_blank
+from miner.formats.values.item_text import PLACEHOLDERS
 from miner.hashes import content_hashes, name_hashes
 from miner.native.arrays import BoolArray
 
@@ -150,3 +153,40 @@ def leave_out_repeats(lines: OrderLines, is_one_table: bool, is_named: bool) -> 
                 (_id_of_columns(lines.plan, FILE), "if these are two orders"),
             )
     return repeats
+
+
+def check_names(lines: OrderLines, request: Request) -> None:
+    """Each line needs its order and its item. Rows that earn nothing, as in stocktaking, are safe to skip."""
+    checks, amounts = lines.checks, [lines.numbers[at] for at in lines.plan.all("price", "profit", "total")]
+    for names in filter(None, [lines.ids, lines.streams, lines.line_ids, lines.items]):
+        if names.faults:
+            are_free = any(not amount.of_rows(names.codes < 0).floats.any() for amount in amounts)
+            names.check(checks, sales=not are_free)
+    # A placeholder for an id gathers unrelated lines, and so is likely to make the longest order.
+    longest = lines.start[lines.sizes.argmax()]
+    if (name := lines.id_of(longest)) in PLACEHOLDERS:
+        cause = f"{lines.plan.name('order')} is {shown(name)}, which stands for no id"
+        checks.reject(lines.ids.codes == lines.ids.codes[longest], lambda _: cause, sales=True)
+    if not request.layout.literal_items:
+        _check_placeholders(lines, request)
+    if lines.sizes.max() > MAX_ITEMS:
+        limit = f"has more lines than the limit of {MAX_ITEMS:,}"
+        too_long = lines.of_orders(lines.sizes > MAX_ITEMS)
+        checks.reject(too_long, lambda row: f"the order {shown(lines.id_of(row))} {limit}", sales=True)
+
+
+def _check_placeholders(lines: OrderLines, request: Request) -> None:
+    (names, item, _), checks, column = lines.items, lines.checks, lines.plan.name("item")
+    found = list(map(names.index, sorted(PLACEHOLDERS.intersection(names))))
+    if not found or not (rows := np.isin(item, found) & checks.good).any():
+        return
+    row = checks.first(rows)
+    seen = f"{column} is {shown(names[item[row]])}, which stands for no item"
+    checks.reject(rows, lambda _: seen)
+    if not request.columns.skip_bad_rows:
+        skips = [*request.layout.skip_line_when, *(f"{column}={names[code]}" for code in found)]
+        raise question(
+            f"{checks.place(row)}: {seen}",
+            ({"skip_line_when": skips}, "to leave such lines out"),
+            ({"literal_items": True}, "if that is an item's name"),
+        )

@@ -115,10 +115,7 @@ def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
     delimiter = max(DELIMITERS, key=lambda mark: rows_only.count(mark.encode()))
     if delimiter.encode() not in rows_only:
         delimiter = " "
-    texts = (
-        _COMMENT.sub(b"", text) if any(mark in text for mark in (b"#", b"%", b"@")) else text
-        for text in texts
-    )
+    texts = (_COMMENT.sub(b"", text) if any(map(text.__contains__, b"#%@")) else text for text in texts)
     parts, rows = list[Cells](), 0
     for block in cut(texts, delimiter, source.name):
         widths, end = np.diff(block.first), int(block.first[-1])

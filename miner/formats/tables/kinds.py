@@ -76,9 +76,7 @@ def check_kinds(lines: OrderLines, skips: Collection[str], is_named: bool) -> No
             for code in np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)].tolist()
         )
         unknown = [code for code in others if not _is_known(words[code])]
-        sales = (
-            kept or sorted(unknown, key=lambda code: rows[code])[:1]
-        )  # of all that people do, they buy least
+        sales = kept or sorted(unknown, key=rows.__getitem__)[:1]  # of all that people do, they buy least
         tests = [f"{column.name}={str(column.values[code]).strip()}" for code in others]
         if len(sales) == 1 and sales[0] in words:
             tests = [f"{column.name}!={str(column.values[sales[0]]).strip()}"]

@@ -155,10 +155,8 @@ class OrderLines:
         """The day of each row on the wall clock. A time with an offset has the day that it shows."""
         if not (times := self.read_times(self.plan.date_order, UTC)):
             raise BadInput("--order-column day needs --time-column")
-        column, days = (
-            times.column,
-            np.datetime_as_string(times.values.astype("datetime64[ms]"), "D").tolist(),
-        )
+        column = times.column
+        days = np.datetime_as_string(times.values.astype("datetime64[ms]"), "D").tolist()
         if column.joined():
             days = [
                 own[:10] if _ISO_DAY.match(own) else day for own, day in zip(column.values, days, strict=True)

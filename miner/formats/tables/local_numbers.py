@@ -85,10 +85,8 @@ def _read_bare(text: UInt8Array, point: Float64Array, comma: Float64Array) -> No
         point[code] = comma[code] = np.nan
         if byte(text, at) == _LF and mark > first and at - first < 18 and (places or at == mark):
             may_group = places == 3 and mark - first <= 3 and byte(text, first) != ZERO
-            whole, decimal = (
-                sign * digits if may_group or not places else np.nan,
-                sign * digits / _POWERS[places],
-            )
+            whole = sign * digits if may_group or not places else np.nan
+            decimal = sign * digits / _POWERS[places]
             point[code], comma[code] = (whole, decimal) if byte(text, mark) == _COMMA else (decimal, whole)
         while byte(text, at) != _LF:
             at += 1
@@ -167,9 +165,7 @@ class NumberColumn(NamedTuple):
             seen = (
                 f"{checks.place(row)}: {self.column.name} is {shown(cell)}, which could be {point} or {comma}"
             )
-            marks = (
-                ("point", "comma") if "," in cell else ("comma", "point")
-            )  # three decimals are rare in money
+            marks = ("point", "comma") if "," in cell else ("comma", "point")  # money seldom has 3 decimals
             raise question(seen, *(({"decimal_mark": mark}, "") for mark in marks))
 
 

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from miner.formats.rejection import shown
 from miner.formats.roles import OF_LINE, OF_ORDER, key, says
 from miner.formats.rules import voids
 from miner.formats.rules.voids import CANCELLED, REFUNDED
@@ -24,11 +25,8 @@ def _by_status(lines: OrderLines, column: Column) -> UInt8Array | None:
     )
     is_dated = any(map(voids.is_date, column.values)) and not says(column.name, "void|delete")
     marks, stated = marks[column.codes], ~column.blanks()
-    if (
-        says(column.name, OF_LINE)
-        or stated.all()
-        or not (has_others or is_dated or says(column.name, OF_ORDER))
-    ):
+    may_be_orders = has_others or is_dated or says(column.name, OF_ORDER)
+    if says(column.name, OF_LINE) or stated.all() or not may_be_orders:
         return marks
     of_orders = np.maximum.reduceat(marks, lines.start[:-1]) * (lines.count(stated) == 1)
     return np.asarray(np.maximum(marks, lines.of_orders(of_orders)))
@@ -68,3 +66,12 @@ def no_goods(lines: OrderLines) -> BoolArray:
         if key(column.name) == "linename":
             found |= column.where(lambda name: _NO_GOODS.fullmatch(str(name)))
     return found
+
+
+def partial_refund(lines: OrderLines) -> str:
+    """A note on the first line that counts although money was paid back."""
+    for refunds in map(lines.numbers.__getitem__, lines.plan.all("refunded")):
+        if (rows := refunds.column.of_rows(np.abs(refunds.numbers.floats) > 0) & lines.checks.good).any():
+            place, name = lines.checks.place(lines.checks.first(rows)), shown(refunds.column.name)
+            return f"{place}: {name} refunds part of an order. Such amounts are not taken off"
+    return ""

@@ -31,11 +31,6 @@ class Names(NamedTuple):
         if self.faults:
             checks.reject(self.codes < 0, lambda row: self.faults[-1 - self.codes[row]].detail, sales=sales)
 
-    def of_rows(self, marked: Sequence[object]) -> BoolArray:
-        """The rows that have a marked name."""
-        found = np.array([*map(bool, marked), False])
-        return found[np.maximum(self.codes, -1)] if found.any() else np.zeros(len(self.codes), np.bool_)
-
 
 def _unwrapped(cell: object) -> object:
     """Exports write ="007" so that a spreadsheet keeps the zeros, and some pad a text with NULs."""

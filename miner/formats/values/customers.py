@@ -28,6 +28,10 @@ def _text(value: object) -> str:
     return ""
 
 
+def _without_point(text: str) -> str:
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
 def customer_hashes(values: Sequence[Any]) -> Int64Array:
     """The hash of each id as text, or 0 for none. No value is an error."""
     texts = [
@@ -37,11 +41,7 @@ def customer_hashes(values: Sequence[Any]) -> Int64Array:
     if not (joined := "".join(texts)).isalnum():
         texts = texts if joined.isascii() else list(map(_text, texts))
         texts = list(map(str.strip, texts))
-        texts = (
-            [whole[1] if (whole := _WHOLE.fullmatch(text)) else text for text in texts]
-            if ".0" in joined
-            else texts
-        )
+        texts = list(map(_without_point, texts)) if ".0" in joined else texts
     hashes = name_hashes(texts)
     return np.where(_NOBODY.take(np.searchsorted(_NOBODY, hashes), mode="clip") == hashes, 0, hashes)
 
