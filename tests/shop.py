@@ -138,13 +138,16 @@ class Shop(ExitStack):
         self.send_keyed(((key, value) for value in values), topic, **keywords)
 
     def send_keyed(self, pairs, topic=None, **keywords):
-        self._send(((value, keywords | {"key": key}) for key, value in pairs), topic)
+        self.send_each(((value, keywords | {"key": key}) for key, value in pairs), topic)
 
     def send_timed(self, triples):
         """Each is a timestamp, a partition and a value."""
-        self._send((value, {"timestamp": time, "partition": partition}) for time, partition, value in triples)
+        self.send_each(
+            (value, {"timestamp": time, "partition": partition}) for time, partition, value in triples
+        )
 
-    def _send(self, pairs, topic=None):
+    def send_each(self, pairs, topic=None):
+        """Each is a value, and the keywords to send it with."""
         topic, errors = topic or self.input, []
         if self._producer is None:
             self._producer = Producer(self.client | SENDER)
