@@ -14,6 +14,7 @@ from miner.native.arrays import BoolArray, Int64Array, UInt8Array
 from miner.rows import Rows, magnitude, take_rows
 
 NO_TIME = NO_VERSION = -(2**63)
+UNDATED = 2**62  # as an arrival: the order has none, so it waits for ever under a time window
 ADD, REPLACE, CANCEL = 0, 1, 2
 # A database's changes. INSERT and UPDATE replace what has their id, even if that was cancelled.
 TRUNCATE, INSERT, UPDATE = 3, 4, 5
@@ -46,9 +47,8 @@ class Batch:
     versions: Int64Array | None = None  # or `NO_VERSION`
     positions: Int64Array | None = None  # where it was first read: partition << OFFSET_BITS | offset
     replayed: BoolArray | None = None  # it comes out of turn, from its position and with its first arrival
-    ids_span_streams: bool = (
-        False  # they are a table's keys, so an UPDATE can move an order to another stream
-    )
+    # The rows' own ids are a table's keys, so an update can move an order to another stream, or a line anywhere.
+    ids_span_streams: bool = False
     are_lines: bool = False  # each row is one line of the order that `ids` names
     line_ids: Sequence[str | None] | None = None
     customers: Int64Array | None = None  # the `name_hashes` of the buyers' ids; 0 where there is none

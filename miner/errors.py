@@ -42,9 +42,8 @@ class Reason(StrEnum):
     CANCELLED = "cancelled", "The id was cancelled, and comes again with other items or amounts."
     BAD_VERSION = "bad_version", "The version is neither a number nor a time."
     OVERFLOW = "overflow", "With this order, the amounts in the window would pass 64 bits."
-    STRAY_TIME = "stray_time", "Under a time window, the time is far ahead of the orders around it."
-    FUTURE_TIME = "future_time", "Under a time window, the time is too far ahead of the clock."
-    MISSING_TIME = "missing_time", "Under a time window, it has no time among orders that are long past."
+    FUTURE_TIME = "future_time", "Under time windows, the time is over a day in the future."
+    MISSING_TIME = "missing_time", "Under a time window, a row of a database's snapshot has no time."
 
 
 class RejectedRow(NamedTuple):

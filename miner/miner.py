@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from miner.batch import Batch
 from miner.errors import BadInput
 from miner.formats.layout import Layout, Pricing
-from miner.ledger.update import Outcome, Update
+from miner.ledger.update import Outcome
 from miner.options import Options
 from miner.query import Budget, Query
 from miner.stream_miner import StreamMiner
@@ -64,21 +64,15 @@ class Miner(StreamMiner):
         """Count one incremental database: all of it or, if a transaction is bad, none."""
         with self._subject.shared.turn:
             batch = transactions if isinstance(transactions, Batch) else self._decode(transactions)
-            ahead, outcome = self._streams.ahead, self._streams.add(self._fitted(batch))
-            if self._streams.ahead > ahead:
-                warnings.warn(self._streams.explain_ahead(), stacklevel=2)
+            waiting, outcome = self._streams.waiting, self._streams.add(self._fitted(batch))
+            if self._streams.waiting > waiting:
+                warnings.warn(self._streams.explain_waiting(), stacklevel=2)
             return outcome
 
     def accept(self, batch: Batch, now_ms: int | None = None) -> Outcome:
         """Count the good transactions of a batch, and report the others."""
         with self._subject.shared.turn:
             return self._streams.accept(self._fitted(batch), now_ms)
-
-    def restore(self, update: Update) -> None:
-        """Count what a miner accepted earlier."""
-        with self._subject.shared.turn:
-            self._streams.restore(update)
-            self._streams.clock = {}
 
     @property
     def streams(self) -> dict[str, StreamMiner]:

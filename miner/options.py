@@ -30,6 +30,9 @@ class Options:
     threads: int | None = setting(None, "Threads for a search. Default: every core.", metavar="N")
     decimals: int = setting(DECIMALS, "Decimal places that amounts keep.", metavar="N")
     on_duplicate: Literal["reject", "replace"] = setting("reject", "What a known id with other content does.")
+    unique_line_ids: bool = setting(
+        False, "A line's id holds across orders, so a line can move, or be cancelled by its id alone."
+    )
     restructure: Literal["coalesced", "eager"] = setting(
         "coalesced", "Restructure the lists before the next full search, or at once when the order changes."
     )

@@ -66,10 +66,17 @@ class PatternSet:
     previous_utility: Int64Array | None = None  # this and the next: under `rise` and `fall`
     previous_support: Int64Array | None = None
     labels: Mapping[str, str] = field(default_factory=dict)  # by item; may include others than `names`
+    waiting: int = 0  # accepted orders that do not count yet, for their time or for the catalog
+    missing: str | None = None  # the part of the `reason` that is about orders which are not there
 
     @property
     def complete(self) -> bool:
         return self.reason is None
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether it may lack patterns of the orders that it is about."""
+        return self.reason != self.missing
 
     @property
     def measures(self) -> dict[str, Any]:
@@ -190,6 +197,7 @@ class PatternSet:
     def _caption(self, shown: int) -> str:
         text = f"{len(self):,} patterns by {self.query.rank} in {self.transactions:,} transactions"
         text += f", the first {shown} shown" if len(self) > shown else ""
+        text += f"; {self.waiting:,} more waiting" if self.waiting else ""
         return text + (f"; incomplete: {self.reason}" if self.reason else "")
 
     def _cells(self, count: int) -> list[list[str]]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from miner.answer import Answer, Answers
+from miner.coverage import Coverage, with_coverage
 from miner.ledger.history import History
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
@@ -102,9 +103,17 @@ class StandingQuery:
                 answers = subject.answers
             yield answers
 
+    def coverage(self, query: Query) -> list[Coverage]:
+        """Of the window and, if the query compares, of the one before."""
+        with self._subject.shared.rows:
+            history = self._subject.history
+            previous = history.previous if query.compares else None
+            return [history.coverage, *([previous.coverage] if previous else [])]
+
     def _answer(self, answer: Answer, budget: Budget | None, stop: Event | None, explain: bool) -> PatternSet:
         shared = self._subject.shared
         result = answer(budget or shared.budget, stop, explain)
+        result = with_coverage(result, *self.coverage(result.query))
         return result.labelled(shared.labels) if shared.labels else result
 
 
@@ -194,7 +203,7 @@ class StreamMiner(StandingQuery):
     @property
     def span(self) -> Span | None:
         with self._subject.shared.rows:
-            return self._subject.history.span
+            return self._subject.history.coverage.of_span(self._subject.history.span)
 
     @property
     def work(self) -> Work:

@@ -8,13 +8,14 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from miner import clock
+from miner.coverage import with_coverage
 from miner.errors import BadSetting
 from miner.iihum.refresh.policy import FEW_ENTRIES
 from miner.ledger.ledger import Ledger
 from miner.ledger.levels import Level, level_key
 from miner.ledger.live_history import LiveHistory, Selection
-from miner.ledger.orders import NONE
 from miner.ledger.retention import Extent
+from miner.ledger.update import NONE
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
@@ -93,15 +94,17 @@ class StreamMiners:
             return None
         shared.require_sound()
         rows, names = ledger.store.rows, ledger.store.names
-        chosen = ledger.book.orders["row"][selection.members.counted(ledger.book, number)].astype(np.int64)
+        chosen = ledger.orders["row"][selection.members.counted(ledger.book, number)].astype(np.int64)
         if selection.level:
             (rows, names), chosen = selection.level.replaced(ledger.store, chosen), np.arange(len(chosen))
         result = short.answer(
             rows, chosen, names, query, budget or shared.budget, ledger.decimals, selection.span(number)
         )
-        if result is not None:
-            shared.work.full_searches += 1
-        return result.labelled(shared.labels) if result is not None and shared.labels else result
+        if result is None:
+            return None
+        shared.work.full_searches += 1
+        result = with_coverage(result, selection.coverage(stream))
+        return result.labelled(shared.labels) if shared.labels else result
 
     def make(self, scope: Scope, query: Query, **changes: Any) -> StreamMiner:
         scope = scope._replace(**changes) if changes else scope

@@ -1,8 +1,8 @@
 """Many streams under many windows and levels, on one clock. Input is judged and kept once."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import timedelta
 from threading import Event
 from typing import Any
@@ -11,15 +11,18 @@ import numpy as np
 
 from miner import clock as wall
 from miner.amounts import MAX_TOTAL
-from miner.batch import NO_TIME, Batch
+from miner.batch import NO_TIME, UNDATED, Batch
 from miner.errors import BadInput, BadSetting, Reason, TotalOverflow
-from miner.ledger.admission import name_transaction
-from miner.ledger.bookkeeper import Bookkeeper
+from miner.ledger.admission import Admitter, mark_late, name_transaction
 from miner.ledger.changes import Changes
-from miner.ledger.event_clock import EventClock
-from miner.ledger.levels import Level, changed, level_key
-from miner.ledger.retention import Extent
+from miner.ledger.clock import DAY, Clock, Reading
+from miner.ledger.ledger import Ledger
+from miner.ledger.levels import Level, level_key, merge_values
+from miner.ledger.members import BY_TIME
+from miner.ledger.notable import Notable, name_order
+from miner.ledger.retention import SPARE_ORDERS, Extent, Retention
 from miner.ledger.update import Outcome, Update
+from miner.ledger.versions import LATE
 from miner.native.interrupts import uninterrupted
 from miner.options import Options
 from miner.patterns import PatternSet
@@ -52,12 +55,13 @@ class Streams:
             raise BadSetting("views", "must be one or more, each with a name of its own")
         extents = {view.name: _extents(view, view.query.compares) for view in views}
         kept = [extent for view in views for extent in _extents(view, view.query.compares or options.compare)]
-        self._keeper = Bookkeeper(kept, options, any(view.total for view in views))
-        self._ledger, self._levels = self._keeper.ledger, dict[str, Level]()
+        self._ledger, self._is_total = Ledger(kept, options.decimals), any(view.total for view in views)
+        self._levels, self._notable = dict[str, Level](), Notable()
         self._windows = {
             name: [self._ledger.members(one, 0) for one in some] for name, some in extents.items()
         }
         self._changes = Changes({view: self._windows[view.name] for view in views})
+        self._lacks_orders: dict[str, bool] = {}  # by view, as of the last `take_changed`
         self._open(Shared(engine, budget, {}))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -87,55 +91,75 @@ class Streams:
         """Count the good transactions of a batch, and report the others."""
         return self._count(batch, now_ms, is_whole=False)
 
+    def advance(self, now_ms: int, is_live: bool = True) -> None:
+        """Time has gone on. If all input so far is in, and it `is_live`, time windows end at the present."""
+        if self._ledger.has_clock:
+            with self._changing():
+                if is_live:
+                    self._ledger.clock.present = now_ms
+                if self._ledger.read_clock(now_ms):
+                    self._move()
+
+    def share_clock(self, reading: Reading, now_ms: int) -> None:
+        """These orders are one shard's, and the clock of all shards reads so."""
+        if self._ledger.has_clock and reading != self._ledger.clock.shared:
+            with self._changing():
+                self._ledger.clock.shared = reading
+                self._ledger.read_clock(now_ms)
+                self._move()
+
+    @property
+    def clock(self) -> Clock:
+        return self._ledger.clock
+
     def restore(self, update: Update) -> None:
-        """Take in what was accepted earlier. Set the `clock`, or `settle` it, before the next question."""
+        """Take in what was accepted earlier. Call `resume` before the next question."""
         with self._changing():
-            self._keeper.enter(update)
+            self._ledger.enter(update)
 
-    def settle(self) -> None:
-        """Work out the clock from the orders, for updates that came without one."""
-        self._move(self._ledger.clock_from_orders(wall.now()))
+    def export(self, with_places: bool) -> Iterator[Update]:
+        """Updates from which `restore` makes the same orders."""
+        return self._ledger.export_all(with_places)
 
-    def advance(self, now_ms: int) -> None:
-        """All input so far is in. If it was live, the clock goes on with the wall clock."""
-        if (clock := self._ledger.clock.advanced(now_ms)) != self._ledger.clock:
-            self._move(clock)
-
-    @property
-    def end(self) -> int | None:
-        """How far these orders, and the wall clock, have moved the clock."""
-        return None if self._ledger.clock.end == NO_TIME else self._ledger.clock.end
-
-    def reach(self, time: int) -> None:
-        """Another part of the same input is at this time, so windows go on to it. Nothing is deleted."""
-        if time != self._ledger.clock.reached:
-            self._move(replace(self._ledger.clock, reached=time))
-
-    def pin(self, time: int) -> None:
-        """From now on the time windows of total views end just here, and what they hold is kept."""
-        if time != self._ledger.clock.pinned:
-            self._move(replace(self._ledger.clock, pinned=time))
-
-    @property
-    def clock(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, Any]:
         """All that must be stored beside the updates, as JSON can hold it."""
-        return self._keeper.stored_clock()
+        return self._ledger.stored()
 
-    @clock.setter
-    def clock(self, stored: Mapping[str, Any]) -> None:
-        with self._shared.turn:
-            self._move(self._keeper.read_clock(stored, wall.now()))
+    def resume(self, stored: Mapping[str, Any]) -> None:
+        with self._changing():
+            self.set_unpriced(stored.get("unpriced", self._ledger.unpriced))
+            self._ledger.resume(stored, wall.now())
+            self._move()
+            self._ledger.resume_counts(stored)
+
+    def set_unpriced(self, orders: Mapping[str, int]) -> None:
+        """So many orders of each stream wait for the catalog, which results must say."""
+        with self._shared.rows:
+            old, self._ledger.unpriced = self._ledger.unpriced, Counter(orders)
+            if changed := [name for name in old | self._ledger.unpriced if old[name] != orders.get(name, 0)]:
+                for view in self.views.values():
+                    self._changes.note(view, filter(None, changed))
 
     @property
-    def ahead(self) -> int:
+    def unpriced(self) -> int:
+        return self._ledger.unpriced.total()
+
+    @property
+    def waiting(self) -> int:
         """How many orders are later than the clock, and so do not count yet."""
         with self._shared.rows:
-            return len(self._ledger.waiting) and len(self._keeper.ahead())
+            return len(self._ledger.waiting()) if self._ledger.has_clock else 0
 
-    def explain_ahead(self) -> str:
-        """A sentence that names the latest of the orders that are `ahead`."""
+    def explain_waiting(self) -> str:
+        """A sentence that names the latest of the orders that are `waiting`."""
         with self._shared.rows:
-            return self._keeper.explain_ahead()
+            ledger, waiting = self._ledger, self._ledger.waiting()
+            number = int(waiting[ledger.orders["time"][waiting].argmax()])
+            time, end = int(ledger.orders["time"][number]), ledger.clock.end
+            has = "has no time" if time == UNDATED else f"has the time {wall.spell_time(time, 'seconds')}"
+            ends = "" if end == NO_TIME else f", and the window ends at {wall.spell_time(end, 'seconds')}"
+            others = f". So do {len(waiting) - 1:,} more" if len(waiting) > 1 else ""
+            return f"{name_order(ledger, number, self._notable)} {has}{ends}, so it waits uncounted{others}"
 
     @property
     def decimals(self) -> int:
@@ -149,9 +173,12 @@ class Streams:
     def describe(
         self, labels: Mapping[str, str] | None = None, levels: Mapping[str, Mapping[str, str]] | None = None
     ) -> tuple[dict[str, str], dict[str, dict[str, str]]]:
-        """Note items' labels, and their values in columns such as category. Returns those that are new."""
+        """Note items' labels, and their values in columns such as category. "" takes one away.
+
+        Returns those that are new.
+        """
         with self._shared.turn, self._shared.rows:
-            self.labels.update(new_labels := changed(self.labels, labels or {}))
+            new_labels = merge_values(self.labels, labels or {})
             new_levels = {}
             for column, values in (levels or {}).items():
                 level = self._levels.setdefault(key := level_key(column), Level())
@@ -177,6 +204,7 @@ class Streams:
     def take_changed(self) -> dict[str, list[str]]:
         """For each view, the streams whose result may have changed since the last call."""
         with self._shared.rows:
+            self._note_coverage()
             return self._changes.take()
 
     def transactions(self, view: str, stream: str) -> int:
@@ -191,7 +219,7 @@ class Streams:
         with self._shared.rows:
             if not chosen.total or stream != TOTAL:
                 return self._miners.of_view(chosen, stream)
-            if len(self) > 1 and sum(self._ledger.book.streams["magnitude"].tolist()) > MAX_TOTAL:
+            if len(self) > 1 and self._passes_64_bits():
                 raise TotalOverflow(
                     "the streams' amounts together pass what 64 bits hold; shorten the window"
                 )
@@ -230,9 +258,17 @@ class Streams:
         everything, count, total_count, time, _ = self._ledger.retention
         return None if everything else (max(count, total_count) or None, time * wall.MILLISECOND or None)
 
-    def needs(self, newest: int) -> bool:
-        """Whether a time window, or the lack of any window, needs an update with this `newest` time."""
-        return newest > self._ledger.retention.horizon(self._ledger.clock.kept)
+    @property
+    def kept(self) -> Retention:
+        return self._ledger.retention
+
+    def needs(self, newest: int, opened: int) -> bool:
+        """Whether updates with this `newest` time are needed, after which so many orders had been `opened`."""
+        return newest > self._ledger.horizon or opened > self.opened - SPARE_ORDERS
+
+    @property
+    def opened(self) -> int:
+        return int(self._ledger.totals["opened"])
 
     def trimmed(self, update: Update) -> Update:
         """An earlier update without the orders that have been forgotten; itself, if there are none."""
@@ -254,7 +290,7 @@ class Streams:
 
     def _open(self, shared: Shared) -> None:
         self._shared = shared
-        self._miners = StreamMiners(self._ledger, self.options, shared, self._levels, self._keeper.notable)
+        self._miners = StreamMiners(self._ledger, self.options, shared, self._levels, self._notable)
 
     def _view(self, name: str) -> View:
         if name not in self.views:
@@ -262,23 +298,40 @@ class Streams:
         return self.views[name]
 
     def _count(self, batch: Batch, now_ms: int | None, is_whole: bool) -> Outcome:
+        ledger, now = self._ledger, wall.now() if now_ms is None else now_ms
         with self._shared.turn:
             self._shared.require_sound()
-            admission, outcome = self._keeper.admit(batch, wall.now() if now_ms is None else now_ms)
-            if is_whole and outcome.rejections:
-                row, reason, detail = outcome.rejections[0]
+            admitter = Admitter(
+                batch.with_decimals(ledger.decimals), ledger, self.options, self._is_total, now
+            )
+            update, verdicts, owner, edited = admitter.admit()
+            rejections = admitter.rejections(verdicts)
+            if is_whole and rejections:
+                row, reason, detail = rejections[0]
                 error = TotalOverflow if reason == Reason.OVERFLOW else BadInput
                 raise error(f"{name_transaction(batch, row)}: {detail}")
             with self._changing("The whole batch was counted."):
-                labels, levels = self.describe(batch.labels, batch.levels)
-                self._keeper.count(admission, batch)
-                self._note_changes()
-            return outcome._replace(labels=labels, levels=levels)
+                labels, levels = (
+                    self.describe(batch.labels, batch.levels) if batch.labels or batch.levels else ({}, {})
+                )
+                end_before, known = ledger.clock.end, ledger.orders.size
+                numbers = ledger.enter(update)
+                if update.erases:
+                    ledger.truncated_at = admitter.truncated_at
+                ledger.read_clock(now)
+                ledger.remember(update, edited, numbers, now)
+                ledger.move()
+                mark_late(ledger, verdicts, owner, numbers, known, end_before)
+                self._notable.note(batch, update, owner, ledger.clock.end if ledger.has_clock else None)
+                self._after_move()
+            counted, unmatched, duplicates, late = np.bincount(verdicts, minlength=LATE + 1)[
+                : LATE + 1
+            ].tolist()
+            return Outcome(update, rejections, duplicates, late, counted, unmatched, labels, levels)
 
-    def _move(self, clock: EventClock) -> None:
-        with self._changing():
-            self._keeper.move(clock)
-            self._note_changes()
+    def _move(self) -> None:
+        self._ledger.move()
+        self._after_move()
 
     @contextmanager
     def _changing(self, note: str = "") -> Iterator[None]:
@@ -289,7 +342,26 @@ class Streams:
             yield
             shared.is_broken = False
 
-    def _note_changes(self) -> None:
+    def _passes_64_bits(self) -> bool:
+        """A total that was added to a group may find more than was ever checked."""
+        ledger = self._ledger
+        return ledger.streams["magnitude"].sum() > MAX_TOTAL and ledger.counted_magnitude() > MAX_TOTAL
+
+    def _note_coverage(self) -> None:
+        """A window can come to be covered, or cease to be, while a stream's own orders stay the same."""
+        ledger = self._ledger
+        for view in self.views.values():
+            if (members := self._windows[view.name][-1]).measure == BY_TIME:
+                start = ledger.end_of(members) - members.length
+                lacks = ledger.deleted_through > start or (
+                    view.query.compares and ledger.clock.begin - start > DAY
+                )
+                if lacks != self._lacks_orders.setdefault(view.name, lacks):
+                    self._changes.note(view, self)
+                self._lacks_orders[view.name] = lacks
+
+    def _after_move(self) -> None:
+        self._ledger.compact_if_wasteful()
         self._changes.collect(self._ledger.names)
         self._miners.drop_emptied()
 

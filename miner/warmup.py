@@ -1,13 +1,15 @@
 """Compiles the kernels ahead of their first use: `python -m miner.warmup`."""
 
 from dataclasses import replace
+from datetime import timedelta
 from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from miner.batch import Batch
+from miner.amounts import DECIMALS
+from miner.batch import INSERT, Batch
 from miner.formats.files.read import read
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
@@ -19,10 +21,13 @@ from miner.iihum.refresh.trie import count_gainers
 from miner.iihum.search.depth_first import advance
 from miner.iihum.search.full import FullSearch
 from miner.iihum.search.loading import compiling_search
+from miner.ledger.clock import DAY
+from miner.ledger.retention import SPARE_ORDERS
 from miner.ledger.store import Store
 from miner.miner import Miner
 from miner.native.jit import is_cached
 from miner.query import Budget, Query
+from miner.rows import Rows
 from miner.search.contract import Deadline, Goal
 from miner.spread.merger import Merger
 from miner.spread.reporter import Reporter
@@ -52,6 +57,7 @@ def compile_kernels() -> None:
     for _ in range(3):
         merger.merge([Reporter().report(miner, merger.request())])
     _streams(baskets)
+    compile_ledger(are_lines=False)
     _refresh(baskets)
 
 
@@ -72,6 +78,18 @@ def _streams(baskets: Batch) -> None:
         streams.add(replace(baskets, ids=ids, streams=[number[-1] for number in ids]))
     streams.add(replace(baskets, streams=["0"] * len(baskets)))
     streams.patterns("", "0")
+
+
+def compile_ledger(are_lines: bool) -> None:
+    """What edits, time windows and deleting need, so that the first such batch need not wait."""
+    size, streams = SPARE_ORDERS, Streams([View(window=timedelta(1)), View(name="count", window=1)])
+    rows = Rows(np.arange(size + 1), np.zeros(size, np.int32), np.ones(size, np.int64))
+    for turn in range(3):
+        ids, times = [f"{turn} {number}" for number in range(size)], np.full(size, turn * DAY)
+        batch = Batch(rows, ["1"], DECIMALS, ids=ids, times=times, ops=np.full(size, INSERT, np.uint8))
+        batch = replace(batch, are_lines=are_lines, line_ids=ids, ids_span_streams=True)
+        streams.accept(batch)
+    streams.accept(replace(batch, times=times + 1))
 
 
 def _refresh(baskets: Batch) -> None:

@@ -23,6 +23,7 @@ class Span(NamedTuple):
     length: Window
     after: int | datetime | None
     through: int | datetime | None
+    covered_from: datetime | None = None  # the time from which the orders that are held cover a time window
 
 
 def parse_window(text: str) -> Window:

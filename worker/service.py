@@ -9,7 +9,6 @@ from threading import Event, Thread
 from confluent_kafka import KafkaException
 
 from miner import warmup
-from miner.ledger.bookkeeper import compile_line_kernels
 from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
 from worker.health.endpoints import Pages, serving
@@ -58,7 +57,7 @@ def _compile(settings: Settings) -> None:
     warmup.compile_kernels()
     codec.compile_kernels()
     if settings.layout.lines:
-        compile_line_kernels()
+        warmup.compile_ledger(are_lines=True)
     if settings.spread:
         partitions_of([b"key"], MURMUR2, 1)
 

@@ -8,15 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from miner import read, warmup
-from miner.ledger import room
-from miner.ledger.bookkeeper import compile_line_kernels
+from miner.ledger import overflow
 from miner.streams import Streams
 from miner.view import View
 from worker.kafka.partitioners import MURMUR2, partitions_of
 from worker.state import codec, format1
 
 warmup.compile_kernels()
-compile_line_kernels()
+warmup.compile_ledger(are_lines=True)
 codec.compile_kernels()
 partitions_of([b"key"], MURMUR2, 1)
 format1._decode(b"", "")
@@ -39,5 +38,6 @@ with TemporaryDirectory() as folder:
     batch = read(Path(folder, "orders.parquet"))
 
 streams = Streams([View()])
-streams.trimmed(streams.add(batch).update)
-room._magnitudes(batch.rows, np.zeros(1, np.int64))
+streams.add(batch)
+list(streams.export(with_places=True))
+overflow._magnitudes(batch.rows, np.zeros(1, np.int64))

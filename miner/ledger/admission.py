@@ -1,250 +1,484 @@
-"""Turns a batch into the update that a ledger will enter, without changing the ledger."""
+"""Turns a batch into the update that a ledger will enter, or says why a row cannot count."""
 
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from miner.amounts import MAX_LINES, MAX_TOTAL, to_amount
-from miner.batch import CANCEL, NO_TIME, Batch
-from miner.clock import spell_time
+from miner.batch import ADD, CANCEL, INSERT, NO_TIME, NO_VERSION, TRUNCATE, UPDATE, Batch
 from miner.errors import Reason, RejectedRow
-from miner.ledger import room, screening
-from miner.ledger.event_clock import DAY, FOLLOWERS, MAX_LEAD, EventClock
-from miner.ledger.id_table import new_table
+from miner.hashes import content_hashes, id_digests, name_hashes
+from miner.ledger import merging, overflow, versions
+from miner.ledger.clock import DAY
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.ledger import Ledger
-from miner.ledger.offer import Offer, offer, priced_hashes
-from miner.ledger.orders import NONE
-from miner.ledger.screening import ACCEPTED, DATED, DUPLICATE, LATE, UNMATCHED, WRITTEN, Judged, Sent
-from miner.ledger.update import ERASE, KIND, TIMED, UNPLACED, Marks, Outcome, Update
-from miner.ledger.whereabouts import with_whereabouts
-from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array, Records, UInt8Array, starts
+from miner.ledger.merging import ANY, Draft, Merging
+from miner.ledger.table import (
+    ANY_SALT,
+    LINE_COLUMNS,
+    ORDER_COLUMNS,
+    IdIndex,
+    index_all,
+    new_slots,
+    stream_salts,
+)
+from miner.ledger.update import (
+    A_CANCEL,
+    A_REPLACE,
+    A_ROW,
+    AN_ADD,
+    DEFAULT_STREAM,
+    HAS_ADD,
+    HAS_ENTRIES,
+    INHERITS,
+    KIND,
+    NONE,
+    PLACED,
+    STARTS,
+    TIMED,
+    VERSIONED,
+    Columns,
+    Update,
+    without_zeros,
+)
+from miner.ledger.versions import DUPLICATE, LATE, RECORD
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, starts
 from miner.options import Options
-from miner.rows import Rows, drop_unused, join_rows, take_rows
+from miner.rows import Rows, drop_unused, join_rows, merge_repeats, take_rows
 
-_TRIES_WITH_EXPIRY = 4  # each rejection brings an older order back into a count window
-_NO_ENTRIES = Rows(np.zeros(2, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int64))
+_PAIRS_AT_ONCE = 1 << 20  # of an id and a stream, where an id is looked for in every stream
 
 
 class Admission(NamedTuple):
     update: Update
-    priced: Int64Array  # for each row of the update
-    clock: EventClock
-    verdict: UInt8Array  # for each row that was offered
-    written: Int64Array  # the offered row that each row of the update stands for, or NONE
+    verdict: UInt8Array  # for each row of the batch
+    owner: Int64Array  # for each row, its order in the update, or NONE
+    edited: Int64Array  # the orders of the update that came from more than one plain add
 
 
-class Judge:
-    """Admits batches to one ledger. If a view `is_total`, all streams must fit 64 bits together."""
+def _states(add: int, replace: int) -> np.ndarray:
+    """The state of a message, by its op."""
+    kinds = np.array([add | HAS_ADD, replace, A_CANCEL, A_CANCEL, A_ROW | HAS_ADD, A_ROW], np.uint16)
+    return np.where(kinds == A_CANCEL, kinds, kinds | HAS_ENTRIES)
 
-    def __init__(self, ledger: Ledger, options: Options, is_total: bool) -> None:
-        self._ledger, self._options, self._is_total = ledger, options, is_total
 
-    def admit(self, batch: Batch, now: int) -> Admission:
-        batch, origin = with_whereabouts(batch, self._ledger)
-        made = offer(batch, self._ledger, now)
-        if admission := self._as_new_orders(made):
-            return admission
-        if batch.arrivals is None:
-            made.verdict[self._are_undatable(made, now)] = screening.MISSING_TIME
-        admission = self.admit_offer(made, batch.arrivals, now)
-        if origin is None:
-            return admission
-        return admission._replace(
-            verdict=admission.verdict[origin != NONE], written=origin[admission.written]
+_STATES = {"reject": _states(AN_ADD, A_REPLACE), "replace": _states(A_REPLACE, A_REPLACE)}
+_LINE_STATES = _states(A_ROW, A_ROW)
+
+
+def _digests(ids: Sequence[str | None]) -> Columns:
+    low, high = id_digests(ids)
+    return {"id_low": low, "id_high": high.astype(np.int32) | 1}  # format 2 has not that bit
+
+
+def _columns_of(batch: Batch, options: Options, now: int) -> Columns:
+    """Each message as a record of itself, but for its stream. Its id is not salted."""
+    states = _LINE_STATES if batch.are_lines else _STATES[options.on_duplicate]
+    state = np.full(len(batch), states[ADD]) if batch.ops is None else states[batch.ops]
+    time = (
+        np.full(len(batch), now)
+        if batch.arrivals is None
+        else np.where(batch.arrivals == NO_TIME, now, batch.arrivals)
+    )
+    columns = {"state": state, "time": time}
+    if batch.are_lines or batch.ids:  # or nothing can ever be compared with them
+        if ids := batch.line_ids if batch.are_lines else batch.ids:
+            columns |= _digests(ids)
+        if batch.positions is not None:
+            columns["position"], columns["stamp"] = batch.positions + 1, time
+        if batch.contents is not None:
+            columns["content"] = batch.contents.astype(np.int32 if batch.are_lines else np.int64)
+        if batch.versions is not None:
+            has_version = batch.versions != NO_VERSION
+            columns["version"] = batch.versions * has_version
+            state[has_version] |= VERSIONED
+    if batch.times is not None:
+        is_timed = (batch.times != NO_TIME) & (state & HAS_ENTRIES != 0)
+        columns["time"] = np.where(is_timed, batch.times, time)
+        state |= is_timed * np.uint16(TIMED)
+    if batch.customers is not None:
+        columns["customer"] = batch.customers
+    return columns
+
+
+def _records(columns: Columns, size: int, spare: int = 0) -> Records:
+    records = np.zeros(size + spare, RECORD)
+    for name in columns.keys() - {"lines"}:
+        records[name][:size] = columns[name]
+    return records
+
+
+def _draft(columns: Columns, size: int, spare: int) -> Draft:
+    records, room = _records(columns, size, spare), size + spare
+    index = IdIndex(new_slots(room), np.zeros(room, np.int64), np.zeros(room, np.int32))
+    records["read_at"][:size] = NONE
+    index.id_low[:size], index.id_high[:size] = records["id_low"][:size], records["id_high"][:size]
+    index_all(index, np.flatnonzero(index.id_low[:size]))
+    return Draft(records, index)
+
+
+def _with_values(records: Records, names: set[str]) -> Columns:
+    return {
+        name: column.copy() for name, column in without_zeros({name: records[name] for name in names}).items()
+    }
+
+
+class Admitter:
+    """Admits one batch. If a view `is_total`, the amounts of all streams must fit 64 bits together."""
+
+    def __init__(self, batch: Batch, ledger: Ledger, options: Options, is_total: bool, now: int) -> None:
+        self._batch, self._ledger, self._options, self._is_total, self._now = (
+            batch,
+            ledger,
+            options,
+            is_total,
+            now,
         )
+        self._columns = _columns_of(batch, options, now)
+        self._ops = np.zeros(len(batch), np.uint8) if batch.ops is None else batch.ops
+        self._streams: Sequence[str] = (DEFAULT_STREAM,)
+        self._stream = np.zeros(len(batch), np.int32)
+        if batch.streams is not None:
+            number = dict(zip(dict.fromkeys(batch.streams), count()))
+            self._streams = list(number)
+            self._stream = np.fromiter(map(number.__getitem__, batch.streams), np.int32, len(batch))
+        self._verdict = np.zeros(len(batch), np.uint8)
+        if ledger.retention.is_by_time_alone and self._columns["time"].max(initial=NO_TIME) > now + DAY:
+            is_future = (self._columns["time"] > now + DAY) & (self._columns["state"] & TIMED != 0)
+            self._verdict[is_future] = versions.FUTURE_TIME
 
-    def admit_offer(self, made: Offer, arrivals: Int64Array | None, now: int) -> Admission:
-        """A rejection can change how later rows are judged, so after each kind all are judged again."""
-        ledger, priced, tries = self._ledger, priced_hashes(made.update), 0
-        times = made.update.marks.time
-        while True:
-            sent, judged = self._screen(made, priced, now)
-            dated = np.flatnonzero(judged.effect & DATED)
-            clock = ledger.ticked(times[dated], now)
-            if len(strays := self._strays(made, dated, arrivals, clock, now)):
-                is_timed = made.update.marks.op[strays] & TIMED != 0
-                made.verdict[strays] = np.where(is_timed, screening.STRAY_TIME, screening.MISSING_TIME)
-                continue
-            written = np.flatnonzero(judged.effect & WRITTEN)
-            update = self._written(
-                made, sent.marks, judged, written, now if clock.end == NO_TIME else clock.end
+    def admit(self) -> Admission:
+        """The ledger is not changed, so a batch can still be refused as a whole."""
+        self._is_stale = self._find_stale()
+        return self._as_new_orders() or self._merged()
+
+    def _find_stale(self) -> BoolArray | None:
+        """Which rows may be edits of orders that a count window has forgotten, as their times show."""
+        ledger, state, time = self._ledger, self._columns["state"], self._columns["time"]
+        if not ledger.retention.has_counts or ledger.deleted_through == NO_TIME:
+            return None
+        may_edit = (state & KIND != AN_ADD) | (state & VERSIONED != 0)
+        is_stale: BoolArray = may_edit & (state & TIMED != 0) & (time <= ledger.deleted_through)
+        for stream in np.unique(self._stream[is_stale]).tolist():
+            is_stale &= (self._stream != stream) | (time < ledger.earliest_counted(self._streams[stream]))
+        return is_stale
+
+    def _as_new_orders(self) -> Admission | None:
+        """Adds with ids that nothing else has are their own records. So the usual input needs no merge."""
+        batch, ledger, orders = self._batch, self._ledger, dict(self._columns)
+        if batch.are_lines or (batch.ops is not None and batch.ops.any()) or self._verdict.any():
+            return None
+        if ledger.has_loose_cancels or (self._is_stale is not None and self._is_stale.any()):
+            return None
+        if "id_low" in orders:
+            if batch.streams is not None:
+                orders["id_low"] = orders["id_low"] ^ stream_salts(self._streams)[self._stream] * (
+                    orders["id_low"] != 0
+                )
+            ids = np.sort(orders["id_low"])
+            if ((ids[1:] == ids[:-1]) & (ids[1:] != 0)).any():
+                return None
+            if ledger.find(orders["id_low"], orders["id_high"]).max(initial=NONE) != NONE:
+                return None
+        if not overflow.surely_fits(ledger, batch.rows, self._is_total):
+            return None
+        orders["state"], orders["stream"] = orders["state"] | PLACED | STARTS, self._stream
+        names, item = drop_unused(batch.names, batch.rows.item)
+        update = Update(orders, batch.rows._replace(item=item), names, self._streams)
+        rows = np.arange(len(batch))
+        return Admission(update, self._verdict, rows, rows[:0])
+
+    def _merged(self) -> Admission:
+        """A rejection can change what later rows do, so after each the rest are merged again."""
+        self._prepare()
+        for attempt in count():
+            admission, causes = self._merge()
+            if not causes.any() and not overflow.surely_fits(
+                self._ledger, admission.update.rows, self._is_total
+            ):
+                too_large = overflow.overflowing(
+                    self._ledger, admission.update, self._is_total, self._now, attempt
+                )
+                causes[too_large] = versions.OVERFLOW
+            if not causes.any():
+                break
+            blamed = np.append(causes, 0)[admission.owner]
+            if (by_sales := blamed * (self._ops != CANCEL)).any():
+                blamed = by_sales
+            self._verdict = np.maximum(self._verdict, blamed.astype(np.uint8))
+        return admission
+
+    def _prepare(self) -> None:
+        """Make records of the messages, and fetch the orders that they may be about."""
+        batch, ledger, size = self._batch, self._ledger, len(self._batch)
+        truncates = np.flatnonzero(self._ops == TRUNCATE)
+        self._first = int(truncates.max(initial=NONE)) + 1  # the rows before it are undone
+        self.truncated_at = (
+            int(batch.positions[self._first - 1]) if self._first and batch.positions is not None else 0
+        )
+        if batch.replayed is not None and batch.positions is not None:
+            self._verdict[batch.replayed & (batch.positions < ledger.truncated_at)] = DUPLICATE
+
+        numbers, self._stream_names = ledger.foreseen_streams(self._streams)
+        self._salts = np.append(ledger.streams["salt"], stream_salts(self._stream_names[len(ledger.names) :]))
+        messages = self._messages = _records(self._columns, size)
+        messages["op"], messages["stream"] = self._ops, numbers[self._stream]
+        messages["is_replayed"] = False if batch.replayed is None else batch.replayed
+        messages["is_stale"] = False if self._is_stale is None else self._is_stale
+        ids = self._columns if not batch.are_lines else _digests(batch.ids) if batch.ids else {}
+        self._order_ids = (
+            ids.get("id_low", np.zeros(size, np.int64)),
+            ids.get("id_high", np.zeros(size, np.int32)),
+        )
+        self._are_unique = batch.are_lines and (batch.ids_span_streams or self._options.unique_line_ids)
+        if batch.are_lines:
+            by_own_id = (self._ops == CANCEL) & (messages["id_low"] != 0) & self._are_unique
+            self._verdict[(self._order_ids[0] == 0) & ~by_own_id] = versions.NO_ORDER
+
+        held = ledger.export(np.zeros(0, np.int32) if self._first else self._find_held())
+        self._held = held._replace(
+            orders=held.orders | {"stream": ledger.stream_numbers(held.streams)[held.column("stream")]}
+        )
+        items = ItemNumbers()
+        items.number(held.names)
+        names, item = drop_unused(batch.names, batch.rows.item)
+        self._rows = join_rows([held.rows, batch.rows._replace(item=items.number(names)[item])])
+        self._names, self._hashes = items.text, ~name_hashes(items.text)
+
+    def _find_held(self) -> Int32Array:
+        ledger, messages, (id_low, id_high) = self._ledger, self._messages, self._order_ids
+        stream, is_cancel = messages["stream"], self._ops == CANCEL
+        found = [own := ledger.find(id_low ^ self._salts[stream], id_high)]
+        if ledger.has_loose_cancels:
+            found.append(ledger.find(id_low ^ ANY_SALT, id_high))
+        is_loose = is_cancel & (stream == ANY)
+        anywhere = is_loose & (id_low != 0)
+        if self._batch.ids_span_streams and not self._batch.are_lines:
+            may_move = (self._ops == UPDATE) | ((self._ops == INSERT) & (messages["is_replayed"] != 0))
+            anywhere |= may_move & ~ledger.have_entries(own)
+        found += [ledger.find(*pairs) for pairs in self._in_every_stream(id_low[anywhere], id_high[anywhere])]
+        if self._are_unique and "id_low" in self._columns:
+            id_low, id_high = self._columns["id_low"], self._columns["id_high"]
+            found.append(ledger.find_owners(id_low, id_high))
+            if not self._batch.ids_span_streams:
+                found.append(ledger.find_owners(id_low ^ self._salts[stream], id_high))
+                pairs = self._in_every_stream(id_low[is_loose], id_high[is_loose])
+                found += [ledger.find_owners(*some) for some in pairs]
+        numbers = np.concatenate(found)
+        return np.unique(numbers[numbers != NONE])
+
+    def _in_every_stream(
+        self, id_low: Int64Array, id_high: Int32Array
+    ) -> Iterator[tuple[Int64Array, Int32Array]]:
+        salts, step = self._salts, max(1, _PAIRS_AT_ONCE // len(self._salts))
+        for first in range(0, len(id_low), step):
+            some = slice(first, first + step)
+            yield (id_low[some, None] ^ salts).ravel(), id_high[some].repeat(len(salts))
+
+    def _merge(self) -> tuple[Admission, UInt8Array]:
+        """Also gives, for each order of the update, a reason to reject what changed it, or 0."""
+        ledger, held, size, retention = self._ledger, self._held, len(self._batch), self._ledger.retention
+        accepted = np.zeros(len(self._salts), np.int64)
+        accepted[: len(ledger.names)] = 0 if self._first else ledger.streams["accepted"]
+        rules = np.zeros(1, merging.RULES)
+        rules[0] = (
+            *(retention.is_everything, retention.time, retention.stream_count, retention.total_count),
+            *(self._batch.ids_span_streams, self._options.unique_line_ids),
+            *(
+                ledger.totals["has_adds"],
+                ledger.has_loose_cancels,
+                0 if self._first else ledger.totals["accepted"],
+            ),
+            *(held.size, 0),
+        )
+        verdict, owner = self._verdict.copy(), np.full(size, NONE, np.int32)
+        verdict[: self._first] = DUPLICATE
+        work = Merging(
+            self._messages,
+            *self._order_ids,
+            verdict,
+            owner,
+            self._salts,
+            accepted,
+            rules,
+            np.zeros(2, RECORD),
+        )
+        orders = _draft(held.orders, held.size, size)
+        before = orders.records[: held.size]
+        before["expires"] = np.maximum(
+            before["time"], np.where(before["expires"], before["expires"], NO_TIME)
+        )
+        changed, update = (self._merge_lines if self._batch.are_lines else self._merge_orders)(orders, work)
+        verdict[: self._first] = versions.ACCEPTED
+
+        causes = np.zeros(update.size, np.uint8)
+        if self._batch.are_lines:
+            sums = np.append(0, np.cumsum(np.abs(update.rows.utility), dtype=np.float64))
+            causes[np.diff(sums[update.rows.start]) > MAX_TOTAL] = versions.OVERFLOW
+            causes[np.diff(update.rows.start) > MAX_LINES] = versions.TOO_MANY_LINES
+            update = update._replace(rows=merge_repeats(update.rows, len(update.names)))
+        place = np.full(len(orders.records) + 1, NONE)
+        place[changed] = np.arange(len(changed))
+        is_plain = (update.orders["state"] & (KIND | VERSIONED) == AN_ADD) | (update.column("id_low") == 0)
+        return Admission(update, verdict, place[owner], np.flatnonzero(~is_plain)), causes
+
+    def _merge_orders(self, orders: Draft, work: Merging) -> tuple[Int64Array, Update]:
+        held, rows = self._held.size, self._rows
+        priced = content_hashes(rows.start, rows.item, self._hashes, rows.utility)
+        for records, own in ((orders.records[:held], slice(held)), (self._messages, slice(held, None))):
+            _set_entries(records, priced[own], np.arange(len(priced))[own])
+        of_lines = orders.records[:held][self._held.column("lines") > 0]  # a whole order takes their place
+        orders.records["state"][:held][self._held.column("lines") > 0] = (
+            of_lines["state"] & ~np.uint16(KIND) | A_ROW
+        )
+        merging.merge_orders(orders, work)
+        changed = _changed(orders.records[: work.rules["orders"][0]])
+        records = orders.records[changed]
+        has_entries = records["state"] & HAS_ENTRIES != 0
+        records["content"][has_entries & (records["content"] == records["priced"])] = 0
+        taken = take_rows(rows, records["item"][has_entries].astype(np.int64))
+        sizes = np.zeros(len(records), np.int64)
+        sizes[has_entries] = np.diff(taken.start)
+        return changed, self._update(records, taken._replace(start=starts(sizes)))
+
+    def _merge_lines(self, orders: Draft, work: Merging) -> tuple[Int64Array, Update]:
+        held, messages, rows = self._held, self._messages, self._rows
+        known = _lines_of(held)
+        lines = _draft(known, size := len(known["state"]), len(messages))
+        is_whole = orders.records["state"][: held.size] & KIND != A_CANCEL
+        orders.records["state"][: held.size][is_whole] &= ~np.uint16(KIND | VERSIONED | INHERITS)
+        has_entry, first = np.diff(rows.start[held.size :]) > 0, len(held.rows.item)
+        messages["item"] = NONE
+        messages["item"][has_entry], messages["utility"][has_entry] = rows.item[first:], rows.utility[first:]
+        for records in lines.records[:size], messages:
+            priced = content_hashes(
+                np.arange(len(records) + 1),
+                records["item"].copy(),
+                np.append(self._hashes, 0),
+                records["utility"],
             )
-            if not room.surely_fits(ledger, update, self._is_total):
-                replaced, tries = judged.replaced[written], tries + 1
-                replaced[replaced < NONE] = ~(1 + written.searchsorted(~replaced[replaced < NONE] - 1))
-                settled = clock.kept if tries <= _TRIES_WITH_EXPIRY else None
-                if (too_large := room.overflowing(ledger, update, replaced, self._is_total, settled)).any():
-                    made.verdict[written[too_large]] = screening.OVERFLOW
-                    continue
-            self._mark_late(judged.verdict, sent.marks, written, clock)
-            return Admission(update, sent.priced[written], clock, judged.verdict, written)
+            _set_entries(records, priced.astype(np.int32), records["item"])
+        work.rules["lines"] = size
+        merging.merge_lines(orders, lines, work)
 
-    def outcome(self, admission: Admission) -> Outcome:
-        verdicts = admission.verdict
-        counts = np.bincount(verdicts, minlength=LATE + 1).tolist()
-        rejected = np.flatnonzero(verdicts > LATE).tolist()
-        causes = {
-            verdict: self._cause(verdict, admission.clock) for verdict in set(verdicts[rejected].tolist())
-        }
-        rejections = [RejectedRow(row, *causes[verdicts[row]]) for row in rejected]
-        return Outcome(
-            admission.update, rejections, counts[DUPLICATE], counts[LATE], counts[ACCEPTED], counts[UNMATCHED]
+        changed = _changed(orders.records[: work.rules["orders"][0]])
+        place = np.full(len(orders.records), len(changed))
+        place[changed] = np.arange(len(changed))
+        owners = place[lines.records["order"][: work.rules["lines"][0]]]
+        start = starts(np.bincount(owners, minlength=len(changed) + 1)[:-1])
+        records, own = (
+            orders.records[changed],
+            lines.records.take(np.argsort(owners, kind="stable")[: start[-1]]),
         )
+        summed = Rows(np.zeros_like(start), np.empty(len(own), np.int32), np.empty(len(own), np.int64))
+        merging.add_up(records, own, start, np.zeros(len(self._names), np.int64), work, summed)
+        own["content"][(own["state"] & HAS_ENTRIES != 0) & (own["content"] == own["priced"])] = 0
+        summed = Rows(summed.start, summed.item[: summed.start[-1]], summed.utility[: summed.start[-1]])
+        update = self._update(records, summed, own)
+        update.orders["lines"] = np.diff(start)
+        return changed, update
 
-    def rules(self, now: int) -> Records:
-        retention, totals = self._ledger.retention, self._ledger.totals
-        lead = min(MAX_LEAD, retention.shortest_time // 10)
-        rules = (
-            retention.horizon(self._ledger.clock.kept),
-            UNBOUNDED // 2 if retention.is_everything else retention.stream_count,
-            retention.total_count,
-            retention.time if retention.is_by_time_alone else 0,
-            now + lead if retention.time else UNBOUNDED,
-            self._options.on_duplicate == "replace",
-            not retention.is_everything and totals["has_adds"] and totals["has_forgotten"],
-            retention.time > 0,
-            totals["accepted"],
-            0,
-        )
-        return np.array([rules], screening.RULES)
+    def _update(self, orders: Records, rows: Rows, lines: Records | None = None) -> Update:
+        """With only the names, streams and columns that it needs."""
+        is_needed = (orders["expires"] > orders["time"]) & (self._ledger.retention.time > 0)
+        orders["expires"] *= is_needed
+        unneeded = {"lines"} | (set() if self._ledger.has_places else {"serial", "overall"})
+        columns, of_lines = _with_values(orders, ORDER_COLUMNS.keys() - unneeded), {}
+        streams, columns["stream"] = drop_unused(self._stream_names, orders["stream"].copy())
+        if lines is None or not len(lines):
+            names, item = drop_unused(self._names, rows.item)
+        else:
+            of_lines = _with_values(lines, set(LINE_COLUMNS))
+            has_item = of_lines["item"] != NONE
+            names, item = drop_unused(self._names, np.concatenate([rows.item, of_lines["item"][has_item]]))
+            item, of_lines["item"][has_item] = np.split(item, [len(rows.item)])
+        return Update(columns, rows._replace(item=item), names, streams, of_lines, erases=self._first > 0)
 
-    def _screen(self, made: Offer, priced: Int64Array, now: int) -> tuple[Sent, Judged]:
-        ledger, size, said = self._ledger, len(made.op), made.update.marks
-        has_ids = bool(said.id_low.any())
-        changing = ["op", "time", "serial", "overall"]
-        changing += ["content", "first_content", "version", "position"] if has_ids else []
-        marks = said._replace(**{name: getattr(said, name).copy() for name in changing})
-        streams = ledger.stream_numbers(made.update.streams)
-        sent = Sent(marks, made.op, priced.copy(), made.replayed, streams, ledger.accepted(streams))
-        effect, state = np.zeros((2, size), np.uint8)
-        source, replaced = np.empty((2, size), np.int32)
-        judged = Judged(made.verdict.copy(), effect, source, replaced, new_table(size * has_ids), state)
-        screening.screen(ledger.book, sent, self.rules(now), np.zeros(2, screening.KNOWN), judged)
-        return sent, judged
+    def rejections(self, verdict: UInt8Array) -> list[RejectedRow]:
+        rows = np.flatnonzero(verdict > LATE)
+        causes = self._causes() if len(rows) else {}
+        return [
+            RejectedRow(row, *causes[cause])
+            for row, cause in zip(rows.tolist(), verdict[rows].tolist(), strict=True)
+        ]
 
-    def _as_new_orders(self, made: Offer) -> Admission | None:
-        """The usual file, or input without ids, has nothing to judge, and so need not compile `screen`."""
-        ledger, update, size = self._ledger, made.update, len(made.op)
-        if ledger.clock_window or made.op.any() or made.verdict.any():
-            return None
-        marks = update.marks
-        if marks.id_low.any() and (ledger.totals["held"] or not np.diff(np.sort(marks.id_low)).all()):
-            return None
-        if not room.surely_fits(ledger, update, self._is_total):
-            return None
-        rows, accepted = np.arange(size), ledger.accepted(ledger.stream_numbers(update.streams))
-        serial = rows + 1
-        if len(accepted) > 1:
-            turn = np.argsort(marks.stream.astype(np.min_scalar_type(len(accepted))), kind="stable")
-            serial[turn] = rows + 1 - starts(np.bincount(marks.stream))[marks.stream[turn]]
-        marks = marks._replace(
-            serial=serial + accepted[marks.stream], overall=rows + (ledger.totals["accepted"] + 1)
-        )
-        return Admission(
-            update._replace(marks=marks), priced_hashes(update), ledger.clock, made.verdict, rows
-        )
-
-    def _are_undatable(self, made: Offer, now: int) -> BoolArray:
-        """Among orders of the past, one without a time cannot be taken for an order of the present."""
-        ledger, marks = self._ledger, made.update.marks
-        is_timed = marks.op & TIMED != 0
-        is_undated: BoolArray = ~is_timed & (made.op == 0)
-        if not ledger.retention.time or not is_undated.any():
-            return np.zeros(len(is_timed), np.bool_)
-        states = ledger.orders["state"][-len(ledger.clock.recent) :]
-        timed = np.count_nonzero(is_timed) + np.count_nonzero(states & TIMED)
-        newest = max(int(marks.time[is_timed].max(initial=NO_TIME)), ledger.clock.end)
-        is_past = 2 * timed > len(is_timed) + len(states) and newest < now - ledger.retention.time
-        if is_past and marks.id_low.any():  # a known id keeps its time
-            streams = ledger.stream_numbers(made.update.streams)[marks.stream]
-            is_undated &= ledger.find(streams, marks.id_low, marks.id_high) == NONE
-            is_undated &= ~np.isin(marks.id_low, marks.id_low[is_timed & (marks.id_low != 0)])
-        return is_undated & is_past
-
-    def _strays(
-        self, made: Offer, dated: Int64Array, arrivals: Int64Array | None, clock: EventClock, now: int
-    ) -> Int64Array:
-        """The rows that are very far ahead of those after them. A live order among old ones only waits."""
-        longest, marks = self._ledger.retention.time, made.update.marks
-        if not longest or len(dated) <= FOLLOWERS:
-            return dated[:0]
-        is_far = marks.time[dated] > clock.end + max(longest, DAY)
-        followed = np.flatnonzero(~is_far)[-FOLLOWERS:]
-        rows = dated[: followed[0] if len(followed) == FOLLOWERS else 0]
-        rows = rows[is_far[: len(rows)]]
-        is_prompt = np.abs(marks.time[rows] - (now if arrivals is None else arrivals[rows])) <= MAX_LEAD
-        is_live = is_prompt & (marks.op[rows] & TIMED != 0) & (marks.time[rows] > now - DAY)
-        strays: Int64Array = rows[~is_live]
-        return strays
-
-    def _written(self, made: Offer, marks: Marks, judged: Judged, written: Int64Array, end: int) -> Update:
-        rows, names = made.update.rows, made.update.names
-        if len(written) < len(made.op):
-            marks = Marks._make(column[written] for column in marks)
-        if judged.verdict.any():
-            source = np.where(marks.op & KIND < CANCEL, judged.source[written], NONE).astype(np.int64)
-            stored, stored_names = self._ledger.store.copied(source[source > NONE])
-            if stored_names:
-                (numbers := ItemNumbers()).number(names)
-                stored, names = stored._replace(item=numbers.number(stored_names)[stored.item]), numbers.text
-            picks = np.where(source == NONE, len(made.op), ~source - 1)
-            picks[source > NONE] = len(made.op) + 1 + np.arange(len(stored.start) - 1)
-            rows = take_rows(join_rows([rows, _NO_ENTRIES, stored]), picks)
-            names, item = drop_unused(names, rows.item)
-            rows = rows._replace(item=item)
-        # What has no time of its own in the window is remembered for a window from now on.
-        is_loose = (marks.op & KIND == CANCEL) | (marks.op & UNPLACED != 0) | (marks.op == ERASE)
-        np.maximum(marks.time, end, out=marks.time, where=is_loose)
-        streams = made.update.streams
-        if len(streams) > 1:
-            streams, stream = drop_unused(streams, marks.stream.astype(np.int32))
-            marks = marks._replace(stream=stream.astype(np.int64))
-        return Update(rows, names, marks, streams)
-
-    def _mark_late(self, verdicts: UInt8Array, marks: Marks, written: Int64Array, clock: EventClock) -> None:
-        """Those that are kept, but that the window had passed when they came."""
-        if not self._ledger.retention.is_by_time_alone or clock.end == NO_TIME:
-            return
-        rows = written[(verdicts[written] == ACCEPTED) & (marks.op[written] & KIND < CANCEL)]
-        times = marks.time[rows]
-        reached = np.maximum.accumulate(np.where(times <= clock.end, times, NO_TIME))
-        reached = np.maximum(reached, min(self._ledger.clock.end, clock.end))
-        verdicts[rows[times + self._ledger.retention.time <= reached]] = LATE
-
-    def _cause(self, verdict: int, clock: EventClock) -> tuple[Reason, str]:
-        around = "" if clock.end == NO_TIME else f", which end at {spell_time(clock.end, 'seconds')}"
-        most = to_amount(MAX_TOTAL, self._ledger.decimals)
+    def _causes(self) -> dict[int, tuple[Reason, str]]:
+        decimals = self._ledger.decimals
         return {
-            screening.CONFLICT: (
+            versions.CONFLICT: (
                 Reason.CONFLICT,
-                'its id is already counted with other content; send "op": "replace", or set '
-                "--on-duplicate replace",
+                'its id is already counted with other content; send "op": "replace", or set --on-duplicate replace',
             ),
-            screening.CANCELLED: (Reason.CANCELLED, "its id was cancelled; a new order needs a new id"),
-            screening.FUTURE_TIME: (
+            versions.CANCELLED: (Reason.CANCELLED, "its id was cancelled; a new order needs a new id"),
+            versions.FUTURE_TIME: (
                 Reason.FUTURE_TIME,
-                "its time is too far ahead of the clock; check the sender's clock and --timezone",
+                "its time is over a day in the future; check the sender's clock, and how it writes dates",
             ),
-            screening.MISSING_TIME: (
-                Reason.MISSING_TIME,
-                f"it has no time, and the present is far ahead of the orders around it{around}",
+            versions.NO_ORDER: (
+                Reason.BAD_ID,
+                "the line does not name its order; to cancel a line by its own id alone, give --unique-line-ids",
             ),
-            screening.STRAY_TIME: (
-                Reason.STRAY_TIME,
-                f"its time is far ahead of the orders around it{around}",
+            versions.MANY_STREAMS: (
+                Reason.BAD_STREAM,
+                "the cancel names no stream, and several streams have its id; send it again with its stream",
             ),
-            screening.NO_ORDER: (Reason.BAD_ID, "the line does not name its order"),
-            screening.TOO_MANY_LINES: (
+            versions.TOO_MANY_LINES: (
                 Reason.TOO_MANY_ITEMS,
                 f"its order would have over {MAX_LINES:,} lines",
             ),
-            screening.OVERFLOW: (
+            versions.OVERFLOW: (
                 Reason.OVERFLOW,
-                f"with it, the amounts would add up to over {most:.3g}, which 64 bits cannot hold at "
-                f"{self._ledger.decimals} decimals; use fewer --decimals, or a shorter --window",
+                f"with it, the amounts would add up to over {to_amount(MAX_TOTAL, decimals):.3g}, which 64 bits "
+                f"cannot hold at {decimals} decimals; use fewer --decimals, or a shorter --window",
             ),
-        }[verdict]
+        }
+
+
+def _set_entries(records: Records, priced: Int64Array, item: Int64Array) -> None:
+    records["priced"], records["item"] = priced * (records["state"] & HAS_ENTRIES != 0), item
+    records["content"] = np.where(records["content"], records["content"], records["priced"])
+
+
+def _changed(orders: Records) -> Int64Array:
+    """In the sequence of their places, which is the one in which the ledger must open them."""
+    changed = np.flatnonzero(orders["is_changed"])
+    return changed[np.argsort(orders["overall"][changed], kind="stable")]
+
+
+def _lines_of(orders: Update) -> Columns:
+    """Their lines, each with its `order`. An order that came whole has a line without an id for each entry."""
+    counts, sizes = orders.column("lines"), np.diff(orders.rows.start)
+    is_whole = np.repeat(counts == 0, sizes)
+    owners = np.repeat(np.arange(orders.size), sizes)[is_whole]
+    made = {name: orders.column(name)[owners] for name in ("time", "stamp", "position", "customer")}
+    made["state"] = orders.column("state")[owners] & (TIMED | HAS_ADD | HAS_ENTRIES) | A_ROW
+    made |= {"item": orders.rows.item[is_whole], "utility": orders.rows.utility[is_whole], "order": owners}
+    own = dict(orders.lines) | {"order": np.repeat(np.arange(orders.size), counts)}
+    return {
+        name: np.concatenate([part.get(name, np.zeros(len(part["order"]), np.int64)) for part in (own, made)])
+        for name in own | made
+    }
+
+
+def mark_late(
+    ledger: Ledger, verdicts: UInt8Array, owner: Int64Array, numbers: Int32Array, known: int, end_before: int
+) -> None:
+    """The rows whose orders had left the windows when they came. The ledger had `known` orders before them."""
+    if ledger.retention.is_everything or not len(numbers):
+        return
+    state, time = ledger.orders["state"][numbers], ledger.orders["time"][numbers]
+    is_late = (state & HAS_ENTRIES != 0) & ~ledger.count_somewhere(numbers)
+    if not is_late.any():
+        return
+    # A new order is not late just because the rest of its batch pushes it out.
+    was_inside = (numbers >= known) & (state & PLACED != 0)
+    if ledger.retention.is_by_time_alone:
+        end = ledger.clock.end
+        reached = np.maximum.accumulate(np.where(time <= end, time, NO_TIME))
+        was_inside &= time + ledger.retention.time > np.maximum(reached, min(end_before, end))
+    verdicts[(verdicts == versions.ACCEPTED) & np.append(is_late & ~was_inside, False)[owner]] = LATE
 
 
 def name_transaction(batch: Batch, row: int) -> str:

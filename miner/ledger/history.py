@@ -7,6 +7,7 @@ from weakref import WeakSet
 import numpy as np
 
 from miner.clock import spell_time
+from miner.coverage import Coverage
 from miner.ledger.ledger import Index
 from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
@@ -24,15 +25,22 @@ class History:
         self.store = Store()
         self._span: Span | None = None
         self._previous: History | None = None
-        self._times: Int64Array = np.zeros(0, np.int64)
+        self._times = self._customers = np.zeros(0, np.int64)
+        self._coverage = Coverage()
         self._watchers: WeakSet[Index] = WeakSet()
 
     @staticmethod
     def of(
-        options: Options, store: Store, times: Int64Array, span: Span | None, previous: "History | None"
+        options: Options,
+        store: Store,
+        times: Int64Array,
+        span: Span | None,
+        previous: "History | None",
+        customers: Int64Array | None = None,
     ) -> "History":
         made = History(options)
         made.store, made._times, made._span, made._previous = store, times, span, previous
+        made._customers = np.zeros_like(times) if customers is None else customers
         return made
 
     @property
@@ -51,6 +59,14 @@ class History:
     def times(self, rows: Int64Array) -> Int64Array:
         """The time of each of these rows of the store. An order that gave none has that of its arrival."""
         return self._times[rows]
+
+    def customers(self, rows: Int64Array) -> Int64Array:
+        """A hash of the buyer of each of these rows, or 0 where the order names none."""
+        return self._customers[rows]
+
+    @property
+    def coverage(self) -> Coverage:
+        return self._coverage
 
     def describe(self, row: int) -> str:
         """Names the order in a row of the store."""
@@ -74,9 +90,10 @@ class History:
 
     def snapshot(self) -> "History":
         """A copy that does not change."""
-        options, times = (
-            replace(self.options, decimals=self.decimals),
-            self.times(np.arange(self.store.row_count)),
+        options, rows = replace(self.options, decimals=self.decimals), np.arange(self.store.row_count)
+        previous = self.previous and self.previous.snapshot()
+        copy = History.of(
+            options, deepcopy(self.store), self.times(rows), self.span, previous, self.customers(rows)
         )
-        previous = self.previous
-        return History.of(options, deepcopy(self.store), times, self.span, previous and previous.snapshot())
+        copy._coverage = self.coverage
+        return copy

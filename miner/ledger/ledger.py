@@ -1,26 +1,35 @@
 """The orders of all streams that any window needs, and the one way in which they change."""
 
-from collections.abc import Iterable, Sequence
-from itertools import product, repeat
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any, Protocol
 from weakref import WeakSet, WeakValueDictionary
 
 import numpy as np
 
-from miner.batch import CANCEL, NO_TIME
+from miner.batch import ANY_STREAM, NO_TIME
 from miner.ledger import orders as kernels
-from miner.ledger.event_clock import EventClock
-from miner.ledger.id_table import has_room, new_table
-from miner.ledger.members import BY_OVERALL, BY_TIME, Members
-from miner.ledger.orders import GONE, NONE, Book, new_book
-from miner.ledger.retention import Extent, Retention
+from miner.ledger.clock import Clock
+from miner.ledger.item_numbers import ItemNumbers
+from miner.ledger.lines import Lines
+from miner.ledger.members import BY_EXPIRY, BY_OVERALL, BY_SERIAL, BY_TIME, COUNTED, Members
+from miner.ledger.orders import STREAM, TOTALS, Book, Entering
+from miner.ledger.retention import SPARE_ORDERS, Extent, Retention
 from miner.ledger.store import Store
-from miner.ledger.update import ERASE, KIND, UNPLACED, Marks, Update
-from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, extend, grown
+from miner.ledger.table import ANY_SALT, ORDER_COLUMNS, Table, stream_salts
+from miner.ledger.update import GONE, HAS_ADD, HAS_ENTRIES, NONE, PLACED, STARTS, TIMED, Update, spans
+from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, extend, grown, starts
 from miner.native.memory import give_back
-from miner.rows import Rows
+from miner.rows import Rows, drop_unused, magnitude, take_rows
 
 _MANY_ENTRIES = 1 << 20  # dropping this many is worth a pass over the allocator's free memory
+_EXPORTED_AT_ONCE = 50_000
+_LAG = SPARE_ORDERS // 10  # so many of the newest orders can be cancelled, and the window still be whole
+_PLACES = "serial", "overall"
+_SET_BY_KERNEL = {"state", "time", "stream", "id_low", "id_high", *_PLACES}
+_NOTHING: Int32Array = np.zeros(0, np.int32)
+_NO_COLUMN: Int64Array = np.zeros(0, np.int64)
 
 
 class Index(Protocol):
@@ -34,7 +43,7 @@ class Index(Protocol):
 
 
 class Ledger:
-    """`enter` takes in updates, and `move` then brings every window up to date.
+    """`enter` takes in updates, `read_clock` finds where time windows end, and `move` brings each up to date.
 
     The store has the entries of every order. Its live rows are those of the `main` window, so the usual
     history, of one stream under one window, is the store itself.
@@ -42,20 +51,27 @@ class Ledger:
 
     def __init__(self, extents: Sequence[Extent], decimals: int) -> None:
         self.retention, self.decimals = Retention.of(extents), decimals
-        self.store, self.book, self.clock = Store(has_lists=False), new_book(), EventClock()
+        kinds = ORDER_COLUMNS | {"row": np.int32, "next": np.int32, "first_line": np.int64}
+        places = _PLACES * self.retention.has_counts
+        self.orders = Table(kinds, ["state", "time", "stream", "row", "next", *places])
+        self.lines, self.store = Lines(), Store(has_lists=False)
+        self.clock, self.has_clock = Clock(self.retention.shortest_time), self.retention.time > 0
         self.numbers: dict[str, int] = {}  # of the streams that have an order
-        self.names: list[str] = []  # by number; an unused number keeps its last name
+        self.names = [ANY_STREAM]  # by number; an unused number keeps its last name
+        self.unpriced: Counter[str] = Counter()  # each stream's orders that wait for the catalog
+        self.truncated_at = 0  # the position of the last truncate
         self.generation = 0  # rises when orders and rows get new numbers
-        self.clock_window = self.retention.shortest_time  # 0 while nothing needs the clock
-        self.waiting: Int32Array = np.zeros(0, np.int32)  # the orders that are later than `clock.passed`
         self.watchers: WeakSet[Index] = WeakSet()
+        self._streams, self._totals = np.zeros(1, STREAM), np.zeros(1, TOTALS)
+        self._streams["salt"], self._totals["deleted_through"] = ANY_SALT, NO_TIME
+        self._rows = {"owner": _NOTHING}
         self._windows = {extent: Members(*extent) for extent in extents}
         self._further: WeakValueDictionary[Extent, Members] = WeakValueDictionary()
         longest = self.retention.longest
         self.main = self._windows.get(Extent.of(longest[0].window, True)) or self._windows[longest[0]]
-        self._keepers = [Members(*extent) for extent in longest if extent.window]
+        self._keepers = [Members(*extent, by_expiry=True) for extent in longest if extent.window]
         self._unused: list[int] = []
-        self._told_rows = 0
+        self._told_rows = self._spare_from = self._current_lines = 0
         self._entered: list[tuple[Int32Array, Int32Array, Int32Array]] = []  # orders, old rows and items
 
     def __getstate__(self) -> dict[str, Any]:
@@ -65,233 +81,387 @@ class Ledger:
         vars(self).update(state, watchers=WeakSet(), _further=WeakValueDictionary())
 
     @property
-    def totals(self) -> Records:
-        return self.book.totals[0]
+    def book(self) -> Book:
+        """Do not keep it, since arrays grow in place only while nothing else refers to them."""
+        columns = map(self.orders.columns.__getitem__, Book._fields[:-3])
+        return Book(*columns, self._rows["owner"], self._streams, self._totals)  # type: ignore[call-arg]
 
     @property
-    def orders(self) -> Records:
-        return self.book.orders[: self.totals["orders"]]
+    def totals(self) -> Records:
+        return self._totals[0]
 
-    def stream_numbers(self, names: Sequence[str]) -> Int64Array:
+    @property
+    def streams(self) -> Records:
+        return self._streams[: len(self.names)]
+
+    @property
+    def deleted_through(self) -> int:
+        """No order that was deleted is later than this."""
+        return int(self.totals["deleted_through"])
+
+    @property
+    def has_places(self) -> bool:
+        return "serial" in self.orders.used
+
+    @property
+    def has_loose_cancels(self) -> bool:
+        """Whether any that named no stream are kept."""
+        return bool(self._streams["held"][0])
+
+    @property
+    def horizon(self) -> int:
+        return self.retention.horizon(self.clock.settled)
+
+    # Looking things up
+
+    def stream_numbers(self, names: Sequence[str]) -> Int32Array:
         """NONE for a stream that has no order."""
-        return np.fromiter(map(self.numbers.get, names, repeat(NONE)), np.int64, len(names))
+        numbers = np.fromiter(map(self.numbers.get, names, repeat(NONE)), np.int32, len(names))
+        if ANY_STREAM in names:
+            numbers[names.index(ANY_STREAM)] = 0
+        return numbers
 
-    def accepted(self, streams: Int64Array) -> Int64Array:
-        """The latest serial of each of these streams."""
-        serials = np.zeros(len(streams), np.int64)
-        serials[streams != NONE] = self.book.streams["accepted"][streams[streams != NONE]]
-        return serials
+    def foreseen_streams(self, names: Sequence[str]) -> tuple[Int32Array, list[str]]:
+        """Numbers for these streams even if they are new, and the name of every number."""
+        numbers = self.stream_numbers(names)
+        new = np.flatnonzero(numbers == NONE)
+        numbers[new] = len(self.names) + np.arange(len(new))
+        return numbers, self.names + [names[at] for at in new.tolist()]
 
-    def find(self, streams: Int64Array, id_low: Int64Array, id_high: Int64Array) -> Int32Array:
-        """The latest order of each stream and id, even if it is forgotten; or NONE."""
-        found = np.empty(len(streams), np.int32)
-        kernels.find_orders(self.book, streams, id_low, id_high, found)
-        return found
+    def find(self, id_low: Int64Array, id_high: Int32Array) -> Int32Array:
+        """The order with each id, or NONE."""
+        return self._if_held(self.orders.find(id_low, id_high))
+
+    def find_owners(self, id_low: Int64Array, id_high: Int32Array) -> Int32Array:
+        """The order that has the line with each of these unique ids, or NONE."""
+        lines = self.lines.table.find(id_low, id_high)
+        lines[lines != NONE] = self.lines.table.columns["order"][lines[lines != NONE]]
+        return self._if_held(lines)
+
+    def _if_held(self, numbers: Int32Array) -> Int32Array:
+        if numbers.max(initial=NONE) != NONE:
+            numbers[self.orders["state"][numbers] & GONE != 0] = NONE
+        return numbers
+
+    def have_entries(self, numbers: Int32Array) -> BoolArray:
+        has_entries: BoolArray = numbers != NONE
+        has_entries[has_entries] = self.orders["state"][numbers[has_entries]] & HAS_ENTRIES != 0
+        return has_entries
+
+    def earliest_counted(self, stream: str) -> int:
+        """The time of the earliest order in the longest count window, but for a few; `NO_TIME` until it is full."""
+        is_total = not self.retention.stream_count
+        keeper = next(one for one in self._keepers if one.measure == (BY_OVERALL if is_total else BY_SERIAL))
+        number = None if is_total else self.numbers.get(stream, NONE)
+        if number == NONE or keeper.tally(number)["places"] < keeper.length:
+            return NO_TIME
+        times = self.orders["time"][keeper.counted(self.book, number)]
+        return int(np.partition(times, len(times) // 100)[len(times) // 100]) if len(times) else NO_TIME
 
     def members(self, extent: Extent, now: int) -> Members:
         """A window that the retention covers. One that was not named at the start lasts while it is used."""
         if members := self._windows.get(extent) or self._further.get(extent):
             return members
         members = self._further[extent] = Members(*extent)
-        if members.measure == BY_TIME and not self.clock_window:
-            self.clock_window = members.length
-            self.move(self.clock_from_orders(now))
-        members.move(self.book, np.arange(len(self.orders), dtype=np.int32), *self._ends(members))
+        if members.measure == BY_TIME and not self.has_clock:
+            self.clock, self.has_clock = Clock(members.length), True
+            self.clock.tally(self._dated_times(), _NO_COLUMN)
+            self.read_clock(now)
+        elif members.measure in (BY_SERIAL, BY_OVERALL):
+            self._keep_places()
+        members.move(self.book, np.arange(self.orders.size, dtype=np.int32), *self._ends(members))
         return members
 
-    def ticked(self, times: Int64Array, now: int) -> EventClock:
-        """What the clock would be after orders with these times."""
-        if not self.clock_window:
-            return self.clock
-        return self.clock.ticked(times, self.book.orders["time"][self.waiting], self.clock_window, now)
+    def end_of(self, members: Members) -> int:
+        return self.clock.total_end if members.is_total else self.clock.end
 
-    def clock_from_orders(self, now: int) -> EventClock:
-        """For orders that came without a clock."""
-        if not self.clock_window:
-            return EventClock()
-        times = np.sort(self.orders["time"][self._have_place(slice(len(self.orders)))])
-        return EventClock().ticked(times, times[:0], self.clock_window, now)
+    def count_somewhere(self, numbers: Int32Array) -> BoolArray:
+        """Which of these orders a window holds, or waits to."""
+        return np.any([members.status[numbers] >= COUNTED for members in self._windows.values()], axis=0)  # type: ignore[no-any-return]
 
-    def clock_after_entering(self, now: int) -> EventClock:
-        """The same, but once there is a clock only the orders that have entered since are looked at."""
-        if self.clock.end == NO_TIME or not self._entered:
-            return self.clock_from_orders(now) if self.clock.end == NO_TIME else self.clock
-        entered = np.concatenate([orders for orders, _, _ in self._entered])
-        return self.ticked(self.book.orders["time"][entered[self._have_place(entered)]], now)
+    def waiting(self) -> Int32Array:
+        """The orders that are later than the clock."""
+        return max((members.waiting for members in self._windows.values()), key=len)
+
+    def counted_magnitude(self) -> int:
+        rows = self.orders["row"][self.count_somewhere(np.arange(self.orders.size, dtype=np.int32))]
+        return magnitude(take_rows(self.store.rows, rows.astype(np.int64)).utility)
 
     def holds(self, update: Update) -> BoolArray:
-        """Which rows of an earlier update are about an order that is still kept."""
-        marks = update.marks
-        streams = self.stream_numbers(update.streams)[marks.stream]
-        behind = self.accepted(streams) - marks.serial, self.totals["accepted"] - marks.overall
-        is_held = self.retention.keeps(self.clock.kept, marks.time, *behind) & (streams != NONE)
-        rows = np.flatnonzero(marks.id_low | marks.id_high)
-        found = self.find(streams[rows], marks.id_low[rows], marks.id_high[rows])
-        is_held[rows[found == NONE]] = False
-        rows, orders = rows[found != NONE], self.book.orders[found[found != NONE]]
-        is_latest = orders["overall"] == marks.overall[rows]  # or a later order has taken its id
-        is_held[rows[is_latest]] = orders["state"][is_latest] & GONE == 0
-        held: BoolArray = is_held | (marks.op == ERASE)
-        return held
-
-    def enter(self, update: Update, priced: Int64Array) -> tuple[Int32Array, Int32Array]:
-        """Record what was accepted. Returns the number of each row's order, and of each item."""
-        marks, (start, item, utility) = update.marks, update.rows
-        streams, first = self._open_streams(update.streams), 0
-        items = self.store.add(
-            Rows(start[np.append(marks.op & KIND < CANCEL, True)], item, utility), update.names
+        """Which orders of an earlier update are still needed, leaving aside the spare ones."""
+        streams, time = self.stream_numbers(update.streams)[update.column("stream")], update.column("time")
+        behind = self._streams["accepted"][streams] - update.column("serial")
+        is_held = self.retention.keeps(
+            self.clock.settled, time, behind, self.totals["accepted"] - update.column("overall")
         )
-        self._make_room(len(marks.op), bool((marks.id_low | marks.id_high).any()))
-        touched, dropped = np.empty((2, len(marks.op)), np.int32)
-        for last in [*(np.flatnonzero(marks.op == ERASE) + 1).tolist(), None]:
-            part = slice(first, last)
-            some = Marks._make(column[part] for column in marks)
-            kernels.enter(
-                self.book, self.store.rows, some, streams, priced[part], touched[part], dropped[part]
-            )
-            if last:
-                first, everything = last, np.arange(len(self.orders), dtype=np.int32)
-                kernels.forget(self.book, self.store.rows, everything)
-                self._entered.append((everything, dropped[:0], items[:0]))
-        self._entered.append((touched[touched != NONE], dropped[dropped != NONE], items))
-        return touched, items
+        is_held &= streams != NONE
+        named = np.flatnonzero(update.column("id_low"))
+        found = self.find(update.column("id_low")[named], update.column("id_high")[named].astype(np.int32))
+        is_held[named] = found != NONE
+        named, found = named[found != NONE], found[found != NONE]
+        is_held[named] = (
+            self.orders["overall"][found] == update.column("overall")[named]
+        )  # or its id went to another
+        return is_held
 
-    def move(self, clock: EventClock) -> Int32Array | None:
-        """Go to this clock. If that gives the orders new numbers, returns the old ones of those that stay."""
-        nothing = (np.zeros(0, np.int32),) * 3
-        touched, dropped, items = map(np.concatenate, zip(nothing, *self._entered, strict=True))
-        if self.clock_window:
-            touched = self._with_times_passed(touched, clock)
-        self.clock, self._entered = clock, []
-        self._forget_what_left(touched)
+    def export(self, numbers: Int32Array) -> Update:
+        """The present state of these orders."""
+        orders, rows, names = (
+            self.orders.take(numbers, ORDER_COLUMNS),
+            self.orders["row"][numbers],
+            ItemNumbers(),
+        )
+        entries, used = self.store.copied(rows[rows != NONE].astype(np.int64))
+        names.number(used)
+        sizes = np.zeros(len(numbers), np.int64)
+        sizes[rows != NONE] = np.diff(entries.start)
+        streams, orders["stream"] = drop_unused(self.names, orders["stream"])
+        lines = {}
+        if "lines" in orders:
+            lines = self.lines.export(spans(self.orders["first_line"][numbers], orders["lines"]), names)
+        return Update(orders, entries._replace(start=starts(sizes)), names.text, streams, lines)
+
+    def export_all(self, with_places: bool) -> Iterator[Update]:
+        """All that another ledger needs to hold the same orders."""
+        if with_places:
+            self._keep_places()
+        held = np.flatnonzero(self.orders["state"] & GONE == 0).astype(np.int32)
+        for first in range(0, len(held), _EXPORTED_AT_ONCE):
+            update = self.export(held[first : first + _EXPORTED_AT_ONCE])
+            update.orders["state"] |= STARTS
+            for name in () if with_places else _PLACES:
+                update.orders.pop(name, None)
+            yield update
+
+    # Changing it
+
+    def enter(self, update: Update) -> Int32Array:
+        """Record what was accepted, and return each order's number. Places are added to the update."""
+        if update.erases:
+            self._erase()
+        if not (size := update.size):
+            return _NOTHING
+        orders, table, (start, item, utility) = update.orders, self.orders, update.rows
+        state = orders["state"].astype(np.uint16, copy=False)
+        streams = self._open_streams(update.streams)[update.column("stream")]
+        if not (has_entries := state & HAS_ENTRIES != 0).all():
+            start = start[np.append(has_entries, True)]
+        items = self.store.add(Rows(start, item, utility), update.names)
+        if self.has_places:
+            orders |= {name: update.column(name) for name in _PLACES}
+        ids = (
+            (orders["id_low"], update.column("id_high").astype(np.int32, copy=False))
+            if "id_low" in orders
+            else ()
+        )
+        self._make_room(size, (orders.keys() - _PLACES) | ({"id_high"} if ids else set()))
+        if ids and not self.totals["has_adds"] and (state & HAS_ADD)[ids[0] != 0].any():
+            self._expect_adds()
+        places = [orders[name] if self.has_places else _NO_COLUMN for name in _PLACES]
+        numbers, ended, dropped = np.empty((3, size), np.int32)
+        new = Entering(state, orders["time"], streams, *(ids or (_NO_COLUMN, _NOTHING)), *places, numbers, ended, dropped, np.empty((2, size), np.int64))  # fmt: skip
+        gained, lost = kernels.enter(self.book, table.index, self.store.rows, new)
+        first, table.size = table.size, int(self.totals["orders"])
+        self._write_columns(update, numbers, is_new=table.size == first + size)
+        if self.has_clock:
+            self.clock.tally(new.times[0, :gained], new.times[1, :lost])
+        if ids:
+            self._entered.append((ended[ended != NONE], dropped[dropped != NONE], _NOTHING))
+        self._entered.append((numbers, _NOTHING, items))
+        return numbers
+
+    def remember(self, update: Update, edited: Int64Array, numbers: Int32Array, now: int) -> None:
+        """Keep edited orders for a window from now on, since older messages of theirs may be yet to come."""
+        if len(edited) and self.retention.time and not self.retention.is_everything:
+            expires, end = update.column("expires"), now if self.clock.end == NO_TIME else self.clock.end
+            expires[edited] = np.maximum(np.where(expires[edited], expires[edited], NO_TIME), end)
+            self.orders.reserve(0, ["expires"])
+            self.orders["expires"][numbers], update.orders["expires"] = expires, expires
+
+    def read_clock(self, now: int) -> bool:
+        """Whether that has changed anything."""
+        if not self.has_clock:
+            return False
+        clock, latest = self.clock, self.orders["time"][-SPARE_ORDERS:]
+        before = clock.end, clock.total_end, clock.settled
+        if clock.needs_times:
+            clock.renew(self._dated_times(), self.deleted_through)
+        can_delete = self._keepers and len(latest) == SPARE_ORDERS
+        clock.read(now, int(np.partition(latest, -_LAG)[-_LAG]) if can_delete else NO_TIME)
+        clock.forget_days(self.horizon)
+        return before != (clock.end, clock.total_end, clock.settled)
+
+    def move(self) -> None:
+        entered, self._entered = self._entered or [(_NOTHING,) * 3], []
+        touched, dropped, items = (
+            entered[0] if len(entered) == 1 else map(np.concatenate, zip(*entered, strict=True))
+        )
+        book, held = self.book, self.totals["held"]
+        if self._keepers:
+            self._delete_what_left(book, touched)
         for members in self._all_windows():
-            changed = members.move(self.book, touched, *self._ends(members))
+            changed = members.move(book, touched, *self._ends(members))
             if members is self.main:
-                self._update_store(changed, dropped, items)
-        for number in np.flatnonzero(self.book.streams["held"][: len(self.names)] == 0).tolist():
-            if self.numbers.get(self.names[number]) == number:
-                self._unused.append(self.numbers.pop(self.names[number]))
-        return self._compact() if self._is_wasteful() else None
+                of_main = changed
+        del book
+        self._update_store(of_main, dropped, items)
+        if held < self.orders.size or self.totals["held"] < held:
+            for number in np.flatnonzero(self.streams["held"] == 0).tolist():
+                if self.numbers.get(self.names[number]) == number:
+                    self._unused.append(self.numbers.pop(self.names[number]))
+
+    def compact_if_wasteful(self) -> None:
+        """Once a third of what is stored is unused, compacting costs less than storing it did."""
+        orders, rows, _, _, held, entries, *_ = self.totals.item()
+        waste = (
+            self.store.stored_entries - entries + orders - held + self.lines.table.size - self._current_lines
+        )
+        if 2 * waste > entries + held + rows // 2 + self._current_lines:
+            self._compact()
+
+    def stored(self) -> dict[str, Any]:
+        """All that must be stored beside the updates, as JSON can hold it."""
+        counts = {
+            name: int(self.totals[name]) for name in ("opened", "accepted", "has_adds", "deleted_through")
+        }
+        clock = {"clock": self.clock.stored()} if self.retention.time else {}
+        return counts | clock | {"unpriced": dict(self.unpriced), "truncated_at": self.truncated_at}
+
+    def resume(self, stored: Mapping[str, Any], now: int) -> None:
+        """Go on from what was `stored`. Without a clock in that, the orders' own times are read."""
+        if stored.get("has_adds") and not self.totals["has_adds"]:
+            self._expect_adds()
+        self.resume_counts(stored)
+        self.truncated_at = stored.get("truncated_at", self.truncated_at)
+        if "clock" in stored and self.retention.time:
+            self.clock.restore(stored["clock"])
+        if stored.get("clock", {}).get("gap") != self.clock.gap:
+            self.read_clock(now)
+
+    def resume_counts(self, stored: Mapping[str, Any]) -> None:
+        for name in stored.keys() & {"opened", "accepted", "deleted_through"}:
+            self.totals[name] = stored[name]
 
     def _all_windows(self) -> Iterable[Members]:
         return *self._windows.values(), *(self._further.values() if self._further else ())
 
-    def _have_place(self, numbers: Int32Array | slice) -> Any:
-        state = self.book.orders["state"][numbers]
-        return (state & (UNPLACED | GONE) == 0) & (state & KIND != CANCEL)
-
     def _ends(self, members: Members) -> tuple[int, int]:
         if members.measure == BY_OVERALL:
             return int(self.totals["accepted"]) - members.length, UNBOUNDED
-        end = self.clock.window_end(members.is_total)
-        return max(end - members.length, NO_TIME), end
+        if members.measure == BY_EXPIRY:
+            return self.horizon, UNBOUNDED
+        return max(self.end_of(members) - members.length, NO_TIME), self.end_of(members)
 
-    def _open_streams(self, names: Sequence[str]) -> Int64Array:
+    def _dated_times(self) -> Int64Array:
+        state = self.orders["state"]
+        is_dated = state & (HAS_ENTRIES | GONE) == HAS_ENTRIES
+        return self.orders["time"][
+            is_dated & (state & (TIMED | HAS_ADD) != 0) if self.totals["has_adds"] else is_dated
+        ]
+
+    def _expect_adds(self) -> None:
+        """The input has adds, so the orders that only edits without a time have made leave the time windows."""
+        undated = np.flatnonzero(self.orders["state"] & (HAS_ENTRIES | GONE | TIMED | HAS_ADD) == HAS_ENTRIES)
+        self.totals["has_adds"] = True
+        self.clock.tally(_NO_COLUMN, self.orders["time"][undated])
+        self._entered.append((undated.astype(np.int32), _NOTHING, _NOTHING))
+
+    def _keep_places(self) -> None:
+        if not self.has_places:
+            self.orders.reserve(0, _PLACES)
+            placed = np.count_nonzero(self.orders["state"] & (PLACED | GONE) == PLACED)
+            has_deleted = self.deleted_through != NO_TIME
+            kernels.number_places(self.book, int(max(self.totals["accepted"] - placed, 1) * has_deleted))
+
+    def _erase(self) -> None:
+        everything = np.arange(self.orders.size, dtype=np.int32)
+        kernels.delete(self.book, self.store.rows, everything)
+        self._streams["accepted"] = self.totals["accepted"] = 0
+        self.totals["deleted_through"], self._current_lines = NO_TIME, 0
+        self.clock.clear()
+        self._entered.append((everything, _NOTHING, _NOTHING))
+
+    def _open_streams(self, names: Sequence[str]) -> Int32Array:
         numbers = self.stream_numbers(names)
-        for index in np.flatnonzero(numbers == NONE).tolist():
-            if not self._unused:
-                self._unused.append(len(self.names))
-                self.names.append("")
-                self.book = self.book._replace(streams=grown(self.book.streams, len(self.names)))
-                self.book.streams["last"][len(self.names) - 1] = NONE
-            numbers[index] = self.numbers[names[index]] = number = self._unused.pop()
-            self.names[number] = names[index]
-            self.book.streams["accepted"][number] = 0
+        if new := [] if numbers.min() != NONE else np.flatnonzero(numbers == NONE).tolist():
+            for at, salt in zip(new, stream_salts([names[at] for at in new]).tolist(), strict=True):
+                if not self._unused:
+                    self._unused.append(len(self.names))
+                    self.names.append("")
+                    self._streams = grown(self._streams, len(self.names))
+                numbers[at] = self.numbers[names[at]] = number = self._unused.pop()
+                self.names[number], stream = names[at], self._streams[number]
+                stream["accepted"], stream["magnitude"], stream["salt"] = 0, 0, salt
         return numbers
 
-    def _make_room(self, rows: int, has_ids: bool) -> None:
-        orders, arrays = len(self.orders) + rows, self.book._asdict()
-        identities = orders if has_ids or len(self.book.identities) else 0
-        del self.book  # see `extend`
-        try:
-            extend(arrays, orders=orders, identities=identities, owner=self.store.row_count)
-        finally:
-            self.book = Book(**arrays)
-        if not has_room(self.book.table, identities):
-            self._index_ids(identities)
+    def _make_room(self, orders: int, columns: set[str]) -> None:
+        table = self.orders
+        table.reserve(orders, columns | {"first_line"} if "lines" in columns else columns)
+        extend(self._rows, owner=self.store.row_count)
+        if "id_low" in table.used and not table.has_slots(orders):
+            table.reindex(np.flatnonzero(table["id_low"]), orders)
 
-    def _index_ids(self, room: int) -> None:
-        self.book = self.book._replace(table=new_table(room))
-        kernels.index_ids(self.book)
+    def _write_columns(self, update: Update, numbers: Int32Array, is_new: bool) -> None:
+        table, orders = self.orders, update.orders
+        if "lines" in table.used:
+            self._current_lines -= int(table["lines"][np.unique(numbers)].sum())
+            table["first_line"][numbers] = self.lines.table.size + starts(update.column("lines"))[:-1]
+        where = slice(table.size - update.size, table.size) if is_new else numbers
+        for name in (orders.keys() if is_new else table.used & ORDER_COLUMNS.keys()) - _SET_BY_KERNEL:
+            table.columns[name][where] = orders.get(name, 0)
+        if "lines" in table.used:
+            self._current_lines += int(table["lines"][np.unique(numbers)].sum())
+        if update.lines:
+            self.lines.append(update, numbers)
 
-    def _with_times_passed(self, touched: Int32Array, clock: EventClock) -> Int32Array:
-        """Add the orders that the end of a window passes, other than by leaving them behind."""
-        time, old = self.book.orders["time"], self.clock
-        ends = {(old.window_end(is_total), clock.window_end(is_total)) for is_total in (False, True)}
-        if clock.passed < old.passed or any(end < before for before, end in ends):
-            times = self.orders["time"]
-            is_passed = times > clock.passed
-            for members, (before, end) in product(self._all_windows(), ends):
-                if members.measure == BY_TIME and end < before:
-                    is_passed |= (times > max(end - members.length, NO_TIME)) & (
-                        times <= before - members.length
-                    )
-            touched = np.concatenate([touched, np.flatnonzero(is_passed).astype(np.int32)])
-        times = time[self.waiting]
-        reached = [self.waiting[(times > before) & (times <= end)] for before, end in ends]
-        later = np.concatenate([self.waiting, touched])
-        later = later[time[later] > clock.passed]
-        self.waiting = np.unique(later[self._have_place(later)]) if len(later) else later
-        return np.concatenate([touched, *reached])
-
-    def _forget_what_left(self, touched: Int32Array) -> None:
-        if not self._keepers:
-            return
-        left = []
-        for keeper in self._keepers:
-            is_timed = keeper.measure == BY_TIME
-            after = self.retention.horizon(self.clock.kept) if is_timed else self._ends(keeper)[0]
-            left.append(keeper.move(self.book, touched, after, UNBOUNDED))
-        numbers = np.concatenate(left)
+    def _delete_what_left(self, book: Book, touched: Int32Array) -> None:
+        spare_from = max(self.orders.size - SPARE_ORDERS, 0)
+        left = [keeper.move(book, touched, *self._ends(keeper)) for keeper in self._keepers]
+        numbers = np.concatenate([*left, np.arange(self._spare_from, spare_from, dtype=np.int32)])
+        numbers, self._spare_from = numbers[numbers < spare_from], spare_from
         for keeper in self._keepers:
             numbers = numbers[~keeper.are_inside(numbers)]
-        kernels.forget(self.book, self.store.rows, numbers)
+        if "lines" in self.orders.used:
+            numbers = np.unique(numbers[book.state[numbers] & GONE == 0])
+            self._current_lines -= int(self.orders["lines"][numbers].sum())
+        kernels.delete(book, self.store.rows, numbers)
 
     def _update_store(self, changed: Int32Array, dropped: Int32Array, items: Int32Array) -> None:
         store = self.store
         removed, resumed = self.main.rows_to_change(self.book, changed, store.arena.live)
-        removed = np.concatenate([dropped[store.arena.live[dropped]], removed])
+        if len(dropped):
+            removed = np.concatenate([dropped[store.arena.live[dropped]], removed])
         if len(removed):
             store.remove(removed)
         if len(resumed):
-            numbers, rows = self.book.owner[resumed], np.arange(len(resumed)) + store.row_count
+            numbers, rows = self._rows["owner"][resumed], np.arange(len(resumed)) + store.row_count
             items = np.concatenate([items, store.add(*store.copied(resumed))])
-            self._make_room(0, False)
-            self.book.orders["row"][numbers], self.book.owner[rows] = rows, numbers
+            extend(self._rows, owner=store.row_count)
+            self.orders["row"][numbers], self._rows["owner"][rows] = rows, numbers
             self.totals["rows"] = store.row_count
         first_row, self._told_rows = self._told_rows, store.row_count
         for watcher in list(self.watchers) if len(removed) or first_row < store.row_count else ():
             watcher.update(first_row, items, removed)
 
-    def _is_wasteful(self) -> bool:
-        """Whether a third of what is stored is unused, so that compacting costs less than it did."""
-        orders, rows, _, held, entries, *_ = self.totals.item()
-        waste = self.store.stored_entries - entries + orders - held
-        return bool(2 * waste > entries + held + rows // 2)
-
-    def _compact(self) -> Int32Array:
-        book, stored = self.book, self.store.stored_entries
-        kept = np.flatnonzero(self.orders["state"] & GONE == 0).astype(np.int32)
-        orders, identities = (
-            book.orders.take(kept),
-            grown(book.identities, len(self.orders)).take(kept) if len(book.identities) else book.identities,
-        )
-        owner = np.flatnonzero(orders["row"] != NONE).astype(np.int32)
-        owner = owner[np.argsort(orders["row"][owner], kind="stable")]
-        self.store = self.store.compacted(orders["row"][owner].astype(np.int64))
-        orders["row"][owner] = np.arange(len(owner))
-        self.book = book._replace(orders=orders, identities=identities, owner=owner)
-        self.totals["orders"], self.totals["rows"] = len(kept), len(owner)
-        self._told_rows = len(owner)
-        self._index_ids(len(identities))
+    def _compact(self) -> None:
+        table, stored = self.orders, self.store.stored_entries
+        table.keep(np.flatnonzero(table["state"] & GONE == 0))
+        table.reindex(np.flatnonzero(table["id_low"]))
+        owner = np.flatnonzero(table["row"] != NONE).astype(np.int32)
+        owner = self._rows["owner"] = owner[np.argsort(table["row"][owner], kind="stable")]
+        self.store = self.store.compacted(table["row"][owner].astype(np.int64))
+        table["row"][owner] = np.arange(len(owner))
+        if "lines" in table.used:
+            sizes = table["lines"]
+            self.lines.keep(spans(table["first_line"], sizes), np.repeat(np.arange(table.size), sizes))
+            table["first_line"][:], self._current_lines = starts(sizes)[:-1], self.lines.table.size
+        self.totals["orders"], self.totals["rows"] = table.size, len(owner)
+        self._told_rows, self._spare_from = len(owner), max(table.size - SPARE_ORDERS, 0)
         kernels.link_streams(self.book)
-        self.waiting = kept.searchsorted(self.waiting[np.isin(self.waiting, kept)]).astype(np.int32)
         for members in (*self._all_windows(), *self._keepers):
             members.renumber(self.book)
         self.generation += 1
         for watcher in list(self.watchers):
             watcher.reset(self.store)
-        del book
         if stored - self.store.stored_entries > _MANY_ENTRIES:
             give_back()
-        return kept

@@ -25,9 +25,8 @@ class Level:
         self._codes: Int32Array = np.zeros(0, np.int32)  # for each of `_items`, its value among `_names`
 
     def merge(self, values: Mapping[str, str]) -> dict[str, str]:
-        """Take these values, and return those that are new."""
-        new = changed(self.values, values)
-        self.values.update(new)
+        """As `merge_values`."""
+        new = merge_values(self.values, values)
         if any(self._items.numbers.get(item, len(self._codes)) < len(self._codes) for item in new):
             self.version += 1
             self._start(self._items)
@@ -55,7 +54,12 @@ class Level:
         self._items, self._names, self._codes = items, ItemNumbers(), self._codes[:0]
 
 
-def changed(known: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+def merge_values(known: dict[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """Take these values, of which "" takes an item's away. Returns those that change anything."""
     if given.items() <= known.items():
         return {}
-    return {item: value for item, value in given.items() if known.get(item) != value}
+    new = {item: value for item, value in given.items() if known.get(item, "") != value}
+    known.update(new)
+    for item in [item for item, value in new.items() if not value]:
+        del known[item]
+    return new

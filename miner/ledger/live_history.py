@@ -6,14 +6,16 @@ from datetime import UTC, datetime
 import numpy as np
 
 from miner import clock
-from miner.batch import NO_TIME, OFFSET_BITS
+from miner.batch import NO_TIME
+from miner.coverage import Coverage
 from miner.ledger.history import History
 from miner.ledger.ledger import Ledger
 from miner.ledger.levels import Level
-from miner.ledger.members import BY_SERIAL, COUNTED, Members
-from miner.ledger.orders import NONE
+from miner.ledger.members import BY_OVERALL, BY_SERIAL, BY_TIME, COUNTED, Members
+from miner.ledger.notable import name_order
 from miner.ledger.retention import Extent
 from miner.ledger.store import Store
+from miner.ledger.update import NONE
 from miner.native.arrays import Int32Array, Int64Array, grown
 from miner.native.interrupts import uninterrupted
 from miner.options import Options
@@ -42,12 +44,27 @@ class Selection:
             return None
         if isinstance(window, int):
             by_stream = members.measure == BY_SERIAL and number is not None
-            last = int(ledger.accepted(np.array([number]))[0] if by_stream else ledger.totals["accepted"])
+            last = int((ledger.streams[number] if by_stream else ledger.totals)["accepted"])
+            last = 0 if by_stream and number == NONE else last
             return Span(window, max(0, last - window), last) if last else Span(window, None, None)
-        if (end := ledger.clock.window_end(members.is_total)) == NO_TIME:
+        if (end := ledger.end_of(members)) == NO_TIME:
             return Span(window, None, None)
         through = clock.to_datetime(end)
         return Span(window, through - min(window, through - datetime.min.replace(tzinfo=UTC)), through)
+
+    def coverage(self, stream: str | None) -> Coverage:
+        ledger, members = self.ledger, self.members
+        number = None if stream is None else ledger.numbers.get(stream, NONE)
+        unpriced = ledger.unpriced.total() if stream is None else ledger.unpriced[stream]
+        begin = ledger.clock.begin if members.measure == BY_TIME else NO_TIME
+        places = int(members.tally(None)["places"]) if members.measure == BY_OVERALL else 0
+        if number == NONE:
+            return Coverage(0, unpriced, NO_TIME if self.newer else begin, ledger.deleted_through, places)
+        transactions, waiting, own_places = members.tally(number).item()[:3]
+        if self.newer and not (transactions := transactions - int(self.newer.tally(number)["transactions"])):
+            times = ledger.orders["time"][self.newer.counted(ledger.book, number)]
+            begin = int(times.min()) if len(times) else NO_TIME
+        return Coverage(transactions, waiting + unpriced, begin, ledger.deleted_through, places or own_places)
 
     def previous(self) -> "Selection | None":
         doubled = self.extent.doubled()
@@ -89,24 +106,24 @@ class LiveHistory(History):
                 self._previous = LiveHistory(earlier, self._stream) if earlier else None
         return self._previous
 
+    @property
+    def coverage(self) -> Coverage:
+        return self._selection.coverage(self._stream)
+
     def times(self, rows: Int64Array) -> Int64Array:
-        times: Int64Array = self._ledger.book.orders["time"][self._owners()[rows]]
-        return times
+        return self._ledger.orders["time"][self._owners()[rows]]
+
+    def customers(self, rows: Int64Array) -> Int64Array:
+        taken = self._ledger.orders.take(self._owners()[rows], ["customer"])
+        return taken["customer"] if taken else np.zeros(len(rows), np.int64)
 
     def describe(self, row: int) -> str:
-        identities, number = self._ledger.book.identities, self._owners()[row]
-        if number < len(identities):
-            identity = identities[number]
-            if name := self._selection.notable.get(int(identity["id_low"])):
-                return f"order {name!r}"
-            if identity["position"]:
-                partition, offset = divmod(int(identity["position"]) - 1, 1 << OFFSET_BITS)
-                return f"the order at offset {offset} of partition {partition}"
-        return f"transaction {self._ledger.book.orders['serial'][number]:,}, {super().describe(row)}"
+        name = name_order(self._ledger, int(self._owners()[row]), self._selection.notable)
+        return f"{name}, {super().describe(row)}" if name.startswith("transaction") else name
 
     def sync(self) -> None:
         ledger, selection, number = self._ledger, self._selection, self._number()
-        is_whole = number is None or (number == 0 and len(ledger.names) == 1)
+        is_whole = number is None or (number == 1 and len(ledger.names) == 2)
         if is_whole and self._windows == [ledger.main] and not selection.level:
             if self.store is not ledger.store:
                 self._basis = ()
@@ -157,7 +174,7 @@ class LiveHistory(History):
             return False
         changed = np.sort(np.concatenate([log for log in logs if log is not None]))
         changed = changed[np.diff(changed, prepend=NONE) != 0]
-        selection.rows = grown(selection.rows, len(self._ledger.orders))
+        selection.rows = grown(selection.rows, self._ledger.orders.size)
         if not self._has_rows:
             selection.rows[self._orders], self._has_rows = np.arange(store.row_count), True
         rows = selection.rows[changed].astype(np.int64)
@@ -183,5 +200,5 @@ class LiveHistory(History):
 
     def _add(self, store: Store, orders: Int32Array) -> Int32Array:
         source, level = self._ledger.store, self._selection.level
-        rows = self._ledger.book.orders["row"][orders].astype(np.int64)
+        rows = self._ledger.orders["row"][orders].astype(np.int64)
         return store.add(*(level.copied(source, rows) if level else source.copied(rows)))

@@ -7,7 +7,8 @@ import numpy as np
 
 from miner.batch import NO_TIME
 from miner.clock import MILLISECOND
-from miner.ledger.orders import GONE, NONE, Book, counts
+from miner.ledger.orders import Book, expiry, is_dated
+from miner.ledger.update import GONE, HAS_ENTRIES, NONE, PLACED
 from miner.native.arrays import (
     UNBOUNDED,
     BoolArray,
@@ -21,14 +22,15 @@ from miner.native.arrays import (
 from miner.native.jit import inner, kernel
 from miner.window import Window
 
-OUTSIDE, INSIDE, COUNTED = range(3)  # a cancelled order is only inside
-EVERYTHING, BY_TIME, BY_SERIAL, BY_OVERALL = range(4)
+OUTSIDE, INSIDE, COUNTED, WAITING = range(4)  # a cancelled order is only inside
+EVERYTHING, BY_TIME, BY_EXPIRY, BY_SERIAL, BY_OVERALL = range(5)
 
 _BLOCK = 64  # orders that share one entry of `earliest`
 _SHORTEST_LOG = 4096
+# `places` counts the orders inside that have one, cancelled or not. `changes` rises with each change.
 # `first` is one more than the number of the stream's first order that may be inside, or 0 if none is.
-_STREAM = record("transactions first changes")
-_BOUNDS = record("measure length after through transactions changes")
+_STREAM = record("transactions waiting places changes first")
+_BOUNDS = record("transactions waiting places changes measure length after through")
 
 
 class _State(NamedTuple):
@@ -39,27 +41,44 @@ class _State(NamedTuple):
 
 
 @inner
-def _place(order: Records, bounds: Records) -> int:
-    return int(order.time if bounds.measure == BY_TIME else order.overall)
+def _place(book: Book, number: int, bounds: Records) -> int:
+    if bounds.measure == BY_OVERALL:
+        return int(book.overall[number])
+    return expiry(book, number) if bounds.measure == BY_EXPIRY else int(book.time[number])
 
 
 @inner
-def _holds(book: Book, order: Records, bounds: Records) -> bool:
-    if order.state & GONE:
-        return False
+def _status(book: Book, number: int, bounds: Records) -> int:
+    state = book.state[number]
+    if state & GONE:
+        return OUTSIDE
+    if bounds.measure == EVERYTHING:
+        return COUNTED if state & HAS_ENTRIES else INSIDE
     if bounds.measure == BY_SERIAL:
-        return bool(order.serial > book.streams[order.stream].accepted - bounds.length)
-    return bool(bounds.measure == EVERYTHING or bounds.after < _place(order, bounds) <= bounds.through)
+        if book.serial[number] <= book.streams[book.stream[number]].accepted - bounds.length:
+            return OUTSIDE
+    elif _place(book, number, bounds) <= bounds.after:
+        return OUTSIDE
+    if bounds.measure != BY_TIME:
+        return COUNTED if state & HAS_ENTRIES and state & PLACED else INSIDE
+    if not is_dated(state, book.totals[0].has_adds):
+        return INSIDE
+    return COUNTED if book.time[number] <= bounds.through else WAITING
 
 
 @inner
-def _set_status(state: _State, order: Records, number: int, status: int) -> None:
-    stream, bounds = state.streams[order.stream], state.bounds[0]
-    was, is_now = int(state.status[number] == COUNTED), int(status == COUNTED)
-    stream.transactions += is_now - was
-    bounds.transactions += is_now - was
-    stream.changes += was | is_now
-    bounds.changes += was | is_now
+def _tally(tally: Records, old: int, new: int, is_placed: bool) -> None:
+    tally.transactions += int(new == COUNTED) - int(old == COUNTED)
+    tally.waiting += int(new == WAITING) - int(old == WAITING)
+    tally.places += (int(new != OUTSIDE) - int(old != OUTSIDE)) * is_placed
+    tally.changes += old == COUNTED or new == COUNTED or (old == WAITING) != (new == WAITING)
+
+
+@inner
+def _set_status(book: Book, state: _State, number: int, status: int) -> None:
+    is_placed = book.state[number] & PLACED != 0
+    _tally(state.streams[book.stream[number]], state.status[number], status, is_placed)
+    _tally(state.bounds[0], state.status[number], status, is_placed)
     state.status[number] = status
 
 
@@ -67,13 +86,12 @@ def _set_status(state: _State, order: Records, number: int, status: int) -> None
 def _review(book: Book, state: _State, numbers: Int32Array) -> None:
     bounds = state.bounds[0]
     for number in numbers:
-        order, status = book.orders[number], OUTSIDE
-        if _holds(book, order, bounds):
-            status, stream = COUNTED if counts(order) else INSIDE, state.streams[order.stream]
+        status = _status(book, number, bounds)
+        if status != OUTSIDE:
+            stream, block = state.streams[book.stream[number]], number // _BLOCK
             stream.first = min(stream.first or number + 1, number + 1)
-            block = number // _BLOCK
-            state.earliest[block] = min(state.earliest[block], _place(order, bounds))
-        _set_status(state, order, number, status)
+            state.earliest[block] = min(state.earliest[block], _place(book, number, bounds))
+        _set_status(book, state, number, status)
 
 
 @kernel
@@ -87,11 +105,11 @@ def _expire_blocks(book: Book, state: _State, left: Int32Array) -> int:
         for number in range(block * _BLOCK, min(orders, (block + 1) * _BLOCK)):
             if state.status[number] == OUTSIDE:
                 continue
-            order = book.orders[number]
-            if _place(order, bounds) > bounds.after:
-                state.earliest[block] = min(state.earliest[block], _place(order, bounds))
+            place = _place(book, number, bounds)
+            if place > bounds.after:
+                state.earliest[block] = min(state.earliest[block], place)
             else:
-                _set_status(state, order, number, OUTSIDE)
+                _set_status(book, state, number, OUTSIDE)
                 left[count] = number
                 count += 1
     return count
@@ -102,14 +120,14 @@ def _expire_streams(book: Book, state: _State, touched: Int32Array, left: Int32A
     """A stream's serials ascend, so its orders leave from the front."""
     count = 0
     for some in touched:
-        stream = state.streams[book.orders[some].stream]
-        while stream.first and not _holds(book, book.orders[stream.first - 1], state.bounds[0]):
+        stream = state.streams[book.stream[some]]
+        while stream.first and _status(book, stream.first - 1, state.bounds[0]) == OUTSIDE:
             number = stream.first - 1
             if state.status[number] != OUTSIDE:
-                _set_status(state, book.orders[number], number, OUTSIDE)
+                _set_status(book, state, number, OUTSIDE)
                 left[count] = number
                 count += 1
-            stream.first = book.orders[number].next + 1
+            stream.first = book.next[number] + 1
     return count
 
 
@@ -122,8 +140,8 @@ def _list_stream(book: Book, state: _State, stream_number: int, numbers: Int32Ar
             numbers[count] = number
             count += 1
         elif state.status[number] == OUTSIDE and number == stream.first - 1:
-            stream.first = book.orders[number].next + 1
-        number = book.orders[number].next
+            stream.first = book.next[number] + 1
+        number = book.next[number]
 
 
 @kernel
@@ -133,7 +151,7 @@ def _compare_rows(
     """List the live rows of orders that do not count from the front, and the reverse from the back."""
     ended = resumed = 0
     for number in numbers:
-        row = book.orders[number].row
+        row = book.row[number]
         if row != NONE and live[row] != (status[number] == COUNTED):
             rows[ended if live[row] else len(rows) - 1 - resumed] = row
             ended, resumed = ended + int(live[row]), resumed + 1 - int(live[row])
@@ -142,20 +160,25 @@ def _compare_rows(
 
 
 class Members:
-    """A count window holds the last orders of each stream or, if `is_total`, of all streams together."""
+    """A count window holds the last orders of each stream or, if `is_total`, of all streams together.
 
-    def __init__(self, window: Window | None, is_total: bool) -> None:
+    A time window `by_expiry` has the orders that must be remembered, and not those that count.
+    """
+
+    def __init__(self, window: Window | None, is_total: bool, by_expiry: bool = False) -> None:
         self.window, self.is_total = window, is_total
         if isinstance(window, timedelta):
-            self.measure, self.length = BY_TIME, window // MILLISECOND
+            self.measure, self.length = BY_EXPIRY if by_expiry else BY_TIME, window // MILLISECOND
         else:
             self.measure = EVERYTHING if window is None else BY_OVERALL if is_total else BY_SERIAL
             self.length = window or 0
-        bounds = np.array([(self.measure, self.length, NO_TIME, NO_TIME, 0, 0)], _BOUNDS)
+        bounds = np.array([(0, 0, 0, 0, self.measure, self.length, NO_TIME, NO_TIME)], _BOUNDS)
         self._state = _State(np.zeros(0, np.uint8), np.zeros(0, np.int64), np.zeros(0, _STREAM), bounds)
         self._log: Int32Array = np.zeros((2, 0), np.int32)  # the orders that changed, and their streams
         self._log_begin = self.log_end = 0
         self.is_followed = False  # only then is the log kept
+        self._ends = NO_TIME, NO_TIME
+        self._waiting: Int32Array = np.zeros(0, np.int32)
 
     @property
     def status(self) -> UInt8Array:
@@ -166,7 +189,7 @@ class Members:
         return self._state.streams
 
     def tally(self, stream: int | None) -> Records:
-        """Has the `transactions` of a stream or of all, and a count of the `changes` to them."""
+        """Has the `transactions`, `waiting` orders, `places` and `changes` of a stream, or of all."""
         return self._state.bounds[0] if stream is None else self._state.streams[stream]
 
     def move(self, book: Book, touched: Int32Array, after: int, through: int) -> Int32Array:
@@ -177,8 +200,13 @@ class Members:
             more = np.full(len(status) // _BLOCK + 1 - len(earliest), UNBOUNDED)
             streams = grown(streams, len(book.streams))
             self._state = _State(status, np.concatenate([earliest, more]), streams, bounds)
-        bounds["after"], bounds["through"] = after, through
+        if self.measure in (BY_TIME, BY_EXPIRY):
+            touched = self._with_passed(book, touched, after, through)
+        bounds["after"], bounds["through"] = self._ends = after, through
         _review(book, self._state, touched)
+        if self.measure == BY_TIME and (len(self._waiting) or bounds["waiting"][0]):
+            numbers = np.concatenate([self._waiting, touched])
+            self._waiting = np.unique(numbers[status[numbers] == WAITING])
         if self.measure != EVERYTHING:
             left = np.empty(orders, np.int32)
             if self.measure == BY_SERIAL:
@@ -193,11 +221,11 @@ class Members:
     def renumber(self, book: Book) -> None:
         """The ledger has dropped its forgotten orders. That is no change to any stream."""
         _, _, old, bounds = self._state
-        changes, after, through = (int(bounds[name][0]) for name in ("changes", "after", "through"))
-        bounds["transactions"], self.is_followed = 0, False
+        changes, self.is_followed, self._waiting = int(bounds["changes"][0]), False, self._waiting[:0]
+        bounds["transactions"] = bounds["waiting"] = bounds["places"] = 0
         self._state = _State(np.zeros(0, np.uint8), np.zeros(0, np.int64), np.zeros_like(old), bounds)
         self._log, self._log_begin = np.zeros((2, 0), np.int32), self.log_end
-        self.move(book, np.arange(book.totals["orders"][0], dtype=np.int32), after, through)
+        self.move(book, np.arange(book.totals["orders"][0], dtype=np.int32), *self._ends)
         bounds["changes"], self.streams["changes"][: len(old)] = changes, old["changes"]
 
     def counted(self, book: Book, stream: int | None) -> Int32Array:
@@ -228,6 +256,23 @@ class Members:
         inside: BoolArray = self.status[numbers] != OUTSIDE
         return inside
 
+    @property
+    def waiting(self) -> Int32Array:
+        """The orders that are later than the window's end."""
+        return self._waiting
+
+    def _with_passed(self, book: Book, touched: Int32Array, after: int, through: int) -> Int32Array:
+        """Add the orders that an end passes, other than by leaving them behind."""
+        old_after, old_through = self._ends
+        if after < old_after or through < old_through:
+            times = book.time[: book.totals["orders"][0]]
+            is_passed = (times > through) & (times <= old_through)
+            is_passed |= (times <= old_after) & ((times > after) | (self.measure == BY_EXPIRY))
+            touched = np.concatenate([touched, np.flatnonzero(is_passed).astype(np.int32)])
+        if len(self._waiting) and through > old_through:
+            touched = np.concatenate([touched, self._waiting[book.time[self._waiting] <= through]])
+        return touched
+
     def _note(self, book: Book, numbers: Int32Array) -> None:
         size = self.log_end - self._log_begin
         if size + len(numbers) > self._log.shape[1]:  # whoever is further behind does better to start again
@@ -235,5 +280,5 @@ class Members:
             log = np.empty((2, 2 * (kept + len(numbers))), np.int32)
             log[:, :kept] = self._log[:, size - kept : size]
             self._log, self._log_begin, size = log, self.log_end - kept, kept
-        self._log[:, size : size + len(numbers)] = numbers, book.orders["stream"][numbers]
+        self._log[:, size : size + len(numbers)] = numbers, book.stream[numbers]
         self.log_end += len(numbers)

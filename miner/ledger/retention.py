@@ -9,6 +9,9 @@ from miner.clock import MILLISECOND
 from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array
 from miner.window import Window
 
+# The latest orders are kept whatever the windows, so that messages which come a little out of turn find them.
+SPARE_ORDERS = 1000
+
 
 class Extent(NamedTuple):
     """A window of each stream or, if it `is_total`, of all streams together."""
@@ -47,8 +50,12 @@ class Retention(NamedTuple):
         )
 
     @property
+    def has_counts(self) -> bool:
+        return bool(self.stream_count or self.total_count)
+
+    @property
     def is_by_time_alone(self) -> bool:
-        return not (self.is_everything or self.stream_count or self.total_count)
+        return not (self.is_everything or self.has_counts)
 
     @property
     def longest(self) -> list[Extent]:
@@ -65,18 +72,12 @@ class Retention(NamedTuple):
             return extent.window // MILLISECOND <= self.time
         return extent.window <= max(self.stream_count, self.total_count if extent.is_total else 0)
 
-    def horizon(self, settled: int) -> int:
+    def horizon(self, end: int) -> int:
         """An order is kept for its time only if that is later than this."""
-        if self.is_everything or (self.time and settled == NO_TIME):
+        if self.is_everything or (self.time and end == NO_TIME):
             return NO_TIME
-        return settled - self.time if self.time else UNBOUNDED
+        return end - self.time if self.time else UNBOUNDED
 
-    def keeps(
-        self, settled: int, time: Int64Array, behind: Int64Array, behind_overall: Int64Array
-    ) -> BoolArray:
-        """Which of some orders are kept, given how many came after each in its stream and in all."""
-        return (
-            (time > self.horizon(settled))
-            | (behind < self.stream_count)
-            | (behind_overall < self.total_count)
-        )
+    def keeps(self, end: int, time: Int64Array, behind: Int64Array, behind_overall: Int64Array) -> BoolArray:
+        """Which of some orders the windows hold, given how many came after each in its stream and in all."""
+        return (time > self.horizon(end)) | (behind < self.stream_count) | (behind_overall < self.total_count)

@@ -1,87 +1,107 @@
-"""What was accepted from a batch: all that is needed to build the same ledger again."""
+"""What a batch changed: all that is needed to build the same ledger again.
+
+Orders and lines are records of one kind: what all the messages with one id have come to. A record has
+these columns, in which 0 means that there is no such thing:
+
+    id_low, id_high   95 bits of the id's digest, with a hash of its stream or its order mixed in
+    state             the kind of its newest message, and the flags below
+    time              milliseconds since 1970
+    version           the newest message's own
+    stamp, position   that message's Kafka timestamp, and its partition and offset plus one
+    content           a hash of what was sent, where that is not the hash of the entries
+    dated_at          under INHERITS, the version or stamp of the message that gave the time
+    customer          a hash of the buyer's id
+
+An order also has:
+
+    stream            indexes the update's `streams`
+    serial, overall   its place in its stream and in all streams, from 1, where a count window needs them
+    expires           it is remembered as if this were its time, should that be later
+    first_content     32 bits of its add's `content`, once it has been edited
+    lines             how many of the update's lines are its own
+
+A line also has:
+
+    item, utility                 the first indexes the update's `names`, or is NONE
+    first_stamp, first_position   where its content first came, if that has been repeated since
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from miner.batch import NO_TIME
 from miner.errors import RejectedRow
-from miner.native.arrays import Int64Array, UInt8Array
+from miner.native.arrays import Int64Array, starts
 from miner.rows import Rows, take_rows
 
 DEFAULT_STREAM = "default"  # of a batch that names none
+NONE = -1  # in place of a number
 
-# A row's op is one of four kinds. ADD starts an order, REPLACE and CANCEL give its whole new state,
-# and NOTE only its new version. Just the first two have entries.
-KIND, NOTE = 3, 3
-# The other bits describe the order:
-TIMED = 4  # it gave its own time
-VERSIONED = 8  # its version is its own, and not the time of its arrival
-NO_ADD = 16  # it has been replaced or cancelled, but its add has not come
-UNPLACED = 32  # so it has no place in the window yet, and does not count
-FROM_TABLE = 64  # it mirrors a database row, which can be deleted and inserted again
-ERASE = 128 | NOTE  # no order at all, but the end of all those before it
+KIND = 7
+NO_MESSAGE, AN_ADD, A_REPLACE, A_ROW, A_CANCEL = range(5)  # A_ROW is set again and again, as a table's row is
+VERSIONED = 8
+TIMED = 16  # a message gave its time, which otherwise is that of the first arrival
+INHERITS = 32  # but not the newest message
+HAS_ADD = 64  # its first message has come, and not just edits
+HAS_ENTRIES = 128  # it is a sale, and not cancelled
+PLACED = 256  # the order has a place in count windows
+STARTS = 512  # the order is new, or takes its place only now, so it ends any earlier one with its id
+UNIQUE = 1024  # the line's id holds across orders
+VOID = 2048  # the line is older than a cancel of its order
+GONE = 4096  # the ledger has deleted the order
 
-
-class Marks(NamedTuple):
-    """What identifies and places each row. Zero means absent."""
-
-    op: UInt8Array
-    serial: Int64Array  # its order's place in its stream's order of acceptance, from 1
-    time: Int64Array  # milliseconds since 1970; a cancel has at least the clock's
-    id_low: Int64Array  # the id's 128-bit XXH3 digest
-    id_high: Int64Array
-    stream: Int64Array  # indexes the update's `streams`
-    overall: Int64Array  # like `serial`, among the orders of all streams
-    content: Int64Array  # a hash of what was sent
-    first_content: Int64Array  # 32 bits of that hash for its add, once it has been replaced
-    version: Int64Array
-    position: Int64Array  # the batch's, plus one
-
-    @classmethod
-    def of(cls, op: UInt8Array, **columns: Int64Array) -> Self:
-        """Marks whose other columns are absent."""
-        return cls(op, *(columns.get(name, np.zeros(len(op), np.int64)) for name in cls._fields[1:]))
+Columns = dict[str, NDArray[Any]]  # of equal length; one that is left out is all 0
 
 
-class LineMarks(NamedTuple):
-    """The lines that have changed, in order. Each belongs to, or has left, the order of its `row`."""
+def spans(first: NDArray[np.integer], sizes: NDArray[np.integer]) -> Int64Array:
+    """The numbers in the ranges that begin at `first`, one range after another."""
+    start = starts(sizes)
+    return np.arange(start[-1]) + np.repeat(first - start[:-1], sizes)
 
-    row: Int64Array
-    item: Int64Array  # indexes the update's `names`; -1 if the line is taken away
-    utility: Int64Array
-    time: Int64Array
-    id_low: Int64Array
-    id_high: Int64Array
-    version: Int64Array  # its own or, unless `flags` has VERSIONED, its position
-    flags: Int64Array
+
+def without_zeros(columns: Columns) -> Columns:
+    """Only the columns that every record has, and those in which some record has a value."""
+    return {
+        name: column for name, column in columns.items() if name in ("state", "time", "item") or column.any()
+    }
 
 
 class Update(NamedTuple):
-    """Accepted rows, in order. Cutting an update in two, or joining neighbours, changes nothing."""
+    """The whole new state of some orders. Cutting an update in two, or joining neighbours, changes nothing."""
 
-    rows: Rows
+    orders: Columns
+    rows: Rows  # the entries of each order
     names: Sequence[str]  # distinct; `rows.item` indexes them
-    marks: Marks
     streams: Sequence[str] = (DEFAULT_STREAM,)
-    lines: LineMarks | None = None
+    lines: Mapping[str, NDArray[Any]] = {}
+    erases: bool = False  # all earlier orders end, as when a table is truncated
+
+    @property
+    def size(self) -> int:
+        return len(self.rows.start) - 1
 
     @property
     def newest(self) -> int:
-        """The latest time in it. Once a time window has passed that, it no longer needs the update."""
-        times = [self.marks.time] if self.lines is None else [self.marks.time, self.lines.time]
-        return max(int(column.max(initial=NO_TIME)) for column in times)
+        """Once a time window has passed this, it no longer needs the update."""
+        return max(
+            int(self.orders[name].max(initial=NO_TIME)) for name in {"time", "expires"} & set(self.orders)
+        )
+
+    def column(self, name: str) -> Int64Array:
+        return self.orders[name] if name in self.orders else np.zeros(self.size, np.int64)
 
     def take(self, chosen: Int64Array) -> Self:
-        """These rows, which must ascend, and their lines."""
-        lines = self.lines
-        if lines is not None:
-            kept = np.isin(lines.row, chosen)
-            lines = LineMarks._make(column[kept] for column in lines)
-            lines = lines._replace(row=np.searchsorted(chosen, lines.row))
-        marks = Marks._make(column[chosen] for column in self.marks)
-        return self._replace(rows=take_rows(self.rows, chosen), marks=marks, lines=lines)
+        """These orders, and their lines."""
+        sizes = self.column("lines")
+        own = spans(starts(sizes)[chosen], sizes[chosen])
+        return self._replace(
+            orders={name: column[chosen] for name, column in self.orders.items()},
+            rows=take_rows(self.rows, chosen),
+            lines={name: column[own] for name, column in self.lines.items()},
+        )
 
 
 class Outcome(NamedTuple):

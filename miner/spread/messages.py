@@ -165,7 +165,7 @@ def _transactions(names: list[str], *arrays: Any) -> Transactions:
 def _write_span(span: Span | None) -> list[Any] | None:
     if span is None or isinstance(span.length, int):
         return span and [False, *span]
-    ends = (None if end is None or isinstance(end, int) else clock.to_time(end) for end in span[1:])
+    ends = (None if end is None or isinstance(end, int) else clock.to_time(end) for end in span[1:3])
     return [True, span.length // clock.MILLISECOND, *ends]
 
 

@@ -122,8 +122,10 @@ class Monitor:
                 (metrics.view_incomplete, "incomplete"),
             ):
                 gauge.labels(view).set_function(partial(self._view_total, view, figure))
-        metrics.waiting_orders.set_function(lambda: sum(len(one.intake.waiting) for one in self._leaders()))
-        metrics.orders_ahead.set_function(lambda: sum(one.replica.streams.ahead for one in self._leaders()))
+        metrics.waiting_orders.set_function(
+            lambda: sum(one.replica.streams.unpriced for one in self._leaders())
+        )
+        metrics.orders_ahead.set_function(lambda: sum(one.replica.streams.waiting for one in self._leaders()))
         metrics.history_progress.set_function(
             lambda: min((leader.source.history_share for leader in self._leaders()), default=1)
         )

@@ -172,5 +172,7 @@ class Searches:
         began = time.monotonic()
         result = search(question.budget, stop, explain=question.explain)
         if not stop.is_set():  # a view's full search may be slow, but its refreshes then are not
-            asked.is_cheap = time.monotonic() < began + _CHEAP_SECONDS or (asked.is_view and result.complete)
+            asked.is_cheap = time.monotonic() < began + _CHEAP_SECONDS or (
+                asked.is_view and not result.is_cut_short
+            )
         return asked.keep(result, stamp, _FRESH_SECONDS, stop)

@@ -1,20 +1,24 @@
 """`--history`: files that a new group counts before its topic. Each commit records how far it has got."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from miner.batch import NO_TIME, Batch, rows_by_stream
-from miner.catalog import Catalog
+from miner.catalog import AMOUNTS, Catalog
 from miner.clock import spell_time
 from miner.errors import BadInput
-from miner.native.arrays import Int64Array
+from miner.formats.layout import Pricing
+from miner.ledger.update import DEFAULT_STREAM
+from miner.native.arrays import BoolArray, Int64Array
 from worker.decoding.decoder import decode, make_decoder
 from worker.errors import Failure
 from worker.kafka.clients import Clients
@@ -27,10 +31,41 @@ from worker.kafka.topics import Cluster
 from worker.observe.logs import RateLimit
 from worker.settings import Settings
 from worker.state.records import ShardState
+from worker.text import some
 
 log = logging.getLogger("worker")
 
 _ROWS = 50_000  # counted at once
+_LEAST_GAP = 3_600_000
+
+
+class _Part(NamedTuple):
+    """Some rows of the files."""
+
+    batch: Batch  # those that count in this shard now
+    rows: int  # how many the files have up to its end
+    left_out: int  # for the topic to bring
+    waiting: Counter[str]  # orders that lack a cost, by stream
+
+
+def takeover_time(times: Int64Array) -> tuple[int | None, list[int]]:
+    """Where a topic begins, given its first orders' times; and the times of a few that stand far before that.
+
+    Such a gap is longer than the next half of the orders take, and than an hour.
+    """
+    ascending = np.sort(times).tolist()
+    first = 0
+    for count in range(1, min(len(ascending) // 10 + 2, len(ascending))):
+        usual = ascending[(count + len(ascending)) // 2] - ascending[count]
+        first = count if ascending[count] - ascending[count - 1] > max(usual, _LEAST_GAP) else first
+    return (ascending[first], ascending[:first]) if len(ascending) > 1 else (None, ascending)
+
+
+def _holding(batch: Batch, items: Iterable[str]) -> BoolArray:
+    """Which rows have one of these items."""
+    wanted = set(items)
+    is_wanted = np.array([name in wanted for name in batch.names], np.bool_)
+    return np.diff(np.append(0, np.cumsum(is_wanted[batch.rows.item]))[batch.rows.start]) > 0
 
 
 def is_due(settings: Settings, state: ShardState) -> bool:
@@ -48,7 +83,15 @@ def is_due(settings: Settings, state: ShardState) -> bool:
             f"group {group} is {progress['rows']:,} orders into its --history, and needs the same files and "
             "file options to go on. Give it those, or start afresh with `iihum reset`"
         )
-    return not progress["done"]
+    if not (progress["done"] and progress.get("waiting")):
+        return not progress["done"]
+    with suppress(BadInput):
+        if settings.history and progress["files"] == fingerprint(settings):
+            return True
+    log.warning(
+        "orders of --history wait for their costs, and only a worker with the same files can count them"
+    )
+    return False
 
 
 def fingerprint(settings: Settings) -> str:
@@ -89,26 +132,63 @@ class Backfill:
             "done": False,
             **self._look_at_topic(clients, cluster, state),
         }
-        self._share = 0.0
+        self._share, self._catalog_version = 0.0, -1
         self._batches = self._read()
-        self._front: tuple[Batch, int] | None = None
+        self._front: _Part | None = None
 
     def take(self) -> Batch | None:
         """None once all is counted."""
+        if self.progress["done"] and self._has_awaited_costs():
+            lacking = [*self.progress["lacking"], []]
+            self.progress = {**self.progress, "rows": 0, "done": False, "lacking": lacking, "waiting": {}}
+            self._batches = self._read()
         if self._front is None and not self.progress["done"]:
             self._front = next(self._batches, None)
             if self._front is None:
-                self.progress = {**self.progress, "share": 1.0, "done": True}
-                log.info(f"counted the history, {self.progress['rows']:,} orders; now the topic")
-        return self._front and self._front[0]
+                self._finish()
+        return self._front and self._front.batch
 
     def advance(self) -> None:
         assert self._front, "`take` comes first"
-        (_, rows), share, self._front = self._front, self._share, None
+        (_, rows, left_out, waiting), share, self._front = self._front, self._share, None
         if rows > self.progress["rows"]:
-            self.progress = {**self.progress, "rows": rows, "share": share}
+            left_out, waiting = (
+                self.progress.get("left_out", 0) + left_out,
+                Counter(self.progress.get("waiting")) + waiting,
+            )
+            self.progress = {
+                **self.progress,
+                "rows": rows,
+                "share": share,
+                "left_out": left_out,
+                "waiting": dict(waiting),
+            }
             if self._rate_limit.allows("progress"):
                 log.info(f"counting the history: {share:.0%}, {rows:,} orders")
+
+    def _finish(self) -> None:
+        progress = self.progress
+        *earlier, lacking = progress.get("lacking") or [[]]
+        needed = [items for items in earlier if not set(lacking) <= set(items)]
+        self.progress = {**progress, "share": 1.0, "done": True, "lacking": [*needed, lacking]}
+        log.info(f"read the history, {progress['rows']:,} orders; now the topic")
+        if progress.get("left_out") and not earlier:
+            since = spell_time(progress["topic_from"] or min(progress["topic_early"]), "seconds")
+            log.warning(
+                f"{progress['left_out']:,} orders of --history are left out, since no ids can tell which of them "
+                f"the topic has too: from {since} on, only the topic counts"
+            )
+        if waiting := sum(progress.get("waiting", {}).values()):
+            log.warning(
+                f"{waiting:,} orders of --history wait for the catalog to give a cost for {some(lacking)}"
+            )
+
+    def _has_awaited_costs(self) -> bool:
+        catalog = self._catalog
+        if not self.progress.get("waiting") or catalog.version == self._catalog_version:
+            return False
+        self._catalog_version = catalog.version
+        return any(item in catalog.costs or item in catalog.profits for item in self.progress["lacking"][-1])
 
     def _look_at_topic(self, clients: Clients, cluster: Cluster, state: ShardState) -> dict[str, Any]:
         """Where the topic takes over, whether ids can tell an overlap, and how its keys are placed."""
@@ -120,9 +200,12 @@ class Backfill:
         batch, times = decoded.batch, first.timestamps[decoded.origin]
         if batch.times is not None:
             times = np.where(batch.times == NO_TIME, times, batch.times)
+        topic_from, early = takeover_time(times)
         found = {
-            "topic_from": int(times.min()) if len(times) else None,
-            "topic_has_ids": all(batch.ids or [None]),
+            "topic_from": topic_from,
+            "topic_early": early,
+            "topic_has_ids": all((batch.line_ids if batch.are_lines else batch.ids) or [None]),
+            "line_ids_are_keys": batch.ids_span_streams if len(batch) else None,
         }
         if self._shards > 1:
             found["partitioner"] = self._partitioner(first[decoded.origin], batch)
@@ -142,42 +225,88 @@ class Backfill:
             )
         return settled
 
-    def _read(self) -> Iterator[tuple[Batch, int]]:
-        """Each batch, with the rows of the files that it takes the count to."""
+    def _read(self) -> Iterator[_Part]:
+        catalog, passed = Catalog(), 0
+        catalog.update(self._catalog)  # which other threads change
+        if self._settings.catalog_topic and (catalog.costs or catalog.profits):
+            yield from self._note_lacking(catalog)
+        for batch in self._read_with(
+            replace(self._settings.pricing, catalog=catalog if catalog.columns else None)
+        ):
+            first = max(0, self.progress["rows"] - passed)
+            if first >= len(batch):
+                yield _Part(batch[:0], 0, 0, Counter())  # lets the leader go on answering
+            for row in range(first, len(batch), _ROWS):
+                end = min(row + _ROWS, len(batch))
+                yield self._part(batch[row:end], passed + end)
+            passed += len(batch)
+
+    def _read_with(self, pricing: Pricing) -> Iterator[Batch]:
         from miner.formats.files.read import read_batches, request_for  # its libraries are slow to load
 
-        settings, passed = self._settings, 0
-        catalog = Catalog()
-        catalog.update(self._catalog)  # which other threads change
-        pricing = replace(settings.pricing, catalog=catalog if catalog.columns else None, profits=None)
+        settings = self._settings
         timed = any(isinstance(view.window, timedelta) for view in settings.all_views)
         levels = [view.level or "" for view in settings.all_views]
         request = request_for(
-            settings.columns, pricing, settings.layout, settings.options.decimals, timed, levels
+            settings.columns,
+            replace(pricing, profits=None),
+            settings.layout,
+            settings.options.decimals,
+            timed,
+            levels,
         )
-        for batch in read_batches(settings.history, replace(request, shares_conditions=True), self._note):
-            first = max(0, self.progress["rows"] - passed)
-            if first >= len(batch):
-                yield batch[:0], 0  # lets the leader go on answering
-            for row in range(first, len(batch), _ROWS):
-                end = min(row + _ROWS, len(batch))
-                yield self._own(batch[row:end]), passed + end
-            passed += len(batch)
+        return read_batches(settings.history, replace(request, shares_conditions=True), self._note)
+
+    def _note_lacking(self, catalog: Catalog) -> Iterator[_Part]:
+        """Find the items whose orders must wait, and give them a cost with which the files can be read."""
+        pricing, items = replace(self._settings.pricing, catalog=catalog), set[str]()
+        for batch in self._read_with(replace(pricing, count=True)):
+            items.update(batch.names)
+            yield _Part(batch[:0], 0, 0, Counter())
+        if not (lacking := items - catalog.costs.keys() - catalog.profits.keys()):
+            return
+        column, dearer = "cost" if catalog.costs else "profit", Catalog()
+        catalog.fill(column, dict.fromkeys(lacking, 0))
+        dearer.update(catalog)
+        for name in AMOUNTS:
+            dearer.fill(name, {item: amount + 1 for item, amount in catalog.column(name).items()})
+        one, other = (next(self._read_with(replace(pricing, catalog=own))) for own in (catalog, dearer))
+        if not np.array_equal(one.rows.utility, other.rows.utility):  # or else the files give the profits
+            *earlier, known = self.progress.get("lacking") or [[]]
+            self.progress = {**self.progress, "lacking": [*earlier, sorted(lacking.union(known))]}
 
     def _note(self, done: int, total: int) -> None:
         self._share = done / max(total, 1)
 
-    def _own(self, batch: Batch) -> Batch:
-        """The rows that are for this shard, and that the topic will not bring again unrecognised."""
+    def _part(self, batch: Batch, rows: int) -> _Part:
+        """The files are read again when costs come. Each reading has its list of the items that lack one."""
         progress, kept = self.progress, np.ones(len(batch), np.bool_)
-        has_ids = progress["topic_has_ids"] and batch.ids is not None
-        if not has_ids and (edge := progress["topic_from"]) is not None and batch.times is not None:
-            kept = batch.times < edge
-            if not kept.all() and self._rate_limit.allows("overlap"):
-                log.info(f"no ids can tell an overlap, so from {spell_time(edge)} on only the topic counts")
         if self._shards > 1:
-            kept &= self._shards_of(batch) == self._shard
-        return batch if kept.all() else batch[kept]
+            kept = self._shards_of(batch) == self._shard
+        *earlier, lacking = progress.get("lacking") or [[]]
+        for items in earlier:
+            kept &= _holding(batch, items)
+        overlaps = kept & self._may_be_in_topic(batch)
+        waits = kept & ~overlaps & _holding(batch, lacking)
+        streams, ids = batch.streams or [DEFAULT_STREAM] * len(batch), batch.ids or range(len(batch))
+        waiting = Counter(
+            stream
+            for stream, _ in {(streams[row], ids[row] or row) for row in np.flatnonzero(waits).tolist()}
+        )
+        if batch.are_lines and progress.get("line_ids_are_keys") is not None:
+            batch = replace(batch, ids_span_streams=progress["line_ids_are_keys"])
+        kept &= ~overlaps & ~waits
+        return _Part(batch if kept.all() else batch[kept], rows, int(overlaps.sum()), waiting)
+
+    def _may_be_in_topic(self, batch: Batch) -> BoolArray:
+        """The rows that the topic may bring again, where no id would tell."""
+        progress = self.progress
+        if batch.times is None or (progress["topic_has_ids"] and batch.ids is not None):
+            return np.zeros(len(batch), np.bool_)
+        is_early = np.isin(batch.times, progress.get("topic_early", []))
+        return (
+            is_early if progress["topic_from"] is None else is_early | (batch.times >= progress["topic_from"])
+        )
 
     def _note_owners(self, streams: Sequence[str], owners: list[int]) -> None:
         for shard in set(owners):

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from threading import Event, Lock
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaException
 
-from miner.catalog import Catalog
+from miner.catalog import AMOUNTS, Catalog
 from miner.errors import BadInput, BadSetting
 from miner.formats.files.item_tables import with_profits_read
 from miner.formats.rejection import Rejected
@@ -24,6 +25,7 @@ log = logging.getLogger("worker")
 
 _LOOK_SECONDS = 5.0
 _RETRY_SECONDS = 1.0
+_NO_ITEM = ""
 
 
 def catalog_of(settings: Settings) -> Catalog:
@@ -32,6 +34,17 @@ def catalog_of(settings: Settings) -> Catalog:
     if isinstance(given := with_profits_read(settings.pricing, settings.columns).catalog, Catalog):
         catalog.update(given)
     return catalog
+
+
+def expect_costs(catalog: Catalog) -> None:
+    """Have orders wait for their costs even while no item has one, by a cost for a name that none can have."""
+    is_marked = _NO_ITEM in catalog.costs
+    if is_marked and (len(catalog.costs) > 1 or catalog.profits):
+        del catalog.costs[_NO_ITEM]
+        catalog.version += 1
+    elif not (catalog.costs or catalog.profits):
+        catalog.costs[_NO_ITEM] = Decimal(0)
+        catalog.version += 1
 
 
 def require_levels(settings: Settings, catalog: Catalog) -> None:
@@ -59,7 +72,7 @@ class CatalogTopic:
         self._records, self._count = RecordReader(settings, self._name), count
         self._changes: dict[str, Mapping[str, object] | None] = {}
         self._lock, self._rate_limit, self._looks = Lock(), RateLimit(), RateLimit(_LOOK_SECONDS)
-        self.catalog = catalog
+        self.catalog, self._names_costs = catalog, False  # an entry may have a cost that is null as yet
         self.is_read = Event()  # to the end that it had at the start, and it is not empty
 
     @property
@@ -74,6 +87,9 @@ class CatalogTopic:
                     self.catalog.remove(item)
                 else:
                     self.catalog.set(item, fields)
+                    self._names_costs |= any(name.strip().casefold() in AMOUNTS for name in fields)
+            if self._names_costs:
+                expect_costs(self.catalog)
 
     def follow(self, halt: Event) -> None:
         while not halt.is_set():

@@ -27,7 +27,7 @@ def window(span: Span | None) -> dict[str, Any] | None:
     if span is None:
         return None
     length = span.length if isinstance(span.length, int) else spell_window(span.length)
-    return {"length": length, "after": span.after, "through": span.through}
+    return {"length": length, "after": span.after, "through": span.through, "covered_from": span.covered_from}
 
 
 def pattern_lines(result: PatternSet, lift: bool = False) -> Iterator[bytes]:
@@ -42,7 +42,9 @@ def _head(result: PatternSet, label: Mapping[str, Any], offsets: Mapping[int, in
         "window": window(result.window),
         "complete": result.complete,
         "reason": result.reason,
+        **({"missing": result.missing} if result.missing else {}),
         "transactions": result.transactions,
+        "waiting": result.waiting,
         "total_utility": result.total_utility,
         "min_utility": result.min_utility,
     }
@@ -71,7 +73,9 @@ def split(
         lines += chunk
         if len(lines) > most_bytes:
             reason = f"the patterns take over {most_bytes / 2**20:.3g} MiB; try --top-k or a higher threshold"
-            fit = result.head(lines.count(b"\n", 0, most_bytes), result.reason or reason)
+            fit = result.head(
+                lines.count(b"\n", 0, most_bytes), result.reason if result.is_cut_short else reason
+            )
             return split(fit, label, offsets, most_bytes, lift)
     room, bodies, at = MAX_PART - len(head) - _NUMBERING_BYTES, [], 0
     while at < len(lines):

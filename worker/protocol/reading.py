@@ -99,6 +99,8 @@ def to_result(message: Message) -> "PatternSet":
         reason=message["reason"],
         transactions=message["transactions"],
         total_utility=Decimal(message["total_utility"]),
+        missing=message.get("missing"),
+        waiting=message.get("waiting", 0),
         window=to_span(message["window"]),
         lifts=np.array([pattern.get("lift", np.nan) for pattern in patterns], np.float64),
         labels={
@@ -113,6 +115,6 @@ def to_result(message: Message) -> "PatternSet":
 def to_span(window: Message | None) -> Span | None:
     if window is None:
         return None
-    ends = window["after"], window["through"]
-    after, through = (datetime.fromisoformat(end) if isinstance(end, str) else end for end in ends)
-    return Span(parse_window(str(window["length"])), after, through)
+    ends = [window.get(name) for name in Span._fields[1:]]
+    ends = [datetime.fromisoformat(end) if isinstance(end, str) else end for end in ends]
+    return Span(parse_window(str(window["length"])), *ends)

@@ -54,7 +54,7 @@ def search(
     """Whether the answer is complete, and its messages."""
     assert question.query
     result = subject.miner.mine(question.query, budget, stop, explain=question.explain)
-    if result.reason and why_hurried:
+    if result.is_cut_short and why_hurried:
         result = replace(result, reason=f"{why_hurried}: {result.reason}")
     label = subject.label
     if question.rows:

@@ -16,6 +16,7 @@ from worker.protocol import encoding
 from worker.questions.queue import QuestionQueue
 from worker.settings import Settings
 from worker.shard.context import Context
+from worker.shard.earnings import Earnings
 from worker.shard.intake import Intake
 from worker.shard.leader import Leader
 from worker.shard.owed import Owed
@@ -107,6 +108,7 @@ def new_leader(
 
 def _new_intake(context: Context, shard: int, replica: Replica, source: Source) -> Intake:
     settings, owners, is_sharded = context.settings, context.key_owners, context.shards > 1
+    has_catalog = bool(settings.catalog_topic or context.catalog.columns)
     return Intake(
         settings=settings,
         replica=replica,
@@ -115,6 +117,12 @@ def _new_intake(context: Context, shard: int, replica: Replica, source: Source) 
         gate=StreamGate(settings, replica.streams, owners if settings.keyed and is_sharded else None, shard),
         placement=Placement(owners, shard, context.shards) if settings.spread and is_sharded else None,
         catalog=context.catalog,
+        earnings=Earnings(
+            replica.table,
+            context.catalog,
+            owners if is_sharded and has_catalog else None,
+            settings.reconfigure,
+        ),
         awaits_catalog=settings.catalog_topic is not None,
         has_several_partitions=lambda: is_sharded or len(source.offsets) > 1,
     )

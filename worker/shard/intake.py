@@ -1,8 +1,11 @@
 """Turns messages into counted transactions and rejections."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -15,7 +18,7 @@ from miner.errors import Reason, RejectedRow
 from miner.formats.messages.decoder import Decoded, Decoder, RejectedMessage
 from miner.ledger.update import Outcome
 from miner.native.arrays import Int64Array
-from worker.decoding.decoder import decode
+from worker.decoding.decoder import decode, make_decoder
 from worker.decoding.stream_keys import StreamKeys
 from worker.errors import Failure, RegistryDown
 from worker.kafka.messages import Messages
@@ -25,6 +28,7 @@ from worker.observe.compute import ComputeLock
 from worker.observe.logs import RateLimit
 from worker.settings import Settings
 from worker.shard.counted import Counted, RejectionLog
+from worker.shard.earnings import Earnings
 from worker.shard.stream_gate import StreamGate
 from worker.shard.waiting import MOST_BYTES, Waiting
 from worker.state.replica import Replica
@@ -60,6 +64,7 @@ class Intake:
     gate: StreamGate
     placement: Placement | None = None  # under --spread
     catalog: Catalog
+    earnings: Earnings
     awaits_catalog: bool = False  # whether the catalog can change while it runs
     has_several_partitions: Callable[[], bool] = lambda: False
 
@@ -73,6 +78,7 @@ class Intake:
 
     def count(self, taken: Messages) -> None:
         """If it raises, nothing has changed."""
+        self.earnings.agree()
         messages = ours = without_copies(taken, self.replica.epoch)
         unreadable: list[RejectedMessage] = []
         try:
@@ -94,6 +100,11 @@ class Intake:
 
     def count_batch(self, batch: Batch) -> None:
         """Count orders from a file, which still has those that are rejected."""
+        own = {
+            name: _own_values(values, self.catalog.column(name))
+            for name, values in (batch.levels or {}).items()
+        }
+        batch = replace(batch, labels=_own_values(batch.labels or {}, self.catalog.labels), levels=own)
         rejected = self._accept(batch, self.gate.refused_rows(batch))
         self.counted.reasons.update(row.reason for row in rejected)
         if rejected and self._rate_limit.allows("history"):
@@ -103,8 +114,26 @@ class Intake:
 
     def count_waiting(self) -> None:
         """Count the waiting orders whose items the catalog now has."""
-        if not (keys := list(self.waiting)):
-            return
+        keys = list(self.waiting)
+        for first in range(0, len(keys), self.settings.batch_size):
+            self._count_waiting(keys[first : first + self.settings.batch_size])
+
+    def unpriced(self) -> Counter[str]:
+        """How many orders of each stream wait for the catalog."""
+        while keys := list(islice(self.waiting.unnamed, self.settings.batch_size)):
+            with self.compute:
+                decoded = decode(
+                    self._unpriced_decoder, self.settings, self.waiting.messages(keys).raw, self._stream_keys
+                )
+            self.waiting.name(keys, decoded.batch, decoded.origin)
+        return self.waiting.by_stream
+
+    @cached_property
+    def _unpriced_decoder(self) -> Decoder:
+        pricing = replace(self.settings.pricing, count=True, catalog=None, profits=None)
+        return make_decoder(replace(self.settings, pricing=pricing))
+
+    def _count_waiting(self, keys: list[bytes]) -> None:
         messages = self.waiting.messages(keys)
         judged = self._count(messages, self._decode(messages, self._currencies))
         # Of a micro-batch, some orders may have counted. Then only the rest waits on.
@@ -130,6 +159,7 @@ class Intake:
     def _decode(self, messages: Messages, currencies: MutableMapping[str, str]) -> Decoded:
         try:
             with self.compute, self.compute.stage("decode"):
+                self.earnings.enforce()
                 return decode(self.decoder, self.settings, messages.raw, self._stream_keys, currencies)
         except (Failure, RegistryDown, MemoryError):
             raise
@@ -165,13 +195,12 @@ class Intake:
 
     def _placed(self, decoded: Decoded, messages: Messages) -> Batch:
         """The batch, with each row's place in Kafka."""
-        origin, labels = decoded.origin, decoded.batch.labels or {}
+        origin = decoded.origin
         return replace(
             decoded.batch,
             arrivals=messages.timestamps[origin],
             positions=(messages.partitions << OFFSET_BITS | messages.offsets)[origin],
             replayed=np.ones(len(origin), np.bool_) if messages.are_replayed else None,
-            labels={item: label for item, label in labels.items() if item not in self.catalog.labels},
         )
 
     def _refused(
@@ -196,6 +225,8 @@ class Intake:
 
     def _tally(self, outcome: Outcome) -> None:
         counted = self.counted
+        if outcome.counted:
+            self.earnings.note_counted()
         counted.transactions += outcome.counted
         counted.duplicates += outcome.duplicates
         counted.late += outcome.late
@@ -231,6 +262,11 @@ class Intake:
             for sentence in self.decoder.unmatched():
                 log.warning(sentence)
         self._unjudged -= messages
+
+
+def _own_values(values: Mapping[str, str], listed: Mapping[str, str]) -> dict[str, str]:
+    """Those that the file gave, and not the catalog, which may take its own back."""
+    return {item: value for item, value in values.items() if listed.get(item) != value}
 
 
 def _misplaced(owner: int | None) -> str:

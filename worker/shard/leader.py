@@ -1,6 +1,7 @@
 """The batch loop of a shard's leader."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -123,6 +124,7 @@ class Leader:
             elif len(messages := self._take()):
                 self.intake.count(messages)
                 source.advance(len(messages))
+            self._note_unpriced()
         except RegistryDown as error:
             self.pause = "registry"
             if self._rate_limit.allows("registry"):
@@ -132,9 +134,13 @@ class Leader:
             self._postpone(error)
         else:
             self.pause = None
-            if not source.is_behind and not self.settings.drain and batch is None:
+            if not source.is_behind and batch is None:
                 with self.compute:
-                    self.replica.advance(clock.now())
+                    self.replica.advance(clock.now(), is_live=not self.settings.drain)
+
+    def _note_unpriced(self) -> None:
+        of_history = self.source.progress.get("history", {}).get("waiting", {})
+        self.replica.streams.set_unpriced(self.intake.unpriced() + Counter(of_history))
 
     def _respond(self) -> None:
         if self.coordinator:
@@ -166,6 +172,7 @@ class Leader:
         if (version := catalog.version) == self._catalog_version or began < self._catalog_at:
             return
         with self.compute:
+            self.intake.earnings.enforce()
             if self.replica.describe(catalog):
                 self.owed.add_published()
         self.intake.count_waiting()
@@ -238,5 +245,5 @@ class Leader:
             committed.set()
         count_commit(self.metrics, counted, sets, self._reported, self.replica.totals)
         self._reported, self._committed_at = self.replica.totals, self.clock()
-        if counted.transactions and self.replica.streams.ahead and self._rate_limit.allows("ahead"):
-            log.warning(self.replica.streams.explain_ahead())
+        if counted.transactions and self.replica.streams.waiting and self._rate_limit.allows("waiting"):
+            log.warning(self.replica.streams.explain_waiting())

@@ -163,7 +163,7 @@ class Publisher:
         )
         searched = self.clock()
         self.compute.spent("refresh" if streams.work.refreshes > refreshes else "search", searched - began)
-        if not result.complete and (is_trial or self.halt.is_set()):
+        if result.is_cut_short and (is_trial or self.halt.is_set()):
             schedule.tried_in_vain(searched, transactions, searched - began)
             schedule.wants_aside = is_shared
             return
@@ -190,7 +190,7 @@ class Publisher:
             self._aside = None
             try:
                 result = aside.result.result()
-                self._schedules[aside.name].searched_aside(result.complete)
+                self._schedules[aside.name].searched_aside(not result.is_cut_short)
                 self._add(aside.name, result, aside.offsets, sets)
                 self._note_published(aside.name, result, aside.began)
                 self.owed.pay(aside.name, aside.place, aside.revision)
@@ -209,7 +209,9 @@ class Publisher:
 
     def _note_published(self, name: SetName, result: PatternSet, began: float) -> None:
         now, interval = self.clock(), self.settings.publish_interval
-        self._schedules[name].published(now, result.transactions, now - began, result.complete, interval)
+        self._schedules[name].published(
+            now, result.transactions, now - began, not result.is_cut_short, interval
+        )
 
     def _add(self, name: SetName, result: PatternSet, offsets: Mapping[int, int], sets: Round) -> None:
         settings, searched = self.settings, self.clock()

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from threading import Event, Thread
 
 from miner.errors import BadInput
+from miner.ledger.clock import Reading
 from miner.query import Budget
+from miner.spread.messages import Request as Question
 from miner.spread.reporter import Reporter
 from miner.stream_miner import StreamMiner
 from miner.view import TOTAL
@@ -91,9 +93,9 @@ class Responder:
         return not self._unfinished
 
     def _share_clock(self, request: Request) -> None:
-        if request.end is not None:
+        if request.clock:
             with self.compute:
-                self.replica.share_clock(request.end)
+                self.replica.share_clock(Reading(*request.clock))
 
     def _follow(self, request: Request) -> None:
         self._holds.pop(request.release or "", None)
@@ -111,7 +113,7 @@ class Responder:
         merged, owed = self.replica.merged, self.owed.streams()
         return Reply(
             offsets=spelled(offsets),
-            end=self.replica.streams.end,
+            clock=self.replica.streams.clock.summary(),
             is_behind=is_behind,
             revisions={view: self.owed.revision(SetName(view, stream)) for view, stream in merged.items()},
             currency=(self.replica.table.get(CURRENCY) or b"").decode() or None,
@@ -124,6 +126,8 @@ class Responder:
             raise BadInput("it has other views than the asker, as it may during a rolling restart")
         miner, budget = replica.streams.miner(view, TOTAL), self.settings.budget
         miner = miner.at_level(request.level) if request.level else miner
+        coverage = miner.coverage(Question.decode(body).query)
+        reply = replace(reply, coverage=list(map(list, coverage)))
         budget = replace(
             budget,
             max_seconds=min(budget.max_seconds, request.seconds),

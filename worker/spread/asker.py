@@ -9,7 +9,10 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
+from miner import clock
+from miner.coverage import Coverage, with_coverage
 from miner.errors import BadInput
+from miner.ledger.clock import read_together
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.spread.merger import Merger
@@ -58,9 +61,9 @@ class Asker:
         """Exact at the replies' offsets. Raises `Away` unless every shard reports."""
         deadline = time.monotonic() + seconds
         while True:
-            replies, reports, end = self._round(replace(request, seconds=seconds), merger.request(), stop)
+            replies, reports, held = self._round(replace(request, seconds=seconds), merger.request(), stop)
             is_late = time.monotonic() > deadline
-            if end != newest(replies) and _is_timed(request):  # a shard tired of waiting, and counted on
+            if held and _clocks(held) != _clocks(replies):  # a shard tired of waiting, and counted on
                 if is_late:
                     raise Away([0], "cannot hold the shards at one time; ask again later")
                 continue
@@ -69,15 +72,19 @@ class Asker:
                 reason = f"the shards have counted in {' and '.join(currencies)}; start anew with --currency"
                 return Merged(replace(result.take(np.arange(0)), reason=reason), replies)
             if result.complete or not merger.can_go_on or is_late:
-                return Merged(result, replies)
+                windows = zip(*(reply.coverage for reply in replies), strict=False)
+                coverage = [Coverage.added_up(map(Coverage._make, parts)) for parts in windows]
+                return Merged(with_coverage(result, *coverage), replies)
 
     def _round(
         self, request: Request, body: bytes, stop: Event
-    ) -> tuple[list[Reply], list[bytes], int | None]:
-        """A time window must end at the newest order that the offsets cover, in whichever shard that is.
+    ) -> tuple[list[Reply], list[bytes], list[Reply]]:
+        """A time window must end where the orders that the offsets cover make it end, in all shards.
 
         So the shards first say their times, and count nothing more until they are asked to report.
+        What they said is returned after the replies and reports.
         """
+        held: dict[int, Reply] = {}
         if _is_timed(request):
             token = secrets.token_hex(4)
             held = self.poll(Request(epoch=self.epoch, hold=token), stop)
@@ -85,21 +92,25 @@ class Asker:
                 (at_once := Event()).set()
                 self.poll(Request(epoch=self.epoch, release=token), at_once)
                 self._require_all(held)
-            request = replace(request, end=newest(held.values()), release=token)
+            request = replace(request, clock=shared_clock(held.values()), release=token)
         answers = self.rounds.ask(request.encode(body), self.shards, stop, request.seconds + _GRACE_SECONDS)
         self._require_all(answers)
         replies, reports = zip(*(Reply.decode(answers[shard]) for shard in range(self.shards)), strict=True)
         if refusing := [shard for shard, reply in enumerate(replies) if reply.refusal]:
             raise Away(refusing, replies[refusing[0]].refusal)
-        return list(replies), list(reports), request.end
+        return list(replies), list(reports), [held[shard] for shard in sorted(held)]
 
     def _require_all(self, answered: Collection[int]) -> None:
         if away := [shard for shard in range(self.shards) if shard not in answered]:
             raise Away(away)
 
 
-def newest(replies: Iterable[Reply]) -> int | None:
-    return max((reply.end for reply in replies if reply.end is not None), default=None)
+def shared_clock(replies: Iterable[Reply]) -> list[int]:
+    return list(read_together([reply.clock for reply in replies], clock.now()))
+
+
+def _clocks(replies: Iterable[Reply]) -> list[Any]:
+    return [reply.clock["days"] for reply in replies]
 
 
 def _is_timed(request: Request) -> bool:

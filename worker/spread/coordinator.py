@@ -12,8 +12,8 @@ from miner.view import View
 from worker.observe.logs import RateLimit
 from worker.observe.metrics import Metrics
 from worker.settings import Settings
-from worker.spread.asker import Asker, Away, newest, shape
-from worker.spread.messages import Request
+from worker.spread.asker import Asker, Away, shape, shared_clock
+from worker.spread.messages import Reply, Request
 
 log = logging.getLogger("worker")
 
@@ -39,6 +39,7 @@ class Coordinator:
         self._missing, self._rate_limit, self._stop = metrics.spread_missing_shards, RateLimit(), Event()
         self._news = Request(epoch=asker.epoch)  # what every request tells the shards
         self._due_at = dict.fromkeys(self._mergers, 0.0)
+        self._heard: dict[int, Reply] = {}  # the latest of each shard
         self._offsets: dict[int, int] = {}
         self._failure: BaseException | None = None
 
@@ -56,10 +57,9 @@ class Coordinator:
     def step(self) -> None:
         replies = self._asker.poll(self._news, self._stop)
         away = [shard for shard in range(self._asker.shards) if shard not in replies]
-        known = [reply.end for reply in replies.values()] + [self._news.end] * bool(away)
-        ends = [end for end in known if end is not None]
+        self._heard |= replies
         is_behind = any(reply.is_behind for reply in replies.values())
-        self._news = replace(self._news, end=max(ends, default=None), is_settled=not (away or is_behind))
+        self._news = replace(self._news, clock=self._clock(), is_settled=not (away or is_behind))
         try:
             if away:
                 raise Away(away)
@@ -75,6 +75,9 @@ class Coordinator:
         else:
             self._missing.set(0)
 
+    def _clock(self) -> list[int] | None:
+        return shared_clock(self._heard.values()) if len(self._heard) == self._asker.shards else None
+
     def _run(self) -> None:
         pause = min(max(self._settings.publish_interval / 2, _LEAST_PAUSE), _LONGEST_PAUSE)
         try:
@@ -88,7 +91,7 @@ class Coordinator:
         settings, began = self._settings, time.monotonic()
         request = replace(self._news, view=view.name, shape=shape(view), is_standing=True)
         merged = self._asker.merge(request, self._mergers[view.name], settings.budget.max_seconds, self._stop)
-        rest = _REST_BEHIND if is_behind else 0 if merged.result.complete else _REST_INCOMPLETE
+        rest = _REST_BEHIND if is_behind else _REST_INCOMPLETE * merged.result.is_cut_short
         seconds = time.monotonic() - began
         self._due_at[view.name] = began + max(settings.publish_interval, seconds * (1 + rest))
         if self._stop.is_set():  # which may have cut the search short
@@ -99,6 +102,7 @@ class Coordinator:
         while not is_committed.wait(0.05):
             if self._stop.is_set():
                 return
-        end = newest(merged.replies)
+        self._heard = dict(enumerate(merged.replies))
         revisions = [reply.revisions[view.name] for reply in merged.replies]
-        self._news = replace(self._news, end=end, published=self._news.published | {view.name: revisions})
+        published = self._news.published | {view.name: revisions}
+        self._news = replace(self._news, clock=self._clock(), published=published)

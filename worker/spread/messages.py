@@ -26,8 +26,8 @@ class Request(_Message):
     """Without a `view`, it asks only how each shard stands."""
 
     epoch: str
-    end: int | None = None  # of time windows
-    is_settled: bool = False  # no shard had a backlog when `end` was found
+    clock: list[int] | None = None  # the `Reading` of all shards together
+    is_settled: bool = False  # no shard had a backlog when that was taken
     published: dict[str, list[Revision]] = field(default_factory=dict)  # in each view, of each shard
     hold: str | None = None  # count nothing more until a request has this as its `release`
     release: str | None = None
@@ -41,11 +41,12 @@ class Request(_Message):
 @dataclass(kw_only=True)
 class Reply(_Message):
     offsets: dict[str, int]
-    end: int | None  # of its own clock
+    clock: dict[str, Any]  # the summary of its own
     is_behind: bool
     revisions: dict[str, Revision]
     owed: list[str]  # the views in which it has changed since their last set
     currency: str | None = None
+    coverage: list[list[int]] = field(default_factory=list)  # of the window reported on, and the one before
     refusal: str | None = None
 
     @property

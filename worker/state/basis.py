@@ -10,7 +10,7 @@ from miner.formats.layout import Layout, Pricing
 from worker.errors import Failure
 from worker.settings import Settings
 from worker.state.records import ShardState
-from worker.state.views import Reach, plain, stored_views
+from worker.state.views import Reach, plain, retention, stored_views
 
 log = logging.getLogger("worker")
 
@@ -27,6 +27,7 @@ def basis(settings: Settings, shards: int) -> dict[str, Any]:
         "keyed": settings.keyed,
         "stream_field": settings.layout.stream_field or None,
         "lines": settings.layout.lines or None,
+        "unique_line_ids": (settings.layout.lines and settings.options.unique_line_ids) or None,
         "spread": settings.spread or None,
         "shards": shards,
     }
@@ -77,17 +78,20 @@ def agree(settings: Settings, states: Collection[ShardState], shards: int) -> Se
             "--gross. To count new orders net, start it once with --reconfigure"
         )
         settings = replace(settings, pricing=replace(settings.pricing, gross=True))
+    if any(state.has_counted and _stored_basis(state).get("unique_line_ids") for state in states):
+        settings = replace(settings, options=replace(settings.options, unique_line_ids=True))
     for state in states:
         require_same_basis(state, settings, shards)
     return settings
 
 
+def _stored_basis(state: ShardState) -> dict[str, Any]:
+    """Before format 3, every line's id held across orders."""
+    return {"unique_line_ids": state.basis.get("lines")} | state.basis
+
+
 def _inherits_gross(state: ShardState) -> bool:
-    return _has_counted(state) and (state.rules is None or state.rules.get("gross") == _INHERITED)
-
-
-def _has_counted(state: ShardState) -> bool:
-    return bool(state.size or state.next)
+    return state.has_counted and (state.rules is None or state.rules.get("gross") == _INHERITED)
 
 
 def moved_keys(settings: Settings, before: int, now: int) -> Failure:
@@ -103,7 +107,9 @@ def require_same_basis(state: ShardState, settings: Settings, shards: int) -> No
     """Refuse a worker that would not count as its group has."""
     group = settings.topics.group
     for name, value in basis(settings, shards).items():
-        if (stored := state.basis.get(name)) == value or (name == "lines" and not _has_counted(state)):
+        if (stored := _stored_basis(state).get(name)) == value or (
+            name in ("lines", "unique_line_ids") and not state.has_counted
+        ):
             continue
         if name == "shards":
             raise moved_keys(settings, state.basis[name], shards)
@@ -111,7 +117,7 @@ def require_same_basis(state: ShardState, settings: Settings, shards: int) -> No
             f"group {group} was started {_given(name, stored)}, but this worker runs {_given(name, value)}. "
             "Go back to that setting, use a new --group, or start afresh with `iihum reset`"
         )
-    if _has_counted(state) and not settings.reconfigure:
+    if state.has_counted and not settings.reconfigure:
         _require_same_windows(state, settings)
         ours = rules(settings, state)
         theirs = ours | {"gross": _INHERITED} if state.rules is None else state.rules
@@ -124,9 +130,15 @@ def require_same_basis(state: ShardState, settings: Settings, shards: int) -> No
 
 
 def _require_same_windows(state: ShardState, settings: Settings) -> None:
-    old, new = Reach.of(stored_views(state)), Reach.of(settings.all_views)
+    theirs = adopt(settings, state)
+    old, new = Reach.of(theirs.all_views), Reach.of(settings.all_views)
     was = f"group {settings.topics.group} has run {_given('window', old.text)}"
-    if not new.covers(old) and not settings.shorten_window:
+    if not retention(settings).covers(retention(theirs)) and not settings.shorten_window:
+        if new.covers(old):
+            raise Failure(
+                f"group {settings.topics.group} keeps the window before its own, for rises and falls, and this "
+                "worker would delete that for good. Add --compare to keep it, or --shorten-window to agree"
+            )
         raise Failure(
             f"{was}, so --window {new.text} would delete part of its history for good. Add --shorten-window "
             "to agree to that"

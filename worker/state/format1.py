@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from miner.batch import ADD, CANCEL
-from miner.ledger.update import Marks, Update
+from miner.batch import CANCEL
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, starts
 from miner.native.jit import kernel
 from miner.rows import Rows
 from worker.state import varint
 from worker.state.codec import distinct_names
+from worker.state.format2 import LEFT_OUT, MARKS, OldRows
 from worker.state.records import Damaged, ShardState, load, missing, piece_key, shown, unseal
 from worker.state.sets import Published
 
@@ -21,7 +21,7 @@ _STREAM, _CHUNK, _MEMBERS = KINDS = b"stream/", b"chunk/", b"members/"
 
 _CHUNK_HEAD = struct.Struct("<qq?")  # its commit's highest serial and time, and whether it ends the commit
 _BLOCK_HEAD = struct.Struct("<5I")  # rows, entries, names, bytes of names, bytes of body
-_TIMED, _HAS_ID = 4, 8
+_HAS_ID = 8
 _MOST_ROW_BYTES = 48
 _READ_AT_ONCE = 2**20
 
@@ -47,7 +47,16 @@ class OldStream(NamedTuple):
     name: str
     published: Published
     members: bytes
-    updates: Iterator[Update]
+    has_deleted: bool
+    updates: Iterator[OldRows]
+
+
+class _Marks(NamedTuple):
+    op: Int64Array
+    serial: Int64Array
+    time: Int64Array
+    id_low: Int64Array
+    id_high: Int64Array
 
 
 class _Blocks(NamedTuple):
@@ -68,7 +77,7 @@ def streams(records: dict[bytes, bytes], state: ShardState) -> Iterator[OldStrea
         published = Published(own.version, own.partition, own.parts, own.patterns, own.complete)
         if state.window and own.edge:
             own.cuts.append((own.next, "serial" if state.window.isdecimal() else "time", own.edge))
-        yield OldStream(name.decode(), published, members, _updates(records, name, own))
+        yield OldStream(name.decode(), published, members, bool(own.cuts), _updates(records, name, own))
         size += own.size
     if (state.streams, state.size) != (len(keys), size):
         raise Damaged(
@@ -84,7 +93,7 @@ def _take(records: dict[bytes, bytes], key: bytes) -> bytes:
     return unseal(key, records.pop(key))
 
 
-def _updates(records: dict[bytes, bytes], name: bytes, state: _StreamState) -> Iterator[Update]:
+def _updates(records: dict[bytes, bytes], name: bytes, state: _StreamState) -> Iterator[OldRows]:
     bodies, stops = bytearray(), {state.next, *(until for until, _, _ in state.cuts)}
     for number in range(state.first, state.next):
         payload = _take(records, piece_key(_CHUNK + name, number))
@@ -96,24 +105,22 @@ def _updates(records: dict[bytes, bytes], name: bytes, state: _StreamState) -> I
                 raise Damaged(f"in stream {shown(name)}, {error}") from None
             for until, column, edge in state.cuts:
                 if number < until:
-                    update = _without(update, getattr(update.marks, column) <= edge)
+                    update = _without(update, update.marks[column] <= edge)
             yield update
             bodies = bytearray()
 
 
-def _without(update: Update, gone: BoolArray) -> Update:
-    """Leave out the rows that are gone. Such a replace still ends the order that it replaced."""
+def _without(update: OldRows, gone: BoolArray) -> OldRows:
+    """Make cancels of the rows that are gone, since such a replace still ends the order that it replaced."""
     (start, item, utility), marks = update.rows, update.marks
     sizes = np.diff(start)
     kept = np.repeat(~gone, sizes)
     rows = Rows(starts(np.where(gone, 0, sizes)), item[kept], utility[kept])
-    cancelled = marks._replace(op=np.where(gone, np.uint8(CANCEL), marks.op))
-    is_add = marks.op | _TIMED == ADD | _TIMED
-    return update._replace(rows=rows, marks=cancelled).take(np.flatnonzero(~(gone & is_add)))
+    return update._replace(rows=rows, marks=marks | {"op": np.where(gone, CANCEL | LEFT_OUT, marks["op"])})
 
 
 @kernel
-def _read_bodies(data: UInt8Array, blocks: _Blocks, numbers: Int32Array, rows: Rows, marks: Marks) -> bool:
+def _read_bodies(data: UInt8Array, blocks: _Blocks, numbers: Int32Array, rows: Rows, marks: _Marks) -> bool:
     """Whether the bodies were well formed. `data` is padded, so one row's head may be read past its end."""
     row = entry = first_name = 0
     for block in range(len(blocks.rows)):
@@ -150,7 +157,7 @@ def _read_bodies(data: UInt8Array, blocks: _Blocks, numbers: Int32Array, rows: R
     return entry == len(rows.item)
 
 
-def _decode(data: bytes, stream: str) -> Update:
+def _decode(data: bytes, stream: str) -> OldRows:
     heads, texts, at = [], [], 0
     while at + _BLOCK_HEAD.size <= len(data):
         row_count, entry_count, name_count, text_size, body_size = _BLOCK_HEAD.unpack_from(data, at)
@@ -167,8 +174,9 @@ def _decode(data: bytes, stream: str) -> Update:
     rows = Rows(
         np.zeros(row_count + 1, np.int64), np.empty(entry_count, np.int32), np.empty(entry_count, np.int64)
     )
-    marks = Marks.of(np.empty(row_count, np.uint8))
+    marks = _Marks(*np.zeros((len(_Marks._fields), row_count), np.int64))
     padded = np.frombuffer(bytearray().join([data, bytes(2 * _MOST_ROW_BYTES)]), np.uint8)
     if not _read_bodies(padded, blocks, numbers, rows, marks):
         raise ValueError("a block's rows are not well formed")
-    return Update(rows, names, marks, [stream])
+    columns = {name: np.zeros(row_count, np.int64) for name in MARKS} | marks._asdict()
+    return OldRows(columns, rows, names, [stream])

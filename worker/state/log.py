@@ -1,28 +1,45 @@
-"""The log of what a shard has accepted, in numbered chunks that hold the rows of all its streams."""
+"""The log of what a shard has accepted, in numbered chunks that hold the orders of all its streams.
+
+To write the log anew, a leader starts another generation of chunks. The old one stays true until the state
+that names the new one is committed, so this can be cut short and begun again any number of times.
+"""
 
 import struct
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from miner.batch import NO_TIME
 from miner.ledger.update import Update
 from worker.state import codec
-from worker.state.records import Damaged, Record, ShardState, joined, missing, piece_count, piece_key, split
+from worker.state.records import (
+    GENERATION,
+    Damaged,
+    Record,
+    ShardState,
+    joined,
+    missing,
+    piece_count,
+    piece_key,
+    split,
+)
 
 LOG = b"log/"
 
-_HEAD = struct.Struct("<q")  # the newest time in the chunk
+_HEAD = struct.Struct("<qq")  # the newest time in the chunk, and how many orders had been opened at its end
 _CHUNK_BYTES = 2**20  # past this, the next update starts another
 _RESTORED_AT_ONCE = 4 * 2**20
 _TRIMMED_AT_ONCE = 8 * 2**20
 _TRIM_PACE = 2  # bytes looked at for each one added, which keeps the log within a few windows
+_MOST_PASSED = 1000  # chunks that one stray time keeps, before the others behind them must wait
 
-Trim = Callable[[Update], Update]
+Decoded = TypeVar("Decoded")
+IsNeeded = Callable[[int, int], bool]  # takes a chunk's head
 
 
 class _Chunk(NamedTuple):
     newest: int
+    opened: int
     size: int
 
 
@@ -30,22 +47,26 @@ def _key(number: int) -> bytes:
     return b"%s%d" % (LOG, number)
 
 
+def _number(key: bytes) -> int:
+    return int(key.rpartition(b"/")[2])
+
+
 class Log:
     """With `keeps_payloads`, chunks stay in memory, so that they can be trimmed."""
 
     def __init__(self) -> None:
-        self.next = self.size = self.unsaved_bytes = 0
+        self.next, self.size, self.unsaved_bytes, self.trim_debt = GENERATION, 0, 0, 0
         self.keeps_payloads = False
+        self.garbage: dict[bytes, None] = {}  # the keys of other generations
         self._chunks: OrderedDict[int, _Chunk] = OrderedDict()  # those that are counted, oldest first
         self._payloads: dict[int, bytes] = {}
         self._pieces: dict[bytes, bytes] = {}  # read, but not yet joined
         self._changed: set[int] = set()  # their chunks
         self._uncounted: dict[int, bytes] = {}
         self._blocks: list[bytes] = []  # of the next chunk
-        self._newest = NO_TIME
+        self._head = NO_TIME, 0
         self._unsaved: deque[Record] = deque()
         self._to_trim: deque[int] = deque()
-        self.trim_debt = 0
 
     def __len__(self) -> int:
         return len(self._chunks)
@@ -54,27 +75,52 @@ class Log:
     def has_unread(self) -> bool:
         return bool(self._pieces or self._uncounted)
 
-    def append(self, update: Update) -> None:
-        if len(update.marks.op):
+    def append(self, update: Update, opened: int) -> None:
+        if update.erases:
+            self.start_over()
+        if update.size:
             self._blocks.append(codec.encode(update))
-            self._newest = max(self._newest, update.newest)
+            self._head = max(self._head[0], update.newest), opened
             self.unsaved_bytes += len(self._blocks[-1])
             if sum(map(len, self._blocks)) > _CHUNK_BYTES:
                 self.close_chunk()
 
     def close_chunk(self) -> None:
         if self._blocks:
-            payload = b"".join([_HEAD.pack(self._newest), *self._blocks])
+            payload = b"".join([_HEAD.pack(*self._head), *self._blocks])
             self._write(self.next, payload)
-            self.next, self._blocks, self._newest = self.next + 1, [], NO_TIME
+            self.next, self._blocks, self._head = self.next + 1, [], (NO_TIME, 0)
             self.trim_debt += _TRIM_PACE * len(payload) * self.keeps_payloads
 
-    def expire(self, is_needed: Callable[[int], bool]) -> None:
-        """Delete chunks by their newest time. Oldest first, since a later one may undo what is in them."""
-        while self._chunks and not is_needed(self._chunks[number := next(iter(self._chunks))].newest):
+    def start_over(self) -> None:
+        """Begin a generation. All chunks so far are garbage from the next commit on."""
+        sizes = {number: chunk.size for number, chunk in self._chunks.items()}
+        sizes |= {number: len(payload) for number, payload in self._uncounted.items()}
+        keys = [key for number, size in sizes.items() for key, _ in split(_key(number), None, size)]
+        self.garbage |= dict.fromkeys([*keys, *self._pieces, *(key for key, _ in self._unsaved)])
+        self.next = (max([self.next, *map(_number, self.garbage)]) // GENERATION + 1) * GENERATION
+        self._chunks, self._payloads, self._pieces, self._changed, self._uncounted = (
+            OrderedDict(),
+            {},
+            {},
+            set(),
+            {},
+        )
+        self._blocks, self._head, self._unsaved, self._to_trim = [], (NO_TIME, 0), deque(), deque()
+        self.size = self.trim_debt = 0
+
+    def expire(self, is_needed: IsNeeded) -> None:
+        """Delete the chunks that time windows have passed. An order's later states never expire sooner."""
+        spent, passed = [], 0
+        for number, chunk in self._chunks.items():
+            if not is_needed(chunk.newest, chunk.opened):
+                spent.append(number)
+            elif (passed := passed + 1) > _MOST_PASSED:
+                break
+        for number in spent:
             self._write(number, None)
 
-    def trim(self, is_needed: Callable[[int], bool], trimmed: Trim) -> None:
+    def trim(self, is_needed: IsNeeded, trimmed: Callable[[Update], Update]) -> None:
         """Go on round the chunks that only a count window holds, and rewrite those that are half spent.
 
         Deleting the oldest would not do: one slow stream would keep them all.
@@ -82,17 +128,17 @@ class Log:
         allowed, can_restart = min(self.trim_debt, _TRIMMED_AT_ONCE), True
         while allowed > 0:
             if not self._to_trim and can_restart:
-                self._to_trim, can_restart = deque(self._chunks), False
-            chunk = self._chunks.get(number := self._to_trim.popleft()) if self._to_trim else None
-            if chunk is None or is_needed(chunk.newest):
-                self._to_trim.clear()
+                self._to_trim = deque(n for n, chunk in self._chunks.items() if not is_needed(*chunk[:2]))
+                can_restart = False
+            if not self._to_trim:
                 self.trim_debt = 0
                 return
-            update = _decoded([number], [self._payloads[number]])
-            if not (rows := len((kept := trimmed(update)).marks.op)):
+            chunk = self._chunks[number := self._to_trim.popleft()]
+            update = _decoded([number], [self._payloads[number]], codec.decode, _HEAD.size)
+            if not (kept := trimmed(update)).size:
                 self._write(number, None)
-            elif 2 * rows <= len(update.marks.op):
-                self._write(number, _HEAD.pack(chunk.newest) + codec.encode(kept))
+            elif 2 * kept.size <= update.size:
+                self._write(number, _HEAD.pack(chunk.newest, chunk.opened) + codec.encode(kept))
             allowed, self.trim_debt = allowed - chunk.size, self.trim_debt - chunk.size
 
     def save(self, most_bytes: float = float("inf")) -> list[Record]:
@@ -106,23 +152,23 @@ class Log:
 
     def read(self, key: bytes, value: bytes | None) -> None:
         """Take in a record of the changelog."""
-        if not (number := key.rpartition(b"/")[2]).isdigit():
+        if not key.rpartition(b"/")[2].isdigit():
             raise Damaged(f"the record {key[:200]!r} is of no known kind")
         if value is not None:
-            self._changed.add(int(number))
+            self._changed.add(_number(key))
             self._pieces[key] = value
             return
         self._pieces.pop(key, None)
-        if key == piece_key(_key(int(number)), 0):
-            self._take_in(int(number), None)
-
-    def disown(self) -> None:
-        """Delete all that was read, which a migration left when it was cut short."""
-        self._unsaved += [(key, None) for key in self._pieces]
-        self._pieces, self._changed = {}, set()
+        self.garbage.pop(key, None)
+        if key == piece_key(_key(_number(key)), 0):
+            self._take_in(_number(key), None)
 
     def require_whole(self, state: ShardState) -> None:
         """Raise `Damaged` unless the chunks that were read are those that `state` vouches for."""
+        for key in [key for key in self._pieces if _number(key) // GENERATION != state.generation]:
+            self.garbage[key] = None
+            self._changed.discard(_number(key))
+            del self._pieces[key]
         for number in sorted(self._changed):
             try:
                 payload = joined(_key(number), self._pieces)
@@ -131,23 +177,18 @@ class Log:
             for piece in range(piece_count(len(payload))):
                 del self._pieces[piece_key(_key(number), piece)]
             self._take_in(number, payload)
-        held = len(self._chunks) + len(self._uncounted)
-        if self._pieces or self.next > state.next or max(self._uncounted, default=-1) >= state.next:
+        held, first = len(self._chunks) + len(self._uncounted), self.next if self._chunks else 0
+        if self._pieces or first > state.next or max(self._uncounted, default=-1) >= state.next:
             raise Damaged("the log has a chunk that belongs to no commit")
-        if held != state.chunks or min(self._uncounted, default=self.next) < self.next:
+        if held != state.chunks or min(self._uncounted, default=first) < first:
             raise Damaged(f"the log should have {state.chunks} chunks, but has {held}")
 
-    def updates(self) -> Iterator[Update]:
+    def decoded(
+        self, decode: Callable[[bytes], Decoded] = codec.decode, head: int = _HEAD.size
+    ) -> Iterator[Decoded]:  # type: ignore[assignment]
         """What has not been counted, without counting it."""
-        return (_decoded(run, list(map(self._uncounted.__getitem__, run))) for run in self._runs())
-
-    def cut(self, trimmed: Trim) -> Iterator[None]:
-        """Rewrite the chunks that have not been counted. None goes, so the stored state stays true."""
-        for number, payload in self._uncounted.items():
-            if (kept := trimmed(update := _decoded([number], [payload]))) is not update:
-                self._uncounted[number] = payload[: _HEAD.size] + codec.encode(kept)
-                self._unsaved += split(_key(number), self._uncounted[number], len(payload))
-            yield
+        for run in self._runs():
+            yield _decoded(run, list(map(self._uncounted.__getitem__, run)), decode, head)
 
     def take_updates(self, state: ShardState) -> Iterator[Update]:
         """What has not been counted, for the caller to count."""
@@ -156,7 +197,7 @@ class Log:
             for number, payload in zip(run, payloads, strict=True):
                 self._enter(number, payload)
             self.next = run[-1] + 1
-            yield _decoded(run, payloads)
+            yield _decoded(run, payloads, codec.decode, _HEAD.size)
         self.next = state.next
 
     def _runs(self) -> Iterator[list[int]]:
@@ -184,18 +225,20 @@ class Log:
         self._enter(number, payload)
 
     def _enter(self, number: int, payload: bytes | None) -> None:
-        self.size += len(payload or b"") - self._chunks.get(number, _Chunk(0, 0)).size
+        self.size += len(payload or b"") - self._chunks.get(number, _Chunk(0, 0, 0)).size
         if payload is None:
             del self._chunks[number]
             self._payloads.pop(number, None)
             return
-        self._chunks[number] = _Chunk(_HEAD.unpack_from(payload)[0], len(payload))
+        self._chunks[number] = _Chunk(*_HEAD.unpack_from(payload), len(payload))  # type: ignore[call-arg]
         if self.keeps_payloads:
             self._payloads[number] = payload
 
 
-def _decoded(numbers: list[int], payloads: list[bytes]) -> Update:
+def _decoded(
+    numbers: list[int], payloads: list[bytes], decode: Callable[[bytes], Decoded], head: int
+) -> Decoded:
     try:
-        return codec.decode(b"".join([memoryview(payload)[_HEAD.size :] for payload in payloads]))
+        return decode(b"".join([memoryview(payload)[head:] for payload in payloads]))
     except ValueError as error:
         raise Damaged(f"in chunks {numbers[0]} to {numbers[-1]} of the log, {error}") from None

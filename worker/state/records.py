@@ -9,7 +9,8 @@ from xxhash import xxh3_64_digest
 
 from worker.errors import Failure
 
-FORMAT = 2
+FORMAT = 3
+GENERATION = 10**12  # chunk numbers in one generation of the log. The first is that of format 2.
 MAX_PIECE = 512 * 1024 - 64  # leaves room for a seal
 
 STATE, CLAIM, REPLAY = b"state", b"claim", b"replay"
@@ -57,6 +58,14 @@ class ShardState:
     streams: int = 0
     transactions: int = 0
     written_at: int = 0
+
+    @property
+    def generation(self) -> int:
+        return self.next // GENERATION
+
+    @property
+    def has_counted(self) -> bool:
+        return bool(self.size or self.next not in (0, GENERATION))
 
     @property
     def positions(self) -> dict[int, int]:

@@ -1,71 +1,111 @@
-"""Counts what a changelog holds, and brings it to this format and these windows on the way."""
+"""Counts what a changelog holds, and writes its log anew for another format or other windows."""
 
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from miner import clock
+from miner.ledger.clock import Reading
+from miner.ledger.update import Update
 from miner.streams import Streams
 from worker.settings import Settings
-from worker.state import format1, items
+from worker.state import format1, format2, items
 from worker.state.basis import adopt
-from worker.state.records import ShardState
+from worker.state.records import FORMAT, ShardState
 from worker.state.sets import SetName
 from worker.state.stored import Stored
-from worker.state.table import CHANGES, ITEMS, SET
-from worker.state.views import merged_views, retention
+from worker.state.table import CHANGES, SET
+from worker.state.views import merged_views
 
 log = logging.getLogger("worker")
+
+_MIGRATED_AT_ONCE = 50_000
 
 
 def new_streams(settings: Settings, shards: int) -> Streams:
     merged = merged_views(settings, shards)
     views = [replace(view, total=view.total or view.name in merged) for view in settings.all_views]
-    return Streams(views, settings.options, budget=settings.budget)
+    streams = Streams(views, settings.options, budget=settings.budget)
+    if shards > 1:
+        streams.share_clock(Reading(), clock.now())  # so that nothing is deleted before the others are heard
+    return streams
 
 
 def catch_up(stored: Stored, state: ShardState, streams: Streams) -> Iterator[None]:
     """Count what is new in `stored`, yielding after each short step."""
+    _load_table(stored, streams)
+    for update in stored.log.take_updates(state):
+        streams.restore(update)
+        streams.resume(state.clock)  # at each step, or all that has left the windows would pile up
+        yield
+    streams.resume(state.clock)
+
+
+def rewrite(
+    stored: Stored, state: ShardState, streams: Streams, settings: Settings, shards: int
+) -> Iterator[None]:
+    """Count what the group held under its old windows, and make a new generation of the log from that."""
+    old = new_streams(adopt(settings, state), shards)
+    if state.generation:
+        for update in stored.log.decoded():
+            old.restore(update)
+            old.resume(state.clock)
+            yield
+        old.resume(state.clock)
+    else:
+        yield from _migrate(stored, state, old)
+    _load_table(stored, streams)
+    stored.log.start_over()
+    for update in old.export(with_places=streams.kept.has_counts):
+        streams.restore(update)
+        stored.log.append(update, streams.opened)
+        yield
+    stored.log.close_chunk()
+    streams.resume(old.stored() | {"opened": streams.opened})
+
+
+def _load_table(stored: Stored, streams: Streams) -> None:
     changed, stored.changed = stored.changed, set()
     for key in changed:
         if key.startswith(SET):
             stored.sets.load(key)
-    if columns := items.stored(stored.table, [key for key in changed if key.startswith(ITEMS)]):
-        streams.describe(columns.pop(items.LABEL, None), columns)
-    for update in stored.log.take_updates(state):
-        streams.restore(update)
-        streams.clock = state.clock  # at each step, or all that a shorter window drops would pile up
-        yield
-    streams.clock = state.clock
+    items.load(stored.table, changed, streams)
 
 
-def cut(stored: Stored, state: ShardState, settings: Settings, shards: int) -> Iterator[None]:
-    """Take out of the log what has left the old windows, or longer ones would bring back a part of it."""
-    old = adopt(settings, state)
-    if not state.chunks or retention(old).covers(retention(settings)):
-        return
-    streams = new_streams(old, shards)
-    for update in stored.log.updates():
-        streams.restore(update)
-        streams.clock = state.clock
-        yield
-    yield from stored.log.cut(streams.trimmed)
-    log.warning(f"the window was {state.window}, and what had left it does not come back")
-
-
-def migrate(stored: Stored, state: ShardState, streams: Streams) -> Iterator[None]:
-    """Count a changelog of format 1, and write its log and table anew.
-
-    Its own records stay until a state of format 2 is committed, so this can be begun any number of times.
-    """
-    log.info(f"moving {state.transactions:,} transactions from format 1 to format 2")
-    stored.log.disown()
-    stored.garbage = list(stored.old)
-    for name, published, members, updates in format1.streams(stored.old, state):
-        stored.sets[SetName("", name)] = published
-        stored.table.put(SetName("", name).key(CHANGES), members or None)
-        for update in updates:
-            streams.restore(update)  # first, since it numbers the rows across streams
-            stored.log.append(update)
+def _migrate(stored: Stored, state: ShardState, streams: Streams) -> Iterator[None]:
+    """Count a log of format 1 or 2."""
+    log.info(f"moving {state.transactions:,} transactions to format {FORMAT}")
+    parts, old_clock = [], dict[str, Any](state.clock)
+    if state.rules is None:
+        stored.garbage = list(stored.old)
+        for name, published, members, has_deleted, rows in format1.streams(stored.old, state):
+            stored.sets[SetName("", name)] = published
+            stored.table.put(SetName("", name).key(CHANGES), members or None)
+            old_clock["has_forgotten"] = old_clock.get("has_forgotten") or has_deleted
+            parts += rows
             yield
-    stored.log.close_chunk()
-    streams.settle()
+    else:
+        for part in stored.log.decoded(format2.decode, format2.HEAD_BYTES):
+            parts.append(part)
+            yield
+        if "history" not in state.progress:
+            items.ascribe_levels_to_catalog(stored.table)
+    if not parts:
+        return
+    whole, counts = format2.converted(parts, old_clock, streams.kept, bool(state.basis.get("lines")))
+    del parts
+    for update in _in_parts(whole):
+        streams.restore(update)
+        yield
+    streams.resume(counts)
+    if (time := old_clock.get("time")) and time["is_live"]:
+        streams.advance(time["end"])
+        streams.advance(clock.now(), is_live=False)
+
+
+def _in_parts(whole: Update) -> Iterator[Update]:
+    for first in range(0, whole.size, _MIGRATED_AT_ONCE):
+        yield whole.take(np.arange(first, min(first + _MIGRATED_AT_ONCE, whole.size)))

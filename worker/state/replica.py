@@ -7,8 +7,10 @@ from threading import Event
 from typing import Any, Literal
 
 from miner import clock
-from miner.batch import NO_TIME, Batch
+from miner.batch import Batch
 from miner.catalog import Catalog
+from miner.ledger.clock import Reading
+from miner.ledger.levels import level_key
 from miner.ledger.update import Outcome
 from miner.stream_miner import StreamMiner
 from miner.view import TOTAL, View
@@ -16,7 +18,7 @@ from worker.settings import DEFAULT_STREAM, Settings
 from worker.state import items, recovery
 from worker.state.basis import adopt, basis, require_same_basis, rules
 from worker.state.figures import Figures
-from worker.state.records import STATE, Damaged, Record, ShardState, Stale, format_of, load, spelled
+from worker.state.records import STATE, Damaged, Record, ShardState, Stale, load, spelled
 from worker.state.sets import SetName
 from worker.state.stored import Stored
 from worker.state.views import Reach, describe_view, merged_views, retention
@@ -41,7 +43,6 @@ class Replica:
         self.state: ShardState | None = None
         self.totals = Figures()
         self.position = 0  # the next changelog offset to read
-        self.shared_end: int | None = None
         self._shards, self._follows = shards, follows
         self._status: Literal["committed", "uncommitted", "invalid"] = "committed"
         self._stored = Stored()
@@ -80,7 +81,7 @@ class Replica:
     @property
     def has_chores(self) -> bool:
         """Whether another commit would free some of the changelog."""
-        return bool(self._stored.garbage) or self._stored.log.trim_debt > 0
+        return bool(self._stored.garbage or self._stored.log.garbage) or self._stored.log.trim_debt > 0
 
     def names(self, view: str) -> list[str]:
         """The view's streams: those that hold orders, and those that have a set."""
@@ -136,20 +137,18 @@ class Replica:
         if stored.is_restored and not claimed:
             return
         stored.is_restored, state = True, load(ShardState, STATE, stored.state)
-        is_old = format_of(stored.state) == 1
-        is_other = self._has_other_windows(state, is_old)
-        if (is_old or is_other) and not claimed:
+        if self.state and state.generation != self.state.generation:
+            raise Stale("the log has been written anew")
+        is_other = self._has_other_windows(state, is_old=not state.generation) or not state.generation
+        if (is_other and not claimed) or (state.rules is not None and not self._is_whole(state, claimed)):
             return
-        if is_old:
+        self.state = state
+        if is_other:
             self._note_uncommitted()
-            self.state = state
-            yield from self._measured(recovery.migrate(stored, state, self.streams))
-        elif self._is_whole(state, claimed):
-            self.state = state
-            if is_other:
-                self._note_uncommitted()
-                yield from recovery.cut(stored, state, self._settings, self._shards)
-                stored.log.trim_debt = state.size * self._is_counted
+            yield from self._measured(
+                recovery.rewrite(stored, state, self.streams, self._settings, self._shards)
+            )
+        else:
             yield from self._measured(recovery.catch_up(stored, state, self.streams))
 
     def _has_other_windows(self, state: ShardState, is_old: bool) -> bool:
@@ -197,8 +196,7 @@ class Replica:
         self._note_uncommitted()
         self.streams.take_changed()
         self._stored.discard_old()
-        if self.merged and self.streams.clock.get("time", {}).get("pinned", NO_TIME) == NO_TIME:
-            self.streams.pin(0)  # so that nothing goes which the first shared window could hold
+        self._items = items.Items(self.table, self.streams)
         views = {name: describe_view(view) | dict(outputs[name]) for name, view in self.views.items()}
         owed |= {name: None for name in views if views[name] != state.views.get(name) and self.state}
         self.state = replace(
@@ -214,30 +212,28 @@ class Replica:
 
     def accept(self, batch: Batch) -> Outcome:
         self._note_uncommitted()
-        outcome = self.streams.accept(batch)
-        self._stored.log.append(outcome.update)
-        items.store(self.table, outcome.labels, outcome.levels)
+        outcome = self.streams.accept(replace(batch, labels=None, levels=None))
+        self._stored.log.append(outcome.update, self.streams.opened)
+        if batch.labels or batch.levels:
+            levels = {level_key(name): values for name, values in (batch.levels or {}).items()}
+            self._items.take({items.LABEL: batch.labels or {}, **levels})
         return outcome
 
-    def advance(self, now_ms: int) -> None:
-        """Let the clock go on with the wall clock, if the input is live."""
+    def advance(self, now_ms: int, is_live: bool) -> None:
         self._note_uncommitted()
-        self.streams.advance(now_ms)
+        self.streams.advance(now_ms, is_live)
 
-    def share_clock(self, end: int) -> None:
-        """Another shard's clock has come so far, and the views that span the shards end just there."""
+    def share_clock(self, reading: Reading) -> None:
+        """The clock of all shards reads so."""
         self._note_uncommitted()
-        self.shared_end = end
-        self.streams.reach(end)
-        if self.merged:
-            self.streams.pin(end)
+        self.streams.share_clock(reading, clock.now())
 
     def describe(self, catalog: Catalog) -> bool:
-        """Take over its labels and the views' levels, and say if a label is new. None is ever dropped."""
-        levels = {view.level: catalog.column(view.level) for view in self.views.values() if view.level}
-        labels, new_levels = self.streams.describe(catalog.labels, levels)
-        items.store(self.table, labels, new_levels)
-        return bool(labels)
+        """Take over its labels and the views' levels, in place of the last catalog's. Says if a label changed."""
+        levels = {
+            level_key(view.level): catalog.column(view.level) for view in self.views.values() if view.level
+        }
+        return self._items.take_catalog({items.LABEL: catalog.labels, **levels})
 
     def prepare(
         self, offsets: Mapping[int, int], progress: dict[str, Any], owed: Mapping[str, Collection[str]]
@@ -249,7 +245,7 @@ class Replica:
         log.close_chunk()
         if self._is_counted:
             log.trim(streams.needs, streams.trimmed)
-        else:
+        elif not streams.kept.is_everything:
             log.expire(streams.needs)
         self._measure()
         self.state = replace(
@@ -257,7 +253,7 @@ class Replica:
             offsets=spelled(offsets),
             progress=progress,
             owed={view: list(names) if len(names) <= _MOST_OWED else None for view, names in owed.items()},
-            clock=streams.clock,
+            clock=streams.stored(),
             next=log.next,
             chunks=len(log),
             size=log.size,

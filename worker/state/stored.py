@@ -32,7 +32,7 @@ class Stored:
         self.is_restored = False  # whether that has been looked at
         self.changed: set[bytes] = set()  # the keys of the table that are not yet restored
         self.old: dict[bytes, bytes] = {}  # the records of format 1
-        self.garbage: list[bytes] = []  # their keys, once they are migrated
+        self.garbage: list[bytes] = []  # the keys that the coming commits delete
         self._pending: list[Record] = []
 
     def read(self, records: Iterable[Record]) -> None:
@@ -70,6 +70,8 @@ class Stored:
 
     def save(self, state: ShardState) -> list[Record]:
         """What has changed, some of the garbage, and the state."""
+        self.garbage += self.log.garbage
+        self.log.garbage = {}
         garbage = [(key, None) for key in self.garbage[-_DELETED_AT_ONCE:]]
         del self.garbage[-_DELETED_AT_ONCE:]
         _, self.state = record = dump(STATE, state)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from miner.batch import CANCEL, Batch
+from miner.batch import CANCEL, UNDATED, Batch
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
 from miner.formats.layout import parse_zone
 from miner.formats.values.distinct_texts import DistinctTexts
@@ -33,9 +33,8 @@ from worker.settings import DEFAULT_STREAM
 from worker.text import counted, some
 
 _BUDGET = Budget()
-_STRAY = Reason.STRAY_TIME, Reason.MISSING_TIME, Reason.FUTURE_TIME
 _MANY_STREAMS = 50
-_FEW_STRAYS = 5  # more than these are a fault of the file, not slips
+_FEW_SLIPS = 5  # more than these are a fault of the file, not slips
 
 
 def file_views(views: Sequence[View], choice: Choice, query: Query, options: Options) -> list[View]:
@@ -121,6 +120,8 @@ class Mining:
         self._names = None if data.streams is None else sorted(set(data.streams))
         options = replace(self._options, decimals=data.decimals)
         self._streams = Streams(self._views, options, self._engine or "iihum", self._budget)
+        if data.times is not None:  # so an order without one is not of the moment at which the file is read
+            data = replace(data, arrivals=np.full(len(data), UNDATED))
         untils = {view.query.period[1] if view.query.period else None for view in self._views}
         if None not in untils and data.times is not None and any(view.window for view in self._views):
             # So that a window ends there.
@@ -167,9 +168,9 @@ class Mining:
                 bar.done += len(rows)
 
     def _judge(self, data: Batch, rejections: list[RejectedRow]) -> None:
-        """A stray time is named and passed over, since its order is in no window of the others."""
-        are_few = len(rejections) <= min(_FEW_STRAYS, len(data) // 10)
-        are_slips = are_few and all(bad.reason in _STRAY for bad in rejections)
+        """A few orders that are dated in the future are named and passed over, since no window holds them."""
+        are_few = len(rejections) <= min(_FEW_SLIPS, len(data) // 10)
+        are_slips = are_few and all(bad.reason == Reason.FUTURE_TIME for bad in rejections)
         for row, reason, detail in rejections:
             if are_slips:
                 say(f"warning: {name_transaction(data, row)} does not count: {detail}")
@@ -182,8 +183,8 @@ class Mining:
     def _report(self) -> None:
         for why, count in (+self._left_out).items():
             say(f"Left out {counted(count, 'transaction')} {why}.")
-        if self._streams.ahead:
-            say(f"warning: {self._streams.explain_ahead()}")
+        if self._streams.waiting:
+            say(f"warning: {self._streams.explain_waiting()}")
 
 
 @contextmanager

@@ -57,6 +57,8 @@ def asked(result: "PatternSet") -> Iterator[str]:
 def ends(span: Span | None) -> Iterator[str]:
     if span and isinstance(span.through, datetime):
         yield f"Window: after {span.after:%Y-%m-%d %H:%M:%S}, through {span.through:%Y-%m-%d %H:%M:%S} UTC"
+        if span.covered_from and span.covered_from != span.after:
+            yield f"The orders cover it from {span.covered_from:%Y-%m-%d %H:%M:%S}"
     elif span and isinstance(span.after, int):
         yield f"Window: after transaction {span.after:,}, through {span.through:,}"
 
@@ -77,7 +79,7 @@ def found(shown: "PatternSet", patterns: int, title: str) -> str:
     decimals = max(map(places, [shown.total_utility, *utilities]))
     return (f"{title}: " if title else "") + (
         f"{counted(patterns, 'pattern')} in {counted(shown.transactions, 'transaction')} "
-        f"worth {shown.total_utility:,.{decimals}f}"
+        f"worth {shown.total_utility:,.{decimals}f}{f', and {shown.waiting:,} more waiting' * bool(shown.waiting)}"
     )
 
 
@@ -90,7 +92,7 @@ def shortfall(result: "PatternSet") -> str:
     """Why a result is not complete, and what it still guarantees."""
     least = f"The result is exact from {result.min_utility:,.{places(result.min_utility)}f} up."
     sure = least if result.query.rank == "utility" else "What it has is the true beginning of the list."
-    return f"Not complete: {str(result.reason).rstrip('.')}. {sure}"
+    return f"Not complete: {str(result.reason).rstrip('.')}." + ("" if result.missing else f" {sure}")
 
 
 def hints(result: "PatternSet", summary: Summary) -> Iterator[str]:

@@ -1,0 +1,362 @@
+"""Merges a batch's messages into copies of the orders that they name. The ledger itself is not touched."""
+
+from typing import NamedTuple
+
+from miner.batch import ADD, CANCEL, INSERT, NO_TIME, REPLACE, UPDATE
+from miner.hashes import mix
+from miner.ledger.table import ANY_SALT, IdIndex, find, put
+from miner.ledger.update import (
+    A_CANCEL,
+    A_ROW,
+    AN_ADD,
+    HAS_ADD,
+    HAS_ENTRIES,
+    KIND,
+    NO_MESSAGE,
+    NONE,
+    PLACED,
+    STARTS,
+    TIMED,
+    UNIQUE,
+    VERSIONED,
+    VOID,
+)
+from miner.ledger.versions import (
+    ACCEPTED,
+    LATE,
+    MANY_STREAMS,
+    UNMATCHED,
+    is_first_add,
+    is_later,
+    is_newer,
+    is_same,
+    merge,
+    take_version,
+)
+from miner.native.arrays import Int32Array, Int64Array, Records, UInt8Array, record
+from miner.native.jit import inner, kernel
+from miner.rows import Rows
+
+ANY = 0  # the number of the stream that keeps the cancels which name none, until their orders come
+_SEVERAL = -2
+
+# An id is free again once its order is `time` back, and `stream_count` and `total_count` orders, unless
+# `is_everything` kept. `ids_are_keys` of a table, and `line_ids_are_unique`, hold across streams and orders.
+RULES = record(
+    "is_everything time stream_count total_count ids_are_keys line_ids_are_unique has_adds has_loose accepted "
+    "orders lines"
+)
+
+
+class Draft(NamedTuple):
+    """Orders or lines in the making: first those that the ledger has, and then the new ones."""
+
+    records: Records
+    index: IdIndex
+
+
+class Merging(NamedTuple):
+    messages: Records  # their ids are not salted
+    order_low: Int64Array  # with lines, the id of each message's order
+    order_high: Int32Array
+    verdict: UInt8Array  # a message that has one at the start is passed over
+    owner: Int32Array  # the order that each message went to
+    salts: Int64Array  # by stream
+    accepted: Int64Array  # by stream
+    rules: Records  # one element
+    scratch: Records  # two
+
+
+@inner
+def _open(draft: Draft, number: int, id_low: int, id_high: int) -> Records:
+    new = draft.records[number]
+    new.id_low, new.id_high, new.is_changed = id_low, id_high, True
+    new.time, new.expires, new.item, new.order, new.read_at = NO_TIME, NO_TIME, NONE, NONE, NONE
+    if id_low:
+        put(draft.index, id_low, id_high, number)
+    return new
+
+
+@inner
+def _open_order(orders: Draft, work: Merging, stream: int, id_low: int, id_high: int) -> int:
+    rules = work.rules[0]
+    order = _open(orders, rules.orders, id_low, id_high)
+    order.stream, order.state, order.serial, order.overall = (
+        stream,
+        STARTS,
+        work.accepted[stream],
+        rules.accepted,
+    )
+    rules.orders += 1
+    rules.has_loose |= stream == ANY
+    return int(rules.orders - 1)
+
+
+@inner
+def _in_any_stream(draft: Draft, salts: Int64Array, id_low: int, id_high: int) -> int:
+    """The record with this id that is not cancelled, or else one that is. `_SEVERAL` if that is unclear."""
+    found, is_present = NONE, False
+    for salt in salts[ANY + 1 :]:
+        number = find(draft.index, id_low ^ salt, id_high)
+        if number in (NONE, found):
+            continue
+        if draft.records[number].state & KIND != A_CANCEL:
+            if is_present:
+                return _SEVERAL
+            found, is_present = number, True
+        elif not is_present:
+            found = number
+    return found
+
+
+@inner
+def _adopt_cancel(draft: Draft, new: Records, id_low: int, id_high: int) -> int:
+    """A cancel that named no stream goes to the first record with its id. Returns where it was kept."""
+    number = find(draft.index, id_low, id_high)
+    if number == NONE or draft.records[number].state & KIND != A_CANCEL:
+        return NONE
+    cancel = draft.records[number]
+    take_version(new, cancel)
+    new.read_at, cancel.state, cancel.is_changed = cancel.read_at, cancel.state & ~KIND, True
+    return number
+
+
+@inner
+def _order_named(orders: Draft, work: Merging, stream: int, id_low: int, id_high: int) -> int:
+    """Opens it if need be."""
+    if not id_low:
+        return _open_order(orders, work, stream, 0, 0)
+    number = _in_any_stream(orders, work.salts, id_low, id_high) if stream == ANY else NONE
+    if number == NONE:
+        number = find(orders.index, id_low ^ work.salts[stream], id_high)
+    if number == NONE:
+        number = _open_order(orders, work, stream, id_low ^ work.salts[stream], id_high)
+        if stream != ANY and work.rules[0].has_loose:
+            _adopt_cancel(orders, orders.records[number], id_low ^ ANY_SALT, id_high)
+    return number
+
+
+@inner
+def _place(order: Records, message: Records, work: Merging) -> None:
+    """Its first message gives an order its place, unless that is the edit of one which may have left."""
+    rules = work.rules[0]
+    rules.has_adds |= message.state & HAS_ADD != 0 and order.id_low != 0
+    is_edit = message.op == UPDATE or (message.op == REPLACE and not message.state & TIMED)
+    if order.state & PLACED or message.op == CANCEL or message.is_stale or (is_edit and rules.has_adds):
+        return
+    work.accepted[order.stream] += 1
+    rules.accepted += 1
+    order.serial, order.overall = work.accepted[order.stream], rules.accepted
+    order.state, order.is_changed = order.state | PLACED | STARTS, True
+
+
+@inner
+def _windows_apart(message: Records, order: Records, work: Merging) -> int:
+    """1 if an add is of a new order with the id of one that has left every window; -1 for the reverse."""
+    rules = work.rules[0]
+    if (
+        rules.is_everything
+        or message.op != ADD
+        or message.state & VERSIONED
+        or ~order.state & (PLACED | HAS_ADD)
+    ):
+        return 0
+    lead = message.time - order.time
+    if (message.state & order.state & TIMED and not lead) or (
+        rules.time and (message.state ^ order.state) & TIMED
+    ):
+        return 0
+    is_plain, has_counts = order.state & KIND == AN_ADD, rules.stream_count or rules.total_count
+    if not has_counts and is_plain and -lead >= rules.time:
+        return -1
+    if not is_plain and (not is_later(message, order) or (rules.time and is_first_add(message, order))):
+        return 0
+    return int(
+        (not rules.time or lead >= rules.time)
+        and work.accepted[order.stream] - order.serial >= rules.stream_count
+        and rules.accepted - order.overall >= rules.total_count
+    )
+
+
+@inner
+def _follow_move(orders: Draft, work: Merging, message: Records) -> int:
+    """A table's row keeps its key when its stream changes. Returns its order if the message is too old to move it."""
+    own = find(orders.index, message.id_low ^ work.salts[message.stream], message.id_high)
+    if own != NONE and orders.records[own].state & HAS_ENTRIES:
+        return NONE
+    number = _in_any_stream(orders, work.salts, message.id_low, message.id_high)
+    if number < 0 or not orders.records[number].state & HAS_ENTRIES:
+        return NONE
+    left = orders.records[number]
+    if not is_newer(message, left):
+        return number
+    if not message.state & TIMED:
+        message.time, message.state = left.time, message.state | left.state & TIMED
+    message.op, message.state = INSERT, message.state | left.state & HAS_ADD
+    take_version(left, message)
+    left.state = left.state & ~(KIND | HAS_ENTRIES) | A_CANCEL
+    return NONE
+
+
+@kernel
+def merge_orders(orders: Draft, work: Merging) -> None:
+    rules, message = work.rules[0], work.scratch[0]
+    for row in range(len(work.messages)):
+        if work.verdict[row]:
+            continue
+        work.scratch[0] = work.messages[row]
+        may_move = rules.ids_are_keys and (
+            message.op == UPDATE or (message.op == INSERT and message.is_replayed)
+        )
+        number = _follow_move(orders, work, message) if may_move else NONE
+        if number == NONE:
+            number = _order_named(orders, work, message.stream, message.id_low, message.id_high)
+        apart = 0 if number == _SEVERAL else _windows_apart(message, orders.records[number], work)
+        if number == _SEVERAL or apart < 0:
+            work.verdict[row] = LATE if apart else MANY_STREAMS
+            continue
+        if apart:
+            old = orders.records[number]
+            old.is_changed, number = False, _open_order(orders, work, old.stream, old.id_low, old.id_high)
+            orders.records[number].expires = max(old.expires, old.time)
+        work.verdict[row], work.owner[row] = merge(orders.records[number], message), number
+        if work.verdict[row] <= LATE:
+            _place(orders.records[number], message, work)
+
+
+@inner
+def _line_named(lines: Draft, orders: Draft, work: Merging, message: Records, order: int) -> int:
+    """Opens it if need be. `order` is needed only for an id that belongs to its order."""
+    rules, id_low, id_high, number = work.rules[0], message.id_low, message.id_high, NONE
+    is_unique = rules.ids_are_keys or rules.line_ids_are_unique
+    if id_low and not is_unique:
+        id_low ^= mix(orders.records[order].id_low)
+    elif (
+        id_low and not rules.ids_are_keys and message.op not in (INSERT, UPDATE)
+    ):  # or it holds in all streams
+        number = find(lines.index, id_low, id_high) if message.op == CANCEL else NONE
+        if number != NONE and lines.records[number].state & KIND == NO_MESSAGE:
+            number = NONE
+        if message.stream != ANY:
+            id_low ^= work.salts[message.stream]
+        elif number == NONE:
+            number = _in_any_stream(lines, work.salts, id_low, id_high)
+    if id_low and number == NONE:
+        number = find(lines.index, id_low, id_high)
+    if number == NONE:
+        number, rules.lines = rules.lines, rules.lines + 1
+        line = _open(lines, number, id_low, id_high)
+        line.state = UNIQUE if id_low and is_unique else 0
+        is_salted = line.state and id_low != message.id_low
+        loose = _adopt_cancel(lines, line, message.id_low, id_high) if is_salted else NONE
+        if loose != NONE:
+            orders.records[lines.records[loose].order].is_changed = True
+    return number
+
+
+@inner
+def _merge_line(line: Records, message: Records, order: int, row: int) -> int:
+    """Also keeps where the line's content first came, since a repeat does not outlive a cancel of its order."""
+    is_repeat = line.state & HAS_ENTRIES and line.order == order and is_same(message, line)
+    is_repeat = is_repeat and not (message.state | line.state) & VERSIONED
+    stamp, position = line.stamp, line.position
+    is_newest = is_newer(message, line)
+    verdict = merge(line, message)
+    if not is_repeat:
+        if is_newest:
+            line.first_stamp, line.first_position, line.read_at = 0, 0, row
+    elif is_newest:
+        if not line.first_position:
+            line.first_stamp, line.first_position = stamp, position
+    elif not line.first_position or (message.stamp, message.position) < (
+        line.first_stamp,
+        line.first_position,
+    ):
+        line.first_stamp, line.first_position, line.read_at = message.stamp, message.position, row
+        line.is_replayed, line.is_changed = message.is_replayed, True
+    if line.order == NONE or (message.op != CANCEL and (is_newest or not line.content)):
+        verdict = ACCEPTED if is_newest and message.op != CANCEL and line.order != order else verdict
+        line.order, line.is_changed = order, True
+    return verdict
+
+
+@kernel
+def merge_lines(orders: Draft, lines: Draft, work: Merging) -> None:
+    rules = work.rules[0]
+    for row in range(len(work.messages)):
+        if work.verdict[row]:
+            continue
+        message, order_low, order, number = work.messages[row], work.order_low[row], NONE, NONE
+        by_own_id = (
+            message.op == CANCEL and message.id_low and (rules.ids_are_keys or rules.line_ids_are_unique)
+        )
+        known_orders = rules.orders
+        if not by_own_id:
+            order = _order_named(orders, work, message.stream, order_low, work.order_high[row])
+        if order != _SEVERAL and (message.id_low or message.op != CANCEL):
+            number = _line_named(lines, orders, work, message, order)
+        if _SEVERAL in (order, number):
+            work.verdict[row] = MANY_STREAMS
+            continue
+        if number == NONE:  # a cancel of the whole order
+            own = orders.records[order]
+            if is_newer(message, own):
+                take_version(own, message)
+                own.read_at = row
+            work.verdict[row], work.owner[row] = ACCEPTED if order < known_orders else UNMATCHED, order
+            continue
+        line = lines.records[number]
+        if by_own_id and line.order == NONE:  # it is kept in an order of its own, until its line comes
+            order = _order_named(orders, work, ANY, mix(line.id_low), line.id_high)
+        was_in, line.is_changed = line.order, False
+        work.verdict[row], work.owner[row] = _merge_line(line, message, order, row), line.order
+        if line.is_changed:
+            orders.records[line.order].is_changed = True
+            orders.records[line.order if was_in == NONE else was_in].is_changed = True
+        if order != NONE:
+            _place(orders.records[order], message, work)
+
+
+@inner
+def _is_void(line: Records, order: Records, scratch: Records) -> bool:
+    """Whether the order's newest cancel is newer than the line."""
+    if order.state & KIND != A_CANCEL or line.read_at == order.read_at:
+        return bool(order.state & KIND == A_CANCEL and line.state & VOID)
+    first = scratch[1]
+    first.state, first.version, first.is_replayed = (
+        line.state & VERSIONED | A_ROW,
+        line.version,
+        line.is_replayed,
+    )
+    first.stamp, first.position = line.first_stamp or line.stamp, line.first_position or line.position
+    if order.read_at > line.read_at:
+        return bool(line.state & VOID or is_newer(order, first))
+    return not is_newer(first, order)
+
+
+@kernel
+def add_up(
+    orders: Records, lines: Records, start: Int64Array, named: Int64Array, work: Merging, rows: Rows
+) -> None:
+    """Give each order the entries, time and customer of its lines, which are lines[start[n]:start[n + 1]]."""
+    count = 0
+    for number in range(len(orders)):
+        order, own = orders[number], lines[start[number] : start[number + 1]]
+        order.state, order.customer = order.state & ~(HAS_ENTRIES | HAS_ADD | TIMED), 0
+        for line in own:
+            order.state |= line.state & (HAS_ADD | TIMED)
+            line.state = line.state & ~VOID | VOID * _is_void(line, order, work.scratch)
+            if line.id_low and line.item != NONE:
+                named[line.item] = number + 1
+        for line in own:
+            # A line with an id takes the place of those of its item that have none, as from a file.
+            if line.state & (HAS_ENTRIES | VOID) == HAS_ENTRIES and (
+                line.id_low or named[line.item] <= number
+            ):
+                order.time = min(order.time, line.time) if order.state & HAS_ENTRIES else line.time
+                order.state |= HAS_ENTRIES
+                if line.customer and (not order.customer or line.customer > order.customer):
+                    order.customer = line.customer
+                rows.item[count], rows.utility[count] = line.item, line.utility
+                count += 1
+        rows.start[number + 1] = count
