@@ -47,7 +47,7 @@ class Batch:
     versions: Int64Array | None = None  # or `NO_VERSION`
     positions: Int64Array | None = None  # where it was first read: partition << OFFSET_BITS | offset
     replayed: BoolArray | None = None  # it comes out of turn, from its position and with its first arrival
-    # The rows' own ids are a table's keys, so an update can move an order to another stream, or a line anywhere.
+    # The ids are a table's keys, so an update can move an order to another stream, or a line anywhere.
     ids_span_streams: bool = False
     are_lines: bool = False  # each row is one line of the order that `ids` names
     line_ids: Sequence[str | None] | None = None

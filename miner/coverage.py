@@ -57,7 +57,8 @@ def with_coverage(result: "PatternSet", coverage: Coverage, earlier: Coverage | 
 
 
 def _deleted(coverage: Coverage) -> str:
-    return f"the orders up to {spell_time(coverage.deleted_through, 'seconds')} were deleted under a shorter window"
+    last = spell_time(coverage.deleted_through, "seconds")
+    return f"the orders up to {last} were deleted under a shorter window"
 
 
 def _missing_without_window(coverage: Coverage, since: int) -> str | None:
@@ -70,7 +71,7 @@ def _missing_by_count(length: int, accepted: int, coverage: Coverage, compares: 
     needed, held = length * (1 + compares), coverage.places
     advice = f"; a window of {held // (1 + compares)} would work" if held > compares else ""
     if held < min(needed, accepted):
-        return f"only the last {held:,} orders are held, and the others were deleted under a shorter window{advice}"
+        return f"all but the last {held:,} orders were deleted under a shorter window{advice}"
     if compares and held < needed:
         return f"comparing two windows of {length:,} takes {needed:,} orders, and there are {held:,}{advice}"
     return (
@@ -89,7 +90,8 @@ def _missing_by_time(span: Span, coverage: Coverage, compares: bool, since: int)
     if compares and not coverage.transactions:
         return f"the window before holds no order to compare with{advice if coverage.begin != _NEVER else ''}"
     if compares and coverage.begin - start > _DAY // MILLISECOND:
-        return f"the orders begin on {to_datetime(coverage.begin):%Y-%m-%d}, well after the window before does{advice}"
+        first = to_datetime(coverage.begin)
+        return f"the orders begin on {first:%Y-%m-%d}, well after the window before does{advice}"
     return None
 
 

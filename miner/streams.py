@@ -263,7 +263,7 @@ class Streams:
         return self._ledger.retention
 
     def needs(self, newest: int, opened: int) -> bool:
-        """Whether updates with this `newest` time are needed, after which so many orders had been `opened`."""
+        """Whether a stored update is needed, given its `newest` time and the orders `opened` by then."""
         return newest > self._ledger.horizon or opened > self.opened - SPARE_ORDERS
 
     @property

@@ -409,7 +409,8 @@ class Admitter:
         return {
             versions.CONFLICT: (
                 Reason.CONFLICT,
-                'its id is already counted with other content; send "op": "replace", or set --on-duplicate replace',
+                'its id is already counted with other content; send "op": "replace", '
+                "or set --on-duplicate replace",
             ),
             versions.CANCELLED: (Reason.CANCELLED, "its id was cancelled; a new order needs a new id"),
             versions.FUTURE_TIME: (
@@ -418,7 +419,8 @@ class Admitter:
             ),
             versions.NO_ORDER: (
                 Reason.BAD_ID,
-                "the line does not name its order; to cancel a line by its own id alone, give --unique-line-ids",
+                "the line does not name its order; to cancel a line by its own id alone, "
+                "give --unique-line-ids",
             ),
             versions.MANY_STREAMS: (
                 Reason.BAD_STREAM,
@@ -430,8 +432,8 @@ class Admitter:
             ),
             versions.OVERFLOW: (
                 Reason.OVERFLOW,
-                f"with it, the amounts would add up to over {to_amount(MAX_TOTAL, decimals):.3g}, which 64 bits "
-                f"cannot hold at {decimals} decimals; use fewer --decimals, or a shorter --window",
+                f"with it, the amounts would add up to over {to_amount(MAX_TOTAL, decimals):.3g}, which "
+                f"64 bits cannot hold at {decimals} decimals; use fewer --decimals, or a shorter --window",
             ),
         }
 
@@ -448,7 +450,7 @@ def _changed(orders: Records) -> Int64Array:
 
 
 def _lines_of(orders: Update) -> Columns:
-    """Their lines, each with its `order`. An order that came whole has a line without an id for each entry."""
+    """Their lines, each with its `order`. One that came whole has a line without an id for each entry."""
     counts, sizes = orders.column("lines"), np.diff(orders.rows.start)
     is_whole = np.repeat(counts == 0, sizes)
     owners = np.repeat(np.arange(orders.size), sizes)[is_whole]
@@ -465,7 +467,7 @@ def _lines_of(orders: Update) -> Columns:
 def mark_late(
     ledger: Ledger, verdicts: UInt8Array, owner: Int64Array, numbers: Int32Array, known: int, end_before: int
 ) -> None:
-    """The rows whose orders had left the windows when they came. The ledger had `known` orders before them."""
+    """The rows whose orders had left the windows when they came. The ledger had `known` orders before."""
     if ledger.retention.is_everything or not len(numbers):
         return
     state, time = ledger.orders["state"][numbers], ledger.orders["time"][numbers]

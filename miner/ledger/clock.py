@@ -66,7 +66,7 @@ def _add_times(days: Days, size: int, times: Int64Array) -> tuple[int, int]:
 
 @kernel
 def _last_before_strays(days: Days, gap: int, share: int, few: int, present: int) -> int:
-    """The time before the first gap that is followed by under a `share` of the orders before it, or by `few`."""
+    """The time before the first gap that is followed by under `few` orders, or a `share` of those before."""
     after = recent = 0
     for day in days:
         after += day[_COUNT]
@@ -185,7 +185,7 @@ class Clock:
         self._stale.clear()
 
     def read(self, now: int, lagging: int = NO_TIME) -> None:
-        """Work out the ends. `lagging` is a time that cancels of the newest orders will not take it back past."""
+        """Work out the ends. Cancels of the newest orders will not take them back past `lagging`."""
         days, self._now = _in_reach(self.days, now), now
         newest = _newest(days, self.gap, now)
         shared = self.shared or Reading(sure=_sure(days, self.gap, now))

@@ -149,7 +149,7 @@ class Ledger:
         return has_entries
 
     def earliest_counted(self, stream: str) -> int:
-        """The time of the earliest order in the longest count window, but for a few; `NO_TIME` until it is full."""
+        """Where the longest count window begins, but for a few orders; `NO_TIME` until it is full."""
         is_total = not self.retention.stream_count
         keeper = next(one for one in self._keepers if one.measure == (BY_OVERALL if is_total else BY_SERIAL))
         number = None if is_total else self.numbers.get(stream, NONE)
@@ -257,14 +257,17 @@ class Ledger:
         self._make_room(size, (orders.keys() - _PLACES) | ({"id_high"} if ids else set()))
         if ids and not self.totals["has_adds"] and (state & HAS_ADD)[ids[0] != 0].any():
             self._expect_adds()
-        places = [orders[name] if self.has_places else _NO_COLUMN for name in _PLACES]
-        numbers, ended, dropped = np.empty((3, size), np.int32)
-        new = Entering(state, orders["time"], streams, *(ids or (_NO_COLUMN, _NOTHING)), *places, numbers, ended, dropped, np.empty((2, size), np.int64))  # fmt: skip
+        id_low, id_high = ids or (_NO_COLUMN, _NOTHING)
+        serial, overall = (orders[name] if self.has_places else _NO_COLUMN for name in _PLACES)
+        (numbers, ended, dropped), times = np.empty((3, size), np.int32), np.empty((2, size), np.int64)
+        new = Entering(
+            state, orders["time"], streams, id_low, id_high, serial, overall, numbers, ended, dropped, times
+        )
         gained, lost = kernels.enter(self.book, table.index, self.store.rows, new)
         first, table.size = table.size, int(self.totals["orders"])
         self._write_columns(update, numbers, is_new=table.size == first + size)
         if self.has_clock:
-            self.clock.tally(new.times[0, :gained], new.times[1, :lost])
+            self.clock.tally(times[0, :gained], times[1, :lost])
         if ids:
             self._entered.append((ended[ended != NONE], dropped[dropped != NONE], _NOTHING))
         self._entered.append((numbers, _NOTHING, items))
@@ -355,12 +358,13 @@ class Ledger:
     def _dated_times(self) -> Int64Array:
         state = self.orders["state"]
         is_dated = state & (HAS_ENTRIES | GONE) == HAS_ENTRIES
-        return self.orders["time"][
-            is_dated & (state & (TIMED | HAS_ADD) != 0) if self.totals["has_adds"] else is_dated
-        ]
+        if self.totals["has_adds"]:
+            is_dated &= state & (TIMED | HAS_ADD) != 0
+        times: Int64Array = self.orders["time"][is_dated]
+        return times
 
     def _expect_adds(self) -> None:
-        """The input has adds, so the orders that only edits without a time have made leave the time windows."""
+        """The input has adds, so orders that come only from edits without a time leave the time windows."""
         undated = np.flatnonzero(self.orders["state"] & (HAS_ENTRIES | GONE | TIMED | HAS_ADD) == HAS_ENTRIES)
         self.totals["has_adds"] = True
         self.clock.tally(_NO_COLUMN, self.orders["time"][undated])

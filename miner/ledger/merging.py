@@ -43,8 +43,8 @@ _SEVERAL = -2
 # An id is free again once its order is `time` back, and `stream_count` and `total_count` orders, unless
 # `is_everything` kept. `ids_are_keys` of a table, and `line_ids_are_unique`, hold across streams and orders.
 RULES = record(
-    "is_everything time stream_count total_count ids_are_keys line_ids_are_unique has_adds has_loose accepted "
-    "orders lines"
+    "is_everything time stream_count total_count ids_are_keys line_ids_are_unique has_adds has_loose "
+    "accepted orders lines"
 )
 
 
@@ -52,7 +52,7 @@ class Draft(NamedTuple):
     """Orders or lines in the making: first those that the ledger has, and then the new ones."""
 
     records: Records
-    index: IdIndex
+    ids: IdIndex
 
 
 class Merging(NamedTuple):
@@ -73,7 +73,7 @@ def _open(draft: Draft, number: int, id_low: int, id_high: int) -> Records:
     new.id_low, new.id_high, new.is_changed = id_low, id_high, True
     new.time, new.expires, new.item, new.order, new.read_at = NO_TIME, NO_TIME, NONE, NONE, NONE
     if id_low:
-        put(draft.index, id_low, id_high, number)
+        put(draft.ids, id_low, id_high, number)
     return new
 
 
@@ -97,7 +97,7 @@ def _in_any_stream(draft: Draft, salts: Int64Array, id_low: int, id_high: int) -
     """The record with this id that is not cancelled, or else one that is. `_SEVERAL` if that is unclear."""
     found, is_present = NONE, False
     for salt in salts[ANY + 1 :]:
-        number = find(draft.index, id_low ^ salt, id_high)
+        number = find(draft.ids, id_low ^ salt, id_high)
         if number in (NONE, found):
             continue
         if draft.records[number].state & KIND != A_CANCEL:
@@ -112,7 +112,7 @@ def _in_any_stream(draft: Draft, salts: Int64Array, id_low: int, id_high: int) -
 @inner
 def _adopt_cancel(draft: Draft, new: Records, id_low: int, id_high: int) -> int:
     """A cancel that named no stream goes to the first record with its id. Returns where it was kept."""
-    number = find(draft.index, id_low, id_high)
+    number = find(draft.ids, id_low, id_high)
     if number == NONE or draft.records[number].state & KIND != A_CANCEL:
         return NONE
     cancel = draft.records[number]
@@ -128,7 +128,7 @@ def _order_named(orders: Draft, work: Merging, stream: int, id_low: int, id_high
         return _open_order(orders, work, stream, 0, 0)
     number = _in_any_stream(orders, work.salts, id_low, id_high) if stream == ANY else NONE
     if number == NONE:
-        number = find(orders.index, id_low ^ work.salts[stream], id_high)
+        number = find(orders.ids, id_low ^ work.salts[stream], id_high)
     if number == NONE:
         number = _open_order(orders, work, stream, id_low ^ work.salts[stream], id_high)
         if stream != ANY and work.rules[0].has_loose:
@@ -180,8 +180,8 @@ def _windows_apart(message: Records, order: Records, work: Merging) -> int:
 
 @inner
 def _follow_move(orders: Draft, work: Merging, message: Records) -> int:
-    """A table's row keeps its key when its stream changes. Returns its order if the message is too old to move it."""
-    own = find(orders.index, message.id_low ^ work.salts[message.stream], message.id_high)
+    """A table's row keeps its key in another stream. Returns its order if the message is too old."""
+    own = find(orders.ids, message.id_low ^ work.salts[message.stream], message.id_high)
     if own != NONE and orders.records[own].state & HAS_ENTRIES:
         return NONE
     number = _in_any_stream(orders, work.salts, message.id_low, message.id_high)
@@ -228,13 +228,13 @@ def merge_orders(orders: Draft, work: Merging) -> None:
 def _line_named(lines: Draft, orders: Draft, work: Merging, message: Records, order: int) -> int:
     """Opens it if need be. `order` is needed only for an id that belongs to its order."""
     rules, id_low, id_high, number = work.rules[0], message.id_low, message.id_high, NONE
-    is_unique = rules.ids_are_keys or rules.line_ids_are_unique
+    is_unique, without_stream = rules.ids_are_keys or rules.line_ids_are_unique, id_low
     if id_low and not is_unique:
-        id_low ^= mix(orders.records[order].id_low)
-    elif (
-        id_low and not rules.ids_are_keys and message.op not in (INSERT, UPDATE)
-    ):  # or it holds in all streams
-        number = find(lines.index, id_low, id_high) if message.op == CANCEL else NONE
+        own = orders.records[order]
+        id_low ^= mix(own.id_low)
+        without_stream ^= mix(own.id_low ^ work.salts[own.stream] ^ ANY_SALT)
+    elif id_low and not rules.ids_are_keys and message.op not in (INSERT, UPDATE):
+        number = find(lines.ids, id_low, id_high) if message.op == CANCEL else NONE
         if number != NONE and lines.records[number].state & KIND == NO_MESSAGE:
             number = NONE
         if message.stream != ANY:
@@ -242,13 +242,12 @@ def _line_named(lines: Draft, orders: Draft, work: Merging, message: Records, or
         elif number == NONE:
             number = _in_any_stream(lines, work.salts, id_low, id_high)
     if id_low and number == NONE:
-        number = find(lines.index, id_low, id_high)
+        number = find(lines.ids, id_low, id_high)
     if number == NONE:
         number, rules.lines = rules.lines, rules.lines + 1
         line = _open(lines, number, id_low, id_high)
         line.state = UNIQUE if id_low and is_unique else 0
-        is_salted = line.state and id_low != message.id_low
-        loose = _adopt_cancel(lines, line, message.id_low, id_high) if is_salted else NONE
+        loose = _adopt_cancel(lines, line, without_stream, id_high) if id_low != without_stream else NONE
         if loose != NONE:
             orders.records[lines.records[loose].order].is_changed = True
     return number
@@ -256,7 +255,7 @@ def _line_named(lines: Draft, orders: Draft, work: Merging, message: Records, or
 
 @inner
 def _merge_line(line: Records, message: Records, order: int, row: int) -> int:
-    """Also keeps where the line's content first came, since a repeat does not outlive a cancel of its order."""
+    """Also keeps where the line's content first came, since a repeat does not outlive its order's cancel."""
     is_repeat = line.state & HAS_ENTRIES and line.order == order and is_same(message, line)
     is_repeat = is_repeat and not (message.state | line.state) & VERSIONED
     stamp, position = line.stamp, line.position

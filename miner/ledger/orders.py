@@ -51,7 +51,7 @@ class Entering(NamedTuple):
 
 @inner
 def is_dated(state: int, has_adds: int) -> bool:
-    """Whether time windows count it. Among input with adds, an edit without a time may be of a very old order."""
+    """Whether time windows count it. Where orders have adds, an edit without a time may be of an old one."""
     return bool(state & (HAS_ENTRIES | GONE) == HAS_ENTRIES and (state & (TIMED | HAS_ADD) or not has_adds))
 
 
@@ -162,7 +162,7 @@ def link_streams(book: Book) -> None:
 
 @kernel
 def number_places(book: Book, skipped: int) -> None:
-    """Give the orders their places, after `skipped` that are deleted. Each stream may have had one of those."""
+    """Give the orders their places, after `skipped` deleted ones. Each stream may have had one of those."""
     totals = book.totals[0]
     totals.accepted = skipped
     for stream in book.streams:

@@ -26,7 +26,7 @@ def overflowing(ledger: Ledger, update: Update, is_total: bool, now: int, attemp
     What the update pushes out of the windows takes no room.
     """
     numbers, names = ledger.foreseen_streams(update.streams)
-    new = {name: update.column(name) for name in ("time", "serial", "overall")}
+    new: Columns = {name: update.column(name) for name in ("time", "serial", "overall")}
     new["stream"] = numbers[update.column("stream")]
     stays = (ledger.orders["state"] & (HAS_ENTRIES | GONE) == HAS_ENTRIES) & (not update.erases)
     replaced = ledger.find(update.column("id_low"), update.column("id_high").astype(np.int32))
@@ -44,8 +44,9 @@ def overflowing(ledger: Ledger, update: Update, is_total: bool, now: int, attemp
         end = min(clock.end, clock.total_end)
 
     def are_inside(orders: Columns) -> BoolArray:
-        behind = accepted[orders["stream"]] - orders.get("serial", 0), overall - orders.get("overall", 0)
-        return ledger.retention.keeps(end, orders["time"], *behind)
+        unplaced = np.zeros_like(orders["time"])
+        behind = accepted[orders["stream"]] - orders.get("serial", unplaced)
+        return ledger.retention.keeps(end, orders["time"], behind, overall - orders.get("overall", unplaced))
 
     used, inside = np.zeros(len(names), np.int64), are_inside(old)
     rows = old["row"][inside].astype(np.int64)

@@ -59,7 +59,8 @@ Columns = dict[str, NDArray[Any]]  # of equal length; one that is left out is al
 def spans(first: NDArray[np.integer], sizes: NDArray[np.integer]) -> Int64Array:
     """The numbers in the ranges that begin at `first`, one range after another."""
     start = starts(sizes)
-    return np.arange(start[-1]) + np.repeat(first - start[:-1], sizes)
+    numbers: Int64Array = np.arange(start[-1]) + np.repeat(first - start[:-1], sizes)
+    return numbers
 
 
 def without_zeros(columns: Columns) -> Columns:
@@ -70,7 +71,7 @@ def without_zeros(columns: Columns) -> Columns:
 
 
 class Update(NamedTuple):
-    """The whole new state of some orders. Cutting an update in two, or joining neighbours, changes nothing."""
+    """The whole new state of some orders. Cutting it in two, or joining neighbours, changes nothing."""
 
     orders: Columns
     rows: Rows  # the entries of each order

@@ -1,4 +1,4 @@
-"""What the messages with one id come to, in whatever sequence they are read. It is one rule for orders and lines."""
+"""What the messages with one id come to, in any sequence of reading: one rule for orders and lines."""
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def is_later(message: Records, known: Records) -> bool:
     if not message.position or not known.position:  # a file is read in sequence, and before the topic
         return bool(message.position or not known.position)
     if (message.position ^ known.position) >> OFFSET_BITS == 0:
-        # Kafka gives a partition in sequence, even if its offsets begin again. Only a replay comes out of turn.
+        # Kafka gives a partition in sequence, even if its offsets begin again. Only a replay is out of turn.
         return not (message.is_replayed and message.position < known.position)
     return bool((message.stamp, message.position) > (known.stamp, known.position))
 

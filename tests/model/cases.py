@@ -176,7 +176,7 @@ def random_catalogs(random, may_change):
     return first, second
 
 
-def random_case(seed, present, limits=Limits()):  # noqa: B008
+def random_case(seed, present, limits=Limits()):
     random = Random(seed)
     step, is_long = random.choice([HOUR // 6, 2 * HOUR, DAY]), random.random() < 0.04
     catalogs = random_catalogs(random, limits.changing_catalog) if random.random() < 0.5 else ({},)

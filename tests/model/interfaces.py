@@ -265,7 +265,7 @@ def changes_of_catalog(case, number):
 
 
 def check_leader(seed):
-    """A leader without Kafka, which is killed now and then. It follows a catalog, and stores what waits for it."""
+    """A leader without Kafka, which is killed now and then. It follows a changing catalog."""
     case, random = random_case(seed, now(), Limits(changing_catalog=True)), Random(seed)
     given = options_of(case) | {"views": views_of(case), "catalog_topic": "catalog", "drain": True}
     messages, led = placed(case, shuffled(case, random), lambda _: 0), Led(**given)

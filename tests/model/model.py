@@ -1,4 +1,4 @@
-"""Which orders count, and at what amounts: the rules of docs/orders.md, in code that shares nothing with iihum.
+"""Which orders count, and at what amounts: the rules of docs/orders.md, sharing no code with iihum.
 
 `count` is given all the messages at once. It forgets nothing, and has no batches, shards or restarts. The
 sequence of the messages matters only to a count window, which holds the orders that came last.
@@ -242,8 +242,11 @@ class Places:
             return False
         messages = sorted(as_replaces(messages, self.replaces), key=cmp_to_key(order_age))
         is_timed = any(one.time is not None for one in messages)
-        if add.time == time_of(messages) or (messages[-1].op != "add" and by_place(add, messages[-1]) < 0):
+        is_edited = messages[-1].op != "add"
+        if add.time == time_of(messages) or (is_edited and by_place(add, messages[-1]) < 0):
             return False
+        if is_edited and add.items == messages[0].items and any(view.length for view in self.views):
+            return False  # an edit has changed the order's time, and this repeats its add
         for view in self.views:
             reach = (view.length or view.window or 0) * (1 + view.compares)
             if view.length:

@@ -139,7 +139,7 @@ class Backfill:
     def take(self) -> Batch | None:
         """None once all is counted."""
         if self.progress["done"] and self._has_awaited_costs():
-            lacking = [*self.progress["lacking"], []]
+            lacking: list[list[str]] = [*self.progress["lacking"], []]
             self.progress = {**self.progress, "rows": 0, "done": False, "lacking": lacking, "waiting": {}}
             self._batches = self._read()
         if self._front is None and not self.progress["done"]:
@@ -175,8 +175,8 @@ class Backfill:
         if progress.get("left_out") and not earlier:
             since = spell_time(progress["topic_from"] or min(progress["topic_early"]), "seconds")
             log.warning(
-                f"{progress['left_out']:,} orders of --history are left out, since no ids can tell which of them "
-                f"the topic has too: from {since} on, only the topic counts"
+                f"{progress['left_out']:,} orders of --history are left out, since no ids can tell which "
+                f"of them the topic has too: from {since} on, only the topic counts"
             )
         if waiting := sum(progress.get("waiting", {}).values()):
             log.warning(

@@ -37,7 +37,7 @@ def catalog_of(settings: Settings) -> Catalog:
 
 
 def expect_costs(catalog: Catalog) -> None:
-    """Have orders wait for their costs even while no item has one, by a cost for a name that none can have."""
+    """Have orders wait for their costs even while no item has one, by a cost for the empty name."""
     is_marked = _NO_ITEM in catalog.costs
     if is_marked and (len(catalog.costs) > 1 or catalog.profits):
         del catalog.costs[_NO_ITEM]

@@ -136,8 +136,8 @@ def _require_same_windows(state: ShardState, settings: Settings) -> None:
     if not retention(settings).covers(retention(theirs)) and not settings.shorten_window:
         if new.covers(old):
             raise Failure(
-                f"group {settings.topics.group} keeps the window before its own, for rises and falls, and this "
-                "worker would delete that for good. Add --compare to keep it, or --shorten-window to agree"
+                f"group {settings.topics.group} keeps the window before its own, for rises and falls, and "
+                "this worker would delete it for good. Add --compare to keep it, or --shorten-window"
             )
         raise Failure(
             f"{was}, so --window {new.text} would delete part of its history for good. Add --shorten-window "

@@ -147,7 +147,7 @@ class Blocks:
 
     def read_orders(self, names: Sequence[str]) -> tuple[Columns, Rows]:
         """These columns, and the entries that follow them."""
-        orders = {name: self._column(self.rows) for name in names}
+        orders: Columns = {name: self._column(self.rows) for name in names}
         orders["stream"] = self._stream_numbers[in_run(orders["stream"], self.rows, self.streams)]
         sizes = self._column(self.rows)
         item = self._numbers[in_run(self._column(self.entries), self.entries, self.items)]
@@ -158,7 +158,7 @@ class Blocks:
 
     def read_lines(self, names: Sequence[str]) -> Columns:
         """These columns, which end the blocks."""
-        lines = {name: self._column(self.lines) for name in names}
+        lines: Columns = {name: self._column(self.lines) for name in names}
         with_none = np.insert(self._numbers, starts(self.items)[:-1], NONE)
         lines["item"] = with_none[in_run(lines["item"] + 1, self.lines, self.items + 1)]
         require((self._places == self._ends).all())
@@ -208,7 +208,7 @@ def decode(data: bytes) -> Update:
 
 
 def compile_kernels() -> None:
-    orders = {"state": np.ones(1, np.uint16), "time": np.ones(1, np.int64)}
+    orders: Columns = {"state": np.ones(1, np.uint16), "time": np.ones(1, np.int64)}
     decode(
         encode(Update(orders, Rows(np.zeros(2, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int64)), []))
     )

@@ -178,5 +178,5 @@ def _decode(data: bytes, stream: str) -> OldRows:
     padded = np.frombuffer(bytearray().join([data, bytes(2 * _MOST_ROW_BYTES)]), np.uint8)
     if not _read_bodies(padded, blocks, numbers, rows, marks):
         raise ValueError("a block's rows are not well formed")
-    columns = {name: np.zeros(row_count, np.int64) for name in MARKS} | marks._asdict()
-    return OldRows(columns, rows, names, [stream])
+    absent = {name: np.zeros(row_count, np.int64) for name in MARKS}
+    return OldRows(absent | marks._asdict(), rows, names, [stream])

@@ -16,7 +16,10 @@ from miner.native.arrays import BoolArray, Int64Array
 from miner.rows import Rows, join_rows, take_rows
 from worker.state.codec import Blocks, in_run
 
-MARKS = ("op", "serial", "time", "id_low", "id_high", "stream", "overall", "content", "first_content", "version", "position")  # fmt: skip
+MARKS = (
+    *("op", "serial", "time", "id_low", "id_high", "stream", "overall"),
+    *("content", "first_content", "version", "position"),
+)
 _LINES = ("row", "item", "utility", "time", "id_low", "id_high", "version", "flags")
 
 # An op's kind is ADD, REPLACE or CANCEL, each with the order's whole state, or _NOTE, with only its version.
@@ -67,7 +70,7 @@ def _last_of_each(groups: Int64Array, chosen: BoolArray, count: int) -> Int64Arr
 
 
 def _groups(begins: BoolArray, *keys: Int64Array) -> tuple[Int64Array, Int64Array]:
-    """A number for each row's group of equal keys, which a row that `begins` starts anew; and their first rows."""
+    """Each row's group of equal keys, which a row that `begins` starts anew; and each group's first row."""
     turn = np.lexsort(keys)
     is_first = begins[turn]
     is_first[:1] = True
@@ -163,7 +166,7 @@ def _orders(
 
 
 def _lines(old: Columns, order: Int64Array, orders: int) -> tuple[Columns, Int64Array]:
-    """The last state of each line, by order, and how many each order has. `order` is NONE for one that is gone."""
+    """Each line's last state, by order, and how many each order has. `order` is NONE where that is gone."""
     has_id, flags = old["id_low"] != 0, old["flags"]
     clears = ~has_id & (old["item"] == NONE)  # all lines of its order before it
     line, first = _groups(~has_id, old["id_low"], old["id_high"].astype(np.int32) | 1)

@@ -183,9 +183,7 @@ class Log:
         if held != state.chunks or min(self._uncounted, default=first) < first:
             raise Damaged(f"the log should have {state.chunks} chunks, but has {held}")
 
-    def decoded(
-        self, decode: Callable[[bytes], Decoded] = codec.decode, head: int = _HEAD.size
-    ) -> Iterator[Decoded]:  # type: ignore[assignment]
+    def decoded(self, decode: Callable[[bytes], Decoded], head: int = _HEAD.size) -> Iterator[Decoded]:
         """What has not been counted, without counting it."""
         for run in self._runs():
             yield _decoded(run, list(map(self._uncounted.__getitem__, run)), decode, head)

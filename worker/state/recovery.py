@@ -12,7 +12,7 @@ from miner.ledger.clock import Reading
 from miner.ledger.update import Update
 from miner.streams import Streams
 from worker.settings import Settings
-from worker.state import format1, format2, items
+from worker.state import codec, format1, format2, items
 from worker.state.basis import adopt
 from worker.state.records import FORMAT, ShardState
 from worker.state.sets import SetName
@@ -50,7 +50,7 @@ def rewrite(
     """Count what the group held under its old windows, and make a new generation of the log from that."""
     old = new_streams(adopt(settings, state), shards)
     if state.generation:
-        for update in stored.log.decoded():
+        for update in stored.log.decoded(codec.decode):
             old.restore(update)
             old.resume(state.clock)
             yield
@@ -78,7 +78,7 @@ def _load_table(stored: Stored, streams: Streams) -> None:
 def _migrate(stored: Stored, state: ShardState, streams: Streams) -> Iterator[None]:
     """Count a log of format 1 or 2."""
     log.info(f"moving {state.transactions:,} transactions to format {FORMAT}")
-    parts, old_clock = [], dict[str, Any](state.clock)
+    parts, old_clock = list[format2.OldRows](), dict[str, Any](state.clock)
     if state.rules is None:
         stored.garbage = list(stored.old)
         for name, published, members, has_deleted, rows in format1.streams(stored.old, state):

@@ -229,7 +229,7 @@ class Replica:
         self.streams.share_clock(reading, clock.now())
 
     def describe(self, catalog: Catalog) -> bool:
-        """Take over its labels and the views' levels, in place of the last catalog's. Says if a label changed."""
+        """Take its labels and the views' levels in place of the last catalog's. Says if a label changed."""
         levels = {
             level_key(view.level): catalog.column(view.level) for view in self.views.values() if view.level
         }
