@@ -1,13 +1,14 @@
-"""No single order moves the clock far, and ordinary input still ends at its newest time."""
+"""A few misdated orders wait and do not move the clock, and ordinary input ends at its newest time."""
 
 from random import Random
 
 import pytest
 
-from miner import BadInput, Miner, Streams, View
+from miner import Miner, Streams, View
 from miner.clock import to_time
+from miner.ledger.clock import read_together
 from miner.view import TOTAL
-from tests.miner.orders import DAY, HOUR, MINUTE, NOON, batch, span
+from tests.miner.batches import DAY, HOUR, MINUTE, NOON, batch, span
 
 NOW, MONTH = NOON + 2000 * DAY, 30 * DAY
 YEAR = [NOON + n * 9 * HOUR for n in range(1000)]
@@ -40,30 +41,44 @@ def test_one_stray_or_missing_time_does_not_move_the_window(stray, place, size):
     times = YEAR if size > 1 else YEAR[:150]
     miner, rejected = fed(orders([*times[:place], stray, *times[place:]], arrival=NOW), MONTH, size)
     assert state(miner) == natural(times, MONTH)
-    assert len(rejected) + miner._streams.ahead == 1
-    if size > len(times) > place:
-        assert rejected == [(place, "stray_time" if stray else "missing_time")]
+    assert (rejected, miner.patterns().waiting) == ([], 1)
 
 
-def test_a_till_with_the_wrong_year_never_takes_the_clock_along():
-    times = [time + 365 * DAY * (n % 10 == 3) for n, time in enumerate(YEAR[:600])]
-    miner, _ = fed(orders(times), MONTH, 5)
-    assert state(miner) == natural([time for n, time in enumerate(times) if n % 10 != 3], MONTH)
+@pytest.mark.parametrize("size", [5, 9016])
+def test_sixteen_misdated_orders_in_a_backfill_wait(size):
+    spring = [NOON + n * 14 * MINUTE for n in range(9000)]
+    miner, _ = fed(orders([*spring[:4000], *[NOON + 240 * DAY] * 16, *spring[4000:]]), MONTH, size)
+    assert (state(miner), miner.patterns().waiting) == (natural(spring, MONTH), 16)
 
 
-def test_a_few_strays_in_a_row_delete_nothing():
-    miner, _ = fed(orders([*YEAR[:500], *[NOON + 800 * DAY] * 10, *YEAR[500:520]]), MONTH, 5)
-    assert state(miner) == natural(YEAR[:520], MONTH)
+def test_misdated_orders_that_end_the_window_for_a_while_delete_nothing():
+    quiet, wrong = YEAR[:500], [NOON + 800 * DAY] * 900
+    busy = [YEAR[500] + n * 1000 for n in range(10_000)]
+    miner, _ = fed(orders([*quiet, *wrong]), MONTH, 100)
+    assert state(miner) == natural(wrong, MONTH)
+    miner.accept(batch(orders(busy)), NOW)
+    assert (state(miner), miner.patterns().complete) == (natural(quiet + busy, MONTH), True)
 
 
-def test_the_library_names_a_stray():
+@pytest.mark.parametrize("place", [0, 1000])
+def test_the_library_names_an_order_that_waits(place):
     stray = {"id": "A-7", "items": {"tea": 1}, "time": NOON + 800 * DAY}
-    with pytest.raises(BadInput, match=r"transaction 1 \(id 'A-7'\): its time is far ahead"):
-        Miner(window=span(MONTH)).add(batch([stray, *orders(YEAR)]))
     with pytest.warns(UserWarning, match="order 'A-7' has the time 2022-03-11T12:00:00Z"):
-        Miner(window=span(MONTH)).add(batch([*orders(YEAR), stray]))
-    with pytest.raises(BadInput, match="transaction 1001: it has no time"):
+        Miner(window=span(MONTH)).add(batch([*orders(YEAR[:place]), stray, *orders(YEAR[place:])]))
+
+
+def test_the_library_says_that_orders_wait_for_want_of_a_time():
+    with pytest.warns(UserWarning, match="transaction 1,00[123] has no time.*2 more"):
         Miner(window=span(MONTH)).add(batch(orders([*YEAR, None, None, None])))
+
+
+def test_an_order_from_a_fast_till_waits_for_its_time():
+    streams = Streams([View(window=span(5 * MINUTE))])
+    streams.accept(batch(orders([NOW - MINUTE, NOW + 45_000])), NOW)
+    for seconds, counted, waiting in (44, 1, 1), (45, 2, 0):
+        streams.advance(NOW + 1000 * seconds)
+        result = streams.patterns("", "default")
+        assert (result.transactions, result.waiting) == (counted, waiting)
 
 
 def shop_hours(random, count):
@@ -72,13 +87,13 @@ def shop_hours(random, count):
 
 SHAPES = {
     "three orders": lambda random: [NOON, NOON + 40 * DAY, NOON + 400 * DAY],
-    "twenty and one": lambda random: [NOON] * 20 + [NOON + 40 * DAY],
+    "ten and one": lambda random: [NOON] * 10 + [NOON + 40 * DAY],
     "sparse": lambda random: sorted(random.sample(range(NOON, NOON + 900 * DAY), 100)),
     "shuffled": lambda random: random.sample(shop_hours(random, 3000), 3000),
     "newest first": lambda random: shop_hours(random, 3000)[::-1],
     "store by store": lambda random: [time for _ in range(5) for time in shop_hours(random, 600)],
     "the first of a morning": lambda random: [*shop_hours(random, 3000), NOON + 60 * DAY],
-    "two after a long break": lambda random: [*YEAR, NOON + 800 * DAY, NOON + 800 * DAY + MINUTE],
+    "ten after a long break": lambda random: [*YEAR, *(NOON + 800 * DAY + n * MINUTE for n in range(10))],
 }
 
 
@@ -118,7 +133,7 @@ def test_all_streams_share_a_clock_that_goes_on_with_live_input(count):
     streams.advance(NOW + 2 * HOUR)
     assert streams.take_changed() == {"hour": ["y"], "day": []}
     streams.accept(batch(orders([NOW + MINUTE], stream="x")), NOW + 2 * HOUR)
-    assert (streams.end, streams.transactions("hour", "y")) == (NOW + 2 * HOUR, 0)
+    assert (streams.clock.end, streams.transactions("hour", "y")) == (NOW + 2 * HOUR, 0)
 
 
 def test_replayed_history_never_meets_the_wall_clock_even_after_an_order_without_a_time():
@@ -126,25 +141,27 @@ def test_replayed_history_never_meets_the_wall_clock_even_after_an_order_without
     for messages in orders([None], arrival=NOW), orders(YEAR[:3]), orders(YEAR[3:]):
         streams.accept(batch(messages), NOW)
         streams.advance(NOW + MINUTE)
-    assert (streams.end, streams.transactions("", "default")) == natural(YEAR, MONTH)
+    assert (streams.clock.end, streams.transactions("", "default")) == natural(YEAR, MONTH)
 
 
-def test_a_stream_that_its_window_has_emptied_is_forgotten():
+def test_a_stream_whose_orders_are_all_deleted_is_forgotten():
     streams = Streams([View(window=span(MONTH))])
     streams.accept(batch(orders(YEAR[:5], stream="closed")), NOW)
-    streams.accept(batch(orders(YEAR, stream="open")), NOW)
+    streams.accept(batch(orders(YEAR * 2, stream="open")), NOW)
     assert (list(streams), streams.take_changed()) == (["open"], {"": ["closed", "open"]})
     assert streams.patterns("", "closed").transactions == 0
 
 
-def test_parts_of_one_input_can_be_given_the_same_window():
-    streams = Streams(
-        [View(name="each", window=span(MONTH)), View(name="all", window=span(MONTH), total=True)]
-    )
-    streams.pin(YEAR[200])
-    streams.accept(batch(orders(YEAR[:600])), NOW)
-    for pinned, reached, inside in (200, 0, (80, 80)), (560, 620, (59, 80)), (620, 610, (69, 59)):
-        streams.pin(YEAR[pinned])
-        streams.reach(YEAR[reached])
-        assert (streams.transactions("each", "default"), streams.transactions("all", TOTAL)) == inside
-        assert to_time(streams.patterns("all", TOTAL).window.through) == YEAR[pinned]
+def test_shards_that_share_their_clock_have_the_window_of_one():
+    """Alone, the kiosk would take its one misdated order for the newest."""
+    parts = {"store": YEAR[:600], "kiosk": [*YEAR[590:595], NOON + 800 * DAY], "closed": YEAR[:550]}
+    views = [View(name="each", window=span(MONTH)), View(name="all", window=span(MONTH), total=True)]
+    shards = {name: Streams(views) for name in parts}
+    for name, shard in shards.items():
+        shard.accept(batch(orders(parts[name], stream=name)), NOW)
+    reading = read_together([shard.clock.summary() for shard in shards.values()], NOW)
+    for (name, shard), counts in zip(shards.items(), [(80, 0), (5, 1), (30, 0)], strict=True):
+        shard.share_clock(reading, NOW)
+        for result in shard.patterns("each", name), shard.patterns("all", TOTAL):
+            assert (result.transactions, result.waiting) == counts
+            assert to_time(result.window.through) == YEAR[599]

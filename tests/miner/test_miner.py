@@ -1,4 +1,5 @@
 import doctest
+import pickle
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -8,9 +9,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from miner import BadInput, Budget, Miner, Query, TotalOverflow, miner, query
+from miner import BadInput, Budget, Miner, Query, Streams, TotalOverflow, View, miner, query
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
+from miner.ledger.retention import SPARE_ORDERS
 from tests.baskets import messages
 
 TEA = [{"milk": 0.7, "tea": 1.2}, {"milk": 0.7, "tea": 2.4, "jam": 3}, {"tea": 1.2}, {"jam": 3}]
@@ -83,12 +85,12 @@ def test_results_are_in_order_when_utilities_span_64_bits():
     assert [pattern.items for pattern in miner.patterns()] == [("big",), ("y",), ("z",), ("x",)]
 
 
-@pytest.mark.parametrize(("window", "lead"), [(timedelta(days=7), 300), (timedelta(minutes=10), 60)])
-def test_a_stray_time_cannot_empty_the_window(window, lead):
-    miner = Miner(window=window)
-    outcome = accept(miner, *({"time": NOW + timedelta(seconds=ahead)} for ahead in (0, lead + 1, lead)), {})
+@pytest.mark.parametrize("window", [timedelta(days=7), timedelta(minutes=10)])
+def test_an_order_up_to_a_day_ahead_waits_and_a_later_one_is_rejected(window):
+    miner, day = Miner(window=window), 86_400
+    outcome = accept(miner, *({"time": NOW + timedelta(seconds=ahead)} for ahead in (0, day + 1, day)), {})
     assert [rejection[:2] for rejection in outcome.rejections] == [(1, "future_time")]
-    assert miner.size.transactions == 3
+    assert (miner.size.transactions, miner.patterns().waiting) == (2, 1)
 
 
 def test_a_time_window_excludes_its_older_end():
@@ -96,30 +98,27 @@ def test_a_time_window_excludes_its_older_end():
     outcome = accept(
         miner, {"time": NOW}, {"time": NOW - week}, {"time": NOW - week + timedelta(milliseconds=1)}
     )
-    assert (outcome.late, miner.size.transactions, miner.span) == (1, 2, (week, NOW - week, NOW))
+    assert (outcome.late, miner.size.transactions, miner.span[:3]) == (1, 2, (week, NOW - week, NOW))
 
 
 def test_a_stray_time_stored_without_a_window_does_not_empty_a_later_one():
     update = accept(Miner(), *[{"time": NOW}] * 40, {"time": NOW + timedelta(days=999)}).update
-    miner = Miner(window=timedelta(days=1))
-    miner.restore(update)
-    assert miner.size.transactions == 40
+    streams = Streams([View(window=timedelta(days=1))])
+    streams.restore(update)
+    streams.resume({})
+    assert (streams.transactions("", "default"), streams.waiting) == (40, 1)
 
 
 def test_names_ids_and_rows_stay_bounded_under_a_window():
-    miner = Miner(window=50)
-    for first in range(0, 3000, 10):
-        miner.add({"id": n, "items": {f"item {n}": 1, "bag": 1}} for n in range(first, first + 10))
-        miner.add([{"id": first, "op": "cancel"}])
-    assert miner.size.transactions == 45
-    assert (
-        max(
-            len(miner.history.store.names),
-            miner.history.store.row_count,
-            len(miner._streams._ledger.book.table) // 4,
-        )
-        < 150
-    )
+    miner, sizes = Miner(window=50), []
+    for first in range(0, 20_000, 100):
+        miner.add({"id": n, "items": {f"item {n}": 1, "bag": 1}} for n in range(first, first + 100))
+        miner.add([{"id": first + 99, "op": "cancel"}])
+        store = miner.history.store
+        assert max(len(store.names), store.row_count) < 2 * SPARE_ORDERS
+        sizes.append(len(pickle.dumps(miner)))
+    assert miner.size.transactions == 49
+    assert max(sizes[100:]) < 1.1 * max(sizes[:100])
 
 
 def test_explain_gives_lift_and_each_items_part():

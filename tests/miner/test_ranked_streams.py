@@ -72,7 +72,8 @@ def follow(seed, engine):
         )
         result = miner.patterns(explain=step == 8)
         now, before = shop.transactions(query, length, 0), shop.transactions(query, length, 1)
-        assert result.complete
+        assert not result.is_cut_short
+        assert result.complete or (query.compares and (not before or len(shop.orders) < 2 * length))
         assert result.transactions == len(now)
         assert with_measures(result) == ranking(now, query, before), (seed, step, query)
         met[query.rank] += len(result) > 0
@@ -106,4 +107,4 @@ def test_rise_says_what_it_needs():
         Miner(Query(rank="rise")).patterns()
     with pytest.raises(BadInput, match="kept only with compare"):
         Miner(window=10).mine(Query(rank="rise"))
-    assert Miner(window=10, compare=True).mine(Query(rank="rise")).complete
+    assert "takes 20 orders" in Miner(window=10, compare=True).mine(Query(rank="rise")).reason

@@ -11,10 +11,11 @@ import pytest
 
 from miner import BadInput, Miner, Query, Streams, TotalOverflow, View, read
 from miner.batch import CANCEL, REPLACE
+from miner.ledger.admission import Admitter
 from miner.ledger.ledger import Ledger
 from miner.ledger.store import Store
 from miner.window import parse_window, spell_window
-from tests.miner.orders import DAY, HOUR, NOON, Log, batch, span, totals
+from tests.miner.batches import DAY, HOUR, NOON, batch, span, totals
 
 TEA = {"items": {"milk": 1, "tea": 2}}
 HUGE = 4_700 * 10**9  # two such orders pass 64 bits
@@ -23,16 +24,16 @@ HUGE = 4_700 * 10**9  # two such orders pass 64 bits
 @pytest.mark.parametrize(
     ("owner", "step", "is_counted"),
     [
-        (Ledger, "ticked", False),
-        (Store, "_reserve", True),
-        (Ledger, "_update_store", True),
+        (Admitter, "admit", False),
+        (Store, "add", True),
+        (Ledger, "move", True),
         (Store, "compacted", True),
     ],
 )
 def test_ctrl_c_during_add_counts_all_or_nothing(owner, step, is_counted, monkeypatch, request):
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
-    miner, orders = Miner(Query(top_k=1), window=4), [TEA | {"id": n} for n in range(9)]
+    miner, orders = Miner(Query(top_k=1), window=4), [TEA | {"id": n} for n in range(3000)]
     miner.add([{"items": {"jam": 1}}])
     before, original = list(miner.patterns()), getattr(owner, step)
     with monkeypatch.context() as patch:
@@ -50,7 +51,7 @@ def test_ctrl_c_during_add_counts_all_or_nothing(owner, step, is_counted, monkey
 def test_a_change_that_fails_midway_gives_no_wrong_answer_later(monkeypatch):
     miner = Miner()
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "_reserve", lambda *_: np.empty(2**60, np.int8))
+        patch.setattr(Store, "add", lambda *_: np.empty(2**60, np.int8))
         with pytest.raises(MemoryError):
             miner.add([TEA])
     with pytest.raises(RuntimeError, match="failed midway"):
@@ -144,14 +145,22 @@ def test_whole_amounts_in_a_currency_of_large_numbers_need_no_decimals():
 @pytest.mark.parametrize("window", [1000, span(DAY)])
 def test_a_shortened_window_holds_little_memory_during_and_after_recovery(window):
     orders = batch([{"items": dict.fromkeys("abcdefghij", 1)}])[np.zeros(2000, int)]
-    long, log = Streams([View(window=span(999 * DAY))]), Log(lambda: Streams([View(window=window)]))
-    for day in range(100):
-        log.updates.append(long.accept(replace(orders, times=np.full(2000, NOON + day * DAY))).update)
+    long = Streams([View(window=span(999 * DAY))])
+    days = (replace(orders, times=np.full(2000, NOON + day * DAY)) for day in range(100))
+    updates = [long.accept(day).update for day in days]
     whole = long.miner("", "default").nbytes
-    log.restart(long)  # which loads the kernels
+
+    def recovered():
+        streams = Streams([View(window=window)])
+        for update in updates:
+            streams.restore(update)
+            streams.resume(long.stored())
+        return streams
+
+    recovered()  # which loads the kernels
     tracemalloc.start()
     try:
-        short = log.restart(long)
+        short = recovered()
         gc.collect()
         held, peak = tracemalloc.get_traced_memory()
     finally:

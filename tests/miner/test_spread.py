@@ -143,7 +143,7 @@ def test_rise_and_fall_under_a_time_window(seed, gathers, monkeypatch):
     *_, result = shards.rounds()
     assert result.complete
     assert with_measures(result) == ranking(days[2], query, days[1])
-    assert result.window == (DAY, START + DAY, START + 2 * DAY)
+    assert result.window[:3] == (DAY, START + DAY, START + 2 * DAY)
 
 
 def test_the_pattern_budget_ends_the_rounds():

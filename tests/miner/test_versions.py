@@ -1,66 +1,14 @@
-"""An order's adds, replaces, cancels, redeliveries and replays, in whatever order they are read."""
+"""An order's adds, replaces, cancels and replays: worked examples. `tests/model` has the combinations."""
 
 import pickle
 import subprocess
 import sys
-from random import Random
 
 import pytest
 
-from miner import Miner, Options, Streams, View
+from miner import Miner
 from miner.batch import ADD, CANCEL, INSERT, REPLACE, TRUNCATE, UPDATE
-from tests.miner.orders import HOUR, MINUTE, NOON, Log, batch, span, totals
-
-
-def lives(random, kind):
-    """Each order's messages in the order they were made, and the time and items that it ends with."""
-    for order in range(12):
-        time, messages, last = NOON + random.randrange(100) * MINUTE, [], None
-        for step in range(random.randint(1, 5)):
-            if step and random.random() < 0.25:
-                message, last = {"op": CANCEL}, None
-            else:
-                ops = {"ops": (ADD, REPLACE), "table": (INSERT, UPDATE)}.get(kind, (ADD, ADD))
-                message = {"op": ops[step > 0], "items": {f"{order}": random.randint(1, 3)}}
-                message |= {"time": time} if not step or kind != "ops" else {}
-                last = time, message["items"]
-            stamp = {"version": step} if kind == "versions" else {"arrival": time + step}
-            messages.append({"id": str(order), **message, **stamp})
-            if not last and kind in ("ops", "upserts"):
-                break  # there a cancel is final
-        yield messages, last
-
-
-@pytest.mark.parametrize("window", [None, span(HOUR)])
-@pytest.mark.parametrize("kind", ["ops", "upserts", "versions", "table"])
-def test_the_result_is_the_same_in_any_order_of_fetching_and_replaying(kind, window):
-    for seed in range(15):
-        random = Random(seed)
-        orders = list(lives(random, kind))
-        partitions, set_aside = [[] for _ in range(3)], []
-        for message in (message for messages, _ in orders for message in messages):
-            for _ in range(random.choice([1, 1, 2]) if kind == "versions" or message["op"] == ADD else 1):
-                partition = random.randrange(3)
-                partitions[partition].append(message | {"at": (partition, len(partitions[partition]))})
-        options = Options(on_duplicate="replace" if kind == "upserts" else "reject")
-        log = Log(lambda options=options: Streams([View(window=window)], options))
-        streams = log.new_streams()
-        streams.accept(batch([{"items": {"last": 1}, "time": NOON + 100 * MINUTE}] * 9), NOON + 9 * HOUR)
-        streams.advance(NOON)
-        while any(partitions) or set_aside:
-            source = random.choice(list(filter(None, partitions)) or [set_aside])
-            taken = [source.pop(0) for _ in range(min(len(source), random.randint(1, 4)))]
-            if source is not set_aside and random.random() < 0.2:
-                set_aside += [message | {"replayed": True} for message in taken]
-                continue
-            outcome = streams.accept(batch(taken), NOON + 9 * HOUR)
-            assert {rejection.reason for rejection in outcome.rejections} <= {"cancelled"}
-            log.updates.append(outcome.update)
-            streams = log.restart(streams) if random.random() < 0.1 else streams
-        streams.accept(batch([{"items": {"last": 1}, "time": NOON + 100 * MINUTE}] * 40), NOON + 9 * HOUR)
-        inside = [last[1] for _, last in orders if last and (not window or last[0] > NOON + 40 * MINUTE)]
-        found = totals(streams.miner("", "default"))
-        assert found == {"last": found["last"]} | {item: n for items in inside for item, n in items.items()}
+from tests.miner.batches import HOUR, MINUTE, NOON, batch, span, totals
 
 
 def order(amount, **others):
@@ -106,7 +54,7 @@ def test_a_replace_without_a_time_keeps_its_orders_time_and_is_late_once_that_ha
     miner.add(others(0, 30))
     assert miner.add(batch([order(2, op=REPLACE)])).counted == 1
     assert totals(miner)["tea"] == 2
-    for first, last in (30, 62), (62, 200):  # it is still remembered, and then forgotten
+    for first, last in (30, 62), (62, 2000):  # it is still remembered, and then forgotten
         miner.add(others(first, last))
         assert miner.add(batch([order(last, op=REPLACE)])).late == 1
         assert "tea" not in totals(miner)

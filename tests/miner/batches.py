@@ -58,25 +58,3 @@ def totals(miner):
     store = miner.history.store
     earned = zip(store.names.text, store.totals.tolist(), strict=True)
     return {item: units / 10**6 for item, (_, units, _, support, _) in earned if support}
-
-
-class Log:
-    """Keeps updates as the worker does, and builds the streams again from what is still needed."""
-
-    def __init__(self, new_streams):
-        self.new_streams, self.updates = new_streams, []
-
-    def restart(self, streams):
-        passed = 0
-        while passed < len(self.updates) and not streams.needs(self.updates[passed].newest):
-            passed += 1
-        has_count = streams.retention and streams.retention[0]
-        self.updates[:passed] = map(streams.trimmed, self.updates[:passed]) if has_count else []
-        self.updates = [update for update in self.updates if len(update.marks.op)]
-        restored = self.new_streams()
-        restored.describe(streams.labels, streams.levels)
-        for update in self.updates:
-            restored.restore(update)
-            restored.clock = streams.clock
-        restored.clock = streams.clock
-        return restored
