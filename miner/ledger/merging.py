@@ -263,7 +263,7 @@ def _merge_line(line: Records, message: Records, order: int, row: int) -> int:
     verdict = merge(line, message)
     if not is_repeat:
         if is_newest:
-            line.first_stamp, line.first_position, line.read_at = 0, 0, row
+            line.first_stamp, line.first_position, line.read_at, line.state = 0, 0, row, line.state & ~VOID
     elif is_newest:
         if not line.first_position:
             line.first_stamp, line.first_position = stamp, position
