@@ -131,11 +131,13 @@ class PatternSet:
         if self.query.rank == "utility" and count < len(self):
             least = to_amount(int(utility[count]) + 1, self.decimals)
             count = int(np.count_nonzero(utility[:count] > utility[count]))
+        if self.missing and self.missing not in reason:
+            reason = f"{self.missing}; and {reason}"
         return replace(self.take(np.arange(min(count, len(self)))), min_utility=least, reason=reason)
 
     def abridged(self) -> Self:
-        """The result itself or, if it is not complete, a small beginning of it."""
-        return self.head(ABRIDGED, self.reason) if self.reason and len(self) > ABRIDGED else self
+        """The result itself or, if it was cut short, a small beginning of it."""
+        return self.head(ABRIDGED, str(self.reason)) if self.is_cut_short and len(self) > ABRIDGED else self
 
     def lift(self) -> Float64Array:
         """How many times more often each pattern is bought than if its items were independent."""

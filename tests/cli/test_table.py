@@ -81,7 +81,9 @@ def test_bundles_show_support_beside_chance_and_where_the_clear_ones_end(iihum, 
 
 def test_a_rise_shows_its_change_and_both_ends_of_its_window(iihum, jsonl):
     days = [{"time": f"2020-01-{day:02}T00:00Z", "items": {"tea": day, "jam": 1}} for day in (1, 8, 9)]
-    path = jsonl(*days)
+    young = iihum("mine", jsonl(*days), "--rank", "rise", "--window", "7d", status=3).output
+    assert "Not complete: the orders begin on 2020-01-01" in young
+    path = jsonl({"time": "2019-12-26T00:00Z", "items": {"egg": 1}}, *days)
     table = iihum("mine", path, "--rank", "rise", "--window", "7d").output
     assert "Window: after 2020-01-02 00:00:00, through 2020-01-09 00:00:00 UTC" in table
     assert rows(table) == [["1", "+17", "19", "2", "2", "1", "jam + tea"]]
@@ -89,3 +91,11 @@ def test_a_rise_shows_its_change_and_both_ends_of_its_window(iihum, jsonl):
         "No pattern that passes this query has fallen"
         in iihum("mine", path, "--rank", "fall", "--window", "7d").output
     )
+
+
+@pytest.mark.parametrize("form", ["table", "csv", "jsonl", "spmf"])
+def test_waiting_orders_are_told_of_even_after_many_results(iihum, jsonl, form):
+    orders = [{"store": f"s{n:02}", "time": "2021-03-09T12:00:00Z", "items": {"tea": 1}} for n in range(25)]
+    path = jsonl(*orders, orders[-1] | {"time": "2024-03-09T12:00:00Z"})
+    done = iihum("mine", path, "--top-k", 1, "--window", "7d", "--stream-field", "store", "--format", form)
+    assert "s24: 1 pattern in 1 transaction worth 1, and 1 more waiting" in done.output + done.log

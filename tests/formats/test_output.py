@@ -209,3 +209,10 @@ def test_a_workbook_has_real_numbers_and_inert_text():
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
     assert not [cell for cell in cells if cell.data_type == "f" or cell.hyperlink]
     assert "2027-01-08T00:00:00Z" in list(book["About"].values)[1]
+
+
+def test_a_workbook_says_which_orders_it_lacks():
+    week = bundles().window._replace(covered_from=datetime(2027, 1, 5, tzinfo=UTC))
+    book = openpyxl.load_workbook(io.BytesIO(workbook([({}, replace(bundles(), window=week, waiting=3))])))
+    about = dict(zip(*book["About"].values, strict=True))
+    assert (about["waiting"], about["window_covered_from"]) == (3, "2027-01-05T00:00:00Z")

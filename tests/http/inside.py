@@ -12,9 +12,10 @@ from worker.http.server import address_of, listen, running
 from worker.http.settings import BUDGET, Serving
 
 
-def small_source():
-    batch = Decoder(Layout(), Pricing(), 6).decode_objects([{"items": {"oolong": 2, "milk": 1}}] * 3).batch
-    streams = Streams([View()])
+def small_source(orders=({},) * 3, window=None):
+    orders = [order | {"items": {"oolong": 2, "milk": 1}} for order in orders]
+    batch = Decoder(Layout(), Pricing(), 6).decode_objects(orders).batch
+    streams = Streams([View(window=window)])
     streams.add(batch)
     return FileSource("orders", streams, memory_limit=2**50)
 

@@ -1,6 +1,7 @@
 """The page's jobs, in Chromium, on a file."""
 
 import re
+from datetime import timedelta
 
 from playwright.sync_api import expect
 
@@ -107,3 +108,10 @@ def test_it_asks_for_the_token_and_says_when_the_server_has_gone(page):
         assert "sesame" not in page.url
     expect(page.locator("#trouble")).to_contain_text("The server does not answer. What you see is from")
     expect(bundles(page).first).to_have_text("milk + oolong")
+
+
+def test_it_says_that_orders_wait(page):
+    times = ["2021-03-09T12:00:00Z"] * 20 + ["2024-03-09T12:00:00Z"]
+    with served(small_source([{"time": time} for time in times], timedelta(days=7))) as client:
+        page.goto(client.address)
+        expect(page.locator("#bundles .warning")).to_contain_text("1 more order is not counted yet.")

@@ -1,5 +1,6 @@
 """The report that stands alone."""
 
+from dataclasses import replace
 from datetime import timedelta
 from html.parser import HTMLParser
 
@@ -57,4 +58,18 @@ def test_it_says_when_a_list_is_not_complete():
 def test_it_states_the_window():
     orders = [{"time": "2021-03-09T12:00:00Z", "items": {"tea": 1}}]
     report = Report(("", mined(orders, Query(top_k=1), window=timedelta(days=7))))
-    assert ", from 2 Mar 2021, 12:00 to 9 Mar 2021, 12:00 UTC." in report.texts
+    window = ", from 2 Mar 2021, 12:00 to 9 Mar 2021, 12:00 UTC."
+    assert f"{window} The orders cover this period only from 9 Mar 2021, 12:00." in report.texts
+    orders.insert(0, {"time": "2021-03-01T12:00:00Z", "items": {"tea": 1}})
+    report = Report(("", mined(orders, Query(top_k=1), window=timedelta(days=7))))
+    assert window in report.texts
+    assert "not counted" not in "".join(report.texts)
+
+
+def test_it_says_that_orders_wait_or_are_missing():
+    orders = [{"time": "2021-03-09T12:00:00Z", "items": {"tea": 1, "jam": 1}}]
+    result = mined(orders, Query(rank="rise"), window=timedelta(days=7), compare=True)
+    text = "".join(Report(("", replace(result, waiting=1200))).texts)
+    assert "1,200 more orders are not counted yet." in text
+    assert "This list is not complete. Orders are missing: the window before holds no order" in text
+    assert "exact" not in text

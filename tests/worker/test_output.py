@@ -1,7 +1,9 @@
 import json
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
+import numpy as np
 import pytest
 
 from miner import Miner, Query
@@ -52,10 +54,15 @@ def test_a_pattern_too_large_for_any_message_makes_the_set_honestly_incomplete()
     ("window", "shown"),
     [
         (None, None),
-        (5, {"length": 5, "after": 0, "through": 1}),
+        (5, {"length": 5, "after": 0, "through": 1, "covered_from": None}),
         (
             timedelta(days=7),
-            {"length": "7d", "after": "2020-01-01T09:30:00Z", "through": "2020-01-08T09:30:00Z"},
+            {
+                "length": "7d",
+                "after": "2020-01-01T09:30:00Z",
+                "through": "2020-01-08T09:30:00Z",
+                "covered_from": "2020-01-08T09:30:00Z",
+            },
         ),
     ],
 )
@@ -119,3 +126,40 @@ def test_only_changed_rows_are_sent_and_a_table_of_them_is_the_set():
         live = [(row["rank"], row["item_1"], row["utility"]) for row in table.values() if row]
         assert live == [(n, *pair) for n, pair in enumerate((items or {}).items(), 1)]
     assert json.loads(written[0][0])["payload"] == {"view": "default", "stream": 'a"b', "rank": 1}
+
+
+def lacking():
+    """A rise with no order in the window before."""
+    orders = [{"time": "2021-03-09T12:00:00Z", "items": {f"item {n}": 1 for n in range(50)}}]
+    return result(
+        orders * 2, Query(rank="rise", top_k=1200, max_repeats=0), window=timedelta(7), compare=True
+    )
+
+
+def test_a_message_says_which_orders_it_lacks_as_its_schema_describes():
+    message = messages(replace(lacking(), waiting=2))[0]
+    schema = validator("output").schema["properties"]
+    validator("output").validate(message)
+    assert message.keys() <= schema.keys()
+    assert message["window"].keys() == schema["window"]["properties"].keys()
+    read = to_result(message)
+    assert (read.waiting, read.complete, read.is_cut_short) == (2, False, False)
+    assert read.window.covered_from == read.window.through
+
+
+def test_a_set_that_lacks_orders_is_whole_until_it_is_cut_and_then_gives_both_reasons():
+    whole = lacking()
+    assert len(whole.abridged()) == 1200
+    cut = output.split(whole, LABEL, {}, most_bytes=1000)[0]
+    assert cut.is_cut_short
+    assert cut.reason.startswith(f"{whole.missing}; and the patterns take over")
+
+
+def test_rows_are_sent_again_when_the_number_of_waiting_orders_changes():
+    patterns, sent = lacking().take(np.arange(1)), b""
+    for waiting, expected in [(0, [0]), (2, [2]), (2, []), (0, [0])]:
+        sent, written = rows(sent, replace(patterns, waiting=waiting), LABEL)
+        values = [json.loads(value) for _, value in written]
+        assert [value["payload"]["waiting"] for value in values] == expected
+    assert {field["field"] for field in values[0]["schema"]["fields"]} == values[0]["payload"].keys()
+    assert values[0]["payload"]["window_covered_from"] == values[0]["payload"]["window_through"]

@@ -134,17 +134,26 @@ def _summary(result: "PatternSet") -> str:
         sentence += f", in a window of the last {span.length:,}"
     if result.query.compares:
         sentence += ", against the window before"
+    if span and span.covered_from and span.covered_from != span.after:
+        sentence += f". The orders cover this period only from {_moment(span.covered_from)}"
     return f'<p class="summary">{sentence}.</p>'
+
+
+def _warnings(result: "PatternSet") -> Iterator[str]:
+    if result.waiting:
+        verb = "is" if result.waiting == 1 else "are"
+        yield (
+            f"<b>{counted(result.waiting, 'more order')} {verb} not counted yet.</b> An order waits if it is "
+            "dated later than this period, or if one of its products is not in the catalog."
+        )
+    if result.reason:
+        lead = "Orders are missing:" if result.missing else "What it shows is exact, but"
+        yield f"<b>This list is not complete.</b> {lead} {_text(result.reason.rstrip('.'))}."
 
 
 def fragment(result: "PatternSet") -> str:
     """One result: which orders it covers, what it lacks, and its table."""
-    parts = [_summary(result)]
-    if result.reason:
-        parts.append(
-            '<p class="warning"><b>This list is not complete.</b> What it shows is exact, but '
-            f"{_text(result.reason.rstrip('.'))}.</p>"
-        )
+    parts = [_summary(result), *(f'<p class="warning">{warning}</p>' for warning in _warnings(result))]
     if rows := result[:MAX_ROWS]:
         parts += _table(rows, result.query, result.labels)
     elif not result.reason:

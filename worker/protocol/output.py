@@ -73,9 +73,8 @@ def split(
         lines += chunk
         if len(lines) > most_bytes:
             reason = f"the patterns take over {most_bytes / 2**20:.3g} MiB; try --top-k or a higher threshold"
-            fit = result.head(
-                lines.count(b"\n", 0, most_bytes), result.reason if result.is_cut_short else reason
-            )
+            reason = str(result.reason) if result.is_cut_short else reason
+            fit = result.head(lines.count(b"\n", 0, most_bytes), reason)
             return split(fit, label, offsets, most_bytes, lift)
     room, bodies, at = MAX_PART - len(head) - _NUMBERING_BYTES, [], 0
     while at < len(lines):

@@ -36,7 +36,8 @@ def rows(before: bytes, result: PatternSet | None, label: Mapping[str, Any]) -> 
     if result is not None:
         result = result.take(np.arange(MAX_ROWS)) if len(result) > MAX_ROWS else result
         lines = b"".join(pattern_lines(result)).splitlines()
-        digests = [xxh3_64_digest(line, result.complete) for line in lines]
+        seed = result.complete + 2 * result.waiting  # every row states both, so it changes with them
+        digests = [xxh3_64_digest(line, seed) for line in lines]
         changed = [rank for rank, digest in enumerate(digests, 1) if sent[rank - 1 : rank] != [digest]]
     gone = range(len(digests) + 1, len(sent) + 1)
     written: list[Row] = [(_key(label, rank), _value(label, rank, result)) for rank in changed if result]
@@ -74,10 +75,12 @@ def _value(label: Mapping[str, Any], rank: int, result: PatternSet) -> bytes:
         "previous_utility": amount(pattern.previous_utility),
         "previous_support": pattern.previous_support,
         "complete": result.complete,
+        "waiting": result.waiting,
         "version": label["version"],
         "published_at": time(datetime.fromisoformat(label["published_at"])),
         "window_after": span and time(span.after),
         "window_through": span and time(span.through),
+        "window_covered_from": span and time(span.covered_from),
     }
     return dumps({"schema": _value_schema(result.decimals), "payload": payload})
 
@@ -110,6 +113,7 @@ def _value_schema(decimals: int) -> Fragment:
         **{f"item_{n + 1}": "string" for n in range(_NUMBERED)},
         **{"expected": "double", "surplus": amount, "clear": "boolean"},
         **{"previous_utility": amount, "previous_support": "int64"},
-        **{"window_after": _TIME, "window_through": _TIME},
+        **{"window_after": _TIME, "window_through": _TIME, "window_covered_from": _TIME},
+        "waiting": "int64",  # a sink can add only an optional column to a table that it has made
     }
     return _struct("iihum.Row", {**_KEY, **required, **stamp}, optional)

@@ -63,10 +63,12 @@ def _about(result: PatternSet) -> dict[str, Any]:
         "query": orjson.dumps(result.query.as_dict(), str).decode(),
         "patterns": len(result),
         "transactions": result.transactions,
+        "waiting": result.waiting,
         "total_utility": float(result.total_utility),
         "window": span and spell_window(span.length),
         "window_after": span and spell_end(span.after),
         "window_through": span and spell_end(span.through),
+        "window_covered_from": span and spell_end(span.covered_from),
         "complete": result.complete,
         "reason": result.reason,
     }

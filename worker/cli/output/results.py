@@ -20,7 +20,7 @@ from worker.protocol.summary import Summary, summarize
 from worker.text import printable
 
 _PARTS_OF_A_SET = "part", "parts", "patterns"
-_MOST_NOTES = 20  # results that are summed up on standard error, besides the incomplete ones
+_MOST_NOTES = 20  # results that are summed up on standard error, besides those that lack orders or patterns
 
 
 class Results:
@@ -72,7 +72,7 @@ class Results:
             else:
                 self._file.writelines(self._lines(result, tags, header))
                 self._file.flush()
-            if self._written < _MOST_NOTES or not result.complete:
+            if self._written < _MOST_NOTES or result.waiting or not result.complete:
                 say(wording.summary(result, title, with_query=result.query not in self._queries))
                 self._queries.add(result.query)
         self._written += 1

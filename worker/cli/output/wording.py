@@ -77,9 +77,10 @@ def found(shown: "PatternSet", patterns: int, title: str) -> str:
     """The total has as many decimal places as the utilities under it."""
     utilities = (to_amount(units, shown.decimals) for units in shown.itemsets.utility[:100].tolist())
     decimals = max(map(places, [shown.total_utility, *utilities]))
+    waiting = f", and {shown.waiting:,} more waiting" if shown.waiting else ""
     return (f"{title}: " if title else "") + (
         f"{counted(patterns, 'pattern')} in {counted(shown.transactions, 'transaction')} "
-        f"worth {shown.total_utility:,.{decimals}f}{f', and {shown.waiting:,} more waiting' * bool(shown.waiting)}"
+        f"worth {shown.total_utility:,.{decimals}f}{waiting}"
     )
 
 
