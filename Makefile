@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench experiments check-package docs picture pins broker chaos bounds install demo test lint
+.PHONY: model bench experiments check-package docs picture pins broker chaos bounds install demo test lint
 
 install: .venv/.installed
 
@@ -60,12 +60,15 @@ experiments: .venv/.bench
 	$(BIN)/python -m benchmarks.experiments $(ARGS)
 
 KERNEL_TESTS := $(patsubst %,tests/%.py,miner/test_search miner/test_standing miner/test_cover miner/test_store \
-	miner/test_orders miner/test_lines miner/test_small fuup/test_answers formats/test_messages formats/test_spmf formats/test_tables \
+	miner/test_orders miner/test_lines miner/test_small model/test_library fuup/test_answers formats/test_messages formats/test_spmf formats/test_tables \
 	formats/test_output)
 
 # Numba's cache does not know of this setting, so these kernels get one of their own.
 bounds: .venv/.dev
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds $(BIN)/pytest --numprocesses 2 --dist loadfile $(KERNEL_TESTS) $(ARGS)
+
+model: .venv/.dev
+	$(BIN)/python -m tests.model $(ARGS)
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.faults.chaos $(ARGS)

@@ -11,7 +11,7 @@ import numpy as np
 
 from miner import clock as wall
 from miner.amounts import MAX_TOTAL
-from miner.batch import NO_TIME, UNDATED, Batch
+from miner.batch import NO_TIME, Batch
 from miner.errors import BadInput, BadSetting, Reason, TotalOverflow
 from miner.ledger.admission import Admitter, mark_late, name_transaction
 from miner.ledger.changes import Changes
@@ -21,7 +21,7 @@ from miner.ledger.levels import Level, level_key, merge_values
 from miner.ledger.members import BY_TIME
 from miner.ledger.notable import Notable, name_order
 from miner.ledger.retention import SPARE_ORDERS, Extent, Retention
-from miner.ledger.update import Outcome, Update
+from miner.ledger.update import TIMED, Outcome, Update
 from miner.ledger.versions import LATE
 from miner.native.interrupts import uninterrupted
 from miner.options import Options
@@ -54,7 +54,7 @@ class Streams:
         if not views or len(self.views) < len(views):
             raise BadSetting("views", "must be one or more, each with a name of its own")
         extents = {view.name: _extents(view, view.query.compares) for view in views}
-        kept = [extent for view in views for extent in _extents(view, view.query.compares or options.compare)]
+        kept = kept_extents(views, options.compare)
         self._ledger, self._is_total = Ledger(kept, options.decimals), any(view.total for view in views)
         self._levels, self._notable = dict[str, Level](), Notable()
         self._windows = {
@@ -91,14 +91,19 @@ class Streams:
         """Count the good transactions of a batch, and report the others."""
         return self._count(batch, now_ms, is_whole=False)
 
-    def advance(self, now_ms: int, is_live: bool = True) -> None:
-        """Time has gone on. If all input so far is in, and it `is_live`, time windows end at the present."""
-        if self._ledger.has_clock:
-            with self._changing():
-                if is_live:
-                    self._ledger.clock.present = now_ms
-                if self._ledger.read_clock(now_ms):
-                    self._move()
+    def advance(self, now_ms: int, is_live: bool = True) -> bool:
+        """Time has gone on. If all input so far is in, and it `is_live`, time windows end at the present.
+
+        Returns whether they have moved.
+        """
+        if not self._ledger.has_clock:
+            return False
+        with self._changing():
+            if is_live:
+                self._ledger.clock.present = now_ms
+            if has_moved := self._ledger.read_clock(now_ms):
+                self._move()
+        return has_moved
 
     def share_clock(self, reading: Reading, now_ms: int) -> None:
         """These orders are one shard's, and the clock of all shards reads so."""
@@ -156,9 +161,10 @@ class Streams:
             ledger, waiting = self._ledger, self._ledger.waiting()
             number = int(waiting[ledger.orders["time"][waiting].argmax()])
             time, end = int(ledger.orders["time"][number]), ledger.clock.end
-            has = "has no time" if time == UNDATED else f"has the time {wall.spell_time(time, 'seconds')}"
+            is_timed = ledger.orders["state"][number] & TIMED
+            has = f"has the time {wall.spell_time(time, 'seconds')}" if is_timed else "has no time"
             ends = "" if end == NO_TIME else f", and the window ends at {wall.spell_time(end, 'seconds')}"
-            others = f". So do {len(waiting) - 1:,} more" if len(waiting) > 1 else ""
+            others = f", with {len(waiting) - 1:,} more" if len(waiting) > 1 else ""
             return f"{name_order(ledger, number, self._notable)} {has}{ends}, so it waits uncounted{others}"
 
     @property
@@ -197,6 +203,11 @@ class Streams:
     @property
     def levels(self) -> dict[str, dict[str, str]]:
         return {column: level.values for column, level in self._levels.items() if level.values}
+
+    def count_active(self) -> int:
+        """How many streams have an order that some window holds, or waits to."""
+        with self._shared.rows:
+            return self._ledger.count_active_streams()
 
     def names(self, view: str = "") -> list[str]:
         return [TOTAL] if self._view(view).total else list(self)
@@ -366,7 +377,12 @@ class Streams:
         self._miners.drop_emptied()
 
 
+def kept_extents(views: Sequence[View], compare: bool) -> list[Extent]:
+    return [extent for view in views for extent in _extents(view, view.query.compares or compare)]
+
+
 def _extents(view: View, with_previous: bool) -> list[Extent]:
+    """Its window, and the one that also holds the window before."""
     Options(window=view.window)  # which checks it
     extent = Extent.of(view.window, view.total)
     return [extent, extent.doubled()] if with_previous and view.window else [extent]

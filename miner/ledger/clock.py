@@ -18,9 +18,8 @@ MOST_STRAYS = 1000  # orders after a gap that may yet prove to be misdated, what
 
 _STRAY_SHARE = 10  # orders after a gap end the window once they are a tenth of those before it
 _ENOUGH_PRESENT = 10  # or once so many of them are from the present
-_SPARE_DAYS = (
-    100  # that are remembered after their orders are deleted, since late orders may outnumber the rest
-)
+_MOST_COMPARED = 100  # days before a gap, against which as many after it are weighed
+_SPARE_DAYS = 100  # remembered after their orders are deleted, since late orders may outnumber the rest
 _FIRST, _LAST, _COUNT = range(3)
 
 Days = Int64Array  # a row for each day that has orders, ascending
@@ -78,8 +77,9 @@ def _last_before_strays(days: Days, gap: int, share: int, few: int, present: int
         after -= days[at, _COUNT]
         recent -= days[at, _COUNT] * (last > present - gap)
         if days[at + 1, _FIRST] - last > gap and recent < _ENOUGH_PRESENT:
-            before, earlier = 0, at
-            while earlier >= 0 and days[earlier, _LAST] > last - gap:
+            # Or a till with the wrong year would end the window, once it had gone on for long enough.
+            before, earlier, compared = 0, at, min(len(days) - 1 - at, _MOST_COMPARED)
+            while earlier >= 0 and (days[earlier, _LAST] > last - gap or at - earlier < compared):
                 before, earlier = before + days[earlier, _COUNT], earlier - 1
             if after * share < before or after < few:
                 return int(last)

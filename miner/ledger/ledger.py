@@ -179,6 +179,12 @@ class Ledger:
         """Which of these orders a window holds, or waits to."""
         return np.any([members.status[numbers] >= COUNTED for members in self._windows.values()], axis=0)  # type: ignore[no-any-return]
 
+    def count_active_streams(self) -> int:
+        tallies = [members.streams[: len(self.names)] for members in self._windows.values()]
+        return len(
+            {n for one in tallies for n in np.flatnonzero(one["transactions"] + one["waiting"]).tolist()}
+        )
+
     def waiting(self) -> Int32Array:
         """The orders that are later than the clock."""
         return max((members.waiting for members in self._windows.values()), key=len)

@@ -72,6 +72,9 @@ class Retention(NamedTuple):
             return extent.window // MILLISECOND <= self.time
         return extent.window <= max(self.stream_count, self.total_count if extent.is_total else 0)
 
+    def includes(self, other: Self) -> bool:
+        return all(map(self.covers, other.longest))
+
     def horizon(self, end: int) -> int:
         """An order is kept for its time only if that is later than this."""
         if self.is_everything or (self.time and end == NO_TIME):

@@ -93,7 +93,7 @@ def _refusal(message: Records, known: Records) -> int:
     kind, is_cancelled = message.state & KIND, known.state & KIND == A_CANCEL
     if _differ_in_version(message, known):
         return 0
-    if kind == AN_ADD and known.state & HAS_ADD and not is_first_add(message, known):
+    if kind == AN_ADD and known.state & HAS_ADD and known.content and not is_first_add(message, known):
         return CANCELLED if is_cancelled else CONFLICT
     return (
         CANCELLED if kind == A_REPLACE and is_cancelled and known.content and is_later(message, known) else 0

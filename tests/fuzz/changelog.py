@@ -30,7 +30,8 @@ def some_blocks(rng):
 
 
 def as_lists(update):
-    return [column.tolist() for column in (*update.rows, *update.marks)], list(update.names)
+    columns = {name: column.tolist() for name, column in update.orders.items()}
+    return [column.tolist() for column in update.rows], columns, list(update.names)
 
 
 def run(rng):

@@ -51,6 +51,13 @@ def test_sixteen_misdated_orders_in_a_backfill_wait(size):
     assert (state(miner), miner.patterns().waiting) == (natural(spring, MONTH), 16)
 
 
+def test_a_till_with_the_wrong_year_never_ends_the_window():
+    times = [NOON + n * 14 * MINUTE + 365 * DAY * (n % 50 == 3) for n in range(20_000)]
+    miner, _ = fed(orders(times), MONTH, 500)
+    assert state(miner) == natural([time for time in times if time < NOON + 365 * DAY], MONTH)
+    assert miner.patterns().waiting == 400
+
+
 def test_misdated_orders_that_end_the_window_for_a_while_delete_nothing():
     quiet, wrong = YEAR[:500], [NOON + 800 * DAY] * 900
     busy = [YEAR[500] + n * 1000 for n in range(10_000)]

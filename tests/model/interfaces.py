@@ -229,29 +229,25 @@ def write_config(case, folder):
 
 
 def check_mine(seed, folder):
-    """Returns False for a case that a file cannot have."""
     case, random = random_case(seed, now()), Random(seed)
-    if not any(message.time for message in case.messages):
-        return False
-    rows = placed(case, shuffled(case, random), lambda _: None)
+    if any(message.time for message in case.messages):  # or a time window is refused
+        through_mine(
+            case, placed(case, shuffled(case, random), lambda _: None), folder, random.choice([1, 1, 7])
+        )
+
+
+def through_mine(case, rows, folder, batches=1):
     (path := folder / "orders.jsonl").write_text(
         "".join(json.dumps(as_json(row, case)) + "\n" for row in rows)
     )
     (output := folder / "sets.json").unlink(missing_ok=True)
-    options = [
-        "--config",
-        write_config(case, folder),
-        "--batches",
-        str(random.choice([1, 1, 7])),
-        "--skip-bad-rows",
-    ]
+    options = ["--config", write_config(case, folder), "--batches", str(batches), "--skip-bad-rows"]
     with suppress(SystemExit), redirect_stderr(said := StringIO()):
         main(["mine", str(path), *options, "--format", "json", "--output", str(output)])
     assert output.exists(), said.getvalue()
     results, only = map(json.loads, output.read_text().splitlines()), case.settings.views[0].name
     sets = {(result.get("view", only), result.get("stream", "default")): result for result in results}
-    compare(case, [replace(row, timestamp=UNDATED) for row in rows], sets)
-    return True
+    return compare(case, [replace(row, timestamp=UNDATED) for row in rows], sets)
 
 
 def now():
@@ -265,10 +261,14 @@ def changes_of_catalog(case, number):
 
 
 def check_leader(seed):
-    """A leader without Kafka, which is killed now and then. It follows a changing catalog."""
     case, random = random_case(seed, now(), Limits(changing_catalog=True)), Random(seed)
+    through_leader(case, placed(case, shuffled(case, random), lambda _: 0), random)
+
+
+def through_leader(case, messages, random):
+    """A leader without Kafka, which is killed now and then. It follows a changing catalog."""
     given = options_of(case) | {"views": views_of(case), "catalog_topic": "catalog", "drain": True}
-    messages, led = placed(case, shuffled(case, random), lambda _: 0), Led(**given)
+    led = Led(**given)
     for number in range(len(case.settings.catalogs)):
         for item, entry in changes_of_catalog(case, number):
             led.catalog.set(item, entry or {})
@@ -287,51 +287,38 @@ def check_leader(seed):
         led.count()
     led.drain()
     views = [view.name for view in case.settings.views]
-    compare(
-        case, messages, {(view, stream): one for view in views for stream, one in led.latest(view).items()}
-    )
+    sets = {(view, stream): one for view in views for stream, one in led.latest(view).items()}
+    return compare(case, messages, sets)
 
 
 def write_history(case, folder):
+    rows = [
+        {"order_id": row.order, "item": item, "quantity": 1, "price": price, "customer": row.customer}
+        | {"time": datetime.fromtimestamp(row.time / 1000, UTC).isoformat(timespec="milliseconds")}
+        | ({"line": row.line} if case.settings.lines else {})
+        | ({"store": row.stream} if case.has_streams else {})
+        for row in case.history
+        for item, price in row.items.items()
+    ]
     with (path := folder / "history.csv").open("w", newline="") as file:
-        writer = csv.writer(file)
-        lines, stores = case.settings.lines, case.has_streams
-        writer.writerow(
-            [
-                "order_id",
-                "item",
-                "quantity",
-                "price",
-                "time",
-                "customer",
-                *["line"] * lines,
-                *["store"] * stores,
-            ]
-        )
-        for row in case.history:
-            time = datetime.fromtimestamp(row.time / 1000, UTC).isoformat(timespec="milliseconds")
-            for item, price in row.items.items():
-                writer.writerow(
-                    [
-                        row.order,
-                        item,
-                        1,
-                        price,
-                        time,
-                        row.customer,
-                        *[row.line] * lines,
-                        *[row.stream] * stores,
-                    ]
-                )
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
     return str(path)
 
 
 def check_worker(seed, sharding, shop):
-    """On a real broker, with a restart on the way."""
     case, random = random_case(seed, now(), SHARDINGS[sharding]), Random(seed)
+    has_counts = any(isinstance(view.window, int) for view in case.settings.views)
+    sequence = placed(case, case.messages if has_counts else shuffled(case, random), lambda _: 0)
+    through_worker(case, sequence, sharding, shop, random)
+
+
+def through_worker(case, sequence, sharding, shop, random):
+    """On a real broker, with a restart on the way."""
     given = options_of(case) | {
         "views": views_of(case),
-        "batch_size": random.choice([3, 20, 20_000]) * (1 + 20 * case.are_near),
+        "batch_size": random.choice([3, 20, 20_000]) * (1 + len(sequence) // 100),
     }
     given |= {"session_timeout": 1} | ({} if sharding == "plain" else {sharding: True})
     stream_field = given.pop("stream_field", None) if sharding == "keyed" else None
@@ -345,8 +332,6 @@ def check_worker(seed, sharding, shop):
             given.setdefault("catalog_topic", f"{shop.group}-catalog"), config={"cleanup.policy": "compact"}
         )
 
-    has_counts = any(isinstance(view.window, int) for view in case.settings.views)
-    sequence = placed(case, case.messages if has_counts else shuffled(case, random), lambda _: 0)
     cut = (
         sum(not one.catalog for one in sequence)
         if len(case.settings.catalogs) > 1
@@ -372,7 +357,7 @@ def check_worker(seed, sharding, shop):
         sets |= {
             (view.name, one["stream"]): one for one in whole_sets(shop.read(f"{shop.output}.{view.name}"))
         }
-    compare(case, messages, sets)
+    return compare(case, messages, sets)
 
 
 def key_of(message, sharding, random):

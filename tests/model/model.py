@@ -293,11 +293,17 @@ def newest_in_step(times, gap, present=None):
     for index, (last, following) in enumerate(pairwise(times)):
         if following - last > gap:
             before, after = times[: index + 1], times[index + 1 :]
-            if 10 * len(after) < since(before, last - gap) and (
-                present is None or since(after, present - gap) < 10
-            ):
+            days = min(len({time // DAY for time in after}), 100)
+            usual = max(since(before, last - gap), on_last_days(before, days))
+            if 10 * len(after) < usual and (present is None or since(after, present - gap) < 10):
                 return last
     return times[-1]
+
+
+def on_last_days(times, count):
+    """How many there are on the last days that have any."""
+    days = sorted({time // DAY for time in times})[-count:]
+    return sum(time // DAY >= days[0] for time in times)
 
 
 def since(times, moment):

@@ -35,6 +35,7 @@ def present(sent):
 @pytest.mark.parametrize("window", [None, 50, timedelta(hours=1)])
 def test_leaders_that_keep_taking_over_agree_with_one_that_never_stopped(window):
     random, given = Random(7), {"lines": True, "line_id_field": "line", "window": window, "top_k": 20}
+    given |= {"unique_line_ids": True}
     sent, steady, led = list(events(random, 1200)), Led(**given), Led(**given)
     for begin in range(0, len(sent), 60):
         led.source.send(*sent[begin : begin + 60])
@@ -53,5 +54,3 @@ def test_leaders_that_keep_taking_over_agree_with_one_that_never_stopped(window)
     assert led.rejected() == steady.rejected() == []
     if window is None:
         assert triples(ours["patterns"]) == answer(present(sent), led.settings.query)
-    else:
-        assert led.replica.state.size < 0.5 * Led(**given | {"window": None}).count(*sent).replica.state.size

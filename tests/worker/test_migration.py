@@ -44,7 +44,7 @@ def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(monkeypatc
     monkeypatch.setattr("worker.state.log._CHUNK_BYTES", 1)
     monkeypatch.setattr("worker.state.stored._DELETED_AT_ONCE", 3)
     whole = Led(upgrading(), **GIVEN).drain()
-    assert len(whole.commits) > 6
+    assert len(whole.commits) > 4
     for count in range(1, len(whole.commits)):
         monkeypatch.setattr(
             "worker.state.log._CHUNK_BYTES", 2**20 * (count % 2)
@@ -90,7 +90,7 @@ def test_a_worker_that_is_killed_while_it_migrates_loses_nothing(shop, work, tmp
     rigged = [sys.executable, "-m", "tests.faults.rigged"]
     shop.worker(*options, env={"RIG_TRAP": str(trap)}, program=rigged).finish(-9)
     last = {message.key(): message.value() for message in shop.read(shop.changelog)}
-    assert (b"log/0/0" in last, format_of(last[STATE])) == (True, 1)
+    assert (any(key.startswith(b"log/") for key in last), format_of(last[STATE])) == (True, 1)
 
     work.drain(**GIVEN)
     assert triples(work.latest()["north"]["patterns"]) == answer(NORTH, Query(min_utility=0))

@@ -1,13 +1,16 @@
 """A shard's stored form: whatever is written, compacted or changed, recovery is exact or refuses."""
 
+import re
 from datetime import timedelta
 from random import Random
 
-import numpy as np
 import pytest
 
 from miner import Miner, Query
+from miner.ledger.retention import SPARE_ORDERS
+from miner.ledger.table import ORDER_COLUMNS
 from miner.streams import Streams
+from miner.window import parse_window
 from tests.oracle import answer
 from tests.worker.changelog import Writing, batch, compacted, recovered, triples
 from tests.worker.running import settings
@@ -32,7 +35,7 @@ def random_message(random, day):
     return message | {"op": random.choice(["add", "add", "add", "replace", "cancel"])}
 
 
-def test_joined_blocks_decode_to_the_same_rows_and_marks():
+def test_joined_blocks_decode_to_the_same_orders():
     big = {'é\n"': "-999999999.999999", "x" * 1000: "0.000001", "zero": 0}
     parts = [[order(1), {"items": big}], [{"id": "o-1", "op": "cancel"}], [order(2, -20_000, b=2.5, new=1)]]
     miner = Miner()
@@ -42,8 +45,8 @@ def test_joined_blocks_decode_to_the_same_rows_and_marks():
         start, item, utility = update.rows
         entries = [(update.names[number], units) for number, units in zip(item, utility, strict=True)]
         return [
-            (entries[start[row] : start[row + 1]], *marks)
-            for row, marks in enumerate(np.transpose(update.marks).tolist())
+            (entries[start[row] : start[row + 1]], *(update.column(name)[row] for name in ORDER_COLUMNS))
+            for row in range(update.size)
         ]
 
     joined = codec.decode(b"".join(map(codec.encode, updates)))
@@ -81,61 +84,73 @@ def test_standbys_and_new_leaders_agree_with_a_miner_that_never_stopped(window, 
         assert replica.totals.transactions == steady.size.transactions
 
 
-@pytest.mark.parametrize("window", [80, timedelta(days=2)])
+@pytest.mark.parametrize("window", [1000, timedelta(days=2)])
 def test_the_changelog_stays_bounded_under_a_window_though_one_stream_stands_still(window):
     leader, sizes = Writing(settings(window=window), []), []
-    for day in range(60):
-        orders = [order(1000 + 40 * day + n, day, **{f"item-{day:03}-{n}": 1}) for n in range(40)]
+    for day in range(30):
+        orders = [order(1000 + 500 * day + n, day, **{f"item-{day:03}-{n}": 1}) for n in range(500)]
         leader.replica.accept(batch([order(day, day)] * (day < 2), "still"))
         leader.count(orders)
         sizes.append(sum(len(value) for _, value in compacted(leader.records)))
     assert max(sizes[10:]) < 2.5 * sizes[1]
     still = recovered(settings(window=window), compacted(leader.records)).miner("", "still")
-    assert still.size.transactions == (2 if window == 80 else 0)
+    assert still.size.transactions == (2 if window == 1000 else 0)
 
 
-def test_a_longer_window_brings_back_nothing_that_had_left(caplog):
+def test_a_longer_window_is_incomplete_until_the_deleted_orders_have_left_it():
     leader = Writing(settings(window=3), [])
-    leader.count([order(n) for n in range(1, 6)])
-    [outcome] = leader.count([{"id": "o-1", "op": "cancel"}, order(2)])  # both ids are forgotten
-    assert (outcome.counted, outcome.unmatched) == (1, 1)
-
-    longer = settings(window=100, min_utility=1, reconfigure=True)
+    leader.count([order(n) for n in range(1500)])
+    longer = settings(window=1200, min_utility=1, reconfigure=True)
     leader = Writing(longer, leader.records)
-    assert "the window was 3, and what had left it does not come back" in caplog.text
-    leader.count([order(7)])
-    expected = answer([{"a": n, "b": 1} for n in (4, 5, 2, 7)], longer.query)
-    assert triples(leader.replica) == expected
     for kept in (leader.records, compacted(leader.records)):
-        assert triples(recovered(longer, kept)) == expected
-
-
-def test_a_cut_spares_late_orders_that_come_after_it_and_honours_an_expired_replace():
-    leader = Writing(settings(window=timedelta(days=2)), [])
-    leader.count([order(1, day=10), order(2, day=10), order(1, day=9, a=50) | {"op": "replace"}])
-    leader.count([order(number, day=11) for number in range(100, 170)])
-    endless = settings(min_utility=1, reconfigure=True)
-    leader = Writing(endless, leader.records)
-    leader.count([order(4, day=0)])
-    expected = answer([{"a": n, "b": 1} for n in (2, 4, *range(100, 170))], endless.query)
-    assert triples(recovered(endless, compacted(leader.records))) == expected
+        result = recovered(longer, kept).miner("", "default").patterns()
+        assert (result.transactions, result.complete) == (1000, False)
+        assert "a window of 1000 would work" in result.reason
+    leader.count([order(n) for n in range(1500, 1700)])
+    result = leader.replica.miner("", "default").patterns()
+    assert result.complete
+    assert triples(leader.replica) == answer([{"a": n, "b": 1} for n in range(500, 1700)], longer.query)
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(None, 350), (630, 350), (630, timedelta(days=99)), (timedelta(days=2), timedelta(days=1))],
+    [(None, 3500), (6300, 3500), (6300, timedelta(days=99)), (timedelta(days=2), timedelta(days=1))],
 )
 def test_a_window_that_could_lose_history_needs_consent(old, new):
     leader = Writing(settings(window=old), [])
     for day in range(9):
-        leader.count([order(100 * day + n, day) for n in range(70)])
+        leader.count([order(1000 * day + n, day) for n in range(700)])
     with pytest.raises(Failure, match="--shorten-window"):
         recovered(settings(window=new), leader.records, claimed=False)
     shorter = Writing(settings(window=new, shorten_window=True), leader.records)
-    held = {350: 5, timedelta(days=99): 9, timedelta(days=1): 1}[new]
-    assert shorter.replica.totals.transactions == 70 * held
-    assert len(compacted(shorter.records)) == held + 1
-    assert recovered(settings(window=new), shorter.records).totals.transactions == 70 * held
+    held = {3500: 5, timedelta(days=99): 9, timedelta(days=1): 1}[new]
+    assert shorter.replica.totals.transactions == 700 * held
+    assert shorter.replica.state.size < 35 * max(700 * held, SPARE_ORDERS)
+    assert recovered(settings(window=new), shorter.records).totals.transactions == 700 * held
+
+
+@pytest.mark.parametrize(
+    "later", [{"window": timedelta(days=8)}, {"window": timedelta(days=3), "rank": "rise"}]
+)
+def test_a_window_that_reaches_past_deleted_orders_says_which_would_work(later):
+    leader = Writing(settings(window=timedelta(days=4)), [])
+    for day in range(12):
+        leader.count([order(1000 * day + n, day) for n in range(700)])
+    chosen = settings(**later, reconfigure=True)
+    result = Writing(chosen, leader.records).replica.miner("", "default").patterns()
+    assert (result.complete, "were deleted under a shorter window" in result.reason) == (False, True)
+    advised = parse_window(re.search(r"a window of (\w+) would work", result.reason)[1])
+    chosen = settings(**later | {"window": advised}, shorten_window=True)
+    assert Writing(chosen, leader.records).replica.miner("", "default").patterns().complete
+
+
+def test_a_start_without_the_ranking_that_needs_the_window_before_needs_consent():
+    leader = Writing(settings(window=9, rank="rise"), [])
+    leader.count([order(n) for n in range(18)])
+    with pytest.raises(Failure, match=r"--compare.*--shorten-window"):
+        recovered(settings(window=9), leader.records)
+    Writing(settings(window=9, compare=True), leader.records)
+    assert recovered(settings(window=9, rank="rise"), leader.records).miner("", "default").patterns().complete
 
 
 def test_a_standby_refuses_or_starts_again_when_the_leader_changes_the_window():
@@ -202,7 +217,7 @@ def test_a_stranger_or_a_swapped_chunk_is_noticed(stored):
         (b"", b"hello"),
         records.seal(b"other", b""),
         (first, second),
-        records.seal(b"log/0/9", b""),
+        records.seal(first[:-1] + b"9", b""),
     ]:
         with pytest.raises(Damaged):
             recovered(settings(), [*stored, extra])

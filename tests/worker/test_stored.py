@@ -68,14 +68,15 @@ def line_catalog(led):
         led.catalog.set(item, {"cost": 1, "label": item.title(), "kind": kind})
 
 
-def test_lines_views_labels_and_waiting_orders_open_too():
+@pytest.mark.parametrize("number", range(2, FORMAT + 1))
+def test_lines_views_labels_and_waiting_orders_open_too(number):
     """Order a has line 1 (tea, 3) and waits for line 5 (egg, 17). Order b has 2 (jam, 13) and 3 (tea, 7)."""
 
     def line(number, order, item, version, **more):
         priced = {"item": item, "quantity": 1, "price": 100, "time": "2026-03-08T10:00:00Z"}
         return {"line": number, "id": order, "v": version, "currency": "EUR"} | priced | more
 
-    records = stored_in("2-lines")
+    records = stored_in(f"{number}-lines")
     follower = Replica(settings(), 1, follows=True)
     follower.read(records)
     list(follower.restore(claimed=False))
@@ -101,4 +102,4 @@ def test_lines_views_labels_and_waiting_orders_open_too():
         (("jam",), 12, 1),
         (("tea",), 2, 1),
     ]
-    assert led.latest("items")["default"]["version"] == 3
+    assert led.latest("items")["default"]["version"] == number + 1

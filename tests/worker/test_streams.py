@@ -143,11 +143,11 @@ def test_a_window_deletes_old_chunks_and_shortening_it_needs_consent(shop, work)
     shop.create()
     worker = work.start(window=timedelta(days=3))
     for day in range(8):
-        shop.send([{"transactions": [TEA] * 62}], timestamp=1_600_000_000_000 + day * 86_400_000)
+        shop.send([{"transactions": [TEA] * 1100}], timestamp=1_600_000_000_000 + day * 86_400_000)
         worker.wait_until_published(day + 1)
     shop.send([TEA], timestamp=1_600_000_000_000)
     assert worker.wait_until_published(9).stop().metric("late_total") == 1
-    assert live_chunks() == 3
+    assert live_chunks() == 4  # three days, and the late order
     assert "--shorten-window" in shop.iihum("run", "--window", "1d", "--metrics-port", "-1", status=1).log
     work.drain(window=timedelta(days=1), shorten_window=True)
-    assert (live_chunks(), work.latest()["default"]["transactions"]) == (1, 62)
+    assert (live_chunks(), work.latest()["default"]["transactions"]) == (1, 1100)

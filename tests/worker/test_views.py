@@ -89,8 +89,8 @@ def test_every_view_is_exact_through_takeovers_and_all_share_each_commit(seed):
 def test_the_changelog_holds_the_longest_window_once():
     def size(*views):
         led = Led(**given(*views))
-        for order in some_orders(0)[::4]:
-            led.count(order)
+        for hour in range(100):
+            led.count(*[{"store": "x", "time": START + 3600 * hour, "items": {"a": n}} for n in range(200)])
         return led.replica.state.size
 
     timed = [view for view in VIEWS if view.name != "last"]

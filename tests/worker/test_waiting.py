@@ -5,6 +5,7 @@ from miner.view import View
 from tests.shop import triples
 from tests.worker.changelog import compacted
 from tests.worker.shard import Led
+from worker.kafka.catalog_topic import expect_costs
 from worker.shard import waiting
 
 GIVEN = {"catalog_topic": "catalog", "top_k": 5, "max_size": 1}
@@ -54,6 +55,28 @@ def test_only_so_much_waits_and_the_oldest_is_rejected_whole(monkeypatch):
     assert led.written(led.settings.topics.rejected)[0].value == led.source.messages[0].value()
     led.catalog.set("jam", {"cost": 1})
     assert earned(led.count()) == {"jam": 27}
+
+
+def test_orders_wait_while_the_first_entries_have_no_cost_yet():
+    led = leading(costs=[("tea", None)])
+    expect_costs(led.catalog)  # as the catalog's topic does for an entry that names a cost
+    result = led.count(order(1, "tea")).latest()["default"]
+    assert (result["transactions"], result["waiting"]) == (0, 1)
+    led.catalog.set("tea", {"cost": 4})
+    assert earned(led.count()) == {"tea": 6}
+
+
+def test_a_group_that_counts_revenue_goes_on_doing_so_until_it_is_reconfigured(caplog):
+    led = leading(costs=[]).count(order(1, "tea"))
+    led = leading(led).count(order(2, "tea"))
+    assert (earned(led), "has counted revenue" in caplog.text) == ({"tea": 20}, True)
+    assert earned(leading(led, reconfigure=True).count(order(3, "tea"))) == {"tea": 26}
+
+
+def test_a_group_that_counts_profit_never_counts_the_full_price():
+    led = leading().count(order(1, "tea"))
+    led = leading(led, costs=[]).count(order(2, "tea"))
+    assert (earned(led), led.latest()["default"]["waiting"]) == ({"tea": 6}, 1)
 
 
 def test_new_labels_and_levels_are_published_without_an_order():

@@ -47,7 +47,9 @@ class StreamGate:
     def _refused(self, new: list[str]) -> dict[str, tuple[Reason, str]]:
         refused = {"": (Reason.BAD_STREAM, NO_KEY)} if "" in new else {}
         most, new = self._settings.max_streams, [name for name in new if name]
-        room = max(0, most - len(self._streams))
+        room = most - len(self._streams)
+        if room < len(new):  # some may have only orders that are kept beyond the windows
+            room = max(0, most - self._streams.count_active())
         while new and room:
             asked, new = new[:room], new[room:]
             if self._key_owners:

@@ -10,7 +10,7 @@ from miner.formats.layout import Layout, Pricing
 from worker.errors import Failure
 from worker.settings import Settings
 from worker.state.records import ShardState
-from worker.state.views import Reach, plain, retention, stored_views
+from worker.state.views import plain, reach, retention, spell_longest, stored_views
 
 log = logging.getLogger("worker")
 
@@ -131,22 +131,22 @@ def require_same_basis(state: ShardState, settings: Settings, shards: int) -> No
 
 def _require_same_windows(state: ShardState, settings: Settings) -> None:
     theirs = adopt(settings, state)
-    old, new = Reach.of(theirs.all_views), Reach.of(settings.all_views)
-    was = f"group {settings.topics.group} has run {_given('window', old.text)}"
-    if not retention(settings).covers(retention(theirs)) and not settings.shorten_window:
-        if new.covers(old):
+    old, new, longest = reach(theirs), reach(settings), spell_longest(settings)
+    was = f"group {settings.topics.group} has run {_given('window', spell_longest(theirs))}"
+    if not retention(settings).includes(retention(theirs)) and not settings.shorten_window:
+        if new.includes(old):
             raise Failure(
                 f"group {settings.topics.group} keeps the window before its own, for rises and falls, and "
                 "this worker would delete it for good. Add --compare to keep it, or --shorten-window"
             )
         raise Failure(
-            f"{was}, so --window {new.text} would delete part of its history for good. Add --shorten-window "
+            f"{was}, so --window {longest} would delete part of its history for good. Add --shorten-window "
             "to agree to that"
         )
     # A named view says what it is for, so one that looks further back may simply be added.
-    if new.covers(old) and new != old and not settings.views:
+    if new.includes(old) and not old.includes(new) and not settings.views:
         raise Failure(
-            f"{was}, but this worker runs {_given('window', new.text)}. Go back to that, or add "
+            f"{was}, but this worker runs {_given('window', longest)}. Go back to that, or add "
             "--reconfigure to keep more from now on"
         )
 

@@ -58,13 +58,15 @@ def rewrite(
     else:
         yield from _migrate(stored, state, old)
     _load_table(stored, streams)
-    stored.log.start_over()
     for update in old.export(with_places=streams.kept.has_counts):
         streams.restore(update)
+        yield
+    streams.resume(old.stored() | {"opened": streams.opened})
+    stored.log.start_over()
+    for update in streams.export(with_places=streams.kept.has_counts):
         stored.log.append(update, streams.opened)
         yield
     stored.log.close_chunk()
-    streams.resume(old.stored() | {"opened": streams.opened})
 
 
 def _load_table(stored: Stored, streams: Streams) -> None:

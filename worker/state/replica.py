@@ -21,7 +21,7 @@ from worker.state.figures import Figures
 from worker.state.records import STATE, Damaged, Record, ShardState, Stale, load, spelled
 from worker.state.sets import SetName
 from worker.state.stored import Stored
-from worker.state.views import Reach, describe_view, merged_views, retention
+from worker.state.views import describe_view, merged_views, retention, spell_longest
 
 __all__ = ["Replica", "Stale"]
 
@@ -54,7 +54,7 @@ class Replica:
         self.views: dict[str, View] = {view.name: view for view in settings.all_views}
         self.merged = merged_views(settings, self._shards)
         self._has_streams = settings.keyed or bool(settings.layout.stream_field)
-        self._is_counted = retention(settings).total_count > 0
+        self._is_counted = self.streams.kept.has_counts and not self.streams.kept.is_everything
         self._stored.log.keeps_payloads = self._is_counted and not self._follows
 
     @property
@@ -125,7 +125,7 @@ class Replica:
 
         Call it only near the end of the partition: before that, the records need not add up.
         After a claim nobody else writes, so anything missing is damage. Before, it may yet arrive.
-        A changelog in another format or with other windows is counted only after a claim.
+        A worker converts a changelog in an older format, or with other windows, only after its claim.
         """
         stored = self._stored
         if claimed:
@@ -137,10 +137,13 @@ class Replica:
         if stored.is_restored and not claimed:
             return
         stored.is_restored, state = True, load(ShardState, STATE, stored.state)
-        if self.state and state.generation != self.state.generation:
-            raise Stale("the log has been written anew")
-        is_other = self._has_other_windows(state, is_old=not state.generation) or not state.generation
-        if (is_other and not claimed) or (state.rules is not None and not self._is_whole(state, claimed)):
+        is_old, is_format_1 = not state.generation, state.rules is None
+        is_other = self._has_other_windows(state) or is_old
+        if self.state and (is_old or state.generation != self.state.generation):
+            raise Stale("its log has an older format" if is_old else "its log has been written anew")
+        if is_other and not claimed and (is_format_1 or not self._follows):
+            return
+        if not is_format_1 and not self._is_whole(state, claimed):
             return
         self.state = state
         if is_other:
@@ -151,13 +154,13 @@ class Replica:
         else:
             yield from self._measured(recovery.catch_up(stored, state, self.streams))
 
-    def _has_other_windows(self, state: ShardState, is_old: bool) -> bool:
+    def _has_other_windows(self, state: ShardState) -> bool:
         theirs = adopt(self._settings, state)
         if not self._follows:
             require_same_basis(state, self._settings, self._shards)
-        elif self.state is None and not is_old:
+        elif self.state is None:
             self._use(theirs)
-        is_other = retention(theirs) != retention(self._settings)
+        is_other = retention(theirs).longest != retention(self._settings).longest
         if self.state and (is_other or (self._follows and theirs != self._settings)):
             raise Stale("the leader has other views")
         return is_other
@@ -202,7 +205,7 @@ class Replica:
         self.state = replace(
             state,
             rules=rules(settings, self.state),
-            window=Reach.of(settings.all_views).text,
+            window=spell_longest(settings),
             views=views,
             outputs=topics,
             basis=basis(settings, self._shards),
@@ -220,8 +223,8 @@ class Replica:
         return outcome
 
     def advance(self, now_ms: int, is_live: bool) -> None:
-        self._note_uncommitted()
-        self.streams.advance(now_ms, is_live)
+        if self.streams.advance(now_ms, is_live):
+            self._note_uncommitted()
 
     def share_clock(self, reading: Reading) -> None:
         """The clock of all shards reads so."""

@@ -1,61 +1,33 @@
 """Views as a shard's state records them, and how much history they keep."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from datetime import timedelta
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
+from miner.clock import MILLISECOND
+from miner.ledger.retention import Extent, Retention
 from miner.query import Query
+from miner.streams import kept_extents
 from miner.view import TOTAL, View
 from miner.window import parse_window, spell_window
 from worker.settings import DEFAULT_STREAM, Settings
 from worker.state.records import ShardState
 
 
-class Reach(NamedTuple):
-    """The longest window of each kind. Without any, everything is kept."""
-
-    time: timedelta = timedelta(0)
-    count: int = 0  # type: ignore[assignment]
-    total_count: int = 0  # of all streams together, if that reaches further
-
-    @classmethod
-    def of(cls, views: Iterable[View]) -> "Reach":
-        time, count, total_count = timedelta(0), 0, 0
-        for view in views:
-            if view.window is None:
-                return cls()
-            if isinstance(view.window, timedelta):
-                time = max(time, view.window)
-            else:
-                count, total_count = (
-                    max(count, 0 if view.total else view.window),
-                    max(total_count, view.window),
-                )
-        return cls(time, count, total_count)
-
-    def covers(self, other: "Reach") -> bool:
-        """Whether it is sure to hold all that the other does."""
-        if not any(self) or not any(other):
-            return not any(self)
-        return self.time >= other.time and self.count >= other.count and self.total_count >= other.total_count
-
-    @property
-    def text(self) -> str | None:
-        return (
-            " and ".join(spell_window(window) for window in (self.time, self.total_count) if window) or None
-        )
+def reach(settings: Settings) -> Retention:
+    """How far back the views' own windows go."""
+    return Retention.of(Extent.of(view.window, view.total) for view in settings.all_views)
 
 
-def retention(settings: Settings) -> Reach:
+def retention(settings: Settings) -> Retention:
     """What the log keeps: each view's window, and the one before if it compares."""
-    return Reach.of(
-        replace(view, window=view.window * 2)
-        if view.window and (settings.options.compare or view.query.compares)
-        else view
-        for view in settings.all_views
-    )
+    return Retention.of(kept_extents(settings.all_views, settings.options.compare))
+
+
+def spell_longest(settings: Settings) -> str | None:
+    """The longest window of each kind; None if one has all orders."""
+    is_everything, stream_count, total_count, time, _ = reach(settings)
+    windows = () if is_everything else (time * MILLISECOND, max(stream_count, total_count))
+    return " and ".join(spell_window(window) for window in windows if window) or None
 
 
 def merged_views(settings: Settings, shards: int) -> dict[str, str]:
