@@ -10,35 +10,60 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from threading import Event
 from types import SimpleNamespace
+from typing import NamedTuple
 
 from tests.broker import QUICK_RESTART, NoBroker, jar_cluster
-from tests.faults.checker import View, Violation, require
-from tests.faults.orders import RoughTill
+from tests.faults.checker import Rules, Violation, output_of, require
 from tests.faults.rigged import SABOTAGE
 from tests.faults.topics import send_with_header_name
-from tests.faults.workers import COMMIT_STEPS, EVERY_VERSION, Workers, compile_once
+from tests.faults.workers import COMMIT_STEPS, Workers, compile_once
+from tests.model.model import Settings, View
 from tests.processes import PATIENCE, wait_for
 from tests.shop import Shop
 
 WORKERS, SESSION = 3, 2
 MAX_MEMORY = 600  # MiB
-KINDS = {"global": "chance", "keyed": "store", "views": "chance", "spread": "id"}  # and what keys their input
 CONFIG = f"""
 min-utility = 5
 max-size = 4
-window = "300d"
-version-field = "version"
+window = "3d"
 max-memory = "{MAX_MEMORY}M"
 """
-VIEWS = """
+VIEWS_CONFIG = """
 stream-field = "store"
 views.stores = {}
 views.hour = { window = "1h" }
 views.chain = { total = true }
 """
+WINDOW = timedelta(days=3)  # about 4,300 orders, so that older ones are deleted during a run
+ONE_VIEW = Settings((View(window=WINDOW),))
+VIEWS = View("stores", WINDOW), View("hour", timedelta(hours=1)), View("chain", WINDOW, total=True)
+
+
+class Kind(NamedTuple):
+    """A kind of group: its lines of the config file, the same for the checker, and how its input comes."""
+
+    config: str
+    rules: Rules
+    till: dict
+
+
+LINES, VERSIONS = Rules(replace(ONE_VIEW, lines=True)), 'version-field = "version"\n'
+KINDS = {
+    "plain": Kind("", Rules(ONE_VIEW), {"keyed_by": "chance"}),
+    "keyed": Kind("keyed = true", Rules(ONE_VIEW, "key"), {"keyed_by": "store"}),
+    "spread": Kind(VERSIONS + "spread = true", Rules(ONE_VIEW), {"keyed_by": "id", "edits": "versions"}),
+    "lines": Kind('lines = true\nline-id-field = "line"', LINES, {"keyed_by": "chance"}),
+    "bare-lines": Kind("lines = true", LINES, {"keyed_by": "chance", "line_ids": False}),
+    "views": Kind(
+        VERSIONS + VIEWS_CONFIG, Rules(Settings(VIEWS), "store"), {"keyed_by": "chance", "edits": "versions"}
+    ),
+}
 DECK = {  # how many of each fault in every 25
     "bad_batches": 1,
     "large_orders": 1,
@@ -61,19 +86,14 @@ class Chaos:
     """The seed fixes the input and the order of faults. Their timing is the machine's."""
 
     def __init__(self, brokers, shop, seed, kind, sabotage=None):
-        # Long names make the one global set large enough to be split.
-        items, keyed = (
-            [letter * (300 if kind == "global" else 8) for letter in "abcdefghijkl"],
-            kind == "keyed",
-        )
-        self.crew = Workers(shop, keyed=keyed, kind=RoughTill, keyed_by=KINDS[kind], seed=seed, items=items)
+        settings, rules, till = KINDS[kind]
+        # Long names make the one set of a plain group large enough to be split.
+        items = [letter * (300 if kind == "plain" else 8) for letter in "abcdefghijklmnopqr"]
+        self.crew = Workers(shop, rules=rules, seed=seed, items=items, **till)
         self.crew.session, self.crew.env = SESSION, {"RIG_SABOTAGE": sabotage or ""}
-        (config := shop.folder / "iihum.toml").write_text(CONFIG + VIEWS * (kind == "views"))
-        self.crew.options = ["--config", config, *[f"--{kind}"] * (kind in ("keyed", "spread"))]
-        if kind == "views":
-            self.crew.views = [View(".stores", "store"), View(".hour", "store"), View(".chain", "total")]
-            for view in self.crew.views:
-                shop.create(shop.output + view.suffix, 1, EVERY_VERSION)
+        (config := shop.folder / "iihum.toml").write_text(CONFIG + settings)
+        self.changes = f"{shop.group}-changes"
+        self.crew.options = ["--config", config, "--changes-topic", self.changes]
         self.brokers, self.shop, self.seed, self.kind = brokers, shop, seed, kind
         self.dice = random.Random(seed)
         self.workers = [self.start() for _ in range(WORKERS)]
@@ -92,9 +112,8 @@ class Chaos:
 
     def run(self, faults, report=lambda line: None):
         """Apply the faults under load, then check. Returns what was checked."""
-        self.crew.till.sell(2000)
-        self.crew.till.sell_long_basket()
-        closed, output = Event(), self.shop.output + self.crew.views[0].suffix
+        self.crew.till.sell(4000)
+        closed, output = Event(), output_of(self.shop, self.crew.rules.settings.views[0])
         with ThreadPoolExecutor(1) as pool, self.shop.reader(output) as self.output:
             load = pool.submit(self.sell_until, closed)
             try:
@@ -112,14 +131,14 @@ class Chaos:
                 closed.set()
             load.result()
         self.crew.till.close()
-        checked = self.crew.verify()
+        checked = self.crew.verify(self.changes)
         for worker in self.workers:
             self.check_memory(worker)
         return checked
 
     def sell_until(self, closed):
-        while not closed.wait(0.1):
-            self.crew.till.sell(50)
+        while not closed.wait(0.2):
+            self.crew.till.sell(10)
             for worker in list(self.workers):
                 self.check_memory(worker)
 
@@ -166,11 +185,11 @@ class Chaos:
         broker = cluster.brokers[cluster.topics[self.shop.input].partitions[0].leader]
         leader = SimpleNamespace(input=self.shop.input, address=f"{broker.host}:{broker.port}")
         with self.crew.till.lock:
-            self.crew.till.serial += 1
-            send_with_header_name(leader, b"\xff\xfe", b"bad-%d" % self.crew.till.serial)
+            send_with_header_name(leader, b"\xff\xfe", self.crew.till.bad_order()["note"].encode())
 
     def costly_questions(self):
-        stream = "default" if self.kind in ("global", "spread") else self.crew.till.keys[0]
+        self.crew.till.sell_long_basket()
+        stream = "default" if self.crew.rules.stream == "default" else self.crew.till.keys[0]
         question = {"stream": stream, "query": {"min_utility": 1}, "budget": {"max_seconds": 3}}
         question |= {"view": "stores"} if self.kind == "views" else {}
         keys = [self.dice.randbytes(8).hex() for _ in range(3)]
@@ -245,7 +264,8 @@ def run_group(folder, faults, seed, kind, sabotage, brokers):
     ):
         chaos = Chaos(nodes, shop, seed, kind, sabotage)
         checked = chaos.run(deal(faults, seed), lambda line: print(line, flush=True))
-        aborted = sum(map(shop.uncommitted, (shop.changelog, shop.output, shop.rejected)))
+        outputs = [output_of(shop, view) for view in chaos.crew.rules.settings.views]
+        aborted = sum(map(shop.uncommitted, (shop.changelog, *outputs, shop.rejected)))
         fenced = sum(worker.log.count("fenced") for worker in shop.processes)
     print(f"PASSED: {kind}, {faults} faults in {time.monotonic() - began:.0f} s")
     figures = (

@@ -1,21 +1,23 @@
 """Judges a group by its topics alone, read as committed. It shares no code with the product.
 
-Every published set is compared with an enumeration of the input up to the set's `offsets`.
+Every published set is compared with what the model makes of the input up to the set's `offsets`.
 """
 
 import json
 import re
-from collections import Counter, defaultdict, deque
-from dataclasses import dataclass
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 from datetime import datetime
-from heapq import heappop, heappush
-from itertools import combinations, count
-from math import inf
+from functools import lru_cache
+from itertools import combinations
 from typing import NamedTuple
 
+from tests.model import model
+from tests.model.model import DAY, Message, Settings, View
 from tests.shop import parse, triples
 
-BAD = re.compile(rb"bad-\d+(?:-stray)?")
+BAD = re.compile(rb"bad-\d+")
 HEADER = ("stream", "epoch", "version", "parts", "offsets", "transactions", "total_utility", "published_at")
 
 
@@ -28,218 +30,259 @@ def require(condition, complaint):
         raise Violation(complaint)
 
 
-def moment(text):
-    return datetime.fromisoformat(text).timestamp()
+class Rules(NamedTuple):
+    """How a group counts."""
 
+    settings: Settings = Settings()
+    stream: str = "default"  # or "key", or "store" for that field
 
-class Tally:
-    """The utility and support of every subset of up to four items of every order of one stream."""
-
-    def __init__(self):
-        self.utility, self.support = Counter(), Counter()
-        self.transactions = self.total = 0
-        self.versions = {}  # the highest of each id
-        self.counted = {}  # by id, or else by a number
-        self.by_time, self.numbers = [], count()
-
-    def take(self, order):
-        """Of an id's messages the highest version holds or, without versions, the last."""
-        identity, version = order.get("id") or next(self.numbers), order.get("version", 0)
-        if version < self.versions.get(identity, 0):
-            return
-        if "id" in order:
-            self.versions[identity] = version
-        self._drop(identity)
-        if order.get("op") != "cancel":
-            self.counted[identity] = order["items"]
-            self._count(order["items"], 1)
-            if "time" in order:
-                heappush(self.by_time, (moment(order["time"]), next(self.numbers), identity))
-
-    def expire(self, after):
-        while self.by_time and self.by_time[0][0] <= after:
-            self._drop(heappop(self.by_time)[2])
-
-    def _drop(self, identity):
-        if identity in self.counted:
-            self._count(self.counted.pop(identity), -1)
-
-    def _count(self, items, sign):
-        self.transactions += sign
-        self.total += sign * sum(items.values())
-        for size in range(1, min(len(items), 4) + 1):
-            for pattern in combinations(sorted(items), size):
-                self.utility[pattern] += sign * sum(items[item] for item in pattern)
-                self.support[pattern] += sign
-
-    def patterns(self, query):
-        assert set(query) <= {"min_utility", "top_k", "min_size", "max_size", "min_support", "rank"}, query
-        assert query.get("rank", "utility") == "utility", query
-        found = [
-            (pattern, utility, self.support[pattern])
-            for pattern, utility in self.utility.items()
-            if utility >= query.get("min_utility", 1)
-            and query.get("min_size", 1) <= len(pattern) <= query.get("max_size", len(pattern))
-            and self.support[pattern] >= query.get("min_support", 1)
-        ]
-        return sorted(found, key=lambda row: (-row[1], len(row[0]), row[0]))[: query.get("top_k")]
-
-
-def window_start(header):
-    after = (header["window"] or {}).get("after")
-    return moment(after) if after else -inf
-
-
-class Stream:
-    """One stream's input, and how far its published sets have come."""
-
-    def __init__(self):
-        self.unread = defaultdict(deque)  # for each partition: (offset, order)
-        self.tally = Tally()
-        self.last = None
-        self.newest = -inf  # of the times that count, in any stream
-        self.parts = []  # of the set that is arriving
-
-    def add_part(self, part):
-        name = f"{part['stream']} version {part['version']}"
-        if self.parts:
-            first = self.parts[0]
-            same = all(part[field] == first[field] for field in HEADER)
-            require(same, f"partial set: version {first['version']} is cut short by {name}")
-        require(
-            part["part"] == len(self.parts) + 1, f"partial set: {name} has part {part['part']} out of turn"
-        )
-        self.parts.append(part)
-        if part["part"] == part["parts"]:
-            self._check_version(part, name)
-            self._check_content(part, [row for each in self.parts for row in triples(each["patterns"])], name)
-            self.last, self.parts = part, []
-
-    def _check_version(self, header, name):
-        last = self.last or header | {"version": 0}
-        require(header["epoch"] == last["epoch"], f"the epoch changes at {name}")
-        require(header["version"] == last["version"] + 1, f"gap or repeat: {name} follows {last['version']}")
-        forward = all(header["offsets"].get(p, 0) >= offset for p, offset in last["offsets"].items())
-        require(forward, f"offsets go back at {name}")
-        require(window_start(header) >= window_start(last), f"the window goes back at {name}")
-
-    def _check_content(self, header, patterns, name):
-        for partition, end in header["offsets"].items():
-            unread = self.unread[partition]
-            while unread and unread[0][0] < end:
-                self.tally.take(unread.popleft()[1])
-        if window_start(header) > -inf:
-            require(moment(header["window"]["through"]) <= self.newest, f"the clock runs ahead in {name}")
-            self.tally.expire(window_start(header))
-        stated = header["transactions"], header["total_utility"]
-        actual = self.tally.transactions, self.tally.total
-        require(stated == actual, f"miscounted: {name} states {stated}, but the input gives {actual}")
-        require(header["complete"], f"{name} is not complete")
-        require(patterns == self.tally.patterns(header["query"]), f"wrong patterns in {name}")
-
-    def check_end(self, name, after):
-        require(not self.parts, f"partial set: {name} ends in one")
-        before = self.tally.transactions, self.tally.total
-        for unread in self.unread.values():
-            while unread:
-                self.tally.take(unread.popleft()[1])
-        self.tally.expire(after)
-        actual = self.tally.transactions, self.tally.total
-        require(before == actual, f"lost: the last set of {name} has {before}, but the input gives {actual}")
+    def stream_of(self, record, order):
+        if self.stream == "default":
+            return "default"
+        return record.key().decode() if self.stream == "key" else order.get("store")
 
 
 @dataclass
 class Checked:
     messages: int = 0
-    transactions: int = 0
+    transactions: int = 0  # in the last sets of the first view
     rejections: int = 0
     sets: int = 0
     split_sets: int = 0
-    waiting_strays: int = 0
+    sets_with_waiting_orders: int = 0
+    changes: int = 0
 
 
-class View(NamedTuple):
-    """Where some sets are published, and how an order gets its stream there."""
-
-    suffix: str = ""  # of the output topic
-    stream: str = "default"  # or "key", or "store" for that field
-
-    def stream_of(self, message, order):
-        return message.key().decode() if self.stream == "key" else order.get(self.stream, self.stream)
+PLAIN = Rules()
 
 
-PLAIN, KEYED = View(), View(stream="key")
+def output_of(shop, view):
+    return f"{shop.output}.{view.name}" if view.name else shop.output
 
 
 def good_orders(value):
-    """The orders of a `Till`'s message that should count."""
+    """The orders or lines of a message that are not marked as bad."""
     if BAD.match(value):
         return []
     body = json.loads(value)
     return [order for order in body.get("transactions", [body]) if "note" not in order]
 
 
-def check_messages(inputs, outputs, rejections, view=PLAIN):
-    """Raise `Violation` unless these topics show each input counted or rejected exactly once."""
-    streams, bad, checked, newest = defaultdict(Stream), Counter(), Checked(), -inf
-    for message in inputs:
-        checked.messages += 1
-        bad.update(BAD.findall(message.value()))
-        for order in good_orders(message.value()):
-            unread = streams[view.stream_of(message, order)].unread[str(message.partition())]
-            unread.append((message.offset(), order))
-            newest = max(newest, moment(order["time"]) if "time" in order else newest)
-    for stream in streams.values():
-        stream.newest = newest
+def as_messages(record, rules):
+    """What a record of the input topic says, in the model's terms."""
+    for order in good_orders(record.value()):
+        sold = order.get("items", [order] if "item" in order else [])
+        yield Message(
+            op=order.get("op", "add"),
+            order=order.get("order_id", order.get("id")),
+            stream=rules.stream_of(record, order),
+            items=sold if isinstance(sold, dict) else {line["item"]: line["price"] for line in sold},
+            **{name: order.get(name) for name in ("line", "time", "version", "customer")},
+            partition=record.partition(),
+            offset=record.offset(),
+            timestamp=record.timestamp()[1],
+        )
 
-    kept = set()  # the keys that compaction would keep
-    for message in outputs:
-        key = message.key().decode()
-        if message.value() is None:
+
+def patterns_of(baskets, query):
+    """By enumeration of every subset of up to four items."""
+    assert set(query) <= {"min_utility", "top_k", "min_size", "max_size", "min_support", "rank"}, query
+    assert query.get("rank", "utility") == "utility", query
+    utility, support = Counter(), Counter()
+    for basket in baskets:
+        for size in range(query.get("min_size", 1), min(len(basket), query.get("max_size", 4)) + 1):
+            for pattern in combinations(sorted(basket), size):
+                utility[pattern] += sum(map(basket.get, pattern))
+                support[pattern] += 1
+    found = [
+        (pattern, earned, support[pattern])
+        for pattern, earned in utility.items()
+        if earned >= query.get("min_utility", 1) and support[pattern] >= query.get("min_support", 1)
+    ]
+    return sorted(found, key=lambda row: (-row[1], len(row[0]), row[0]))[: query.get("top_k")]
+
+
+def name_of(header):
+    return f"{header.get('view', '')} {header['stream']} version {header['version']}".lstrip()
+
+
+def end_of(header):
+    through = (header["window"] or {}).get("through")
+    return round(datetime.fromisoformat(through).timestamp() * 1000) if isinstance(through, str) else None
+
+
+class Input:
+    """The input topic, and what the model makes of it."""
+
+    def __init__(self, records, rules):
+        self.rules, self.present = rules, int(time.time() * 1000)
+        self.records, self.messages, self.bad, self.future = 0, [], Counter(), set()
+        has_only_times = all(view.length for view in rules.settings.views)
+        for record in records:
+            self.records += 1
+            self.bad.update(BAD.findall(record.value()))
+            for message in as_messages(record, rules):
+                if has_only_times and (message.time or 0) > self.present + DAY:
+                    self.future.add((message.partition, message.offset))
+                else:
+                    self.messages.append(message)
+        self.whole = model.count(self.messages, rules.settings, self.present)
+        self._count = lru_cache(4)(self._count)  # the sets of one round have the same offsets
+
+    def _count(self, offsets, views):
+        ends = {int(partition): end for partition, end in offsets}
+        read = [message for message in self.messages if message.offset < ends.get(message.partition, 0)]
+        return model.count(read, replace(self.rules.settings, views=views), self.present)
+
+    def counted(self, view, header):
+        """What this set should hold."""
+        offsets, stream = tuple(header["offsets"].items()), header["stream"]
+        nothing = model.Counted([], [], 0)
+        if self.rules.stream != "key" or not view.length:
+            counted = self._count(offsets, self.rules.settings.views).get((view.name, stream), nothing)
+            require(counted.end == end_of(header), f"{name_of(header)} should end at {counted.end}")
+            return counted
+        # The other shards move its clock too, and a set does not state their offsets.
+        last = self.whole[view.name, stream].end
+        require((end_of(header) or 0) <= last, f"the clock runs ahead in {name_of(header)}")
+        orders = self._count(offsets, (View(),)).get(("", stream), nothing).orders
+        return model.in_view(orders, view, stream, None, end_of(header), end_of(header))
+
+
+def whole_sets(records, checked):
+    """Each stream's sets, once their parts, versions and keys are seen to be in order."""
+    sets, arriving, kept = defaultdict(list), defaultdict(list), set()
+    for record in records:
+        key = record.key().decode()
+        if record.value() is None:
             kept.discard(key)
             continue
-        part = parse(message)
-        require(key == f"{part['stream']}/{part['part']}", f"part {part['part']} has the key {key}")
-        streams[part["stream"]].add_part(part)
         kept.add(key)
-        checked.sets += part["part"] == 1
-        checked.split_sets += part["part"] == 2
-
-    lasts = [stream.last for stream in streams.values() if stream.last]
-    for name, stream in streams.items():
-        stream.check_end(name, max(map(window_start, lasts), default=-inf))
-        checked.transactions += stream.tally.transactions
-    live = {f"{last['stream']}/{n + 1}" for last in lasts for n in range(last["parts"])}
+        part = parse(record)
+        name, parts, earlier = name_of(part), arriving[part["stream"]], sets[part["stream"]]
+        require(key == f"{part['stream']}/{part['part']}", f"part {part['part']} has the key {key}")
+        if parts:
+            same = all(part[field] == parts[0][field] for field in HEADER)
+            require(same, f"partial set: version {parts[0]['version']} is cut short by {name}")
+        require(part["part"] == len(parts) + 1, f"partial set: {name} has part {part['part']} out of turn")
+        parts.append(part)
+        if part["part"] == part["parts"]:
+            check_version(part, earlier[-1] if earlier else part | {"version": 0})
+            earlier.append(part | {"patterns": [row for one in parts for row in triples(one["patterns"])]})
+            checked.sets += 1
+            checked.split_sets += len(parts) > 1
+            checked.sets_with_waiting_orders += part["waiting"] > 0
+            parts.clear()
+    for stream, parts in arriving.items():
+        require(not parts, f"partial set: {stream} ends in one")
+    live = {f"{stream}/{n + 1}" for stream, own in sets.items() for n in range(own[-1]["parts"])}
     require(kept == live, f"compaction would keep stale parts or drop live ones: {kept ^ live}")
+    return sets
 
-    rejected = Counter()
-    for message in rejections:
-        serials = BAD.findall(value := message.value() or b"")
-        require(serials and not good_orders(value), f"a good message was rejected: {value[:500]!r}")
-        rejected.update(serials)
-    # Nothing shows that an order at the end of a batch is a stray, so it may wait, uncounted, for its time.
-    unrejected = [serial for serial in bad - rejected if not serial.endswith(b"-stray")]
+
+def check_version(header, last):
+    name = name_of(header)
+    require(header["epoch"] == last["epoch"], f"the epoch changes at {name}")
+    require(header["version"] == last["version"] + 1, f"gap or repeat: {name} follows {last['version']}")
+    forward = all(header["offsets"].get(p, 0) >= offset for p, offset in last["offsets"].items())
+    require(forward, f"offsets go back at {name}")
+
+
+def check_totals(whole, counted, complaint):
+    stated = [whole.get(field, 0) for field in ("transactions", "total_utility", "waiting")]
+    total = sum(sum(order.amounts.values()) for order in counted.orders)
+    actual = [len(counted.orders), total, counted.waiting]
+    require(stated == actual, f"{complaint} states {stated}, but the input gives {actual}")
+
+
+def check_content(whole, counted):
+    name = name_of(whole)
+    check_totals(whole, counted, f"miscounted: {name} at {whole['offsets']}")
+    require(whole["complete"], f"{name} is not complete: {whole['reason']}")
+    wanted = patterns_of((order.amounts for order in counted.orders), whole["query"])
+    require(whole["patterns"] == wanted, f"wrong patterns in {name}")
+
+
+def check_changes(records, sets):
+    """`sets` are by view and stream. Returns how many changes there are."""
+    stated, wanted = Counter(), Counter()
+    for change in map(parse, records):
+        stated[name_of(change), change["change"], tuple(change["items"])] += 1
+    for own in sets.values():
+        before = set()
+        for whole in own:
+            now = {items for items, _, _ in whole["patterns"]}
+            wanted.update((name_of(whole), "entered" if one in now else "left", one) for one in now ^ before)
+            before = now
+    wrong = [*(stated - wanted), *(wanted - stated)]
+    require(not wrong, f"the changes do not add up to the sets: {wrong[:3]!r:.600}")
+    return stated.total()
+
+
+def check_rejections(records, given):
+    """Returns how many there are."""
+    baskets, serials, places = defaultdict(set), Counter(), Counter()
+    for message in given.messages:
+        baskets[message.order].add(tuple(message.items.items()))
+    # Whether the second of two different orders with one id is rejected depends on which is read first.
+    clashing = {(m.partition, m.offset) for m in given.messages if m.order and len(baskets[m.order]) > 1}
+    for record in records:
+        value, headers = record.value() or b"", dict(record.headers())
+        serials.update(marks := BAD.findall(value))
+        if not marks or good_orders(value):
+            places[place := (int(headers.get("partition", -1)), int(headers.get("offset", -1)))] += 1
+            allowed = {b"future_time": given.future, b"conflict": clashing, b"cancelled": clashing}
+            is_allowed = place in allowed.get(headers.get("reason"), ())
+            require(is_allowed, f"a good message was rejected: {value[:500]!r} {headers}")
+    unrejected = [*(given.bad - serials), *(given.future - places.keys())]
     require(not unrejected, f"never rejected: {unrejected[:5]}")
-    checked.waiting_strays = (bad - rejected).total()
-    require(not rejected - bad, f"rejected twice: {list(rejected - bad)[:5]}")
-    checked.rejections = rejected.total()
+    repeated = [*(serials - given.bad), *(places - Counter(places.keys()))]
+    require(not repeated, f"rejected twice: {repeated[:5]}")
+    return serials.total() + places.total()
+
+
+def check_messages(inputs, outputs, rejections, changes=None, rules=PLAIN):
+    """Raise `Violation` unless these topics show each input counted or rejected exactly once.
+
+    `outputs` has a topic for each view.
+    """
+    given, views = Input(inputs, rules), rules.settings.views
+    checked, sets = Checked(messages=given.records), {}
+    for view, records in zip(views, outputs, strict=True):
+        sets |= {(view.name, stream): own for stream, own in whole_sets(records, checked).items()}
+    by_name = {view.name: view for view in views}
+    every = [whole for own in sets.values() for whole in own]
+    for whole in sorted(every, key=lambda whole: sum(whole["offsets"].values())):
+        check_content(whole, given.counted(by_name[whole.get("view", "")], whole))
+    for (view, stream), counted in given.whole.items():
+        *_, last = {}, *sets.get((view, stream), ())
+        check_totals(last, counted, f"lost: the last set of {view} {stream}")
+        checked.transactions += len(counted.orders) * (view == views[0].name)
+    checked.rejections = check_rejections(rejections, given)
+    checked.changes = 0 if changes is None else check_changes(changes, sets)
     return checked
 
 
-def check(shop, view=PLAIN):
+def check(shop, rules=PLAIN, changes_topic=None):
     """Check a shop whose workers have published all of its input."""
-    topics = shop.input, shop.output + view.suffix, shop.rejected
-    return check_messages(*map(shop.scan, topics), view)
+    outputs = [shop.scan(output_of(shop, view)) for view in rules.settings.views]
+    changes = changes_topic and shop.scan(changes_topic)
+    return check_messages(shop.scan(shop.input), outputs, shop.scan(shop.rejected), changes, rules)
 
 
-def wait_until_published(shop, view=PLAIN):
+def wait_until_published(shop, rules=PLAIN):
     """Wait for sets whose offsets cover all the input that has been sent."""
-    output, wanted = shop.output + view.suffix, {}
-    for message in shop.scan(shop.input):
-        streams = {view.stream_of(message, order) for order in good_orders(message.value())}
-        for stream in streams if view.stream in ("store", "key") else [view.stream]:
-            wanted[stream, str(message.partition())] = message.offset() + 1
+    ends = {}
+    for record in shop.scan(shop.input):
+        streams = {rules.stream_of(record, order) for order in good_orders(record.value())} - {None}
+        for stream in ["default"] if rules.stream == "default" else streams:
+            ends[stream, str(record.partition())] = record.offset() + 1
+    of_total = {("total", place[1]): ends[place] for place in sorted(ends, key=ends.get)}
+    for view in rules.settings.views:
+        wait_for_offsets(shop, output_of(shop, view), dict(of_total if view.total else ends))
 
+
+def wait_for_offsets(shop, output, wanted):
     def covered():
         for message in reader.consume(1000, 0.02):
             if not message.error() and message.value():
@@ -252,9 +295,3 @@ def wait_until_published(shop, view=PLAIN):
     shop.wait_until(lambda: shop.partitions(output), "the output topic")
     with shop.reader(output) as reader:
         shop.wait_until(covered, "all input to be published")
-
-
-def verify(shop, view=PLAIN):
-    """Wait for the workers to catch up, then check."""
-    wait_until_published(shop, view)
-    return check(shop, view)

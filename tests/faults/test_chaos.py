@@ -23,13 +23,14 @@ pytestmark = pytest.mark.faults
 def test_three_workers_under_load(own_broker, tmp_path):
     broker = own_broker(lambda folder: JarBroker(folder, settings=QUICK_RESTART))
     with Shop(broker.address, tmp_path, tidy=False) as shop:
-        chaos = Chaos([broker], shop, seed=1, kind="global")
+        chaos = Chaos([broker], shop, seed=1, kind="plain")
         floods = ["costly_questions", "bad_batches", "large_orders"]
         checked = chaos.run(
             [*floods, "pause_in_commit", "kill_in_commit", "kill_broker", "kill", "terminate"]
         )
     assert checked.split_sets
     assert checked.rejections
+    assert checked.changes
 
 
 @pytest.mark.parametrize("sabotage", ["repeat", "loss"])
@@ -63,15 +64,21 @@ class Altered(NamedTuple):
 
 
 def test_the_checker_catches_each_kind_of_tampering(shop):
-    crew = Workers(shop, items=[letter * 300 for letter in "abcdefghijkl"])
-    crew.till.sell(3000)
+    crew = Workers(shop, items=[letter * 300 for letter in "abcdefghijklmnopqr"])
+    crew.options += ["--changes-topic", changes_topic := f"{shop.group}-changes"]
+    crew.till.sell(6000)
     crew.lead()
     for _ in range(2):
         crew.sell_and_verify()
-    inputs, out, rejected = map(shop.read, (shop.input, shop.output, shop.rejected))
+    inputs, out, rejected, changes = map(shop.read, (shop.input, shop.output, shop.rejected, changes_topic))
     assert [message.key() for message in out[-6:]] == [b"default/1", b"default/2"] * 3
     first, *others = json.loads(out[-1].value())["patterns"]
     off_by_one = [first | {"utility": first["utility"] + 1}, *others]
+    conflict = next(message for message in rejected if dict(message.headers())["reason"] == b"conflict")
+    bad = [message for message in rejected if b"bad-" in message.value()]
+
+    def with_last(**fields):
+        return out[:-2] + [Altered(part, fields) for part in out[-2:]]
 
     for complaint, outputs, rejections in [
         ("gap or repeat", out[:-4] + out[-2:], rejected),
@@ -80,15 +87,22 @@ def test_the_checker_catches_each_kind_of_tampering(shop):
         ("partial set", out[:-2] + out[-1:], rejected),
         ("partial set", out[:-1], rejected),
         ("lost", out[:-2], rejected),
-        ("epoch changes", out[:-2] + [Altered(part, {"epoch": "other"}) for part in out[-2:]], rejected),
-        ("offsets go back", out[:-2] + [Altered(part, {"offsets": {}}) for part in out[-2:]], rejected),
+        ("epoch changes", with_last(epoch="other"), rejected),
+        ("offsets go back", with_last(offsets={}), rejected),
+        ("miscounted", with_last(waiting=1), rejected),
+        ("should end at", with_last(window={"through": "2020-01-01T00:00:00Z"}), rejected),
         ("wrong patterns", [*out[:-1], Altered(out[-1], {"patterns": off_by_one})], rejected),
-        ("never rejected", out, rejected[1:]),
-        ("rejected twice", out, rejected + rejected[:1]),
+        ("never rejected", out, bad[1:]),
+        ("rejected twice", out, rejected + bad[:1]),
+        ("rejected twice", out, [*rejected, conflict]),
         ("a good message was rejected", out, [*rejected, inputs[-1]]),
     ]:
         with pytest.raises(Violation, match=complaint):
-            check_messages(inputs, outputs, rejections)
+            check_messages(inputs, [outputs], rejections)
+    assert check_messages(inputs, [out], rejected, changes).changes == len(changes)
+    for tampered in changes[1:], changes + changes[:1]:
+        with pytest.raises(Violation, match="changes do not add up"):
+            check_messages(inputs, [out], rejected, tampered)
 
 
 def test_offsets_can_be_looked_up_again_after_a_broker_restarts(own_broker, tmp_path):

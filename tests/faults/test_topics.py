@@ -6,7 +6,7 @@ import random
 import pytest
 from confluent_kafka import Producer
 
-from tests.faults.checker import Tally, wait_until_published
+from tests.faults.checker import patterns_of, wait_until_published
 from tests.faults.topics import add_partitions, configure, delete_before, leave_open, transactional
 from tests.faults.workers import Workers, require_failure
 from tests.processes import PATIENCE
@@ -183,10 +183,9 @@ def test_a_window_survives_compaction_failover_and_restart(shop):
         orders.extend(fresh := [crew.till.order() for _ in range(20)])
         shop.send(fresh)
         wait_until_published(shop)
-        tally, last = Tally(), shop.sets()[-1]
-        for order in orders[-50:]:
-            tally.take(order)
-        assert triples(last["patterns"]) == tally.patterns(last["query"])
+        baskets = [{line["item"]: line["price"] for line in order["items"]} for order in orders[-50:]]
+        last = shop.sets()[-1]
+        assert triples(last["patterns"]) == patterns_of(baskets, last["query"])
 
     def is_compacted():
         sell_and_compare()
@@ -202,7 +201,7 @@ def test_a_window_survives_compaction_failover_and_restart(shop):
 
 
 def test_a_large_set_is_split_and_never_seen_in_part(shop):
-    crew = Workers(shop, items=[letter * 700 for letter in "abcdefghijkl"])
+    crew = Workers(shop, items=[letter * 700 for letter in "abcdefghijklmnop"])
     crew.till.sell(4000)
     worker = crew.lead()
     whole = shop.sets()[-1]

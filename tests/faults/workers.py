@@ -5,8 +5,8 @@ import subprocess
 import sys
 import uuid
 
-from tests.faults.checker import KEYED, PLAIN, verify
-from tests.faults.orders import Till
+from tests.faults.checker import Rules, check, output_of, wait_until_published
+from tests.faults.till import Till
 from tests.processes import ROOT
 
 RIGGED = (sys.executable, "-m", "tests.faults.rigged")
@@ -36,14 +36,15 @@ def compile_once():
 class Workers:
     """A shop with its input and output topics, a till, and the workers of its group."""
 
-    def __init__(self, shop, partitions=3, keyed=False, kind=Till, **till):
-        self.shop, self.views = shop, [KEYED if keyed else PLAIN]
-        self.till = kind(shop, **till)
+    def __init__(self, shop, partitions=3, keyed=False, rules=None, **till):
+        self.shop, self.rules = shop, rules or Rules(stream="key" if keyed else "default")
+        self.till, keyed = Till(shop, self.rules, **till), self.rules.stream == "key"
         self.options = [*QUERY, *["--keyed"] * keyed]
         self.session = 2
         self.env = {}
-        shop.create(partitions=partitions)
-        shop.create(shop.output, partitions if keyed else 1, EVERY_VERSION)
+        shop.create(partitions=partitions, config={"retention.ms": "-1"})  # timestamps may be years old
+        for view in self.rules.settings.views:
+            shop.create(output_of(shop, view), partitions if keyed else 1, EVERY_VERSION)
 
     def start(self, *options, trap=""):
         path = self.shop.folder / f"trap-{uuid.uuid4().hex[:8]}"
@@ -68,10 +69,10 @@ class Workers:
         self.till.sell()
         return self.verify()
 
-    def verify(self):
-        """What was checked of the first view."""
-        first, *_ = (verify(self.shop, view) for view in self.views)
-        return first
+    def verify(self, changes_topic=None):
+        """Wait for the workers to catch up, then check."""
+        wait_until_published(self.shop, self.rules)
+        return check(self.shop, self.rules, changes_topic)
 
     def set_trap(self, worker, signal, step):
         draft = worker.trap.with_suffix(".draft")
