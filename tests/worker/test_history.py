@@ -43,7 +43,7 @@ def live(baskets, first, has_ids=True):
 
 
 @pytest.mark.parametrize("has_ids", [True, False])
-def test_history_comes_first_and_an_overlap_counts_once(shop, work, tmp_path, has_ids):
+def test_history_comes_first_and_an_overlap_counts_once(shop, work, iihum, tmp_path, has_ids):
     baskets = orders(300)
     history = export(tmp_path / "a.csv", baskets[:100]), export(tmp_path / "b.csv", baskets[100:200], 100)
     shop.create(partitions=2)
@@ -54,6 +54,7 @@ def test_history_comes_first_and_an_overlap_counts_once(shop, work, tmp_path, ha
     last = work.latest()["default"]
     assert (last["transactions"], triples(last["patterns"])) == (300, answer(baskets, Query(**TOP)))
     assert shop.read(shop.rejected) == []
+    assert ("may have them too: 50 orders" in iihum("status").out) != has_ids
 
 
 def test_each_shard_takes_the_history_of_its_own_keys(shop, work, tmp_path):

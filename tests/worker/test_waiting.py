@@ -67,8 +67,9 @@ def test_orders_wait_while_the_first_entries_have_no_cost_yet():
 
 
 def test_a_group_that_counts_revenue_goes_on_doing_so_until_it_is_reconfigured(caplog):
-    led = leading(costs=[]).count(order(1, "tea"))
-    led = leading(led).count(order(2, "tea"))
+    led = leading(costs=[])
+    led.catalog.set("tea", {"label": "Tea"})
+    led = leading(led.count(order(1, "tea"))).count(order(2, "tea"))
     assert (earned(led), "has counted revenue" in caplog.text) == ({"tea": 20}, True)
     assert earned(leading(led, reconfigure=True).count(order(3, "tea"))) == {"tea": 26}
 

@@ -1,12 +1,13 @@
 """`iihum status`: a group's shards, their owners, their lag and their size."""
 
+from collections.abc import Iterator
 from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from miner.clock import spell_time
 from worker.cli.options import Option, command
 from worker.settings import Connection, Topics
-from worker.text import printable
+from worker.text import counted, printable
 
 if TYPE_CHECKING:
     from worker.kafka.group import ShardStatus
@@ -39,11 +40,8 @@ def status(
     for name, view in state.views.items():
         if name:
             print(printable(_view_line(name, view)))
-    histories = [shard.state.progress.get("history") for shard in shards]
-    if least := min(
-        (one for one in histories if one and not one["done"]), key=itemgetter("rows"), default=None
-    ):
-        print(f"counting its history: {least['rows']:,} orders so far, {least['share']:.0%}")
+    for line in _history_lines([own for shard in shards if (own := shard.state.progress.get("history"))]):
+        print(line)
     table = [
         [name.replace("_", " ") for name in _COLUMNS],
         *([_cell(row[name]) for name in _COLUMNS] for row in rows),
@@ -52,6 +50,16 @@ def status(
     for line in table:
         print("  ".join(map(str.rjust, line, widths)))
     print(f"standing by: {printable(', '.join(spares)) or 'none'}")
+
+
+def _history_lines(shards: list[dict[str, Any]]) -> Iterator[str]:
+    """Given each shard's progress through --history."""
+    if least := min((one for one in shards if not one["done"]), key=itemgetter("rows"), default=None):
+        yield f"counting its history: {least['rows']:,} orders so far, {least['share']:.0%}"
+    if left_out := sum(one.get("left_out", 0) for one in shards):
+        yield f"left out of its history, since the topic may have them too: {counted(left_out, 'order')}"
+    if waiting := sum(sum(one.get("waiting", {}).values()) for one in shards):
+        yield f"waiting in its history for a cost in the catalog: {counted(waiting, 'order')}"
 
 
 def _view_line(name: str, view: dict[str, Any]) -> str:

@@ -79,7 +79,7 @@ class Metrics(Catalogue):
         self.history_progress = gauge(
             "history_progress", "The share of --history that is counted; 1 without it."
         )
-        self.orders_ahead = gauge("orders_ahead", "Orders whose time is far ahead, which wait for the clock.")
+        self.orders_ahead = gauge("orders_ahead", "Orders that wait for the window to reach their time.")
         self.consumer_lag = gauge("consumer_lag", "Input offsets not yet committed.")
         self.paused = gauge("paused", "1 while the worker takes no input.", cause=("memory", *PAUSES))
 
