@@ -1,4 +1,4 @@
-"""From format 1 to the present one, whenever the leader dies."""
+"""From the older formats to the present one, whenever the leader dies."""
 
 import sys
 from datetime import timedelta
@@ -18,6 +18,7 @@ from worker.state import format1, replica
 from worker.state.records import FORMAT, STATE, format_of
 
 GIVEN = {"window": timedelta(days=30), "stream_field": "store", "min_utility": "0.000001"}
+older_formats = pytest.mark.parametrize("number", range(1, FORMAT))
 DISCOUNTED = {
     "store": "west",
     "time": "2026-03-08T00:00:00Z",
@@ -25,31 +26,40 @@ DISCOUNTED = {
 }
 
 
-def released(**changes):
-    """The stored changelog, with other fields in its last state."""
-    records = stored_in(1)
+def released(number, **changes):
+    """The stored changelog of that format, with other fields in its last state."""
+    records, mark = stored_in(number), b"iih%c" % number
     at = max(index for index, (key, _) in enumerate(records) if key == STATE)
     state = orjson.loads(records[at][1][12:])
     payload = orjson.dumps(state | changes | {"basis": state["basis"] | changes.get("basis", {})})
-    records[at] = STATE, b"iih\x01" + xxh3_64_digest(b"iih\x01" + STATE + payload) + payload
+    records[at] = STATE, mark + xxh3_64_digest(mark + STATE + payload) + payload
     return records
 
 
-def upgrading():
-    return left_by(released(offsets={"0": 0}))
+def upgrading(number=1):
+    return left_by(released(number, offsets={"0": 0}))
 
 
-def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(monkeypatch):
+def store_released(shop, number):
+    shop.create(partitions=2)
+    for partition, count in enumerate([9, 2]):
+        shop.send([b"counted long ago"] * count, partition=partition)
+    shop.create(shop.changelog, config={"cleanup.policy": "compact"})
+    shop.send_keyed(released(number, basis={"input_topic": shop.input}, outputs=[]), shop.changelog)
+
+
+@older_formats
+def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(number, monkeypatch):
     monkeypatch.setattr(replica, "_GROUNDWORK_BYTES", 1)
     monkeypatch.setattr("worker.state.log._CHUNK_BYTES", 1)
     monkeypatch.setattr("worker.state.stored._DELETED_AT_ONCE", 3)
-    whole = Led(upgrading(), **GIVEN).drain()
-    assert len(whole.commits) > 4
+    whole = Led(upgrading(number), **GIVEN).drain()
+    assert len(whole.commits) > 2
     for count in range(1, len(whole.commits)):
         monkeypatch.setattr(
             "worker.state.log._CHUNK_BYTES", 2**20 * (count % 2)
         )  # the next may cut otherwise
-        killed = upgrading()
+        killed = upgrading(number)
         killed.commits = whole.commits[:count]
         led = Led(Led(killed, **GIVEN).drain(), **GIVEN).drain()
         assert triples(led.latest()["north"]["patterns"]) == answer(NORTH, Query(min_utility=0))
@@ -76,12 +86,9 @@ def test_an_upgraded_group_goes_on_counting_gross_until_it_is_reconfigured(caplo
     assert earned(Led(led, **GIVEN)) == 32
 
 
-def test_a_worker_that_is_killed_while_it_migrates_loses_nothing(shop, work, tmp_path):
-    shop.create(partitions=2)
-    for partition, count in enumerate([9, 2]):
-        shop.send([b"counted long ago"] * count, partition=partition)
-    shop.create(shop.changelog, config={"cleanup.policy": "compact"})
-    shop.send_keyed(released(basis={"input_topic": shop.input}), shop.changelog)
+@older_formats
+def test_a_worker_that_is_killed_while_it_migrates_loses_nothing(number, shop, work, tmp_path):
+    store_released(shop, number)
     trap, options = (
         tmp_path / "trap",
         ["--window", "30d", "--stream-field", "store", "--session-timeout", "1"],
@@ -90,8 +97,19 @@ def test_a_worker_that_is_killed_while_it_migrates_loses_nothing(shop, work, tmp
     rigged = [sys.executable, "-m", "tests.faults.rigged"]
     shop.worker(*options, env={"RIG_TRAP": str(trap)}, program=rigged).finish(-9)
     last = {message.key(): message.value() for message in shop.read(shop.changelog)}
-    assert (any(key.startswith(b"log/") for key in last), format_of(last[STATE])) == (True, 1)
+    assert {format_of(value) for key, value in last.items() if key.startswith(b"log/") and value} >= {FORMAT}
+    assert format_of(last[STATE]) == number
 
     work.drain(**GIVEN)
     assert triples(work.latest()["north"]["patterns"]) == answer(NORTH, Query(min_utility=0))
     assert (work.latest()["süd/1"]["version"], shop.read(shop.rejected)) == (8, [])
+
+
+@older_formats
+def test_a_backup_of_an_older_format_is_restored_whole(number, shop, work, iihum, tmp_path):
+    store_released(shop, number)
+    iihum("backup", file := str(tmp_path / "shop.backup"))
+    shop.delete(shop.changelog)
+    iihum("restore", file, "--resume", "same")
+    work.drain(**GIVEN)
+    assert triples(work.latest()["north"]["patterns"]) == answer(NORTH, Query(min_utility=0))
