@@ -47,4 +47,6 @@ def name_order(ledger: Ledger, number: int, notable: dict[int, str]) -> str:
     if own.get("position"):
         partition, offset = divmod(own["position"] - 1, 1 << OFFSET_BITS)
         return f"the order at offset {offset} of partition {partition}"
+    if "lines" in ledger.orders.used:
+        return "an order"
     return f"transaction {ledger.totals['opened'] - ledger.orders.size + number + 1:,}"

@@ -119,7 +119,8 @@ def test_lines_numbered_within_each_order_stay_apart():
 def test_a_live_line_leaves_the_rest_of_a_historic_order(shop):
     history = [line(order, order + item, item) for order in "xyz" for item in "ab"]
     live = [line("x", "xa", "c", "replace"), line("y", "yc", "c"), line("z", "za", None, "cancel")]
-    assert items_of(by_worker(case_of(live, ALL, history=history, lines=True), shop)) == ["abc", "b", "bc"]
+    case = case_of([line("w", None, None, "cancel"), *live], ALL, history=history, lines=True)
+    assert items_of(by_worker(case, shop)) == ["abc", "b", "bc"]
 
 
 @pytest.mark.parametrize("sequence", ["cancel line", "line cancel line"])

@@ -40,8 +40,8 @@ def status(
     for name, view in state.views.items():
         if name:
             print(printable(_view_line(name, view)))
-    for line in _history_lines([own for shard in shards if (own := shard.state.progress.get("history"))]):
-        print(line)
+    for sentence in _history_lines([own for shard in shards if (own := shard.state.progress.get("history"))]):
+        print(sentence)
     table = [
         [name.replace("_", " ") for name in _COLUMNS],
         *([_cell(row[name]) for name in _COLUMNS] for row in rows),

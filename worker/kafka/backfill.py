@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from miner.batch import NO_TIME, Batch, rows_by_stream
+from miner.batch import CANCEL, NO_TIME, TRUNCATE, Batch, rows_by_stream
 from miner.catalog import AMOUNTS, Catalog
 from miner.clock import spell_time
 from miner.errors import BadInput
@@ -59,6 +59,12 @@ def takeover_time(times: Int64Array) -> tuple[int | None, list[int]]:
         usual = ascending[(count + len(ascending)) // 2] - ascending[count]
         first = count if ascending[count] - ascending[count - 1] > max(usual, _LEAST_GAP) else first
     return (ascending[first], ascending[:first]) if len(ascending) > 1 else (None, ascending)
+
+
+def _sales_have_ids(batch: Batch) -> bool:
+    """A cancel of a whole order has no line id, even where each line does."""
+    sales = batch if batch.ops is None else batch[~np.isin(batch.ops, (CANCEL, TRUNCATE))]
+    return not len(sales) or all((sales.line_ids if sales.are_lines else sales.ids) or [None])
 
 
 def _holding(batch: Batch, items: Iterable[str]) -> BoolArray:
@@ -204,7 +210,7 @@ class Backfill:
         found = {
             "topic_from": topic_from,
             "topic_early": early,
-            "topic_has_ids": all((batch.line_ids if batch.are_lines else batch.ids) or [None]),
+            "topic_has_ids": _sales_have_ids(batch),
             "line_ids_are_keys": batch.ids_span_streams if len(batch) else None,
         }
         if self._shards > 1:
