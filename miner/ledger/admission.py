@@ -105,7 +105,7 @@ def _columns_of(batch: Batch, options: Options, now: int) -> Columns:
 
 def _records(columns: Columns, size: int, spare: int = 0) -> Records:
     records = np.zeros(size + spare, RECORD)
-    for name in columns.keys() - {"lines"}:
+    for name in columns:
         records[name][:size] = columns[name]
     return records
 
@@ -159,10 +159,13 @@ class Admitter:
         ledger, state, time = self._ledger, self._columns["state"], self._columns["time"]
         if not ledger.retention.has_counts or ledger.deleted_through == NO_TIME:
             return None
-        may_edit = (state & KIND != AN_ADD) | (state & VERSIONED != 0)
-        is_stale: BoolArray = may_edit & (state & TIMED != 0) & (time <= ledger.deleted_through)
-        for stream in np.unique(self._stream[is_stale]).tolist():
-            is_stale &= (self._stream != stream) | (time < ledger.earliest_counted(self._streams[stream]))
+        adds_replace = self._options.on_duplicate == "replace" and not self._batch.are_lines
+        is_new = (self._ops == INSERT) | ((self._ops == ADD) & (state & VERSIONED == 0) & (not adds_replace))
+        is_stale: BoolArray = ~is_new & (state & TIMED != 0)
+        is_stale &= (time >= ledger.totals["deleted_from"]) & (time <= ledger.deleted_through)
+        if is_stale.any():
+            numbers = ledger.stream_numbers(self._streams)[self._stream]
+            is_stale[is_stale] = time[is_stale] < ledger.earliest_counted(numbers[is_stale])
         return is_stale
 
     def _as_new_orders(self) -> Admission | None:
@@ -194,20 +197,10 @@ class Admitter:
         """A rejection can change what later rows do, so after each the rest are merged again."""
         self._prepare()
         for attempt in count():
-            admission, causes = self._merge()
-            if not causes.any() and not overflow.surely_fits(
-                self._ledger, admission.update.rows, self._is_total
-            ):
-                too_large = overflow.overflowing(
-                    self._ledger, admission.update, self._is_total, self._now, attempt
-                )
-                causes[too_large] = versions.OVERFLOW
-            if not causes.any():
+            admission, overflowing = self._merge(attempt)
+            if overflowing is None:
                 break
-            blamed = np.append(causes, 0)[admission.owner]
-            if (by_sales := blamed * (self._ops != CANCEL)).any():
-                blamed = by_sales
-            self._verdict = np.maximum(self._verdict, blamed.astype(np.uint8))
+            self._verdict[overflowing] = versions.OVERFLOW
         return admission
 
     def _prepare(self) -> None:
@@ -258,16 +251,16 @@ class Admitter:
         if self._batch.ids_span_streams and not self._batch.are_lines:
             may_move = (self._ops == UPDATE) | ((self._ops == INSERT) & (messages["is_replayed"] != 0))
             anywhere |= may_move & ~ledger.have_entries(own)
-        found += [ledger.find(*pairs) for pairs in self._in_every_stream(id_low[anywhere], id_high[anywhere])]
+        pairs = self._in_every_stream(id_low[anywhere], id_high[anywhere])
+        found += [_known(ledger.find(*some)) for some in pairs]
         if self._are_unique and "id_low" in self._columns:
             id_low, id_high = self._columns["id_low"], self._columns["id_high"]
             found.append(ledger.find_owners(id_low, id_high))
             if not self._batch.ids_span_streams:
                 found.append(ledger.find_owners(id_low ^ self._salts[stream], id_high))
                 pairs = self._in_every_stream(id_low[is_loose], id_high[is_loose])
-                found += [ledger.find_owners(*some) for some in pairs]
-        numbers = np.concatenate(found)
-        return np.unique(numbers[numbers != NONE])
+                found += [_known(ledger.find_owners(*some)) for some in pairs]
+        return np.unique(_known(np.concatenate(found)))
 
     def _in_every_stream(
         self, id_low: Int64Array, id_high: Int32Array
@@ -277,33 +270,23 @@ class Admitter:
             some = slice(first, first + step)
             yield (id_low[some, None] ^ salts).ravel(), id_high[some].repeat(len(salts))
 
-    def _merge(self) -> tuple[Admission, UInt8Array]:
-        """Also gives, for each order of the update, a reason to reject what changed it, or 0."""
+    def _merge(self, attempt: int) -> tuple[Admission, BoolArray | None]:
+        """Also gives the rows with which the amounts would overflow, if any."""
         ledger, held, size, retention = self._ledger, self._held, len(self._batch), self._ledger.retention
         accepted = np.zeros(len(self._salts), np.int64)
         accepted[: len(ledger.names)] = 0 if self._first else ledger.streams["accepted"]
         rules = np.zeros(1, merging.RULES)
-        rules[0] = (
-            *(retention.is_everything, retention.time, retention.stream_count, retention.total_count),
-            *(self._batch.ids_span_streams, self._options.unique_line_ids),
-            *(
-                ledger.totals["has_adds"],
-                ledger.has_loose_cancels,
-                0 if self._first else ledger.totals["accepted"],
-            ),
-            *(held.size, 0),
-        )
-        verdict, owner = self._verdict.copy(), np.full(size, NONE, np.int32)
+        for name in "is_everything", "time", "stream_count", "total_count":
+            rules[name] = getattr(retention, name)
+        rules["ids_are_keys"] = self._batch.ids_span_streams
+        rules["line_ids_are_unique"] = self._options.unique_line_ids
+        rules["has_adds"], rules["has_loose"] = ledger.totals["has_adds"], ledger.has_loose_cancels
+        rules["accepted"], rules["orders"] = 0 if self._first else ledger.totals["accepted"], held.size
+        verdict, (owner, former) = self._verdict.copy(), np.full((2, size), NONE, np.int32)
         verdict[: self._first] = DUPLICATE
+        scratch = np.zeros(2, RECORD)
         work = Merging(
-            self._messages,
-            *self._order_ids,
-            verdict,
-            owner,
-            self._salts,
-            accepted,
-            rules,
-            np.zeros(2, RECORD),
+            self._messages, *self._order_ids, verdict, owner, former, self._salts, accepted, rules, scratch
         )
         orders = _draft(held.orders, held.size, size)
         before = orders.records[: held.size]
@@ -313,16 +296,24 @@ class Admitter:
         changed, update = (self._merge_lines if self._batch.are_lines else self._merge_orders)(orders, work)
         verdict[: self._first] = versions.ACCEPTED
 
-        causes = np.zeros(update.size, np.uint8)
+        too_large = np.zeros(update.size, np.bool_)
         if self._batch.are_lines:
             sums = np.append(0, np.cumsum(np.abs(update.rows.utility), dtype=np.float64))
-            causes[np.diff(sums[update.rows.start]) > MAX_TOTAL] = versions.OVERFLOW
-            causes[np.diff(update.rows.start) > MAX_LINES] = versions.TOO_MANY_LINES
+            too_large = np.diff(sums[update.rows.start]) > MAX_TOTAL
             update = update._replace(rows=merge_repeats(update.rows, len(update.names)))
+        if not too_large.any() and not overflow.surely_fits(ledger, update.rows, self._is_total):
+            too_large = overflow.overflowing(ledger, update, self._is_total, self._now, attempt)
         place = np.full(len(orders.records) + 1, NONE)
         place[changed] = np.arange(len(changed))
         is_plain = (update.orders["state"] & (KIND | VERSIONED) == AN_ADD) | (update.column("id_low") == 0)
-        return Admission(update, verdict, place[owner], np.flatnonzero(~is_plain)), causes
+        admission = Admission(update, verdict, place[owner], np.flatnonzero(~is_plain))
+        return admission, self._blame(too_large, place[owner], place[former]) if too_large.any() else None
+
+    def _blame(self, too_large: BoolArray, owner: Int64Array, former: Int64Array) -> BoolArray:
+        """The rows that added to these orders, or else that changed them at all. There is always some row."""
+        went_to, left = (np.append(too_large, False)[orders] for orders in (owner, former))
+        choices = went_to & (self._ops != CANCEL), went_to, left, self._verdict == 0
+        return next(rows for rows in choices if rows.any())
 
     def _merge_orders(self, orders: Draft, work: Merging) -> tuple[Int64Array, Update]:
         held, rows = self._held.size, self._rows
@@ -345,10 +336,12 @@ class Admitter:
 
     def _merge_lines(self, orders: Draft, work: Merging) -> tuple[Int64Array, Update]:
         held, messages, rows = self._held, self._messages, self._rows
-        known = _lines_of(held)
+        known, before = _lines_of(held), orders.records[: held.size]
         lines = _draft(known, size := len(known["state"]), len(messages))
-        is_whole = orders.records["state"][: held.size] & KIND != A_CANCEL
-        orders.records["state"][: held.size][is_whole] &= ~np.uint16(KIND | VERSIONED | INHERITS)
+        before["state"][before["state"] & KIND != A_CANCEL] &= ~np.uint16(KIND | VERSIONED | INHERITS)
+        has_own = (before["lines"] > 0) & (before["dated_at"] != 0)
+        before["dated_at"] = np.where(has_own, before["dated_at"], before["time"])
+        before["lines"] = np.bincount(known["order"], minlength=held.size)
         has_entry, first = np.diff(rows.start[held.size :]) > 0, len(held.rows.item)
         messages["item"] = NONE
         messages["item"][has_entry], messages["utility"][has_entry] = rows.item[first:], rows.utility[first:]
@@ -364,7 +357,7 @@ class Admitter:
         merging.merge_lines(orders, lines, work)
 
         changed = _changed(orders.records[: work.rules["orders"][0]])
-        place = np.full(len(orders.records), len(changed))
+        place = np.full(len(orders.records) + 1, len(changed))
         place[changed] = np.arange(len(changed))
         owners = place[lines.records["order"][: work.rules["lines"][0]]]
         start = starts(np.bincount(owners, minlength=len(changed) + 1)[:-1])
@@ -376,6 +369,7 @@ class Admitter:
         merging.add_up(records, own, start, np.zeros(len(self._names), np.int64), work, summed)
         own["content"][(own["state"] & HAS_ENTRIES != 0) & (own["content"] == own["priced"])] = 0
         summed = Rows(summed.start, summed.item[: summed.start[-1]], summed.utility[: summed.start[-1]])
+        records["dated_at"] *= records["dated_at"] != records["time"]
         update = self._update(records, summed, own)
         update.orders["lines"] = np.diff(start)
         return changed, update
@@ -436,6 +430,10 @@ class Admitter:
                 f"64 bits cannot hold at {decimals} decimals; use fewer --decimals, or a shorter --window",
             ),
         }
+
+
+def _known(numbers: Int32Array) -> Int32Array:
+    return np.compress(numbers != NONE, numbers)
 
 
 def _set_entries(records: Records, priced: Int64Array, item: Int64Array) -> None:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miner.batch import NO_TIME
-from miner.native.arrays import UNBOUNDED, Int64Array, grown
-from miner.native.jit import inner, kernel
+from miner.native.arrays import UNBOUNDED, Int64Array
+from miner.native.jit import kernel
 
 DAY = 86_400_000
 LONGEST_SILENCE = 4 * DAY  # of input that is still live: a long weekend
@@ -18,6 +18,7 @@ MOST_STRAYS = 1000  # orders after a gap that may yet prove to be misdated, what
 
 _STRAY_SHARE = 10  # orders after a gap end the window once they are a tenth of those before it
 _ENOUGH_PRESENT = 10  # or once so many of them are from the present
+_SURE_SHARE = 3  # what came before the gap is deleted only once they are a third
 _MOST_COMPARED = 100  # days before a gap, against which as many after it are weighed
 _SPARE_DAYS = 100  # remembered after their orders are deleted, since late orders may outnumber the rest
 _FIRST, _LAST, _COUNT = range(3)
@@ -34,33 +35,29 @@ class Reading(NamedTuple):
     end: int = NO_TIME  # the present if input is live, and else `newest`
 
 
-@inner
-def _day_of(days: Days, size: int, time: int) -> int:
-    """Where this time's day is, or belongs."""
-    low, high = 0, size
-    if size and days[size - 1, _FIRST] // DAY <= time // DAY:
-        low = size - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if days[middle, _FIRST] // DAY < time // DAY else (low, middle)
-    return low
-
-
 @kernel
-def _add_times(days: Days, size: int, times: Int64Array) -> tuple[int, int]:
-    """Returns the new size, and how many of the times there was room for."""
-    for done, time in enumerate(times):
-        at = _day_of(days, size, time)
-        if at == size or days[at, _FIRST] // DAY != time // DAY:
-            if size == len(days):
-                return size, done
-            for later in range(size, at, -1):
-                for column in range(3):
-                    days[later, column] = days[later - 1, column]
-            days[at, _FIRST], days[at, _LAST], days[at, _COUNT], size = time, time, 0, size + 1
-        days[at, _FIRST], days[at, _LAST] = min(days[at, _FIRST], time), max(days[at, _LAST], time)
-        days[at, _COUNT] += 1
-    return size, len(times)
+def _add_times(days: Days, times: Int64Array, others: Int64Array) -> int:
+    """Returns how many of the times have no day yet. Those are put in `others`."""
+    at = count = 0
+    for time in times:
+        if not len(days) or days[at, _FIRST] // DAY != time // DAY:
+            at, high = 0, len(days) - 1
+            while at < high:
+                middle = (at + high) // 2
+                at, high = (middle + 1, high) if days[middle, _FIRST] // DAY < time // DAY else (at, middle)
+        if len(days) and days[at, _FIRST] // DAY == time // DAY:
+            days[at, _FIRST], days[at, _LAST] = min(days[at, _FIRST], time), max(days[at, _LAST], time)
+            days[at, _COUNT] += 1
+        else:
+            others[count] = time
+            count += 1
+    return count
+
+
+def _days_of(times: Int64Array) -> Days:
+    times = np.sort(times)
+    _, first, counts = np.unique(times // DAY, return_index=True, return_counts=True)
+    return np.column_stack([times[first], times[first + counts - 1], counts])
 
 
 @kernel
@@ -102,7 +99,7 @@ def _newest(days: Days, gap: int, now: int) -> int:
 
 
 def _sure(days: Days, gap: int, now: int) -> int:
-    return min(_last_before_strays(days, gap, 1, MOST_STRAYS, UNBOUNDED), now)
+    return min(_last_before_strays(days, gap, _SURE_SHARE, MOST_STRAYS, UNBOUNDED), now)
 
 
 def _end(newest: int, present: int) -> int:
@@ -139,12 +136,8 @@ class Clock:
         self.end = self.total_end = self.settled = NO_TIME
         self.present = NO_TIME  # the last moment at which all input had been read
         self.shared: Reading | None = None  # in a shard, the clock of all
-        self._days, self._size, self._now = np.zeros((0, 3), np.int64), 0, NO_TIME
+        self.days, self._now = np.zeros((0, 3), np.int64), NO_TIME
         self._stale: set[int] = set()  # the days that have lost their first order or their last
-
-    @property
-    def days(self) -> Days:
-        return self._days[: self._size]
 
     @property
     def begin(self) -> int:
@@ -153,35 +146,31 @@ class Clock:
         return _begin(_in_reach(self.days, self._now), self.gap)
 
     @property
-    def needs_times(self) -> bool:
-        return bool(self._stale)
+    def stale(self) -> tuple[int, int] | None:
+        """The times between which `renew` needs to know all orders."""
+        return (min(self._stale) * DAY, (max(self._stale) + 1) * DAY) if self._stale else None
 
     def tally(self, added: Int64Array, removed: Int64Array) -> None:
         """Orders have got these times, and lost those. An order that is only deleted keeps its time."""
-        while len(added):
-            self._size, done = _add_times(self._days, self._size, added)
-            added, self._days = added[done:], grown(self._days, self._size + 64 * (done < len(added)))
-        if len(removed) and self._size:
-            days = self.days
-            at = np.minimum((days[:, _FIRST] // DAY).searchsorted(removed // DAY), self._size - 1)
-            is_known = days[at, _FIRST] // DAY == removed // DAY
-            np.subtract.at(days[:, _COUNT], at[is_known], 1)
-            self._stale.update((removed[(days[at, :_COUNT] == removed[:, None]).any(axis=1)] // DAY).tolist())
-            self._set_days(days[days[:, _COUNT] > 0])
+        others = np.empty_like(added)
+        if count := _add_times(self.days, added, others):
+            new = _days_of(others[:count])
+            self.days = np.insert(self.days, self.days[:, _FIRST].searchsorted(new[:, _FIRST]), new, axis=0)
+        if len(removed) and len(days := self.days):
+            at = np.minimum((days[:, _FIRST] // DAY).searchsorted(removed // DAY), len(days) - 1)
+            np.subtract.at(days[:, _COUNT], at[days[at, _FIRST] // DAY == removed // DAY], 1)
+            was_at_one_end = (days[at, _FIRST] == removed) != (days[at, _LAST] == removed)
+            self._stale.update((removed[was_at_one_end] // DAY).tolist())
+            self.days = days[days[:, _COUNT] > 0]
 
     def renew(self, times: Int64Array, deleted_through: int) -> None:
-        """Given the times of all orders that are held, find the first and last of the days that lost one."""
-        days, held = self.days, Clock(self.gap)
-        held.tally(
-            times[(times >= min(self._stale) * DAY) & (times < (max(self._stale) + 1) * DAY)], times[:0]
-        )
+        """Given the times of the orders that are held, find the first and last of the days that lost one."""
+        days = self.days
         places = {day: at for at, day in enumerate((days[:, _FIRST] // DAY).tolist()) if day in self._stale}
-        for first, last, _ in held.days.tolist():
+        for first, last, _ in _days_of(times).tolist():
             if (at := places.get(first // DAY)) is not None:
-                days[at, _LAST] = last
-                days[at, _FIRST] = (
-                    first if days[at, _FIRST] > deleted_through else min(first, days[at, _FIRST])
-                )
+                known = days[at, _FIRST]
+                days[at, :_COUNT] = first if known > deleted_through else min(first, known), last
         self._stale.clear()
 
     def read(self, now: int, lagging: int = NO_TIME) -> None:
@@ -197,28 +186,28 @@ class Clock:
 
     def forget_days(self, horizon: int) -> None:
         """Those that can no longer matter, now that the orders up to `horizon` are deleted."""
-        if self._size > 2 * _SPARE_DAYS and horizon != NO_TIME:
-            days = self.days
+        if len(days := self.days) > 2 * _SPARE_DAYS and horizon != NO_TIME:
             needed = np.cumsum(days[::-1, _COUNT]).searchsorted(MOST_STRAYS) + 1
-            old = min(days[:, _LAST].searchsorted(horizon - self.gap), self._size - needed) - _SPARE_DAYS
-            self._set_days(days[max(old, 0) :])
+            old = min(days[:, _LAST].searchsorted(horizon - self.gap), len(days) - needed) - _SPARE_DAYS
+            self.days = days[max(old, 0) :]
 
     def clear(self) -> None:
-        self._size, self.settled = 0, NO_TIME
+        self.days, self.settled = self.days[:0], NO_TIME
         self._stale.clear()
 
-    def summary(self) -> dict[str, Any]:
-        return {"gap": self.gap, "present": self.present, "days": self.days.tolist()}
+    def summary(self, through: int = UNBOUNDED) -> dict[str, Any]:
+        days = self.days[self.days[:, _FIRST] <= through]
+        return {"gap": self.gap, "present": self.present, "days": days.tolist()}
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self, deleted_through: int) -> dict[str, Any]:
+        """The days of which no order is deleted follow from the orders."""
         ends = [self._now, self.end, self.total_end, self.settled]
-        return self.summary() | {"ends": ends, "shared": self.shared and list(self.shared)}
+        return self.summary(deleted_through) | {"ends": ends, "shared": self.shared and list(self.shared)}
 
     def restore(self, stored: Mapping[str, Any]) -> None:
-        self._set_days(np.array(stored["days"], np.int64).reshape(-1, 3))
+        if stored["days"]:
+            last = stored["days"][-1][_FIRST] // DAY
+            self.days = np.concatenate([stored["days"], self.days[self.days[:, _FIRST] // DAY > last]])
+            self._stale = {day for day in self._stale if day > last}
         self._now, self.end, self.total_end, self.settled = stored["ends"]
         self.present, self.shared = stored["present"], stored["shared"] and Reading(*stored["shared"])
-        self._stale.clear()
-
-    def _set_days(self, days: Days) -> None:
-        self._days, self._size = days.copy(), len(days)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import repeat
 from typing import Any, Protocol
 from weakref import WeakSet, WeakValueDictionary
@@ -63,13 +64,16 @@ class Ledger:
         self.generation = 0  # rises when orders and rows get new numbers
         self.watchers: WeakSet[Index] = WeakSet()
         self._streams, self._totals = np.zeros(1, STREAM), np.zeros(1, TOTALS)
-        self._streams["salt"], self._totals["deleted_through"] = ANY_SALT, NO_TIME
+        self._streams["salt"] = ANY_SALT
+        self._totals["deleted_from"], self._totals["deleted_through"] = UNBOUNDED, NO_TIME
         self._rows = {"owner": _NOTHING}
         self._windows = {extent: Members(*extent) for extent in extents}
         self._further: WeakValueDictionary[Extent, Members] = WeakValueDictionary()
         longest = self.retention.longest
         self.main = self._windows.get(Extent.of(longest[0].window, True)) or self._windows[longest[0]]
         self._keepers = [Members(*extent, by_expiry=True) for extent in longest if extent.window]
+        if self._keepers and self.retention.has_counts:  # by places, which a restart does not change
+            self._keepers.append(Members(SPARE_ORDERS, is_total=True))
         self._unused: list[int] = []
         self._told_rows = self._spare_from = self._current_lines = 0
         self._entered: list[tuple[Int32Array, Int32Array, Int32Array]] = []  # orders, old rows and items
@@ -136,7 +140,11 @@ class Ledger:
         """The order that has the line with each of these unique ids, or NONE."""
         lines = self.lines.table.find(id_low, id_high)
         lines[lines != NONE] = self.lines.table.columns["order"][lines[lines != NONE]]
-        return self._if_held(lines)
+        owners = self._if_held(lines)
+        if len(held := owners[owners != NONE]):  # an order that has given up its id cannot be changed
+            ids = self.orders["id_low"][held], self.orders["id_high"][held]
+            owners[owners != NONE] = np.where(self.orders.find(*ids) == held, held, NONE)
+        return owners
 
     def _if_held(self, numbers: Int32Array) -> Int32Array:
         if numbers.max(initial=NONE) != NONE:
@@ -148,15 +156,20 @@ class Ledger:
         has_entries[has_entries] = self.orders["state"][numbers[has_entries]] & HAS_ENTRIES != 0
         return has_entries
 
-    def earliest_counted(self, stream: str) -> int:
-        """Where the longest count window begins, but for a few orders; `NO_TIME` until it is full."""
+    def earliest_counted(self, streams: Int32Array) -> Int64Array:
+        """Where each one's longest count window begins, but for a few orders; `NO_TIME` if none is gone."""
         is_total = not self.retention.stream_count
         keeper = next(one for one in self._keepers if one.measure == (BY_OVERALL if is_total else BY_SERIAL))
-        number = None if is_total else self.numbers.get(stream, NONE)
-        if number == NONE or keeper.tally(number)["places"] < keeper.length:
-            return NO_TIME
-        times = self.orders["time"][keeper.counted(self.book, number)]
-        return int(np.partition(times, len(times) // 100)[len(times) // 100]) if len(times) else NO_TIME
+
+        @cache
+        def earliest(stream: int | None) -> int:
+            times = self.orders["time"][keeper.counted(self.book, stream)]
+            return int(np.partition(times, len(times) // 100)[len(times) // 100]) if len(times) else NO_TIME
+
+        has_deleted = (streams != NONE) & (self.streams["accepted"] > self.streams["held"])[streams]
+        found = np.full(len(streams), NO_TIME)
+        found[has_deleted] = [earliest(None if is_total else one) for one in streams[has_deleted].tolist()]
+        return found
 
     def members(self, extent: Extent, now: int) -> Members:
         """A window that the retention covers. One that was not named at the start lasts while it is used."""
@@ -203,11 +216,8 @@ class Ledger:
         is_held &= streams != NONE
         named = np.flatnonzero(update.column("id_low"))
         found = self.find(update.column("id_low")[named], update.column("id_high")[named].astype(np.int32))
-        is_held[named] = found != NONE
         named, found = named[found != NONE], found[found != NONE]
-        is_held[named] = (
-            self.orders["overall"][found] == update.column("overall")[named]
-        )  # or its id went to another
+        is_held[named] |= self.orders["overall"][found] == update.column("overall")[named]
         return is_held
 
     def export(self, numbers: Int32Array) -> Update:
@@ -293,8 +303,7 @@ class Ledger:
             return False
         clock, latest = self.clock, self.orders["time"][-SPARE_ORDERS:]
         before = clock.end, clock.total_end, clock.settled
-        if clock.needs_times:
-            clock.renew(self._dated_times(), self.deleted_through)
+        self._renew_days()
         can_delete = self._keepers and len(latest) == SPARE_ORDERS
         clock.read(now, int(np.partition(latest, -_LAG)[-_LAG]) if can_delete else NO_TIME)
         clock.forget_days(self.horizon)
@@ -330,10 +339,9 @@ class Ledger:
 
     def stored(self) -> dict[str, Any]:
         """All that must be stored beside the updates, as JSON can hold it."""
-        counts = {
-            name: int(self.totals[name]) for name in ("opened", "accepted", "has_adds", "deleted_through")
-        }
-        clock = {"clock": self.clock.stored()} if self.retention.time else {}
+        names = "opened", "accepted", "has_adds", "deleted_from", "deleted_through"
+        counts = {name: int(self.totals[name]) for name in names}
+        clock = {"clock": self.clock.stored(self.deleted_through)} if self.retention.time else {}
         return counts | clock | {"unpriced": dict(self.unpriced), "truncated_at": self.truncated_at}
 
     def resume(self, stored: Mapping[str, Any], now: int) -> None:
@@ -344,12 +352,16 @@ class Ledger:
         self.truncated_at = stored.get("truncated_at", self.truncated_at)
         if "clock" in stored and self.retention.time:
             self.clock.restore(stored["clock"])
+            self._renew_days()
         if stored.get("clock", {}).get("gap") != self.clock.gap:
             self.read_clock(now)
 
     def resume_counts(self, stored: Mapping[str, Any]) -> None:
-        for name in stored.keys() & {"opened", "accepted", "deleted_through"}:
-            self.totals[name] = stored[name]
+        totals = self.totals
+        for name in stored.keys() & {"opened", "accepted"}:
+            totals[name] = stored[name]
+        totals["deleted_from"] = min(totals["deleted_from"], stored.get("deleted_from", UNBOUNDED))
+        totals["deleted_through"] = max(totals["deleted_through"], stored.get("deleted_through", NO_TIME))
 
     def _all_windows(self) -> Iterable[Members]:
         return *self._windows.values(), *(self._further.values() if self._further else ())
@@ -361,13 +373,19 @@ class Ledger:
             return self.horizon, UNBOUNDED
         return max(self.end_of(members) - members.length, NO_TIME), self.end_of(members)
 
-    def _dated_times(self) -> Int64Array:
-        state = self.orders["state"]
+    def _dated_times(self, numbers: Int64Array | slice = slice(None)) -> Int64Array:
+        state = self.orders["state"][numbers]
         is_dated = state & (HAS_ENTRIES | GONE) == HAS_ENTRIES
         if self.totals["has_adds"]:
             is_dated &= state & (TIMED | HAS_ADD) != 0
-        times: Int64Array = self.orders["time"][is_dated]
+        times: Int64Array = self.orders["time"][numbers][is_dated]
         return times
+
+    def _renew_days(self) -> None:
+        if stale := self.clock.stale:
+            times = self.orders["time"]
+            numbers = np.flatnonzero((times >= stale[0]) & (times < stale[1]))
+            self.clock.renew(self._dated_times(numbers), self.deleted_through)
 
     def _expect_adds(self) -> None:
         """The input has adds, so orders that come only from edits without a time leave the time windows."""
@@ -387,7 +405,8 @@ class Ledger:
         everything = np.arange(self.orders.size, dtype=np.int32)
         kernels.delete(self.book, self.store.rows, everything)
         self._streams["accepted"] = self.totals["accepted"] = 0
-        self.totals["deleted_through"], self._current_lines = NO_TIME, 0
+        self.totals["deleted_from"], self.totals["deleted_through"] = UNBOUNDED, NO_TIME
+        self._current_lines = 0
         self.clock.clear()
         self._entered.append((everything, _NOTHING, _NOTHING))
 
@@ -424,8 +443,12 @@ class Ledger:
         if update.lines:
             self.lines.append(update, numbers)
 
+    def _first_spare(self) -> int:
+        """The first order that is kept just for being among the last."""
+        return max(self.orders.size - (0 if self.retention.has_counts else SPARE_ORDERS), 0)
+
     def _delete_what_left(self, book: Book, touched: Int32Array) -> None:
-        spare_from = max(self.orders.size - SPARE_ORDERS, 0)
+        spare_from = self._first_spare()
         left = [keeper.move(book, touched, *self._ends(keeper)) for keeper in self._keepers]
         numbers = np.concatenate([*left, np.arange(self._spare_from, spare_from, dtype=np.int32)])
         numbers, self._spare_from = numbers[numbers < spare_from], spare_from
@@ -466,7 +489,7 @@ class Ledger:
             self.lines.keep(spans(table["first_line"], sizes), np.repeat(np.arange(table.size), sizes))
             table["first_line"][:], self._current_lines = starts(sizes)[:-1], self.lines.table.size
         self.totals["orders"], self.totals["rows"] = table.size, len(owner)
-        self._told_rows, self._spare_from = len(owner), max(table.size - SPARE_ORDERS, 0)
+        self._told_rows, self._spare_from = len(owner), self._first_spare()
         kernels.link_streams(self.book)
         for members in (*self._all_windows(), *self._keepers):
             members.renumber(self.book)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from miner.amounts import MAX_LINES
 from miner.batch import ADD, CANCEL, INSERT, NO_TIME, REPLACE, UPDATE
 from miner.hashes import mix
 from miner.ledger.table import ANY_SALT, IdIndex, find, put
@@ -25,6 +26,7 @@ from miner.ledger.versions import (
     ACCEPTED,
     LATE,
     MANY_STREAMS,
+    TOO_MANY_LINES,
     UNMATCHED,
     is_first_add,
     is_later,
@@ -39,6 +41,7 @@ from miner.rows import Rows
 
 ANY = 0  # the number of the stream that keeps the cancels which name none, until their orders come
 _SEVERAL = -2
+_LONGEST_ORDER = 12 * 3_600_000  # from its first line to its last, if it has left the windows meanwhile
 
 # An id is free again once its order is `time` back, and `stream_count` and `total_count` orders, unless
 # `is_everything` kept. `ids_are_keys` of a table, and `line_ids_are_unique`, hold across streams and orders.
@@ -57,10 +60,11 @@ class Draft(NamedTuple):
 
 class Merging(NamedTuple):
     messages: Records  # their ids are not salted
-    order_low: Int64Array  # with lines, the id of each message's order
+    order_low: Int64Array  # the id of each message's order
     order_high: Int32Array
     verdict: UInt8Array  # a message that has one at the start is passed over
     owner: Int32Array  # the order that each message went to
+    former: Int32Array  # the order that its line was in before
     salts: Int64Array  # by stream
     accepted: Int64Array  # by stream
     rules: Records  # one element
@@ -151,22 +155,19 @@ def _place(order: Records, message: Records, work: Merging) -> None:
 
 
 @inner
-def _windows_apart(message: Records, order: Records, work: Merging) -> int:
+def _windows_apart(message: Records, order: Records, work: Merging, is_line: bool) -> int:
     """1 if an add is of a new order with the id of one that has left every window; -1 for the reverse."""
     rules = work.rules[0]
-    if (
-        rules.is_everything
-        or message.op != ADD
-        or message.state & VERSIONED
-        or ~order.state & (PLACED | HAS_ADD)
+    if rules.is_everything or message.op != ADD or message.state & VERSIONED:
+        return 0
+    if ~order.state & (PLACED | HAS_ADD) or (
+        (rules.time or is_line) and (message.state ^ order.state) & TIMED
     ):
         return 0
-    lead = message.time - order.time
-    if (message.state & order.state & TIMED and not lead) or (
-        rules.time and (message.state ^ order.state) & TIMED
-    ):
+    lead = message.time - (order.dated_at if is_line else order.time)
+    if abs(lead) < _LONGEST_ORDER if is_line else message.state & order.state & TIMED and not lead:
         return 0
-    is_plain, has_counts = order.state & KIND == AN_ADD, rules.stream_count or rules.total_count
+    is_plain, has_counts = is_line or order.state & KIND == AN_ADD, rules.stream_count or rules.total_count
     if not has_counts and is_plain and -lead >= rules.time:
         return -1
     if not is_plain and (not is_later(message, order) or (rules.time and is_first_add(message, order))):
@@ -176,6 +177,18 @@ def _windows_apart(message: Records, order: Records, work: Merging) -> int:
         and work.accepted[order.stream] - order.serial >= rules.stream_count
         and rules.accepted - order.overall >= rules.total_count
     )
+
+
+@inner
+def _order_for(orders: Draft, work: Merging, row: int, message: Records, is_line: bool) -> int:
+    """The order that a message goes to. If there is none, the row gets its verdict."""
+    number = _order_named(orders, work, message.stream, work.order_low[row], work.order_high[row])
+    apart = 0 if number == _SEVERAL else _windows_apart(message, orders.records[number], work, is_line)
+    if number == _SEVERAL or apart < 0:
+        work.verdict[row] = LATE if apart else MANY_STREAMS
+        return NONE
+    old = orders.records[number]
+    return _open_order(orders, work, old.stream, old.id_low, old.id_high) if apart else number
 
 
 @inner
@@ -210,15 +223,9 @@ def merge_orders(orders: Draft, work: Merging) -> None:
         )
         number = _follow_move(orders, work, message) if may_move else NONE
         if number == NONE:
-            number = _order_named(orders, work, message.stream, message.id_low, message.id_high)
-        apart = 0 if number == _SEVERAL else _windows_apart(message, orders.records[number], work)
-        if number == _SEVERAL or apart < 0:
-            work.verdict[row] = LATE if apart else MANY_STREAMS
+            number = _order_for(orders, work, row, message, False)
+        if number == NONE:
             continue
-        if apart:
-            old = orders.records[number]
-            old.is_changed, number = False, _open_order(orders, work, old.stream, old.id_low, old.id_high)
-            orders.records[number].expires = max(old.expires, old.time)
         work.verdict[row], work.owner[row] = merge(orders.records[number], message), number
         if work.verdict[row] <= LATE:
             _place(orders.records[number], message, work)
@@ -243,6 +250,8 @@ def _line_named(lines: Draft, orders: Draft, work: Merging, message: Records, or
             number = _in_any_stream(lines, work.salts, id_low, id_high)
     if id_low and number == NONE:
         number = find(lines.ids, id_low, id_high)
+        if number != NONE and not is_unique and lines.records[number].order != order:
+            number = NONE  # it is of an earlier order with the same id
     if number == NONE:
         number, rules.lines = rules.lines, rules.lines + 1
         line = _open(lines, number, id_low, id_high)
@@ -279,22 +288,34 @@ def _merge_line(line: Records, message: Records, order: int, row: int) -> int:
     return verdict
 
 
+@inner
+def _note_line(order: Records, more: int) -> None:
+    order.lines, order.is_changed = order.lines + more, True
+
+
+@inner
+def _date_by_line(order: Records, message: Records) -> None:
+    if message.state & HAS_ADD and (not order.state & HAS_ADD or message.time < order.dated_at):
+        order.dated_at, order.is_changed = message.time, True
+    order.state |= message.state & (HAS_ADD | TIMED)
+
+
 @kernel
 def merge_lines(orders: Draft, lines: Draft, work: Merging) -> None:
     rules = work.rules[0]
     for row in range(len(work.messages)):
         if work.verdict[row]:
             continue
-        message, order_low, order, number = work.messages[row], work.order_low[row], NONE, NONE
-        by_own_id = (
-            message.op == CANCEL and message.id_low and (rules.ids_are_keys or rules.line_ids_are_unique)
-        )
-        known_orders = rules.orders
+        message, order, number, known_orders = work.messages[row], NONE, NONE, rules.orders
+        are_unique = rules.ids_are_keys or rules.line_ids_are_unique
+        by_own_id = message.op == CANCEL and message.id_low and are_unique
         if not by_own_id:
-            order = _order_named(orders, work, message.stream, order_low, work.order_high[row])
-        if order != _SEVERAL and (message.id_low or message.op != CANCEL):
+            order = _order_for(orders, work, row, message, True)
+            if order == NONE:
+                continue
+        if message.id_low or message.op != CANCEL:
             number = _line_named(lines, orders, work, message, order)
-        if _SEVERAL in (order, number):
+        if number == _SEVERAL:
             work.verdict[row] = MANY_STREAMS
             continue
         if number == NONE:  # a cancel of the whole order
@@ -307,12 +328,17 @@ def merge_lines(orders: Draft, lines: Draft, work: Merging) -> None:
         line = lines.records[number]
         if by_own_id and line.order == NONE:  # it is kept in an order of its own, until its line comes
             order = _order_named(orders, work, ANY, mix(line.id_low), line.id_high)
-        was_in, line.is_changed = line.order, False
+        if order != NONE and order != line.order and orders.records[order].lines >= MAX_LINES:
+            work.verdict[row] = TOO_MANY_LINES
+            continue
+        work.former[row], line.is_changed = line.order, False
         work.verdict[row], work.owner[row] = _merge_line(line, message, order, row), line.order
         if line.is_changed:
-            orders.records[line.order].is_changed = True
-            orders.records[line.order if was_in == NONE else was_in].is_changed = True
+            _note_line(orders.records[line.order], 1)
+            if work.former[row] != NONE:
+                _note_line(orders.records[work.former[row]], -1)
         if order != NONE:
+            _date_by_line(orders.records[order], message)
             _place(orders.records[order], message, work)
 
 

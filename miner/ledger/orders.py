@@ -14,7 +14,7 @@ from miner.rows import Rows
 
 # `held`, `magnitude` and `entries` are about the orders that are not deleted. A stream's `last` is plus one.
 STREAM = record("accepted last held salt", magnitude=np.float64)
-TOTALS = record("orders rows opened accepted held entries has_adds deleted_through")
+TOTALS = record("orders rows opened accepted held entries has_adds deleted_from deleted_through")
 
 
 class Book(NamedTuple):
@@ -44,7 +44,7 @@ class Entering(NamedTuple):
     serial: Int64Array  # empty if places are not kept; where it is 0, it is filled in
     overall: Int64Array
     number: Int32Array
-    ended: Int32Array  # the earlier order with its id that it took the place of, or NONE
+    ended: Int32Array  # its own earlier record, from before it had a place, or NONE
     dropped: Int32Array  # the row that it had before, or NONE
     times: Int64Array  # two rows, for the times that the clock gains and loses
 
@@ -119,18 +119,17 @@ def enter(book: Book, index: IdIndex, entries: Rows, new: Entering) -> tuple[int
             look_ahead(index, new.id_low, at)
             number = find(index, new.id_low[at], new.id_high[at])
             number = NONE if number == NONE or book.state[number] & GONE else number
-        before = (
-            book.time[number] if number != NONE and is_dated(book.state[number], totals.has_adds) else NO_TIME
-        )
+        is_same = number != NONE and not (state & STARTS and book.state[number] & PLACED)
+        before = book.time[number] if is_same and is_dated(book.state[number], totals.has_adds) else NO_TIME
         after = new.time[at] if is_dated(state, totals.has_adds) else NO_TIME
         if before != after:
             new.times[0, gained], new.times[1, lost] = after, before
             gained, lost = gained + (after != NO_TIME), lost + (before != NO_TIME)
         new.ended[at] = NONE
-        if number != NONE and state & STARTS:
+        if is_same and state & STARTS:
             _close(book, entries, number)
-            new.ended[at], number = number, NONE
-        if number == NONE:
+            new.ended[at] = number
+        if not is_same or state & STARTS:
             number = _open(book, new, at)
             if has_id:
                 put(index, new.id_low[at], new.id_high[at], number)
@@ -149,7 +148,10 @@ def delete(book: Book, entries: Rows, numbers: Int32Array) -> None:
     for number in numbers:
         if not book.state[number] & GONE:
             _close(book, entries, number)
-            book.totals[0].deleted_through = max(book.totals[0].deleted_through, expiry(book, number))
+            totals = book.totals[0]
+            totals.deleted_through = max(totals.deleted_through, expiry(book, number))
+            if book.state[number] & PLACED:
+                totals.deleted_from = min(totals.deleted_from, book.time[number])
 
 
 @kernel

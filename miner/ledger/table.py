@@ -107,10 +107,6 @@ class Table:
     def index(self) -> IdIndex:
         return IdIndex(self._slots, self.columns["id_low"], self.columns["id_high"])
 
-    @property
-    def nbytes(self) -> int:
-        return self.size * sum(self.columns[name].itemsize for name in self.used) + self._slots.nbytes
-
     def reserve(self, more: int, names: Iterable[str] = ()) -> None:
         """Make room for further records, which may use these columns."""
         self.used.update(names)

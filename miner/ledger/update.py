@@ -17,6 +17,7 @@ An order also has:
     stream            indexes the update's `streams`
     serial, overall   its place in its stream and in all streams, from 1, where a count window needs them
     expires           it is remembered as if this were its time, should that be later
+    dated_at          in an order of lines, the time of its earliest add, if that is not its own time
     first_content     32 bits of its add's `content`, once it has been edited
     lines             how many of the update's lines are its own
 
@@ -48,7 +49,7 @@ INHERITS = 32  # but not the newest message
 HAS_ADD = 64  # its first message has come, and not just edits
 HAS_ENTRIES = 128  # it is a sale, and not cancelled
 PLACED = 256  # the order has a place in count windows
-STARTS = 512  # the order is new, or takes its place only now, so it ends any earlier one with its id
+STARTS = 512  # the order is new, or takes its place only now; an earlier order with its id gives that up
 UNIQUE = 1024  # the line's id holds across orders
 VOID = 2048  # the line is older than a cancel of its order
 GONE = 4096  # the ledger has deleted the order

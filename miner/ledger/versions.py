@@ -30,7 +30,7 @@ CONFLICT, CANCELLED, FUTURE_TIME, OVERFLOW, NO_ORDER, MANY_STREAMS, TOO_MANY_LIN
 RECORD = record(
     "id_low time version stamp position content priced dated_at customer serial overall expires "
     "utility first_stamp first_position",
-    **dict.fromkeys(("id_high", "first_content", "stream", "item", "order", "read_at"), np.int32),
+    **dict.fromkeys(("id_high", "first_content", "stream", "item", "order", "lines", "read_at"), np.int32),
     state=np.uint16,
     **dict.fromkeys(("op", "is_replayed", "is_stale", "is_changed"), np.uint8),
 )

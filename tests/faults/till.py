@@ -40,7 +40,7 @@ class Till:
         self.shop, self.keyed_by, self.keys, self.random = shop, keyed_by, keys, Random(seed)
         self.case = cases.Case(rules.settings, edits, OPENING, has_streams=rules.stream == "store")
         self.is_timed = any(view.length for view in rules.settings.views)
-        self.sales = sales = Sales(self.random, rules.settings, edits, keys, cases.Limits(), OPENING)
+        self.sales = sales = Sales(self.random, rules.settings, edits, keys, cases.Limits(reuse=False), OPENING)
         sales.names, sales.step, sales.is_timeless = items, MINUTE, not self.is_timed
         sales.edited, sales.nameless, sales.untimed, sales.wrong = 0.4, 0.5, 0.1, 0.005
         sales.shares_ids, sales.has_loose_cancels, sales.has_line_ids = False, self.case.has_streams, line_ids

@@ -93,11 +93,11 @@ def test_a_bad_line_is_rejected_and_its_neighbours_count():
     )
     outcome = miner.accept(lines(*others, *many, *huge))
     reasons = Counter(rejection.reason for rejection in outcome.rejections)
-    assert reasons == {"future_time": 1, "bad_id": 1, "too_many_items": len(many), "overflow": 2}
-    assert totals(miner) == {"tea": 1}
+    assert reasons == {"future_time": 1, "bad_id": 1, "too_many_items": 1, "overflow": 2}
+    assert totals(miner) == {"tea": 1, "jam": MAX_LINES}
     with pytest.raises(BadInput, match="line 2: the line does not name its order"):
         miner.add(lines(line("4", "A", "tea", 1, time=NOON), others[2]))
-    assert totals(miner) == {"tea": 1}
+    assert totals(miner) == {"tea": 1, "jam": MAX_LINES}
 
 
 @pytest.mark.parametrize("unique_line_ids", [False, True])

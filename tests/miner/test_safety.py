@@ -145,7 +145,7 @@ def test_whole_amounts_in_a_currency_of_large_numbers_need_no_decimals():
 @pytest.mark.parametrize("window", [1000, span(DAY)])
 def test_a_shortened_window_holds_little_memory_during_and_after_recovery(window):
     orders = batch([{"items": dict.fromkeys("abcdefghij", 1)}])[np.zeros(2000, int)]
-    long = Streams([View(window=span(999 * DAY))])
+    long = Streams([View(window=span(999 * DAY)), View(name="count", window=10**6)])
     days = (replace(orders, times=np.full(2000, NOON + day * DAY)) for day in range(100))
     updates = [long.accept(day).update for day in days]
     whole = long.miner("", "default").nbytes

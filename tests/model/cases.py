@@ -22,6 +22,7 @@ class Limits:
     streams: bool = True
     loose_cancels: bool = True  # that name no stream
     moves: bool = True  # of lines between orders
+    reuse: bool = True  # of ids, where it matters which partition is read first
     changing_catalog: bool = False
     history: bool = False
     present: bool = (
@@ -56,6 +57,11 @@ class Shop:
         self.has_line_ids = edits != "ops" or random.random() < 0.8
         self.edited, self.step = random.choice([0.1, 0.5]), HOUR
         self.is_timeless = False
+        self.reuses = (
+            limits.reuse and edits == "ops" and not settings.unique_line_ids and random.random() < 0.2
+        )
+        if self.reuses:
+            self.edited, self.shares_ids, self.has_loose_cancels = 0, True, False
         self.by_stream, self.last_order = defaultdict(lambda: count(1)), {}
 
     def chance(self, share):
@@ -76,7 +82,8 @@ class Shop:
     def order(self):
         """The messages of a new order, oldest first."""
         stream = self.random.choice(self.streams)
-        name = str(next(self.by_stream[stream] if self.shares_ids else self.numbers))
+        number = next(self.by_stream[stream] if self.shares_ids else self.numbers)
+        name = str(number % 11 if self.reuses else number)
         customer = "ann" if self.has_moves else self.random.choice([None, "ann", "bo"])
         first = Message(self.op(is_first=True), name, None, stream, time=self.time(), customer=customer)
         if self.settings.lines:
@@ -206,6 +213,7 @@ def random_case(seed, present, limits=Limits()):
     shop = Shop(random, settings, edits, streams, limits, last - orders * step - sum(gaps.values()))
     shop.step, burst = step, random.randrange(orders) if random.random() < 0.2 else -99
     shop.wrong /= 5 if is_long else 1
+    shop.reuses &= not is_long
     # Once a count window has deleted orders, it tells their edits from new orders by time, which is a guess.
     shop.is_timeless = is_long and any(isinstance(view.window, int) for view in settings.views)
     made = []
@@ -216,6 +224,8 @@ def random_case(seed, present, limits=Limits()):
         messages = shop.order()
         shop.now -= misdated
         delay = random.choice([0, 1, 3]) * step
+        if lines and not limits.reuse and not messages[0].time:  # or its last lines might begin another order
+            delay = min(delay, HOUR // 6)
         made += [(min(shop.now + delay * turn, present - 1000), one) for turn, one in enumerate(messages)]
     made.sort(key=lambda pair: pair[0])
     change = random.randrange(len(made) + 1) if len(catalogs) > 1 else len(made)

@@ -34,10 +34,11 @@ QUERIES = {
     False: {"rank": "utility", "min_utility": 1, "max_size": 2},
     True: {"rank": "rise", "min_size": 1, "max_size": 1, "min_support": 1, "top_k": 20},
 }
+ON_KAFKA = Limits(reuse=False, changing_catalog=True, history=True)
 SHARDINGS = {
-    "plain": Limits(changing_catalog=True, history=True),
-    "keyed": Limits(total_counts=False, loose_cancels=False, changing_catalog=True, history=True),
-    "spread": Limits(False, False, streams=False, moves=False, changing_catalog=True, history=True),
+    "plain": ON_KAFKA,
+    "keyed": replace(ON_KAFKA, total_counts=False, loose_cancels=False),
+    "spread": replace(ON_KAFKA, counts=False, total_counts=False, streams=False, moves=False),
 }
 
 

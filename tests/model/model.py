@@ -144,15 +144,18 @@ def dates(message):
     return is_add(message) or (message.op != "cancel" and message.time is not None)
 
 
-def as_replaces(messages, duplicates_replace):
-    return [replace(one, op="replace") if duplicates_replace and one.op == "add" else one for one in messages]
+def in_sequence(messages, settings):
+    """The messages of a whole order, oldest first, without the adds that conflict with the first."""
+    if settings.duplicates_replace:
+        messages = [replace(one, op="replace") if one.op == "add" else one for one in messages]
+    adds = sorted((m for m in messages if m.op == "add" and m.version is None), key=cmp_to_key(by_place))
+    return sorted(
+        (m for m in messages if m not in adds or m.items == adds[0].items), key=cmp_to_key(order_age)
+    )
 
 
 def whole_order(messages, settings):
-    is_dated, messages = any(map(dates, messages)), as_replaces(messages, settings.duplicates_replace)
-    adds = sorted((m for m in messages if m.op == "add" and m.version is None), key=cmp_to_key(by_place))
-    messages = [m for m in messages if m not in adds or m.items == adds[0].items]  # the rest conflict
-    messages = sorted(messages, key=cmp_to_key(order_age))
+    is_dated, messages = any(map(dates, messages)), in_sequence(messages, settings)
     if (newest := messages[-1]).op == "cancel":
         return None
     customer = next((message.customer for message in reversed(messages) if message.customer), None)
@@ -214,10 +217,10 @@ def with_streams(messages):
 
 
 class Places:
-    """Numbers the orders as they come."""
+    """Tells the orders apart, and numbers them as they come."""
 
     def __init__(self, settings):
-        self.views, self.replaces = settings.views, settings.duplicates_replace
+        self.settings, self.messages, self.uses = settings, defaultdict(list), Counter()
         self.taken, self.counts, self.has_adds = {}, Counter(), False
 
     def note(self, key, message):
@@ -231,49 +234,67 @@ class Places:
         """How many orders have come after it."""
         return self.counts[None] - place[1] if is_total else self.counts[stream] - place[0]
 
-    def is_free(self, key, messages, add):
-        """Whether an add is of another order, whose id is that of one which has left every window."""
+    def key_of(self, message):
+        """Which order it is for. An id is free again once its order has left every window."""
+        name = message.stream, message.order
+        if not message.order:
+            return message
+        apart = self.windows_apart((*name, self.uses[name]), message)
+        if apart < 0:
+            return None  # its own order has left every window
+        self.uses[name] += apart
+        self.messages[key := (*name, self.uses[name])].append(message)
+        return key
+
+    def windows_apart(self, key, add):
+        """1 if this is the add of a later order than the one with its id, and -1 if of an earlier one."""
+        messages, lines = self.messages[key], self.settings.lines
         if (
             add.op != "add"
             or add.version is not None
             or key not in self.taken
             or not any(map(is_add, messages))
         ):
-            return False
-        messages = sorted(as_replaces(messages, self.replaces), key=cmp_to_key(order_age))
-        is_timed = any(one.time is not None for one in messages)
-        is_edited = messages[-1].op != "add"
-        if add.time == time_of(messages) or (is_edited and by_place(add, messages[-1]) < 0):
-            return False
-        if is_edited and add.items == messages[0].items and any(view.length for view in self.views):
-            return False  # an edit has changed the order's time, and this repeats its add
-        for view in self.views:
-            reach = (view.length or view.window or 0) * (1 + view.compares)
-            if view.length:
-                is_later = (add.time or add.timestamp) - time_of(messages) >= reach
-                has_left = is_later and is_timed == (add.time is not None)
-            else:
-                has_left = reach and self.behind(add.stream, self.taken[key], view.total) >= reach
-            if not has_left:
-                return False
-        return True
+            return 0
+        views, is_timed = self.settings.views, any(one.time is not None for one in messages)
+        reach = max((view.length or 0) * (1 + view.compares) for view in views)
+        if not all(view.window for view in views) or (
+            (reach or lines) and is_timed != (add.time is not None)
+        ):
+            return 0
+        if lines:
+            lead = (add.time or add.timestamp) - min(m.time or m.timestamp for m in filter(is_add, messages))
+            is_repeat, is_edited = abs(lead) < DAY // 2, False
+        else:
+            messages = in_sequence(messages, self.settings)
+            lead, is_edited = (add.time or add.timestamp) - time_of(messages), messages[-1].op != "add"
+            is_repeat = add.time == time_of(messages) and is_timed
+            is_repeat |= is_edited and (
+                by_place(add, messages[-1]) < 0 or bool(reach and add.items == messages[0].items)
+            )
+        counts = [view for view in views if not view.length]
+        if is_repeat or (reach and lead < reach):
+            return -int(not (is_repeat or is_edited or counts) and lead <= -reach)
+        place = self.taken[key]
+        return int(all(self.behind(key[0], place, v.total) >= v.window * (1 + v.compares) for v in counts))
 
 
 def whole_orders(messages, settings, places):
     by_id = defaultdict(list)
     for message in messages:
-        key = (message.stream, message.order) if message.order else message
-        if places.is_free(key, by_id[key], message):
-            del by_id[key], places.taken[key]
-        by_id[key].append(message)
-        places.note(key, message)
+        if key := places.key_of(message):
+            by_id[key].append(message)
+            places.note(key, message)
     return {key: whole_order(own, settings) for key, own in by_id.items()}
 
 
 def orders_of_lines(messages, settings, places):
-    by_id, cancels, lines = defaultdict(list), defaultdict(list), defaultdict(list)
+    by_id, cancels, lines, order_of = defaultdict(list), defaultdict(list), defaultdict(list), {}
     for message in messages:
-        places.note(order := (message.stream, message.order), message)
+        order = order_of[message] = places.key_of(message)
+        if not order:
+            continue
+        places.note(order, message)
         if message.line:
             by_id[message.stream if settings.unique_line_ids else order, message.line].append(message)
         else:
@@ -281,7 +302,7 @@ def orders_of_lines(messages, settings, places):
     for own in by_id.values():
         own.sort(key=cmp_to_key(line_age))
         if sales := [message for message in own if message.op != "cancel"]:
-            lines[sales[-1].stream, sales[-1].order].append(own)
+            lines[order_of[sales[-1]]].append(own)
     return {order: order_of_lines(own, cancels[order], settings) for order, own in lines.items()}
 
 

@@ -48,7 +48,7 @@ def by_mine(case, folder):
 
 
 def by_leader(case):
-    return through_leader(case, case.messages, Random(3))
+    return through_leader(case, case.messages, Random(1))  # which chooses small batches
 
 
 def by_worker(case, shop, sharding="plain"):
@@ -153,10 +153,36 @@ def test_a_version_that_dates_an_order_out_of_the_window_still_decides():
     assert held(by_leader(case_of([*others, *edits], WEEK, edits="versions"))) == (100, 0)
 
 
-def test_updates_of_old_orders_stay_out_of_a_count_window():
-    orders = [replace(order, version=1) for order in sales(every(MINUTE, 300), names=map(str, count(1)))]
+@pytest.mark.parametrize("sold", [300, 2000])
+def test_updates_of_old_orders_stay_out_of_a_count_window(sold):
+    orders = [replace(order, version=1) for order in sales(every(MINUTE, sold), names=map(str, count(1)))]
     updates = [replace(order, items={"b": 1}, version=2) for order in orders[:50]]
     assert items_of(by_leader(case_of(orders + updates, View("v", 100), edits="versions"))) == ["a"] * 100
+
+
+@pytest.mark.parametrize("lines", [False, True])
+@pytest.mark.parametrize("window", [100, timedelta(hours=12)])
+def test_receipt_numbers_may_begin_again_each_day(window, lines):
+    orders = [
+        Message(order=str(number), items={item: 1}, time=MARCH + day * DAY + number * MINUTE)
+        for day, item in enumerate("abc")
+        for number in range(300)
+    ]
+    counts = by_leader(case_of(orders, View("v", window), lines=lines))
+    assert items_of(counts) == ["c"] * (100 if window == 100 else 300)
+
+
+def test_a_misdated_order_with_a_known_id_leaves_the_real_one_alone():
+    orders = sales([*every(HOUR, 50), MARCH + 300 * DAY], names=[*map(str, range(50)), "7"])
+    assert held(by_leader(case_of(orders, WEEK))) == (50, 1)
+
+
+@pytest.mark.parametrize("lines", [False, True])
+def test_a_count_window_takes_versioned_orders_that_come_newest_first(lines):
+    orders = [replace(order, version=1) for order in sales(every(-MINUTE, 2000))]
+    orders[-100:] = [replace(order, items={"b": 1}) for order in orders[-100:]]
+    case = case_of(orders, View("v", 100), edits="versions", lines=lines)
+    assert items_of(by_leader(case)) == ["b"] * 100
 
 
 def test_a_cancel_need_not_name_its_store():

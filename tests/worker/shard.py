@@ -54,7 +54,9 @@ class ListSource:
         return self.history[0] if self.history else None
 
     def advance_history(self):
-        self.progress = {"history": self.progress.get("history", 0) + len(self.history.pop(0))}
+        self.progress = {
+            "history": {"rows": self.progress.get("history", {}).get("rows", 0) + len(self.history.pop(0))}
+        }
 
     def has_reached(self, ends):
         return self.offsets[self.partition] >= max(ends.values())

@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from miner.amounts import MAX_LINES
 from tests.oracle import answer
 from tests.shop import triples
 from tests.worker.changelog import compacted
@@ -54,3 +55,19 @@ def test_leaders_that_keep_taking_over_agree_with_one_that_never_stopped(window)
     assert led.rejected() == steady.rejected() == []
     if window is None:
         assert triples(ours["patterns"]) == answer(present(sent), led.settings.query)
+
+
+def test_a_line_whose_move_would_overflow_is_rejected():
+    def line(order, name, item, utility):
+        return {"id": order, "line": name, "item": item, "utility": utility}
+
+    led = Led(lines=True, line_id_field="line", unique_line_ids=True, top_k=3, decimals=12)
+    led.count(line("B", "b1", "a", 1), line("A", "a1", "a", 5_000_000), line("A", "a2", "b", 1))
+    assert led.count(line("B", "a2", "b", 5_000_000)).rejected() == [(3, "overflow")]
+
+
+def test_only_the_lines_beyond_an_orders_limit_are_rejected():
+    lines = [{"id": "A", "line": number, "item": "a", "utility": 1} for number in range(MAX_LINES + 1)]
+    led = Led(lines=True, line_id_field="line", top_k=1).count(*lines, lines[0] | {"utility": 2})
+    assert led.rejected() == [(MAX_LINES, "too_many_items")]
+    assert led.latest()["default"]["total_utility"] == MAX_LINES + 1

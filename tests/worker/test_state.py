@@ -144,6 +144,28 @@ def test_a_window_that_reaches_past_deleted_orders_says_which_would_work(later):
     assert Writing(chosen, leader.records).replica.miner("", "default").patterns().complete
 
 
+@pytest.mark.parametrize("first", [None, timedelta(days=90)])
+def test_a_window_that_was_shortened_and_made_long_again_is_incomplete(first):
+    leader = Writing(settings(window=first), [])
+    leader.count([order(n, n // 100) for n in range(3000)])
+    Writing(settings(window=timedelta(days=7), shorten_window=True), leader.records)
+    again = Writing(settings(window=first, reconfigure=True), leader.records)
+    assert "deleted under a shorter window" in again.replica.miner("", "default").patterns().reason
+
+
+def test_the_state_stays_small_however_many_days_have_orders():
+    leader = Writing(settings(window=timedelta(days=40_000)), [])
+    leader.count([order(n, -n) for n in range(15_000)])
+    assert len(dict(leader.records)[records.STATE]) < 2000
+
+
+def test_a_weekly_closing_day_does_not_keep_old_orders_while_sales_fall():
+    leader = Writing(settings(window=timedelta(hours=1)), [])
+    for day in (day for day in range(40) if day % 7):
+        leader.count([order(1000 * day + n, day) for n in range(600 - day)])
+    assert leader.replica.state.chunks <= 4
+
+
 def test_a_start_without_the_ranking_that_needs_the_window_before_needs_consent():
     leader = Writing(settings(window=9, rank="rise"), [])
     leader.count([order(n) for n in range(18)])

@@ -26,8 +26,7 @@ class Earnings:
     def agree(self) -> None:
         """Call it before reading orders. It may wait for Kafka."""
         if self._key_owners and not self._kind:
-            self._key_owners.ask_for([question := " earnings"], self._has_costs)  # no stream has such a name
-            self._kind = _KINDS[self._key_owners.shard_of[question]]
+            self._kind = _KINDS[self._key_owners.agree_on("counts profit", self._has_costs)]
 
     def enforce(self) -> None:
         """Keep the catalog to what the group counts. Call it with the compute lock."""

@@ -129,6 +129,7 @@ def converted(
         orders["state"] &= ~(new.KIND | new.VERSIONED)
     stored = {"has_adds": int(has_adds), "accepted": int(overall)}
     if clock.get("has_forgotten") and not (erased != NONE and retention.is_everything):
+        stored["deleted_from"] = NO_TIME
         stored["deleted_through"] = _deleted_through(orders, retention.horizon(settled), retention)
     rows = take_rows(old.rows, last[kept])
     return Update(without_zeros(orders), rows, old.names, old.streams, lines and without_zeros(lines)), stored

@@ -65,7 +65,7 @@ class ShardState:
 
     @property
     def has_counted(self) -> bool:
-        return bool(self.size or self.next not in (0, GENERATION))
+        return bool(self.size or self.next % GENERATION)
 
     @property
     def positions(self) -> dict[int, int]:

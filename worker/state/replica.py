@@ -6,6 +6,8 @@ from functools import partial
 from threading import Event
 from typing import Any, Literal
 
+import orjson
+
 from miner import clock
 from miner.batch import Batch
 from miner.catalog import Catalog
@@ -21,6 +23,7 @@ from worker.state.figures import Figures
 from worker.state.records import STATE, Damaged, Record, ShardState, Stale, load, spelled
 from worker.state.sets import SetName
 from worker.state.stored import Stored
+from worker.state.table import LACKING
 from worker.state.views import describe_view, merged_views, retention, spell_longest
 
 __all__ = ["Replica", "Stale"]
@@ -145,7 +148,7 @@ class Replica:
             return
         if not is_format_1 and not self._is_whole(state, claimed):
             return
-        self.state = state
+        self.state = state = _with_lacking(state, self.table.get(LACKING))
         if is_other:
             self._note_uncommitted()
             yield from self._measured(
@@ -251,6 +254,8 @@ class Replica:
         elif not streams.kept.is_everything:
             log.expire(streams.needs)
         self._measure()
+        history = dict(progress.get("history") or {})
+        self.table.put(LACKING, orjson.dumps(lacking) if (lacking := history.pop("lacking", None)) else None)
         self.state = replace(
             state,
             offsets=spelled(offsets),
@@ -265,7 +270,9 @@ class Replica:
             transactions=self.totals.transactions,
             written_at=clock.now(),
         )
-        return self._stored.save(self.state)
+        return self._stored.save(
+            replace(self.state, progress=progress | ({"history": history} if history else {}))
+        )
 
     def committed(self, position: int) -> None:
         """Kafka has all that `prepare` gave, and the changelog now ends at `position`."""
@@ -276,3 +283,11 @@ class Replica:
     def _note_uncommitted(self) -> None:
         if self._status == "committed":
             self._status = "uncommitted"
+
+
+def _with_lacking(state: ShardState, lacking: bytes | None) -> ShardState:
+    """The items of --history that lack a cost are stored apart, since they may be too many for one record."""
+    if not lacking:
+        return state
+    history = state.progress["history"] | {"lacking": orjson.loads(lacking)}
+    return replace(state, progress=state.progress | {"history": history})

@@ -4,8 +4,8 @@ from collections import UserDict
 
 from worker.state.records import Record, joined, piece_key, split, unseal, whole_key
 
-KINDS = b"set/", b"changes/", b"rows/", b"items/", b"currency/", b"held/", b"earnings/"
-SET, CHANGES, ROWS, ITEMS, CURRENCY, HELD, EARNINGS = KINDS
+KINDS = b"set/", b"changes/", b"rows/", b"items/", b"currency/", b"held/", b"earnings/", b"lacking/"
+SET, CHANGES, ROWS, ITEMS, CURRENCY, HELD, EARNINGS, LACKING = KINDS
 
 
 class Table:
