@@ -374,9 +374,9 @@ def by_category(order, catalog):
 def count(messages, settings, present):
     """What each view holds of each stream, by their names. A total has the one stream "total"."""
     streams = sorted({message.stream for message in messages if message.stream})
+    messages, unpriced = priced(messages, settings)
     if all(view.length for view in settings.views):
         messages = [one for one in messages if one.op == "cancel" or (one.time or 0) <= present + DAY]
-    messages, unpriced = priced(messages, settings)
     places = Places(settings)
     found = (orders_of_lines if settings.lines else whole_orders)(with_streams(messages), settings, places)
     orders = [
