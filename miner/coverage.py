@@ -58,7 +58,7 @@ def with_coverage(result: "PatternSet", coverage: Coverage, earlier: Coverage | 
 
 def _deleted(coverage: Coverage) -> str:
     last = spell_time(coverage.deleted_through, "seconds")
-    return f"the orders up to {last} were deleted under a shorter window"
+    return f"the orders up to {last} have been deleted"
 
 
 def _missing_without_window(coverage: Coverage, since: int) -> str | None:
@@ -71,7 +71,7 @@ def _missing_by_count(length: int, accepted: int, coverage: Coverage, compares: 
     needed, held = length * (1 + compares), coverage.places
     advice = f"; a window of {held // (1 + compares)} would work" if held > compares else ""
     if held < min(needed, accepted):
-        return f"all but the last {held:,} orders were deleted under a shorter window{advice}"
+        return f"all but the last {held:,} orders have been deleted{advice}"
     if compares and held < needed:
         return f"comparing two windows of {length:,} takes {needed:,} orders, and there are {held:,}{advice}"
     return (

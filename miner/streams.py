@@ -15,7 +15,7 @@ from miner.batch import NO_TIME, Batch
 from miner.errors import BadInput, BadSetting, Reason, TotalOverflow
 from miner.ledger.admission import Admitter, mark_late, name_transaction
 from miner.ledger.changes import Changes
-from miner.ledger.clock import DAY, Clock, Reading
+from miner.ledger.clock import DAY, Clock, Readings
 from miner.ledger.ledger import Ledger
 from miner.ledger.levels import Level, level_key, merge_values
 from miner.ledger.members import BY_TIME
@@ -105,11 +105,11 @@ class Streams:
                 self._move()
         return has_moved
 
-    def share_clock(self, reading: Reading, now_ms: int) -> None:
+    def share_clock(self, readings: Readings, now_ms: int) -> None:
         """These orders are one shard's, and the clock of all shards reads so."""
-        if self._ledger.has_clock and reading != self._ledger.clock.shared:
+        if self._ledger.has_clock and readings != self._ledger.clock.shared:
             with self._changing():
-                self._ledger.clock.shared = reading
+                self._ledger.clock.shared = readings
                 self._ledger.read_clock(now_ms)
                 self._move()
 
@@ -266,7 +266,7 @@ class Streams:
     @property
     def retention(self) -> tuple[int | None, timedelta | None] | None:
         """The longest count and the longest time that are kept; None if everything is."""
-        everything, count, total_count, time, _ = self._ledger.retention
+        everything, count, total_count, time = self._ledger.retention
         return None if everything else (max(count, total_count) or None, time * wall.MILLISECOND or None)
 
     @property
@@ -365,7 +365,7 @@ class Streams:
             if (members := self._windows[view.name][-1]).measure == BY_TIME:
                 start = ledger.end_of(members) - members.length
                 lacks = ledger.deleted_through > start or (
-                    view.query.compares and ledger.clock.begin - start > DAY
+                    view.query.compares and ledger.clock.begin(members.gap) - start > DAY
                 )
                 if lacks != self._lacks_orders.setdefault(view.name, lacks):
                     self._changes.note(view, self)

@@ -14,7 +14,7 @@ from miner.ledger import orders as kernels
 from miner.ledger.clock import Clock
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.lines import Lines
-from miner.ledger.members import BY_EXPIRY, BY_OVERALL, BY_SERIAL, BY_TIME, COUNTED, Members
+from miner.ledger.members import BY_OVERALL, BY_SERIAL, BY_TIME, COUNTED, Members
 from miner.ledger.orders import STREAM, TOTALS, Book, Entering
 from miner.ledger.retention import SPARE_ORDERS, Extent, Retention
 from miner.ledger.store import Store
@@ -56,7 +56,7 @@ class Ledger:
         places = _PLACES * self.retention.has_counts
         self.orders = Table(kinds, ["state", "time", "stream", "row", "next", *places])
         self.lines, self.store = Lines(), Store(has_lists=False)
-        self.clock, self.has_clock = Clock(self.retention.shortest_time), self.retention.time > 0
+        self.clock, self.has_clock = Clock(one.gap for one in extents if one.gap), self.retention.time > 0
         self.numbers: dict[str, int] = {}  # of the streams that have an order
         self.names = [ANY_STREAM]  # by number; an unused number keeps its last name
         self.unpriced: Counter[str] = Counter()  # each stream's orders that wait for the catalog
@@ -67,13 +67,14 @@ class Ledger:
         self._streams["salt"] = ANY_SALT
         self._totals["deleted_from"], self._totals["deleted_through"] = UNBOUNDED, NO_TIME
         self._rows = {"owner": _NOTHING}
-        self._windows = {extent: Members(*extent) for extent in extents}
+        self._windows = {extent: Members(extent) for extent in extents}
         self._further: WeakValueDictionary[Extent, Members] = WeakValueDictionary()
         longest = self.retention.longest
-        self.main = self._windows.get(Extent.of(longest[0].window, True)) or self._windows[longest[0]]
-        self._keepers = [Members(*extent, by_expiry=True) for extent in longest if extent.window]
+        alike = [members for members in self._windows.values() if members.window == longest[0].window]
+        self.main = max(alike, key=lambda members: members.is_total)
+        self._keepers = [Members(extent, by_expiry=True) for extent in longest if extent.window]
         if self._keepers and self.retention.has_counts:  # by places, which a restart does not change
-            self._keepers.append(Members(SPARE_ORDERS, is_total=True))
+            self._keepers.append(Members(Extent(SPARE_ORDERS, is_total=True)))
         self._unused: list[int] = []
         self._told_rows = self._spare_from = self._current_lines = 0
         self._entered: list[tuple[Int32Array, Int32Array, Int32Array]] = []  # orders, old rows and items
@@ -140,11 +141,7 @@ class Ledger:
         """The order that has the line with each of these unique ids, or NONE."""
         lines = self.lines.table.find(id_low, id_high)
         lines[lines != NONE] = self.lines.table.columns["order"][lines[lines != NONE]]
-        owners = self._if_held(lines)
-        if len(held := owners[owners != NONE]):  # an order that has given up its id cannot be changed
-            ids = self.orders["id_low"][held], self.orders["id_high"][held]
-            owners[owners != NONE] = np.where(self.orders.find(*ids) == held, held, NONE)
-        return owners
+        return self._if_held(lines)
 
     def _if_held(self, numbers: Int32Array) -> Int32Array:
         if numbers.max(initial=NONE) != NONE:
@@ -175,18 +172,19 @@ class Ledger:
         """A window that the retention covers. One that was not named at the start lasts while it is used."""
         if members := self._windows.get(extent) or self._further.get(extent):
             return members
-        members = self._further[extent] = Members(*extent)
-        if members.measure == BY_TIME and not self.has_clock:
-            self.clock, self.has_clock = Clock(members.length), True
-            self.clock.tally(self._dated_times(), _NO_COLUMN)
-            self.read_clock(now)
+        members = self._further[extent] = Members(extent)
+        if members.measure == BY_TIME:
+            if not self.has_clock:
+                self.clock.tally(self._dated_times(), _NO_COLUMN)
+            self.clock.read(self.clock.now if self.retention.time else now, self._gaps())
+            self.has_clock = True
         elif members.measure in (BY_SERIAL, BY_OVERALL):
             self._keep_places()
         members.move(self.book, np.arange(self.orders.size, dtype=np.int32), *self._ends(members))
         return members
 
     def end_of(self, members: Members) -> int:
-        return self.clock.total_end if members.is_total else self.clock.end
+        return self.clock.ends[members.gap][members.is_total]
 
     def count_somewhere(self, numbers: Int32Array) -> BoolArray:
         """Which of these orders a window holds, or waits to."""
@@ -302,12 +300,12 @@ class Ledger:
         if not self.has_clock:
             return False
         clock, latest = self.clock, self.orders["time"][-SPARE_ORDERS:]
-        before = clock.end, clock.total_end, clock.settled
+        before = clock.ends, clock.settled
         self._renew_days()
         can_delete = self._keepers and len(latest) == SPARE_ORDERS
-        clock.read(now, int(np.partition(latest, -_LAG)[-_LAG]) if can_delete else NO_TIME)
+        clock.read(now, self._gaps(), int(np.partition(latest, -_LAG)[-_LAG]) if can_delete else NO_TIME)
         clock.forget_days(self.horizon)
-        return before != (clock.end, clock.total_end, clock.settled)
+        return before != (clock.ends, clock.settled)
 
     def move(self) -> None:
         entered, self._entered = self._entered or [(_NOTHING,) * 3], []
@@ -352,9 +350,8 @@ class Ledger:
         self.truncated_at = stored.get("truncated_at", self.truncated_at)
         if "clock" in stored and self.retention.time:
             self.clock.restore(stored["clock"])
-            self._renew_days()
-        if stored.get("clock", {}).get("gap") != self.clock.gap:
-            self.read_clock(now)
+            now = self.clock.now
+        self.read_clock(now)
 
     def resume_counts(self, stored: Mapping[str, Any]) -> None:
         totals = self.totals
@@ -363,13 +360,16 @@ class Ledger:
         totals["deleted_from"] = min(totals["deleted_from"], stored.get("deleted_from", UNBOUNDED))
         totals["deleted_through"] = max(totals["deleted_through"], stored.get("deleted_through", NO_TIME))
 
+    def _gaps(self) -> list[int]:
+        return [members.gap for members in self._all_windows() if members.gap]
+
     def _all_windows(self) -> Iterable[Members]:
         return *self._windows.values(), *(self._further.values() if self._further else ())
 
     def _ends(self, members: Members) -> tuple[int, int]:
         if members.measure == BY_OVERALL:
             return int(self.totals["accepted"]) - members.length, UNBOUNDED
-        if members.measure == BY_EXPIRY:
+        if members.measure != BY_TIME:
             return self.horizon, UNBOUNDED
         return max(self.end_of(members) - members.length, NO_TIME), self.end_of(members)
 

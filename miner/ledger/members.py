@@ -8,6 +8,7 @@ import numpy as np
 from miner.batch import NO_TIME
 from miner.clock import MILLISECOND
 from miner.ledger.orders import Book, expiry, is_dated
+from miner.ledger.retention import Extent
 from miner.ledger.update import GONE, HAS_ENTRIES, NONE, PLACED
 from miner.native.arrays import (
     UNBOUNDED,
@@ -20,7 +21,6 @@ from miner.native.arrays import (
     record,
 )
 from miner.native.jit import inner, kernel
-from miner.window import Window
 
 OUTSIDE, INSIDE, COUNTED, WAITING = range(4)  # a cancelled order is only inside
 EVERYTHING, BY_TIME, BY_EXPIRY, BY_SERIAL, BY_OVERALL = range(5)
@@ -165,7 +165,8 @@ class Members:
     A time window `by_expiry` has the orders that must be remembered, and not those that count.
     """
 
-    def __init__(self, window: Window | None, is_total: bool, by_expiry: bool = False) -> None:
+    def __init__(self, extent: Extent, by_expiry: bool = False) -> None:
+        window, is_total, self.gap = extent
         self.window, self.is_total = window, is_total
         if isinstance(window, timedelta):
             self.measure, self.length = BY_EXPIRY if by_expiry else BY_TIME, window // MILLISECOND

@@ -16,6 +16,7 @@ from miner.ledger.update import (
     NO_MESSAGE,
     NONE,
     PLACED,
+    REDATED,
     STARTS,
     TIMED,
     UNIQUE,
@@ -158,6 +159,8 @@ def _place(order: Records, message: Records, work: Merging) -> None:
 def _windows_apart(message: Records, order: Records, work: Merging, is_line: bool) -> int:
     """1 if an add is of a new order with the id of one that has left every window; -1 for the reverse."""
     rules = work.rules[0]
+    if is_line and message.id_low and (rules.ids_are_keys or rules.line_ids_are_unique):
+        return 0
     if rules.is_everything or message.op != ADD or message.state & VERSIONED:
         return 0
     if ~order.state & (PLACED | HAS_ADD) or (
@@ -170,7 +173,9 @@ def _windows_apart(message: Records, order: Records, work: Merging, is_line: boo
     is_plain, has_counts = is_line or order.state & KIND == AN_ADD, rules.stream_count or rules.total_count
     if not has_counts and is_plain and -lead >= rules.time:
         return -1
-    if not is_plain and (not is_later(message, order) or (rules.time and is_first_add(message, order))):
+    if not is_plain and (
+        not is_later(message, order) or (order.state & REDATED and is_first_add(message, order))
+    ):
         return 0
     return int(
         (not rules.time or lead >= rules.time)

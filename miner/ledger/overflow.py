@@ -41,7 +41,7 @@ def overflowing(ledger: Ledger, update: Update, is_total: bool, now: int, attemp
         clock = deepcopy(ledger.clock)
         clock.tally(new["time"][update.orders["state"] & HAS_ENTRIES != 0], new["time"][:0])
         clock.read(now)
-        end = min(clock.end, clock.total_end)
+        end = clock.end
 
     def are_inside(orders: Columns) -> BoolArray:
         unplaced = np.zeros_like(orders["time"])

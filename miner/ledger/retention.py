@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 from miner.batch import NO_TIME
 from miner.clock import MILLISECOND
+from miner.ledger.clock import longest_gap
 from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array
 from miner.window import Window
 
@@ -18,12 +19,15 @@ class Extent(NamedTuple):
 
     window: Window | None
     is_total: bool = False
+    gap: int = 0  # of a time window: the clock's, by which it ends
 
     @classmethod
     def of(cls, window: Window | None, is_total: bool) -> Self:
-        return cls(window, is_total and window is not None)
+        gap = longest_gap(window // MILLISECOND) if isinstance(window, timedelta) else 0
+        return cls(window, is_total and window is not None, gap)
 
     def doubled(self) -> Self:
+        """With the window before, and the same end."""
         return self._replace(window=self.window and 2 * self.window)
 
 
@@ -34,19 +38,17 @@ class Retention(NamedTuple):
     stream_count: int
     total_count: int
     time: int  # milliseconds
-    shortest_time: int
 
     @classmethod
     def of(cls, extents: Iterable[Extent]) -> Self:
         extents = list(extents)
-        counts = [(window, is_total) for window, is_total in extents if isinstance(window, int)]
-        times = [window // MILLISECOND for window, _ in extents if isinstance(window, timedelta)]
+        counts = [(window, is_total) for window, is_total, _ in extents if isinstance(window, int)]
+        times = [window // MILLISECOND for window, *_ in extents if isinstance(window, timedelta)]
         return cls(
-            is_everything=any(window is None for window, _ in extents),
+            is_everything=any(window is None for window, *_ in extents),
             stream_count=max((count for count, is_total in counts if not is_total), default=0),
             total_count=max((count for count, is_total in counts if is_total), default=0),
             time=max(times, default=0),
-            shortest_time=min(times, default=0),
         )
 
     @property

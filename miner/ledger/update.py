@@ -52,7 +52,8 @@ PLACED = 256  # the order has a place in count windows
 STARTS = 512  # the order is new, or takes its place only now; an earlier order with its id gives that up
 UNIQUE = 1024  # the line's id holds across orders
 VOID = 2048  # the line is older than a cancel of its order
-GONE = 4096  # the ledger has deleted the order
+REDATED = 4096  # its messages give more than one time
+GONE = 8192  # the ledger has deleted the order
 
 Columns = dict[str, NDArray[Any]]  # of equal length; one that is left out is all 0
 

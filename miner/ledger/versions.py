@@ -13,6 +13,7 @@ from miner.ledger.update import (
     KIND,
     NO_MESSAGE,
     NONE,
+    REDATED,
     TIMED,
     VERSIONED,
 )
@@ -112,6 +113,7 @@ def _age(message: Records) -> int:
 def _take_time(known: Records, message: Records, is_newest: bool) -> None:
     """The newest time that was given or, if none was, the first arrival."""
     if message.state & TIMED:
+        known.state |= REDATED * (known.state & TIMED != 0 and known.time != message.time)
         if is_newest:
             known.time, known.dated_at, known.state = message.time, 0, known.state & ~INHERITS | TIMED
         elif not known.state & TIMED or (known.state & INHERITS and _age(message) > known.dated_at):

@@ -84,7 +84,7 @@ class Shop:
         stream = self.random.choice(self.streams)
         number = next(self.by_stream[stream] if self.shares_ids else self.numbers)
         name = str(number % 11 if self.reuses else number)
-        customer = "ann" if self.has_moves else self.random.choice([None, "ann", "bo"])
+        customer = "ann" if self.has_moves or self.reuses else self.random.choice([None, "ann", "bo"])
         first = Message(self.op(is_first=True), name, None, stream, time=self.time(), customer=customer)
         if self.settings.lines:
             messages = self.lines(first)

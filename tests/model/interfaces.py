@@ -93,6 +93,7 @@ def compare(case, messages, sets):
     """`sets` has the latest of each view and stream. One that holds nothing need not have any."""
     counts = model.count(messages, case.settings, case.present)
     compares = {view.name: view.compares for view in case.settings.views}
+    assert all(stream for _, stream in sets), "a set is of no stream"
     for (view, stream), counted in counts.items():
         wanted = expected(counted, compares[view])
         if (view, stream) in sets or wanted["transactions"] or wanted["waiting"]:

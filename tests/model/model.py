@@ -240,6 +240,7 @@ class Places:
         if not message.order:
             return message
         apart = self.windows_apart((*name, self.uses[name]), message)
+        apart *= not (self.settings.unique_line_ids and message.line)
         if apart < 0:
             return None  # its own order has left every window
         self.uses[name] += apart
@@ -268,9 +269,10 @@ class Places:
         else:
             messages = in_sequence(messages, self.settings)
             lead, is_edited = (add.time or add.timestamp) - time_of(messages), messages[-1].op != "add"
+            is_redated = len({one.time for one in messages} - {None}) > 1
             is_repeat = add.time == time_of(messages) and is_timed
             is_repeat |= is_edited and (
-                by_place(add, messages[-1]) < 0 or bool(reach and add.items == messages[0].items)
+                by_place(add, messages[-1]) < 0 or (is_redated and add.items == messages[0].items)
             )
         counts = [view for view in views if not view.length]
         if is_repeat or (reach and lead < reach):
@@ -316,7 +318,7 @@ def newest_in_step(times, gap, present=None):
             before, after = times[: index + 1], times[index + 1 :]
             days = min(len({time // DAY for time in after}), 100)
             usual = max(since(before, last - gap), on_last_days(before, days))
-            if 10 * len(after) < usual and (present is None or since(after, present - gap) < 10):
+            if 10 * len(after) < usual and (present is None or since(after, present - 4 * DAY) < 10):
                 return last
     return times[-1]
 
@@ -333,13 +335,12 @@ def since(times, moment):
     return sum(time // DAY in days for time in times)
 
 
-def clock(orders, settings, present):
-    """Where the orders begin, and where time windows end."""
-    lengths = [view.length for view in settings.views if view.length]
+def clock(orders, view, settings, present):
+    """Where the orders begin, and where a time window ends."""
     times = sorted(order.time for order in orders if order.is_dated and order.time <= present + DAY)
-    if not lengths or not times:
+    if not view.length or not times:
         return None, None
-    gap = max(min(lengths), DAY)
+    gap = max(view.length, DAY)
     begin = ~newest_in_step([~time for time in reversed(times)], gap)
     end = min(newest_in_step(times, gap, present), present)
     return begin, present if settings.is_live and end >= present - 4 * DAY else end
@@ -384,10 +385,10 @@ def count(messages, settings, present):
         for key, order in found.items()
         if order
     ]
-    begin, end = clock(orders, settings, present)
     lacking = {(one.stream, one.order or one) for one in unpriced}
     results = {}
     for view in settings.views:
+        begin, end = clock(orders, view, settings, present)
         shown = (
             [by_category(order, settings.catalogs[-1]) for order in orders] if view.by_category else orders
         )

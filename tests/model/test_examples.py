@@ -172,6 +172,22 @@ def test_receipt_numbers_may_begin_again_each_day(window, lines):
     assert items_of(counts) == ["c"] * (100 if window == 100 else 300)
 
 
+def test_an_id_is_free_again_after_a_cancel_even_for_the_same_basket():
+    first, again = sales([MARCH, MARCH + 19 * DAY], names=["17", "17"])
+    assert held(by_leader(case_of([first, Message("cancel", "17"), again], WEEK))) == (1, 0)
+
+
+def test_a_short_view_does_not_move_the_end_of_a_long_one(tmp_path):
+    times = every(14 * MINUTE, 3000) + every(MINUTE, 9, MARCH + 33 * DAY)
+    counts = by_mine(case_of(sales(times), MONTH, View("day", timedelta(days=1))), tmp_path)
+    assert (held(counts), held(counts, view="day")) == ((2699, 0), (103, 9))
+
+
+def test_misdated_orders_of_last_month_do_not_pass_for_live_ones(tmp_path):
+    times = every(14 * MINUTE, 3000) + every(MINUTE, 16, PRESENT - 30 * DAY)
+    assert held(by_mine(case_of(sales(times), View("v", timedelta(days=90))), tmp_path)) == (3000, 16)
+
+
 def test_a_misdated_order_with_a_known_id_leaves_the_real_one_alone():
     orders = sales([*every(HOUR, 50), MARCH + 300 * DAY], names=[*map(str, range(50)), "7"])
     assert held(by_leader(case_of(orders, WEEK))) == (50, 1)

@@ -138,7 +138,7 @@ def test_a_window_that_reaches_past_deleted_orders_says_which_would_work(later):
         leader.count([order(1000 * day + n, day) for n in range(700)])
     chosen = settings(**later, reconfigure=True)
     result = Writing(chosen, leader.records).replica.miner("", "default").patterns()
-    assert (result.complete, "were deleted under a shorter window" in result.reason) == (False, True)
+    assert (result.complete, "have been deleted" in result.reason) == (False, True)
     advised = parse_window(re.search(r"a window of (\w+) would work", result.reason)[1])
     chosen = settings(**later | {"window": advised}, shorten_window=True)
     assert Writing(chosen, leader.records).replica.miner("", "default").patterns().complete
@@ -150,7 +150,7 @@ def test_a_window_that_was_shortened_and_made_long_again_is_incomplete(first):
     leader.count([order(n, n // 100) for n in range(3000)])
     Writing(settings(window=timedelta(days=7), shorten_window=True), leader.records)
     again = Writing(settings(window=first, reconfigure=True), leader.records)
-    assert "deleted under a shorter window" in again.replica.miner("", "default").patterns().reason
+    assert "have been deleted" in again.replica.miner("", "default").patterns().reason
 
 
 def test_the_state_stays_small_however_many_days_have_orders():

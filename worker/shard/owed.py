@@ -55,7 +55,7 @@ class Owed:
             self.add(view, [stream for stream in names if self._paid.get(SetName(view, stream)) != place])
 
     def place(self, offsets: Mapping[int, int]) -> object:
-        return offsets, self._replica.streams.clock.end, self._replica.streams.clock.total_end
+        return offsets, self._replica.streams.clock.ends
 
     def pay(self, name: SetName, place: object, revision: str | None = None) -> None:
         """If the stream has changed since `revision`, it is owed again from now."""

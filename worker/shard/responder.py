@@ -95,7 +95,7 @@ class Responder:
     def _share_clock(self, request: Request) -> None:
         if request.clock:
             with self.compute:
-                self.replica.share_clock(Reading(*request.clock))
+                self.replica.share_clock([Reading(*reading) for reading in request.clock])
 
     def _follow(self, request: Request) -> None:
         self._holds.pop(request.release or "", None)

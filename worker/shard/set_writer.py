@@ -39,7 +39,7 @@ class SetWriter:
             partition = xxh32_intdigest(name.stream.encode()) % self._existing[topic].partitions
         messages = self._parts(name, topic, partition, [*parts, *[None] * (last.parts - len(parts))])
         replica.sets[name] = Published(last.version + 1, partition, len(parts), len(result), result.complete)
-        if (topic_of_changes := self._settings.changes_topic) and not result.is_cut_short:
+        if (topic_of_changes := self._settings.changes_topic) and result.complete:
             members, events = changes(replica.table.get(name.key(CHANGES)) or b"", result, label)
             messages += [Outgoing(topic_of_changes, name.stream.encode(), event) for event in events]
             replica.table.put(name.key(CHANGES), members or None)

@@ -105,8 +105,8 @@ class Asker:
             raise Away(away)
 
 
-def shared_clock(replies: Iterable[Reply]) -> list[int]:
-    return list(read_together([reply.clock for reply in replies], clock.now()))
+def shared_clock(replies: Iterable[Reply]) -> list[list[int]]:
+    return list(map(list, read_together([reply.clock for reply in replies], clock.now())))
 
 
 def _clocks(replies: Iterable[Reply]) -> list[Any]:

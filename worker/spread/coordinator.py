@@ -75,7 +75,7 @@ class Coordinator:
         else:
             self._missing.set(0)
 
-    def _clock(self) -> list[int] | None:
+    def _clock(self) -> list[list[int]] | None:
         return shared_clock(self._heard.values()) if len(self._heard) == self._asker.shards else None
 
     def _run(self) -> None:

@@ -26,7 +26,7 @@ class Request(_Message):
     """Without a `view`, it asks only how each shard stands."""
 
     epoch: str
-    clock: list[int] | None = None  # the `Reading` of all shards together
+    clock: list[list[int]] | None = None  # the `Readings` of all shards together
     is_settled: bool = False  # no shard had a backlog when that was taken
     published: dict[str, list[Revision]] = field(default_factory=dict)  # in each view, of each shard
     hold: str | None = None  # count nothing more until a request has this as its `release`

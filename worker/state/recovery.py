@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from miner import clock
-from miner.ledger.clock import Reading
 from miner.ledger.update import Update
 from miner.streams import Streams
 from worker.settings import Settings
@@ -30,7 +29,7 @@ def new_streams(settings: Settings, shards: int) -> Streams:
     views = [replace(view, total=view.total or view.name in merged) for view in settings.all_views]
     streams = Streams(views, settings.options, budget=settings.budget)
     if shards > 1:
-        streams.share_clock(Reading(), clock.now())  # so that nothing is deleted before the others are heard
+        streams.share_clock([], clock.now())  # so that nothing is deleted before the others are heard
     return streams
 
 

@@ -11,7 +11,7 @@ import orjson
 from miner import clock
 from miner.batch import Batch
 from miner.catalog import Catalog
-from miner.ledger.clock import Reading
+from miner.ledger.clock import Readings
 from miner.ledger.levels import level_key
 from miner.ledger.update import Outcome
 from miner.stream_miner import StreamMiner
@@ -48,7 +48,7 @@ class Replica:
         self.position = 0  # the next changelog offset to read
         self._shards, self._follows = shards, follows
         self._status: Literal["committed", "uncommitted", "invalid"] = "committed"
-        self._stored = Stored()
+        self._stored, self._is_rewritten = Stored(), False
         self.sets, self.table = self._stored.sets, self._stored.table
         self._use(settings)
 
@@ -150,6 +150,7 @@ class Replica:
             return
         self.state = state = _with_lacking(state, self.table.get(LACKING))
         if is_other:
+            self._is_rewritten = True
             self._note_uncommitted()
             yield from self._measured(
                 recovery.rewrite(stored, state, self.streams, self._settings, self._shards)
@@ -196,7 +197,7 @@ class Replica:
     def begin(self, state: ShardState, outputs: Mapping[str, Mapping[str, Any]], topics: list[str]) -> None:
         """Start to lead. `outputs` has each view's `topic`, and all else that its messages depend on.
 
-        If any of that has changed, or the view has, its sets are owed again.
+        If any of that has changed, or the view or the log has, its sets are owed again.
         """
         settings, owed = self._settings, dict(state.owed)
         self._note_uncommitted()
@@ -204,7 +205,11 @@ class Replica:
         self._stored.discard_old()
         self._items = items.Items(self.table, self.streams)
         views = {name: describe_view(view) | dict(outputs[name]) for name, view in self.views.items()}
-        owed |= {name: None for name in views if views[name] != state.views.get(name) and self.state}
+        owed |= (
+            {name: None for name in views if self._is_rewritten or views[name] != state.views.get(name)}
+            if self.state
+            else {}
+        )
         self.state = replace(
             state,
             rules=rules(settings, self.state),
@@ -229,10 +234,10 @@ class Replica:
         if self.streams.advance(now_ms, is_live):
             self._note_uncommitted()
 
-    def share_clock(self, reading: Reading) -> None:
+    def share_clock(self, readings: Readings) -> None:
         """The clock of all shards reads so."""
         self._note_uncommitted()
-        self.streams.share_clock(reading, clock.now())
+        self.streams.share_clock(readings, clock.now())
 
     def describe(self, catalog: Catalog) -> bool:
         """Take its labels and the views' levels in place of the last catalog's. Says if a label changed."""

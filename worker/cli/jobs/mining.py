@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from miner.batch import CANCEL, UNDATED, Batch
+from miner.batch import ANY_STREAM, CANCEL, UNDATED, Batch
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
 from miner.formats.layout import parse_zone
 from miner.formats.values.distinct_texts import DistinctTexts
@@ -117,7 +117,7 @@ class Mining:
 
     def _read(self, files: Sequence[str]) -> Batch:
         data = self._reading.read_for(files, self._options.decimals, self._views)
-        self._names = None if data.streams is None else sorted(set(data.streams))
+        self._names = None if data.streams is None else sorted(set(data.streams) - {ANY_STREAM})
         options = replace(self._options, decimals=data.decimals)
         self._streams = Streams(self._views, options, self._engine or "iihum", self._budget)
         if data.times is not None:  # so an order without one is not of the moment at which the file is read
