@@ -183,7 +183,7 @@ def test_plain_lines_add_up_or_replace_themselves():
     assert counted(decode({"transactions": scans}, lines=True).batch) == orders({"tea": 4, "jam": 3})
     named = {"lines": True, "line_id_field": "n"}
     assert counted(decode(*scans, **named).batch) == orders({"tea": 2, "jam": 3})
-    for gone in ({"n": 2, "op": "cancel"}, scans[2] | {"voided": True}):
+    for gone in ({"order_id": 0, "n": 2, "op": "cancel"}, scans[2] | {"voided": True}):
         assert counted(decode(*scans, gone, **named).batch) == orders({"tea": 2})
 
 

@@ -91,8 +91,8 @@ def _choose_order(header: Header) -> None:
 def _choose_item(header: Header) -> None:
     """A code if there is one, and then a name to explain it and to stand in where it is blank."""
     places, order = header.filled(header.like("item")), header.place("order")
-    for place in () if places else header.like("item"):
-        header.peek(place)  # which says so if it holds records, or bytes that are no text
+    if not places:  # one that is blank at the top may be filled further down, unlike one of placeholders
+        places = [place for place in header.like("item") if header.peek(place).blanks().all()]
     ids = header.peek(order) if order is not None and order >= 0 else None
     if len(places) > 1 and ids:
         places = [place for place in places if not counts_lines(header.peek(place), ids)] or places

@@ -66,6 +66,5 @@ def message_plan(layout: Layout, pricing: Pricing, decimals: int) -> Plan:
         roles["status"] = [spelled for name in voids.FIELDS for spelled in spellings(name, layout)]
     names = tuple(dict.fromkeys(path for own in roles.values() for path in own))
     places = {role: tuple(map(names.index, own)) for role, own in roles.items()}
-    return Plan(
-        "field", names, places, pricing, decimals, *(_form(layout, pricing, role) for role in _DISCOUNTS)
-    )
+    of_lines, of_orders = (_form(layout, pricing, role) for role in _DISCOUNTS)
+    return Plan("field", names, places, pricing, decimals, discount_as=of_lines, order_discount_as=of_orders)
