@@ -10,20 +10,21 @@ from miner.batch import NO_TIME, NO_VERSION, Batch
 from miner.formats.values.paths import flatten
 from miner.rows import join_rows
 
+_COLUMNS = [field.name for field in fields(Batch) if field.name not in ("rows", "names")]
 _ABSENT = {"times": NO_TIME, "arrivals": NO_TIME, "versions": NO_VERSION}  # else 0
 
 
 def _column(name: str, batches: Sequence[Batch]) -> Any:
     """None for a column in which no row has a value."""
     parts = [getattr(batch, name) for batch in batches]
-    given, absent = next((part for part in parts if part is not None), None), _ABSENT.get(name, 0)
-    if given is None or isinstance(given, int):
-        return given
-    pairs = zip(parts, map(len, batches), strict=True)
+    present = [part for part in parts if part is not None]
+    if not present or isinstance(given := present[0], int):
+        return present[0] if present else None
+    pairs, absent = zip(parts, map(len, batches), strict=True), _ABSENT.get(name, 0)
     if isinstance(given, np.ndarray):
-        filled = [np.full(size, absent, given.dtype) if part is None else part for part, size in pairs]
-        values = np.concatenate(filled) if filled[1:] else given
-        return values if (values != absent).any() else None
+        filled = (np.full(size, absent, given.dtype) if part is None else part for part, size in pairs)
+        values = np.concatenate(list(filled)) if parts[1:] else given
+        return values if np.count_nonzero(values != absent if absent else values) else None
     if isinstance(given, Sequence):
         texts = flatten(part or [None] * size for part, size in pairs)
         return texts if name == "streams" or any(texts) else None
@@ -32,11 +33,7 @@ def _column(name: str, batches: Sequence[Batch]) -> Any:
 
 def joined_columns(batches: Sequence[Batch]) -> dict[str, Any]:
     """All of a batch's fields but its rows and their names."""
-    return {
-        field.name: _column(field.name, batches)
-        for field in fields(Batch)
-        if field.name not in ("rows", "names")
-    }
+    return {name: _column(name, batches) for name in _COLUMNS}
 
 
 def join_batches(batches: Sequence[Batch]) -> Batch:

@@ -27,7 +27,8 @@ class Preset(NamedTuple):
     replace_when: tuple[str, ...] = ()
     return_when: tuple[str, ...] = ()  # its lines come off; with none, the whole order does
     taxed_when: tuple[str, ...] = ()  # its prices include the tax that its lines state
-    no_goods_when: tuple[str, ...] = ()  # such a line is a tip or a gift card
+    no_goods_when: tuple[str, ...] = ()  # such a line is a gift card
+    tip: str = ""  # the item of a line that is a tip
     gross_path: str = ""  # a line's amount before discounts, for --gross
     returns: tuple[str, str] | None = None  # an order's list of returns, and the list of lines in each
     inherited: tuple[str, ...] = ()  # fields of a micro-batch that hold for each of its orders
@@ -62,7 +63,8 @@ PRESETS = {
         skip_when=("test=true",),
         replace_when=("id=*",),
         taxed_when=("taxes_included=true",),
-        no_goods_when=("gift_card=true", "sku!=* and title=Tip and product_id=null"),
+        no_goods_when=("gift_card=true",),
+        tip="Tip",
         deletes_by_id=True,
     ),
     "woocommerce": Preset(

@@ -58,11 +58,7 @@ class IdReader:
         self._shared = {*paths.leaves(layout.id_field), layout.stream_field or ""} - (
             {"id"} - {layout.id_field}
         )
-        usual = [
-            name
-            for usual in ("line_id", "line_item_id", "order_line_id", "id")
-            for name in spellings(usual, layout)
-        ]
+        usual = spellings(("line_id", "line_item_id", "order_line_id", "id"), layout)
         self._row_id = " or ".join(name for name in usual if name not in self._shared)
         self.paths = [layout.line_id_field, self._row_id] if layout.lines else []
 

@@ -191,7 +191,9 @@ class LineReader:
             marks = np.maximum(marks, sales.of_lines(fields.marks))
         if (kinds := self._kinds.of_names()).any():
             marks[kinds.take(item) == _VOID] = CANCELLED
-        return voided(sales, marks, item) | self._no_goods.met(records.count, records.values)
+        void = voided(sales, marks, item) | self._no_goods.met(records.count, records.values)
+        tip = self._table.get(self._layout.preset.tip)
+        return void if tip is None else void | (item == tip)
 
     def _skipped(self, records: Records, item: Int32Array) -> BoolArray:
         """A condition on the item also sees those in an object of utilities."""

@@ -65,9 +65,8 @@ class OrderFields:
 
     def take_back(self, chosen: BoolArray) -> None:
         """These earn nothing, and may have been counted before: cancel each that has an id."""
-        own = self.ids.own
-        for row in np.flatnonzero(chosen & ~self.lineless).tolist():
-            self.ops[row], self.skipped[row] = CANCEL, own[row] is None
+        for row in np.flatnonzero(chosen & ~self.lineless).tolist() if chosen.any() else ():
+            self.ops[row], self.skipped[row] = CANCEL, self.ids.own[row] is None
 
     def leave_out(self, unwanted: BoolArray) -> None:
         """A table's row may have counted before it changed."""

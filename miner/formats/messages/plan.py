@@ -1,6 +1,7 @@
 """The plan for messages. It follows from the options alone, since a worker never sees all its input."""
 
 import re
+from collections.abc import Callable, Iterable
 
 from miner.formats.layout import DiscountForm, Layout, Pricing, is_given
 from miner.formats.presets import Preset
@@ -11,6 +12,11 @@ from miner.formats.values import paths
 
 _DISCOUNTS = ("discount", "order_discount")
 _RESPELLED = ("currency", "customer", "label", "quantity", "kept", "returned", "price", *_DISCOUNTS)
+_STYLES: dict[str, Callable[[str], str]] = {
+    "[A-Z0-9_]+": str.upper,
+    "[A-Z].*[a-z].*": lambda name: name.title().replace("_", ""),
+    "[a-z]+[A-Z].*": lambda name: name[0] + name.title().replace("_", "")[1:],
+}
 
 
 class PricedLayout(Layout):
@@ -21,14 +27,12 @@ class PricedLayout(Layout):
         return Preset({"version_field": "version", "line_id_field": "line_id" * self.lines}, labels="labels")
 
 
-def spellings(name: str, layout: Layout) -> list[str]:
-    """A usual name, and the same in the style of the paths that were given: STATUS beside SKU."""
+def spellings(names: Iterable[str], layout: Layout) -> list[str]:
+    """Usual names, and the same in the style of the paths that were given: STATUS beside SKU."""
     given = [layout.items_field, *layout.named().values()]
     keys = [key for path in given if is_given(path) for key in paths.first_keys(path)]
-    pascal = name.title().replace("_", "")
-    styles = {name.upper(): "[A-Z0-9_]+", pascal: "[A-Z].*[a-z].*", name[0] + pascal[1:]: "[a-z]+[A-Z].*"}
-    found = (spelled for spelled, style in styles.items() if any(re.fullmatch(style, key) for key in keys))
-    return list(dict.fromkeys([name, *found]))
+    styles = [spell for style, spell in _STYLES.items() if any(re.fullmatch(style, key) for key in keys)]
+    return list(dict.fromkeys(spell(name) for name in names for spell in (str, *styles)))
 
 
 def _amount_role(layout: Layout, pricing: Pricing, path: str, named: dict[str, str]) -> str:
@@ -50,9 +54,7 @@ def message_plan(layout: Layout, pricing: Pricing, decimals: int) -> Plan:
     named = layout.named()
     found = {role: getattr(layout, field_setting(role), None) or "" for role in ROLES}
     for role in () if layout.layout else set(_RESPELLED) - named.keys():
-        found[role] = " or ".join(
-            name for leaf in paths.leaves(found[role]) for name in spellings(leaf, layout)
-        )
+        found[role] = " or ".join(spellings(paths.leaves(found[role]), layout))
     if pricing.gross and layout.preset.gross_path and "utility" not in named:
         found["utility"] = layout.preset.gross_path
     amount = found.pop("utility")
@@ -63,7 +65,7 @@ def message_plan(layout: Layout, pricing: Pricing, decimals: int) -> Plan:
     unused |= {"kept", "returned", "status"} if pricing.gross else set()
     roles = {role: [path] for role, path in found.items() if path and role not in unused}
     if "status" not in named and not pricing.gross:
-        roles["status"] = [spelled for name in voids.FIELDS for spelled in spellings(name, layout)]
+        roles["status"] = spellings(voids.FIELDS, layout)
     names = tuple(dict.fromkeys(path for own in roles.values() for path in own))
     places = {role: tuple(map(names.index, own)) for role, own in roles.items()}
     of_lines, of_orders = (_form(layout, pricing, role) for role in _DISCOUNTS)

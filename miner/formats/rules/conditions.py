@@ -46,16 +46,18 @@ def _fits(text: str, pattern: str) -> bool:
 
 
 def _equals(text: str, value: object) -> bool:
+    if text == "*":
+        return value is not None and not (isinstance(value, str) and not value)
     if isinstance(value, str):
         return value == text or ("*" in text and value != "" and _fits(value, text))
     if value is None:
         return text == "null"
     if isinstance(value, bool | np.bool_):
-        return text.lower() in ("*", "true" if value else "false")
+        return text.lower() == ("true" if value else "false")
     if isinstance(value, int | float | Decimal | np.number):
         with suppress(ValueError, ArithmeticError):
             return _fits(str(value), text) if "*" in text else Decimal(str(value)) == Decimal(text)
-    return text == "*" or (isinstance(value, UUID) and _equals(text, str(value)))
+    return isinstance(value, UUID) and _equals(text, str(value))
 
 
 class Conditions:

@@ -44,10 +44,10 @@ def check_text(cells: Cells, places: Iterable[int], labels: int | None = None) -
 
 def _headings(column: Column) -> BoolArray:
     name, values, codes = column
-    headings = () if isinstance(values, Moments) else (name, f"{name} ", f"\ufeff{name}", f'\ufeff"{name}"')
-    return (
-        np.isin(codes, found) if (found := [values.index(h) for h in headings if h in values]) else codes < 0
-    )
+    headings, text = (name, f"{name} ", f"\ufeff{name}", f'\ufeff"{name}"'), column.joined()
+    if isinstance(values, Moments) or (text and name not in text):
+        return codes < 0
+    return column.where(set(headings).__contains__)
 
 
 def _is_footer(cells: Sequence[object]) -> bool:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import orjson
 
 from miner.errors import Reason
 from miner.formats.rejection import Rejected
@@ -23,8 +24,10 @@ _WHOLE = re.compile(r"(\d+)\.0+")  # pandas writes a column of ids with gaps as 
 
 
 def _text(value: object) -> str:
+    if value is None or (type(value) is int and value.bit_length() < 300):
+        return str(value)  # "None" is a placeholder
     with suppress(Rejected):
-        return "" if value is None else to_text(value, "", Reason.BAD_ID)
+        return to_text(value, "", Reason.BAD_ID)
     return ""
 
 
@@ -34,10 +37,10 @@ def _without_point(text: str) -> str:
 
 def customer_hashes(values: Sequence[Any]) -> Int64Array:
     """The hash of each id as text, or 0 for none. No value is an error."""
-    texts = [
-        value if type(value) is str else str(value) if type(value) is int else _text(value)
-        for value in values
-    ]
+    if (kinds := set(map(type, values))) == {int}:
+        with suppress(orjson.JSONEncodeError):  # at half the cost of `str`
+            values, kinds = orjson.dumps(list(values))[1:-1].decode().split(","), {str}
+    texts = list(values) if kinds == {str} else [v if type(v) is str else _text(v) for v in values]
     if not (joined := "".join(texts)).isalnum():
         texts = texts if joined.isascii() else list(map(_text, texts))
         texts = list(map(str.strip, texts))
