@@ -84,7 +84,10 @@ ROLES = {
     "currency": Role([f"{_SALE}?currency(code)?|wahrung|devise|moneda"], "the order's currency", "currency"),
     "status": Role([], "a status, such as cancelled, in place of those with the usual names"),
     "kind": Role(
-        ["(event|action|activity|behaviou?r|interaction|record|row|entry)(type|name|kind)|action|behaviou?r"],
+        [
+            "(event|action|activity|behaviou?r|interaction|record|row|entry)(type|name|kind)"
+            "|event|action|behaviou?r|(tipo(de)?)?evento|ereignis|(тип)?событи[ея]"
+        ],
         "the kind of each row, such as a sale, a view or a fee",
     ),
     "utility": Role(

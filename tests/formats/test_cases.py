@@ -230,3 +230,48 @@ def test_an_option_for_the_other_kind_of_file_is_not_ignored_in_silence(tmp_path
     ]
     with pytest.raises(BadInput, match=shlex.quote("--price-field")):
         read(table, price_field="cost")
+
+
+UNREAD = {
+    "a cost": (f"{SOLD},unit_cost|1,a,2,10,3", 14),
+    "a discount": (f"{SOLD},discount_amount|1,a,2,10,3", 17),
+    "a profit": (f"{SOLD},profit|1,a,2,10,3", 3),
+    "a lower total": (f"{SOLD},line_total,cost|1,a,2,10,15,1|1,b,1,8,5,1", 17),
+    "a status": (f"{SOLD},LineStatus|1,a,2,10,ok|1,b,1,4,cancelled", 20),
+    "a kind": (f"{SOLD},event_type|1,a,2,10,purchase|1,b,1,500,view", 20),
+}
+
+
+@pytest.mark.parametrize("kind", UNREAD)
+def test_a_field_that_would_count_in_a_table_stops_a_file_of_messages(kind, tmp_path):
+    text, total = UNREAD[kind]
+    table, messages = both(tmp_path, text)
+    reads, passes_over = (read(messages, **options) for options in advice(messages))
+    assert totals(reads)[1] == totals(settled(table))[1] == total != totals(passes_over)[1]
+
+
+@pytest.mark.parametrize(
+    ("header", "sale", "other"),
+    [("тип", "покупка", "просмотр"), ("Type", "Invoice", "Purchase Order"), ("event", "osto", "katselu")],
+)
+def test_kinds_are_noticed_without_a_known_word_for_each(header, sale, other, tmp_path):
+    rows = f"1,a,1,9,{other}|1,a,1,9,{sale}|1,b,1,500,{other}|2,b,1,500,{other}"
+    table, _ = both(tmp_path, f"{SOLD},{header}|{rows}")
+    assert totals(settled(table)) == (1, 9)
+
+
+@pytest.mark.parametrize(
+    "column",
+    ["order_type,Dine-in,Takeaway", "item_type,Product,Bundle", "price type,Sale,Regular", "event,Gala,Fair"],
+)
+def test_a_column_of_types_that_are_all_sold_needs_no_option(column, tmp_path):
+    header, one, other = column.split(",")
+    table, messages = both(tmp_path, f"{SOLD},{header}|1,a,1,9,{one}|1,b,1,4,{one}|2,a,1,9,{other}")
+    assert totals(read(table)) == totals(read(messages)) == (2, 22)
+
+
+def test_a_status_that_is_not_known_gets_a_warning_whose_option_works(tmp_path, caplog):
+    table, _ = both(tmp_path, f"{SOLD},status|1,a,1,9,Completed|2,a,1,4,Abandoned|3,a,1,2,Rejected")
+    assert totals(read(table)) == (2, 13)
+    [warning] = caplog.messages
+    assert totals(read(table, **keywords(warning.split("`")[1]))) == (1, 9)

@@ -11,6 +11,7 @@ import orjson
 from miner.batch import Batch
 from miner.errors import BadInput, Reason
 from miner.formats.bad_rows import BadRows
+from miner.formats.infer.fields import check_fields
 from miner.formats.input_file import MAX_HELD_BYTES, InputFile
 from miner.formats.joining import join_batches
 from miner.formats.limits import MAX_MESSAGE_BYTES
@@ -23,6 +24,7 @@ from miner.formats.rules.plan import VOID, Report
 log = logging.getLogger("miner")
 
 _LOT_BYTES, _LOT_LINES = 2**23, 2**14  # decoded at a time
+_SAMPLE = 200  # transactions in which fields that are not read are looked for
 # What tools that copy a topic to a file write beside a message's key and value.
 _PLACE = {"topic", "partition", "offset", "timestamp", "ts", "tstype", "broker", "headers"}
 
@@ -173,10 +175,19 @@ def _judge(lot: _Messages, decoded: Decoded, decoder: Decoder, bad: BadRows) -> 
         bad.add_at(place, detail, decoded.rejected, are_sales)
 
 
-def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows, report: Report) -> Batch:
+def _sample(lot: _Messages, decoder: Decoder) -> list[Any]:
+    values = filter(None, lot.values[:: len(lot.values) // _SAMPLE + 1])
+    found = chain.from_iterable(map(decoder.transactions_in, values))
+    return [order for order in islice(found, _SAMPLE) if isinstance(order, dict)]
+
+
+def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows, report: Report, all_count: bool) -> Batch:
     batches, unit = [], "line" if decoder.layout.lines else "order"
     for lot, decoded in _settled(_messages(source, decoder), decoder):
         _judge(lot, decoded, decoder, bad)
+        if not (batches or decoder.layout.layout):  # a known source is read as its reference says
+            plan = decoder.readers.lines.pricer.plan
+            check_fields(source.name, _sample(lot, decoder), decoder.layout, plan, all_count)
         batches.append(decoded.batch)
         report.left_out[VOID, unit] += decoded.voided[0]
         report.left_out[VOID, "line"] += decoded.voided[1]

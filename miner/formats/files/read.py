@@ -110,7 +110,8 @@ class _Reading:
         if kind == "jsonl":
             from miner.formats.files.jsonl import read_jsonl
 
-            return read_jsonl(file, self._decoder(), self.bad, self._report)
+            all_count = self._request.columns.kind_column == ""
+            return read_jsonl(file, self._decoder(), self.bad, self._report, all_count)
         if kind != "spmf":
             raise BadInput(f"{file.name} is a table, and the files before it are not; read them apart")
         from miner.formats.files.spmf import read_spmf

@@ -1,1 +1,1 @@
-"""Looks at a table, and works out the plan by which it is read."""
+"""Looks at a table or at some messages, and works out the plan by which they are read."""

@@ -12,9 +12,9 @@ from miner.formats.questions import question, typed
 from miner.formats.rejection import shown
 from miner.formats.request import Request
 from miner.formats.roles import CHARGES, OF_LINE, TOTALS, is_profit, key, rank
+from miner.formats.rules.kinds import FEW, may_say_kind
 from miner.formats.rules.plan import DAY, ROW, Plan
 from miner.formats.rules.voids import by_status, void_test
-from miner.formats.tables.kinds import may_say_kind
 from miner.formats.tables.local_numbers import is_number
 
 log = logging.getLogger("miner")
@@ -56,7 +56,7 @@ def draft_plan(header: Header, request: Request) -> Plan:
     if "refunded" in places:
         places["paid"] = tuple(at for at in header.like("total") if not header.says(at, OF_LINE))
     if "kind" not in header.named:
-        places["kind"] = tuple(at for at in header.others() if may_say_kind(header.peek(at)))
+        places["kind"] = tuple(at for at in header.others() if may_say_kind(*header.peek(at)[:2]))
     places |= {"compared": tuple(compared or ()), "outlet": tuple(header.filled(header.like("outlet")))}
     places |= dict(_tested_columns(header, request))
     return Plan(
@@ -129,7 +129,7 @@ def _choose_voids(header: Header) -> None:
         if role not in header.named and (places := list(filter(header.holds_values, places))):
             header.chosen[role] = places
     for place in header.others() if "status" not in header.named else ():
-        if header.says(place, "status") and any(map(by_status, header.values(place))):
+        if len(header.peek(place).values) <= FEW and any(map(by_status, header.values(place))):
             option = typed(header.naming(status=place))
             log.info(
                 "%s is not taken for the status of a sale; if it is, give `%s`", header.shown(place), option

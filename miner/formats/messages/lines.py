@@ -55,7 +55,7 @@ def _first_in_row(lines: Iterable[int], start: Int64Array) -> Iterable[tuple[int
 def _kind_of_name(name: str) -> int:
     if name == changes.UNAVAILABLE:
         return _UNAVAILABLE
-    return _VOID if name.endswith(")") and VOID_NAME.search(name) else _PLACEHOLDER * is_placeholder(name)
+    return _VOID if VOID_NAME.search(name) else _PLACEHOLDER * is_placeholder(name)
 
 
 def _is_blank(value: object) -> bool:

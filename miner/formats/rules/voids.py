@@ -34,24 +34,40 @@ FIELDS = (
 )
 
 _OWNER = f"(line)?({'|'.join(_OWNERS)}|sales?|purchase|receipt|ticket|check|shipping|bestell|zahlungs)?"
-_STATUS = re.compile(f"{_OWNER}(status|state)(name)?|(statut|estado|stato)(de|del)?(commande|pedido|ordine)?")
+_STATUS = re.compile(
+    f"{_OWNER}(status|state)(name)?"
+    "|(status|statut|estado|stato|статус)(del?|do)?(commande|pedido|ordine|pesanan|заказа)?"
+)
 _WORD = "(void(ed)?|cancell?(ed|ation)?|refund(ed)?|returned|deleted|storn(o|iert))"
 _FLAG = re.compile(f"(is|was)?(line|item|order)?(is)?{_WORD}(flag|at|on|date)?|date{_WORD}")
 _SAID = re.compile(
-    r"(?:wc |order |payment |fully |(?:\w+ )*?(?:status|state) )?"  # as in ORDER_STATUS_CANCELLED
+    r"(?:wc |order |payment |fully |shipped |(?:\w+ )*?(?:status|state) )?"  # as in ORDER_STATUS_CANCELLED
     r"(?:(?P<refunded>refunded|returned|storniert)|(?P<expired>expired)"
-    r"|cancell?ed|cancel|void(?:ed)?|failed|declined|annul[ée]e?"
-    r"|annullato|cancelad[oa]|geannuleerd)(?: by .*| in full)?"
+    r"|cancell?ed|cancel|void(?:ed)?|failed|declined|denied|rejected|annul[ée]e?"
+    r"|annullato|cancelad[oa]|geannuleerd|(?:di)?batal(?:kan)?|отмен[её]н)(?: by .*| in full| to se\w+)?"
 )
 _DATE = re.compile(r"(?!000)\d+[-./]\d\d?[-./]\d|[A-Za-z]{3,9}\.? \d|\d\d? [A-Za-z]{3}|\d{8}")
-VOID_NAME = re.compile(r"\((?:void|voided)\)\s*$", re.IGNORECASE | re.MULTILINE)  # as Square ends an item's
+VOID_NAME = re.compile(r"[(\[](?:void|voided)[)\]]", re.IGNORECASE)  # as Square marks an item's
+_STANDS = re.compile(
+    r"(?:\w+ )*?(?:paid|completed?|closed|confirmed|approved|authori[sz]ed|captured|success\w*|done|sold|sales?"
+    r"|(?:un)?(?:fulfilled|shipped)|delivered|processing|pending|open|new|active|ok|partial\w*)(?: .*)?"
+)
 
 Test = Callable[[Any], int]
 
 
+def _words(status: str) -> str:
+    return re.sub(r"[-_ ]+", " ", status[:60].strip().lower())
+
+
+def stands(status: str) -> bool:
+    """Whether it is a usual word for a sale that took place, or is on its way."""
+    return _STANDS.fullmatch(_words(status)) is not None
+
+
 def by_status(status: object, of_payment: bool = False) -> int:
     """A partial refund leaves a sale standing, and so does the expiry of anything but its payment."""
-    said = isinstance(status, str) and _SAID.fullmatch(re.sub(r"[-_ ]+", " ", status[:60].strip().lower()))
+    said = isinstance(status, str) and _SAID.fullmatch(_words(status))
     if not said or (said["expired"] and not of_payment):
         return SOLD
     return REFUNDED if said["refunded"] else CANCELLED

@@ -4,9 +4,11 @@ import re
 
 import numpy as np
 
+from miner.formats.questions import typed
 from miner.formats.rejection import shown
 from miner.formats.roles import OF_LINE, OF_ORDER, key, says
 from miner.formats.rules import voids
+from miner.formats.rules.kinds import FEW
 from miner.formats.rules.voids import CANCELLED, REFUNDED
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.table import Column, is_blank
@@ -66,6 +68,26 @@ def no_goods(lines: OrderLines) -> BoolArray:
         if key(column.name) == "linename":
             found |= column.where(lambda name: _NO_GOODS.fullmatch(str(name)))
     return found
+
+
+def unknown_statuses(lines: OrderLines) -> str:
+    """A note on the lines that count although their status is not known to be that of a sale."""
+    for column in map(lines.cells.columns.__getitem__, lines.plan.all("status")):
+        if len(column.values) > FEW or not says(column.name, "status|statut|estado|статус"):
+            continue
+        texts = {code: text for code, text in enumerate(column.values) if type(text) is str and text.strip()}
+        odd = [code for code, text in texts.items() if not (voids.stands(text) or voids.by_status(text))]
+        if odd and not says(column.name, "return|refund"):
+            rows = np.bincount(column.codes[lines.checks.good], minlength=len(column.values))
+            found = sorted(filter(rows.__getitem__, odd), key=rows.__getitem__)
+            if found and np.count_nonzero(rows[list(texts)]) > 1:
+                listed = ", ".join(f"{shown(texts[code])} ({rows[code]:,})" for code in found)
+                option = typed({"skip_when": f"{column.name}={texts[found[0]].strip()}"})
+                return (
+                    f"Rows count as sales where {shown(column.name)} is {listed}. "
+                    f"If one of these is no sale, leave it out as with `{option}`"
+                )
+    return ""
 
 
 def partial_refund(lines: OrderLines) -> str:

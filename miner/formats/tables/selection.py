@@ -95,6 +95,7 @@ class LineSelector:
         self._leave_out(lines, gone, VOID)
         lines.void |= (no_goods := marks.no_goods(lines))
         self._leave_out(lines, no_goods, NO_GOODS)
+        self._report.warn("statuses", marks.unknown_statuses(lines))
         if note := marks.partial_refund(lines):
             log.info("%s", note)
 

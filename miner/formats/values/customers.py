@@ -17,7 +17,7 @@ from miner.native.arrays import Int64Array
 HASH_FIELD = "customer_hash"  # of a message from `iihum produce`, which has no id left to send
 
 # Tills and shops write these for a buyer whom they do not know.
-_WORDS = ("", "0", "-1", "guest", "anonymous", "unknown", "walk-in")
+_WORDS = ("", "0", "-1", "guest", "anonymous", "walk-in")
 _SPELLINGS = [spell(word) for word in _WORDS for spell in (str.lower, str.upper, str.title)]
 _NOBODY = np.sort(name_hashes([*_SPELLINGS, *PLACEHOLDERS]))
 _WHOLE = re.compile(r"(\d+)\.0+")  # pandas writes a column of ids with gaps as floats

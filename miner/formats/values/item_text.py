@@ -20,7 +20,10 @@ from miner.text import clean_name
 
 _MAX_REMEMBERED = 2**25  # bytes, roughly
 _ENTRY_BYTES = 128
-_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "(null)", "none", "undefined", "(blank)", "(not set)")
+_WORDS = (
+    *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "(null)", "none", "(none)"),
+    *("undefined", "unknown", "(blank)", "(not set)"),
+)
 PLACEHOLDERS = {spell(word) for word in _WORDS for spell in (str.lower, str.upper, str.title)}
 PLACEHOLDERS |= {"NaN", "-", "--", "---", "?", "\\N", "\N{EN DASH}", "\N{EM DASH}"}
 

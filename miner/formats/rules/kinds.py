@@ -1,0 +1,62 @@
+"""The names and words by which a row says whether it is a sale, or such as a page view or a fee."""
+
+import re
+from collections.abc import Collection
+
+from miner.formats.roles import fits, says
+
+FEW = 20  # values in a column of kinds
+
+_TYPE = "type|kind|^typ|typ$|art$|tipo|event|ereignis|тип|событ|类型|種別"
+_OF_OTHER_THINGS = "pay|bill|method|tender|categor|product|price|channel|source|deliver|ship"  # payment type
+_SALE = re.compile(
+    r"purchased?|buy|bought|sales?( receipt)?|sold|order( completed| placed)?|payment|charge|transaction"
+    r"|invoice|verkauf|kauf|bestellung|rechnung|vente|achat|venta|compra|venda|vendita|acquisto|aankoop"
+    r"|покупка|продажа|购买|購入"
+)
+_GOODS = re.compile(r"(line )?item|product|goods|service")
+_RETURN = re.compile(r"refunds?|returns?|credit( note| memo)?|chargeback|erstattung|retoure?|devolucion")
+_OTHER = re.compile(
+    r".*(views?|viewed|cart|clicks?|clicked|impression|wishlist|search|browse).*|pv|fav|begin checkout"
+    r"|(.* )?(fees?|payout|transfer|commission|adjustment|deposit|withdrawal|expense|tax|shipping|tip)"
+    r"|quote|estimate|restock|waste|ansicht|warenkorb|gebühr|frais|vista|visita"
+)
+
+
+def _word(value: object) -> str:
+    return re.sub(r"[-_ ]+", " ", str(value)[:60].strip().casefold())
+
+
+def is_sale(value: object) -> bool:
+    return bool(_SALE.fullmatch(_word(value)) or _GOODS.fullmatch(_word(value)))
+
+
+def is_return(value: object) -> bool:
+    return bool(_RETURN.fullmatch(_word(value)))
+
+
+def is_other(value: object) -> bool:
+    return bool(_OTHER.fullmatch(_word(value)))
+
+
+def is_known(value: object) -> bool:
+    return is_sale(value) or is_return(value) or is_other(value)
+
+
+def may_say_kind(name: str, values: Collection[object]) -> bool:
+    """From the top of a column, which in a sorted file shows only one kind."""
+    if len(values) > FEW or says(name, _OF_OTHER_THINGS):
+        return False
+    return fits(name, "kind") or says(name, _TYPE) or any(map(is_known, values))
+
+
+def says_kind(name: str, values: Collection[object]) -> bool:
+    """The less a name says, the more the values must: under any name, most must be known, and one a sale."""
+    known = list(filter(is_known, values))
+    if fits(name, "kind"):
+        return bool(known) or (len(values) > 1 and all(_word(value).isdecimal() for value in values))
+    if says(name, _OF_OTHER_THINGS):
+        return False
+    if says(name, _TYPE) and any(_SALE.fullmatch(_word(value)) for value in values):
+        return True
+    return any(map(is_sale, known)) and not all(map(is_sale, known)) and 2 * len(known) > len(values)
