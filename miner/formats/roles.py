@@ -214,6 +214,11 @@ def key(name: str) -> str:
     return plain(_LINE.sub("line", _UNIT.sub("", name[:200].casefold())))
 
 
+def words_of(value: object) -> str:
+    """A short value in lower case, with blanks between its words."""
+    return re.sub(r"[-_ ]+", " ", str(value)[:60].strip().casefold())
+
+
 @lru_cache(2**14)
 def rank(name: str, role: str) -> int | None:
     """How well a name fits a role: 0 is best, and None is not at all."""

@@ -275,3 +275,15 @@ def test_a_status_that_is_not_known_gets_a_warning_whose_option_works(tmp_path, 
     assert totals(read(table)) == (2, 13)
     [warning] = caplog.messages
     assert totals(read(table, **keywords(warning.split("`")[1]))) == (1, 9)
+
+
+@pytest.mark.parametrize(("role", "cause"), [("price", "no price"), ("item", "item is null")])
+def test_one_null_is_a_bad_row_and_no_reason_for_another_layout(role, cause, tmp_path):
+    line = {"item": "a", "quantity": 1, "price": 2}
+    orders = ({"items": [line]}, {"items": [line | {role: None}]})
+    with pytest.raises(BadInput, match=f"line 2: .*{cause}; --skip-bad-rows"):
+        read(save(tmp_path, "\n".join(map(json.dumps, orders)), "orders.jsonl"))
+
+
+def test_a_row_of_units_may_have_dashes_for_none(tmp_path):
+    assert totals(read(save(tmp_path, f"{SOLD}\n-,,-,$\n1,a,2,5\n"))) == (1, 10)

@@ -12,7 +12,8 @@ from miner.formats.rejection import shown
 from miner.formats.tables.local_numbers import read_local_numbers
 from miner.formats.tables.names import read_text
 from miner.formats.tables.row_checks import RowChecks, check_text, without_filler
-from miner.formats.tables.table import Column, Table, is_blank
+from miner.formats.tables.table import Column, Table
+from miner.formats.values.item_text import is_blank
 
 _HEADERS = {"label": "catalog_label", "cost": "cost", "profit": "catalog_profit"}
 

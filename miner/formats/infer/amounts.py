@@ -14,12 +14,10 @@ from miner.formats.infer.totals import as_price, as_total, naming
 from miner.formats.layout import DiscountForm
 from miner.formats.questions import Keywords, question
 from miner.formats.roles import OF_LINE, OF_ORDER, TOTALS, key, rank, says
-from miner.formats.rules.plan import OF_LINES, OF_ORDERS, Plan, discount_form
+from miner.formats.rules.plan import DISCOUNTS, OF_LINES, OF_ORDERS, Plan, discount_form
 from miner.formats.tables.lines import OrderLines
 
 log = logging.getLogger("miner")
-
-_DISCOUNTS = ("discount", "order_discount")
 
 
 def complete_plan(draft: Plan, header: Header, lines: OrderLines) -> Plan:
@@ -188,9 +186,9 @@ class _Inference:
     def _with_discounts(self, plan: Plan, doubts: list[BadInput], find: bool) -> Plan:
         """The discounts that were named and, with `find`, others."""
         header, places = self.header, self.sample.like("discount") if find else []
-        found = {role: plan.all(role) for role in _DISCOUNTS}
+        found = {role: plan.all(role) for role in DISCOUNTS}
         forms = {
-            at: plan.pricing.discount_as or self._form(at, doubts) for at in [*plan.all(*_DISCOUNTS), *places]
+            at: plan.pricing.discount_as or self._form(at, doubts) for at in [*plan.all(*DISCOUNTS), *places]
         }
         for place in places:
             role = "order_discount" if self._is_of_order(place, forms[place], places, doubts) else "discount"
@@ -199,7 +197,7 @@ class _Inference:
             places.sort(key=lambda at: forms[at] not in ("money", "unit"))  # a share beside it says the same
             if len(places) > 1 and forms[places[0]] == forms[places[1]]:
                 doubts.append(header.tie(role, *places[:2]))
-        line, order = (next(iter(found[role]), None) for role in _DISCOUNTS)
+        line, order = (next(iter(found[role]), None) for role in DISCOUNTS)
         line_form, order_form = (None if place is None else forms[place] for place in (line, order))
         plan = plan.with_roles(discount=line, order_discount=order)
         return replace(plan, discount_as=line_form, order_discount_as=order_form)

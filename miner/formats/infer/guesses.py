@@ -13,7 +13,8 @@ from miner.formats.rejection import shown
 from miner.formats.tables.local_dates import looks_like_time
 from miner.formats.tables.local_numbers import is_number, read_local_numbers
 from miner.formats.tables.shapes import is_no, item_places, listed
-from miner.formats.tables.table import Column, is_blank
+from miner.formats.tables.table import Column
+from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray, Float64Array
 
 _LIST_SEPARATORS = ",;|\n+"

@@ -11,8 +11,8 @@ from miner.formats import roles
 from miner.formats.questions import Keywords, Unclear, question
 from miner.formats.rejection import shown
 from miner.formats.roles import key, plain, rank
-from miner.formats.tables.table import Table, is_blank
-from miner.formats.values.item_text import is_placeholder
+from miner.formats.tables.table import Table
+from miner.formats.values.item_text import is_blank, is_placeholder
 
 _MOST_LISTED = 30
 _SHARED = ("stream", "customer")  # their columns may have another role as well

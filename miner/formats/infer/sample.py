@@ -9,7 +9,7 @@ from miner.amounts import DECIMALS
 from miner.formats.infer.header import Header
 from miner.formats.layout import Pricing
 from miner.formats.rejection import shown
-from miner.formats.rules.earnings import takings
+from miner.formats.rules.earnings import Takings, takings
 from miner.formats.rules.plan import Plan
 from miner.formats.tables.lines import OrderLines, stated_once
 from miner.native.arrays import BoolArray, Float64Array, Int64Array, starts
@@ -36,14 +36,6 @@ class Votes(NamedTuple):
     def suggest_second(self) -> bool:
         by_exact = self.second > self.first and 2 * self.nearer > self.pairs
         return by_exact or self.nearer >= max(0.85 * self.pairs, 17 if self.first else 6)
-
-
-class Stages(NamedTuple):
-    """Each line's takings, or NaN if it has no amount."""
-
-    gross: Float64Array
-    discounted: Float64Array  # after its own discount
-    net: Float64Array  # after its part of the order's too
 
 
 def agree(ours: Float64Array, theirs: Float64Array, count: Any = 1) -> BoolArray:
@@ -79,14 +71,14 @@ class Sample:
         self.whole: BoolArray = np.logical_and.reduceat(self.good, self.start)  # orders that lost no line
         place = header.place("quantity")
         self.quantity = np.ones(len(self.rows)) if place is None else self[place]
-        self._stages: dict[object, Stages] = {}
+        self._stages: dict[object, Takings] = {}
 
     def __getitem__(self, place: int) -> Float64Array:
         """A column's numbers, with NaN for a blank."""
         return self.numbers[place].of_rows(self.rows).floats
 
-    def stages(self, plan: Plan) -> Stages:
-        """What the rules of pricing make of a plan, in the file's own unit."""
+    def stages(self, plan: Plan) -> Takings:
+        """What the rules of pricing make of a plan, in the file's own unit, or NaN for no amount."""
         places = {role: plan.places[role] for role in _OF_TAKINGS if role in plan}
         key = (*places.items(), plan.discount_as, plan.order_discount_as, plan.discounts_add_up)
         if key not in self._stages:
@@ -94,7 +86,7 @@ class Sample:
             sales = self.lines.sales(plan, self.rows, starts(self.sizes))
             unpriced = np.isnan(self[plan.all("total", "price")[0]] + self.quantity * ("price" in plan))
             stages = (np.where(unpriced, np.nan, units / 10**DECIMALS) for units in takings(sales, plan))
-            self._stages[key] = Stages(*stages)
+            self._stages[key] = Takings(*stages)
         return self._stages[key]
 
     def has_numbers(self, place: int) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from miner.formats.layout import Layout, Pricing, is_given
@@ -11,13 +11,14 @@ from miner.formats.messages.records import Parsed
 from miner.formats.presets import PRESETS
 from miner.formats.questions import typed
 from miner.formats.rejection import shown
+from miner.formats.roles import ROLES, rank
 from miner.formats.values import paths
 from miner.formats.values.paths import Fields, holds_records
 
 _MONEY = r"(\.(amount|value))?"
 _ORDER = "(order|receipt|invoice|transaction|basket|ticket|sale|check)"
 _WORD = r"(^|[._-])"
-# For each field, how its path may end, the likeliest first.
+# For each field, how its path may end, the likeliest first. After these come the headers of its role.
 _LIKELY = {
     "orders": ["orders|receipts|invoices|transactions|sales", "data|results|value|records"],
     "items": ["line_?items", "items|lines|products|basket|cart", ""],
@@ -28,7 +29,7 @@ _LIKELY = {
     "total": [f"^(line_?|item_?)?(total|amount|revenue|value)(_?(price|amount|money))?{_MONEY}"],
     "any_price": [f"price{_MONEY}", r"money\.(amount|value)"],
     "cost": [f"^(unit_?)?cost{_MONEY}"],
-    "discount": [f"^(line_?|total_?|order_?)?discounts?(_?(amount|total|pct|percent|rate))?{_MONEY}"],
+    "discount": [f"^(line_?|total_?|order_?)?discounts?{_MONEY}"],
     "id": [f"{_ORDER}[_.]?(id|no|number)", f"^{_ORDER}", "^id"],
     "line_id": ["line_?(item_?)?id"],
     "time": ["(sold|ordered|created|placed|scanned)_?(at|on|time)", "timestamp|time", f"^({_ORDER}_?)?date"],
@@ -57,7 +58,10 @@ def _is_scalar(value: object) -> bool:
 
 def _guess(record: Fields, role: str, fits: Callable[[Any], bool] = _is_scalar) -> str | None:
     found = [path for path, value in islice(_paths(record), _SEARCHED) if fits(value)]
-    return next((path for end in _LIKELY[role] for path in found if re.search(f"(?i)({end})$", path)), None)
+    by_ending = (path for end in _LIKELY[role] for path in found if re.search(f"(?i)({end})$", path))
+    usual = "order" if role == "id" else role
+    as_in_tables = (path for path in found if usual in ROLES and rank(path, usual) is not None)
+    return next(chain(by_ending, as_in_tables), None)
 
 
 def _at(record: Fields, path: str) -> Any:

@@ -18,7 +18,7 @@ from miner.formats.rejection import Rejection, Rejections, shown
 from miner.formats.rules.conditions import Conditions, is_true, judged
 from miner.formats.rules.earnings import UNKNOWN_COST, UNPRICED, Sales, emptied, paying_back, voided
 from miner.formats.rules.voids import CANCELLED, VOID_NAME
-from miner.formats.values.item_text import NameTable, is_placeholder
+from miner.formats.values.item_text import NameTable, is_blank, is_placeholder
 from miner.formats.values.numbers import Money, overflowing
 from miner.hashes import content_hashes, name_hashes
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
@@ -56,10 +56,6 @@ def _kind_of_name(name: str) -> int:
     if name == changes.UNAVAILABLE:
         return _UNAVAILABLE
     return _VOID if VOID_NAME.search(name) else _PLACEHOLDER * is_placeholder(name)
-
-
-def _is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _currencies_of_money(sales: Sales) -> list[str | None] | None:
@@ -220,7 +216,7 @@ class LineReader:
         else:
             bad = dict.fromkeys(np.flatnonzero(item < 0).tolist(), UNPRICED)
         if bad and records.has_any(self._label_field):
-            blank = np.array([line for line in bad if _is_blank(values[line])], np.int64)
+            blank = np.array([line for line in bad if is_blank(values[line])], np.int64)
             if layout.layout is None and not is_given(layout.label_field):
                 blank = blank[records.holds(layout.item_field, blank)]
             item[blank] = self._table.read(records.values(self._label_field, blank))[0]
@@ -271,10 +267,12 @@ class LineReader:
         if rejection is UNKNOWN_COST:
             detail = f"{name} has no {'cost' if catalog.costs else 'profit'} in the catalog"
         elif rejection is UNPRICED:
-            role = "quantity" if layout.quantity_field and _is_blank(quantity) else "price"
+            role = "quantity" if layout.quantity_field and is_blank(quantity) else "price"
             path = getattr(layout, f"{role}_field") or role
-            advice = hints.advice(order, line, role)
-            detail = f"{name} has no {layout.utility_field or 'utility'} and no {path}; {advice}"
+            detail = f"{name} has no {layout.utility_field or 'utility'} and no {path}"
+            detail += f"; {hints.advice(order, line, role)}" * (path not in line)
+        elif code < 0 and item is None and layout.item_field in line:
+            detail = f"{layout.item_field} is null"
         elif code < 0 and item is None:
             detail = f"{layout.item_field} is missing; {hints.advice(order, line, 'item')}"
         elif any(isinstance(value, dict) for value in (item, *amounts)):

@@ -7,11 +7,10 @@ from miner.formats.layout import DiscountForm, Layout, Pricing, is_given
 from miner.formats.presets import Preset
 from miner.formats.roles import ROLES, field_setting, is_profit
 from miner.formats.rules import voids
-from miner.formats.rules.plan import Plan, stated_form
+from miner.formats.rules.plan import DISCOUNTS, Plan, stated_form
 from miner.formats.values import paths
 
-_DISCOUNTS = ("discount", "order_discount")
-_RESPELLED = ("currency", "customer", "label", "quantity", "kept", "returned", "price", *_DISCOUNTS)
+_RESPELLED = ("currency", "customer", "label", "quantity", "kept", "returned", "price", *DISCOUNTS)
 _STYLES: dict[str, Callable[[str], str]] = {
     "[A-Z0-9_]+": str.upper,
     "[A-Z].*[a-z].*": lambda name: name.title().replace("_", ""),
@@ -39,7 +38,7 @@ def _amount_role(layout: Layout, pricing: Pricing, path: str, named: dict[str, s
     """A line's whole amount is final, unless there is something to take off it and it is no profit."""
     if is_profit(path):
         return "profit"
-    if any(map(named.get, _DISCOUNTS)):
+    if any(map(named.get, DISCOUNTS)):
         return "total"
     has_more = pricing.read_catalog.costs or any(map(named.get, ("cost", "tax", "order_tax")))
     return "net" if has_more or layout.layout else "profit"
@@ -59,14 +58,14 @@ def message_plan(layout: Layout, pricing: Pricing, decimals: int) -> Plan:
         found["utility"] = layout.preset.gross_path
     amount = found.pop("utility")
     found[_amount_role(layout, pricing, amount, named)] = amount
-    unused = {*_DISCOUNTS} - named.keys() if found["total"] else set()
+    unused = {*DISCOUNTS} - named.keys() if found["total"] else set()
     if pricing.gross or pricing.count:
-        unused |= {*_DISCOUNTS, "tax", "order_tax"}
+        unused |= {*DISCOUNTS, "tax", "order_tax"}
     unused |= {"kept", "returned", "status"} if pricing.gross else set()
     roles = {role: [path] for role, path in found.items() if path and role not in unused}
     if "status" not in named and not pricing.gross:
         roles["status"] = spellings(voids.FIELDS, layout)
     names = tuple(dict.fromkeys(path for own in roles.values() for path in own))
     places = {role: tuple(map(names.index, own)) for role, own in roles.items()}
-    of_lines, of_orders = (_form(layout, pricing, role) for role in _DISCOUNTS)
+    of_lines, of_orders = (_form(layout, pricing, role) for role in DISCOUNTS)
     return Plan("field", names, places, pricing, decimals, discount_as=of_lines, order_discount_as=of_orders)

@@ -25,6 +25,11 @@ def is_true(flag: object) -> bool:
     return isinstance(flag, str | int | np.bool_ | np.integer) and str(flag).strip().lower() in _TRUE
 
 
+def is_yes(mark: object) -> bool:
+    """Also as a spreadsheet or pandas marks a cell."""
+    return is_true(mark) or mark in (1, "1.0", "x", "X")
+
+
 def judged(values: Sequence[Any], test: Callable[[Any], Any], dtype: type = np.bool_) -> NDArray[Any]:
     """The verdict on each value."""
     if set(map(type, values)) - {str, NoneType} in (set(), {int}, {bool}):  # equal values are judged alike

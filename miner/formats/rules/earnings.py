@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from miner.amounts import MAX_TOTAL, to_decimal
 from miner.errors import Reason
@@ -54,9 +55,9 @@ class Sales:
 class Takings(NamedTuple):
     """What the shop got for each line, at three stages."""
 
-    gross: Int64Array
-    discounted: Int64Array  # after its own discount
-    net: Int64Array  # after its part of the order's too
+    gross: NDArray[Any]
+    discounted: NDArray[Any]  # after its own discount
+    net: NDArray[Any]  # after its part of the order's too
 
 
 class Earnings(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from miner.formats.roles import fits, says
+from miner.formats.roles import fits, says, words_of
 
 FEW = 20  # values in a column of kinds
 
@@ -23,20 +23,16 @@ _OTHER = re.compile(
 )
 
 
-def _word(value: object) -> str:
-    return re.sub(r"[-_ ]+", " ", str(value)[:60].strip().casefold())
-
-
 def is_sale(value: object) -> bool:
-    return bool(_SALE.fullmatch(_word(value)) or _GOODS.fullmatch(_word(value)))
+    return bool(_SALE.fullmatch(words_of(value)) or _GOODS.fullmatch(words_of(value)))
 
 
 def is_return(value: object) -> bool:
-    return bool(_RETURN.fullmatch(_word(value)))
+    return bool(_RETURN.fullmatch(words_of(value)))
 
 
 def is_other(value: object) -> bool:
-    return bool(_OTHER.fullmatch(_word(value)))
+    return bool(_OTHER.fullmatch(words_of(value)))
 
 
 def is_known(value: object) -> bool:
@@ -54,9 +50,9 @@ def says_kind(name: str, values: Collection[object]) -> bool:
     """The less a name says, the more the values must: under any name, most must be known, and one a sale."""
     known = list(filter(is_known, values))
     if fits(name, "kind"):
-        return bool(known) or (len(values) > 1 and all(_word(value).isdecimal() for value in values))
+        return bool(known) or (len(values) > 1 and all(words_of(value).isdecimal() for value in values))
     if says(name, _OF_OTHER_THINGS):
         return False
-    if says(name, _TYPE) and any(_SALE.fullmatch(_word(value)) for value in values):
+    if says(name, _TYPE) and any(_SALE.fullmatch(words_of(value)) for value in values):
         return True
     return any(map(is_sale, known)) and not all(map(is_sale, known)) and 2 * len(known) > len(values)

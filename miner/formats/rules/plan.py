@@ -28,6 +28,7 @@ WHOLE_AMOUNTS = (
 )
 OF_LINES = (*WHOLE_AMOUNTS, "price", "quantity", "kept", "returned", "discount", "tax", "cost")
 OF_ORDERS = ("order_discount", "subtotal", "order_tax", "shipping")  # the shipping bears part of that tax
+DISCOUNTS = ("discount", "order_discount")
 VOID, NO_GOODS = "cancelled, voided or refunded", "tips or gift cards"  # why something is left out
 
 _FORM_WORDS = {"unit": " for each unit", "share": " as a share", "percent": " in percent"}
@@ -159,7 +160,7 @@ class Plan:
                 options["order_column"] = names
             elif len(names) == 1 and not (role == "status" and void_test(names[0])):
                 options[f"{role}_column"] = names[0]
-        forms = {getattr(self, f"{role}_as") for role in ("discount", "order_discount") if role in self}
+        forms = {getattr(self, f"{role}_as") for role in DISCOUNTS if role in self}
         options |= {"discount_as": forms.pop() if len(forms) == 1 else None, "date_order": self.date_order}
         return {name: value for name, value in options.items() if value}
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from miner.formats.roles import key
-from miner.formats.rules.conditions import is_true, judged
+from miner.formats.roles import key, words_of
+from miner.formats.rules.conditions import is_yes, judged
 from miner.native.arrays import UInt8Array
 
 # A refund may be a row of its own that pays money back. What is cancelled never took place at all.
@@ -49,25 +49,22 @@ _SAID = re.compile(
 _DATE = re.compile(r"(?!000)\d+[-./]\d\d?[-./]\d|[A-Za-z]{3,9}\.? \d|\d\d? [A-Za-z]{3}|\d{8}")
 VOID_NAME = re.compile(r"[(\[](?:void|voided)[)\]]", re.IGNORECASE)  # as Square marks an item's
 _STANDS = re.compile(
-    r"(?:\w+ )*?(?:paid|completed?|closed|confirmed|approved|authori[sz]ed|captured|success\w*|done|sold|sales?"
-    r"|(?:un)?(?:fulfilled|shipped)|delivered|processing|pending|open|new|active|ok|partial\w*)(?: .*)?"
+    r"(?:\w+ )*?(?:paid|completed?|closed|confirmed|approved|authori[sz]ed|captured|success\w*|done|sold"
+    r"|sales?|(?:un)?(?:fulfilled|shipped)|delivered|processing|pending|open|new|active|ok|partial\w*)"
+    r"(?: .*)?"
 )
 
 Test = Callable[[Any], int]
 
 
-def _words(status: str) -> str:
-    return re.sub(r"[-_ ]+", " ", status[:60].strip().lower())
-
-
 def stands(status: str) -> bool:
     """Whether it is a usual word for a sale that took place, or is on its way."""
-    return _STANDS.fullmatch(_words(status)) is not None
+    return _STANDS.fullmatch(words_of(status)) is not None
 
 
 def by_status(status: object, of_payment: bool = False) -> int:
     """A partial refund leaves a sale standing, and so does the expiry of anything but its payment."""
-    said = isinstance(status, str) and _SAID.fullmatch(_words(status))
+    said = isinstance(status, str) and _SAID.fullmatch(words_of(status))
     if not said or (said["expired"] and not of_payment):
         return SOLD
     return REFUNDED if said["refunded"] else CANCELLED
@@ -87,9 +84,7 @@ def _by_flag(name: str, value: object) -> int:
     if name == "returned" and str(value).strip().replace(".", "").isdigit():
         return SOLD  # it is a quantity
     is_moment = name.endswith(("at", "on", "date")) and isinstance(value, int | float) and value > 0
-    if not (
-        is_true(value) or value in (1, "1.0", "x", "X") or is_moment or is_date(value) or by_status(value)
-    ):
+    if not (is_yes(value) or is_moment or is_date(value) or by_status(value)):
         return SOLD
     return REFUNDED if re.search("refund|return|storn", name) else CANCELLED
 

@@ -13,8 +13,8 @@ from miner.formats.rules import currencies
 from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
 from miner.formats.tables.dictionary import pair_codes
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
-from miner.formats.tables.table import FILE, Column, is_blank
-from miner.formats.values.item_text import PLACEHOLDERS
+from miner.formats.tables.table import FILE, Column
+from miner.formats.values.item_text import PLACEHOLDERS, is_blank
 from miner.hashes import content_hashes, name_hashes
 from miner.native.arrays import BoolArray
 

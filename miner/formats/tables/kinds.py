@@ -9,7 +9,8 @@ from miner.formats.rejection import shown
 from miner.formats.roles import fits
 from miner.formats.rules.kinds import FEW, is_known, is_return, is_sale, says_kind
 from miner.formats.tables.lines import OrderLines
-from miner.formats.tables.table import Column, is_blank
+from miner.formats.tables.table import Column
+from miner.formats.values.item_text import is_blank
 
 
 def _is_of_events(lines: OrderLines, column: Column) -> bool:

@@ -14,8 +14,9 @@ from miner.formats.questions import question
 from miner.formats.rejection import Rejections, shown
 from miner.formats.tables.dictionary import pair_codes
 from miner.formats.tables.row_checks import RowChecks
-from miner.formats.tables.table import Column, Moments, is_blank
+from miner.formats.tables.table import Column, Moments
 from miner.formats.values.distinct_texts import parts_of
+from miner.formats.values.item_text import is_blank
 from miner.formats.values.times import EARLIEST, LATEST, from_wall_clock, read_times
 from miner.native.arrays import Int64Array
 

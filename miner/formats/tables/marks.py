@@ -11,7 +11,8 @@ from miner.formats.rules import voids
 from miner.formats.rules.kinds import FEW
 from miner.formats.rules.voids import CANCELLED, REFUNDED
 from miner.formats.tables.lines import OrderLines
-from miner.formats.tables.table import Column, is_blank
+from miner.formats.tables.table import Column
+from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray, UInt8Array
 
 _NO_GOODS = re.compile(r"Tip|Gift Card(?: - .*)?")  # as Shopify's export names them

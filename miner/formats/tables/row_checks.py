@@ -10,8 +10,9 @@ from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
 from miner.formats.input_file import not_text
 from miner.formats.rejection import Rejections
-from miner.formats.tables.table import NOT_TEXT, Cells, Column, Moments, is_blank
+from miner.formats.tables.table import NOT_TEXT, Cells, Column, Moments
 from miner.formats.values.distinct_texts import DistinctTexts
+from miner.formats.values.item_text import is_blank, is_placeholder
 from miner.native.arrays import BoolArray, Int32Array
 
 log = logging.getLogger("miner")
@@ -57,7 +58,8 @@ def _is_footer(cells: Sequence[object]) -> bool:
 
 
 def _is_units(keys: Sequence[object], amounts: Sequence[object]) -> bool:
-    return all(map(is_blank, keys)) and not any(re.search(r"\d", str(cell)) for cell in amounts)
+    has_keys = not all(is_blank(cell) or is_placeholder(cell) for cell in keys)
+    return not has_keys and not any(re.search(r"\d", str(cell)) for cell in amounts)
 
 
 def without_filler(cells: Cells, keys: Sequence[int], amounts: Sequence[int] = ()) -> Cells:

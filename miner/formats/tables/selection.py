@@ -14,7 +14,8 @@ from miner.formats.rules.earnings import Sales, emptied, voided
 from miner.formats.rules.plan import NO_GOODS, VOID, Plan, Report
 from miner.formats.tables import checks, kinds, marks
 from miner.formats.tables.lines import OrderLines
-from miner.formats.tables.table import Column, is_blank
+from miner.formats.tables.table import Column
+from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray
 
 log = logging.getLogger("miner")

@@ -8,7 +8,7 @@ import numpy as np
 
 from miner.errors import BadInput
 from miner.formats.roles import TOTALS, fits, says
-from miner.formats.rules.conditions import is_true
+from miner.formats.rules.conditions import is_yes
 from miner.formats.tables.local_dates import looks_like_time
 from miner.formats.tables.local_numbers import is_number
 from miner.formats.tables.table import Cells, Column, Table, constant, encode, join_columns, recoded
@@ -23,10 +23,6 @@ Pieces = Callable[[int], Iterator[Cells]]  # of about so many rows
 
 def is_no(cell: object) -> bool:
     return str(cell).strip().casefold() in _NO or is_placeholder(cell)
-
-
-def is_yes(cell: object) -> bool:
-    return is_true(cell) or cell in (1, "1.0", "x", "X")
 
 
 def listed(cell: object, separator: str) -> list[str]:

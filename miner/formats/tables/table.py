@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miner.formats.values.distinct_texts import DistinctTexts
+from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray, Int32Array
 from miner.rows import drop_unused
 
@@ -135,10 +136,6 @@ class Table(NamedTuple):
     def load(self, places: list[int]) -> Cells:
         [cells] = self.pieces(places, WHOLE)
         return cells
-
-
-def is_blank(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
 class _Codes(dict[object, int]):

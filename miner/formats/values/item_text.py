@@ -28,6 +28,10 @@ PLACEHOLDERS = {spell(word) for word in _WORDS for spell in (str.lower, str.uppe
 PLACEHOLDERS |= {"NaN", "-", "--", "---", "?", "\\N", "\N{EN DASH}", "\N{EM DASH}"}
 
 
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
 def is_placeholder(value: object) -> bool:
     """Whether it is what programs write in place of a value that is missing."""
     return isinstance(value, str) and value.strip() in PLACEHOLDERS

@@ -21,6 +21,7 @@ from miner.amounts import MAX_TOTAL, Number, to_amount, to_decimal
 from miner.errors import Reason
 from miner.formats.limits import MAX_DIGITS, MAX_FACTOR, MAX_ITEMS
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
+from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray, Float64Array, Int64Array
 from miner.rows import Rows
 
@@ -71,7 +72,7 @@ class Numbers(NamedTuple):
 
 
 def _to_float(value: object, name: str) -> float:
-    if value is None or (isinstance(value, str) and not value.strip()):
+    if is_blank(value):
         return nan
     number = None
     if isinstance(value, int | float | str | Decimal | np.integer | np.floating) and type(value) is not bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from miner.formats.questions import typed
+from miner.formats.roles import words_of
 
 if TYPE_CHECKING:
     from miner.patterns import PatternSet
@@ -25,7 +26,7 @@ def fee_hint(result: "PatternSet", labels: Mapping[str, str]) -> str:
         for pattern in map(result.__getitem__, range(min(_TOP, len(result))))
         for item, label in zip(pattern.items, pattern.labels or pattern.items, strict=True)
         for name in (item, labels.get(item, label))
-        if _FEE.fullmatch(re.sub(r"[-_ ]+", " ", name.casefold())) and item not in result.query.include
+        if _FEE.fullmatch(words_of(name)) and item not in result.query.include
     }
     if not fees:
         return ""
