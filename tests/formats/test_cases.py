@@ -287,3 +287,11 @@ def test_one_null_is_a_bad_row_and_no_reason_for_another_layout(role, cause, tmp
 
 def test_a_row_of_units_may_have_dashes_for_none(tmp_path):
     assert totals(read(save(tmp_path, f"{SOLD}\n-,,-,$\n1,a,2,5\n"))) == (1, 10)
+
+
+def test_a_cost_beside_a_named_price_is_not_passed_over_in_silence(tmp_path, caplog):
+    table, messages = both(tmp_path, "order,item,quantity,p,cost|1,a,2,10,3")
+    assert totals(read(table, price_column="p"))[1] == 20
+    [warning] = caplog.messages
+    subtracted = read(table, price_column="p", **keywords(warning.split("`")[1]))
+    assert totals(subtracted) == totals(read(messages, price_column="p")) == (1, 14)

@@ -193,9 +193,8 @@ def through_produce(path, options):
 
 
 def as_history(path, options):
-    columns = Columns(tax_column="vat")  # since the fields are the topic's
     request = replace(
-        request_for(columns, Pricing(), Layout(**options), 6, False, ()), shares_conditions=True
+        request_for(Columns(), Pricing(), Layout(**options), 6, False, ()), shares_conditions=True
     )
     return list(read_batches(path, request, lambda *done: None))
 

@@ -16,10 +16,11 @@ from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
 from miner.formats.infer.amounts import complete_plan
 from miner.formats.infer.columns import draft_plan
-from miner.formats.infer.header import Header
+from miner.formats.infer.header import Header, look_for
 from miner.formats.infer.sample import SAMPLE_LINES, discounted_orders
 from miner.formats.rejection import shown
 from miner.formats.request import Progress, Request
+from miner.formats.roles import fits
 from miner.formats.rules.plan import Plan, Report
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.orders import TableReader
@@ -37,6 +38,7 @@ def read_table(
     table: Table, request: Request, bad: BadRows, report: Report, progress: Progress | None
 ) -> Iterator[Batch]:
     """In one batch or, with `progress`, in pieces. The table must then be one that can be read twice."""
+    request = _with_shared_fields(request, table) if request.shares_conditions else request
     bad.name, header = table.name, Header(table, request.named_columns())
     request.warn_of_unused(table.name, is_table=True)
     draft, reader = draft_plan(header, request), TableReader(table, request, bad, report)
@@ -57,6 +59,17 @@ def read_table(
             raise BadInput(f"{table.name} has nothing in {shown(plan.pricing.currency)} (--currency)")
     for note in selector.notes():
         log.warning("%s", note)
+
+
+def _with_shared_fields(request: Request, table: Table) -> Request:
+    """A field of the topic that is a column too means the same there. An `id` may well be the row's."""
+    paths = {role: path for role, path in request.layout.named().items() if look_for(table.header, path)}
+    roles = paths.keys() - request.columns.named().keys() - {"order", "stream"}
+    if roles & {"price", "utility"} and request.columns.named().keys() & {"price", "utility"}:
+        roles -= {"price", "utility"}
+    if "price" in roles and fits(paths["price"], "price"):
+        roles.remove("price")  # it is found anyway, and then so is a cost
+    return request.with_options({f"{role}_column": paths[role] for role in roles if paths[role]})
 
 
 class _Survey(NamedTuple):

@@ -56,7 +56,7 @@ class _Fields:
     def kinds(self, records: Parsed, skip: str) -> Iterator[Unclear]:
         """`skip` is the option that leaves out such a record."""
         for key in self._unread(records):
-            texts = list(dict.fromkeys(value for value in records.leaf(key) if isinstance(value, str)))
+            texts = list(dict.fromkeys(filter(str.__instancecheck__, records.leaf(key))))
             if not (kinds.may_say_kind(key, texts) and kinds.says_kind(key, texts)):
                 continue
             others = [text for text in texts if not (kinds.is_sale(text) or kinds.is_return(text))]

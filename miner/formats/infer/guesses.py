@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from itertools import chain, permutations
+from operator import eq
 
 import numpy as np
 
@@ -45,10 +46,9 @@ def counts_lines(column: Column, order: Column) -> bool:
     """Whether the column numbers the lines of each order: 1, 2, 3, 1, 2."""
     rows = np.arange(len(order.codes))
     line = rows - np.maximum.accumulate(np.where(changes(order), rows, 0)) + 1
-    cells = [str(column.cell(row)).removesuffix(".0") for row in rows.tolist()]
-    return bool(line.max(initial=0) > 1 and changes(order).sum() > 1) and cells == list(
-        map(str, line.tolist())
-    )
+    cells = (str(column.cell(row)).removesuffix(".0") for row in rows.tolist())
+    has_several = line.max(initial=0) > 1 and changes(order).sum() > 1
+    return bool(has_several and all(map(eq, cells, map(str, line.tolist()))))
 
 
 def follows(column: Column, item: Column) -> bool:

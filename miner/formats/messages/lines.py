@@ -1,6 +1,7 @@
 """Turns the lines of many transactions into rows of priced entries."""
 
 from collections.abc import Iterable, Mapping
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +19,14 @@ from miner.formats.rejection import Rejection, Rejections, shown
 from miner.formats.rules.conditions import Conditions, is_true, judged
 from miner.formats.rules.earnings import UNKNOWN_COST, UNPRICED, Sales, emptied, paying_back, voided
 from miner.formats.rules.voids import CANCELLED, VOID_NAME
-from miner.formats.values.item_text import NameTable, is_blank, is_placeholder
+from miner.formats.values.item_text import PLACEHOLDERS, NameTable, is_blank, is_placeholder
 from miner.formats.values.numbers import Money, overflowing
 from miner.hashes import content_hashes, name_hashes
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.rows import Rows
 
 _USUAL, _PLACEHOLDER, _VOID, _UNAVAILABLE = range(4)  # what an item's name says
+_KINDS = dict.fromkeys(PLACEHOLDERS, _PLACEHOLDER) | {changes.UNAVAILABLE: _UNAVAILABLE}
 
 
 class Entries(NamedTuple):
@@ -52,10 +54,11 @@ def _first_in_row(lines: Iterable[int], start: Int64Array) -> Iterable[tuple[int
     return zip(rows.tolist(), entries[first].tolist(), strict=True)
 
 
-def _kind_of_name(name: str) -> int:
-    if name == changes.UNAVAILABLE:
-        return _UNAVAILABLE
-    return _VOID if VOID_NAME.search(name) else _PLACEHOLDER * is_placeholder(name)
+def _kinds_of(names: list[str]) -> list[int]:
+    kinds = list(map(_KINDS.get, names, repeat(_USUAL)))
+    if VOID_NAME.search("\n".join(names)):
+        return [_VOID if VOID_NAME.search(name) else kind for name, kind in zip(names, kinds, strict=True)]
+    return kinds
 
 
 def _currencies_of_money(sales: Sales) -> list[str | None] | None:
@@ -80,7 +83,7 @@ class LineReader:
         self.pricer = MessagePricer(layout, pricing, decimals, table)
         self._no_goods = Conditions(() if pricing.gross else layout.preset.no_goods_when)
         self._hashes = ByCode(table, np.int64, name_hashes)
-        self._kinds = ByCode(table, np.uint8, lambda names: list(map(_kind_of_name, names)))
+        self._kinds = ByCode(table, np.uint8, _kinds_of)
         self._labels, plan = Labels(), self.pricer.plan
         self._label_field = plan.name("label")
         self._statuses = [] if layout.lines else [plan.names[place] for place in plan.all("status")]
@@ -94,7 +97,8 @@ class LineReader:
 
     def read_fast(self, lines: Lines, orders: Records, fields: OrderFields) -> Entries:
         """Its rejections only say which transactions to read again."""
-        missing = np.flatnonzero((np.diff(lines.start) == 0) & ~fields.lineless).tolist()
+        is_empty = lines.start[1:] == lines.start[:-1]
+        missing = np.flatnonzero(is_empty & ~fields.lineless).tolist() if is_empty.any() else []
         entries, bad_lines, _ = self._read(lines, orders, fields)
         entries.rejections.update(dict.fromkeys([*missing, *bad_lines], baskets.MISSING))
         return entries

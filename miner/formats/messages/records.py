@@ -86,10 +86,13 @@ class Records(ABC):
             found = self.leaf(head, chosen if len(blank) == len(rows) else rows[blank])
             found = paths.column([{"": value} for value in found], star + rest) if star else found
             is_blank = _blanks(found, zero_is_blank)
-            if len(blank) == len(rows) and not is_blank.any():
-                return found
-            for at, value in compress(zip(blank.tolist(), found, strict=True), (~is_blank).tolist()):
-                values[at] = value
+            if len(blank) == len(rows):
+                values = found
+                for at in np.flatnonzero(is_blank).tolist():
+                    values[at] = None
+            else:
+                for at, value in compress(zip(blank.tolist(), found, strict=True), (~is_blank).tolist()):
+                    values[at] = value
             blank = blank[is_blank]
         return values
 

@@ -49,6 +49,8 @@ class ByCode:
     def of_names(self, version: int = 0) -> NDArray[Any]:
         names = self._table.names
         known = self._known if names is self._names and version == self._version else 0
+        if known == len(names) > 0:
+            return self._values
         self._values = grown(self._values, len(names) + 1)
         self._values[known : len(names)] = self._values_of(names[known:])
         self._values[-1] = nan if self._values.dtype.kind == "f" else 0

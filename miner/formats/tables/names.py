@@ -14,7 +14,7 @@ from miner.formats.tables.dictionary import pair_codes
 from miner.formats.tables.row_checks import RowChecks
 from miner.formats.tables.table import Cells, Column, join_columns, recoded
 from miner.formats.values.distinct_texts import DistinctTexts
-from miner.formats.values.item_text import is_placeholder, read_names
+from miner.formats.values.item_text import PLACEHOLDERS, is_placeholder, read_names
 from miner.native.arrays import BoolArray, Int32Array
 
 _ROUNDED_CODE = re.compile(r"^[1-9][.,][0-9]{1,5}E\+[0-9][0-9]$", re.MULTILINE)
@@ -68,7 +68,9 @@ def read_text(column: Column) -> Names:
 def read_items(item: Column, label: Column | None, literal: bool = True) -> Names:
     """A line without its code is known by its name. Unless items are `literal`, a placeholder is no code."""
     if label:
-        blank = item.blanks() if literal else item.blanks() | item.where(is_placeholder)
+        blank = item.blanks()
+        if not literal and not PLACEHOLDERS.isdisjoint(map(str.strip, map(str, item.values))):
+            blank |= item.where(is_placeholder)
         if blank.any() and (blank := blank & ~label.blanks()).any():
             both = join_columns([item, label.take(blank)])
             codes = both.codes[: len(blank)].copy()
@@ -126,10 +128,8 @@ def first_codes(codes: Int32Array, known: BoolArray, items: Names) -> Int32Array
 
 def commonest_labels(column: Column, items: Names) -> dict[str, str]:
     """A stray note in place of a name does not count. Of names that are equally common, the first does."""
-    column = recoded(
-        column,
-        ["" if value is None or is_placeholder(value) else str(value).strip() for value in column.values],
-    )
+    texts = (str(value).strip() for value in column.values)  # "None" is a placeholder too
+    column = recoded(column, ["" if text in PLACEHOLDERS else text for text in texts])
     pairs, item, label = pair_codes(items.codes, column.codes)
     order = np.argsort(-np.bincount(pairs, minlength=len(item)), kind="stable")[::-1]
     found = {

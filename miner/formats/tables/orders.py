@@ -111,23 +111,23 @@ class TableReader:
             self._report.warn("sizes", f"Every order has one item, so there are no bundles. {doubt}")
         if (paying := lines.pay_back & lines.checks.good).any():
             are_notes = (lines.count(paying) == sizes) & (lines.count(paying & (units != 0)) > 0)
-            self._report.credit_notes += int(np.count_nonzero(are_notes))
-            self._report.credit_notes_when = _telling_condition(lines, are_notes, ~are_notes & (sizes > 0))
+            count, self._report.credit_notes_when = _told_apart(lines, are_notes, ~are_notes & (sizes > 0))
+            self._report.credit_notes += count
 
 
-def _telling_condition(lines: OrderLines, notes: BoolArray, sales: BoolArray) -> str:
-    """The ids of credit notes may begin with a letter of their own, as C536379 does."""
-
-    def initials(orders: BoolArray) -> Counter[str]:
-        firsts = lines.start[:-1][orders]
-        return Counter(lines.id_of(line)[:1] for line in firsts[:: len(firsts) // 2000 + 1].tolist())
-
-    found, [column, *others] = initials(notes), lines.plan.all("order")
+def _told_apart(lines: OrderLines, notes: BoolArray, sales: BoolArray) -> tuple[int, str]:
+    """How many credit notes there are, and a condition if their ids have their own letter, as in C536."""
+    initials = np.array([*lines.ids.names, ""], "U1")[np.maximum(lines.ids.codes[lines.start[:-1]], -1)]
+    found, [column, *others] = Counter(initials[notes].tolist()), lines.plan.all("order")
     for initial, count in found.most_common(1):
-        is_telling = initial.isalpha() and count > 0.9 * found.total() and initial not in initials(sales)
-        if is_telling and not others:
-            return f"{lines.plan.names[column]}={initial}*"
-    return ""
+        if (
+            initial.isalpha()
+            and count > 0.9 * found.total()
+            and not others
+            and initial not in initials[sales]
+        ):
+            return count, f"{lines.plan.names[column]}={initial}*"
+    return found.total(), ""
 
 
 def _customers(lines: OrderLines, orders: Int64Array) -> Int64Array | None:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from types import NoneType
 from typing import Any
 
 import numpy as np
 import orjson
+from xxhash import xxh3_64_intdigest
 
 from miner.errors import Reason
 from miner.formats.rejection import Rejected
@@ -24,10 +26,9 @@ _WHOLE = re.compile(r"(\d+)\.0+")  # pandas writes a column of ids with gaps as 
 
 
 def _text(value: object) -> str:
-    if value is None or (type(value) is int and value.bit_length() < 300):
-        return str(value)  # "None" is a placeholder
-    with suppress(Rejected):
-        return to_text(value, "", Reason.BAD_ID)
+    if not isinstance(value, dict | None):
+        with suppress(Rejected):
+            return to_text(value, "", Reason.BAD_ID)
     return ""
 
 
@@ -35,17 +36,22 @@ def _without_point(text: str) -> str:
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
+def _hashes(values: Sequence[Any]) -> Int64Array:
+    if values and type(values[0]) is not str and set(map(type, values)) <= {int, NoneType, dict}:
+        with suppress(orjson.JSONEncodeError):  # twice as quick as `str`, and null is a placeholder
+            ids = [None if type(value) is dict else value for value in values]
+            digits = orjson.dumps(ids)[1:-1].split(b",")
+            return np.fromiter(map(xxh3_64_intdigest, digits), np.uint64, len(digits)).view(np.int64)
+    texts = [value if type(value) is str else _text(value) for value in values]
+    if not (joined := "".join(texts)).isalnum():
+        texts = list(map(str.strip, texts if joined.isascii() else map(_text, texts)))
+        texts = [_without_point(text) if ".0" in text else text for text in texts]
+    return name_hashes(texts)
+
+
 def customer_hashes(values: Sequence[Any]) -> Int64Array:
     """The hash of each id as text, or 0 for none. No value is an error."""
-    if (kinds := set(map(type, values))) == {int}:
-        with suppress(orjson.JSONEncodeError):  # at half the cost of `str`
-            values, kinds = orjson.dumps(list(values))[1:-1].decode().split(","), {str}
-    texts = list(values) if kinds == {str} else [v if type(v) is str else _text(v) for v in values]
-    if not (joined := "".join(texts)).isalnum():
-        texts = texts if joined.isascii() else list(map(_text, texts))
-        texts = list(map(str.strip, texts))
-        texts = list(map(_without_point, texts)) if ".0" in joined else texts
-    hashes = name_hashes(texts)
+    hashes = _hashes(values)
     return np.where(_NOBODY.take(np.searchsorted(_NOBODY, hashes), mode="clip") == hashes, 0, hashes)
 
 

@@ -14,8 +14,8 @@ _TOP = 3  # patterns
 _FEE = re.compile(
     r"((dotcom|standard|express|next day|local) )?(postage|shipping|delivery|freight|carriage|handling)"
     r"( (and|&) (handling|packing|packaging))?( (costs?|charges?))?|(\w+ ){0,2}(fees?|surcharge)"
-    r"|(bank|service) charges?|gratuity|tips?|e? ?gift (card|voucher)|porto|versand(kosten)?|frais de (port|livraison)"
-    r"|gastos de env[ií]o|frete"
+    r"|(bank|service) charges?|gratuity|tips?|e? ?gift (card|voucher)"
+    r"|porto|versand(kosten)?|frais de (port|livraison)|gastos de env[ií]o|frete"
 )
 
 
