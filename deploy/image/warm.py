@@ -27,6 +27,10 @@ _FILES = {
         "order,time,item,quantity,price",
         *(f"{line // 2},2020-01-01 09:00,an item called {line},1,2.50" for line in range(100_000)),
     ],
+    "scattered.csv": [
+        "order,item,utility",
+        *(f"{line % 9_000},{line % 7},{line}.5" for line in range(200_000)),
+    ],
 }
 
 with TemporaryDirectory() as folder:

@@ -416,3 +416,15 @@ def test_damaged_tables_are_read_or_refused_and_never_crash(tmp_path):
         except BadInput:
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+def test_amounts_that_seldom_repeat_are_read_without_a_dictionary(tmp_path, monkeypatch):
+    monkeypatch.setattr("miner.formats.tables.dictionary._CACHED", 10)
+    monkeypatch.setattr("miner.formats.input_file.BLOCK", 400)
+    amounts = [f"{line % 150}.123456" for line in range(200)]
+    rows = [f"{line % 100}.5,item {line // 100},{amount}" for line, amount in enumerate(amounts)]
+    text = "\n".join(["order,item,utility", *rows])
+    expected = [{"item 0": Decimal(amounts[n]), "item 1": Decimal(amounts[100 + n])} for n in range(100)]
+    assert baskets(read(save(tmp_path, text))) == expected
+    with pytest.raises(BadInput, match=r"line 202: utility is blank \(1 more"):
+        read(save(tmp_path, f"{text}\n1,a,\n2,a,\n3,a,1"))

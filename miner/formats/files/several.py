@@ -1,7 +1,7 @@
 """Several files as one table. Columns are matched by name, and one that a file lacks is blank."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
 from itertools import count
@@ -68,15 +68,15 @@ def joint_table(sources: Sequence[Part], stack: ExitStack) -> Table:
             return own(member.places[place])._replace(name=header[place])
         return constant(header[place], member.constants.get(place), rows)
 
-    def parts(places: list[int], size: int) -> Iterator[Cells]:
+    def parts(places: list[int], size: int, amounts: Collection[int]) -> Iterator[Cells]:
         origins, offset = list[Origin](), 0
         for member in members:
             with member.source.open() as table:
                 last, earlier = 0, origins
-                for cells in table.pieces(
-                    [member.places[at] for at in places if at in member.places] or [0], size
-                ):
-                    origins = [*earlier, *(own._replace(offset=own.offset + offset) for own in cells.origins)]
+                own = {at: member.places[at] for at in places if at in member.places}
+                of_amounts = [own[at] for at in amounts if at in own]
+                for cells in table.pieces(list(own.values()) or [0], size, of_amounts):
+                    origins = [*earlier, *(one._replace(offset=one.offset + offset) for one in cells.origins)]
                     rows, broken = len(cells.numbers), cells.broken
                     last = max(1, last, int(cells.numbers.max(initial=0)), broken.number if broken else 0)
                     columns = {at: column(member, at, cells.columns.__getitem__, rows) for at in places}
@@ -84,9 +84,9 @@ def joint_table(sources: Sequence[Part], stack: ExitStack) -> Table:
                     yield Cells(columns, cells.numbers + offset, origins, broken)
                 offset += last
 
-    def pieces(places: list[int], size: int) -> Iterator[Cells]:
+    def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
         gathered: list[Cells] = []
-        for part in parts(places, size):
+        for part in parts(places, size, amounts):
             if sum(len(cells.numbers) for cells in gathered) >= size:
                 yield join_cells(gathered)
                 gathered = []

@@ -1,6 +1,6 @@
 """Opens Parquet files, and the frames of Arrow, pandas and Polars."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain
@@ -202,7 +202,7 @@ def open_parquet(source: InputFile) -> Table:
         columns = {place: encoders.pop(place).column() for place in list(encoders)}
         return Cells(columns, np.arange(first, first + rows, dtype=np.uint32), [Origin(source.name, "row")])
 
-    def pieces(places: list[int], size: int) -> Iterator[Cells]:
+    def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
         with _reading(source.name):
             batches = ahead(lots(places, _LOT))
             yield (cells := piece(batches, places, size, first := 1))

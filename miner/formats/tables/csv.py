@@ -1,7 +1,7 @@
 """Opens CSV and TSV."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 
 import numpy as np
@@ -80,9 +80,9 @@ class _Body:
         slid = f"it has {widths[row]} cells and the header has {width}; is a separator not in quotes?"
         return fits, Broken(int(block.line[row]), slid if widths[row] else UNCLOSED, int((~fits).sum()))
 
-    def piece(self, blocks: Iterator[Block], places: list[int], size: int) -> Cells:
+    def piece(self, blocks: Iterator[Block], places: list[int], size: int, amounts: Collection[int]) -> Cells:
         """The next `size` rows, or somewhat more."""
-        columns = {place: (Dictionary(), Growing(np.int32)) for place in places}
+        columns = {place: (Dictionary(place in amounts), Growing(np.int32)) for place in places}
         numbers, fitting, broken = Growing(np.uint32), Growing(np.bool_), list[Broken]()
         while size > 0 and (block := next(blocks, None)):
             rows = len(block.line)
@@ -168,11 +168,11 @@ def open_delimited(source: InputFile, score: Score | None) -> Table:
     widths = np.diff(head.first)
     is_ragged = len(set(widths.tolist())) > 1 and 4 * np.count_nonzero(widths > len(header)) > len(widths)
 
-    def pieces(places: list[int], size: int) -> Iterator[Cells]:
+    def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
         rest = _below(chain([first], blocks if len(source.head) < BLOCK else ahead(blocks)), line)
-        yield body.piece(rest, places, size)
+        yield body.piece(rest, places, size, amounts)
         for more in rest:
-            yield body.piece(chain([more], rest), places, size)
+            yield body.piece(chain([more], rest), places, size, amounts)
 
     def peek(place: int) -> Column:
         return _column(header[place], head.cells(), place)

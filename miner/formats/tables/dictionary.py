@@ -139,6 +139,15 @@ def _fetch(table: _Table, rows: CellRows, row: int, count: int, place: int, keys
 
 
 @inner
+def _store(table: _Table, code: int, page: Page, at: int, size: int) -> None:
+    used = table.start[code]
+    for offset in range(0, size, 8):
+        table.pool.words[u64(used + offset)] = page.words[u64(at + offset)]
+    table.pool.text[used + size] = _LF
+    table.start[code + 1] = used + size + 1
+
+
+@inner
 def _encode_some(
     table: _Table, count: int, rows: CellRows, place: int, codes: Int32Array, first: int, end: int
 ) -> tuple[int, int]:
@@ -159,12 +168,9 @@ def _encode_some(
         if not table.slots[slot]:
             if count == len(table.keys):
                 return row, count
-            used = table.start[count]
-            for offset in range(0, size, 8):
-                pool.words[u64(used + offset)] = page.words[u64(at + offset)]
-            pool.text[used + size] = _LF
+            _store(table, count, page, at, size)
             count += 1
-            table.keys[count - 1], table.start[count], table.slots[slot] = key, used + size + 1, count
+            table.keys[count - 1], table.slots[slot] = key, count
         codes[u64(row)] = table.slots[slot] - 1
     return end, count
 
@@ -186,10 +192,22 @@ def _encode_texts(
     return done, count
 
 
-class Dictionary:
-    """Codes count from 0 in order of first appearance. One dictionary takes either words or texts."""
+@kernel
+def _append_texts(table: _Table, count: int, rows: CellRows, place: int, codes: Int32Array) -> None:
+    """Give each cell a new code, without a look at the earlier ones."""
+    for row in range(len(codes)):
+        at, size = _cell(rows, row, place)
+        _store(table, count + row, rows.page, at, size)
+        codes[row] = count + row
 
-    def __init__(self) -> None:
+
+class Dictionary:
+    """Codes count from 0 in order of first appearance. One dictionary takes either words or texts.
+
+    If texts `may_repeat`, it stops looking them up once most have been new, as that then saves nothing.
+    """
+
+    def __init__(self, may_repeat: bool = False) -> None:
         slots, keys, start = (
             np.zeros(2**10, np.int32),
             np.empty(2**8, np.uint64),
@@ -197,6 +215,7 @@ class Dictionary:
         )
         self._table, self._count = _Table(slots, keys, start, _NO_POOL), 0
         self._is_scattered = False  # it is large, and its cells do not come in runs
+        self._may_repeat, self._cells = may_repeat, 0
 
     def encode_words(self, words: Any, codes: Int32Array) -> None:
         """Fill in the codes of 64-bit values."""
@@ -212,6 +231,13 @@ class Dictionary:
         room = int(self._table.start[self._count]) + len(rows.page.text) + len(codes) + len(PADDING)
         if room > len(pool):
             self._table = self._table._replace(pool=page_of(grown(pool, room)))
+        is_futile = self._may_repeat and self._count > max(2 * _CACHED, 0.9 * self._cells)
+        self._cells += len(codes)
+        if is_futile:  # and it stays so, since every text is now new
+            self._table = self._table._replace(start=grown(self._table.start, self._count + len(codes) + 1))
+            _append_texts(self._table, self._count, rows, place, codes)
+            self._count += len(codes)
+            return
         while done < len(codes):
             self._make_room()
             rest = rows._replace(first=rows.first[done:]) if done else rows

@@ -59,6 +59,13 @@ def _sort_by_count(order: Int32Array, following: Int32Array, moved: Int32Array) 
         following[code] += 1
 
 
+@kernel
+def _take(values: Int32Array, places: Int32Array, taken: Int32Array) -> None:
+    """As `np.take`, which takes over twice as long, since it widens and checks each place."""
+    for at in range(len(places)):
+        taken[at] = values[np.uint32(places[at])]
+
+
 def stated_once(values: Float64Array, start: Any) -> Float64Array:
     """Each order's value that is farthest from zero, or NaN."""
     low, high = np.fmin.reduceat(values, start), np.fmax.reduceat(values, start)
@@ -97,14 +104,18 @@ class OrderLines:
         shared = {self.plan.place("stream"), *self.plan.all("order")}  # by all the lines of an order
 
         def gathered(codes: Int32Array, is_shared: bool) -> Int32Array:
-            return np.repeat(codes[firsts], sizes) if is_shared else codes.take(moved)
+            if is_shared:
+                return np.repeat(codes[firsts], sizes)
+            _take(codes, moved, taken := np.empty_like(moved))
+            return taken
 
         is_clean = not (self.ids.faults or (self.streams and self.streams.faults))
         columns = {
             at: column._replace(codes=gathered(column.codes, at in shared and is_clean))
             for at, column in self.cells.columns.items()
         }
-        self.cells = self.cells._replace(columns=columns, numbers=self.cells.numbers.take(moved))
+        numbers = gathered(self.cells.numbers.view(np.int32), False).view(np.uint32)
+        self.cells = self.cells._replace(columns=columns, numbers=numbers)
         self.checks = RowChecks(self.cells, bad)
         self.ids = self.ids._replace(codes=gathered(self.ids.codes, True))
         self.streams = self.streams and self.streams._replace(codes=gathered(self.streams.codes, True))

@@ -15,7 +15,7 @@ from miner.formats.rejection import shown
 from miner.formats.request import Request
 from miner.formats.rules.plan import ROW, Plan, Report
 from miner.formats.tables.checks import check_currencies
-from miner.formats.tables.lines import OrderLines
+from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.names import Names, commonest_labels, first_codes, read_items, read_text
 from miner.formats.tables.pricing import TablePricer
 from miner.formats.tables.row_checks import check_text, without_filler
@@ -42,7 +42,8 @@ class TableReader:
         keys = [place for place in plan.all("order", "item", "label") if place >= 0]
         places = [place for place in plan.all(*plan.places) if place >= 0]
         used = [at for at in plan.all(*plan.places.keys() - {"customer", "kind", "compared"}) if at >= 0]
-        for cells in self._table.pieces(places, size):
+        amounts = set(plan.all(*NUMBER_ROLES)) - set(plan.all(*plan.places.keys() - NUMBER_ROLES))
+        for cells in self._table.pieces(places, size, amounts):
             column = cells.columns[item]
             check_text(cells, used, None if column.blanks().any() else plan.place("label"))
             cells = without_filler(cells, keys, plan.all("profit", "total", "price", "quantity"))

@@ -1,7 +1,7 @@
 """Makes order lines of other shapes: a list in a cell, a column for each item, a basket on each line."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain
 
 import numpy as np
@@ -18,7 +18,7 @@ from miner.native.arrays import BoolArray, starts
 _NO = {"", "none", "0", "0.0", "false", "f", "no", "n"}
 _ITEM_HEADING = re.compile(r"(item|product|article|column|col|v|unnamed:)?[ _]?(\d{1,9})", re.IGNORECASE)
 
-Pieces = Callable[[int], Iterator[Cells]]  # of about so many rows
+_Lines = Callable[[int], Iterator[Cells]]  # of about so many rows
 
 
 def is_no(cell: object) -> bool:
@@ -48,8 +48,8 @@ def unlisted(cells: Cells, item: int, separator: str) -> Cells:
     return cells._replace(columns=cells.columns | {item: Column(name, names, codes[picks])})
 
 
-def _table(name: str, header: list[str], lines: Pieces) -> Table:
-    def pieces(places: list[int], size: int) -> Iterator[Cells]:
+def _table(name: str, header: list[str], lines: _Lines) -> Table:
+    def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
         return (cells._replace(columns={at: cells.columns[at] for at in places}) for cells in lines(size))
 
     return Table(name, header, pieces, lambda place: encode(header[place], []), decimal_point=True)
@@ -117,7 +117,7 @@ def _one_hot(table: Table) -> Table:
     return _table(table.name, ["order", "item", "quantity", *map(names.__getitem__, others)], lines)
 
 
-def _every_cell(table: Table) -> Pieces:
+def _every_cell(table: Table) -> _Lines:
     def pieces(size: int) -> Iterator[Cells]:
         for cells in table.pieces(list(range(len(table.header))), size):
             yield _row_by_row(cells, {place: ~column.blanks() for place, column in cells.columns.items()})
@@ -152,7 +152,7 @@ def _numbers_its_rows(cells: Cells) -> bool:
     return len(counts) > 2 and counts in (rows[:-1], rows[1:]) and (has_names or len(counts) > 20)
 
 
-def baskets(name: str, every_cell: Pieces) -> Table:
+def baskets(name: str, every_cell: _Lines) -> Table:
     def lines(size: int) -> Iterator[Cells]:
         wanted = range(0, 2**31)
         for number, cells in enumerate(every_cell(size)):

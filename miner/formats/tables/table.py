@@ -1,11 +1,11 @@
 """A table, whatever it was saved as: a header, and columns that are loaded on request."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, filterfalse
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -122,12 +122,15 @@ class Cells(NamedTuple):
         return f"{name} {unit} {number - offset}"
 
 
+class Pieces(Protocol):
+    def __call__(self, places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
+        """At least one, each of about `size` rows. Equal cells of `amounts` need not share a code."""
+
+
 class Table(NamedTuple):
     name: str
     header: list[str]
-    pieces: Callable[
-        [list[int], int], Iterator[Cells]
-    ]  # of these places, in about so many rows; at least one
+    pieces: Pieces
     peek: Callable[[int], Column]  # the top of the column at a place
     decimal_point: bool = False  # whether 1.234 is surely not over a thousand
     is_parquet: bool = False  # whose writers divide one table among files as they please
@@ -193,6 +196,6 @@ def in_memory(name: str, header: list[str], load: Callable[[list[int], slice], C
     return Table(
         name,
         header,
-        lambda places, _: iter([load(places, slice(None))]),
+        lambda places, size, amounts=(): iter([load(places, slice(None))]),
         lambda place: load([place], slice(PEEK)).columns[place],
     )

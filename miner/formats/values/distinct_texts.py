@@ -11,7 +11,7 @@ _PART = 2**18  # characters that become strings at a time
 
 
 class DistinctTexts(Sequence[str]):
-    """Texts of printable ASCII, no two alike, and none blank, padded or too long for a name."""
+    """Texts of printable ASCII, none blank, padded or too long for a name. Only amounts may be alike."""
 
     def __init__(self, text: str, count: int) -> None:
         self.text = text  # each of them between line ends
