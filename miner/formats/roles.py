@@ -195,7 +195,10 @@ _KINDS = (
     "catalog_label",
 )
 _UNIT = re.compile(r"\([^%()]*\)|\[[^%\[\]]*\]|[ _](?:in )?(?:eur|usd|gbp|chf|inr|utc)$")
-_LINE = re.compile(r"^\s*(?:order|invoice)?[ _]?line(?:s(?=[\W_]))?[ _]?(?:item(?:s(?=[\W_]))?(?=.))?")
+_LINE = re.compile(
+    r"^\s*(?:order|invoice)?[ _]?line(?:s(?=[\W_]))?[ _]?(?:item(?:s(?=[\W_]))?(?=.))?"
+    r"|^order[ _]item[ _](?=\w)"
+)
 
 
 def field_setting(role: str) -> str:

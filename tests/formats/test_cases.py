@@ -252,7 +252,12 @@ def test_a_field_that_would_count_in_a_table_stops_a_file_of_messages(kind, tmp_
 
 @pytest.mark.parametrize(
     ("header", "sale", "other"),
-    [("тип", "покупка", "просмотр"), ("Type", "Invoice", "Purchase Order"), ("event", "osto", "katselu")],
+    [
+        ("тип", "покупка", "просмотр"),
+        ("Type", "Invoice", "Purchase Order"),
+        ("event", "osto", "katselu"),
+        ("Line Type", "Sale Line", "Sale"),
+    ],
 )
 def test_kinds_are_noticed_without_a_known_word_for_each(header, sale, other, tmp_path):
     rows = f"1,a,1,9,{other}|1,a,1,9,{sale}|1,b,1,500,{other}|2,b,1,500,{other}"
@@ -262,7 +267,14 @@ def test_kinds_are_noticed_without_a_known_word_for_each(header, sale, other, tm
 
 @pytest.mark.parametrize(
     "column",
-    ["order_type,Dine-in,Takeaway", "item_type,Product,Bundle", "price type,Sale,Regular", "event,Gala,Fair"],
+    [
+        "order_type,Dine-in,Takeaway",
+        "item_type,Product,Bundle",
+        "price type,Sale,Regular",
+        "event,Gala,Fair",
+        "Type,PAYMENT,CASH",
+        "discount_type,Sale,Coupon",
+    ],
 )
 def test_a_column_of_types_that_are_all_sold_needs_no_option(column, tmp_path):
     header, one, other = column.split(",")
@@ -295,3 +307,8 @@ def test_a_cost_beside_a_named_price_is_not_passed_over_in_silence(tmp_path, cap
     [warning] = caplog.messages
     subtracted = read(table, price_column="p", **keywords(warning.split("`")[1]))
     assert totals(subtracted) == totals(read(messages, price_column="p")) == (1, 14)
+
+
+def test_a_net_total_beside_a_gross_one_needs_no_option(tmp_path):
+    header = "Order Id,Product Name,Order Item Discount,Sales,Order Item Total"
+    assert totals(read(save(tmp_path, f"{header}\n1,a,10,100,90\n1,b,0,50,50\n2,a,5,100,95\n"))) == (2, 235)

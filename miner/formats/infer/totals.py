@@ -124,6 +124,8 @@ def _readings(plan: Plan, sample: Sample, total: int) -> Iterator[tuple[Plan, Fl
         yield own.with_roles(discount=None) if may_switch and not has_both else variant, discounted
         yield from ((variant, discounted + charge) for charge in charges[1:])
         yield own if may_switch else variant, gross
+    for place in sample.like("discount") if "total" in plan and "discount" not in plan else ():
+        yield plan, sample.stages(plan).gross + np.abs(np.nan_to_num(sample[place]))  # it stands before that
 
 
 def _by_line_total(plan: Plan, sample: Sample, total: int) -> tuple[Plan, BoolArray]:

@@ -7,14 +7,18 @@ from miner.formats.roles import fits, says, words_of
 
 FEW = 20  # values in a column of kinds
 
-_TYPE = "type|kind|^typ|typ$|art$|tipo|event|ereignis|тип|событ|类型|種別"
-_OF_OTHER_THINGS = "pay|bill|method|tender|categor|product|price|channel|source|deliver|ship"  # payment type
+_TYPE = "type|kind|typ$|belegart|tipo|event|ereignis|тип|событ|类型|種別"
+_OF_OTHER_THINGS = (  # as in "payment type"
+    "pay|bill|method|tender|categor|product|price|discount|promo|coupon|channel|source|deliver|ship"
+)
+_TENDER = re.compile(r"cash|debit|(credit |debit )?card|check|cheque|paypal")
+_LINE = re.compile(r"(sales?|order|invoice) (line|item)|line item")
 _SALE = re.compile(
     r"purchased?|buy|bought|sales?( receipt)?|sold|order( completed| placed)?|payment|charge|transaction"
     r"|invoice|verkauf|kauf|bestellung|rechnung|vente|achat|venta|compra|venda|vendita|acquisto|aankoop"
     r"|покупка|продажа|购买|購入"
 )
-_GOODS = re.compile(r"(line )?item|product|goods|service")
+_GOODS = re.compile(rf"{_LINE.pattern}|item|product|goods|service")
 _RETURN = re.compile(r"refunds?|returns?|credit( note| memo)?|chargeback|erstattung|retoure?|devolucion")
 _OTHER = re.compile(
     r".*(views?|viewed|cart|clicks?|clicked|impression|wishlist|search|browse).*|pv|fav|begin checkout"
@@ -27,16 +31,17 @@ def is_sale(value: object) -> bool:
     return bool(_SALE.fullmatch(words_of(value)) or _GOODS.fullmatch(words_of(value)))
 
 
+def sales_among(values: Collection[object]) -> list[object]:
+    """Beside rows that are called lines, one that is called a sale only sums them up."""
+    return [value for value in values if _LINE.fullmatch(words_of(value))] or list(filter(is_sale, values))
+
+
 def is_return(value: object) -> bool:
     return bool(_RETURN.fullmatch(words_of(value)))
 
 
-def is_other(value: object) -> bool:
-    return bool(_OTHER.fullmatch(words_of(value)))
-
-
 def is_known(value: object) -> bool:
-    return is_sale(value) or is_return(value) or is_other(value)
+    return is_sale(value) or is_return(value) or bool(_OTHER.fullmatch(words_of(value)))
 
 
 def may_say_kind(name: str, values: Collection[object]) -> bool:
@@ -51,7 +56,7 @@ def says_kind(name: str, values: Collection[object]) -> bool:
     known = list(filter(is_known, values))
     if fits(name, "kind"):
         return bool(known) or (len(values) > 1 and all(words_of(value).isdecimal() for value in values))
-    if says(name, _OF_OTHER_THINGS):
+    if says(name, _OF_OTHER_THINGS) or any(_TENDER.fullmatch(words_of(value)) for value in values):
         return False
     if says(name, _TYPE) and any(_SALE.fullmatch(words_of(value)) for value in values):
         return True

@@ -7,7 +7,7 @@ import numpy as np
 from miner.formats.questions import Keywords, question
 from miner.formats.rejection import shown
 from miner.formats.roles import fits
-from miner.formats.rules.kinds import FEW, is_known, is_return, is_sale, says_kind
+from miner.formats.rules.kinds import FEW, is_known, is_return, sales_among, says_kind
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.table import Column
 from miner.formats.values.item_text import is_blank
@@ -33,13 +33,14 @@ def check_kinds(lines: OrderLines, skips: Collection[str], is_named: bool) -> No
         if not (is_named or says_kind(column.name, words.values()) or _is_of_events(lines, column)):
             continue
         rows = np.bincount(column.codes[good], minlength=len(column.values))
-        if all(is_sale(word) for code, word in words.items() if rows[code]):
+        sold = sales_among(words.values())
+        if all(word in sold for code, word in words.items() if rows[code]):
             continue
         money = np.bincount(column.codes[good], lines.rough_amounts()[good], len(column.values))
         others = [
             code
             for code, word in words.items()
-            if rows[code] and not is_sale(word) and not (is_return(word) and money[code] <= 0)
+            if rows[code] and word not in sold and not (is_return(word) and money[code] <= 0)
         ]
         kept = [code for code in np.flatnonzero(rows).tolist() if code not in others]
         if not others or (not kept and len(others) < len(words)):

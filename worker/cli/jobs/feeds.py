@@ -53,10 +53,12 @@ def from_files(files: Sequence[str], reading: Reading, decimals: int, stream: st
     show_notes()
     for source in sources(files, reading.columns.encoding):
         with source.open() as file:
-            if kind_of(file, reading.columns) != "jsonl" or (reading.interprets and not reading.layout.lines):
+            is_json = kind_of(file, reading.columns) == "jsonl"
+            interprets = reading.interprets or (is_json and bool(reading.columns.named()))
+            if not is_json or (interprets and not reading.layout.lines):
                 compile_once()
                 data = reading.read_for([file] if source.once else files, decimals, ())
-                return from_batch(data, stream, reading.interprets or bool(data.labels))
+                return from_batch(data, stream, interprets or bool(data.labels))
             with progress(f"Reading {file.name}"):
                 bad.name = file.name
                 messages += messages_as_written(file, bad)
