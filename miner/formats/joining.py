@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from itertools import count, filterfalse
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ def join_batches(batches: Sequence[Batch]) -> Batch:
     codes: dict[str, int] = {}
     rows = []
     for batch in batches:
-        new = np.array([codes.setdefault(name, len(codes)) for name in batch.names], np.int32)
+        codes.update(zip(filterfalse(codes.__contains__, batch.names), count(len(codes))))
+        new = np.fromiter(map(codes.__getitem__, batch.names), np.int32, len(batch.names))
         rows.append(batch.rows._replace(item=new[batch.rows.item]))
     return Batch(join_rows(rows), list(codes), **joined_columns(batches))

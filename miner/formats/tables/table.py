@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, filterfalse
+from types import NoneType
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -67,7 +68,8 @@ class Column(NamedTuple):
         with suppress(TypeError):
             if isinstance(self.values, DistinctTexts) or all(map(str.strip, self.values)):
                 return np.zeros(len(self.codes), np.bool_)
-        return self.where(is_blank)
+        may_be_blank = not {str, NoneType}.isdisjoint(map(type, self.values))
+        return self.where(is_blank) if may_be_blank else np.zeros(len(self.codes), np.bool_)
 
     def where(self, test: Callable[[Any], object]) -> BoolArray:
         return self.of_rows(np.fromiter(map(bool, map(test, self.values)), np.bool_, len(self.values)))

@@ -81,8 +81,9 @@ class NameTable(dict[object, int]):
     def __missing__(self, value: object) -> int:
         if value is None:
             return -1
+        name = value.strip() if type(value) is str and value.isascii() else ""  # which needs no more
         try:
-            name = self._clean(value)
+            name = name if 0 < len(name) <= MAX_NAME_LENGTH else self._clean(value)
         except Rejected:
             return -1
         code = self.setdefault(name, len(self.names))
