@@ -49,6 +49,7 @@ class Checked:
     rejections: int = 0
     sets: int = 0
     split_sets: int = 0
+    sets_cut_short: int = 0
     sets_with_waiting_orders: int = 0
     changes: int = 0
 
@@ -171,6 +172,7 @@ def whole_sets(records, checked):
             earlier.append(part | {"patterns": [row for one in parts for row in triples(one["patterns"])]})
             checked.sets += 1
             checked.split_sets += len(parts) > 1
+            checked.sets_cut_short += not part["complete"]
             checked.sets_with_waiting_orders += part["waiting"] > 0
             parts.clear()
     for stream, parts in arriving.items():
@@ -198,8 +200,10 @@ def check_totals(whole, counted, complaint):
 def check_content(whole, counted):
     name = name_of(whole)
     check_totals(whole, counted, f"miscounted: {name} at {whole['offsets']}")
-    require(whole["complete"], f"{name} is not complete: {whole['reason']}")
+    require("missing" not in whole, f"{name} is not complete: {whole['reason']}")
     wanted = patterns_of((order.amounts for order in counted.orders), whole["query"])
+    # A fault can use up a search's time. The set then says so, and has the best patterns.
+    wanted = wanted if whole["complete"] else wanted[: len(whole["patterns"])]
     require(whole["patterns"] == wanted, f"wrong patterns in {name}")
 
 
@@ -210,7 +214,7 @@ def check_changes(records, sets):
         stated[name_of(change), change["change"], tuple(change["items"])] += 1
     for own in sets.values():
         before = set()
-        for whole in own:
+        for whole in filter(lambda whole: whole["complete"], own):
             now = {items for items, _, _ in whole["patterns"]}
             wanted.update((name_of(whole), "entered" if one in now else "left", one) for one in now ^ before)
             before = now
@@ -257,6 +261,7 @@ def check_messages(inputs, outputs, rejections, changes=None, rules=PLAIN):
     for (view, stream), counted in given.whole.items():
         *_, last = {}, *sets.get((view, stream), ())
         check_totals(last, counted, f"lost: the last set of {view} {stream}")
+        require(last.get("complete", True), f"the last set of {view} {stream} is not complete")
         checked.transactions += len(counted.orders) * (view == views[0].name)
     checked.rejections = check_rejections(rejections, given)
     checked.changes = 0 if changes is None else check_changes(changes, sets)
@@ -287,8 +292,9 @@ def wait_for_offsets(shop, output, wanted):
         for message in reader.consume(1000, 0.02):
             if not message.error() and message.value():
                 part = json.loads(message.value())
+                is_whole = part["complete"] and part["part"] == part["parts"]
                 for partition, offset in part["offsets"].items():
-                    if part["part"] == part["parts"] and offset >= wanted.get((part["stream"], partition), 0):
+                    if is_whole and offset >= wanted.get((part["stream"], partition), 0):
                         wanted.pop((part["stream"], partition), None)
         return not wanted
 

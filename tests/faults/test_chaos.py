@@ -92,6 +92,8 @@ def test_the_checker_catches_each_kind_of_tampering(shop):
         ("miscounted", with_last(waiting=1), rejected),
         ("should end at", with_last(window={"through": "2020-01-01T00:00:00Z"}), rejected),
         ("wrong patterns", [*out[:-1], Altered(out[-1], {"patterns": off_by_one})], rejected),
+        ("wrong patterns", [*out[:-1], Altered(out[-1], {"patterns": others, "complete": False})], rejected),
+        ("is not complete", with_last(complete=False), rejected),
         ("never rejected", out, bad[1:]),
         ("rejected twice", out, rejected + bad[:1]),
         ("rejected twice", out, [*rejected, conflict]),

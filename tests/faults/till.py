@@ -9,7 +9,7 @@ from threading import RLock
 from confluent_kafka import Producer
 
 from tests.model import cases
-from tests.model.model import Message
+from tests.model.model import DAY, Message
 from tests.processes import PATIENCE
 from tests.shop import SENDER
 
@@ -40,12 +40,15 @@ class Till:
         self.shop, self.keyed_by, self.keys, self.random = shop, keyed_by, keys, Random(seed)
         self.case = cases.Case(rules.settings, edits, OPENING, has_streams=rules.stream == "store")
         self.is_timed = any(view.length for view in rules.settings.views)
-        self.sales = sales = Sales(self.random, rules.settings, edits, keys, cases.Limits(reuse=False), OPENING)
+        self.sales = sales = Sales(
+            self.random, rules.settings, edits, keys, cases.Limits(reuse=False), OPENING
+        )
         sales.names, sales.step, sales.is_timeless = items, MINUTE, not self.is_timed
         sales.edited, sales.nameless, sales.untimed, sales.wrong = 0.4, 0.5, 0.1, 0.005
         sales.shares_ids, sales.has_loose_cancels, sales.has_line_ids = False, self.case.has_streams, line_ids
         self.serials, self.stamp = count(1), OPENING
         self.unsent = []  # each order's store, and its messages that are still to come
+        self.together = set()  # the ids of orders whose messages share a partition
         self.lock = RLock()  # floods come from another thread
 
     def order(self, store=None, items=None):
@@ -80,6 +83,10 @@ class Till:
         messages = sales.order()
         if self.case.edits == "versions":
             self.random.shuffle(messages)
+        begun = [one.time or sales.now for one in messages if one.op == "add"]
+        if self.case.settings.lines and begun and max(begun) - min(begun) > DAY:
+            # Its lines may pass for two orders with one id, and then the sequence of reading decides.
+            self.together.add(messages[0].order)
         self.unsent.append((store, messages))
         while self.unsent and self.random.random() < len(self.unsent) / 40:
             store, messages = self.unsent.pop(self.random.randrange(len(self.unsent)))
@@ -100,7 +107,8 @@ class Till:
     def _envelope(self, store, value):
         """Kafka's timestamp is the shop's own time, since it dates the orders that give none."""
         self.stamp = max(self.stamp + 1, self.sales.now)
-        name = self.keyed_by == "id" and isinstance(value, dict) and value.get("id")
+        name = value.get("id", value.get("order_id")) if isinstance(value, dict) else None
+        name = name if self.keyed_by == "id" or name in self.together else None
         key = store if self.keyed_by == "store" else name or self.random.randbytes(4)
         return {"key": key} | ({"timestamp": self.stamp} if self.is_timed else {})
 
