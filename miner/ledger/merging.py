@@ -173,9 +173,8 @@ def _windows_apart(message: Records, order: Records, work: Merging, is_line: boo
     is_plain, has_counts = is_line or order.state & KIND == AN_ADD, rules.stream_count or rules.total_count
     if not has_counts and is_plain and -lead >= rules.time:
         return -1
-    if not is_plain and (
-        not is_later(message, order) or (order.state & REDATED and is_first_add(message, order))
-    ):
+    may_repeat = order.state & REDATED and (message.state & KIND != AN_ADD or is_first_add(message, order))
+    if not is_plain and (may_repeat or not is_later(message, order)):
         return 0
     return int(
         (not rules.time or lead >= rules.time)

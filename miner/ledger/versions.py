@@ -147,6 +147,9 @@ def merge(known: Records, message: Records) -> int:
         return refusal
     before = known.state, known.time, known.dated_at, known.customer
     had_entries = known.state & HAS_ENTRIES != 0
+    if is_newest and not same and kind == AN_ADD and message.state & (KIND | VERSIONED) == AN_ADD:
+        # The add that was read first came later, so it is the one in conflict, and leaves no trace.
+        known.state, known.time, known.customer = known.state & ~(TIMED | INHERITS | REDATED), NO_TIME, 0
     _take_time(known, message, is_newest)
     if is_newest and kind == AN_ADD and message.state & KIND != AN_ADD:
         known.first_content = known.content

@@ -270,10 +270,9 @@ class Places:
             messages = in_sequence(messages, self.settings)
             lead, is_edited = (add.time or add.timestamp) - time_of(messages), messages[-1].op != "add"
             is_redated = len({one.time for one in messages} - {None}) > 1
+            may_repeat = self.settings.duplicates_replace or add.items == messages[0].items
             is_repeat = add.time == time_of(messages) and is_timed
-            is_repeat |= is_edited and (
-                by_place(add, messages[-1]) < 0 or (is_redated and add.items == messages[0].items)
-            )
+            is_repeat |= is_edited and (by_place(add, messages[-1]) < 0 or (is_redated and may_repeat))
         counts = [view for view in views if not view.length]
         if is_repeat or (reach and lead < reach):
             return -int(not (is_repeat or is_edited or counts) and lead <= -reach)

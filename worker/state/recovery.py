@@ -1,7 +1,7 @@
 """Counts what a changelog holds, and writes its log anew for another format or other windows."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -36,11 +36,15 @@ def new_streams(settings: Settings, shards: int) -> Streams:
 def catch_up(stored: Stored, state: ShardState, streams: Streams) -> Iterator[None]:
     """Count what is new in `stored`, yielding after each short step."""
     _load_table(stored, streams)
-    for update in stored.log.take_updates(state):
+    yield from _count(stored.log.take_updates(state), state.clock, streams)
+
+
+def _count(updates: Iterable[Update], counts: Mapping[str, Any], streams: Streams) -> Iterator[None]:
+    for update in updates:
         streams.restore(update)
-        streams.resume(state.clock)  # at each step, or all that has left the windows would pile up
+        streams.resume(counts)  # at each step, or all that has left the windows would pile up
         yield
-    streams.resume(state.clock)
+    streams.resume(counts)
 
 
 def rewrite(
@@ -48,19 +52,22 @@ def rewrite(
 ) -> Iterator[None]:
     """Count what the group held under its old windows, and make a new generation of the log from that."""
     old = new_streams(adopt(settings, state), shards)
-    if state.generation:
-        for update in stored.log.decoded(codec.decode):
-            old.restore(update)
-            old.resume(state.clock)
-            yield
-        old.resume(state.clock)
+    if state.generation and old.kept.includes(streams.kept):
+        # The old windows may not fit the memory. Places are given anew if they had none.
+        counts = {
+            name: value for name, value in state.clock.items() if old.kept.has_counts or name != "accepted"
+        }
+        yield from _count(stored.log.decoded(codec.decode), counts, streams)
     else:
-        yield from _migrate(stored, state, old)
+        if state.generation:
+            yield from _count(stored.log.decoded(codec.decode), state.clock, old)
+        else:
+            yield from _migrate(stored, state, old)
+        updates = list(old.export(with_places=streams.kept.has_counts))
+        counts = old.stored()
+        del old
+        yield from _count(updates, counts, streams)
     _load_table(stored, streams)
-    for update in old.export(with_places=streams.kept.has_counts):
-        streams.restore(update)
-        yield
-    streams.resume(old.stored() | {"opened": streams.opened})
     stored.log.start_over()
     for update in streams.export(with_places=streams.kept.has_counts):
         stored.log.append(update, streams.opened)
