@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from benchmarks.quest import independent, quest
+from benchmarks.quest import quest
 from miner import Batch, Query, read
 from tests.data import FOLDER
 
@@ -11,7 +11,6 @@ _GENERATED = {
     "T10I4D1000K": lambda: quest(1_000_000, seed=1),
     "T20I6D100K": lambda: quest(100_000, 20, 6, 2_000, seed=2),
     "T5I3D500K": lambda: quest(500_000, 5, 3, 20_000, seed=3),
-    "independent 100K": lambda: independent(100_000),
 }
 
 

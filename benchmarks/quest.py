@@ -57,15 +57,6 @@ class Quest:
         return Batch(merge_repeats(Rows(start, item, utility), len(self._names)), self._names, DECIMALS)
 
 
-def independent(transactions: int, items: int = 1000, seed: int = 0) -> Batch:
-    """Baskets without any association: about ten items, each drawn on its own and by popularity."""
-    random, weights = np.random.default_rng(seed), 1 / (np.arange(items) + 10)
-    start = starts(np.maximum(random.poisson(10, transactions), 1))
-    item = random.choice(items, start[-1], p=weights / weights.sum()).astype(np.int32)
-    utility = _profits(random, items)[item] * random.integers(1, 11, len(item))
-    return Batch(merge_repeats(Rows(start, item, utility), items), list(map(str, range(items))), DECIMALS)
-
-
 def quest(
     transactions: int,
     length: int = 10,
@@ -75,3 +66,24 @@ def quest(
     patterns: int = 2000,
 ) -> Batch:
     return Quest(length, pattern_length, items, seed, patterns).batch(transactions)
+
+
+def planted(
+    transactions: int, length: int, items: int, pairs: int = 20, is_fixed: bool = False, seed: int = 0
+) -> tuple[Batch, list[tuple[str, ...]]]:
+    """Baskets whose only associations are some pairs, and those pairs. Sizes vary unless `is_fixed`.
+
+    Items are drawn on their own, by popularity. In every hundredth basket, or in 40 if that is more, a pair
+    takes the first two places.
+    """
+    random, weights = np.random.default_rng(seed), 1 / (np.arange(items) + 10)
+    sizes = np.full(transactions, length) if is_fixed else np.maximum(random.poisson(length, transactions), 2)
+    start = starts(sizes)
+    item = random.choice(items, start[-1], p=weights / weights.sum()).astype(np.int32)
+    chosen = random.choice(np.arange(items // 10, items), (pairs, 2), replace=False)
+    baskets = random.choice(transactions, (pairs, max(transactions // 100, 40)), replace=False)
+    for place in range(2):
+        item[start[baskets] + place] = chosen[:, place, None]
+    utility = _profits(random, items)[item] * random.integers(1, 4, len(item))
+    batch = Batch(merge_repeats(Rows(start, item, utility), items), list(map(str, range(items))), DECIMALS)
+    return batch, [tuple(sorted(map(str, pair))) for pair in chosen]

@@ -17,10 +17,11 @@ from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.native.threads import cores
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from miner.ranking.counts import Counts
 from miner.ranking.datasets import Copy, Dataset, Origin
+from miner.ranking.evidence import LocalCounts
 from miner.ranking.goals import make_goal
-from miner.ranking.ranker import Ranker
+from miner.ranking.pairs import PairSearch
+from miner.ranking.ranker import Ranker, Sources
 from miner.ranking.reasons import blame, out_of_memory, reason
 from miner.ranking.results import make_result
 from miner.search.contract import ANY_SIZE, Deadline, Engine, Limit
@@ -37,9 +38,9 @@ class Answers:
     """Answers queries about one history, whose index it is. `query` is the one that is asked most."""
 
     def __init__(self, history: History, engine: str, query: Query, work: Work) -> None:
-        self.history = history
+        self.history, self.work = history, work
         self._make_engine = partial(_make_engine, engine, query, history, work)
-        self._whole = Dataset(history.store, self._make_engine(history.store))
+        self._whole = Dataset(history.store, self._make_engine(history.store), history.customers)
         self._is_sound = True
 
     @property
@@ -74,7 +75,7 @@ class Answers:
         if not period and signs == (1,):
             return self._whole
         if not (copy := self._copies.get((period, signs))):
-            origins = [Origin(self._whole, signs[0], within(period, self.history))]
+            origins = [Origin(self._whole, signs[0], within(period, self.history))] if signs[0] else []
             if len(signs) > 1:
                 previous = _previous(self.history)
                 origins.append(Origin(previous, signs[1], within(period, previous)))
@@ -121,19 +122,26 @@ def _previous(history: History) -> History:
 
 
 class Datasets:
-    """The transactions that a query shows, and the same with the signs that its ranking searches for."""
+    """A query's transactions: as shown, with the signs that it searches for, and as tested for bundles."""
 
     def __init__(self, answers: Answers, query: Query) -> None:
         self._history, self._compares = answers.history, query.compares
         self.shown = answers.dataset(query.period)
         self.searched = answers.dataset(query.period, _SIGNS.get(query.rank or "", (1,)))
+        self.tested = answers.dataset(query.period, (0, 1)) if query.rank == "fall" else self.shown
+
+    def counts(self) -> list[LocalCounts]:
+        """New counts of the shown, the searched and the tested transactions."""
+        datasets = self.shown, self.searched, self.tested
+        counts = {dataset: LocalCounts(dataset) for dataset in set(datasets)}
+        return [counts[dataset] for dataset in datasets]
 
     def catch_up(self, budget: Budget) -> str | None:
         """Returns why they cannot be searched, if so."""
         stores = [self._history.store, _previous(self._history).store] if self._compares else []
         if sum(2 * store.gains - store.net for store in stores) > MAX_TOTAL:
             return "the two windows together pass what 64 bits hold; try fewer --decimals"
-        for dataset in self.shown, self.searched:
+        for dataset in self.shown, self.searched, self.tested:
             if not dataset.catch_up(budget.max_bytes):
                 return f"{out_of_memory(budget)} in copying the orders; try a shorter window or period"
         return None
@@ -152,7 +160,9 @@ class _Question:
         self._datasets = datasets = Datasets(answers, query)
         engine = datasets.searched.engine
         new_search = engine.standing_search if is_standing else lambda: engine.search
-        self._ranker = Ranker(query, datasets.searched, datasets.shown, new_search, Counts)
+        shown, searched, tested = datasets.counts()
+        pairs = PairSearch(tested, answers.work) if query.tests_bundles else None
+        self._ranker = Ranker(query, Sources(shown, searched, tested), new_search, pairs)
 
     def __call__(self, budget: Budget, stop: Event | None, explain: bool) -> PatternSet:
         with self._answers.searching(self._query):

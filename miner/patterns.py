@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from html import escape
+from math import isnan
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from miner.amounts import to_amount
 from miner.itemsets import Itemsets
-from miner.native.arrays import BoolArray, Float64Array, Int64Array, starts
+from miner.native.arrays import BoolArray, Float64Array, Int64Array, UInt8Array, starts
 from miner.query import Query
 from miner.window import Span
 
@@ -19,7 +20,20 @@ if TYPE_CHECKING:
 
 ABRIDGED = 1_000  # patterns
 
-_MEASURES = "expected", "surplus", "clear", "previous_utility", "previous_support"
+# Why a pattern is not clear: the first of these tests that it fails. A clear one has None.
+FAILED_TESTS = None, "size", "support", "chance", "customers", "top_customer", "parts"
+UNKNOWN_CUSTOMERS = -1  # shards may not count them all, and then `top_customer_share` is NaN
+
+_MEASURES = (
+    "previous_utility",
+    "previous_support",
+    "expected",
+    "surplus",
+    "clear",
+    "customers",
+    "top_customer_share",
+    "failed_test",
+)
 _AMOUNTS = "utility", "surplus", "previous_utility"
 _PRINTED, _IN_A_NOTEBOOK, _ITEMS_SHOWN = 5, 20, 8
 
@@ -37,6 +51,9 @@ class Pattern(_Counts):
     expected: float | None = None
     surplus: Decimal | None = None
     clear: bool | None = None
+    customers: int | None = None
+    top_customer_share: float | None = None
+    failed_test: str | None = None
     previous_utility: Decimal | None = None
     previous_support: int | None = None
 
@@ -60,9 +77,12 @@ class PatternSet:
     window: Span | None
     parts: Int64Array | None = None  # with `explain`: the utility of each entry of `itemsets.item`
     lifts: Float64Array | None = None  # as a message states them, or NaN; it has no `item_support`
-    expected: Float64Array | None = None  # this and the next two: under the rank `surplus`
-    surplus: Int64Array | None = None
+    expected: Float64Array | None = None  # this and the next four: under `surplus`, `rise` and `fall`
     clear: BoolArray | None = None
+    customers: Int64Array | None = None  # or `UNKNOWN_CUSTOMERS`
+    top_customer_share: Float64Array | None = None
+    failed_test: UInt8Array | None = None  # places in `FAILED_TESTS`
+    surplus: Int64Array | None = None  # under `surplus`
     previous_utility: Int64Array | None = None  # this and the next: under `rise` and `fall`
     previous_support: Int64Array | None = None
     labels: Mapping[str, str] = field(default_factory=dict)  # by item; may include others than `names`
@@ -101,7 +121,7 @@ class PatternSet:
         if self.labels:
             pattern.labels = tuple(map(self.labels.get, items, items))
         for name, column in self.measures.items() if self.query.rank != "utility" else ():
-            value = column[index].item()
+            value = _plain(name, column[index].item())
             setattr(pattern, name, to_amount(value, self.decimals) if name in _AMOUNTS else value)
         return pattern
 
@@ -166,12 +186,23 @@ class PatternSet:
         def texts(names: Sequence[str]) -> "pa.Array":
             return pa.LargeListArray.from_arrays(start, pa.array(names, pa.string()).take(item))
 
+        def figures(name: str, column: Any) -> "pa.Array":
+            if name == "failed_test":
+                return pa.array(FAILED_TESTS, pa.string()).take(column)
+            is_unknown = column == UNKNOWN_CUSTOMERS if name == "customers" else None
+            is_share = name == "top_customer_share"
+            return (
+                amounts(column)
+                if name in _AMOUNTS
+                else pa.array(column, mask=is_unknown, from_pandas=is_share)
+            )
+
         start, item, utility, support = self.itemsets
         columns = {"items": texts(self.names)}
         if self.labels:
             columns["labels"] = texts([self.labels.get(name, name) for name in self.names])
         numbers = {"utility": utility, "support": support, "lift": self.lift(), **self.measures}
-        columns |= {name: amounts(column) if name in _AMOUNTS else column for name, column in numbers.items()}
+        columns |= {name: figures(name, column) for name, column in numbers.items()}
         if self.parts is not None:
             columns["parts"] = pa.LargeListArray.from_arrays(start, amounts(self.parts))
         return pa.table(columns)
@@ -204,7 +235,7 @@ class PatternSet:
 
     def _cells(self, count: int) -> list[list[str]]:
         """A header and the first patterns, as text."""
-        header = ["utility", "support", *self.measures]
+        header = ["utility", "support", *(name for name in self.measures if name != "top_customer_share")]
         rows = [["items", *header]]
         for pattern in self[:count]:
             names = pattern.labels or pattern.items
@@ -214,7 +245,17 @@ class PatternSet:
         return rows
 
 
-def _brief(value: Decimal | float | int) -> str:
+def _plain(name: str, value: Any) -> Any:
+    """One element of a measure, as a `Pattern` has it."""
+    if name == "failed_test":
+        return FAILED_TESTS[value]
+    is_unknown = value == UNKNOWN_CUSTOMERS if name == "customers" else isnan(value)
+    return None if is_unknown else value
+
+
+def _brief(value: Decimal | float | int | str | None) -> str:
+    if value is None or isinstance(value, str):
+        return value or "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Decimal):

@@ -17,6 +17,8 @@ from miner.text import clean_name
 
 Rank = Literal["utility", "surplus", "loss", "rise", "fall"]
 
+MIN_CUSTOMERS = 10
+
 _EVER = 2**62  # milliseconds; further from 1970 than any time
 
 
@@ -108,6 +110,12 @@ class Query:
     )
     exclude: Collection[str] = setting((), "Only patterns without this item. Repeatable.", metavar="ITEM")
     closed: bool = setting(False, "Leave out a pattern if a larger one is in the same transactions.")
+    min_customers: int = setting(
+        MIN_CUSTOMERS,
+        "Fewest customers of a clear bundle. None may give over half of its gains. 1 lifts both tests.",
+        metavar="N",
+    )
+    only_clear: bool = setting(False, "End the list with the last clear bundle.")
     since: str | date | None = setting(None, "Count only orders from this date or time on.", metavar="TIME")
     until: str | date | None = setting(None, "Count only orders before this date or time.", metavar="TIME")
 
@@ -119,6 +127,8 @@ class Query:
             raise BadSetting(
                 "max_size", f"is {self.max_size}, which is under {{}}, {self.min_size}", "min_size"
             )
+        if not self.tests_bundles and (given := self._test_given):
+            raise BadSetting(given, f"needs {{}} surplus, rise or fall, but that is {self.rank}", "rank")
         if both := {*self.include, *self.include_any} & set(self.exclude):
             raise BadInput(f"{min(both)!r} is both included and excluded")
         if self.period and self.period[0] >= self.period[1]:
@@ -128,8 +138,9 @@ class Query:
         """The given fields, each in its one form."""
         if self.rank is not None and self.rank not in get_args(Rank):
             raise BadSetting("rank", f"is {self.rank!r}, but must be one of {', '.join(get_args(Rank))}")
-        if not isinstance(self.closed, bool):
-            raise BadSetting("closed", f"is {self.closed!r}, but must be true or false")
+        for name in "closed", "only_clear":
+            if not isinstance(value := getattr(self, name), bool):
+                raise BadSetting(name, f"is {value!r}, but must be true or false")
         readers: dict[str, Callable[[str, Any], object]] = {
             **dict.fromkeys(("top_k", "min_size", "max_size"), _read_count),
             **dict.fromkeys(("include", "include_any", "exclude"), _read_items),
@@ -140,13 +151,12 @@ class Query:
             "min_utility": lambda name, value: to_decimal(value, name),
         }
         given = {name: getattr(self, name) for name in readers}
-        return {
-            name: readers[name](name, value) if value is not None else None for name, value in given.items()
-        }
+        read = {name: None if value is None else readers[name](name, value) for name, value in given.items()}
+        return read | {"min_customers": _read_count("min_customers", self.min_customers)}
 
     def _defaults(self) -> dict[str, Any]:
         is_bounded = self.has_threshold or self.top_k is not None
-        rank = self.rank or ("utility" if is_bounded else "surplus")
+        rank = self.rank or ("utility" if is_bounded and not self._test_given else "surplus")
         values: dict[str, Any] = {"include": (), "include_any": (), "exclude": ()}
         if rank != "utility" or not is_bounded:
             min_size = self.min_size or min(2, self.max_size or 2)
@@ -156,6 +166,18 @@ class Query:
         if rank == "utility":
             return missing | {"rank": rank, "max_repeats": self.max_repeats or None}
         return missing | {"rank": rank, "max_repeats": 2 if self.max_repeats is None else self.max_repeats}
+
+    @property
+    def _test_given(self) -> str | None:
+        """A given setting that has a meaning only where bundles are tested."""
+        if self.only_clear:
+            return "only_clear"
+        return None if self.min_customers == MIN_CUSTOMERS else "min_customers"
+
+    @property
+    def tests_bundles(self) -> bool:
+        """Whether clear bundles come first."""
+        return self.rank == "surplus" or self.compares
 
     @property
     def has_threshold(self) -> bool:
@@ -193,12 +215,8 @@ class Query:
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that are set. `Query(**query.as_dict())` equals `query`."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {
-            name: value
-            for name, value in values.items()
-            if value is not None and value is not False and value not in ((), "utility")
-        }
+        defaults = {field.name: field.default for field in fields(self)} | {"rank": "utility"}
+        return {name: value for name in defaults if (value := getattr(self, name)) != defaults[name]}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -94,11 +94,19 @@ class StreamMiners:
             return None
         shared.require_sound()
         rows, names = ledger.store.rows, ledger.store.names
-        chosen = ledger.orders["row"][selection.members.counted(ledger.book, number)].astype(np.int64)
+        orders = selection.members.counted(ledger.book, number)
+        chosen, customers = ledger.orders["row"][orders].astype(np.int64), ledger.customers(orders)
         if selection.level:
             (rows, names), chosen = selection.level.replaced(ledger.store, chosen), np.arange(len(chosen))
         result = short.answer(
-            rows, chosen, names, query, budget or shared.budget, ledger.decimals, selection.span(number)
+            rows,
+            chosen,
+            customers,
+            names,
+            query,
+            budget or shared.budget,
+            ledger.decimals,
+            selection.span(number),
         )
         if result is None:
             return None

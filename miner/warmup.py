@@ -51,6 +51,8 @@ def compile_kernels() -> None:
             miner.add(baskets[:1])
             miner.patterns()
         list(render(miner.mine(Query(top_k=2, closed=True), explain=True), "jsonl"))
+    (plain := Miner()).add(baskets[:-1])
+    plain.patterns()  # without the rich basket, the pairs' table serves the patterns that are not clear
     miner.recommend(["1"])
     miner.mine(Query(min_utility=1), Budget(max_patterns=1))  # which looks for an order to blame
     merger = Merger(Query(closed=True), 1, baskets.decimals)

@@ -1,12 +1,20 @@
 """Seeded random transactions and queries."""
 
+from string import ascii_letters
+
 from miner import Query
+from tests.oracle import Order
 
 ITEMS = [*"abcdefghijk", "aa", "B", "é", "10", "9"]
 
 
 def messages(transactions):
-    return [{"items": transaction} for transaction in transactions]
+    return list(map(message, transactions))
+
+
+def message(transaction, **fields):
+    customer = getattr(transaction, "customer", None)
+    return {"items": dict(transaction), **({"customer": customer} if customer else {}), **fields}
 
 
 def basket_maker(random, signs=True):
@@ -61,7 +69,10 @@ def random_ranking(random, ranks=("surplus", "surplus", "surplus", "loss", "util
         fields["include_any"] = random.sample(others, random.randint(1, 5))
     if random.random() < 0.2:
         fields["min_support"] = random.choice(["2%", "10%", 0.25])
-    return Query(**fields, rank=random.choice(ranks), max_repeats=random.choice([None, None, 0, 1, 3]))
+    rank = random.choice(ranks)
+    if rank in ("surplus", "rise", "fall"):
+        fields |= {"min_customers": random.choice([10, 10, 1, 3]), "only_clear": random.random() < 0.15}
+    return Query(**fields, rank=rank, max_repeats=random.choice([None, None, 0, 1, 3]))
 
 
 def bundled_basket_maker(random):
@@ -69,10 +80,14 @@ def bundled_basket_maker(random):
     noise, low = basket_maker(random), random.choice([1, 1, -4])
     bundles = [random.sample(ITEMS, random.randint(2, 3)) for _ in range(random.randint(1, 5))]
 
+    customers = random.choice(
+        [[None], [None, *"ABC"], [*"AAAAAAAAAAAAAAAAABCDEFGHIJKLMNOPQRS"], [*ascii_letters]]
+    )
+
     def basket():
         if random.random() < 0.3:
-            return noise()
+            return Order(noise(), random.choice(customers))
         items = random.choice(bundles) + random.sample(ITEMS, random.choice([0, 0, 1]))
-        return {item: random.randint(low, 6) for item in items}
+        return Order({item: random.randint(low, 6) for item in items}, random.choice(customers))
 
     return basket

@@ -3,14 +3,14 @@
 from collections import Counter
 from decimal import Decimal
 from itertools import combinations
-from math import sqrt
+from math import ceil, sqrt
 
 
-def all_patterns(transactions):
+def all_patterns(transactions, max_size=None):
     """Utility and support of every itemset, given transactions as dicts from item to amount."""
     utility, support = Counter(), Counter()
     for transaction in transactions:
-        for size in range(1, len(transaction) + 1):
+        for size in range(1, (max_size or len(transaction)) + 1):
             for items in combinations(sorted(transaction), size):
                 utility[items] += sum(transaction[item] for item in items)
                 support[items] += 1
@@ -22,16 +22,76 @@ def is_closed(items, transactions, exclude):
     return set.intersection(*holders) - set(exclude) == set(items)
 
 
-def chance(items, utility, support, transactions, decimals=6):
-    """A pattern's expected support, its surplus, and whether it is clear."""
-    lines, supports = sum(map(len, transactions)), Counter(i for t in transactions for i in t)
-    expected = 0.0
+class Order(dict):
+    """A transaction with a customer. A plain dict has none."""
+
+    def __init__(self, amounts, customer=None):
+        super().__init__(amounts)
+        self.customer = customer
+
+
+def size_bin(size):
+    return size if size <= 16 else 16 + sum(size >= ceil(17 * 1.25**step) for step in range(31))
+
+
+def by_chance(item, rest, transactions, group):
+    """How many orders with `rest` would hold the item, at its rate in their group."""
+    groups = {}
+    for transaction in transactions:
+        groups.setdefault(group(transaction), []).append(transaction)
+    total = 0.0
+    for _, orders in sorted(groups.items()):
+        total += sum(rest <= t.keys() for t in orders) * sum(item in t for t in orders) / len(orders)
+    return total
+
+
+def expected_support(items, transactions):
+    if len(items) == 1:
+        return float(sum(items[0] in t for t in transactions))
+    small, large = [t for t in transactions if len(t) <= 16], [t for t in transactions if len(t) > 16]
+    estimates, supports = [], []
     for item in items:
         rest = set(items) - {item}
-        places = sum(len(t) - len(rest) for t in transactions if rest <= t.keys())
-        expected = max(expected, places * supports[item] / (lines - sum(supports[i] for i in rest)))
-    surplus = Decimal(round(float(utility * 10**decimals) * (1 - expected / support))).scaleb(-decimals)
-    return expected, surplus, len(items) > 1 and support - expected >= 3 * sqrt(support)
+        in_small = by_chance(item, rest, small, len)
+        if len(items) <= 3:
+            in_small = min(in_small, by_chance(item, rest, small, lambda t, rest=rest: len(t.keys() - rest)))
+        estimates.append(by_chance(item, rest, large, lambda t: size_bin(len(t))) + in_small)
+        supports.append(sum(rest <= t.keys() for t in transactions))
+    return min(max(estimates), *supports)
+
+
+def trial(items, transactions, min_customers=10):
+    """A pattern's `expected`, `customers`, `top_customer_share` and `failed_test`."""
+    given, support = Counter(), 0
+    for number, transaction in enumerate(transactions):
+        if set(items) <= transaction.keys():
+            customer = getattr(transaction, "customer", None) or ("alone", number)
+            given[customer] += sum(max(transaction[item], 0) for item in items)
+            support += 1
+    expected, top, gains = (
+        expected_support(items, transactions),
+        max(given.values(), default=0),
+        given.total(),
+    )
+    fails = {
+        "size": len(items) < 2,
+        "support": support < 10,
+        "chance": expected > support - 3 * sqrt(support),
+        "customers": min_customers > 1 and len(given) < min_customers,
+        "top_customer": min_customers > 1 and 2 * top > gains,
+    }
+    failed = next((test for test in fails if fails[test]), None)
+    parts = combinations(items, len(items) - 1)
+    if not failed and len(items) > 2 and all(trial(part, transactions, min_customers)[-1] for part in parts):
+        failed = "parts"
+    return expected, len(given), float(top / gains) if gains else 0.0, failed
+
+
+def measures(items, utility, support, transactions, query):
+    """What a ranking that tests bundles adds, from `expected` on."""
+    expected, customers, share, failed = trial(items, transactions, query.min_customers)
+    surplus = [] if query.compares else [round(float(utility * 10**6) * (1 - expected / support))]
+    return expected, *(Decimal(units).scaleb(-6) for units in surplus), not failed, customers, share, failed
 
 
 def ranking(transactions, query, previous=(), at_least=0):
@@ -43,9 +103,10 @@ def ranking(transactions, query, previous=(), at_least=0):
     if isinstance(min_support, str):
         min_support = Decimal(min_support[:-1]) * len(both) / 100
     now, before = (
-        {p[0]: p[1:] for p in all_patterns(ts)} for ts in (transactions, both[len(transactions) :])
+        {p[0]: p[1:] for p in all_patterns(ts, query.max_size)}
+        for ts in (transactions, both[len(transactions) :])
     )
-    keyed = []
+    keyed, tested = [], previous if query.rank == "fall" else transactions
     for items in now | before:
         (utility, support), (earlier, times) = now.get(items, (0, 0)), before.get(items, (0, 0))
         change = {"loss": -utility, "rise": utility - earlier, "fall": earlier - utility}
@@ -61,18 +122,20 @@ def ranking(transactions, query, previous=(), at_least=0):
             and not set(query.exclude) & set(items)
             and (not query.closed or is_closed(items, both, query.exclude))
         ):
-            added, first = (earlier, times) if query.compares else (), 0
-            if query.rank == "surplus":
-                added = _, surplus, clear = chance(items, utility, support, transactions)
-                first = 1 + surplus if clear else 0
-            keyed.append(((-first, -key, len(items), items), (items, utility, support, *added)))
+            first, tested_support = None, times if query.rank == "fall" else support
+            if query.tests_bundles and tested_support >= 10:
+                figures = measures(items, utility, support, tested, query)
+                first = None if figures[-1] else key if query.compares else figures[1]
+            if first is not None or not query.only_clear:
+                pattern = items, utility, support, *((earlier, times) if query.compares else ())
+                keyed.append(((first is None, -(first or 0), -key, len(items), items), pattern))
     listed, repeats = [], Counter()
     for _, pattern in sorted(keyed):
         limited = set(pattern[0]) - {*query.include, *query.include_any}
-        if not query.max_repeats or all(repeats[item] < query.max_repeats for item in limited):
-            listed.append(pattern)
+        if len(listed) != query.top_k and all(repeats[item] != (query.max_repeats or -1) for item in limited):
+            listed.append(pattern + (measures(*pattern[:3], tested, query) if query.tests_bundles else ()))
             repeats.update(limited)
-    return listed[: query.top_k]
+    return listed
 
 
 def answer(transactions, query, at_least=0, previous=()):

@@ -153,6 +153,11 @@ class Ledger:
         has_entries[has_entries] = self.orders["state"][numbers[has_entries]] & HAS_ENTRIES != 0
         return has_entries
 
+    def customers(self, numbers: Int32Array) -> Int64Array:
+        """A hash of each order's buyer, or 0 where it names none."""
+        taken = self.orders.take(numbers, ["customer"])
+        return taken["customer"] if taken else np.zeros(len(numbers), np.int64)
+
     def earliest_counted(self, streams: Int32Array) -> Int64Array:
         """Where each one's longest count window begins, but for a few orders; `NO_TIME` if none is gone."""
         is_total = not self.retention.stream_count

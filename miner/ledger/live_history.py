@@ -114,8 +114,7 @@ class LiveHistory(History):
         return self._ledger.orders["time"][self._owners()[rows]]
 
     def customers(self, rows: Int64Array) -> Int64Array:
-        taken = self._ledger.orders.take(self._owners()[rows], ["customer"])
-        return taken["customer"] if taken else np.zeros(len(rows), np.int64)
+        return self._ledger.customers(self._owners()[rows])
 
     def describe(self, row: int) -> str:
         name = name_order(self._ledger, int(self._owners()[row]), self._selection.notable)

@@ -131,6 +131,18 @@ def below(builder: Any, array: Any, index: Any, value: Any) -> Any:
     return _bits(builder, builder.icmp_signed("<", keys, limit))
 
 
+@_operation(types.float32)
+def weighted_sum(builder: Any, weights: Any, counts: Any, index: Any) -> Any:
+    """Of `NARROW_LANES` 32-bit floats and integers from `index` on. They are added in any order."""
+    floats = ir.VectorType(ir.FloatType(), NARROW_LANES)
+    factors = builder.load(_address(builder, weights, index, floats), align=4)
+    amounts = builder.sitofp(builder.load(_address(builder, counts, index, _NARROW), align=4), floats)
+    products = builder.fmul(factors, amounts)
+    total = _call(builder, "llvm.vector.reduce.fadd.v16f32", floats.element, floats.element(-0.0), products)
+    total.fastmath.add("reassoc")
+    return total
+
+
 @_operation(types.int64)
 def count_bits(builder: Any, bits: Any) -> Any:
     return builder.ctpop(bits)

@@ -1,35 +1,114 @@
-"""How often chance alone would put a pattern's items together, and what it earns beyond that.
+"""How many orders chance alone would give a pattern, and the tests that a clear pattern passes.
 
-Take one item away from a pattern. If the other places in the remainder's baskets were filled at random, the
-item would take its share of them. Unlike lift, this allows for large baskets holding more of everything.
+Take an item out of a pattern, and call what is left its remainder. By chance, the orders that hold the
+remainder would hold the item as often as other orders of their size do. So all that is needed of a pattern
+or a part of it is a histogram: how many orders of each size hold it. These add up over batches and shards.
+
+In a small order, the remainder takes places that the item could have had. Its peers are therefore the orders
+with as many items besides the remainder's (Mantel and Haenszel 1959). Where all orders have one size it has
+no peers but its own kind, and the plain size says more. Each errs towards chance, so the lower counts.
 """
 
-from typing import NamedTuple, Self
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from miner.amounts import MAX_TOTAL
 from miner.itemsets import Itemsets, Patterns
-from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, Records, starts
+from miner.native.arrays import Int32Array, Int64Array, Records, record, starts
 from miner.native.jit import inner, kernel
+from miner.patterns import FAILED_TESTS
 
 MIN_CLEAR_SUPPORT = 10  # below it, 3 * sqrt(support) is the whole support
+SMALL = 16  # items; each size up to this has its own bin, and further bins are each a quarter wider
+BINS = 48
+
+CLEAR, SIZE, SUPPORT, CHANCE, CUSTOMERS, TOP_CUSTOMER, PARTS = range(len(FAILED_TESTS))
+PENDING = len(FAILED_TESTS)  # in place of a test: shards have yet to report on the pattern's customers
+
+FIGURES = record("customers", expected=np.float64, top_customer_share=np.float64, failed_test=np.uint8)
+
+_EDGES = [*range(SMALL + 1), *(ceil((SMALL + 1) * 1.25**step) for step in range(BINS - SMALL - 1))]
+_BIN = (np.searchsorted(_EDGES, np.arange(_EDGES[-1] + 1), "right") - 1).astype(np.uint8)
 
 
-class Chance(NamedTuple):
-    expected: Float64Array
-    surplus: Int64Array
-    clear: BoolArray
+class Histograms(NamedTuple):
+    """Orders by size, in `BINS` bins: all of them, those with each item, and those with each pattern."""
 
-    @classmethod
-    def empty(cls, patterns: int) -> Self:
-        return cls(np.empty(patterns), np.empty(patterns, np.int64), np.empty(patterns, np.bool_))
+    orders: Int32Array
+    items: Int32Array
+    patterns: Int32Array
 
 
 @inner
-def expected_support(places: int, support: int, others: int) -> float:
-    """For an item with this `support`, given the entries of all items outside the pattern."""
-    return float(places) * support / (others + support)
+def bin_of(size: int) -> int:
+    return int(_BIN[min(size, len(_BIN) - 1)])
+
+
+@inner
+def peers_of_item(orders: Int32Array, a: Int32Array, others: int) -> int:
+    """How many of the small `orders` have so many items besides one, given those of them that hold it."""
+    return int(orders[others] - a[others] + a[others + 1])
+
+
+@inner
+def peers_of_pair(orders: Int32Array, a: Int32Array, b: Int32Array, ab: Int32Array, others: int) -> int:
+    """The same besides two items, by inclusion and exclusion."""
+    both = ab[others] - 2 * ab[others + 1] + ab[others + 2]
+    return int(peers_of_item(orders, a, others) - b[others] + b[others + 1] + both)
+
+
+@inner
+def _expected(orders: Int32Array, remainder: Int32Array, item: Int32Array, among_peers: float) -> float:
+    """For one item and its remainder. `among_peers` is the estimate from the small orders' peers."""
+    small = large = 0.0
+    for size in range(SMALL + 1):
+        small += float(remainder[size]) * item[size] / max(orders[size], 1)
+    for size in range(SMALL + 1, BINS):
+        if remainder[size]:
+            large += float(remainder[size]) * item[size] / orders[size]
+    return large + min(small, among_peers)
+
+
+@kernel
+def expected_of_pair(orders: Int32Array, a: Int32Array, b: Int32Array, ab: Int32Array) -> float:
+    expected = 0.0
+    for _ in range(2):
+        among_peers = 0.0
+        for others in range(1, SMALL):
+            peers, holders = peers_of_item(orders, a, others), peers_of_item(b, ab, others)
+            among_peers += float(a[others + 1]) * holders / max(peers, 1)
+        expected = max(expected, _expected(orders, a, b, among_peers))
+        a, b = b, a
+    return min(expected, float(min(a.sum(), b.sum())))
+
+
+Three = tuple[Int32Array, Int32Array, Int32Array]
+
+
+@kernel
+def expected_of_triple(orders: Int32Array, items: Three, remainders: Three, abc: Int32Array) -> float:
+    (a, b, c), (bc, ac, ab), expected = items, remainders, 0.0
+    for _ in range(3):
+        among_peers = 0.0
+        for others in range(1, SMALL - 1):
+            peers, holders = peers_of_pair(orders, a, b, ab, others), peers_of_pair(c, ac, bc, abc, others)
+            among_peers += float(ab[others + 2]) * holders / max(peers, 1)
+        expected = max(expected, _expected(orders, ab, c, among_peers))
+        a, b, c, bc, ac, ab = b, c, a, ac, ab, bc
+    return min(expected, float(min(ab.sum(), ac.sum(), bc.sum())))
+
+
+@inner
+def _expected_of_longer(sizes: Histograms, items: Int32Array, remainders: Int64Array) -> float:
+    """Its peers would take a histogram for each of its subsets, so the plain size serves."""
+    expected, least = 0.0, np.inf
+    for index in range(len(items)):
+        remainder = sizes.patterns[remainders[index]]
+        expected = max(expected, _expected(sizes.orders, remainder, sizes.items[items[index]], np.inf))
+        least = min(least, float(remainder.sum()))
+    return min(expected, least)
 
 
 @inner
@@ -38,48 +117,87 @@ def surplus(utility: int, support: int, expected: float) -> int:
 
 
 @inner
-def is_clear(support: int, expected: float) -> bool:
-    return bool(support - expected >= 3 * np.sqrt(support))
+def most_expected(support: int) -> float:
+    """A pattern with this support is well above chance if chance would give no more than this."""
+    return float(support - 3 * np.sqrt(support))
+
+
+@inner
+def chance_test(size: int, support: int, expected: float) -> int:
+    """The first test of size, support and chance that a pattern fails, or `CLEAR`."""
+    if size < 2:
+        return SIZE
+    if support < MIN_CLEAR_SUPPORT:
+        return SUPPORT
+    return CHANCE if expected > most_expected(support) else CLEAR
+
+
+@inner
+def customer_test(customers: int, top: int, gains: int, min_customers: int) -> int:
+    """The same for the tests of customers. `top` is the most of the `gains` that one of them gave."""
+    if min_customers > 1 and customers < min_customers:
+        return CUSTOMERS
+    return TOP_CUSTOMER if min_customers > 1 and top > gains - top else CLEAR
 
 
 @kernel
-def _leave_one_out(start: Int64Array, item: Int32Array, target: Int32Array) -> None:
+def _leave_one_out(patterns: Patterns, target: Int32Array) -> None:
     at = 0
-    for pattern in range(len(start) - 1):
-        begin, end = start[pattern], start[pattern + 1]
-        for absent in range(begin, end):
-            for entry in range(begin, end - (end - begin > 1)):
-                target[at] = item[entry + (entry >= absent and end - begin > 1)]
+    for pattern in range(len(patterns.start) - 1):
+        begin, end = patterns.start[pattern], patterns.start[pattern + 1]
+        for absent in range(begin, end if end - begin > 2 else begin):
+            for entry in range(begin, end - 1):
+                target[at] = patterns.item[entry + (entry >= absent)]
                 at += 1
 
 
-def remainders(itemsets: Itemsets) -> Patterns:
-    """For each entry, its pattern without it. A single item stands for its own."""
-    sizes = itemsets.start[1:] - itemsets.start[:-1]
-    start = starts(np.maximum(sizes - 1, 1).repeat(sizes))
+def remainders(patterns: Patterns | Itemsets) -> Patterns:
+    """For each item of each pattern that has three or more, the pattern without it."""
+    sizes = np.diff(patterns.start)
+    sizes = sizes[sizes > 2]
+    start = starts((sizes - 1).repeat(sizes))
     item = np.empty(start[-1], np.int32)
-    _leave_one_out(itemsets.start, itemsets.item, item)
+    _leave_one_out(Patterns(*patterns[:2]), item)
     return Patterns(start, item)
 
 
 @kernel
-def _compare(itemsets: Itemsets, sums: Records, supports: Int64Array, entries: int, chance: Chance) -> None:
-    for pattern in range(len(itemsets.utility)):
-        begin, end = itemsets.start[pattern], itemsets.start[pattern + 1]
-        utility, support, others = itemsets.utility[pattern], itemsets.support[pattern], entries
-        for entry in range(begin, end):
-            others -= supports[entry]
-        expected = 0.0
-        for entry in range(begin, end):
-            places = sums[entry].entries - (end - begin - 1) * sums[entry].support
-            expected = max(expected, expected_support(places, supports[entry], others))
-        expected = expected if end - begin > 1 else float(support)
-        chance.expected[pattern], chance.surplus[pattern] = expected, surplus(utility, support, expected)
-        chance.clear[pattern] = is_clear(support, expected)
+def compare(
+    sizes: Histograms, patterns: Patterns, own: Int64Array, parts: Int64Array, figures: Records
+) -> None:
+    """Fill in `expected` and the `chance_test`. `sizes` has the patterns at `own`, remainders at `parts`."""
+    at, by_item, by_pattern = 0, sizes.items, sizes.patterns
+    for pattern in range(len(own)):
+        items = patterns.item[patterns.start[pattern] : patterns.start[pattern + 1]]
+        whole, rest = by_pattern[own[pattern]], parts[at : at + len(items) * (len(items) > 2)]
+        support, at = whole.sum(), at + len(rest)
+        if len(items) == 1:
+            expected = float(support)
+        elif len(items) == 2:
+            expected = expected_of_pair(sizes.orders, by_item[items[0]], by_item[items[1]], whole)
+        elif len(items) == 3:
+            singles = by_item[items[0]], by_item[items[1]], by_item[items[2]]
+            pairs = by_pattern[rest[0]], by_pattern[rest[1]], by_pattern[rest[2]]
+            expected = expected_of_triple(sizes.orders, singles, pairs, whole)
+        else:
+            expected = _expected_of_longer(sizes, items, rest)
+        figures[pattern].expected = expected
+        figures[pattern].failed_test = chance_test(len(items), support, expected)
 
 
-def compare(itemsets: Itemsets, sums: Records, supports: Int64Array, entries: int) -> Chance:
-    """`sums` are those of the `remainders`, `supports` those of each entry's item, `entries` all supports."""
-    chance = Chance.empty(len(itemsets.utility))
-    _compare(itemsets, sums, supports, entries, chance)
-    return chance
+@kernel
+def _fill_surpluses(itemsets: Itemsets, figures: Records, surpluses: Int64Array) -> None:
+    for index in range(len(surpluses)):
+        surpluses[index] = surplus(itemsets.utility[index], itemsets.support[index], figures[index].expected)
+
+
+def surpluses(itemsets: Itemsets, figures: Records) -> Int64Array:
+    found = np.empty(len(figures), np.int64)
+    _fill_surpluses(itemsets, figures, found)
+    return found
+
+
+def measures(figures: Records) -> dict[str, Any]:
+    """`FIGURES` as the columns of a result."""
+    columns = {name: figures[name].copy() for name in figures.dtype.names}
+    return columns | {"clear": figures["failed_test"] == CLEAR}

@@ -1,145 +1,196 @@
-"""Remembers the counts of patterns, and keeps them exact as transactions come and go."""
+"""Remembers counts of patterns, and keeps them exact as transactions come and go."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 
 import numpy as np
 
-from miner.itemsets import Itemsets, Patterns
-from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, grown, starts
-from miner.native.jit import kernel
-from miner.ranking.counting import SUMS, count_by_lists, count_in_blocks, count_jobs
+from miner.amounts import MAX_TOTAL
+from miner.itemsets import Patterns
+from miner.ledger.store import Arena
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, grown, record, starts
+from miner.native.jit import inner, kernel
+from miner.native.simd import count_bits
+from miner.ranking.chance import BINS, Histograms, bin_of
 from miner.ranking.datasets import Changes, Dataset
-from miner.rows import drop_unused
-from miner.search.contract import Deadline
-from miner.search.explain import JOB
-from miner.search.row_blocks import BLOCK, NO_BLOCK, fitted
-from miner.search.selection import numbers_in
+from miner.ranking.holders import Holders, earnings, find_holders
+from miner.search.contract import Deadline, Limit, OutOf
+from miner.search.explain import JOB, group_end, lots
+from miner.search.numbering import Numbering
+from miner.search.row_blocks import BLOCK, NO_BLOCK, Block, clear, earned_by, enter, fitted, holding, row_at
 
-_GOLDEN = -0x61C8864680B583EB
-_MAX_CHANGE, _MAX_CHANGE_WITH_UTILITY = 0.1, 0.5  # of the transactions; past it, counting afresh is quicker
+SUMS = record("utility support")
+
+_MAX_CHANGE = 0.25  # of the transactions; past it, counting afresh is quicker
 _SPARE = 2_000  # patterns that may be remembered beyond twice those in use
-
-
-@kernel
-def _number(table: Int64Array, known: Patterns, count: int, given: Patterns, numbers: Int64Array) -> int:
-    """Find each given pattern among the first `count` known ones, or append it. Returns their new count."""
-    for pattern in range(len(numbers)):
-        items, slot = given.item[given.start[pattern] : given.start[pattern + 1]], 0
-        for item in items:
-            slot = (slot + item + 1) * _GOLDEN
-        slot, is_same = slot >> 32, False
-        while not is_same:
-            slot = (slot + 1) & (len(table) - 1)
-            if not table[slot]:
-                for index in range(len(items)):
-                    known.item[known.start[count] + index] = items[index]
-                known.start[count + 1] = known.start[count] + len(items)
-                table[slot] = count = count + 1
-            begin = known.start[table[slot] - 1]
-            is_same = known.start[table[slot]] - begin == len(items)
-            for index in range(len(items) if is_same else 0):
-                is_same &= known.item[begin + index] == items[index]
-        numbers[pattern] = table[slot] - 1
-    return count
-
-
-class Numbering:
-    """Numbers patterns by first appearance. A pattern's items must always come in the same order."""
-
-    def __init__(self) -> None:
-        self.patterns = Patterns(np.zeros(1, np.int64), np.zeros(0, np.int32))  # with room at the end
-        self.count = 0
-        self._table = np.zeros(0, np.int64)
-
-    def listed(self) -> Patterns:
-        start, item = self.patterns
-        return Patterns(start[: self.count + 1], item[: start[self.count]])
-
-    def number(self, given: Patterns) -> Int64Array:
-        (start, item), count = self.patterns, self.count
-        numbers = np.empty(len(given.start) - 1, np.int64)
-        most = count + len(numbers)
-        self.patterns = known = Patterns(grown(start, most + 1), grown(item, start[count] + given.start[-1]))
-        if 3 * most > 2 * len(self._table):
-            self._table = np.zeros(2 << most.bit_length(), np.int64)
-            _number(self._table, known, 0, known, np.empty(count, np.int64))
-        self.count = _number(self._table, known, count, given, numbers)
-        return numbers
+_FEW = 1_000  # patterns; more share enough rows to be counted a block at a time
 
 
 class Counter(ABC):
-    """Gives the `SUMS` of patterns in one dataset."""
+    """Counts a pattern when it is first asked about, and from then on only the rows that change."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
+        self._dataset, self._changes = dataset, Changes(dataset)
+        self._known, self._counted = Numbering(), 0
+        self._used: BoolArray = np.zeros(0, np.bool_)
 
-    @abstractmethod
-    def catch_up(self) -> None:
-        """Call it once before each answer."""
-
-    @abstractmethod
-    def of(self, patterns: Patterns, deadline: Deadline) -> Records | None:
-        """None if time ran out."""
-
-    def of_named(
-        self, patterns: Patterns | Itemsets, names: Sequence[str], deadline: Deadline
-    ) -> Records | None:
-        """The same where items index `names`, which the dataset need not know."""
-        start, sums = patterns.start, np.zeros(len(patterns.start) - 1, SUMS)
-        if len(sums):
-            used, places = drop_unused(names, patterns.item)
-            item = numbers_in(self._dataset.store.names, used)[places]
-            is_known, sizes = np.minimum.reduceat(item, start[:-1]) >= 0, np.diff(start)
-            known = self.of(Patterns(starts(sizes[is_known]), item[is_known.repeat(sizes)]), deadline)
-            if known is None:
-                return None
-            sums[is_known] = known
-        return sums
-
-
-class Counts(Counter):
-    """Without `utility`, that field of the sums means nothing, and short patterns are counted far quicker."""
-
-    def __init__(self, dataset: Dataset, utility: bool) -> None:
-        super().__init__(dataset)
-        self._utility, self._changes, self._block = utility, Changes(dataset), NO_BLOCK
-        self._marks: Int32Array = np.zeros(0, np.int32)
-        self._sums: Records
-        self._used: BoolArray
-        self._forget()
+    def numbers(self, patterns: Patterns, deadline: Deadline) -> Int64Array:
+        """Where the patterns' counts are. Raises `OutOf` time, and then the next call carries on."""
+        self.catch_up()
+        numbers = self._known.number(patterns)
+        self._used = grown(self._used, self._known.count)
+        self._used[numbers] = True
+        if self._counted < self._known.count:
+            self._count_patterns(deadline)
+        if self._counted < self._known.count:
+            raise OutOf(Limit.TIME)
+        return numbers
 
     def catch_up(self) -> None:
-        store, is_lost, count = self._dataset.store, self._changes.is_lost, self._known.count
-        added, removed = self._changes.take()
-        is_cluttered = count > 2 * np.count_nonzero(self._used) + _SPARE
-        self._used[:] = False
-        most = _MAX_CHANGE_WITH_UTILITY if self._utility else _MAX_CHANGE
-        if is_lost or is_cluttered or len(added) + len(removed) > most * store.transactions:
-            self._forget()
+        store, changes = self._dataset.store, self._changes
+        if not changes.is_pending:
             return
-        jobs, sizes = np.zeros(count, JOB), np.zeros(BLOCK, np.int64)
-        jobs["pattern"], self._block = np.arange(count), fitted(self._block, store)
-        for sign, rows in (1, np.arange(added.start, added.stop)), (-1, removed):
-            if len(rows) and count:
-                jobs["size"], arena = len(rows), store.arena._replace(pool=rows.astype(np.int32))
-                count_jobs(arena, self._known.patterns, jobs, sign, self._block, sizes, self._sums)
+        is_lost, (added, removed) = changes.is_lost, changes.take()
+        if is_lost or self._is_cluttered() or len(added) + len(removed) > _MAX_CHANGE * store.transactions:
+            self._known, self._counted = Numbering(), 0
+            self._start()
+        else:
+            live = added.start + np.flatnonzero(store.arena.live[added.start : added.stop])
+            for rows, sign in (live, 1), (removed[removed < added.start], -1):
+                if len(rows):
+                    self._count_rows(rows, sign)
+        self._used[:] = False
 
-    def of(self, patterns: Patterns, deadline: Deadline) -> Records | None:
-        store, old = self._dataset.store, self._known.count
-        numbers, known = self._known.number(patterns), self._known
-        self._sums, self._used = grown(self._sums, known.count), grown(self._used, known.count)
-        self._used[numbers], new = True, np.arange(old, known.count)
-        if len(new) and not self._utility:
-            self._marks = grown(self._marks, store.row_count)
-            left = count_by_lists(store, known.patterns, new, self._marks, self._sums, deadline)
-            self._sums[left], new = 0, left
-        if len(new):
-            self._block = fitted(self._block, store)
-            if not count_in_blocks(store, known.patterns, new, self._block, self._sums, deadline):
-                self._forget()
-                return None
+    def _is_cluttered(self) -> bool:
+        return bool(self._known.count > 2 * np.count_nonzero(self._used) + _SPARE)
+
+    def _count_patterns(self, deadline: Deadline) -> None:
+        """Count the new patterns in all rows: one lot of them, and more for as long as there is time."""
+        new = range(self._counted, self._known.count)
+        for holders in find_holders(self._dataset.store, self._known.patterns, new):
+            self._add(holders, 1)
+            self._counted = holders.last
+            if not deadline.left:
+                return
+
+    def _count_rows(self, rows: Int64Array, sign: int) -> None:
+        for holders in find_holders(self._dataset.store, self._known.patterns, range(self._counted), rows):
+            self._add(holders, sign)
+
+    @abstractmethod
+    def _start(self) -> None:
+        """Forget all counts."""
+
+    @abstractmethod
+    def _add(self, holders: Holders, sign: int) -> None:
+        """Count these rows in or out."""
+
+
+@inner
+def _add_block(block: Block, items: Int32Array, sign: int, sums: Records) -> None:
+    bits = holding(block, items)
+    if bits:
+        sums.support += sign * count_bits(bits)
+        for item in items:
+            sums.utility += sign * earned_by(block, item, bits)
+
+
+@kernel
+def _sum_blocks(
+    arena: Arena, patterns: Patterns, jobs: Records, sign: int, block: Block, sums: Records
+) -> None:
+    """Count each job's rows into its pattern. With a sign other than 0, removed rows count too."""
+    first = 0
+    while first < len(jobs):
+        last, head, size = group_end(jobs, first), jobs[first].head, jobs[first].size
+        for place in range(0, size, BLOCK):
+            columns = 0
+            for bit in range(min(BLOCK, size - place)):
+                row = row_at(arena, head, size, place + bit)
+                if sign or arena.live[row]:
+                    columns = enter(block, columns, arena, row, bit)
+            for job in jobs[first:last]:
+                items = patterns.item[patterns.start[job.pattern] : patterns.start[job.pattern + 1]]
+                _add_block(block, items, sign or 1, sums[job.pattern])
+            clear(block, columns)
+        first = last
+
+
+class SumCounter(Counter):
+    """Utility and support."""
+
+    def of(self, patterns: Patterns, deadline: Deadline) -> Records:
+        numbers = self.numbers(patterns, deadline)
         return self._sums.take(numbers)
 
-    def _forget(self) -> None:
-        self._known, self._sums, self._used = Numbering(), np.zeros(0, SUMS), np.zeros(0, np.bool_)
+    def _start(self) -> None:
+        self._sums, self._block = np.zeros(0, SUMS), NO_BLOCK
+
+    def _count_patterns(self, deadline: Deadline) -> None:
+        store, known = self._dataset.store, self._known
+        self._sums = grown(self._sums, known.count)
+        if known.count - self._counted <= _FEW:
+            super()._count_patterns(deadline)
+            return
+        self._block = fitted(self._block, store)
+        for jobs in lots(store, known.patterns, np.arange(self._counted, known.count), deadline):
+            _sum_blocks(store.arena, known.patterns, jobs, 0, self._block, self._sums)
+            self._counted += len(jobs)
+
+    def _count_rows(self, rows: Int64Array, sign: int) -> None:
+        store, jobs = self._dataset.store, np.zeros(self._counted, JOB)
+        jobs["pattern"], jobs["size"] = np.arange(len(jobs)), len(rows)
+        self._block = fitted(self._block, store)
+        arena = store.arena._replace(pool=rows.astype(np.int32))
+        _sum_blocks(arena, self._known.patterns, jobs, sign, self._block, self._sums)
+
+    def _add(self, holders: Holders, sign: int) -> None:
+        amounts = earnings(self._dataset.store, self._known.patterns, holders, -MAX_TOTAL)
+        sums = self._sums[holders.first : holders.last]
+        sums["utility"] += sign * np.diff(starts(amounts)[holders.start])
+        sums["support"] += sign * np.diff(holders.start)
+
+
+@kernel
+def _bin_rows(arena: Arena, rows: Int64Array, sign: int, orders: Int32Array, items: Int32Array) -> None:
+    for row in rows:
+        size = bin_of(arena.start[row + 1] - arena.start[row])
+        orders[size] += sign
+        for item in arena.item[arena.start[row] : arena.start[row + 1]]:
+            items[np.uint32(item), size] += sign
+
+
+@kernel
+def _bin_holders(arena: Arena, holders: Holders, sign: int, patterns: Int32Array) -> None:
+    for index in range(len(holders.start) - 1):
+        for row in holders.row[holders.start[index] : holders.start[index + 1]]:
+            patterns[holders.first + index, bin_of(arena.start[row + 1] - arena.start[row])] += sign
+
+
+class SizeCounter(Counter):
+    """The sizes of the orders that hold each pattern, and each item."""
+
+    @property
+    def histograms(self) -> Histograms:
+        """They hold until the next call of `numbers`."""
+        self.catch_up()
+        return Histograms(self._orders, self._items, self._patterns)
+
+    def _start(self) -> None:
+        store = self._dataset.store
+        self._orders: Int32Array = np.zeros(BINS, np.int32)
+        self._items: Int32Array = np.zeros((len(store.names), BINS), np.int32)
+        self._patterns: Int32Array = np.zeros((0, BINS), np.int32)
+        _bin_rows(store.arena, np.flatnonzero(store.arena.live), 1, self._orders, self._items)
+
+    def catch_up(self) -> None:
+        super().catch_up()
+        self._items = grown(self._items, len(self._dataset.store.names))
+
+    def _count_rows(self, rows: Int64Array, sign: int) -> None:
+        self._items = grown(self._items, len(self._dataset.store.names))
+        _bin_rows(self._dataset.store.arena, rows, sign, self._orders, self._items)
+        super()._count_rows(rows, sign)
+
+    def _add(self, holders: Holders, sign: int) -> None:
+        self._patterns = grown(self._patterns, self._known.count)
+        _bin_holders(self._dataset.store.arena, holders, sign, self._patterns)

@@ -11,7 +11,7 @@ from miner.ledger.history import Index
 from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
 from miner.search import closedness
-from miner.search.contract import Deadline, Engine, Found, Goal
+from miner.search.contract import Deadline, Engine, Found, Goal, Limit, OutOf
 
 NO_ROWS = np.zeros(0, np.int64)
 
@@ -24,6 +24,9 @@ class Watched(Protocol):
 
     def watch(self, index: Index) -> None:
         """Tell the index of each change, for as long as something else refers to it."""
+
+    def customers(self, rows: Int64Array) -> Int64Array:
+        """The customer of each of these live rows, or 0."""
 
 
 class Changes:
@@ -42,6 +45,10 @@ class Changes:
     def reset(self, store: Store) -> None:
         self.is_lost, self._seen, self._removed = True, 0, []
 
+    @property
+    def is_pending(self) -> bool:
+        return self.is_lost or bool(self._removed) or self._seen < self._watched.store.row_count
+
     def take(self) -> tuple[range, Int64Array]:
         """The rows that were added since the last call, and those that were then removed."""
         added = range(self._seen, self._watched.store.row_count)
@@ -53,13 +60,16 @@ class Changes:
 class Dataset:
     """A store with an engine on it. It is the store's index, and passes each change on."""
 
-    def __init__(self, store: Store, engine: Engine) -> None:
-        self.store, self.engine = store, engine
+    def __init__(self, store: Store, engine: Engine, customers: Callable[[Int64Array], Int64Array]) -> None:
+        self.store, self.engine, self._find_customers = store, engine, customers
         self._watchers: WeakSet[Index] | None = None
 
     def watch(self, index: Index) -> None:
         self._watchers = self._watchers or WeakSet()
         self._watchers.add(index)
+
+    def customers(self, rows: Int64Array) -> Int64Array:
+        return self._find_customers(rows)
 
     def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
         for index in self.engine, *(self._watchers or ()):
@@ -79,10 +89,13 @@ class Dataset:
 
     def closed(
         self, itemsets: Itemsets, chosen: Int64Array, exclude: tuple[int, ...], deadline: Deadline
-    ) -> Int64Array | None:
-        """Those of the chosen patterns that are closed, or None if time ran out."""
+    ) -> Int64Array:
+        """Those of the chosen patterns that are closed. Raises `OutOf` time."""
         verdicts = closedness.judge(self.store, itemsets, chosen, exclude, deadline)
-        return None if verdicts is None else chosen[verdicts == closedness.CLOSED]
+        if verdicts is None:
+            raise OutOf(Limit.TIME)
+        closed: Int64Array = chosen[verdicts == closedness.CLOSED]
+        return closed
 
     def origin_of(self, row: int) -> tuple[int, int]:
         """Which origin the row came from, and its number there."""
@@ -113,7 +126,8 @@ class Copy(Dataset):
 
     def __init__(self, origins: Sequence[Origin], make_engine: Callable[[Store], Engine]) -> None:
         store = Store()
-        super().__init__(store, make_engine(store))
+        super().__init__(store, make_engine(store), NO_ROWS.take)
+        self._customers = NO_ROWS
         self._origins = origins
         self._changes = [Changes(origin.watched) for origin in origins]
         self._places = [NO_ROWS for _ in origins]  # for each row of an origin, its row here plus 1, or 0
@@ -135,6 +149,9 @@ class Copy(Dataset):
             self.update(first_row, np.concatenate(items), gone)
         return True
 
+    def customers(self, rows: Int64Array) -> Int64Array:
+        return self._customers[rows]
+
     def origin_of(self, row: int) -> tuple[int, int]:
         matches = (np.flatnonzero(places == row + 1) for places in self._places)
         return next((origin, int(rows[0])) for origin, rows in enumerate(matches) if len(rows))
@@ -146,6 +163,8 @@ class Copy(Dataset):
         places = self._places[index] = grown(self._places[index], added.stop)
         if len(rows):
             places[rows] = self.store.row_count + 1 + np.arange(len(rows))
+            self._customers = grown(self._customers, self.store.row_count + len(rows))
+            self._customers[places[rows] - 1] = origin.watched.customers(rows)
             copied, names = origin.watched.store.copied(rows)
             copied.utility[:] *= origin.sign
             items = self.store.add(copied, names)

@@ -1,27 +1,32 @@
 """Puts a query's patterns in the order of its ranking."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from miner.itemsets import Itemsets, head
-from miner.native.arrays import Int64Array, Records
+from miner.itemsets import Itemsets, Patterns, head
+from miner.native.arrays import Int64Array, Records, UInt8Array
 from miner.query import Query
 from miner.ranking import chance
 from miner.ranking.any_of import AnyOf
-from miner.ranking.counts import Counter
-from miner.ranking.datasets import Dataset
+from miner.ranking.evidence import Counts, Evidence, known_to, sums_in
 from miner.ranking.goals import admitted
-from miner.ranking.walk import Listing, Ordered, Walk
-from miner.search.contract import Deadline, Found, Goal, Limit, Search
+from miner.ranking.listing import Listing
+from miner.ranking.pairs import PairSearch
+from miner.ranking.walk import Ordered, Walk
+from miner.search.contract import SHORT, Deadline, Found, Goal, Limit, OutOf, Search
+from miner.search.numbering import Numbering
 from miner.search.result_order import rank
-from miner.search.selection import by_name, by_number, empty, numbers_in, take
-
-Outcome = TypeVar("Outcome")
+from miner.search.selection import by_name, by_number, empty
 
 _FEW = 50_000  # patterns that pass a threshold, and can be compared with the window before one by one
+# Clear patterns come from the pairs while few of those may be clear, and else from a search by utility, which
+# then soon has enough. If it has not, the pairs serve after all.
+MOST_PAIRS, DEEPEST = 3_000, 100_000
+FEW_ROWS = 5_000  # an included item in so few has few patterns, and counting all pairs would be waste
 
 
 class Ranking(NamedTuple):
@@ -33,44 +38,41 @@ class Ranking(NamedTuple):
     measures: dict[str, Records]
 
 
-class _OutOf(Exception):
-    """A budget ran out. The argument is its `Limit`."""
+class Sources(NamedTuple):
+    """The orders that a ranking looks at. Where two of them are the same, so are their counts."""
+
+    shown: Counts  # those of the window
+    searched: Counts  # with the signs that the ranking needs
+    tested: Counts  # those in which a pattern must be clear
 
 
 class Ranker:
-    """Serves one query. `searched` is `shown`, or a copy of it with the signs that the ranking needs.
-
-    `count(dataset, utility)` gives a counter of patterns in either.
-    """
+    """Serves one query. `pairs` are those of the tested orders, if they are all in one store."""
 
     def __init__(
         self,
         query: Query,
-        searched: Dataset,
-        shown: Dataset,
+        sources: Sources,
         new_search: Callable[[], Search],
-        count: Callable[[Dataset, bool], Counter],
+        pairs: PairSearch | None = None,
     ) -> None:
-        self._query, self._searched, self._shown, self._count = query, searched, shown, count
+        self._query, self._sources, self._searched = query, sources, sources.searched.dataset
         if query.include_any:
-            new_search = partial(AnyOf, searched, new_search)
-        self._is_plain = query.rank != "surplus" and not query.max_repeats
-        self._is_plain &= not (query.compares and query.has_threshold)
-        self._search = new_search() if self._is_plain else None
+            new_search = partial(AnyOf, self._searched, new_search)
+        self._search = None if query.tests_bundles or query.max_repeats else new_search()
         self._clear, self._others = Walk(new_search), Walk(new_search)
-        self._counts = count(shown, query.compares) if query.rank == "surplus" or query.compares else None
+        self._evidence = Evidence(sources.tested, self._searched, query.min_customers)
+        self._pairs = pairs if (query.max_size or inf) <= SHORT else None
+        self._most_pairs: float = MOST_PAIRS
 
     def rank(self, goal: Goal | None, most: int, deadline: Deadline) -> Ranking:
         """The list, of at most `most` patterns. Without a goal, no pattern can pass."""
-        if self._counts:
-            self._counts.catch_up()
         if not goal:
             return self._measured(Ranking(empty(), 0, None, {}), deadline)
-        self._goal, self._threshold = goal, goal.threshold
-        if self._query.compares:
-            goal = goal._replace(threshold=1)
+        self._goal, self._evidence.max_entries = goal, goal.max_entries
         if not self._search:
-            return self._measured(self._walk(goal._replace(after_overflow=None), most, deadline), deadline)
+            goal = goal._replace(threshold=1 if self._query.compares else goal.threshold, after_overflow=None)
+            return self._measured(self._list(goal, most, deadline), deadline)
         found = self._search(goal._replace(max_patterns=min(most, goal.max_patterns)), deadline)
         itemsets = head(found.itemsets, goal.top_k or len(found.itemsets.utility))
         count = len(itemsets.utility)
@@ -79,20 +81,18 @@ class Ranker:
         bar = int(itemsets.utility[-1]) if is_cut else found.threshold
         return self._measured(Ranking(itemsets, bar, None if is_whole else found.limit, {}), deadline)
 
-    def _walk(self, goal: Goal, most: int, deadline: Deadline) -> Ranking:
+    def _list(self, goal: Goal, most: int, deadline: Deadline) -> Ranking:
         query, names, stopped = self._query, self._searched.store.names, None
         listing = Listing(names, goal, query.max_repeats, min(goal.top_k or most + 1, most + 1))
         try:
-            if query.rank == "surplus" and goal.max_size > 1:
-                frequent = goal._replace(min_support=max(goal.min_support, chance.MIN_CLEAR_SUPPORT))
-                stopped = self._clear.run(listing, frequent, self._by_surplus, deadline)
-            if listing.room and not stopped:
-                few = self._passing_threshold(deadline) if query.compares and query.has_threshold else None
-                walk = Walk(lambda: few) if few else self._others
-                # After a deep search for clear patterns, one deep search is quicker than several layers.
-                stopped = walk.run(listing, goal, self._by_utility, deadline, self._clear.depth // 16)
-        except _OutOf as error:
-            stopped = Found(empty(), 1 + self._searched.store.gains, error.args[0])
+            few = self._passing_threshold(deadline) if query.compares and query.has_threshold else None
+            clear, others = (Walk(lambda: few), Walk(lambda: few)) if few else (self._clear, self._others)
+            if query.tests_bundles and goal.max_size > 1:
+                stopped = self._list_clear(listing, clear, goal, deadline)
+            if listing.room and not stopped and not query.only_clear:
+                stopped = self._list_others(listing, others, goal, deadline)
+        except OutOf as error:
+            stopped = Found(empty(), 1 + self._searched.store.gains, error.limit)
         itemsets = listing.itemsets
         itemsets = itemsets._replace(item=names.rank.take(itemsets.item))
         utility = itemsets.utility
@@ -103,88 +103,141 @@ class Ranker:
         kept = np.count_nonzero(utility >= stopped.threshold) if query.rank == "utility" else most
         return Ranking(head(itemsets, int(kept)), stopped.threshold, stopped.limit, {})
 
-    def _by_surplus(self, itemsets: Itemsets, has_skipped: bool, deadline: Deadline) -> Ordered:
+    def _list_clear(self, listing: Listing, walk: Walk, goal: Goal, deadline: Deadline) -> Found | None:
+        def test(itemsets: Itemsets) -> UInt8Array:
+            failed: UInt8Array = self._evidence.tests(itemsets, deadline)["failed_test"]
+            return failed
+
+        listing.begin_order(test)
+        goal = goal._replace(min_support=max(goal.min_support, chance.MIN_CLEAR_SUPPORT))
+        if not self._pairs:
+            return walk.run(listing, goal, self._above_chance, deadline)
+        is_narrow = goal.include and self._searched.store.totals[goal.include[-1]]["support"] < FEW_ROWS
+        if is_narrow and self._most_pairs < inf:
+            self._most_pairs = 0
+        if self._most_pairs and self._list_clear_from_pairs(listing, goal, deadline):
+            return None
+        self._most_pairs = 0
+        self._pairs.forget()
+        shallow = goal._replace(max_patterns=min(goal.max_patterns, DEEPEST))
+        stopped = walk.run(listing, shallow, self._above_chance, deadline)
+        if not stopped or stopped.limit is Limit.TIME:
+            return stopped
+        self._most_pairs = inf
+        walk.forget()
+        self._list_clear_from_pairs(listing, goal, deadline)
+        return None
+
+    def _list_clear_from_pairs(self, listing: Listing, goal: Goal, deadline: Deadline) -> bool:
+        assert self._pairs
+        if (patterns := self._pairs.above_chance(goal, self._most_pairs, deadline)) is None:
+            return False
+        found = self._counted(patterns, self._sources.tested.dataset.store.names.text, goal, deadline)
+        itemsets = by_number(found, listing.names)
+        listing.extend(itemsets, *self._above_chance(itemsets, False, deadline))
+        return True
+
+    def _list_others(self, listing: Listing, walk: Walk, goal: Goal, deadline: Deadline) -> Found | None:
+        """A clear pattern is in the list by now, or has an item that has used its repeats."""
+
+        def unlisted(itemsets: Itemsets, has_skipped: bool, deadline: Deadline) -> Ordered:
+            chosen = self._passing(itemsets, has_skipped, deadline)
+            if len(clear.utility):
+                (numbering := Numbering()).number(clear)
+                chosen = chosen[numbering.number(itemsets)[chosen] >= len(clear.utility)]
+            return Ordered(chosen, itemsets.utility[chosen])
+
+        clear, names = listing.itemsets, listing.names
+        listing.begin_order()
+        is_plain = (
+            self._query.rank == "surplus" and goal.max_size > 1 and not (goal.include or goal.include_any)
+        )
+        if self._pairs and self._most_pairs and is_plain:
+            for patterns, bar in self._pairs.richest(goal, listing.repeats, deadline):
+                itemsets = by_number(
+                    self._counted(patterns, names.text, goal._replace(threshold=bar), deadline), names
+                )
+                listing.extend(itemsets, *unlisted(itemsets, False, deadline))
+                if not listing.room or bar == goal.threshold:
+                    return None
+                if not deadline.left:
+                    raise OutOf(Limit.TIME)
+        # After a deep search for clear patterns, one deep search is quicker than several layers.
+        return walk.run(listing, goal, unlisted, deadline, self._clear.depth // 16)
+
+    def _above_chance(self, itemsets: Itemsets, has_skipped: bool, deadline: Deadline) -> Ordered:
+        """In the order of the clear patterns. The listing makes the other tests, as far as it gets."""
         chosen = self._passing(itemsets, has_skipped, deadline)
-        _, surplus, clear = self._chance(itemsets, deadline)
-        chosen = chosen[clear[chosen]]
+        figures = self._evidence.chance(itemsets, deadline)
+        chosen = chosen[figures["failed_test"][chosen] == chance.CLEAR]
+        if self._query.compares:
+            return Ordered(chosen, itemsets.utility[chosen])
+        surplus = chance.surpluses(itemsets, figures)
         chosen = chosen[np.argsort(-surplus[chosen], kind="stable")]
         return Ordered(chosen, surplus[chosen])
-
-    def _by_utility(self, itemsets: Itemsets, has_skipped: bool, deadline: Deadline) -> Ordered:
-        chosen = self._passing(itemsets, has_skipped, deadline)
-        if self._query.rank == "surplus":
-            is_clear = itemsets.support >= chance.MIN_CLEAR_SUPPORT
-            is_clear[is_clear] = self._chance(take(itemsets, np.flatnonzero(is_clear)), deadline).clear
-            chosen = chosen[~is_clear[chosen]]
-        return Ordered(chosen)
 
     def _passing(self, itemsets: Itemsets, has_skipped: bool, deadline: Deadline) -> Int64Array:
         """The patterns that pass what the search could not check."""
         chosen = np.arange(len(itemsets.utility))
         if self._query.compares and self._query.has_threshold:
-            chosen = chosen[self._now(itemsets, deadline)["utility"] >= self._threshold]
+            chosen = chosen[self._now(itemsets, deadline)["utility"] >= self._goal.threshold]
         if self._goal.closed and has_skipped:  # the search overlooked the skipped items
-            chosen = self._closed(itemsets, chosen, deadline)
+            chosen = self._searched.closed(itemsets, chosen, self._goal.exclude, deadline)
         return chosen
-
-    def _closed(self, itemsets: Itemsets, chosen: Int64Array, deadline: Deadline) -> Int64Array:
-        return _in_time(self._searched.closed(itemsets, chosen, self._goal.exclude, deadline))
-
-    def _chance(self, itemsets: Itemsets, deadline: Deadline) -> chance.Chance:
-        store, sizes = self._searched.store, itemsets.start[1:] - itemsets.start[:-1]
-        if len(sizes) and sizes @ (sizes - 1) > self._goal.max_entries:
-            raise _OutOf(Limit.PATTERNS)
-        assert self._counts
-        sums = _in_time(self._counts.of(chance.remainders(itemsets), deadline))
-        supports = store.totals["support"][itemsets.item].astype(np.int64)
-        return chance.compare(itemsets, sums, supports, store.entries)
 
     def _now(self, itemsets: Itemsets, deadline: Deadline) -> Records:
         """The counts, in the window alone, of patterns that were found in both windows."""
-        assert self._counts
-        return _in_time(self._counts.of_named(itemsets, self._searched.store.names.text, deadline))
+        return sums_in(self._sources.shown, itemsets, self._searched.store.names.text, deadline)
+
+    def _counted(
+        self, patterns: Patterns | Itemsets, names: Sequence[str], goal: Goal, deadline: Deadline
+    ) -> Itemsets:
+        """What a search for the goal would find among some patterns, whose items index `names`."""
+        store = self._searched.store
+        known, _ = known_to(store, patterns, names)
+        sums = self._sources.searched.sums(known, deadline)
+        itemsets = Itemsets(*known, sums["utility"].copy(), sums["support"].copy())
+        passes = (itemsets.utility >= goal.threshold) & (np.diff(known.start) >= goal.min_size)
+        chosen = np.flatnonzero(passes & admitted(itemsets, goal))
+        if goal.closed:
+            chosen = self._searched.closed(itemsets, chosen, goal.exclude, deadline)
+        return rank(by_name(itemsets, store.names, 1), chosen, 1).itemsets
 
     def _passing_threshold(self, deadline: Deadline) -> Search | None:
         """If few patterns of the window pass the threshold, a search that knows them all and no others."""
-        shown, store, goal = self._shown, self._searched.store, self._goal
-        if self._threshold > shown.store.gains:
+        shown, goal = self._sources.shown.dataset, self._goal
+        if goal.threshold > shown.store.gains:
             return lambda *_: Found(empty(), 1)
         wide = goal._replace(top_k=_FEW, min_support=1, include=(), include_any=(), exclude=(), closed=False)
         found = shown.search(wide, deadline.within(deadline.left / 2))
-        if found.threshold > self._threshold or len(found.itemsets.utility) >= _FEW:
+        if found.threshold > goal.threshold or len(found.itemsets.utility) >= _FEW:
             return None
-        names = shown.store.names.ranked_text
-        sums = _in_time(self._count(self._searched, True).of_named(found.itemsets, names, deadline))
-        item = np.maximum(numbers_in(store.names, names), 0)[found.itemsets.item]
-        changes = Itemsets(found.itemsets.start, item, sums["utility"].copy(), sums["support"].copy())
-        chosen = np.flatnonzero((changes.utility > 0) & admitted(changes, goal))
-        chosen = self._closed(changes, chosen, deadline) if goal.closed else chosen
-        known = rank(by_name(changes, store.names, 1), chosen, 1).itemsets
-        return lambda *_: Found(known, 1)
+        numbered = by_number(found.itemsets, shown.store.names)
+        known = self._counted(numbered, shown.store.names.text, goal._replace(threshold=1), deadline)
+        known = by_number(known, self._searched.store.names)  # since ranks can move
+        return lambda *_: Found(known._replace(item=self._searched.store.names.rank.take(known.item)), 1)
 
     def _measured(self, ranking: Ranking, deadline: Deadline) -> Ranking:
         """With the utility and support that the window has, and what the ranking adds."""
-        query, itemsets = self._query, ranking.itemsets
+        query, itemsets, deadline = self._query, ranking.itemsets, deadline.extended()
         if query.rank == "loss":
             return ranking._replace(itemsets=itemsets._replace(utility=-itemsets.utility))
-        if not self._counts:
+        if not query.tests_bundles:
             return ranking
         numbered = by_number(itemsets, self._searched.store.names)
         try:
-            if not query.compares:
-                return ranking._replace(measures=self._chance(numbered, deadline.extended())._asdict())
-            now = self._now(numbered, deadline.extended())
-        except _OutOf as error:
-            return self._measured(Ranking(empty(), ranking.bar, error.args[0], {}), deadline)
+            figures = self._evidence.measures(numbered, deadline)
+            now = self._now(numbered, deadline) if query.compares else None
+        except OutOf as error:
+            return self._measured(Ranking(empty(), ranking.bar, error.limit, {}), deadline)
+        if len(pending := np.flatnonzero(figures["failed_test"] == chance.PENDING)):
+            return self._measured(Ranking(head(itemsets, pending[0]), ranking.bar, Limit.TIME, {}), deadline)
+        measures = chance.measures(figures)
+        if now is None:
+            return ranking._replace(measures=measures | {"surplus": chance.surpluses(itemsets, figures)})
         utility, support = now["utility"].copy(), now["support"].copy()
         rise = itemsets.utility if query.rank == "rise" else -itemsets.utility
+        measures |= {"previous_utility": utility - rise, "previous_support": itemsets.support - support}
         return ranking._replace(
-            itemsets=itemsets._replace(utility=utility, support=support),
-            measures={"previous_utility": utility - rise, "previous_support": itemsets.support - support},
+            itemsets=itemsets._replace(utility=utility, support=support), measures=measures
         )
-
-
-def _in_time(outcome: Outcome | None) -> Outcome:
-    if outcome is None:
-        raise _OutOf(Limit.TIME)
-    return outcome

@@ -43,6 +43,13 @@ class Limit(Enum):
     MEMORY = auto()
 
 
+class OutOf(Exception):
+    """A budget ran out where there is no part of an answer to return."""
+
+    def __init__(self, limit: Limit) -> None:
+        self.limit = limit
+
+
 @dataclass(frozen=True)
 class Deadline:
     at: float

@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from miner.itemsets import Itemsets
+from miner.itemsets import Itemsets, Patterns
 from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.native.jit import inner, kernel
@@ -79,6 +79,11 @@ def take(source: Itemsets, chosen: Int64Array) -> Itemsets:
     taken = empty(len(chosen), count_entries(source, chosen, -1))
     _copy(source, chosen, taken)
     return taken
+
+
+def select(source: Patterns, chosen: Int64Array) -> Patterns:
+    """`take`, without counts."""
+    return Patterns(*take(Itemsets(*source, source.start, source.start), chosen)[:2])
 
 
 @kernel

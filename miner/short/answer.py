@@ -3,6 +3,8 @@
 With many streams, keeping lists and a tracker for each costs several times what searching it afresh does.
 """
 
+from typing import Any
+
 import numpy as np
 
 from miner.amounts import to_amount
@@ -11,14 +13,15 @@ from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import Int32Array, Int64Array, Records
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from miner.ranking.chance import MIN_CLEAR_SUPPORT, Chance
-from miner.ranking.walk import UNLIMITED
+from miner.ranking import chance
+from miner.ranking.listing import UNLIMITED
 from miner.rows import Rows
 from miner.search.contract import ANY_SIZE, SHORT
 from miner.search.selection import empty
 from miner.short import search
 from miner.short.candidates import CANDIDATE
 from miner.short.projection import ENTRY, ITEM, ROW, Projection, count_items, project
+from miner.short.trial import Orders
 from miner.window import Span
 
 # Past any of these, the lists are the quicker way. A grocer's baskets take 15 steps for each entry.
@@ -34,13 +37,17 @@ def serves(query: Query) -> bool:
 def answer(
     rows: Rows,
     chosen: Int64Array,
+    customers: Int64Array,
     names: ItemNumbers,
     query: Query,
     budget: Budget,
     decimals: int,
     span: Span | None,
 ) -> PatternSet | None:
-    """The complete result for the chosen rows of a query that it `serves`, or None if that is costly."""
+    """The complete result for the chosen rows and their customers, or None if that is costly.
+
+    It must be a query that this `serves`.
+    """
     supports, frequent = np.zeros(len(names), np.int32), np.empty(len(names) + 1, np.int32)
     min_support = query.least_support(len(chosen))
     count, entries, gains, net = count_items(rows, chosen, min_support, supports, frequent)
@@ -48,25 +55,33 @@ def answer(
         return None
     supports[[names.numbers[item] for item in query.exclude if item in names.numbers]] = 0
     items = _items(frequent[:count], supports, query.max_repeats or UNLIMITED)
-    source, work = _projection(items, len(chosen)), _work(len(items))
     most, threshold = min(budget.max_patterns, _MAX_PATTERNS), query.threshold(gains, decimals)
-    room, rules = min(query.top_k or UNLIMITED, most + 1), work.rules[0]
-    found, chance = empty(room, SHORT * room), Chance.empty(room)
+    room = min(query.top_k or UNLIMITED, most + 1)
+    source = _projection(items, len(chosen))
+    work = _work(len(items), Orders.of(rows, chosen, customers), room)
+    found, rules = empty(room, SHORT * room), work.rules[0]
     rules["min_size"], rules["max_size"] = query.min_size or 1, query.max_size
-    rules["threshold"], rules["entries"] = min(threshold, gains + 1), entries
+    rules["threshold"], rules["min_customers"] = min(threshold, gains + 1), query.min_customers
     rules["steps_left"], place = _STEPS + _STEPS_AN_ENTRY * entries, np.zeros(len(names), np.int32)
-    for kind in (search.CLEAR, search.UNCLEAR) if query.rank == "surplus" else (search.ANY,):
-        least = max(min_support, MIN_CLEAR_SUPPORT) if kind == search.CLEAR else min_support
+    kinds = (
+        [search.CLEAR_ONES, *[search.OTHERS] * (not query.only_clear)]
+        if query.tests_bundles
+        else [search.ANY]
+    )
+    for kind in kinds:
+        least = max(min_support, chance.MIN_CLEAR_SUPPORT) if kind == search.CLEAR_ONES else min_support
         if rules["listed"] < room and least <= items[-1]["support"]:
             rules["kind"], rules["min_support"] = kind, least
             project(rows, chosen, least, query.max_size or SHORT, place, source)
-            search.list_best(source, names.spelled(), work, found, chance)
+            search.list_best(source, names.spelled(), work, found)
     if (listed := int(rules["listed"])) > most or rules["steps_left"] < 0:
         return None
     if query.rank == "utility" and listed == query.top_k:
         threshold = int(found.utility[-1])
     itemsets, texts, item_support = _named(head(found, listed), items, names)
-    measures = chance._asdict() if query.rank == "surplus" else {}
+    figures, measures = work.figures[:listed], dict[str, Any]()
+    if query.tests_bundles:
+        measures = chance.measures(figures) | {"surplus": chance.surpluses(itemsets, figures)}
     return PatternSet(
         itemsets=itemsets,
         names=texts,
@@ -78,7 +93,7 @@ def answer(
         transactions=len(chosen),
         total_utility=to_amount(net, decimals),
         window=span,
-        **{name: column[:listed] for name, column in measures.items()},
+        **measures,
     )
 
 
@@ -98,10 +113,11 @@ def _projection(items: Records, rows: int) -> Projection:
     )
 
 
-def _work(items: int) -> search.Work:
+def _work(items: int, orders: Orders, room: int) -> search.Work:
     best, (heap, seconds, thirds) = np.empty(items + 1, CANDIDATE), np.empty((3, items + 1), np.int32)
     pairs, triples = np.zeros((2, items), search.TALLY)
-    return search.Work(np.zeros(1, search.RULES), best, best[-1:], heap, pairs, triples, seconds, thirds)
+    rules, figures = np.zeros(1, search.RULES), np.zeros(room + 1, chance.FIGURES)
+    return search.Work(rules, best, best[-1:], heap, pairs, triples, seconds, thirds, orders, figures)
 
 
 def _named(itemsets: Itemsets, items: Records, names: ItemNumbers) -> tuple[Itemsets, list[str], Int64Array]:

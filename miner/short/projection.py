@@ -11,11 +11,11 @@ from miner.rows import Rows
 
 _AHEAD = 8  # rows between asking for memory and reading it
 
-# Items ascend by support, and item 0 stands for none. `places` adds up the sizes of the rows that hold one,
-# and column[begin:end] has its entries. No pattern that starts with it earns over `bound`.
-ITEM = record("number support repeats places begin end bound")
-# `size` counts infrequent items too. `best` and `second` are the largest utilities so far, while projecting.
-ROW = record("size begin end best second first")  # `first`: what the item that is being searched earns
+# Items ascend by support, and item 0 stands for none. column[begin:end] has an item's entries, and no pattern
+# that starts with it earns over `bound`.
+ITEM = record("number support repeats begin end bound")
+# `best` and `second` are the largest utilities so far, while projecting.
+ROW = record("begin end best second first")  # `first`: what the item that is being searched earns
 # `rest` is the most that one later entry of its row earns. `next` is the search's to use.
 ENTRY = record("utility rest", item=np.int32, row=np.int32, next=np.int32)
 
@@ -78,10 +78,10 @@ def project(
             target.column_row[free], target.column_utility[free] = index, rows.utility[entry]
             item.end, at = item.end + (number > 0), at + (number > 0)
         copy = target.rows[index]
-        copy.size, copy.begin, copy.end = rows.start[row + 1] - rows.start[row], at, at
+        copy.begin = copy.end = at
         copy.best = copy.second = 0
     for number in range(len(items) - 1, 0, -1):
-        item, bound, places = items[number], 0, 0
+        item, bound = items[number], 0
         for slot in range(np.uint64(item.begin), np.uint64(item.end)):
             copy, utility = target.rows[np.uint32(target.column_row[slot])], target.column_utility[slot]
             target.column[slot] = copy.begin = copy.begin - 1
@@ -89,17 +89,4 @@ def project(
             new.item, new.row, new.utility, new.rest = number, target.column_row[slot], utility, copy.best
             bound += max(utility + copy.best * (max_size > 1) + copy.second * (max_size > 2), 0)
             copy.best, copy.second = max(copy.best, utility), max(copy.second, min(copy.best, utility))
-            places += copy.size
-        item.bound, item.places, place[item.number] = bound, places, 0
-
-
-@inner
-def shared_places(source: Projection, one: int, other: int) -> int:
-    """How many further items there are in the rows that hold both."""
-    here, there, places = source.items[one].begin, source.items[other].begin, 0
-    while here < source.items[one].end and there < source.items[other].end:
-        row, other_row = source.column_row[np.uint64(here)], source.column_row[np.uint64(there)]
-        if row == other_row:
-            places += source.rows[row].size - 2
-        here, there = here + (row <= other_row), there + (other_row <= row)
-    return places
+        item.bound, place[item.number] = bound, 0

@@ -12,17 +12,18 @@ from miner.itemsets import Itemsets
 from miner.ledger.item_numbers import Spelled
 from miner.native.arrays import UNBOUNDED, Int32Array, Records, record
 from miner.native.jit import inner, kernel
-from miner.ranking.chance import MIN_CLEAR_SUPPORT, Chance, expected_support, is_clear, surplus
+from miner.ranking.chance import CLEAR, MIN_CLEAR_SUPPORT, surplus
 from miner.short.candidates import by_name, copy, precedes, sink
-from miner.short.projection import Projection, shared_places
+from miner.short.projection import Projection
+from miner.short.trial import Orders, fill_figures
 
-ANY, CLEAR, UNCLEAR = range(3)  # which patterns a pass lists; the clear ones go by surplus
+ANY, CLEAR_ONES, OTHERS = range(3)  # which patterns a pass lists; the clear ones go by surplus
 _STEPS_TO_JUDGE = 4
 
-# `entries` includes infrequent items. `waiting` is the size of the heap. `prefix` counts prefixes.
-RULES = record("kind min_size max_size min_support threshold entries waiting prefix listed steps_left")
+# `waiting` is the size of the heap. `prefix` counts prefixes.
+RULES = record("kind min_size max_size min_support min_customers threshold waiting prefix listed steps_left")
 # What an item adds to one prefix. `last` is its latest entry after that prefix.
-TALLY = record("prefix utility bound", support=np.int32, places=np.int32, last=np.int32)
+TALLY = record("prefix utility bound", support=np.int32, last=np.int32)
 
 
 class Work(NamedTuple):
@@ -34,6 +35,8 @@ class Work(NamedTuple):
     triples: Records
     seconds: Int32Array  # the items whose tally has the least support
     thirds: Int32Array
+    orders: Orders
+    figures: Records  # by place in the list, and the last for the offered pattern
 
 
 @inner
@@ -41,7 +44,7 @@ def _tally(source: Projection, work: Work, entry: int, utility: int, count: int,
     """Add the entries after this one in its row, where the prefix earns `utility`. Counts frequent items."""
     row, rules = source.rows[np.uint32(source.entries[np.uint64(entry)].row)], work.rules[0]
     tallies, frequent = (work.pairs, work.seconds) if is_pair else (work.triples, work.thirds)
-    prefix, least, places = rules.prefix, rules.min_support, row.size - 2
+    prefix, least = rules.prefix, rules.min_support
     rules.steps_left -= row.end - entry
     for later in range(np.uint64(entry + 1), np.uint64(row.end)):
         added = source.entries[later]
@@ -53,35 +56,8 @@ def _tally(source: Projection, work: Work, entry: int, utility: int, count: int,
         tally.prefix, tally.support, tally.utility = prefix, support, (tally.utility & kept) + earned
         if is_pair:
             tally.bound = (tally.bound & kept) + max(earned + added.rest, 0)
-            tally.places = (tally.places & kept) + places
             added.next, tally.last = tally.last, later
     return count
-
-
-@kernel
-def _expected(source: Projection, rules: Records, pattern: Records) -> float:
-    items, expected = source.items, 0.0
-    others = rules.entries - items[pattern.a].support - items[pattern.b].support - items[pattern.c].support
-    a, b, c = pattern.a, pattern.b, pattern.c
-    for _ in range(pattern.size):
-        places = shared_places(source, b, c) if c else items[b].places - items[b].support
-        rules.steps_left -= (items[b].support + items[c].support) * (c > 0)
-        expected = max(expected, expected_support(places, items[a].support, others))
-        a, b, c = (b, c, a) if c else (b, a, c)
-    return expected if pattern.size > 1 else float(pattern.support)
-
-
-@inner
-def _may_be_clear(source: Projection, work: Work, pattern: Records) -> bool:
-    """Whether a triple can be clear and the best so far, by the two of its pairs that have tallies."""
-    a, b, c = source.items[pattern.a], source.items[pattern.b], source.items[pattern.c]
-    others = work.rules[0].entries - a.support - b.support - c.support
-    expected = max(
-        expected_support(work.pairs[pattern.b].places, c.support, others),
-        expected_support(work.pairs[pattern.c].places, b.support, others),
-    )
-    is_enough = surplus(pattern.utility, pattern.support, expected) >= work.best[pattern.a].key
-    return is_enough and is_clear(pattern.support, expected)
 
 
 @kernel
@@ -93,12 +69,12 @@ def _judge(source: Projection, names: Spelled, work: Work) -> None:
     if size < rules.min_size or pattern.utility < rules.threshold:
         return
     if rules.kind != ANY and pattern.support >= MIN_CLEAR_SUPPORT:
-        may_be_clear = size < 3 or rules.kind == UNCLEAR or _may_be_clear(source, work, pattern)
-        expected = _expected(source, rules, pattern) if may_be_clear else float(pattern.support)
-        if is_clear(pattern.support, expected) != (rules.kind == CLEAR):
+        figures = work.figures[-1]
+        rules.steps_left -= fill_figures(source, work.orders, pattern, rules.min_customers, figures)
+        if (figures.failed_test == CLEAR) != (rules.kind == CLEAR_ONES):
             return
-        if rules.kind == CLEAR:
-            pattern.key = surplus(pattern.utility, pattern.support, expected)
+        if rules.kind == CLEAR_ONES:
+            pattern.key = surplus(pattern.utility, pattern.support, figures.expected)
     is_better = not best.size or precedes(names, source.items, pattern, best)
     if is_better and precedes(names, source.items, work.best[0], pattern):
         copy(pattern, best)
@@ -116,7 +92,7 @@ def _offer(source: Projection, names: Spelled, work: Work, a: int, b: int, c: in
 def _search(source: Projection, names: Spelled, work: Work, a: int) -> None:
     """Find the item's best pattern. It has the size 0 if there is none."""
     rules, best, items, own, seconds = work.rules[0], work.best[a], source.items, work.pairs[0], 0
-    best.size, best.key = 0, rules.threshold * (rules.kind != CLEAR)
+    best.size, best.key = 0, rules.threshold * (rules.kind != CLEAR_ONES)
     own.support, own.utility = items[a].support, 0
     rules.prefix += 1
     for slot in range(items[a].begin, items[a].end):
@@ -144,25 +120,21 @@ def _search(source: Projection, names: Spelled, work: Work, a: int) -> None:
 
 
 @inner
-def _list(
-    source: Projection, names: Spelled, work: Work, pattern: Records, found: Itemsets, chance: Chance
-) -> None:
+def _list(source: Projection, names: Spelled, work: Work, pattern: Records, found: Itemsets) -> None:
     rules = work.rules[0]
     place, at = rules.listed, found.start[rules.listed]
     found.item[at], found.item[at + 1], found.item[at + 2] = by_name(names, source.items, pattern)
     found.start[place + 1], found.utility[place] = at + pattern.size, pattern.utility
     found.support[place], rules.listed = pattern.support, place + 1
     if rules.kind != ANY:
-        chance.expected[place] = expected = _expected(source, rules, pattern)
-        chance.surplus[place] = surplus(pattern.utility, pattern.support, expected)
-        chance.clear[place] = rules.kind == CLEAR
+        fill_figures(source, work.orders, pattern, rules.min_customers, work.figures[place])
     for item in found.item[at : at + pattern.size]:
         source.items[item].repeats -= 1
     copy(pattern, work.best[0])
 
 
 @kernel
-def list_best(source: Projection, names: Spelled, work: Work, found: Itemsets, chance: Chance) -> None:
+def list_best(source: Projection, names: Spelled, work: Work, found: Itemsets) -> None:
     """Go on with the list until `found` is full or no pattern is left. It is void if the steps run out."""
     rules, items = work.rules[0], source.items
     rules.waiting, work.best[0].key = 0, UNBOUNDED
@@ -175,7 +147,7 @@ def list_best(source: Projection, names: Spelled, work: Work, found: Itemsets, c
     while rules.waiting and rules.listed < len(found.utility) and rules.steps_left >= 0:
         best, has_more = work.best[work.heap[0]], items[work.heap[0]].repeats > 0
         if has_more and best.size and items[best.b].repeats > 0 and items[best.c].repeats > 0:
-            _list(source, names, work, best, found, chance)
+            _list(source, names, work, best, found)
             best.size = 0
         elif has_more:
             _search(source, names, work, work.heap[0])

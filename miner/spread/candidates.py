@@ -7,16 +7,21 @@ import numpy as np
 from miner.itemsets import Itemsets, Patterns
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.store import Store
-from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, grown
 from miner.query import Query
-from miner.ranking.chance import remainders
-from miner.ranking.counting import SUMS
-from miner.ranking.counts import Counter, Numbering
+from miner.ranking.buyers import BUYERS
+from miner.ranking.chance import BINS, Histograms, remainders
+from miner.ranking.counts import SUMS
 from miner.ranking.datasets import Dataset
 from miner.rows import drop_unused
-from miner.search.contract import Deadline
-from miner.search.selection import empty, names_added, take
-from miner.spread.messages import Counted, Report
+from miner.search.contract import Deadline, Limit, OutOf
+from miner.search.numbering import Numbering
+from miner.search.selection import empty, names_added, select, take
+from miner.spread import purchases
+from miner.spread.messages import Asked, Counted, Report
+
+FIRST_CUSTOMERS = 500  # of a pattern, that a shard lists at least
+_SPARE = 500  # patterns whose customers may be asked for beyond twice those in use
 
 
 class Totals(Store):
@@ -31,69 +36,106 @@ class Totals(Store):
         self.arena = self.arena._replace(totals=supports.view([("support", np.int64)]))
 
 
-class Lookup(Counter):
-    """Gives the sums that the shards reported."""
+class Lookup:
+    """Gives the counts that the shards reported. What they were not asked, they are in the next round."""
 
-    def __init__(self, dataset: Dataset, candidates: "Candidates", of_remainders: bool) -> None:
-        super().__init__(dataset)
-        self._candidates, self._of_remainders = candidates, of_remainders
+    def __init__(self, dataset: Dataset, candidates: "Candidates") -> None:
+        self.dataset, self._candidates = dataset, candidates
 
-    def catch_up(self) -> None:
-        """Each round has counted afresh."""
-
-    def of(self, patterns: Patterns, deadline: Deadline) -> Records:
-        candidates = self._candidates
-        numbers = (candidates.remainders if self._of_remainders else candidates.numbering).number(patterns)
+    def sums(self, patterns: Patterns, deadline: Deadline) -> Records:
+        """In the window alone. The patterns must be candidates."""
+        numbers = self._candidates.numbering.number(patterns)
         sums = np.zeros(len(numbers), SUMS)
-        if not len(sums):  # perhaps because the round failed
-            return sums
-        if self._of_remainders:
-            sums["support"], sums["entries"] = candidates.counted.remainders[:, numbers]
-        else:
-            sums["utility"], sums["support"] = candidates.counted.shown[:, numbers]
+        if len(sums):  # there is none if the round failed
+            sums["utility"], sums["support"] = self._candidates.counted.shown[:, numbers]
         return sums
+
+    def sizes(self, patterns: Patterns, deadline: Deadline) -> tuple[Histograms, Int64Array]:
+        numbers, histograms = self._candidates.sized.number(patterns), self._candidates.histograms
+        if (numbers >= len(histograms.patterns)).any():
+            self._candidates.has_questions = True
+            raise OutOf(Limit.TIME)
+        return histograms, numbers
+
+    def buyers(self, patterns: Patterns, deadline: Deadline) -> Records:
+        return self._candidates.buyers_of(patterns)
 
 
 class Candidates:
-    """Items are numbered by `names`, and within a pattern they are in the order of their names."""
+    """Items are numbered by `names`, and within a candidate they are in the order of their names."""
 
     def __init__(self, query: Query) -> None:
         self._query, self.names = query, ItemNumbers()
         self.names.number(list({*query.include, *query.include_any, *query.exclude}))
-        self.numbering, self.remainders = Numbering(), Numbering()
+        self.numbering, self.sized, self._bought = Numbering(), Numbering(), Numbering()
+        self._most_customers = max(FIRST_CUSTOMERS, query.min_customers)
         self._asked: Int32Array = np.zeros(0, np.int32)  # the items of the latest request
         # These are of the latest round.
         self.itemsets = empty()
         self.counted: Counted
         self.utilities: Int64Array  # by shard and candidate
         self.is_closed: BoolArray
+        self.histograms: Histograms
+        self._buyers: Records
+        self._is_needed: BoolArray = np.zeros(0, np.bool_)  # for each of `_bought`
+        self.has_questions = self._needs_more_customers = False
 
     def __len__(self) -> int:
         return self.numbering.count
 
     def add(self, itemsets: Itemsets) -> None:
-        self.numbering.number(Patterns(*itemsets[:2]))
-        if self._query.rank == "surplus":
-            self.remainders.number(remainders(itemsets))
+        self.numbering.number(itemsets)
+        if self._query.tests_bundles:
+            self.sized.number(itemsets)
+            self.sized.number(remainders(itemsets))
 
     def keep(self, wanted: BoolArray) -> None:
         """Of those that the latest round counted."""
-        self.numbering, self.remainders = Numbering(), Numbering()
+        self.numbering, self.sized = Numbering(), Numbering()
         self.add(take(self.itemsets, np.flatnonzero(wanted)))
 
-    def to_ask(self) -> tuple[list[str], Patterns, Patterns]:
-        """The candidates and their remainders, with a list of names of their own."""
-        patterns, others = self.numbering.listed(), self.remainders.listed()
-        asked, item = drop_unused(range(len(self.names)), np.concatenate([patterns.item, others.item]))
-        self._asked, own = np.array(asked, np.int32), len(patterns.item)
-        names = list(map(self.names.text.__getitem__, asked))
-        return names, Patterns(patterns.start, item[:own]), Patterns(others.start, item[own:])
+    def buyers_of(self, patterns: Patterns) -> Records:
+        numbers = self._bought.number(patterns)
+        is_known, buyers = numbers < len(self._buyers), np.zeros(len(numbers), BUYERS)
+        buyers["is_pending"], buyers[is_known] = True, self._buyers[numbers[is_known]]
+        self._is_needed = grown(self._is_needed, self._bought.count)
+        self._is_needed[numbers] = True
+        self._needs_more_customers |= bool(buyers["is_pending"][is_known].any())
+        self.has_questions |= bool(buyers["is_pending"].any())
+        return buyers
+
+    def finish(self, is_complete: bool) -> None:
+        """Settle whose customers the next round asks for."""
+        self._most_customers *= 4 if self._needs_more_customers else 1
+        if is_complete and self._bought.count > 2 * np.count_nonzero(self._is_needed) + _SPARE:
+            needed, self._bought = select(self._bought.listed(), np.flatnonzero(self._is_needed)), Numbering()
+            self._bought.number(needed)
+
+    def to_ask(self) -> Asked:
+        lists = [numbering.listed() for numbering in (self.numbering, self.sized, self._bought)]
+        asked, item = drop_unused(range(len(self.names)), np.concatenate([own.item for own in lists]))
+        self._asked = np.array(asked, np.int32)
+        items = np.split(item, np.cumsum([len(own.item) for own in lists[:-1]]))
+        candidates, sized, bought = (
+            Patterns(own.start, item) for own, item in zip(lists, items, strict=True)
+        )
+        return Asked(
+            list(map(self.names.text.__getitem__, asked)), self._most_customers, candidates, sized, bought
+        )
 
     def count(self, reports: Sequence[Report]) -> None:
         self.counted = Counted._make(map(sum, zip(*(report.counted for report in reports), strict=True)))
         self.utilities = np.stack([report.counted.searched[0] for report in reports])
         self.itemsets = Itemsets(*self.numbering.listed(), *self.counted.searched)
         self.is_closed = self._closed(reports) if self._query.closed else np.ones(len(self), np.bool_)
+        self.has_questions = self._needs_more_customers = self._is_needed[:] = False
+        if self._query.tests_bundles:
+            sizes = sum(report.sizes for report in reports)
+            items = np.zeros((len(self.names), BINS), np.int32)
+            assert isinstance(sizes, np.ndarray)
+            items[self._asked] = sizes[1 : 1 + len(self._asked)]
+            self.histograms = Histograms(sizes[0], items, sizes[1 + len(self._asked) :])
+            self._buyers = purchases.merge([report.bought for report in reports])
 
     def item_supports(self) -> Int64Array:
         supports = np.zeros(len(self.names), np.int64)
@@ -101,7 +143,7 @@ class Candidates:
         return supports
 
     def parts_of(self, itemsets: Itemsets) -> Int64Array:
-        first = self.itemsets.start[self.numbering.number(Patterns(*itemsets[:2]))]
+        first = self.itemsets.start[self.numbering.number(itemsets)]
         shifts = (first - itemsets.start[:-1]).repeat(np.diff(itemsets.start))
         parts: Int64Array = self.counted.parts[np.arange(len(shifts)) + shifts]
         return parts

@@ -44,7 +44,7 @@ def transactions(history: History, query: Query) -> list[Transactions]:
         if is_within := within(query.period, own):
             rows = rows[is_within(rows)]
         entries, names = own.store.copied(rows)
-        sent.append(Transactions(entries, names, own.times(rows)))
+        sent.append(Transactions(entries, names, own.times(rows), own.customers(rows)))
     return sent
 
 
@@ -59,7 +59,8 @@ def mine(
         store, times = Store(), np.concatenate([part.times for part in parts])
         for part in parts:
             store.add(part.rows, part.names)
-        history = History.of(Options(decimals=reports[0].decimals), store, times, span, history)
+        customers = np.concatenate([part.customers for part in parts])
+        history = History.of(Options(decimals=reports[0].decimals), store, times, span, history, customers)
     assert history
     answers = Answers(history, "iihum", request.query, Work())
     return answers.once(request.query)(budget, stop, request.explain)

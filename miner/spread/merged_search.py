@@ -8,10 +8,10 @@ import numpy as np
 from miner.itemsets import Itemsets, Patterns
 from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
-from miner.ranking.counts import Numbering
 from miner.ranking.goals import admitted
 from miner.search.collector import Collector
 from miner.search.contract import Deadline, Found, Goal, Limit
+from miner.search.numbering import Numbering
 from miner.search.selection import empty, join, names_added, take
 from miner.spread.candidates import Candidates
 from miner.spread.messages import Finding, Probe, Report

@@ -14,7 +14,7 @@ from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.ranking.datasets import Dataset
 from miner.ranking.goals import make_goal
-from miner.ranking.ranker import Ranker
+from miner.ranking.ranker import Ranker, Sources
 from miner.ranking.reasons import reason
 from miner.ranking.results import make_result
 from miner.search.contract import Deadline, Found, Goal, Limit, Search
@@ -66,7 +66,7 @@ class Merger:
     def _request(self) -> Request:
         most = gathering.shard_limit(self._most_gathered, self._shards)
         return Request(
-            self._serial, self.query, self._explain, most, self._search.probes(), *self._candidates.to_ask()
+            self._serial, self.query, self._explain, most, self._search.probes(), self._candidates.to_ask()
         )
 
     def _merged(self, parts: Sequence[Report], span: Span | None, why: str | None) -> PatternSet:
@@ -81,8 +81,9 @@ class Merger:
             itemsets = by_number(result.itemsets, self._shown.names)
             result = replace(result, parts=self._candidates.parts_of(itemsets) if goal else itemsets.utility)
         limit = None if why else self._search.finish(not ranking.limit, goal)
+        self._candidates.finish(bool(goal and not ranking.limit))
         if goal and ranking.limit:
-            self.can_go_on = self._search.can_go_on
+            self.can_go_on = self._search.can_go_on or (self._candidates.has_questions and not limit)
             why = reason(limit or ranking.limit, query, budget, goal, _NO_DEADLINE)
             result = replace(result, reason=UNPROVED if self.can_go_on else why)
         elif len(self._shown.names) > _SPARE_NAMES + 10 * len(self._candidates):
@@ -96,14 +97,9 @@ class Merger:
         self._candidates = candidates = Candidates(self.query)
         self._shown, self._searched = Totals(candidates.names), Totals(candidates.names)
         self._search = search = MergedSearch(self._searched, candidates)
-        searched, shown = _Merged(self._searched, search), _Merged(self._shown, _prove_nothing)
-        self._ranker = Ranker(
-            self.query,
-            searched,
-            shown,
-            lambda: search,
-            lambda dataset, utility: Lookup(dataset, candidates, of_remainders=not utility),
-        )
+        shown = Lookup(_Merged(self._shown, _prove_nothing), candidates)
+        searched = Lookup(_Merged(self._searched, search), candidates)
+        self._ranker = Ranker(self.query, Sources(shown, searched, tested=shown), lambda: search)
 
     def _read(self, reports: Sequence[bytes]) -> list[Report]:
         parts = list(map(Report.decode, reports))

@@ -10,12 +10,14 @@ import numpy as np
 from miner import clock
 from miner.errors import BadInput
 from miner.itemsets import Patterns
-from miner.native.arrays import Int64Array
+from miner.native.arrays import Int32Array, Int64Array
 from miner.query import Query
+from miner.ranking.chance import BINS
 from miner.rows import Rows
+from miner.spread.purchases import COLUMNS, Bought
 from miner.window import Span
 
-_VERSION = 2
+_VERSION = 3
 
 
 class Probe(NamedTuple):
@@ -27,34 +29,40 @@ class Probe(NamedTuple):
     depth: int | None
 
 
+class Asked(NamedTuple):
+    """The patterns that every shard counts. Their items index `names`."""
+
+    names: list[str]
+    most_customers: int  # that a shard lists for one pattern, if it cannot list them all
+    candidates: Patterns  # with their items in the order of their names
+    sized: Patterns  # those whose orders are counted by size
+    bought: Patterns  # those whose customers are listed
+
+
 class Request(NamedTuple):
     serial: int
     query: Query
     explain: bool
     most_entries: int  # a shard that has no more sends its transactions
     probes: list[Probe]
-    names: list[str]
-    candidates: Patterns  # items index `names`, and are in the order of their names
-    remainders: Patterns  # the candidates less one item, if the ranking needs those
+    asked: Asked
 
     def encode(self) -> bytes:
-        head = [self.serial, self.query.as_dict(), self.explain, self.most_entries, self.probes, self.names]
-        return _encode(head, [*self.candidates, *self.remainders])
+        head = [
+            self.serial,
+            self.query.as_dict(),
+            self.explain,
+            self.most_entries,
+            self.probes,
+            *self.asked[:2],
+        ]
+        return _encode(head, [array for patterns in self.asked[2:] for array in patterns])
 
     @classmethod
     def decode(cls, message: bytes) -> Self:
-        (serial, query, explain, most, probes, names), arrays = _decode(message)
-        candidates, remainders = (_patterns(arrays[at], arrays[at + 1], names) for at in (0, 2))
-        return cls(
-            serial,
-            Query(**query),
-            explain,
-            most,
-            list(map(Probe._make, probes)),
-            names,
-            candidates,
-            remainders,
-        )
+        (serial, query, explain, most, probes, names, customers), arrays = _decode(message)
+        asked = Asked(names, customers, *(_patterns(arrays[at], arrays[at + 1], names) for at in (0, 2, 4)))
+        return cls(serial, Query(**query), explain, most, list(map(Probe._make, probes)), asked)
 
 
 class Finding(NamedTuple):
@@ -74,7 +82,6 @@ class Counted(NamedTuple):
     item_support: Int64Array  # for each of the request's names
     searched: Int64Array  # utility and support of each candidate
     shown: Int64Array  # the same in the window alone, under rise and fall
-    remainders: Int64Array  # support and entries of each
     parts: Int64Array  # with `explain`, for each entry of the candidates
 
 
@@ -82,6 +89,7 @@ class Transactions(NamedTuple):
     rows: Rows
     names: list[str]
     times: Int64Array
+    customers: Int64Array
 
 
 class Report(NamedTuple):
@@ -93,6 +101,8 @@ class Report(NamedTuple):
     labels: dict[str, str]
     counted: Counted
     common: Int64Array  # with `closed`: candidates, each with another item that all its transactions hold
+    sizes: Int32Array  # histograms: of all orders, of each of the request's names, and of its patterns
+    bought: Bought
     findings: list[Finding]
     transactions: list[Transactions]  # if they were asked for: of the window, and of the one before
 
@@ -107,21 +117,33 @@ class Report(NamedTuple):
             [own.names for own in self.transactions],
         ]
         found = [array for finding in self.findings for array in (*finding.patterns, finding.utility)]
-        sent = [array for own in self.transactions for array in (*own.rows, own.times)]
-        return _encode(head, [*self.counted, self.common, *found, *sent])
+        sent = [array for own in self.transactions for array in (*own.rows, own.times, own.customers)]
+        return _encode(head, [*self.counted, self.common, _packed(self.sizes), *self.bought, *found, *sent])
 
     @classmethod
     def decode(cls, message: bytes) -> Self:
         (serial, failure, decimals, span, names, labels, heads, windows), arrays = _decode(message)
         rest = iter(arrays)
         counted, common = Counted._make(next(rest) for _ in Counted._fields), next(rest)
+        sizes, bought = _unpacked(next(rest)), _bought(*islice(rest, 3))
         findings = [
             Finding(unseen, limit, is_filled, _patterns(next(rest), next(rest), names), next(rest))
             for unseen, limit, is_filled in heads
         ]
-        sent = [_transactions(own, *islice(rest, 4)) for own in windows]
+        sent = [_transactions(own, *islice(rest, 5)) for own in windows]
         return cls(
-            serial, failure, decimals, _read_span(span), names, labels, counted, common, findings, sent
+            serial,
+            failure,
+            decimals,
+            _read_span(span),
+            names,
+            labels,
+            counted,
+            common,
+            sizes,
+            bought,
+            findings,
+            sent,
         )
 
 
@@ -155,11 +177,31 @@ def _patterns(start: Any, item: Any, names: list[str]) -> Patterns:
     return Patterns(start, item)
 
 
+def _packed(sizes: Int32Array) -> Any:
+    """Without the bins that no order is in, and in as few bytes as hold the counts."""
+    width = len(np.trim_zeros(sizes[0], "b")) if len(sizes) else 0
+    return sizes[:, :width].astype(np.int16 if sizes[:1].max(initial=0) < 2**15 else np.int32)
+
+
+def _unpacked(packed: Any) -> Int32Array:
+    sizes = np.zeros((len(packed), BINS), np.int32)
+    sizes[:, : packed.shape[1]] = packed
+    return sizes
+
+
+def _bought(purchases: Any, gains: Any, unlisted: Any) -> Bought:
+    is_sound = (purchases.dtype, purchases.shape[1:], gains.shape) == (np.int64, (COLUMNS,), unlisted.shape)
+    if not (is_sound and ((purchases[:, 0] >= 0) & (purchases[:, 0] < len(gains))).all()):
+        raise BadInput("a message between shards has customers that make no sense")
+    return Bought(purchases, gains, unlisted)
+
+
 def _transactions(names: list[str], *arrays: Any) -> Transactions:
-    (start, item), (utility, times) = _patterns(arrays[0], arrays[1], names), arrays[2:]
-    if (utility.shape, times.shape, len(set(names))) != (item.shape, (len(start) - 1,), len(names)):
+    (start, item), (utility, times, customers) = _patterns(arrays[0], arrays[1], names), arrays[2:]
+    is_sound = utility.shape == item.shape and times.shape == customers.shape == (len(start) - 1,)
+    if not is_sound or len(set(names)) < len(names):
         raise BadInput("a message between shards has transactions that make no sense")
-    return Transactions(Rows(start, item, utility), names, times)
+    return Transactions(Rows(start, item, utility), names, times, customers)
 
 
 def _write_span(span: Span | None) -> list[Any] | None:

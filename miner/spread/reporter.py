@@ -11,17 +11,19 @@ import numpy as np
 from miner.answer import Answers, Datasets
 from miner.itemsets import Itemsets, Patterns, head
 from miner.ledger.item_numbers import ItemNumbers
-from miner.native.arrays import Int64Array, Records
+from miner.native.arrays import Int32Array, Int64Array
 from miner.native.threads import cores
 from miner.query import Budget, Query
-from miner.ranking.counts import Counts, Numbering
+from miner.ranking.chance import BINS
+from miner.ranking.evidence import LocalCounts, known_to, sums_in
 from miner.ranking.goals import make_goal
-from miner.search.contract import Deadline, Search
+from miner.search.contract import Deadline, Limit, OutOf, Search
 from miner.search.explain import item_parts
+from miner.search.numbering import Numbering
 from miner.search.selection import empty, names_added, numbers_in, take
-from miner.spread import gathering
+from miner.spread import gathering, purchases
 from miner.spread.common_items import common_items
-from miner.spread.messages import Counted, Finding, Probe, Report, Request
+from miner.spread.messages import Asked, Counted, Finding, Probe, Report, Request
 from miner.stream_miner import StreamMiner
 
 _BUDGET, _NOTHING = Budget(), np.zeros(0, np.int64)
@@ -37,19 +39,17 @@ class Reporter:
         self, miner: StreamMiner, request: bytes, budget: Budget = _BUDGET, stop: Event | None = None
     ) -> bytes:
         """What this shard's transactions, as they are now, say to a `Merger`'s request."""
-        asked = Request.decode(request)
+        decoded = Request.decode(request)
         with miner.searching() as answers:
-            if not self._part or (self._part.answers, self._part.query) != (answers, asked.query):
-                self._part = _Part(answers, asked.query)
-            with answers.searching(asked.query):
-                report = self._part.report(asked, budget, Deadline(perf_counter() + budget.max_seconds, stop))
-            names = chain(asked.names, *(own.names for own in report.transactions))
+            if not self._part or (self._part.answers, self._part.query) != (answers, decoded.query):
+                self._part = _Part(answers, decoded.query)
+            with answers.searching(decoded.query):
+                report = self._part.report(
+                    decoded, budget, Deadline(perf_counter() + budget.max_seconds, stop)
+                )
+            names = chain(decoded.asked.names, *(own.names for own in report.transactions))
             labels = {name: miner.labels[name] for name in miner.labels.keys() & names}
         return report._replace(labels=labels).encode()
-
-
-class _TooSlow(Exception):
-    pass
 
 
 class _Part:
@@ -58,44 +58,45 @@ class _Part:
     def __init__(self, answers: Answers, query: Query) -> None:
         self.answers, self.query, self._datasets = answers, query, Datasets(answers, query)
         self._shown, self._searched = self._datasets.shown, self._datasets.searched
-        self._counts = Counts(self._searched, True), Counts(self._shown, True), Counts(self._shown, False)
+        self._in_shown, self._in_searched, self._in_tested = self._datasets.counts()
         self._searches: dict[object, Search] = {}
 
     def report(self, request: Request, budget: Budget, deadline: Deadline) -> Report:
         history, failure, names = self.answers.history, self._datasets.catch_up(budget), ItemNumbers()
-        names.number(request.names)
+        names.number(request.asked.names)
         counted, common, findings = Counted(*[_NOTHING] * len(Counted._fields)), _NOTHING, []
+        sizes = np.zeros((0, BINS), np.int32)
+        bought = purchases.Bought(np.zeros((0, purchases.COLUMNS), np.int64), _NOTHING, _NOTHING)
         try:
+            if not failure and self.query.tests_bundles:
+                sizes, bought = self._sizes(request.asked, deadline), self._bought(request.asked, deadline)
             if not failure:
                 counted = self._count(request, deadline)
                 common = self._common(request, counted, names, deadline) if self.query.closed else common
                 findings = self._probe_all(request, names, budget, deadline)
-        except _TooSlow:
+        except OutOf:
             failure = f"a shard's time budget (--max-seconds {budget.max_seconds:g}) ran out; try more time"
         fits = request.most_entries and self._searched.store.entries <= request.most_entries
         sent = gathering.transactions(history, self.query) if fits and not failure else []
         head = request.serial, failure, history.decimals, history.span
-        return Report(*head, names.text, {}, counted, common, findings, sent)
+        return Report(*head, names.text, {}, counted, common, sizes, bought, findings, sent)
 
     def _count(self, request: Request, deadline: Deadline) -> Counted:
-        def sums(counts: Counts, patterns: Patterns, *columns: str) -> Int64Array:
-            counts.catch_up()
-            found: Records = counts.of_named(patterns, request.names, deadline)
-            if found is None:
-                raise _TooSlow
-            return np.stack([found[column] for column in columns])
+        def sums(counts: LocalCounts) -> Int64Array:
+            found = sums_in(counts, candidates, request.asked.names, deadline)
+            return np.stack([found["utility"], found["support"]])
 
-        stores, candidates = (self._shown.store, self._searched.store), request.candidates
-        numbers = numbers_in(stores[0].names, request.names)
-        searched = shown = sums(self._counts[0], candidates, "utility", "support")
+        stores, candidates = (self._shown.store, self._searched.store), request.asked.candidates
+        numbers = numbers_in(stores[0].names, request.asked.names)
+        searched = shown = sums(self._in_searched)
         if self.query.compares:
-            shown = sums(self._counts[1], candidates, "utility", "support")
+            shown = sums(self._in_shown)
         parts = _NOTHING
         if request.explain:
             itemsets = Itemsets(candidates.start, numbers[candidates.item], *shown)
             parts, done = item_parts(stores[0], itemsets, deadline)
             if done < len(itemsets.utility):
-                raise _TooSlow
+                raise OutOf(Limit.TIME)
         return Counted(
             totals=np.array(
                 [[store.transactions, store.gains, store.net, store.entries] for store in stores]
@@ -103,18 +104,32 @@ class _Part:
             item_support=np.append(stores[0].totals["support"], 0)[numbers].astype(np.int64),
             searched=searched,
             shown=shown if self.query.compares else _NOTHING,
-            remainders=sums(self._counts[2], request.remainders, "support", "entries"),
             parts=parts,
         )
+
+    def _sizes(self, asked: Asked, deadline: Deadline) -> Int32Array:
+        store, first = self._in_tested.dataset.store, 1 + len(asked.names)
+        patterns, places = known_to(store, asked.sized, asked.names)
+        histograms, rows = self._in_tested.sizes(patterns, deadline)
+        items = numbers_in(store.names, asked.names)
+        sizes = np.zeros((first + len(asked.sized.start) - 1, BINS), np.int32)
+        sizes[0], sizes[first + places] = histograms.orders, histograms.patterns[rows]
+        sizes[1:first][items >= 0] = histograms.items[items[items >= 0]]
+        return sizes
+
+    def _bought(self, asked: Asked, deadline: Deadline) -> purchases.Bought:
+        patterns, places = known_to(self._in_tested.dataset.store, asked.bought, asked.names)
+        counter, count = self._in_tested.buyer_counter, len(asked.bought.start) - 1
+        return purchases.report(counter, patterns, places, count, asked.most_customers, deadline)
 
     def _common(
         self, request: Request, counted: Counted, names: ItemNumbers, deadline: Deadline
     ) -> Int64Array:
-        store, (start, item) = self._searched.store, request.candidates
-        patterns = Patterns(start, numbers_in(store.names, request.names)[item])
+        store, (start, item) = self._searched.store, request.asked.candidates
+        patterns = Patterns(start, numbers_in(store.names, request.asked.names)[item])
         pairs = common_items(store, patterns, np.flatnonzero(counted.searched[1]), deadline)
         if pairs is None:
-            raise _TooSlow
+            raise OutOf(Limit.TIME)
         pairs[1] = names_added(names, store.names.text, pairs[1].astype(np.int32))
         return pairs
 
@@ -124,14 +139,14 @@ class _Part:
         keys = [(*probe.include, None, *probe.exclude) for probe in request.probes]
         engine, findings = self._searched.engine, []
         self._searches = {key: self._searches.get(key) or engine.standing_search() for key in keys}
-        (known := Numbering()).number(request.candidates)
+        (known := Numbering()).number(request.asked.candidates)
         for index, (key, probe) in enumerate(zip(keys, request.probes, strict=True)):
             allowed = deadline.within(deadline.left / 2) if index + 1 < len(keys) else deadline
             unseen, limit, is_filled, found = self._probe(self._searches[key], probe, budget, allowed)
             found = found._replace(
                 item=names_added(names, self._searched.store.names.ranked_text, found.item)
             )
-            is_new = known.number(Patterns(*found[:2])) >= len(request.candidates.start) - 1
+            is_new = known.number(found) >= len(request.asked.candidates.start) - 1
             found = take(found, np.flatnonzero(is_new))
             findings.append(Finding(unseen, limit, is_filled, Patterns(*found[:2]), found.utility))
         return findings

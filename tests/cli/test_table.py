@@ -67,16 +67,34 @@ def test_real_names_are_not_escaped(iihum, jsonl):
 
 def test_bundles_show_support_beside_chance_and_where_the_clear_ones_end(iihum, jsonl):
     others = [{"items": {f"a{n % 23}": 9, f"b{n % 23}": 9}} for n in range(46)]
-    table = iihum("mine", jsonl(*[{"items": {"tea": 3, "jam": 1.5}}] * 14, *others), "--rows", 2).output
-    assert table.splitlines()[3:8] == [
-        "#  Surplus  Utility  Support  Chance  Items",
-        "1       55       63       14     1.8  jam + tea",
-        "-- The clear bundles end here. The rest could be chance, and go by utility.",
-        "2                36        2    <0.1  a0 + b0",
+    table = iihum("mine", jsonl(*[{"items": {"tea": 3, "jam": 1.5}}] * 20, *others), "--rows", 2).output
+    assert table.splitlines()[3:10] == [
+        "#  Surplus  Utility  Support  Chance  Customers    Fails  Items",
+        "1       63       90       20     6.1         20           jam + tea",
+        "-- The clear bundles end here. The rest go by utility.",
+        "2                36        2     0.1          2  support  a0 + b0",
         "and 22 more: see --rows and --format",
+        "",
+        "Fails support: Fewer than 10 orders hold it, which is too few to rule out chance.",
     ]
     table = iihum("mine", jsonl(*others)).output
-    assert ("No bundle is clear" in table, "Surplus" in table) == (True, False)
+    assert ("No bundle that passes this query is clear" in table, "Surplus" in table) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("customers", "others", "sentence"),
+    [
+        (500, 0, "chance: It is not in enough orders beyond those that chance would give."),
+        (9, 500, "customers: Fewer than 10 customers bought it."),
+    ],
+)
+def test_a_common_bundle_that_is_not_clear_says_why(iihum, jsonl, customers, others, sentence):
+    orders = [{"items": {"tea": 3, "jam": 1}, "customer": f"c{n % customers}"} for n in range(500)]
+    path = jsonl(*orders, *[{"items": {"x": 1, "y": 1}}] * others)
+    for form in "table", "html":
+        text = iihum("mine", path, "--format", form).output
+        assert (sentence if form == "table" else sentence.split(": ")[1]) in text
+        assert "too few" not in text
 
 
 def test_a_rise_shows_its_change_and_both_ends_of_its_window(iihum, jsonl):
@@ -86,7 +104,7 @@ def test_a_rise_shows_its_change_and_both_ends_of_its_window(iihum, jsonl):
     path = jsonl({"time": "2019-12-26T00:00Z", "items": {"egg": 1}}, *days)
     table = iihum("mine", path, "--rank", "rise", "--window", "7d").output
     assert "Window: after 2020-01-02 00:00:00, through 2020-01-09 00:00:00 UTC" in table
-    assert rows(table) == [["1", "+17", "19", "2", "2", "1", "jam + tea"]]
+    assert rows(table) == [["1", "+17", "19", "2", "2", "1", "2", "support", "jam + tea"]]
     assert (
         "No pattern that passes this query has fallen"
         in iihum("mine", path, "--rank", "fall", "--window", "7d").output

@@ -16,6 +16,7 @@ from miner.formats.writers.patterns import render
 from miner.formats.writers.workbook import workbook
 from miner.itemsets import Itemsets
 from miner.native.arrays import starts
+from miner.patterns import FAILED_TESTS
 from miner.window import Span
 
 AWKWARD = [
@@ -162,7 +163,9 @@ def test_an_empty_result():
 def bundles():
     week = Span(timedelta(days=7), datetime(2027, 1, 1, tzinfo=UTC), datetime(2027, 1, 8, tzinfo=UTC))
     sets = Itemsets(np.array([0, 2]), np.array([0, 1], np.int32), np.array([-1250]), np.array([30]))
-    measures = {"expected": np.array([1 / 3]), "surplus": np.array([1236]), "clear": np.array([True])}
+    measures = {"expected": np.array([1 / 3]), "surplus": np.array([1236]), "clear": np.array([False])}
+    measures |= {"customers": np.array([4]), "top_customer_share": np.array([0.25])}
+    measures["failed_test"] = np.array([FAILED_TESTS.index("customers")], np.uint8)
     figures = np.array([30, 30]), 2, Query(), Decimal(1), None, 90, Decimal(50), week
     return PatternSet(sets, ["007", "=b"], *figures, **measures, labels={"007": 'Tea, "loose"'})
 
@@ -170,13 +173,14 @@ def bundles():
 def test_labels_measures_and_the_window_are_in_every_form():
     ends = {"window_after": "2027-01-01T00:00:00Z", "window_through": "2027-01-08T00:00:00Z"}
     figures = {"utility": -12.5, "support": 30, "expected": 0.333333, "surplus": 12.36}
+    figures |= {"customers": 4, "top_customer_share": 0.25, "failed_test": "customers"}
     assert json.loads(text_of(bundles(), "jsonl")) == {
-        **{"items": ["007", "=b"], "labels": ['Tea, "loose"', "=b"], "clear": True},
+        **{"items": ["007", "=b"], "labels": ['Tea, "loose"', "=b"], "clear": False},
         **figures,
         **ends,
     }
     assert next(csv.DictReader(io.StringIO(text_of(bundles(), "csv")))) == {
-        **{"items": '["007","=b"]', "bundle": """Tea, "loose" + '=b""", "clear": "true"},
+        **{"items": '["007","=b"]', "bundle": """Tea, "loose" + '=b""", "clear": "false"},
         **{name: str(value) for name, value in figures.items()},
         **{"item_1": "007", "item_2": "'=b", "item_3": ""},
         **{"label_1": 'Tea, "loose"', "label_2": "'=b", "label_3": ""},
@@ -203,7 +207,7 @@ def test_a_workbook_has_real_numbers_and_inert_text():
     header, first, *others = book["Patterns"].values
     row = dict(zip(header, first, strict=True))
     assert [row[name] for name in ("stream", "item_1", "item_2", "utility", "support", "clear")] == [
-        *("=1", "007", "=b", -12.5, 30, True)
+        *("=1", "007", "=b", -12.5, 30, False)
     ]
     assert [json.loads(row[header.index("items")]) for row in others] == [list(p.items) for p in awkward]
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]

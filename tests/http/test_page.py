@@ -107,7 +107,8 @@ def test_it_asks_for_the_token_and_says_when_the_server_has_gone(page):
             expect(page.get_by_text(outcome).first).to_be_visible()
         assert "sesame" not in page.url
     expect(page.locator("#trouble")).to_contain_text("The server does not answer. What you see is from")
-    expect(bundles(page).first).to_have_text("milk + oolong")
+    why = "Fewer than 10 orders hold it, which is too few to rule out chance."
+    assert bundles(page).first.inner_text().splitlines() == ["milk + oolong", why]
 
 
 def test_it_says_that_orders_wait(page):

@@ -1,8 +1,8 @@
 """The default query on real shops, and what a query means."""
 
-import csv
 from datetime import date
 from decimal import Decimal
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pandas as pd
@@ -11,25 +11,30 @@ import pytest
 from miner import BadInput, Miner, Query, read
 from tests.baskets import messages
 from tests.data import data_file
+from tests.oracle import Order, trial
 
 
 @pytest.mark.parametrize(
     ("name", "utility"), [("online_retail.csv.gz", None), ("journey_lines.parquet", "net_sales")]
 )
-def test_the_known_bundles_whole_and_in_50_batches(name, utility):
-    rows = csv.DictReader(data_file("bundles.tsv").read_text().splitlines(), delimiter="\t")
-    known = [row for row in rows if row["file"] == name]
+def test_a_shops_bundles_are_the_same_whole_and_in_50_batches_and_their_figures_are_right(name, utility):
     data, whole, stepwise = read(data_file(name), utility_column=utility), Miner(), Miner()
     whole.add(data)
     for step in range(50):
         stepwise.add(data[len(data) * step // 50 : len(data) * (step + 1) // 50])
         if step >= 48:  # so that the last answer is a refresh
             stepwise.patterns()
-    for result in whole.patterns(), stepwise.patterns():
-        assert [(" ".join(p.items), p.support, f"{p.expected:.4f}", f"{p.surplus:.2f}") for p in result] == [
-            (row["items"], int(row["support"]), row["expected"], row["surplus"]) for row in known
-        ]
-        assert result.clear.all()
+    result = whole.patterns()
+    assert result.to_arrow() == stepwise.patterns().to_arrow()
+    assert result.clear.tolist() == [True] * 100
+    start, item, amount = (column.tolist() for column in data.rows)
+    customers = [None] * len(data) if data.customers is None else data.customers.tolist()
+    orders = [
+        Order({data.names[item[entry]]: amount[entry] for entry in range(*ends)}, customer)
+        for ends, customer in zip(pairwise(start), customers, strict=True)
+    ]
+    pair = next(pattern for pattern in result if len(pattern.items) == 2)
+    assert (pair.expected, pair.customers, pair.top_customer_share, None) == trial(pair.items, orders)
 
 
 @pytest.mark.parametrize(
@@ -82,10 +87,14 @@ def result():
 
 def test_a_frame_has_labels_measures_and_parts(result):
     table = result.to_arrow()
-    assert " ".join(table.column_names) == "items labels utility support lift expected surplus clear parts"
-    assert table["parts"].to_pylist() == [[50, 50], [40, 10], [2, 8]]
-    assert table["clear"].to_pylist() == [True, True, False]
-    assert table["surplus"][1].as_py() == result[1].surplus == Decimal("41.935484")
+    assert " ".join(table.column_names) == (
+        "items labels utility support lift expected surplus clear "
+        "customers top_customer_share failed_test parts"
+    )
+    assert table["parts"].to_pylist() == [[40, 10], [50, 50], [2, 8]]
+    assert table["clear"].to_pylist() == [True, False, False]
+    assert table["failed_test"].to_pylist() == [None, "chance", "support"]
+    assert table["surplus"][0].as_py() == result[0].surplus == Decimal("36.111111")
     frame = pd.DataFrame.from_arrow(result.to_arrow(floats=True))
     assert frame.nlargest(1, "utility")["utility"].tolist() == [100.0]
 
@@ -93,9 +102,9 @@ def test_a_frame_has_labels_measures_and_parts(result):
 def test_a_result_prints_briefly_and_names_stay_text(result):
     assert repr(result).splitlines() == [
         "<PatternSet of 3 patterns by surplus in 72 transactions>",
-        "items                    utility  support  expected  surplus  clear",
-        "3 + 4                     100.00       50      26.6    46.81    yes",
-        "<b>Tea</b> + 'Mi\\x1blk'    50.00       20       3.2    41.94    yes",
-        "5 + 6                      10.00        2       0.0     9.86     no",
+        "items                    utility  support  expected  surplus  clear  customers  failed_test",
+        "<b>Tea</b> + 'Mi\\x1blk'    50.00       20       5.6    36.11    yes         20            -",
+        "3 + 4                     100.00       50      34.7    30.56     no         50       chance",
+        "5 + 6                      10.00        2       0.1     9.72     no          2      support",
     ]
     assert "<td>&lt;b&gt;Tea&lt;/b&gt; + " in result._repr_html_()

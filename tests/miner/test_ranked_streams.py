@@ -10,8 +10,8 @@ import pytest
 from miner import BadInput, Miner, Query
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
-from tests.baskets import ITEMS, bundled_basket_maker, random_ranking
-from tests.oracle import ranking, with_measures
+from tests.baskets import ITEMS, bundled_basket_maker, message, random_ranking
+from tests.oracle import Order, ranking, with_measures
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
 DECODER = Decoder(Layout(), Pricing(), 6)
@@ -31,24 +31,28 @@ class Shop:
     def batch(self, size, reach):
         random, sent = self.random, []
         for _ in range(size):
-            sent.append({"id": len(self.orders), "time": minute(len(self.orders)), "items": self.basket()})
-            self.orders.append(sent[-1]["items"])
+            sent.append(message(basket := self.basket(), id=len(self.orders), time=minute(len(self.orders))))
+            self.orders.append(basket)
         recent = [number for number in range(len(self.orders))[-reach:] if self.orders[number]]
         for number in random.sample(recent, min(len(recent), random.choice([0, 0, 1, 3]))):
             self.orders[number] = items = self.basket() if random.random() < 0.5 else None
-            change = {"op": "replace", "items": items, "time": minute(number)} if items else {"op": "cancel"}
+            change = message(items, op="replace", time=minute(number)) if items else {"op": "cancel"}
             sent.append({"id": number, **change})
         return replace(DECODER.decode_objects(sent).batch, levels={"group": self.groups})
 
-    def transactions(self, query, window, back):
-        end = len(self.orders) - back * (window or 0)
+    def transactions(self, query, window, back, is_timed=False):
+        end = len(self.orders)
+        while is_timed and not self.orders[end - 1]:  # a time window ends at the newest order that stands
+            end -= 1
+        end -= back * (window or 0)
         since, until = (time and datetime.fromisoformat(time) for time in (query.since, query.until))
         found = []
         for number in range(max(end - window, 0) if window else 0, end):
             if self.orders[number] and (since or START) <= minute(number) < (until or minute(10**6)):
-                found.append(amounts := Counter())
+                found.append(amounts := Order({}, self.orders[number].customer))
                 for item, amount in self.orders[number].items():
-                    amounts[self.groups.get(item, item)] += amount
+                    group = self.groups.get(item, item)
+                    amounts[group] = amounts.get(group, 0) + amount
         return found
 
 
@@ -71,7 +75,7 @@ def follow(seed, engine):
             shop.batch(random.choice([1, 2, 5, 40]) if step else 70, 2 * length if query.compares else 70)
         )
         result = miner.patterns(explain=step == 8)
-        now, before = shop.transactions(query, length, 0), shop.transactions(query, length, 1)
+        now, before = (shop.transactions(query, length, back, window != length) for back in (0, 1))
         assert not result.is_cut_short
         assert result.complete or (query.compares and (not before or len(shop.orders) < 2 * length))
         assert result.transactions == len(now)

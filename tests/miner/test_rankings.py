@@ -13,7 +13,7 @@ def check_random_rankings(seed, engine):
     """Returns how many clear patterns there were."""
     random, clear = Random(seed), 0
     basket, miner = bundled_basket_maker(random), Miner(engine=engine, threads=random.randint(1, 2))
-    transactions = [basket() for _ in range(random.choice([10, 60, 120]))]
+    transactions = [basket() for _ in range(random.choice([10, 120, 200]))]
     miner.add(messages(transactions))
     for _ in range(4):
         query = random_ranking(random)

@@ -11,13 +11,15 @@ from tests.oracle import ranking, with_measures
 
 
 def answer(miner, chosen, query):
-    store = miner.history.store
-    return short.answer(store.rows, np.array(chosen, np.int64), store.names, query, Budget(), 6, None)
+    store, rows = miner.history.store, np.array(chosen, np.int64)
+    return short.answer(
+        store.rows, rows, miner.history.customers(rows), store.names, query, Budget(), 6, None
+    )
 
 
 def test_some_rows_of_a_store_give_what_a_miner_of_their_own_does():
     clear = 0
-    for seed in range(60):
+    for seed in range(100):
         random = Random(seed)
         basket, query = bundled_basket_maker(random), random_ranking(random, ("surplus", "utility"))
         max_size = random.choice([1, 2, 3, 3])

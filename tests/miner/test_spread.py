@@ -7,12 +7,12 @@ from random import Random
 import pytest
 
 from miner import BadInput, Budget, Miner, Query
-from miner.spread import gathering, merged_search
+from miner.spread import candidates, gathering, merged_search, purchases
 from miner.spread.merger import Merger
 from miner.spread.messages import Request
 from miner.spread.reporter import Reporter
-from tests.baskets import bundled_basket_maker, messages, random_query, random_ranking
-from tests.oracle import ranking, with_measures
+from tests.baskets import bundled_basket_maker, message, messages, random_query, random_ranking
+from tests.oracle import Order, ranking, with_measures
 
 START, DAY = datetime(2020, 1, 1, tzinfo=UTC), timedelta(days=1)
 
@@ -56,7 +56,7 @@ def follow(seed):
     def change(size):
         for shard, miner in enumerate(shards.miners):
             new = {(shard, random.random()): makers[shard]() for _ in range(random.randint(0, size))}
-            miner.add([{"id": str(key), "items": items} for key, items in new.items()])
+            miner.add([message(items, id=str(key)) for key, items in new.items()])
             orders.update(new)
         for key in random.sample(list(orders), min(len(orders), random.randint(0, 2))):
             shards.miners[key[0]].add([{"id": str(key), "op": "cancel"}])
@@ -139,11 +139,28 @@ def test_rise_and_fall_under_a_time_window(seed, gathers, monkeypatch):
     for number, transactions in enumerate(days):
         for miner in shards.miners:
             transactions += (batch := [basket() for _ in range(15)])
-            miner.add([{"time": START + number * DAY, "items": items} for items in batch])
+            miner.add([message(items, time=START + number * DAY) for items in batch])
     *_, result = shards.rounds()
     assert result.complete
     assert with_measures(result) == ranking(days[2], query, days[1])
     assert result.window[:3] == (DAY, START + DAY, START + 2 * DAY)
+
+
+@pytest.mark.parametrize(("regular", "failed_test"), [(0, None), (39, None), (41, "top_customer")])
+def test_shards_that_list_only_their_largest_customers_still_settle_the_tests(
+    monkeypatch, regular, failed_test
+):
+    """With 41, the regular gives just over half in all, though next to nothing in one of the shards."""
+    monkeypatch.setattr(purchases, "MOST_LISTED", 0)
+    monkeypatch.setattr(candidates, "FIRST_CUSTOMERS", 1)
+    shards = Shards(Query(include=["a"]), 2)
+    for miner, own in zip(shards.miners, (4 * regular - 3, 3), strict=True):
+        orders = [Order({"a": 2, "b": 2}, f"{own}-{number}") for number in range(20)]
+        miner.add(messages([*orders, Order({"a": own, "b": 0}, "regular"), *[{"x": 1, "y": 1}] * 200]))
+    *_, result = shards.rounds()
+    assert (result.complete, result[0].failed_test) == (True, failed_test)
+    assert result[0].customers == (41 if regular else None)
+    assert result.to_arrow()["top_customer_share"].null_count == (not regular)
 
 
 def test_the_pattern_budget_ends_the_rounds():

@@ -36,7 +36,7 @@ class Desk(Led):
         self.questions.wait()
 
     def answers(self):
-        return [(key, reply) for key, reply in self.replies if "waiting" not in reply]
+        return [(key, reply) for key, reply in self.replies if reply != {"waiting": True}]
 
 
 @pytest.fixture

@@ -175,7 +175,7 @@ def _merit(pattern: Pattern) -> tuple[bool, float]:
     """What its ranking goes by, so that the best of several streams can be told."""
     if pattern.clear and pattern.surplus is not None:
         return True, float(pattern.surplus)
-    return False, abs(float(pattern.utility - (pattern.previous_utility or 0)))
+    return bool(pattern.clear), abs(float(pattern.utility - (pattern.previous_utility or 0)))
 
 
 def _labels(view: str, stream: str, pattern: Pattern) -> tuple[str, ...]:

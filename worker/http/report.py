@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from miner import clock
 from miner.query import Query
+from worker.protocol.failed_tests import explain, spell_customers
 from worker.text import counted, display_names, printable
 
 if TYPE_CHECKING:
@@ -29,10 +30,10 @@ _HEADINGS = {
 _KEY = (
     "<b>Earns</b> is what the items brought in the orders that hold them all. <b>By chance</b> is how many "
     "such orders there would be if the items had nothing to do with each other. <b>Beyond chance</b> is "
-    "what the other orders earned."
+    "what the other orders earned. It is a share of past sales, and not extra money to be had."
 )
 _AND = '</span> <span><b class="and">+</b> '
-_UNCLEAR = "The bundles below sell together no more than chance might explain. They go by what they earn."
+_UNCLEAR = "The bundles below are not clear, and each says why. They go by {}."
 _DOCUMENT = """\
 <!doctype html>
 <html lang="en">
@@ -84,6 +85,8 @@ def _bars(heading: str, amounts: list[Decimal], longest: Decimal, colour: str, s
 def _columns(rows: Sequence["Pattern"], query: Query) -> list[_Column]:
     utility = [row.utility for row in rows]
     orders = _Column("Orders", [f"{row.support:,}" for row in rows])
+    counts = [spell_customers(row.customers) for row in rows]
+    customers = _Column("Customers before" if query.rank == "fall" else "Customers", counts)
     if query.compares:
         before = [row.previous_utility or Decimal(0) for row in rows]
         change = [now - then for now, then in zip(utility, before, strict=True)]
@@ -91,6 +94,7 @@ def _columns(rows: Sequence["Pattern"], query: Query) -> list[_Column]:
             _bars("Change", change, max(map(abs, change)), "plus", "+"),
             _Column("Before", _money(before)),
             _Column("Now", _money(utility)),
+            customers,
         ]
     longest = max(map(abs, utility))
     if rows[0].surplus is None:
@@ -100,6 +104,7 @@ def _columns(rows: Sequence["Pattern"], query: Query) -> list[_Column]:
         _bars("Earns", utility, longest, "utility"),
         orders,
         _Column("By chance", [f"{row.expected:,.1f}" for row in rows], "figure faint"),
+        customers,
     ]
 
 
@@ -109,14 +114,16 @@ def _table(rows: Sequence["Pattern"], query: Query, labels: Mapping[str, str]) -
     yield f'<table><thead><tr><th scope="col" class="rank">#</th><th scope="col">Bundle</th>{headings}</tr>'
     yield "</thead><tbody>"
     first_unclear = next((n for n, row in enumerate(rows) if row.clear is False), None)
+    unclear = _UNCLEAR.format("their change" if query.compares else "what they earn")
     for n, row in enumerate(rows):
         if n == first_unclear:
-            yield f'<tr class="divider"><td colspan="{len(columns) + 2}">{_UNCLEAR}</td></tr>'
+            yield f'<tr class="divider"><td colspan="{len(columns) + 2}">{unclear}</td></tr>'
         items = _AND.join(_text(names[item]) for item in row.items)
         figures = "".join(
             f'<td class="{kind}" data-heading="{heading}">{cells[n]}</td>' for heading, cells, kind in columns
         )
-        yield f'<tr><td class="rank">{n + 1}</td><th scope="row"><span>{items}</span></th>{figures}</tr>'
+        why = f'<small class="why">{explain(row.failed_test, query)}</small>' if row.failed_test else ""
+        yield f'<tr><td class="rank">{n + 1}</td><th scope="row"><span>{items}</span>{why}</th>{figures}</tr>'
     yield "</tbody></table>"
 
 

@@ -66,7 +66,7 @@ def to_result(message: Message) -> "PatternSet":
 
     from miner.itemsets import Itemsets
     from miner.native.arrays import starts
-    from miner.patterns import PatternSet
+    from miner.patterns import FAILED_TESTS, UNKNOWN_CUSTOMERS, PatternSet
 
     patterns, query = message["patterns"], Query(**message["query"])
     stated = patterns[0].keys() if patterns else {"utility"}
@@ -79,9 +79,12 @@ def to_result(message: Message) -> "PatternSet":
         name: np.array([int(amount.scaleb(decimals)) for amount in column], np.int64)
         for name, column in amounts.items()
     }
-    for name, kind in (("expected", np.float64), ("clear", np.bool_), ("previous_support", np.int64)):
-        if name in stated:
-            columns[name] = np.array([pattern[name] for pattern in patterns], kind)
+    kinds = {"expected": float, "top_customer_share": float, "clear": bool, "previous_support": np.int64}
+    columns |= {name: np.array([p[name] for p in patterns], kinds[name]) for name in stated & kinds.keys()}
+    if "customers" in stated:
+        counts = [UNKNOWN_CUSTOMERS if p["customers"] is None else p["customers"] for p in patterns]
+        columns["customers"] = np.array(counts, np.int64)
+        columns["failed_test"] = np.array([FAILED_TESTS.index(p["failed_test"]) for p in patterns], np.uint8)
     names = sorted({name for pattern in patterns for name in pattern["items"]})
     number = {name: place for place, name in enumerate(names)}
     return PatternSet(

@@ -72,6 +72,9 @@ def _value(label: Mapping[str, Any], rank: int, result: PatternSet) -> bytes:
         "expected": pattern.expected,
         "surplus": amount(pattern.surplus),
         "clear": pattern.clear,
+        "customers": pattern.customers,
+        "top_customer_share": pattern.top_customer_share,
+        "failed_test": pattern.failed_test,
         "previous_utility": amount(pattern.previous_utility),
         "previous_support": pattern.previous_support,
         "complete": result.complete,
@@ -112,6 +115,7 @@ def _value_schema(decimals: int) -> Fragment:
     optional = {
         **{f"item_{n + 1}": "string" for n in range(_NUMBERED)},
         **{"expected": "double", "surplus": amount, "clear": "boolean"},
+        **{"customers": "int64", "top_customer_share": "double", "failed_test": "string"},
         **{"previous_utility": amount, "previous_support": "int64"},
         **{"window_after": _TIME, "window_through": _TIME, "window_covered_from": _TIME},
         "waiting": "int64",  # a sink can add only an optional column to a table that it has made

@@ -7,17 +7,21 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from miner.formats.writers.shape import Shape, Tags
+from miner.native.arrays import Float64Array, Int64Array
 from miner.patterns import PatternSet
 from miner.rows import drop_unused
 
-_EXPECTED_DECIMALS = 6
+_ESTIMATE_DECIMALS = 6
 
 
 class Column(NamedTuple):
-    """`values` is one for all rows if constant, one for each name of a list, joined or nth, else an array."""
+    """`values` is one for all rows if constant, one for each name of a list, joined or nth, else an array.
+
+    An optional amount is absent where it is negative. A test is a place in `FAILED_TESTS`.
+    """
 
     name: str
-    kind: Literal["constant", "list", "joined", "nth", "amount", "float", "flag", "parts"]
+    kind: Literal["constant", "list", "joined", "nth", "amount", "optional", "float", "flag", "test", "parts"]
     values: Any
     detail: int = 0  # an amount's decimals, or which item of the pattern
 
@@ -52,18 +56,21 @@ class Sheet:
             measures.append(Column("lift", "float", None if np.isnan(lift).any() else lift))
         if shape.parts:
             measures.append(Column("parts", "parts", result.parts, decimals))
-        if shape.surplus:
-            expected = result.expected
-            units = None if expected is None else np.rint(expected * 10**_EXPECTED_DECIMALS).astype(np.int64)
-            measures += [
-                Column("expected", "amount", units, _EXPECTED_DECIMALS),
-                Column("surplus", "amount", result.surplus, decimals),
-                Column("clear", "flag", result.clear),
-            ]
         if shape.previous:
             measures += [
                 Column("previous_utility", "amount", result.previous_utility, decimals),
                 Column("previous_support", "amount", result.previous_support),
+            ]
+        if shape.surplus or shape.previous:
+            measures += [
+                Column("expected", "amount", _units(result.expected), _ESTIMATE_DECIMALS),
+                *[Column("surplus", "amount", result.surplus, decimals)] * shape.surplus,
+                Column("clear", "flag", result.clear),
+                Column("customers", "optional", result.customers),
+                Column(
+                    "top_customer_share", "optional", _units(result.top_customer_share), _ESTIMATE_DECIMALS
+                ),
+                Column("failed_test", "test", result.failed_test),
             ]
         yield from (
             column._replace(kind="constant") if column.values is None else column for column in measures
@@ -78,6 +85,14 @@ class Sheet:
     def window(self) -> Iterator[Column]:
         for end in ("after", "through") if self.shape.window else ():
             yield Column(f"window_{end}", "constant", spell_end(getattr(self._result.window, end, None)))
+
+
+def _units(estimates: Float64Array | None) -> Int64Array | None:
+    """NaN becomes negative."""
+    if estimates is None:
+        return None
+    units: Int64Array = np.rint(np.nan_to_num(estimates, nan=-1) * 10**_ESTIMATE_DECIMALS).astype(np.int64)
+    return units
 
 
 def spell_end(end: int | datetime | None) -> int | str | None:

@@ -6,10 +6,10 @@ import numpy as np
 
 from miner.formats.values.packed_text import AMOUNT_BYTES, Page, Pieces, page_of, pieces, put, put_amount
 from miner.itemsets import Itemsets
-from miner.native.arrays import BoolArray, Float64Array, Int64Array
+from miner.native.arrays import BoolArray, Float64Array, Int64Array, UInt8Array
 from miner.native.jit import kernel
 
-_TEXT, _NAMES, _NTH, _AMOUNT, _FLOAT, _CHOICE, _PARTS = range(7)
+_TEXT, _NAMES, _NTH, _AMOUNT, _OPTIONAL, _FLOAT, _CHOICE, _PARTS = range(8)
 _FLOAT_DIGITS = 6
 _CHUNK_BYTES = 2**18
 
@@ -40,7 +40,9 @@ def _write(
                 at -= detail  # the last name's separator
             elif kind == _NTH and begin + detail < end:
                 at = put(out, at, texts, source + sets.item[begin + detail])
-            elif kind == _AMOUNT:
+            elif kind == _OPTIONAL and numbers[source + pattern] < 0:
+                at = put(out, at, texts, steps[step, 1] - 1)
+            elif kind in (_AMOUNT, _OPTIONAL):
                 at = put_amount(out.text, at, numbers[source + pattern], detail)
             elif kind == _FLOAT:
                 exponent = numbers[source + count + pattern]
@@ -87,9 +89,14 @@ class Line:
     def parts(self, units: Int64Array, decimals: int) -> None:
         self._step(_PARTS, self._add_numbers(units), decimals, self._most_items * AMOUNT_BYTES)
 
-    def flag(self, flags: BoolArray) -> None:
-        words = self._add_texts([b"false", b"true"])
-        self._step(_CHOICE, self._add_numbers(flags.astype(np.int64)), words, len(b"false"))
+    def optional(self, units: Int64Array, decimals: int, null: bytes) -> None:
+        """An amount or, where that is negative, `null`."""
+        self._add_texts([null])  # the kernel finds it just before the step's own text
+        self._step(_OPTIONAL, self._add_numbers(units), decimals, AMOUNT_BYTES)
+
+    def choice(self, places: BoolArray | UInt8Array, words: Sequence[bytes]) -> None:
+        first = self._add_texts(words)
+        self._step(_CHOICE, self._add_numbers(places.astype(np.int64)), first, max(map(len, words)))
 
     def estimate(self, values: Float64Array) -> None:
         """A number that is not negative, to six digits."""

@@ -9,7 +9,7 @@ from miner.formats.values.packed_text import UNSAFE, json_texts
 from miner.formats.writers.columns import Column, Sheet, spell_end
 from miner.formats.writers.lines import Line
 from miner.formats.writers.shape import Shape, Tags
-from miner.patterns import PatternSet
+from miner.patterns import FAILED_TESTS, PatternSet
 from miner.window import spell_window
 
 Form = Literal["jsonl", "csv", "spmf", "items"]
@@ -22,13 +22,17 @@ _STARTS_FORMULA = re.compile(r"^(?=[\s\"]*[=+\-@'])|(?<=;)(?=[\s\"]*(?:[=+\-@]|$
 _CONTROL = re.compile(rf"[\x00-\x1f{UNSAFE}]")
 
 
-def _figure(line: Line, column: Column) -> None:
+def _figure(line: Line, column: Column, null: bytes, quote: bytes = b"") -> None:
     if column.kind == "amount":
         line.amount(column.values, column.detail)
     elif column.kind == "float":
         line.estimate(column.values)
     elif column.kind == "flag":
-        line.flag(column.values)
+        line.choice(column.values, [b"false", b"true"])
+    elif column.kind == "optional":
+        line.optional(column.values, column.detail, null)
+    elif column.kind == "test":
+        line.choice(column.values, [quote + test.encode() + quote if test else null for test in FAILED_TESTS])
     else:
         line.parts(column.values, column.detail)
 
@@ -44,7 +48,7 @@ def _jsonl(line: Line, sheet: Sheet) -> None:
         elif column.kind == "list":
             line.names(json_texts(column.values, after=","), b",")
         else:
-            _figure(line, column)
+            _figure(line, column, b"null", b'"')
         line.text(b"]" * is_list)
     line.text(b"}")
 
@@ -85,7 +89,7 @@ def _csv(line: Line, sheet: Sheet) -> None:
         elif column.kind == "nth":
             line.nth(readable(column.values), column.detail)
         else:
-            _figure(line, column)
+            _figure(line, column, b"")
         line.text(opening[::-1].replace(b"[", b"]"))
 
 
@@ -101,7 +105,7 @@ def _spmf(line: Line, sheet: Sheet) -> None:
     for column in figures[:1] if is_plain else figures:
         if column.kind != "constant":
             line.text(f" #{_SPMF_WORDS.get(column.name, column.name.upper())}: ".encode())
-            _figure(line, column)
+            _figure(line, column, b"none")
 
 
 def _items(line: Line, sheet: Sheet) -> None:

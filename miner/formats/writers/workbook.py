@@ -12,7 +12,7 @@ from miner.errors import BadInput
 from miner.formats.writers.columns import Column, Sheet, spell_end
 from miner.formats.writers.shape import Shape, Tags
 from miner.itemsets import Itemsets
-from miner.patterns import PatternSet
+from miner.patterns import FAILED_TESTS, PatternSet
 from miner.window import spell_window
 
 MAX_ROWS = 2**20 - 1  # what a sheet holds under its header
@@ -50,6 +50,10 @@ def _cells(column: Column, sets: Itemsets) -> Iterable[Any]:
         return repeat(values, len(sets.utility))
     if kind in ("amount", "float", "flag"):
         return list((values / 10**detail if detail else values).tolist())
+    if kind == "optional":
+        return (None if units < 0 else units / 10**detail for units in values.tolist())
+    if kind == "test":
+        return map(FAILED_TESTS.__getitem__, values.tolist())
     entries = (values / 10**detail).tolist() if kind == "parts" else [values[n] for n in sets.item.tolist()]
     lists = (entries[begin:end] for begin, end in pairwise(sets.start.tolist()))
     if kind == "nth":

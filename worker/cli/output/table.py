@@ -8,9 +8,10 @@ from typing import BinaryIO
 import numpy as np
 
 from miner.amounts import to_amount
-from miner.patterns import Pattern, PatternSet
+from miner.patterns import FAILED_TESTS, Pattern, PatternSet
 from worker.cli.output import wording
 from worker.cli.output.layout import Cell, Line, grid, plain, write_lines
+from worker.protocol.failed_tests import explain, spell_customers
 from worker.protocol.summary import Summary
 from worker.text import display_names
 
@@ -44,6 +45,11 @@ def _move(places: int | None) -> Cell:
     return (f"↑{places}", "green") if places > 0 else (f"↓{-places}" if places else "", "red")
 
 
+def _failed_tests(rows: Iterable[Pattern]) -> list[str]:
+    failed = {row.failed_test for row in rows}
+    return [test for test in FAILED_TESTS if test and test in failed]
+
+
 def _figures(shown: PatternSet, rows: Sequence[Pattern]) -> dict[str, list[Cell]]:
     places = max(
         wording.places(amount) for row in rows for amount in (row.utility, row.previous_utility or Decimal())
@@ -54,14 +60,19 @@ def _figures(shown: PatternSet, rows: Sequence[Pattern]) -> dict[str, list[Cell]
 
     utilities, support = [row.utility for row in rows], [(f"{row.support:,}", "") for row in rows]
     lifts = [(_lift(lift), "") for lift in shown.lift().tolist() if not isnan(lift)]
-    if shown.clear is not None:
+    tests = {
+        "Customers": [(spell_customers(row.customers), "") for row in rows if shown.customers is not None],
+        "Fails": [(row.failed_test or "", "yellow") for row in rows] if _failed_tests(rows) else [],
+    }
+    if shown.surplus is not None:
         surplus = [row.surplus if row.clear else None for row in rows]
         return {
-            "Surplus": amounts(surplus, "bold") if shown.clear.any() else [],
+            "Surplus": amounts(surplus, "bold") if any(row.clear for row in rows) else [],
             "Utility": amounts(utilities),
             "Support": support,
             "Chance": [(_chance(row.expected or 0), "") for row in rows],
             "Lift": [] if shown.parts is None else lifts,
+            **tests,
         }
     if shown.previous_utility is not None:
         return {
@@ -70,6 +81,7 @@ def _figures(shown: PatternSet, rows: Sequence[Pattern]) -> dict[str, list[Cell]
             "Before": amounts((row.previous_utility for row in rows), "dim"),
             "Support": support,
             "Was": [(f"{row.previous_support:,}", "dim") for row in rows],
+            **tests,
         }
     return {"Utility": amounts(utilities, "bold"), "Support": support, "Lift": lifts}
 
@@ -84,7 +96,8 @@ def _rows(shown: PatternSet, moves: Moves | None) -> list[Line]:
     }
     table = list(grid(columns, "Items", [_items(shown, n, row.items, names) for n, row in enumerate(rows)]))
     if shown.clear is not None and 0 < (clear := int(shown.clear.sum())) < len(rows):
-        table.insert(1 + clear, Line([(wording.CLEAR_ONES_END, "yellow")]))
+        divider = f"-- The clear bundles end here. The rest go by {wording.order_of_rest(shown.query)}."
+        table.insert(1 + clear, Line([(divider, "yellow")]))
     return table
 
 
@@ -100,7 +113,8 @@ def lines(
         yield from _rows(shown, moves)
     if summary.patterns > len(shown) and moves is None:
         yield Line([(wording.hidden(summary, len(shown)), "dim")])
-    notes = [plain(wording.shortfall(result), "bold red")] if result.reason else []
+    notes = [(f"Fails {test}: {explain(test, result.query)}", "dim") for test in _failed_tests(shown)]
+    notes += [plain(wording.shortfall(result), "bold red")] if result.reason else []
     notes += [plain("Hint: " + hint, "yellow") for hint in wording.hints(result, summary)]
     if notes:
         yield Line([])

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from miner.amounts import exact_places, to_amount
+from miner.query import Query
 from miner.window import Span, spell_window
 from worker.option import flag
 from worker.protocol.reading import Message
@@ -17,10 +18,10 @@ from worker.text import counted, printable
 if TYPE_CHECKING:
     from miner.patterns import PatternSet
 
-CLEAR_ONES_END = "-- The clear bundles end here. The rest could be chance, and go by utility."
 LEGENDS: dict[str | None, str] = {
     "surplus": "Support: orders with all the items. Chance: how many to expect if they were unrelated.",
-    **dict.fromkeys(("rise", "fall"), "Before, Was: the utility and the support one window earlier."),
+    "rise": "Before, Was: the utility and the support one window earlier.",
+    "fall": "Before, Was, Customers: the utility, the support and the customers one window earlier.",
 }
 
 _FEW = 5  # under this many patterns, "most of them" says nothing
@@ -96,18 +97,25 @@ def shortfall(result: "PatternSet") -> str:
     return f"Not complete: {str(result.reason).rstrip('.')}." + ("" if result.missing else f" {sure}")
 
 
+def order_of_rest(query: Query) -> str:
+    """What the patterns that are not clear go by."""
+    return "change" if query.compares else "utility"
+
+
 def hints(result: "PatternSet", summary: Summary) -> Iterator[str]:
     total, query = summary.patterns, result.query
     if query.period and not result.transactions:
         yield "No counted order is from the time between --since and --until."
     if not total and result.transactions and not result.reason:
-        if query.rank in _NOTHING:
+        if query.only_clear:
+            yield "No clear bundle passes this query. Without --only-clear, it lists the others too."
+        elif query.rank in _NOTHING:
             single = " --min-size 1 also looks at single items." * ((query.min_size or 1) > 1)
             yield f"No pattern that passes this query {_NOTHING[query.rank]}.{single}"
         else:
             yield "No pattern passes this query. --top-k 20, given alone, shows the best that there are."
-    if total and query.rank == "surplus" and not summary.clear and query.max_size != 1:
-        yield "No bundle is clear, so these go by utility. Too few orders hold them to rule out chance."
+    if total and result.clear is not None and not summary.clear and query.max_size != 1:
+        yield f"No bundle that passes this query is clear, so these go by {order_of_rest(query)}."
     if total < _FEW:
         return
     if summary.commonest and 2 * summary.commonest_patterns > total:

@@ -1,0 +1,122 @@
+"""Who bought each of some patterns, and how much of its gains each of them gave."""
+
+import numpy as np
+
+from miner.hashes import mix
+from miner.itemsets import Patterns
+from miner.native.arrays import Int32Array, Int64Array, Records, grown, record
+from miner.native.jit import inner, kernel
+from miner.ranking.counts import Counter
+from miner.ranking.holders import Holders, earnings
+from miner.search.contract import Deadline
+
+# What a customer gave a pattern, in so many orders. Orders without a customer are each their own. Those of
+# equal gain share an entry, whose `customer` is 0 and whose `gain` is that of one of them.
+PURCHASE = record("pattern customer gain orders")
+# `top` is the most that one customer gave. If shards left small customers out, it `is_partial`, and then
+# `customers` and `top` are lower bounds. If it `is_pending`, their reports do not settle the tests yet.
+BUYERS = record("customers gains top", is_partial=np.bool_, is_pending=np.bool_)
+
+
+@inner
+def _slot(table: Int32Array, entries: Records, purchase: Records) -> int:
+    """Where the table has this purchase's entry, or would."""
+    slot = mix(mix(purchase.pattern) + (purchase.customer or purchase.gain)) & (len(table) - 1)
+    while table[slot]:
+        entry = entries[table[slot] - 1]
+        is_same = entry.pattern == purchase.pattern and entry.customer == purchase.customer
+        if is_same and (entry.customer or entry.gain == purchase.gain):
+            break
+        slot = (slot + 1) & (len(table) - 1)
+    return slot
+
+
+@kernel
+def _index(table: Int32Array, entries: Records) -> None:
+    for index in range(len(entries)):
+        table[_slot(table, entries, entries[index])] = index + 1
+
+
+@kernel
+def _enter(table: Int32Array, entries: Records, count: int, purchases: Records, buyers: Records) -> int:
+    """Returns the new count of entries."""
+    for purchase in purchases:
+        slot = _slot(table, entries, purchase)
+        if not table[slot]:
+            new = entries[count]
+            new.pattern, new.customer = purchase.pattern, purchase.customer
+            new.gain = 0 if purchase.customer else purchase.gain
+            table[slot] = count = count + 1
+        entry, totals = entries[table[slot] - 1], buyers[purchase.pattern]
+        if entry.customer:
+            totals.customers += (entry.orders + purchase.orders > 0) - (entry.orders > 0)
+            entry.gain += purchase.gain if purchase.orders > 0 else -purchase.gain
+        else:
+            totals.customers += purchase.orders
+        entry.orders += purchase.orders
+        totals.gains += purchase.gain * purchase.orders
+        totals.top = max(totals.top, entry.gain)
+    return count
+
+
+@kernel
+def _find_tops(entries: Records, buyers: Records) -> None:
+    for totals in buyers:
+        totals.top = 0
+    for entry in entries:
+        buyers[entry.pattern].top = max(buyers[entry.pattern].top, entry.gain * (entry.orders > 0))
+
+
+class Purchases:
+    """Adds purchases up by pattern and customer. One with negative `orders` is taken back."""
+
+    def __init__(self) -> None:
+        self._entries, self._count = np.zeros(0, PURCHASE), 0
+        self._table: Int32Array = np.zeros(0, np.int32)
+        self._buyers, self._has_lost = np.zeros(0, BUYERS), False
+
+    @property
+    def entries(self) -> Records:
+        entries = self._entries[: self._count]
+        return entries[entries["orders"] > 0]
+
+    def buyers(self, patterns: Int64Array) -> Records:
+        self._buyers = grown(self._buyers, patterns.max(initial=0) + 1)
+        if self._has_lost:
+            _find_tops(self._entries[: self._count], self._buyers)
+            self._has_lost = False
+        return self._buyers.take(patterns)
+
+    def add(self, purchases: Records) -> None:
+        most = self._count + len(purchases)
+        self._entries = grown(self._entries, most)
+        self._buyers = grown(self._buyers, purchases["pattern"].max(initial=0) + 1)
+        if 3 * most > 2 * len(self._table):
+            self._table = np.zeros(2 << most.bit_length(), np.int32)
+            _index(self._table, self._entries[: self._count])
+        self._count = _enter(self._table, self._entries, self._count, purchases, self._buyers)
+        self._has_lost |= bool((purchases["orders"] < 0).any())
+
+
+class BuyerCounter(Counter):
+    purchases: Purchases
+
+    def of(self, patterns: Patterns, deadline: Deadline) -> Records:
+        """The patterns' `BUYERS`."""
+        numbers = self.numbers(patterns, deadline)
+        return self.purchases.buyers(numbers)
+
+    def _start(self) -> None:
+        self.purchases = Purchases()
+        self._customers: Int64Array = np.zeros(0, np.int64)  # by row, since a removed order is not kept
+
+    def _add(self, holders: Holders, sign: int) -> None:
+        store, rows = self._dataset.store, holders.row
+        self._customers = grown(self._customers, store.row_count)
+        purchases = np.empty(len(rows), PURCHASE)
+        purchases["pattern"] = np.arange(holders.first, holders.last).repeat(np.diff(holders.start))
+        purchases["gain"], purchases["orders"] = earnings(store, self._known.patterns, holders, 0), sign
+        if sign > 0:
+            self._customers[rows] = self._dataset.customers(rows.astype(np.int64))
+        purchases["customer"] = self._customers[rows]
+        self.purchases.add(purchases)

@@ -1,0 +1,157 @@
+"""Gathers what is known of patterns in one set of orders, and says which of them are clear."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from miner.itemsets import Itemsets, Patterns
+from miner.ledger.store import Store
+from miner.native.arrays import Int64Array, Records, starts
+from miner.native.jit import kernel
+from miner.patterns import UNKNOWN_CUSTOMERS
+from miner.ranking import chance
+from miner.ranking.buyers import BuyerCounter
+from miner.ranking.chance import CLEAR, FIGURES, PARTS, PENDING, Histograms, customer_test
+from miner.ranking.counts import SUMS, SizeCounter, SumCounter
+from miner.ranking.datasets import Dataset
+from miner.rows import drop_unused
+from miner.search.contract import Deadline, Limit, OutOf
+from miner.search.numbering import Numbering
+from miner.search.selection import numbers_in, select
+
+
+class Counts(Protocol):
+    """Counts of patterns in one store, or in all shards together. Each method may raise `OutOf`."""
+
+    @property
+    def dataset(self) -> Dataset:
+        """Its store numbers the patterns' items."""
+
+    def sums(self, patterns: Patterns, deadline: Deadline) -> Records:
+        """Their `SUMS`."""
+
+    def sizes(self, patterns: Patterns, deadline: Deadline) -> tuple[Histograms, Int64Array]:
+        """Histograms, and where the patterns are among them."""
+
+    def buyers(self, patterns: Patterns, deadline: Deadline) -> Records:
+        """Their `BUYERS`."""
+
+
+class LocalCounts:
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self._sums, self.size_counter = SumCounter(dataset), SizeCounter(dataset)
+        self.buyer_counter = BuyerCounter(dataset)
+
+    def sums(self, patterns: Patterns, deadline: Deadline) -> Records:
+        return self._sums.of(patterns, deadline)
+
+    def sizes(self, patterns: Patterns, deadline: Deadline) -> tuple[Histograms, Int64Array]:
+        numbers = self.size_counter.numbers(patterns, deadline)
+        return self.size_counter.histograms, numbers
+
+    def buyers(self, patterns: Patterns, deadline: Deadline) -> Records:
+        return self.buyer_counter.of(patterns, deadline)
+
+
+def known_to(
+    store: Store, patterns: Patterns | Itemsets, names: Sequence[str]
+) -> tuple[Patterns, Int64Array]:
+    """Of patterns whose items index `names`, those that the store can number, and their places."""
+    if names is store.names.text or len(patterns.start) == 1:
+        return Patterns(*patterns[:2]), np.arange(len(patterns.start) - 1)
+    used, places = drop_unused(names, patterns.item)
+    item = numbers_in(store.names, used)[places]
+    known = np.flatnonzero(np.minimum.reduceat(item, patterns.start[:-1]) >= 0)
+    return select(Patterns(patterns.start, item), known), known
+
+
+def sums_in(
+    counts: Counts, patterns: Patterns | Itemsets, names: Sequence[str], deadline: Deadline
+) -> Records:
+    """The `SUMS` of patterns whose items index `names`."""
+    known, places = known_to(counts.dataset.store, patterns, names)
+    sums = np.zeros(len(patterns.start) - 1, SUMS)
+    sums[places] = counts.sums(known, deadline)
+    return sums
+
+
+def compare(counts: Counts, patterns: Patterns, deadline: Deadline) -> Records:
+    """The patterns' `FIGURES`, as far as the test of chance."""
+    figures = np.zeros(len(patterns.start) - 1, FIGURES)
+    if len(figures):
+        _, remainders = counts.sizes(chance.remainders(patterns), deadline)
+        histograms, own = counts.sizes(patterns, deadline)
+        chance.compare(histograms, patterns, own, remainders, figures)
+    return figures
+
+
+@kernel
+def _test_customers(buyers: Records, places: Int64Array, min_customers: int, figures: Records) -> None:
+    for index, place in enumerate(places):
+        own, target = buyers[index], figures[place]
+        target.customers = UNKNOWN_CUSTOMERS if own.is_partial else own.customers
+        target.top_customer_share = np.nan if own.is_partial else own.top / max(own.gains, 1)
+        if own.is_pending:
+            target.failed_test = PENDING
+        elif target.failed_test == CLEAR:
+            target.failed_test = customer_test(own.customers, own.top, own.gains, min_customers)
+
+
+class Evidence:
+    """Gives the `FIGURES` of patterns that were found in `searched`, by the orders that `counts` covers."""
+
+    def __init__(self, counts: Counts, searched: Dataset, min_customers: int) -> None:
+        self._counts, self._searched, self._min_customers = counts, searched, min_customers
+        self.max_entries = 0  # items in all the remainders of some patterns
+
+    def chance(self, itemsets: Itemsets, deadline: Deadline) -> Records:
+        """Only the tests up to that of chance, which are quick."""
+        return self._figures(self._chance, itemsets, deadline)
+
+    def tests(self, itemsets: Itemsets, deadline: Deadline) -> Records:
+        """All the tests. Customers are counted only where they decide."""
+        return self._figures(self._tests, itemsets, deadline)
+
+    def measures(self, itemsets: Itemsets, deadline: Deadline) -> Records:
+        return self._figures(partial(self._tests, is_shown=True), itemsets, deadline)
+
+    def _figures(
+        self, find: Callable[[Patterns, Deadline], Records], itemsets: Itemsets, deadline: Deadline
+    ) -> Records:
+        known, places = known_to(self._counts.dataset.store, itemsets, self._searched.store.names.text)
+        if len(places) == len(itemsets.utility):
+            return find(known, deadline)
+        figures = np.zeros(len(itemsets.utility), FIGURES)  # right for a pattern that no order holds
+        figures["failed_test"] = np.where(np.diff(itemsets.start) > 1, chance.SUPPORT, chance.SIZE)
+        figures[places] = find(known, deadline)
+        return figures
+
+    def _chance(self, patterns: Patterns, deadline: Deadline) -> Records:
+        sizes = patterns.start[1:] - patterns.start[:-1]
+        if sizes @ (sizes - 1) > self.max_entries:
+            raise OutOf(Limit.PATTERNS)
+        return compare(self._counts, patterns, deadline)
+
+    def _tests(self, patterns: Patterns, deadline: Deadline, is_shown: bool = False) -> Records:
+        figures, sizes = self._chance(patterns, deadline), np.diff(patterns.start)
+        failed = figures["failed_test"]
+        asked = np.flatnonzero(is_shown | ((failed == CLEAR) & (self._min_customers > 1)))
+        longer = (failed == CLEAR) & (sizes > 2)
+        if len(asked):
+            _test_customers(
+                self._counts.buyers(select(patterns, asked), deadline), asked, self._min_customers, figures
+            )
+        if len(longer := np.flatnonzero(longer & ((failed == CLEAR) | (failed == PENDING)))):
+            parts = Numbering()
+            numbers = parts.number(chance.remainders(select(patterns, longer)))
+            first = starts(sizes[longer])[:-1]
+            of_parts = self._tests(parts.listed(), deadline)["failed_test"][numbers]
+            has_clear, has_pending = (
+                np.logical_or.reduceat(of_parts == test, first) for test in (CLEAR, PENDING)
+            )
+            is_pending = has_pending | (failed[longer] == PENDING)
+            failed[longer[~has_clear]] = np.where(is_pending, PENDING, PARTS)[~has_clear]
+        return figures
