@@ -6,6 +6,7 @@ import sys
 from statistics import geometric_mean, mean
 
 from benchmarks import features, formats, oneshot, reading, refresh, rounds
+from benchmarks.bundles import CHECKS
 from benchmarks.cases import DENSE, SPARSE, UNSEEN, Case, load
 from benchmarks.page import Panel, write_plot, write_table
 from benchmarks.quest import quest
@@ -78,12 +79,8 @@ def _refresh_table(name: str, timings: dict[str, refresh.Timing]) -> None:
 
 
 def bundles() -> None:
-    batches = dict.fromkeys(["online_retail", "journey", "retail", "T10I4D1000K"], 100)
-    batches |= dict.fromkeys(["mushroom", "chess", "independent 100K"], 20)
-    timings = {
-        data: refresh.replay(Case(data, None), count=count, samples=2) for data, count in batches.items()
-    }
-    _refresh_table("bundles", timings)
+    for check in CHECKS.values():
+        check()
 
 
 def spread() -> None:
