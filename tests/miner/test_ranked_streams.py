@@ -35,7 +35,9 @@ class Shop:
             self.orders.append(basket)
         recent = [number for number in range(len(self.orders))[-reach:] if self.orders[number]]
         for number in random.sample(recent, min(len(recent), random.choice([0, 0, 1, 3]))):
-            self.orders[number] = items = self.basket() if random.random() < 0.5 else None
+            items = self.basket() if random.random() < 0.5 else None
+            # A replacement that names no customer keeps the order's.
+            self.orders[number] = items and Order(items, items.customer or self.orders[number].customer)
             change = message(items, op="replace", time=minute(number)) if items else {"op": "cancel"}
             sent.append({"id": number, **change})
         return replace(DECODER.decode_objects(sent).batch, levels={"group": self.groups})
