@@ -71,14 +71,16 @@ class Answers:
         return _Question(self, query, is_standing=True)
 
     def dataset(self, period: tuple[int, int] | None, signs: tuple[int, ...] = (1,)) -> Dataset:
-        """The transactions of a period. Queries that need the same copy share it."""
+        """The transactions of a period and, with a second sign, the whole window before.
+
+        Queries that need the same copy share it.
+        """
         if not period and signs == (1,):
             return self._whole
         if not (copy := self._copies.get((period, signs))):
             origins = [Origin(self._whole, signs[0], within(period, self.history))] if signs[0] else []
             if len(signs) > 1:
-                previous = _previous(self.history)
-                origins.append(Origin(previous, signs[1], within(period, previous)))
+                origins.append(Origin(_previous(self.history), signs[1], None))
             copy = self._copies[period, signs] = Copy(origins, self._make_engine)
         return copy
 

@@ -117,7 +117,7 @@ class StandingQuery:
         return result.labelled(shared.labels) if shared.labels else result
 
 
-Vary = Callable[..., "StreamMiner"]  # takes another `stream`, `window` or `level`
+Vary = Callable[..., "StreamMiner"]  # takes another `stream`, `window`, `level` or `query`
 
 
 class StreamMiner(StandingQuery):
@@ -131,12 +131,18 @@ class StreamMiner(StandingQuery):
         self, query: Query, budget: Budget | None = None, stop: Event | None = None, *, explain: bool = False
     ) -> PatternSet:
         """The answer to any query, by a full search."""
-        with self.searching() as answers:
-            return self._answer(answers.once(query), budget, stop, explain)
+        miner = self.for_query(query)
+        with miner.searching() as answers:
+            return miner._answer(answers.once(query), budget, stop, explain)
 
     def standing(self, query: Query) -> StandingQuery:
         """A further standing query on the same history. It is kept up for as long as it is referred to."""
-        return StandingQuery(self._subject, query)
+        return StandingQuery(self.for_query(query)._subject, query)
+
+    def for_query(self, query: Query) -> "StreamMiner":
+        """The miner of the orders that this query is about, since its `until` may end the window."""
+        is_same = not (query.until or self.query.until) or query == self.query
+        return self._vary(query=query) if self._vary and not is_same else self
 
     def recommend(
         self,

@@ -21,8 +21,8 @@ from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.short import answer as short
 from miner.stream_miner import Shared, StreamMiner, Subject
-from miner.view import TOTAL, View
-from miner.window import Window, spell_window
+from miner.view import TOTAL, View, window_for
+from miner.window import Until, Window, spell_window
 
 _SMALL_KEPT = 32  # so that a run of questions about one small stream builds it once
 
@@ -34,6 +34,7 @@ class Scope(NamedTuple):
     window: Window | None
     level: str | None
     is_total: bool  # a count window is of all streams together
+    until: Until | None = None
 
 
 class StreamMiners:
@@ -115,19 +116,23 @@ class StreamMiners:
         return result.labelled(shared.labels) if shared.labels else result
 
     def make(self, scope: Scope, query: Query, **changes: Any) -> StreamMiner:
+        """`scope` has the window as it was given, and the query may end that sooner."""
         scope = scope._replace(**changes) if changes else scope
+        window, until = window_for(query, scope.window)
+        seen = scope._replace(window=window, until=until)
         with self._shared.rows:
-            if not (subject := self._subjects.get(scope)):
-                history = LiveHistory(self._selection(scope), scope.stream)
-                subject = self._subjects[scope] = Subject(history, self._shared, query)
-        return StreamMiner(subject, query, partial(self.make, scope, query))
+            if not (subject := self._subjects.get(seen)):
+                history = LiveHistory(self._selection(seen), scope.stream)
+                subject = self._subjects[seen] = Subject(history, self._shared, query)
+        return StreamMiner(subject, query, partial(self.make, scope, query=query))
 
     def drop_emptied(self) -> None:
         for key in [key for key in self._large if key[1] is not None and key[1] not in self._ledger.numbers]:
             del self._large[key]
 
     def _selection(self, scope: Scope) -> Selection:
-        extent, column = Extent.of(scope.window, scope.is_total), scope.level and level_key(scope.level)
+        extent = Extent.of(scope.window, scope.is_total, scope.until)
+        column = scope.level and level_key(scope.level)
         key = extent, column, scope.stream is None
         if selection := self._selections.get(key):
             return selection

@@ -30,7 +30,7 @@ from miner.query import Budget, Query
 from miner.stats import Size, Work
 from miner.stream_miner import Shared, StreamMiner
 from miner.stream_miners import StreamMiners
-from miner.view import TOTAL, View
+from miner.view import TOTAL, View, window_for
 
 _BUDGET, _OPTIONS = Budget(), Options()
 
@@ -116,6 +116,11 @@ class Streams:
     @property
     def clock(self) -> Clock:
         return self._ledger.clock
+
+    def clock_summary(self, until: int | None = None) -> dict[str, Any]:
+        """What `read_together` needs of this shard."""
+        with self._shared.rows:
+            return self._ledger.clock_summary(until)
 
     def restore(self, update: Update) -> None:
         """Take in what was accepted earlier. Call `resume` before the next question."""
@@ -266,7 +271,7 @@ class Streams:
     @property
     def retention(self) -> tuple[int | None, timedelta | None] | None:
         """The longest count and the longest time that are kept; None if everything is."""
-        everything, count, total_count, time = self._ledger.retention
+        everything, count, total_count, time, _ = self._ledger.retention
         return None if everything else (max(count, total_count) or None, time * wall.MILLISECOND or None)
 
     @property
@@ -365,7 +370,7 @@ class Streams:
             if (members := self._windows[view.name][-1]).measure == BY_TIME:
                 start = ledger.end_of(members) - members.length
                 lacks = ledger.deleted_through > start or (
-                    view.query.compares and ledger.clock.begin(members.gap) - start > DAY
+                    view.query.compares and ledger.clock.begin(members.ending) - start > DAY
                 )
                 if lacks != self._lacks_orders.setdefault(view.name, lacks):
                     self._changes.note(view, self)
@@ -384,5 +389,6 @@ def kept_extents(views: Sequence[View], compare: bool) -> list[Extent]:
 def _extents(view: View, with_previous: bool) -> list[Extent]:
     """Its window, and the one that also holds the window before."""
     Options(window=view.window)  # which checks it
-    extent = Extent.of(view.window, view.total)
-    return [extent, extent.doubled()] if with_previous and view.window else [extent]
+    window, until = window_for(view.query, view.window)
+    extent = Extent.of(window, view.total, until)
+    return [extent, extent.doubled()] if with_previous and window else [extent]

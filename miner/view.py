@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import timedelta
 
+from miner.clock import MILLISECOND
 from miner.errors import BadSetting
 from miner.query import Query
-from miner.window import Window
+from miner.window import Until, Window
 
 TOTAL = "total"  # the one stream of a total view
 
@@ -31,3 +33,16 @@ class View:
 
     def topic(self, output_topic: str) -> str:
         return f"{output_topic}.{self.name}" if self.name else output_topic
+
+
+def window_for(query: Query, window: Window | None) -> tuple[Window | None, Until | None]:
+    """The window in which a query looks, and the `until` that ends it if it is a time window.
+
+    A rise or fall between `since` and `until` compares just that period with the same length before.
+    """
+    if not (query.until and query.period) or isinstance(window, int):
+        return window, None
+    since, until = query.period
+    if query.compares and query.since:
+        return min(window or timedelta.max, (until - since) * MILLISECOND), Until(until, is_exact=True)
+    return window, Until(until) if window else None

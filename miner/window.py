@@ -14,6 +14,13 @@ LONGEST_TIME = timedelta(days=10**8)
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 
+class Until(NamedTuple):
+    """A time window ends at the newest order before this time or, if it `is_exact`, just before the time."""
+
+    time: int
+    is_exact: bool = False
+
+
 class Span(NamedTuple):
     """A window's length and ends: it holds what is later than `after`, up to and including `through`.
 

@@ -15,7 +15,7 @@ from miner.formats.limits import MAX_STREAMS
 from miner.options import Options
 from miner.query import Budget, Query
 from miner.setting import setting
-from miner.view import View
+from miner.view import View, window_for
 
 DEFAULT_BROKERS = "localhost:9092"
 DEFAULT_STREAM = "default"
@@ -217,7 +217,7 @@ class Settings:
                 "keyed", "and {} both say where the stream comes from; give one of them", "stream_field"
             )
         self._require_distinct_topics()
-        if any(view.query.compares and view.window is None for view in self.all_views):
+        if any(view.query.compares and not window_for(view.query, view.window)[0] for view in self.all_views):
             raise BadSetting("rank", "is rise or fall, which needs a {}", "window")
         self._require_exact_totals()
         self._require_streams_of_history()

@@ -4,6 +4,7 @@ It needs only how many orders each day has, with the first time and the last. Th
 """
 
 from collections.abc import Iterable, Mapping
+from itertools import product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,17 +27,25 @@ _FIRST, _LAST, _COUNT = range(3)
 Days = Int64Array  # a row for each day that has orders, ascending
 
 
+class Ending(NamedTuple):
+    """What the end of a window depends on."""
+
+    gap: int  # the longest between orders that are in step
+    until: int = UNBOUNDED  # it is before this
+
+
 class Reading(NamedTuple):
     """What the orders' times say. Each time is `NO_TIME` while there are none."""
 
-    gap: int  # the longest between orders that are in step
+    gap: int
+    until: int
     begin: int = NO_TIME  # the first order, but for a few that stand far before the others
     newest: int = NO_TIME  # the last one, likewise, and at most the present
     sure: int = NO_TIME  # orders that are still to come will not move `newest` back past this
     end: int = NO_TIME  # the present if input is live, and else `newest`
 
 
-Readings = list[Reading]  # one for each gap
+Readings = list[Reading]  # one for each ending
 
 
 @kernel
@@ -98,16 +107,21 @@ def _begin(days: Days, gap: int) -> int:
     return ~_last_before_strays(mirrored, gap, _STRAY_SHARE, 1, UNBOUNDED)
 
 
-def _newest(days: Days, gap: int, now: int) -> int:
-    return min(_last_before_strays(days, gap, _STRAY_SHARE, 1, now), now)
+def _newest(days: Days, ending: Ending, now: int, last_before: Mapping[int, int]) -> int:
+    gap, until = ending
+    days = days[: days[:, _FIRST].searchsorted(until)]
+    newest = min(_last_before_strays(days, gap, _STRAY_SHARE, 1, now), now)
+    return newest if newest < until else max(last_before.get(until, NO_TIME), int(days[-1, _FIRST]))
 
 
-def _sure(days: Days, gap: int, now: int) -> int:
-    return min(_last_before_strays(days, gap, _SURE_SHARE, MOST_STRAYS, UNBOUNDED), now)
+def _sure(days: Days, ending: Ending, now: int) -> int:
+    days = days[: days[:, _LAST].searchsorted(ending.until)]
+    return min(_last_before_strays(days, ending.gap, _SURE_SHARE, MOST_STRAYS, UNBOUNDED), now)
 
 
-def _end(newest: int, present: int) -> int:
-    return max(newest, present) if newest != NO_TIME and newest >= present - LONGEST_SILENCE else newest
+def _end(newest: int, present: int, until: int) -> int:
+    is_live = newest != NO_TIME and newest >= present - LONGEST_SILENCE and present < until
+    return max(newest, present) if is_live else newest
 
 
 def longest_gap(window: int) -> int:
@@ -118,34 +132,38 @@ def longest_gap(window: int) -> int:
 def read_together(parts: Iterable[Mapping[str, Any]], now: int) -> Readings:
     """The clock of all shards, given what each one's `Clock.summary` is."""
     by_day: dict[int, tuple[int, int, int]] = {}
-    gaps, present = set[int](), NO_TIME
+    gaps, present, last_before = set[int](), NO_TIME, {UNBOUNDED: NO_TIME}
     for part in parts:
         gaps, present = gaps.union(part["gaps"]), max(present, part["present"])
+        for until, last in part["last_before"]:
+            last_before[until] = max(last, last_before.get(until, NO_TIME))
         for first, last, count in part["days"]:
             known = by_day.get(first // DAY, (first, last, 0))
             by_day[first // DAY] = min(known[0], first), max(known[1], last), known[2] + count
-    days = _in_reach(np.array(sorted(by_day.values()), np.int64).reshape(-1, 3), now)
-    newest = {gap: _newest(days, gap, now) for gap in sorted(gaps)}
-    return [
-        Reading(gap, _begin(days, gap), newest[gap], _sure(days, gap, now), _end(newest[gap], present))
-        for gap in newest
-    ]
+    days, readings = _in_reach(np.array(sorted(by_day.values()), np.int64).reshape(-1, 3), now), []
+    for ending in starmap(Ending, sorted(product(gaps, last_before))):
+        newest, sure = _newest(days, ending, now, last_before), _sure(days, ending, now)
+        readings.append(
+            Reading(*ending, _begin(days, ending.gap), newest, sure, _end(newest, present, ending.until))
+        )
+    return readings
 
 
 class Clock:
     """Each length of window has its own end, so that no view changes another's answer.
 
-    `ends` has, for each gap, where the windows of each stream end and where those of all streams as one do.
+    `ends` has, for each ending, where the windows of each stream end, and those of all streams as one.
     They differ only in a shard, whose totals end where it is told. What is a window behind `settled` can go.
     """
 
-    def __init__(self, gaps: Iterable[int]) -> None:
-        self._kept_gaps = sorted(set(gaps))  # of the windows that decide what is kept
-        self.ends = dict.fromkeys(self._kept_gaps, (NO_TIME, NO_TIME))
+    def __init__(self, endings: Iterable[Ending]) -> None:
+        self._kept = sorted(set(endings))  # of the windows that decide what is kept
+        self.ends = dict.fromkeys(self._kept, (NO_TIME, NO_TIME))
         self.settled = self.now = NO_TIME
         self.present = NO_TIME  # the last moment at which all input had been read
         self.shared: Readings | None = None  # in a shard, the clock of all
         self.days = np.zeros((0, 3), np.int64)
+        self.last_before: dict[int, int] = {}  # for an `until`, the last order of its own day before it
         self._stale: set[int] = set()  # the days that have lost their first order or their last
 
     @property
@@ -153,9 +171,9 @@ class Clock:
         """The earliest."""
         return min(map(min, self.ends.values()), default=NO_TIME)
 
-    def begin(self, gap: int) -> int:
-        begin = self._shared(gap).begin
-        return _begin(_in_reach(self.days, self.now), gap) if begin == NO_TIME else begin
+    def begin(self, ending: Ending) -> int:
+        begin = self._shared(ending).begin
+        return _begin(_in_reach(self.days, self.now), ending.gap) if begin == NO_TIME else begin
 
     @property
     def stale(self) -> tuple[int, int] | None:
@@ -164,6 +182,9 @@ class Clock:
 
     def tally(self, added: Int64Array, removed: Int64Array) -> None:
         """Orders have got these times, and lost those. An order that is only deleted keeps its time."""
+        for until in list(self.last_before):
+            if (added // DAY == until // DAY).any() or (removed // DAY == until // DAY).any():
+                del self.last_before[until]
         others = np.empty_like(added)
         if count := _add_times(self.days, added, others):
             new = _days_of(others[:count])
@@ -185,32 +206,33 @@ class Clock:
                 days[at, :_COUNT] = first if known > deleted_through else min(first, known), last
         self._stale.clear()
 
-    def read(self, now: int, further_gaps: Iterable[int] = (), lagging: int = NO_TIME) -> None:
+    def read(self, now: int, further: Iterable[Ending] = (), lagging: int = NO_TIME) -> None:
         """Work out the ends. Cancels of the newest orders will not take them back past `lagging`."""
         days, self.now = _in_reach(self.days, now), now
-        self.ends = {gap: self._ends(days, gap) for gap in {*self._kept_gaps, *further_gaps}}
+        self.ends = {ending: self._ends(days, ending) for ending in {*self._kept, *further}}
         self.settled = max(self.settled, lagging)
-        for gap in self._kept_gaps:
-            sure = _sure(days, gap, now) if self.shared is None else self._shared(gap).sure
+        for ending in self._kept:
+            sure = _sure(days, ending, now) if self.shared is None else self._shared(ending).sure
             self.settled = min(self.settled, sure)
 
-    def _ends(self, days: Days, gap: int) -> tuple[int, int]:
-        newest, shared = _newest(days, gap, self.now), self._shared(gap)
-        if shared.newest != NO_TIME and not shared.newest < newest <= shared.newest + gap:
+    def _ends(self, days: Days, ending: Ending) -> tuple[int, int]:
+        newest, shared = _newest(days, ending, self.now, self.last_before), self._shared(ending)
+        if shared.newest != NO_TIME and not shared.newest < newest <= shared.newest + ending.gap:
             newest = shared.newest
-        end = _end(newest, self.present)
+        end = _end(newest, self.present, ending.until)
         return end, end if shared.end == NO_TIME else shared.end
 
-    def _shared(self, gap: int) -> Reading:
+    def _shared(self, ending: Ending) -> Reading:
         """A window that no view has goes by the nearest that one has."""
-        return min(self.shared or [Reading(gap)], key=lambda reading: abs(reading.gap - gap))
+        alike = [reading for reading in self.shared or () if reading.until == ending.until]
+        return min(alike or [Reading(*ending)], key=lambda reading: abs(reading.gap - ending.gap))
 
     def forget_days(self, horizon: int) -> None:
         """Those that can no longer matter, now that the orders up to `horizon` are deleted."""
-        if len(days := self.days) > 2 * _SPARE_DAYS and horizon != NO_TIME and self._kept_gaps:
+        if len(days := self.days) > 2 * _SPARE_DAYS and horizon != NO_TIME and self._kept:
             needed = np.cumsum(days[::-1, _COUNT]).searchsorted(MOST_STRAYS) + 1
             old = (
-                min(days[:, _LAST].searchsorted(horizon - max(self._kept_gaps)), len(days) - needed)
+                min(days[:, _LAST].searchsorted(horizon - max(self._kept).gap), len(days) - needed)
                 - _SPARE_DAYS
             )
             self.days = days[max(old, 0) :]
@@ -218,15 +240,23 @@ class Clock:
     def clear(self) -> None:
         self.days, self.settled = self.days[:0], NO_TIME
         self._stale.clear()
+        self.last_before.clear()
 
-    def summary(self, through: int = UNBOUNDED) -> dict[str, Any]:
-        days = self.days[self.days[:, _FIRST] <= through]
-        return {"gaps": self._kept_gaps, "present": self.present, "days": days.tolist()}
+    def summary(self) -> dict[str, Any]:
+        gaps, last_before = [ending.gap for ending in self._kept], list(self.last_before.items())
+        return {"gaps": gaps, "present": self.present, "days": self.days.tolist(), "last_before": last_before}
 
     def stored(self, deleted_through: int) -> dict[str, Any]:
         """The days of which no order is deleted follow from the orders."""
+        days = self.days[self.days[:, _FIRST] <= deleted_through].tolist()
         shared = None if self.shared is None else [list(reading) for reading in self.shared]
-        return self.summary(deleted_through) | {"now": self.now, "settled": self.settled, "shared": shared}
+        return {
+            "days": days,
+            "now": self.now,
+            "present": self.present,
+            "settled": self.settled,
+            "shared": shared,
+        }
 
     def restore(self, stored: Mapping[str, Any]) -> None:
         """Call `read` next."""

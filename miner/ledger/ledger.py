@@ -11,7 +11,7 @@ import numpy as np
 
 from miner.batch import ANY_STREAM, NO_TIME
 from miner.ledger import orders as kernels
-from miner.ledger.clock import Clock
+from miner.ledger.clock import DAY, Clock, Ending
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.lines import Lines
 from miner.ledger.members import BY_OVERALL, BY_SERIAL, BY_TIME, COUNTED, Members
@@ -56,7 +56,7 @@ class Ledger:
         places = _PLACES * self.retention.has_counts
         self.orders = Table(kinds, ["state", "time", "stream", "row", "next", *places])
         self.lines, self.store = Lines(), Store(has_lists=False)
-        self.clock, self.has_clock = Clock(one.gap for one in extents if one.gap), self.retention.time > 0
+        self.clock, self.has_clock = Clock(one.ending for one in extents if one.gap), self.retention.time > 0
         self.numbers: dict[str, int] = {}  # of the streams that have an order
         self.names = [ANY_STREAM]  # by number; an unused number keeps its last name
         self.unpriced: Counter[str] = Counter()  # each stream's orders that wait for the catalog
@@ -181,7 +181,8 @@ class Ledger:
         if members.measure == BY_TIME:
             if not self.has_clock:
                 self.clock.tally(self._dated_times(), _NO_COLUMN)
-            self.clock.read(self.clock.now if self.retention.time else now, self._gaps())
+            self._renew_days()
+            self.clock.read(self.clock.now if self.retention.time else now, self._endings())
             self.has_clock = True
         elif members.measure in (BY_SERIAL, BY_OVERALL):
             self._keep_places()
@@ -189,7 +190,9 @@ class Ledger:
         return members
 
     def end_of(self, members: Members) -> int:
-        return self.clock.ends[members.gap][members.is_total]
+        if members.until and members.until.is_exact:
+            return members.until.time - 1
+        return self.clock.ends[members.ending][members.is_total]
 
     def count_somewhere(self, numbers: Int32Array) -> BoolArray:
         """Which of these orders a window holds, or waits to."""
@@ -308,7 +311,7 @@ class Ledger:
         before = clock.ends, clock.settled
         self._renew_days()
         can_delete = self._keepers and len(latest) == SPARE_ORDERS
-        clock.read(now, self._gaps(), int(np.partition(latest, -_LAG)[-_LAG]) if can_delete else NO_TIME)
+        clock.read(now, self._endings(), int(np.partition(latest, -_LAG)[-_LAG]) if can_delete else NO_TIME)
         clock.forget_days(self.horizon)
         return before != (clock.ends, clock.settled)
 
@@ -340,6 +343,11 @@ class Ledger:
         if 2 * waste > entries + held + rows // 2 + self._current_lines:
             self._compact()
 
+    def clock_summary(self, until: int | None) -> dict[str, Any]:
+        """For other shards. `until` is that of a question, beside those of the windows."""
+        self._renew_days(until or UNBOUNDED)
+        return self.clock.summary()
+
     def stored(self) -> dict[str, Any]:
         """All that must be stored beside the updates, as JSON can hold it."""
         names = "opened", "accepted", "has_adds", "deleted_from", "deleted_through"
@@ -365,8 +373,8 @@ class Ledger:
         totals["deleted_from"] = min(totals["deleted_from"], stored.get("deleted_from", UNBOUNDED))
         totals["deleted_through"] = max(totals["deleted_through"], stored.get("deleted_through", NO_TIME))
 
-    def _gaps(self) -> list[int]:
-        return [members.gap for members in self._all_windows() if members.gap]
+    def _endings(self) -> list[Ending]:
+        return [members.ending for members in self._all_windows() if members.measure == BY_TIME]
 
     def _all_windows(self) -> Iterable[Members]:
         return *self._windows.values(), *(self._further.values() if self._further else ())
@@ -386,11 +394,21 @@ class Ledger:
         times: Int64Array = self.orders["time"][numbers][is_dated]
         return times
 
-    def _renew_days(self) -> None:
-        if stale := self.clock.stale:
-            times = self.orders["time"]
-            numbers = np.flatnonzero((times >= stale[0]) & (times < stale[1]))
-            self.clock.renew(self._dated_times(numbers), self.deleted_through)
+    def _times_between(self, first: int, end: int) -> Int64Array:
+        times = self.orders["time"]
+        return self._dated_times(np.flatnonzero((times >= first) & (times < end)))
+
+    def _renew_days(self, *untils: int) -> None:
+        """Tell the clock what it cannot know from its days."""
+        clock = self.clock
+        if stale := clock.stale:
+            clock.renew(self._times_between(*stale), self.deleted_through)
+        wanted = {*untils, *(ending.until for ending in self._endings())} - {UNBOUNDED}
+        clock.last_before = {
+            until: clock.last_before.get(until)
+            or int(self._times_between(until // DAY * DAY, until).max(initial=NO_TIME))
+            for until in wanted
+        }
 
     def _expect_adds(self) -> None:
         """The input has adds, so orders that come only from edits without a time leave the time windows."""

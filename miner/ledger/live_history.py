@@ -56,7 +56,7 @@ class Selection:
         ledger, members = self.ledger, self.members
         number = None if stream is None else ledger.numbers.get(stream, NONE)
         unpriced = ledger.unpriced.total() if stream is None else ledger.unpriced[stream]
-        begin = ledger.clock.begin(members.gap) if members.measure == BY_TIME else NO_TIME
+        begin = ledger.clock.begin(members.ending) if members.measure == BY_TIME else NO_TIME
         places = int(members.tally(None)["places"]) if members.measure == BY_OVERALL else 0
         if number == NONE:
             return Coverage(0, unpriced, NO_TIME if self.newer else begin, ledger.deleted_through, places)

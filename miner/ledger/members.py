@@ -30,7 +30,7 @@ _SHORTEST_LOG = 4096
 # `places` counts the orders inside that have one, cancelled or not. `changes` rises with each change.
 # `first` is one more than the number of the stream's first order that may be inside, or 0 if none is.
 _STREAM = record("transactions waiting places changes first")
-_BOUNDS = record("transactions waiting places changes measure length after through")
+_BOUNDS = record("transactions waiting places changes measure length after through until")
 
 
 class _State(NamedTuple):
@@ -61,7 +61,7 @@ def _status(book: Book, number: int, bounds: Records) -> int:
         return OUTSIDE
     if bounds.measure != BY_TIME:
         return COUNTED if state & HAS_ENTRIES and state & PLACED else INSIDE
-    if not is_dated(state, book.totals[0].has_adds):
+    if not is_dated(state, book.totals[0].has_adds) or book.time[number] >= bounds.until:
         return INSIDE
     return COUNTED if book.time[number] <= bounds.through else WAITING
 
@@ -166,14 +166,17 @@ class Members:
     """
 
     def __init__(self, extent: Extent, by_expiry: bool = False) -> None:
-        window, is_total, self.gap = extent
+        window, is_total, _, self.until = extent
+        self.ending = extent.ending
         self.window, self.is_total = window, is_total
         if isinstance(window, timedelta):
             self.measure, self.length = BY_EXPIRY if by_expiry else BY_TIME, window // MILLISECOND
         else:
             self.measure = EVERYTHING if window is None else BY_OVERALL if is_total else BY_SERIAL
             self.length = window or 0
-        bounds = np.array([(0, 0, 0, 0, self.measure, self.length, NO_TIME, NO_TIME)], _BOUNDS)
+        bounds = np.array(
+            [(0, 0, 0, 0, self.measure, self.length, NO_TIME, NO_TIME, self.ending.until)], _BOUNDS
+        )
         self._state = _State(np.zeros(0, np.uint8), np.zeros(0, np.int64), np.zeros(0, _STREAM), bounds)
         self._log: Int32Array = np.zeros((2, 0), np.int32)  # the orders that changed, and their streams
         self._log_begin = self.log_end = 0

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 from miner.batch import NO_TIME
 from miner.clock import MILLISECOND
-from miner.ledger.clock import longest_gap
+from miner.ledger.clock import Ending, longest_gap
 from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array
-from miner.window import Window
+from miner.window import Until, Window
 
 # The latest orders are kept whatever the windows, so that messages which come a little out of turn find them.
 SPARE_ORDERS = 1000
@@ -20,11 +20,16 @@ class Extent(NamedTuple):
     window: Window | None
     is_total: bool = False
     gap: int = 0  # of a time window: the clock's, by which it ends
+    until: Until | None = None
+
+    @property
+    def ending(self) -> Ending:
+        return Ending(self.gap, self.until.time if self.until else UNBOUNDED)
 
     @classmethod
-    def of(cls, window: Window | None, is_total: bool) -> Self:
+    def of(cls, window: Window | None, is_total: bool, until: Until | None = None) -> Self:
         gap = longest_gap(window // MILLISECOND) if isinstance(window, timedelta) else 0
-        return cls(window, is_total and window is not None, gap)
+        return cls(window, is_total and window is not None, gap, until)
 
     def doubled(self) -> Self:
         """With the window before, and the same end."""
@@ -38,17 +43,19 @@ class Retention(NamedTuple):
     stream_count: int
     total_count: int
     time: int  # milliseconds
+    until: int  # the earliest that ends a window
 
     @classmethod
     def of(cls, extents: Iterable[Extent]) -> Self:
         extents = list(extents)
-        counts = [(window, is_total) for window, is_total, _ in extents if isinstance(window, int)]
+        counts = [(window, is_total) for window, is_total, *_ in extents if isinstance(window, int)]
         times = [window // MILLISECOND for window, *_ in extents if isinstance(window, timedelta)]
         return cls(
             is_everything=any(window is None for window, *_ in extents),
             stream_count=max((count for count, is_total in counts if not is_total), default=0),
             total_count=max((count for count, is_total in counts if is_total), default=0),
             time=max(times, default=0),
+            until=min((one.until.time for one in extents if one.until), default=UNBOUNDED),
         )
 
     @property
@@ -75,7 +82,7 @@ class Retention(NamedTuple):
         return extent.window <= max(self.stream_count, self.total_count if extent.is_total else 0)
 
     def includes(self, other: Self) -> bool:
-        return all(map(self.covers, other.longest))
+        return self.is_everything or (all(map(self.covers, other.longest)) and self.until <= other.until)
 
     def horizon(self, end: int) -> int:
         """An order is kept for its time only if that is later than this."""

@@ -41,7 +41,7 @@ def transactions(history: History, query: Query) -> list[Transactions]:
     sent = []
     for own in filter(None, [history, history.previous if query.compares else None]):
         rows = np.flatnonzero(own.store.arena.live[: own.store.row_count])
-        if is_within := within(query.period, own):
+        if own is history and (is_within := within(query.period, own)):
             rows = rows[is_within(rows)]
         entries, names = own.store.copied(rows)
         sent.append(Transactions(entries, names, own.times(rows), own.customers(rows)))

@@ -95,3 +95,11 @@ def test_an_output_replaces_neither_the_input_nor_on_failure_an_earlier_result(i
     assert (earlier.read_text(), "tea" in path.read_text()) == ("kept", True)
     iihum("mine", ORDERS, "--min-utility", 1, "--max-patterns", 5, "--output", earlier, status=3)
     assert earlier.read_text().startswith("items,")
+
+
+@pytest.mark.parametrize("window", [[], ["--window", "3d"], ["--window", "30d"]])
+def test_a_rise_in_a_period_is_against_the_same_length_before(iihum, jsonl, window):
+    path = jsonl(*({"time": f"2020-01-{day:02}T12:00Z", "items": {"tea": day}} for day in range(1, 20)))
+    period = "--since", "2020-01-10", "--until", "2020-01-13", *window
+    [line] = iihum("mine", path, "--rank", "rise", "--min-size", 1, "--format", "jsonl", *period).lines
+    assert (line["utility"], line["previous_utility"]) == (10 + 11 + 12, 7 + 8 + 9)

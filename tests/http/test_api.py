@@ -56,6 +56,8 @@ def served(message):
         {"window": 200, "level": "category"},
         {"window": "30d", "rank": "rise"},
         {"since": "2021-02-01", "until": "2021-02-10"},
+        {"window": "7d", "until": "2021-02-10"},
+        {"since": "2021-02-01", "until": "2021-02-10", "rank": "rise"},
     ],
     ids=str,
 )

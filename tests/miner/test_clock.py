@@ -166,7 +166,7 @@ def test_shards_that_share_their_clock_have_the_window_of_one():
     shards = {name: Streams(views) for name in parts}
     for name, shard in shards.items():
         shard.accept(batch(orders(parts[name], stream=name)), NOW)
-    reading = read_together([shard.clock.summary() for shard in shards.values()], NOW)
+    reading = read_together([shard.clock_summary() for shard in shards.values()], NOW)
     for (name, shard), counts in zip(shards.items(), [(80, 0), (5, 1), (30, 0)], strict=True):
         shard.share_clock(reading, NOW)
         for result in shard.patterns("each", name), shard.patterns("all", TOTAL):

@@ -44,13 +44,18 @@ class Shop:
 
     def transactions(self, query, window, back, is_timed=False):
         end = len(self.orders)
-        while is_timed and not self.orders[end - 1]:  # a time window ends at the newest order that stands
-            end -= 1
-        end -= back * (window or 0)
         since, until = (time and datetime.fromisoformat(time) for time in (query.since, query.until))
+        last = (until - START) // timedelta(minutes=1) if is_timed and until else end
+        end = min(end, last)
+        while is_timed and end and not self.orders[end - 1]:  # it ends at the newest order that stands
+            end -= 1
+        if is_timed and since and until and query.compares:
+            end = last
+        end -= back * (window or 0)
         found = []
-        for number in range(max(end - window, 0) if window else 0, end):
-            if self.orders[number] and (since or START) <= minute(number) < (until or minute(10**6)):
+        for number in range(max(end - window, 0) if window else 0, min(end, len(self.orders))):
+            is_chosen = back or (since or START) <= minute(number) < (until or minute(10**6))
+            if self.orders[number] and is_chosen:
                 found.append(amounts := Order({}, self.orders[number].customer))
                 for item, amount in self.orders[number].items():
                     group = self.groups.get(item, item)

@@ -233,6 +233,13 @@ def random_case(seed, present, limits=Limits()):
         replace(message, timestamp=stamp - len(made) + turn, catalog=int(turn >= change))
         for turn, (stamp, message) in enumerate(made)
     ]
+    ended = [
+        replace(view, until=shop.now - random.randrange(orders) * step)
+        if view.length and random.random() < 0.15
+        else view
+        for view in settings.views
+    ]
+    case.settings = replace(settings, views=tuple(ended))
     if limits.history and random.random() < 0.3:
         _move_to_history(case, random, shop)
     return case

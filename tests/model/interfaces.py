@@ -42,11 +42,19 @@ SHARDINGS = {
 }
 
 
+def spelled(time):
+    return datetime.fromtimestamp(time / 1000, UTC).isoformat(timespec="milliseconds")
+
+
+def query_of(view):
+    return QUERIES[view.compares] | ({"until": spelled(view.until)} if view.until else {})
+
+
 def views_of(case):
     return tuple(
         View(
             name=view.name,
-            query=Query(**QUERIES[view.compares]),
+            query=Query(**query_of(view)),
             window=view.window,
             total=view.total,
             level="category" if view.by_category else None,
@@ -222,7 +230,7 @@ def write_config(case, folder):
     )
     lines = [f"{name.replace('_', '-')} = {json.dumps(value)}" for name, value in options.items()]
     for view, own in zip(views_of(case), case.settings.views, strict=True):
-        given = QUERIES[own.compares] | {"window": view.window and spell_window(view.window)}
+        given = query_of(own) | {"window": view.window and spell_window(view.window)}
         given |= {"level": view.level, "total": view.total}
         lines.append(f"[views.{view.name}]")
         lines += [f"{name.replace('_', '-')} = {json.dumps(value)}" for name, value in given.items() if value]
@@ -296,7 +304,7 @@ def through_leader(case, messages, random):
 def write_history(case, folder):
     rows = [
         {"order_id": row.order, "item": item, "quantity": 1, "price": price, "customer": row.customer}
-        | {"time": datetime.fromtimestamp(row.time / 1000, UTC).isoformat(timespec="milliseconds")}
+        | {"time": spelled(row.time)}
         | ({"line": row.line} if case.settings.lines else {})
         | ({"store": row.stream} if case.has_streams else {})
         for row in case.history

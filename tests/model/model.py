@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cmp_to_key
 from itertools import pairwise
+from math import inf
 
 DAY = 86_400_000
 
@@ -38,6 +39,7 @@ class View:
     total: bool = False
     by_category: bool = False
     compares: bool = False  # it ranks by rise or fall
+    until: int | None = None  # which ends a time window
 
     @property
     def length(self):
@@ -339,10 +341,14 @@ def clock(orders, view, settings, present):
     times = sorted(order.time for order in orders if order.is_dated and order.time <= present + DAY)
     if not view.length or not times:
         return None, None
-    gap = max(view.length, DAY)
+    gap, until = max(view.length, DAY), view.until or inf
     begin = ~newest_in_step([~time for time in reversed(times)], gap)
-    end = min(newest_in_step(times, gap, present), present)
-    return begin, present if settings.is_live and end >= present - 4 * DAY else end
+    days = {time // DAY for time in times if time < until}
+    if not days:
+        return begin, None
+    end = min(newest_in_step([time for time in times if time // DAY in days], gap, present), present)
+    end = end if end < until else max(time for time in times if time < until)
+    return begin, present if settings.is_live and end >= present - 4 * DAY and present < until else end
 
 
 # The answer
@@ -350,7 +356,7 @@ def clock(orders, view, settings, present):
 
 def in_view(orders, view, stream, places, begin, end):
     if view.length:
-        orders = [order for order in orders if order.is_dated]
+        orders = [order for order in orders if order.is_dated and order.time < (view.until or inf)]
         ages = [-1 if end is None else end - order.time for order in orders]
         length, is_covered = view.length, end is not None and begin - DAY <= end - 2 * view.length
     elif view.window:
@@ -361,7 +367,13 @@ def in_view(orders, view, stream, places, begin, end):
         return Counted(orders, [], 0)
     inside, earlier = ([o for o, age in zip(orders, ages, strict=True) if age // length == n] for n in (0, 1))
     is_complete = not view.compares or bool(earlier and is_covered)
-    return Counted(inside, earlier, sum(age < 0 for age in ages), end if view.length else None, is_complete)
+    return Counted(
+        inside,
+        earlier,
+        sum(age < 0 for age in ages),
+        end if view.length else None,
+        is_complete,
+    )
 
 
 def by_category(order, catalog):

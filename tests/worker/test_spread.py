@@ -9,12 +9,14 @@ from random import Random
 import pytest
 
 from miner import Query
+from miner.clock import spell_time
 from miner.view import View
 from tests.oracle import answer
 from tests.processes import wait_for
 from tests.shop import triples
 from tests.worker.shard import FirstToAsk, Led
 from worker.kafka.partitioners import PARTITIONERS, partitions_of
+from worker.questions.asking import ask
 
 SHARDS, START, HOUR = 3, 1_600_000_000, 3600
 DAY = timedelta(days=1)
@@ -193,3 +195,14 @@ def test_shards_that_count_in_different_currencies_are_not_added_up():
     whole = group.shards[0].latest()["total"]
     assert (whole["complete"], whole["patterns"]) == (False, [])
     assert "EUR and USD" in whole["reason"]
+
+
+def test_a_question_with_until_ends_at_the_newest_order_of_all_shards_before_it(shop, work):
+    orders = [{"id": n, "time": START + n * HOUR, "items": {"tea": n}} for n in range(1, 40)]
+    shop.create(partitions=3)
+    shop.send_each((order, {"key": str(order["id"])}) for order in orders)
+    work.start(spread=True, window=DAY, top_k=1)
+    shop.wait_for_set(24)
+    query = Query(top_k=1, until=spell_time(1000 * (START + 30 * HOUR + HOUR // 2)))
+    [whole] = ask(work.connection, work.topics, query, "default")
+    assert (whole["transactions"], whole["total_utility"]) == (24, sum(range(7, 31)))

@@ -153,7 +153,7 @@ class Searches:
         asked.standing = None
         with source.turn:
             with source.reading:
-                miner, stamp = source.miner(view, stream), source.stamp(view, stream)
+                miner, stamp = source.miner(view, stream).for_query(view.query), source.stamp(view, stream)
             if miner.nbytes > source.room():  # then commits must wait
                 return self._find(partial(miner.mine, view.query), question, asked, stamp, stop)
             snapshot = miner.snapshot()

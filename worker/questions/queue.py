@@ -98,6 +98,8 @@ class QuestionQueue:
                 self._finish(key, began)
                 return
             subject, room = self._subject(question, dict(offsets)), self._room()
+            if question.query:
+                subject = subject._replace(miner=subject.miner.for_query(question.query))
             if question.cart:
                 self._send(key, asked, began, True, [suggest(question, subject)])
             elif (size := subject.miner.nbytes) <= min(_MOST_COPIED, room // 2):

@@ -68,7 +68,7 @@ class Responder:
                     continue
                 self._follow(request)
                 if request.view is None:
-                    send(self._reply(offsets, is_behind).encode())
+                    send(self._reply(offsets, is_behind, request.until).encode())
                 else:
                     self._searches.append((request, body, send))
         return bool(self._searches)
@@ -109,11 +109,11 @@ class Responder:
                 self.owed.pay(SetName(view, self.replica.merged[view]), None, self._reported.pop(view))
                 (self._unfinished or set()).discard(view)
 
-    def _reply(self, offsets: Mapping[int, int], is_behind: bool) -> Reply:
+    def _reply(self, offsets: Mapping[int, int], is_behind: bool, until: int | None = None) -> Reply:
         merged, owed = self.replica.merged, self.owed.streams()
         return Reply(
             offsets=spelled(offsets),
-            clock=self.replica.streams.clock.summary(),
+            clock=self.replica.streams.clock_summary(until),
             is_behind=is_behind,
             revisions={view: self.owed.revision(SetName(view, stream)) for view, stream in merged.items()},
             currency=(self.replica.table.get(CURRENCY) or b"").decode() or None,
@@ -126,7 +126,8 @@ class Responder:
             raise BadInput("it has other views than the asker, as it may during a rolling restart")
         miner, budget = replica.streams.miner(view, TOTAL), self.settings.budget
         miner = miner.at_level(request.level) if request.level else miner
-        coverage = miner.coverage(Question.decode(body).query)
+        miner = miner.for_query(query := Question.decode(body).query)
+        coverage = miner.coverage(query)
         reply = replace(reply, coverage=list(map(list, coverage)))
         budget = replace(
             budget,

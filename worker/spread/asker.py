@@ -87,7 +87,7 @@ class Asker:
         held: dict[int, Reply] = {}
         if _is_timed(request):
             token = secrets.token_hex(4)
-            held = self.poll(Request(epoch=self.epoch, hold=token), stop)
+            held = self.poll(Request(epoch=self.epoch, hold=token, until=request.until), stop)
             if len(held) < self.shards:
                 (at_once := Event()).set()
                 self.poll(Request(epoch=self.epoch, release=token), at_once)
@@ -130,12 +130,16 @@ class MergedMiner:
     def snapshot(self) -> Self:
         return self
 
+    def for_query(self, query: Query) -> Self:
+        return self
+
     def at_level(self, column: str) -> Self:
         return replace(self, level=column)
 
     def mine(self, query: Query, budget: Budget, stop: Event, *, explain: bool = False) -> PatternSet:
         asker, view = self.asker, self.view
         request = Request(epoch=asker.epoch, view=view.name, shape=shape(view), level=self.level)
+        request.until = query.period[1] if query.until and query.period else None
         merger = Merger(query, asker.shards, asker.decimals, budget, explain)
         merged = asker.merge(request, merger, budget.max_seconds, stop)
         self.offsets.update(merged.offsets)

@@ -31,6 +31,7 @@ class Request(_Message):
     published: dict[str, list[Revision]] = field(default_factory=dict)  # in each view, of each shard
     hold: str | None = None  # count nothing more until a request has this as its `release`
     release: str | None = None
+    until: int | None = None  # of a question, for which the clock must be read too
     view: str | None = None
     shape: list[Any] = field(default_factory=list)  # the view's window and level, as the asker has them
     level: str | None = None  # in place of the view's

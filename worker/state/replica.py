@@ -164,7 +164,8 @@ class Replica:
             require_same_basis(state, self._settings, self._shards)
         elif self.state is None:
             self._use(theirs)
-        is_other = retention(theirs).longest != retention(self._settings).longest
+        kept, wanted = retention(theirs), retention(self._settings)
+        is_other = not (kept.includes(wanted) and wanted.includes(kept))
         if self.state and (is_other or (self._follows and theirs != self._settings)):
             raise Stale("the leader has other views")
         return is_other

@@ -25,7 +25,7 @@ def retention(settings: Settings) -> Retention:
 
 def spell_longest(settings: Settings) -> str | None:
     """The longest window of each kind; None if one has all orders."""
-    is_everything, stream_count, total_count, time = reach(settings)
+    is_everything, stream_count, total_count, time, _ = reach(settings)
     windows = () if is_everything else (time * MILLISECOND, max(stream_count, total_count))
     return " and ".join(spell_window(window) for window in windows if window) or None
 

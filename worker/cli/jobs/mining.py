@@ -123,8 +123,8 @@ class Mining:
         if data.times is not None:  # so an order without one is not of the moment at which the file is read
             data = replace(data, arrivals=np.full(len(data), UNDATED))
         untils = {view.query.period[1] if view.query.period else None for view in self._views}
-        if None not in untils and data.times is not None and any(view.window for view in self._views):
-            # So that a window ends there.
+        is_counted = any(isinstance(view.window, int) for view in self._views)
+        if None not in untils and data.times is not None and is_counted:  # so that a count window ends there
             is_before = data.times < max(filter(None, untils))
             data = data[is_before if data.ops is None else is_before | (data.ops == CANCEL)]
         return data
