@@ -259,6 +259,7 @@ class Places:
             or not any(map(is_add, messages))
         ):
             return 0
+        messages = messages if lines else in_sequence(messages, self.settings)
         views, is_timed = self.settings.views, any(one.time is not None for one in messages)
         reach = max((view.length or 0) * (1 + view.compares) for view in views)
         if not all(view.window for view in views) or (
@@ -269,7 +270,6 @@ class Places:
             lead = (add.time or add.timestamp) - min(m.time or m.timestamp for m in filter(is_add, messages))
             is_repeat, is_edited = abs(lead) < DAY // 2, False
         else:
-            messages = in_sequence(messages, self.settings)
             lead, is_edited = (add.time or add.timestamp) - time_of(messages), messages[-1].op != "add"
             is_redated = len({one.time for one in messages} - {None}) > 1
             may_repeat = self.settings.duplicates_replace or add.items == messages[0].items
