@@ -1,5 +1,6 @@
 """After every batch of a generated case, any query agrees with the model, and each change is reported."""
 
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -42,4 +43,5 @@ def test_streams_follow_the_model_after_every_batch(seeds, small_kept, monkeypat
                 miner = streams.miner(view, stream)
                 miner = miner.snapshot() if random.random() < 0.3 else miner
                 baskets = [order.amounts for order in counted.orders]
-                assert list(miner.mine(query)) == answer(baskets, query), (seed, end, view, stream)
+                asked = replace(query, since=miner.query.since, until=miner.query.until)  # the view's period
+                assert list(miner.mine(asked)) == answer(baskets, query), (seed, end, view, stream)
