@@ -353,7 +353,7 @@ def through_worker(case, sequence, sharding, shop, random):
             if "catalog_topic" in given and number < len(case.settings.catalogs):
                 shop.send_keyed(changes_of_catalog(case, number), given["catalog_topic"])
             shop.send_each(
-                (as_json(one, case), {"key": key_of(one, sharding, random), "timestamp": one.timestamp})
+                (as_json(one, case), {"key": key_of(one, case, sharding, random), "timestamp": one.timestamp})
                 for one in part
             )
             work.drain(**given)
@@ -370,7 +370,11 @@ def through_worker(case, sequence, sharding, shop, random):
     return compare(case, messages, sets)
 
 
-def key_of(message, sharding, random):
+def key_of(message, case, sharding, random):
+    if sharding == "keyed":
+        return message.stream
     if sharding == "spread" and (message.order or message.line):
         return message.order or message.line.partition(".")[0]
-    return message.stream if sharding == "keyed" else random.randbytes(4).hex()
+    if case.edits == "table":  # whose key is the row's id
+        return message.line or message.order
+    return f"key-{random.randrange(1000)}"

@@ -396,7 +396,7 @@ def count(messages, settings, present):
         for key, order in found.items()
         if order
     ]
-    lacking = {(one.stream, one.order or one) for one in unpriced}
+    lacking = {(one.stream, one.order or one, one.partition is None) for one in unpriced}
     results = {}
     for view in settings.views:
         begin, end = clock(orders, view, settings, present)
@@ -406,5 +406,5 @@ def count(messages, settings, present):
         for stream in ["total"] if view.total else streams:
             own = [order for order in shown if view.total or order.stream == stream]
             counted = results[view.name, stream] = in_view(own, view, stream, places, begin, end)
-            counted.waiting += sum(view.total or owner == stream for owner, _ in lacking)
+            counted.waiting += sum(view.total or owner == stream for owner, *_ in lacking)
     return results
