@@ -12,7 +12,7 @@ from typing import Any, Literal, Self, get_args
 from miner.amounts import Number, to_decimal
 from miner.clock import to_time
 from miner.errors import BadInput, BadSetting
-from miner.setting import setting
+from miner.setting import parse_bytes, setting
 from miner.text import clean_name
 
 Rank = Literal["utility", "surplus", "loss", "rise", "fall"]
@@ -225,7 +225,9 @@ class Budget:
 
     max_seconds: float = setting(60.0, "Time allowed for one search.", metavar="SECONDS")
     max_patterns: int = setting(1_000_000, "Most patterns in one result.", metavar="N")
-    max_bytes: int = setting(2**32, "Memory allowed for one search and its result.", metavar="BYTES")
+    max_bytes: int = setting(
+        2**32, "Memory allowed for one search and its result, such as 4G.", metavar="SIZE", parse=parse_bytes
+    )
     abridge: bool = False  # an incomplete result will be `abridged`, so the search need not look further
 
     def __post_init__(self) -> None:

@@ -1,12 +1,13 @@
 """Declares a setting once. Options, environment variables and reference pages come from it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import field
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from miner.errors import BadSetting
+from miner.errors import BadInput, BadSetting
 
 _NUMBERS: dict[Any, str] = {int: "a whole number", float: "a number"}
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True)
@@ -19,6 +20,14 @@ def setting(default: Any, help: str, *, metavar: str = "", parse: Callable[[str]
     A field whose default is a tuple is a repeatable option, and `parse` reads one element.
     """
     return field(default=default, metadata={"help": help, "metavar": metavar, "parse": parse})
+
+
+def parse_bytes(text: str) -> int:
+    """Read `4G`, `1.5GiB` or `500MB`. As in container limits, a unit is a power of 1,024."""
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())
+    if not match:
+        raise BadInput(f"the size is {text!r}; give one such as 500M or 4G")
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
 
 
 def kinds_of(hint: Any) -> tuple[Any, ...]:

@@ -35,6 +35,10 @@ class Span(NamedTuple):
 
 def parse_window(text: str) -> Window:
     """Read `50000` as transactions, and `7d` or `90m` as event time, to the millisecond."""
+    if re.fullmatch(r"[\d. ]+M", text.strip()):
+        raise BadSetting(
+            "window", f"is {text!r}, which could be minutes, months or millions; give 30d, 1m or 1000000"
+        )
     match = re.fullmatch(r"(\d{1,18})|(\d{1,18}(?:\.\d{1,30})?) ?([wdhms])", text.strip().lower())
     if match and match[1]:
         return int(match[1])

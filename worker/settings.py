@@ -8,27 +8,19 @@ from math import inf
 from pathlib import Path
 from typing import Literal
 
-from miner.errors import BadInput, BadSetting
+from miner.errors import BadSetting
 from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
 from miner.formats.limits import MAX_STREAMS
 from miner.options import Options
 from miner.query import Budget, Query
-from miner.setting import setting
+from miner.setting import parse_bytes, setting
 from miner.view import View, window_for
 
 DEFAULT_BROKERS = "localhost:9092"
 DEFAULT_STREAM = "default"
 MAX_BATCH_SIZE = 1_000_000
 MAX_TOP_PATTERNS = 50
-
-
-def parse_bytes(text: str) -> int:
-    """Read `4G`, `1.5GiB` or `500MB`. As in container limits, a unit is a power of 1,024."""
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())
-    if not match:
-        raise BadInput(f"the size is {text!r}; give one such as 500M or 4G")
-    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
 
 
 def require_start(name: str, value: str, *further: str) -> None:

@@ -103,3 +103,9 @@ def test_a_rise_in_a_period_is_against_the_same_length_before(iihum, jsonl, wind
     period = "--since", "2020-01-10", "--until", "2020-01-13", *window
     [line] = iihum("mine", path, "--rank", "rise", "--min-size", 1, "--format", "jsonl", *period).lines
     assert (line["utility"], line["previous_utility"]) == (10 + 11 + 12, 7 + 8 + 9)
+
+
+def test_a_size_takes_a_unit_and_a_window_in_capital_m_is_refused(iihum, jsonl):
+    words = ["mine", jsonl({"items": {"tea": 1}}), "--top-k", 1, "--format", "jsonl"]
+    assert triples(iihum(*words, "--max-bytes", "4G").lines) == [(("tea",), 1, 1)]
+    assert "minutes, months or millions" in iihum(*words, "--window", "1M", status=2).log

@@ -1,9 +1,10 @@
 import pytest
 
 from miner import BadInput
+from miner.setting import parse_bytes
 from tests.worker.running import settings
 from worker.kafka.clients import Clients
-from worker.settings import Connection, Topics, parse_bytes
+from worker.settings import Connection, Topics
 
 
 @pytest.mark.parametrize(
