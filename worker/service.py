@@ -110,10 +110,10 @@ class _Service:
 
     def _start(self) -> None:
         settings, clients, halt = self._settings, self._clients, self._halt
-        topics, query = settings.topics, encoding.dumps(settings.query.as_dict()).decode()
-        log.info(
-            f"group {topics.group} reads {topics.input_topic}, and writes {query} to {topics.output_topic}"
-        )
+        topics = settings.topics
+        for view in settings.all_views:
+            query, output = encoding.dumps(view.query.as_dict()).decode(), view.topic(topics.output_topic)
+            log.info(f"group {topics.group} reads {topics.input_topic}, and writes {query} to {output}")
         clients.check(halt)
         self._metrics.broker_reachable.set(1)
         cluster = Cluster(clients)

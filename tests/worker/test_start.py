@@ -52,6 +52,16 @@ def test_a_fixed_group_instance_id_works(shop, work):
     assert worker.metric("commit_failures_total") == 0
 
 
+def test_a_second_group_is_told_to_take_its_own_rows_topic(shop, work):
+    shop.create()
+    shop.send([TEA])
+    work.drain(top_k=1, rows_topic=f"{shop.group}-rows")
+    other = replace(work.topics, group=f"{shop.group}-b", output_topic=f"{shop.output}-b")
+    with pytest.raises(Failure, match=r"its own --rows-topic$"):
+        work.drain(topics=other, top_k=1, rows_topic=f"{shop.group}-rows")
+    work.drain(topics=other, top_k=1, rows_topic=f"{shop.group}-b-rows")
+
+
 def test_a_second_group_leaves_an_output_topic_to_the_first(shop, work, iihum):
     shop.create()
     other = replace(work.topics, group=f"{shop.group}-b")

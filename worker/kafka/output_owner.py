@@ -8,7 +8,8 @@ from worker.decoding.headers import headers_of
 from worker.errors import Failure
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
-from worker.kafka.topics import Cluster
+from worker.kafka.topics import Cluster, published_topics
+from worker.settings import Settings
 
 log = logging.getLogger("worker")
 
@@ -16,9 +17,10 @@ log = logging.getLogger("worker")
 class OutputOwner:
     """A topic belongs to the group that wrote its newest live messages."""
 
-    def __init__(self, clients: Clients, cluster: Cluster, group: str, topics: Collection[str]) -> None:
-        self._clients, self._cluster, self._group = clients, cluster, group
-        self._unsettled = set() if cluster.is_embedded else set(topics)
+    def __init__(self, clients: Clients, cluster: Cluster, settings: Settings) -> None:
+        self._clients, self._cluster, self._group = clients, cluster, settings.topics.group
+        self._rows_topic = settings.rows_topic
+        self._unsettled = set() if cluster.is_embedded else set(published_topics(settings))
         self.ours: set[str] = set()
 
     def require(self, topics: Collection[str]) -> None:
@@ -26,10 +28,10 @@ class OutputOwner:
         for topic in self._unsettled.intersection(topics):
             owners = self._owners(topic)
             if others := sorted((owners or set()) - {self._group}):
+                option = "--rows-topic" if topic == self._rows_topic else "--output-topic"
                 raise Failure(
                     f"the topic {topic} holds the sets of group {others[0]}, which group {self._group} would "
-                    "overwrite. Give each group its own --output-topic, or withdraw those sets with "
-                    f"`iihum reset --group {others[0]}`"
+                    f"overwrite. Give each group its own {option}"
                 )
             if owners:
                 self.ours.add(topic)

@@ -49,7 +49,7 @@ def check(
     """Creates the group's topics. After a `KafkaException`, it can be called again."""
     topics, published = settings.topics, published_topics(settings)
     shards = source.partitions if settings.is_sharded else 1
-    output_owner = OutputOwner(clients, cluster, topics.group, published)
+    output_owner = OutputOwner(clients, cluster, settings)
     output_owner.require(published)
     compacted_input = _check_input(clients, cluster, settings)
 
