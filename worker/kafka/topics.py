@@ -20,10 +20,19 @@ _SIZED = {"max.message.bytes": "1048588", "retention.bytes": "-1"}
 _COMPACTED = _SIZED | {"cleanup.policy": "compact", "segment.bytes": str(64 * 2**20)}
 # A rejected message keeps its own timestamp, so a time limit could delete it on arrival.
 _KEPT = _SIZED | {"cleanup.policy": "delete", "retention.ms": "-1"}
-_BRIEF = _SIZED | {"cleanup.policy": "delete", "retention.ms": "3600000"}
-_FLEETING = _BRIEF | {"retention.ms": "60000", "segment.bytes": _COMPACTED["segment.bytes"]}
+# Kafka deletes only whole segments, and by default begins a new one once a week.
+_BRIEF = _SIZED | {"cleanup.policy": "delete", "retention.ms": "3600000", "segment.ms": "600000"}
+_FLEETING = _BRIEF | {
+    "retention.ms": "60000",
+    "segment.ms": "60000",
+    "segment.bytes": _COMPACTED["segment.bytes"],
+}
 _REPLICAS = 3
-_OPTIONAL = ("segment.bytes", "min.insync.replicas")  # managed clusters keep these to themselves
+_OPTIONAL = (
+    "segment.bytes",
+    "segment.ms",
+    "min.insync.replicas",
+)  # managed clusters keep these to themselves
 _NOT_ALLOWED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REPLICATION_FACTOR)
 
 
