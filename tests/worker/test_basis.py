@@ -60,3 +60,11 @@ def test_a_longer_view_is_simply_added_and_taking_it_away_needs_consent():
     with pytest.raises(Failure, match="--reconfigure"):
         Led(led)
     Led(led, views=(hour,), shorten_window=True)
+
+
+@pytest.mark.parametrize("wrong", [{"stream_field": "shop"}, {"decimals": 0, "lines": True}, {"keyed": True}])
+def test_a_group_that_has_counted_nothing_may_read_its_input_in_another_way(wrong):
+    order = TEA | {"store": "north"}
+    led = Led(**wrong, top_k=1).count(order)
+    assert len(led.rejected()) == 1
+    assert Led(led, stream_field="store", top_k=1).count(order).latest()["north"]["transactions"] == 1

@@ -206,8 +206,10 @@ def test_recovery_does_not_overflow_where_the_writer_did_not():
     ],
 )
 def test_settings_that_the_state_rests_on_cannot_change(change, named):
+    leader = Writing(settings(), [])
+    leader.count([order(1)])
     with pytest.raises(Failure, match=named):
-        recovered(settings(**change), Writing(settings(), []).records)
+        recovered(settings(**change), leader.records)
 
 
 @pytest.fixture

@@ -108,7 +108,7 @@ def require_same_basis(state: ShardState, settings: Settings, shards: int) -> No
     group = settings.topics.group
     for name, value in basis(settings, shards).items():
         if (stored := _stored_basis(state).get(name)) == value or (
-            name in ("lines", "unique_line_ids") and not state.has_counted
+            name not in ("input_topic", "shards") and not state.has_counted
         ):
             continue
         if name == "shards":
