@@ -3,8 +3,11 @@
 from dataclasses import replace
 from random import Random
 
+import pytest
+
 from tests.baskets import basket_maker, messages
-from tests.shop import triples
+from tests.shop import parse, triples
+from worker.cli import main
 
 TEA = {"items": {"tea": 1}}
 
@@ -57,3 +60,19 @@ def test_a_copy_of_the_input_is_recognised_and_a_doubtful_one_is_asked_about(sho
         assert "damaged or cut short" in iihum(*elsewhere, status=2).err
     (tmp_path / "shop.backup").write_text("order,item\n")
     assert "is not a backup" in iihum("backup", file, status=2).err
+
+
+def test_a_restored_group_takes_the_backups_input_and_its_changes_begin_anew(shop, work, iihum, tmp_path):
+    shop.create()
+    shop.send([TEA])
+    work.drain(top_k=1, changes_topic=f"{shop.group}-changes")
+    iihum("backup", file := str(tmp_path / "shop.backup"))
+    shop.delete(shop.changelog)
+    with pytest.raises(SystemExit, match="0"):  # the fixture would name the input topic
+        main(
+            ["restore", file, "--brokers", shop.address, "--group", shop.group, "--output-topic", shop.output]
+        )
+    work.drain(top_k=1, changes_topic=(topic := f"{shop.group}-other"))
+    assert [(event["change"], event["items"]) for event in map(parse, shop.read(topic))] == [
+        ("entered", ["tea"])
+    ]

@@ -1,5 +1,6 @@
 """Several views of one input, in one leader."""
 
+from collections import Counter
 from datetime import timedelta
 from random import Random
 
@@ -12,6 +13,7 @@ from tests.oracle import answer
 from tests.shop import triples
 from tests.worker.changelog import compacted
 from tests.worker.shard import Led
+from worker.protocol.reading import loads
 from worker.state.replica import Replica, Stale
 
 START, HOUR, TOP = 1_600_000_000, 3600, Query(top_k=5)
@@ -168,3 +170,13 @@ def test_the_clock_goes_on_while_live_input_is_idle_but_not_after_replayed_histo
     led = Led(window=timedelta(hours=1), top_k=1).count(*orders, timestamp=now)
     assert latest_after(hours=0)["transactions"] == 100
     assert latest_after(hours=2)["transactions"] == left
+
+
+def test_the_patterns_of_a_removed_view_leave():
+    hours, _, _, chain, *_ = VIEWS
+    led = Led(**given(hours, chain), changes_topic="changes").count(*some_orders(1))
+    led = Led(led, **given(chain), changes_topic="changes").count()
+    members = Counter()
+    for event in (loads(outgoing.value) for outgoing in led.written("changes")):
+        members[event["view"]] += 1 if event["change"] == "entered" else -1
+    assert members == {"hours": 0, "chain": 5}

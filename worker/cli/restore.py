@@ -20,6 +20,7 @@ def restore(
     topics: Topics,
     connection: Connection,
     resume: Annotated[str | None, Option(help=_START, metavar="WHERE")] = None,
+    input_topic: Annotated[str | None, Option(help="Default: the backup's.")] = None,
 ) -> None:
     """Give a group that has no state that of a backup, on any broker and under any name."""
     from worker.kafka import backup
@@ -30,10 +31,11 @@ def restore(
     clients = Clients(connection)
     clients.check()
     with clients.explained(f"restore the group {topics.group}"):
-        states, start = backup.restore(clients, topics, Path(file), resume)
+        states, start = backup.restore(clients, topics, Path(file), resume, input_topic)
     transactions = counted(sum(state.transactions for state in states.values()), "transaction")
+    source = states[min(states)].basis["input_topic"]
     where = {"same": "the backup's offsets", "earliest": "its beginning", "latest": "its present end"}
     say(
         f"Restored {transactions} to group {topics.group}. Start its workers with the options that it had; "
-        f"they read {topics.input_topic} from {where.get(start, start)}."
+        f"they read {source} from {where.get(start, start)}."
     )

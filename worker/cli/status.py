@@ -82,7 +82,9 @@ def _row(shard: "ShardStatus") -> dict[str, Any]:
     )
     more: dict[str, Any] = {"epoch": state.epoch, "window": state.window, "offsets": state.offsets}
     more["views"] = {
-        name: {k: v for k, v in view.items() if k != "digest"} for name, view in state.views.items() if name
+        name: {k: v for k, v in view.items() if k not in ("digest", "changes")}
+        for name, view in state.views.items()
+        if name
     }
     return dict(zip(_COLUMNS, figures, strict=True)) | more
 

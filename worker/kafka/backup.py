@@ -96,7 +96,7 @@ def _witnesses(
 
 
 def restore(
-    clients: Clients, topics: Topics, path: Path, start: str | None
+    clients: Clients, topics: Topics, path: Path, start: str | None, input_topic: str | None = None
 ) -> tuple[dict[int, ShardState], str]:
     """Returns the new states, and where they go on. They come last, so it can be cut short and rerun."""
     cluster = Cluster(clients)
@@ -107,8 +107,10 @@ def restore(
                 f"group {topics.group} has state already. Restore under another --group, or first delete "
                 "that state with `iihum reset`"
             )
-        states, source = file.states(), cluster.describe(topics.input_topic)
-        shards = next(iter(states.values())).basis["shards"]
+        states = file.states()
+        basis = next(iter(states.values())).basis
+        topics = replace(topics, input_topic=input_topic or basis["input_topic"])
+        source, shards = cluster.describe(topics.input_topic), basis["shards"]
         if shards > 1 and source and source.partitions != shards:
             raise Failure(f"the backup has {shards} shards, so {topics.input_topic} needs as many partitions")
         start = start or _start(clients, cluster, topics, source, states, about["witnesses"])
@@ -207,4 +209,5 @@ def _moved(
         offsets=spelled(offsets if only is None else {only: offsets[only]}),
         progress=progress,
         outputs=[],
+        views={name: view | {"changes": ""} for name, view in state.views.items()},
     )

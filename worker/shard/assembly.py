@@ -50,8 +50,13 @@ def new_leader(
     wanted = needed_topics(settings, context.shards)
     topics = dict(zip((topic.name for topic in wanted), context.cluster.ensure_all(wanted), strict=True))
     topics |= {name: there for name in gone.values() if (there := context.cluster.describe(name))}
-    replica.begin(state, _outputs(settings, topics, state.epoch), published_topics(settings))
+    outputs = _outputs(settings, topics, state)
+    replica.begin(state, outputs, published_topics(settings))
     sets, withdrawals = SetWriter(settings, replica, topics), Round()
+    changes = topics.get(settings.changes_topic or "")
+    for view, stored in state.views.items():
+        if changes and stored.get("changes", changes.id) != changes.id:
+            sets.forget_changes(view)
     for view, topic in gone.items():
         for stream in replica.sets.standing(view):
             withdrawals.messages += sets.withdraw(SetName(view, stream), topic)
@@ -138,13 +143,17 @@ def _gone_views(settings: Settings, state: ShardState) -> dict[str, str]:
     }
 
 
-def _outputs(settings: Settings, topics: Mapping[str, Topic], epoch: str) -> dict[str, dict[str, Any]]:
-    """Each view's topic, and a digest of what else its messages depend on."""
+def _outputs(settings: Settings, topics: Mapping[str, Topic], state: ShardState) -> dict[str, dict[str, Any]]:
+    """Each view's topic, a digest of what else its messages depend on, and the id of its changes' topic."""
     budget, rows = settings.budget, topics.get(settings.rows_topic or "")
-    shared = [epoch, budget.max_seconds, budget.max_patterns, settings.explain, settings.changes_topic]
+    shared = [state.epoch, budget.max_seconds, budget.max_patterns, settings.explain, settings.changes_topic]
     shared += [settings.rows_topic, rows.id] if rows else []
-    names = {view.name: view.topic(settings.topics.output_topic) for view in settings.all_views}
-    return {
-        view: {"topic": name, "digest": xxh3_64_hexdigest(encoding.dumps([*shared, topics[name].id]))}
-        for view, name in names.items()
-    }
+    changes, outputs = topics.get(settings.changes_topic or ""), {}
+    for view in settings.all_views:
+        name = view.topic(settings.topics.output_topic)
+        outputs[view.name] = {
+            "topic": name,
+            "digest": xxh3_64_hexdigest(encoding.dumps([*shared, topics[name].id])),
+            "changes": changes.id if changes else state.views.get(view.name, {}).get("changes", ""),
+        }
+    return outputs

@@ -39,22 +39,33 @@ class SetWriter:
             partition = xxh32_intdigest(name.stream.encode()) % self._existing[topic].partitions
         messages = self._parts(name, topic, partition, [*parts, *[None] * (last.parts - len(parts))])
         replica.sets[name] = Published(last.version + 1, partition, len(parts), len(result), result.complete)
-        if (topic_of_changes := self._settings.changes_topic) and result.complete:
-            members, events = changes(replica.table.get(name.key(CHANGES)) or b"", result, label)
-            messages += [Outgoing(topic_of_changes, name.stream.encode(), event) for event in events]
-            replica.table.put(name.key(CHANGES), members or None)
+        messages += self._changes(name, result, label) if result.complete else []
         return messages + self._rows(name, result, label)
 
     def withdraw(self, name: SetName, topic: str) -> list[Outgoing]:
         """Delete the set of a view that is gone. Its versions go on if the view comes back."""
         last = self._replica.sets[name]
         self._replica.sets[name] = Published(last.version)
+        label = output.label(name.stream, self._replica.epoch, last.version, name.view)
+        messages = self._changes(name, None, label) + self._rows(name, None, label)
         self._replica.table.put(name.key(CHANGES), None)
-        messages = self._rows(name, None, output.label(name.stream, self._replica.epoch, 0, name.view))
         there = self._existing.get(topic)
         if there and last.partition is not None and last.partition < there.partitions:
             messages += self._parts(name, topic, last.partition, [None] * last.parts)
         return messages
+
+    def forget_changes(self, view: str) -> None:
+        """They went to another topic, or to another epoch, so all the view's patterns must enter again."""
+        for stream in self._replica.sets.standing(view):
+            self._replica.table.put(SetName(view, stream).key(CHANGES), None)
+
+    def _changes(self, name: SetName, result: PatternSet | None, label: Mapping[str, Any]) -> list[Outgoing]:
+        if not (topic := self._settings.changes_topic):
+            return []
+        table = self._replica.table
+        members, events = changes(table.get(name.key(CHANGES)) or b"", result, label)
+        table.put(name.key(CHANGES), members or None)
+        return [Outgoing(topic, name.stream.encode(), event) for event in events]
 
     def _parts(self, name: SetName, topic: str, partition: int, parts: list[bytes | None]) -> list[Outgoing]:
         key = name.stream.encode()
