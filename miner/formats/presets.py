@@ -50,7 +50,7 @@ PRESETS = {
             "orders_field": "orders or order",
             "time_field": "processed_at or created_at",
             "version_field": "updated_at",
-            "customer_field": "customer.id or email",
+            "customer_field": "email or customer.id",  # its CSV export has only the email
             "items_field": "line_items",
             "item_field": "sku",
             "label_field": "name or title",

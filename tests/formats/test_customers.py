@@ -30,3 +30,15 @@ def test_a_message_names_its_buyer_in_any_spelling_and_produce_carries_it():
 def test_a_preset_finds_the_buyer():
     order = {"id": 1, "customer": {"id": 17850}, "line_items": [{"sku": "a", "quantity": 1, "price": 1}]}
     assert decode(order, layout="shopify").batch.customers.tolist() == [BUYER]
+
+
+def test_shopifys_export_and_its_messages_have_the_same_buyer(tmp_path):
+    export = "Name,Email,Lineitem quantity,Lineitem name,Lineitem price\n#1,Ann@example.org,1,tea,2\n"
+    order = {"id": 2, "email": "ann@example.org", "customer": {"id": 17850}}
+    sent = decode(order | {"line_items": [{"sku": "a", "quantity": 1, "price": 1}]}, layout="shopify")
+    assert read(save(tmp_path, export)).customers.tolist() == sent.batch.customers.tolist() != [0]
+
+
+def test_a_tills_word_for_an_unknown_buyer_is_no_customer():
+    words = ["Walk-in", "WALK-IN CUSTOMER", "000000", "00000000-0000-0000-0000-000000000000", "NaN"]
+    assert decode(*({"customer": word, "items": {"a": 1}} for word in words)).batch.customers is None

@@ -196,7 +196,7 @@ class Report:
             roles = [
                 f"{role} is {names}"
                 for role, names in plan.roles().items()
-                if role in ("order", "item", "time", "stream")
+                if role in ("order", "item", "time", "stream", "customer")
             ]
             parts = [", ".join(roles), f"a line earns {plan.rule()}", *parts]
         if parts:

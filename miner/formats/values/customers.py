@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from types import NoneType
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import orjson
@@ -19,9 +20,9 @@ from miner.native.arrays import Int64Array
 HASH_FIELD = "customer_hash"  # of a message from `iihum produce`, which has no id left to send
 
 # Tills and shops write these for a buyer whom they do not know.
-_WORDS = ("", "0", "-1", "guest", "anonymous", "walk-in")
-_SPELLINGS = [spell(word) for word in _WORDS for spell in (str.lower, str.upper, str.title)]
-_NOBODY = np.sort(name_hashes([*_SPELLINGS, *PLACEHOLDERS]))
+_WORDS = ("", "0", "-1", "guest", "anonymous", "walk-in", "walk in", "walkin", "cash")
+_SPELLINGS = [*_WORDS, *(f"{word} customer" for word in _WORDS), *("0" * digits for digits in range(2, 20))]
+_NOBODY = np.sort(name_hashes([*_SPELLINGS, str(UUID(int=0)), *map(str.lower, PLACEHOLDERS)]))
 _WHOLE = re.compile(r"(\d+)\.0+")  # pandas writes a column of ids with gaps as floats
 
 
@@ -46,11 +47,11 @@ def _hashes(values: Sequence[Any]) -> Int64Array:
     if not (joined := "".join(texts)).isalnum():
         texts = list(map(str.strip, texts if joined.isascii() else map(_text, texts)))
         texts = [_without_point(text) if ".0" in text else text for text in texts]
-    return name_hashes(texts)
+    return name_hashes(texts if joined == joined.lower() else list(map(str.lower, texts)))
 
 
 def customer_hashes(values: Sequence[Any]) -> Int64Array:
-    """The hash of each id as text, or 0 for none. No value is an error."""
+    """The hash of each id as text in lower case, or 0 for none. No value is an error."""
     hashes = _hashes(values)
     return np.where(_NOBODY.take(np.searchsorted(_NOBODY, hashes), mode="clip") == hashes, 0, hashes)
 
