@@ -42,18 +42,24 @@ class Coverage(NamedTuple):
 def with_coverage(result: "PatternSet", coverage: Coverage, earlier: Coverage | None = None) -> "PatternSet":
     """The result with what waits and what its window covers. `earlier` is for a rise or fall."""
     span, since = result.window, result.query.period[0] if result.query.period else _NEVER
-    if span is None:
-        missing = _missing_without_window(coverage, since)
-    elif isinstance(span.length, int):
-        missing = _missing_by_count(span.length, span.through or 0, earlier or coverage, bool(earlier))  # type: ignore[arg-type]
-    else:
-        missing = _missing_by_time(span, earlier or coverage, bool(earlier), since)
+    missing = missing_orders(span, coverage, earlier, since)
     if not (missing or coverage.waiting or span):
         return result
     reason = "; and ".join(filter(None, [missing, result.reason])) or None
     return replace(
         result, window=coverage.of_span(span), waiting=coverage.waiting, reason=reason, missing=missing
     )
+
+
+def missing_orders(
+    span: Span | None, coverage: Coverage, earlier: Coverage | None = None, since: int = _NEVER
+) -> str | None:
+    """Says so, if orders that the window should hold are not there."""
+    if span is None:
+        return _missing_without_window(coverage, since)
+    if isinstance(span.length, int):
+        return _missing_by_count(span.length, span.through or 0, earlier or coverage, bool(earlier))  # type: ignore[arg-type]
+    return _missing_by_time(span, earlier or coverage, bool(earlier), since)
 
 
 def _deleted(coverage: Coverage) -> str:

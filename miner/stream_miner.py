@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from miner.answer import Answer, Answers
-from miner.coverage import Coverage, with_coverage
+from miner.coverage import Coverage, missing_orders, with_coverage
 from miner.ledger.history import History
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
@@ -155,9 +155,12 @@ class StreamMiner(StandingQuery):
         """The `k` items that are most likely to join this cart, or that are expected to earn most."""
         subject = self._subject
         with subject.reading() as history:
-            return subject.recommender.recommend(
+            found = subject.recommender.recommend(
                 history.store, history.decimals, cart, k, by, exclude, subject.shared.labels
             )
+            coverage = history.coverage
+            found.waiting, found.missing = coverage.waiting, missing_orders(history.span, coverage)
+            return found
 
     def at_level(self, column: str | None) -> "StreamMiner":
         """The same orders, with each item replaced by its value in a column such as category."""

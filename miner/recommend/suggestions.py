@@ -49,9 +49,17 @@ class Suggestion(NamedTuple):
 class Recommendations(list[Suggestion]):
     """Suggestions, best first. `unknown` has the cart's items that no counted order holds."""
 
+    waiting: int = 0  # accepted orders that do not count yet, for their time or for the catalog
+    missing: str | None = None  # says so, if orders that the window should hold are not there
+
     def __init__(self, suggestions: Iterable[Suggestion] = (), unknown: Iterable[str] = ()) -> None:
         super().__init__(suggestions)
         self.unknown = list(unknown)
 
     def as_dict(self) -> dict[str, Any]:
-        return {"recommendations": [suggestion._asdict() for suggestion in self], "unknown": self.unknown}
+        return {
+            "recommendations": [suggestion._asdict() for suggestion in self],
+            "unknown": self.unknown,
+            "waiting": self.waiting,
+            **({"missing": self.missing} if self.missing else {}),
+        }

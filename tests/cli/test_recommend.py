@@ -1,5 +1,14 @@
 import csv
 import json
+from datetime import timedelta
+
+import pytest
+
+from tests.worker.test_state import Writing, order, settings
+from worker.protocol.reading import loads
+from worker.questions import asking
+from worker.questions.answering import Subject, suggest
+from worker.questions.question import Question
 
 ORDERS = "examples/orders.csv"
 
@@ -42,4 +51,33 @@ def test_a_file_with_streams_needs_one_or_the_total(iihum):
     assert "--total, or one stream with --stream" in iihum(*by_store, status=2).log
     assert (
         iihum(*by_store, "--total").lines == iihum(*words).lines != iihum(*by_store, "--stream", "web").lines
+    )
+
+
+@pytest.mark.parametrize("form", ["table", "csv", "jsonl", "json"])
+def test_waiting_orders_are_told_of(iihum, jsonl, form):
+    usual = {"time": "2021-03-09T12:00:00Z", "items": {"tea": 1, "jam": 1}}
+    path = jsonl(*[usual] * 25, usual | {"time": "2024-03-09T12:00:00Z"})
+    ran = iihum("recommend", path, "--cart", "tea", "--window", "7d", "--format", form)
+    assert "Not counted yet: 1 order waiting." in (ran.output if form == "table" else ran.log)
+    if form == "json":
+        assert json.loads(ran.output)["waiting"] == 1
+        assert "missing" not in json.loads(ran.output)
+
+
+@pytest.mark.parametrize("form", ["table", "json"])
+def test_a_group_that_lacks_orders_says_so_and_the_status_is_3(iihum, monkeypatch, form):
+    first = Writing(settings(window=timedelta(days=90)), [])
+    first.count([order(n, n // 100) for n in range(3000)])
+    Writing(settings(window=timedelta(days=7), shorten_window=True), first.records)
+    miner = Writing(settings(window=timedelta(days=90), reconfigure=True), first.records).replica.miner(
+        "", "default"
+    )
+    monkeypatch.setattr(
+        asking, "ask", lambda *_, cart, **__: [loads(suggest(Question(cart=cart), Subject(miner, {}, {})))]
+    )
+    output, missing = iihum("recommend", "--format", form, status=3).output, miner.patterns().missing
+    assert "have been deleted" in missing
+    assert (
+        f"Not complete: {missing}." in output if form == "table" else json.loads(output)["missing"] == missing
     )

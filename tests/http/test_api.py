@@ -92,7 +92,7 @@ def test_suggestions_come_with_their_evidence(plain):
         **{"because": ["tea"], "support": together, "confidence": 1},
     }
     assert len(others) == 2
-    assert answer["unknown"] == ["no such thing"]
+    assert (answer["unknown"], answer["waiting"], "missing" in answer) == (["no such thing"], 0, False)
 
 
 def test_items_are_found_by_name_or_label_and_the_most_bought_come_first(plain):

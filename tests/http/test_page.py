@@ -1,10 +1,13 @@
 """The page's jobs, in Chromium, on a file."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
+from miner.clock import to_time
+from miner.coverage import Coverage
+from miner.ledger.live_history import LiveHistory
 from tests.http.inside import served, small_source
 from tests.http.served import FORMULA, IMAGE, SCRIPT
 from worker.http.settings import Serving
@@ -58,6 +61,18 @@ def test_filters_and_the_cart_work_by_keyboard_and_live_in_the_address(page, pla
     expect(bundles(page).filter(has_text="Green tea")).to_have_count(0)
     page.go_back()
     expect(bundles(page).first).to_have_text("Oat milk + Green tea")
+
+
+def test_the_cart_says_when_orders_wait_or_are_missing(page, monkeypatch):
+    orders = [{"time": "2021-03-09T12:00:00Z"}] * 25 + [{"time": "2024-03-09T12:00:00Z"}]
+    with served(small_source(orders, timedelta(days=7))) as client:
+        page.goto(client.address)
+        warnings = page.locator("#suggestions .warning")
+        expect(warnings).to_have_text(["1 more order is not counted yet."])
+        deleted = Coverage(25, deleted_through=to_time(datetime(2021, 3, 8, tzinfo=UTC)))
+        monkeypatch.setattr(LiveHistory, "coverage", deleted)
+        page.reload()
+        expect(warnings).to_have_text([re.compile("Orders are missing: the orders up to 2021-03-08")])
 
 
 def test_the_pickers_choose_view_stream_and_level(page, viewed):

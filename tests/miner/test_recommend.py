@@ -108,7 +108,7 @@ def test_an_empty_or_unknown_cart_gets_best_sellers():
     ]
     found = shop.recommend(["jam"], 2, "earnings", exclude=["tea"])
     assert ([suggestion.item for suggestion in found], found.unknown) == (["pot", "bread"], ["jam"])
-    assert shop_of().recommend(["jam"]).as_dict() == {"recommendations": [], "unknown": ["jam"]}
+    assert shop_of().recommend(["jam"]).as_dict() == {"recommendations": [], "unknown": ["jam"], "waiting": 0}
 
 
 def test_ties_go_by_name():

@@ -63,9 +63,18 @@ def _schemas() -> dict[str, Schema]:
         level=_of("string?"),
         total=_of("boolean", "Whether all streams are one, named total."),
     )
+    suggestions = _object(
+        recommendations=_list(suggestion),
+        unknown=names,
+        waiting=message["properties"]["waiting"],
+        offsets=offsets,
+    )
+    suggestions["properties"]["missing"] = _of(
+        "string", "Only if orders that the window should hold are not there: a sentence that says so."
+    )
     return {
         "patterns": {key: value for key, value in message.items() if key != "$schema"},
-        "recommendations": _object(recommendations=_list(suggestion), unknown=names, offsets=offsets),
+        "recommendations": suggestions,
         "items": _object(
             items=_list(_object(item=_of("string"), label=label, support=support)), offsets=offsets
         ),

@@ -7,10 +7,10 @@ from typing import Any
 from miner.recommend.suggestions import Cart
 from worker.cli.output import wording
 from worker.cli.output.layout import Line, grid, plain, write_lines
-from worker.cli.terminal import say
+from worker.cli.terminal import INCOMPLETE, say
 from worker.protocol.encoding import dumps
 from worker.protocol.reading import Message, to_span
-from worker.text import display_names, some
+from worker.text import counted, display_names, some
 
 _CSV_COLUMNS = "item", "label", "score", "because", "support", "confidence"
 
@@ -23,6 +23,9 @@ def write_suggestions(answer: Message, cart: Cart, form: str, labels: Mapping[st
     ends = {f"window_{end}": window[end] for end in ("after", "through") if window}
     if answer["unknown"]:
         say(f"warning: no counted order holds {some(answer['unknown'])}")
+    if form != "table":
+        for sentence in _uncounted(answer):
+            say(sentence)
     if form == "table":
         write_lines(sys.stdout.buffer, _table(answer, rows, cart, labels))
     elif form == "csv":
@@ -34,6 +37,15 @@ def write_suggestions(answer: Message, cart: Cart, form: str, labels: Mapping[st
         }
         objects = [whole] if form == "json" else [row | ends for row in rows]
         sys.stdout.buffer.writelines(dumps(content) + b"\n" for content in objects)
+    if "missing" in answer:
+        raise SystemExit(INCOMPLETE)
+
+
+def _uncounted(answer: Message) -> Iterator[str]:
+    if waiting := answer.get("waiting"):  # a worker of an earlier version does not say
+        yield f"Not counted yet: {counted(waiting, 'order')} waiting."
+    if missing := answer.get("missing"):
+        yield f"Not complete: {missing}."
 
 
 def _csv(rows: list[dict[str, Any]], header: list[str]) -> Iterator[bytes]:
@@ -57,6 +69,7 @@ def _table(
     heading = f"With {' + '.join(map(names.__getitem__, known))}" if known else "Best sellers"
     yield Line([plain(f"{heading}, by {cart.by}" if rows else "Nothing to suggest", "bold")])
     yield from (Line([(text, "dim")]) for text in wording.ends(to_span(answer["window"])))
+    yield from (Line([plain(sentence, "yellow")]) for sentence in _uncounted(answer))
     if not rows:
         return
     columns = {

@@ -78,9 +78,13 @@ async function suggestions(signal) {
   const [answer] = await Promise.all([getJson("recommendations", parameters, signal), learnLabels(chosen.cart)]);
   const unknown = answer.unknown.map((item) =>
     element("p", { className: "warning" }, "No order here holds ", name(labelOf(item)), "."));
+  const uncounted = [
+    answer.waiting && `${count(answer.waiting, "more order")} ${answer.waiting === 1 ? "is" : "are"} not counted yet.`,
+    answer.missing && `Orders are missing: ${answer.missing}.`,
+  ].filter(Boolean).map((sentence) => element("p", { className: "warning" }, sentence));
   const rows = answer.recommendations.map((one) =>
     element("li", {}, name(one.label || one.item), element("p", {}, ...reason(one))));
-  return [...unknown, rows.length ? element("ol", {}, ...rows) : element("p", { className: "empty" }, "Nothing to suggest.")];
+  return [...uncounted, ...unknown, rows.length ? element("ol", {}, ...rows) : element("p", { className: "empty" }, "Nothing to suggest.")];
 }
 
 function drawMore() {
