@@ -16,7 +16,7 @@ import numpy as np
 
 from miner.amounts import MAX_TOTAL
 from miner.itemsets import Itemsets, Patterns
-from miner.native.arrays import Int32Array, Int64Array, Records, record, starts
+from miner.native.arrays import Int32Array, Int64Array, Records, record
 from miner.native.jit import inner, kernel
 from miner.patterns import FAILED_TESTS
 
@@ -141,36 +141,51 @@ def customer_test(customers: int, top: int, gains: int, min_customers: int) -> i
 
 
 @kernel
-def _leave_one_out(patterns: Patterns, target: Int32Array) -> None:
-    at = 0
-    for pattern in range(len(patterns.start) - 1):
-        begin, end = patterns.start[pattern], patterns.start[pattern + 1]
-        for absent in range(begin, end if end - begin > 2 else begin):
-            for entry in range(begin, end - 1):
-                target[at] = patterns.item[entry + (entry >= absent)]
-                at += 1
-
-
-def remainders(patterns: Patterns | Itemsets) -> Patterns:
-    """For each item of each pattern that has three or more, the pattern without it."""
-    sizes = np.diff(patterns.start)
-    sizes = sizes[sizes > 2]
-    start = starts((sizes - 1).repeat(sizes))
-    item = np.empty(start[-1], np.int32)
-    _leave_one_out(Patterns(*patterns[:2]), item)
-    return Patterns(start, item)
+def _count_remainders(start: Int64Array) -> tuple[int, int]:
+    """How many there are, and their items."""
+    count = entries = 0
+    for pattern in range(len(start) - 1):
+        size = start[pattern + 1] - start[pattern]
+        count, entries = count + size * (size > 2), entries + size * (size - 1) * (size > 2)
+    return count, entries
 
 
 @kernel
-def compare(
-    sizes: Histograms, patterns: Patterns, own: Int64Array, parts: Int64Array, figures: Records
-) -> None:
-    """Fill in `expected` and the `chance_test`. `sizes` has the patterns at `own`, remainders at `parts`."""
-    at, by_item, by_pattern = 0, sizes.items, sizes.patterns
-    for pattern in range(len(own)):
+def _leave_one_out(patterns: Patterns, with_whole: bool, target: Patterns) -> None:
+    target.start[0] = at = count = 0
+    for pattern in range(len(patterns.start) - 1):
         items = patterns.item[patterns.start[pattern] : patterns.start[pattern + 1]]
-        whole, rest = by_pattern[own[pattern]], parts[at : at + len(items) * (len(items) > 2)]
-        support, at = whole.sum(), at + len(rest)
+        for absent in range(-int(with_whole), len(items) * (len(items) > 2)):
+            for index in range(len(items)):
+                if index != absent:
+                    target.item[np.uint64(at)] = items[index]
+                    at += 1
+            count += 1
+            target.start[np.uint64(count)] = at
+
+
+def remainders(patterns: Patterns | Itemsets, with_whole: bool = False) -> Patterns:
+    """For each item of each pattern that has three or more, the pattern without it.
+
+    `with_whole` puts every pattern itself before its remainders.
+    """
+    start, item = patterns[:2]
+    count, entries = _count_remainders(start)
+    if with_whole:
+        count, entries = count + len(start) - 1, entries + start[-1]
+    found = Patterns(np.empty(count + 1, np.int64), np.empty(entries, np.int32))
+    _leave_one_out(Patterns(start, item), with_whole, found)
+    return found
+
+
+@kernel
+def compare(sizes: Histograms, patterns: Patterns, rows: Int64Array, figures: Records) -> None:
+    """Fill in `expected` and the `chance_test`. `sizes` has each pattern and its remainders at `rows`."""
+    at, by_item, by_pattern = 0, sizes.items, sizes.patterns
+    for pattern in range(len(figures)):
+        items = patterns.item[patterns.start[pattern] : patterns.start[pattern + 1]]
+        whole, rest = by_pattern[rows[at]], rows[at + 1 : at + 1 + len(items) * (len(items) > 2)]
+        support, at = whole.sum(), at + 1 + len(rest)
         if len(items) == 1:
             expected = float(support)
         elif len(items) == 2:

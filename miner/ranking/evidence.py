@@ -82,9 +82,8 @@ def compare(counts: Counts, patterns: Patterns, deadline: Deadline) -> Records:
     """The patterns' `FIGURES`, as far as the test of chance."""
     figures = np.zeros(len(patterns.start) - 1, FIGURES)
     if len(figures):
-        _, remainders = counts.sizes(chance.remainders(patterns), deadline)
-        histograms, own = counts.sizes(patterns, deadline)
-        chance.compare(histograms, patterns, own, remainders, figures)
+        histograms, rows = counts.sizes(chance.remainders(patterns, with_whole=True), deadline)
+        chance.compare(histograms, patterns, rows, figures)
     return figures
 
 

@@ -21,7 +21,7 @@ from miner.search.numbering import Numbering
 from miner.stats import Work
 
 _STEP = 0.7  # from one bar to the next
-_COMMONEST = 256  # items whose pairs show, at a small part of the cost, whether a shop has many bundles
+_COMMONEST = 128, 256  # items whose pairs show, at a small part of the cost, whether a shop has many bundles
 
 
 class PairSearch:
@@ -33,6 +33,7 @@ class PairSearch:
 
     def forget(self) -> None:
         dataset = self._counts.dataset
+        self.fell_short = False  # whether `richest` has come down to what the present tables leave out
         self._pairs = ItemExtensions(dataset)
         self._triples = Extensions(dataset, by_support=True)
         self._rich_triples = Extensions(dataset, by_support=False)
@@ -44,7 +45,8 @@ class PairSearch:
         starts = self._pairs.starts
         self._pairs.catch_up()
         is_new = self._pairs.starts > starts
-        if is_new and len(self._screened(deadline, _COMMONEST)) > most_pairs / 4:
+        self.fell_short &= not is_new
+        if is_new and any(len(self._screened(deadline, most)) > most_pairs / 4 for most in _COMMONEST):
             return None
         if len(pairs := self._screened(deadline)) > most_pairs:
             return None
@@ -77,6 +79,7 @@ class PairSearch:
             is_free &= totals["support"] >= goal.min_support
             least, best = bar * 2 // 3 if goal.max_size > 2 else bar, best * is_free[items]
             if least <= self._pairs.floor:
+                self.fell_short = True
                 return
             found = [pairs := self._pairs.richest(numbers, best, least, is_free)]
             if goal.min_size == 1:

@@ -16,7 +16,7 @@ from miner.ranking.evidence import Counts, Evidence, known_to, sums_in
 from miner.ranking.goals import admitted
 from miner.ranking.listing import Listing
 from miner.ranking.pairs import PairSearch
-from miner.ranking.walk import Ordered, Walk
+from miner.ranking.walk import FIRST_DEPTH, Ordered, Walk
 from miner.search.contract import SHORT, Deadline, Found, Goal, Limit, OutOf, Search
 from miner.search.numbering import Numbering
 from miner.search.result_order import rank
@@ -153,6 +153,12 @@ class Ranker:
             self._query.rank == "surplus" and goal.max_size > 1 and not (goal.include or goal.include_any)
         )
         if self._pairs and self._most_pairs and is_plain:
+            # Where the tables fell short, the walk is needed anyway, and it finds the richest patterns too.
+            if self._pairs.fell_short and walk.is_shallow:
+                shallow = goal._replace(max_patterns=min(goal.max_patterns, FIRST_DEPTH))
+                if not walk.run(listing, shallow, unlisted, deadline.within(deadline.left / 4)):
+                    return None
+                self._pairs.fell_short = False
             for patterns, bar in self._pairs.richest(goal, listing.repeats, deadline):
                 itemsets = by_number(
                     self._counted(patterns, names.text, goal._replace(threshold=bar), deadline), names

@@ -73,6 +73,10 @@ class Walk:
     def depth(self) -> int:
         return self._layers[-1].depth if self._layers else 0
 
+    @property
+    def is_shallow(self) -> bool:
+        return all(layer.depth <= FIRST_DEPTH for layer in self._layers)
+
     def forget(self) -> None:
         self._layers = []
 
@@ -116,7 +120,7 @@ class Walk:
             item < len(listing.repeats) and not listing.repeats[item] for item in below[0].skipped
         ):
             needed = int(np.count_nonzero(itemsets.utility >= listing.key_of_last(below[0].skipped)))
-            layer.depth = min(layer.depth, MIN_DEPTH + needed * 3 // 2)  # the next layer has the rest
+            layer.depth = min(layer.depth, MIN_DEPTH + needed * 5 // 4)  # the next layer has the rest
             return True
         if not layer.is_new and (not below or layer.depth < 2 * _USUAL_DEPTH):
             # A small step is a refresh, and often enough. Only if it is not is there a full search.
@@ -145,6 +149,6 @@ class Walk:
             layer.is_new = False
         if not listing.room:
             needed = int(np.count_nonzero(itemsets.utility >= listing.key_of_last()))
-            self._layers[index].depth = max(MIN_DEPTH, needed + needed // 4)
+            self._layers[index].depth = max(MIN_DEPTH, needed + needed // 8)
         elif is_all:
             self._layers[index].depth = max(FIRST_DEPTH, 2 * len(itemsets.utility))

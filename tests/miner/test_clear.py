@@ -13,6 +13,7 @@ from benchmarks.quest import planted
 from miner import BadInput, Batch, Budget, Miner, Query
 from miner.native.arrays import starts
 from miner.ranking import extensions, listing, ranker
+from miner.ranking.pairs import PairSearch
 from miner.rows import Rows, merge_repeats
 from miner.short import answer as short
 from tests.baskets import message, messages
@@ -168,6 +169,19 @@ def test_the_pairs_give_what_the_search_by_utility_does_in_a_moving_window(monke
                 assert found.to_arrow() == by_utility.mine(query).to_arrow(), step
     assert 0 < found.clear.sum() < len(found)
     assert by_pairs.work.refreshes > 8
+
+
+def test_tables_that_fell_short_of_the_list_are_not_asked_again_until_they_are_new(monkeypatch):
+    asked, richest = [], PairSearch.richest
+    monkeypatch.setattr(PairSearch, "richest", lambda *given: asked.append(1) or richest(*given))
+    monkeypatch.setattr(extensions, "FLOOR_LINES", 60)
+    orders, miner = planted(6000, 6, 150, 10)[0], Miner(Query(rank="surplus", top_k=60))
+    for begin, end, asks in (0, 3000, 1), (3000, 3050, 0), (3050, 3100, 0), (3100, 6000, 1):
+        miner.add(orders[begin:end])
+        asked.clear()
+        found = miner.patterns()
+        assert (len(asked), found.complete) == (asks, True), end
+        assert found.to_arrow() == miner.mine(miner.query).to_arrow()
 
 
 @pytest.mark.parametrize("shape", [(20_000, 20, 2_000), (20_000, 8, 2_000, 20, True), (1_000, 150, 5_000)])
