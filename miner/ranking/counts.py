@@ -178,8 +178,8 @@ class SizeCounter(Counter):
     def _start(self) -> None:
         store = self._dataset.store
         self._orders: Int32Array = np.zeros(BINS, np.int32)
-        self._items: Int32Array = np.zeros((len(store.names), BINS), np.int32)
         self._patterns: Int32Array = np.zeros((0, BINS), np.int32)
+        self._items: Int32Array = np.zeros((len(store.names) * 5 // 4, BINS), np.int32)  # room for new items
         _bin_rows(store.arena, np.flatnonzero(store.arena.live), 1, self._orders, self._items)
 
     def catch_up(self) -> None:
