@@ -163,6 +163,7 @@ class _Question:
         engine = datasets.searched.engine
         new_search = engine.standing_search if is_standing else lambda: engine.search
         shown, searched, tested = datasets.counts()
+        self._buyers = tested.buyer_counter
         pairs = PairSearch(tested, answers.work) if query.tests_bundles else None
         self._ranker = Ranker(query, Sources(shown, searched, tested), new_search, pairs)
 
@@ -178,6 +179,7 @@ class _Question:
         goal = (
             None if why else make_goal(query, threshold, budget, searched, history.options.threads or cores())
         )
+        self._buyers.max_bytes = budget.max_bytes // 4
         ranking = self._ranker.rank(goal, budget.max_patterns, deadline)
         if goal and ranking.limit:
             why = reason(ranking.limit, query, budget, goal, deadline)

@@ -110,9 +110,10 @@ class Query:
     )
     exclude: Collection[str] = setting((), "Only patterns without this item. Repeatable.", metavar="ITEM")
     closed: bool = setting(False, "Leave out a pattern if a larger one is in the same transactions.")
-    min_customers: int = setting(
-        MIN_CUSTOMERS,
-        "Fewest customers of a clear bundle. None may give over half of its gains. 1 lifts both tests.",
+    min_customers: int | None = setting(
+        None,
+        "Fewest customers of a clear bundle. None may give over half of its gains. 1 lifts both tests. "
+        f"Default: {MIN_CUSTOMERS}.",
         metavar="N",
     )
     only_clear: bool = setting(False, "End the list with the last clear bundle.")
@@ -129,6 +130,8 @@ class Query:
             )
         if not self.tests_bundles and (given := self._test_given):
             raise BadSetting(given, f"needs {{}} surplus, rise or fall, but that is {self.rank}", "rank")
+        if self.min_customers == MIN_CUSTOMERS:  # it has chosen the rank, and equal queries must be equal
+            object.__setattr__(self, "min_customers", None)
         if both := {*self.include, *self.include_any} & set(self.exclude):
             raise BadInput(f"{min(both)!r} is both included and excluded")
         if self.period and self.period[0] >= self.period[1]:
@@ -142,7 +145,7 @@ class Query:
             if not isinstance(value := getattr(self, name), bool):
                 raise BadSetting(name, f"is {value!r}, but must be true or false")
         readers: dict[str, Callable[[str, Any], object]] = {
-            **dict.fromkeys(("top_k", "min_size", "max_size"), _read_count),
+            **dict.fromkeys(("top_k", "min_size", "max_size", "min_customers"), _read_count),
             **dict.fromkeys(("include", "include_any", "exclude"), _read_items),
             **dict.fromkeys(("since", "until"), _read_time),
             "max_repeats": partial(_read_count, least=0),
@@ -151,8 +154,7 @@ class Query:
             "min_utility": lambda name, value: to_decimal(value, name),
         }
         given = {name: getattr(self, name) for name in readers}
-        read = {name: None if value is None else readers[name](name, value) for name, value in given.items()}
-        return read | {"min_customers": _read_count("min_customers", self.min_customers)}
+        return {name: None if value is None else readers[name](name, value) for name, value in given.items()}
 
     def _defaults(self) -> dict[str, Any]:
         is_bounded = self.has_threshold or self.top_k is not None
@@ -172,12 +174,17 @@ class Query:
         """A given setting that has a meaning only where bundles are tested."""
         if self.only_clear:
             return "only_clear"
-        return None if self.min_customers == MIN_CUSTOMERS else "min_customers"
+        return None if self.min_customers is None else "min_customers"
 
     @property
     def tests_bundles(self) -> bool:
         """Whether clear bundles come first."""
         return self.rank == "surplus" or self.compares
+
+    @property
+    def least_customers(self) -> int:
+        """`min_customers`, or its default."""
+        return self.min_customers or MIN_CUSTOMERS
 
     @property
     def has_threshold(self) -> bool:

@@ -89,7 +89,7 @@ def trial(items, transactions, min_customers=10):
 
 def measures(items, utility, support, transactions, query):
     """What a ranking that tests bundles adds, from `expected` on."""
-    expected, customers, share, failed = trial(items, transactions, query.min_customers)
+    expected, customers, share, failed = trial(items, transactions, query.min_customers or 10)
     surplus = [] if query.compares else [round(float(utility * 10**6) * (1 - expected / support))]
     return expected, *(Decimal(units).scaleb(-6) for units in surplus), not failed, customers, share, failed
 

@@ -1,5 +1,7 @@
 """Who bought each of some patterns, and how much of its gains each of them gave."""
 
+from math import inf
+
 import numpy as np
 
 from miner.hashes import mix
@@ -16,6 +18,9 @@ PURCHASE = record("pattern customer gain orders")
 # `top` is the most that one customer gave. If shards left small customers out, it `is_partial`, and then
 # `customers` and `top` are lower bounds. If it `is_pending`, their reports do not settle the tests yet.
 BUYERS = record("customers gains top", is_partial=np.bool_, is_pending=np.bool_)
+
+_UNKNOWN = -1  # a `top` whose customer has lost an order
+_ENTRY_BYTES = 80  # with its slots, and the room to grow
 
 
 @inner
@@ -48,6 +53,9 @@ def _enter(table: Int32Array, entries: Records, count: int, purchases: Records, 
             new.gain = 0 if purchase.customer else purchase.gain
             table[slot] = count = count + 1
         entry, totals = entries[table[slot] - 1], buyers[purchase.pattern]
+        is_reduced = purchase.orders < 0 and (entry.customer != 0 or entry.orders + purchase.orders == 0)
+        if is_reduced and entry.gain == totals.top:
+            totals.top = _UNKNOWN
         if entry.customer:
             totals.customers += (entry.orders + purchase.orders > 0) - (entry.orders > 0)
             entry.gain += purchase.gain if purchase.orders > 0 else -purchase.gain
@@ -55,16 +63,19 @@ def _enter(table: Int32Array, entries: Records, count: int, purchases: Records, 
             totals.customers += purchase.orders
         entry.orders += purchase.orders
         totals.gains += purchase.gain * purchase.orders
-        totals.top = max(totals.top, entry.gain)
+        if totals.top != _UNKNOWN:
+            totals.top = max(totals.top, entry.gain)
     return count
 
 
 @kernel
 def _find_tops(entries: Records, buyers: Records) -> None:
-    for totals in buyers:
-        totals.top = 0
+    """Only those that are unknown. Until the end, each is kept as `_UNKNOWN` less the most so far."""
     for entry in entries:
-        buyers[entry.pattern].top = max(buyers[entry.pattern].top, entry.gain * (entry.orders > 0))
+        if entry.orders > 0 and buyers[entry.pattern].top <= _UNKNOWN:
+            buyers[entry.pattern].top = min(buyers[entry.pattern].top, _UNKNOWN - entry.gain)
+    for totals in buyers:
+        totals.top = max(totals.top, _UNKNOWN - totals.top)
 
 
 class Purchases:
@@ -73,7 +84,7 @@ class Purchases:
     def __init__(self) -> None:
         self._entries, self._count = np.zeros(0, PURCHASE), 0
         self._table: Int32Array = np.zeros(0, np.int32)
-        self._buyers, self._has_lost = np.zeros(0, BUYERS), False
+        self._buyers = np.zeros(0, BUYERS)
 
     @property
     def entries(self) -> Records:
@@ -82,10 +93,18 @@ class Purchases:
 
     def buyers(self, patterns: Int64Array) -> Records:
         self._buyers = grown(self._buyers, patterns.max(initial=0) + 1)
-        if self._has_lost:
+        if (self._buyers["top"][patterns] == _UNKNOWN).any():
             _find_tops(self._entries[: self._count], self._buyers)
-            self._has_lost = False
         return self._buyers.take(patterns)
+
+    @property
+    def nbytes(self) -> int:
+        return self._count * _ENTRY_BYTES
+
+    def drop_entries(self) -> None:
+        """Keep only the `buyers`. No purchase may follow for a pattern that has had one."""
+        _find_tops(self._entries[: self._count], self._buyers)
+        self._entries, self._count, self._table = np.zeros(0, PURCHASE), 0, np.zeros(0, np.int32)
 
     def add(self, purchases: Records) -> None:
         most = self._count + len(purchases)
@@ -95,11 +114,13 @@ class Purchases:
             self._table = np.zeros(2 << most.bit_length(), np.int32)
             _index(self._table, self._entries[: self._count])
         self._count = _enter(self._table, self._entries, self._count, purchases, self._buyers)
-        self._has_lost |= bool((purchases["orders"] < 0).any())
 
 
 class BuyerCounter(Counter):
+    """Past `max_bytes` it keeps only each pattern's totals, and so counts afresh when the orders change."""
+
     purchases: Purchases
+    max_bytes: float = inf
 
     def of(self, patterns: Patterns, deadline: Deadline) -> Records:
         """The patterns' `BUYERS`."""
@@ -107,8 +128,11 @@ class BuyerCounter(Counter):
         return self.purchases.buyers(numbers)
 
     def _start(self) -> None:
-        self.purchases = Purchases()
+        self.purchases, self._has_dropped = Purchases(), False
         self._customers: Int64Array = np.zeros(0, np.int64)  # by row, since a removed order is not kept
+
+    def _is_cluttered(self) -> bool:
+        return self._has_dropped or self.purchases.nbytes > self.max_bytes or super()._is_cluttered()
 
     def _add(self, holders: Holders, sign: int) -> None:
         store, rows = self._dataset.store, holders.row
@@ -120,3 +144,6 @@ class BuyerCounter(Counter):
             self._customers[rows] = self._dataset.customers(rows.astype(np.int64))
         purchases["customer"] = self._customers[rows]
         self.purchases.add(purchases)
+        if holders.first >= self._counted and self.purchases.nbytes > self.max_bytes:
+            self.purchases.drop_entries()
+            self._has_dropped = True

@@ -7,6 +7,8 @@ or a part of it is a histogram: how many orders of each size hold it. These add 
 In a small order, the remainder takes places that the item could have had. Its peers are therefore the orders
 with as many items besides the remainder's (Mantel and Haenszel 1959). Where all orders have one size it has
 no peers but its own kind, and the plain size says more. Each errs towards chance, so the lower counts.
+
+`screening.py` bounds this estimate from below, and must change with it: else the search would miss bundles.
 """
 
 from math import ceil

@@ -8,7 +8,7 @@ import numpy as np
 
 from miner.itemsets import Itemsets, Patterns
 from miner.ledger.store import Store
-from miner.native.arrays import Int64Array, Records, starts
+from miner.native.arrays import Int64Array, Records
 from miner.native.jit import kernel
 from miner.patterns import UNKNOWN_CUSTOMERS
 from miner.ranking import chance
@@ -93,7 +93,8 @@ def _test_customers(buyers: Records, places: Int64Array, min_customers: int, fig
         own, target = buyers[index], figures[place]
         target.customers = UNKNOWN_CUSTOMERS if own.is_partial else own.customers
         target.top_customer_share = np.nan if own.is_partial else own.top / max(own.gains, 1)
-        if own.is_pending:
+        decides = target.failed_test == CLEAR and min_customers > 1
+        if own.is_pending and (decides or not own.is_partial):  # unless it is partial, nothing was reported
             target.failed_test = PENDING
         elif target.failed_test == CLEAR:
             target.failed_test = customer_test(own.customers, own.top, own.gains, min_customers)
@@ -134,7 +135,10 @@ class Evidence:
             raise OutOf(Limit.PATTERNS)
         return compare(self._counts, patterns, deadline)
 
-    def _tests(self, patterns: Patterns, deadline: Deadline, is_shown: bool = False) -> Records:
+    def _tests(
+        self, patterns: Patterns, deadline: Deadline, is_shown: bool = False, is_hasty: bool = False
+    ) -> Records:
+        """If it `is_hasty` it tries one remainder at each size, so a failure of `PARTS` proves nothing."""
         figures, sizes = self._chance(patterns, deadline), np.diff(patterns.start)
         failed = figures["failed_test"]
         asked = np.flatnonzero(is_shown | ((failed == CLEAR) & (self._min_customers > 1)))
@@ -143,14 +147,25 @@ class Evidence:
             _test_customers(
                 self._counts.buyers(select(patterns, asked), deadline), asked, self._min_customers, figures
             )
-        if len(longer := np.flatnonzero(longer & ((failed == CLEAR) | (failed == PENDING)))):
-            parts = Numbering()
-            numbers = parts.number(chance.remainders(select(patterns, longer)))
-            first = starts(sizes[longer])[:-1]
-            of_parts = self._tests(parts.listed(), deadline)["failed_test"][numbers]
-            has_clear, has_pending = (
-                np.logical_or.reduceat(of_parts == test, first) for test in (CLEAR, PENDING)
-            )
-            is_pending = has_pending | (failed[longer] == PENDING)
-            failed[longer[~has_clear]] = np.where(is_pending, PENDING, PARTS)[~has_clear]
+        longer = np.flatnonzero(longer & ((failed == CLEAR) | (failed == PENDING)))
+        # One chain of clear parts is enough, and all the parts of a long pattern are far too many.
+        for are_parts_hasty in True, False:
+            if not len(longer):
+                break
+            verdicts = self._test_parts(select(patterns, longer), deadline, is_hasty, are_parts_hasty)
+            is_open = (verdicts == PARTS) & (sizes[longer] > 3) & (are_parts_hasty and not is_hasty)
+            is_settled = ~is_open & (verdicts != CLEAR) & (failed[longer] == CLEAR)
+            failed[longer[is_settled]], longer = verdicts[is_settled], longer[is_open]
         return figures
+
+    def _test_parts(
+        self, patterns: Patterns, deadline: Deadline, only_first: bool, is_hasty: bool
+    ) -> Int64Array:
+        """For each pattern `CLEAR` if a remainder is, or else `PENDING` if one is, or else `PARTS`."""
+        remainders, first, parts = chance.remainders(patterns), patterns.start[:-1], Numbering()
+        if only_first:
+            remainders, first = select(remainders, first), np.arange(len(first))
+        numbers = parts.number(remainders)
+        failed = self._tests(parts.listed(), deadline, is_hasty=is_hasty)["failed_test"][numbers]
+        has_clear, has_pending = (np.logical_or.reduceat(failed == test, first) for test in (CLEAR, PENDING))
+        return np.where(has_clear, CLEAR, np.where(has_pending, PENDING, PARTS))

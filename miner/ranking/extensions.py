@@ -106,7 +106,9 @@ def _merge(table: Table, run: Records, sign: int, limit: int, tally: Records, me
     for item in met:
         sums = tally[np.uint32(item)]
         support, gain, sums.support, sums.gain = sums.support, sums.gain, 0, 0
-        joins = by_support & (sign * support > 0) if sign else by_support & (support > RARE) | (gain > floor)
+        joins = (
+            by_support & (sign * support > 0) if sign else (by_support & (support > RARE)) | (gain > floor)
+        )
         if joins & ((limit == 0) | (np.uint32(table.place[np.uint32(item)] - 1) < limit)):
             _append(table, run, item, support + sign * RARE, gain + sign * floor)
         missed = max(missed, gain)
@@ -164,7 +166,7 @@ class Extensions(Counter):
     def __init__(self, dataset: Dataset, by_support: bool) -> None:
         super().__init__(dataset)
         self._by_support = by_support
-        self.max_bytes = self.starts = 0
+        self.max_bytes = self.builds = 0
 
     @property
     def patterns(self) -> Patterns:
@@ -196,7 +198,10 @@ class Extensions(Counter):
         numbers = self.numbers(patterns, deadline)
         if len(stale := numbers[self.table.runs["floor"][numbers] >= least]):
             for holders in find_holders(self._dataset.store, select(self.patterns, stale), range(len(stale))):
+                self._require_room()
                 self._count(holders, stale[holders.first : holders.last], 0)
+                if holders.last < len(stale) and not deadline.left:
+                    raise OutOf(Limit.TIME)
         return self.richest(numbers, self.table.runs["best"][numbers], least, is_free)
 
     def _start(self) -> None:
@@ -204,7 +209,7 @@ class Extensions(Counter):
         self.table = Table(np.zeros(0, _RUN), none, none, np.zeros(0, np.int64), none, state)
         self._tally, self._met = np.zeros(0, _TALLY), none
         self._first_slots, self._first_entries = 0, self._dataset.store.entries
-        self.starts += 1
+        self.builds += 1
 
     def _is_cluttered(self) -> bool:
         """Past this, the extensions that rows have brought since cost more than counting afresh does."""
@@ -214,10 +219,14 @@ class Extensions(Counter):
 
     def _add(self, holders: Holders, sign: int) -> None:
         before, is_new = int(self.table.state[0]["used"]), holders.first >= self._counted
-        if is_new and before * _SLOT_BYTES > self.max_bytes:
-            raise OutOf(Limit.MEMORY)
+        if is_new:
+            self._require_room()
         self._count(holders, np.arange(holders.first, holders.last), 0 if is_new else sign)
         self._first_slots += (int(self.table.state[0]["used"]) - before) * is_new
+
+    def _require_room(self) -> None:
+        if self.table.state[0]["used"] * _SLOT_BYTES > self.max_bytes:
+            raise OutOf(Limit.MEMORY)
 
     def _count(self, holders: Holders, numbers: Int64Array, sign: int) -> None:
         arena, items = self._dataset.store.arena, len(self._dataset.store.names)

@@ -16,7 +16,7 @@ from miner.ranking.chance import CLEAR, MIN_CLEAR_SUPPORT
 from miner.ranking.evidence import LocalCounts, compare
 from miner.ranking.extensions import Extensions, ItemExtensions
 from miner.ranking.screening import screen
-from miner.search.contract import Deadline, Goal
+from miner.search.contract import Deadline, Goal, Limit, OutOf
 from miner.search.numbering import Numbering
 from miner.stats import Work
 
@@ -42,9 +42,9 @@ class PairSearch:
         """Patterns that include every clear one, or None if over `most_pairs` pairs may be clear."""
         for table in self._pairs, self._triples, self._rich_triples:
             table.max_bytes = goal.max_stack_bytes // 2
-        starts = self._pairs.starts
+        builds = self._pairs.builds
         self._pairs.catch_up()
-        is_new = self._pairs.starts > starts
+        is_new = self._pairs.builds > builds
         self.fell_short &= not is_new
         if is_new and any(len(self._screened(deadline, most)) > most_pairs / 4 for most in _COMMONEST):
             return None
@@ -64,7 +64,8 @@ class PairSearch:
     def richest(self, goal: Goal, repeats: Int64Array, deadline: Deadline) -> Iterator[tuple[Patterns, int]]:
         """At falling bars, patterns that include all which earn the bar and whose items have `repeats` left.
 
-        Call `above_chance` first. It ends at the goal's threshold, or where the tables leave out too much.
+        Call `above_chance` first. It ends at the goal's threshold, or where the tables leave out too much or
+        do not fit.
         """
         items, totals = self._pairs.patterns.item, self._counts.dataset.store.totals
         numbers, best = np.arange(len(items)), self._pairs.table.runs["best"][: len(items)]
@@ -85,7 +86,13 @@ class PairSearch:
             if goal.min_size == 1:
                 found.append(np.flatnonzero(totals["gain"] >= bar).astype(np.int32)[:, None])
             if goal.max_size > 2:
-                found.append(self._rich_triples.richest_of(_flat(pairs), bar, is_free, deadline))
+                try:
+                    found.append(self._rich_triples.richest_of(_flat(pairs), bar, is_free, deadline))
+                except OutOf as error:
+                    if error.limit is not Limit.MEMORY:
+                        raise
+                    self.fell_short = True
+                    return
             yield _distinct(*found), bar
 
     def _screened(self, deadline: Deadline, most_items: int | None = None) -> Int32Array:

@@ -1,6 +1,7 @@
 """Puts a query's patterns in the order of its ranking."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from functools import partial
 from math import inf
 from typing import NamedTuple
@@ -27,6 +28,18 @@ _FEW = 50_000  # patterns that pass a threshold, and can be compared with the wi
 # then soon has enough. If it has not, the pairs serve after all.
 MOST_PAIRS, DEEPEST = 3_000, 100_000
 FEW_ROWS = 5_000  # an included item in so few has few patterns, and counting all pairs would be waste
+
+
+class _Route(Enum):
+    """Where the clear patterns come from."""
+
+    FEW_PAIRS = auto()  # the pairs, while at most `MOST_PAIRS` may be clear
+    SHORT_WALK = auto()  # a search by utility, down to `DEEPEST`
+    ALL_PAIRS = auto()  # the pairs, since that search did not fill the list
+    LONG_WALK = auto()  # a search by utility of any depth, since the pairs do not fit in memory
+
+
+_BY_PAIRS = _Route.FEW_PAIRS, _Route.ALL_PAIRS
 
 
 class Ranking(NamedTuple):
@@ -61,9 +74,9 @@ class Ranker:
             new_search = partial(AnyOf, self._searched, new_search)
         self._search = None if query.tests_bundles or query.max_repeats else new_search()
         self._clear, self._others = Walk(new_search), Walk(new_search)
-        self._evidence = Evidence(sources.tested, self._searched, query.min_customers)
+        self._evidence = Evidence(sources.tested, self._searched, query.least_customers)
         self._pairs = pairs if (query.max_size or inf) <= SHORT else None
-        self._most_pairs: float = MOST_PAIRS
+        self._route = _Route.FEW_PAIRS
 
     def rank(self, goal: Goal | None, most: int, deadline: Deadline) -> Ranking:
         """The list, of at most `most` patterns. Without a goal, no pattern can pass."""
@@ -113,24 +126,37 @@ class Ranker:
         if not self._pairs:
             return walk.run(listing, goal, self._above_chance, deadline)
         is_narrow = goal.include and self._searched.store.totals[goal.include[-1]]["support"] < FEW_ROWS
-        if is_narrow and self._most_pairs < inf:
-            self._most_pairs = 0
-        if self._most_pairs and self._list_clear_from_pairs(listing, goal, deadline):
+        if is_narrow and self._route is _Route.FEW_PAIRS:
+            self._route = _Route.SHORT_WALK
+        if self._route in _BY_PAIRS and self._list_clear_from_pairs(listing, goal, deadline):
             return None
-        self._most_pairs = 0
-        self._pairs.forget()
-        shallow = goal._replace(max_patterns=min(goal.max_patterns, DEEPEST))
-        stopped = walk.run(listing, shallow, self._above_chance, deadline)
-        if not stopped or stopped.limit is Limit.TIME:
-            return stopped
-        self._most_pairs = inf
-        walk.forget()
-        self._list_clear_from_pairs(listing, goal, deadline)
-        return None
+        if self._route is _Route.SHORT_WALK:
+            shallow = goal._replace(max_patterns=min(goal.max_patterns, DEEPEST))
+            stopped = walk.run(listing, shallow, self._above_chance, deadline)
+            if not stopped or stopped.limit is Limit.TIME:
+                return stopped
+            self._route = _Route.ALL_PAIRS
+            walk.forget()
+            if self._list_clear_from_pairs(listing, goal, deadline):
+                return None
+        stopped = walk.run(listing, goal, self._above_chance, deadline)
+        if stopped and stopped.limit is not Limit.TIME:  # neither fits, and other orders may suit either
+            self._route = _Route.FEW_PAIRS
+        return stopped
 
     def _list_clear_from_pairs(self, listing: Listing, goal: Goal, deadline: Deadline) -> bool:
+        """If the pairs cannot serve, it turns to a walk and returns False."""
         assert self._pairs
-        if (patterns := self._pairs.above_chance(goal, self._most_pairs, deadline)) is None:
+        most, otherwise = MOST_PAIRS if self._route is _Route.FEW_PAIRS else inf, _Route.SHORT_WALK
+        try:
+            patterns = self._pairs.above_chance(goal, most, deadline)
+        except OutOf as error:
+            if error.limit is not Limit.MEMORY:
+                raise
+            patterns, otherwise = None, _Route.LONG_WALK
+        if patterns is None:
+            self._route = otherwise
+            self._pairs.forget()
             return False
         found = self._counted(patterns, self._sources.tested.dataset.store.names.text, goal, deadline)
         itemsets = by_number(found, listing.names)
@@ -152,7 +178,7 @@ class Ranker:
         is_plain = (
             self._query.rank == "surplus" and goal.max_size > 1 and not (goal.include or goal.include_any)
         )
-        if self._pairs and self._most_pairs and is_plain:
+        if self._pairs and self._route in _BY_PAIRS and is_plain:
             # Where the tables fell short, the walk is needed anyway, and it finds the richest patterns too.
             if self._pairs.fell_short and walk.is_shallow:
                 shallow = goal._replace(max_patterns=min(goal.max_patterns, FIRST_DEPTH))

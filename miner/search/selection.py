@@ -82,7 +82,7 @@ def take(source: Itemsets, chosen: Int64Array) -> Itemsets:
 
 
 def select(source: Patterns, chosen: Int64Array) -> Patterns:
-    """`take`, without counts."""
+    """`take`, without counts. `start` stands in for them, since it is long enough."""
     return Patterns(*take(Itemsets(*source, source.start, source.start), chosen)[:2])
 
 

@@ -61,7 +61,7 @@ def answer(
     work = _work(len(items), Orders.of(rows, chosen, customers), room)
     found, rules = empty(room, SHORT * room), work.rules[0]
     rules["min_size"], rules["max_size"] = query.min_size or 1, query.max_size
-    rules["threshold"], rules["min_customers"] = min(threshold, gains + 1), query.min_customers
+    rules["threshold"], rules["min_customers"] = min(threshold, gains + 1), query.least_customers
     rules["steps_left"], place = _STEPS + _STEPS_AN_ENTRY * entries, np.zeros(len(names), np.int32)
     kinds = (
         [search.CLEAR_ONES, *[search.OTHERS] * (not query.only_clear)]

@@ -68,7 +68,7 @@ class Candidates:
         self._query, self.names = query, ItemNumbers()
         self.names.number(list({*query.include, *query.include_any, *query.exclude}))
         self.numbering, self.sized, self._bought = Numbering(), Numbering(), Numbering()
-        self._most_customers = max(FIRST_CUSTOMERS, query.min_customers)
+        self._most_customers = max(FIRST_CUSTOMERS, query.least_customers)
         self._asked: Int32Array = np.zeros(0, np.int32)  # the items of the latest request
         # These are of the latest round.
         self.itemsets = empty()

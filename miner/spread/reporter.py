@@ -30,7 +30,7 @@ _BUDGET, _NOTHING = Budget(), np.zeros(0, np.int64)
 
 
 class Reporter:
-    """Keep one for each standing query: then a report costs what changed since the last."""
+    """Keep one for each standing query: then its counts follow the changes. Customers are listed anew."""
 
     def __init__(self) -> None:
         self._part: _Part | None = None

@@ -117,3 +117,10 @@ def test_waiting_orders_are_told_of_even_after_many_results(iihum, jsonl, form):
     path = jsonl(*orders, orders[-1] | {"time": "2024-03-09T12:00:00Z"})
     done = iihum("mine", path, "--top-k", 1, "--window", "7d", "--stream-field", "store", "--format", form)
     assert "s24: 1 pattern in 1 transaction worth 1, and 1 more waiting" in done.output + done.log
+
+
+def test_a_shop_with_too_few_customers_is_told_which_options_to_look_at(iihum, jsonl):
+    orders = [{"items": {"tea": 1, "jam": 1}}] * 20 + [{"items": {"egg": 1, f"x{n}": 1}} for n in range(200)]
+    for customers, is_told in (3, True), (500, False):
+        path = jsonl(*(order | {"customer": 1 + n % customers} for n, order in enumerate(orders)))
+        assert ("--min-customers 1" in iihum("mine", path).output) == is_told

@@ -12,7 +12,9 @@ import pytest
 from benchmarks.quest import planted
 from miner import BadInput, Batch, Budget, Miner, Query
 from miner.native.arrays import starts
-from miner.ranking import extensions, listing, ranker
+from miner.ranking import evidence, extensions, holders, listing, ranker
+from miner.ranking.buyers import BUYERS, Purchases
+from miner.ranking.chance import CHANCE, CLEAR, FIGURES, PENDING
 from miner.ranking.pairs import PairSearch
 from miner.rows import Rows, merge_repeats
 from miner.short import answer as short
@@ -85,7 +87,8 @@ def test_what_rides_along_with_a_rise_comes_after_what_is_clear():
 def test_the_settings_of_the_tests_ask_for_a_ranking_that_has_them():
     assert Query(top_k=5, only_clear=True).rank == Query(min_utility=5, min_customers=3).rank == "surplus"
     assert "min_customers" not in Query(min_customers=10).as_dict()  # so a stored query stays the same
-    for given in {"only_clear": True}, {"min_customers": 3}:
+    assert Query(top_k=5, min_customers=10) == Query(rank="surplus", top_k=5)
+    for given in {"only_clear": True}, {"min_customers": 3}, {"min_customers": 10}:
         with pytest.raises(BadInput, match="needs rank surplus, rise or fall"):
             Query(rank="utility", **given)
     with pytest.raises(BadInput, match="at least 1"):
@@ -202,6 +205,69 @@ def test_counting_that_is_stopped_goes_on_at_the_next_refresh():
     results = [miner.patterns(stop=stop) for _ in range(12)]
     assert results[0].reason == "the search was stopped early"
     assert results[-1][:20] == miner.mine(Query())[:20]
+
+
+def test_the_search_by_utility_serves_if_the_pairs_do_not_fit():
+    random, miner, query = Random(1), Miner(), Query(rank="surplus", max_size=2, top_k=20)
+    bundles = [{f"a{number % 30}": 50, f"b{number % 30}": 50} for number in range(6000)]
+    miner.add({"items": dict.fromkeys(random.sample(range(900), 40), 1) | bundle} for bundle in bundles)
+    cramped = miner.mine(query, Budget(max_bytes=2**23))
+    assert (cramped.complete, cramped.clear.sum()) == (True, 20)
+    assert cramped.to_arrow() == miner.mine(query).to_arrow()
+
+
+def test_customers_that_do_not_fit_are_counted_without_being_kept(monkeypatch):
+    held, add = [], Purchases.add
+    monkeypatch.setattr(Purchases, "add", lambda self, new: held.append(self.nbytes) or add(self, new))
+    monkeypatch.setattr(holders, "_ROWS_AT_ONCE", 4000)
+    random, query, budget = Random(1), Query(max_repeats=0), Budget(max_bytes=2**23)
+    miner = Miner(query, budget=budget, window=6000)
+    for count in 6000, 50, 50:
+        baskets = [
+            {item: random.randint(1, 99) for item in random.sample(range(14), 9)} for _ in range(count)
+        ]
+        miner.add({"customer": random.randint(1, 3000), "items": items} for items in baskets)
+        held.clear()
+        found, most = miner.patterns(), max(held)
+        assert (found.complete, found.to_arrow()) == (True, miner.mine(query, Budget()).to_arrow())
+        assert most <= budget.max_bytes // 4 < max(held)
+
+
+def test_a_long_kit_is_clear_without_a_test_of_all_its_parts():
+    kit, miner = [f"part {number}" for number in range(24)], Miner()
+    others = [{f"{order} {line}": 1 for line in range(24)} for order in range(460)]
+    miner.add({"items": items} for items in [dict.fromkeys(kit, 1)] * 30 + others)
+    [found] = miner.mine(
+        Query(rank="surplus", include=kit, min_size=24, max_size=24), Budget(max_bytes=2**26)
+    )
+    assert (found.clear, found.customers) == (True, 30)
+
+
+@pytest.mark.parametrize("clear_pair", [None, "ab", "ad", "cd"])
+def test_a_long_bundle_is_clear_by_any_chain_of_parts(clear_pair):
+    """Every other pair is mostly one customer's."""
+    pairs = ["ab", "ac", "ad", "bc", "bd", "cd"]
+    orders = [Order(dict.fromkeys(pair, 900), "A") for pair in pairs if pair != clear_pair]
+    orders += bought([None] * 30, dict.fromkeys("abcd", 1)) + bought([None] * 400, dict.fromkeys("wxyz", 1))
+    assert first_with(orders + OTHERS, list("abcd")).failed_test == (None if clear_pair else "parts")
+
+
+@pytest.mark.parametrize(
+    ("is_partial", "before", "min_customers", "after"),
+    [
+        (True, CLEAR, 10, PENDING),
+        (True, CLEAR, 1, CLEAR),
+        (True, CHANCE, 10, CHANCE),
+        (False, CHANCE, 1, PENDING),
+    ],
+)
+def test_shards_are_asked_for_more_customers_only_where_those_decide(
+    is_partial, before, min_customers, after
+):
+    buyers, figures = np.zeros(1, BUYERS), np.zeros(1, FIGURES)
+    buyers["is_pending"], buyers["is_partial"], figures["failed_test"] = True, is_partial, before
+    evidence._test_customers(buyers, np.arange(1), min_customers, figures)
+    assert figures["failed_test"].tolist() == [after]
 
 
 def test_too_little_memory_for_the_pairs_is_said():

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from miner.formats.writers.patterns import render
 from miner.formats.writers.workbook import workbook
 from miner.options import Options
-from miner.query import MIN_CUSTOMERS, Budget, Query
+from miner.query import Budget, Query
 from miner.text import clean_name
 from miner.view import View
 from miner.window import Window, spell_window
@@ -158,7 +158,7 @@ class Api:
         if query:
             own = view.query
             if query.get("rank") in ("utility", "loss"):  # these test no bundles
-                own = replace(own, only_clear=False, min_customers=MIN_CUSTOMERS)
+                own = replace(own, only_clear=False, min_customers=None)
             view = replace(view, query=Query(**_stated(own) | query).in_zone(self._source.zone))
         most = asdict(self._budget)
         asked = Budget(**most | budget)

@@ -14,8 +14,9 @@ _SENTENCES = {
 
 def explain(failed_test: str, query: Query) -> str:
     """A sentence that is true of every pattern which fails this test under this query."""
-    text = _SENTENCES[failed_test].format(min_customers=query.min_customers)
-    text = f"in the earlier window, {text}" if query.rank == "fall" and failed_test != "size" else text
+    text = _SENTENCES[failed_test].format(min_customers=query.least_customers)
+    if query.rank == "fall" and failed_test != "size":
+        text = f"in the earlier window, {text}".replace("orders hold", "orders held")
     return f"{text[0].upper()}{text[1:]}."
 
 

@@ -116,6 +116,11 @@ def hints(result: "PatternSet", summary: Summary) -> Iterator[str]:
             yield "No pattern passes this query. --top-k 20, given alone, shows the best that there are."
     if total and result.clear is not None and not summary.clear and query.max_size != 1:
         yield f"No bundle that passes this query is clear, so these go by {order_of_rest(query)}."
+        if any(pattern.failed_test == "customers" for pattern in result[:100]):
+            yield (
+                "Some have too few customers. Does --customer-column or --customer-field name the buyer? "
+                "In a shop with a handful of buyers, give --min-customers 1."
+            )
     if total < _FEW:
         return
     if summary.commonest and 2 * summary.commonest_patterns > total:
