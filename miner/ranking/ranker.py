@@ -128,6 +128,7 @@ class Ranker:
         is_narrow = goal.include and self._searched.store.totals[goal.include[-1]]["support"] < FEW_ROWS
         if is_narrow and self._route is _Route.FEW_PAIRS:
             self._route = _Route.SHORT_WALK
+            self._pairs.forget()
         if self._route in _BY_PAIRS and self._list_clear_from_pairs(listing, goal, deadline):
             return None
         if self._route is _Route.SHORT_WALK:
