@@ -1,7 +1,5 @@
 """Seeded random transactions and queries."""
 
-from string import ascii_letters
-
 from miner import Query
 from tests.oracle import Order
 
@@ -81,7 +79,7 @@ def bundled_basket_maker(random):
     bundles = [random.sample(ITEMS, random.randint(2, 3)) for _ in range(random.randint(1, 5))]
 
     customers = random.choice(
-        [[None], [None, *"ABC"], [*"AAAAAAAAAAAAAAAAABCDEFGHIJKLMNOPQRS"], [*ascii_letters]]
+        [[None], [None, *"ABC"], [*"AAAAAAAAAAAAAAAAABCDEFGHIJKLMNOPQRS"], [f"c{n}" for n in range(52)]]
     )
 
     def basket():
