@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,6 +18,7 @@ from tests.shop import Shop
 
 _LINES, _AT_ONCE, _ITEMS = 4_000_000, 1000, 20_000
 _START = 1_700_000_000_000
+_SETTLING_SECONDS = 12  # an idle worker gives back what a backlog has left free
 _QUERY = "--top-k", 100, "--max-size", 2
 _VIEWS = "".join(
     f'[views.{name}{window}]\nwindow = "{window}"\ntotal = {total}\n'
@@ -63,6 +65,7 @@ def _held(shop: Shop, worker: Worker, case: Case, first: int, last: int) -> np.n
     shop.send(_messages(case, first, last))
     worker.wait_for(lambda: worker.metric("iihum_transactions_total") == last, "the orders", 600)
     worker.wait_for(lambda: not worker.metric("iihum_unpublished_seconds"), "the sets", 600)
+    time.sleep(_SETTLING_SECONDS)
     return np.array([worker.metric("iihum_memory_bytes"), worker.metric("iihum_changelog_bytes")])
 
 

@@ -29,7 +29,7 @@ spec:
               app.kubernetes.io/name: iihum
       containers:
         - name: worker
-          image: iihum:0.2.0
+          image: iihum:0.3.0
           envFrom:
             - configMapRef:
                 name: iihum

@@ -29,6 +29,7 @@ class Message:
     partition: int | None = None  # None in a file
     offset: int = 0  # or its row in the file
     timestamp: int = 0  # Kafka's, or the moment at which it was read
+    names_stream: bool = True  # False once a cancel has been given the stream that it did not name
     catalog: int = 0  # which of the catalogs was in force then
 
 
@@ -215,7 +216,7 @@ def with_streams(messages):
     for message in messages:
         known = streams["order", message.order] if message.order else streams["line", message.line]
         if message.stream or len(known) == 1:
-            yield message if message.stream else replace(message, stream=min(known))
+            yield message if message.stream else replace(message, stream=min(known), names_stream=False)
 
 
 class Places:
@@ -293,13 +294,19 @@ def whole_orders(messages, settings, places):
 
 def orders_of_lines(messages, settings, places):
     by_id, cancels, lines, order_of = defaultdict(list), defaultdict(list), defaultdict(list), {}
+    early, seen = defaultdict(list), set()  # cancels of a line that have neither a stream nor an order yet
     for message in messages:
+        if message.order and message.line and not message.names_stream and message.order not in seen:
+            early[message.order, message.line].append(message)
+            continue
+        seen.add(message.order)
         order = order_of[message] = places.key_of(message)
         if not order:
             continue
         places.note(order, message)
         if message.line:
-            by_id[message.stream if settings.unique_line_ids else order, message.line].append(message)
+            own = by_id[message.stream if settings.unique_line_ids else order, message.line]
+            own += [*early.pop((message.order, message.line), ()), message]
         else:
             (cancels[order] if message.op == "cancel" else by_id[message]).append(message)
     for own in by_id.values():

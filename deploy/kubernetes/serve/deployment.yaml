@@ -29,7 +29,7 @@ spec:
               app.kubernetes.io/name: iihum-serve
       containers:
         - name: serve
-          image: iihum:0.2.0
+          image: iihum:0.3.0
           args: [serve, --host, 0.0.0.0]
           envFrom:
             - configMapRef:
