@@ -1,6 +1,6 @@
 """Joins batches, such as those of several files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from itertools import count, filterfalse
 from typing import Any
@@ -15,26 +15,32 @@ _COLUMNS = [field.name for field in fields(Batch) if field.name not in ("rows", 
 _ABSENT = {"times": NO_TIME, "arrivals": NO_TIME, "versions": NO_VERSION}  # else 0
 
 
-def _column(name: str, batches: Sequence[Batch]) -> Any:
-    """None for a column in which no row has a value."""
+def _joined(name: str, batches: Sequence[Batch]) -> Any:
     parts = [getattr(batch, name) for batch in batches]
-    present = [part for part in parts if part is not None]
-    if not present or isinstance(given := present[0], int):
-        return present[0] if present else None
-    pairs, absent = zip(parts, map(len, batches), strict=True), _ABSENT.get(name, 0)
+    given = next((part for part in parts if part is not None), None)
+    pairs = zip(parts, map(len, batches), strict=True)
     if isinstance(given, np.ndarray):
-        filled = (np.full(size, absent, given.dtype) if part is None else part for part, size in pairs)
-        values = np.concatenate(list(filled)) if parts[1:] else given
-        return values if np.count_nonzero(values != absent if absent else values) else None
+        absent = _ABSENT.get(name, 0)
+        return np.concatenate([np.full(size, absent, given.dtype) if p is None else p for p, size in pairs])
     if isinstance(given, Sequence):
-        texts = flatten(part or [None] * size for part, size in pairs)
-        return texts if name == "streams" or any(texts) else None
-    return {key: value for part in parts for key, value in (part or {}).items()} or None
+        return flatten(part or [None] * size for part, size in pairs)
+    if isinstance(given, Mapping):
+        return {key: value for part in parts for key, value in (part or {}).items()}
+    return given
 
 
 def joined_columns(batches: Sequence[Batch]) -> dict[str, Any]:
-    """All of a batch's fields but its rows and their names."""
-    return {name: _column(name, batches) for name in _COLUMNS}
+    """All of a batch's fields but its rows and their names. A column in which no row has a value is None."""
+    columns = {
+        name: _joined(name, batches) if batches[1:] else getattr(batches[0], name) for name in _COLUMNS
+    }
+    for name, values in columns.items():
+        if type(values) is np.ndarray:
+            is_empty = not np.count_nonzero(values != _ABSENT[name] if name in _ABSENT else values)
+        else:
+            is_empty = type(values) in (list, dict) and name != "streams" and not any(values)
+        columns[name] = None if is_empty else values
+    return columns
 
 
 def join_batches(batches: Sequence[Batch]) -> Batch:

@@ -177,6 +177,9 @@ SAME = {
         14,
     ),
     "an included tax": (f"{SOLD},vat|1,a,1,12,2|1,b,2,6,2", "--tax-column vat", 20),
+    "a cost beside a named price": ("order,item,quantity,p,cost|1,a,2,10,3", "--price-column p", 14),
+    "a price that is called cost": ("order,item,quantity,cost|1,a,2,10", "--price-column cost", 20),
+    "a refund in full": (f"{SOLD},total,refunded_amount|1,a,2,10,20,20|2,a,1,4,4,1|3,b,1,3,3,0", "", 7),
     "a field option": ("order,item,quantity,p|1,a,2,10", "--price-field p", 20),
     "a column option": ("order,item,quantity,p|1,a,2,10", "--price-column p", 20),
 }
@@ -299,14 +302,6 @@ def test_one_null_is_a_bad_row_and_no_reason_for_another_layout(role, cause, tmp
 
 def test_a_row_of_units_may_have_dashes_for_none(tmp_path):
     assert totals(read(save(tmp_path, f"{SOLD}\n-,,-,$\n1,a,2,5\n"))) == (1, 10)
-
-
-def test_a_cost_beside_a_named_price_is_not_passed_over_in_silence(tmp_path, caplog):
-    table, messages = both(tmp_path, "order,item,quantity,p,cost|1,a,2,10,3")
-    assert totals(read(table, price_column="p"))[1] == 20
-    [warning] = caplog.messages
-    subtracted = read(table, price_column="p", **keywords(warning.split("`")[1]))
-    assert totals(subtracted) == totals(read(messages, price_column="p")) == (1, 14)
 
 
 def test_a_net_total_beside_a_gross_one_needs_no_option(tmp_path):

@@ -326,7 +326,8 @@ def test_a_wrong_encoding_is_refused(tmp_path):
     ("header", "options", "amount"),
     [
         ("quantity,price,cost", {}, 4),
-        ("quantity,price,cost", {"price_column": "PRICE"}, 10),
+        ("quantity,price,cost", {"price_column": "PRICE"}, 4),
+        ("quantity,price,cost", {"price_column": "PRICE", "cost_column": ""}, 10),
         ("quantity,price,profit", {}, 3),
         ("quantity,price,profit", {"quantity_column": "quantity"}, 10),
         ("quantity,price,profit", {"profits": {"tea": 7}}, 14),
@@ -419,7 +420,7 @@ def test_damaged_tables_are_read_or_refused_and_never_crash(tmp_path):
 
 
 def test_amounts_that_seldom_repeat_are_read_without_a_dictionary(tmp_path, monkeypatch):
-    monkeypatch.setattr("miner.formats.tables.dictionary._CACHED", 10)
+    monkeypatch.setattr("miner.formats.values.dictionary._CACHED", 10)
     monkeypatch.setattr("miner.formats.input_file.BLOCK", 400)
     amounts = [f"{line % 150}.123456" for line in range(200)]
     rows = [f"{line % 100}.5,item {line // 100},{amount}" for line, amount in enumerate(amounts)]

@@ -17,7 +17,9 @@ from miner.formats.limits import MAX_ITEMS, MAX_NAME_LENGTH
 from miner.formats.questions import question
 from miner.formats.rejection import shown
 from miner.formats.request import Request
+from miner.formats.values.dictionary import PADDING, Dictionary
 from miner.formats.values.item_text import read_names
+from miner.formats.values.packed_text import page_of
 from miner.formats.values.times import from_epoch
 from miner.native.arrays import grown
 from miner.rows import Rows
@@ -51,9 +53,7 @@ class _Reader:
 
     def __init__(self, size: int, rules: spmf_lines.Rules) -> None:
         self.rules = rules
-        self.names = spmf_lines.ItemTable(
-            np.zeros(2**15, np.uint64), np.zeros(2**12, np.int64), np.zeros(0, np.uint8)
-        )
+        self.names, self._last_line = Dictionary(size=2**15), np.zeros(0, np.int64)
         block = min(size, 2 * BLOCK)
         rows, entries = size // 24 + block // 5 + 2, size // 5 + block // 2
         self.rows = Rows(np.zeros(rows, np.int64), np.empty(entries, np.int32), np.empty(entries, np.int64))
@@ -63,35 +63,32 @@ class _Reader:
         self.state["line"] = 1
 
     def begin(self, block: bytes) -> None:
-        self._text = np.frombuffer(block + spmf_lines.PADDING, np.uint8)
+        self._page = page_of(np.frombuffer(block + PADDING, np.uint8))
         self.state["at"] = 0
         (start, item, utility), count = self.rows, self.state["rows"]
         self.stamps = grown(self.stamps, rows := count + len(block) // 5 + 2)
         start = grown(start, rows)
         entries = start[count] + len(block) // 2
         self.rows = Rows(start, grown(item, entries), grown(utility, entries))
-        used = self.names.start[self.state["names"]]
-        self.names = self.names._replace(pool=grown(self.names.pool, used + len(block)))
 
     def next_bad_line(self) -> int:
         """Read on in the block. Gives the status of the next bad line, or DONE."""
         while True:
+            table = self.names.make_room(len(self._page.text))
+            if len(self._last_line) < len(table.keys):
+                self._last_line = np.zeros(len(table.keys), np.int64)
+            items = spmf_lines.Items(table, self._last_line)
             status = spmf_lines.read_lines(
-                self._text, self.names, self.rows, self.stamps, self._states, self.rules
+                self._page, items, self.rows, self.stamps, self._states, self.rules
             )
             if status != spmf_lines.FULL:
                 return status
-            slots = np.zeros(4 * len(self.names.slots), np.uint64)
-            spmf_lines.rehash(self.names.slots, slots)
-            self.names = spmf_lines.ItemTable(
-                slots, grown(self.names.start, len(slots) // 5), self.names.pool
-            )
 
     def transactions(self, bad: BadRows) -> tuple[Rows, list[str]]:
         start = self.rows.start[: self.state["rows"] + 1]
         rows = Rows(start, self.rows.item[: start[-1]], self.rows.utility[: start[-1]])
-        pool = self.names.pool[: self.names.start[self.state["names"]]].tobytes()
-        names = pool.decode().split(" ")[:-1]
+        pool = self.names.lines()
+        names = pool.decode().split("\n")[:-1]
         if not pool.isascii():  # two spellings may be one name
             names, codes, _ = read_names(names, "an item")
             rows = rows._replace(item=codes[rows.item])

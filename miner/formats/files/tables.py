@@ -20,7 +20,6 @@ from miner.formats.infer.header import Header, look_for
 from miner.formats.infer.sample import SAMPLE_LINES, discounted_orders
 from miner.formats.rejection import shown
 from miner.formats.request import Progress, Request
-from miner.formats.roles import fits
 from miner.formats.rules.plan import Plan, Report
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.orders import TableReader
@@ -67,8 +66,6 @@ def _with_shared_fields(request: Request, table: Table) -> Request:
     roles = paths.keys() - request.columns.named().keys() - {"order", "stream"}
     if roles & {"price", "utility"} and request.columns.named().keys() & {"price", "utility"}:
         roles -= {"price", "utility"}
-    if "price" in roles and fits(paths["price"], "price"):
-        roles.remove("price")  # it is found anyway, and then so is a cost
     return request.with_options({f"{role}_column": paths[role] for role in roles if paths[role]})
 
 

@@ -12,7 +12,7 @@ from miner.formats.infer.header import Header
 from miner.formats.infer.sample import Sample, agree
 from miner.formats.infer.totals import as_price, as_total, naming
 from miner.formats.layout import DiscountForm
-from miner.formats.questions import Keywords, advice, question
+from miner.formats.questions import Keywords, question
 from miner.formats.roles import OF_LINE, OF_ORDER, TOTALS, key, rank, says
 from miner.formats.rules.plan import DISCOUNTS, OF_LINES, OF_ORDERS, Plan, discount_form
 from miner.formats.tables.lines import OrderLines
@@ -151,20 +151,14 @@ class _Inference:
         )
 
     def _with_cost(self, plan: Plan) -> Plan:
-        """A cost is looked for only beside a price that was not named."""
+        """A cost is looked for only beside a price, as in messages."""
         sample, header = self.sample, self.header
-        if "price" in header.chosen and "price" not in header.named:
+        if "price" in header.chosen:
             costs = [at for at in header.like("cost") if sample.has_numbers(at) or header.is_filled(at)]
             # One that only repeats quantity x price is the customer's cost.
             header.choose(
                 "cost", [at for at in costs if not agree(sample.stages(plan).gross, sample[at], 0).all()]
             )
-        elif "price" in header.named and "price" in plan and "cost" not in header.named:
-            for place in sample.like("cost")[:1]:
-                choices = (header.naming(cost=place), "if it should be"), (header.naming(cost=None), "if not")
-                log.warning(
-                    "%s is not subtracted from a named price. %s", header.shown(place), advice(*choices)
-                )
         if (cost := header.place("cost")) is None:
             return plan
         with np.errstate(all="ignore"):

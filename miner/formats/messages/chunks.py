@@ -72,11 +72,9 @@ def chunk_of(
     if not (good := ~(bad | fields.skipped)).all():
         batch, origin, place = batch[good], origin[good], place[good]
         currencies = currencies and list(compress(currencies, good.tolist()))
-    voided = int((fields.voided & ~bad).sum()), int(entries.voided[~bad].sum())
-    skipped = fields.skipped & ~bad
-    return Chunk(
-        batch, origin, place, currencies, int(skipped.sum()), voided, int(entries.credit_notes[good].sum())
-    )
+    voided = int(np.count_nonzero(fields.voided & ~bad)), int(entries.voided @ ~bad)
+    skipped, credit_notes = map(np.count_nonzero, (fields.skipped & ~bad, entries.credit_notes & good))
+    return Chunk(batch, origin, place, currencies, int(skipped), voided, int(credit_notes))
 
 
 def joined(

@@ -11,7 +11,7 @@ from miner.formats.layout import Layout, Pricing, is_given
 from miner.formats.messages import baskets, changes
 from miner.formats.messages.hints import Hints
 from miner.formats.messages.labels import Labels, clean_label
-from miner.formats.messages.order_fields import OrderFields, void_marks
+from miner.formats.messages.order_fields import OrderFields, VoidFields
 from miner.formats.messages.records import Lines, Parsed, Records
 from miner.formats.messages.sales import ByCode, MessagePricer
 from miner.formats.messages.unwrap import RETURNED
@@ -86,13 +86,13 @@ class LineReader:
         self._kinds = ByCode(table, np.uint8, _kinds_of)
         self._labels, plan = Labels(), self.pricer.plan
         self._label_field = plan.name("label")
-        self._statuses = [] if layout.lines else [plan.names[place] for place in plan.all("status")]
+        self._void_fields = VoidFields(layout, plan)
         self.paths = [
             layout.item_field,
             self._label_field,
             *self.skips.paths,
             *self._no_goods.paths,
-            *self._statuses,
+            *self._void_fields.paths,
         ]
 
     def read_fast(self, lines: Lines, orders: Records, fields: OrderFields) -> Entries:
@@ -186,7 +186,7 @@ class LineReader:
     def _void(self, sales: Sales, records: Records, item: Int32Array, fields: OrderFields) -> BoolArray:
         if self._pricing.gross:
             return np.zeros(len(item), np.bool_)
-        marks = void_marks(records, self._statuses)
+        marks = fields.marks.copy() if self._layout.lines else self._void_fields.marks(records)
         if fields.marks.any():
             marks = np.maximum(marks, sales.of_lines(fields.marks))
         if (kinds := self._kinds.of_names()).any():

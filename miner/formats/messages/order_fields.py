@@ -1,6 +1,5 @@
 """Reads what a transaction says besides its lines: ids, op, time, version, stream, customer and currency."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC
 from typing import Any
@@ -13,6 +12,7 @@ from miner.formats.layout import Layout, is_given, parse_zone
 from miner.formats.messages import changes
 from miner.formats.messages.changes import IGNORED, UNKNOWN, UNMARKED
 from miner.formats.messages.ids import IdReader, Ids, KeysOf
+from miner.formats.messages.plan import spellings
 from miner.formats.messages.records import Records
 from miner.formats.rejection import Rejection, Rejections, shown
 from miner.formats.rules import voids
@@ -90,11 +90,26 @@ class Particulars:
     rejections: Rejections = field(default_factory=dict)
 
 
-def void_marks(records: Records, paths: Collection[str]) -> UInt8Array:
-    marks = np.zeros(records.count, np.uint8)
-    for path in records.among(paths):
-        np.maximum(marks, voids.marks_of(path, records.values(path)), out=marks)
-    return marks
+class VoidFields:
+    """The fields by which an order or a line says that it is void."""
+
+    def __init__(self, layout: Layout, plan: Plan) -> None:
+        self._statuses = {plan.names[place] for place in plan.all("status")}
+        is_plain = not (layout.layout or plan.pricing.gross)
+        self._signs = self._statuses.union(spellings(voids.REFUND_FIELDS, layout) * is_plain)
+        self._totals = spellings(voids.PAID_FIELDS, layout) * is_plain
+        self.paths = [*sorted(self._signs), *self._totals]
+
+    def marks(self, records: Records) -> UInt8Array:
+        marks = np.zeros(records.count, np.uint8)
+        for path in records.among(self._signs):
+            if path in self._statuses:
+                np.maximum(marks, voids.marks_of(path, records.values(path)), out=marks)
+            elif refunded := records.numbers(path)[0]:
+                totals = [found.floats for total in self._totals if (found := records.numbers(total)[0])]
+                if totals:
+                    marks[voids.paid_back(refunded.floats, totals) & (marks == voids.SOLD)] = voids.REFUNDED
+        return marks
 
 
 def _at(chosen: BoolArray, rejection: Rejection) -> Rejections:
@@ -119,13 +134,13 @@ class OrderFieldReader:
         self._returns = Conditions(() if plan.pricing.gross else preset.return_when)
         self._replaces = Conditions(preset.replace_when)
         self._streams = NameTable(layout.stream_field or "", Reason.BAD_STREAM)
-        self._statuses = [plan.names[place] for place in plan.all("status")]
+        self._void_fields = VoidFields(layout, plan)
         groups = self.skips, self.cancels, self._only, self._tests, self._voids, self._returns, self._replaces
         self.paths = [
             *map(plan.name, ("order", "time", "stream", "currency", "customer")),
             *(layout.op_field, layout.version_field, preset.labels, HASH_FIELD, *ids.paths),
             *(path for group in groups for path in group.paths),
-            *(changes.OP, changes.DELETED, changes.TYPED, *self._statuses),
+            *(changes.OP, changes.DELETED, changes.TYPED, *self._void_fields.paths),
         ]
 
     def read(self, orders: Records, keys_of: KeysOf | None) -> OrderFields:
@@ -142,7 +157,7 @@ class OrderFieldReader:
         ops[met(self.cancels) & (ops != TRUNCATE)] = CANCEL
         rejections = self._read_ops(orders, changed, ops) | unclear | ids.rejections
 
-        marks, voided, returns = void_marks(orders, self._statuses), met(self._voids), met(self._returns)
+        marks, voided, returns = self._void_fields.marks(orders), met(self._voids), met(self._returns)
         fields = OrderFields(ids, ops, changed, changed == IGNORED, voided, marks, returns, rejections)
         unwanted = met(self.skips) | met(self._tests)
         fields.leave_out(unwanted | ~(met(self._only) | voided | returns) if self._only.paths else unwanted)

@@ -56,6 +56,8 @@ def message_plan(layout: Layout, pricing: Pricing, decimals: int) -> Plan:
         found[role] = " or ".join(spellings(paths.leaves(found[role]), layout))
     if pricing.gross and layout.preset.gross_path and "utility" not in named:
         found["utility"] = layout.preset.gross_path
+    if "cost" not in named and found["cost"] in named.values():  # as in --price-field cost
+        found["cost"] = ""
     amount = found.pop("utility")
     found[_amount_role(layout, pricing, amount, named)] = amount
     unused = {*DISCOUNTS} - named.keys() if found["total"] else set()

@@ -212,6 +212,8 @@ class Reading:
         return left
 
     def parse(self, values: Sequence[bytes | None], sizes: Int64Array, numbers: Int64Array) -> None:
+        if not len(numbers):
+            return
         with _no_collections():
             for first, last in _cuts(sizes[numbers], _PARSE_BYTES):
                 self._parse(values, numbers[first:last])

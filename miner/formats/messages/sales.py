@@ -19,7 +19,7 @@ from miner.formats.rejection import Rejection, Rejections
 from miner.formats.roles import field_setting
 from miner.formats.rules.conditions import Conditions
 from miner.formats.rules.earnings import Earnings, Sales, earn
-from miner.formats.rules.plan import OF_LINES, OF_ORDERS, Plan, discount_form
+from miner.formats.rules.plan import OF_ORDERS, Plan, discount_form
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.numbers import Numbers, read_numbers
 from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, grown
@@ -108,8 +108,8 @@ class MessagePricer:
     def sales(self, lines: Lines, orders: Records, currencies: list[str | None] | None) -> Sales:
         """What the messages themselves say."""
         plan, numbers, faults = self.plan, dict[str, Numbers](), dict[str, Rejections]()
-        for role in filter(plan.__contains__, (*OF_LINES, *OF_ORDERS)):
-            records, path = orders if role in OF_ORDERS else lines.records, plan.name(role)
+        for role, path in plan.amounts.items():
+            records = orders if role in OF_ORDERS else lines.records
             if not records.has_any(path) and not path[-1].isdecimal():  # as in `a or 1`
                 continue
             found, faults[role] = self._tax(lines, orders) if role == "tax" else records.numbers(path)

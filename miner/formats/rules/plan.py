@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -88,6 +89,11 @@ class Plan:
                 return places[0]
         return None
 
+    @cached_property
+    def amounts(self) -> dict[str, str]:
+        """The name of each role that bears on what a line earns."""
+        return {role: self.name(role) for role in (*OF_LINES, *OF_ORDERS) if role in self}
+
     def name(self, *roles: str) -> str:
         return "" if (place := self.place(*roles)) is None else self.names[place]
 
@@ -115,7 +121,7 @@ class Plan:
     def rule(self) -> str:
         """What a line earns, in words."""
         catalog = self.pricing.read_catalog
-        name = {role: self._shown(self.all(role)[0]) for role in (*OF_LINES, *OF_ORDERS) if role in self}
+        name = {role: self._shown(self.all(role)[0]) for role in self.amounts}
         each = f"{name['quantity']} x " if "quantity" in self else ""
         if self.pricing.count:
             return each.removesuffix(" x ") or "1"

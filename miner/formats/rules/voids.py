@@ -10,7 +10,7 @@ import numpy as np
 
 from miner.formats.roles import key, words_of
 from miner.formats.rules.conditions import is_yes, judged
-from miner.native.arrays import UInt8Array
+from miner.native.arrays import BoolArray, Float64Array, UInt8Array
 
 # A refund may be a row of its own that pays money back. What is cancelled never took place at all.
 SOLD, REFUNDED, CANCELLED = 0, 1, 2
@@ -32,6 +32,8 @@ FIELDS = (
     *("status", "state", *(f"{owner}_status" for owner in (*_OWNERS, "return", "refund"))),
     *(form.format(word) for word in _FLAGS for form in ("{}", "is_{}", "{}_at")),
 )
+REFUND_FIELDS = ("refunded_amount", "refund_amount", "amount_refunded", "total_refunded")
+PAID_FIELDS = ("total", "total_price", "total_amount", "order_total", "grand_total", "amount")
 
 _OWNER = f"(line)?({'|'.join(_OWNERS)}|sales?|purchase|receipt|ticket|check|shipping|bestell|zahlungs)?"
 _STATUS = re.compile(
@@ -87,6 +89,12 @@ def _by_flag(name: str, value: object) -> int:
     if not (is_yes(value) or is_moment or is_date(value) or by_status(value)):
         return SOLD
     return REFUNDED if re.search("refund|return|storn", name) else CANCELLED
+
+
+def paid_back(refunded: Float64Array, totals: Sequence[Float64Array]) -> BoolArray:
+    """Where a refund covers the greatest of the totals beside it."""
+    paid, back = np.fmax.reduce(totals), np.abs(refunded)
+    return np.asarray((back >= paid - 0.005) & (back > 0) & (paid > 0))
 
 
 def void_test(name: str) -> Test | None:

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from miner.errors import BadInput
 from miner.formats.input_file import InputFile, ahead
-from miner.formats.tables.dictionary import PADDING, Dictionary, Growing, one_to_a_row
 from miner.formats.tables.table import (
     PEEK,
     Cells,
@@ -24,6 +23,7 @@ from miner.formats.tables.table import (
     in_memory,
     recoded,
 )
+from miner.formats.values.dictionary import PADDING, Dictionary, Growing, one_to_a_row
 from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.packed_text import page_of
 from miner.native.arrays import Int32Array

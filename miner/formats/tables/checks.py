@@ -11,9 +11,9 @@ from miner.formats.rejection import shown
 from miner.formats.request import Request
 from miner.formats.rules import currencies
 from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
-from miner.formats.tables.dictionary import pair_codes
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.table import FILE, Column
+from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.item_text import PLACEHOLDERS, is_blank
 from miner.hashes import content_hashes, name_hashes
 from miner.native.arrays import BoolArray

@@ -10,7 +10,6 @@ from miner.errors import BadInput
 from miner.formats.input_file import BLOCK, InputFile, ahead, not_text
 from miner.formats.limits import MAX_ITEMS
 from miner.formats.tables.csv_cells import Block, cut
-from miner.formats.tables.dictionary import CellRows, Dictionary, Growing, one_to_a_row
 from miner.formats.tables.table import (
     HEADER_SEARCH,
     NOT_TEXT,
@@ -23,6 +22,7 @@ from miner.formats.tables.table import (
     Table,
     join_cells,
 )
+from miner.formats.values.dictionary import CellRows, Dictionary, Growing, encoded, one_to_a_row
 from miner.native.arrays import BoolArray
 
 DELIMITERS = ",;\t|"
@@ -103,8 +103,7 @@ class _Body:
 
 
 def _column(name: str, rows: CellRows, place: int = 0) -> Column:
-    dictionary, codes = Dictionary(), np.empty(len(rows.first) - 1, np.int32)
-    dictionary.encode_texts(rows, place, codes)
+    dictionary, codes = encoded(rows, place)
     return Column(name, dictionary.texts(), codes)
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from miner.errors import BadInput
 from miner.formats.limits import MAX_MESSAGE_BYTES
-from miner.formats.tables.dictionary import PADDING, CellRows
+from miner.formats.values.dictionary import PADDING, CellRows
 from miner.formats.values.digits import byte
 from miner.formats.values.packed_text import Page, page_of
 from miner.native.arrays import Int32Array

@@ -16,12 +16,12 @@ from miner.formats.request import Request
 from miner.formats.roles import fits
 from miner.formats.rules.earnings import Sales, paying_back
 from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
-from miner.formats.tables.dictionary import pair_codes
 from miner.formats.tables.local_dates import Times, read_dates, with_clock
 from miner.formats.tables.local_numbers import NumberColumn, read_local_numbers
 from miner.formats.tables.names import Names, joint, read_items, read_text, with_ids_carried
 from miner.formats.tables.row_checks import RowChecks
 from miner.formats.tables.table import Cells, Chosen, Column, recoded
+from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.numbers import Numbers
 from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, starts
 from miner.native.jit import kernel
@@ -177,7 +177,7 @@ class OrderLines:
     def sales(self, plan: Plan, rows: Chosen, start: Int64Array) -> Sales:
         """Some whole orders, which begin at `start` among these rows."""
         numbers: dict[str, Numbers] = {}
-        for role in filter(plan.__contains__, (*OF_LINES, *OF_ORDERS)):
+        for role in plan.amounts:
             first, *others = map(self.numbers.__getitem__, plan.all(role))
             for name, part in first.parts(role).items():
                 numbers[name] = part.take(first.column.codes[rows])

@@ -12,9 +12,9 @@ import numpy as np
 from miner.batch import NO_TIME
 from miner.formats.questions import question
 from miner.formats.rejection import Rejections, shown
-from miner.formats.tables.dictionary import pair_codes
 from miner.formats.tables.row_checks import RowChecks
 from miner.formats.tables.table import Column, Moments
+from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.distinct_texts import parts_of
 from miner.formats.values.item_text import is_blank
 from miner.formats.values.times import EARLIEST, LATEST, from_wall_clock, read_times

@@ -37,10 +37,9 @@ def _by_status(lines: OrderLines, column: Column) -> UInt8Array | None:
 
 def _paid_back(lines: OrderLines, refunded: int) -> BoolArray:
     """The lines of which as much was paid back as their greatest total, which may be their order's."""
-    paid = np.fmax.reduce([lines.numbers[at].of_rows(slice(None)).floats for at in lines.plan.all("paid")])
-    back = np.abs(lines.numbers[refunded].of_rows(slice(None)).floats)
-    full = (back >= paid - 0.005) & (back > 0) & (paid > 0)
-    is_of_order = lines.of_orders(lines.count(~np.isnan(paid)) == 1)
+    totals = [lines.numbers[at].of_rows(slice(None)).floats for at in lines.plan.all("paid")]
+    full = voids.paid_back(lines.numbers[refunded].of_rows(slice(None)).floats, totals)
+    is_of_order = lines.of_orders(lines.count(~np.isnan(np.fmax.reduce(totals))) == 1)
     return np.asarray(full | lines.whole_orders(full & is_of_order))
 
 

@@ -49,7 +49,7 @@ class TablePricer:
 
     def units(self, decimals: int) -> Int64Array:
         plan = replace(self._plan, decimals=decimals)
-        roles = [role for role in (*OF_LINES, *OF_ORDERS) if role in plan]
+        roles = list(plan.amounts)
         if len(roles) != 1 or self._listed:
             return self._of_lines(plan, self._listed)
         column = self._lines.numbers[plan.all(*roles)[0]]

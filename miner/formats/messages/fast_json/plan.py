@@ -1,5 +1,6 @@
 """Turns the paths that are to be read into a plan for the compiled walk."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ import orjson
 from miner.formats.layout import Layout
 from miner.formats.messages import changes
 from miner.formats.messages.fast_json import walk
-from miner.formats.messages.fast_json.tokens import padded
 from miner.formats.messages.fast_json.walk import (
     AMOUNT,
     ANOMALY,
@@ -27,7 +27,8 @@ from miner.formats.messages.plan import PricedLayout
 from miner.formats.messages.unwrap import Unwrapper
 from miner.formats.presets import PRICED
 from miner.formats.values import paths
-from miner.formats.values.packed_text import Pieces
+from miner.formats.values.dictionary import PADDING, encoded, one_to_a_row
+from miner.formats.values.packed_text import page_of
 from miner.native.arrays import starts
 
 MAP_AMOUNTS = 0  # the column of the amounts in an object of utilities
@@ -44,10 +45,21 @@ class Wanted(NamedTuple):
         return [leaf for path in (*self.numbers, *self.values) for leaf in paths.leaves(path)]
 
 
+class Leaves:
+    """The plain paths of one kind of record."""
+
+    def __init__(self, nodes: dict[str, int], column: Sequence[int]) -> None:
+        self.nodes = nodes
+        self.of_column: defaultdict[int, list[str]] = defaultdict(list)
+        for leaf, node in nodes.items():
+            self.of_column[column[node]].append(leaf)
+
+
 class Planned(NamedTuple):
     plan: Plan
-    of_orders: dict[str, int]  # the node of each plain path
-    of_lines: dict[str, int]
+    of_orders: Leaves
+    of_lines: Leaves
+    of_maps: Leaves  # the amounts in objects of utilities
 
 
 class _Tree:
@@ -134,14 +146,17 @@ def planned(
     bit, in_line = np.zeros(len(tree.role), np.int64), np.array(tree.in_line, np.int64)
     bit[once] = 1 << np.arange(len(once))
     buckets, keys, children = zip(*sorted(tree.edges()), strict=True)
-    sizes = np.array(list(map(len, keys)))
+    ends = starts(np.array(list(map(len, keys)))).astype(np.int32)
+    text = page_of(np.frombuffer(bytearray().join([*keys, PADDING]), np.uint8))
+    known, codes = encoded(one_to_a_row(text, ends[:-1], ends[1:]))
     plan = Plan(
         np.array(tree.role),
         np.array(tree.column),
         bit,
         in_line,
         np.searchsorted(buckets, np.arange(len(tree.role) * walk.BUCKETS + 1)),
-        Pieces(np.frombuffer(bytearray().join(map(padded, keys)), np.uint64), starts(sizes // 8 + 1), sizes),
+        known.table,
+        codes,
         np.array(children),
         item,
         int(bit @ in_line),
@@ -149,4 +164,5 @@ def planned(
         int(bit[list(envelope)].sum()),
         int(bit[list(own)].sum()),
     )
-    return Planned(plan, of_lines | of_orders if layout.lines else of_orders, of_lines)
+    kinds = of_lines | of_orders if layout.lines else of_orders, of_lines, {"utility": AMOUNT}
+    return Planned(plan, *(Leaves(nodes, tree.column) for nodes in kinds))

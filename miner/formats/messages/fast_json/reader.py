@@ -17,12 +17,12 @@ from miner.formats.layout import Layout
 from miner.formats.messages import changes
 from miner.formats.messages.connect import Convert, Schema, Struct, inside
 from miner.formats.messages.fast_json import walk
-from miner.formats.messages.fast_json.plan import Planned, Wanted, planned
-from miner.formats.messages.fast_json.tokens import MAX_TOKENS, MAX_WORDS, no_tokens
+from miner.formats.messages.fast_json.plan import Leaves, Planned, Wanted, planned
 from miner.formats.messages.fast_json.walk import AMOUNT, NUMBER, ODD, Plan, Walked
 from miner.formats.messages.records import Lines, NumberColumn, Records
 from miner.formats.messages.unwrap import Unwrapper
 from miner.formats.values import paths
+from miner.formats.values.dictionary import Dictionary
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.numbers import Numbers
 from miner.formats.values.packed_text import Page, page_of
@@ -30,6 +30,7 @@ from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.native.threads import alongside
 
 _MAX_DEPTH, _LARGE_BYTES = 64, 2**20
+_MAX_TOKENS, _MAX_TOKEN_BYTES = 2**18, 2**23  # of distinct items that a walker remembers
 _NO_SCHEMA = Schema(None, None, {})
 
 
@@ -57,17 +58,20 @@ class _Spans(Records):
     source: Page
     plan: Plan
     out: Walked
+    columns: list[int]  # in which the walk found something
     count: int
-    nodes: dict[str, int]
+    leaves: Leaves
     convert: Convert | None  # of a record
     marks: dict[str, Any]
 
     def __post_init__(self) -> None:
-        found = self.out.found[self.plan.column].tolist()
-        self._found = {leaf for leaf, node in self.nodes.items() if found[node]}
+        self._found = {leaf for column in self.columns for leaf in self.leaves.of_column[column]}
 
     def has(self, leaf: str) -> bool:
         return leaf in self.marks or leaf in self._found
+
+    def has_any(self, path: str) -> bool:
+        return path in self.marks or not self._found.isdisjoint(paths.leaves(path))
 
     def among(self, wanted: Collection[str]) -> list[str]:
         return super().among(wanted) if len(wanted) < 2 else list(self._found.intersection(wanted))
@@ -76,7 +80,7 @@ class _Spans(Records):
         count = self.count if chosen is None else len(chosen)
         if not count or leaf not in self._found:
             return [self.marks.get(leaf)] * count
-        spans = self.out.spans[self.plan.column[self.nodes[leaf]], : self.count]
+        spans = self.out.spans[self.plan.column[self.leaves.nodes[leaf]], : self.count]
         listed = np.empty(len(self.source.text) + 5 * count + 16, np.uint8)
         size = walk.gather(self.source, spans if chosen is None else spans[chosen], page_of(listed[1:]))
         listed[0], listed[size] = b"[]"
@@ -92,10 +96,10 @@ class _Spans(Records):
     def holds(self, leaf: str, chosen: Int64Array) -> BoolArray:
         if leaf not in self._found:
             return np.zeros(len(chosen), np.bool_)
-        return np.asarray(self.out.spans[self.plan.column[self.nodes[leaf]], chosen, 1], np.bool_)
+        return np.asarray(self.out.spans[self.plan.column[self.leaves.nodes[leaf]], chosen, 1], np.bool_)
 
     def leaf_numbers(self, leaf: str) -> NumberColumn:
-        node = self.nodes[leaf]
+        node = self.leaves.nodes[leaf]
         column, is_number = self.plan.column[node], self.plan.role[node] in (NUMBER, AMOUNT)
         if not is_number or self.out.found[column] & ODD or inside(self.convert, leaf.split(".")):
             return super().leaf_numbers(leaf)
@@ -128,29 +132,30 @@ class _Walker:
         self._forget()
 
     def _forget(self) -> None:
-        self._tokens = no_tokens()
-        self._codes = np.empty(MAX_TOKENS + 1, np.int32)  # of each token
+        self._tokens = Dictionary(size=_MAX_TOKENS)
+        self._codes = np.empty(_MAX_TOKENS + 1, np.int32)  # of each token
         self._codes[-1] = -1
         self._coded = 0
 
     def walk(self, values: Sequence[bytes], sizes: Int64Array, plan: Plan) -> None:
-        if max(self._coded / MAX_TOKENS, self._tokens.known.start[self._coded] / MAX_WORDS) > 0.75:
+        known = len(self._tokens)
+        if known > 0.75 * _MAX_TOKENS or self._tokens.table.start[known] > _MAX_TOKEN_BYTES:
             self._forget()
         text = b"\0".join([*values, bytes(8)])
         if len(self.out.passed) < len(text):
             self.out = _room(len(text) * 5 // 4, len(self.out.found))
         self.source, out = page_of(np.frombuffer(text, np.uint8)), self.out
-        out.spans[np.flatnonzero(out.found), : self._used] = 0
+        out.spans[out.found.nonzero()[0], : self._used] = 0
         out.found[:], self._used = 0, len(out.item)  # all of it, should the walk be interrupted
-        self.rows = walk.walk_all(self.source, sizes, plan, self._tokens, out)
+        self.rows = walk.walk_all(self.source, sizes, plan, self._tokens.make_room(len(text)), out)
+        self.columns: list[int] = out.found.nonzero()[0].tolist()
         self._used = max(self.rows, out.start[self.rows])
 
     def items(self, table: NameTable) -> Int32Array:
         """The code of each line's item."""
-        known, first, last = self._tokens.known, self._coded, int(self._tokens.used[0])
-        if first < last:
-            listed = known.words[known.start[first] : known.start[last]].tobytes()
-            self._codes[first:last], _ = table.read(orjson.loads(b"[%b]" % listed[:-1]))
+        if (first := self._coded) < (last := len(self._tokens)):
+            listed = self._tokens.lines(first)[:-1].replace(b"\n", b",")
+            self._codes[first:last], _ = table.read(orjson.loads(b"[%b]" % listed))
             self._coded = last
         return self._codes.take(self.out.item[: self.out.start[self.rows]])
 
@@ -224,13 +229,13 @@ class FastReader:
         self, walker: _Walker, chosen: Planned, schema: Schema, are_changes: bool
     ) -> tuple[Records, Lines]:
         layout, out, rows = self._layout, walker.out, walker.rows
-        spans, count = partial(_Spans, walker.source, chosen.plan, out), int(out.start[rows])
+        spans, count = partial(_Spans, walker.source, chosen.plan, out, walker.columns), int(out.start[rows])
         of_row = inside(schema.convert, ["after"] if are_changes else [])
         orders = spans(rows, chosen.of_orders, of_row, schema.marks)
         to_line = [] if layout.lines else [*paths.leaves(layout.items_field)[0].split("."), "0"]
         of_line = inside(of_row, to_line)
         lines = spans(count, chosen.of_lines, of_line, {})
-        mapped = spans(count, {"utility": AMOUNT}, of_line and Struct({"utility": of_line}), {})
+        mapped = spans(count, chosen.of_maps, of_line and Struct({"utility": of_line}), {})
         is_coded = chosen.plan.item >= 0 and not inside(of_line, layout.item_field.split("."))
         item = walker.items(self._table) if is_coded else None
         return orders, Lines(lines, out.start[: rows + 1].copy(), mapped.numbers("utility"), item)

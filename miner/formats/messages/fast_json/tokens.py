@@ -1,54 +1,27 @@
-"""Compiled readers of JSON's tokens, and a table that numbers the distinct ones.
+"""Compiled readers of JSON's tokens.
 
 The text must end in eight zero bytes, which stop every reader. A reader gives the place after its
 token, or `STOP` unless it is sure that orjson would take the token too.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from miner.formats.values.digits import MINUS, PLUS, POINT, ZERO, byte, read_digits
-from miner.formats.values.packed_text import Page, Pieces
-from miner.native.arrays import Int32Array, UInt8Array, UInt64Array
+from miner.formats.values.packed_text import Page
+from miner.native.arrays import UInt8Array
 from miner.native.jit import inner
 from miner.native.simd import lowest_bit
 
 STOP = -1
 QUOTE, BACKSLASH = b'"\\'
 
-MAX_TOKENS = 2**18
-MAX_WORDS = 2**20
-_SLOT_BITS = 19
-_MAX_PROBES = 64
 _POWERS = 10.0 ** np.arange(23)  # all that a float holds exactly
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
-_PADDING = np.uint64(int.from_bytes(b"       ,", "little"))
 _ONES = np.uint64(0x0101010101010101)
 _IS_SHORT_ESCAPE = np.array([code in b'"\\/bfnrt' for code in range(256)])
 _HEX = np.array(
     [int(chr(code), 16) if code in b"0123456789abcdefABCDEF" else -(2**16) for code in range(256)]
 )
-
-
-class Tokens(NamedTuple):
-    """Distinct tokens. Each is padded with spaces and a comma, so the words read as a JSON array's inside."""
-
-    known: Pieces
-    slots: Int32Array  # a hash table of token numbers, from 1
-    used: Int32Array  # one element: how many there are
-    salt: UInt64Array  # one element: odd, and random, so that no sender can aim names at one slot
-
-
-def no_tokens() -> Tokens:
-    known = Pieces(np.empty(MAX_WORDS, np.uint64), *np.zeros((2, MAX_TOKENS + 1), np.int64))
-    salt = np.random.default_rng().integers(2**64, size=1, dtype=np.uint64) | np.uint64(1)
-    return Tokens(known, np.zeros(2**_SLOT_BITS, np.int32), np.zeros(1, np.int32), salt)
-
-
-def padded(token: bytes) -> bytes:
-    """A token as the table keeps it."""
-    return token.ljust(len(token) | 7) + b","
 
 
 @inner
@@ -142,51 +115,3 @@ def after_literal(source: Page, at: int) -> int:
     if word & 0xFFFFFFFF == _NULL or word & 0xFFFFFFFF == _TRUE:
         return at + 4
     return at + 5 if word == _FALSE else STOP
-
-
-@inner
-def _word(source: Page, at: int, end: int) -> np.uint64:
-    """The word of a token that starts at `at`, with padding from `end` on."""
-    word: np.uint64 = source.words[np.uint64(at)]
-    if end - at >= 8:
-        return word
-    unused = ~np.uint64(0) << np.uint64(8 * (end - at))
-    return word & ~unused | _PADDING & unused
-
-
-@inner
-def is_token(source: Page, at: int, end: int, known: Pieces, number: int) -> bool:
-    """Whether text[at:end] is a known token."""
-    if known.size[np.uint64(number)] != end - at:
-        return False
-    place = known.start[np.uint64(number)]
-    while at <= end and known.words[np.uint64(place)] == _word(source, at, end):
-        at, place = at + 8, place + 1
-    return at > end
-
-
-@inner
-def token_number(source: Page, at: int, end: int, tokens: Tokens) -> int:
-    """The number of text[at:end], which is added if it is new; `STOP` if there is no room."""
-    mixed, place = np.uint64(0), at
-    while place <= end:
-        mixed = (mixed ^ mixed >> np.uint64(29) ^ _word(source, place, end)) * tokens.salt[0]
-        place += 8
-    mixed = (mixed ^ mixed >> np.uint64(32)) * tokens.salt[0]
-    home, known = np.int64(mixed >> np.uint64(64 - _SLOT_BITS)), tokens.known
-    for probe in range(_MAX_PROBES):
-        slot = np.uint64((home + probe) & (2**_SLOT_BITS - 1))
-        number = tokens.slots[slot] - 1
-        if number < 0:
-            number = np.int64(tokens.used[0])
-            first, width = known.start[number], (end - at) // 8 + 1
-            if number == MAX_TOKENS or first + width > MAX_WORDS:
-                break
-            for index in range(width):
-                known.words[first + index] = _word(source, at + 8 * index, end)
-            known.size[number], known.start[number + 1] = end - at, first + width
-            tokens.slots[slot] = tokens.used[0] = number + 1
-            return number  # type: ignore[return-value]
-        if is_token(source, at, end, known, number):
-            return number  # type: ignore[no-any-return]
-    return STOP

@@ -12,16 +12,14 @@ from miner.formats import limits
 from miner.formats.messages.fast_json.tokens import (
     QUOTE,
     STOP,
-    Tokens,
     after_literal,
     after_number,
     after_space,
     after_string,
-    is_token,
-    token_number,
 )
+from miner.formats.values.dictionary import HashTable, code_of, is_text
 from miner.formats.values.digits import byte
-from miner.formats.values.packed_text import Page, Pieces
+from miner.formats.values.packed_text import Page
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.native.jit import inner, kernel
 
@@ -45,7 +43,8 @@ class Plan(NamedTuple):
     bit: Int64Array  # 0 for a node that may come twice, as its last value simply wins
     in_line: Int64Array  # 1 for a node inside a line
     first: Int64Array  # a bucket's keys start at first[node * BUCKETS + bucket]
-    keys: Pieces
+    keys: HashTable
+    code: Int32Array  # of each key among those
     child: Int64Array  # the node that each key leads to
     item: int  # the node of a line's item
     of_line: int  # all that are inside a line
@@ -72,7 +71,7 @@ class Walked(NamedTuple):
 def _child(source: Page, at: int, end: int, plan: Plan, node: int) -> int:
     bucket = np.uint64(node * BUCKETS + (end - at + byte(source.text, at + 1)) % BUCKETS)
     for key in range(plan.first[bucket], plan.first[bucket + np.uint64(1)]):
-        if is_token(source, at, end, plan.keys, key):
+        if is_text(plan.keys, plan.code[np.uint64(key)], source, at, end - at):
             return plan.child[key]  # type: ignore[no-any-return]
     return IGNORED
 
@@ -157,7 +156,7 @@ def _follow_key(plan: Plan, node: int, depth: int, seen: int) -> tuple[int, int]
 
 @inner
 def _walk(
-    source: Page, at: int, plan: Plan, tokens: Tokens, out: Walked, rows: int, lines: int
+    source: Page, at: int, plan: Plan, tokens: HashTable, out: Walked, rows: int, lines: int
 ) -> tuple[int, int, int]:
     """Read one message. Gives the place after it, or `STOP`, and how many rows and lines there now are.
 
@@ -208,7 +207,7 @@ def _walk(
         if at == STOP:
             break
         if name:
-            out.item[lines - 1], name = token_number(source, name, name_end, tokens), 0
+            out.item[lines - 1], name = code_of(tokens, source, name, name_end - name), 0
 
         # 2. The ends of containers, and the comma before the next member.
         at = after_space(text, at)
@@ -249,7 +248,7 @@ def _walk(
 
 
 @kernel
-def walk_all(source: Page, sizes: Int64Array, plan: Plan, tokens: Tokens, out: Walked) -> int:
+def walk_all(source: Page, sizes: Int64Array, plan: Plan, tokens: HashTable, out: Walked) -> int:
     """Walk messages of these sizes, each followed by a zero byte. Gives the number of rows."""
     rows = lines = begin = 0
     for message in range(len(sizes)):

@@ -1,0 +1,318 @@
+"""The one hash table of the compiled readers. It numbers distinct values, so that each is read only once."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from miner.formats.limits import MAX_NAME_LENGTH
+from miner.formats.values.digits import word_at
+from miner.formats.values.distinct_texts import DistinctTexts
+from miner.formats.values.packed_text import Page, page_of
+from miner.native.arrays import Int32Array, Int64Array, UInt8Array, UInt64Array, grown
+from miner.native.jit import inner, kernel
+from miner.native.simd import prefetch
+
+PADDING = bytes(8)  # follows a text, so that a word can be loaded at its last byte
+FULL = -1  # in place of a code
+
+u64: Any = np.uint64
+_MIX = u64(0x9E3779B97F4A7C15)
+_HASHED = u64(1 << 63)
+_LF = ord("\n")
+_LOT = 2**16
+_AHEAD = 64  # cells that are looked up together
+_CACHED = 2**15  # texts in a table that still fits the cache
+_SALT = np.random.default_rng().integers(2**64, dtype=np.uint64) | u64(1)
+
+
+class CellRows(NamedTuple):
+    """Cell c is page.text[begin[c]:end[c]], and row r has the cells first[r]:first[r + 1]."""
+
+    page: Page
+    begin: Int32Array
+    end: Int32Array
+    first: Int32Array
+
+
+def one_to_a_row(page: Page, begin: Int32Array, end: Int32Array) -> CellRows:
+    return CellRows(page, begin, end, np.arange(len(begin) + 1, dtype=np.int32))
+
+
+class HashTable(NamedTuple):
+    """Text number n is pool[start[n]:start[n + 1]], which ends in a line end."""
+
+    slots: Int32Array  # a code plus one, or 0
+    keys: UInt64Array  # by code; the table is full when these are
+    start: Int64Array
+    pool: Page
+    used: Int64Array  # one element: how many codes there are
+    salt: Any  # odd, and random, so that no sender can aim names at one slot
+
+
+@inner
+def _first_slot(table: HashTable, key: Any) -> Any:
+    mixed = key * table.salt
+    return ((mixed ^ (mixed >> u64(32))) * _MIX >> u64(32)) & u64(len(table.slots) - 1)
+
+
+@inner
+def _next_slot(table: HashTable, slot: Any) -> Any:
+    return (slot + u64(1)) & u64(len(table.slots) - 1)
+
+
+@inner
+def _add(table: HashTable, slot: Any, key: Any) -> int:
+    code: int = table.used[0]
+    if code == len(table.keys):
+        return FULL
+    table.keys[code] = key
+    table.used[0] = table.slots[slot] = code + 1
+    return code
+
+
+@kernel
+def _encode_words(table: HashTable, words: UInt64Array, codes: Int32Array) -> int:
+    """Gives how many words got their code before the table was full."""
+    for row in range(len(words)):
+        key = words[row]
+        if row and key == words[row - 1]:  # as down the lines of an order
+            codes[row] = codes[row - 1]
+            continue
+        slot = _first_slot(table, key)
+        while table.slots[slot] and table.keys[u64(table.slots[slot] - 1)] != key:
+            slot = _next_slot(table, slot)
+        if not table.slots[slot] and _add(table, slot, key) == FULL:
+            return row
+        codes[row] = table.slots[slot] - 1
+    return len(words)
+
+
+@kernel
+def _rehash(table: HashTable) -> None:
+    for code in range(table.used[0]):
+        slot = _first_slot(table, table.keys[code])
+        while table.slots[slot]:
+            slot = _next_slot(table, slot)
+        table.slots[slot] = code + 1
+
+
+@inner
+def _tail(page: Page, at: int, size: int) -> Any:
+    """Fewer than eight bytes."""
+    return word_at(page.text, at) & ((u64(1) << u64(8 * size)) - u64(1))
+
+
+@inner
+def _key(table: HashTable, page: Page, at: int, size: int) -> Any:
+    """Up to seven bytes and their count are their own key, and more are hashed."""
+    if size < 8:
+        return _tail(page, at, size) | u64(size) << u64(56)
+    key, last = u64(size), at + size - 8
+    while at < last:
+        key = (key ^ page.words[u64(at)] ^ (key >> u64(32))) * table.salt
+        at += 8
+    return (key ^ page.words[u64(last)] ^ (key >> u64(32))) * table.salt | _HASHED
+
+
+@inner
+def is_text(table: HashTable, code: Any, page: Page, at: int, size: int) -> bool:
+    """Whether these bytes are the text that has this code."""
+    if size < 8:
+        return bool(table.keys[u64(code)] == _key(table, page, at, size))
+    start, pool = table.start[u64(code)], table.pool
+    if table.start[u64(code + 1)] - start - 1 != size:
+        return False
+    differences = page.words[u64(at + size - 8)] ^ pool.words[u64(start + size - 8)]
+    for offset in range(0, size - 8, 8):
+        differences |= page.words[u64(at + offset)] ^ pool.words[u64(start + offset)]
+    return bool(differences == 0)
+
+
+@inner
+def _store(table: HashTable, code: int, page: Page, at: int, size: int) -> None:
+    used = table.start[code]
+    for offset in range(0, size, 8):
+        table.pool.words[u64(used + offset)] = page.words[u64(at + offset)]
+    table.pool.text[used + size] = _LF
+    table.start[code + 1] = used + size + 1
+
+
+@inner
+def code_of(table: HashTable, page: Page, at: int, size: int) -> int:
+    """That of these bytes, which are added if they are new, or else `FULL`. The pool must have room."""
+    key = _key(table, page, at, size)
+    slot = _first_slot(table, key)
+    while table.slots[slot]:
+        code: int = table.slots[slot] - 1
+        if table.keys[u64(code)] == key and (size < 8 or is_text(table, code, page, at, size)):
+            return code
+        slot = _next_slot(table, slot)
+    code = _add(table, slot, key)
+    if code != FULL:
+        _store(table, code, page, at, size)
+    return code
+
+
+@inner
+def _cell(rows: CellRows, row: int, place: int) -> tuple[int, int]:
+    """Where it begins, and its size."""
+    cell, at, size = rows.first[u64(row)] + place, 0, 0
+    if cell < rows.first[u64(row + 1)]:
+        at, size = rows.begin[u64(cell)], rows.end[u64(cell)] - rows.begin[u64(cell)]
+    return at, size
+
+
+@inner
+def _fetch(table: HashTable, rows: CellRows, row: int, count: int, place: int, keys: UInt64Array) -> None:
+    """Start loading what the look-ups of the next cells will read, which a large table has far apart."""
+    for at in range(count):
+        begin, size = _cell(rows, row + at, place)
+        keys[at] = _key(table, rows.page, begin, size)
+        prefetch(table.slots, _first_slot(table, keys[at]))
+    for at in range(count):
+        code = u64(max(table.slots[_first_slot(table, keys[at])] - 1, 0))
+        prefetch(table.keys, code)
+        prefetch(table.start, code)
+    for at in range(count if keys[0] & _HASHED else 0):
+        prefetch(table.pool.text, table.start[u64(max(table.slots[_first_slot(table, keys[at])] - 1, 0))])
+
+
+@kernel
+def _encode_texts(table: HashTable, rows: CellRows, place: int, codes: Int32Array, keys: UInt64Array) -> int:
+    """As `_encode_words`, for the cells at one place. It fetches ahead as many as `keys` holds."""
+    step = len(keys) if len(keys) else len(codes)
+    for first in range(0, len(codes), step):
+        end = min(first + step, len(codes))
+        if len(keys):
+            _fetch(table, rows, first, end - first, place, keys)
+        for row in range(first, end):
+            at, size = _cell(rows, row, place)
+            codes[u64(row)] = code = code_of(table, rows.page, at, size)
+            if code == FULL:
+                return row
+    return len(codes)
+
+
+@kernel
+def _append_texts(table: HashTable, rows: CellRows, place: int, codes: Int32Array) -> None:
+    """Give each cell a new code, without a look at the earlier ones."""
+    for row in range(len(codes)):
+        at, size = _cell(rows, row, place)
+        codes[row] = table.used[0]
+        _store(table, codes[row], rows.page, at, size)
+        table.used[0] += 1
+
+
+class Dictionary:
+    """Codes count from 0 in order of first appearance. One dictionary takes either words or texts.
+
+    If texts `may_repeat`, it stops looking them up once most have been new, as that then saves nothing.
+    """
+
+    def __init__(self, may_repeat: bool = False, size: int = 2**8) -> None:
+        slots, keys = np.zeros(4 * size, np.int32), np.empty(size, np.uint64)
+        start, pool = np.zeros(size + 1, np.int64), page_of(np.zeros(8, np.uint8))
+        self.table = HashTable(slots, keys, start, pool, np.zeros(1, np.int64), _SALT)
+        self._is_scattered = False  # it is large, and its cells do not come in runs
+        self._may_repeat, self._cells = may_repeat, 0
+
+    def __len__(self) -> int:
+        return int(self.table.used[0])
+
+    def make_room(self, text_bytes: int = 0) -> HashTable:
+        """For at least one more code, and for new texts of so many bytes, with their line ends."""
+        slots, keys, start, pool, used, salt = self.table
+        if text_bytes and (room := int(start[len(self)]) + text_bytes + len(PADDING)) > len(pool.text):
+            self.table = self.table._replace(pool=(pool := page_of(grown(pool.text, room))))
+        if len(self) == len(keys):
+            size = len(keys) * (4 if len(keys) < 2**20 else 2)
+            slots = np.zeros(size * (4 if size <= 2**18 else 2), np.int32)  # sparse while that fits the cache
+            start = grown(start, size + 1) if start[1] else start  # words have no texts
+            self.table = HashTable(slots, np.empty(size, np.uint64), start, pool, used, salt)
+            self.table.keys[: len(keys)] = keys
+            _rehash(self.table)
+        return self.table
+
+    def encode_words(self, words: Any, codes: Int32Array) -> None:
+        """Fill in the codes of 64-bit values."""
+        words, done = np.require(words, requirements=["C", "W"]).view(np.uint64), 0
+        while done < len(codes):
+            done += _encode_words(self.make_room(), words[done:], codes[done:])
+
+    def encode_texts(self, rows: CellRows, place: int, codes: Int32Array) -> None:
+        """Fill in the code of each row's cell at `place`. A row that is too short has an empty one."""
+        table, done = self.make_room(len(rows.page.text) + len(codes)), 0
+        is_futile = self._may_repeat and len(self) > max(2 * _CACHED, 0.9 * self._cells)
+        self._cells += len(codes)
+        if is_futile:  # and it stays so, since every text is now new
+            self.table = table._replace(start=grown(table.start, len(self) + len(codes) + 1))
+            _append_texts(self.table, rows, place, codes)
+            return
+        keys = np.empty(_AHEAD * self._is_scattered, np.uint64)
+        while done < len(codes):
+            rest = rows._replace(first=rows.first[done:]) if done else rows
+            done += _encode_texts(self.make_room(), rest, place, codes[done:], keys)
+        self._is_scattered = len(self) > _CACHED and 4 * len(set(codes[-_AHEAD:].tolist())) > _AHEAD
+
+    def words(self) -> UInt64Array:
+        return self.table.keys[: len(self)].copy()
+
+    def lines(self, first: int = 0) -> bytes:
+        """The texts from this code on, each with a line end."""
+        return self.table.pool.text[self.table.start[first] : self.table.start[len(self)]].tobytes()
+
+    def texts(self, errors: str = "surrogateescape") -> Sequence[str]:
+        start = self.table.start[: len(self) + 1]
+        pool = self.table.pool.text[: start[-1]]
+        if len(self) and _are_plain(pool, start):
+            return DistinctTexts("\n" + str(pool.data, "ascii"), len(self))
+        if len(texts := str(pool.data, "utf-8", errors).split("\n")) == len(start):
+            return texts[:-1]
+        return [str(pool.data[at : end - 1], "utf-8", errors) for at, end in pairwise(start.tolist())]
+
+
+def _are_plain(pool: UInt8Array, start: Int64Array) -> bool:
+    return bool(
+        pool.max() < 0x7F
+        and np.count_nonzero(pool < ord(" ")) == len(start) - 1
+        and min(pool[start[:-1]].min(), pool[start[1:] - 2].min()) > ord(" ")
+        and np.diff(start).max() <= MAX_NAME_LENGTH
+    )
+
+
+def encoded(rows: CellRows, place: int = 0) -> tuple[Dictionary, Int32Array]:
+    """The distinct cells at one place, and the code of each row's."""
+    dictionary, codes = Dictionary(), np.empty(len(rows.first) - 1, np.int32)
+    dictionary.encode_texts(rows, place, codes)
+    return dictionary, codes
+
+
+class Growing:
+    """An array that is filled part by part, and takes memory only for what is filled."""
+
+    def __init__(self, dtype: type, size: int = 0) -> None:
+        self._array: Any = np.empty(size, dtype)
+        self._used = 0
+
+    def more(self, size: int) -> Any:
+        """The next part, to fill."""
+        if self._used + size > len(self._array):
+            filled, self._array = self.filled(), np.empty(4 * self._used + size, self._array.dtype)
+            self._array[: self._used] = filled
+        self._used += size
+        return self._array[self._used - size : self._used]
+
+    def filled(self) -> Any:
+        return self._array[: self._used]
+
+
+def pair_codes(first: Int32Array, second: Int32Array) -> tuple[Int32Array, Int32Array, Int32Array]:
+    """A code for each row's pair of codes, and the two halves of each distinct pair."""
+    pairs, codes = Dictionary(), np.empty(len(first), np.int32)
+    for at in range(0, len(codes), _LOT):
+        lot = slice(at, at + _LOT)
+        pairs.encode_words(np.stack([first[lot], second[lot]], axis=1).view(np.uint64).ravel(), codes[lot])
+    halves = pairs.words().view(np.int32).reshape(-1, 2)
+    return codes, halves[:, 0], halves[:, 1]
