@@ -19,6 +19,8 @@ from miner.setting import setting
 KeyFormat = Literal["auto", "text", "int", "uuid", "hex"]
 DiscountForm = Literal["money", "share", "percent", "unit"]  # the last is money off each unit
 
+_NO_PRESET = Preset({})
+
 
 class Default(str):
     """A path that the user did not give."""
@@ -185,7 +187,7 @@ class Layout:
 
     @property
     def preset(self) -> Preset:
-        return PRESETS.get(self.layout or "", Preset({}))
+        return PRESETS[self.layout] if self.layout else _NO_PRESET
 
     def named(self) -> dict[str, str]:
         """The paths that were given, by role."""

@@ -4,6 +4,7 @@ import reprlib
 from typing import NamedTuple
 
 from miner.errors import Reason
+from miner.native.arrays import BoolArray
 
 
 class Rejection(NamedTuple):
@@ -12,6 +13,14 @@ class Rejection(NamedTuple):
 
 
 Rejections = dict[int, Rejection]  # by position in the column
+
+
+def positions(chosen: BoolArray) -> list[int]:
+    return chosen.nonzero()[0].tolist()
+
+
+def rejecting(chosen: BoolArray, rejection: Rejection) -> Rejections:
+    return dict.fromkeys(positions(chosen), rejection)
 
 
 class Rejected(Exception):

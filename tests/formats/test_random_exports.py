@@ -10,8 +10,8 @@ import pytest
 
 from miner import read
 from miner.formats.files import tables as reading
-from miner.formats.tables import csv_cells
 from miner.formats.tables import lines as table_lines
+from miner.formats.tables.csv import cut
 from miner.formats.writers.messages import encode
 from tests.formats.decoding import decode
 from tests.formats.saved import baskets, in_batches, save
@@ -238,5 +238,5 @@ def test_the_parser_reads_what_the_standard_library_writes(seed):
     quoting, mark = rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]), rng.choice(",;\t")
     csv.writer(text := io.StringIO(), delimiter=mark, quoting=quoting).writerows(rows)
     lines, size = text.getvalue().encode().splitlines(keepends=True), rng.randint(1, 30)
-    blocks = csv_cells.cut([b"".join(lines[at : at + size]) for at in range(0, len(lines), size)], mark, "")
+    blocks = cut([b"".join(lines[at : at + size]) for at in range(0, len(lines), size)], mark, "")
     assert [block.row(row) for block in blocks for row in range(len(block.line))] == list(filter(any, rows))

@@ -3,62 +3,272 @@
 import logging
 import re
 from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from miner.amounts import MAX_TOTAL, to_amount, to_decimal
+from miner.amounts import to_amount, to_decimal
 from miner.batch import NO_TIME, Batch
 from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
-from miner.formats.files import spmf_lines
 from miner.formats.input_file import BLOCK, InputFile
 from miner.formats.layout import Pricing
 from miner.formats.limits import MAX_ITEMS, MAX_NAME_LENGTH
 from miner.formats.questions import question
 from miner.formats.rejection import shown
 from miner.formats.request import Request
-from miner.formats.values.dictionary import PADDING, Dictionary
+from miner.formats.values import dictionary
+from miner.formats.values.dictionary import PADDING, Dictionary, HashTable, code_of
+from miner.formats.values.digits import MINUS, PLUS, POINT, ZERO, byte, read_digits, word_at
 from miner.formats.values.item_text import read_names
-from miner.formats.values.packed_text import page_of
+from miner.formats.values.numbers import limit_in_units
+from miner.formats.values.packed_text import Page, page_of
 from miner.formats.values.times import from_epoch
-from miner.native.arrays import grown
+from miner.native.arrays import Int64Array, UInt8Array, grown
+from miner.native.jit import inner, kernel
 from miner.rows import Rows
 
 log = logging.getLogger("miner")
+
+DONE, FULL, SHAPE, COUNT, NUMBER, TOO_LARGE, TIME, TOO_MANY, TOO_LONG = range(9)
+
+u64: Any = np.uint64
+i64: Any = np.int64
+_EACH = 0x0101010101010101
+_ONES, _TOPS, _ZEROS = u64(_EACH), u64(_EACH * 0x80), u64(_EACH * ord("0"))
+_BLANKS, _COLONS, _OVER_NINE = u64(_EACH * 0x21), u64(_EACH * ord(":")), u64(_EACH * 0x76)
+_HUGE = 2**63 - 1  # past every limit
+_TAB, _LF, _CR, _SPACE, _COLON, _E = b"\t\n\r :e"
+_COMMENTS = tuple(b"#%@")
+
+_STATE = np.dtype([(name, np.int64) for name in ("at", "line", "rows", "token", "repeats", "timed")])
 
 _LABEL = re.compile(r"@ITEM=([^=\r\n]+)=([^\r\n]*)")
 _OTHER_SPACE = re.compile(r"[^\S\0-\x7f]|\ufeff")  # as in text pasted from the web, or files joined together
 _TOKEN = re.compile(rb"[^\s:]{0,80}")
 _CAUSES = {
-    spmf_lines.SHAPE: "it is not items:total:utilities, such as 1 4 7:60:10 20 30",
-    spmf_lines.COUNT: "it does not have one utility for each item",
-    spmf_lines.NUMBER: "a utility is {token}, which is not a number",
-    spmf_lines.TOO_LARGE: "a utility is {token}, which is over the limit of {limit} (--max-amount)",
-    spmf_lines.TIME: "the time is {token}, which is not a count of seconds since 1970",
-    spmf_lines.TOO_MANY: f"it has more items than the limit of {MAX_ITEMS:,}",
-    spmf_lines.TOO_LONG: f"an item is longer than the limit of {MAX_NAME_LENGTH:,} bytes",
+    SHAPE: "it is not items:total:utilities, such as 1 4 7:60:10 20 30",
+    COUNT: "it does not have one utility for each item",
+    NUMBER: "a utility is {token}, which is not a number",
+    TOO_LARGE: "a utility is {token}, which is over the limit of {limit} (--max-amount)",
+    TIME: "the time is {token}, which is not a count of seconds since 1970",
+    TOO_MANY: f"it has more items than the limit of {MAX_ITEMS:,}",
+    TOO_LONG: f"an item is longer than the limit of {MAX_NAME_LENGTH:,} bytes",
 }
 
 
-def _rules(pricing: Pricing, decimals: int) -> spmf_lines.Rules:
+class _Items(NamedTuple):
+    names: HashTable
+    last_line: Int64Array  # that held each
+
+
+class _Rules(NamedTuple):
+    shift: int  # a utility of 1 is 10 ** shift units
+    max_units: int
+    max_items: int
+    max_name: int
+
+
+@inner
+def _ends(word: Any) -> Any:
+    """Its lowest set bit is in the first byte that is a colon, a space or a control character."""
+    colons = word ^ _COLONS
+    return (((word - _BLANKS) & ~word) | ((colons - _ONES) & ~colons)) & _TOPS
+
+
+@inner
+def _skip_blanks(text: UInt8Array, at: int) -> int:
+    while byte(text, at) == _SPACE or byte(text, at) == _TAB:
+        at += 1
+    return at
+
+
+@inner
+def _line_ends(text: UInt8Array, at: int) -> Any:
+    return byte(text, at) == _LF or byte(text, at) == _CR
+
+
+@inner
+def _token_end(page: Page, at: int) -> int:
+    while not _ends(word_at(page.text, at)):
+        at += 8
+    return at + i64(trailing_zeros(_ends(word_at(page.text, at))) >> u64(3))  # type: ignore[no-any-return]
+
+
+@inner
+def _short_number(page: Page, at: int) -> tuple[int, int]:
+    """The value and the count of the digits at `at`, up to seven, from one word with no loop."""
+    word = word_at(page.text, at) ^ _ZEROS
+    bits = trailing_zeros(((word + _OVER_NINE) | word) & _TOPS | u64(1 << 63)) - u64(7)
+    word = word << (u64(56) - bits) << u64(8)
+    word = (word * u64(2561) >> u64(8)) & u64(0x00FF00FF00FF00FF)
+    word = (word * u64(6553601) >> u64(16)) & u64(0x0000FFFF0000FFFF)
+    return i64(word * u64(42949672960001) >> u64(32)), i64(bits >> u64(3))
+
+
+@inner
+def _skip_sign(text: UInt8Array, at: int) -> int:
+    return at + 1 if byte(text, at) == MINUS or byte(text, at) == PLUS else at
+
+
+@inner
+def _any_amount(page: Page, at: int, shift: int) -> tuple[int, int]:
+    """A decimal times 10 ** shift, rounded half-even, and its end, or -1 if there is none."""
+    text = page.text
+    first = _skip_sign(text, at)
+    point = read_digits(text, first)[0]
+    last = end = read_digits(text, point + 1)[0] if byte(text, point) == POINT else point
+    if point == first and last <= point + 1:
+        return 0, -1
+    if byte(text, last) | 0x20 == _E:
+        end = _skip_sign(text, last + 1)
+        power, count = _short_number(page, end)
+        if not count:
+            return 0, -1
+        shift += -power if byte(text, last + 1) == MINUS else power
+        end += count
+    kept = point - first + shift  # how many more digits belong to the whole part
+    value = dropped = 0  # `dropped` is twice the first digit left out, plus 1 if more than zeros follow
+    for place in range(first, last):
+        if place != point:
+            digit = byte(text, place) - ZERO
+            if kept > 0:
+                value = value * 10 + digit if value < _HUGE // 10 else _HUGE
+            elif kept == 0:
+                dropped = 2 * digit
+            elif digit:
+                dropped |= 1
+            kept -= 1
+    for _ in range(min(kept, 20)):
+        value = value * 10 if value < _HUGE // 10 else _HUGE
+    if dropped + (value & 1) > 10 and value < _HUGE:
+        value += 1
+    return -value if byte(text, at) == MINUS else value, end
+
+
+@inner
+def _items(page: Page, at: int, items: _Items, rows: Rows, state: Any, rules: _Rules) -> tuple[int, int, int]:
+    """Read a line's items. Gives a status, where the reading stopped, and the entry after the last."""
+    text, entry, line = page.text, rows.start[state.rows], state.line
+    while True:
+        end = _token_end(page, at)
+        if end - at > rules.max_name:
+            return TOO_LONG, at, entry
+        if end > at:
+            code = code_of(items.names, page, at, end - at)
+            if code == dictionary.FULL:
+                return FULL, at, entry
+            if items.last_line[u64(code)] == line:
+                state.repeats = 1
+            rows.item[u64(entry)], items.last_line[u64(code)] = code, line
+            entry += 1
+        if byte(text, end) != _SPACE and byte(text, end) != _TAB:
+            return DONE if byte(text, end) == _COLON else SHAPE, end, entry
+        at = end + 1
+
+
+@inner
+def _utilities(page: Page, at: int, rows: Rows, first: int, last: int, rules: _Rules) -> tuple[int, int]:
+    """Read the utilities of the entries from `first` to `last`. Gives a status and where it stopped."""
+    text, unit = page.text, 10 ** min(max(rules.shift, 0), 11)
+    plain_digits = 7 if 0 <= rules.shift <= 11 else 0  # more could overflow, or need rounding
+    for entry in range(first, last):
+        units, count = _short_number(page, at)
+        units, end = units * unit, at + count
+        if not 0 < count <= plain_digits or byte(text, end) > _SPACE:
+            at = _skip_blanks(text, at)
+            if _line_ends(text, at) or byte(text, at) == _COLON:
+                return COUNT, at
+            units, end = _any_amount(page, at, rules.shift)
+            if end < 0 or (byte(text, end) > _SPACE and byte(text, end) != _COLON):
+                return NUMBER, at
+        if abs(units) > rules.max_units:
+            return TOO_LARGE, at
+        rows.utility[u64(entry)] = units
+        at = end + 1
+        if byte(text, end) != _SPACE:
+            if entry + 1 < last and byte(text, end) != _TAB:
+                return COUNT, end
+            at = end
+    at = _skip_blanks(text, at)
+    return DONE if _line_ends(text, at) or byte(text, at) == _COLON else COUNT, at
+
+
+@inner
+def _transaction(
+    page: Page, at: int, items: _Items, rows: Rows, stamps: Int64Array, state: Any, rules: _Rules
+) -> tuple[int, int]:
+    text, first = page.text, rows.start[state.rows]
+    status, at, last = _items(page, at, items, rows, state, rules)
+    if status != DONE:
+        return status, at
+    if last == first or last - first > rules.max_items:
+        return SHAPE if last == first else TOO_MANY, at
+    at += 1
+    while byte(text, at) != _COLON:  # the stated total is often wrong, and is not needed
+        if _line_ends(text, at):
+            return SHAPE, at
+        at += 1
+    status, at = _utilities(page, at + 1, rows, first, last, rules)
+    if status != DONE:
+        return status, at
+    if byte(text, at) == _COLON:
+        at = _skip_blanks(text, at + 1)
+        if not _line_ends(text, at):
+            stamp, end = _any_amount(page, at, 0)
+            if end < 0 or not 0 <= stamp < 9 * 10**18 or not _line_ends(text, _skip_blanks(text, end)):
+                return TIME, at
+            stamps[state.rows], at = stamp + 1, end
+            state.timed = 1
+    state.rows += 1
+    rows.start[state.rows] = last
+    return DONE, at
+
+
+@kernel
+def _read_lines(page: Page, items: _Items, rows: Rows, stamps: Int64Array, states: Any, rules: _Rules) -> int:
+    """Append the lines from `state.at` to `rows`. A row's stamp is its time plus 1, or stays 0.
+
+    FULL stops before a line, for a larger table of names. A rejection stops after its line, with
+    `state.token` at the cause.
+    """
+    text, state = page.text, states[0]
+    while state.at < len(text) - 8:
+        status, at = DONE, _skip_blanks(text, state.at)
+        if not _line_ends(text, at) and byte(text, at) not in _COMMENTS:
+            status, at = _transaction(page, at, items, rows, stamps, state, rules)
+            if status == FULL:
+                return FULL
+            state.token = at
+        while not _line_ends(text, at):
+            at += 1
+        state.at = at + 1 + (byte(text, at) == _CR and byte(text, at + 1) == _LF)
+        state.line += 1
+        if status != DONE:
+            return status
+    return DONE
+
+
+def _rules(pricing: Pricing, decimals: int) -> _Rules:
     scale = to_decimal(pricing.amount_scale, "amount_scale")
     if scale != Decimal(10) ** scale.adjusted():
         raise BadInput(f"amount_scale is {scale}, but for an SPMF file must be a power of ten, such as 0.01")
-    limit = min(int(to_decimal(pricing.max_amount, "max_amount").scaleb(decimals)), MAX_TOTAL)
-    return spmf_lines.Rules(decimals + scale.adjusted(), limit, MAX_ITEMS, MAX_NAME_LENGTH)
+    limit = limit_in_units(pricing.max_amount, decimals)
+    return _Rules(decimals + scale.adjusted(), limit, MAX_ITEMS, MAX_NAME_LENGTH)
 
 
 class _Reader:
-    """The arrays that `read_lines` fills, which it cannot grow itself."""
+    """The arrays that `_read_lines` fills, which it cannot grow itself."""
 
-    def __init__(self, size: int, rules: spmf_lines.Rules) -> None:
+    def __init__(self, size: int, rules: _Rules) -> None:
         self.rules = rules
         self.names, self._last_line = Dictionary(size=2**15), np.zeros(0, np.int64)
         block = min(size, 2 * BLOCK)
         rows, entries = size // 24 + block // 5 + 2, size // 5 + block // 2
         self.rows = Rows(np.zeros(rows, np.int64), np.empty(entries, np.int32), np.empty(entries, np.int64))
         self.stamps = np.zeros(rows, np.int64)
-        self._states = np.zeros(1, spmf_lines.STATE)
+        self._states = np.zeros(1, _STATE)
         self.state = self._states[0]
         self.state["line"] = 1
 
@@ -77,11 +287,9 @@ class _Reader:
             table = self.names.make_room(len(self._page.text))
             if len(self._last_line) < len(table.keys):
                 self._last_line = np.zeros(len(table.keys), np.int64)
-            items = spmf_lines.Items(table, self._last_line)
-            status = spmf_lines.read_lines(
-                self._page, items, self.rows, self.stamps, self._states, self.rules
-            )
-            if status != spmf_lines.FULL:
+            items = _Items(table, self._last_line)
+            status = _read_lines(self._page, items, self.rows, self.stamps, self._states, self.rules)
+            if status != FULL:
                 return status
 
     def transactions(self, bad: BadRows) -> tuple[Rows, list[str]]:

@@ -15,6 +15,7 @@ from miner.formats.messages import parsing
 from miner.formats.messages.lines import Entries
 from miner.formats.messages.order_fields import OrderFields, Particulars
 from miner.formats.messages.unwrap import ALONE, Placed
+from miner.formats.rejection import positions
 from miner.formats.values import paths
 from miner.native.arrays import BoolArray, Int64Array
 from miner.rows import drop_unused, join_rows, merge_repeats
@@ -53,7 +54,7 @@ def chunk_of(
 ) -> Chunk:
     """The transactions that are neither bad nor skipped."""
     ids, currencies = fields.ids.orders, fields.currencies
-    for row in np.flatnonzero(fields.returns & ~fields.lineless).tolist():  # a return is a transaction apart
+    for row in positions(fields.returns & ~fields.lineless):  # a return is a transaction apart
         ids[row] = ids[row] and f"{ids[row]} returned {rest.times[row]} {entries.contents[row]}"
     batch = Batch(
         entries.rows,

@@ -12,7 +12,7 @@ from miner.formats.messages import changes
 from miner.formats.messages.keys import STRUCT, Keys
 from miner.formats.messages.plan import spellings
 from miner.formats.messages.records import Records
-from miner.formats.rejection import Rejected, Rejection, Rejections
+from miner.formats.rejection import Rejected, Rejection, Rejections, positions
 from miner.formats.values import paths
 from miner.formats.values.item_text import read_ids
 from miner.formats.values.paths import Fields
@@ -97,14 +97,12 @@ class IdReader:
         joined = b"\n".join([b"", *filter(None, keys)])
         if is_given(self._own):  # then only Connect's own spelling says more than the option does
             are_rows = self._own and STRUCT in joined
-            return [
-                row for row in np.flatnonzero(~marked).tolist() if STRUCT in (keys[row] or b"")
-            ] if are_rows else [], {}
+            return [row for row in positions(~marked) if STRUCT in (keys[row] or b"")] if are_rows else [], {}
         if not any(b"\n" + start in joined for start in (b"{", b"\0", STRUCT)):
             return [], {}
         known = {key: self._keys.fields(key) for key in set(keys)}
         rows, rejections = [], {}
-        for row in np.flatnonzero(~marked).tolist():
+        for row in positions(~marked):
             if (fields := known[keys[row]]) is None or self._names_order(fields):
                 continue
             if any("line" in name.lower() or name.lower() == "id" for name in fields.keys() - self._shared):
@@ -126,7 +124,7 @@ class IdReader:
                     text if text and wanted else old
                     for text, wanted, old in zip(texts, by_key.tolist(), own, strict=True)
                 ]
-        for row in np.flatnonzero(deleted).tolist():
+        for row in positions(deleted):
             # A delete has zeros and empty text for all but the table's key.
             if own[row] in (None, 0, "") and path:
                 own[row] = (self._keys.fields(keys_of()[row]) or {}).get(path) if keys_of else None
@@ -159,7 +157,7 @@ class IdReader:
         if not is_given(path) and is_change.any() and records.has("id"):  # a row's id is the line's own
             pairs = zip(values, records.values("order_id"), is_change.tolist(), strict=True)
             values = [named if is_row else value for value, named, is_row in pairs]
-        for row in np.flatnonzero(deleted).tolist():
+        for row in positions(deleted):
             in_key = (self._keys.fields(keys_of()[row]) or {}).get(path) if keys_of else None
             values[row] = None if self.are_keys else in_key or values[row] or None
         return read_ids(values, path)

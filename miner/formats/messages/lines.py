@@ -15,7 +15,7 @@ from miner.formats.messages.order_fields import OrderFields, VoidFields
 from miner.formats.messages.records import Lines, Parsed, Records
 from miner.formats.messages.sales import ByCode, MessagePricer
 from miner.formats.messages.unwrap import RETURNED
-from miner.formats.rejection import Rejection, Rejections, shown
+from miner.formats.rejection import Rejection, Rejections, positions, rejecting, shown
 from miner.formats.rules.conditions import Conditions, is_true, judged
 from miner.formats.rules.earnings import UNKNOWN_COST, UNPRICED, Sales, emptied, paying_back, voided
 from miner.formats.rules.voids import CANCELLED, VOID_NAME
@@ -46,10 +46,11 @@ class _Read(NamedTuple):
     item: Int32Array
 
 
-def _first_in_row(lines: Iterable[int], start: Int64Array) -> Iterable[tuple[int, int]]:
+def _first_in_row(lines: Rejections, start: Int64Array) -> Iterable[tuple[int, int]]:
     """Each row that has one of these lines, and its first such line."""
-    if not len(entries := np.sort(np.fromiter(lines, np.int64))):
+    if not lines:
         return ()
+    entries = np.sort(list(lines))
     rows, first = np.unique(np.searchsorted(start, entries, "right") - 1, return_index=True)
     return zip(rows.tolist(), entries[first].tolist(), strict=True)
 
@@ -97,8 +98,7 @@ class LineReader:
 
     def read_fast(self, lines: Lines, orders: Records, fields: OrderFields) -> Entries:
         """Its rejections only say which transactions to read again."""
-        is_empty = lines.start[1:] == lines.start[:-1]
-        missing = np.flatnonzero(is_empty & ~fields.lineless).tolist() if is_empty.any() else []
+        missing = positions((lines.start[1:] == lines.start[:-1]) & ~fields.lineless)
         entries, bad_lines, _ = self._read(lines, orders, fields)
         entries.rejections.update(dict.fromkeys([*missing, *bad_lines], baskets.MISSING))
         return entries
@@ -161,7 +161,7 @@ class LineReader:
 
         left_out = void | self._skipped(records, item)
         lost, kept, kept_start = np.zeros(len(sizes), np.int64), item, start
-        if left_out.any() or sizes[fields.lineless].any():
+        if np.count_nonzero(left_out) or sizes @ fields.lineless:
             wanted = ~left_out & sales.of_lines(~fields.lineless)
             lost, kept_start = sales.total(void) * ~fields.lineless, starts(sales.total(wanted))
             is_empty = (sizes > 0) & (np.diff(kept_start) == 0)
@@ -187,7 +187,7 @@ class LineReader:
         if self._pricing.gross:
             return np.zeros(len(item), np.bool_)
         marks = fields.marks.copy() if self._layout.lines else self._void_fields.marks(records)
-        if fields.marks.any():
+        if not self._layout.lines and fields.marks.any():
             marks = np.maximum(marks, sales.of_lines(fields.marks))
         if (kinds := self._kinds.of_names()).any():
             marks[kinds.take(item) == _VOID] = CANCELLED
@@ -218,7 +218,7 @@ class LineReader:
         if item is None:
             item, bad = self._table.read(values)
         else:
-            bad = dict.fromkeys(np.flatnonzero(item < 0).tolist(), UNPRICED)
+            bad = rejecting(item < 0, UNPRICED)
         if bad and records.has_any(self._label_field):
             blank = np.array([line for line in bad if is_blank(values[line])], np.int64)
             if layout.layout is None and not is_given(layout.label_field):
@@ -236,7 +236,7 @@ class LineReader:
         unavailable = Rejection(
             Reason.BAD_LAYOUT, f"the change leaves out the items; {changes.FULL_IDENTITY}"
         )
-        bad |= dict.fromkeys(np.flatnonzero(kinds == _UNAVAILABLE).tolist(), unavailable)
+        bad |= rejecting(kinds == _UNAVAILABLE, unavailable)
         is_listed = np.isnan(lines.mapped[0].floats) if lines.mapped[0] else np.True_
         found = np.flatnonzero((kinds == _PLACEHOLDER) & is_listed & (not self._layout.literal_items))
         named = self._table.read(lines.records.values(self._label_field, found))[0]

@@ -14,7 +14,7 @@ from miner.formats.messages.changes import IGNORED, UNKNOWN, UNMARKED
 from miner.formats.messages.ids import IdReader, Ids, KeysOf
 from miner.formats.messages.plan import spellings
 from miner.formats.messages.records import Records
-from miner.formats.rejection import Rejection, Rejections, shown
+from miner.formats.rejection import Rejection, Rejections, positions, rejecting, shown
 from miner.formats.rules import voids
 from miner.formats.rules.conditions import Conditions, is_true, judged
 from miner.formats.rules.currencies import is_other
@@ -65,7 +65,7 @@ class OrderFields:
 
     def take_back(self, chosen: BoolArray) -> None:
         """These earn nothing, and may have been counted before: cancel each that has an id."""
-        for row in np.flatnonzero(chosen & ~self.lineless).tolist() if chosen.any() else ():
+        for row in positions(chosen & ~self.lineless) if np.count_nonzero(chosen) else ():
             self.ops[row], self.skipped[row] = CANCEL, self.ids.own[row] is None
 
     def leave_out(self, unwanted: BoolArray) -> None:
@@ -112,10 +112,6 @@ class VoidFields:
         return marks
 
 
-def _at(chosen: BoolArray, rejection: Rejection) -> Rejections:
-    return dict.fromkeys(np.flatnonzero(chosen).tolist(), rejection)
-
-
 def _absent(values: list[Any]) -> BoolArray:
     return np.zeros(len(values), np.bool_) if all(values) else ~np.fromiter(map(bool, values), np.bool_)
 
@@ -154,13 +150,16 @@ class OrderFieldReader:
         ops = np.where(changed < UNMARKED, changed, ADD).astype(np.uint8)
         if self._replaces.paths:
             ops[met(self._replaces) & (ops == ADD) & ~_absent(ids.own)] = INSERT
-        ops[met(self.cancels) & (ops != TRUNCATE)] = CANCEL
+        if self.cancels.paths:
+            ops[met(self.cancels) & (ops != TRUNCATE)] = CANCEL
         rejections = self._read_ops(orders, changed, ops) | unclear | ids.rejections
 
         marks, voided, returns = self._void_fields.marks(orders), met(self._voids), met(self._returns)
         fields = OrderFields(ids, ops, changed, changed == IGNORED, voided, marks, returns, rejections)
-        unwanted = met(self.skips) | met(self._tests)
-        fields.leave_out(unwanted | ~(met(self._only) | voided | returns) if self._only.paths else unwanted)
+        if self.skips.paths or self._tests.paths:
+            fields.leave_out(met(self.skips) | met(self._tests))
+        if self._only.paths:
+            fields.leave_out(~(met(self._only) | voided | returns))
         if orders.has_any(path := self._plan.name("currency")):
             codes = [
                 code.strip()[:20].upper() or None if type(code) is str else None
@@ -193,7 +192,9 @@ class OrderFieldReader:
     def _read_ops(self, orders: Records, changed: UInt8Array, ops: UInt8Array) -> Rejections:
         """Fill in the ops that the transactions state themselves."""
         path = self._layout.op_field
-        rejections = _at(changed == UNKNOWN, Rejection(Reason.BAD_OP, f"{changes.OP} is not r, c, u, d or t"))
+        rejections = rejecting(
+            changed == UNKNOWN, Rejection(Reason.BAD_OP, f"{changes.OP} is not r, c, u, d or t")
+        )
         for row, word in enumerate(orders.values(path) if orders.has_any(path) else ()):
             if word is None or ops[row] in (CANCEL, TRUNCATE):
                 continue
@@ -212,7 +213,7 @@ class OrderFieldReader:
         if ids.lines is None:
             detail = f"a cancel, replace or change needs {layout.id_field or 'an id'}; see --id-field"
             return (
-                _at(needs_id & _absent(ids.orders), Rejection(Reason.BAD_ID, detail))
+                rejecting(needs_id & _absent(ids.orders), Rejection(Reason.BAD_ID, detail))
                 if needs_id.any()
                 else {}
             )
@@ -223,27 +224,27 @@ class OrderFieldReader:
                 itemless = judged(orders.values(layout.item_field), lambda item: item is None)
                 nameless &= ~((ops == CANCEL) & itemless & ~orderless)
             detail = f"the line needs {layout.line_id_field or 'an id of its own'}; see --line-id-field"
-            rejections = _at(nameless, Rejection(Reason.BAD_ID, detail))
-        return rejections | _at(orderless & ~fields.lineless, NO_ORDER)
+            rejections = rejecting(nameless, Rejection(Reason.BAD_ID, detail))
+        return rejections | rejecting(orderless & ~fields.lineless, NO_ORDER)
 
     def _read_times(
         self, orders: Records, keys_of: KeysOf | None, fields: OrderFields
     ) -> tuple[Int64Array, Rejections]:
         path, is_change = self._layout.time_field, fields.is_change
         moments = orders.values(path)
-        for row in np.flatnonzero(fields.lineless).tolist():
+        for row in positions(fields.lineless):
             moments[row] = None  # a cancel has the time of its order
         times, rejections = read_times(moments, path, self._zone)
         if self._needs_times and (timeless := (times == NO_TIME) & is_change & ~fields.lineless).any():
             is_snapshot = judged(orders.values(changes.OP), lambda op: op == "r")
-            rejections = _at(timeless & is_snapshot, _TIMELESS_SNAPSHOT) | rejections
+            rejections = rejecting(timeless & is_snapshot, _TIMELESS_SNAPSHOT) | rejections
         early = (times != NO_TIME) & (np.abs(times) < _DAYS)
         if changes.is_of_event(path) or (not early.any() and (self._zone is UTC or not is_change.any())):
             return times, rejections
         # Without a schema, a row's dates and timestamps are bare numbers, and neither has a zone.
         pairs = zip(moments, orders.values(changes.TYPED), strict=True)
         bare = np.array([type(moment) is int and not typed for moment, typed in pairs])
-        for row in np.flatnonzero(early & bare).tolist():
+        for row in positions(early & bare):
             if is_change[row] or (keys_of and self._ids.has_fields(keys_of()[row])):
                 rejections[row] = Rejection(
                     Reason.BAD_TIME,
@@ -256,13 +257,13 @@ class OrderFieldReader:
         if not (path := self._layout.version_field):
             return np.full(orders.count, NO_VERSION), {}
         values, is_of_event = orders.values(path), changes.is_of_event(path)
-        for row in () if is_of_event else np.flatnonzero(fields.is_gone).tolist():
+        for row in () if is_of_event else positions(fields.is_gone):
             values[row] = None  # a delete has the version of the row before it, or a zero
         versions, rejections = read_versions(values, path, self._zone)
         missing = (versions == NO_VERSION) & ~fields.lineless & ~_absent(fields.ids.own) & is_given(path)
         if is_of_event and missing.any():  # an incremental snapshot has no place in the database's log
             missing &= judged(orders.values(changes.OP), lambda op: op != "r")
-        return versions, _at(missing, Rejection(Reason.BAD_VERSION, f"{path} is missing")) | rejections
+        return versions, rejecting(missing, Rejection(Reason.BAD_VERSION, f"{path} is missing")) | rejections
 
     def _read_streams(
         self, orders: Records, keys_of: KeysOf | None, fields: OrderFields
@@ -272,7 +273,7 @@ class OrderFieldReader:
             return None, {}
         self._streams.trim()
         values = orders.values(path)
-        for row in np.flatnonzero(fields.is_gone).tolist():
+        for row in positions(fields.is_gone):
             values[row] = self._ids.stream_of_delete(keys_of()[row] if keys_of else None, values[row])
         codes, bad = self._streams.read(values)
         lineless = fields.lineless

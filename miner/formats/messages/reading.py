@@ -81,7 +81,7 @@ def _no_collections() -> Iterator[None]:
 
 def _cuts(sizes: Int64Array, most: int) -> Iterable[tuple[int, int]]:
     """Runs whose sizes add up to about `most` each."""
-    ends = np.cumsum(sizes + 1)
+    ends = (sizes + 1).cumsum()
     count = round(int(ends[-1]) / most) if len(ends) else 0
     inner = np.searchsorted(ends, np.arange(1, count) * (ends[-1] // count)).tolist() if count > 1 else []
     return pairwise(sorted({0, *inner, len(sizes)}))
@@ -152,7 +152,7 @@ class Reading:
         """Read the messages that are usual and good. Gives those that are left."""
         left = np.zeros(len(values), np.bool_)
         left[untried] = True
-        untried = np.flatnonzero(left & (sizes > 0) & (sizes <= MAX_MESSAGE_BYTES))
+        untried = (left & (sizes > 0) & (sizes <= MAX_MESSAGE_BYTES)).nonzero()[0]
         for _ in range(_MOST_FORMS):
             if not len(untried):
                 break
@@ -163,7 +163,7 @@ class Reading:
             with closing(read(texts, sizes[numbers])) as found:
                 for part, fast in found:
                     left[numbers[part]] = self._take(fast, numbers[part])
-        return np.flatnonzero(left)
+        return left.nonzero()[0]
 
     def _form_of(self, texts: Sequence[bytes]) -> tuple[BoolArray, _Read]:
         """Which messages are like the first, and what reads those."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from miner.formats.rejection import Rejections
+from miner.formats.rejection import Rejections, positions
 from miner.formats.values import paths
 from miner.formats.values.numbers import Numbers, read_numbers
 from miner.formats.values.paths import Fields
@@ -88,7 +88,7 @@ class Records(ABC):
             is_blank = _blanks(found, zero_is_blank)
             if len(blank) == len(rows):
                 values = found
-                for at in np.flatnonzero(is_blank).tolist():
+                for at in positions(is_blank):
                     values[at] = None
             else:
                 for at, value in compress(zip(blank.tolist(), found, strict=True), (~is_blank).tolist()):
@@ -152,7 +152,7 @@ def _added(numbers: Numbers, owner: Int64Array, count: int) -> Numbers:
 
     sums = np.where(sizes > 0, np.bincount(owner, floats, count), np.nan)
     inexact = np.bincount(owner, (floats % 1 != 0) | (np.abs(floats) > 2**32), count) > 0
-    for index in np.flatnonzero(inexact & (np.bincount(owner, floats != 0, count) > 1)).tolist():
+    for index in positions(inexact & (np.bincount(owner, floats != 0, count) > 1)):
         sums[index] = exact(index)
     return Numbers(sums, exact)
 

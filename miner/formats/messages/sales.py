@@ -15,7 +15,7 @@ from miner.errors import Reason
 from miner.formats.layout import DiscountForm, Layout, Pricing
 from miner.formats.messages.plan import message_plan
 from miner.formats.messages.records import Lines, NumberColumn, Records
-from miner.formats.rejection import Rejection, Rejections
+from miner.formats.rejection import Rejection, Rejections, rejecting
 from miner.formats.roles import field_setting
 from miner.formats.rules.conditions import Conditions
 from miner.formats.rules.earnings import Earnings, Sales, earn
@@ -66,9 +66,7 @@ def _unclear_returns(records: Records, quantity: Numbers | None) -> Rejections:
     """A field called just `returned` may be a mark, so a word there is no fault, but a 1 may be unclear."""
     if not (quantity and (returned := records.numbers("returned")[0])):
         return {}
-    return dict.fromkeys(
-        np.flatnonzero((returned.floats == 1) & (quantity.floats > 1)).tolist(), _UNCLEAR_RETURN
-    )
+    return rejecting((returned.floats == 1) & (quantity.floats > 1), _UNCLEAR_RETURN)
 
 
 class MessagePricer:

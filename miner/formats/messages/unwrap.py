@@ -12,7 +12,7 @@ from miner.formats.limits import MAX_TRANSACTIONS
 from miner.formats.messages import changes
 from miner.formats.messages.connect import Envelopes, is_envelope
 from miner.formats.messages.records import Parsed
-from miner.formats.rejection import Rejected, Rejection, Rejections, shown
+from miner.formats.rejection import Rejected, Rejection, Rejections, positions, shown
 from miner.formats.values import paths
 from miner.formats.values.paths import Fields, holds_records
 from miner.native.arrays import Int64Array
@@ -151,7 +151,7 @@ def _only_records(found: Unwrapped) -> Unwrapped:
     if set(map(type, members)) <= {dict}:
         return found
     wanted = np.array([isinstance(member, Mapping) for member in members])
-    for row in np.flatnonzero(~wanted).tolist():
+    for row in positions(~wanted):
         detail = f"the transaction is {shown(members[row])}, but must be an object"
         rejections.append((int(origin[row]), int(place[row]), Rejection(Reason.BAD_LAYOUT, detail)))
     return Unwrapped(list(map(dict, compress(members, wanted))), origin[wanted], place[wanted], rejections)

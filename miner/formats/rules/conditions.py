@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
 from types import NoneType
@@ -41,13 +42,8 @@ def judged(values: Sequence[Any], test: Callable[[Any], Any], dtype: type = np.b
 
 
 def _fits(text: str, pattern: str) -> bool:
-    first, *middle, last = pattern.split("*")
-    at, end = len(first), len(text) - len(last)
-    for part in middle:
-        if (at := text.find(part, at, end)) < 0:
-            return False
-        at += len(part)
-    return at <= end and text.startswith(first) and text.endswith(last)
+    """Only * is special in a pattern."""
+    return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
 def _equals(text: str, value: object) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from miner.amounts import MAX_TOTAL, to_decimal
 from miner.errors import Reason
-from miner.formats.rejection import Rejection, Rejections
+from miner.formats.rejection import Rejection, Rejections, positions, rejecting
 from miner.formats.rules.plan import Plan
 from miner.formats.rules.voids import REFUNDED
 from miner.formats.values.numbers import Numbers, Product, sum_units
@@ -38,7 +38,7 @@ class Sales:
     faults: Mapping[str, Rejections] = field(default_factory=dict)  # the values that are no numbers
 
     def __len__(self) -> int:
-        return int(self.start[-1])
+        return self.start.item(-1)
 
     def has(self, role: str) -> BoolArray:
         return ~np.isnan(self.numbers[role].floats) if role in self.numbers else np.zeros(len(self), np.bool_)
@@ -139,7 +139,7 @@ class _Terms:
         return [Product(by, factors)] if fitting.any() else []
 
     def _reject(self, lines: BoolArray, rejection: Rejection) -> None:
-        self.rejections |= dict.fromkeys(np.flatnonzero(lines).tolist(), rejection)
+        self.rejections |= rejecting(lines, rejection)
 
     def _towards_zero(self, role: str, takings: list[Product], per_unit: bool = False) -> list[Product]:
         """Money of either sign draws takings towards zero, so that a return gives back what was paid."""
@@ -195,10 +195,10 @@ def _judge_discounts(sales: Sales, plan: Plan, role: str) -> Rejections:
     name, form, bad = plan.name(role), getattr(plan, f"{role}_as"), dict(sales.faults.get(role, {}))
     for by, share in _shares(sales, role, form):
         sizes = np.abs(share.floats) * float(by)
-        for at in np.flatnonzero(sizes > 1 + 1e-9).tolist():
+        for at in positions(sizes > 1 + 1e-9):
             bad[at] = Rejection(Reason.BAD_NUMBER, f"{name} takes off {sizes[at]:.0%}; see --discount-as")
     if form is None and (money := sales.numbers.get(role)):
-        for at in np.flatnonzero((np.abs(money.floats) < 1) & (money.floats != 0)).tolist():
+        for at in positions((np.abs(money.floats) < 1) & (money.floats != 0)):
             bad[at] = Rejection(Reason.BAD_NUMBER, f"{name} is {money.floats[at]}, {_UNCLEAR_DISCOUNT}")
     return bad
 
@@ -280,7 +280,7 @@ def earn(sales: Sales, plan: Plan, void: BoolArray) -> Earnings:
     earnings = _counts(sales, plan) if plan.pricing.count else _amounts(sales, plan, void)
     if units := _units_left(sales):
         left, sold = units
-        for line in np.flatnonzero((np.abs(left.floats) < np.abs(sold.floats)) & (left.floats != 0)).tolist():
+        for line in positions((np.abs(left.floats) < np.abs(sold.floats)) & (left.floats != 0)):
             part = Fraction(left.decimal(line)) / Fraction(sold.decimal(line))
             earnings.units[line] = round(int(earnings.units[line]) * part)
     earnings.rejections.update(sales.faults.get("returned", {}))

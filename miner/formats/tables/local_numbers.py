@@ -11,9 +11,9 @@ import numpy as np
 from miner.errors import Reason
 from miner.formats.questions import question
 from miner.formats.rejection import Rejection, Rejections, shown
+from miner.formats.rules.currencies import CURRENCY, currency_sign
 from miner.formats.tables.row_checks import RowChecks
 from miner.formats.tables.table import Chosen, Column
-from miner.formats.values.currency_signs import CURRENCY, currency_sign
 from miner.formats.values.digits import MINUS, POINT, ZERO, byte, read_digits
 from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.item_text import is_blank

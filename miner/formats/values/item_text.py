@@ -13,7 +13,7 @@ import orjson
 
 from miner.errors import Reason
 from miner.formats.limits import MAX_NAME_LENGTH
-from miner.formats.rejection import Rejected, Rejection, Rejections, shown
+from miner.formats.rejection import Rejected, Rejection, Rejections, positions, shown
 from miner.formats.values.paths import is_absent
 from miner.native.arrays import Int32Array
 from miner.text import clean_name
@@ -108,7 +108,7 @@ class NameTable(dict[object, int]):
         Struct(f"{len(values)}i").pack_into(codes.data, 0, *found)
         rejections: Rejections = {}
         missing = Rejection(self._reason, f"{self._name} is missing")
-        for index in np.flatnonzero(codes < 0).tolist():
+        for index in positions(codes < 0):
             rejections[index] = missing
             try:
                 if values[index] is not None:

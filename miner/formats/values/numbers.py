@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, Inexact, InvalidOperation, localcontext
-from functools import reduce
+from functools import lru_cache, reduce
 from math import isfinite, nan, prod
 from operator import add, countOf
 from types import NoneType
@@ -127,9 +127,14 @@ class Product(NamedTuple):
     factors: Sequence[Numbers]
 
 
+@lru_cache(16)
+def limit_in_units(max_amount: Number, decimals: int) -> int:
+    return min(int(to_decimal(max_amount, "max_amount").scaleb(decimals, _EXACT)), MAX_TOTAL)
+
+
 def sum_units(terms: Sequence[Product], max_amount: Number, decimals: int) -> tuple[Int64Array, Rejections]:
     """Each line's sum of products in units, rounded half-even once. One over the limit is 0, and rejected."""
-    limit = min(int(to_decimal(max_amount, "max_amount").scaleb(decimals, _EXACT)), MAX_TOTAL)
+    limit = limit_in_units(max_amount, decimals)
     terms = [Product(scale.scaleb(decimals, _EXACT), factors) for scale, factors in terms]
     with np.errstate(all="ignore"):
         parts: list[Any] = [prod((f.floats for f in factors), start=float(by)) for by, factors in terms]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from types import NoneType
 from typing import Any
@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from miner import clock
 from miner.batch import NO_TIME
 from miner.errors import Reason
-from miner.formats.rejection import Rejection, Rejections, shown
+from miner.formats.rejection import Rejection, Rejections, positions, shown
 from miner.formats.values.digits import MINUS, PLUS, byte, read_digits
 from miner.formats.values.paths import is_absent
 from miner.native.arrays import BoolArray, Int64Array, UInt8Array
 from miner.native.jit import inner, kernel
 
 _MINUTE = 60_000
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FEW = 5_000
 # The years 1 to 9999, less two days at each end, so that every zone can show every time.
 EARLIEST, LATEST = -62_135_424_000_000, 253_402_128_000_000
@@ -54,22 +55,30 @@ def from_wall_clock(wall: Int64Array, zone: tzinfo) -> Int64Array:
     return np.where(wall == NO_TIME, NO_TIME, wall - offsets[which])
 
 
+def from_iso(text: str) -> datetime:
+    return datetime.fromisoformat(text.strip().upper().replace(" UTC", "Z"))
+
+
+def to_moment(value: object, zone: tzinfo) -> datetime | None:
+    """A typed date or time, in `zone` unless it has its own. None for any other value."""
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+        return to_moment(value, zone) if isinstance(value, date) else None
+    if isinstance(value, Instant):
+        moment = EPOCH + timedelta(microseconds=value)
+        return moment.replace(tzinfo=zone) if isinstance(value, WallClock) else moment
+    if not isinstance(value, date):
+        return None
+    moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+
+
 def _to_time(value: object, zone: tzinfo) -> int:
     if isinstance(value, str):
-        text = value.strip().upper()
-        if len(text) > 8 and text.replace(".", "", 1).isdecimal():
-            value = Decimal(text)
-        else:
-            value = datetime.fromisoformat(text.replace(" UTC", "Z"))
-    if type(value) is Instant:
-        return value // 1000
-    if isinstance(value, WallClock):
-        value = np.datetime64(value // 1000, "ms")
-    if isinstance(value, np.datetime64):
-        return int(from_wall_clock(np.array([value], "datetime64[ms]").astype(np.int64), zone)[0])
-    if isinstance(value, date):
-        moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
-        return clock.to_time(moment if moment.tzinfo else moment.replace(tzinfo=zone))
+        is_number = len(text := value.strip()) > 8 and text.replace(".", "", 1).isdecimal()
+        value = Decimal(text) if is_number else from_iso(text)
+    if moment := to_moment(value, zone):
+        return clock.to_time(moment)
     if isinstance(value, int | float | Decimal | np.integer | np.floating) and type(value) is not bool:
         number = float(value)
         return int(from_epoch(np.array([int(value) if 1e11 <= abs(number) < 9e18 else number]))[0])
@@ -175,7 +184,7 @@ def read_times(
     if is_absent(values):
         return np.full(len(values), NO_TIME), rejections
     times = np.full(len(values), NO_TIME) if once and len(values) < _FEW else _usual_times(values, zone)
-    for index in np.flatnonzero(times == NO_TIME).tolist():
+    for index in positions(times == NO_TIME):
         value = values[index]
         if value is None or (isinstance(value, str) and not value):
             continue

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import timedelta, tzinfo
 from decimal import Decimal
 
 import numpy as np
@@ -11,27 +11,19 @@ from miner.amounts import to_amount
 from miner.batch import NO_VERSION
 from miner.errors import Reason
 from miner.formats.rejection import Rejection, Rejections, shown
-from miner.formats.values.times import Instant, WallClock
+from miner.formats.values.times import EPOCH, from_iso, to_moment
 from miner.native.arrays import Int64Array
 
 # Below this a number keeps six decimals, so that seconds since 1970 and a time come out alike.
 _FINE, _PARTS = 10**11, 10**6
 _LARGEST = 9 * 10**18
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def _to_version(value: object, zone: tzinfo) -> int:
     if isinstance(value, str) and (":" in value or value.count("-") > 1):
-        value = datetime.fromisoformat(value.strip().upper().replace(" UTC", "Z"))
-    if isinstance(value, np.datetime64):
-        value = value.astype("datetime64[us]").item()
-    if type(value) is Instant:
-        value = _EPOCH + timedelta(microseconds=value)
-    if isinstance(value, WallClock):
-        value = _EPOCH.replace(tzinfo=None) + timedelta(microseconds=value)
-    if isinstance(value, date):
-        moment = value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
-        return ((moment if moment.tzinfo else moment.replace(tzinfo=zone)) - _EPOCH) // timedelta.resolution
+        value = from_iso(value)
+    if moment := to_moment(value, zone):
+        return (moment - EPOCH) // timedelta.resolution
     number = value if type(value) is int else Decimal(str(value))
     if not -_FINE < number < _LARGEST:
         raise ValueError
