@@ -8,7 +8,11 @@ from decimal import Decimal
 import pytest
 
 from miner import BadInput, Miner, Query, read
+from miner.formats.columns import Columns
+from miner.formats.files.read import read_all, request_for
+from miner.formats.layout import Layout, Pricing
 from miner.formats.questions import Unclear
+from miner.formats.rules.plan import Report
 from tests.data import data_file
 from tests.formats.saved import advice, baskets, keywords, save, settled
 
@@ -180,6 +184,11 @@ SAME = {
     "a cost beside a named price": ("order,item,quantity,p,cost|1,a,2,10,3", "--price-column p", 14),
     "a price that is called cost": ("order,item,quantity,cost|1,a,2,10", "--price-column cost", 20),
     "a refund in full": (f"{SOLD},total,refunded_amount|1,a,2,10,20,20|2,a,1,4,4,1|3,b,1,3,3,0", "", 7),
+    "a refund of a named total": (
+        "order,item,total,refunded_amount|1,a,20,20|2,a,4,0",
+        "--utility-column total",
+        4,
+    ),
     "a field option": ("order,item,quantity,p|1,a,2,10", "--price-field p", 20),
     "a column option": ("order,item,quantity,p|1,a,2,10", "--price-column p", 20),
 }
@@ -239,6 +248,7 @@ UNREAD = {
     "a cost": (f"{SOLD},unit_cost|1,a,2,10,3", 14),
     "a discount": (f"{SOLD},discount_amount|1,a,2,10,3", 17),
     "a profit": (f"{SOLD},profit|1,a,2,10,3", 3),
+    "returned units": (f"{SOLD},refunded_quantity|1,a,3,10,2|1,b,1,4,0", 14),
     "a lower total": (f"{SOLD},line_total,cost|1,a,2,10,15,1|1,b,1,8,5,1", 17),
     "a status": (f"{SOLD},LineStatus|1,a,2,10,ok|1,b,1,4,cancelled", 20),
     "a kind": (f"{SOLD},event_type|1,a,2,10,purchase|1,b,1,500,view", 20),
@@ -307,3 +317,49 @@ def test_a_row_of_units_may_have_dashes_for_none(tmp_path):
 def test_a_net_total_beside_a_gross_one_needs_no_option(tmp_path):
     header = "Order Id,Product Name,Order Item Discount,Sales,Order Item Total"
     assert totals(read(save(tmp_path, f"{header}\n1,a,10,100,90\n1,b,0,50,50\n2,a,5,100,95\n"))) == (2, 235)
+
+
+@pytest.mark.parametrize(
+    ("order", "total"),
+    [
+        ({"status": "refunded", "items": [{"item": "a", "utility": -5}]}, -5),
+        ({"items": [{"item": "a", "utility": 30, "returned_quantity": 1}, {"item": "b", "utility": 2}]}, 2),
+    ],
+)
+@pytest.mark.parametrize("beside", [{"utility": 7}, {"quantity": 1, "price": 7}])
+def test_an_order_earns_the_same_beside_any_other(order, total, beside, tmp_path):
+    orders = [{"id": 1, **order}, {"id": 2, "items": [{"item": "c", **beside}]}]
+    path = save(tmp_path, "\n".join(map(json.dumps, orders)), "orders.jsonl")
+    assert totals(read(path)) == (2, total + 7)
+
+
+def test_a_log_with_many_kinds_of_event_stops(tmp_path):
+    views = "|".join(f"{n},b,1,500,view {n}" for n in range(2, 30))
+    for path in both(tmp_path, f"{SOLD},event_type|1,a,1,9,purchase|{views}"):
+        assert totals(settled(path))[1] == 9
+
+
+def test_a_second_discount_on_other_rows_is_not_dropped_in_silence(tmp_path):
+    table, _ = both(tmp_path, f"{SOLD},discount_amount,discount_percent|1,a,1,10,1,0|1,b,1,10,0,50")
+    with pytest.raises(Unclear, match="could each be the discount"):
+        read(table)
+
+
+@pytest.mark.parametrize("points", [(20, 30, 8), (20, 29, 7)])
+def test_loyalty_points_are_not_a_total(points, tmp_path):
+    rows = "1,a,2,10,{}|1,b,3,9.9,{}|2,c,2,3.9,{}".format(*points)
+    assert totals(read(both(tmp_path, f"{SOLD},Points Earned|{rows}")[0]))[1] == Decimal("57.5")
+
+
+def test_the_options_of_a_plan_keep_a_column_of_marks(tmp_path):
+    table, _ = both(tmp_path, f"{SOLD},Returned|1,a,1,10,Yes|2,b,1,4,No")
+    read_all(table, request_for(Columns(), Pricing(), Layout(), 6, False, []), report := Report())
+    assert totals(read(table, **report.plan.options())) == (1, 4)
+
+
+@pytest.mark.parametrize(
+    ("options", "total"), [({"skip_when": "id=2"}, 14), ({"skip_line_when": "item=b"}, 17)]
+)
+def test_ids_and_items_are_left_out_of_priced_messages(options, total, tmp_path):
+    text = '{"priced":true,"id":"1","items":{"a":10,"b":4}}\n{"priced":true,"id":"2","items":{"a":7}}'
+    assert totals(read(save(tmp_path, text, "orders.jsonl"), **options))[1] == total

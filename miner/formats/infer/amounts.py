@@ -195,7 +195,8 @@ class _Inference:
             found[role] += [place] * (role not in header.named)
         for role, places in found.items():
             places.sort(key=lambda at: forms[at] not in ("money", "unit"))  # a share beside it says the same
-            if len(places) > 1 and forms[places[0]] == forms[places[1]]:
+            given = [np.nan_to_num(self.sample[at]) != 0 for at in places[:2]]
+            if len(places) > 1 and (forms[places[0]] == forms[places[1]] or (given[1] & ~given[0]).any()):
                 doubts.append(header.tie(role, *places[:2]))
         line, order = (next(iter(found[role]), None) for role in DISCOUNTS)
         line_form, order_form = (None if place is None else forms[place] for place in (line, order))

@@ -54,7 +54,8 @@ def draft_plan(header: Header, request: Request) -> Plan:
     elif compared and "price" not in places:
         places["total"] = tuple(header.like(*TOTALS)[:1])
     if "refunded" in places:
-        places["paid"] = tuple(at for at in header.like("total") if not header.says(at, OF_LINE))
+        totals = [*header.like("total"), *(at for at in utility or () if header.fits(at, "total"))]
+        places["paid"] = tuple(at for at in totals if not header.says(at, OF_LINE))
     if "kind" not in header.named:
         places["kind"] = tuple(at for at in header.others() if may_say_kind(*header.peek(at)[:2]))
     places |= {"compared": tuple(compared or ()), "outlet": tuple(header.filled(header.like("outlet")))}

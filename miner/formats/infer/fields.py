@@ -53,6 +53,11 @@ class _Fields:
             if not self._plan.pricing.gross and marks_of(key, records.leaf(key)).any():
                 yield from self._ask("status", key, "says that some sales are void")
 
+    def returns(self, lines: Parsed) -> Iterator[Unclear]:
+        for key in () if self._plan.pricing.gross else self._unread(lines):
+            if fits(key, "returned") and (np.abs(_floats(lines, key)) > 0).any():
+                yield from self._ask("returned", key, "looks like a quantity that was returned")
+
     def kinds(self, records: Parsed, skip: str) -> Iterator[Unclear]:
         """`skip` is the option that leaves out such a record."""
         for key in self._unread(records):
@@ -104,6 +109,10 @@ def check_fields(name: str, sample: Sequence[Fields], layout: Layout, plan: Plan
         () if all_count else (*fields.kinds(orders, "skip_when"), *fields.kinds(lines, "skip_line_when"))
     )
     for stop in chain(
-        of_kinds, fields.statuses(orders), fields.statuses(lines), fields.amounts(lines, orders)
+        of_kinds,
+        fields.statuses(orders),
+        fields.statuses(lines),
+        fields.returns(lines),
+        fields.amounts(lines, orders),
     ):
         raise stop

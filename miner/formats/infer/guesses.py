@@ -89,6 +89,12 @@ def _is_total(total: Float64Array, quantity: Float64Array, price: Float64Array) 
     )
 
 
+def _is_rounded(values: Float64Array, amounts: Float64Array) -> bool:
+    """Whether they are only the amounts in whole numbers, as loyalty points are."""
+    gaps = np.nan_to_num(np.abs(values - amounts))
+    return bool(not (np.nan_to_num(values) % 1).any() and 0.005 < gaps.max() < 1)
+
+
 def unnamed_totals(header: Header) -> list[int]:
     """The columns whose values show them to be a line's total, whatever they are called."""
     factors = [place for role in ("quantity", "price") if (place := header.place(role)) is not None]
@@ -102,9 +108,9 @@ def unnamed_totals(header: Header) -> list[int]:
     numbers = _numbers(header, [*factors, *others])
     if not numbers.keys() >= set(factors):
         return []
-    return [
-        at for at in others if at in numbers and _is_total(numbers[at], *map(numbers.__getitem__, factors))
-    ]
+    quantity, price = map(numbers.__getitem__, factors)
+    found = [at for at in others if at in numbers and _is_total(numbers[at], quantity, price)]
+    return [at for at in found if not _is_rounded(numbers[at], quantity * price)]
 
 
 def _likely_order(header: Header, places: list[int]) -> int | None:

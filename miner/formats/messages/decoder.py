@@ -28,6 +28,11 @@ _OBJECTS = 1024  # read at a time
 _FEW_BYTES = 2**18
 
 
+def _tests_of(field: str, path: str, conditions: Iterable[str]) -> list[str]:
+    """Those that name ids or items to leave out. A priced message has lost its other fields."""
+    return [text for text in conditions if path == field and text.startswith(f"{field}=")]
+
+
 class Decoder:
     """Reads messages of one layout. It remembers item names, so keep one. Not thread-safe."""
 
@@ -44,7 +49,12 @@ class Decoder:
         self.readers = Readers(layout, pricing, decimals, registry, timed)
         self.keys = self.readers.keys
         self.currencies: dict[str, str] = {}  # of each stream
-        priced = PricedLayout(stream_field="stream" if layout.stream_field else None, lines=layout.lines)
+        priced = PricedLayout(
+            stream_field="stream" if layout.stream_field else None,
+            lines=layout.lines,
+            skip_when=_tests_of("id", layout.id_field, layout.skip_when),
+            skip_line_when=_tests_of("item", layout.item_field, layout.skip_line_when),
+        )
         self._priced = Readers(
             priced, Pricing(max_amount=pricing.max_amount), decimals, table=self.readers.table
         )

@@ -64,7 +64,7 @@ def _kinds_of(names: list[str]) -> list[int]:
 
 def _currencies_of_money(sales: Sales) -> list[str | None] | None:
     """An order's first amount may carry its currency with it."""
-    for role in sales.numbers.keys() & {"profit", "net", "total", "price"}:
+    for role in filter(sales.numbers.__contains__, ("profit", "net", "total", "price")):
         floats, exact = sales.numbers[role]
         if exact and len(floats) and isinstance(exact(int(np.isnan(floats).argmin())), Money):
             firsts = np.minimum(sales.start[:-1], len(floats) - 1).tolist()

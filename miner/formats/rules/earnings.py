@@ -68,9 +68,11 @@ class Earnings(NamedTuple):
 
 def paying_back(sales: Sales, by_profit: bool = True) -> BoolArray:
     """The lines that give money back. A loss is taken for that only where there is no quantity to tell."""
-    negative, by_profit = np.zeros(len(sales), np.bool_), by_profit and "quantity" not in sales.numbers
-    for role in sales.numbers.keys() & {"quantity", "price", "total", "net", *["profit"] * by_profit}:
+    negative = np.zeros(len(sales), np.bool_)
+    for role in sales.numbers.keys() & {"quantity", "price", "total", "net"}:
         negative |= sales.numbers[role].floats < 0
+    if by_profit and "profit" in sales.numbers:
+        negative |= (sales.numbers["profit"].floats < 0) & ~sales.has("quantity")
     return negative
 
 
@@ -88,12 +90,18 @@ def voided(sales: Sales, marks: UInt8Array, item: Int32Array) -> BoolArray:
     return np.asarray(void & ~(negative & undoes & sales.of_lines(sales.total(~negative & void) == 0)))
 
 
+def _quantities(sales: Sales) -> Numbers:
+    """A line without one is one unit, whatever the lines beside it have."""
+    ones = Numbers(np.ones(len(sales)))
+    return sales.numbers["quantity"].otherwise(ones) if "quantity" in sales.numbers else ones
+
+
 def _units_left(sales: Sales) -> tuple[Numbers, Numbers] | None:
     """What edits and returns have left of each line's quantity, and that quantity."""
     kept, returned = sales.numbers.get("kept"), sales.numbers.get("returned")
     if not (kept or returned):
         return None
-    sold = sales.numbers.get("quantity") or Numbers(np.ones(len(sales)))
+    sold = _quantities(sales)
     if returned:
         floats = np.where(sold.floats > 0, np.maximum(sold.floats - np.abs(returned.floats), 0), np.nan)
         left = Numbers(floats, lambda line: max(sold.decimal(line) - abs(returned.decimal(line)), Decimal()))
@@ -288,8 +296,7 @@ def earn(sales: Sales, plan: Plan, void: BoolArray) -> Earnings:
 
 
 def _counts(sales: Sales, plan: Plan) -> Earnings:
-    ones = Numbers(np.ones(len(sales)))
-    quantity = sales.numbers["quantity"].otherwise(ones) if "quantity" in sales.numbers else ones
+    quantity = _quantities(sales)
     units, rejections = sum_units([Product(_ONE, [quantity])], plan.pricing.max_amount, plan.decimals)
     return Earnings(units, rejections | sales.faults.get("kept", {}) | sales.faults.get("quantity", {}), {})
 

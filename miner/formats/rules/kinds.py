@@ -46,7 +46,7 @@ def is_known(value: object) -> bool:
 
 def may_say_kind(name: str, values: Collection[object]) -> bool:
     """From the top of a column, which in a sorted file shows only one kind."""
-    if len(values) > FEW or says(name, _OF_OTHER_THINGS):
+    if (len(values) > FEW and not fits(name, "kind")) or says(name, _OF_OTHER_THINGS):
         return False
     return fits(name, "kind") or says(name, _TYPE) or any(map(is_known, values))
 

@@ -164,6 +164,8 @@ class Plan:
             names = ["day" if place == DAY else self.names[place] for place in places if place != ROW]
             if role == "order":
                 options["order_column"] = names
+            elif role == "returned" and set(places) & set(self.all("status")):
+                continue  # named, a column of marks would have to hold numbers
             elif len(names) == 1 and not (role == "status" and void_test(names[0])):
                 options[f"{role}_column"] = names[0]
         forms = {getattr(self, f"{role}_as") for role in DISCOUNTS if role in self}

@@ -11,7 +11,7 @@ from miner.formats.rejection import shown
 from miner.formats.request import Request
 from miner.formats.roles import fits
 from miner.formats.rules import currencies
-from miner.formats.rules.kinds import FEW, is_known, is_return, sales_among, says_kind
+from miner.formats.rules.kinds import FEW, is_known, is_return, is_sale, sales_among, says_kind
 from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.table import FILE, Column
@@ -38,9 +38,9 @@ def check_kinds(lines: OrderLines, skips: Collection[str], is_named: bool) -> No
     """A return that pays money back is in its place among sales. `skips` are the present --skip-line-when."""
     good = lines.checks.good
     for column in map(lines.cells.columns.__getitem__, lines.plan.all("kind")):
-        words = {code: value for code, value in enumerate(column.values[: FEW + 1]) if not is_blank(value)}
-        if len(column.values) > FEW:
+        if len(column.values) > FEW and not (fits(column.name, "kind") and any(map(is_sale, column.values))):
             continue
+        words = {code: value for code, value in enumerate(column.values) if not is_blank(value)}
         if not (is_named or says_kind(column.name, words.values()) or _is_of_events(lines, column)):
             continue
         rows = np.bincount(column.codes[good], minlength=len(column.values))
@@ -59,7 +59,7 @@ def check_kinds(lines: OrderLines, skips: Collection[str], is_named: bool) -> No
         listed = "".join(
             f"\n  {shown(column.values[code])}: {rows[code]:,} row{'s' * int(rows[code] > 1)}, "
             f"worth {money[code]:,.2f}"
-            for code in np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)].tolist()
+            for code in np.argsort(-rows, kind="stable")[: min(np.count_nonzero(rows), FEW)].tolist()
         )
         unknown = [code for code in others if not is_known(words[code])]
         sales = kept or sorted(unknown, key=rows.__getitem__)[:1]  # of all that people do, they buy least

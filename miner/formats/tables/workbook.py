@@ -63,7 +63,9 @@ def _chosen(tops: list[_Top], file: str) -> list[_Top]:
         top for top in tops if top in alike or (top.has_rows and top.likeness >= min(best.likeness, 3) > 1)
     ]
     sales = [
-        top for top in alike if not says(top.sheet.name, "return|refund|cancel|void|storno|retour")
+        top
+        for top in alike
+        if not says(top.sheet.name, "return|refund|cancel|void|storno|retour|quote|estimate|draft")
     ] or alike
     if len(rivals) > len(sales):
         names = ", ".join(shown(top.sheet.name) for top in rivals)
