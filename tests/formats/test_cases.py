@@ -363,3 +363,12 @@ def test_the_options_of_a_plan_keep_a_column_of_marks(tmp_path):
 def test_ids_and_items_are_left_out_of_priced_messages(options, total, tmp_path):
     text = '{"priced":true,"id":"1","items":{"a":10,"b":4}}\n{"priced":true,"id":"2","items":{"a":7}}'
     assert totals(read(save(tmp_path, text, "orders.jsonl"), **options))[1] == total
+
+
+@pytest.mark.parametrize("option", ["cost_field", "customer_field"])
+def test_a_named_field_that_no_message_has_gets_a_warning(option, tmp_path, caplog):
+    _, messages = both(tmp_path, f"{SOLD},c|1,a,2,10,3")
+    read(messages, cost_field="c")
+    read(messages, **{option: "nope"})
+    [warning] = [text for text in caplog.messages if "no message has" in text]
+    assert '"nope"' in warning

@@ -18,7 +18,7 @@ from miner.formats.limits import MAX_MESSAGE_BYTES
 from miner.formats.messages.decoder import Decoded, Decoder
 from miner.formats.messages.hints import Hints
 from miner.formats.questions import Unclear, typed
-from miner.formats.rejection import Rejected
+from miner.formats.rejection import Rejected, shown
 from miner.formats.rules.plan import VOID, Report
 
 log = logging.getLogger("miner")
@@ -194,9 +194,15 @@ def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows, report: Report
         report.left_out["unwanted or of another kind", "message"] += decoded.skipped
         report.credit_notes += decoded.credit_notes
     report.plan = decoder.plan_so_far()
+    batch = join_batches(batches)
+    unseen = decoder.readers.lines.pricer.plan.amounts.keys() - report.plan.amounts.keys()
+    unseen |= {"customer"} if batch.customers is None else set()
+    for role, path in decoder.layout.named().items() if report.plan.amounts else ():
+        if path and role in unseen:
+            log.warning("%s: no message has a value in %s, which an option names", source.name, shown(path))
     for note in decoder.unmatched():
         log.warning("%s: %s", source.name, note)
-    return join_batches(batches)
+    return batch
 
 
 def messages_as_written(source: InputFile, bad: BadRows) -> Iterator[tuple[bytes | None, bytes | None]]:
