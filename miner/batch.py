@@ -52,6 +52,7 @@ class Batch:
     are_lines: bool = False  # each row is one line of the order that `ids` names
     line_ids: Sequence[str | None] | None = None
     customers: Int64Array | None = None  # the `name_hashes` of the buyers' ids; 0 where there is none
+    currencies: Mapping[str, str] | None = None  # as a file states them, by stream; under "" without streams
 
     def __len__(self) -> int:
         return len(self.rows.start) - 1
@@ -67,6 +68,9 @@ class Batch:
             if (column := getattr(self, name)) is not None:
                 columns[name] = column[picks] if name in _ARRAYS else [column[row] for row in picks.tolist()]
         return replace(self, rows=take_rows(self.rows, picks), **columns)
+
+    def currency_of_rows(self) -> list[str | None]:
+        return list(map((self.currencies or {}).get, self.streams or [""] * len(self)))
 
     def with_decimals(self, decimals: int) -> Self:
         """The same amounts in other units. Raises `BadInput` if those cannot hold them exactly."""

@@ -1,5 +1,6 @@
 """Fixtures for tests on a real broker."""
 
+import logging
 import os
 from contextlib import ExitStack
 
@@ -40,3 +41,12 @@ def shop(broker, tmp_path):
     with Shop(broker.address, tmp_path) as shop:
         yield shop
         print(*map(repr, shop.processes), sep="\n")
+
+
+@pytest.fixture(autouse=True)
+def library_logger(monkeypatch):
+    """A command that runs in this process turns the library's notes on."""
+    logger = logging.getLogger("miner")
+    monkeypatch.setattr(logger, "handlers", [])
+    yield
+    logger.setLevel(logging.NOTSET)

@@ -1,6 +1,5 @@
 import io
 import json
-import logging
 import os
 import sys
 from decimal import Decimal
@@ -28,9 +27,6 @@ def iihum(capfd, monkeypatch):
     for name in os.environ.copy():
         if name.startswith("IIHUM_") or name in ("FORCE_COLOR", "TTY_COMPATIBLE"):
             monkeypatch.delenv(name)
-    logger = logging.getLogger("miner")
-    level = logger.level
-    monkeypatch.setattr(logger, "handlers", [])
 
     def run(*arguments, status=0, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin))))
@@ -40,8 +36,7 @@ def iihum(capfd, monkeypatch):
         assert ended.value.code == status, ran.log
         return ran
 
-    yield run
-    logger.setLevel(level)
+    return run
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 
 from miner import Query
 from miner.clock import spell_time
+from miner.errors import BadInput
 from tests.oracle import answer
 from tests.shop import triples
 from worker.errors import Failure
@@ -150,3 +151,28 @@ def test_the_catalog_is_read_before_any_order_and_then_followed(shop, work):
         "the set",
     )
     assert earned() == {"tea": (16, ["Green"]), "jam": (14, ["jam"])}
+
+
+def priced_in(path, currency, order):
+    path.write_text(f"order_id,item,quantity,price,currency\n{order},tea,1,20,{currency}\n")
+    return str(path)
+
+
+@pytest.mark.parametrize("as_history", [True, False])
+def test_a_files_currency_is_never_added_to_another(shop, work, iihum, tmp_path, as_history):
+    dollars, yen = priced_in(tmp_path / "a.csv", "USD", 1), priced_in(tmp_path / "b.csv", "JPY", 2)
+    shop.create()
+    for path in [yen] if as_history else [dollars, yen]:
+        iihum("produce", path)
+    work.drain(history=(dollars,) * as_history, **TOP)
+    assert work.latest()["default"]["total_utility"] == 20
+    assert [dict(message.headers())["reason"] for message in shop.read(shop.rejected)] == [b"other_currency"]
+
+
+def test_a_history_that_stopped_before_its_first_order_takes_other_options(shop, work, tmp_path):
+    (path := tmp_path / "a.csv").write_text("order_id,item,quantity,zzz\n1,tea,2,3\n")
+    shop.create()
+    with pytest.raises(BadInput):
+        work.drain(history=(str(path),), **TOP)
+    work.drain(history=(str(path),), price_column="zzz", **TOP)
+    assert work.latest()["default"]["total_utility"] == 6

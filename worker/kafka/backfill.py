@@ -74,9 +74,16 @@ def _holding(batch: Batch, items: Iterable[str]) -> BoolArray:
     return np.diff(np.append(0, np.cumsum(is_wanted[batch.rows.item]))[batch.rows.start]) > 0
 
 
+def _progress_of(state: ShardState, settings: Settings) -> dict[str, Any] | None:
+    """Until some of the history is read, its files and options may still change."""
+    progress: dict[str, Any] | None = state.progress.get("history")
+    has_begun = progress and (progress["done"] or progress["rows"] or state.has_counted)
+    return progress if has_begun or not settings.history else None
+
+
 def is_due(settings: Settings, state: ShardState) -> bool:
     """Whether the shard has history to count. Raises if this worker has other files than its group."""
-    group, progress = settings.topics.group, state.progress.get("history")
+    group, progress = settings.topics.group, _progress_of(state, settings)
     if progress is None:
         if settings.history and state.size:
             raise Failure(
@@ -131,7 +138,7 @@ class Backfill:
     ) -> None:
         self._settings, self._shard, self._shards = settings, shard, state.basis["shards"]
         self._catalog, self._owners, self._rate_limit = catalog, owners, RateLimit(5)
-        self.progress: Mapping[str, Any] = state.progress.get("history") or {
+        self.progress: Mapping[str, Any] = _progress_of(state, settings) or {
             "files": fingerprint(settings),
             "rows": 0,
             "share": 0.0,

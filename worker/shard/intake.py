@@ -16,6 +16,7 @@ from miner.batch import OFFSET_BITS, TRUNCATE, Batch
 from miner.catalog import Catalog
 from miner.errors import Reason, RejectedRow
 from miner.formats.messages.decoder import Decoded, Decoder, RejectedMessage
+from miner.formats.rules.currencies import clashes
 from miner.ledger.update import Outcome
 from miner.native.arrays import Int64Array
 from worker.decoding.decoder import decode, make_decoder
@@ -105,12 +106,34 @@ class Intake:
             for name, values in (batch.levels or {}).items()
         }
         batch = replace(batch, labels=_own_values(batch.labels or {}, self.catalog.labels), levels=own)
-        rejected = self._accept(batch, self.gate.refused_rows(batch))
+        refused = {
+            one.row: one for one in (*self._in_other_currencies(batch), *self.gate.refused_rows(batch))
+        }
+        rejected = self._accept(batch, list(refused.values()))
         self.counted.reasons.update(row.reason for row in rejected)
         if rejected and self._rate_limit.allows("history"):
             row, reason, detail = rejected[0]
             order = f"order {batch.ids[row]!r}" if batch.ids and batch.ids[row] else "an order"
             log.warning(f"{len(rejected):,} orders of --history do not count; {order} is {reason}: {detail}")
+
+    def _in_other_currencies(self, batch: Batch) -> list[RejectedRow]:
+        """A file's currency is the first of its stream, so the topic's orders must be in it too."""
+        if not batch.currencies:
+            return []
+        are_added_up = any(view.total for view in self.settings.all_views) or not batch.streams
+        sales = list(
+            zip(
+                [""] * len(batch) if are_added_up else batch.streams or (),
+                batch.currency_of_rows(),
+                strict=True,
+            )
+        )
+        others = clashes(sales, self._currencies)
+        return [
+            RejectedRow(row, Reason.CURRENCY, f"it is in {sale[1]}, but earlier ones are in {others[sale]}")
+            for row, sale in enumerate(sales if others else ())
+            if sale in others
+        ]
 
     def count_waiting(self) -> None:
         """Count the waiting orders whose items the catalog now has."""

@@ -52,11 +52,15 @@ class Decoder:
         priced = PricedLayout(
             stream_field="stream" if layout.stream_field else None,
             lines=layout.lines,
+            currency_field="currency" if layout.currency_field else "",
             skip_when=_tests_of("id", layout.id_field, layout.skip_when),
             skip_line_when=_tests_of("item", layout.item_field, layout.skip_line_when),
         )
         self._priced = Readers(
-            priced, Pricing(max_amount=pricing.max_amount), decimals, table=self.readers.table
+            priced,
+            Pricing(max_amount=pricing.max_amount, currency=pricing.currency),
+            decimals,
+            table=self.readers.table,
         )
 
     def decode(

@@ -157,6 +157,7 @@ class TableReader:
             orders, firsts = np.repeat(orders, sizes[orders]), np.flatnonzero(checks.good)
             start = np.arange(len(orders) + 1)
         items, label, ids = lines.items, lines.column("label"), _names_of(lines.ids, firsts)
+        stated = lines.column("currency")  # a sign such as $ could be any of several
         batch = Batch(
             rows := Rows(start, items.codes[kept], units[kept]),
             items.names,
@@ -167,6 +168,7 @@ class TableReader:
             labels=label and commonest_labels(label, items),
             contents=pricer.contents(rows, kept, decimals),
             customers=_customers(lines, orders),
+            currencies=dict(self._currencies[stated.name]) if stated and not plan.pricing.count else None,
             are_lines=lines.line_ids is not None,
             line_ids=lines.line_ids and _names_of(lines.line_ids, firsts),
         )
