@@ -26,6 +26,7 @@ class Preset(NamedTuple):
     cancel_when: tuple[str, ...] = ()  # beyond the usual words for a void sale
     replace_when: tuple[str, ...] = ()
     return_when: tuple[str, ...] = ()  # its lines come off; with none, the whole order does
+    event_id: str = ""  # tells two equal returns from one that was sent twice
     taxed_when: tuple[str, ...] = ()  # its prices include the tax that its lines state
     no_goods_when: tuple[str, ...] = ()  # such a line is a gift card
     tip: str = ""  # the item of a line that is a tip
@@ -129,6 +130,7 @@ PRESETS = {
         only_when=("event=Order Completed",),
         cancel_when=("event=Order Cancelled",),
         return_when=("event=Order Refunded",),
+        event_id="messageId",
     ),
     # Its price is already the discounted one.
     "ga4": Preset(

@@ -6,10 +6,10 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from miner.catalog import Catalog
-from miner.errors import BadSetting
+from miner.errors import BadInput, BadSetting
 from miner.formats.columns import SHAPES, Columns
 from miner.formats.layout import Layout, Pricing, is_given
-from miner.formats.questions import Keywords
+from miner.formats.questions import Keywords, typed
 from miner.formats.roles import field_setting
 
 log = logging.getLogger("miner")
@@ -70,6 +70,12 @@ class Request:
 
     def message_layout(self) -> Layout:
         """The layout, in which a column option names a field too."""
+        for level in () if self.shares_conditions else filter(None, self.levels):
+            if level.casefold() not in (*self.catalog.columns, "label"):
+                raise BadInput(
+                    f"--level does not read a field of messages; give a --catalog with the column {level}, "
+                    f"or `{typed({'item_field': level})}` in place of --level"
+                )
         return replace(self.layout, **fields_named_by(self.columns, self.layout))
 
     def warn_of_unused(self, name: str, is_table: bool) -> None:

@@ -145,7 +145,8 @@ def as_json(orders, path, rng):
 
 
 def numbered(orders):
-    for order in orders:
+    """One line cannot show that its order is a credit note, so those go without their mark."""
+    for order in (replace(one, status="paid") if one.status == "returned" else one for one in orders):
         yield from (row | {"line_id": 10 * order.id + at} for at, row in enumerate(rows([order])))
 
 

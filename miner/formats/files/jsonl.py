@@ -183,6 +183,7 @@ def _sample(lot: _Messages, decoder: Decoder) -> list[Any]:
 
 def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows, report: Report, all_count: bool) -> Batch:
     batches, unit = list[Batch](), "line" if decoder.layout.lines else "order"
+    decoder.readers.returns.remembers = True
     for lot, decoded in _settled(_messages(source, decoder), decoder):
         _judge(lot, decoded, decoder, bad)
         if not (batches or decoder.layout.layout):  # a known source is read as its reference says

@@ -5,20 +5,22 @@ They are not simply read, since a worker, which never sees all its input, must r
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
+from miner.errors import BadInput
 from miner.formats.layout import Layout
 from miner.formats.messages.records import Parsed
-from miner.formats.questions import Unclear, question
+from miner.formats.questions import Unclear, advice, question
 from miner.formats.rejection import shown
-from miner.formats.roles import fits
+from miner.formats.roles import OF_ORDER, fits, says
 from miner.formats.rules import kinds
 from miner.formats.rules.plan import Plan
 from miner.formats.rules.voids import marks_of, void_test
 from miner.formats.values import paths
 from miner.formats.values.paths import Fields
-from miner.native.arrays import Float64Array
+from miner.native.arrays import BoolArray, Float64Array, Int64Array
 
 _MOST_FIELDS = 200
 _OF_MONEY = ("utility", "cost", "discount", "net", "total")
@@ -27,6 +29,10 @@ _OF_MONEY = ("utility", "cost", "discount", "net", "total")
 def _floats(records: Parsed, path: str) -> Float64Array:
     numbers = records.numbers(path)[0] if path else None
     return numbers.floats if numbers else np.full(records.count, np.nan)
+
+
+def _are_many(some: BoolArray, among: BoolArray) -> bool:
+    return bool((some & among).sum() > among.sum() / 10)
 
 
 class _Fields:
@@ -74,36 +80,88 @@ class _Fields:
                     ({"kind_column": ""}, "to count them all"),
                 )
 
-    def amounts(self, lines: Parsed, orders: Parsed) -> Iterator[Unclear]:
+    def amounts(self, lines: Parsed, orders: Parsed, owner: Int64Array) -> Iterator[BadInput]:
+        """`owner` is each line's place in `orders`."""
         plan, pricing = self._plan, self._plan.pricing
-        price, quantity = (_floats(lines, plan.name(role)) for role in ("price", "quantity"))
+        price, quantity, off = (_floats(lines, plan.name(role)) for role in ("price", "quantity", "discount"))
         by_price = ~np.isnan(price) & np.isnan(_floats(lines, self._layout.utility_field))
         if pricing.count or pricing.read_catalog.profits or not by_price.any():
             return
-        has_discount = lines.has_any(plan.name("discount")) or orders.has_any(plan.name("order_discount"))
+        may_be_less = not (pricing.gross or orders.has_any(plan.name("order_discount")))
+        has_no_discount = may_be_less and not lines.has_any(plan.name("discount"))
         cost = {"cost_field": plan.name("cost")} if lines.has_any(plan.name("cost")) else {}
-        may_be_less, gross = not (pricing.gross or has_discount), price * np.nan_to_num(quantity, nan=1)
+        units, off = np.abs(np.nan_to_num(quantity, nan=1)), np.abs(off)
+        gross, slack = np.abs(price) * units, 0.0051 * (1 + units)
+        by_form = {"money": off, "percent": gross * off / 100, "unit": off * units, "share": gross * off}
+        net = gross - np.nan_to_num(by_form[plan.discount_as or "money"])
         for key in (key for key in self._unread(lines) if fits(key, *_OF_MONEY)):
-            given = by_price & (np.abs(values := _floats(lines, key)) > 0)
-            is_lower = np.abs(values) < np.abs(gross) - 0.0051 * (1 + np.abs(quantity))
+            given = by_price & ((values := np.abs(_floats(lines, key))) > 0)
             if fits(key, "utility") and given.any():
                 yield from self._ask("utility", key, "looks like a line's profit")
             if fits(key, "cost") and not cost and (given & ~np.isclose(values, gross)).any():
                 yield from self._ask("cost", key, "looks like a cost")
-            if fits(key, "discount") and may_be_less and given.any():
-                yield from self._ask("discount", key, "looks like a discount")
-            if fits(key, "net", "total") and may_be_less and (given & is_lower).sum() > given.sum() / 10:
-                yield from self._ask("utility", key, "is less than quantity x price", **cost)
-        for key in self._unread(orders) if may_be_less else ():
+            if fits(key, "discount") and has_no_discount and given.any():
+                yield from self._discount(key)
+            if not (fits(key, "net", "total") and may_be_less):
+                continue
+            differs, discounted = np.abs(values - net) > slack, given & (off > 0)
+            for form, taken in () if pricing.discount_as else by_form.items():
+                is_off = np.abs(values - gross + taken) > slack
+                if (discounted & differs).any() and not _are_many(is_off, discounted):
+                    yield question(
+                        f"In {self._name}, {shown(key)} shows that the discounts are not read rightly",
+                        ({"discount_as": form}, "to agree with it"),
+                        ({"discount_as": plan.discount_as or "money"}, "to pass over it"),
+                    )
+            if _are_many(differs & (values < net), given):
+                yield from self._ask("utility", key, "is less than quantity x price, less discounts", **cost)
+        for key in self._unread(orders) if has_no_discount and not self._layout.lines else ():
             if fits(key, "discount") and (np.abs(_floats(orders, key)) > 0).any():
                 yield from self._ask("order_discount", key, "looks like an order's discount")
+        if not (pricing.gross or self._layout.named().keys() & {"tax", "order_tax"}):
+            order_off = np.abs(np.nan_to_num(_floats(orders, plan.name("order_discount"))))
+            worth, left = (np.bincount(owner, amounts, orders.count) for amounts in (gross, net))
+            yield from self._taxes(lines, orders, owner, np.minimum(left, worth - order_off))
+
+    def _discount(self, key: str) -> Iterator[BadInput]:
+        if not (self._layout.lines and says(key, OF_ORDER) and not says(key, "line|item|%|percent|pct|rate")):
+            yield from self._ask("discount", key, "looks like a discount")
+        elif "discount" not in self._layout.named():
+            choices = advice(
+                ({"discount_field": key}, "if each line has only its own part of it"),
+                ({"discount_field": self._layout.discount_field}, "to pass over it"),
+            )
+            yield BadInput(
+                f"{self._name} has the field {shown(key)}, which looks like a whole order's discount. "
+                f"--lines cannot spread that over the order, so use whole orders or a table. {choices}"
+            )
+
+    def _taxes(self, lines: Parsed, orders: Parsed, owner: Int64Array, goods: Any) -> Iterator[Unclear]:
+        """A tax is included if the order's total has no room for it."""
+        totals = [key for key in self._unread(orders) if fits(key, "total")]
+        totals = [key for key in totals if not self._layout.lines or says(key, f"{OF_ORDER}|grand")]
+        for role, records in (("tax", lines), ("order_tax", orders))[: 1 if self._layout.lines else 2]:
+            for key in (key for key in self._unread(records) if fits(key, "tax") and not says(key, "ship")):
+                tax = np.abs(np.nan_to_num(_floats(records, key)))
+                taxed = (np.bincount(owner, tax, orders.count) if role == "tax" else tax) > 0.02
+                for total in totals:
+                    if _are_many(np.abs(np.abs(_floats(orders, total)) - goods) < 0.011, taxed):
+                        what = f"is a tax that the prices seem to include, since {shown(total)} adds none"
+                        yield from self._ask(role, key, what)
 
 
 def check_fields(name: str, sample: Sequence[Fields], layout: Layout, plan: Plan, all_count: bool) -> None:
     """`sample` has some of the file's transactions. With `all_count`, no field says which are sales."""
     orders = Parsed([] if layout.lines else sample)
-    baskets = filter(paths.holds_records, map(paths.opened, orders.values(layout.items_field)))
-    lines = Parsed(sample if layout.lines else [one for one in paths.flatten(baskets) if type(one) is dict])
+    if layout.lines:  # an order's first line has its fields
+        lines, firsts = Parsed(sample), dict[str, int]()
+        owner = [firsts.setdefault(str(order), at) for at, order in enumerate(lines.values(layout.id_field))]
+    else:
+        baskets = enumerate(map(paths.opened, orders.values(layout.items_field)))
+        held = [
+            (at, one) for at, own in baskets if paths.holds_records(own) for one in own if type(one) is dict
+        ]
+        lines, owner = Parsed([one for _, one in held]), [at for at, _ in held]
     fields = _Fields(name, layout, plan)
     of_kinds = (
         () if all_count else (*fields.kinds(orders, "skip_when"), *fields.kinds(lines, "skip_line_when"))
@@ -113,6 +171,6 @@ def check_fields(name: str, sample: Sequence[Fields], layout: Layout, plan: Plan
         fields.statuses(orders),
         fields.statuses(lines),
         fields.returns(lines),
-        fields.amounts(lines, orders),
+        fields.amounts(lines, lines if layout.lines else orders, np.array(owner, np.int64)),
     ):
         raise stop

@@ -14,6 +14,7 @@ from miner.formats.layout import Layout
 from miner.formats.messages import parsing
 from miner.formats.messages.lines import Entries
 from miner.formats.messages.order_fields import OrderFields, Particulars
+from miner.formats.messages.returns import Returns
 from miner.formats.messages.unwrap import ALONE, Placed
 from miner.formats.rejection import positions
 from miner.formats.values import paths
@@ -51,11 +52,10 @@ def chunk_of(
     origin: Int64Array,
     place: Int64Array,
     bad: BoolArray,
+    returns: Returns,
 ) -> Chunk:
     """The transactions that are neither bad nor skipped."""
     ids, currencies = fields.ids.orders, fields.currencies
-    for row in positions(fields.returns & ~fields.lineless):  # a return is a transaction apart
-        ids[row] = ids[row] and f"{ids[row]} returned {rest.times[row]} {entries.contents[row]}"
     batch = Batch(
         entries.rows,
         (),
@@ -73,6 +73,12 @@ def chunk_of(
     if not (good := ~(bad | fields.skipped)).all():
         batch, origin, place = batch[good], origin[good], place[good]
         currencies = currencies and list(compress(currencies, good.tolist()))
+    if fields.events is not None and len(batch):
+        are_returns = positions((fields.returns & ~fields.lineless)[good])
+        events = list(compress(fields.events, good.tolist()))
+        batch, rows = returns.apart(batch, {row: events[row] for row in are_returns})
+        origin, place = origin[rows], place[rows]
+        currencies = currencies and [currencies[row] for row in rows.tolist()]
     voided = int(np.count_nonzero(fields.voided & ~bad)), int(entries.voided @ ~bad)
     skipped, credit_notes = map(np.count_nonzero, (fields.skipped & ~bad, entries.credit_notes & good))
     return Chunk(batch, origin, place, currencies, int(skipped), voided, int(credit_notes))

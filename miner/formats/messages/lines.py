@@ -27,6 +27,11 @@ from miner.rows import Rows
 
 _USUAL, _PLACEHOLDER, _VOID, _UNAVAILABLE = range(4)  # what an item's name says
 _KINDS = dict.fromkeys(PLACEHOLDERS, _PLACEHOLDER) | {changes.UNAVAILABLE: _UNAVAILABLE}
+_UNCLEAR_REFUND = Rejection(
+    Reason.BAD_NUMBER,
+    "the line pays money back and is marked refunded, so its sale may be left out already; if such sales are "
+    "marked too, leave both out, as with --skip-line-when status=refunded, or else give --status-field=",
+)
 
 
 class Entries(NamedTuple):
@@ -62,14 +67,16 @@ def _kinds_of(names: list[str]) -> list[int]:
     return kinds
 
 
-def _currencies_of_money(sales: Sales) -> list[str | None] | None:
-    """An order's first amount may carry its currency with it."""
+def _currencies_of_money(sales: Sales, stated: list[str | None] | None) -> list[str | None]:
+    """An order that states no currency has that of its first amount which carries one."""
+    found = list(stated or repeat(None, len(sales.start) - 1))
     for role in filter(sales.numbers.__contains__, ("profit", "net", "total", "price")):
-        floats, exact = sales.numbers[role]
-        if exact and len(floats) and isinstance(exact(int(np.isnan(floats).argmin())), Money):
-            firsts = np.minimum(sales.start[:-1], len(floats) - 1).tolist()
-            return [getattr(exact(line), "currency", None) for line in firsts]
-    return None
+        exact, given = sales.numbers[role].exact, np.flatnonzero(sales.has(role))
+        if exact and len(given) and isinstance(exact(int(given[0])), Money):
+            rows, first = np.unique(np.searchsorted(sales.start, given, "right") - 1, return_index=True)
+            for row, line in zip(rows.tolist(), given[first].tolist(), strict=True):
+                found[row] = found[row] or getattr(exact(line), "currency", None)
+    return found
 
 
 class LineReader:
@@ -144,11 +151,13 @@ class LineReader:
         records, start, sizes = lines.records, lines.start, np.diff(lines.start)
         item, bad_names = self._items(lines, names)
         sales = self.pricer.sales(lines, orders, fields.currencies)
-        if self._has_schemas and not fields.currencies and (currencies := _currencies_of_money(sales)):
+        if self._has_schemas and any(currencies := _currencies_of_money(sales, fields.currencies)):
             fields.set_currencies(currencies, self._pricing.currency)
         void = self._void(sales, records, item, fields)
         (units, bad, bad_orders), stated = self.pricer.earn(sales, item, void)
         bad, negative = bad | bad_names, paying_back(sales, by_profit=False)
+        if self._layout.lines:
+            bad |= rejecting((fields.marks > 0) & ~void, _UNCLEAR_REFUND)
         void |= emptied(sales)
         if fields.returns.any() or records.has(RETURNED):
             returned = sales.of_lines(fields.returns) | judged(records.values(RETURNED), is_true)

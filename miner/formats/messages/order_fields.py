@@ -49,6 +49,7 @@ class OrderFields:
     returns: BoolArray  # its lines come off
     rejections: Rejections
     currencies: list[str | None] | None = None
+    events: list[Any] | None = None  # each message's own id, where a return may be a message
 
     @property
     def lineless(self) -> BoolArray:
@@ -134,7 +135,7 @@ class OrderFieldReader:
         groups = self.skips, self.cancels, self._only, self._tests, self._voids, self._returns, self._replaces
         self.paths = [
             *map(plan.name, ("order", "time", "stream", "currency", "customer")),
-            *(layout.op_field, layout.version_field, preset.labels, HASH_FIELD, *ids.paths),
+            *(layout.op_field, layout.version_field, preset.labels, preset.event_id, HASH_FIELD, *ids.paths),
             *(path for group in groups for path in group.paths),
             *(changes.OP, changes.DELETED, changes.TYPED, *self._void_fields.paths),
         ]
@@ -156,6 +157,8 @@ class OrderFieldReader:
 
         marks, voided, returns = self._void_fields.marks(orders), met(self._voids), met(self._returns)
         fields = OrderFields(ids, ops, changed, changed == IGNORED, voided, marks, returns, rejections)
+        if self._returns.paths:
+            fields.events = orders.values(self._layout.preset.event_id)
         if self.skips.paths or self._tests.paths:
             fields.leave_out(met(self.skips) | met(self._tests))
         if self._only.paths:

@@ -27,6 +27,7 @@ from miner.formats.messages.lines import LineReader
 from miner.formats.messages.order_fields import NO_ORDER, OrderFieldReader
 from miner.formats.messages.records import Parsed
 from miner.formats.messages.registered import Kind, Registry, transactions
+from miner.formats.messages.returns import Returns
 from miner.formats.messages.unwrap import ALONE, Placed, Unwrapped, Unwrapper
 from miner.formats.questions import typed
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
@@ -102,6 +103,7 @@ class Readers:
         self.layout, self.pricing, self.decimals, self.registry = layout, pricing, decimals, registry
         self.table = NameTable("the item") if table is None else table
         self.keys = Keys(layout.key_format, registry)
+        self.returns = Returns()
         self.ids = IdReader(layout, self.keys)
         self.lines = LineReader(layout, pricing, decimals, self.table, registry is not None)
         plan = self.lines.pricer.plan
@@ -208,7 +210,9 @@ class Reading:
         entries = readers.lines.read_fast(fast.lines, fast.orders, fields)
         rest = readers.order_fields.read_rest(fast.orders, keys_of, fields)
         left[fast.origin[[*entries.rejections, *rest.rejections]]] = True
-        self._chunks.append(chunk_of(fields, rest, entries, origin, fast.place, left[fast.origin]))
+        self._chunks.append(
+            chunk_of(fields, rest, entries, origin, fast.place, left[fast.origin], readers.returns)
+        )
         return left
 
     def parse(self, values: Sequence[bytes | None], sizes: Int64Array, numbers: Int64Array) -> None:
@@ -280,7 +284,7 @@ class Reading:
                 named = f"id {shown(name)}: " if (name := fields.ids.orders[row]) else ""
                 placed.append((int(within[row]), int(place[row]), Rejection(reason, named + detail)))
                 bad[row] = True
-            self._chunks.append(chunk_of(fields, rest, entries, numbers[within], place, bad))
+            self._chunks.append(chunk_of(fields, rest, entries, numbers[within], place, bad, readers.returns))
         by_number = dict(zip(numbers.tolist(), contents, strict=True)) if placed else {}
         self._reject([(int(numbers[index]), at, why) for index, at, why in placed], by_number.__getitem__)
 

@@ -1,5 +1,6 @@
 """Tests of fields and columns, such as those of `--skip-when`."""
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -116,6 +117,6 @@ class Conditions:
             elif close := get_close_matches(wanted.casefold(), texts, 1, 0.8):
                 yield f"{start}; did you mean {shown(texts[close[0]])}?"
             elif wanted and any(text.startswith(wanted.casefold()) for text in texts):
-                yield f"{start}; for values that begin so, give {shown(f'{field}={wanted}*')}"
+                yield f"{start}; for values that begin so, give {shlex.quote(f'{field}={wanted}*')}"
             else:
                 yield f"{start}; {field} has {', '.join(map(shown, values[:5]))}{', ...' * (len(values) > 5)}"

@@ -14,12 +14,13 @@ from miner.errors import Reason
 from miner.formats.rejection import Rejection, Rejections, positions, rejecting
 from miner.formats.rules.plan import Plan
 from miner.formats.rules.voids import REFUNDED
-from miner.formats.values.numbers import Numbers, Product, sum_units
+from miner.formats.values.numbers import Numbers, Product, limit_in_units, sum_units
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, starts
 
 # Callers know these by identity, and put the item's name and their own advice in their place.
 UNPRICED = Rejection(Reason.NO_PRICE, "the line has no amount")
 UNKNOWN_COST = Rejection(Reason.NOT_IN_CATALOG, "the catalog has no cost or profit for the item")
+_TOO_MANY_KEPT = Rejection(Reason.OVER_MAX_AMOUNT, "the units that are kept earn more than --max-amount")
 _UNCLEAR_DISCOUNT = "which could be money or a share; give --discount-as money or --discount-as share"
 
 _ONE, _HUNDREDTH = Decimal(1), Decimal("0.01")
@@ -288,9 +289,14 @@ def earn(sales: Sales, plan: Plan, void: BoolArray) -> Earnings:
     earnings = _counts(sales, plan) if plan.pricing.count else _amounts(sales, plan, void)
     if units := _units_left(sales):
         left, sold = units
-        for line in positions((np.abs(left.floats) < np.abs(sold.floats)) & (left.floats != 0)):
+        for line in positions(
+            (np.abs(left.floats * sold.floats) > 0) & (np.abs(left.floats) != np.abs(sold.floats))
+        ):
             part = Fraction(left.decimal(line)) / Fraction(sold.decimal(line))
-            earnings.units[line] = round(int(earnings.units[line]) * part)
+            amount = round(int(earnings.units[line]) * part)
+            if abs(part) > 1 and abs(amount) > limit_in_units(plan.pricing.max_amount, plan.decimals):
+                earnings.rejections[line], amount = _TOO_MANY_KEPT, 0
+            earnings.units[line] = amount
     earnings.rejections.update(sales.faults.get("returned", {}))
     return earnings
 
