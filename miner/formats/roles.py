@@ -134,6 +134,8 @@ ROLES = {
             f"(line|item|product|unit|unitprice|order|cart|invoice|total)?(total|promo|promotion|coupon)?"
             f"{_DISCOUNT}{_MONEY}(applied|given|perunit)?",
             f"(line|item|product|order|cart|invoice)?{_DISCOUNT}(applied)?(%|percent|percentage|pct|rate|prozent)",
+            f"(loyalty|member(ship)?|staff|employee|manual|volume|trade|extra|additional){_DISCOUNT}{_MONEY}"
+            "|(promo|promotion|coupon)(amount|amt)",
         ],
         "a line's discount: money or a share",
         "discount",
@@ -177,6 +179,7 @@ ROLES = {
     "catalog_label": Role(["label|displayname", "name|title", f"{_NAMES}|menuitem", _GOODS, _DESCRIPTIONS]),
     "catalog_profit": Role(["profit|unitprofit|profitper(unit|item)|gewinn", "utility"]),
 }
+FURTHER_DISCOUNT = 2  # the rank of a header that names one kind of discount, which comes on top of others
 TOTALS = ("net", "gross", "total")
 CHARGES = ("tax", "shipping", "fee")
 OF_LINE, OF_ORDER = "line|item|product|unit", "order|cart|invoice|financial|payment"  # words for `says`

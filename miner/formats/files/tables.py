@@ -6,7 +6,7 @@ back until then, so memory follows a piece and the orders that are open, plus 12
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +20,12 @@ from miner.formats.infer.header import Header, look_for
 from miner.formats.infer.sample import SAMPLE_LINES, discounted_orders
 from miner.formats.rejection import shown
 from miner.formats.request import Progress, Request
+from miner.formats.rules.kinds import FEW
 from miner.formats.rules.plan import Plan, Report
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.orders import TableReader
 from miner.formats.tables.selection import LineSelector
-from miner.formats.tables.table import Cells, Table, join_cells
+from miner.formats.tables.table import Cells, Column, Table, join_cells, join_columns
 from miner.hashes import name_hashes
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 
@@ -44,6 +45,7 @@ def read_table(
     selector = LineSelector(draft, request, report, table.is_parquet)
     survey = progress and _surveyed(reader, draft)
     [lines] = (reader.lines(cells, draft) for cells in ([survey.sample] if survey else reader.pieces(draft)))
+    _warn_of_unused(request, lines, table.name)
     selector.select(lines)
     report.plan = plan = complete_plan(draft, header, lines)
     if survey and progress:
@@ -58,6 +60,17 @@ def read_table(
             raise BadInput(f"{table.name} has nothing in {shown(plan.pricing.currency)} (--currency)")
     for note in selector.notes():
         log.warning("%s", note)
+
+
+def _warn_of_unused(request: Request, lines: OrderLines, name: str) -> None:
+    """Of the options that only some tables have a use for."""
+    unused = {
+        "sheet": request.columns.sheet and not any(origin.sheet for origin in lines.cells.origins),
+        "lines": request.layout.lines and "line_id" not in lines.plan,
+        "layout": request.layout.layout in ("segment", "ga4"),  # the others have exports too
+    }
+    for option in () if request.shares_conditions else filter(unused.get, unused):
+        log.warning("--%s has no effect on how %s is read", option, name)
 
 
 def _with_shared_fields(request: Request, table: Table) -> Request:
@@ -95,11 +108,23 @@ def _is_drawn(hashes: Int64Array, rows: int) -> BoolArray:
     return np.asarray((hashes & 2**32 - 1) * float(rows) < SAMPLE_LINES * 2.0**32)
 
 
+def _telling_values(lines: OrderLines) -> Iterator[tuple[int, Column]]:
+    """Without their rows, the values of which a single one can show what a column means."""
+    for place in (*lines.plan.all("status"), *lines.discount_places):
+        name, values, codes = lines.cells.columns[place]
+        chosen: Iterable[int] = range(min(len(values), FEW))
+        if values and place in lines.discount_places:
+            floats = np.nan_to_num(lines.numbers[place].numbers.floats) * ~lines.numbers[place].is_percent
+            chosen = int(floats.argmin()), int(floats.argmax())
+        yield place, Column(name, [values[at] for at in chosen], codes[:0].copy())
+
+
 def _surveyed(reader: TableReader, draft: Plan) -> _Survey:
-    hashes, samples, rows = [], [], 0
+    hashes, samples, rows, telling = [], [], 0, list[tuple[int, Column]]()
     for cells in reader.pieces(draft, PIECE):
         lines, rows = reader.lines(cells, draft), rows + len(cells.numbers)
         hashes.append(own := _order_hashes(lines))
+        telling += _telling_values(lines)
         is_discounted = np.isin(np.arange(len(own)), discounted_orders(lines))
         taken = lines.of_orders(_is_drawn(own, rows) | is_discounted)
         samples.append(
@@ -115,7 +140,10 @@ def _surveyed(reader: TableReader, draft: Plan) -> _Survey:
     sample = join_cells(
         [cells.take(_is_drawn(own, rows) | (extra & ~np.isin(own, shared))) for cells, own, extra in samples]
     )
-    return _Survey(sample.take(np.argsort(sample.numbers, kind="stable")), shared, last, len(hashes), rows)
+    sample = sample.take(np.argsort(sample.numbers, kind="stable"))
+    for place, values in telling:
+        sample.columns[place] = join_columns([sample.columns[place], values])
+    return _Survey(sample, shared, last, len(hashes), rows)
 
 
 def _whole_orders(

@@ -1,6 +1,7 @@
 """Works out how a table prices its lines: names suggest a rule, and the data confirms or changes it."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +13,14 @@ from miner.formats.infer.header import Header
 from miner.formats.infer.sample import Sample, agree
 from miner.formats.infer.totals import as_price, as_total, naming
 from miner.formats.layout import DiscountForm
-from miner.formats.questions import Keywords, question
-from miner.formats.roles import OF_LINE, OF_ORDER, TOTALS, key, rank, says
+from miner.formats.questions import Keywords, advice, question
+from miner.formats.roles import FURTHER_DISCOUNT, OF_LINE, OF_ORDER, TOTALS, key, rank, says
 from miner.formats.rules.plan import DISCOUNTS, OF_LINES, OF_ORDERS, Plan, discount_form
 from miner.formats.tables.lines import OrderLines
 
 log = logging.getLogger("miner")
+
+_COGS = "cogs|costofgoods|costofsales"
 
 
 def complete_plan(draft: Plan, header: Header, lines: OrderLines) -> Plan:
@@ -160,11 +163,23 @@ class _Inference:
                 "cost", [at for at in costs if not agree(sample.stages(plan).gross, sample[at], 0).all()]
             )
         if (cost := header.place("cost")) is None:
+            self._mention_cost(plan)
             return plan
         with np.errstate(all="ignore"):
             votes = sample.votes(sample[cost], sample[cost] / sample.quantity)
-        is_total = votes.prove_second and not header.says(cost, "unit|each|per")
+        is_total = votes.prove_second or (header.says(cost, f"total|{_COGS}") and not votes.first)
+        is_total = is_total and not header.says(cost, "unit|each|per")
         return replace(plan.with_roles(cost=cost), cost_is_total=is_total)
+
+    def _mention_cost(self, plan: Plan) -> None:
+        header = self.header
+        if "cost" in header.named or "price" in header.chosen or plan.pricing.read_catalog.costs:
+            return
+        costs = [at for at in header.others() if header.fits(at, "cost") or header.says(at, _COGS)]
+        if costs and not set(costs) & set(plan.all("total", "price")):
+            margin, takings = header.naming(cost=costs[0]), header.naming(cost=None)
+            choices = advice((margin, "to rank by margin"), (takings, "to rank by takings"))
+            log.warning("%s is not subtracted. %s", header.shown(costs[0]), choices)
 
     def _net(self, plan: Plan) -> Plan:
         """The plan with the discounts that are still to come off."""
@@ -193,15 +208,36 @@ class _Inference:
         for place in places:
             role = "order_discount" if self._is_of_order(place, forms[place], places, doubts) else "discount"
             found[role] += [place] * (role not in header.named)
+        further = [at for at in found["discount"][1:] if self._adds_to(found["discount"][0], at, forms)]
+        found["discount"] = [at for at in found["discount"] if at not in further]
         for role, places in found.items():
             places.sort(key=lambda at: forms[at] not in ("money", "unit"))  # a share beside it says the same
-            given = [np.nan_to_num(self.sample[at]) != 0 for at in places[:2]]
-            if len(places) > 1 and (forms[places[0]] == forms[places[1]] or (given[1] & ~given[0]).any()):
-                doubts.append(header.tie(role, *places[:2]))
+            sizes = [np.abs(np.nan_to_num(self.sample[at])) for at in places]
+            for other, size in zip(places[1:], sizes[1:], strict=True):
+                is_rival = forms[places[0]] == forms[other] or size[sizes[0] == 0].any()
+                if is_rival and (size != sizes[0]).any():
+                    doubts.append(header.tie(role, places[0], other))
         line, order = (next(iter(found[role]), None) for role in DISCOUNTS)
         line_form, order_form = (None if place is None else forms[place] for place in (line, order))
         plan = plan.with_roles(discount=line, order_discount=order)
-        return replace(plan, discount_as=line_form, order_discount_as=order_form)
+        return replace(
+            plan,
+            places={**plan.places, "discount": (*plan.all("discount"), *further)},
+            discount_as=line_form,
+            order_discount_as=order_form,
+            discounts_add_up=rank(plan.name("order_discount"), "discount") == FURTHER_DISCOUNT,
+        )
+
+    def _adds_to(self, first: int, other: int, forms: Mapping[int, DiscountForm]) -> bool:
+        """Whether a line's discount comes on top of its first, and is neither a part nor a copy of that."""
+        sample, header = self.sample, self.header
+        given, added = np.abs(np.nan_to_num([sample[first], sample[other]]))
+        return (
+            rank(header.names[other], "discount") == FURTHER_DISCOUNT
+            and all(forms[at] == "money" and not sample.numbers[at].is_percent.any() for at in (first, other))
+            and not header.says(first, "total")
+            and bool(((added != 0) & (added != given)).any())
+        )
 
     def _form(self, place: int, doubts: list[BadInput]) -> DiscountForm:
         """Of the cells without a percent sign."""
@@ -227,9 +263,9 @@ class _Inference:
         name = key(header.names[place])
         if says(name, OF_LINE) or says(name, OF_ORDER):
             return not says(name, OF_LINE)
-        if any(header.says(other, OF_LINE) for other in others):
-            return True
         given = np.nan_to_num(sample[place]) != 0
+        if any(header.says(other, OF_LINE) for other in others):  # an order has only one value of its own
+            return not (given & (sample[place] != np.repeat(sample.once(place), sample.sizes))).any()
         on_first = given[sample.start] & (sample.sizes > 1)
         is_always_there = sample.is_on_first_rows(place) and not np.isnan(sample[place][sample.start]).any()
         if given.sum() == given[sample.start].sum() and (is_always_there or on_first.sum() >= 10):
@@ -261,7 +297,7 @@ class _Inference:
 
     def _oversized(self, plan: Plan) -> list[BadInput]:
         """A discount that is larger than its line is not what it was taken for."""
-        sample, [place], stages = self.sample, plan.all("discount"), self.sample.stages(plan)
+        sample, [place, *_], stages = self.sample, plan.all("discount"), self.sample.stages(plan)
         if not (over := sample.good & (stages.discounted * np.sign(stages.gross) < -0.011)).any():
             return []
         choices: list[tuple[Keywords, str]] = [

@@ -13,7 +13,7 @@ from miner.formats.infer.sample import Sample, agree
 from miner.formats.layout import DiscountForm
 from miner.formats.questions import Keywords, advice, question
 from miner.formats.rejection import shown
-from miner.formats.roles import CHARGES, says
+from miner.formats.roles import CHARGES, key, says
 from miner.formats.rules.plan import Plan
 from miner.native.arrays import BoolArray, Float64Array
 
@@ -21,6 +21,8 @@ log = logging.getLogger("miner")
 
 _MOST = 0.9  # of the lines or orders must agree; an export has a few that were edited by hand
 _HIGHEST_TAX = 1.3
+_OWED = "balance|outstanding|(amount|total)due"
+_IN_CURRENCY = "(eur|usd|gbp|chf|inr|jpy|cad|aud)$"
 _SUBTOTAL = "subtotal|zwischensumme|net|gross"
 
 
@@ -82,6 +84,8 @@ def _variants(plan: Plan, header: Header) -> Iterator[Plan]:
     turned = as_total(plan, amount) if "price" in plan else as_price(plan, amount)
     for base in (plan, turned) if may_turn else (plan,):
         yield base
+        if plan.all("discount")[1:]:  # the first may include the others
+            yield base.with_roles(discount=line)
         for form in get_args(DiscountForm) if plan.pricing.discount_as is None else ():
             yield replace(base, discount_as=form) if line is not None else base
             yield replace(base, order_discount_as=form) if order is not None and form != "unit" else base
@@ -156,6 +160,9 @@ def _with_lines(plan: Plan, sample: Sample, totals: list[int]) -> Plan:
         is_lower = (sample[total] < sample.stages(found).discounted - 0.011)[misses]
         if not misses.any() or (agreeing and total not in agreeing and not is_lower.any()):
             continue  # it may hold tax
+        is_twin = any(key(header.names[at]) == key(header.names[total]) for at in agreeing)
+        if is_twin and total not in agreeing and says(header.names[total], _IN_CURRENCY):
+            continue  # the same total in another currency
         line, places = int(misses.argmax()), map(plan.place, ("quantity", "total", "price", "discount"))
         seen = (
             f"{sample.seen(line, *places)}, but {sample.cells(line, total)}. "
@@ -239,7 +246,9 @@ def _with_orders(plan: Plan, sample: Sample, totals: list[int]) -> Plan:
         lower = [(header.naming(subtotal=total), "to lower their lines to it")] * bool(
             (theirs < ours)[misses].any()
         )
-        raise question(seen, *lower, (header.naming(subtotal=None), "to count the lines as they are"))
+        choices = [*lower, (header.naming(subtotal=None), "to count the lines as they are")]
+        is_owed = header.says(total, "paid") and any(says(name, _OWED) for name in header.names)
+        raise question(seen, *choices[:: -1 if is_owed else 1])
     log.warning("%s%s", seen, "; lines that come to more are lowered to it" * ("subtotal" in plan))
     return plan
 
@@ -288,6 +297,8 @@ def _with_found_tax(plan: Plan, sample: Sample, place: int, totals: list[int]) -
                 log.warning("%s, and it is not taken off. %s", seen, advice(choices[0]))
             if on_top[taxed].mean() > 1 - _MOST:
                 return plan
+    if says(plan.name("total", "price"), "in[ck]l?(uding|usive)?(of)?(vat|tax|gst|mwst)"):
+        return plan.with_roles(**{role: place})
     tax, goods = tax[taxed], goods[taxed]
     if _is_round_rate(tax, goods - tax, 1) and not _is_round_rate(tax, goods, 0.25):
         line = int((sample.good & (sample[place] > 0)).argmax())

@@ -19,6 +19,9 @@ _SALE = re.compile(
     r"|покупка|продажа|购买|購入"
 )
 _GOODS = re.compile(rf"{_LINE.pattern}|item|product|goods|service")
+_WAY = re.compile(
+    r"(pre|back) ?order|subscription|renewal|recurring|online|web|phone|in ?store|retail|wholesale"
+)
 _RETURN = re.compile(r"refunds?|returns?|credit( note| memo)?|chargeback|erstattung|retoure?|devolucion")
 _OTHER = re.compile(
     r".*(views?|viewed|cart|clicks?|clicked|impression|wishlist|search|browse).*|pv|fav|begin checkout"
@@ -34,6 +37,10 @@ def is_sale(value: object) -> bool:
 def sales_among(values: Collection[object]) -> list[object]:
     """Beside rows that are called lines, one that is called a sale only sums them up."""
     return [value for value in values if _LINE.fullmatch(words_of(value))] or list(filter(is_sale, values))
+
+
+def is_way_of_selling(value: object) -> bool:
+    return bool(_WAY.fullmatch(words_of(value)))
 
 
 def is_return(value: object) -> bool:

@@ -141,7 +141,9 @@ class Plan:
 
     def _deductions(self, name: Mapping[str, str], each: str, is_discounted: bool) -> Iterator[str]:
         if is_discounted and "discount" in self:
-            yield name["discount"] + _FORM_WORDS.get(self.discount_as or "", "")
+            yield " and ".join(map(self._shown, self.all("discount"))) + _FORM_WORDS.get(
+                self.discount_as or "", ""
+            )
         if is_discounted and "order_discount" in self:
             form = _FORM_WORDS.get(self.order_discount_as or "", "")
             yield f"its part of the order's {name['order_discount']}{form}"
@@ -157,7 +159,7 @@ class Plan:
             yield f"{each}the catalog's cost"
 
     def options(self) -> dict[str, Any]:
-        """The options that name what was found, and so leave nothing of it to be looked for."""
+        """The options that name what was found. A role with no column, or several, is looked for again."""
         options: dict[str, Any] = {}
         for role in self.roles() if self.source == "column" else ():
             places = self.all(*WHOLE_AMOUNTS) if role == "utility" else self.all(role)
@@ -166,10 +168,13 @@ class Plan:
                 options["order_column"] = names
             elif role == "returned" and set(places) & set(self.all("status")):
                 continue  # named, a column of marks would have to hold numbers
+            elif role == "utility" and self.all("discount")[1:]:
+                continue  # beside a named amount, no discounts are looked for
             elif len(names) == 1 and not (role == "status" and void_test(names[0])):
                 options[f"{role}_column"] = names[0]
         forms = {getattr(self, f"{role}_as") for role in DISCOUNTS if role in self}
         options |= {"discount_as": forms.pop() if len(forms) == 1 else None, "date_order": self.date_order}
+        options["decimal_mark"] = self.decimal_mark
         return {name: value for name, value in options.items() if value}
 
 

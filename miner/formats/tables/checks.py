@@ -11,7 +11,15 @@ from miner.formats.rejection import shown
 from miner.formats.request import Request
 from miner.formats.roles import fits
 from miner.formats.rules import currencies
-from miner.formats.rules.kinds import FEW, is_known, is_return, is_sale, sales_among, says_kind
+from miner.formats.rules.kinds import (
+    FEW,
+    is_known,
+    is_return,
+    is_sale,
+    is_way_of_selling,
+    sales_among,
+    says_kind,
+)
 from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.table import FILE, Column
@@ -45,6 +53,8 @@ def check_kinds(lines: OrderLines, skips: Collection[str], is_named: bool) -> No
             continue
         rows = np.bincount(column.codes[good], minlength=len(column.values))
         sold = sales_among(words.values())
+        if not fits(column.name, "kind"):  # in a log of events, a subscription may be to a newsletter
+            sold += filter(is_way_of_selling, words.values())
         if all(word in sold for code, word in words.items() if rows[code]):
             continue
         money = np.bincount(column.codes[good], lines.rough_amounts()[good], len(column.values))
@@ -173,6 +183,18 @@ def _clash(lines: OrderLines, own: slice, above: slice, is_named: bool) -> bool:
     return bool(set(item[own].tolist()) & set(item[above].tolist())) or not (goes_on or is_named)
 
 
+def _without_copy(lines: OrderLines, *parts: slice) -> Iterator[tuple[Keywords, str]]:
+    """The choice to leave out a sheet that only repeats lines of the others, as a filtered copy does."""
+    sheets = [origin.sheet for origin in lines.cells.origins]
+    if all(sheets):
+        files = lines.cells.files(slice(None))
+        copy = min((files[part.start] for part in parts), key=lambda file: (files == file).sum())
+        rows = np.column_stack([lines.ids.codes, lines.items.codes, lines.rough_amounts()])
+        own, rest = (set(map(tuple, rows[side].tolist())) for side in (files == copy, files != copy))
+        if own <= rest and (others := [name for name in dict.fromkeys(sheets) if name != sheets[copy]]):
+            yield {"sheet": others}, f"if {shown(sheets[copy])} is a filtered copy"
+
+
 def leave_out_repeats(lines: OrderLines, is_one_table: bool, is_named: bool) -> int:
     """An order that two exports both hold counts once. One whose lines are divided among files is joined."""
     if len(lines.cells.origins) < 2:
@@ -205,6 +227,7 @@ def leave_out_repeats(lines: OrderLines, is_one_table: bool, is_named: bool) -> 
                 f"{lines.checks.place(own.start)}: the order {shown(lines.id_of(own.start))} is also at "
                 f"{lines.checks.place(above.start)}, with other lines. If it was edited between the exports, "
                 "take it out of the older",
+                *_without_copy(lines, own, above),
                 (_id_of_columns(lines.plan, FILE), "if these are two orders"),
             )
     return repeats

@@ -12,7 +12,7 @@ from miner.formats.layout import parse_condition
 from miner.formats.questions import typed
 from miner.formats.rejection import shown
 from miner.formats.request import Request
-from miner.formats.roles import OF_LINE, OF_ORDER, key, says
+from miner.formats.roles import OF_LINE, OF_ORDER, fits, key, says
 from miner.formats.rules import voids
 from miner.formats.rules.conditions import Conditions
 from miner.formats.rules.earnings import Sales, emptied, voided
@@ -29,18 +29,23 @@ _NO_GOODS = re.compile(r"Tip|Gift Card(?: - .*)?")  # as Shopify's export names 
 log = logging.getLogger("miner")
 
 
-def _by_status(lines: OrderLines, column: Column) -> UInt8Array | None:
+def _may_be_of_orders(column: Column) -> bool:
+    """A column that only ever marks what is void marks single lines, unless its name or a date says more."""
+    if says(column.name, OF_LINE):
+        return False
+    marks = voids.marks_of(column.name, list(column.values)).tolist()
+    has_others = any(not (mark or is_blank(value)) for mark, value in zip(marks, column.values, strict=True))
+    is_dated = any(map(voids.is_date, column.values)) and not says(column.name, "void|delete")
+    return has_others or is_dated or says(column.name, OF_ORDER)
+
+
+def _by_status(lines: OrderLines, column: Column, may_be_of_orders: bool) -> UInt8Array | None:
     """A status that an order states on only one of its lines is for them all, unless it is a line's own."""
     marks = voids.marks_of(column.name, list(column.values))
     if not marks.any():
         return None
-    has_others = any(
-        not (mark or is_blank(value)) for mark, value in zip(marks.tolist(), column.values, strict=True)
-    )
-    is_dated = any(map(voids.is_date, column.values)) and not says(column.name, "void|delete")
     marks, stated = marks[column.codes], ~column.blanks()
-    may_be_orders = has_others or is_dated or says(column.name, OF_ORDER)
-    if says(column.name, OF_LINE) or stated.all() or not may_be_orders:
+    if stated.all() or not may_be_of_orders:
         return marks
     of_orders = np.maximum.reduceat(marks, lines.start[:-1]) * (lines.count(stated) == 1)
     return np.asarray(np.maximum(marks, lines.of_orders(of_orders)))
@@ -48,8 +53,14 @@ def _by_status(lines: OrderLines, column: Column) -> UInt8Array | None:
 
 def _paid_back(lines: OrderLines, refunded: int) -> BoolArray:
     """The lines of which as much was paid back as their greatest total, which may be their order's."""
+    back = lines.numbers[refunded].of_rows(slice(None)).floats
+    if "paid" not in lines.plan:  # a refund that merely exceeds its line may be for another of the order
+        own = np.maximum(lines.rough_amounts(), 0)
+        whole = lines.of_orders(np.add.reduceat(own, lines.start[:-1]))
+        is_own = voids.paid_back(back, [own]) & (np.abs(back) <= own + 0.005)
+        return np.asarray(is_own | lines.whole_orders(voids.paid_back(back, [whole])))
     totals = [lines.numbers[at].of_rows(slice(None)).floats for at in lines.plan.all("paid")]
-    full = voids.paid_back(lines.numbers[refunded].of_rows(slice(None)).floats, totals)
+    full = voids.paid_back(back, totals)
     is_of_order = lines.of_orders(lines.count(~np.isnan(np.fmax.reduce(totals))) == 1)
     return np.asarray(full | lines.whole_orders(full & is_of_order))
 
@@ -58,12 +69,19 @@ def _names(lines: OrderLines) -> list[Column]:
     return [lines.cells.columns[place] for place in lines.plan.all("item", "label")]
 
 
-def _void_marks(lines: OrderLines) -> UInt8Array:
+def _void_marks(lines: OrderLines, of_orders: dict[int, bool]) -> UInt8Array:
     plan, marks = lines.plan, np.zeros(len(lines), np.uint8)
     for place in plan.all("status"):
-        if (found := _by_status(lines, lines.cells.columns[place])) is not None:
+        column = lines.cells.columns[place]
+        if place not in of_orders:
+            of_orders[place] = _may_be_of_orders(column)
+        if (found := _by_status(lines, column, of_orders[place])) is not None:
             np.maximum(marks, found, out=marks)
-    for place in plan.all("refunded") if "paid" in plan else ():
+    # A net amount or quantity has lost its refunds already.
+    is_gross = plan.all("price", "total") and not any(
+        fits(name, "net") or says(name, "^net(quantity|qty)") for name in plan.names
+    )
+    for place in plan.all("refunded") if "paid" in plan or is_gross else ():
         if np.nan_to_num(lines.numbers[place].numbers.floats).any():
             np.maximum(marks, _paid_back(lines, place) * np.uint8(REFUNDED), out=marks)
     for column in _names(lines):
@@ -116,6 +134,7 @@ class LineSelector:
     def __init__(self, plan: Plan, request: Request, report: Report, is_one_table: bool) -> None:
         self._request, self._report, self._is_one_table = request, report, is_one_table
         self._named = request.named_columns()
+        self._of_orders: dict[int, bool] = {}  # for each status, settled by the whole table or its sample
         self._conditions: dict[str, Conditions] = {}
         for setting in ("skip_when", "cancel_when", "skip_line_when"):
             texts = getattr(request.layout, setting)
@@ -172,7 +191,7 @@ class LineSelector:
         lines.has_times = bool(times and (is_asked or (times.values != NO_TIME).any()))
 
     def _leave_out_voids(self, lines: OrderLines) -> None:
-        found = _void_marks(lines) * lines.checks.good
+        found = _void_marks(lines, self._of_orders) * lines.checks.good
 
         def are_void(sales: Sales, lot: slice) -> BoolArray:
             return voided(sales, found[lot], lines.items.codes[lot])

@@ -95,6 +95,7 @@ class Origin(NamedTuple):
     name: str
     unit: str  # what its numbers count: lines or rows
     offset: int = 0  # by which they were raised
+    sheet: str = ""  # of a workbook
 
 
 class Broken(NamedTuple):
@@ -120,7 +121,7 @@ class Cells(NamedTuple):
         return np.searchsorted([origin.offset for origin in self.origins[1:]], self.numbers[rows])
 
     def place(self, number: int) -> str:
-        name, unit, offset = [self.origins[0], *(o for o in self.origins if o.offset < number)][-1]
+        name, unit, offset, _ = [self.origins[0], *(o for o in self.origins if o.offset < number)][-1]
         return f"{name} {unit} {number - offset}"
 
 

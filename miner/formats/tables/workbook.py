@@ -1,5 +1,6 @@
 """Opens a workbook: xlsx, and also xls and ods."""
 
+import logging
 from collections.abc import Sequence
 from functools import cache
 from io import BytesIO
@@ -15,6 +16,8 @@ from miner.formats.rejection import shown
 from miner.formats.roles import plain, says
 from miner.formats.tables.sheet_survey import Failed, survey
 from miner.formats.tables.table import HEADER_SEARCH, Cells, Origin, Score, Table, encode, in_memory
+
+log = logging.getLogger("miner")
 
 
 class _Top(NamedTuple):
@@ -71,6 +74,9 @@ def _chosen(tops: list[_Top], file: str) -> list[_Top]:
         names = ", ".join(shown(top.sheet.name) for top in rivals)
         seen = f"{file} has such a table in each of the sheets {names}"
         raise question(seen, ({"sheet": [top.sheet.name for top in sales]}, "or name others"))
+    if alike[1:]:
+        names = ", ".join(shown(top.sheet.name) for top in alike)
+        log.info("%s: the sheets %s are read as one table; --sheet picks among them", file, names)
     return alike
 
 
@@ -122,6 +128,6 @@ def _table(top: _Top, name: str, failed: Failed, merges: bool) -> Table:
     def load(places: list[int], chosen: slice) -> Cells:
         numbers, rows = list(body())[chosen], list(body().values())[chosen]
         columns = {place: encode(header[place], [cells[place] for cells in rows]) for place in places}
-        return Cells(columns, np.array(numbers, np.uint32), [Origin(name, "row")])
+        return Cells(columns, np.array(numbers, np.uint32), [Origin(name, "row", sheet=sheet.name)])
 
     return in_memory(name, header, load)
