@@ -11,6 +11,7 @@ import pytest
 from miner import Query
 from miner.clock import spell_time
 from miner.view import View
+from tests.formats.test_layouts import segment
 from tests.oracle import answer
 from tests.processes import wait_for
 from tests.shop import triples
@@ -185,6 +186,17 @@ def test_keyed_streams_share_a_clock_and_their_total_stands_while_a_shard_is_awa
         group.until(lambda: first.latest("chain") != standing and not first.metric("spread_missing_shards"))
     whole = first.latest("chain")["total"]
     assert (whole["transactions"], triples(whole["patterns"])) == (144, group.expected(whole, total))
+
+
+def test_a_return_and_a_cancel_belong_to_the_shard_of_their_order():
+    with Group(spread=True, layout="segment", top_k=1) as group:
+        for number in map(str, range(12)):
+            events = ["Order Completed", "Order Refunded", "Order Cancelled"][: 1 + int(number) % 3]
+            for event in events:
+                group.send(home(number), number, segment(event, number))
+        group.drain()
+        assert [led.rejected() for led in group.shards] == [[]] * SHARDS
+        assert group.shards[0].latest()["default"]["transactions"] == 4 + 4 * 2
 
 
 def test_shards_that_count_in_different_currencies_are_not_added_up():

@@ -16,6 +16,7 @@ from miner.batch import OFFSET_BITS, TRUNCATE, Batch
 from miner.catalog import Catalog
 from miner.errors import Reason, RejectedRow
 from miner.formats.messages.decoder import Decoded, Decoder, RejectedMessage
+from miner.formats.messages.returns import order_ids
 from miner.formats.rules.currencies import clashes
 from miner.ledger.update import Outcome
 from miner.native.arrays import Int64Array
@@ -234,7 +235,8 @@ class Intake:
             refused = self.gate.refused_rows(batch)
             return refused, self.gate.owners(batch, refused)
         keys = list(map(Message.key, messages.held[origin]))
-        owners = self.placement.misplaced(batch.ids, keys, lambda key: self.decoder.keys.text(key) or "")
+        ids = order_ids(batch, self.settings.layout)
+        owners = self.placement.misplaced(ids, keys, lambda key: self.decoder.keys.text(key) or "")
         return [
             RejectedRow(row, Reason.SPLIT_STREAM, _misplaced(owners[row])) for row in sorted(owners)
         ], owners

@@ -1,12 +1,24 @@
 """Makes each return a transaction apart, which a cancel of its order takes along."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from miner.batch import CANCEL, Batch
+from miner.formats.layout import Layout
 from miner.formats.rejection import positions
 from miner.native.arrays import Int64Array
+
+_SUFFIX = re.compile(r" return \d+$")
+
+
+def order_ids(batch: Batch, layout: Layout) -> Sequence[str | None] | None:
+    """The ids by which the messages are keyed. A return has that of its order."""
+    if not (batch.ids and layout.preset.return_when):
+        return batch.ids
+    return [name and _SUFFIX.sub("", name) for name in batch.ids]
 
 
 class Returns:
