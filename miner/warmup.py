@@ -27,6 +27,7 @@ from miner.ledger.store import Store
 from miner.miner import Miner
 from miner.native.jit import is_cached
 from miner.query import Budget, Query
+from miner.ranking.buyers import Purchases
 from miner.rows import Rows
 from miner.search.contract import Deadline, Goal
 from miner.spread.merger import Merger
@@ -53,6 +54,7 @@ def compile_kernels() -> None:
         list(render(miner.mine(Query(top_k=2, closed=True), explain=True), "jsonl"))
     (plain := Miner()).add(baskets[:-1])
     plain.patterns()  # without the rich basket, the pairs' table serves the patterns that are not clear
+    Purchases().drop_entries()
     miner.recommend(["1"])
     miner.mine(Query(min_utility=1), Budget(max_patterns=1))  # which looks for an order to blame
     merger = Merger(Query(closed=True), 1, baskets.decimals)
