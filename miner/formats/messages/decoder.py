@@ -91,13 +91,15 @@ class Decoder:
         def unread(numbers: Int64Array) -> Int64Array:
             return numbers if is_few else reading.read_fast(values, sizes, numbers)
 
-        left = unread(np.arange(len(values)))
+        left = np.arange(len(values))
+        begins_priced = bool(values) and (values[0] or b"").startswith(PRICED_START)
+        left = left if begins_priced else unread(left)  # so a topic of one kind is walked once
         is_priced = np.array([(values[at] or b"").startswith(PRICED_START) for at in left.tolist()], np.bool_)
         if is_priced.any():
             reading.switch_to(self._priced)
             reading.parse(values, sizes, unread(left[is_priced]))
             reading.switch_to(self.readers)
-            left = left[~is_priced]
+            left = unread(left[~is_priced]) if begins_priced else left[~is_priced]
         reading.parse(values, sizes, left)
         return self._result(reading, self.currencies if currencies is None else currencies, groups)
 
