@@ -115,9 +115,7 @@ def test_the_last_set_equals_sql_although_worker_and_connector_are_killed(table,
     hints = shop.start("run", "--dry-run", 3)
     table.change(700)
     wait_for_mark("streaming", first)
-    time.sleep(
-        2
-    )  # without a stored offset, the connector would take a new snapshot, which has no deletes
+    time.sleep(2)  # without a stored offset, the connector would take a new snapshot, which has no deletes
     if partitions == 1:  # Kafka keeps no order between a truncate and the changes in other partitions
         table.run("TRUNCATE order_lines")
     table.change(700)
