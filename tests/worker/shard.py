@@ -10,6 +10,7 @@ from miner.catalog import Catalog
 from tests.worker.changelog import recovered
 from tests.worker.running import settings
 from worker.decoding.decoder import make_decoder
+from worker.kafka.key_owners import KeyOwners
 from worker.kafka.messages import Messages
 from worker.kafka.topics import Topic
 from worker.kafka.writer import Outgoing
@@ -84,6 +85,8 @@ class AnyTopics:
 
 class FirstToAsk:
     """Stands in for `KeyOwners`."""
+
+    agree_on = KeyOwners.agree_on
 
     def __init__(self):
         self.shard_of = {}

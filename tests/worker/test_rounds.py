@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from random import Random
 from threading import Event
-from types import SimpleNamespace
 
 import pytest
 
 from tests.processes import PATIENCE, wait_for
+from tests.worker.shard import FirstToAsk
 from worker.kafka.clients import Clients
 from worker.kafka.partitioners import CRC32, PARTITIONERS, partitions_of
 from worker.kafka.placement import Placement
@@ -32,8 +32,7 @@ def test_a_request_of_any_size_reaches_each_shard_and_a_missing_one_is_left_out(
 
 
 def placements(count):
-    agreed = {}
-    owners = SimpleNamespace(shard_of=agreed, ask_for=lambda names, value: agreed.setdefault(names[0], value))
+    owners = FirstToAsk()
     return [Placement(owners, shard, count) for shard in range(count)]
 
 

@@ -39,10 +39,10 @@ class KeyOwners:
             with self._lock:
                 self._ask_for(unknown, shard)
 
-    def agree_on(self, question: str, answer: bool) -> bool:
-        """What the first shard to ask this has answered."""
-        self.ask_for([name := f" {question}"], answer)  # no stream's name begins with a space
-        return bool(self.shard_of[name])
+    def agree_on(self, question: str, proposal: int) -> int:
+        """What the first shard to propose anything proposed. No stream's name begins with a space."""
+        self.ask_for([name := f" {question}"], proposal)
+        return self.shard_of[name]
 
     def _ask_for(self, unknown: list[str], shard: int) -> None:
         reports: list[tuple[KafkaError | None, Message]] = []

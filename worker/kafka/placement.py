@@ -47,7 +47,7 @@ class Placement:
         hashed, unplaced = list(map(str.encode, names)), []
         key = keys[rows[0]]
         is_text = not key or key == hashed[0] or name_of(key) != names[0]
-        if (form := self._agreed("form", _TEXT if is_text else _form(key or b""))) != _TEXT:
+        if (form := self._owners.agree_on("form", _TEXT if is_text else _form(key or b""))) != _TEXT:
             hashed = [keys[row] or b"" for row in rows]
             pairs = zip(rows, hashed, names, strict=True)
             unplaced = [row for row, key, name in pairs if _form(key) != form or name_of(key) != name]
@@ -57,7 +57,7 @@ class Placement:
 
     def settle(self, partitioner: int) -> int | None:
         """Leave one partitioner, this one if it can be, and return it. None if keys are not the ids' text."""
-        if self._agreed("form", _TEXT) != _TEXT:
+        if self._owners.agree_on("form", _TEXT) != _TEXT:
             return None
         while self._left.bit_count() > 1:
             self._strike(self._left & 1 << partitioner or self._left & -self._left)
@@ -77,9 +77,4 @@ class Placement:
             self._strike(best if best != self._left else int(open_[0]))
 
     def _strike(self, rest: int) -> None:
-        self._left = self._agreed(f"partitioners {self._left}", rest)
-
-    def _agreed(self, question: str, proposal: int) -> int:
-        """What the first shard to propose anything proposed. No stream's name begins with a space."""
-        self._owners.ask_for([name := f" {question}"], proposal)
-        return self._owners.shard_of[name]
+        self._left = self._owners.agree_on(f"partitioners {self._left}", rest)
