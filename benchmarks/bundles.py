@@ -19,7 +19,7 @@ from benchmarks.cases import load
 from benchmarks.page import write_table
 from benchmarks.quest import planted
 from miner import Batch, Miner, Query, read
-from miner.rows import merge_repeats
+from miner.common.rows import merge_repeats
 from miner.warmup import compile_kernels
 from tests.data import FOLDER
 from tests.shuffling import shuffled

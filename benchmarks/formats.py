@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import orjson
 
+from miner.common.itemsets import Itemsets
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
-from miner.formats.writers.messages import encode
-from miner.formats.writers.patterns import Form, render
-from miner.itemsets import Itemsets
 from miner.patterns import PatternSet
 from miner.query import Query
+from miner.writers.messages import encode
+from miner.writers.patterns import Form, render
 
 Line = tuple[str, int, float]  # item, quantity, price
 

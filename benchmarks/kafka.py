@@ -21,7 +21,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from benchmarks.page import write_table
 from benchmarks.quest import Quest
 from miner import Query
-from miner.formats.writers.messages import encode
+from miner.writers.messages import encode
 from tests.broker import Remote, new_broker
 from tests.processes import Process, wait_for
 from tests.shop import Shop

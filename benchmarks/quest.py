@@ -3,9 +3,9 @@
 import numpy as np
 
 from miner import Batch
-from miner.amounts import DECIMALS
+from miner.common.amounts import DECIMALS
+from miner.common.rows import Rows, merge_repeats
 from miner.native.arrays import Int64Array, starts
-from miner.rows import Rows, merge_repeats
 
 _CENT = 10 ** (DECIMALS - 2)
 

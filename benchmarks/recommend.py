@@ -14,8 +14,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from miner import Batch, Miner, read
+from miner.common.rows import Rows
 from miner.native.arrays import starts
-from miner.rows import Rows
 from tests.data import FOLDER
 
 SHOPS = {

@@ -15,9 +15,10 @@ from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
 from benchmarks.kafka import PARTITIONS, RATE, filled, recovery, warm_broker
 from benchmarks.page import write_table
-from miner import clock, read
+from miner import read
 from miner.batch import rows_by_stream
-from miner.formats.writers.messages import encode
+from miner.common import times as clock
+from miner.writers.messages import encode
 from tests.data import FOLDER
 from tests.processes import Worker, wait_for
 from tests.shop import Shop

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from miner.amounts import MAX_TOTAL
+from miner.common.amounts import MAX_TOTAL
+from miner.common.rows import Rows, magnitude, take_rows
 from miner.errors import BadInput
 from miner.native.arrays import BoolArray, Int64Array, UInt8Array
-from miner.rows import Rows, magnitude, take_rows
 
 NO_TIME = NO_VERSION = -(2**63)
 UNDATED = 2**62  # as an arrival: the order has none, so it waits for ever under a time window

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from miner.amounts import to_decimal
+from miner.common.amounts import to_decimal
+from miner.common.text import clean_name
 from miner.errors import BadInput, BadSetting
-from miner.text import clean_name
 
 AMOUNTS = ("cost", "profit")  # of one unit
 

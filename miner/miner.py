@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from miner.asking.stream_miner import StreamMiner
 from miner.batch import Batch
 from miner.errors import BadInput
 from miner.formats.layout import Layout, Pricing
 from miner.ledger.update import Outcome
 from miner.options import Options
 from miner.query import Budget, Query
-from miner.stream_miner import StreamMiner
 from miner.streams import Streams
 from miner.view import TOTAL, View
 

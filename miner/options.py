@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from miner.amounts import DECIMALS, MAX_DECIMALS
-from miner.clock import MILLISECOND
+from miner.common.amounts import DECIMALS, MAX_DECIMALS
+from miner.common.setting import setting
+from miner.common.times import MILLISECOND
 from miner.errors import BadSetting
-from miner.setting import setting
 from miner.window import LONGEST_TIME, Window, parse_window
 
 

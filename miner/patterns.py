@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from miner.amounts import to_amount
-from miner.itemsets import Itemsets
+from miner.common.amounts import to_amount
+from miner.common.itemsets import Itemsets
 from miner.native.arrays import BoolArray, Float64Array, Int64Array, UInt8Array, starts
 from miner.query import Query
 from miner.window import Span

@@ -9,11 +9,11 @@ from functools import partial
 from math import ceil, inf
 from typing import Any, Literal, Self, get_args
 
-from miner.amounts import Number, to_decimal
-from miner.clock import to_time
+from miner.common.amounts import Number, to_decimal
+from miner.common.setting import parse_bytes, setting
+from miner.common.text import clean_name
+from miner.common.times import to_time
 from miner.errors import BadInput, BadSetting
-from miner.setting import parse_bytes, setting
-from miner.text import clean_name
 
 Rank = Literal["utility", "surplus", "loss", "rise", "fall"]
 

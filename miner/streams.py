@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from miner import clock as wall
-from miner.amounts import MAX_TOTAL
+from miner.asking.stream_miner import Shared, StreamMiner
+from miner.asking.stream_miners import StreamMiners
 from miner.batch import NO_TIME, Batch
+from miner.common import times
+from miner.common.amounts import MAX_TOTAL
+from miner.common.stats import Size, Work
 from miner.errors import BadInput, BadSetting, Reason, TotalOverflow
 from miner.ledger.admission import Admitter, mark_late, name_transaction
 from miner.ledger.changes import Changes
@@ -27,9 +30,6 @@ from miner.native.interrupts import uninterrupted
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from miner.stats import Size, Work
-from miner.stream_miner import Shared, StreamMiner
-from miner.stream_miners import StreamMiners
 from miner.view import TOTAL, View, window_for
 
 _BUDGET, _OPTIONS = Budget(), Options()
@@ -138,7 +138,7 @@ class Streams:
     def resume(self, stored: Mapping[str, Any]) -> None:
         with self._changing():
             self.set_unpriced(stored.get("unpriced", self._ledger.unpriced))
-            self._ledger.resume(stored, wall.now())
+            self._ledger.resume(stored, times.now())
             self._move()
             self._ledger.resume_counts(stored)
 
@@ -167,8 +167,8 @@ class Streams:
             number = int(waiting[ledger.orders["time"][waiting].argmax()])
             time, end = int(ledger.orders["time"][number]), ledger.clock.end
             is_timed = ledger.orders["state"][number] & TIMED
-            has = f"has the time {wall.spell_time(time, 'seconds')}" if is_timed else "has no time"
-            ends = "" if end == NO_TIME else f", and the window ends at {wall.spell_time(end, 'seconds')}"
+            has = f"has the time {times.spell_time(time, 'seconds')}" if is_timed else "has no time"
+            ends = "" if end == NO_TIME else f", and the window ends at {times.spell_time(end, 'seconds')}"
             others = f", with {len(waiting) - 1:,} more" if len(waiting) > 1 else ""
             return f"{name_order(ledger, number, self._notable)} {has}{ends}, so it waits uncounted{others}"
 
@@ -272,7 +272,7 @@ class Streams:
     def retention(self) -> tuple[int | None, timedelta | None] | None:
         """The longest count and the longest time that are kept; None if everything is."""
         everything, count, total_count, time, _ = self._ledger.retention
-        return None if everything else (max(count, total_count) or None, time * wall.MILLISECOND or None)
+        return None if everything else (max(count, total_count) or None, time * times.MILLISECOND or None)
 
     @property
     def kept(self) -> Retention:
@@ -314,7 +314,7 @@ class Streams:
         return self.views[name]
 
     def _count(self, batch: Batch, now_ms: int | None, is_whole: bool) -> Outcome:
-        ledger, now = self._ledger, wall.now() if now_ms is None else now_ms
+        ledger, now = self._ledger, times.now() if now_ms is None else now_ms
         with self._shared.turn:
             self._shared.require_sound()
             admitter = Admitter(

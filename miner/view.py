@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from miner.clock import MILLISECOND
+from miner.common.times import MILLISECOND
 from miner.errors import BadSetting
 from miner.query import Query
 from miner.window import Until, Window

@@ -8,19 +8,20 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from miner.amounts import DECIMALS
 from miner.batch import INSERT, Batch
+from miner.common.amounts import DECIMALS
+from miner.common.rows import Rows
+from miner.common.stats import Work
+from miner.engine.contract import Deadline, Goal
+from miner.engine.iihum.lists import Lists
+from miner.engine.iihum.refresh.tracker import Tracker
+from miner.engine.iihum.refresh.trie import count_gainers
+from miner.engine.iihum.search.depth_first import advance
+from miner.engine.iihum.search.full import FullSearch
+from miner.engine.iihum.search.loading import compiling_search
 from miner.formats.files.read import read
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
-from miner.formats.writers.messages import encode
-from miner.formats.writers.patterns import render
-from miner.iihum.lists import Lists
-from miner.iihum.refresh.tracker import Tracker
-from miner.iihum.refresh.trie import count_gainers
-from miner.iihum.search.depth_first import advance
-from miner.iihum.search.full import FullSearch
-from miner.iihum.search.loading import compiling_search
 from miner.ledger.clock import DAY
 from miner.ledger.retention import SPARE_ORDERS
 from miner.ledger.store import Store
@@ -28,13 +29,12 @@ from miner.miner import Miner
 from miner.native.jit import is_cached
 from miner.query import Budget, Query
 from miner.ranking.buyers import Purchases
-from miner.rows import Rows
-from miner.search.contract import Deadline, Goal
 from miner.spread.merger import Merger
 from miner.spread.reporter import Reporter
-from miner.stats import Work
 from miner.streams import Streams
 from miner.view import View
+from miner.writers.messages import encode
+from miner.writers.patterns import render
 
 
 def is_compiled() -> bool:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
-from miner.clock import MILLISECOND
+from miner.common.times import MILLISECOND
 from miner.errors import BadSetting
 
 Window = int | timedelta

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, NamedTuple, Self
 
+from miner.common.setting import choices_of, kinds_of, read_text
 from miner.errors import BadInput, BadSetting
-from miner.setting import choices_of, kinds_of, read_text
 
 
 def key(name: str) -> str:

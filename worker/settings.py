@@ -8,13 +8,13 @@ from math import inf
 from pathlib import Path
 from typing import Literal
 
+from miner.common.setting import parse_bytes, setting
 from miner.errors import BadSetting
 from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
 from miner.formats.limits import MAX_STREAMS
 from miner.options import Options
 from miner.query import Budget, Query
-from miner.setting import parse_bytes, setting
 from miner.view import View, window_for
 
 DEFAULT_BROKERS = "localhost:9092"

@@ -11,7 +11,7 @@ from benchmarks.oneshot import race
 from benchmarks.page import Panel, write_plot, write_table
 from benchmarks.quest import Quest
 from miner import Batch, Miner, Pattern, Query
-from miner.fuup import engine
+from miner.engine.fuup import engine
 
 _BATCHES = 10
 _SHARES = ["1.0%", "0.8%", "0.6%", "0.4%", "0.2%"]

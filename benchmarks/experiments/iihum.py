@@ -12,8 +12,8 @@ from benchmarks.cases import load
 from benchmarks.page import Cell, Panel, write_plot, write_table
 from benchmarks.quest import quest
 from miner import Batch, Budget, Miner, Query
-from miner.amounts import to_amount
-from miner.iihum.search import scheduler
+from miner.common.amounts import to_amount
+from miner.engine.iihum.search import scheduler
 
 ENGINES = {"iihum": "Lists", "fuup": "Tree"}
 INCREMENTS = 5

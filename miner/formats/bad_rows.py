@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from miner.amounts import MAX_TOTAL
+from miner.common.amounts import MAX_TOTAL
+from miner.common.rows import Rows, merge_repeats
 from miner.errors import BadInput
 from miner.formats.limits import MAX_ITEMS
 from miner.formats.values.numbers import overflowing
-from miner.rows import Rows, merge_repeats
 
 log = logging.getLogger("miner")
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_type_hints
 
+from miner.common.setting import setting
 from miner.errors import BadSetting
 from miner.formats.roles import ROLES
-from miner.setting import setting
 
 InputFormat = Literal["spmf", "jsonl", "csv", "parquet", "xlsx", "baskets", "one-hot"]
 SHAPES = ("baskets", "one-hot")  # these have no amounts, and may be saved as any kind of table

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from miner.batch import NO_TIME, NO_VERSION, Batch
+from miner.common.rows import join_rows
 from miner.formats.values.paths import flatten
-from miner.rows import join_rows
 
 _COLUMNS = [field.name for field in fields(Batch) if field.name not in ("rows", "names")]
 _ABSENT = {"times": NO_TIME, "arrivals": NO_TIME, "versions": NO_VERSION}  # else 0

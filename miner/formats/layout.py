@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 from zoneinfo import ZoneInfo
 
-from miner.amounts import Number, to_decimal
 from miner.catalog import Catalog
+from miner.common.amounts import Number, to_decimal
+from miner.common.setting import setting
 from miner.errors import BadSetting
 from miner.formats.presets import PLAIN, PLAIN_LINES, PRESETS, Preset
 from miner.formats.roles import ROLES, field_setting
-from miner.setting import setting
 
 KeyFormat = Literal["auto", "text", "int", "uuid", "hex"]
 DiscountForm = Literal["money", "share", "percent", "unit"]  # the last is money off each unit

@@ -1,6 +1,6 @@
 """The limits on input. Each is well above real use, and what passes one is refused."""
 
-from miner.amounts import MAX_LINES
+from miner.common.amounts import MAX_LINES
 
 MAX_MESSAGE_BYTES = 8 * 2**20
 MAX_DEPTH = 254  # nested arrays and objects: as deep as orjson writes

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.amounts import MAX_LINES, MAX_TOTAL, to_amount
 from miner.batch import ADD, CANCEL, INSERT, NO_TIME, NO_VERSION, TRUNCATE, UPDATE, Batch
+from miner.common.amounts import MAX_LINES, MAX_TOTAL, to_amount
+from miner.common.hashes import content_hashes, id_digests, name_hashes
+from miner.common.rows import Rows, drop_unused, join_rows, merge_repeats, take_rows
 from miner.errors import Reason, RejectedRow
-from miner.hashes import content_hashes, id_digests, name_hashes
 from miner.ledger import merging, overflow, versions
 from miner.ledger.clock import DAY
 from miner.ledger.item_numbers import ItemNumbers
@@ -46,7 +47,6 @@ from miner.ledger.update import (
 from miner.ledger.versions import DUPLICATE, LATE, RECORD
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, starts
 from miner.options import Options
-from miner.rows import Rows, drop_unused, join_rows, merge_repeats, take_rows
 
 _PAIRS_AT_ONCE = 1 << 20  # of an id and a stream, where an id is looked for in every stream
 

@@ -6,8 +6,8 @@ from weakref import WeakSet
 
 import numpy as np
 
-from miner.clock import spell_time
-from miner.coverage import Coverage
+from miner.common.times import spell_time
+from miner.ledger.coverage import Coverage
 from miner.ledger.ledger import Index
 from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array

@@ -10,6 +10,7 @@ from weakref import WeakSet, WeakValueDictionary
 import numpy as np
 
 from miner.batch import ANY_STREAM, NO_TIME
+from miner.common.rows import Rows, drop_unused, magnitude, take_rows
 from miner.ledger import orders as kernels
 from miner.ledger.clock import DAY, Clock, Ending
 from miner.ledger.item_numbers import ItemNumbers
@@ -22,7 +23,6 @@ from miner.ledger.table import ANY_SALT, ORDER_COLUMNS, Table, stream_salts
 from miner.ledger.update import GONE, HAS_ADD, HAS_ENTRIES, NONE, PLACED, STARTS, TIMED, Update, spans
 from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, extend, grown, starts
 from miner.native.memory import give_back
-from miner.rows import Rows, drop_unused, magnitude, take_rows
 
 _MANY_ENTRIES = 1 << 20  # dropping this many is worth a pass over the allocator's free memory
 _EXPORTED_AT_ONCE = 50_000

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from miner.common.rows import Rows, drop_unused, merge_repeats, take_rows
+from miner.common.text import clean_name
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
-from miner.rows import Rows, drop_unused, merge_repeats, take_rows
-from miner.text import clean_name
 
 
 def level_key(column: str) -> str:

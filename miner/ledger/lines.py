@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from miner.common.rows import drop_unused
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.table import LINE_COLUMNS, Table, index_all
 from miner.ledger.update import NONE, UNIQUE, Columns, Update
 from miner.native.arrays import Int32Array, Int64Array
-from miner.rows import drop_unused
 
 
 class Lines:

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from miner import clock
 from miner.batch import NO_TIME
-from miner.coverage import Coverage
+from miner.common import times as clock
+from miner.ledger.coverage import Coverage
 from miner.ledger.history import History
 from miner.ledger.ledger import Ledger
 from miner.ledger.levels import Level

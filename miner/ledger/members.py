@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.batch import NO_TIME
-from miner.clock import MILLISECOND
+from miner.common.times import MILLISECOND
 from miner.ledger.orders import Book, expiry, is_dated
 from miner.ledger.retention import Extent
 from miner.ledger.update import GONE, HAS_ENTRIES, NONE, PLACED

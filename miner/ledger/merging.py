@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from miner.amounts import MAX_LINES
 from miner.batch import ADD, CANCEL, INSERT, NO_TIME, REPLACE, UPDATE
-from miner.hashes import mix
+from miner.common.amounts import MAX_LINES
+from miner.common.hashes import mix
+from miner.common.rows import Rows
 from miner.ledger.table import ANY_SALT, IdIndex, find, put
 from miner.ledger.update import (
     A_CANCEL,
@@ -38,7 +39,6 @@ from miner.ledger.versions import (
 )
 from miner.native.arrays import Int32Array, Int64Array, Records, UInt8Array, record
 from miner.native.jit import inner, kernel
-from miner.rows import Rows
 
 ANY = 0  # the number of the stream that keeps the cancels which name none, until their orders come
 _SEVERAL = -2

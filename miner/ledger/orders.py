@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miner.batch import NO_TIME
+from miner.common.rows import Rows
 from miner.ledger.table import IdIndex, find, look_ahead, put
 from miner.ledger.update import GONE, HAS_ADD, HAS_ENTRIES, NONE, PLACED, STARTS, TIMED
 from miner.native.arrays import Int32Array, Int64Array, Records, record
 from miner.native.jit import inner, kernel
-from miner.rows import Rows
 
 # `held`, `magnitude` and `entries` are about the orders that are not deleted. A stream's `last` is plus one.
 STREAM = record("accepted last held salt", magnitude=np.float64)

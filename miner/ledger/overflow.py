@@ -4,13 +4,13 @@ from copy import deepcopy
 
 import numpy as np
 
-from miner.amounts import MAX_TOTAL
 from miner.batch import NO_TIME
+from miner.common.amounts import MAX_TOTAL
+from miner.common.rows import Rows, magnitude
 from miner.ledger.ledger import Ledger
 from miner.ledger.update import GONE, HAS_ENTRIES, NONE, Columns, Update
 from miner.native.arrays import BoolArray, Int64Array
 from miner.native.jit import kernel
-from miner.rows import Rows, magnitude
 
 _ATTEMPTS_WITH_EXPIRY = 4  # each rejection brings an older order back into a count window
 

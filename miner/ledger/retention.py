@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple, Self
 
 from miner.batch import NO_TIME
-from miner.clock import MILLISECOND
+from miner.common.times import MILLISECOND
 from miner.ledger.clock import Ending, longest_gap
 from miner.native.arrays import UNBOUNDED, BoolArray, Int64Array
 from miner.window import Until, Window

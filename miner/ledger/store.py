@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from miner.common.rows import Rows, drop_unused, take_rows
 from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, extend, grown, record, starts
 from miner.native.jit import inner, kernel
-from miner.rows import Rows, drop_unused, take_rows
 
 # sum_util is net; gain and twu leave losses out, so that they stay upper bounds.
 TOTALS = record("twu sum_util gain", support=np.int32, size=np.int32)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miner.batch import ANY_STREAM
-from miner.hashes import name_hashes
+from miner.common.hashes import name_hashes
 from miner.ledger.update import DEFAULT_STREAM, NONE, Columns
 from miner.native.arrays import Int32Array, Int64Array, extend
 from miner.native.jit import inner, kernel

@@ -34,9 +34,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miner.batch import NO_TIME
+from miner.common.rows import Rows, take_rows
 from miner.errors import RejectedRow
 from miner.native.arrays import Int64Array, starts
-from miner.rows import Rows, take_rows
 
 DEFAULT_STREAM = "default"  # of a batch that names none
 NONE = -1  # in place of a number

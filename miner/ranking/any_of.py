@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from miner.engine.collector import Collector
+from miner.engine.contract import Deadline, Found, Goal, Search
+from miner.engine.selection import by_number, holds_any, take
 from miner.ranking.datasets import Dataset
-from miner.search.collector import Collector
-from miner.search.contract import Deadline, Found, Goal, Search
-from miner.search.selection import by_number, holds_any, take
 
 _MAX_STANDING = 16  # a standing search has memory for every item, so further ones are full searches
 

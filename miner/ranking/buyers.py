@@ -4,13 +4,13 @@ from math import inf
 
 import numpy as np
 
-from miner.hashes import mix
-from miner.itemsets import Patterns
+from miner.common.hashes import mix
+from miner.common.itemsets import Patterns
+from miner.engine.contract import Deadline
 from miner.native.arrays import Int32Array, Int64Array, Records, grown, record
 from miner.native.jit import inner, kernel
 from miner.ranking.counts import Counter
 from miner.ranking.holders import Holders, earnings
-from miner.search.contract import Deadline
 
 # What a customer gave a pattern, in so many orders. Orders without a customer are each their own. Those of
 # equal gain share an entry, whose `customer` is 0 and whose `gain` is that of one of them.

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from miner.amounts import MAX_TOTAL
-from miner.itemsets import Itemsets, Patterns
+from miner.common.amounts import MAX_TOTAL
+from miner.common.itemsets import Itemsets, Patterns
 from miner.native.arrays import Int32Array, Int64Array, Records, record
 from miner.native.jit import inner, kernel
 from miner.patterns import FAILED_TESTS

@@ -4,8 +4,12 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from miner.amounts import MAX_TOTAL
-from miner.itemsets import Patterns
+from miner.common.amounts import MAX_TOTAL
+from miner.common.itemsets import Patterns
+from miner.engine.contract import Deadline, Limit, OutOf
+from miner.engine.explain import JOB, group_end, lots
+from miner.engine.numbering import Numbering
+from miner.engine.row_blocks import BLOCK, NO_BLOCK, Block, clear, earned_by, enter, fitted, holding, row_at
 from miner.ledger.store import Arena
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, grown, record, starts
 from miner.native.jit import inner, kernel
@@ -13,10 +17,6 @@ from miner.native.simd import count_bits
 from miner.ranking.chance import BINS, Histograms, bin_of
 from miner.ranking.datasets import Changes, Dataset
 from miner.ranking.holders import Holders, earnings, find_holders
-from miner.search.contract import Deadline, Limit, OutOf
-from miner.search.explain import JOB, group_end, lots
-from miner.search.numbering import Numbering
-from miner.search.row_blocks import BLOCK, NO_BLOCK, Block, clear, earned_by, enter, fitted, holding, row_at
 
 SUMS = record("utility support")
 

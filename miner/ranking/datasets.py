@@ -6,12 +6,12 @@ from weakref import WeakSet
 
 import numpy as np
 
-from miner.itemsets import Itemsets
+from miner.common.itemsets import Itemsets
+from miner.engine import closedness
+from miner.engine.contract import Deadline, Engine, Found, Goal, Limit, OutOf
 from miner.ledger.history import Index
 from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
-from miner.search import closedness
-from miner.search.contract import Deadline, Engine, Found, Goal, Limit, OutOf
 
 NO_ROWS = np.zeros(0, np.int64)
 

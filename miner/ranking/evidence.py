@@ -6,7 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from miner.itemsets import Itemsets, Patterns
+from miner.common.itemsets import Itemsets, Patterns
+from miner.common.rows import drop_unused
+from miner.engine.contract import Deadline, Limit, OutOf
+from miner.engine.numbering import Numbering
+from miner.engine.selection import numbers_in, select
 from miner.ledger.store import Store
 from miner.native.arrays import Int64Array, Records
 from miner.native.jit import kernel
@@ -16,10 +20,6 @@ from miner.ranking.buyers import BuyerCounter
 from miner.ranking.chance import CLEAR, FIGURES, PARTS, PENDING, Histograms, customer_test
 from miner.ranking.counts import SUMS, SizeCounter, SumCounter
 from miner.ranking.datasets import Dataset
-from miner.rows import drop_unused
-from miner.search.contract import Deadline, Limit, OutOf
-from miner.search.numbering import Numbering
-from miner.search.selection import numbers_in, select
 
 
 class Counts(Protocol):

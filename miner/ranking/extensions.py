@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.amounts import MAX_TOTAL
-from miner.itemsets import Patterns
+from miner.common.amounts import MAX_TOTAL
+from miner.common.itemsets import Patterns
+from miner.engine.contract import Deadline, Limit, OutOf
+from miner.engine.selection import select
 from miner.ledger.store import Arena
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, extend, grown, record
 from miner.native.jit import inner, kernel
 from miner.ranking.counts import Counter
 from miner.ranking.datasets import Dataset
 from miner.ranking.holders import Holders, earned, find_holders, look_ahead
-from miner.search.contract import Deadline, Limit, OutOf
-from miner.search.selection import select
 
 RARE = 6  # rows; a few more must come before such an extension can be clear
 FLOOR_LINES = 24  # the floor of the pairs, in lines of average gain

@@ -1,12 +1,12 @@
 """Turns a query and its budget into a store's terms."""
 
-from miner.itemsets import Itemsets
+from miner.common.itemsets import Itemsets
+from miner.engine.contract import ANY_SIZE, MAX_ENTRIES, Goal
+from miner.engine.selection import holds_any
 from miner.ledger.store import Store
 from miner.native.arrays import BoolArray
 from miner.patterns import ABRIDGED
 from miner.query import Budget, Query
-from miner.search.contract import ANY_SIZE, MAX_ENTRIES, Goal
-from miner.search.selection import holds_any
 
 # Half of a search's memory is for its stacks, and a quarter each for its patterns and their items.
 # The sizes allow for the copies that are made in collecting, sorting and ranking them.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.itemsets import Patterns
+from miner.common.itemsets import Patterns
 from miner.ledger.store import Arena, Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.native.jit import inner, kernel

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from miner.itemsets import Itemsets
+from miner.common.itemsets import Itemsets
+from miner.engine.contract import Goal, Limit, OutOf
+from miner.engine.selection import holds_any, join, take
 from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import UNBOUNDED, Int64Array, UInt8Array
 from miner.native.jit import inner, kernel
 from miner.ranking.chance import CLEAR, PENDING
-from miner.search.contract import Goal, Limit, OutOf
-from miner.search.selection import holds_any, join, take
 
 UNLIMITED = 2**40
 FIRST_LOT = 256  # patterns that are tested at once

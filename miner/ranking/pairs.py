@@ -9,16 +9,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from miner.amounts import MAX_TOTAL
-from miner.itemsets import Patterns
+from miner.common.amounts import MAX_TOTAL
+from miner.common.itemsets import Patterns
+from miner.common.stats import Work
+from miner.engine.contract import Deadline, Goal, Limit, OutOf
+from miner.engine.numbering import Numbering
 from miner.native.arrays import Int32Array, Int64Array
 from miner.ranking.chance import CLEAR, MIN_CLEAR_SUPPORT
 from miner.ranking.evidence import LocalCounts, compare
 from miner.ranking.extensions import Extensions, ItemExtensions
 from miner.ranking.screening import screen
-from miner.search.contract import Deadline, Goal, Limit, OutOf
-from miner.search.numbering import Numbering
-from miner.stats import Work
 
 _STEP = 0.7  # from one bar to the next
 _COMMONEST = 128, 256  # items whose pairs show, at a small part of the cost, whether a shop has many bundles

@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.itemsets import Itemsets, Patterns, head
+from miner.common.itemsets import Itemsets, Patterns, head
+from miner.engine.contract import SHORT, Deadline, Found, Goal, Limit, OutOf, Search
+from miner.engine.numbering import Numbering
+from miner.engine.result_order import rank
+from miner.engine.selection import by_name, by_number, empty
 from miner.native.arrays import Int64Array, Records, UInt8Array
 from miner.query import Query
 from miner.ranking import chance
@@ -18,10 +22,6 @@ from miner.ranking.goals import admitted
 from miner.ranking.listing import Listing
 from miner.ranking.pairs import PairSearch
 from miner.ranking.walk import FIRST_DEPTH, Ordered, Walk
-from miner.search.contract import SHORT, Deadline, Found, Goal, Limit, OutOf, Search
-from miner.search.numbering import Numbering
-from miner.search.result_order import rank
-from miner.search.selection import by_name, by_number, empty
 
 _FEW = 50_000  # patterns that pass a threshold, and can be compared with the window before one by one
 # Clear patterns come from the pairs while few of those may be clear, and else from a search by utility, which

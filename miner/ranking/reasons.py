@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from miner.amounts import to_amount
+from miner.common.amounts import to_amount
+from miner.engine.contract import MAX_ENTRIES, Deadline, Goal, Limit
 from miner.ledger.store import Arena, Store
 from miner.native.jit import kernel
 from miner.query import Budget, Query
-from miner.search.contract import MAX_ENTRIES, Deadline, Goal, Limit
 
 _LONG = 12  # lines; a shorter order has too few patterns to exhaust anything
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from miner.amounts import to_amount
+from miner.common.amounts import to_amount
+from miner.engine.selection import numbers_in
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.store import Store
 from miner.patterns import PatternSet
 from miner.query import Query
 from miner.ranking.ranker import Ranking
-from miner.search.selection import numbers_in
 from miner.window import Span
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.itemsets import Patterns
+from miner.common.itemsets import Patterns
 from miner.native.arrays import Float32Array, Int32Array, Int64Array
 from miner.native.jit import inner, kernel
 from miner.native.simd import NARROW_LANES, weighted_sum

@@ -13,11 +13,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from miner.itemsets import Itemsets, head
+from miner.common.itemsets import Itemsets, head
+from miner.engine.contract import Deadline, Found, Goal, Limit, Search
+from miner.engine.selection import by_number, holds_any
 from miner.native.arrays import Int64Array
 from miner.ranking.listing import Listing
-from miner.search.contract import Deadline, Found, Goal, Limit, Search
-from miner.search.selection import by_number, holds_any
 
 FIRST_DEPTH, MIN_DEPTH = 4_000, 100  # patterns that a layer asks for
 _DEEPER, _USUAL_DEPTH = 4, 16_000  # up to the latter, a deeper search costs little more

@@ -4,7 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from miner.itemsets import Itemsets, Patterns
+from miner.common.itemsets import Itemsets, Patterns
+from miner.common.rows import drop_unused
+from miner.engine.contract import Deadline, Limit, OutOf
+from miner.engine.numbering import Numbering
+from miner.engine.selection import empty, names_added, select, take
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, grown
@@ -13,10 +17,6 @@ from miner.ranking.buyers import BUYERS
 from miner.ranking.chance import BINS, Histograms, remainders
 from miner.ranking.counts import SUMS
 from miner.ranking.datasets import Dataset
-from miner.rows import drop_unused
-from miner.search.contract import Deadline, Limit, OutOf
-from miner.search.numbering import Numbering
-from miner.search.selection import empty, names_added, select, take
 from miner.spread import purchases
 from miner.spread.messages import Asked, Counted, Report
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from miner.itemsets import Patterns
+from miner.common.itemsets import Patterns
+from miner.engine.contract import Deadline
+from miner.engine.explain import group_end, lots
+from miner.engine.row_blocks import BLOCK, NO_BLOCK, Block, clear, fitted, holding, read_block, row_at
 from miner.ledger.store import Arena, Store
 from miner.native.arrays import Int32Array, Int64Array, Records
 from miner.native.jit import kernel
 from miner.native.simd import lowest_bit
-from miner.search.contract import Deadline
-from miner.search.explain import group_end, lots
-from miner.search.row_blocks import BLOCK, NO_BLOCK, Block, clear, fitted, holding, read_block, row_at
 
 _CELLS_AT_ONCE = 2**22
 

@@ -8,14 +8,14 @@ from threading import Event
 
 import numpy as np
 
-from miner.answer import Answers, within
+from miner.asking.answer import Answers, within
+from miner.common.stats import Work
 from miner.ledger.history import History
 from miner.ledger.store import Store
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.spread.messages import Report, Request, Transactions
-from miner.stats import Work
 from miner.window import Span
 
 MOST_ENTRIES = 2_000_000  # of all shards: 24 MB to send

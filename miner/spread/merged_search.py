@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from miner.itemsets import Itemsets, Patterns
+from miner.common.itemsets import Itemsets, Patterns
+from miner.engine.collector import Collector
+from miner.engine.contract import Deadline, Found, Goal, Limit
+from miner.engine.numbering import Numbering
+from miner.engine.selection import empty, join, names_added, take
 from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.ranking.goals import admitted
-from miner.search.collector import Collector
-from miner.search.contract import Deadline, Found, Goal, Limit
-from miner.search.numbering import Numbering
-from miner.search.selection import empty, join, names_added, take
 from miner.spread.candidates import Candidates
 from miner.spread.messages import Finding, Probe, Report
 

@@ -5,9 +5,11 @@ from dataclasses import replace
 from math import inf
 from threading import Event
 
-from miner.amounts import MAX_TOTAL
+from miner.common.amounts import MAX_TOTAL
+from miner.common.itemsets import Itemsets
+from miner.engine.contract import Deadline, Found, Goal, Limit, Search
+from miner.engine.selection import by_number, empty
 from miner.errors import BadInput, BadSetting
-from miner.itemsets import Itemsets
 from miner.ledger.store import Store
 from miner.native.arrays import Int64Array
 from miner.patterns import PatternSet
@@ -17,8 +19,6 @@ from miner.ranking.goals import make_goal
 from miner.ranking.ranker import Ranker, Sources
 from miner.ranking.reasons import reason
 from miner.ranking.results import make_result
-from miner.search.contract import Deadline, Found, Goal, Limit, Search
-from miner.search.selection import by_number, empty
 from miner.spread import gathering
 from miner.spread.candidates import Candidates, Lookup, Totals
 from miner.spread.merged_search import MergedSearch

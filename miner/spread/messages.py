@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from miner import clock
+from miner.common import times as clock
+from miner.common.itemsets import Patterns
+from miner.common.rows import Rows
 from miner.errors import BadInput
-from miner.itemsets import Patterns
 from miner.native.arrays import Int32Array, Int64Array
 from miner.query import Query
 from miner.ranking.chance import BINS
-from miner.rows import Rows
 from miner.spread.purchases import COLUMNS, Bought
 from miner.window import Span
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from miner.itemsets import Patterns
+from miner.common.itemsets import Patterns
+from miner.engine.contract import Deadline
 from miner.native.arrays import Int64Array, Records
 from miner.ranking.buyers import PURCHASE, BuyerCounter, Purchases
-from miner.search.contract import Deadline
 
 MOST_LISTED = 200_000  # customers of all patterns that one shard lists without leaving any out: 6 MB
 COLUMNS = PURCHASE.itemsize // 8  # of a purchase, as a row of integers

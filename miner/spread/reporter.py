@@ -8,8 +8,13 @@ from time import perf_counter
 
 import numpy as np
 
-from miner.answer import Answers, Datasets
-from miner.itemsets import Itemsets, Patterns, head
+from miner.asking.answer import Answers, Datasets
+from miner.asking.stream_miner import StreamMiner
+from miner.common.itemsets import Itemsets, Patterns, head
+from miner.engine.contract import Deadline, Limit, OutOf, Search
+from miner.engine.explain import item_parts
+from miner.engine.numbering import Numbering
+from miner.engine.selection import empty, names_added, numbers_in, take
 from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import Int32Array, Int64Array
 from miner.native.threads import cores
@@ -17,14 +22,9 @@ from miner.query import Budget, Query
 from miner.ranking.chance import BINS
 from miner.ranking.evidence import LocalCounts, known_to, sums_in
 from miner.ranking.goals import make_goal
-from miner.search.contract import Deadline, Limit, OutOf, Search
-from miner.search.explain import item_parts
-from miner.search.numbering import Numbering
-from miner.search.selection import empty, names_added, numbers_in, take
 from miner.spread import gathering, purchases
 from miner.spread.common_items import common_items
 from miner.spread.messages import Asked, Counted, Finding, Probe, Report, Request
-from miner.stream_miner import StreamMiner
 
 _BUDGET, _NOTHING = Budget(), np.zeros(0, np.int64)
 

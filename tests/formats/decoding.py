@@ -5,8 +5,8 @@ from dataclasses import fields
 from functools import partial
 from itertools import pairwise
 
-from miner.amounts import to_amount
 from miner.batch import NO_TIME
+from miner.common.amounts import to_amount
 from miner.formats.files.item_tables import with_profits_read
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder

@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 
 from miner import BadInput, read
-from miner.amounts import to_amount
+from miner.common.amounts import to_amount
 from miner.formats.columns import Columns
 from miner.formats.files.read import read_batches, request_for
 from miner.formats.layout import Layout, Pricing

@@ -1,8 +1,8 @@
 """Every reader gives the same buyer the same hash."""
 
 from miner import read
-from miner.formats.writers.messages import encode
-from miner.hashes import name_hashes
+from miner.common.hashes import name_hashes
+from miner.writers.messages import encode
 from tests.formats.decoding import decode
 from tests.formats.saved import save
 

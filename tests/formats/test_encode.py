@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from miner.formats.writers.messages import encode
+from miner.writers.messages import encode
 from tests.formats.decoding import decode, decoder, transactions
 
 NAMES = ["tea", "007", 'a"b', "a\\", "a,\n  b", "é🍵", "\x1b\x9b", "%b", "x" * 1000]

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 
 from miner import read
 from miner.formats import limits
-from miner.formats.writers.messages import encode
+from miner.writers.messages import encode
 from tests.formats.decoding import decode
 from tests.formats.test_messages import BAD_TRANSACTIONS
 

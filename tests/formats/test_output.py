@@ -12,12 +12,12 @@ import openpyxl
 import pytest
 
 from miner import Miner, PatternSet, Query
-from miner.formats.writers.patterns import render
-from miner.formats.writers.workbook import workbook
-from miner.itemsets import Itemsets
+from miner.common.itemsets import Itemsets
 from miner.native.arrays import starts
 from miner.patterns import FAILED_TESTS
 from miner.window import Span
+from miner.writers.patterns import render
+from miner.writers.workbook import workbook
 
 AWKWARD = [
     "=1+1",

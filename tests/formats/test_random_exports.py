@@ -12,7 +12,7 @@ from miner import read
 from miner.formats.files import tables as reading
 from miner.formats.tables import lines as table_lines
 from miner.formats.tables.csv import cut
-from miner.formats.writers.messages import encode
+from miner.writers.messages import encode
 from tests.formats.decoding import decode
 from tests.formats.saved import baskets, in_batches, save
 

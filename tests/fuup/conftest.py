@@ -1,7 +1,7 @@
 import pytest
 
-from miner.fuup import engine, growth, search
-from miner.search import collector
+from miner.engine import collector
+from miner.engine.fuup import engine, growth, search
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from threading import Event
 import pytest
 
 from miner import Budget, Miner, Query
-from miner.search.contract import Deadline
+from miner.engine.contract import Deadline
 from tests.baskets import basket_maker, messages, random_query
 from tests.data import data_file, digest, expected_rows
 from tests.oracle import answer

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from miner import Miner, Query
-from miner.amounts import MAX_TOTAL
+from miner.common.amounts import MAX_TOTAL
 from miner.formats.layout import Pricing
 from tests.baskets import basket_maker, messages
 from tests.oracle import answer

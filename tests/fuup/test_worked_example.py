@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from miner import Miner, Query
-from miner.fuup.engine import four_cases
-from miner.fuup.tree import Tree
+from miner.engine.fuup.engine import four_cases
+from miner.engine.fuup.tree import Tree
 from tests.baskets import messages
 from tests.oracle import answer
 

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from miner.batch import CANCEL, REPLACE, TRUNCATE
-from miner.formats.writers.messages import encode
-from miner.text import clean_name
+from miner.common.text import clean_name
+from miner.writers.messages import encode
 from tests.formats.decoding import decoder, everything, transactions
 from tests.fuzz.mutation import mutated
 from tests.fuzz.rows import check_rows

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from miner import BadInput, read
-from miner.text import clean_name
+from miner.common.text import clean_name
 from tests.formats.decoding import baskets
 from tests.fuzz.mutation import mutated
 from tests.fuzz.rows import check_rows

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
-from miner.clock import to_time
-from miner.coverage import Coverage
+from miner.common.times import to_time
+from miner.ledger.coverage import Coverage
 from miner.ledger.live_history import LiveHistory
 from tests.http.inside import served, small_source
 from tests.http.served import FORMULA, IMAGE, SCRIPT

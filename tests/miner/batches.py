@@ -6,8 +6,8 @@ import numpy as np
 
 from miner import Batch
 from miner.batch import ADD, NO_TIME, NO_VERSION, OFFSET_BITS
+from miner.common.rows import Rows
 from miner.native.arrays import starts
-from miner.rows import Rows
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 NOON = 1_577_880_000_000  # 2020-01-01

@@ -1,12 +1,12 @@
 import pytest
 
-from miner.iihum.refresh import tracker
-from miner.iihum.refresh.policy import Policy
-from miner.iihum.search import scheduler
-from miner.iihum.search.scheduler import Scheduler
+from miner.engine import collector
+from miner.engine.iihum.refresh import tracker
+from miner.engine.iihum.refresh.policy import Policy
+from miner.engine.iihum.search import scheduler
+from miner.engine.iihum.search.scheduler import Scheduler
 from miner.native import threads
 from miner.ranking import walk
-from miner.search import collector
 
 
 @pytest.fixture
@@ -44,5 +44,5 @@ def slow_clock(monkeypatch, hurried):
         return pause(*arguments)
 
     monkeypatch.setattr(Scheduler, "_pause", count)
-    for module in "miner.search.contract", "miner.answer", "miner.search.thresholds":
+    for module in "miner.engine.contract", "miner.asking.answer", "miner.engine.thresholds":
         monkeypatch.setattr(f"{module}.perf_counter", lambda: pauses[0] / 100)

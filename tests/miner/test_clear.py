@@ -11,13 +11,13 @@ import pytest
 
 from benchmarks.quest import planted
 from miner import BadInput, Batch, Budget, Miner, Query
+from miner.asking import small as short
+from miner.common.rows import Rows, merge_repeats
 from miner.native.arrays import starts
 from miner.ranking import evidence, extensions, holders, listing, ranker
 from miner.ranking.buyers import BUYERS, Purchases
 from miner.ranking.chance import CHANCE, CLEAR, FIGURES, PENDING
 from miner.ranking.pairs import PairSearch
-from miner.rows import Rows, merge_repeats
-from miner.short import answer as short
 from tests.baskets import message, messages
 from tests.oracle import Order, ranking, with_measures
 from tests.shuffling import shuffled

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from miner import Miner, Streams, View
-from miner.clock import to_time
+from miner.common.times import to_time
 from miner.ledger.clock import read_together
 from miner.view import TOTAL
 from tests.miner.batches import DAY, HOUR, MINUTE, NOON, batch, span

@@ -7,7 +7,7 @@ from threading import Event
 import pytest
 
 from miner import Miner, Query
-from miner.search import explain
+from miner.engine import explain
 
 QUERY = Query(min_utility=1, max_size=4)
 

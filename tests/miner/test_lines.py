@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from miner import BadInput, Miner, Query
-from miner.amounts import MAX_LINES
 from miner.batch import CANCEL, INSERT, TRUNCATE, UPDATE
+from miner.common.amounts import MAX_LINES
 from tests.miner.batches import HOUR, NOON, batch, span, totals
 
 EVERYTHING = Query(min_utility=1)

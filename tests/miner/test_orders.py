@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from miner import stream_miners
+from miner.asking import stream_miners
 from tests.baskets import random_query
 from tests.model import model
 from tests.model.cases import ITEMS, placed, random_case, shuffled

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from miner import BadInput, Miner
-from miner.recommend import counting, scores
+from miner.suggestions import counting, scores
 
 
 def shop_of(orders=(), **options):

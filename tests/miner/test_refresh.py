@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from miner import Budget, Miner, Query
-from miner.iihum.refresh import tracker
+from miner.engine.iihum.refresh import tracker
 from tests.baskets import basket_maker, messages, random_query
 from tests.oracle import answer
 

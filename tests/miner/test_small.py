@@ -4,7 +4,7 @@ from random import Random
 import numpy as np
 
 from miner import Budget, Miner, Query, Streams, View, read
-from miner.short import answer as short
+from miner.asking import small as short
 from tests.baskets import bundled_basket_maker, messages, random_ranking
 from tests.data import data_file
 from tests.oracle import ranking, with_measures

@@ -6,10 +6,10 @@ from random import Random
 import numpy as np
 import pytest
 
+from miner.common.rows import Rows
 from miner.ledger.store import Store
 from miner.native import arrays as pages
 from miner.native.arrays import starts
-from miner.rows import Rows
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can move pages")
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from miner import Catalog, Query, Streams, View
 from miner.batch import OFFSET_BITS, UNDATED
-from miner.hashes import name_hashes
+from miner.common.hashes import name_hashes
 from miner.window import spell_window
 from tests.model import model
 from tests.model.cases import Limits, as_json, options_of, placed, random_case, shuffled

@@ -99,7 +99,7 @@ def test_stores_that_have_reopened_count_in_input_sorted_by_store():
 
 
 def test_the_orders_of_a_fast_till_wait_for_their_time(monkeypatch):
-    monkeypatch.setattr("miner.clock.now", lambda: PRESENT)
+    monkeypatch.setattr("miner.common.times.now", lambda: PRESENT)
     times = [*every(1000, 100, PRESENT - 2 * MINUTE), PRESENT + 45_000]
     counts = by_leader(case_of(sales(times), View("v", timedelta(minutes=5)), View("all")))
     assert (held(counts), held(counts, view="all")) == ((100, 1), (101, 0))

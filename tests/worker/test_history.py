@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from miner import Query
-from miner.clock import spell_time
+from miner.common.times import spell_time
 from miner.errors import BadInput
 from tests.oracle import answer
 from tests.shop import triples

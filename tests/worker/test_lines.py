@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from miner.amounts import MAX_LINES
+from miner.common.amounts import MAX_LINES
 from tests.oracle import answer
 from tests.shop import triples
 from tests.worker.changelog import compacted

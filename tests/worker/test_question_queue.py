@@ -4,7 +4,7 @@ from threading import Event
 import pytest
 
 from miner import Budget
-from miner.stream_miner import StreamMiner
+from miner.asking.stream_miner import StreamMiner
 from tests.worker.running import validator
 from tests.worker.shard import Led
 from worker.protocol.reading import loads

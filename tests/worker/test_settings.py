@@ -1,7 +1,7 @@
 import pytest
 
 from miner import BadInput
-from miner.setting import parse_bytes
+from miner.common.setting import parse_bytes
 from tests.worker.running import settings
 from worker.kafka.clients import Clients
 from worker.settings import Connection, Topics

@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from miner import Query
-from miner.clock import spell_time
+from miner.common.times import spell_time
 from miner.view import View
 from tests.formats.test_layouts import segment
 from tests.oracle import answer

@@ -6,8 +6,9 @@ from random import Random
 
 import pytest
 
-from miner import Query, clock
+from miner import Query
 from miner.catalog import Catalog
+from miner.common import times
 from miner.view import View
 from tests.oracle import answer
 from tests.shop import triples
@@ -162,10 +163,10 @@ def test_a_view_with_many_costly_sets_leaves_time_for_the_others(monkeypatch):
 @pytest.mark.parametrize(("age", "left"), [(0, 0), (400 * 24 * HOUR, 100)])
 def test_the_clock_goes_on_while_live_input_is_idle_but_not_after_replayed_history(age, left, monkeypatch):
     def latest_after(hours):
-        monkeypatch.setattr(clock, "now", lambda: now + hours * HOUR * 1000)
+        monkeypatch.setattr(times, "now", lambda: now + hours * HOUR * 1000)
         return Led(led, window=timedelta(hours=1), top_k=1).count().count().latest()["default"]
 
-    now = clock.now()
+    now = times.now()
     orders = [{"time": now // 1000 - age - 100 + n, "items": {"tea": 1}} for n in range(100)]
     led = Led(window=timedelta(hours=1), top_k=1).count(*orders, timestamp=now)
     assert latest_after(hours=0)["transactions"] == 100

@@ -3,9 +3,9 @@
 import time
 from typing import Annotated
 
-from miner.amounts import DECIMALS, MAX_DECIMALS
+from miner.common.amounts import DECIMALS, MAX_DECIMALS
+from miner.common.text import clean_name
 from miner.errors import BadInput
-from miner.text import clean_name
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.progress import progress

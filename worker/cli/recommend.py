@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from miner.errors import BadInput
 from miner.options import Options
 from miner.query import Query
-from miner.recommend.suggestions import Cart
+from miner.suggestions.suggestions import Cart
 from miner.view import View
 from worker.cli.jobs.choice import Choice
 from worker.cli.jobs.reading import FILE_HELP, Reading

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from miner.clock import spell_time
+from miner.common.times import spell_time
 from worker.cli.options import Option, command
 from worker.settings import Connection, Topics
 from worker.text import counted, printable

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from miner.common.text import clean_name
 from miner.formats.limits import MAX_NAME_LENGTH
 from miner.formats.messages.keys import Keys
-from miner.text import clean_name
 
 NO_KEY = f"with --keyed, a message needs a key in --key-format, of at most {MAX_NAME_LENGTH:,} characters"
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
-from miner.formats.writers.patterns import render
-from miner.formats.writers.workbook import workbook
+from miner.common.text import clean_name
 from miner.options import Options
 from miner.query import Budget, Query
-from miner.text import clean_name
 from miner.view import View
 from miner.window import Window, spell_window
+from miner.writers.patterns import render
+from miner.writers.workbook import workbook
 from worker.http.errors import Refusal
 from worker.http.parameters import Cart, Form, Lookup, Scope, Values, ViewChoice
 from worker.http.periods import Period, periods

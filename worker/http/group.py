@@ -9,7 +9,7 @@ from threading import Event, Thread
 
 from confluent_kafka import KafkaException
 
-from miner import clock
+from miner.common import times
 from miner.streams import Streams
 from miner.view import View
 from worker.errors import Failure
@@ -245,7 +245,7 @@ class GroupSource(Source):
     def _note_commit(self) -> None:
         states = [replica.state for replica in self._replicas if replica.state]
         self.offsets = {partition: end for state in states for partition, end in state.positions.items()}
-        self.counted_at = clock.spell_time(max(state.written_at for state in states))
+        self.counted_at = times.spell_time(max(state.written_at for state in states))
         self.revision += 1
 
     def _has_room(self, replicas: list[Replica]) -> bool:

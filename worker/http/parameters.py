@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any, Literal, get_type_hints
 from urllib.parse import parse_qsl
 
+from miner.common.setting import choices_of, setting
 from miner.errors import BadInput, BadSetting
-from miner.setting import choices_of, setting
 from miner.window import Window, parse_window
 from worker.option import Given, Option
 from worker.text import did_you_mean

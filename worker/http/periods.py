@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from miner.clock import MILLISECOND
-from miner.stream_miner import StreamMiner
+from miner.asking.stream_miner import StreamMiner
+from miner.common.times import MILLISECOND
 from miner.window import Window
 
 Length = TypeVar("Length", int, timedelta)

@@ -10,7 +10,7 @@ from html import escape
 from importlib.resources import files
 from typing import TYPE_CHECKING, NamedTuple
 
-from miner import clock
+from miner.common import times
 from miner.query import Query
 from worker.protocol.failed_tests import explain, spell_customers
 from worker.text import counted, display_names, printable
@@ -189,6 +189,6 @@ def html_report(results: Sequence[tuple[str, "PatternSet"]]) -> bytes:
     return _DOCUMENT.format(
         heading=_HEADINGS[ranks.pop()] if len(ranks) == 1 else "Bundles",
         style=files("worker.http").joinpath("static/table.css").read_text(encoding="utf-8"),
-        made=f"{_moment(clock.to_datetime(clock.now()))} UTC",
+        made=f"{_moment(times.to_datetime(times.now()))} UTC",
         sections="\n".join(_section(title, result) for title, result in results),
     ).encode()

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from ipaddress import ip_address
 
+from miner.common.setting import setting
 from miner.errors import BadSetting
 from miner.query import Budget
-from miner.setting import setting
 
 BUDGET = Budget(max_seconds=10.0, max_patterns=100_000)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
-from miner.stream_miner import StreamMiner
+from miner.asking.stream_miner import StreamMiner
 from miner.streams import Streams
 from miner.view import View
 from worker.http.errors import Refusal

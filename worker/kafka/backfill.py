@@ -14,7 +14,7 @@ from xxhash import xxh3_64_hexdigest
 
 from miner.batch import CANCEL, NO_TIME, TRUNCATE, Batch, rows_by_stream
 from miner.catalog import AMOUNTS, Catalog
-from miner.clock import spell_time
+from miner.common.times import spell_time
 from miner.errors import BadInput
 from miner.formats.layout import Pricing
 from miner.formats.messages.returns import order_ids

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from miner import clock
+from miner.common import times
 from miner.errors import Reason
 from worker.decoding.headers import has_headers, headers_of
 from worker.kafka.messages import Messages
@@ -42,7 +42,7 @@ def rejected_message(
     if len(payload) > _MOST_VALUE or len(key or b"") > _MOST_KEY:
         headers["truncated"] = str(len(payload))
     value = None if message.value() is None else payload[:_MOST_VALUE]
-    timestamp = max(0, min(place.timestamp, clock.now()))  # a broker refuses one that is far ahead
+    timestamp = max(0, min(place.timestamp, times.now()))  # a broker refuses one that is far ahead
     return Outgoing(topic, key and key[:_MOST_KEY], value, -1, headers, timestamp)
 
 

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import OffsetSpec
 
 from miner.batch import Batch
-from miner.clock import to_time
+from miner.common.times import to_time
 from miner.formats.layout import parse_zone
 from worker.errors import Failure
 from worker.kafka.backfill import Backfill

@@ -6,7 +6,7 @@ import time
 
 import orjson
 
-from miner.clock import spell_time
+from miner.common.times import spell_time
 from worker.text import printable
 
 

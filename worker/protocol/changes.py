@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from miner.formats.writers.patterns import render
 from miner.patterns import PatternSet
+from miner.writers.patterns import render
 from worker.protocol.encoding import dumps
 from worker.protocol.output import pattern_lines, window
 

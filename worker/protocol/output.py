@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from miner import clock
-from miner.formats.writers.patterns import render
-from miner.formats.writers.shape import Shape
+from miner.common import times
 from miner.patterns import PatternSet
 from miner.window import Span, spell_window
+from miner.writers.patterns import render
+from miner.writers.shape import Shape
 from worker.protocol.encoding import SCHEMA, dumps
 
 MAX_PART = 512 * 1024
@@ -19,7 +19,7 @@ _NUMBERING_BYTES = 64
 def label(stream: str, epoch: str, version: int, view: str | None = "") -> dict[str, Any]:
     """The fields that say which set a message belongs to."""
     names = {"view": view, "stream": stream} if view else {"stream": stream}
-    now = clock.spell_time(clock.now())
+    now = times.spell_time(times.now())
     return {"schema": SCHEMA, **names, "epoch": epoch, "version": version, "published_at": now}
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from miner.amounts import exact_places
+from miner.common.amounts import exact_places
 from miner.query import Query
 from miner.window import Span, parse_window
 from worker.errors import Failure
@@ -64,7 +64,7 @@ def joined(parts: list[Message]) -> Message:
 def to_result(message: Message) -> "PatternSet":
     import numpy as np
 
-    from miner.itemsets import Itemsets
+    from miner.common.itemsets import Itemsets
     from miner.native.arrays import starts
     from miner.patterns import FAILED_TESTS, UNKNOWN_CUSTOMERS, PatternSet
 

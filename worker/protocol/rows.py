@@ -10,7 +10,7 @@ import numpy as np
 from orjson import Fragment
 from xxhash import xxh3_64_digest
 
-from miner.clock import to_time
+from miner.common.times import to_time
 from miner.patterns import PatternSet
 from worker.protocol.encoding import dumps
 from worker.protocol.output import pattern_lines

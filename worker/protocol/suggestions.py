@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from miner.recommend.suggestions import Cart
-from miner.stream_miner import StreamMiner
+from miner.asking.stream_miner import StreamMiner
+from miner.suggestions.suggestions import Cart
 from worker.protocol.output import window
 
 

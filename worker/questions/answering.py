@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from miner.asking.stream_miner import StreamMiner
 from miner.errors import BadSetting
 from miner.query import Budget
-from miner.stream_miner import StreamMiner
 from miner.view import TOTAL, View
 from worker.protocol import output
 from worker.protocol.encoding import dumps

@@ -6,7 +6,7 @@ from typing import Any
 
 from miner.errors import BadInput, BadSetting
 from miner.query import Budget, Query
-from miner.recommend.suggestions import Cart
+from miner.suggestions.suggestions import Cart
 from worker.option import flag
 
 MAX_QUESTION_BYTES = 65_536

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from threading import Event, Lock, Thread
 from typing import cast
 
+from miner.asking.stream_miner import StreamMiner
 from miner.errors import BadInput
 from miner.query import Budget
-from miner.stream_miner import StreamMiner
 from worker.observe.compute import Clock, ComputeLock
 from worker.observe.metrics import Metrics
 from worker.protocol import output

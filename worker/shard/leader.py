@@ -9,7 +9,7 @@ from threading import Event
 
 from confluent_kafka import KafkaException
 
-from miner import clock
+from miner.common import times
 from worker.errors import RegistryDown
 from worker.kafka.clients import is_lasting
 from worker.kafka.commit import Committer
@@ -136,7 +136,7 @@ class Leader:
             self.pause = None
             if not source.is_behind and batch is None:
                 with self.compute:
-                    self.replica.advance(clock.now(), is_live=not self.settings.drain)
+                    self.replica.advance(times.now(), is_live=not self.settings.drain)
 
     def _note_unpriced(self) -> None:
         of_history = self.source.progress.get("history", {}).get("waiting", {})

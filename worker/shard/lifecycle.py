@@ -10,7 +10,7 @@ from typing import Literal
 
 from confluent_kafka import KafkaError, KafkaException
 
-from miner import clock
+from miner.common import times
 from worker.kafka.backfill import Backfill, is_due
 from worker.kafka.changelog import Follower
 from worker.kafka.clients import is_lasting
@@ -157,7 +157,7 @@ class Shard:
         writer.fence_others([topic.name for topic in wanted])
         if not context.leases.may_claim(self.number):
             return False
-        claim = dump(CLAIM, {"host": socket.gethostname(), "time": clock.now()})
+        claim = dump(CLAIM, {"host": socket.gethostname(), "time": times.now()})
         end = writer.commit([Outgoing(changelog, *claim, self.number)])[changelog]
         while self.replica.position < end and self._holds_lease():
             self._follow(follower, 0.005)

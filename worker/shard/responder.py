@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from threading import Event, Thread
 
+from miner.asking.stream_miner import StreamMiner
 from miner.errors import BadInput
 from miner.ledger.clock import Reading
 from miner.query import Budget
 from miner.spread.messages import Request as Question
 from miner.spread.reporter import Reporter
-from miner.stream_miner import StreamMiner
 from miner.view import TOTAL
 from worker.kafka.rounds import Rounds
 from worker.observe.compute import ComputeLock

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from miner import clock
-from miner.coverage import Coverage, with_coverage
+from miner.common import times as clock
 from miner.errors import BadInput
 from miner.ledger.clock import read_together
+from miner.ledger.coverage import Coverage, with_coverage
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.spread.merger import Merger

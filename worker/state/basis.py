@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import fields, replace
 from typing import Any
 
-from miner.amounts import to_decimal
+from miner.common.amounts import to_decimal
 from miner.formats.layout import Layout, Pricing
 from worker.errors import Failure
 from worker.settings import Settings

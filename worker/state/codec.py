@@ -11,10 +11,10 @@ from itertools import count
 import numpy as np
 import orjson
 
+from miner.common.rows import Rows
 from miner.ledger.update import GONE, HAS_ENTRIES, NONE, Columns, Update, without_zeros
 from miner.native.arrays import Int32Array, Int64Array, UInt8Array, starts
 from miner.native.jit import inner, kernel
-from miner.rows import Rows
 from worker.state import varint
 
 _HEAD = struct.Struct("<8I")  # orders, entries, lines; items, streams; bytes of items, streams and body

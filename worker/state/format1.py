@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from miner.batch import CANCEL
+from miner.common.rows import Rows
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, starts
 from miner.native.jit import kernel
-from miner.rows import Rows
 from worker.state import varint
 from worker.state.codec import distinct_names
 from worker.state.format2 import LEFT_OUT, MARKS, OldRows

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miner.batch import ADD, CANCEL, NO_TIME
+from miner.common.rows import Rows, join_rows, take_rows
 from miner.ledger import update as new
 from miner.ledger.clock import LONGEST_SILENCE
 from miner.ledger.item_numbers import ItemNumbers
@@ -13,7 +14,6 @@ from miner.ledger.retention import Retention
 from miner.ledger.table import stream_salts
 from miner.ledger.update import NONE, Columns, Update, without_zeros
 from miner.native.arrays import BoolArray, Int64Array
-from miner.rows import Rows, join_rows, take_rows
 from worker.state.codec import Blocks, in_run
 
 MARKS = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from miner import clock
+from miner.common import times
 from miner.ledger.update import Update
 from miner.streams import Streams
 from worker.settings import Settings
@@ -29,7 +29,7 @@ def new_streams(settings: Settings, shards: int) -> Streams:
     views = [replace(view, total=view.total or view.name in merged) for view in settings.all_views]
     streams = Streams(views, settings.options, budget=settings.budget)
     if shards > 1:
-        streams.share_clock([], clock.now())  # so that nothing is deleted before the others are heard
+        streams.share_clock([], times.now())  # so that nothing is deleted before the others are heard
     return streams
 
 
@@ -111,7 +111,7 @@ def _migrate(stored: Stored, state: ShardState, streams: Streams) -> Iterator[No
     streams.resume(counts)
     if (time := old_clock.get("time")) and time["is_live"]:
         streams.advance(time["end"])
-        streams.advance(clock.now(), is_live=False)
+        streams.advance(times.now(), is_live=False)
 
 
 def _in_parts(whole: Update) -> Iterator[Update]:

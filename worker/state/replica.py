@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 import orjson
 
-from miner import clock
+from miner.asking.stream_miner import StreamMiner
 from miner.batch import Batch
 from miner.catalog import Catalog
+from miner.common import times
 from miner.ledger.clock import Readings
 from miner.ledger.levels import level_key
 from miner.ledger.update import Outcome
-from miner.stream_miner import StreamMiner
 from miner.view import TOTAL, View
 from worker.settings import DEFAULT_STREAM, Settings
 from worker.state import items, recovery
@@ -238,7 +238,7 @@ class Replica:
     def share_clock(self, readings: Readings) -> None:
         """The clock of all shards reads so."""
         self._note_uncommitted()
-        self.streams.share_clock(readings, clock.now())
+        self.streams.share_clock(readings, times.now())
 
     def describe(self, catalog: Catalog) -> bool:
         """Take its labels and the views' levels in place of the last catalog's. Says if a label changed."""
@@ -274,7 +274,7 @@ class Replica:
             digest=self.table.digest,
             streams=len(streams),
             transactions=self.totals.transactions,
-            written_at=clock.now(),
+            written_at=times.now(),
         )
         return self._stored.save(
             replace(self.state, progress=progress | ({"history": history} if history else {}))

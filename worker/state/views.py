@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
-from miner.clock import MILLISECOND
+from miner.common.times import MILLISECOND
 from miner.ledger.retention import Extent, Retention
 from miner.query import Query
 from miner.streams import kept_extents

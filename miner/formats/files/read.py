@@ -9,9 +9,9 @@ from functools import cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from miner.amounts import DECIMALS
 from miner.batch import NO_TIME, Batch
 from miner.catalog import AMOUNTS, Catalog
+from miner.common.amounts import DECIMALS
 from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
 from miner.formats.columns import Columns

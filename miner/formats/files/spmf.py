@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from miner.amounts import to_amount, to_decimal
 from miner.batch import NO_TIME, Batch
+from miner.common.amounts import to_amount, to_decimal
+from miner.common.rows import Rows
 from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
 from miner.formats.input_file import BLOCK, InputFile
@@ -27,7 +28,6 @@ from miner.formats.values.packed_text import Page, page_of
 from miner.formats.values.times import from_epoch
 from miner.native.arrays import Int64Array, UInt8Array, grown
 from miner.native.jit import inner, kernel
-from miner.rows import Rows
 
 log = logging.getLogger("miner")
 

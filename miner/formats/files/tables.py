@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.batch import Batch
+from miner.common.hashes import name_hashes
 from miner.errors import BadInput
 from miner.formats.bad_rows import BadRows
 from miner.formats.infer.amounts import complete_plan
@@ -26,7 +27,6 @@ from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.orders import TableReader
 from miner.formats.tables.selection import LineSelector
 from miner.formats.tables.table import Cells, Column, Table, join_cells, join_columns
-from miner.hashes import name_hashes
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 
 log = logging.getLogger("miner")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from miner.amounts import DECIMALS
+from miner.common.amounts import DECIMALS
 from miner.formats.infer.header import Header
 from miner.formats.layout import Pricing
 from miner.formats.rejection import shown

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miner.batch import Batch
+from miner.common.rows import drop_unused, join_rows, merge_repeats
 from miner.errors import Reason
 from miner.formats.joining import joined_columns
 from miner.formats.layout import Layout
@@ -19,7 +20,6 @@ from miner.formats.messages.unwrap import ALONE, Placed
 from miner.formats.rejection import positions
 from miner.formats.values import paths
 from miner.native.arrays import BoolArray, Int64Array
-from miner.rows import drop_unused, join_rows, merge_repeats
 
 _MOST_ALONE = 100  # rejected transactions of a micro-batch that each become a message
 

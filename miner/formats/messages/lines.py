@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from miner.common.hashes import content_hashes, name_hashes
+from miner.common.rows import Rows
 from miner.errors import Reason
 from miner.formats.layout import Layout, Pricing, is_given
 from miner.formats.messages import baskets, changes
@@ -21,9 +23,7 @@ from miner.formats.rules.earnings import UNKNOWN_COST, UNPRICED, Sales, emptied,
 from miner.formats.rules.voids import CANCELLED, VOID_NAME
 from miner.formats.values.item_text import PLACEHOLDERS, NameTable, is_blank, is_placeholder
 from miner.formats.values.numbers import Money, overflowing
-from miner.hashes import content_hashes, name_hashes
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
-from miner.rows import Rows
 
 _USUAL, _PLACEHOLDER, _VOID, _UNAVAILABLE = range(4)  # what an item's name says
 _KINDS = dict.fromkeys(PLACEHOLDERS, _PLACEHOLDER) | {changes.UNAVAILABLE: _UNAVAILABLE}

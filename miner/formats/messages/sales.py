@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from miner.amounts import to_decimal
+from miner.common.amounts import to_decimal
 from miner.errors import Reason
 from miner.formats.layout import DiscountForm, Layout, Pricing
 from miner.formats.messages.plan import message_plan

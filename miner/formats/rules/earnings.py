@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from miner.amounts import MAX_TOTAL, to_decimal
+from miner.common.amounts import MAX_TOTAL, to_decimal
 from miner.errors import Reason
 from miner.formats.rejection import Rejection, Rejections, positions, rejecting
 from miner.formats.rules.plan import Plan

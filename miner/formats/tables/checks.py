@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, MutableMapping
 import numpy as np
 
 from miner.batch import NO_TIME
+from miner.common.hashes import content_hashes, name_hashes
 from miner.formats.limits import MAX_ITEMS
 from miner.formats.questions import Keywords, advice, question
 from miner.formats.rejection import shown
@@ -25,7 +26,6 @@ from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.table import FILE, Column
 from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.item_text import PLACEHOLDERS, is_blank
-from miner.hashes import content_hashes, name_hashes
 from miner.native.arrays import BoolArray
 
 _LONGEST_ORDER_MS = 43_200_000

@@ -8,8 +8,10 @@ from itertools import compress
 
 import numpy as np
 
-from miner.amounts import DECIMALS, MAX_TOTAL
 from miner.batch import NO_TIME, Batch
+from miner.common.amounts import DECIMALS, MAX_TOTAL
+from miner.common.hashes import content_hashes, name_hashes
+from miner.common.rows import Rows, magnitude
 from miner.formats.bad_rows import BadRows
 from miner.formats.rejection import Rejections, shown
 from miner.formats.request import Request
@@ -24,9 +26,7 @@ from miner.formats.tables.table import WHOLE, Cells, Column, Table
 from miner.formats.values.customers import customer_hashes
 from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.numbers import Numbers, profits_of
-from miner.hashes import content_hashes, name_hashes
 from miner.native.arrays import BoolArray, Int64Array, starts
-from miner.rows import Rows, magnitude
 
 log = logging.getLogger("miner")
 

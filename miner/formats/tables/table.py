@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from miner.common.rows import drop_unused
 from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray, Int32Array
-from miner.rows import drop_unused
 
 HEADER_SEARCH = 100  # rows that may stand above the header
 PEEK = 2_000  # rows at the top, by which columns are told apart

@@ -11,10 +11,10 @@ import numpy as np
 import orjson
 from xxhash import xxh3_64_intdigest
 
+from miner.common.hashes import name_hashes
 from miner.errors import Reason
 from miner.formats.rejection import Rejected
 from miner.formats.values.item_text import PLACEHOLDERS, to_text
-from miner.hashes import name_hashes
 from miner.native.arrays import Int64Array
 
 HASH_FIELD = "customer_hash"  # of a message from `iihum produce`, which has no id left to send

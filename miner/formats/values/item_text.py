@@ -11,12 +11,12 @@ from uuid import UUID
 import numpy as np
 import orjson
 
+from miner.common.text import clean_name
 from miner.errors import Reason
 from miner.formats.limits import MAX_NAME_LENGTH
 from miner.formats.rejection import Rejected, Rejection, Rejections, positions, shown
 from miner.formats.values.paths import is_absent
 from miner.native.arrays import Int32Array
-from miner.text import clean_name
 
 _MAX_REMEMBERED = 2**25  # bytes, roughly
 _ENTRY_BYTES = 128

@@ -17,13 +17,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from miner.amounts import MAX_TOTAL, Number, to_amount, to_decimal
+from miner.common.amounts import MAX_TOTAL, Number, to_amount, to_decimal
+from miner.common.rows import Rows
 from miner.errors import Reason
 from miner.formats.limits import MAX_DIGITS, MAX_FACTOR, MAX_ITEMS
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
 from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray, Float64Array, Int64Array
-from miner.rows import Rows
 
 
 class Money(Decimal):

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from miner import clock
 from miner.batch import NO_TIME
+from miner.common import times as clock
 from miner.errors import Reason
 from miner.formats.rejection import Rejection, Rejections, positions, shown
 from miner.formats.values.digits import MINUS, PLUS, byte, read_digits

@@ -7,8 +7,8 @@ from decimal import Decimal
 
 import numpy as np
 
-from miner.amounts import to_amount
 from miner.batch import NO_VERSION
+from miner.common.amounts import to_amount
 from miner.errors import Reason
 from miner.formats.rejection import Rejection, Rejections, shown
 from miner.formats.values.times import EPOCH, from_iso, to_moment

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from miner.common.setting import setting
+from miner.common.text import clean_name
 from miner.errors import BadSetting
-from miner.setting import setting
-from miner.text import clean_name
 from miner.view import TOTAL, View
 from worker.cli.terminal import say
 from worker.text import some

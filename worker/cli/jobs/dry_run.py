@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from miner.formats.rules.plan import Plan, Report
-from miner.formats.writers.messages import encode
 from miner.view import View
+from miner.writers.messages import encode
 from worker.cli.jobs.reading import Reading
 from worker.option import key
 from worker.text import counted, printable

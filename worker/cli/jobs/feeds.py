@@ -29,7 +29,7 @@ def from_shop(stream: str | None) -> Feed:
 
 def from_batch(data: "Batch", stream: str | None, priced: bool = False) -> Feed:
     """A message for each transaction. `stream` names them all or, if they have streams, picks one."""
-    from miner.formats.writers.messages import encode
+    from miner.writers.messages import encode
     from worker.cli.jobs.streams import chosen_streams
 
     if data.streams is not None and stream is not None:

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from miner.batch import ANY_STREAM, CANCEL, UNDATED, Batch
+from miner.engine.contract import ANY_SIZE, SHORT
+from miner.engine.iihum.search.loading import compiling_search, load_search
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
 from miner.formats.layout import parse_zone
 from miner.formats.values.distinct_texts import DistinctTexts
-from miner.formats.writers.shape import Tags
-from miner.iihum.search.loading import compiling_search, load_search
 from miner.ledger.admission import name_transaction
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from miner.recommend.suggestions import Cart
-from miner.search.contract import ANY_SIZE, SHORT
 from miner.streams import Streams
+from miner.suggestions.suggestions import Cart
 from miner.view import TOTAL, View
+from miner.writers.shape import Tags
 from worker.cli.jobs.choice import Choice
 from worker.cli.jobs.reading import Reading
 from worker.cli.output.progress import progress

@@ -9,7 +9,7 @@ from miner.formats.messages import changes
 from miner.formats.messages.hints import Hints
 from miner.formats.questions import typed
 from miner.formats.values.paths import holds_records
-from miner.formats.writers.messages import encode
+from miner.writers.messages import encode
 from worker.cli.jobs.dry_run import config_lines, plan_lines
 from worker.cli.jobs.reading import Reading
 from worker.cli.terminal import say

@@ -3,9 +3,9 @@
 import numpy as np
 
 from miner.batch import Batch, rows_by_stream
+from miner.common.text import clean_name
 from miner.errors import BadInput
 from miner.native.arrays import Int64Array
-from miner.text import clean_name
 from worker.text import some
 
 

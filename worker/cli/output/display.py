@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
+from miner.common.setting import setting
 from miner.errors import BadSetting
 from miner.formats.columns import Columns
 from miner.query import Query
-from miner.setting import setting
 from worker.cli.options import Option
 
 MAX_ROWS = 10_000

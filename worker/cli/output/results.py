@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from miner.formats.writers.shape import Shape, Tags
 from miner.patterns import PatternSet
 from miner.query import Query
 from miner.view import View
+from miner.writers.shape import Shape, Tags
 from worker.cli.output import wording
 from worker.cli.output.destination import destination
 from worker.cli.output.display import Display, Output
@@ -50,7 +50,7 @@ class Results:
         if self._written > _MOST_NOTES and self._form != "table":
             say(f"and so on: {self._written:,} results in all")
         if self._form == "xlsx":
-            from miner.formats.writers.workbook import workbook
+            from miner.writers.workbook import workbook
 
             self._file.write(workbook([(tags, result) for tags, _, result in self._report]))
         elif self._form == "html":
@@ -79,7 +79,7 @@ class Results:
         self.complete &= result.complete
 
     def _lines(self, result: PatternSet, tags: Tags, header: Mapping[str, Any]) -> Iterator[bytes]:
-        from miner.formats.writers.patterns import render  # a table from a topic does without Numba
+        from miner.writers.patterns import render  # a table from a topic does without Numba
         from worker.protocol.output import whole
 
         shape = Shape.of(result, result.parts is not None)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from miner.recommend.suggestions import Cart
+from miner.suggestions.suggestions import Cart
 from worker.cli.output import wording
 from worker.cli.output.layout import Line, grid, plain, write_lines
 from worker.cli.terminal import INCOMPLETE, say
@@ -49,7 +49,7 @@ def _uncounted(answer: Message) -> Iterator[str]:
 
 
 def _csv(rows: list[dict[str, Any]], header: list[str]) -> Iterator[bytes]:
-    from miner.formats.writers.patterns import readable
+    from miner.writers.patterns import readable
 
     def cell(value: Any) -> bytes:
         text = " + ".join(value) if isinstance(value, list | tuple) else value

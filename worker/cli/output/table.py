@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from miner.amounts import to_amount
+from miner.common.amounts import to_amount
 from miner.patterns import FAILED_TESTS, Pattern, PatternSet
 from worker.cli.output import wording
 from worker.cli.output.layout import Cell, Line, grid, plain, write_lines

@@ -6,7 +6,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from miner.amounts import exact_places, to_amount
+from miner.common.amounts import exact_places, to_amount
 from miner.query import Query
 from miner.window import Span, spell_window
 from worker.option import flag

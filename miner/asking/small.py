@@ -1,0 +1,131 @@
+"""Answers the usual queries about some rows of a store.
+
+With many streams, keeping lists and a tracker for each costs several times what searching it afresh does.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from miner.common.amounts import to_amount
+from miner.common.itemsets import Itemsets, head
+from miner.common.rows import Rows
+from miner.engine.contract import ANY_SIZE, SHORT
+from miner.engine.selection import empty
+from miner.ledger.item_numbers import ItemNumbers
+from miner.native.arrays import Int32Array, Int64Array, Records
+from miner.patterns import PatternSet
+from miner.query import Budget, Query
+from miner.ranking import chance
+from miner.ranking.listing import UNLIMITED
+from miner.ranking.small import search
+from miner.ranking.small.candidates import CANDIDATE
+from miner.ranking.small.projection import ENTRY, ITEM, ROW, Projection, count_items, project
+from miner.ranking.small.trial import Orders
+from miner.window import Span
+
+# Past any of these, the lists are the quicker way. A grocer's baskets take 15 steps for each entry.
+MAX_ROWS, _MAX_ENTRIES, _MAX_PATTERNS = 5_000, 60_000, 2_000
+_STEPS, _STEPS_AN_ENTRY = 300_000, 40
+
+
+def serves(query: Query) -> bool:
+    is_plain = not (query.include or query.include_any or query.closed or query.since or query.until)
+    return is_plain and query.rank in ("surplus", "utility") and (query.max_size or ANY_SIZE) <= SHORT
+
+
+def answer(
+    rows: Rows,
+    chosen: Int64Array,
+    customers: Int64Array,
+    names: ItemNumbers,
+    query: Query,
+    budget: Budget,
+    decimals: int,
+    span: Span | None,
+) -> PatternSet | None:
+    """The complete result for the chosen rows and their customers, or None if that is costly.
+
+    It must be a query that this `serves`.
+    """
+    supports, frequent = np.zeros(len(names), np.int32), np.empty(len(names) + 1, np.int32)
+    min_support = query.least_support(len(chosen))
+    count, entries, gains, net = count_items(rows, chosen, min_support, supports, frequent)
+    if entries > _MAX_ENTRIES:
+        return None
+    supports[[names.numbers[item] for item in query.exclude if item in names.numbers]] = 0
+    items = _items(frequent[:count], supports, query.max_repeats or UNLIMITED)
+    most, threshold = min(budget.max_patterns, _MAX_PATTERNS), query.threshold(gains, decimals)
+    room = min(query.top_k or UNLIMITED, most + 1)
+    source = _projection(items, len(chosen))
+    work = _work(len(items), Orders.of(rows, chosen, customers), room)
+    found, rules = empty(room, SHORT * room), work.rules[0]
+    rules["min_size"], rules["max_size"] = query.min_size or 1, query.max_size
+    rules["threshold"], rules["min_customers"] = min(threshold, gains + 1), query.least_customers
+    rules["steps_left"], place = _STEPS + _STEPS_AN_ENTRY * entries, np.zeros(len(names), np.int32)
+    kinds = (
+        [search.CLEAR_ONES, *[search.OTHERS] * (not query.only_clear)]
+        if query.tests_bundles
+        else [search.ANY]
+    )
+    for kind in kinds:
+        least = max(min_support, chance.MIN_CLEAR_SUPPORT) if kind == search.CLEAR_ONES else min_support
+        if rules["listed"] < room and least <= items[-1]["support"]:
+            rules["kind"], rules["min_support"] = kind, least
+            project(rows, chosen, least, query.max_size or SHORT, place, source)
+            search.list_best(source, names.spelled(), work, found)
+    if (listed := int(rules["listed"])) > most or rules["steps_left"] < 0:
+        return None
+    if query.rank == "utility" and listed == query.top_k:
+        threshold = int(found.utility[-1])
+    itemsets, texts, item_support = _named(head(found, listed), items, names)
+    figures, measures = work.figures[:listed], dict[str, Any]()
+    if query.tests_bundles:
+        measures = chance.measures(figures) | {"surplus": chance.surpluses(itemsets, figures)}
+    return PatternSet(
+        itemsets=itemsets,
+        names=texts,
+        item_support=item_support,
+        decimals=decimals,
+        query=query,
+        min_utility=to_amount(threshold, decimals),
+        reason=None,
+        transactions=len(chosen),
+        total_utility=to_amount(net, decimals),
+        window=span,
+        **measures,
+    )
+
+
+def _items(numbers: Int32Array, supports: Int32Array, repeats: int) -> Records:
+    own = supports.take(numbers)
+    order, items = own.argsort(), np.zeros(len(numbers) + 1, ITEM)
+    items["number"][1:], items["support"][1:] = numbers.take(order), own.take(order)
+    items["repeats"] = repeats
+    return items
+
+
+def _projection(items: Records, rows: int) -> Projection:
+    size = int(items["support"].sum()) + 1
+    column, column_row = np.empty((2, size), np.int32)
+    return Projection(
+        items, np.empty(rows, ROW), np.empty(size, ENTRY), column, column_row, np.empty(size, np.int64)
+    )
+
+
+def _work(items: int, orders: Orders, room: int) -> search.Work:
+    best, (heap, seconds, thirds) = np.empty(items + 1, CANDIDATE), np.empty((3, items + 1), np.int32)
+    pairs, triples = np.zeros((2, items), search.TALLY)
+    rules, figures = np.zeros(1, search.RULES), np.zeros(room + 1, chance.FIGURES)
+    return search.Work(rules, best, best[-1:], heap, pairs, triples, seconds, thirds, orders, figures)
+
+
+def _named(itemsets: Itemsets, items: Records, names: ItemNumbers) -> tuple[Itemsets, list[str], Int64Array]:
+    """The patterns with only their own items, numbered by name, and those items' names and supports."""
+    used = list(set(itemsets.item.tolist()))
+    own = items.take(used)
+    texts = list(map(names.text.__getitem__, own["number"].tolist()))
+    order = np.array(sorted(range(len(used)), key=texts.__getitem__), np.int64)
+    place = np.empty(len(items), np.int32)
+    place[np.array(used, np.int64)[order]] = np.arange(len(used))
+    return itemsets._replace(item=place.take(itemsets.item)), sorted(texts), own["support"].take(order)

@@ -1,0 +1,1 @@
+"""Amounts, times, names and flat arrays, which every other part uses."""

@@ -1,0 +1,1 @@
+"""The engines, and what they share: their contract, and collecting, sorting and explaining patterns."""

@@ -1,0 +1,169 @@
+"""The global IIU-Lists: the store, with every transaction in TWU order and RUtil for every item.
+
+A transaction's entries lie side by side, so the paper's NextItem and NextIdx are the next slot.
+"""
+
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.common.rows import Rows, take_rows
+from miner.common.stats import Work
+from miner.ledger.store import Arena, Store, drift
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
+from miner.native.jit import inner, kernel
+from miner.native.simd import NARROW_LANES
+from miner.native.sorting import place_of
+
+
+class ListView(NamedTuple):
+    """One IIU-List as the paper draws it. An entry is (NextItem, ActUtil, NextIdx), counted from 1."""
+
+    twu: int
+    sum_util: int
+    rutil: int
+    entries: list[tuple[str | None, int, int | None]]
+
+
+class _TwuOrder(NamedTuple):
+    """Places count from the end of the TWU order, so that a new item, which goes first, is appended."""
+
+    place: Int32Array
+    item: Int32Array
+    inverted: BoolArray  # the items at this place and the next should by now be the other way round
+
+
+@inner
+def _count_rutil(arena: Arena, row: int, sign: int, rutil: Int64Array) -> None:
+    remaining = 0
+    for entry in range(arena.start[row + 1] - 1, arena.start[row] - 1, -1):
+        rutil[np.uint32(arena.item[np.uint64(entry)])] += sign * remaining
+        remaining += max(arena.utility[np.uint64(entry)], 0)
+
+
+@kernel
+def _arrange(
+    arena: Arena,
+    rows: tuple[int, int],
+    order: _TwuOrder,
+    rutil: Int64Array,
+    keys: Int32Array,
+    spare: Int64Array,
+) -> None:
+    """Sort the rows that are out of order, and add the live ones to RUtil."""
+    for row in range(rows[0], rows[1]):
+        begin, end = arena.start[row], arena.start[row + 1]
+        items, utilities = arena.item[begin:end], arena.utility[begin:end]
+        in_order, previous = True, len(order.place)
+        for index in range(len(items)):
+            keys[index] = place = order.place[np.uint32(items[index])]
+            spare[index] = utilities[index]
+            in_order &= place < previous
+            previous = place
+        for index in range(0 if in_order else len(items)):
+            slot = np.uint64(len(items) - 1 - place_of(keys[index], keys, len(items)))
+            items[slot], utilities[slot] = order.item[np.uint32(keys[index])], spare[index]
+        if arena.live[row]:
+            _count_rutil(arena, row, 1, rutil)
+
+
+@kernel
+def _withdraw(arena: Arena, rows: Int64Array, rutil: Int64Array) -> None:
+    for row in rows:
+        _count_rutil(arena, row, -1, rutil)
+
+
+@kernel
+def _check_order(arena: Arena, items: Int32Array, order: _TwuOrder, count: int) -> bool:
+    """Whether any of the items has passed a neighbour since the last check."""
+    changed = False
+    for item in items:
+        for place in range(max(order.place[item] - 1, 0), min(order.place[item] + 1, count - 1)):
+            later, earlier = order.item[place], order.item[place + 1]
+            lead = arena.totals[later].twu - arena.totals[earlier].twu
+            inverted = lead < 0 or (lead == 0 and later > earlier)
+            changed |= inverted != order.inverted[place]
+            order.inverted[place] = inverted
+    return changed
+
+
+class Lists:
+    """Items ascend by TWU as it was at the last restructuring; of equals, the one seen later goes first.
+
+    The lists are right in any order, as long as RUtil matches it. The order only decides the speed.
+    """
+
+    def __init__(self, store: Store, work: Work) -> None:
+        self.store, self._work = store, work
+        self._order = _TwuOrder(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.bool_))
+        self._rutil: Int64Array = np.zeros(0, np.int64)
+        self._item_count = 0
+        self._arranged = 0  # rows from here on are not yet sorted or in RUtil
+
+    @property
+    def order(self) -> Int32Array:
+        return self._order.item[: self._item_count][::-1]
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self._order.inverted.any())
+
+    @property
+    def drift(self) -> float:
+        """How far the lists are from TWU order: 0 in order, and near 1 in no order at all."""
+        return drift(self.store.totals["twu"][self.order[::-1]])
+
+    def update(self, items: Int32Array, removed: Int64Array) -> None:
+        """Take in a batch, and check the TWU order."""
+        arena, old, count = self.store.arena, self._item_count, len(self.store.names)
+        if count > old:
+            self._order = _TwuOrder._make(grown(column, count) for column in self._order)
+            self._order.place[old:count] = self._order.item[old:count] = np.arange(old, count)
+            self._rutil, self._item_count = grown(self._rutil, count), count
+        if len(removed):
+            _withdraw(arena, removed[removed < self._arranged], self._rutil)
+            items = np.concatenate([items, take_rows(Rows(*arena[:3]), removed).item])
+        self._work.order_changes += _check_order(arena, items, self._order, count)
+
+    def restructure(self) -> None:
+        """Bring every transaction into the present TWU order, if that has changed."""
+        if not self.is_stale:
+            return
+        started, count = perf_counter(), self._item_count
+        self._order.item[:count] = by_twu = np.argsort(-self.store.totals["twu"], kind="stable")
+        self._order.place[by_twu] = np.arange(count)
+        self._order.inverted[:] = self._rutil[:] = self._arranged = 0
+        self.arrange()
+        self._work.restructures += 1
+        self._work.restructure_seconds += perf_counter() - started
+
+    def arrange(self) -> None:
+        """Sort the new transactions. This waits until the lists are read, so that none is sorted twice."""
+        rows, count = (self._arranged, self.store.row_count), self._item_count
+        if rows[0] == rows[1]:
+            return
+        keys, spare = np.empty(count + NARROW_LANES, np.int32), np.empty(count, np.int64)
+        with self.store.lock:  # entries move within their rows
+            _arrange(self.store.arena, rows, self._order, self._rutil, keys, spare)
+        self._arranged = self.store.row_count
+
+    def bounds(self) -> Int64Array:
+        """SumUtil + RUtil, without losses: no pattern that starts with the item earns more."""
+        self.arrange()
+        bounds: Int64Array = self.store.totals["gain"] + self._rutil[: self._item_count]
+        return bounds
+
+    def view(self) -> dict[str, ListView]:
+        """Every list, in order. It is slow: for tests and teaching."""
+        self.arrange()
+        arena, names = self.store.arena, self.store.names.text
+        entries: list[list[tuple[str | None, int, int | None]]] = [[] for _ in names]
+        for row in np.flatnonzero(arena.live):
+            next_item = next_index = None
+            for entry in reversed(range(arena.start[row], arena.start[row + 1])):
+                item = arena.item[entry]
+                entries[item].append((next_item, int(arena.utility[entry]), next_index))
+                next_item, next_index = names[item], len(entries[item])
+        twu, sum_util = arena.totals["twu"].tolist(), arena.totals["sum_util"].tolist()
+        return {names[i]: ListView(twu[i], sum_util[i], int(self._rutil[i]), entries[i]) for i in self.order}

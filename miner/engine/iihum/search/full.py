@@ -1,0 +1,122 @@
+"""A full search of the lists, in passes at falling cutoffs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.common.itemsets import Itemsets
+from miner.engine.collector import Collector
+from miner.engine.contract import Deadline, Goal
+from miner.engine.iihum.lists import Lists
+from miner.engine.iihum.search.scheduler import Outcomes, Scheduler, make_tasks
+from miner.engine.selection import take
+from miner.native.arrays import UNBOUNDED, Int64Array
+
+
+def _root_bounds(lists: Lists, goal: Goal) -> Int64Array:
+    """For each item, the most that a pattern of its task can earn. Included items make a single task."""
+    bounds, totals = lists.bounds(), lists.store.totals
+    if goal.include:
+        bounds[:] = 0
+        bounds[goal.include[-1]] = totals["twu"][goal.include[-1]]
+    bounds[list(goal.exclude)] = 0
+    return bounds
+
+
+class SearchSummary(NamedTuple):
+    """What a full search learnt, for a tracker to carry on from. The last three are by item."""
+
+    threshold: int
+    itemsets: Itemsets
+    roots: Int64Array
+    bounds: Int64Array  # the most that a pattern can earn which passes the filters and is not in `itemsets`
+    reach: Int64Array  # the same, whatever its support or closedness
+    steps: Int64Array
+
+
+class FullSearch:
+    """A task searches the patterns that start with one item. Finished tasks count even if time runs out."""
+
+    raises_bar = True
+
+    def __init__(self, lists: Lists, goal: Goal) -> None:
+        self._store, self._goal = lists.store, goal
+        self.collector = Collector(lists.store, goal)
+        self._reach = _root_bounds(lists, goal)
+        self._bounds = np.where(lists.store.totals["support"] < goal.min_support, 0, self._reach)
+        self._steps = np.zeros_like(self._bounds)
+        self._has_found = np.zeros(len(self._bounds), np.bool_)
+
+    @property
+    def proved(self) -> int:
+        return int(self._bounds.max()) + 1
+
+    @property
+    def is_finished(self) -> bool:
+        return self.proved <= self.collector.bar
+
+    def summary(self) -> SearchSummary | None:
+        """None unless the search kept every pattern that it found at its bar or above."""
+        collector = self.collector
+        if collector.overflow_bar or collector.has_ties:
+            return None
+        dropped = np.where(self._has_found & (collector.bar > self._goal.threshold), collector.bar - 1, 0)
+        bounds, reach = np.maximum(self._bounds, dropped), np.maximum(self._reach, dropped)
+        return SearchSummary(
+            max(collector.bar, int(self._bounds.max())), *collector.contents(), bounds, reach, self._steps
+        )
+
+    def lower(self, cutoff: int, deadline: Deadline) -> bool:
+        """Search the items that may have unreported patterns of at least `cutoff`. True if all finished."""
+        collector, items = self.collector, np.flatnonzero(self._bounds >= cutoff)
+        # For top-k, likely winners raise the bar early. Otherwise the longest tasks should not come last.
+        keys = -self._bounds[items] if self._goal.top_k else self._store.totals["twu"][items]
+        items, had_ties = items[keys.argsort()], collector.has_ties
+        missed, self._steps[items] = self._search(items, cutoff, deadline)
+        collector.trim()
+        done = missed != UNBOUNDED
+        self._bounds[items[done]] = np.minimum(missed[done], max(cutoff, collector.bar) - 1)
+        if not self._goal.closed:
+            self._reach[items[done]] = missed[done]
+        if done.all():
+            return True
+        self._withdraw(items[~done])
+        return collector.has_ties != had_ties
+
+    def _search(self, items: Int64Array, cutoff: int, deadline: Deadline) -> Outcomes:
+        collector, names = self.collector, self._store.names
+        has_ties, overflowed = collector.has_ties, bool(collector.overflow_bar)
+        goal = self._goal._replace(threads=1) if has_ties else self._goal
+        scheduler = Scheduler(self._store, goal, make_tasks(items, cutoff, self._reach[items]))
+        if has_ties:
+            names.rank_all(np.ones(len(names), np.bool_))
+
+        def steer() -> None:
+            scheduler.raise_bar(collector.bar)
+            if has_ties and collector.last_tie is not None:
+                scheduler.break_ties(names.rank, collector.last_tie)
+
+        def collect(itemsets: Itemsets, tasks: Int64Array) -> bool:
+            in_time = self._add_new(itemsets, items[tasks], deadline)
+            steer()
+            # The first overflow shows that this cutoff is far too low, so it is better to start from above.
+            return in_time and has_ties == collector.has_ties and overflowed == bool(collector.overflow_bar)
+
+        steer()
+        outcomes = scheduler.run(collect, deadline)
+        collector.memory_failures += scheduler.ran_out_of_memory
+        return outcomes
+
+    def _add_new(self, itemsets: Itemsets, roots: Int64Array, deadline: Deadline) -> bool:
+        """Collect the patterns that no earlier pass has reported. False if time ran out."""
+        new = np.flatnonzero(itemsets.utility <= self._bounds[roots])
+        if len(new) < len(roots):
+            itemsets, roots = take(itemsets, new), roots[new]
+        self._has_found[roots] = True
+        return self.collector.add(itemsets, roots, deadline)
+
+    def _withdraw(self, unfinished: Int64Array) -> None:
+        """Take back what this pass found for these items, since their tasks will report it again."""
+        itemsets, roots = self.collector.contents()
+        is_unfinished = np.isin(roots, unfinished, kind="table")
+        self.collector.keep(~is_unfinished | (itemsets.utility > self._bounds[roots]))

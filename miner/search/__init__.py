@@ -1,1 +1,0 @@
-"""What both engines share: their contract, and collecting, sorting and explaining patterns."""

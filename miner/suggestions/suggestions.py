@@ -1,0 +1,65 @@
+"""A cart, and what is suggested for it. Nothing heavy is imported here."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, get_args
+
+from miner.common.setting import setting
+from miner.common.text import clean_name
+from miner.errors import BadSetting
+
+By = Literal["chance", "earnings"]
+
+MAX_CART = MAX_SUGGESTIONS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cart:
+    """What suggestions are asked for."""
+
+    cart: Collection[str] = setting((), "An item in the cart. Repeatable.", metavar="ITEM")
+    k: int = setting(5, "How many suggestions.", metavar="N")
+    by: By = setting("chance", "The chance that a suggestion is bought, or the money it is expected to add.")
+    exclude: Collection[str] = setting((), "Never suggest this item. Repeatable.", metavar="ITEM")
+
+    def __post_init__(self) -> None:
+        for name in ("cart", "exclude"):
+            items = getattr(self, name)
+            items = [items] if isinstance(items, str | int) else items
+            if not isinstance(items, Iterable):
+                raise BadSetting(name, f"is {items!r}, but must be a list of items")
+            object.__setattr__(self, name, tuple(sorted(set(map(clean_name, items)))))
+        if len(self.cart) > MAX_CART:
+            raise BadSetting("cart", f"has {len(self.cart):,} items; the limit is {MAX_CART}")
+        if type(self.k) is bool or not hasattr(self.k, "__index__") or not 1 <= self.k <= MAX_SUGGESTIONS:
+            raise BadSetting("k", f"is {self.k!r}, but must be a whole number from 1 to {MAX_SUGGESTIONS}")
+        if self.by not in get_args(By):
+            raise BadSetting("by", f"is {self.by!r}, but must be 'chance' or 'earnings'")
+
+
+class Suggestion(NamedTuple):
+    item: str
+    label: str  # the item itself, if it has none
+    score: float  # an estimate, by which the suggestions of one cart are ranked
+    because: tuple[str, ...]  # the cart's items that led to it; none for a best seller
+    support: int  # the orders that hold those and the item
+    confidence: float  # their share of the orders that hold those
+
+
+class Recommendations(list[Suggestion]):
+    """Suggestions, best first. `unknown` has the cart's items that no counted order holds."""
+
+    waiting: int = 0  # accepted orders that do not count yet, for their time or for the catalog
+    missing: str | None = None  # says so, if orders that the window should hold are not there
+
+    def __init__(self, suggestions: Iterable[Suggestion] = (), unknown: Iterable[str] = ()) -> None:
+        super().__init__(suggestions)
+        self.unknown = list(unknown)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "recommendations": [suggestion._asdict() for suggestion in self],
+            "unknown": self.unknown,
+            "waiting": self.waiting,
+            **({"missing": self.missing} if self.missing else {}),
+        }
