@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Literal
 
 from miner.common.amounts import DECIMALS, MAX_DECIMALS
-from miner.common.setting import setting
+from miner.common.setting import check_settings, setting
 from miner.common.times import MILLISECOND
 from miner.errors import BadSetting
 from miner.window import LONGEST_TIME, Window, parse_window
@@ -27,8 +27,12 @@ class Options:
         metavar="COLUMN",
     )
     compare: bool = setting(False, "Also keep the window before, so that any query can rank by rise or fall.")
-    threads: int | None = setting(None, "Threads for a search. Default: every core.", metavar="N")
-    decimals: int = setting(DECIMALS, "Decimal places that amounts keep.", metavar="N")
+    threads: int | None = setting(
+        None, "Threads for a search. Default: every core.", metavar="N", min=1, max=1024
+    )
+    decimals: int = setting(
+        DECIMALS, "Decimal places that amounts keep.", metavar="N", min=0, max=MAX_DECIMALS
+    )
     on_duplicate: Literal["reject", "replace"] = setting("reject", "What a known id with other content does.")
     unique_line_ids: bool = setting(
         False, "A line's id holds across orders, so a line can move, or be cancelled by its id alone."
@@ -43,11 +47,4 @@ class Options:
         most = LONGEST_TIME // MILLISECOND if isinstance(window, timedelta) else 10**18
         if length is not None and (type(length) is not int or not 1 <= length <= most):
             raise BadSetting("window", f"is {window!r}, but must be a count or a timedelta above 0")
-        if self.threads is not None and not 1 <= self.threads <= 1024:
-            raise BadSetting("threads", f"is {self.threads}, but must be from 1 to 1024")
-        if not 0 <= self.decimals <= MAX_DECIMALS:
-            raise BadSetting("decimals", f"is {self.decimals}, but must be from 0 to {MAX_DECIMALS}")
-        if self.on_duplicate not in ("reject", "replace"):
-            raise BadSetting("on_duplicate", f"is {self.on_duplicate!r}, but must be 'reject' or 'replace'")
-        if self.restructure not in ("coalesced", "eager"):
-            raise BadSetting("restructure", f"is {self.restructure!r}, but must be 'coalesced' or 'eager'")
+        check_settings(self)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, NamedTuple, Self
 
-from miner.common.setting import choices_of, kinds_of, read_text
+from miner.common.setting import choices_of, kinds_of, read_text, require_range
 from miner.errors import BadInput, BadSetting
 
 
@@ -76,11 +76,10 @@ class Option:
     def _read(self, text: str, place: str) -> Any:
         try:
             value = read_text(self.name, self.kinds, self.parse, text)
+            if (self.min, self.max) != (-inf, inf):
+                require_range(self.name, value, self.kinds, self.min, self.max)
         except BadSetting as error:
             raise BadInput(error.spelled(lambda name: place if name == self.name else flag(name))) from None
-        if (self.min, self.max) != (-inf, inf) and not self.min <= value <= self.max:
-            span = f"at least {self.min}" if self.max == inf else f"from {self.min} to {self.max}"
-            raise BadInput(f"{place} is {text}, but must be {span}")
         return value
 
 

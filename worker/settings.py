@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from math import inf
 from pathlib import Path
 from typing import Literal
 
-from miner.common.setting import parse_bytes, setting
+from miner.common.setting import check_settings, parse_bytes, setting
 from miner.errors import BadSetting
 from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
@@ -33,12 +32,6 @@ def require_start(name: str, value: str, *further: str) -> None:
             ) from None
 
 
-def _require_range(name: str, value: float, low: float, high: float = inf) -> None:
-    if not low <= value <= high or value == inf:
-        span = f"at least {low}" if high == inf else f"from {low} to {high}"
-        raise BadSetting(name, f"is {value}, but must be {span}")
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)  # a repr would show passwords
 class Connection:
     """How to reach Kafka."""
@@ -48,10 +41,12 @@ class Connection:
     kafka_config: Path | None = setting(
         None, "A file of KEY=VALUE client settings, such as those for TLS and SASL.", metavar="FILE"
     )
-    connect_timeout: float = setting(15.0, "Time allowed to reach Kafka at the start.", metavar="SECONDS")
+    connect_timeout: float = setting(
+        15.0, "Time allowed to reach Kafka at the start.", metavar="SECONDS", min=0.1
+    )
 
     def __post_init__(self) -> None:
-        _require_range("connect_timeout", self.connect_timeout, 0.1)
+        check_settings(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,10 +150,16 @@ class Settings:
     spread: bool = setting(
         False, "Make each input partition a shard of one stream. Messages must be keyed by order."
     )
-    max_streams: int = setting(MAX_STREAMS, "Most streams in one shard.", metavar="N")
-    batch_size: int = setting(20_000, "Most messages counted at once.", metavar="N")
-    batch_wait: float = setting(0.05, "Longest wait for a batch to fill.", metavar="SECONDS")
-    publish_interval: float = setting(0.5, "Least time between two sets of a stream.", metavar="SECONDS")
+    max_streams: int = setting(MAX_STREAMS, "Most streams in one shard.", metavar="N", min=1)
+    batch_size: int = setting(
+        20_000, "Most messages counted at once.", metavar="N", min=1, max=MAX_BATCH_SIZE
+    )
+    batch_wait: float = setting(
+        0.05, "Longest wait for a batch to fill.", metavar="SECONDS", min=0.001, max=60
+    )
+    publish_interval: float = setting(
+        0.5, "Least time between two sets of a stream.", metavar="SECONDS", min=0
+    )
     explain: bool = setting(False, "Add lift, and each item's part of the utility, to each pattern.")
     changes_topic: str | None = setting(
         None, "A topic for one event whenever a pattern enters or leaves the set.", metavar="TOPIC"
@@ -180,30 +181,34 @@ class Settings:
         "Stop consuming at this resident size, such as 4G. Default: 65% of the container or machine.",
         metavar="SIZE",
         parse=parse_bytes,
+        min=1,
     )
     session_timeout: float = setting(
-        10.0, "Time after which a silent worker loses its shards to another.", metavar="SECONDS"
+        10.0,
+        "Time after which a silent worker loses its shards to another.",
+        metavar="SECONDS",
+        min=1,
+        max=1800,
     )
-    transaction_timeout: float = setting(60.0, "Time allowed for one commit.", metavar="SECONDS")
+    transaction_timeout: float = setting(
+        60.0, "Time allowed for one commit.", metavar="SECONDS", min=1, max=900
+    )
 
     metrics_host: str = setting("127.0.0.1", "Address for /metrics, /healthz and /readyz.", metavar="HOST")
-    metrics_port: int = setting(9464, "Port for them. 0 takes any free port, -1 none.", metavar="PORT")
+    metrics_port: int = setting(
+        9464, "Port for them. 0 takes any free port, -1 none.", metavar="PORT", min=-1, max=65535
+    )
     metrics_top_patterns: int = setting(
-        0, f"Show the best N patterns (up to {MAX_TOP_PATTERNS}), with item names, as a metric.", metavar="N"
+        0,
+        f"Show the best N patterns (up to {MAX_TOP_PATTERNS}), with item names, as a metric.",
+        metavar="N",
+        min=0,
+        max=MAX_TOP_PATTERNS,
     )
     log_format: Literal["auto", "text", "json"] = setting("auto", "Auto is text on a terminal, else JSON.")
 
     def __post_init__(self) -> None:
-        _require_range("max_streams", self.max_streams, 1)
-        _require_range("batch_size", self.batch_size, 1, MAX_BATCH_SIZE)
-        _require_range("batch_wait", self.batch_wait, 0.001, 60)
-        _require_range("publish_interval", self.publish_interval, 0)
-        _require_range("session_timeout", self.session_timeout, 1, 1800)
-        _require_range("transaction_timeout", self.transaction_timeout, 1, 900)
-        _require_range("metrics_port", self.metrics_port, -1, 65535)
-        _require_range("metrics_top_patterns", self.metrics_top_patterns, 0, MAX_TOP_PATTERNS)
-        if self.max_memory is not None:
-            _require_range("max_memory", self.max_memory, 1)
+        check_settings(self)
         if self.keyed and self.layout.stream_field:
             raise BadSetting(
                 "keyed", "and {} both say where the stream comes from; give one of them", "stream_field"

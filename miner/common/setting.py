@@ -2,24 +2,77 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import Field, field, fields
+from decimal import Decimal
+from functools import cache
+from math import inf, ulp
+from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from miner.errors import BadInput, BadSetting
+
+ABOVE_ZERO = ulp(0.0)  # a `min` that admits every positive number
 
 _NUMBERS: dict[Any, str] = {int: "a whole number", float: "a number"}
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "on", "1"], True)
 _TRUTH |= dict.fromkeys(["false", "f", "no", "n", "off", "0"], False)
 
 
-def setting(default: Any, help: str, *, metavar: str = "", parse: Callable[[str], Any] | None = None) -> Any:
+def setting(
+    default: Any,
+    help: str,
+    *,
+    metavar: str = "",
+    parse: Callable[[str], Any] | None = None,
+    min: float = -inf,
+    max: float = inf,
+) -> Any:
     """A dataclass field that is also an option. `parse` reads its text, or raises `ValueError`.
 
     A field whose default is a tuple is a repeatable option, and `parse` reads one element.
     """
-    return field(default=default, metadata={"help": help, "metavar": metavar, "parse": parse})
+    declared = {"help": help, "metavar": metavar, "parse": parse, "min": min, "max": max}
+    return field(default=default, metadata=declared)
+
+
+def check_settings(settings: Any) -> None:
+    """Raise `BadSetting` for a field outside its `min` and `max`, or its `Literal`. For `__post_init__`."""
+    for declared, kinds in _restricted_fields(settings.__class__):
+        name, value = declared.name, getattr(settings, declared.name)
+        if value is None and declared.default is None:
+            continue
+        if choices_of(kinds):
+            _require_choice(name, value, kinds)
+        else:
+            require_range(name, value, kinds, declared.metadata["min"], declared.metadata["max"])
+
+
+@cache
+def _restricted_fields(settings: type) -> list[tuple[Field[Any], tuple[Any, ...]]]:
+    hints = get_type_hints(settings)
+    return [
+        (one, kinds)
+        for one in fields(settings)
+        if choices_of(kinds := kinds_of(hints[one.name]))
+        or (one.metadata and (one.metadata["min"], one.metadata["max"]) != (-inf, inf))
+    ]
+
+
+def require_range(name: str, value: Any, kinds: tuple[Any, ...], low: float, high: float) -> None:
+    kind, accepted = (int, Integral) if kinds == (int,) else (float, Real | Decimal)
+    if type(value) is bool or not issubclass(type(value), accepted):
+        raise BadSetting(name, f"is {value!r}, which is not {_NUMBERS[kind]}")
+    if not low <= value <= high or value == inf:
+        least = "above 0" if low == ABOVE_ZERO else f"at least {low}"
+        span = least if high == inf else f"from {low} to {high}"
+        raise BadSetting(name, f"is {value}, but must be {span}")
+
+
+def _require_choice(name: str, value: object, kinds: tuple[Any, ...]) -> None:
+    if (choices := choices_of(kinds)) and value not in choices:
+        raise BadSetting(name, f"is {value!r}, but must be one of {', '.join(choices)}")
 
 
 def parse_bytes(text: str) -> int:
@@ -46,8 +99,7 @@ def read_text(name: str, kinds: tuple[Any, ...], parse: Callable[[str], Any] | N
         if text.lower() not in _TRUTH:
             raise BadSetting(name, f"is {text!r}, but must be true or false")
         return _TRUTH[text.lower()]
-    if (choices := choices_of(kinds)) and text not in choices:
-        raise BadSetting(name, f"is {text!r}, but must be one of {', '.join(choices)}")
+    _require_choice(name, text, kinds)
     parse = parse or (str if str in kinds else next((k for k in kinds if k in (*_NUMBERS, Path)), str))
     try:
         return parse(text)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_type_hints
+from typing import Any, Literal
 
-from miner.common.setting import setting
+from miner.common.setting import check_settings, setting
 from miner.errors import BadSetting
 from miner.formats.roles import ROLES
 
@@ -69,11 +69,7 @@ class Columns:
             given = getattr(self, name)
             names = () if given is None else [given] if isinstance(given, str | int) else given
             object.__setattr__(self, name, tuple(str(one) for one in names if one != ""))
-        hints = get_type_hints(Columns)
-        for name in ("input_format", "decimal_mark", "date_order"):
-            choices = get_args(get_args(hints[name])[0])
-            if (value := getattr(self, name)) not in (None, *choices):
-                raise BadSetting(name, f"is {value!r}, but must be one of {', '.join(choices)}")
+        check_settings(self)
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from miner.catalog import Catalog
 from miner.common.amounts import Number, to_decimal
-from miner.common.setting import setting
+from miner.common.setting import check_settings, setting
 from miner.errors import BadSetting
 from miner.formats.presets import PLAIN, PLAIN_LINES, PRESETS, Preset
 from miner.formats.roles import ROLES, field_setting
@@ -89,9 +89,7 @@ class Pricing:
         for name in ("amount_scale", "max_amount"):
             if to_decimal(getattr(self, name), name) <= 0:
                 raise BadSetting(name, f"is {getattr(self, name)}, but must be above 0")
-        if self.discount_as not in (None, *get_args(DiscountForm)):
-            complaint = f"is {self.discount_as!r}, but must be money, share, percent or unit"
-            raise BadSetting("discount_as", complaint)
+        check_settings(self)
         if self.count and self.profits is not None:
             raise BadSetting("count", "and {} both say what a line earns; give one of them", "profits")
 
@@ -161,9 +159,7 @@ class Layout:
 
     def __post_init__(self) -> None:
         parse_zone(self.timezone)
-        for name, choices in (("layout", (None, *PRESETS)), ("key_format", get_args(KeyFormat))):
-            if (value := getattr(self, name)) not in choices:
-                raise BadSetting(name, f"is {value!r}, but must be one of {', '.join(filter(None, choices))}")
+        check_settings(self)
         for name, path in (PLAIN | (PLAIN_LINES if self.lines else {}) | self.preset.paths).items():
             if getattr(self, name) is None or not is_given(getattr(self, name)):
                 object.__setattr__(self, name, Default(path))

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
-from miner.common.setting import setting
+from miner.common.setting import check_settings, setting
 from miner.common.text import clean_name
 from miner.errors import BadSetting
 
@@ -18,7 +18,7 @@ class Cart:
     """What suggestions are asked for."""
 
     cart: Collection[str] = setting((), "An item in the cart. Repeatable.", metavar="ITEM")
-    k: int = setting(5, "How many suggestions.", metavar="N")
+    k: int = setting(5, "How many suggestions.", metavar="N", min=1, max=MAX_SUGGESTIONS)
     by: By = setting("chance", "The chance that a suggestion is bought, or the money it is expected to add.")
     exclude: Collection[str] = setting((), "Never suggest this item. Repeatable.", metavar="ITEM")
 
@@ -31,10 +31,7 @@ class Cart:
             object.__setattr__(self, name, tuple(sorted(set(map(clean_name, items)))))
         if len(self.cart) > MAX_CART:
             raise BadSetting("cart", f"has {len(self.cart):,} items; the limit is {MAX_CART}")
-        if type(self.k) is bool or not hasattr(self.k, "__index__") or not 1 <= self.k <= MAX_SUGGESTIONS:
-            raise BadSetting("k", f"is {self.k!r}, but must be a whole number from 1 to {MAX_SUGGESTIONS}")
-        if self.by not in get_args(By):
-            raise BadSetting("by", f"is {self.by!r}, but must be 'chance' or 'earnings'")
+        check_settings(self)
 
 
 class Suggestion(NamedTuple):

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, Literal, get_type_hints
 from urllib.parse import parse_qsl
 
-from miner.common.setting import choices_of, setting
+from miner.common.setting import check_settings, choices_of, setting
 from miner.errors import BadInput, BadSetting
 from miner.window import Window, parse_window
 from worker.option import Given, Option
@@ -57,11 +57,10 @@ class Cart:
 @dataclass(frozen=True, kw_only=True)
 class Lookup:
     q: str = setting("", "Only those that hold each of these words, in any case.")
-    limit: int = setting(100, f"The most to list, up to {MAX_LISTED:,}.")
+    limit: int = setting(100, f"The most to list, up to {MAX_LISTED:,}.", min=1, max=MAX_LISTED)
 
     def __post_init__(self) -> None:
-        if not 1 <= self.limit <= MAX_LISTED:
-            raise BadSetting("limit", f"is {self.limit}, but must be from 1 to {MAX_LISTED:,}")
+        check_settings(self)
 
 
 @cache

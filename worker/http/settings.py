@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from miner.common.setting import setting
+from miner.common.setting import check_settings, setting
 from miner.errors import BadSetting
 from miner.query import Budget
 
@@ -16,7 +16,7 @@ class Serving:
     """The settings of the HTTP server."""
 
     host: str = setting("127.0.0.1", "Address to listen on. Any but loopback needs --token.", metavar="HOST")
-    port: int = setting(8080, "Port to listen on. 0 takes any free port.", metavar="PORT")
+    port: int = setting(8080, "Port to listen on. 0 takes any free port.", metavar="PORT", min=0, max=65535)
     token: str | None = setting(None, "What callers must send as `Authorization: Bearer`.", metavar="TOKEN")
     no_auth: bool = setting(False, "Answer anyone who can reach the address, without a token.")
     allow_host: tuple[str, ...] = setting(
@@ -27,8 +27,7 @@ class Serving:
     )
 
     def __post_init__(self) -> None:
-        if not 0 <= self.port <= 65535:
-            raise BadSetting("port", f"is {self.port}, but must be from 0 to 65535")
+        check_settings(self)
         if self.token is not None and not re.fullmatch(r"[!-~]{1,1024}", self.token):
             raise BadSetting("token", "must be 1 to 1,024 ASCII characters, with no space or line break")
         if self.token and self.no_auth:
