@@ -1,8 +1,12 @@
 """What can be wrong with input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+
+Keywords = Mapping[str, Any]  # settings and their values, as the library takes them
+Choice = tuple[Keywords, str]  # a way out, and the words that say when it is right
 
 
 class Reason(StrEnum):
@@ -73,5 +77,57 @@ class BadSetting(BadInput):
         return self.spelled(str)
 
 
+class Unclear(BadInput):
+    """Input that can be read in more than one way. `options` are those of the likeliest."""
+
+    def __init__(self, text: str, options: Keywords) -> None:
+        super().__init__(text, options)
+        self.options = options
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class TotalOverflow(OverflowError):
     """The totals would no longer fit 64 bits. Nothing was changed."""
+
+
+class Spelling(NamedTuple):
+    """How an interface writes the name of a setting, and some settings with their values."""
+
+    name: Callable[[str], str]
+    values: Callable[[Keywords], str]
+
+
+KEYWORDS = Spelling(str, lambda options: ", ".join(f"{name}={value!r}" for name, value in options.items()))
+_spellings = [KEYWORDS]
+
+
+@contextmanager
+def spelling(own: Spelling) -> Iterator[None]:
+    """While this lasts, the errors, rejections and notes of every thread name settings in this way."""
+    _spellings.append(own)
+    try:
+        yield
+    finally:
+        _spellings.pop()
+
+
+def option(setting: str) -> str:
+    """The name of a setting, for a sentence: `max_amount` in the library, `--max-amount` in a command."""
+    return _spellings[-1].name(setting)
+
+
+def typed(options: Keywords) -> str:
+    """Settings and their values, as the user would type them."""
+    return _spellings[-1].values(options)
+
+
+def advice(*choices: Choice) -> str:
+    """A sentence that offers each choice."""
+    return "Give " + ", or ".join(f"`{typed(options)}` {when}".strip() for options, when in choices)
+
+
+def unclear(seen: str, *choices: Choice) -> Unclear:
+    """The stop that says what was seen, and then the choices, of which the first is the likeliest."""
+    return Unclear(f"{seen}. {advice(*choices)}", choices[0][0])

@@ -6,8 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from miner.errors import spelling
 from tests.broker import NoBroker, Remote, new_broker
 from tests.shop import Shop
+from worker.option import FLAGS
 
 
 def pytest_collection_modifyitems(items):
@@ -50,3 +52,10 @@ def library_logger(monkeypatch):
     monkeypatch.setattr(logger, "handlers", [])
     yield
     logger.setLevel(logging.NOTSET)
+
+
+@pytest.fixture(autouse=True)
+def flags():
+    """Most tests follow advice as a user of the commands would, though they call no command."""
+    with spelling(FLAGS):
+        yield

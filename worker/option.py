@@ -1,12 +1,13 @@
 """One option: how it is declared and named, and how its text becomes a value."""
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, NamedTuple, Self
 
 from miner.common.setting import choices_of, kinds_of, read_text, require_range
-from miner.errors import BadInput, BadSetting
+from miner.errors import BadInput, BadSetting, Keywords, Spelling
 
 
 def key(name: str) -> str:
@@ -15,6 +16,15 @@ def key(name: str) -> str:
 
 def flag(name: str) -> str:
     return "--" + key(name)
+
+
+def as_words(options: Keywords) -> Iterator[str]:
+    for name, given in options.items():
+        for value in given if isinstance(given, tuple | list) else [given]:
+            yield from [flag(name)] if value is True else [flag(name), str(value)]
+
+
+FLAGS = Spelling(flag, lambda options: shlex.join(as_words(options)))
 
 
 def variable(name: str) -> str:

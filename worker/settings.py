@@ -9,9 +9,9 @@ from typing import Literal
 
 from miner.common.setting import check_settings, parse_bytes, setting
 from miner.errors import BadSetting
-from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
 from miner.formats.limits import MAX_STREAMS
+from miner.formats.settings import Columns
 from miner.options import Options
 from miner.query import Budget, Query
 from miner.view import View, window_for

@@ -34,16 +34,30 @@ class Condition(NamedTuple):
     """A test of one field of a transaction or a line."""
 
     field: str
-    value: str  # "*" alone is any value but null; within text it is any run of characters
+    value: str  # "*" alone is any value but null; within text it is any run of characters, and \* is a star
     negated: bool
+
+    def __str__(self) -> str:
+        field = re.sub(r"[\\=]|!$", r"\\\g<0>", self.field)
+        return f"{field}{'!' * self.negated}={self.value}"
+
+
+def condition(field: str, value: object, negated: bool = False) -> str:
+    """The text of the condition that a field has just this value."""
+    return str(Condition(field, re.sub(r"\*|\\(?=[\\*=!])", r"\\\g<0>", str(value).strip()), negated))
+
+
+def unescaped(text: str) -> str:
+    """A backslash takes the meaning from a star, an equals sign, an exclamation mark or a backslash."""
+    return re.sub(r"\\([\\*=!])", r"\1", text)
 
 
 def parse_condition(text: str, name: str) -> Condition:
     """Read `FIELD=VALUE` or `FIELD!=VALUE`."""
-    field, equals, value = text.partition("=")
-    if not equals or not field.removesuffix("!").strip():
+    parts = re.fullmatch(r"((?:\\.|[^\\=])*?)(!?)=(.*)", text, re.DOTALL)
+    if not parts or not parts[1].strip():
         raise BadSetting(name, f"is {text!r}, but must be FIELD=VALUE, such as status=cancelled")
-    return Condition(field.removesuffix("!").strip(), value.strip(), field.endswith("!"))
+    return Condition(unescaped(parts[1].strip()), parts[3].strip(), bool(parts[2]))
 
 
 def parse_zone(name: str) -> tzinfo:

@@ -1,10 +1,20 @@
-"""What is wrong with single values of a column, so that the values around them can still count."""
+"""What is wrong with single values and rows, so that those around them can still count."""
 
+import logging
 import reprlib
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from miner.errors import Reason
+import numpy as np
+
+from miner.common.amounts import MAX_TOTAL
+from miner.common.rows import Rows, merge_repeats
+from miner.errors import BadInput, Reason
+from miner.formats.limits import MAX_ITEMS
 from miner.native.arrays import BoolArray
+
+log = logging.getLogger("miner")
 
 
 class Rejection(NamedTuple):
@@ -46,3 +56,55 @@ def shown(value: object) -> str:
         return {None: "null", True: "true", False: "false"}[value]
     text = _SHORT.repr(value)
     return f'"{text[1:-1]}"' if type(value) is str else text
+
+
+def overflowing(rows: Rows) -> Rejections:
+    """The rows whose amounts are too large to add up in 64 bits."""
+    magnitude = np.abs(rows.utility)
+    if int(magnitude.max(initial=0)) * min(len(magnitude), MAX_ITEMS) <= MAX_TOTAL:
+        return {}
+    owner = np.repeat(np.arange(len(rows.start) - 1), np.diff(rows.start))
+    near = np.flatnonzero(np.bincount(owner, magnitude) > MAX_TOTAL / 2).tolist()
+    rejection = Rejection(
+        Reason.OVER_MAX_AMOUNT, "its amounts add up to more than 64 bits hold; lower --decimals"
+    )
+    sums = {row: sum(magnitude[rows.start[row] : rows.start[row + 1]].tolist()) for row in near}
+    return {row: rejection for row, total in sums.items() if total > MAX_TOTAL}
+
+
+@dataclass
+class BadRows:
+    """Stops at the first bad row or, with `skip`, counts them all."""
+
+    name: str
+    skip: bool | None  # None for a file that --skip-bad-rows does not apply to
+    count: int = 0
+    first: str = ""
+
+    def add(self, place: str, cause: str, count: int = 1) -> None:
+        """Note `count` bad rows, of which the first is at `place`, such as "line 7"."""
+        self.add_at(f"{self.name} {place}", cause, count, are_sales=False)
+
+    def add_at(self, place: str, cause: str, count: int, are_sales: bool) -> None:
+        """The same, where `place` names the file too. No one is advised to skip real sales."""
+        self.first = self.first or f"{place}: {cause}"
+        self.count += count
+        if not self.skip:
+            more = f" ({count - 1:,} more bad {'row follows' if count == 2 else 'rows follow'})" * (count > 1)
+            remedy = "" if self.skip is None or are_sales else "; --skip-bad-rows leaves such rows out"
+            raise BadInput(self.first + more + remedy)
+
+    def add_up(self, rows: Rows, item_count: int, order: Callable[[int], object]) -> Rows:
+        """Add up the lines that repeat an item. An overflow always stops: no one line is to blame."""
+        largest = max(-int(rows.utility.min(initial=0)), int(rows.utility.max(initial=0)))
+        for row, rejection in overflowing(rows).items() if largest * MAX_ITEMS > MAX_TOTAL else ():
+            raise BadInput(f"{self.name} order {order(row)}: {rejection.detail}")
+        return merge_repeats(rows, item_count)
+
+    def report(self, transactions: int) -> None:
+        """Say what was left out, once the whole file is read."""
+        if self.count and not transactions:
+            raise BadInput(f"no row can be read; the first is {self.first}")
+        if self.count:
+            rows = "row" if self.count == 1 else "rows"
+            log.warning("Skipped %s bad %s; the first is %s", f"{self.count:,}", rows, self.first)

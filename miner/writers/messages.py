@@ -20,7 +20,7 @@ from miner.formats.values.packed_text import (
     put,
     put_amount,
 )
-from miner.formats.values.versions import spell_version
+from miner.formats.values.times import spell_version
 from miner.native.arrays import Int64Array
 from miner.native.jit import kernel
 

@@ -9,10 +9,10 @@ import pytest
 
 from miner import BadInput, read
 from miner.common.amounts import to_amount
-from miner.formats.columns import Columns
-from miner.formats.files.read import read_batches, request_for
+from miner.errors import Unclear, typed
+from miner.formats.files.read import read_batches, read_settings
 from miner.formats.layout import Layout, Pricing
-from miner.formats.questions import Unclear, typed
+from miner.formats.settings import Columns
 
 
 def save(folder, content, name="orders.csv"):
@@ -64,5 +64,5 @@ def baskets(batch):
 
 
 def in_batches(source, progress=lambda *done: None, layout=None, **changes):
-    request = request_for(Columns(), Pricing(), layout or Layout(), 6, False, ())
+    request = read_settings(Columns(), Pricing(), layout or Layout(), 6, False, ())
     return list(read_batches(source, replace(request, **changes), progress))

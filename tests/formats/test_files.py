@@ -13,10 +13,10 @@ import pytest
 from pyarrow import parquet
 
 from miner import BadInput, Miner, Query, read
-from miner.formats.bad_rows import BadRows
 from miner.formats.files.item_tables import read_catalog, read_labels
 from miner.formats.files.jsonl import messages_as_written
 from miner.formats.input_file import opened
+from miner.formats.rejection import BadRows
 from tests.data import data_file, digest, expected_rows
 from tests.formats.saved import advice, baskets, save
 

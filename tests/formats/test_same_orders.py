@@ -15,11 +15,11 @@ import pytest
 from pyarrow import parquet
 
 from miner import Miner, Query, read
-from miner.formats.columns import Columns
 from miner.formats.files import tables
-from miner.formats.files.read import read_batches, request_for
+from miner.formats.files.read import read_batches, read_settings
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
+from miner.formats.settings import Columns
 from tests.formats.debezium import event
 from tests.formats.registry import body, prefix, proto_answer, proto_class, proto_file, record, stand_in
 from worker.cli.jobs.feeds import from_files
@@ -195,7 +195,7 @@ def through_produce(path, options):
 
 def as_history(path, options):
     request = replace(
-        request_for(Columns(), Pricing(), Layout(**options), 6, False, ()), shares_conditions=True
+        read_settings(Columns(), Pricing(), Layout(**options), 6, False, ()), shares_conditions=True
     )
     return list(read_batches(path, request, lambda *done: None))
 

@@ -6,12 +6,12 @@ import openpyxl
 import pytest
 
 from miner import read
-from miner.formats.columns import Columns
 from miner.formats.files import tables
-from miner.formats.files.read import read_all, request_for
+from miner.formats.files.read import read_all, read_settings
 from miner.formats.infer import sample
 from miner.formats.layout import Layout, Pricing
 from miner.formats.rules.plan import Report
+from miner.formats.settings import Columns
 from tests.formats.saved import advice, baskets, in_batches, save, settled
 
 
@@ -20,7 +20,7 @@ def table(folder, text, name="orders.csv"):
 
 
 def found_options(path):
-    read_all(path, request_for(Columns(), Pricing(), Layout(), 6, False, ()), report := Report())
+    read_all(path, read_settings(Columns(), Pricing(), Layout(), 6, False, ()), report := Report())
     return report.plan.options()
 
 

@@ -10,8 +10,8 @@ from threading import Event
 from jsonschema import Draft202012Validator
 
 from miner import Budget, Query
-from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing
+from miner.formats.settings import Columns
 from miner.options import Options
 from tests.processes import PATIENCE, wait_for
 from worker.observe.metrics import Metrics

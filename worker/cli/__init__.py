@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
-from miner.errors import BadInput, BadSetting, TotalOverflow
+from miner.errors import BadInput, BadSetting, TotalOverflow, spelling
 from worker.cli.options import Command, Option, flag
 from worker.cli.options.commands import VARIABLES, Parser
 from worker.cli.terminal import BAD_INPUT, FAILED, INTERRUPTED, say
 from worker.errors import Failure
+from worker.option import FLAGS
 
 COMMANDS = ["demo", "mine", "recommend", "serve", "run", "produce", "watch", "ask"]
 COMMANDS += ["status", "replay", "reset", "backup", "restore"]
@@ -73,6 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     sys.exit(*status)
 
 
+@spelling(FLAGS)
 def _run(words: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks

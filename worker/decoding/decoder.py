@@ -16,8 +16,8 @@ from miner.formats.messages import changes
 from miner.formats.messages.decoder import Decoded, Decoder
 from miner.formats.messages.reading import Readers
 from miner.formats.messages.registered import Registry
-from miner.formats.request import fields_named_by
 from miner.formats.rules.conditions import is_true
+from miner.formats.settings import fields_named_by
 from miner.native.arrays import Int64Array
 from worker.decoding.headers import has_headers, headers_of
 from worker.decoding.stream_keys import StreamKeys

@@ -257,12 +257,12 @@ class Backfill:
             passed += len(batch)
 
     def _read_with(self, pricing: Pricing) -> Iterator[Batch]:
-        from miner.formats.files.read import read_batches, request_for  # its libraries are slow to load
+        from miner.formats.files.read import read_batches, read_settings  # its libraries are slow to load
 
         settings = self._settings
         timed = any(isinstance(view.window, timedelta) for view in settings.all_views)
         levels = [view.level or "" for view in settings.all_views]
-        request = request_for(
+        request = read_settings(
             settings.columns,
             replace(pricing, profits=None),
             settings.layout,

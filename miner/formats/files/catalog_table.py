@@ -5,10 +5,9 @@ from math import isnan
 
 from miner.catalog import AMOUNTS, Catalog
 from miner.errors import BadInput
-from miner.formats.bad_rows import BadRows
-from miner.formats.columns import Columns
 from miner.formats.infer.header import Header, look_for
-from miner.formats.rejection import shown
+from miner.formats.rejection import BadRows, shown
+from miner.formats.settings import Columns
 from miner.formats.tables.local_numbers import read_local_numbers
 from miner.formats.tables.names import read_text
 from miner.formats.tables.row_checks import RowChecks, check_text, without_filler

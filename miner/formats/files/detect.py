@@ -8,9 +8,9 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from miner.errors import BadInput
-from miner.formats.columns import SHAPES, Columns, InputFormat
 from miner.formats.input_file import InputFile
 from miner.formats.roles import likeness
+from miner.formats.settings import SHAPES, Columns, InputFormat
 
 if TYPE_CHECKING:
     from miner.formats.tables.table import Table

@@ -5,8 +5,8 @@ from os import PathLike
 
 from miner.catalog import Catalog
 from miner.errors import BadInput
-from miner.formats.columns import Columns
 from miner.formats.layout import Pricing
+from miner.formats.settings import Columns
 
 Path = str | PathLike[str]
 
@@ -18,11 +18,11 @@ def read_catalog(path: Path, settings: Columns | None = None, only: str | None =
     """
     from miner.formats.files.catalog_table import catalog_of
     from miner.formats.files.detect import open_table
-    from miner.formats.files.sources import sources
+    from miner.formats.input_file import find_files
 
     def read(encoding: str | None) -> Catalog:
         catalog = Catalog()
-        for source in sources([path], encoding):
+        for source in find_files([path], encoding):
             with source.open() as file:
                 catalog.update(catalog_of(open_table(file, Columns(encoding=encoding)), own, only))
         return catalog

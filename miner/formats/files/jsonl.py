@@ -9,16 +9,14 @@ from typing import Any, NamedTuple
 import orjson
 
 from miner.batch import Batch
-from miner.errors import BadInput, Reason
-from miner.formats.bad_rows import BadRows
+from miner.errors import BadInput, Reason, Unclear, typed
 from miner.formats.infer.fields import check_fields
 from miner.formats.input_file import MAX_HELD_BYTES, InputFile
 from miner.formats.joining import join_batches
 from miner.formats.limits import MAX_MESSAGE_BYTES
 from miner.formats.messages.decoder import Decoded, Decoder
 from miner.formats.messages.hints import Hints
-from miner.formats.questions import Unclear, typed
-from miner.formats.rejection import Rejected, shown
+from miner.formats.rejection import BadRows, Rejected, shown
 from miner.formats.rules.plan import VOID, Report
 
 log = logging.getLogger("miner")

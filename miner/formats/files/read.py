@@ -12,18 +12,15 @@ from typing import TYPE_CHECKING, Any
 from miner.batch import NO_TIME, Batch
 from miner.catalog import AMOUNTS, Catalog
 from miner.common.amounts import DECIMALS
-from miner.errors import BadInput
-from miner.formats.bad_rows import BadRows
-from miner.formats.columns import Columns
+from miner.errors import BadInput, Unclear, typed
 from miner.formats.files.detect import kind_of, open_table
 from miner.formats.files.item_tables import with_profits_read
-from miner.formats.files.sources import Source, sources
-from miner.formats.input_file import InputFile
+from miner.formats.input_file import FoundFile, InputFile, find_files
 from miner.formats.joining import join_batches
 from miner.formats.layout import Layout, Pricing
-from miner.formats.questions import Unclear, together
-from miner.formats.request import Progress, Request
+from miner.formats.rejection import BadRows
 from miner.formats.rules.plan import Report
+from miner.formats.settings import Columns, Progress, ReadSettings
 from miner.options import Options
 
 if TYPE_CHECKING:
@@ -36,13 +33,13 @@ _NOT_TABLES = ("spmf", "jsonl")
 _MOST_QUESTIONS = 8
 
 
-def request_for(
+def read_settings(
     columns: Columns, pricing: Pricing, layout: Layout, decimals: int, timed: bool, levels: Sequence[str]
-) -> Request:
+) -> ReadSettings:
     if columns.utility_column and pricing.profits is not None:
         raise BadInput("--utility-column is a whole line's amount, so it goes without --profits")
     decimals = Options(decimals=decimals).decimals
-    return Request(
+    return ReadSettings(
         columns, with_profits_read(pricing, columns), layout, decimals, timed, list(dict.fromkeys(levels))
     )
 
@@ -50,21 +47,21 @@ def request_for(
 class _Reading:
     """One pass over the files, with one tally of what it leaves out."""
 
-    def __init__(self, request: Request, report: Report, progress: Progress | None) -> None:
-        self._request, self._report, self._progress = request, report, progress
+    def __init__(self, settings: ReadSettings, report: Report, progress: Progress | None) -> None:
+        self._settings, self._report, self._progress = settings, report, progress
         self._decoder = cache(self._make_decoder)  # one for all the files, which knows the currency so far
-        self.bad = BadRows("the frame", bool(request.columns.skip_bad_rows))
+        self.bad = BadRows("the frame", bool(settings.columns.skip_bad_rows))
 
     def frame(self, frame: Any) -> Iterator[Batch]:
         from miner.formats.tables.arrow import open_frame
         from miner.formats.tables.shapes import reshaped
 
-        return self._table(reshaped(open_frame(frame), self._request.columns.input_format), None)
+        return self._table(reshaped(open_frame(frame), self._settings.columns.input_format), None)
 
-    def files(self, found: list[Source]) -> Iterator[Batch]:
+    def files(self, found: list[FoundFile]) -> Iterator[Batch]:
         first, progress = found[0], self._progress
         with first.open() as file:
-            if not (are_tables := kind_of(file, self._request.columns) not in _NOT_TABLES):
+            if not (are_tables := kind_of(file, self._settings.columns) not in _NOT_TABLES):
                 yield self._text(file)
             elif first.once or not (found[1:] or first.partition or progress):
                 yield from self._table(self._opened(file), None)
@@ -83,52 +80,52 @@ class _Reading:
                 yield self._text(file)
 
     def _opened(self, file: InputFile) -> "Table":
-        if kind_of(file, self._request.columns) in _NOT_TABLES:
+        if kind_of(file, self._settings.columns) in _NOT_TABLES:
             raise BadInput(f"{file.name} is not a table, as the files before it are; read them apart")
-        named = [name for names in self._request.named_columns().values() for name in names]
-        return open_table(file, self._request.columns, named)
+        named = [name for names in self._settings.named_columns().values() for name in names]
+        return open_table(file, self._settings.columns, named)
 
     @contextmanager
-    def _table_of(self, source: Source) -> Iterator["Table"]:
+    def _table_of(self, source: FoundFile) -> Iterator["Table"]:
         with source.open() as file:
             yield self._opened(file)
 
     def _table(self, table: "Table", progress: Progress | None) -> Iterator[Batch]:
         from miner.formats.files.tables import read_table
 
-        return read_table(table, self._request, self.bad, self._report, progress)
+        return read_table(table, self._settings, self.bad, self._report, progress)
 
     def _make_decoder(self) -> "Decoder":
         from miner.formats.messages.decoder import Decoder
 
-        self._request.warn_of_unused(self.bad.name, is_table=False)
-        request = self._request
-        return Decoder(request.message_layout(), request.pricing, request.decimals, timed=request.timed)
+        self._settings.warn_of_unused(self.bad.name, is_table=False)
+        settings = self._settings
+        return Decoder(settings.message_layout(), settings.pricing, settings.decimals, timed=settings.timed)
 
     def _text(self, file: InputFile) -> Batch:
-        kind, self.bad.name = kind_of(file, self._request.columns), file.name
+        kind, self.bad.name = kind_of(file, self._settings.columns), file.name
         if kind == "jsonl":
             from miner.formats.files.jsonl import read_jsonl
 
-            all_count = self._request.columns.kind_column == ""
+            all_count = self._settings.columns.kind_column == ""
             batch = read_jsonl(file, self._decoder(), self.bad, self._report, all_count)
             return replace(batch, currencies=dict(self._decoder().currencies) or None)
         if kind != "spmf":
             raise BadInput(f"{file.name} is a table, and the files before it are not; read them apart")
         from miner.formats.files.spmf import read_spmf
 
-        return read_spmf(file, self._request, self.bad)
+        return read_spmf(file, self._settings, self.bad)
 
 
-def _files_in(source: Any, request: Request) -> list[Source] | None:
+def _files_in(source: Any, settings: ReadSettings) -> list[FoundFile] | None:
     """None for a frame."""
     names = source if isinstance(source, list | tuple) else [source]
     are_files = all(isinstance(name, str | PathLike | InputFile) for name in names)
-    return sources(names, request.columns.encoding) if are_files else None
+    return find_files(names, settings.columns.encoding) if are_files else None
 
 
 def read_batches(
-    source: Any, request: Request, progress: Progress | None = None, report: Report | None = None
+    source: Any, settings: ReadSettings, progress: Progress | None = None, report: Report | None = None
 ) -> Iterator[Batch]:
     """The orders in batches that are the same each time.
 
@@ -136,14 +133,14 @@ def read_batches(
     file is read whole.
     """
     report, count = report or Report(), 0
-    reading, files = _Reading(request, report, progress), _files_in(source, request)
+    reading, files = _Reading(settings, report, progress), _files_in(source, settings)
     for batch in reading.frame(source) if files is None else reading.files(files):
-        if request.timed and len(batch) and (batch.times is None or (batch.times == NO_TIME).all()):
+        if settings.timed and len(batch) and (batch.times is None or (batch.times == NO_TIME).all()):
             raise BadInput(
                 f"{reading.bad.name} gives no times for a window of time; use a count, such as 50000"
             )
         count += len(batch)
-        yield _described(batch, request.catalog)
+        yield _described(batch, settings.catalog)
     reading.bad.report(count)
     for note in report.notes():
         log.info("%s: %s", reading.bad.name, note)
@@ -159,17 +156,17 @@ def _described(batch: Batch, catalog: Catalog) -> Batch:
     return replace(batch, labels=(batch.labels or {}) | catalog.labels or None, levels=levels or None)
 
 
-def read_all(source: Any, request: Request, report: Report | None = None) -> Batch:
+def read_all(source: Any, settings: ReadSettings, report: Report | None = None) -> Batch:
     """If the input is `Unclear`, one stop names all that is open."""
     try:
-        batch = join_batches(list(read_batches(source, request, None, report)))
+        batch = join_batches(list(read_batches(source, settings, None, report)))
     except Unclear as first:
-        can_be_read_again = not any(file.once for file in _files_in(source, request) or ())
-        raise (_with_later_stops(first, source, request) if can_be_read_again else first) from None
-    return batch.fitted() if request.decimals == DECIMALS else batch
+        can_be_read_again = not any(file.once for file in _files_in(source, settings) or ())
+        raise (_with_later_stops(first, source, settings) if can_be_read_again else first) from None
+    return batch.fitted() if settings.decimals == DECIMALS else batch
 
 
-def _with_later_stops(first: Unclear, source: Any, request: Request) -> Unclear:
+def _with_later_stops(first: Unclear, source: Any, settings: ReadSettings) -> Unclear:
     """Follows the first choice of each stop, to find those that would come after it."""
     stops, options, thread = list[BadInput]([first]), dict(first.options), threading.get_ident()
 
@@ -180,7 +177,7 @@ def _with_later_stops(first: Unclear, source: Any, request: Request) -> Unclear:
     try:
         while len(stops) < _MOST_QUESTIONS:
             try:
-                for _ in read_batches(source, request.with_options(options)):
+                for _ in read_batches(source, settings.with_options(options)):
                     pass
                 break
             except BadInput as stop:
@@ -191,7 +188,11 @@ def _with_later_stops(first: Unclear, source: Any, request: Request) -> Unclear:
                 options = answered
     finally:
         log.removeFilter(is_of_others)
-    return together(stops, options) if stops[1:] else first
+    if not stops[1:]:
+        return first
+    listed = "".join(f"\n{number}. {stop}" for number, stop in enumerate(stops, 1))
+    last = f"If the first choice is right each time, give `{typed(options)}`"
+    return Unclear(f"{len(stops)} things about the input need settling:{listed}\n{last}", options)
 
 
 def read(
@@ -216,5 +217,5 @@ def read(
         raise TypeError(f"read() got an unexpected keyword argument {min(keywords)!r}")
     groups, levels = (Columns(**columns), Pricing(**pricing), Layout(**layout)), level or ()
     return read_all(
-        source, request_for(*groups, decimals, timed, [levels] if isinstance(levels, str) else levels)
+        source, read_settings(*groups, decimals, timed, [levels] if isinstance(levels, str) else levels)
     )

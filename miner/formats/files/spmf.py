@@ -11,14 +11,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from miner.batch import NO_TIME, Batch
 from miner.common.amounts import to_amount, to_decimal
 from miner.common.rows import Rows
-from miner.errors import BadInput
-from miner.formats.bad_rows import BadRows
+from miner.errors import BadInput, unclear
 from miner.formats.input_file import BLOCK, InputFile
 from miner.formats.layout import Pricing
 from miner.formats.limits import MAX_ITEMS, MAX_NAME_LENGTH
-from miner.formats.questions import question
-from miner.formats.rejection import shown
-from miner.formats.request import Request
+from miner.formats.rejection import BadRows, shown
+from miner.formats.settings import ReadSettings
 from miner.formats.values import dictionary
 from miner.formats.values.dictionary import PADDING, Dictionary, HashTable, code_of
 from miner.formats.values.digits import MINUS, PLUS, POINT, ZERO, byte, read_digits, word_at
@@ -305,28 +303,26 @@ class _Reader:
         return rows, names
 
 
-def _check_fit(source: InputFile, request: Request) -> None:
-    layout, named = request.layout, request.named_columns()
+def _check_fit(source: InputFile, settings: ReadSettings) -> None:
+    layout, named = settings.layout, settings.named_columns()
     rows = [line for line in source.head.splitlines()[:100] if line.strip()[:1] not in b"#%@"]
-    if rows and not request.columns.input_format and not any(b":" in line for line in rows):
-        raise question(
-            f"{source.name} has a basket on each line, it seems", ({"input_format": "baskets"}, "")
-        )
+    if rows and not settings.columns.input_format and not any(b":" in line for line in rows):
+        raise unclear(f"{source.name} has a basket on each line, it seems", ({"input_format": "baskets"}, ""))
     if named.get("stream") or layout.skip_when or layout.cancel_when or layout.skip_line_when:
         raise BadInput(f"{source.name} is in SPMF's format, which has no fields for a stream or a condition")
-    if request.catalog.profits or request.catalog.costs:
+    if settings.catalog.profits or settings.catalog.costs:
         log.warning(
             "%s gives each utility itself, so the catalog's costs and --profits are not used", source.name
         )
     for role in named:
         log.warning(
-            "%s is in SPMF's format, so %s has no effect on it", source.name, request.option_for(role)
+            "%s is in SPMF's format, so %s has no effect on it", source.name, settings.option_for(role)
         )
 
 
-def read_spmf(source: InputFile, request: Request, bad: BadRows) -> Batch:
-    _check_fit(source, request)
-    pricing, decimals = request.pricing, request.decimals
+def read_spmf(source: InputFile, settings: ReadSettings, bad: BadRows) -> Batch:
+    _check_fit(source, settings)
+    pricing, decimals = settings.pricing, settings.decimals
     reader = _Reader(min(source.size, 2**27), _rules(pricing, decimals))
     state = reader.state
     labels: dict[str, str] = {}

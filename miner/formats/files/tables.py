@@ -14,15 +14,14 @@ import numpy as np
 from miner.batch import Batch
 from miner.common.hashes import name_hashes
 from miner.errors import BadInput
-from miner.formats.bad_rows import BadRows
 from miner.formats.infer.amounts import complete_plan
 from miner.formats.infer.columns import draft_plan
 from miner.formats.infer.header import Header, look_for
 from miner.formats.infer.sample import SAMPLE_LINES, discounted_orders
-from miner.formats.rejection import shown
-from miner.formats.request import Progress, Request
+from miner.formats.rejection import BadRows, shown
 from miner.formats.rules.kinds import FEW
 from miner.formats.rules.plan import Plan, Report
+from miner.formats.settings import Progress, ReadSettings
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.orders import TableReader
 from miner.formats.tables.selection import LineSelector
@@ -35,17 +34,17 @@ PIECE = 2**19  # rows that are read at a time
 
 
 def read_table(
-    table: Table, request: Request, bad: BadRows, report: Report, progress: Progress | None
+    table: Table, settings: ReadSettings, bad: BadRows, report: Report, progress: Progress | None
 ) -> Iterator[Batch]:
     """In one batch or, with `progress`, in pieces. The table must then be one that can be read twice."""
-    request = _with_shared_fields(request, table) if request.shares_conditions else request
-    bad.name, header = table.name, Header(table, request.named_columns())
-    request.warn_of_unused(table.name, is_table=True)
-    draft, reader = draft_plan(header, request), TableReader(table, request, bad, report)
-    selector = LineSelector(draft, request, report, table.is_parquet)
+    settings = _with_shared_fields(settings, table) if settings.shares_conditions else settings
+    bad.name, header = table.name, Header(table, settings.named_columns())
+    settings.warn_of_unused(table.name, is_table=True)
+    draft, reader = draft_plan(header, settings), TableReader(table, settings, bad, report)
+    selector = LineSelector(draft, settings, report, table.is_parquet)
     survey = progress and _surveyed(reader, draft)
     [lines] = (reader.lines(cells, draft) for cells in ([survey.sample] if survey else reader.pieces(draft)))
-    _warn_of_unused(request, lines, table.name)
+    _warn_of_unused(settings, lines, table.name)
     selector.select(lines)
     report.plan = plan = complete_plan(draft, header, lines)
     if survey and progress:
@@ -62,24 +61,24 @@ def read_table(
         log.warning("%s", note)
 
 
-def _warn_of_unused(request: Request, lines: OrderLines, name: str) -> None:
+def _warn_of_unused(settings: ReadSettings, lines: OrderLines, name: str) -> None:
     """Of the options that only some tables have a use for."""
     unused = {
-        "sheet": request.columns.sheet and not any(origin.sheet for origin in lines.cells.origins),
-        "lines": request.layout.lines and "line_id" not in lines.plan,
-        "layout": request.layout.layout in ("segment", "ga4"),  # the others have exports too
+        "sheet": settings.columns.sheet and not any(origin.sheet for origin in lines.cells.origins),
+        "lines": settings.layout.lines and "line_id" not in lines.plan,
+        "layout": settings.layout.layout in ("segment", "ga4"),  # the others have exports too
     }
-    for option in () if request.shares_conditions else filter(unused.get, unused):
+    for option in () if settings.shares_conditions else filter(unused.get, unused):
         log.warning("--%s has no effect on how %s is read", option, name)
 
 
-def _with_shared_fields(request: Request, table: Table) -> Request:
+def _with_shared_fields(settings: ReadSettings, table: Table) -> ReadSettings:
     """A field of the topic that is a column too means the same there. An `id` may well be the row's."""
-    paths = {role: path for role, path in request.layout.named().items() if look_for(table.header, path)}
-    roles = paths.keys() - request.columns.named().keys() - {"order", "stream"}
-    if roles & {"price", "utility"} and request.columns.named().keys() & {"price", "utility"}:
+    paths = {role: path for role, path in settings.layout.named().items() if look_for(table.header, path)}
+    roles = paths.keys() - settings.columns.named().keys() - {"order", "stream"}
+    if roles & {"price", "utility"} and settings.columns.named().keys() & {"price", "utility"}:
         roles -= {"price", "utility"}
-    return request.with_options({f"{role}_column": paths[role] for role in roles if paths[role]})
+    return settings.with_options({f"{role}_column": paths[role] for role in roles if paths[role]})
 
 
 class _Survey(NamedTuple):

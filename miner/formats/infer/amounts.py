@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from miner.errors import BadInput
+from miner.errors import BadInput, Keywords, advice, unclear
 from miner.formats.infer import totals
 from miner.formats.infer.guesses import is_like_quantity
 from miner.formats.infer.header import Header
 from miner.formats.infer.sample import Sample, agree
 from miner.formats.infer.totals import as_price, as_total, naming
 from miner.formats.layout import DiscountForm
-from miner.formats.questions import Keywords, advice, question
 from miner.formats.roles import FURTHER_DISCOUNT, OF_LINE, OF_ORDER, TOTALS, key, rank, says
 from miner.formats.rules.plan import DISCOUNTS, OF_LINES, OF_ORDERS, Plan, discount_form
 from miner.formats.tables.lines import OrderLines
@@ -73,10 +72,10 @@ class _Inference:
         sample, header = self.sample, self.header
         for place in plan.all("returned") if "returned" not in header.named else ():
             values = np.nan_to_num(sample.numbers[place].numbers.floats)
-            unclear = sample.good & (sample[place] == 1) & (sample.quantity > 1)
-            if key(header.names[place]) == "returned" and values.max() == 1 and unclear.any():
-                raise question(
-                    f"{sample.seen(int(unclear.argmax()), plan.place('quantity'), place)}, which could be "
+            either = sample.good & (sample[place] == 1) & (sample.quantity > 1)
+            if key(header.names[place]) == "returned" and values.max() == 1 and either.any():
+                raise unclear(
+                    f"{sample.seen(int(either.argmax()), plan.place('quantity'), place)}, which could be "
                     "one unit or the whole line",
                     (header.naming(returned=place), "if it counts units"),
                     ({"skip_line_when": [f"{header.names[place]}=1"]}, "if it marks the line"),
@@ -88,7 +87,7 @@ class _Inference:
         if "quantity" in header.chosen or "quantity" in header.named or order < 0:
             return
         self.doubts += [
-            question(
+            unclear(
                 f"{header.table.name} has no quantity by name, but {header.shown(place)} looks like one",
                 (header.naming(quantity=place), ""),
                 (header.naming(quantity=None), "if each row is one unit"),
@@ -125,9 +124,9 @@ class _Inference:
             one, other = votes.example
             same = f"and for the same item at {sample.place(one)} {sample.cells(one, quantity, price)}"
             seen = f"{sample.seen(other, quantity, price)}, {same}: it grows with the quantity"
-            self.doubts.append(question(seen, *choices))
+            self.doubts.append(unclear(seen, *choices))
         elif not (votes.first or is_stated) and several.any() and header.says(price, "^(net|gross)price$"):
-            self.doubts.append(question(sample.seen(int(several.argmax()), quantity, price), *choices))
+            self.doubts.append(unclear(sample.seen(int(several.argmax()), quantity, price), *choices))
         return plan
 
     def _without_price(self, plan: Plan) -> Plan:
@@ -147,7 +146,7 @@ class _Inference:
                 if totals.agrees_on_most_orders(rule, sample, candidates):
                     return rule
         line = int(sample.start[(sample.sizes > 1).argmax()])
-        raise question(
+        raise unclear(
             f"{header.table.name} has only whole orders' totals: at {sample.place(line)}, "
             f"{sample.cells(line, candidates[0])} for all the lines of that order",
             (count, "to count items, or name a line's own --price-column or --utility-column"),
@@ -249,7 +248,7 @@ class _Inference:
         if not form:
             seen = sample.seen(int((np.abs(sample[place]) == 1).argmax()), place)
             doubts.append(
-                question(
+                unclear(
                     f"{seen}, which could be money or the whole price",
                     ({"discount_as": "money"}, ""),
                     ({"discount_as": "share"}, ""),
@@ -273,7 +272,7 @@ class _Inference:
         if form == "money" and sample.repeats(place) >= 2 and not sample.numbers[place].is_percent.any():
             seen = sample.seen(int(sample.start[on_first.argmax()]), place)
             doubts.append(
-                question(
+                unclear(
                     f"{seen} on every line of its order, and likewise in others",
                     (header.naming(order_discount=place), "if that is the whole order's"),
                     (header.naming(discount=place), "if it is each line's"),
@@ -307,4 +306,4 @@ class _Inference:
         if plan.discount_as == "money" and np.nanmax(np.abs(sample[place])) <= 100:
             choices.insert(0, ({"discount_as": "percent"}, "if it is in percent"))
         seen = sample.seen(int(over.argmax()), plan.place("total", "price"), place)
-        return [question(f"{seen}, which is more than the line is worth", *choices)]
+        return [unclear(f"{seen}, which is more than the line is worth", *choices)]

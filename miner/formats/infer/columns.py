@@ -3,18 +3,17 @@
 import logging
 from collections.abc import Iterator
 
-from miner.errors import BadInput
+from miner.errors import BadInput, typed, unclear
 from miner.formats.infer import guesses
 from miner.formats.infer.guesses import counts_lines, follows, is_unique, runs, varies
 from miner.formats.infer.header import Header, look_for
 from miner.formats.layout import parse_condition
-from miner.formats.questions import question, typed
 from miner.formats.rejection import shown
-from miner.formats.request import Request
 from miner.formats.roles import CHARGES, OF_LINE, TOTALS, is_profit, key, rank
 from miner.formats.rules.kinds import FEW, may_say_kind
 from miner.formats.rules.plan import DAY, ROW, Plan
 from miner.formats.rules.voids import by_status, void_test
+from miner.formats.settings import ReadSettings
 from miner.formats.tables.local_numbers import is_number
 
 log = logging.getLogger("miner")
@@ -22,14 +21,16 @@ log = logging.getLogger("miner")
 _BY_UNIT = {"quantity", "price", "cost"}
 
 
-def draft_plan(header: Header, request: Request) -> Plan:
+def draft_plan(header: Header, settings: ReadSettings) -> Plan:
     """All that the top of a table settles. Columns that may yet bear on amounts are `compared`."""
-    for role, names in request.named_columns().items():
+    for role, names in settings.named_columns().items():
         if names:
             header.chosen[role] = [
-                _named_place(header, role, name, request.option_for(role)) for name in names
+                _named_place(header, role, name, settings.option_for(role)) for name in names
             ]
-    if request.layout.lines and (found := look_for(header.names, request.layout.line_id_field or "line_id")):
+    if settings.layout.lines and (
+        found := look_for(header.names, settings.layout.line_id_field or "line_id")
+    ):
         header.chosen["line_id"] = found[:1]  # so that a line on the topic can replace one of the table
     if header.offer("time"):
         header.offer("clock")
@@ -39,13 +40,13 @@ def draft_plan(header: Header, request: Request) -> Plan:
     has_lists = "item" in header.chosen and any(
         isinstance(value, tuple) for value in header.values(header.chosen["item"][0])
     )
-    if "order" not in header.chosen and (request.columns.item_separator or has_lists):
+    if "order" not in header.chosen and (settings.columns.item_separator or has_lists):
         header.chosen["order"] = [ROW]
-    if not request.pricing.gross:
+    if not settings.pricing.gross:
         _choose_voids(header)
-    compared = _choose_amounts(header, request)
-    _require(header, request, compared is not None, has_lists)
-    if not request.pricing.count or request.pricing.currency:
+    compared = _choose_amounts(header, settings)
+    _require(header, settings, compared is not None, has_lists)
+    if not settings.pricing.count or settings.pricing.currency:
         header.offer("currency")
 
     places = {role: tuple(found) for role, found in header.chosen.items()}
@@ -59,14 +60,14 @@ def draft_plan(header: Header, request: Request) -> Plan:
     if "kind" not in header.named:
         places["kind"] = tuple(at for at in header.others() if may_say_kind(*header.peek(at)[:2]))
     places |= {"compared": tuple(compared or ()), "outlet": tuple(header.filled(header.like("outlet")))}
-    places |= dict(_tested_columns(header, request))
+    places |= dict(_tested_columns(header, settings))
     return Plan(
         "column",
         tuple(header.names),
         places,
-        request.pricing,
-        request.decimals,
-        date_order=request.columns.date_order,
+        settings.pricing,
+        settings.decimals,
+        date_order=settings.columns.date_order,
     )
 
 
@@ -137,9 +138,9 @@ def _choose_voids(header: Header) -> None:
             )
 
 
-def _choose_amounts(header: Header, request: Request) -> list[int] | None:
+def _choose_amounts(header: Header, settings: ReadSettings) -> list[int] | None:
     """Choose what names alone settle. Gives other columns that may bear on amounts; None for too few."""
-    pricing, catalog, chosen = request.pricing, request.catalog, header.chosen
+    pricing, catalog, chosen = settings.pricing, settings.catalog, header.chosen
     if "utility" in chosen and (pricing.count or "price" in chosen):
         raise BadInput(
             "--utility-column is a whole line's amount, so it goes without --price-column and --count"
@@ -169,16 +170,16 @@ def _choose_amounts(header: Header, request: Request) -> list[int] | None:
     )
 
 
-def _require(header: Header, request: Request, has_amounts: bool, has_lists: bool) -> None:
-    columns = request.columns
+def _require(header: Header, settings: ReadSettings, has_amounts: bool, has_lists: bool) -> None:
+    columns = settings.columns
     missing = [f"--{role}-column" for role in ("order", "item") if role not in header.chosen]
     if missing and (shape := guesses.other_shape(header, not columns.no_header)):
         raise shape
     if columns.item_separator is None:
         guesses.check_lists(header)
-    if (columns.item_separator or has_lists) and not (request.pricing.count or request.catalog.profits):
+    if (columns.item_separator or has_lists) and not (settings.pricing.count or settings.catalog.profits):
         seen = f"{header.table.name} lists several items in one cell, so they have no amounts of their own"
-        raise question(seen, ({"count": True}, "to count them, or --profits"))
+        raise unclear(seen, ({"count": True}, "to count them, or --profits"))
     if not has_amounts:
         missing.append(
             "either --utility-column (what a whole line earns), or --price-column or --profits "
@@ -195,25 +196,25 @@ def _require(header: Header, request: Request, has_amounts: bool, has_lists: boo
             raise header.refusal(needs + ". If it has no prices, give --count" * (not has_amounts))
         otherwise = "; if it has no prices, give --count" * (is_priced and not has_amounts)
         raise header.refusal(f"{needs}. Its values suggest `{typed(options)}`{otherwise}", options)
-    if request.timed and "time" not in header.chosen:
+    if settings.timed and "time" not in header.chosen:
         times = header.naming(time=place) if (place := guesses.likely_time(header)) is not None else {}
         suggested = f". Its values suggest `{typed(times)}`" * bool(times)
         raise header.refusal(f"needs --time-column for a window of time{suggested}", times)
 
 
-def _tested_columns(header: Header, request: Request) -> Iterator[tuple[str, tuple[int, ...]]]:
+def _tested_columns(header: Header, settings: ReadSettings) -> Iterator[tuple[str, tuple[int, ...]]]:
     """The columns of conditions and levels, each under a role such as `if status` or `level aisle`."""
     for name in ("skip_when", "cancel_when", "skip_line_when"):
-        for text in getattr(request.layout, name):
+        for text in getattr(settings.layout, name):
             field, option = parse_condition(text, name).field, f"--{name.replace('_', '-')}"
-            if request.shares_conditions and not look_for(header.names, field):
+            if settings.shares_conditions and not look_for(header.names, field):
                 log.warning(
                     "%s has no column for %s %s, which is passed over", header.table.name, option, text
                 )
             else:
                 yield f"if {field}", (header.find(field, option),)
-    for name in filter(None, request.levels):
+    for name in filter(None, settings.levels):
         if found := look_for(header.names, name):
             yield f"level {name}", (found[0],)
-        elif not request.catalog.column(name):
+        elif not settings.catalog.column(name):
             raise header.refusal(f"has no column {shown(name)} (--level), and no --catalog has")

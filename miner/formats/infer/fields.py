@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from miner.errors import BadInput
-from miner.formats.layout import Layout
+from miner.errors import BadInput, Unclear, advice, unclear
+from miner.formats.layout import Layout, condition, parse_condition
 from miner.formats.messages.records import Parsed
-from miner.formats.questions import Unclear, advice, question
 from miner.formats.rejection import shown
 from miner.formats.roles import OF_ORDER, fits, says
 from miner.formats.rules import kinds
@@ -40,7 +39,7 @@ class _Fields:
         self._name, self._layout, self._plan = name, layout, plan
         tests = chain(layout.skip_when, layout.cancel_when, layout.skip_line_when)
         self._read = {key for path in plan.names for key in (path, *paths.first_keys(path))}
-        self._read |= {test.partition("=")[0].removesuffix("!").strip() for test in tests}
+        self._read |= {parse_condition(test, "").field for test in tests}
 
     def _unread(self, records: Parsed) -> list[str]:
         keys = list(dict.fromkeys(paths.flatten(records.records)))[:_MOST_FIELDS]
@@ -48,7 +47,7 @@ class _Fields:
 
     def _ask(self, role: str, key: str, what: str, **more: str) -> Iterator[Unclear]:
         if role not in self._layout.named():
-            yield question(
+            yield unclear(
                 f"{self._name} has the field {shown(key)}, which {what}, and is not read",
                 ({f"{role}_field": key, **more}, "to read it"),
                 ({f"{role}_field": getattr(self._layout, f"{role}_field")}, "to pass over it"),
@@ -72,9 +71,13 @@ class _Fields:
                 continue
             others = [text for text in texts if not (kinds.is_sale(text) or kinds.is_return(text))]
             sales = [text for text in texts if text not in others]
-            tests = [f"{key}!={sales[0]}"] if len(sales) == 1 else [f"{key}={text}" for text in others]
+            tests = (
+                [condition(key, sales[0], True)]
+                if len(sales) == 1
+                else [condition(key, text) for text in others]
+            )
             if others and sales:
-                yield question(
+                yield unclear(
                     f"In {self._name}, {shown(key)} is {', '.join(map(shown, texts))}, so not all are sales",
                     ({skip: [*getattr(self._layout, skip), *tests]}, "to count only the sales"),
                     ({"kind_column": ""}, "to count them all"),
@@ -108,7 +111,7 @@ class _Fields:
             for form, taken in () if pricing.discount_as else by_form.items():
                 is_off = np.abs(values - gross + taken) > slack
                 if (discounted & differs).any() and not _are_many(is_off, discounted):
-                    yield question(
+                    yield unclear(
                         f"In {self._name}, {shown(key)} shows that the discounts are not read rightly",
                         ({"discount_as": form}, "to agree with it"),
                         ({"discount_as": plan.discount_as or "money"}, "to pass over it"),

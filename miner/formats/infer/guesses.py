@@ -7,9 +7,8 @@ from operator import eq
 
 import numpy as np
 
-from miner.errors import BadInput
+from miner.errors import BadInput, Keywords, typed, unclear
 from miner.formats.infer.header import Header
-from miner.formats.questions import Keywords, question, typed
 from miner.formats.rejection import shown
 from miner.formats.tables.local_dates import looks_like_time
 from miner.formats.tables.local_numbers import is_number, read_local_numbers
@@ -228,7 +227,7 @@ def check_lists(header: Header) -> None:
         moving = {parts[0] for parts in lists if parts} & {part for parts in lists for part in parts[1:]}
         listing = [at for at, parts in enumerate(lists) if len(parts) > 1 and moving.intersection(parts)]
         if len(listing) >= max(2, len(lists) / 4):
-            raise question(
+            raise unclear(
                 f"{header.table.name} has one row for each order, and {column.name} is "
                 f"{shown(column.values[listing[0]])}, which lists several items with no amounts of their own",
                 ({"item_separator": separator.replace("\n", "\\n"), "count": True}, "to count them"),

@@ -6,9 +6,8 @@ from itertools import islice
 
 import numpy as np
 
-from miner.errors import BadInput
+from miner.errors import BadInput, Keywords, Unclear, unclear
 from miner.formats import roles
-from miner.formats.questions import Keywords, Unclear, question
 from miner.formats.rejection import shown
 from miner.formats.roles import key, plain, rank
 from miner.formats.tables.table import Table
@@ -129,4 +128,4 @@ class Header:
         seen = (
             f"{self.table.name} has {self.shown(one)} and {self.shown(other)}, which could each be the {role}"
         )
-        return question(seen, (self.naming(**{role: one}), ""), (self.naming(**{role: other}), ""))
+        return unclear(seen, (self.naming(**{role: one}), ""), (self.naming(**{role: other}), ""))

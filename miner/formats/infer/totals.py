@@ -8,10 +8,10 @@ from typing import get_args
 
 import numpy as np
 
+from miner.errors import Keywords, advice, unclear
 from miner.formats.infer.header import Header
 from miner.formats.infer.sample import Sample, agree
 from miner.formats.layout import DiscountForm
-from miner.formats.questions import Keywords, advice, question
 from miner.formats.rejection import shown
 from miner.formats.roles import CHARGES, key, says
 from miner.formats.rules.plan import Plan
@@ -177,7 +177,7 @@ def _with_lines(plan: Plan, sample: Sample, totals: list[int]) -> Plan:
         ]
         if "quantity" not in plan and "price" in plan and not (np.nan_to_num(sample[total]) % 1).any():
             choices.append((header.naming(quantity=total), "if it is the quantity"))
-        raise question(seen, *choices)
+        raise unclear(seen, *choices)
     return found
 
 
@@ -248,7 +248,7 @@ def _with_orders(plan: Plan, sample: Sample, totals: list[int]) -> Plan:
         )
         choices = [*lower, (header.naming(subtotal=None), "to count the lines as they are")]
         is_owed = header.says(total, "paid") and any(says(name, _OWED) for name in header.names)
-        raise question(seen, *choices[:: -1 if is_owed else 1])
+        raise unclear(seen, *choices[:: -1 if is_owed else 1])
     log.warning("%s%s", seen, "; lines that come to more are lowered to it" * ("subtotal" in plan))
     return plan
 
@@ -303,5 +303,5 @@ def _with_found_tax(plan: Plan, sample: Sample, place: int, totals: list[int]) -
     if _is_round_rate(tax, goods - tax, 1) and not _is_round_rate(tax, goods, 0.25):
         line = int((sample.good & (sample[place] > 0)).argmax())
         seen = sample.seen(line, plan.place("total", "price"), place)
-        raise question(f"{seen}. Its rate suggests that the tax is included", *choices)
+        raise unclear(f"{seen}. Its rate suggests that the tax is included", *choices)
     return plan

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+from miner.errors import typed
 from miner.formats.layout import Layout, Pricing, is_given
 from miner.formats.messages import changes
 from miner.formats.messages.records import Parsed
 from miner.formats.presets import PRESETS
-from miner.formats.questions import typed
 from miner.formats.rejection import shown
 from miner.formats.roles import ROLES, rank
 from miner.formats.values import paths

@@ -17,12 +17,12 @@ from miner.formats.messages.order_fields import OrderFields, VoidFields
 from miner.formats.messages.records import Lines, Parsed, Records
 from miner.formats.messages.sales import ByCode, MessagePricer
 from miner.formats.messages.unwrap import RETURNED
-from miner.formats.rejection import Rejection, Rejections, positions, rejecting, shown
+from miner.formats.rejection import Rejection, Rejections, overflowing, positions, rejecting, shown
 from miner.formats.rules.conditions import Conditions, is_true, judged
 from miner.formats.rules.earnings import UNKNOWN_COST, UNPRICED, Sales, emptied, paying_back, voided
 from miner.formats.rules.voids import CANCELLED, VOID_NAME
 from miner.formats.values.item_text import PLACEHOLDERS, NameTable, is_blank, is_placeholder
-from miner.formats.values.numbers import Money, overflowing
+from miner.formats.values.numbers import Money
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 
 _USUAL, _PLACEHOLDER, _VOID, _UNAVAILABLE = range(4)  # what an item's name says

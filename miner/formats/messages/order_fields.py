@@ -21,8 +21,7 @@ from miner.formats.rules.currencies import is_other
 from miner.formats.rules.plan import Plan
 from miner.formats.values.customers import HASH_FIELD, customer_hashes, sent_hashes
 from miner.formats.values.item_text import NameTable
-from miner.formats.values.times import from_wall_clock, read_times
-from miner.formats.values.versions import read_versions
+from miner.formats.values.times import from_wall_clock, read_times, read_versions
 from miner.native.arrays import BoolArray, Int64Array, UInt8Array
 
 _OPS = {"": ADD, "add": ADD, "replace": REPLACE, "cancel": CANCEL}

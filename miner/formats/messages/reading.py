@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from miner.batch import Batch
-from miner.errors import Reason
+from miner.errors import Reason, typed
 from miner.formats.layout import Layout, Pricing
 from miner.formats.limits import MAX_ITEMS, MAX_MESSAGE_BYTES
 from miner.formats.messages import changes, parsing
@@ -29,7 +29,6 @@ from miner.formats.messages.records import Parsed
 from miner.formats.messages.registered import Kind, Registry, transactions
 from miner.formats.messages.returns import Returns
 from miner.formats.messages.unwrap import ALONE, Placed, Unwrapped, Unwrapper
-from miner.formats.questions import typed
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
 from miner.formats.rules.currencies import clashes
 from miner.formats.rules.plan import OF_LINES, OF_ORDERS

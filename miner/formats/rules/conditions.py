@@ -1,12 +1,13 @@
 """Tests of fields and columns, such as those of `--skip-when`."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
-from functools import partial
+from fnmatch import translate
+from functools import lru_cache, partial
 from itertools import islice
 from types import NoneType
 from typing import Any
@@ -15,6 +16,7 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
+from miner.errors import option
 from miner.formats.layout import Condition, parse_condition
 from miner.formats.rejection import shown
 from miner.native.arrays import BoolArray
@@ -42,23 +44,29 @@ def judged(values: Sequence[Any], test: Callable[[Any], Any], dtype: type = np.b
     return np.fromiter(map(test, values), dtype, len(values))
 
 
-def _fits(text: str, pattern: str) -> bool:
-    """Only * is special in a pattern."""
-    return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
+def _literal(sign: str) -> str:
+    return f"[{sign}]" if sign in "*?[" else sign
+
+
+@lru_cache(256)
+def _pattern(text: str) -> re.Pattern[str]:
+    """Only * is special. `translate` makes a pattern that is quick however many stars it has."""
+    signs = re.findall(r"\\[\\*=!]|.", text, re.DOTALL)
+    return re.compile(translate("".join(sign if sign == "*" else _literal(sign[-1]) for sign in signs)))
 
 
 def _equals(text: str, value: object) -> bool:
     if text == "*":
         return value is not None and not (isinstance(value, str) and not value)
     if isinstance(value, str):
-        return value == text or ("*" in text and value != "" and _fits(value, text))
+        return bool(value and _pattern(text).match(value)) if "*" in text or "\\" in text else value == text
     if value is None:
         return text == "null"
     if isinstance(value, bool | np.bool_):
         return text.lower() == ("true" if value else "false")
     if isinstance(value, int | float | Decimal | np.number):
         with suppress(ValueError, ArithmeticError):
-            return _fits(str(value), text) if "*" in text else Decimal(str(value)) == Decimal(text)
+            return _equals(text, str(value)) if "*" in text else Decimal(str(value)) == Decimal(text)
     return isinstance(value, UUID) and _equals(text, str(value))
 
 
@@ -69,7 +77,7 @@ class Conditions:
     """
 
     def __init__(self, texts: Iterable[str], setting: str = "") -> None:
-        self.option = "--" + setting.replace("_", "-")
+        self.option = option(setting)
         self._groups = [
             [parse_condition(part, setting) for part in ([text] if setting else text.split(" and "))]
             for text in texts
@@ -105,9 +113,9 @@ class Conditions:
 
     def notes(self) -> Iterator[str]:
         """On each condition whose value was never seen."""
-        for (field, wanted, negated), seen in self._unmatched.items():
-            matched = "everything" if negated else "nothing"
-            start = f"{self.option} {field}{'!' * negated}={wanted} matches {matched}"
+        for condition, seen in self._unmatched.items():
+            field, wanted, negated = condition
+            start = f"{self.option} {condition} matches {'everything' if negated else 'nothing'}"
             values = sorted(
                 (value for value in seen if isinstance(value, str | int) and value != ""), key=str
             )
@@ -117,6 +125,6 @@ class Conditions:
             elif close := get_close_matches(wanted.casefold(), texts, 1, 0.8):
                 yield f"{start}; did you mean {shown(texts[close[0]])}?"
             elif wanted and any(text.startswith(wanted.casefold()) for text in texts):
-                yield f"{start}; for values that begin so, give {shlex.quote(f'{field}={wanted}*')}"
+                yield f"{start}; for values that begin so, give {shlex.quote(f'{condition}*')}"
             else:
                 yield f"{start}; {field} has {', '.join(map(shown, values[:5]))}{', ...' * (len(values) > 5)}"

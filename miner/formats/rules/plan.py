@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from miner.errors import typed
 from miner.formats.layout import DiscountForm, Pricing
-from miner.formats.questions import typed
 from miner.formats.rejection import shown
 from miner.formats.roles import ROLES, fits, says
 from miner.formats.rules.voids import void_test

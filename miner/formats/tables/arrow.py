@@ -23,8 +23,7 @@ from miner.formats.tables.table import (
     in_memory,
     recoded,
 )
-from miner.formats.values.dictionary import PADDING, Dictionary, Growing, one_to_a_row
-from miner.formats.values.distinct_texts import DistinctTexts
+from miner.formats.values.dictionary import PADDING, Dictionary, DistinctTexts, Growing, one_to_a_row
 from miner.formats.values.packed_text import page_of
 from miner.native.arrays import Int32Array
 

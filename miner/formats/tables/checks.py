@@ -6,10 +6,9 @@ import numpy as np
 
 from miner.batch import NO_TIME
 from miner.common.hashes import content_hashes, name_hashes
+from miner.errors import Keywords, advice, unclear
 from miner.formats.limits import MAX_ITEMS
-from miner.formats.questions import Keywords, advice, question
 from miner.formats.rejection import shown
-from miner.formats.request import Request
 from miner.formats.roles import fits
 from miner.formats.rules import currencies
 from miner.formats.rules.kinds import (
@@ -22,6 +21,7 @@ from miner.formats.rules.kinds import (
     says_kind,
 )
 from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
+from miner.formats.settings import ReadSettings
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.table import FILE, Column
 from miner.formats.values.dictionary import pair_codes
@@ -79,7 +79,7 @@ def check_kinds(lines: OrderLines, skips: Collection[str], is_named: bool) -> No
         choices: list[tuple[Keywords, str]] = [
             ({"skip_line_when": [*skips, *tests]}, "to count only the sales")
         ]
-        raise question(
+        raise unclear(
             f"In {lines.cells.origins[0].name}, {shown(column.name)} says what kind of row each is:{listed}\n"
             "They do not all seem to be sales",
             *choices[: len(sales)],
@@ -126,7 +126,7 @@ def check_ids(lines: OrderLines, is_named: bool) -> str:
     several = _id_of_columns(lines.plan, *(name for name, _, _ in found)), "if they stand for several orders"
     if is_named or (affected.sum() <= _RARE * (lines.sizes > 1).sum() and lines.were_together):
         return f"{seen}, and each counts as one order. {advice(several)}"
-    raise question(seen, several, (_id_of_columns(lines.plan), "if each is one order"))
+    raise unclear(seen, several, (_id_of_columns(lines.plan), "if each is one order"))
 
 
 def _currencies(lines: OrderLines, plan: Plan) -> Iterator[tuple[Column, list[str]]]:
@@ -169,7 +169,7 @@ def check_currencies(lines: OrderLines, plan: Plan, first: dict[str, MutableMapp
             ]
             if column is lines.column("currency") and not streams:
                 choices.append(({"stream_column": column.name}, "for a result in each"))
-            raise question(
+            raise unclear(
                 f"{lines.checks.place(row)}: {column.name} is {shown(column.cell(row))}, but the amounts "
                 f"above are in {earlier}, and two currencies cannot be added up",
                 *choices,
@@ -223,7 +223,7 @@ def leave_out_repeats(lines: OrderLines, is_one_table: bool, is_named: bool) -> 
             lines.checks.good[own] &= lines.checks.good[twin].any()
             lines.checks.good[twin], lines.void[twin], repeats = False, True, repeats + 1
         elif not is_one_table and _clash(lines, own, above, is_named):
-            raise question(
+            raise unclear(
                 f"{lines.checks.place(own.start)}: the order {shown(lines.id_of(own.start))} is also at "
                 f"{lines.checks.place(above.start)}, with other lines. If it was edited between the exports, "
                 "take it out of the older",
@@ -233,7 +233,7 @@ def leave_out_repeats(lines: OrderLines, is_one_table: bool, is_named: bool) -> 
     return repeats
 
 
-def check_names(lines: OrderLines, request: Request) -> None:
+def check_names(lines: OrderLines, settings: ReadSettings) -> None:
     """Each line needs its order and its item. Rows that earn nothing, as in stocktaking, are safe to skip."""
     checks, amounts = lines.checks, [lines.numbers[at] for at in lines.plan.all("price", "profit", "total")]
     for names in filter(None, [lines.ids, lines.streams, lines.line_ids, lines.items]):
@@ -245,15 +245,15 @@ def check_names(lines: OrderLines, request: Request) -> None:
     if (name := lines.id_of(longest)) in PLACEHOLDERS:
         cause = f"{lines.plan.name('order')} is {shown(name)}, which stands for no id"
         checks.reject(lines.ids.codes == lines.ids.codes[longest], lambda _: cause, sales=True)
-    if not request.layout.literal_items:
-        _check_placeholders(lines, request)
+    if not settings.layout.literal_items:
+        _check_placeholders(lines, settings)
     if lines.sizes.max() > MAX_ITEMS:
         limit = f"has more lines than the limit of {MAX_ITEMS:,}"
         too_long = lines.of_orders(lines.sizes > MAX_ITEMS)
         checks.reject(too_long, lambda row: f"the order {shown(lines.id_of(row))} {limit}", sales=True)
 
 
-def _check_placeholders(lines: OrderLines, request: Request) -> None:
+def _check_placeholders(lines: OrderLines, settings: ReadSettings) -> None:
     (names, item, _), checks, column = lines.items, lines.checks, lines.plan.name("item")
     found = list(map(names.index, sorted(PLACEHOLDERS.intersection(names))))
     if not found or not (rows := np.isin(item, found) & checks.good).any():
@@ -261,9 +261,9 @@ def _check_placeholders(lines: OrderLines, request: Request) -> None:
     row = checks.first(rows)
     seen = f"{column} is {shown(names[item[row]])}, which stands for no item"
     checks.reject(rows, lambda _: seen)
-    if not request.columns.skip_bad_rows:
-        skips = [*request.layout.skip_line_when, *(f"{column}={names[code]}" for code in found)]
-        raise question(
+    if not settings.columns.skip_bad_rows:
+        skips = [*settings.layout.skip_line_when, *(f"{column}={names[code]}" for code in found)]
+        raise unclear(
             f"{checks.place(row)}: {seen}",
             ({"skip_line_when": skips}, "to leave such lines out"),
             ({"literal_items": True}, "if that is an item's name"),

@@ -10,12 +10,12 @@ import numpy as np
 
 from miner.batch import NO_TIME
 from miner.errors import BadInput
-from miner.formats.bad_rows import BadRows
 from miner.formats.layout import parse_zone
-from miner.formats.request import Request
+from miner.formats.rejection import BadRows
 from miner.formats.roles import fits
 from miner.formats.rules.earnings import Sales, paying_back
 from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
+from miner.formats.settings import ReadSettings
 from miner.formats.tables.local_dates import Times, read_dates, with_clock
 from miner.formats.tables.local_numbers import NumberColumn, read_local_numbers
 from miner.formats.tables.names import Names, joint, read_items, read_text, with_ids_carried
@@ -75,8 +75,10 @@ def stated_once(values: Float64Array, start: Any) -> Float64Array:
 class OrderLines:
     """Order n has the lines start[n]:start[n + 1]. Orders keep the order in which they first appear."""
 
-    def __init__(self, cells: Cells, plan: Plan, request: Request, bad: BadRows, decimal_point: bool) -> None:
-        self.plan, self._request, self._decimal_point = plan, request, decimal_point
+    def __init__(
+        self, cells: Cells, plan: Plan, settings: ReadSettings, bad: BadRows, decimal_point: bool
+    ) -> None:
+        self.plan, self._settings, self._decimal_point = plan, settings, decimal_point
         self.cells = with_ids_carried(cells, plan)
         self.checks = RowChecks(self.cells, bad)
         self.ids = joint(
@@ -129,7 +131,7 @@ class OrderLines:
     @cached_property
     def items(self) -> Names:
         item = self.cells.columns[self.plan.all("item")[0]]
-        return read_items(item, self.column("label"), self._request.layout.literal_items)
+        return read_items(item, self.column("label"), self._settings.layout.literal_items)
 
     @cached_property
     def line_ids(self) -> Names | None:
@@ -143,7 +145,7 @@ class OrderLines:
     @cached_property
     def numbers(self) -> dict[int, NumberColumn]:
         columns = {place: self.cells.columns[place] for place in self.plan.all(*NUMBER_ROLES)}
-        mark, usual = self._request.columns.decimal_mark, self.plan.decimal_mark
+        mark, usual = self._settings.columns.decimal_mark, self.plan.decimal_mark
         return read_local_numbers(columns, mark, self._decimal_point, self.discount_places, usual)
 
     @property
@@ -160,7 +162,7 @@ class OrderLines:
         if not (column := self.column("time")):
             return None
         column = with_clock(column, clocks) if (clocks := self.column("clock")) else column
-        return read_dates(column, date_order, zone or parse_zone(self._request.layout.timezone), self.checks)
+        return read_dates(column, date_order, zone or parse_zone(self._settings.layout.timezone), self.checks)
 
     def _days(self) -> Column:
         """The day of each row on the wall clock. A time with an offset has the day that it shows."""

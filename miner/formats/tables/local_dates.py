@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.batch import NO_TIME
-from miner.formats.questions import question
+from miner.errors import unclear
 from miner.formats.rejection import Rejections, shown
 from miner.formats.tables.row_checks import RowChecks
 from miner.formats.tables.table import Column, Moments
-from miner.formats.values.dictionary import pair_codes
-from miner.formats.values.distinct_texts import parts_of
+from miner.formats.values.dictionary import pair_codes, parts_of
 from miner.formats.values.item_text import is_blank
 from miner.formats.values.times import EARLIEST, LATEST, from_wall_clock, read_times
 from miner.native.arrays import Int64Array
@@ -152,7 +151,7 @@ def read_dates(column: Column, order: str | None, zone: tzinfo, checks: RowCheck
             continue
         for rival in rivals:
             if rival[day] != best[day]:
-                raise question(
+                raise unclear(
                     f"{checks.place_of(column, code)}: {column.name} is {shown(column.values[code])}, "
                     "and the column does not show which part is the day",
                     *(({"date_order": choice}, "") for choice in orders),

@@ -8,14 +8,13 @@ from unicodedata import normalize
 
 import numpy as np
 
-from miner.errors import Reason
-from miner.formats.questions import question
+from miner.errors import Reason, unclear
 from miner.formats.rejection import Rejection, Rejections, shown
 from miner.formats.rules.currencies import CURRENCY, currency_sign
 from miner.formats.tables.row_checks import RowChecks
 from miner.formats.tables.table import Chosen, Column
+from miner.formats.values.dictionary import DistinctTexts
 from miner.formats.values.digits import MINUS, POINT, ZERO, byte, read_digits
-from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.item_text import is_blank
 from miner.formats.values.numbers import Numbers, read_numbers
 from miner.native.arrays import BoolArray, Float64Array, UInt8Array
@@ -167,7 +166,7 @@ class NumberColumn(NamedTuple):
                 f"{checks.place(row)}: {self.column.name} is {shown(cell)}, which could be {point} or {comma}"
             )
             marks = ("point", "comma") if "," in cell else ("comma", "point")  # money seldom has 3 decimals
-            raise question(seen, *(({"decimal_mark": mark}, "") for mark in marks))
+            raise unclear(seen, *(({"decimal_mark": mark}, "") for mark in marks))
 
 
 def _resolved(

@@ -12,8 +12,7 @@ from miner.formats.rejection import Rejection, shown
 from miner.formats.rules.plan import Plan
 from miner.formats.tables.row_checks import RowChecks
 from miner.formats.tables.table import Cells, Column, join_columns, recoded
-from miner.formats.values.dictionary import pair_codes
-from miner.formats.values.distinct_texts import DistinctTexts
+from miner.formats.values.dictionary import DistinctTexts, pair_codes
 from miner.formats.values.item_text import PLACEHOLDERS, is_placeholder, read_names
 from miner.native.arrays import BoolArray, Int32Array
 

@@ -12,11 +12,10 @@ from miner.batch import NO_TIME, Batch
 from miner.common.amounts import DECIMALS, MAX_TOTAL
 from miner.common.hashes import content_hashes, name_hashes
 from miner.common.rows import Rows, magnitude
-from miner.formats.bad_rows import BadRows
-from miner.formats.rejection import Rejections, shown
-from miner.formats.request import Request
+from miner.formats.rejection import BadRows, Rejections, shown
 from miner.formats.rules.earnings import Sales, earn
 from miner.formats.rules.plan import OF_LINES, OF_ORDERS, ROW, Plan, Report
+from miner.formats.settings import ReadSettings
 from miner.formats.tables.checks import check_currencies
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.names import Names, commonest_labels, first_codes, read_items, read_text
@@ -24,7 +23,7 @@ from miner.formats.tables.row_checks import check_text, without_filler
 from miner.formats.tables.shapes import row_ids, unlisted
 from miner.formats.tables.table import WHOLE, Cells, Column, Table
 from miner.formats.values.customers import customer_hashes
-from miner.formats.values.distinct_texts import DistinctTexts
+from miner.formats.values.dictionary import DistinctTexts
 from miner.formats.values.numbers import Numbers, profits_of
 from miner.native.arrays import BoolArray, Int64Array, starts
 
@@ -109,13 +108,13 @@ class _Pricer:
 
 
 class TableReader:
-    def __init__(self, table: Table, request: Request, bad: BadRows, report: Report) -> None:
-        self._table, self._request, self._bad, self._report = table, request, bad, report
+    def __init__(self, table: Table, settings: ReadSettings, bad: BadRows, report: Report) -> None:
+        self._table, self._settings, self._bad, self._report = table, settings, bad, report
         self._currencies: dict[str, MutableMapping[str, str]] = {}
 
     def pieces(self, plan: Plan, size: int = WHOLE) -> Iterator[Cells]:
         """The plan's columns, without the rows that are no order lines."""
-        separator, [item] = self._request.columns.item_separator, plan.all("item")
+        separator, [item] = self._settings.columns.item_separator, plan.all("item")
         keys = [place for place in plan.all("order", "item", "label") if place >= 0]
         places = [place for place in plan.all(*plan.places) if place >= 0]
         used = [at for at in plan.all(*plan.places.keys() - {"customer", "kind", "compared"}) if at >= 0]
@@ -130,7 +129,7 @@ class TableReader:
             yield unlisted(cells, item, separator or "") if separator or has_lists else cells
 
     def lines(self, cells: Cells, plan: Plan) -> OrderLines:
-        return OrderLines(cells, plan, self._request, self._bad, self._table.decimal_point)
+        return OrderLines(cells, plan, self._settings, self._bad, self._table.decimal_point)
 
     def batch(self, lines: OrderLines, plan: Plan, is_all: bool) -> Batch:
         """The orders of the selected lines. Only if that `is_all` may they settle decimals and items."""
@@ -141,7 +140,7 @@ class TableReader:
         times = self._first_times(lines) if "time" in plan else None
         check_currencies(lines, plan, self._currencies)
         pricer = _Pricer(lines, plan)
-        pricer.check("cost" in self._request.named_columns())
+        pricer.check("cost" in self._settings.named_columns())
         units = pricer.units(decimals)
         if is_all and decimals == DECIMALS and (total := magnitude(units)) > MAX_TOTAL:  # as in dong
             decimals = max(0, DECIMALS - len(str(total // MAX_TOTAL)))
@@ -172,7 +171,7 @@ class TableReader:
             are_lines=lines.line_ids is not None,
             line_ids=lines.line_ids and _names_of(lines.line_ids, firsts),
         )
-        batch = _with_levels(batch, lines, is_all and len(self._request.levels) == 1)
+        batch = _with_levels(batch, lines, is_all and len(self._settings.levels) == 1)
         rows = self._bad.add_up(batch.rows, len(batch.names), lambda row: shown(ids[row]))
         return replace(batch, rows=rows)
 
@@ -180,7 +179,7 @@ class TableReader:
         if not (times := lines.times):
             return None
         first = lines.spans(times.column.codes, times.values)[0]
-        if self._request.timed and (timeless := first == NO_TIME).any():
+        if self._settings.timed and (timeless := first == NO_TIME).any():
             cause = f"{times.column.name} is blank"
             lines.checks.reject(lines.of_orders(timeless), lambda _: cause, sales=True)
         return first

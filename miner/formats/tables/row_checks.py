@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from miner.errors import BadInput
-from miner.formats.bad_rows import BadRows
 from miner.formats.input_file import not_text
-from miner.formats.rejection import Rejections
+from miner.formats.rejection import BadRows, Rejections
 from miner.formats.tables.table import NOT_TEXT, Cells, Column, Moments
-from miner.formats.values.distinct_texts import DistinctTexts
+from miner.formats.values.dictionary import DistinctTexts
 from miner.formats.values.item_text import is_blank, is_placeholder
 from miner.native.arrays import BoolArray, Int32Array
 

@@ -7,11 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from miner.batch import NO_TIME
-from miner.errors import BadInput
+from miner.errors import BadInput, typed
 from miner.formats.layout import parse_condition
-from miner.formats.questions import typed
 from miner.formats.rejection import shown
-from miner.formats.request import Request
 from miner.formats.roles import OF_LINE, OF_ORDER, fits, key, says
 from miner.formats.rules import voids
 from miner.formats.rules.conditions import Conditions
@@ -19,6 +17,7 @@ from miner.formats.rules.earnings import Sales, emptied, voided
 from miner.formats.rules.kinds import FEW
 from miner.formats.rules.plan import NO_GOODS, VOID, Plan, Report
 from miner.formats.rules.voids import CANCELLED, REFUNDED
+from miner.formats.settings import ReadSettings
 from miner.formats.tables import checks
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.table import Column
@@ -131,33 +130,33 @@ def _partial_refund(lines: OrderLines) -> str:
 class LineSelector:
     """Serves all the pieces of one table."""
 
-    def __init__(self, plan: Plan, request: Request, report: Report, is_one_table: bool) -> None:
-        self._request, self._report, self._is_one_table = request, report, is_one_table
-        self._named = request.named_columns()
+    def __init__(self, plan: Plan, settings: ReadSettings, report: Report, is_one_table: bool) -> None:
+        self._settings, self._report, self._is_one_table = settings, report, is_one_table
+        self._named = settings.named_columns()
         self._of_orders: dict[int, bool] = {}  # for each status, settled by the whole table or its sample
         self._conditions: dict[str, Conditions] = {}
         for setting in ("skip_when", "cancel_when", "skip_line_when"):
-            texts = getattr(request.layout, setting)
+            texts = getattr(settings.layout, setting)
             usable = [text for text in texts if f"if {parse_condition(text, setting).field}" in plan]
             self._conditions |= {setting: Conditions(usable, setting)} if usable else {}
 
     def select(self, lines: OrderLines) -> None:
         if not len(lines):
             return
-        request, has_named_id = self._request, "order" in self._named
+        settings, has_named_id = self._settings, "order" in self._named
         for setting, conditions in self._conditions.items():
             met = _meeting(lines, conditions, whole_orders=setting != "skip_line_when")
             self._leave_out(lines, met, f"matching {conditions.option}")
-        if wanted := request.pricing.currency:
+        if wanted := settings.pricing.currency:
             self._leave_out(lines, checks.in_other_currencies(lines, wanted), f"not in {wanted}")
         self._read_times(lines)
         self._report.warn("ids", checks.check_ids(lines, has_named_id))
-        if not request.pricing.gross:
+        if not settings.pricing.gross:
             self._leave_out_voids(lines)
         repeats = checks.leave_out_repeats(lines, self._is_one_table, has_named_id)
         self._report.left_out["held by two files", "order"] += repeats
-        checks.check_kinds(lines, request.layout.skip_line_when, "kind" in self._named)
-        checks.check_names(lines, request)
+        checks.check_kinds(lines, settings.layout.skip_line_when, "kind" in self._named)
+        checks.check_names(lines, settings)
 
     def notes(self) -> Iterator[str]:
         """On each condition that has applied to nothing so far."""
@@ -173,7 +172,7 @@ class LineSelector:
 
     def _read_times(self, lines: OrderLines) -> None:
         """A column that nobody asked for never stops the reading."""
-        is_asked = self._request.timed or "time" in self._named
+        is_asked = self._settings.timed or "time" in self._named
         try:
             lines.times = times = lines.read_times(lines.plan.date_order)
         except BadInput as error:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miner.common.rows import drop_unused
-from miner.formats.values.distinct_texts import DistinctTexts
+from miner.formats.values.dictionary import DistinctTexts
 from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray, Int32Array
 

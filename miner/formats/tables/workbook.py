@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from miner.errors import BadInput
+from miner.errors import BadInput, unclear
 from miner.formats.input_file import InputFile
-from miner.formats.questions import question
 from miner.formats.rejection import shown
 from miner.formats.roles import plain, says
 from miner.formats.tables.sheet_survey import Failed, survey
@@ -73,7 +72,7 @@ def _chosen(tops: list[_Top], file: str) -> list[_Top]:
     if len(rivals) > len(sales):
         names = ", ".join(shown(top.sheet.name) for top in rivals)
         seen = f"{file} has such a table in each of the sheets {names}"
-        raise question(seen, ({"sheet": [top.sheet.name for top in sales]}, "or name others"))
+        raise unclear(seen, ({"sheet": [top.sheet.name for top in sales]}, "or name others"))
     if alike[1:]:
         names = ", ".join(shown(top.sheet.name) for top in alike)
         log.info("%s: the sheets %s are read as one table; --sheet picks among them", file, names)

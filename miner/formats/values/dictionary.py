@@ -1,14 +1,14 @@
 """The one hash table of the compiled readers. It numbers distinct values, so that each is read only once."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from miner.formats.limits import MAX_NAME_LENGTH
 from miner.formats.values.digits import word_at
-from miner.formats.values.distinct_texts import DistinctTexts
 from miner.formats.values.packed_text import Page, page_of
 from miner.native.arrays import Int32Array, Int64Array, UInt8Array, UInt64Array, grown
 from miner.native.jit import inner, kernel
@@ -25,6 +25,8 @@ _LOT = 2**16
 _AHEAD = 64  # cells that are looked up together
 _CACHED = 2**15  # texts in a table that still fits the cache
 _SALT = np.random.default_rng().integers(2**64, dtype=np.uint64) | u64(1)
+
+_PART = 2**18  # characters that become strings at a time
 
 
 class CellRows(NamedTuple):
@@ -316,3 +318,45 @@ def pair_codes(first: Int32Array, second: Int32Array) -> tuple[Int32Array, Int32
         pairs.encode_words(np.stack([first[lot], second[lot]], axis=1).view(np.uint64).ravel(), codes[lot])
     halves = pairs.words().view(np.int32).reshape(-1, 2)
     return codes, halves[:, 0], halves[:, 1]
+
+
+class DistinctTexts(Sequence[str]):
+    """Texts of printable ASCII, none blank, padded or too long for a name. Only amounts may be alike."""
+
+    def __init__(self, text: str, count: int) -> None:
+        self.text = text  # each of them between line ends
+        self._count = count
+
+    @cached_property
+    def _ends(self) -> Any:
+        return np.flatnonzero(np.frombuffer(self.text.encode(), np.uint8) == ord("\n")).data
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[at] for at in range(self._count)[index]]
+        at = range(self._count)[index]
+        return self.text[self._ends[at] + 1 : self._ends[at + 1]]
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(part.split("\n") for part in parts_of(self.text))
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, str) and "\n" not in value and f"\n{value}\n" in self.text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | DistinctTexts) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+def parts_of(text: str) -> Iterator[str]:
+    """A text that begins and ends with a line end, in parts of whole lines without their outer ends."""
+    at = 1
+    while at < len(text):
+        end = text.index("\n", min(at + _PART, len(text) - 1))
+        yield text[at:end]
+        at = end + 1

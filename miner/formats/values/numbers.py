@@ -18,9 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miner.common.amounts import MAX_TOTAL, Number, to_amount, to_decimal
-from miner.common.rows import Rows
 from miner.errors import Reason
-from miner.formats.limits import MAX_DIGITS, MAX_FACTOR, MAX_ITEMS
+from miner.formats.limits import MAX_DIGITS, MAX_FACTOR
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
 from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray, Float64Array, Int64Array
@@ -168,20 +167,6 @@ def sum_units(terms: Sequence[Product], max_amount: Number, decimals: int) -> tu
             Reason.OVER_MAX_AMOUNT, f"the amount is {worth / 10**decimals:.15g}, {over}"
         )
     return units, rejections
-
-
-def overflowing(rows: Rows) -> Rejections:
-    """The rows whose amounts are too large to add up in 64 bits."""
-    magnitude = np.abs(rows.utility)
-    if int(magnitude.max(initial=0)) * min(len(magnitude), MAX_ITEMS) <= MAX_TOTAL:
-        return {}
-    owner = np.repeat(np.arange(len(rows.start) - 1), np.diff(rows.start))
-    near = np.flatnonzero(np.bincount(owner, magnitude) > MAX_TOTAL / 2).tolist()
-    rejection = Rejection(
-        Reason.OVER_MAX_AMOUNT, "its amounts add up to more than 64 bits hold; lower --decimals"
-    )
-    sums = {row: sum(magnitude[rows.start[row] : rows.start[row + 1]].tolist()) for row in near}
-    return {row: rejection for row, total in sums.items() if total > MAX_TOTAL}
 
 
 def profits_of(table: Mapping[str, Decimal], names: Sequence[str], item: NDArray[np.integer]) -> Numbers:

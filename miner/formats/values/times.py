@@ -1,4 +1,4 @@
-"""Times as milliseconds since 1970."""
+"""Times as milliseconds since 1970, and versions, which are numbers or times, as integers in their order."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from miner.batch import NO_TIME
+from miner.batch import NO_TIME, NO_VERSION
 from miner.common import times as clock
+from miner.common.amounts import to_amount
 from miner.errors import Reason
 from miner.formats.rejection import Rejection, Rejections, positions, shown
 from miner.formats.values.digits import MINUS, PLUS, byte, read_digits
@@ -24,6 +25,10 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FEW = 5_000
 # The years 1 to 9999, less two days at each end, so that every zone can show every time.
 EARLIEST, LATEST = -62_135_424_000_000, 253_402_128_000_000
+
+# Below this a number keeps six decimals, so that seconds since 1970 and a time come out alike.
+_FINE, _PARTS = 10**11, 10**6
+_LARGEST = 9 * 10**18
 
 
 class Instant(int):
@@ -199,3 +204,33 @@ def read_times(
                 Reason.BAD_TIME, f"{name} is {shown(value)}, which is not a time like 2027-01-02T09:30:00Z"
             )
     return times, rejections
+
+
+def _to_version(value: object, zone: tzinfo) -> int:
+    if isinstance(value, str) and (":" in value or value.count("-") > 1):
+        value = from_iso(value)
+    if moment := to_moment(value, zone):
+        return (moment - EPOCH) // timedelta.resolution
+    number = value if type(value) is int else Decimal(str(value))
+    if not -_FINE < number < _LARGEST:
+        raise ValueError
+    return int(number * _PARTS) if number < _FINE else _FINE * _PARTS + int(number) - _FINE
+
+
+def spell_version(version: int) -> str:
+    """A number that is read as this version."""
+    return str(to_amount(version, 6) if version < _FINE * _PARTS else version - _FINE * _PARTS + _FINE)
+
+
+def read_versions(values: Sequence[object], name: str, zone: tzinfo) -> tuple[Int64Array, Rejections]:
+    """None and "" give `NO_VERSION`, and no rejection."""
+    versions, rejections = np.full(len(values), NO_VERSION), {}
+    for index, value in enumerate(values):
+        if value is None or (isinstance(value, str) and not value):
+            continue
+        with suppress(ValueError, TypeError, ArithmeticError):
+            versions[index] = _to_version(value, zone)
+            continue
+        detail = f"{name} is {shown(value)}, which is neither a number nor a time like 2027-01-02T09:30:00Z"
+        rejections[index] = Rejection(Reason.BAD_VERSION, detail)
+    return versions, rejections

@@ -43,15 +43,15 @@ def from_files(files: Sequence[str], reading: Reading, decimals: int, stream: st
 
     Lines always do, since only the worker can put them together with those that it has.
     """
-    from miner.formats.bad_rows import BadRows
     from miner.formats.files.detect import kind_of
     from miner.formats.files.jsonl import messages_as_written
-    from miner.formats.files.sources import sources
+    from miner.formats.input_file import find_files
+    from miner.formats.rejection import BadRows
 
     messages: list[tuple[bytes | None, bytes | None]] = []
     bad = BadRows("", reading.columns.skip_bad_rows)
     show_notes()
-    for source in sources(files, reading.columns.encoding):
+    for source in find_files(files, reading.columns.encoding):
         with source.open() as file:
             is_json = kind_of(file, reading.columns) == "jsonl"
             interprets = reading.interprets or (is_json and bool(reading.columns.named()))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from miner.formats.questions import typed
+from miner.errors import typed
 from miner.formats.roles import words_of
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from miner.engine.contract import ANY_SIZE, SHORT
 from miner.engine.iihum.search.loading import compiling_search, load_search
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
 from miner.formats.layout import parse_zone
-from miner.formats.values.distinct_texts import DistinctTexts
+from miner.formats.values.dictionary import DistinctTexts
 from miner.ledger.admission import name_transaction
 from miner.options import Options
 from miner.patterns import PatternSet

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from miner.errors import Reason
+from miner.errors import Reason, typed
 from miner.formats.messages import changes
 from miner.formats.messages.hints import Hints
-from miner.formats.questions import typed
 from miner.formats.values.paths import holds_records
 from miner.writers.messages import encode
 from worker.cli.jobs.dry_run import config_lines, plan_lines

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from miner.formats.columns import Columns
 from miner.formats.layout import Layout, Pricing, is_given
+from miner.formats.settings import Columns
 from miner.view import View
 from worker.cli.output.progress import progress
 from worker.cli.terminal import show_notes
@@ -42,7 +42,7 @@ class Reading:
         report: "Report | None" = None,
     ) -> "Batch":
         """With the times and the levels that these views need."""
-        from miner.formats.files.read import read_all, request_for
+        from miner.formats.files.read import read_all, read_settings
 
         timed = any(isinstance(view.window, timedelta) or view.query.period for view in views)
         levels = [view.level or "" for view in views]
@@ -50,7 +50,7 @@ class Reading:
         with progress(
             "Reading " + ", ".join(file if isinstance(file, str) else file.name for file in files[:3])
         ):
-            request = request_for(self.columns, self.pricing, self.layout, decimals, timed, levels)
+            request = read_settings(self.columns, self.pricing, self.layout, decimals, timed, levels)
             return read_all(list(files), request, report)
 
     def options(self) -> dict[str, Any]:

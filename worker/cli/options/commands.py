@@ -12,11 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
-from miner.errors import BadInput
-from miner.formats.questions import Keywords, Unclear, as_words
+from miner.errors import BadInput, Keywords, Unclear
 from worker.cli.options.config import Config, build_view, read_config
 from worker.cli.options.groups import Group
-from worker.option import Argument, Given, Option, flag, variable
+from worker.option import Argument, Given, Option, as_words, flag, variable
 from worker.text import did_you_mean, some
 
 VARIABLES = (

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from miner.common.setting import setting
 from miner.errors import BadSetting
-from miner.formats.columns import Columns
+from miner.formats.settings import Columns
 from miner.query import Query
 from worker.cli.options import Option
 
