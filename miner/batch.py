@@ -21,8 +21,11 @@ TRUNCATE, INSERT, UPDATE = 3, 4, 5
 OFFSET_BITS = 48
 ANY_STREAM = ""  # of a cancel or truncate that does not say where its order is
 
-_ARRAYS = "ops", "times", "arrivals", "contents", "versions", "positions", "replayed", "customers"
-_LISTS = "ids", "line_ids", "streams"
+_ARRAYS = (
+    *("ops", "times", "arrivals", "contents", "versions"),
+    *("positions", "replayed", "customers", "ids_are_keys"),
+)
+_LISTS = "ids", "line_ids", "streams", "currencies"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,12 +50,13 @@ class Batch:
     versions: Int64Array | None = None  # or `NO_VERSION`
     positions: Int64Array | None = None  # where it was first read: partition << OFFSET_BITS | offset
     replayed: BoolArray | None = None  # it comes out of turn, from its position and with its first arrival
-    # The ids are a table's keys, so an update can move an order to another stream, or a line anywhere.
-    ids_span_streams: bool = False
+    # Where an id is a table's key, an update can move an order to another stream, or a line anywhere.
+    ids_are_keys: BoolArray | None = None
     are_lines: bool = False  # each row is one line of the order that `ids` names
     line_ids: Sequence[str | None] | None = None
     customers: Int64Array | None = None  # the `name_hashes` of the buyers' ids; 0 where there is none
-    currencies: Mapping[str, str] | None = None  # as a file states them, by stream; under "" without streams
+    currencies: Sequence[str | None] | None = None
+    quantities: Int64Array | None = None  # of each entry, with `DECIMALS` places; read only for `produce`
 
     def __len__(self) -> int:
         return len(self.rows.start) - 1
@@ -67,10 +71,9 @@ class Batch:
         for name in _ARRAYS + _LISTS:
             if (column := getattr(self, name)) is not None:
                 columns[name] = column[picks] if name in _ARRAYS else [column[row] for row in picks.tolist()]
+        if self.quantities is not None:
+            columns["quantities"] = take_rows(self.rows._replace(utility=self.quantities), picks).utility
         return replace(self, rows=take_rows(self.rows, picks), **columns)
-
-    def currency_of_rows(self) -> list[str | None]:
-        return list(map((self.currencies or {}).get, self.streams or [""] * len(self)))
 
     def with_decimals(self, decimals: int) -> Self:
         """The same amounts in other units. Raises `BadInput` if those cannot hold them exactly."""

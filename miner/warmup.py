@@ -91,7 +91,7 @@ def compile_ledger(are_lines: bool) -> None:
     for turn in range(3):
         ids, times = [f"{turn} {number}" for number in range(size)], np.full(size, turn * DAY)
         batch = Batch(rows, ["1"], DECIMALS, ids=ids, times=times, ops=np.full(size, INSERT, np.uint8))
-        batch = replace(batch, are_lines=are_lines, line_ids=ids, ids_span_streams=True)
+        batch = replace(batch, are_lines=are_lines, line_ids=ids, ids_are_keys=np.ones(size, np.bool_))
         streams.accept(batch)
     streams.accept(replace(batch, times=times + 1))
 

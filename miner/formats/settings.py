@@ -114,6 +114,7 @@ class ReadSettings:
     timed: bool  # whether every order must have a time
     levels: Sequence[str]  # columns that will stand in for items; "" if the items are needed too
     shares_conditions: bool = False  # with a topic, whose fields need not be columns
+    for_topic: bool = False  # a worker needs the quantities, and a cancel of each order that is void
 
     def __post_init__(self) -> None:
         if self.columns.input_format in SHAPES and not self.catalog.profits:

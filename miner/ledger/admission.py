@@ -225,9 +225,10 @@ class Admitter:
             ids.get("id_low", np.zeros(size, np.int64)),
             ids.get("id_high", np.zeros(size, np.int32)),
         )
-        self._are_unique = batch.are_lines and (batch.ids_span_streams or self._options.unique_line_ids)
+        self._is_key = np.zeros(size, np.bool_) if batch.ids_are_keys is None else batch.ids_are_keys
+        self._is_unique = (self._is_key | self._options.unique_line_ids) & batch.are_lines
         if batch.are_lines:
-            by_own_id = (self._ops == CANCEL) & (messages["id_low"] != 0) & self._are_unique
+            by_own_id = (self._ops == CANCEL) & (messages["id_low"] != 0) & self._is_unique
             self._verdict[(self._order_ids[0] == 0) & ~by_own_id] = versions.NO_ORDER
 
         held = ledger.export(np.zeros(0, np.int32) if self._first else self._find_held())
@@ -248,15 +249,15 @@ class Admitter:
             found.append(ledger.find(id_low ^ ANY_SALT, id_high))
         is_loose = is_cancel & (stream == ANY)
         anywhere = is_loose & (id_low != 0)
-        if self._batch.ids_span_streams and not self._batch.are_lines:
+        if self._is_key.any() and not self._batch.are_lines:
             may_move = (self._ops == UPDATE) | ((self._ops == INSERT) & (messages["is_replayed"] != 0))
-            anywhere |= may_move & ~ledger.have_entries(own)
+            anywhere |= may_move & self._is_key & ~ledger.have_entries(own)
         pairs = self._in_every_stream(id_low[anywhere], id_high[anywhere])
         found += [_known(ledger.find(*some)) for some in pairs]
-        if self._are_unique and "id_low" in self._columns:
+        if self._is_unique.any() and "id_low" in self._columns:
             id_low, id_high = self._columns["id_low"], self._columns["id_high"]
             found.append(ledger.find_owners(id_low, id_high))
-            if not self._batch.ids_span_streams:
+            if (self._is_unique & ~self._is_key).any():
                 found.append(ledger.find_owners(id_low ^ self._salts[stream], id_high))
                 pairs = self._in_every_stream(id_low[is_loose], id_high[is_loose])
                 found += [_known(ledger.find_owners(*some)) for some in pairs]
@@ -278,16 +279,14 @@ class Admitter:
         rules = np.zeros(1, merging.RULES)
         for name in "is_everything", "time", "stream_count", "total_count":
             rules[name] = getattr(retention, name)
-        rules["ids_are_keys"] = self._batch.ids_span_streams
         rules["line_ids_are_unique"] = self._options.unique_line_ids
         rules["has_adds"], rules["has_loose"] = ledger.totals["has_adds"], ledger.has_loose_cancels
         rules["accepted"], rules["orders"] = 0 if self._first else ledger.totals["accepted"], held.size
         verdict, (owner, former) = self._verdict.copy(), np.full((2, size), NONE, np.int32)
         verdict[: self._first] = DUPLICATE
         scratch = np.zeros(2, RECORD)
-        work = Merging(
-            self._messages, *self._order_ids, verdict, owner, former, self._salts, accepted, rules, scratch
-        )
+        of_rows = self._messages, self._is_key, *self._order_ids, verdict, owner, former
+        work = Merging(*of_rows, self._salts, accepted, rules, scratch)
         orders = _draft(held.orders, held.size, size)
         before = orders.records[: held.size]
         before["expires"] = np.maximum(

@@ -37,7 +37,7 @@ from miner.ledger.versions import (
     merge,
     take_version,
 )
-from miner.native.arrays import Int32Array, Int64Array, Records, UInt8Array, record
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, record
 from miner.native.jit import inner, kernel
 
 ANY = 0  # the number of the stream that keeps the cancels which name none, until their orders come
@@ -61,6 +61,7 @@ class Draft(NamedTuple):
 
 class Merging(NamedTuple):
     messages: Records  # their ids are not salted
+    is_key: BoolArray  # the `ids_are_keys` of the rules, for each message in its turn
     order_low: Int64Array  # the id of each message's order
     order_high: Int32Array
     verdict: UInt8Array  # a message that has one at the start is passed over
@@ -221,7 +222,7 @@ def merge_orders(orders: Draft, work: Merging) -> None:
     for row in range(len(work.messages)):
         if work.verdict[row]:
             continue
-        work.scratch[0] = work.messages[row]
+        work.scratch[0], rules.ids_are_keys = work.messages[row], work.is_key[row]
         may_move = rules.ids_are_keys and (
             message.op == UPDATE or (message.op == INSERT and message.is_replayed)
         )
@@ -311,6 +312,7 @@ def merge_lines(orders: Draft, lines: Draft, work: Merging) -> None:
         if work.verdict[row]:
             continue
         message, order, number, known_orders = work.messages[row], NONE, NONE, rules.orders
+        rules.ids_are_keys = work.is_key[row]
         are_unique = rules.ids_are_keys or rules.line_ids_are_unique
         by_own_id = message.op == CANCEL and message.id_low and are_unique
         if not by_own_id:

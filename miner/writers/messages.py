@@ -101,7 +101,7 @@ def encode(batch: Batch, priced: bool = False) -> Iterator[bytes]:
     A `priced` message says so, and is read alike under any options. It also has its version and labels.
     """
     extras = [_labels(batch)] if priced and batch.labels else []
-    extras += [_members("currency", batch.currency_of_rows())] if batch.currencies else []
+    extras += [_members("currency", batch.currencies)] if batch.currencies else []
     extras += [_versions(batch.versions)] if priced and batch.versions is not None else []
     used, item = drop_unused(batch.names, batch.rows.item)
     is_line = priced and batch.are_lines

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from miner import Miner
@@ -95,8 +96,8 @@ def test_a_truncate_ends_all_streams_and_a_delete_finds_its_own():
 
 
 @pytest.mark.parametrize("size", [1, 9])
-@pytest.mark.parametrize(("ids_span_streams", "left"), [(True, {}), (False, {"tea": 2})])
-def test_an_update_moves_an_order_to_another_stream_if_its_id_is_a_tables_key(ids_span_streams, left, size):
+@pytest.mark.parametrize(("are_keys", "left"), [(True, {}), (False, {"tea": 2})])
+def test_an_update_moves_an_order_to_another_stream_if_its_id_is_a_tables_key(are_keys, left, size):
     miner = Miner()
     changes = [
         order(1, op=INSERT, stream="x"),
@@ -104,7 +105,8 @@ def test_an_update_moves_an_order_to_another_stream_if_its_id_is_a_tables_key(id
         order(3, op=UPDATE, stream="x"),
     ]
     for first in range(0, 3, size):
-        outcome = miner.add(batch(changes[first : first + size], ids_span_streams=ids_span_streams))
+        part = changes[first : first + size]
+        outcome = miner.add(batch(part, ids_are_keys=np.full(len(part), are_keys)))
         assert outcome.counted == min(size, 3)
     assert {name: totals(store) for name, store in miner.streams.items()} == {"x": {"tea": 3}, "y": left}
 

@@ -68,6 +68,11 @@ def _sales_have_ids(batch: Batch) -> bool:
     return not len(sales) or all((sales.line_ids if sales.are_lines else sales.ids) or [None])
 
 
+def _has_keys(batch: Batch) -> bool:
+    """Whether most of the ids are a table's keys."""
+    return batch.ids_are_keys is not None and bool(batch.ids_are_keys.mean() > 0.5)
+
+
 def _holding(batch: Batch, items: Iterable[str]) -> BoolArray:
     """Which rows have one of these items."""
     wanted = set(items)
@@ -219,7 +224,7 @@ class Backfill:
             "topic_from": topic_from,
             "topic_early": early,
             "topic_has_ids": _sales_have_ids(batch),
-            "line_ids_are_keys": batch.ids_span_streams if len(batch) else None,
+            "line_ids_are_keys": _has_keys(batch) if len(batch) else None,
         }
         if self._shards > 1:
             found["partitioner"] = self._partitioner(first[decoded.origin], batch)
@@ -309,7 +314,7 @@ class Backfill:
             for stream, _ in {(streams[row], ids[row] or row) for row in np.flatnonzero(waits).tolist()}
         )
         if batch.are_lines and progress.get("line_ids_are_keys") is not None:
-            batch = replace(batch, ids_span_streams=progress["line_ids_are_keys"])
+            batch = replace(batch, ids_are_keys=np.full(len(batch), progress["line_ids_are_keys"]))
         kept &= ~overlaps & ~waits
         return _Part(batch if kept.all() else batch[kept], rows, int(overlaps.sum()), waiting)
 

@@ -125,7 +125,7 @@ class Intake:
         sales = list(
             zip(
                 [""] * len(batch) if are_added_up else batch.streams or (),
-                batch.currency_of_rows(),
+                batch.currencies,
                 strict=True,
             )
         )

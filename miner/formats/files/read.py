@@ -108,8 +108,7 @@ class _Reading:
             from miner.formats.files.jsonl import read_jsonl
 
             all_count = self._settings.columns.kind_column == ""
-            batch = read_jsonl(file, self._decoder(), self.bad, self._report, all_count)
-            return replace(batch, currencies=dict(self._decoder().currencies) or None)
+            return read_jsonl(file, self._decoder(), self.bad, self._report, all_count)
         if kind != "spmf":
             raise BadInput(f"{file.name} is a table, and the files before it are not; read them apart")
         from miner.formats.files.spmf import read_spmf

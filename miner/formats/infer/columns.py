@@ -152,7 +152,7 @@ def _choose_amounts(header: Header, settings: ReadSettings) -> list[int] | None:
     has_parts = header.like("price", "cost", "discount") or header.like(*TOTALS)[1:] or catalog.costs
     if by_item or (not is_final and (has_parts or chosen.keys() & {"price", "cost", "discount"})):
         header.choose("quantity")
-    elif chosen.keys() & {"status", "kept", "returned"}:
+    elif settings.for_topic or chosen.keys() & {"status", "kept", "returned"}:
         header.offer("quantity")
     if by_item or is_final:
         return []

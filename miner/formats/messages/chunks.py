@@ -95,7 +95,7 @@ def joined(
         "decimals": decimals,
         "contents": columns["contents"] if columns["ids"] else None,
         "are_lines": layout.lines,
-        "ids_span_streams": ids_are_keys,
+        "ids_are_keys": np.full(len(rows.start) - 1, ids_are_keys),
     }
     batch = Batch(merge_repeats(rows._replace(item=item), len(used)), used, **columns)
     origin, place, currencies = np.concatenate(origins), np.concatenate(places), None

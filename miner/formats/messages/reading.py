@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
 from itertools import compress, pairwise, repeat, starmap
 from operator import itemgetter
@@ -303,6 +303,7 @@ class Reading:
         )
         self._chunks.clear()
         if currencies and not readers.pricing.count:
+            batch = replace(batch, currencies=currencies)
             streams = groups(batch, origin) if groups else batch.streams
             if others := self._other_currencies(batch, streams, currencies, usual):
                 self._reject(

@@ -95,6 +95,7 @@ class OrderLines:
             self._gather(order - order.min(), bad)
         self.sizes = np.diff(self.start)
         self.void = np.zeros(len(order), np.bool_)  # the lines that were cancelled, voided or refunded
+        self.taken_back = self.void.copy()  # those, and the lines that were emptied or meet `cancel_when`
         self.times: Times | None = None
         self.has_times = False  # that the orders can be given
 

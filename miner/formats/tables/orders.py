@@ -8,10 +8,11 @@ from itertools import compress
 
 import numpy as np
 
-from miner.batch import NO_TIME, Batch
+from miner.batch import CANCEL, NO_TIME, Batch
 from miner.common.amounts import DECIMALS, MAX_TOTAL
 from miner.common.hashes import content_hashes, name_hashes
-from miner.common.rows import Rows, magnitude
+from miner.common.rows import Rows, magnitude, merge_repeats
+from miner.formats.joining import join_batches
 from miner.formats.rejection import BadRows, Rejections, shown
 from miner.formats.rules.earnings import Sales, earn
 from miner.formats.rules.plan import OF_LINES, OF_ORDERS, ROW, Plan, Report
@@ -156,24 +157,30 @@ class TableReader:
             orders, firsts = np.repeat(orders, sizes[orders]), np.flatnonzero(checks.good)
             start = np.arange(len(orders) + 1)
         items, label, ids = lines.items, lines.column("label"), _names_of(lines.ids, firsts)
-        stated = lines.column("currency")  # a sign such as $ could be any of several
+        streams, currencies = lines.streams and _names_of(lines.streams, firsts), None
+        if (stated := lines.column("currency")) and not plan.pricing.count:  # a sign could be any of several
+            currencies = list(map(self._currencies[stated.name].get, streams or [""] * len(firsts)))
         batch = Batch(
             rows := Rows(start, items.codes[kept], units[kept]),
             items.names,
             decimals,
             ids=ids,
             times=None if times is None else times[orders],
-            streams=lines.streams and _names_of(lines.streams, firsts),
+            streams=streams,
             labels=label and commonest_labels(label, items),
             contents=pricer.contents(rows, kept, decimals),
             customers=_customers(lines, orders),
-            currencies=dict(self._currencies[stated.name]) if stated and not plan.pricing.count else None,
+            currencies=currencies,
             are_lines=lines.line_ids is not None,
             line_ids=lines.line_ids and _names_of(lines.line_ids, firsts),
         )
         batch = _with_levels(batch, lines, is_all and len(self._settings.levels) == 1)
+        if self._settings.for_topic:
+            counted = Rows(start.copy(), rows.item.copy(), _quantities(lines, plan)[kept])
+            batch = replace(batch, quantities=merge_repeats(counted, len(items.names)).utility)
         rows = self._bad.add_up(batch.rows, len(batch.names), lambda row: shown(ids[row]))
-        return replace(batch, rows=rows)
+        batch = replace(batch, rows=rows)
+        return join_batches([batch, _cancels(lines, batch)]) if self._settings.for_topic else batch
 
     def _first_times(self, lines: OrderLines) -> Int64Array | None:
         if not (times := lines.times):
@@ -192,6 +199,36 @@ class TableReader:
             are_notes = (lines.count(paying) == sizes) & (lines.count(paying & (units != 0)) > 0)
             count, self._report.credit_notes_when = _told_apart(lines, are_notes, ~are_notes & (sizes > 0))
             self._report.credit_notes += count
+
+
+def _quantities(lines: OrderLines, plan: Plan) -> Int64Array:
+    """What each line would earn under `count`."""
+    plan = plan.with_roles(**dict.fromkeys(plan.amounts.keys() - {"quantity", "kept", "returned"}))
+    plan = replace(plan, pricing=replace(plan.pricing, count=True, profits=None), decimals=DECIMALS)
+    lots = [earn(lines.sales(plan, lot, start), plan, lines.void[lot]).units for lot, start in lines.lots()]
+    return np.concatenate(lots)
+
+
+def _cancels(lines: OrderLines, sales: Batch) -> Batch:
+    """Of the orders that were taken back, or of such lines where they have ids. A worker may have them."""
+    gone = lines.taken_back.copy()
+    for names in filter(None, (lines.ids, lines.streams, lines.line_ids)):
+        gone &= names.codes >= 0
+    rows = np.flatnonzero(gone)
+    if not lines.line_ids:
+        rows = rows[~lines.whole_orders(lines.checks.good)[rows]]
+        rows = rows[np.unique(np.searchsorted(lines.start, rows, "right"), return_index=True)[1]]
+    none = sales.rows.utility[:0]
+    return Batch(
+        Rows(np.zeros(len(rows) + 1, np.int64), sales.rows.item[:0], none),
+        [],
+        sales.decimals,
+        ids=_names_of(lines.ids, rows),
+        ops=np.full(len(rows), CANCEL, np.uint8),
+        streams=lines.streams and _names_of(lines.streams, rows),
+        line_ids=lines.line_ids and _names_of(lines.line_ids, rows),
+        quantities=none,
+    )
 
 
 def _told_apart(lines: OrderLines, notes: BoolArray, sales: BoolArray) -> tuple[int, str]:

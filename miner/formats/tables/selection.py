@@ -146,6 +146,8 @@ class LineSelector:
         settings, has_named_id = self._settings, "order" in self._named
         for setting, conditions in self._conditions.items():
             met = _meeting(lines, conditions, whole_orders=setting != "skip_line_when")
+            if setting == "cancel_when":
+                lines.taken_back |= met & lines.checks.good
             self._leave_out(lines, met, f"matching {conditions.option}")
         if wanted := settings.pricing.currency:
             self._leave_out(lines, checks.in_other_currencies(lines, wanted), f"not in {wanted}")
@@ -200,6 +202,7 @@ class LineSelector:
             lines.void = gone = lines.where(are_void, "quantity", "price", "total", "profit")
         if lines.plan.all("kept", "returned"):
             gone = gone | lines.where(lambda sales, _: emptied(sales), "quantity", "kept", "returned")
+        lines.taken_back |= gone & lines.checks.good
         self._leave_out(lines, gone, VOID)
         lines.void |= (no_goods := _no_goods(lines))
         self._leave_out(lines, no_goods, NO_GOODS)
