@@ -11,14 +11,12 @@ from confluent_kafka import KafkaException
 from miner import warmup
 from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
-from worker.health.endpoints import Pages, serving
-from worker.health.monitor import Monitor
+from worker.health import Monitor, Pages, serving
 from worker.kafka import preflight
 from worker.kafka.catalog_topic import CatalogTopic, catalog_of, require_levels
 from worker.kafka.clients import Clients, is_lasting
-from worker.kafka.key_owners import KeyOwners
 from worker.kafka.leases import Leases
-from worker.kafka.partitioners import MURMUR2, partitions_of
+from worker.kafka.placement import MURMUR2, KeyOwners, partitions_of
 from worker.kafka.rounds import Rounds
 from worker.kafka.topics import Cluster
 from worker.observe.compute import ComputeLock

@@ -11,7 +11,7 @@ from miner import read, warmup
 from miner.ledger import overflow
 from miner.streams import Streams
 from miner.view import View
-from worker.kafka.partitioners import MURMUR2, partitions_of
+from worker.kafka.placement import MURMUR2, partitions_of
 from worker.state import codec, format1
 
 warmup.compile_kernels()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
-from worker.kafka.commit import Committer
+from worker.kafka.changelog import Committer
 from worker.state.basis import basis
 from worker.state.records import ShardState
 from worker.state.replica import Replica
@@ -51,7 +51,7 @@ class Writing:
     def __init__(self, settings, records):
         self.records, self.replica = records, recovered(settings, records)
         self._committer = Committer(self, settings.topics, 0, self.replica, None)
-        self._committer.commit_groundwork()
+        self._committer.commit_rewritten_log()
         state = self.replica.state or ShardState(epoch="0123abcd", basis=basis(settings, 1))
         self.replica.begin(state, {view: {} for view in self.replica.views}, [])
         self._commit()
@@ -64,7 +64,7 @@ class Writing:
 
     def _commit(self):
         self._committer.commit([], self._committer.offsets, {}, {})
-        while self.replica.has_chores:
+        while self.replica.needs_cleanup:
             self._committer.commit([], self._committer.offsets, {}, {})
 
     def commit(self, messages, *_):

@@ -10,8 +10,8 @@ from miner.catalog import Catalog
 from tests.worker.changelog import recovered
 from tests.worker.running import settings
 from worker.decoding.decoder import make_decoder
-from worker.kafka.key_owners import KeyOwners
 from worker.kafka.messages import Messages
+from worker.kafka.placement import KeyOwners
 from worker.kafka.topics import Topic
 from worker.kafka.writer import Outgoing
 from worker.observe.compute import ComputeLock

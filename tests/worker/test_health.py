@@ -38,7 +38,7 @@ def test_a_limit_on_any_enclosing_control_group_is_seen(tmp_path, line, folder, 
 
 
 def test_a_hang_inside_the_kafka_client_is_unhealthy(shop, work, monkeypatch):
-    def illness():
+    def liveness_error():
         try:
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
                 f"http://127.0.0.1:{port}/healthz"
@@ -49,13 +49,13 @@ def test_a_hang_inside_the_kafka_client_is_unhealthy(shop, work, monkeypatch):
 
     shop.create()
     worker, over = work.start(metrics_port=(port := free_port())).wait_until_leading(), Event()
-    assert not illness()
+    assert not liveness_error()
     commit = Writer.commit
     monkeypatch.setattr(Writer, "commit", lambda *given: over.wait() and commit(*given))
-    monkeypatch.setattr("worker.health.monitor._STUCK_SECONDS", 1.5 - settings().budget.max_seconds)
+    monkeypatch.setattr("worker.health._STUCK_SECONDS", 1.5 - settings().budget.max_seconds)
     shop.send([TEA])
     try:
-        worker.wait_for(lambda: "shard-0 has been stuck" in illness(), "the illness")
+        worker.wait_for(lambda: "shard-0 has been stuck" in liveness_error(), "the liveness_error")
     finally:
         over.set()
 

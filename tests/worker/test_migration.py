@@ -50,7 +50,7 @@ def store_released(shop, number):
 
 @older_formats
 def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(number, monkeypatch):
-    monkeypatch.setattr(replica, "_GROUNDWORK_BYTES", 1)
+    monkeypatch.setattr(replica, "_REWRITE_BYTES", 1)
     monkeypatch.setattr("worker.state.log._CHUNK_BYTES", 1)
     monkeypatch.setattr("worker.state.stored._DELETED_AT_ONCE", 3)
     whole = Led(upgrading(number), **GIVEN).drain()

@@ -3,7 +3,7 @@ from random import Random
 from confluent_kafka import Producer
 
 from tests.processes import PATIENCE
-from worker.kafka.partitioners import CRC32, FNV1A, MURMUR2, likeliest, partitions_of
+from worker.kafka.placement import CRC32, FNV1A, MURMUR2, likeliest, partitions_of
 
 
 def test_keys_go_where_the_kafka_client_sends_them(shop):

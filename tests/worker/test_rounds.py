@@ -10,8 +10,7 @@ import pytest
 from tests.processes import PATIENCE, wait_for
 from tests.worker.shard import FirstToAsk
 from worker.kafka.clients import Clients
-from worker.kafka.partitioners import CRC32, PARTITIONERS, partitions_of
-from worker.kafka.placement import Placement
+from worker.kafka.placement import CRC32, PARTITIONERS, Placement, partitions_of
 from worker.kafka.rounds import Rounds
 from worker.kafka.topics import Cluster, rounds_topic
 

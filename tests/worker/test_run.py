@@ -272,7 +272,7 @@ def test_it_runs_on_the_embedded_cluster(tmp_path):
 
 
 def test_a_changelog_deleted_under_the_worker_stops_it(shop, work, monkeypatch):
-    monkeypatch.setattr("worker.health.monitor._MOST_MISSES", 1)
+    monkeypatch.setattr("worker.health._MOST_MISSES", 1)
     shop.create()
     worker = work.start().wait_until_leading()
     shop.delete(shop.changelog)

@@ -13,8 +13,7 @@ from tests.worker.running import settings
 from tests.worker.shard import Led, left_by
 from worker.state.records import FORMAT, REPLAY, Progress, load
 from worker.state.replica import Replica
-from worker.state.sets import SetName
-from worker.state.table import CHANGES
+from worker.state.table import CHANGES, SetName
 
 SETTINGS = settings(window=timedelta(days=30), stream_field="store", min_utility="0.000001", gross=True)
 # The stream had a window of three days at first, which two more orders left. One was cancelled, one replaced.

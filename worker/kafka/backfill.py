@@ -23,10 +23,8 @@ from miner.native.arrays import BoolArray, Int64Array
 from worker.decoding.decoder import decode, make_decoder
 from worker.errors import Failure
 from worker.kafka.clients import Clients
-from worker.kafka.key_owners import KeyOwners
 from worker.kafka.messages import Messages
-from worker.kafka.partitioners import likeliest, partitions_of
-from worker.kafka.placement import Placement
+from worker.kafka.placement import KeyOwners, Placement, likeliest, partitions_of
 from worker.kafka.reader import sample
 from worker.kafka.topics import Cluster
 from worker.observe.logs import RateLimit
@@ -40,7 +38,7 @@ _ROWS = 50_000  # counted at once
 _LEAST_GAP = 3_600_000
 
 
-class _Part(NamedTuple):
+class _HistoryRows(NamedTuple):
     """Some rows of the files."""
 
     batch: Batch  # those that count in this shard now
@@ -153,7 +151,7 @@ class Backfill:
         }
         self._share, self._catalog_version = 0.0, -1
         self._batches = self._read()
-        self._front: _Part | None = None
+        self._front: _HistoryRows | None = None
 
     def take(self) -> Batch | None:
         """None once all is counted."""
@@ -245,7 +243,7 @@ class Backfill:
             )
         return settled
 
-    def _read(self) -> Iterator[_Part]:
+    def _read(self) -> Iterator[_HistoryRows]:
         catalog, passed = Catalog(), 0
         catalog.update(self._catalog)  # which other threads change
         if self._settings.catalog_topic and (catalog.costs or catalog.profits):
@@ -255,7 +253,7 @@ class Backfill:
         ):
             first = max(0, self.progress["rows"] - passed)
             if first >= len(batch):
-                yield _Part(batch[:0], 0, 0, Counter())  # lets the leader go on answering
+                yield _HistoryRows(batch[:0], 0, 0, Counter())  # lets the leader go on answering
             for row in range(first, len(batch), _ROWS):
                 end = min(row + _ROWS, len(batch))
                 yield self._part(batch[row:end], passed + end)
@@ -277,12 +275,12 @@ class Backfill:
         )
         return read_batches(settings.history, replace(request, shares_conditions=True), self._note)
 
-    def _note_lacking(self, catalog: Catalog) -> Iterator[_Part]:
+    def _note_lacking(self, catalog: Catalog) -> Iterator[_HistoryRows]:
         """Find the items whose orders must wait, and give them a cost with which the files can be read."""
         pricing, items = replace(self._settings.pricing, catalog=catalog), set[str]()
         for batch in self._read_with(replace(pricing, count=True)):
             items.update(batch.names)
-            yield _Part(batch[:0], 0, 0, Counter())
+            yield _HistoryRows(batch[:0], 0, 0, Counter())
         if not (lacking := items - catalog.costs.keys() - catalog.profits.keys()):
             return
         column, dearer = "cost" if catalog.costs else "profit", Catalog()
@@ -298,7 +296,7 @@ class Backfill:
     def _note(self, done: int, total: int) -> None:
         self._share = done / max(total, 1)
 
-    def _part(self, batch: Batch, rows: int) -> _Part:
+    def _part(self, batch: Batch, rows: int) -> _HistoryRows:
         """The files are read again when costs come. Each reading has its list of the items that lack one."""
         progress, kept = self.progress, np.ones(len(batch), np.bool_)
         if self._shards > 1:
@@ -316,7 +314,7 @@ class Backfill:
         if batch.are_lines and progress.get("line_ids_are_keys") is not None:
             batch = replace(batch, ids_are_keys=np.full(len(batch), progress["line_ids_are_keys"]))
         kept &= ~overlaps & ~waits
-        return _Part(batch if kept.all() else batch[kept], rows, int(overlaps.sum()), waiting)
+        return _HistoryRows(batch if kept.all() else batch[kept], rows, int(overlaps.sum()), waiting)
 
     def _may_be_in_topic(self, batch: Batch) -> BoolArray:
         """The rows that the topic may bring again, where no id would tell."""

@@ -1,12 +1,14 @@
 """Makes Kafka clients from a `Connection`, and turns their errors into plain ones without secrets."""
 
 import logging
+import os
 import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
+from importlib import import_module
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -14,7 +16,6 @@ from confluent_kafka.admin import AdminClient
 
 from miner.errors import BadInput
 from worker.errors import Failure
-from worker.kafka.logins import NO_KERBEROS, token_login
 from worker.settings import DEFAULT_BROKERS, Connection
 
 log = logging.getLogger("worker.kafka")
@@ -73,6 +74,13 @@ _REMEDIES = {
     KafkaError._RESOLVE: "the host name is not known; check --brokers",
     KafkaError._TRANSPORT: "no broker answers; check --brokers and security.protocol",
 }
+
+NO_KERBEROS = (
+    ". GSSAPI is Kerberos, and is what an unset sasl.mechanism means. The confluent-kafka wheel is built "
+    "without it: name another sasl.mechanism, or build against a librdkafka that has it with "
+    "`pip install --force-reinstall --no-binary confluent-kafka confluent-kafka`"
+)
+_MSK_HOST = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com")
 
 
 def is_denied(error: KafkaError) -> bool:
@@ -220,3 +228,26 @@ class Clients:
             yield
         except KafkaException as error:
             raise self.failure(error.args[0], doing) from None
+
+
+def token_login(config: Mapping[str, str]) -> dict[str, Any]:
+    """The client settings that `sasl.mechanism=AWS_MSK_IAM` stands for. Empty for any other mechanism."""
+    if config.get("sasl.mechanism") != "AWS_MSK_IAM":
+        return {}
+    try:
+        signer = import_module("aws_msk_iam_sasl_signer.MSKAuthTokenProvider")
+    except ImportError:
+        raise BadInput("sasl.mechanism=AWS_MSK_IAM needs an extra: pip install 'iihum[msk]'") from None
+    host = _MSK_HOST.search(config["bootstrap.servers"])
+    region = host[1] if host else os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    if not region:
+        raise BadInput("sasl.mechanism=AWS_MSK_IAM needs AWS_REGION, since --brokers does not name a region")
+
+    def token(_: str | None) -> tuple[str, float]:
+        try:
+            text, expires_at = signer.generate_auth_token(region)
+        except Exception as error:  # whatever the AWS SDK raises
+            raise BadInput(f"cannot sign in to Amazon MSK: {error}") from None
+        return text, expires_at / 1000
+
+    return {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER", "oauth_cb": token}

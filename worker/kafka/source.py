@@ -60,7 +60,7 @@ def pass_gap(settings: Settings, gap: str) -> None:
     log.warning(f"going on past a gap in the input: {gap}")
 
 
-class Source:
+class ShardInput:
     """Messages stay at the front until `advance`, so a batch that could not be counted comes again."""
 
     def __init__(

@@ -41,7 +41,7 @@ class Topic(NamedTuple):
     id: str | None  # differs for a topic that was deleted and made again; None where the cluster has no ids
 
 
-class Wanted(NamedTuple):
+class TopicSpec(NamedTuple):
     name: str
     partitions: int
     config: Mapping[str, str]
@@ -53,36 +53,36 @@ def published_topics(settings: Settings) -> list[str]:
     return [*sets, settings.rows_topic] if settings.rows_topic else sets
 
 
-def needed_topics(settings: Settings, shards: int) -> list[Wanted]:
+def needed_topics(settings: Settings, shards: int) -> list[TopicSpec]:
     """What a leader writes. The changelog comes first."""
     topics = settings.topics
     return [
         changelog_topic(topics, shards),
-        *(Wanted(name, shards, _COMPACTED) for name in published_topics(settings)),
-        Wanted(topics.rejected, 1, _KEPT),
+        *(TopicSpec(name, shards, _COMPACTED) for name in published_topics(settings)),
+        TopicSpec(topics.rejected, 1, _KEPT),
         *([keys_topic(topics)] if shards > 1 else []),
-        *([Wanted(settings.changes_topic, shards, _SIZED)] if settings.changes_topic else []),
+        *([TopicSpec(settings.changes_topic, shards, _SIZED)] if settings.changes_topic else []),
     ]
 
 
-def changelog_topic(topics: Topics, shards: int) -> Wanted:
-    return Wanted(topics.changelog, shards, _COMPACTED)
+def changelog_topic(topics: Topics, shards: int) -> TopicSpec:
+    return TopicSpec(topics.changelog, shards, _COMPACTED)
 
 
-def keys_topic(topics: Topics) -> Wanted:
-    return Wanted(topics.keys, 1, _KEPT)
+def keys_topic(topics: Topics) -> TopicSpec:
+    return TopicSpec(topics.keys, 1, _KEPT)
 
 
-def rounds_topic(topics: Topics) -> Wanted:
-    return Wanted(topics.rounds, 2, _FLEETING)
+def rounds_topic(topics: Topics) -> TopicSpec:
+    return TopicSpec(topics.rounds, 2, _FLEETING)
 
 
-def replay_topic(topics: Topics) -> Wanted:
-    return Wanted(topics.replays, 1, _KEPT)
+def replay_topic(topics: Topics) -> TopicSpec:
+    return TopicSpec(topics.replays, 1, _KEPT)
 
 
-def question_topics(settings: Settings) -> list[Wanted]:
-    return [Wanted(settings.topics.questions, 1, _BRIEF), Wanted(settings.topics.answers, 1, _BRIEF)]
+def question_topics(settings: Settings) -> list[TopicSpec]:
+    return [TopicSpec(settings.topics.questions, 1, _BRIEF), TopicSpec(settings.topics.answers, 1, _BRIEF)]
 
 
 class Cluster:
@@ -134,9 +134,9 @@ class Cluster:
         return self.offsets(name, partitions, OffsetSpec.latest(), settled)
 
     def ensure(self, name: str, partitions: int = -1, config: Mapping[str, str] | None = None) -> Topic:
-        return self.ensure_all([Wanted(name, partitions, config or {})])[0]
+        return self.ensure_all([TopicSpec(name, partitions, config or {})])[0]
 
-    def ensure_all(self, wanted: Collection[Wanted]) -> list[Topic]:
+    def ensure_all(self, wanted: Collection[TopicSpec]) -> list[Topic]:
         """The topics, created if need be. If that is refused, the `Failure` says what to create."""
         found = {topic.name: self.describe(topic.name) for topic in wanted}
         if missing := [topic for topic in wanted if not found[topic.name]]:
@@ -150,7 +150,7 @@ class Cluster:
                 found[name] = self.describe(name)
         return list(filter(None, found.values()))
 
-    def _create(self, wanted: Collection[Wanted]) -> None:
+    def _create(self, wanted: Collection[TopicSpec]) -> None:
         if self.is_embedded:  # it makes a topic when a producer asks about it
             producer = self._clients.producer()
             for topic in wanted:
@@ -207,7 +207,7 @@ class Cluster:
                 raise Failure(f"cannot {operation} the topic {name}: this user lacks the right")
 
 
-def _new_topic(topic: Wanted, replicas: int | None) -> NewTopic:
+def _new_topic(topic: TopicSpec, replicas: int | None) -> NewTopic:
     """Without `replicas`, all that can be is left to the cluster."""
     config = dict(topic.config) | ({"min.insync.replicas": "2"} if replicas == _REPLICAS else {})
     if replicas is None:
@@ -215,7 +215,7 @@ def _new_topic(topic: Wanted, replicas: int | None) -> NewTopic:
     return NewTopic(topic.name, topic.partitions, replicas or -1, config=config)
 
 
-def _command(topic: Wanted, replicas: int) -> str:
+def _command(topic: TopicSpec, replicas: int) -> str:
     partitions = f" --partitions {topic.partitions}" if topic.partitions > 0 else ""
     config = "".join(f" --config {key}={value}" for key, value in _new_topic(topic, replicas).config.items())
     return (

@@ -6,9 +6,9 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from worker.kafka.commit import Committer
+from worker.kafka.changelog import Committer
 from worker.kafka.placement import Placement
-from worker.kafka.source import Source
+from worker.kafka.source import ShardInput
 from worker.kafka.topics import Topic, needed_topics, published_topics
 from worker.kafka.writer import Writer
 from worker.observe.compute import Clock
@@ -28,7 +28,7 @@ from worker.spread.asker import Asker
 from worker.spread.coordinator import Coordinator
 from worker.state.records import ShardState
 from worker.state.replica import Replica
-from worker.state.sets import SetName
+from worker.state.table import SetName
 
 
 def new_leader(
@@ -36,7 +36,7 @@ def new_leader(
     shard: int,
     replica: Replica,
     state: ShardState,
-    source: Source,
+    source: ShardInput,
     writer: Writer,
     clock: Clock = time.monotonic,
 ) -> Leader:
@@ -44,7 +44,7 @@ def new_leader(
     committer = Committer(
         writer, settings.topics, shard, replica, source.reader.consumer.consumer_group_metadata()
     )
-    committer.commit_groundwork()
+    committer.commit_rewritten_log()
 
     gone = _gone_views(settings, state)
     wanted = needed_topics(settings, context.shards)
@@ -111,7 +111,7 @@ def new_leader(
     return leader
 
 
-def _new_intake(context: Context, shard: int, replica: Replica, source: Source) -> Intake:
+def _new_intake(context: Context, shard: int, replica: Replica, source: ShardInput) -> Intake:
     settings, owners, is_sharded = context.settings, context.key_owners, context.shards > 1
     has_catalog = bool(settings.catalog_topic or context.catalog.columns)
     return Intake(

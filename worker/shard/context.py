@@ -7,9 +7,9 @@ from threading import Event
 from miner.catalog import Catalog
 from miner.formats.messages.decoder import Decoder
 from worker.kafka.clients import Clients
-from worker.kafka.key_owners import KeyOwners
 from worker.kafka.leases import Leases
-from worker.kafka.output_owner import OutputOwner
+from worker.kafka.placement import KeyOwners
+from worker.kafka.preflight import OutputOwner
 from worker.kafka.rounds import Rounds
 from worker.kafka.topics import Cluster
 from worker.observe.compute import ComputeLock

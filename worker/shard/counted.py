@@ -11,7 +11,7 @@ import numpy as np
 from miner.errors import Reason
 from miner.formats.messages.decoder import RejectedMessage
 from worker.kafka.messages import Messages
-from worker.kafka.rejected import rejected_message
+from worker.kafka.replays import rejected_message
 from worker.kafka.writer import Outgoing
 from worker.observe.logs import RateLimit
 

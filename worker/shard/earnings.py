@@ -4,9 +4,9 @@ import logging
 
 from miner.catalog import Catalog
 from worker.kafka.catalog_topic import expect_costs
-from worker.kafka.key_owners import KeyOwners
+from worker.kafka.placement import KeyOwners
 from worker.observe.logs import RateLimit
-from worker.state.table import EARNINGS, Table
+from worker.state.table import EARNINGS, StateTable
 
 log = logging.getLogger("worker")
 
@@ -17,7 +17,7 @@ class Earnings:
     """`key_owners` lets several shards agree. With `is_reconfigured`, the catalog decides again."""
 
     def __init__(
-        self, table: Table, catalog: Catalog, key_owners: KeyOwners | None, is_reconfigured: bool
+        self, table: StateTable, catalog: Catalog, key_owners: KeyOwners | None, is_reconfigured: bool
     ) -> None:
         self._table, self._catalog, self._rate_limit = table, catalog, RateLimit()
         self._key_owners = None if is_reconfigured else key_owners

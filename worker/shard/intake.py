@@ -25,7 +25,7 @@ from worker.decoding.stream_keys import StreamKeys
 from worker.errors import Failure, RegistryDown
 from worker.kafka.messages import Messages
 from worker.kafka.placement import Placement
-from worker.kafka.rejected import without_copies
+from worker.kafka.replays import without_copies
 from worker.observe.compute import ComputeLock
 from worker.observe.logs import RateLimit
 from worker.settings import Settings

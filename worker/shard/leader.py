@@ -11,10 +11,10 @@ from confluent_kafka import KafkaException
 
 from miner.common import times
 from worker.errors import RegistryDown
+from worker.kafka.changelog import Committer
 from worker.kafka.clients import is_lasting
-from worker.kafka.commit import Committer
 from worker.kafka.messages import Messages
-from worker.kafka.source import Source
+from worker.kafka.source import ShardInput
 from worker.observe.compute import Clock, ComputeLock
 from worker.observe.logs import RateLimit
 from worker.observe.memory import Memory
@@ -44,7 +44,7 @@ _CATALOG_SHARE = 10  # counting gets this many times as long as a change of the 
 class Leader:
     settings: Settings
     replica: Replica
-    source: Source
+    source: ShardInput
     intake: Intake
     owed: Owed
     publisher: Publisher
@@ -93,7 +93,7 @@ class Leader:
         self.owed.add_behind(self._offsets)
         while not self.halt.is_set():
             self._publish(is_last=True)
-            if not (self.publisher.has_own or self.replica.has_chores):
+            if not (self.publisher.has_own or self.replica.needs_cleanup):
                 return True
         return False
 
@@ -195,7 +195,7 @@ class Leader:
         if size + self.replica.unsaved_bytes > min(_COMMIT_BYTES, self.memory.limit // _COMMIT_SHARE):
             return True
         is_old = age > _COMMIT_SECONDS and self.source.is_behind and self._has_news()
-        return is_old or age > _IDLE_COMMIT_SECONDS or self.replica.has_chores
+        return is_old or age > _IDLE_COMMIT_SECONDS or self.replica.needs_cleanup
 
     def _is_input_sound(self) -> bool:
         """Whether what was read is known to come from the recorded topic. If not, the commit must wait."""
@@ -222,7 +222,7 @@ class Leader:
         with self.compute:
             began = self.clock()
             sets = self.publisher.round(self._offsets, is_last, self.source.is_behind)
-        searched, has_news = self.clock(), self._has_news() or self.replica.has_chores
+        searched, has_news = self.clock(), self._has_news() or self.replica.needs_cleanup
         if has_news:
             self._commit(sets)
         if has_news or self.owed.streams():

@@ -4,6 +4,7 @@ import logging
 import socket
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cached_property, partial
 from threading import Event
 from typing import Literal
@@ -12,24 +13,24 @@ from confluent_kafka import KafkaError, KafkaException
 
 from miner.common import times
 from worker.kafka.backfill import Backfill, is_due
-from worker.kafka.changelog import Follower
+from worker.kafka.changelog import Follower, epoch_of, published_offsets, require_whole
 from worker.kafka.clients import is_lasting
-from worker.kafka.commit import published_offsets, require_whole
 from worker.kafka.fetcher import Bounds
 from worker.kafka.reader import Reader
-from worker.kafka.source import Source
-from worker.kafka.topics import needed_topics
+from worker.kafka.source import ShardInput, pass_gap, start_offsets
+from worker.kafka.topics import Topic, needed_topics
 from worker.kafka.writer import Outgoing, Writer
 from worker.observe.logs import RateLimit
 from worker.observe.memory import collect_garbage
 from worker.shard.assembly import new_leader
 from worker.shard.context import Context
 from worker.shard.leader import Leader
-from worker.shard.takeover import check_topics, input_partitions, next_state
-from worker.state.records import CLAIM, dump
+from worker.state.basis import basis, moved_keys
+from worker.state.records import CLAIM, Damaged, ShardState, dump, spelled
 from worker.state.replica import Replica, Stale
 
 log = logging.getLogger("worker")
+
 
 _RETRY_SECONDS = 1.0
 _TURN_SECONDS = 0.05  # of recovery; handing the lock on after each small stream slows it down
@@ -208,7 +209,7 @@ class Shard:
                 clients, cluster, settings, state, self.number, context.catalog, context.key_owners
             )
         bounds, look_up = Bounds.within(context.memory.limit, context.shards), partial(check_topics, context)
-        source = Source(
+        source = ShardInput(
             context.clients, context.cluster, settings, state, self.number, bounds, look_up, backfill
         )
         with closing(source):
@@ -245,3 +246,45 @@ class Shard:
             with Reader(context.clients, topics.group, topics.input_topic, {}) as reader:
                 published = published_offsets(reader.consumer, topics, ends)
             self.is_drained = all(published.get(partition, -1) >= end for partition, end in ends.items())
+
+
+def lost_changelog(name: str) -> Damaged:
+    return Damaged(f"{name} was deleted, or deleted and made again, under a running worker")
+
+
+def check_topics(context: Context) -> Topic:
+    """The input topic, after making sure that the changelog is still the one that the worker began with."""
+    settings, cluster = context.settings, context.cluster
+    changelog, source = (
+        cluster.describe(settings.topics.changelog),
+        cluster.describe(settings.topics.input_topic),
+    )
+    if changelog and changelog.id != context.changelog_id:
+        raise lost_changelog(settings.topics.changelog)
+    if not changelog or not source:
+        name = settings.topics.input_topic if changelog else settings.topics.changelog
+        raise KafkaException(KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART, f"the topic {name} is missing"))
+    if settings.is_sharded and source.partitions != context.shards:
+        raise moved_keys(settings, context.shards, source.partitions)
+    return source
+
+
+def input_partitions(context: Context, shard: int, source: Topic) -> list[int]:
+    return [shard] if context.settings.is_sharded else list(range(source.partitions))
+
+
+def next_state(context: Context, shard: int, stored: ShardState | None, source: Topic) -> ShardState:
+    """The state that the new leader's first commit records."""
+    settings, partitions = context.settings, input_partitions(context, shard, source)
+    if stored is None:
+        epoch = epoch_of(context.changelog_id)
+        offsets = spelled(start_offsets(context.cluster, settings, partitions))
+        stored = ShardState(epoch=epoch, basis=basis(settings, context.shards), window=None, offsets=offsets)
+    elif stored.input_id and source.id and stored.input_id != source.id:
+        pass_gap(
+            settings,
+            f"{settings.topics.input_topic} was deleted and made again, so whatever it held after the "
+            f"offsets {stored.offsets} was never read",
+        )
+        stored = replace(stored, offsets=spelled(dict.fromkeys(partitions, 0)))
+    return replace(stored, input_id=source.id)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from worker.observe.compute import Clock
 from worker.state.replica import Replica
-from worker.state.sets import SetName
+from worker.state.table import SetName
 
 
 class Owed:

@@ -18,7 +18,7 @@ from worker.shard.owed import Owed
 from worker.shard.schedule import StreamSchedule
 from worker.shard.set_writer import SetWriter
 from worker.state.replica import Replica
-from worker.state.sets import SetName
+from worker.state.table import SetName
 
 log = logging.getLogger("worker")
 

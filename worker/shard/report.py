@@ -3,7 +3,7 @@
 from worker.observe.metrics import Metrics
 from worker.shard.counted import Counted
 from worker.shard.publisher import Round
-from worker.state.figures import Figures
+from worker.state.replica import Figures
 
 
 def count_commit(metrics: Metrics, counted: Counted, sets: Round, before: Figures, after: Figures) -> None:

@@ -22,8 +22,7 @@ from worker.spread.asker import shape
 from worker.spread.messages import HOLD_SECONDS, Reply, Request
 from worker.state.records import spelled
 from worker.state.replica import Replica
-from worker.state.sets import SetName
-from worker.state.table import CURRENCY
+from worker.state.table import CURRENCY, SetName
 
 log = logging.getLogger("worker")
 

@@ -13,8 +13,7 @@ from worker.protocol.changes import changes
 from worker.protocol.rows import rows
 from worker.settings import Settings
 from worker.state.replica import Replica
-from worker.state.sets import Published, SetName
-from worker.state.table import CHANGES, ROWS
+from worker.state.table import CHANGES, ROWS, Published, SetName
 
 
 class SetWriter:

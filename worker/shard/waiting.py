@@ -14,7 +14,7 @@ from miner.ledger.update import DEFAULT_STREAM
 from miner.native.arrays import Int64Array
 from worker.decoding.headers import headers_of
 from worker.kafka.messages import Messages
-from worker.state.table import HELD, Table
+from worker.state.table import HELD, StateTable
 
 MOST_BYTES = 256 * 2**20
 _OVERHEAD = 400  # bytes that each takes in memory beside its record
@@ -25,7 +25,7 @@ _Order = tuple[str, object]  # a stream and an id
 class Waiting:
     """Oldest first."""
 
-    def __init__(self, table: Table, topic: str) -> None:
+    def __init__(self, table: StateTable, topic: str) -> None:
         self._table, self._topic = table, topic
         keys = sorted(table.keys(HELD), key=_number)
         self._sizes = {key: len(table.get(key) or b"") + _OVERHEAD for key in keys}

@@ -15,7 +15,7 @@ from worker.state import varint
 from worker.state.codec import distinct_names
 from worker.state.format2 import LEFT_OUT, MARKS, OldRows
 from worker.state.records import Damaged, ShardState, load, missing, piece_key, shown, unseal
-from worker.state.sets import Published
+from worker.state.table import Published
 
 _STREAM, _CHUNK, _MEMBERS = KINDS = b"stream/", b"chunk/", b"members/"
 

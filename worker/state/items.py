@@ -11,7 +11,7 @@ from xxhash import xxh32_intdigest
 
 from miner.ledger.levels import merge_values
 from miner.streams import Streams
-from worker.state.table import ITEMS, Table
+from worker.state.table import ITEMS, StateTable
 
 LABEL = ""  # in place of a level's name
 _OF_CATALOG = " "  # before a column's name, which never begins with a space
@@ -23,7 +23,7 @@ Columns = dict[str, dict[str, str]]  # each item's value in each column; "" wher
 class Items:
     """A leader's way to change them."""
 
-    def __init__(self, table: Table, streams: Streams) -> None:
+    def __init__(self, table: StateTable, streams: Streams) -> None:
         self._table, self._streams, self._known = table, streams, _stored(table, table.keys(ITEMS))
 
     def take(self, columns: Mapping[str, Mapping[str, str]]) -> bool:
@@ -46,7 +46,7 @@ class Items:
         return self.take({name: {**gone[name], **listed[name]} for name in listed})
 
 
-def load(table: Table, keys: Iterable[bytes], streams: Streams) -> bool:
+def load(table: StateTable, keys: Iterable[bytes], streams: Streams) -> bool:
     """Describe the items under these keys, and say if a label has changed.
 
     The catalog's label wins, and the orders' value in any other column, as when a file is read.
@@ -59,14 +59,14 @@ def load(table: Table, keys: Iterable[bytes], streams: Streams) -> bool:
     return bool(shown and streams.describe(shown.pop(LABEL, None), shown)[0])
 
 
-def ascribe_levels_to_catalog(table: Table) -> None:
+def ascribe_levels_to_catalog(table: StateTable) -> None:
     """Format 2 did not say where a value came from."""
     for key in table.keys(ITEMS):
         columns = _stored(table, [key]).items()
         table.put(key, orjson.dumps({_OF_CATALOG * (name != LABEL) + name: own for name, own in columns}))
 
 
-def _stored(table: Table, keys: Iterable[bytes]) -> Columns:
+def _stored(table: StateTable, keys: Iterable[bytes]) -> Columns:
     return _merged(orjson.loads(table.get(key) or b"{}") for key in keys)
 
 

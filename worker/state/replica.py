@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from threading import Event
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import orjson
 
@@ -15,21 +15,53 @@ from miner.common import times
 from miner.ledger.clock import Readings
 from miner.ledger.levels import level_key
 from miner.ledger.update import Outcome
+from miner.streams import Streams
 from miner.view import TOTAL, View
 from worker.settings import DEFAULT_STREAM, Settings
 from worker.state import items, recovery
-from worker.state.basis import adopt, basis, require_same_basis, rules
-from worker.state.figures import Figures
+from worker.state.basis import (
+    adopt,
+    basis,
+    describe_view,
+    merged_views,
+    require_same_basis,
+    retention,
+    rules,
+    spell_longest,
+)
 from worker.state.records import STATE, Damaged, Record, ShardState, Stale, load, spelled
-from worker.state.sets import SetName
 from worker.state.stored import Stored
-from worker.state.table import LACKING
-from worker.state.views import describe_view, merged_views, retention, spell_longest
+from worker.state.table import LACKING, SetName
 
 __all__ = ["Replica", "Stale"]
 
-_GROUNDWORK_BYTES = 32 * 2**20
+_REWRITE_BYTES = 32 * 2**20
 _MOST_OWED = 50  # streams that the state names; beyond that, all are published again
+
+
+class Figures(NamedTuple):
+    transactions: int = 0
+    items: int = 0
+    entries: int = 0
+    tracked_patterns: int = 0
+    size: int = 0
+    patterns: int = 0
+    incomplete: int = 0
+    order_changes: int = 0
+    restructures: int = 0
+    restructure_seconds: float = 0
+    refreshes: int = 0
+    full_searches: int = 0
+
+    @classmethod
+    def of(cls, streams: Streams, stored: Stored) -> Self:
+        size, work, sets = streams.size, streams.work, stored.sets
+        return cls(
+            *(size.transactions, size.items, size.entries, size.tracked_patterns),
+            *(stored.log.size, sets.patterns.total(), sets.incomplete.total()),
+            *(work.order_changes, work.restructures, work.restructure_seconds),
+            *(work.refreshes, work.full_searches),
+        )
 
 
 class Replica:
@@ -82,7 +114,7 @@ class Replica:
         return self.unsaved_bytes > 0 or self.table.has_unsaved
 
     @property
-    def has_chores(self) -> bool:
+    def needs_cleanup(self) -> bool:
         """Whether another commit would free some of the changelog."""
         return bool(self._stored.garbage or self._stored.log.garbage) or self._stored.log.trim_debt > 0
 
@@ -190,9 +222,9 @@ class Replica:
     def _measure(self) -> None:
         self.totals = Figures.of(self.streams, self._stored)
 
-    def groundwork(self) -> Iterator[list[Record]]:
+    def rewritten_log(self) -> Iterator[list[Record]]:
         """What a new leader commits first, in lots: chunks that leave the stored state true."""
-        while records := self._stored.log.save(_GROUNDWORK_BYTES):
+        while records := self._stored.log.save(_REWRITE_BYTES):
             yield records
 
     def begin(self, state: ShardState, outputs: Mapping[str, Mapping[str, Any]], topics: list[str]) -> None:

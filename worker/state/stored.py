@@ -16,8 +16,7 @@ from worker.state.records import (
     unseal,
     whole_key,
 )
-from worker.state.sets import Sets
-from worker.state.table import Table
+from worker.state.table import Sets, StateTable
 
 _DELETED_AT_ONCE = 50_000
 
@@ -26,7 +25,7 @@ class Stored:
     """Records are compacted as they come, so that only the live chunks are ever counted."""
 
     def __init__(self) -> None:
-        self.log, self.table = Log(), Table()
+        self.log, self.table = Log(), StateTable()
         self.sets = Sets(self.table)
         self.state: bytes | None = None  # the latest record
         self.is_restored = False  # whether that has been looked at

@@ -1,6 +1,10 @@
-"""The part of a shard's state that is looked up by key: everything but the log of transactions."""
+"""The part of a shard's state that is looked up by key, such as the sets that it has published."""
 
-from collections import UserDict
+from collections import Counter, UserDict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
 
 from worker.state.records import Record, joined, piece_key, split, unseal, whole_key
 
@@ -8,7 +12,7 @@ KINDS = b"set/", b"changes/", b"rows/", b"items/", b"currency/", b"held/", b"ear
 SET, CHANGES, ROWS, ITEMS, CURRENCY, HELD, EARNINGS, LACKING = KINDS
 
 
-class Table:
+class StateTable:
     """Values of any size. Its digest shows whether every record is there, and is the latest."""
 
     def __init__(self) -> None:
@@ -59,10 +63,62 @@ class Table:
 class Texts(UserDict[str, str]):
     """The values of one kind, as text by name. What is set here is stored."""
 
-    def __init__(self, table: Table, kind: bytes) -> None:
+    def __init__(self, table: StateTable, kind: bytes) -> None:
         self._table, self._kind = table, kind
         self.data = {key[len(kind) :].decode(): (table.get(key) or b"").decode() for key in table.keys(kind)}
 
     def __setitem__(self, name: str, text: str) -> None:
         self._table.put(self._kind + name.encode(), text.encode())
         self.data[name] = text
+
+
+class SetName(NamedTuple):
+    view: str
+    stream: str
+
+    def key(self, kind: bytes) -> bytes:
+        return b"%s%s/%s" % (kind, self.view.encode(), self.stream.encode())
+
+
+@dataclass(frozen=True, slots=True)
+class Published:
+    """A stream's latest set in one view. One that was withdrawn has no parts, and keeps its version."""
+
+    version: int = 0
+    partition: int | None = None
+    parts: int = 0
+    patterns: int = 0
+    complete: bool = True
+
+
+_NEVER = Published()
+
+
+class Sets:
+    def __init__(self, table: StateTable) -> None:
+        self._table = table
+        self._streams: dict[str, dict[str, Published]] = {}
+        self.patterns: Counter[str] = Counter()  # in each view's latest sets
+        self.incomplete: Counter[str] = Counter()
+
+    def __getitem__(self, name: SetName) -> Published:
+        return self._streams.get(name.view, {}).get(name.stream, _NEVER)
+
+    def __setitem__(self, name: SetName, published: Published) -> None:
+        self._table.put(name.key(SET), orjson.dumps(published))
+        self._enter(name, published)
+
+    def standing(self, view: str) -> list[str]:
+        """The streams that have a set in the view's topic."""
+        return [stream for stream, published in self._streams.get(view, {}).items() if published.parts]
+
+    def load(self, key: bytes) -> None:
+        """Take in a value of the table that has changed."""
+        name, value = SetName(*key.removeprefix(SET).decode().split("/", 1)), self._table.get(key)
+        self._enter(name, _NEVER if value is None else Published(**orjson.loads(value)))
+
+    def _enter(self, name: SetName, new: Published) -> None:
+        old = self[name]
+        self.patterns[name.view] += new.patterns - old.patterns
+        self.incomplete[name.view] += old.complete - new.complete
+        self._streams.setdefault(name.view, {})[name.stream] = new

@@ -1,23 +1,28 @@
-"""Looks at the brokers and the shards, for the gauges and the health checks."""
+"""The health checks and the gauges, and the port that serves them."""
 
 import logging
+import socket
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from heapq import nlargest
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from math import inf
+from threading import Thread
 
 from confluent_kafka import KafkaException
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from miner.patterns import Pattern
-from worker.observe.metrics import PAUSES, ROLES
+from worker.errors import Failure
+from worker.observe.metrics import PAUSES, ROLES, Metrics
 from worker.shard.context import Context
 from worker.shard.leader import Leader
-from worker.shard.lifecycle import Shard
-from worker.shard.takeover import lost_changelog
+from worker.shard.lifecycle import Shard, lost_changelog
 
 log = logging.getLogger("worker")
+
 
 _PROBE_SECONDS = 1.0
 _MOST_MISSES = 5
@@ -33,7 +38,7 @@ class Monitor:
         self._shown: dict[tuple[str, ...], float] = {}
         self._bind_gauges()
 
-    def illness(self) -> str | None:
+    def liveness_error(self) -> str | None:
         """Why a restart would help."""
         compute, most = self._context.compute, self._context.settings.budget.max_seconds + _STUCK_SECONDS
         if (seconds := compute.held_seconds) > most:
@@ -44,7 +49,7 @@ class Monitor:
             return f"{thread} has been stuck for {seconds:.0f} s, though Kafka answers"
         return None
 
-    def unreadiness(self) -> str | None:
+    def readiness_error(self) -> str | None:
         leases = self._context.leases
         if not self._is_reachable:
             return "no broker answers"
@@ -162,7 +167,7 @@ class Monitor:
         shown = {
             _labels(view, stream, pattern): float(pattern.utility)
             for view, entries in best.items()
-            for stream, pattern in nlargest(most, entries, key=lambda entry: _merit(entry[1]))
+            for stream, pattern in nlargest(most, entries, key=lambda entry: _rank_key(entry[1]))
         }
         for labels in self._shown.keys() - shown.keys():
             gauge.remove(*labels)
@@ -171,7 +176,7 @@ class Monitor:
         self._shown = shown
 
 
-def _merit(pattern: Pattern) -> tuple[bool, float]:
+def _rank_key(pattern: Pattern) -> tuple[bool, float]:
     """What its ranking goes by, so that the best of several streams can be told."""
     if pattern.clear and pattern.surplus is not None:
         return True, float(pattern.surplus)
@@ -181,3 +186,59 @@ def _merit(pattern: Pattern) -> tuple[bool, float]:
 def _labels(view: str, stream: str, pattern: Pattern) -> tuple[str, ...]:
     texts = view, stream, " + ".join(pattern.items), " + ".join(pattern.labels or pattern.items)
     return tuple(text[:_LONGEST_LABEL] for text in texts)
+
+
+class Pages:
+    """They are up before the worker is, so that a slow start is not taken for a dead one."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self.monitor: Monitor | None = None
+        self._metrics = metrics
+
+    def get(self, path: str) -> tuple[int, bytes]:
+        if path == "/metrics":
+            return 200, generate_latest(self._metrics.registry)
+        if path == "/healthz":
+            trouble = self.monitor.liveness_error() if self.monitor else None
+        elif path == "/readyz":
+            trouble = self.monitor.readiness_error() if self.monitor else "starting"
+        else:
+            return 404, b"the pages are /metrics, /healthz and /readyz\n"
+        return 503 if trouble else 200, f"{trouble or 'ok'}\n".encode()
+
+
+@contextmanager
+def serving(pages: Pages, host: str, port: int) -> Iterator[None]:
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            status, body = pages.get(self.path.partition("?")[0])
+            self.send_response(status)
+            self.send_header("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+        def handle_error(self, *_: object) -> None:
+            log.debug("a request failed", exc_info=True)  # as when a probe hangs up early
+
+    try:
+        server = Server((host, port), Handler)
+    except OSError as error:
+        raise Failure(
+            f"cannot serve metrics on {host}:{port}: {error.strerror}; change --metrics-port"
+        ) from None
+    with server:
+        Thread(target=server.serve_forever, args=(0.1,), name="endpoints", daemon=True).start()
+        log.info(f"metrics are at http://{host}:{server.server_port}/metrics")
+        try:
+            yield
+        finally:
+            server.shutdown()
