@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -15,8 +16,8 @@ from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
 from miner.patterns import PatternSet
 from miner.query import Query
+from miner.writers.lines import Form, render
 from miner.writers.messages import encode
-from miner.writers.patterns import Form, render
 
 Line = tuple[str, int, float]  # item, quantity, price
 
@@ -112,11 +113,14 @@ def patterns(count: int, size: int = 14) -> PatternSet:
     utility = parts.reshape(count, size).sum(axis=1)
     sets = Itemsets(np.arange(count + 1) * size, item, utility, random.integers(1, 3_000, count))
     support = np.full(len(names), 3_000)
-    return PatternSet(sets, names, support, 6, Query(), Decimal(1), None, 3_200, Decimal(10**7), None, parts)
+    orders: dict[str, Any] = {"transactions": 3_200, "total_utility": Decimal(10**7), "window": None}
+    query = Query(min_utility=1)
+    return PatternSet(sets, names, support, Decimal(1), parts, decimals=6, query=query, reason=None, **orders)
 
 
 def time_output(form: Form, count: int, explain: bool = False) -> dict[str, float]:
     """Milliseconds to render patterns of 14 items, and the megabytes that they make."""
     result, sizes = patterns(count), []
-    (seconds,) = _best_seconds(lambda: sizes.append(sum(map(len, render(result, form, explain)))), rounds=4)
+    result = result if explain else replace(result, parts=None)
+    (seconds,) = _best_seconds(lambda: sizes.append(sum(map(len, render(result, form)))), rounds=4)
     return {"ms": seconds * 1e3, "megabytes": sizes[0] / 1e6}

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.cases import Case, load
 from benchmarks.peers import read_patterns, run_peer, write_spmf
 from miner import Miner, Query, read
-from miner.writers.patterns import render
+from miner.writers.lines import render
 
 PEERS = ["EFIM", "D2HUP", "HMiner", "rusket"]
 PEER_SECONDS = 20

@@ -1,11 +1,10 @@
-"""The answer to a query."""
+"""The answer to a query, and the columns that each ranking gives it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, make_dataclass, replace
 from decimal import Decimal
-from html import escape
 from math import isnan
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,29 +12,69 @@ from miner.common.amounts import to_amount
 from miner.common.itemsets import Itemsets
 from miner.native.arrays import BoolArray, Float64Array, Int64Array, UInt8Array, starts
 from miner.query import Query
-from miner.window import Span
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from miner.result import Column, Lists, Result, Table, Use, Words, column
 
 ABRIDGED = 1_000  # patterns
 
-# Why a pattern is not clear: the first of these tests that it fails. A clear one has None.
-FAILED_TESTS = None, "size", "support", "chance", "customers", "top_customer", "parts"
+_FAILURES = {
+    "size": "it is a single item",
+    "support": "fewer than 10 orders hold it, which is too few to rule out chance",
+    "chance": "it is not in enough orders beyond those that chance would give",
+    "customers": "fewer than {min_customers:,} customers bought it",
+    "top_customer": "one customer gave over half of its gains",
+    "parts": "it holds no clear bundle of one item fewer",
+}
+FAILED_TESTS = None, *_FAILURES  # a pattern has the first of these tests that it fails; a clear one has None
 UNKNOWN_CUSTOMERS = -1  # shards may not count them all, and then `top_customer_share` is NaN
 
-_MEASURES = (
-    "previous_utility",
-    "previous_support",
-    "expected",
-    "surplus",
-    "clear",
-    "customers",
-    "top_customer_share",
-    "failed_test",
+
+class _Columns(NamedTuple):
+    measures: tuple[str, ...]  # what programs get after the items, utility and support
+    shown: tuple[str, ...]  # what people see, beginning with the figure that the list goes by
+
+
+_TESTS = "clear", "customers", "top_customer_share", "failed_test"
+_BY_UTILITY = _Columns((), ("utility", "support", "lift"))
+_BY_CHANGE = _Columns(
+    ("previous_utility", "previous_support", "expected", *_TESTS),
+    ("change", "previous_utility", "utility", "previous_support", "support", "customers"),
 )
-_AMOUNTS = "utility", "surplus", "previous_utility"
-_PRINTED, _IN_A_NOTEBOOK, _ITEMS_SHOWN = 5, 20, 8
+_COLUMNS: dict[str | None, _Columns] = {
+    "utility": _BY_UTILITY,
+    "loss": _BY_UTILITY,
+    "surplus": _Columns(
+        ("expected", "surplus", *_TESTS), ("surplus", "utility", "support", "expected", "customers")
+    ),
+    "rise": _BY_CHANGE,
+    "fall": _BY_CHANGE,
+}
+_MEASURES = "previous_utility", "previous_support", "expected", "surplus", *_TESTS
+_AMOUNTS = "surplus", "previous_utility"
+_WIDEST = 10  # items that get a column each
+
+
+def column_names(query: Query, use: Use, has_labels: bool, is_explained: bool) -> list[str]:
+    """The columns of this query's result."""
+    measures, shown = _COLUMNS[query.rank]
+    labels, parts = ["labels"] * has_labels, ["parts"] * is_explained
+    if use == "frame":
+        return ["items", *labels, "utility", "support", "lift", *measures, *parts]
+    figures = ["utility", "support", *["lift"] * is_explained, *parts, *measures]
+    if use == "json":
+        return ["items", *labels, *figures]
+    places = range(1, query.max_size + 1) if query.max_size and query.max_size <= _WIDEST else ()
+    each = [f"{name}_{place}" for name in ["item", *["label"] * has_labels] for place in places]
+    if use == "csv":
+        return ["items", *figures, "bundle", *each]
+    return list(dict.fromkeys(["bundle", *shown, *figures, *each, "items"]))
+
+
+def explain_failure(failed_test: str, query: Query) -> str:
+    """A sentence that is true of every pattern which fails this test under this query."""
+    text = _FAILURES[failed_test].format(min_customers=query.least_customers)
+    if query.rank == "fall" and failed_test != "size":
+        text = f"in the earlier window, {text}".replace("orders hold", "orders held")
+    return f"{text[0].upper()}{text[1:]}."
 
 
 class _Counts(NamedTuple):
@@ -59,7 +98,7 @@ class Pattern(_Counts):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PatternSet:
+class PatternSet(Result):
     """The patterns that a query asks for, best first. If a budget ran out, the first of them, and a `reason`.
 
     Ranked by utility, they are the first `top_k`, or all, of those that earn at least `min_utility`.
@@ -68,13 +107,7 @@ class PatternSet:
     itemsets: Itemsets  # utilities in units; items index `names` and ascend within a pattern
     names: Sequence[str]  # ascending, and may include items that are in no pattern
     item_support: Int64Array  # for each name, the transactions that hold it
-    decimals: int
-    query: Query
     min_utility: Decimal
-    reason: str | None
-    transactions: int
-    total_utility: Decimal
-    window: Span | None
     parts: Int64Array | None = None  # with `explain`: the utility of each entry of `itemsets.item`
     lifts: Float64Array | None = None  # as a message states them, or NaN; it has no `item_support`
     expected: Float64Array | None = None  # this and the next four: under `surplus`, `rise` and `fall`
@@ -85,23 +118,11 @@ class PatternSet:
     surplus: Int64Array | None = None  # under `surplus`
     previous_utility: Int64Array | None = None  # this and the next: under `rise` and `fall`
     previous_support: Int64Array | None = None
-    labels: Mapping[str, str] = field(default_factory=dict)  # by item; may include others than `names`
-    waiting: int = 0  # accepted orders that do not count yet, for their time or for the catalog
-    missing: str | None = None  # the part of the `reason` that is about orders which are not there
-
-    @property
-    def complete(self) -> bool:
-        return self.reason is None
-
-    @property
-    def is_cut_short(self) -> bool:
-        """Whether it may lack patterns of the orders that it is about."""
-        return self.reason != self.missing
 
     @property
     def measures(self) -> dict[str, Any]:
         """The columns that the ranking adds, by name."""
-        return {name: column for name in _MEASURES if (column := getattr(self, name)) is not None}
+        return {name: values for name in _MEASURES if (values := getattr(self, name)) is not None}
 
     def __len__(self) -> int:
         return len(self.itemsets.utility)
@@ -120,13 +141,10 @@ class PatternSet:
         pattern = Pattern(items, to_amount(int(utility[index]), self.decimals), int(support[index]))
         if self.labels:
             pattern.labels = tuple(map(self.labels.get, items, items))
-        for name, column in self.measures.items() if self.query.rank != "utility" else ():
-            value = _plain(name, column[index].item())
+        for name, values in self.measures.items() if self.query.rank != "utility" else ():
+            value = _plain(name, values[index].item())
             setattr(pattern, name, to_amount(value, self.decimals) if name in _AMOUNTS else value)
         return pattern
-
-    def labelled(self, labels: Mapping[str, str]) -> Self:
-        return replace(self, labels=labels)
 
     def take(self, chosen: Int64Array) -> Self:
         """The same result, with only the chosen patterns."""
@@ -139,7 +157,7 @@ class PatternSet:
             itemsets=Itemsets(begin, item[entries], utility[chosen], support[chosen]),
             parts=None if self.parts is None else self.parts[entries],
             lifts=None if self.lifts is None else self.lifts[chosen],
-            **{name: column[chosen] for name, column in self.measures.items()},
+            **{name: values[chosen] for name, values in self.measures.items()},
         )
 
     def head(self, count: int, reason: str) -> Self:
@@ -170,79 +188,63 @@ class PatternSet:
         lift = np.exp(np.minimum(np.log(np.maximum(support, 1) / transactions) - chance, 690))
         return np.where(support > 0, lift, 0.0)
 
-    def to_arrow(self, *, floats: bool = False) -> "pa.Table":
-        """A table of items, utility, support and lift, and of labels, measures and parts where there are any.
+    def tables(self, use: Use) -> dict[str, Table]:
+        return {"patterns": self.table(use)}
 
-        Amounts are exact decimals or, with `floats`, plain floats, which pandas can sort and plot.
-        """
-        import pyarrow as pa
+    def table(self, use: Use, with_lift: bool = False) -> Table:
+        """A CSV has all its ranking's columns. The others leave out those that a message did not state."""
+        is_explained = self.parts is not None
+        names = column_names(self.query, use, bool(self.labels), is_explained)
+        if with_lift and "lift" not in names:
+            names.insert(names.index("support") + 1, "lift")
+        columns = [own for own in map(self._column, names) if use == "csv" or not own.is_absent]
+        if use == "frame":
+            shown = ["labels" if self.labels else "items", "utility", "support", *self.measures]
+            return Table(columns, len(self), [name for name in shown if name != "top_customer_share"])
+        shown = [*_COLUMNS[self.query.rank].shown, *["lift"] * (is_explained and not self.query.compares)]
+        present = {own.name for own in columns}
+        return Table(columns, len(self), [name for name in dict.fromkeys(shown) if name in present])
 
-        def amounts(units: Int64Array) -> "pa.Array":
-            if floats:
-                return pa.array(units / 10**self.decimals)
-            wide = pa.py_buffer(np.column_stack([units, units >> 63]))
-            return pa.Array.from_buffers(pa.decimal128(19, self.decimals), len(units), [None, wide])
+    def _column(self, name: str) -> Column:
+        kind, _, place = name.rpartition("_")
+        if place.isdecimal():
+            labels = self.labels if kind == "label" else {}
+            lists = Lists(*self.itemsets[:2], self.names, labels, int(place) - 1)
+            return Column(name, "nth", lists, f"{kind.capitalize()} {place}")
+        own = column(name, self._values(name), self.decimals)
+        if name == "utility" and self.query.compares:
+            return own._replace(heading="Now")
+        if name == "customers" and self.query.rank == "fall":
+            return own._replace(heading="Customers before")
+        return own
 
-        def texts(names: Sequence[str]) -> "pa.Array":
-            return pa.LargeListArray.from_arrays(start, pa.array(names, pa.string()).take(item))
+    def _values(self, name: str) -> Any:
+        start, item, utility, _ = self.itemsets
+        match name:
+            case "items":
+                return Lists(start, item, self.names)
+            case "labels" | "bundle":
+                return Lists(start, item, self.names, self.labels)
+            case "utility" | "support":
+                return getattr(self.itemsets, name)
+            case "lift":
+                return None if np.isnan(lift := self.lift()).any() else lift
+            case "parts" if self.parts is not None:
+                return Lists(start, self.parts)
+            case "change":
+                return None if self.previous_utility is None else utility - self.previous_utility
+            case "failed_test" if self.failed_test is not None:
+                return Words(FAILED_TESTS, self.failed_test)
+        return getattr(self, name)
 
-        def figures(name: str, column: Any) -> "pa.Array":
-            if name == "failed_test":
-                return pa.array(FAILED_TESTS, pa.string()).take(column)
-            is_unknown = column == UNKNOWN_CUSTOMERS if name == "customers" else None
-            is_share = name == "top_customer_share"
-            return (
-                amounts(column)
-                if name in _AMOUNTS
-                else pa.array(column, mask=is_unknown, from_pandas=is_share)
-            )
+    def __array__(self, dtype: object = None, copy: object = None) -> Any:
+        """Gives `pandas.DataFrame(result)` every column. Of a `Pattern`, pandas would take only three."""
+        table = self.table("frame")
+        record = make_dataclass("Record", table.names)
+        return np.array([record(*row) for row in table], object)
 
-        start, item, utility, support = self.itemsets
-        columns = {"items": texts(self.names)}
-        if self.labels:
-            columns["labels"] = texts([self.labels.get(name, name) for name in self.names])
-        numbers = {"utility": utility, "support": support, "lift": self.lift(), **self.measures}
-        columns |= {name: figures(name, column) for name, column in numbers.items()}
-        if self.parts is not None:
-            columns["parts"] = pa.LargeListArray.from_arrays(start, amounts(self.parts))
-        return pa.table(columns)
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        """Lets `polars.DataFrame(result)` and `pandas.DataFrame.from_arrow(result)` work."""
-        return self.to_arrow().__arrow_c_stream__(requested_schema)
-
-    def __repr__(self) -> str:
-        rows = self._cells(_PRINTED) if len(self) else []
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-        return "\n".join([f"<PatternSet of {self._caption(_PRINTED)}>", *lines])
-
-    def _repr_html_(self) -> str:
-        header, *rows = self._cells(_IN_A_NOTEBOOK)
-        lines = [
-            "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
-            for tag, row in [("th", header), *(("td", row) for row in rows)]
-        ]
-        # The classes keep notebooks from reading a name's dollar signs as mathematics.
-        table = '<table class="tex2jax_ignore mathjax_ignore">'
-        return f"{table}<caption>{escape(self._caption(_IN_A_NOTEBOOK))}</caption>{''.join(lines)}</table>"
-
-    def _caption(self, shown: int) -> str:
-        text = f"{len(self):,} patterns by {self.query.rank} in {self.transactions:,} transactions"
-        text += f", the first {shown} shown" if len(self) > shown else ""
-        text += f"; {self.waiting:,} more waiting" if self.waiting else ""
-        return text + (f"; incomplete: {self.reason}" if self.reason else "")
-
-    def _cells(self, count: int) -> list[list[str]]:
-        """A header and the first patterns, as text."""
-        header = ["utility", "support", *(name for name in self.measures if name != "top_customer_share")]
-        rows = [["items", *header]]
-        for pattern in self[:count]:
-            names = pattern.labels or pattern.items
-            shown = [name if name.isprintable() else ascii(name) for name in names[:_ITEMS_SHOWN]]
-            more = [f"{len(names) - _ITEMS_SHOWN} more"] if len(names) > _ITEMS_SHOWN else []
-            rows.append([" + ".join(shown + more), *(_brief(getattr(pattern, name)) for name in header)])
-        return rows
+    def _contents(self) -> str:
+        return f"{len(self):,} patterns by {self.query.rank}"
 
 
 def _plain(name: str, value: Any) -> Any:
@@ -251,13 +253,3 @@ def _plain(name: str, value: Any) -> Any:
         return FAILED_TESTS[value]
     is_unknown = value == UNKNOWN_CUSTOMERS if name == "customers" else isnan(value)
     return None if is_unknown else value
-
-
-def _brief(value: Decimal | float | int | str | None) -> str:
-    if value is None or isinstance(value, str):
-        return value or "-"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, Decimal):
-        return f"{value:,.2f}" if abs(value) >= 1 else f"{value:f}"
-    return f"{value:,.1f}" if isinstance(value, float) else f"{value:,}"

@@ -33,8 +33,8 @@ from miner.spread.merger import Merger
 from miner.spread.reporter import Reporter
 from miner.streams import Streams
 from miner.view import View
+from miner.writers.lines import render
 from miner.writers.messages import encode
-from miner.writers.patterns import render
 
 
 def is_compiled() -> bool:

@@ -1,74 +1,51 @@
 """Writes results as an Excel workbook: amounts are numbers, and no name is ever a formula or a link."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from decimal import Decimal
 from io import BytesIO
-from itertools import pairwise, repeat
 from typing import Any
 
 import orjson
 import xlsxwriter
 
-from miner.common.itemsets import Itemsets
 from miner.errors import BadInput
-from miner.patterns import FAILED_TESTS, PatternSet
+from miner.result import Column, Result, Table, Tags, common_header, constant, spell_end, window_ends
 from miner.window import spell_window
-from miner.writers.columns import Column, Sheet, spell_end
-from miner.writers.shape import Shape, Tags
 
 MAX_ROWS = 2**20 - 1  # what a sheet holds under its header
 
-_MONEY = {"utility", "surplus", "previous_utility", "total_utility", "expected", "lift"}
+_FORMATS = {"amount": "#,##0.00", "estimate": "#,##0.00", "ratio": "#,##0.00", "share": "0.0%"}
 _WIDTHS = {"bundle": 60, "query": 60, "items": 40, "parts": 24, "window_after": 21, "window_through": 21}
 
 
-def workbook(results: Sequence[tuple[Tags, PatternSet]]) -> bytes:
-    """One sheet has the patterns of all the results, and another what each result is about."""
-    if (count := sum(len(result) for _, result in results)) > MAX_ROWS:
-        raise BadInput(f"a sheet holds {MAX_ROWS:,} patterns, and there are {count:,}; write CSV instead")
-    shape = Shape.common(Shape.of(result, result.parts is not None) for _, result in results)
+def workbook(results: Sequence[tuple[Tags, Result]]) -> bytes:
+    """Each kind of table gets one sheet for all the results. A last sheet says what each is about."""
+    sheets: dict[str, list[Table]] = {}
+    about = []
+    for tags, result in results:
+        own = result.tables("people")
+        for name, table in own.items():
+            sheets.setdefault(name, []).append(table.between(tags, window_ends(result.window)))
+        about.append(_about(result).between({**tags, **{name: len(own[name]) for name in own}}, {}))
+    sheets["about"] = about
+    for name, tables in sheets.items():
+        if (count := sum(map(len, tables))) > MAX_ROWS:
+            raise BadInput(f"a sheet holds {MAX_ROWS:,} {name}, and there are {count:,}; write CSV instead")
     content = BytesIO()
     with xlsxwriter.Workbook(content, {"constant_memory": True}) as book:
-        sheets = [Sheet(result, shape, tags) for tags, result in results]
-        header = [column.name for sheet in sheets[:1] for column in _columns(sheet)]
-        _fill(book, "Patterns", header, (row for sheet in sheets for row in _rows(sheet)))
-        about = [{**tags, **_about(result)} for tags, result in results]
-        _fill(book, "About", [*about[0]] if about else [], (row.values() for row in about))
+        for name, tables in sheets.items():
+            _fill(book, name.capitalize(), _header(tables), tables)
     return content.getvalue()
 
 
-def _columns(sheet: Sheet) -> list[Column]:
-    return [*sheet.tags, sheet.bundle, *sheet.figures(), *sheet.each_item(), sheet.items, *sheet.window()]
-
-
-def _rows(sheet: Sheet) -> Iterable[Iterable[Any]]:
-    return zip(*(_cells(column, sheet.itemsets) for column in _columns(sheet)), strict=True)
-
-
-def _cells(column: Column, sets: Itemsets) -> Iterable[Any]:
-    _, kind, values, detail = column
-    if kind == "constant":
-        return repeat(values, len(sets.utility))
-    if kind in ("amount", "float", "flag"):
-        return list((values / 10**detail if detail else values).tolist())
-    if kind == "optional":
-        return (None if units < 0 else units / 10**detail for units in values.tolist())
-    if kind == "test":
-        return map(FAILED_TESTS.__getitem__, values.tolist())
-    entries = (values / 10**detail).tolist() if kind == "parts" else [values[n] for n in sets.item.tolist()]
-    lists = (entries[begin:end] for begin, end in pairwise(sets.start.tolist()))
-    if kind == "nth":
-        return (names[detail] if detail < len(names) else None for names in lists)
-    return map(" + ".join, lists) if kind == "joined" else (orjson.dumps(each).decode() for each in lists)
-
-
-def _about(result: PatternSet) -> dict[str, Any]:
+def _about(result: Result) -> Table:
     span = result.window
-    return {
+    facts = {
         "query": orjson.dumps(result.query.as_dict(), str).decode(),
-        "patterns": len(result),
         "transactions": result.transactions,
         "waiting": result.waiting,
-        "total_utility": float(result.total_utility),
+        "total_utility": result.total_utility,
         "window": span and spell_window(span.length),
         "window_after": span and spell_end(span.after),
         "window_through": span and spell_end(span.through),
@@ -76,24 +53,49 @@ def _about(result: PatternSet) -> dict[str, Any]:
         "complete": result.complete,
         "reason": result.reason,
     }
+    return Table([constant(*fact) for fact in facts.items()], 1)
 
 
-def _fill(book: Any, title: str, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+def _header(tables: Sequence[Table]) -> list[Column]:
+    """A column of each name. Where rankings head it differently, it gets its usual heading."""
+    header = []
+    for name in common_header(table.names for table in tables):
+        first, *others = (table.column(name) for table in tables if name in table.names)
+        is_agreed = all(own.heading == first.heading for own in others)
+        header.append(first if is_agreed else first._replace(heading=constant(name, None).heading))
+    return header
+
+
+def _rows(header: Sequence[Column], tables: Iterable[Table]) -> Iterator[Iterable[Any]]:
+    for table in tables:
+        yield from zip(*(_cells(table.column(own.name), len(table)) for own in header), strict=True)
+
+
+def _cells(column: Column, rows: int) -> Iterable[Any]:
+    values = column.plain(rows)
+    if column.kind == "joined":
+        return map(" + ".join, values)
+    if column.kind in ("list", "parts"):
+        return (orjson.dumps(each, float).decode() for each in values)
+    return (float(value) if isinstance(value, Decimal) else value for value in values)
+
+
+def _fill(book: Any, title: str, header: Sequence[Column], tables: Sequence[Table]) -> None:
     sheet, bold = book.add_worksheet(title), book.add_format({"bold": True, "bottom": 1})
-    money, text = book.add_format({"num_format": "#,##0.00"}), book.add_format({"num_format": "@"})
-    for place, name in enumerate(header):
-        width = _WIDTHS.get(name, 28 if name.startswith("label") else max(14, len(name) + 4))
-        sheet.set_column(place, place, width, money if name in _MONEY else None)
-        sheet.write_string(0, place, name, bold)
+    text, day = book.add_format({"num_format": "@"}), book.add_format({"num_format": "yyyy-mm-dd"})
+    for place, (name, kind, _, heading, _) in enumerate(header):
+        width = _WIDTHS.get(name, 28 if "label" in name else max(14, len(heading) + 4))
+        sheet.set_column(place, place, width, book.add_format({"num_format": _FORMATS.get(kind, "General")}))
+        sheet.write_string(0, place, heading, bold)
     number = 0
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(_rows(header, tables), 1):
         for place, value in enumerate(row):
             if isinstance(value, str):
                 # XlsxWriter would pass such text on as markup. The format keeps an edited cell text.
                 is_markup = value.startswith("<r>") and value.endswith("</r>")
                 sheet.write_string(number, place, value + " " * is_markup, text)
             elif value is not None:
-                sheet.write(number, place, value)
+                sheet.write(number, place, value, day if isinstance(value, date) else None)
     sheet.freeze_panes(1, 0)
     if header:
         sheet.autofilter(0, 0, number, len(header) - 1)

@@ -19,7 +19,7 @@ def test_a_table_gives_labels_and_reasons(iihum):
     heading, _, header, first, _ = ran.output.splitlines()
     assert (heading, header.split()) == (
         "With Ground coffee, by chance",
-        ["#", "Score", "Support", "Confidence", "Item"],
+        ["#", "Score", "Orders", "Confidence", "Item"],
     )
     assert first.endswith("(with Ground coffee)")
     assert "no counted order holds 'yak'" in ran.log

@@ -69,16 +69,16 @@ def test_bundles_show_support_beside_chance_and_where_the_clear_ones_end(iihum, 
     others = [{"items": {f"a{n % 23}": 9, f"b{n % 23}": 9}} for n in range(46)]
     table = iihum("mine", jsonl(*[{"items": {"tea": 3, "jam": 1.5}}] * 20, *others), "--rows", 2).output
     assert table.splitlines()[3:10] == [
-        "#  Surplus  Utility  Support  Chance  Customers    Fails  Items",
-        "1       63       90       20     6.1         20           jam + tea",
-        "-- The clear bundles end here. The rest go by utility.",
-        "2                36        2     0.1          2  support  a0 + b0",
+        "#  Beyond chance  Earns  Orders  By chance  Customers    Fails  Bundle",
+        "1             63     90      20        6.1         20           jam + tea",
+        "-- The clear bundles end here. The rest go by what they earn.",
+        "2                    36       2        0.1          2  support  a0 + b0",
         "and 22 more: see --rows and --format",
         "",
         "Fails support: Fewer than 10 orders hold it, which is too few to rule out chance.",
     ]
     table = iihum("mine", jsonl(*others)).output
-    assert ("No bundle that passes this query is clear" in table, "Surplus" in table) == (True, False)
+    assert ("No bundle that passes this query is clear" in table, "Beyond chance" in table) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_rise_shows_its_change_and_both_ends_of_its_window(iihum, jsonl):
     path = jsonl({"time": "2019-12-26T00:00Z", "items": {"egg": 1}}, *days)
     table = iihum("mine", path, "--rank", "rise", "--window", "7d").output
     assert "Window: after 2020-01-02 00:00:00, through 2020-01-09 00:00:00 UTC" in table
-    assert rows(table) == [["1", "+17", "19", "2", "2", "1", "2", "support", "jam + tea"]]
+    assert rows(table) == [["1", "+17", "2", "19", "1", "2", "2", "support", "jam + tea"]]
     assert (
         "No pattern that passes this query has fallen"
         in iihum("mine", path, "--rank", "fall", "--window", "7d").output

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from miner import Miner, PatternSet, Query
@@ -16,7 +17,7 @@ from miner.common.itemsets import Itemsets
 from miner.native.arrays import starts
 from miner.patterns import FAILED_TESTS
 from miner.window import Span
-from miner.writers.patterns import render
+from miner.writers.lines import render
 from miner.writers.workbook import workbook
 
 AWKWARD = [
@@ -62,14 +63,13 @@ def result_of(names, count, decimals=6, seed=0):
     sets = Itemsets(starts(np.array(list(map(len, items)), np.int64)), item, amounts(count), support)
     parts = amounts(len(item)) * np.array(rng.choices([1, -1], k=len(item)), np.int64)
     frequency = np.array([1000 * 10 ** rng.randint(0, 6) for _ in names], np.int64)
-    query = Query(top_k=count + 1)
-    return PatternSet(
-        sets, sorted(names), frequency, decimals, query, Decimal(1), None, 10**9, Decimal(0), None, parts
-    )
+    about = {"query": Query(top_k=count + 1), "transactions": 10**9, "total_utility": Decimal(0)}
+    about |= {"decimals": decimals, "reason": None, "window": None}
+    return PatternSet(sets, sorted(names), frequency, Decimal(1), parts, **about)
 
 
-def text_of(*arguments, **keywords):
-    chunks = list(render(*arguments, **keywords))
+def text_of(result, form, explain=False, tags=None):
+    chunks = list(render(result if explain else replace(result, parts=None), form, tags))
     assert all(chunk.endswith(b"\n") for chunk in chunks)
     return b"".join(chunks).decode()
 
@@ -135,8 +135,6 @@ def test_explanations():
     row = next(csv.DictReader(io.StringIO(text_of(result, "csv", explain=True))))
     del row["bundle"]
     assert {key: json.loads(cell, parse_float=Decimal) for key, cell in row.items()} == lines[0]
-    with pytest.raises(ValueError, match="explain"):
-        text_of(replace(result, parts=None), "jsonl", explain=True)
 
 
 def test_the_largest_amounts():
@@ -148,7 +146,7 @@ def test_the_largest_amounts():
 def test_tags_and_headers():
     result, tags = result_of(["a"], 1), {"stream": 'Le"eds', "batch": 3}
     assert text_of(result, "jsonl", tags=tags).startswith('{"stream":"Le\\"eds","batch":3,"items":["a"],')
-    assert text_of(result, "csv", tags={"batch": 3}, header=False).startswith('3,"[""a""]",')
+    assert text_of(result, "csv", tags={"batch": 3}).startswith('batch,items,utility,support,bundle\n3,"[""a')
 
 
 def test_an_empty_result():
@@ -166,8 +164,9 @@ def bundles():
     measures = {"expected": np.array([1 / 3]), "surplus": np.array([1236]), "clear": np.array([False])}
     measures |= {"customers": np.array([4]), "top_customer_share": np.array([0.25])}
     measures["failed_test"] = np.array([FAILED_TESTS.index("customers")], np.uint8)
-    figures = np.array([30, 30]), 2, Query(), Decimal(1), None, 90, Decimal(50), week
-    return PatternSet(sets, ["007", "=b"], *figures, **measures, labels={"007": 'Tea, "loose"'})
+    about = {"query": Query(), "transactions": 90, "total_utility": Decimal(50), "window": week}
+    about |= {"decimals": 2, "reason": None, "labels": {"007": 'Tea, "loose"'}}
+    return PatternSet(sets, ["007", "=b"], np.array([30, 30]), Decimal(1), **measures, **about)
 
 
 def test_labels_measures_and_the_window_are_in_every_form():
@@ -206,10 +205,10 @@ def test_a_workbook_has_real_numbers_and_inert_text():
     )
     header, first, *others = book["Patterns"].values
     row = dict(zip(header, first, strict=True))
-    assert [row[name] for name in ("stream", "item_1", "item_2", "utility", "support", "clear")] == [
+    assert [row[name] for name in ("Stream", "Item 1", "Item 2", "Earns", "Orders", "Clear")] == [
         *("=1", "007", "=b", -12.5, 30, False)
     ]
-    assert [json.loads(row[header.index("items")]) for row in others] == [list(p.items) for p in awkward]
+    assert [json.loads(row[header.index("Items")]) for row in others] == [list(p.items) for p in awkward]
     cells = [cell for sheet in book for row in sheet.iter_rows() for cell in row]
     assert not [cell for cell in cells if cell.data_type == "f" or cell.hyperlink]
     assert "2027-01-08T00:00:00Z" in list(book["About"].values)[1]
@@ -219,4 +218,18 @@ def test_a_workbook_says_which_orders_it_lacks():
     week = bundles().window._replace(covered_from=datetime(2027, 1, 5, tzinfo=UTC))
     book = openpyxl.load_workbook(io.BytesIO(workbook([({}, replace(bundles(), window=week, waiting=3))])))
     about = dict(zip(*book["About"].values, strict=True))
-    assert (about["waiting"], about["window_covered_from"]) == (3, "2027-01-05T00:00:00Z")
+    assert (about["Waiting"], about["Window covered from"]) == (3, "2027-01-05T00:00:00Z")
+
+
+def test_a_workbook_of_rises_has_the_change_under_the_headings_of_the_page():
+    before = {"previous_utility": np.array([-2000]), "previous_support": np.array([4])}
+    rises = replace(bundles(), query=Query(rank="rise"), **before)
+    header, row = openpyxl.load_workbook(io.BytesIO(workbook([({}, rises)]))).active.values
+    assert header[:7] == ("Bundle", "Change", "Before", "Now", "Orders before", "Orders", "Customers")
+    assert row[1:7] == (7.5, -20, -12.5, 4, 30, 4)
+
+
+def test_pandas_gets_the_columns_of_arrow():
+    frame, table = pd.DataFrame(bundles()), bundles().to_arrow()
+    assert {"labels", "surplus", "clear"} < set(frame.columns)
+    assert (list(frame.columns), frame.to_dict("records")) == (table.column_names, table.to_pylist())

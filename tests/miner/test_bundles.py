@@ -102,7 +102,7 @@ def test_a_frame_has_labels_measures_and_parts(result):
 def test_a_result_prints_briefly_and_names_stay_text(result):
     assert repr(result).splitlines() == [
         "<PatternSet of 3 patterns by surplus in 72 transactions>",
-        "items                    utility  support  expected  surplus  clear  customers  failed_test",
+        "labels                   utility  support  expected  surplus  clear  customers  failed_test",
         "<b>Tea</b> + 'Mi\\x1blk'    50.00       20       5.6    36.11    yes         20            -",
         "3 + 4                     100.00       50      34.7    30.56     no         50       chance",
         "5 + 6                      10.00        2       0.1     9.72     no          2      support",

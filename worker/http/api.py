@@ -13,7 +13,7 @@ from miner.options import Options
 from miner.query import Budget, Query
 from miner.view import View
 from miner.window import Window, spell_window
-from miner.writers.patterns import render
+from miner.writers.lines import render
 from miner.writers.workbook import workbook
 from worker.http.errors import Refusal
 from worker.http.parameters import Cart, Form, Lookup, Scope, Values, ViewChoice
@@ -206,7 +206,7 @@ def _write(answer: Answer, question: Question, form: str, source: str) -> bytes:
         label = output.label(question.stream, stamp.epoch, stamp.version, view.name)
         return output.whole(result, label, stamp.offsets)
     if form == "csv":
-        return b"".join(render(result, "csv", question.explain))
+        return b"".join(render(result, "csv"))
     if form == "xlsx":
         return workbook([(tags, result)])
     if form == "html":

@@ -8,15 +8,11 @@ from datetime import datetime
 from decimal import Decimal
 from html import escape
 from importlib.resources import files
-from typing import TYPE_CHECKING, NamedTuple
 
 from miner.common import times
-from miner.query import Query
-from worker.protocol.failed_tests import explain, spell_customers
+from miner.patterns import PatternSet, explain_failure
+from miner.result import Column, Result, Table
 from worker.text import counted, display_names, printable
-
-if TYPE_CHECKING:
-    from miner.patterns import Pattern, PatternSet
 
 MAX_ROWS = 10_000  # a browser takes seconds over more
 
@@ -55,12 +51,6 @@ _DOCUMENT = """\
 """
 
 
-class _Column(NamedTuple):
-    heading: str
-    cells: list[str]
-    kind: str = "figure"
-
-
 def _text(text: str) -> str:
     return f"<bdi>{escape(printable(text))}</bdi>"
 
@@ -73,65 +63,67 @@ def _money(amounts: Sequence[Decimal], sign: str = "") -> list[str]:
     return [f'<data value="{amount:f}">{amount:{sign},.{places}f}</data>' for amount in amounts]
 
 
-def _bars(heading: str, amounts: list[Decimal], longest: Decimal, colour: str, sign: str = "") -> _Column:
-    cells = [
+def _cells(column: Column, rows: int, longest: Decimal | None, colour: str) -> list[str]:
+    """Given the `longest` amount, each has a bar."""
+    if column.kind != "amount":
+        return list(map(escape, column.spelled(rows, 0)))
+    amounts = column.plain(rows)
+    figures = _money(amounts, "+" * (column.name == "change"))
+    if longest is None:
+        return figures
+    return [
         f'{figure}<svg aria-hidden="true"><rect class="{"minus" if amount < 0 else colour}" '
         f'width="{min(100, 100 * abs(amount) / (longest or 1)):.1f}%" height="100%" rx="2"/></svg>'
-        for figure, amount in zip(_money(amounts, sign), amounts, strict=True)
-    ]
-    return _Column(heading, cells, "bar")
-
-
-def _columns(rows: Sequence["Pattern"], query: Query) -> list[_Column]:
-    utility = [row.utility for row in rows]
-    orders = _Column("Orders", [f"{row.support:,}" for row in rows])
-    counts = [spell_customers(row.customers) for row in rows]
-    customers = _Column("Customers before" if query.rank == "fall" else "Customers", counts)
-    if query.compares:
-        before = [row.previous_utility or Decimal(0) for row in rows]
-        change = [now - then for now, then in zip(utility, before, strict=True)]
-        return [
-            _bars("Change", change, max(map(abs, change)), "plus", "+"),
-            _Column("Before", _money(before)),
-            _Column("Now", _money(utility)),
-            customers,
-        ]
-    longest = max(map(abs, utility))
-    if rows[0].surplus is None:
-        return [_bars("Earns", utility, longest, "surplus"), orders]
-    return [
-        _bars("Beyond chance", [row.surplus or Decimal(0) for row in rows], longest, "surplus"),
-        _bars("Earns", utility, longest, "utility"),
-        orders,
-        _Column("By chance", [f"{row.expected:,.1f}" for row in rows], "figure faint"),
-        customers,
+        for figure, amount in zip(figures, amounts, strict=True)
     ]
 
 
-def _table(rows: Sequence["Pattern"], query: Query, labels: Mapping[str, str]) -> Iterator[str]:
-    columns, names = _columns(rows, query), display_names((row.items for row in rows), labels)
-    headings = "".join(f'<th scope="col" class="{kind}">{heading}</th>' for heading, _, kind in columns)
-    yield f'<table><thead><tr><th scope="col" class="rank">#</th><th scope="col">Bundle</th>{headings}</tr>'
-    yield "</thead><tbody>"
-    first_unclear = next((n for n, row in enumerate(rows) if row.clear is False), None)
-    unclear = _UNCLEAR.format("their change" if query.compares else "what they earn")
-    for n, row in enumerate(rows):
-        if n == first_unclear:
-            yield f'<tr class="divider"><td colspan="{len(columns) + 2}">{unclear}</td></tr>'
-        items = _AND.join(_text(names[item]) for item in row.items)
+def _table(table: Table, heading: str, subjects: Sequence[str], dividers: Mapping[int, str]) -> Iterator[str]:
+    """A row for each of `subjects`, which are HTML, with the table's figures. A divider precedes a row."""
+    rows, columns = len(subjects), list(map(table.column, table.shown))
+    if "change" in table.shown:
+        bars = {"change": "plus"}  # their colours
+    else:
+        bars = {"utility": "utility" if "surplus" in table.shown else "surplus", "surplus": "surplus"}
+    longest = max(map(abs, table.column(next(iter(bars))).plain(rows)))
+    kinds = ["bar" if own.name in bars else "figure" + " faint" * (own.name == "expected") for own in columns]
+    cells = [
+        _cells(own, rows, longest if own.name in bars else None, bars.get(own.name, "")) for own in columns
+    ]
+    headings = "".join(
+        f'<th scope="col" class="{kind}">{own.heading}</th>' for own, kind in zip(columns, kinds, strict=True)
+    )
+    yield f'<table><thead><tr><th scope="col" class="rank">#</th><th scope="col">{heading}</th>{headings}'
+    yield "</tr></thead><tbody>"
+    for n, subject in enumerate(subjects):
+        if n in dividers:
+            yield f'<tr class="divider"><td colspan="{len(columns) + 2}">{dividers[n]}</td></tr>'
         figures = "".join(
-            f'<td class="{kind}" data-heading="{heading}">{cells[n]}</td>' for heading, cells, kind in columns
+            f'<td class="{kind}" data-heading="{own.heading}">{texts[n]}</td>'
+            for own, kind, texts in zip(columns, kinds, cells, strict=True)
         )
-        why = f'<small class="why">{explain(row.failed_test, query)}</small>' if row.failed_test else ""
-        yield f'<tr><td class="rank">{n + 1}</td><th scope="row"><span>{items}</span>{why}</th>{figures}</tr>'
+        yield f'<tr><td class="rank">{n + 1}</td><th scope="row">{subject}</th>{figures}</tr>'
     yield "</tbody></table>"
+
+
+def _patterns(result: PatternSet) -> Iterator[str]:
+    rows, query = result[:MAX_ROWS], result.query
+    names = display_names((row.items for row in rows), result.labels)
+    subjects = [
+        f"<span>{_AND.join(_text(names[item]) for item in row.items)}</span>"
+        + (f'<small class="why">{explain_failure(row.failed_test, query)}</small>' if row.failed_test else "")
+        for row in rows
+    ]
+    unclear = [n for n, row in enumerate(rows) if row.clear is False]
+    divider = _UNCLEAR.format("their change" if query.compares else "what they earn")
+    yield from _table(result.table("people"), "Bundle", subjects, dict.fromkeys(unclear[:1], divider))
 
 
 def _moment(moment: datetime) -> str:
     return f"{moment.day} {moment:%b %Y, %H:%M}"
 
 
-def _summary(result: "PatternSet") -> str:
+def _summary(result: Result) -> str:
     """Which orders were counted."""
     sentence = f"{counted(result.transactions, 'order')} worth {_money([result.total_utility])[0]}"
     span = result.window
@@ -146,7 +138,7 @@ def _summary(result: "PatternSet") -> str:
     return f'<p class="summary">{sentence}.</p>'
 
 
-def _warnings(result: "PatternSet") -> Iterator[str]:
+def _warnings(result: Result) -> Iterator[str]:
     if result.waiting:
         verb = "is" if result.waiting == 1 else "are"
         yield (
@@ -158,22 +150,22 @@ def _warnings(result: "PatternSet") -> Iterator[str]:
         yield f"<b>This list is not complete.</b> {lead} {_text(result.reason.rstrip('.'))}."
 
 
-def fragment(result: "PatternSet") -> str:
+def fragment(result: PatternSet) -> str:
     """One result: which orders it covers, what it lacks, and its table."""
     parts = [_summary(result), *(f'<p class="warning">{warning}</p>' for warning in _warnings(result))]
-    if rows := result[:MAX_ROWS]:
-        parts += _table(rows, result.query, result.labels)
+    if len(result):
+        parts += _patterns(result)
     elif not result.reason:
         cause = "No bundle fits these choices" if result.transactions else "There are no orders here yet"
         parts.append(f'<p class="empty">{cause}.</p>')
     if len(result) > MAX_ROWS:
         parts.append(f'<p class="note">These are the first {MAX_ROWS:,} of {len(result):,}. CSV has all.</p>')
-    if rows and rows[0].surplus is not None:
+    if len(result) and result.surplus is not None:
         parts.append(f'<p class="note">{_KEY}</p>')
     return "\n".join(parts)
 
 
-def _section(title: str, result: "PatternSet") -> str:
+def _section(title: str, result: PatternSet) -> str:
     settings = "; ".join(
         f"{name.replace('_', ' ')} {', '.join(value) if isinstance(value, tuple) else value}"
         for name, value in result.query.as_dict().items()
@@ -183,7 +175,7 @@ def _section(title: str, result: "PatternSet") -> str:
     return f'<section class="card">{heading}\n{fragment(result)}\n{query}</section>'
 
 
-def html_report(results: Sequence[tuple[str, "PatternSet"]]) -> bytes:
+def html_report(results: Sequence[tuple[str, PatternSet]]) -> bytes:
     """One file, which loads nothing else, with a section for each result under its title."""
     ranks = {result.query.rank or "utility" for _, result in results}
     return _DOCUMENT.format(

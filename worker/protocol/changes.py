@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 
 from miner.patterns import PatternSet
-from miner.writers.patterns import render
+from miner.writers.lines import lines
 from worker.protocol.encoding import dumps
 from worker.protocol.output import pattern_lines, window
 
@@ -17,10 +17,7 @@ def changes(members: bytes, result: PatternSet | None, label: Mapping[str, Any])
 
     Members are each pattern's items as JSON, one pattern to a line. Without a result, they all leave.
     """
-    before, now = (
-        members.splitlines(),
-        [] if result is None else b"".join(render(result, "items")).splitlines(),
-    )
+    before, now = members.splitlines(), [] if result is None else _members(result)
     head = dumps({**label, "window": None if result is None else window(result.window)})[:-1]
     known, kept, labels = set(before), set(now), {} if result is None else result.labels
     left = [items for items in before if items not in kept]
@@ -32,6 +29,11 @@ def changes(members: bytes, result: PatternSet | None, label: Mapping[str, Any])
         for line in b"".join(pattern_lines(entered)).splitlines():
             messages.append(b'%s,"change":"entered",%s' % (head, line[1:]))
     return b"\n".join(now) if messages else members, messages
+
+
+def _members(result: PatternSet) -> list[bytes]:
+    written = b"".join(lines(result.table("json").select(["items"]), "jsonl"))
+    return [line[len(b'{"items":[') : -len(b"]}")] for line in written.splitlines()]
 
 
 def _labels(items: bytes, labels: Mapping[str, str]) -> bytes:

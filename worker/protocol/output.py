@@ -6,8 +6,7 @@ from typing import Any
 from miner.common import times
 from miner.patterns import PatternSet
 from miner.window import Span, spell_window
-from miner.writers.patterns import render
-from miner.writers.shape import Shape
+from miner.writers.lines import lines
 from worker.protocol.encoding import SCHEMA, dumps
 
 MAX_PART = 512 * 1024
@@ -32,8 +31,7 @@ def window(span: Span | None) -> dict[str, Any] | None:
 
 def pattern_lines(result: PatternSet, lift: bool = False) -> Iterator[bytes]:
     """Each pattern as a message has it, on a line of its own, in chunks of whole lines."""
-    shape = Shape.of(result, result.parts is not None)
-    return render(result, "jsonl", shape=shape._replace(window=False, lift=lift or shape.lift))
+    return lines(result.table("json", lift), "jsonl")
 
 
 def _head(result: PatternSet, label: Mapping[str, Any], offsets: Mapping[int, int] | None) -> bytes:
@@ -51,8 +49,8 @@ def _head(result: PatternSet, label: Mapping[str, Any], offsets: Mapping[int, in
     return dumps({**label, **fields, **({} if offsets is None else {"offsets": offsets})})[:-1]
 
 
-def _message(head: bytes, part: int, parts: int, lines: bytes) -> bytes:
-    return b'%s,"part":%d,"parts":%d,"patterns":[%s]}' % (head, part, parts, lines[:-1].replace(b"\n", b","))
+def _message(head: bytes, part: int, parts: int, text: bytes) -> bytes:
+    return b'%s,"part":%d,"parts":%d,"patterns":[%s]}' % (head, part, parts, text[:-1].replace(b"\n", b","))
 
 
 def whole(result: PatternSet, label: Mapping[str, Any], offsets: Mapping[int, int] | None = None) -> bytes:
@@ -68,22 +66,22 @@ def split(
     lift: bool = False,
 ) -> tuple[PatternSet, list[bytes]]:
     """The set that can be sent, and its messages. `lift` states it even for a set without parts."""
-    head, lines = _head(result, label, offsets), bytearray()
+    head, text = _head(result, label, offsets), bytearray()
     for chunk in pattern_lines(result, lift):
-        lines += chunk
-        if len(lines) > most_bytes:
+        text += chunk
+        if len(text) > most_bytes:
             reason = f"the patterns take over {most_bytes / 2**20:.3g} MiB; try --top-k or a higher threshold"
             reason = str(result.reason) if result.is_cut_short else reason
-            fit = result.head(lines.count(b"\n", 0, most_bytes), reason)
+            fit = result.head(text.count(b"\n", 0, most_bytes), reason)
             return split(fit, label, offsets, most_bytes, lift)
     room, bodies, at = MAX_PART - len(head) - _NUMBERING_BYTES, [], 0
-    while at < len(lines):
-        end = lines.rfind(b"\n", at, at + room) + 1
+    while at < len(text):
+        end = text.rfind(b"\n", at, at + room) + 1
         if not end:
-            unfit = lines.count(b"\n", 0, at)
+            unfit = text.count(b"\n", 0, at)
             reason = f"a pattern of {len(result[unfit].items)} items fits in no message; try --max-size"
             return split(result.head(unfit, reason), label, offsets, most_bytes, lift)
         bodies.append(slice(at, end))
         at = end
     bodies = bodies or [slice(0)]
-    return result, [_message(head, n, len(bodies), bytes(lines[body])) for n, body in enumerate(bodies, 1)]
+    return result, [_message(head, n, len(bodies), bytes(text[body])) for n, body in enumerate(bodies, 1)]

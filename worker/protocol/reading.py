@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from miner.common.amounts import exact_places
 from miner.query import Query
@@ -121,3 +121,33 @@ def to_span(window: Message | None) -> Span | None:
     ends = [window.get(name) for name in Span._fields[1:]]
     ends = [datetime.fromisoformat(end) if isinstance(end, str) else end for end in ends]
     return Span(parse_window(str(window["length"])), *ends)
+
+
+class Summary(NamedTuple):
+    """What is said about a whole result where only its first patterns are shown or sent."""
+
+    patterns: int
+    clear: int
+    bought_once: int
+    commonest: str | None  # the item in most patterns that was not asked for
+    commonest_label: str | None
+    commonest_patterns: int
+
+
+def summarize(result: "PatternSet") -> Summary:
+    import numpy as np
+
+    _, item, _, support = result.itemsets
+    asked, counts = {*result.query.include, *result.query.include_any}, np.bincount(item)
+    leaders = np.argsort(-counts, kind="stable")[: len(asked) + 1].tolist()
+    name, count = next(
+        ((result.names[n], int(counts[n])) for n in leaders if result.names[n] not in asked), (None, 0)
+    )
+    return Summary(
+        patterns=len(result),
+        clear=0 if result.clear is None else int(result.clear.sum()),
+        bought_once=int(np.count_nonzero(support == 1)),
+        commonest=name,
+        commonest_label=name and result.labels.get(name, name),
+        commonest_patterns=count,
+    )

@@ -13,8 +13,8 @@ from miner.query import Budget
 from miner.view import TOTAL, View
 from worker.protocol import output
 from worker.protocol.encoding import dumps
+from worker.protocol.reading import summarize
 from worker.protocol.suggestions import suggestions
-from worker.protocol.summary import summarize
 from worker.questions.question import Question
 from worker.settings import DEFAULT_STREAM
 from worker.text import some

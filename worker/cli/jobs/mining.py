@@ -20,10 +20,10 @@ from miner.ledger.admission import name_transaction
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
+from miner.result import Tags
 from miner.streams import Streams
 from miner.suggestions.suggestions import Cart
 from miner.view import TOTAL, View
-from miner.writers.shape import Tags
 from worker.cli.jobs.choice import Choice
 from worker.cli.jobs.reading import Reading
 from worker.cli.output.progress import progress

@@ -11,17 +11,16 @@ from pathlib import Path
 from worker.cli.jobs import shop
 from worker.cli.jobs.embedded import Embedded, embedded
 from worker.cli.jobs.feeds import Feed
-from worker.cli.output import wording
 from worker.cli.output.display import Display
+from worker.cli.output.layout import Line, write_lines
 from worker.cli.output.progress import progress
 from worker.cli.output.screen import screen
-from worker.cli.output.table import write_table
+from worker.cli.output.table import legend, pattern_lines, title
 from worker.cli.terminal import say, stop_on_signals
 from worker.errors import Failure
 from worker.http.server import serving_group
 from worker.kafka.sets import SetReader
-from worker.protocol.reading import Message, to_result
-from worker.protocol.summary import summarize
+from worker.protocol.reading import Message, summarize, to_result
 from worker.settings import Settings
 from worker.text import printable
 
@@ -105,7 +104,6 @@ class Show:
         print(printable(f"== {self._heading(kafka)}"), flush=True)
         for number, (_, message) in enumerate(sorted(self._latest.items())):
             result, rows = to_result(message), self._display.rows or _PAGE_ROWS
-            write_table(
-                sys.stdout.buffer, result, summarize(result), rows, wording.title(message), not number
-            )
+            table = list(pattern_lines(result, summarize(result), rows, title(message)))
+            write_lines(sys.stdout.buffer, [Line([]), *table] if number else table + legend(result))
         print(flush=True)

@@ -10,6 +10,8 @@ from worker.text import printable
 if TYPE_CHECKING:
     from rich.console import Console, Group
 
+    from miner.result import Table
+
 _GAP = "  "
 _NARROWEST_TEXT = 20
 
@@ -27,10 +29,23 @@ def plain(text: str, style: str) -> Cell:
     return printable(text), style
 
 
+def figures(table: "Table", rows: int) -> dict[str, list[Cell]]:
+    """The first rows of the columns that a screen shows, by heading. The first column is bold."""
+    places = table.places(rows)
+    return {
+        column.heading: [(text, "" if index else "bold") for text in column.spelled(rows, places)]
+        for index, column in enumerate(map(table.column, table.shown))
+    }
+
+
+def ranks(rows: int) -> dict[str, list[Cell]]:
+    return {"#": [(str(rank), "") for rank in range(1, rows + 1)]}
+
+
 def grid(columns: Mapping[str, Sequence[Cell]], heading: str, texts: Sequence[list[Cell]]) -> Iterator[Line]:
     """Columns of figures, of which the empty ones are left out, and then one of text."""
-    figures = zip(*(_aligned(name, cells) for name, cells in columns.items() if cells), strict=True)
-    return map(Line, [[(heading, "bold cyan")], *texts], figures)
+    aligned = zip(*(_aligned(name, cells) for name, cells in columns.items() if cells), strict=True)
+    return map(Line, [[(heading, "bold cyan")], *texts], aligned)
 
 
 def _aligned(heading: str, cells: Sequence[Cell]) -> list[Cell]:
@@ -46,12 +61,12 @@ def fitted(lines: Iterable[Line], console: "Console", cut: bool = False) -> "Gro
 
     fit = []
     for line in lines:
-        figures, text = Text.assemble(*line.figures), Text.assemble(*line.text)
-        width = max(_NARROWEST_TEXT, console.width - len(figures))
-        is_cut = cut and bool(figures)
+        left, text = Text.assemble(*line.figures), Text.assemble(*line.text)
+        width = max(_NARROWEST_TEXT, console.width - len(left))
+        is_cut = cut and bool(left)
         for piece in text.wrap(console, width, overflow="ellipsis" if is_cut else "fold", no_wrap=is_cut):
-            fit.append(figures + piece)
-            figures = Text(" " * len(figures))
+            fit.append(left + piece)
+            left = Text(" " * len(left))
     return Group(*fit)
 
 

@@ -1,23 +1,27 @@
-"""Writes results one after another, whether a miner or a topic gave them."""
+"""Writes results one after another, in any format, to standard output or to the file of --output."""
 
+import os
+import shutil
 import sys
+from codecs import BOM_UTF8
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
 from typing import Any, BinaryIO
 
-from miner.patterns import PatternSet
+from miner.errors import BadInput
+from miner.patterns import PatternSet, column_names
 from miner.query import Query
+from miner.result import Tags, common_header
 from miner.view import View
-from miner.writers.shape import Shape, Tags
-from worker.cli.output import wording
-from worker.cli.output.destination import destination
+from worker.cli.output import table
 from worker.cli.output.display import Display, Output
-from worker.cli.output.table import write_table
+from worker.cli.output.layout import Line, write_lines
 from worker.cli.terminal import INCOMPLETE, say
-from worker.protocol.reading import Message, to_result
-from worker.protocol.summary import Summary, summarize
-from worker.text import printable
+from worker.protocol.reading import Message, Summary, summarize, to_result
+from worker.text import counted, printable
 
 _PARTS_OF_A_SET = "part", "parts", "patterns"
 _MOST_NOTES = 20  # results that are summed up on standard error, besides those that lack orders or patterns
@@ -27,24 +31,25 @@ class Results:
     def __init__(self, file: BinaryIO, output: Output, display: Display, labels: Mapping[str, str]) -> None:
         self._file, self._form, self._display, self.labels = file, output.form, display, labels
         self._report: list[tuple[Tags, str, PatternSet]] = []  # for the formats that are one document
-        self._shapes, self._written = [Shape()], 0
+        self._views: Sequence[View] = ()
+        self._header: list[str] = []  # of a CSV
         self._queries: set[Query] = set()
-        self.complete = True
+        self._written, self.complete = 0, True
 
     def expect(self, views: Sequence[View]) -> None:
         """Give a CSV's header the columns that the results of all these views will need."""
-        self._shapes += [Shape.asked(view.query, view.window is not None, False) for view in views]
+        self._views = views
 
     def write(self, result: PatternSet, tags: Tags) -> None:
         """`tags`, such as the stream, lead each row, or in a table or SPMF head the result."""
-        self._write(result, tags, wording.tags(tags), tags, None)
+        self._write(result, tags, table.spell_tags(tags), tags, None)
 
     def write_message(self, message: Message, fields: Iterable[str] = (), is_answer: bool = False) -> None:
         """`fields` of the header are the tags. JSON passes on all that the header says."""
         header = {name: value for name, value in message.items() if name not in _PARTS_OF_A_SET}
         tags = {name: message[name] for name in fields if name in message}
         summary = Summary(**message["summary"]) if "summary" in message else None
-        self._write(to_result(message), tags, wording.title(message, is_answer), header, summary)
+        self._write(to_result(message), tags, table.title(message, is_answer), header, summary)
 
     def finish(self) -> None:
         if self._written > _MOST_NOTES and self._form != "table":
@@ -64,8 +69,9 @@ class Results:
         if self.labels:
             result = result.labelled(ChainMap(self.labels, result.labels))  # type: ignore[arg-type]
         if self._form == "table":
-            rows, is_first = self._display.rows_for(result.query), not self._written
-            write_table(self._file, result, summary or summarize(result), rows, title, is_first)
+            rows = self._display.rows_for(result.query)
+            lines = list(table.pattern_lines(result, summary or summarize(result), rows, title))
+            write_lines(self._file, [Line([]), *lines] if self._written else lines + table.legend(result))
         else:
             if self._form in ("xlsx", "html"):
                 self._report.append((tags, title, result))
@@ -73,26 +79,45 @@ class Results:
                 self._file.writelines(self._lines(result, tags, header))
                 self._file.flush()
             if self._written < _MOST_NOTES or result.waiting or not result.complete:
-                say(wording.summary(result, title, with_query=result.query not in self._queries))
-                self._queries.add(result.query)
+                self._sum_up(result, title)
         self._written += 1
         self.complete &= result.complete
 
+    def _sum_up(self, result: PatternSet, title: str) -> None:
+        """Say what a table's heading would, for formats that have no room for it."""
+        sentences = [] if result.query in self._queries else list(table.asked(result))
+        places = result.table("json").places(min(len(result), 100))
+        sentences.append(table.found(result, counted(len(result), "pattern"), title, places))
+        sentences += [table.shortfall(result)] if result.reason else []
+        say("\n".join(map(printable, sentences)))
+        self._queries.add(result.query)
+
     def _lines(self, result: PatternSet, tags: Tags, header: Mapping[str, Any]) -> Iterator[bytes]:
-        from miner.writers.patterns import render  # a table from a topic does without Numba
+        from miner.writers.lines import file_tables, header_line, lines, render  # these load Numba
         from worker.protocol.output import whole
 
-        shape = Shape.of(result, result.parts is not None)
         if self._form == "json":
             yield whole(result, header) + b"\n"
         elif self._form == "csv":
-            if not self._written:
-                self._shapes = [Shape.common([shape, *self._shapes])]
-            yield from render(result, "csv", tags=tags, header=not self._written, shape=self._shapes[0])
+            tables = file_tables(result, "csv", tags)
+            if not self._header:
+                self._header = common_header([*(own.names for own in tables), *self._expected(result, tags)])
+                yield header_line(self._header)
+            for own in tables:
+                yield from lines(own.select(self._header), "csv")
         else:
             if self._form == "spmf" and tags:
-                yield f"# {printable(wording.tags(tags))}\n".encode()
-            yield from render(result, "spmf" if self._form == "spmf" else "jsonl", tags=tags, shape=shape)
+                yield f"# {printable(table.spell_tags(tags))}\n".encode()
+            yield from render(result, "spmf" if self._form == "spmf" else "jsonl", tags)
+
+    def _expected(self, first: PatternSet, tags: Tags) -> list[list[str]]:
+        """The header that each view's result would have."""
+        headers = [
+            [*tags, *column_names(view.query, "csv", bool(first.labels), first.parts is not None)]
+            for view in self._views
+        ]
+        has_window = any(view.window is not None for view in self._views)
+        return [[*common_header(headers), *["window_after", "window_through"] * has_window]]
 
 
 @contextmanager
@@ -100,9 +125,52 @@ def results(
     output: Output, display: Display, labels: Mapping[str, str], inputs: Iterable[object] = ()
 ) -> Iterator[Results]:
     """After the block, the command exits if a result was not complete."""
-    with destination(output, [display.labels, *inputs]) as file:
+    with _destination(output, [display.labels, *inputs]) as file:
         yield (written := Results(file, output, display, labels))
         written.finish()
     if not written.complete:
         sys.stdout.flush()
         raise SystemExit(INCOMPLETE)
+
+
+@contextmanager
+def _destination(output: Output, inputs: Iterable[object]) -> Iterator[BinaryIO]:
+    """A file is replaced only if the block succeeds, and never if it is one of the command's `inputs`."""
+    if (path := output.output) is None or str(path) == "-":
+        if output.form == "xlsx" and sys.stdout.isatty():
+            raise BadInput("--format xlsx needs --output FILE")
+        yield sys.stdout.buffer
+        return
+    _check(path, [Path(name) for name in inputs if isinstance(name, str | Path)])
+    yield (buffer := BytesIO())
+    content = buffer.getvalue()
+    # Without the mark, Excel takes a file for its local encoding.
+    _replace(path, BOM_UTF8 + content if output.form == "csv" and not content.isascii() else content)
+
+
+def _check(path: Path, inputs: list[Path]) -> None:
+    for source in filter(Path.exists, inputs):
+        if path.exists() and path.samefile(source):
+            raise BadInput(f"--output {path} would overwrite the input")
+        if source.is_dir() and path.resolve().is_relative_to(source.resolve()):
+            raise BadInput(f"--output {path} is in the folder that is read, and would be read next time")
+    if path.is_dir():
+        raise BadInput(f"--output {path} is a folder")
+    if not os.access(path if path.exists() else path.resolve().parent, os.W_OK):
+        raise BadInput(f"--output {path} cannot be written: its folder is missing, or it is read-only")
+
+
+def _replace(path: Path, content: bytes) -> None:
+    if path.exists() and not path.is_file():  # a pipe or a device
+        path.write_bytes(content)
+        return
+    path = path.resolve()
+    draft = path.with_name(f".iihum-{os.urandom(6).hex()}")
+    try:
+        with draft.open("xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            file.write(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -8,11 +8,9 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.live import Live
 
-from worker.cli.output import wording
 from worker.cli.output.layout import Line, fitted, plain
-from worker.cli.output.table import lines
-from worker.protocol.reading import Message, to_result
-from worker.protocol.summary import summarize
+from worker.cli.output.table import pattern_lines, title
+from worker.protocol.reading import Message, summarize, to_result
 from worker.text import counted
 
 _MEMORY = 3.0  # an arrow compares a pattern's place with its place this many seconds ago
@@ -62,7 +60,7 @@ class Screen:
         result = to_result(message)
         result = result.labelled({**result.labels, **self._labels})
         moves = [before[items] - n if items in before else None for items, n in list(places.items())[:rows]]
-        return lines(result, summarize(result), rows, wording.title(message), moves)
+        return pattern_lines(result, summarize(result), rows, title(message), moves)
 
 
 @contextmanager
