@@ -20,7 +20,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from benchmarks.page import write_table
 from benchmarks.quest import Quest
-from miner import Query
+from miner.question import Question
 from miner.writers.messages import encode
 from tests.broker import Remote, new_broker
 from tests.processes import Process, wait_for
@@ -107,7 +107,9 @@ def recovery(shop: Shop, shards: int = 1, stream: str = "default", *options: str
     connection, topics, times = Connection(brokers=shop.address), Topics(group=shop.group), []
     for _ in range(3):
         began = time.perf_counter()
-        [answer] = ask(connection, topics, Query(top_k=10, min_size=2, max_size=2), stream)
+        [answer] = ask(
+            connection, topics, Question(query={"top_k": 10, "min_size": 2, "max_size": 2}, stream=stream)
+        )
         times.append(time.perf_counter() - began)
         assert answer["complete"]
     worker.stop()

@@ -88,6 +88,14 @@ class Unclear(BadInput):
         return str(self.args[0])
 
 
+class NotFound(BadInput):
+    """A view, stream or level that does not exist. `known` lists some that do."""
+
+    def __init__(self, setting: str, name: str, known: str) -> None:
+        super().__init__(f"there is no {setting} {name[:100]!r}; there are {known}")
+        self.setting = setting
+
+
 class TotalOverflow(OverflowError):
     """The totals would no longer fit 64 bits. Nothing was changed."""
 

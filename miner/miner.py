@@ -13,7 +13,7 @@ from miner.ledger.update import Outcome
 from miner.options import Options
 from miner.query import Budget, Query
 from miner.streams import Streams
-from miner.view import TOTAL, View
+from miner.view import View
 
 if TYPE_CHECKING:
     from miner.formats.messages.decoder import Decoder
@@ -48,21 +48,21 @@ class Miner(StreamMiner):
 
     def __setstate__(self, state: tuple[Streams, Pricing, bool]) -> None:
         self._streams, self._pricing, self._takes_decimals = state
-        self.options, whole = self._streams.options, self._streams.miner("", TOTAL)
-        super().__init__(whole._subject, whole.query, whole._vary)
-        self._engine = self._subject.answers.engine  # made now, so that it follows every batch
+        self.options = self._streams.options
+        super().__init__(self._streams.datasets, self._streams.views[""])
+        self.engine = self.dataset.whole.engine  # made now, so that it follows every batch
 
     @property
     def budget(self) -> Budget:
-        return self._subject.shared.budget
+        return self._streams.shared.budget
 
     @budget.setter
     def budget(self, budget: Budget) -> None:
-        self._subject.shared.budget = budget
+        self._streams.shared.budget = budget
 
     def add(self, transactions: Batch | Iterable[Mapping[str, Any]]) -> Outcome:
         """Count one incremental database: all of it or, if a transaction is bad, none."""
-        with self._subject.shared.turn:
+        with self._streams.shared.turn:
             batch = transactions if isinstance(transactions, Batch) else self._decode(transactions)
             waiting, outcome = self._streams.waiting, self._streams.add(self._fitted(batch))
             if self._streams.waiting > waiting:
@@ -71,13 +71,13 @@ class Miner(StreamMiner):
 
     def accept(self, batch: Batch, now_ms: int | None = None) -> Outcome:
         """Count the good transactions of a batch, and report the others."""
-        with self._subject.shared.turn:
+        with self._streams.shared.turn:
             return self._streams.accept(self._fitted(batch), now_ms)
 
     @property
     def streams(self) -> dict[str, StreamMiner]:
         """A miner for each stream that the batches named. This one counts them all together."""
-        return {name: self._varied(stream=name) for name in sorted(self._streams)}
+        return {name: StreamMiner(self._datasets, self._view, name) for name in sorted(self._streams)}
 
     def _fitted(self, batch: Batch) -> Batch:
         """A file in a currency of large numbers is read with fewer decimals, and the first batch decides."""

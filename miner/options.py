@@ -1,14 +1,11 @@
 """How a miner keeps its transactions."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Literal
 
 from miner.common.amounts import DECIMALS, MAX_DECIMALS
 from miner.common.setting import check_settings, setting
-from miner.common.times import MILLISECOND
-from miner.errors import BadSetting
-from miner.window import LONGEST_TIME, Window, parse_window
+from miner.window import Window, parse_window, require_window
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,9 +39,5 @@ class Options:
     )
 
     def __post_init__(self) -> None:
-        window = self.window
-        length = window // MILLISECOND if isinstance(window, timedelta) else window
-        most = LONGEST_TIME // MILLISECOND if isinstance(window, timedelta) else 10**18
-        if length is not None and (type(length) is not int or not 1 <= length <= most):
-            raise BadSetting("window", f"is {window!r}, but must be a count or a timedelta above 0")
+        require_window(self.window)
         check_settings(self)

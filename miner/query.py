@@ -1,16 +1,16 @@
 """What to look for, and how much looking may cost."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
-from math import ceil, inf
+from math import ceil
 from typing import Any, Literal, Self, get_args
 
 from miner.common.amounts import Number, to_decimal
-from miner.common.setting import parse_bytes, setting
+from miner.common.setting import ABOVE_ZERO, check_settings, parse_bytes, setting
 from miner.common.text import clean_name
 from miner.common.times import to_time
 from miner.errors import BadInput, BadSetting
@@ -19,11 +19,12 @@ Rank = Literal["utility", "surplus", "loss", "rise", "fall"]
 
 MIN_CUSTOMERS = 10
 
+_MOST = 2**62 - 1  # of any count
 _EVER = 2**62  # milliseconds; further from 1970 than any time
 
 
 def _read_count(name: str, value: Any, least: int = 1) -> int:
-    if type(value) is bool or not hasattr(value, "__index__") or not least <= value.__index__() < 2**62:
+    if type(value) is bool or not hasattr(value, "__index__") or not least <= value.__index__() <= _MOST:
         raise BadSetting(name, f"is {value!r}, but must be a whole number of at least {least}")
     return int(value)
 
@@ -119,11 +120,14 @@ class Query:
     only_clear: bool = setting(False, "End the list with the last clear bundle.")
     since: str | date | None = setting(None, "Count only orders from this date or time on.", metavar="TIME")
     until: str | date | None = setting(None, "Count only orders before this date or time.", metavar="TIME")
+    given: Mapping[str, Any] = field(init=False, repr=False, compare=False)  # without the defaults
 
     def __post_init__(self) -> None:
+        stated = [one.name for one in fields(self) if one.init and getattr(self, one.name) is not one.default]
         for values in (self._read, self._defaults):
             for name, value in values().items():
                 object.__setattr__(self, name, value)
+        object.__setattr__(self, "given", {name: getattr(self, name) for name in stated})
         if self.max_size is not None and self.max_size < (self.min_size or 1):
             raise BadSetting(
                 "max_size", f"is {self.max_size}, which is under {{}}, {self.min_size}", "min_size"
@@ -205,8 +209,23 @@ class Query:
 
     def in_zone(self, zone: tzinfo) -> Self:
         """The query with `since` and `until` in this zone, unless they state their own."""
-        since, until = (_in_zone(time, zone) if time else None for time in (self.since, self.until))
-        return replace(self, since=since, until=until)
+        times = {"since": self.since, "until": self.until}
+        return self.changed(**{name: _in_zone(time, zone) for name, time in times.items() if time})
+
+    def changed(self, **settings: Any) -> Self:
+        """The query with these settings in place of its own, and the defaults that then apply.
+
+        `top_k` only sets the length of its list, unless another `rank` asks for another list.
+
+        >>> Query().changed(top_k=3).rank, Query(top_k=3).rank
+        ('surplus', 'utility')
+        """
+        top_k = settings.pop("top_k", None) if settings.get("rank") in (None, self.rank) else None
+        kept = dict(self.given)
+        if settings.get("rank") in ("utility", "loss"):  # these test no bundles
+            kept |= {"only_clear": False, "min_customers": None}
+        query = type(self)(**kept | settings) if settings else self
+        return query if top_k is None else replace(query, top_k=top_k)
 
     def threshold(self, gains: int, decimals: int) -> int:
         """The least utility, in units, that passes, given the sum of all positive utilities."""
@@ -222,7 +241,7 @@ class Query:
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that are set. `Query(**query.as_dict())` equals `query`."""
-        defaults = {field.name: field.default for field in fields(self)} | {"rank": "utility"}
+        defaults = {one.name: one.default for one in fields(self) if one.init} | {"rank": "utility"}
         return {name: value for name in defaults if (value := getattr(self, name)) != defaults[name]}
 
 
@@ -230,15 +249,24 @@ class Query:
 class Budget:
     """What one search may cost. Past it, the result is a true beginning of the whole one, and says why."""
 
-    max_seconds: float = setting(60.0, "Time allowed for one search.", metavar="SECONDS")
-    max_patterns: int = setting(1_000_000, "Most patterns in one result.", metavar="N")
+    max_seconds: float = setting(60.0, "Time allowed for one search.", metavar="SECONDS", min=ABOVE_ZERO)
+    max_patterns: int = setting(1_000_000, "Most patterns in one result.", metavar="N", min=1, max=_MOST)
     max_bytes: int = setting(
-        2**32, "Memory allowed for one search and its result, such as 4G.", metavar="SIZE", parse=parse_bytes
+        2**32,
+        "Memory allowed for one search and its result, such as 4G.",
+        metavar="SIZE",
+        parse=parse_bytes,
+        min=1,
+        max=_MOST,
     )
     abridge: bool = False  # an incomplete result will be `abridged`, so the search need not look further
 
     def __post_init__(self) -> None:
-        _read_count("max_patterns", self.max_patterns)
-        _read_count("max_bytes", self.max_bytes)
-        if not 0 < self.max_seconds < inf:
-            raise BadSetting("max_seconds", f"is {self.max_seconds}, but must be a number above 0")
+        check_settings(self)
+
+    def capping(self, asked: Mapping[str, Any]) -> Self:
+        """The budget that is asked for, as far as this one allows it."""
+        if not asked:
+            return self
+        checked = replace(self, **asked)
+        return replace(self, **{name: min(getattr(checked, name), getattr(self, name)) for name in asked})

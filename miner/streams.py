@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 from threading import Event
 from typing import Any
 
 import numpy as np
 
-from miner.asking.stream_miner import Shared, StreamMiner
-from miner.asking.stream_miners import StreamMiners
+from miner.asking import small
+from miner.asking.dataset import Shared
+from miner.asking.datasets import Datasets
+from miner.asking.stream_miner import StreamMiner
 from miner.batch import NO_TIME, Batch
 from miner.common import times
 from miner.common.amounts import MAX_TOTAL
 from miner.common.stats import Size, Work
+from miner.engine.iihum.refresh.policy import FEW_ENTRIES
 from miner.errors import BadInput, BadSetting, Reason, TotalOverflow
 from miner.ledger.admission import Admitter, mark_late, name_transaction
 from miner.ledger.changes import Changes
@@ -24,15 +26,17 @@ from miner.ledger.levels import Level, level_key, merge_values
 from miner.ledger.members import BY_TIME
 from miner.ledger.notable import Notable, name_order
 from miner.ledger.retention import SPARE_ORDERS, Extent, Retention
+from miner.ledger.selection import Selection
 from miner.ledger.update import TIMED, Outcome, Update
 from miner.ledger.versions import LATE
 from miner.native.interrupts import uninterrupted
 from miner.options import Options
 from miner.patterns import PatternSet
-from miner.query import Budget, Query
+from miner.query import Budget
 from miner.view import TOTAL, View, window_for
 
 _BUDGET, _OPTIONS = Budget(), Options()
+_SMALL_KEPT = 32  # so that a run of questions about one small stream builds it once
 
 
 class Streams:
@@ -65,19 +69,20 @@ class Streams:
         self._open(Shared(engine, budget, {}))
 
     def __getstate__(self) -> dict[str, Any]:
-        shared = self._shared
+        shared = self.shared
         with shared.turn:
-            return vars(self) | {"_miners": None, "_shared": (shared.engine, shared.budget, shared.labels)}
+            built = dict.fromkeys(["datasets", "_large", "_small", "_selections"])
+            return vars(self) | built | {"shared": (shared.engine, shared.budget, shared.labels)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._open(Shared(*state["_shared"]))
+        self._open(Shared(*state["shared"]))
 
     def __contains__(self, stream: str) -> bool:
         return stream in self._ledger.numbers
 
     def __iter__(self) -> Iterator[str]:
-        with self._shared.rows:
+        with self.shared.rows:
             return iter(list(self._ledger.numbers))
 
     def __len__(self) -> int:
@@ -119,7 +124,7 @@ class Streams:
 
     def clock_summary(self, until: int | None = None) -> dict[str, Any]:
         """What `read_together` needs of this shard."""
-        with self._shared.rows:
+        with self.shared.rows:
             return self._ledger.clock_summary(until)
 
     def restore(self, update: Update) -> None:
@@ -144,7 +149,7 @@ class Streams:
 
     def set_unpriced(self, orders: Mapping[str, int]) -> None:
         """So many orders of each stream wait for the catalog, which results must say."""
-        with self._shared.rows:
+        with self.shared.rows:
             old, self._ledger.unpriced = self._ledger.unpriced, Counter(orders)
             if changed := [name for name in old | self._ledger.unpriced if old[name] != orders.get(name, 0)]:
                 for view in self.views.values():
@@ -157,12 +162,12 @@ class Streams:
     @property
     def waiting(self) -> int:
         """How many orders are later than the clock, and so do not count yet."""
-        with self._shared.rows:
+        with self.shared.rows:
             return len(self._ledger.waiting()) if self._ledger.has_clock else 0
 
     def explain_waiting(self) -> str:
         """A sentence that names the latest of the orders that are `waiting`."""
-        with self._shared.rows:
+        with self.shared.rows:
             ledger, waiting = self._ledger, self._ledger.waiting()
             number = int(waiting[ledger.orders["time"][waiting].argmax()])
             time, end = int(ledger.orders["time"][number]), ledger.clock.end
@@ -188,7 +193,7 @@ class Streams:
 
         Returns those that are new.
         """
-        with self._shared.turn, self._shared.rows:
+        with self.shared.turn, self.shared.rows:
             new_labels = merge_values(self.labels, labels or {})
             new_levels = {}
             for column, values in (levels or {}).items():
@@ -203,7 +208,7 @@ class Streams:
 
     @property
     def labels(self) -> dict[str, str]:
-        return self._shared.labels
+        return self.shared.labels
 
     @property
     def levels(self) -> dict[str, dict[str, str]]:
@@ -211,7 +216,7 @@ class Streams:
 
     def count_active(self) -> int:
         """How many streams have an order that some window holds, or waits to."""
-        with self._shared.rows:
+        with self.shared.rows:
             return self._ledger.count_active_streams()
 
     def names(self, view: str = "") -> list[str]:
@@ -219,7 +224,7 @@ class Streams:
 
     def take_changed(self) -> dict[str, list[str]]:
         """For each view, the streams whose result may have changed since the last call."""
-        with self._shared.rows:
+        with self.shared.rows:
             self._note_coverage()
             return self._changes.take()
 
@@ -229,17 +234,30 @@ class Streams:
             return int(members.tally(None)["transactions"])
         return 0 if number is None else int(members.tally(number)["transactions"])
 
-    def miner(self, view: str, stream: str) -> StreamMiner:
-        """Of one stream, or of `TOTAL` in a total view. An unknown stream is empty."""
-        chosen = self._view(view)
-        with self._shared.rows:
-            if not chosen.total or stream != TOTAL:
-                return self._miners.of_view(chosen, stream)
-            if len(self) > 1 and self._passes_64_bits():
+    def has(self, view: str, stream: str) -> bool:
+        return stream == TOTAL if self._view(view).total else stream in self
+
+    def miner(self, view: str | View, stream: str) -> StreamMiner:
+        """Of one stream, or of `TOTAL` in a total view. An unknown stream is empty.
+
+        The view is named, or is any other that looks no further back than what is kept.
+        """
+        view = self._view(view) if isinstance(view, str) else view
+        with self.shared.rows:
+            own = _stream_in(view, stream)
+            if own is None and len(self) > 1 and self._passes_64_bits():
                 raise TotalOverflow(
                     "the streams' amounts together pass what 64 bits hold; shorten the window"
                 )
-            return self._miners.of_view(chosen, None)
+            if view != self.views.get(view.name):
+                return StreamMiner(self.datasets, view, own)
+            key = view.name, own
+            miner = self._large.pop(key, None) or self._small.pop(key, None)
+            miner = miner or StreamMiner(self.datasets, view, own)
+            (self._large if miner.history.store.entries >= FEW_ENTRIES else self._small)[key] = miner
+            if len(self._small) > _SMALL_KEPT:
+                del self._small[next(iter(self._small))]
+            return miner
 
     def patterns(
         self,
@@ -250,32 +268,20 @@ class Streams:
         *,
         explain: bool = False,
     ) -> PatternSet:
-        result = None if explain else self._miners.answer_small(self._view(view), stream, None, budget)
-        return self.miner(view, stream).patterns(budget, stop, explain=explain) if result is None else result
-
-    def mine(
-        self,
-        view: str,
-        stream: str,
-        query: Query,
-        budget: Budget | None = None,
-        stop: Event | None = None,
-        *,
-        explain: bool = False,
-    ) -> PatternSet:
-        result = None if explain else self._miners.answer_small(self._view(view), stream, query, budget)
-        return (
-            self.miner(view, stream).mine(query, budget, stop, explain=explain) if result is None else result
-        )
+        """The view's result for a stream. A small stream's comes straight from the ledger's rows."""
+        chosen = self._view(view)
+        own = _stream_in(chosen, stream)
+        if not explain and (view, own) not in self._large and small.serves(chosen.query):
+            with self.shared.turn, self.shared.rows:
+                if view not in self._selections:
+                    self._selections[view] = self.datasets.selection(chosen, chosen.total)
+                result = small.search_stream(self._selections[view], own, chosen.query, budget, self.shared)
+            if result is not None:
+                return result
+        return self.miner(view, stream).patterns(budget, stop, explain=explain)
 
     @property
-    def retention(self) -> tuple[int | None, timedelta | None] | None:
-        """The longest count and the longest time that are kept; None if everything is."""
-        everything, count, total_count, time, _ = self._ledger.retention
-        return None if everything else (max(count, total_count) or None, time * times.MILLISECOND or None)
-
-    @property
-    def kept(self) -> Retention:
+    def retention(self) -> Retention:
         return self._ledger.retention
 
     def needs(self, newest: int, opened: int) -> bool:
@@ -288,25 +294,29 @@ class Streams:
 
     def trimmed(self, update: Update) -> Update:
         """An earlier update without the orders that have been forgotten; itself, if there are none."""
-        with self._shared.rows:
+        with self.shared.rows:
             is_held = self._ledger.holds(update)
         return update if is_held.all() else update.take(np.flatnonzero(is_held))
 
     @property
     def size(self) -> Size:
         """Of all streams, in the longest window."""
-        with self._shared.rows:
+        with self.shared.rows:
             store = self._ledger.store
             items = int(np.count_nonzero(store.totals["support"]))
-            return Size(store.transactions, items, store.entries, self._miners.tracked_patterns)
+            return Size(store.transactions, items, store.entries, self.datasets.tracked_patterns)
 
     @property
     def work(self) -> Work:
-        return self._shared.work
+        return self.shared.work
 
     def _open(self, shared: Shared) -> None:
-        self._shared = shared
-        self._miners = StreamMiners(self._ledger, self.options, shared, self._levels, self._notable)
+        self.shared = shared
+        self.datasets = Datasets(self._ledger, self.options, shared, self._levels, self._notable)
+        # The views' miners, by view and stream. A small one is quick to make again, so only the latest stay.
+        self._large: dict[tuple[str, str | None], StreamMiner] = {}
+        self._small: dict[tuple[str, str | None], StreamMiner] = {}
+        self._selections: dict[str, Selection] = {}  # by view
 
     def _view(self, name: str) -> View:
         if name not in self.views:
@@ -315,8 +325,8 @@ class Streams:
 
     def _count(self, batch: Batch, now_ms: int | None, is_whole: bool) -> Outcome:
         ledger, now = self._ledger, times.now() if now_ms is None else now_ms
-        with self._shared.turn:
-            self._shared.require_sound()
+        with self.shared.turn:
+            self.shared.require_sound()
             admitter = Admitter(
                 batch.with_decimals(ledger.decimals), ledger, self.options, self._is_total, now
             )
@@ -351,7 +361,7 @@ class Streams:
 
     @contextmanager
     def _changing(self, note: str = "") -> Iterator[None]:
-        shared = self._shared
+        shared = self.shared
         with shared.turn, shared.rows, self._ledger.store.lock, uninterrupted(note):
             shared.require_sound()
             shared.is_broken = True
@@ -379,7 +389,13 @@ class Streams:
     def _after_move(self) -> None:
         self._ledger.compact_if_wasteful()
         self._changes.collect(self._ledger.names)
-        self._miners.drop_emptied()
+        for key in [key for key in self._large if key[1] is not None and key[1] not in self]:
+            del self._large[key]
+
+
+def _stream_in(view: View, stream: str) -> str | None:
+    """None for all streams as one."""
+    return None if view.total and stream == TOTAL else stream
 
 
 def kept_extents(views: Sequence[View], compare: bool) -> list[Extent]:
@@ -388,7 +404,8 @@ def kept_extents(views: Sequence[View], compare: bool) -> list[Extent]:
 
 def _extents(view: View, with_previous: bool) -> list[Extent]:
     """Its window, and the one that also holds the window before."""
-    Options(window=view.window)  # which checks it
     window, until = window_for(view.query, view.window)
     extent = Extent.of(window, view.total, until)
+    if extent.is_count_until:
+        return [Extent(None)]
     return [extent, extent.doubled()] if with_previous and window else [extent]

@@ -7,8 +7,9 @@ from datetime import timedelta
 from miner.common.times import MILLISECOND
 from miner.errors import BadSetting
 from miner.query import Query
-from miner.window import Until, Window
+from miner.window import Until, Window, require_window
 
+DEFAULT_STREAM = "default"  # of orders that name none
 TOTAL = "total"  # the one stream of a total view
 
 
@@ -30,19 +31,20 @@ class View:
             raise BadSetting(
                 "view", f"is {self.name!r}, but a name must be up to 64 letters, digits, hyphens or _"
             )
+        require_window(self.window)
 
     def topic(self, output_topic: str) -> str:
         return f"{output_topic}.{self.name}" if self.name else output_topic
 
 
 def window_for(query: Query, window: Window | None) -> tuple[Window | None, Until | None]:
-    """The window in which a query looks, and the `until` that ends it if it is a time window.
+    """The window in which a query looks, and the `until` that ends it.
 
     A rise or fall between `since` and `until` compares just that period with the same length before.
     """
-    if not (query.until and query.period) or isinstance(window, int):
+    if not (query.until and query.period):
         return window, None
     since, until = query.period
-    if query.compares and query.since:
+    if query.compares and query.since and not isinstance(window, int):
         return min(window or timedelta.max, (until - since) * MILLISECOND), Until(until, is_exact=True)
     return window, Until(until) if window else None

@@ -33,6 +33,13 @@ class Span(NamedTuple):
     covered_from: datetime | None = None  # the time from which the orders that are held cover a time window
 
 
+def require_window(window: Window | None) -> None:
+    length = window // MILLISECOND if isinstance(window, timedelta) else window
+    most = LONGEST_TIME // MILLISECOND if isinstance(window, timedelta) else 10**18
+    if length is not None and (type(length) is not int or not 1 <= length <= most):
+        raise BadSetting("window", f"is {window!r}, but must be a count or a timedelta above 0")
+
+
 def parse_window(text: str) -> Window:
     """Read `50000` as transactions, and `7d` or `90m` as event time, to the millisecond."""
     if re.fullmatch(r"[\d. ]+M", text.strip()):

@@ -17,7 +17,6 @@ from miner.query import Budget, Query
 from miner.view import View, window_for
 
 DEFAULT_BROKERS = "localhost:9092"
-DEFAULT_STREAM = "default"
 MAX_BATCH_SIZE = 1_000_000
 MAX_TOP_PATTERNS = 50
 

@@ -20,13 +20,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def some(names: Sequence[str], count: int | None = None) -> str:
-    """The first few of `names`, for a sentence. They may be only the first of `count`."""
-    shown, count = names[:10], len(names) if count is None else count
-    rest = f" and {count - len(shown):,} more" if count > len(shown) else ""
-    return (", ".join(map(repr, shown)) or "none") + rest
-
-
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The end of a sentence about a misspelt word; empty if nothing is near."""
     from difflib import get_close_matches

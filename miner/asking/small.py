@@ -1,4 +1,4 @@
-"""Answers the usual queries about some rows of a store.
+"""Answers the usual queries about a small stream, straight from the ledger's rows.
 
 With many streams, keeping lists and a tracker for each costs several times what searching it afresh does.
 """
@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from miner.asking.dataset import Shared
 from miner.common.amounts import to_amount
 from miner.common.itemsets import Itemsets, head
 from miner.common.rows import Rows
 from miner.engine.contract import ANY_SIZE, SHORT
 from miner.engine.selection import empty
+from miner.ledger.coverage import with_coverage
 from miner.ledger.item_numbers import ItemNumbers
+from miner.ledger.selection import Selection
+from miner.ledger.update import NONE
 from miner.native.arrays import Int32Array, Int64Array, Records
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
@@ -25,7 +29,7 @@ from miner.ranking.small.trial import Orders
 from miner.window import Span
 
 # Past any of these, the lists are the quicker way. A grocer's baskets take 15 steps for each entry.
-MAX_ROWS, _MAX_ENTRIES, _MAX_PATTERNS = 5_000, 60_000, 2_000
+_MAX_ROWS, _MAX_ENTRIES, _MAX_PATTERNS = 5_000, 60_000, 2_000
 _STEPS, _STEPS_AN_ENTRY = 300_000, 40
 
 
@@ -34,7 +38,34 @@ def serves(query: Query) -> bool:
     return is_plain and query.rank in ("surplus", "utility") and (query.max_size or ANY_SIZE) <= SHORT
 
 
-def answer(
+def search_stream(
+    selection: Selection, stream: str | None, query: Query, budget: Budget | None, shared: Shared
+) -> PatternSet | None:
+    """The result of a query that this `serves`, or None if the stream is not small enough."""
+    ledger = selection.ledger
+    number = None if stream is None else ledger.numbers.get(stream, NONE)
+    if (
+        number == NONE
+        or shared.engine != "iihum"
+        or selection.members.tally(number)["transactions"] > _MAX_ROWS
+    ):
+        return None
+    shared.require_sound()
+    rows, names, orders = ledger.store.rows, ledger.store.names, selection.counted(number)
+    chosen = ledger.orders["row"][orders].astype(np.int64)
+    if selection.level:
+        (rows, names), chosen = selection.level.replaced(ledger.store, chosen), np.arange(len(chosen))
+    customers, span = ledger.customers(orders), selection.span(number)
+    result = _search(rows, chosen, customers, names, query, budget or shared.budget, ledger.decimals, span)
+    if result is None:
+        return None
+    shared.work.full_searches += 1
+    shared.work.small_searches += 1
+    result = with_coverage(result, selection.coverage(stream))
+    return result.labelled(shared.labels) if shared.labels else result
+
+
+def _search(
     rows: Rows,
     chosen: Int64Array,
     customers: Int64Array,
@@ -44,10 +75,7 @@ def answer(
     decimals: int,
     span: Span | None,
 ) -> PatternSet | None:
-    """The complete result for the chosen rows and their customers, or None if that is costly.
-
-    It must be a query that this `serves`.
-    """
+    """The complete result for the chosen rows and their customers, or None if that is costly."""
     supports, frequent = np.zeros(len(names), np.int32), np.empty(len(names) + 1, np.int32)
     min_support = query.least_support(len(chosen))
     count, entries, gains, net = count_items(rows, chosen, min_support, supports, frequent)

@@ -11,6 +11,7 @@ class Work:
     restructures: int = 0
     restructure_seconds: float = 0.0
     full_searches: int = 0
+    small_searches: int = 0  # those of the full searches that needed no lists
     refreshes: int = 0  # results that came from the tracked patterns
 
 

@@ -30,7 +30,6 @@ from miner.ledger.update import (
     A_REPLACE,
     A_ROW,
     AN_ADD,
-    DEFAULT_STREAM,
     HAS_ADD,
     HAS_ENTRIES,
     INHERITS,
@@ -47,6 +46,7 @@ from miner.ledger.update import (
 from miner.ledger.versions import DUPLICATE, LATE, RECORD
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, starts
 from miner.options import Options
+from miner.view import DEFAULT_STREAM
 
 _PAIRS_AT_ONCE = 1 << 20  # of an id and a stream, where an id is looked for in every stream
 

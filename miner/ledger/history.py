@@ -1,5 +1,6 @@
 """The transactions of one stream, or of all, inside one window: what a query is put to."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from weakref import WeakSet
@@ -10,7 +11,7 @@ from miner.common.times import spell_time
 from miner.ledger.coverage import Coverage
 from miner.ledger.ledger import Index
 from miner.ledger.store import Store
-from miner.native.arrays import Int32Array, Int64Array
+from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.options import Options
 from miner.window import Span
 
@@ -67,6 +68,17 @@ class History:
     @property
     def coverage(self) -> Coverage:
         return self._coverage
+
+    def coverages(self, with_previous: bool) -> list[Coverage]:
+        """Of the window and, if asked for, of the one before."""
+        previous = self.previous if with_previous else None
+        return [self.coverage, *([previous.coverage] if previous else [])]
+
+    def within(self, period: tuple[int, int] | None) -> Callable[[Int64Array], BoolArray] | None:
+        """A test of which rows lie in the period; None if all do."""
+        if not period:
+            return None
+        return lambda rows: ((times := self.times(rows)) >= period[0]) & (times < period[1])
 
     def describe(self, row: int) -> str:
         """Names the order in a row of the store."""

@@ -1,79 +1,17 @@
 """A history that follows a ledger. It does no work until it is asked, so an idle stream costs nothing."""
 
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-
 import numpy as np
 
-from miner.batch import NO_TIME
-from miner.common import times as clock
 from miner.ledger.coverage import Coverage
 from miner.ledger.history import History
-from miner.ledger.ledger import Ledger
-from miner.ledger.levels import Level
-from miner.ledger.members import BY_OVERALL, BY_SERIAL, BY_TIME, COUNTED, Members
+from miner.ledger.members import COUNTED
 from miner.ledger.notable import name_order
-from miner.ledger.retention import Extent
+from miner.ledger.selection import LastBefore, Selection
 from miner.ledger.store import Store
 from miner.ledger.update import NONE
 from miner.native.arrays import Int32Array, Int64Array, grown
 from miner.native.interrupts import uninterrupted
-from miner.options import Options
 from miner.window import Span
-
-
-@dataclass(eq=False)
-class Selection:
-    """What the histories of all streams under one window and level share."""
-
-    ledger: Ledger
-    options: Options
-    extent: Extent
-    members: Members
-    level: Level | None
-    notable: dict[int, str]  # the ids of some unusually large orders, by their digest's low half
-    newer: Members | None = None  # what this holds is left out
-    # Each order's row in the store of its stream's history. It is right only if that row says so too.
-    rows: Int32Array = field(default_factory=lambda: np.zeros(0, np.int32))
-    earlier: "Selection | None" = None
-
-    def span(self, number: int | None) -> Span | None:
-        ledger, members = self.ledger, self.members
-        window = members.window
-        if window is None:
-            return None
-        if isinstance(window, int):
-            by_stream = members.measure == BY_SERIAL and number is not None
-            last = int((ledger.streams[number] if by_stream else ledger.totals)["accepted"])
-            last = 0 if by_stream and number == NONE else last
-            return Span(window, max(0, last - window), last) if last else Span(window, None, None)
-        if (end := ledger.end_of(members)) == NO_TIME:
-            return Span(window, None, None)
-        through = clock.to_datetime(end)
-        return Span(window, through - min(window, through - datetime.min.replace(tzinfo=UTC)), through)
-
-    def coverage(self, stream: str | None) -> Coverage:
-        ledger, members = self.ledger, self.members
-        number = None if stream is None else ledger.numbers.get(stream, NONE)
-        unpriced = ledger.unpriced.total() if stream is None else ledger.unpriced[stream]
-        begin = ledger.clock.begin(members.ending) if members.measure == BY_TIME else NO_TIME
-        places = int(members.tally(None)["places"]) if members.measure == BY_OVERALL else 0
-        if number == NONE:
-            return Coverage(0, unpriced, NO_TIME if self.newer else begin, ledger.deleted_through, places)
-        transactions, waiting, own_places = members.tally(number).item()[:3]
-        if self.newer and not (transactions := transactions - int(self.newer.tally(number)["transactions"])):
-            times = ledger.orders["time"][self.newer.counted(ledger.book, number)]
-            begin = int(times.min()) if len(times) else NO_TIME
-        return Coverage(transactions, waiting + unpriced, begin, ledger.deleted_through, places or own_places)
-
-    def previous(self) -> "Selection | None":
-        doubled = self.extent.doubled()
-        if not self.earlier and doubled.window and not self.newer and self.ledger.retention.covers(doubled):
-            members = self.ledger.members(doubled, clock.now())
-            self.earlier = Selection(
-                self.ledger, self.options, doubled, members, self.level, self.notable, self.members
-            )
-        return self.earlier
 
 
 class LiveHistory(History):
@@ -82,11 +20,12 @@ class LiveHistory(History):
     def __init__(self, selection: Selection, stream: str | None) -> None:
         super().__init__(selection.options)
         self._selection, self._ledger, self._stream = selection, selection.ledger, stream
-        self._windows = [members for members in (selection.members, selection.newer) if members]
+        self._windows = selection.windows
         self._orders: Int32Array = np.zeros(0, np.int32)  # of each row, unless the store is the ledger's
         self._basis: tuple[object, ...] = ()  # if this changes, it must start again
         self._changes: list[int] = []
         self._log_ends: list[int] = []
+        self._can_follow = not isinstance(selection, LastBefore)
         self._has_rows = False  # whether the selection knows them
         self.sync()
 
@@ -123,7 +62,7 @@ class LiveHistory(History):
     def sync(self) -> None:
         ledger, selection, number = self._ledger, self._selection, self._number()
         is_whole = number is None or (number == 1 and len(ledger.names) == 2)
-        if is_whole and self._windows == [ledger.main] and not selection.level:
+        if is_whole and self._windows == [ledger.main] and not selection.level and self._can_follow:
             if self.store is not ledger.store:
                 self._basis = ()
                 with uninterrupted():
@@ -132,13 +71,14 @@ class LiveHistory(History):
                 ledger.watchers.add(self)
         else:
             basis = number, ledger.generation, selection.level and selection.level.version
+            tallied = number if self._can_follow else None
             changes = [
-                0 if number == NONE else int(members.tally(number)["changes"]) for members in self._windows
+                0 if number == NONE else int(members.tally(tallied)["changes"]) for members in self._windows
             ]
             if (basis, changes) != (self._basis, self._changes):
                 with uninterrupted():
                     was, self._basis = self._basis, ()
-                    if basis != was or not self._follow(number):
+                    if basis != was or not self._can_follow or not self._follow(number):
                         self._build(number)
                     self._basis, self._changes = basis, changes
             self._log_ends = [members.log_end for members in self._windows]
@@ -153,10 +93,10 @@ class LiveHistory(History):
 
     def _build(self, number: int | None) -> None:
         self._ledger.watchers.discard(self)
-        members, store = self._selection.members, Store()
+        store = Store()
         self._orders, self._has_rows = np.zeros(0, np.int32), False
         if number != NONE:
-            self._orders = self._without_newer(members.counted(self._ledger.book, number))
+            self._orders = self._selection.counted(number)
             self._add(store, self._orders)
         for members in self._windows:
             members.is_followed = True
@@ -180,7 +120,7 @@ class LiveHistory(History):
         is_here = rows < store.row_count
         rows = rows[is_here][self._orders[rows[is_here]] == changed[is_here]]
         removed = rows[store.arena.live[rows]]
-        added = self._without_newer(changed[selection.members.status[changed] == COUNTED])
+        added = selection.without_newer(changed[selection.members.status[changed] == COUNTED])
         if 2 * (store.row_count - store.transactions + len(removed)) > store.transactions + len(added):
             return False
         first_row = store.row_count
@@ -192,10 +132,6 @@ class LiveHistory(History):
             store.remove(removed)
         self.update(first_row, items, removed)
         return True
-
-    def _without_newer(self, orders: Int32Array) -> Int32Array:
-        newer = self._selection.newer
-        return orders[newer.status[orders] != COUNTED] if newer else orders
 
     def _add(self, store: Store, orders: Int32Array) -> Int32Array:
         source, level = self._ledger.store, self._selection.level

@@ -26,6 +26,11 @@ class Extent(NamedTuple):
     def ending(self) -> Ending:
         return Ending(self.gap, self.until.time if self.until else UNBOUNDED)
 
+    @property
+    def is_count_until(self) -> bool:
+        """Whether it holds the last so many orders before a time. Any order may come to be among them."""
+        return isinstance(self.window, int) and self.until is not None
+
     @classmethod
     def of(cls, window: Window | None, is_total: bool, until: Until | None = None) -> Self:
         gap = longest_gap(window // MILLISECOND) if isinstance(window, timedelta) else 0
@@ -80,6 +85,14 @@ class Retention(NamedTuple):
         if isinstance(extent.window, timedelta):
             return extent.window // MILLISECOND <= self.time
         return extent.window <= max(self.stream_count, self.total_count if extent.is_total else 0)
+
+    def holding(self, extent: Extent) -> Extent:
+        """The longest window that is kept and that holds a count window."""
+        if self.is_everything:
+            return Extent(None)
+        if extent.is_total and self.total_count >= self.stream_count:
+            return Extent(self.total_count, True)
+        return Extent(self.stream_count, extent.is_total)
 
     def includes(self, other: Self) -> bool:
         return self.is_everything or (all(map(self.covers, other.longest)) and self.until <= other.until)

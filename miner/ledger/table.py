@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from miner.batch import ANY_STREAM
 from miner.common.hashes import name_hashes
-from miner.ledger.update import DEFAULT_STREAM, NONE, Columns
+from miner.ledger.update import NONE, Columns
 from miner.native.arrays import Int32Array, Int64Array, extend
 from miner.native.jit import inner, kernel
 from miner.native.simd import prefetch
+from miner.view import DEFAULT_STREAM
 
 _AHEAD = 8  # ids between asking for a slot and reading it
 _MOST_LOAD = 0.8  # so an index takes 5 to 10 bytes for each record

@@ -37,8 +37,8 @@ from miner.batch import NO_TIME
 from miner.common.rows import Rows, take_rows
 from miner.errors import RejectedRow
 from miner.native.arrays import Int64Array, starts
+from miner.view import DEFAULT_STREAM
 
-DEFAULT_STREAM = "default"  # of a batch that names none
 NONE = -1  # in place of a number
 
 KIND = 7

@@ -7,7 +7,7 @@ import numpy as np
 from miner.engine.collector import Collector
 from miner.engine.contract import Deadline, Found, Goal, Search
 from miner.engine.selection import by_number, holds_any, take
-from miner.ranking.datasets import Dataset
+from miner.ranking.stores import IndexedStore
 
 _MAX_STANDING = 16  # a standing search has memory for every item, so further ones are full searches
 
@@ -15,15 +15,15 @@ _MAX_STANDING = 16  # a standing search has memory for every item, so further on
 class AnyOf:
     """A search for goals with `include_any`."""
 
-    def __init__(self, dataset: Dataset, new_search: Callable[[], Search]) -> None:
-        self._dataset = dataset
+    def __init__(self, indexed: IndexedStore, new_search: Callable[[], Search]) -> None:
+        self._indexed = indexed
         self._searches = [new_search() for _ in range(_MAX_STANDING)]
 
     def __call__(self, goal: Goal, deadline: Deadline) -> Found:
-        store, items = self._dataset.store, goal.include_any
+        store, items = self._indexed.store, goal.include_any
         collector, worst = Collector(store, goal._replace(closed=False)), None
         for index, item in enumerate(items):
-            search = self._searches[index] if index < _MAX_STANDING else self._dataset.search
+            search = self._searches[index] if index < _MAX_STANDING else self._indexed.search
             include = sorted({*goal.include, item}, key=lambda i: -store.totals[i]["support"])
             if len(include) > goal.max_size:
                 continue

@@ -135,13 +135,13 @@ class BuyerCounter(Counter):
         return self._has_dropped or self.purchases.nbytes > self.max_bytes or super()._is_cluttered()
 
     def _add(self, holders: Holders, sign: int) -> None:
-        store, rows = self._dataset.store, holders.row
+        store, rows = self._indexed.store, holders.row
         self._customers = grown(self._customers, store.row_count)
         purchases = np.empty(len(rows), PURCHASE)
         purchases["pattern"] = np.arange(holders.first, holders.last).repeat(np.diff(holders.start))
         purchases["gain"], purchases["orders"] = earnings(store, self._known.patterns, holders, 0), sign
         if sign > 0:
-            self._customers[rows] = self._dataset.customers(rows.astype(np.int64))
+            self._customers[rows] = self._indexed.customers(rows.astype(np.int64))
         purchases["customer"] = self._customers[rows]
         self.purchases.add(purchases)
         if holders.first >= self._counted and self.purchases.nbytes > self.max_bytes:

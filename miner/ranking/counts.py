@@ -15,8 +15,8 @@ from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, grow
 from miner.native.jit import inner, kernel
 from miner.native.simd import count_bits
 from miner.ranking.chance import BINS, Histograms, bin_of
-from miner.ranking.datasets import Changes, Dataset
 from miner.ranking.holders import Holders, earnings, find_holders
+from miner.ranking.stores import Changes, IndexedStore
 
 SUMS = record("utility support")
 
@@ -28,8 +28,8 @@ _FEW = 1_000  # patterns; more share enough rows to be counted a block at a time
 class Counter(ABC):
     """Counts a pattern when it is first asked about, and from then on only the rows that change."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset, self._changes = dataset, Changes(dataset)
+    def __init__(self, indexed: IndexedStore) -> None:
+        self._indexed, self._changes = indexed, Changes(indexed)
         self._known, self._counted = Numbering(), 0
         self._used: BoolArray = np.zeros(0, np.bool_)
 
@@ -46,7 +46,7 @@ class Counter(ABC):
         return numbers
 
     def catch_up(self) -> None:
-        store, changes = self._dataset.store, self._changes
+        store, changes = self._indexed.store, self._changes
         if not changes.is_pending:
             return
         is_lost, (added, removed) = changes.is_lost, changes.take()
@@ -66,14 +66,14 @@ class Counter(ABC):
     def _count_patterns(self, deadline: Deadline) -> None:
         """Count the new patterns in all rows: one lot of them, and more for as long as there is time."""
         new = range(self._counted, self._known.count)
-        for holders in find_holders(self._dataset.store, self._known.patterns, new):
+        for holders in find_holders(self._indexed.store, self._known.patterns, new):
             self._add(holders, 1)
             self._counted = holders.last
             if not deadline.left:
                 return
 
     def _count_rows(self, rows: Int64Array, sign: int) -> None:
-        for holders in find_holders(self._dataset.store, self._known.patterns, range(self._counted), rows):
+        for holders in find_holders(self._indexed.store, self._known.patterns, range(self._counted), rows):
             self._add(holders, sign)
 
     @abstractmethod
@@ -126,7 +126,7 @@ class SumCounter(Counter):
         self._sums, self._block = np.zeros(0, SUMS), NO_BLOCK
 
     def _count_patterns(self, deadline: Deadline) -> None:
-        store, known = self._dataset.store, self._known
+        store, known = self._indexed.store, self._known
         self._sums = grown(self._sums, known.count)
         if known.count - self._counted <= _FEW:
             super()._count_patterns(deadline)
@@ -137,14 +137,14 @@ class SumCounter(Counter):
             self._counted += len(jobs)
 
     def _count_rows(self, rows: Int64Array, sign: int) -> None:
-        store, jobs = self._dataset.store, np.zeros(self._counted, JOB)
+        store, jobs = self._indexed.store, np.zeros(self._counted, JOB)
         jobs["pattern"], jobs["size"] = np.arange(len(jobs)), len(rows)
         self._block = fitted(self._block, store)
         arena = store.arena._replace(pool=rows.astype(np.int32))
         _sum_blocks(arena, self._known.patterns, jobs, sign, self._block, self._sums)
 
     def _add(self, holders: Holders, sign: int) -> None:
-        amounts = earnings(self._dataset.store, self._known.patterns, holders, -MAX_TOTAL)
+        amounts = earnings(self._indexed.store, self._known.patterns, holders, -MAX_TOTAL)
         sums = self._sums[holders.first : holders.last]
         sums["utility"] += sign * np.diff(starts(amounts)[holders.start])
         sums["support"] += sign * np.diff(holders.start)
@@ -176,7 +176,7 @@ class SizeCounter(Counter):
         return Histograms(self._orders, self._items, self._patterns)
 
     def _start(self) -> None:
-        store = self._dataset.store
+        store = self._indexed.store
         self._orders: Int32Array = np.zeros(BINS, np.int32)
         self._patterns: Int32Array = np.zeros((0, BINS), np.int32)
         self._items: Int32Array = np.zeros((len(store.names) * 5 // 4, BINS), np.int32)  # room for new items
@@ -184,13 +184,13 @@ class SizeCounter(Counter):
 
     def catch_up(self) -> None:
         super().catch_up()
-        self._items = grown(self._items, len(self._dataset.store.names))
+        self._items = grown(self._items, len(self._indexed.store.names))
 
     def _count_rows(self, rows: Int64Array, sign: int) -> None:
-        self._items = grown(self._items, len(self._dataset.store.names))
-        _bin_rows(self._dataset.store.arena, rows, sign, self._orders, self._items)
+        self._items = grown(self._items, len(self._indexed.store.names))
+        _bin_rows(self._indexed.store.arena, rows, sign, self._orders, self._items)
         super()._count_rows(rows, sign)
 
     def _add(self, holders: Holders, sign: int) -> None:
         self._patterns = grown(self._patterns, self._known.count)
-        _bin_holders(self._dataset.store.arena, holders, sign, self._patterns)
+        _bin_holders(self._indexed.store.arena, holders, sign, self._patterns)

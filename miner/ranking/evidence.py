@@ -19,14 +19,14 @@ from miner.ranking import chance
 from miner.ranking.buyers import BuyerCounter
 from miner.ranking.chance import CLEAR, FIGURES, PARTS, PENDING, Histograms, customer_test
 from miner.ranking.counts import SUMS, SizeCounter, SumCounter
-from miner.ranking.datasets import Dataset
+from miner.ranking.stores import IndexedStore
 
 
 class Counts(Protocol):
     """Counts of patterns in one store, or in all shards together. Each method may raise `OutOf`."""
 
     @property
-    def dataset(self) -> Dataset:
+    def indexed(self) -> IndexedStore:
         """Its store numbers the patterns' items."""
 
     def sums(self, patterns: Patterns, deadline: Deadline) -> Records:
@@ -40,10 +40,10 @@ class Counts(Protocol):
 
 
 class LocalCounts:
-    def __init__(self, dataset: Dataset) -> None:
-        self.dataset = dataset
-        self._sums, self.size_counter = SumCounter(dataset), SizeCounter(dataset)
-        self.buyer_counter = BuyerCounter(dataset)
+    def __init__(self, indexed: IndexedStore) -> None:
+        self.indexed = indexed
+        self._sums, self.size_counter = SumCounter(indexed), SizeCounter(indexed)
+        self.buyer_counter = BuyerCounter(indexed)
 
     def sums(self, patterns: Patterns, deadline: Deadline) -> Records:
         return self._sums.of(patterns, deadline)
@@ -72,7 +72,7 @@ def sums_in(
     counts: Counts, patterns: Patterns | Itemsets, names: Sequence[str], deadline: Deadline
 ) -> Records:
     """The `SUMS` of patterns whose items index `names`."""
-    known, places = known_to(counts.dataset.store, patterns, names)
+    known, places = known_to(counts.indexed.store, patterns, names)
     sums = np.zeros(len(patterns.start) - 1, SUMS)
     sums[places] = counts.sums(known, deadline)
     return sums
@@ -103,7 +103,7 @@ def _test_customers(buyers: Records, places: Int64Array, min_customers: int, fig
 class Evidence:
     """Gives the `FIGURES` of patterns that were found in `searched`, by the orders that `counts` covers."""
 
-    def __init__(self, counts: Counts, searched: Dataset, min_customers: int) -> None:
+    def __init__(self, counts: Counts, searched: IndexedStore, min_customers: int) -> None:
         self._counts, self._searched, self._min_customers = counts, searched, min_customers
         self.max_entries = 0  # items in all the remainders of some patterns
 
@@ -121,7 +121,7 @@ class Evidence:
     def _figures(
         self, find: Callable[[Patterns, Deadline], Records], itemsets: Itemsets, deadline: Deadline
     ) -> Records:
-        known, places = known_to(self._counts.dataset.store, itemsets, self._searched.store.names.text)
+        known, places = known_to(self._counts.indexed.store, itemsets, self._searched.store.names.text)
         if len(places) == len(itemsets.utility):
             return find(known, deadline)
         figures = np.zeros(len(itemsets.utility), FIGURES)  # right for a pattern that no order holds

@@ -18,8 +18,8 @@ from miner.ledger.store import Arena
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, extend, grown, record
 from miner.native.jit import inner, kernel
 from miner.ranking.counts import Counter
-from miner.ranking.datasets import Dataset
 from miner.ranking.holders import Holders, earned, find_holders, look_ahead
+from miner.ranking.stores import IndexedStore
 
 RARE = 6  # rows; a few more must come before such an extension can be clear
 FLOOR_LINES = 24  # the floor of the pairs, in lines of average gain
@@ -163,8 +163,8 @@ class Extensions(Counter):
 
     _size = 2  # of its patterns
 
-    def __init__(self, dataset: Dataset, by_support: bool) -> None:
-        super().__init__(dataset)
+    def __init__(self, indexed: IndexedStore, by_support: bool) -> None:
+        super().__init__(indexed)
         self._by_support = by_support
         self.max_bytes = self.builds = 0
 
@@ -197,7 +197,7 @@ class Extensions(Counter):
         self.table.state["floor"] = least // _HEADROOM
         numbers = self.numbers(patterns, deadline)
         if len(stale := numbers[self.table.runs["floor"][numbers] >= least]):
-            for holders in find_holders(self._dataset.store, select(self.patterns, stale), range(len(stale))):
+            for holders in find_holders(self._indexed.store, select(self.patterns, stale), range(len(stale))):
                 self._require_room()
                 self._count(holders, stale[holders.first : holders.last], 0)
                 if holders.last < len(stale) and not deadline.left:
@@ -208,12 +208,12 @@ class Extensions(Counter):
         state, none = np.array([(0, MAX_TOTAL // 2, self._by_support)], _STATE), np.zeros(0, np.int32)
         self.table = Table(np.zeros(0, _RUN), none, none, np.zeros(0, np.int64), none, state)
         self._tally, self._met = np.zeros(0, _TALLY), none
-        self._first_slots, self._first_entries = 0, self._dataset.store.entries
+        self._first_slots, self._first_entries = 0, self._indexed.store.entries
         self.builds += 1
 
     def _is_cluttered(self) -> bool:
         """Past this, the extensions that rows have brought since cost more than counting afresh does."""
-        used, entries = int(self.table.state[0]["used"]), self._dataset.store.entries
+        used, entries = int(self.table.state[0]["used"]), self._indexed.store.entries
         is_large = used > 3 * self._first_slots + 2 * entries or used * _SLOT_BYTES > self.max_bytes
         return is_large or entries > 2 * self._first_entries or super()._is_cluttered()
 
@@ -229,7 +229,7 @@ class Extensions(Counter):
             raise OutOf(Limit.MEMORY)
 
     def _count(self, holders: Holders, numbers: Int64Array, sign: int) -> None:
-        arena, items = self._dataset.store.arena, len(self._dataset.store.names)
+        arena, items = self._indexed.store.arena, len(self._indexed.store.names)
         self._tally, self._met = grown(self._tally, items), grown(self._met, items + 1)
         while len(numbers):
             slots = int(self.table.state[0]["used"]) + 2 * items + 2
@@ -253,13 +253,13 @@ class ItemExtensions(Extensions):
 
     _size = 1
 
-    def __init__(self, dataset: Dataset) -> None:
-        super().__init__(dataset, by_support=True)
+    def __init__(self, indexed: IndexedStore) -> None:
+        super().__init__(indexed, by_support=True)
 
     def update(self, deadline: Deadline, most: int | None = None) -> Int32Array:
         """Count all items, or at least the `most` commonest. Returns those counted, in the table's order."""
         self.catch_up()
-        support = self._dataset.store.totals["support"]
+        support = self._indexed.store.totals["support"]
         new = np.flatnonzero(grown(self.table.place, len(support))[: len(support)] == 0).astype(np.int32)
         new = new[np.argsort(-support[new], kind="stable")][: most and max(most - self._counted, 0)]
         self._used[:] = True
@@ -268,7 +268,7 @@ class ItemExtensions(Extensions):
 
     def _start(self) -> None:
         super()._start()
-        store = self._dataset.store
+        store = self._indexed.store
         self.table.state["floor"] = self.floor = min(
             FLOOR_LINES * store.gains // max(store.entries, 1), store.gains
         )

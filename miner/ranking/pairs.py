@@ -25,18 +25,18 @@ _COMMONEST = 128, 256  # items whose pairs show, at a small part of the cost, wh
 
 
 class PairSearch:
-    """Its tables follow the dataset at a cost that follows the changes."""
+    """Its tables follow the store at a cost that follows the changes."""
 
     def __init__(self, counts: LocalCounts, work: Work) -> None:
         self._counts, self._work = counts, work
         self.forget()
 
     def forget(self) -> None:
-        dataset = self._counts.dataset
+        indexed = self._counts.indexed
         self.fell_short = False  # whether `richest` has come down to what the present tables leave out
-        self._pairs = ItemExtensions(dataset)
-        self._triples = Extensions(dataset, by_support=True)
-        self._rich_triples = Extensions(dataset, by_support=False)
+        self._pairs = ItemExtensions(indexed)
+        self._triples = Extensions(indexed, by_support=True)
+        self._rich_triples = Extensions(indexed, by_support=False)
 
     def above_chance(self, goal: Goal, most_pairs: float, deadline: Deadline) -> Patterns | None:
         """Patterns that include every clear one, or None if over `most_pairs` pairs may be clear."""
@@ -67,9 +67,9 @@ class PairSearch:
         Call `above_chance` first. It ends at the goal's threshold, or where the tables leave out too much or
         do not fit.
         """
-        items, totals = self._pairs.patterns.item, self._counts.dataset.store.totals
+        items, totals = self._pairs.patterns.item, self._counts.indexed.store.totals
         numbers, best = np.arange(len(items)), self._pairs.table.runs["best"][: len(items)]
-        gains = self._counts.dataset.store.gains
+        gains = self._counts.indexed.store.gains
         if self._pairs.floor > MAX_TOTAL - gains:  # the bounds may have passed 64 bits
             return
         most = max(int(best.max()) * 3 // 2, int(totals["gain"].max()) * (goal.min_size == 1))
@@ -97,7 +97,7 @@ class PairSearch:
 
     def _screened(self, deadline: Deadline, most_items: int | None = None) -> Int32Array:
         items = self._pairs.update(deadline, most_items)
-        frequent = np.flatnonzero(self._counts.dataset.store.totals["support"][items] >= MIN_CLEAR_SUPPORT)
+        frequent = np.flatnonzero(self._counts.indexed.store.totals["support"][items] >= MIN_CLEAR_SUPPORT)
         return screen(self._pairs, frequent, self._counts.size_counter.histograms, frequent)
 
 

@@ -69,7 +69,7 @@ class Ranker:
         new_search: Callable[[], Search],
         pairs: PairSearch | None = None,
     ) -> None:
-        self._query, self._sources, self._searched = query, sources, sources.searched.dataset
+        self._query, self._sources, self._searched = query, sources, sources.searched.indexed
         if query.include_any:
             new_search = partial(AnyOf, self._searched, new_search)
         self._search = None if query.tests_bundles or query.max_repeats else new_search()
@@ -159,7 +159,7 @@ class Ranker:
             self._route = otherwise
             self._pairs.forget()
             return False
-        found = self._counted(patterns, self._sources.tested.dataset.store.names.text, goal, deadline)
+        found = self._counted(patterns, self._sources.tested.indexed.store.names.text, goal, deadline)
         itemsets = by_number(found, listing.names)
         listing.extend(itemsets, *self._above_chance(itemsets, False, deadline))
         return True
@@ -238,7 +238,7 @@ class Ranker:
 
     def _passing_threshold(self, deadline: Deadline) -> Search | None:
         """If few patterns of the window pass the threshold, a search that knows them all and no others."""
-        shown, goal = self._sources.shown.dataset, self._goal
+        shown, goal = self._sources.shown.indexed, self._goal
         if goal.threshold > shown.store.gains:
             return lambda *_: Found(empty(), 1)
         wide = goal._replace(top_k=_FEW, min_support=1, include=(), include_any=(), exclude=(), closed=False)

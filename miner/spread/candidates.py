@@ -16,7 +16,7 @@ from miner.query import Query
 from miner.ranking.buyers import BUYERS
 from miner.ranking.chance import BINS, Histograms, remainders
 from miner.ranking.counts import SUMS
-from miner.ranking.datasets import Dataset
+from miner.ranking.stores import IndexedStore
 from miner.spread import purchases
 from miner.spread.messages import Asked, Counted, Report
 
@@ -39,8 +39,8 @@ class Totals(Store):
 class Lookup:
     """Gives the counts that the shards reported. What they were not asked, they are in the next round."""
 
-    def __init__(self, dataset: Dataset, candidates: "Candidates") -> None:
-        self.dataset, self._candidates = dataset, candidates
+    def __init__(self, indexed: IndexedStore, candidates: "Candidates") -> None:
+        self.indexed, self._candidates = indexed, candidates
 
     def sums(self, patterns: Patterns, deadline: Deadline) -> Records:
         """In the window alone. The patterns must be candidates."""

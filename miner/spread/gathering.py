@@ -8,8 +8,8 @@ from threading import Event
 
 import numpy as np
 
-from miner.asking.answer import Answers, within
-from miner.common.stats import Work
+from miner.asking.dataset import Dataset, Shared
+from miner.asking.standing import StandingQuery
 from miner.ledger.history import History
 from miner.ledger.store import Store
 from miner.options import Options
@@ -41,7 +41,7 @@ def transactions(history: History, query: Query) -> list[Transactions]:
     sent = []
     for own in filter(None, [history, history.previous if query.compares else None]):
         rows = np.flatnonzero(own.store.arena.live[: own.store.row_count])
-        if own is history and (is_within := within(query.period, own)):
+        if own is history and (is_within := own.within(query.period)):
             rows = rows[is_within(rows)]
         entries, names = own.store.copied(rows)
         sent.append(Transactions(entries, names, own.times(rows), own.customers(rows)))
@@ -62,5 +62,5 @@ def mine(
         customers = np.concatenate([part.customers for part in parts])
         history = History.of(Options(decimals=reports[0].decimals), store, times, span, history, customers)
     assert history
-    answers = Answers(history, "iihum", request.query, Work())
-    return answers.once(request.query)(budget, stop, request.explain)
+    dataset = Dataset(history, Shared("iihum", budget, {}), request.query)
+    return StandingQuery(dataset, request.query, once=True).search(budget, stop, request.explain)

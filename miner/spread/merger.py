@@ -14,11 +14,11 @@ from miner.ledger.store import Store
 from miner.native.arrays import Int64Array
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from miner.ranking.datasets import Dataset
 from miner.ranking.goals import make_goal
 from miner.ranking.ranker import Ranker, Sources
 from miner.ranking.reasons import reason
 from miner.ranking.results import make_result
+from miner.ranking.stores import IndexedStore
 from miner.spread import gathering
 from miner.spread.candidates import Candidates, Lookup, Totals
 from miner.spread.merged_search import MergedSearch
@@ -138,8 +138,8 @@ def _prove_nothing(goal: Goal, deadline: Deadline) -> Found:
     return Found(empty(), goal.threshold + 1, Limit.TIME)
 
 
-class _Merged(Dataset):
-    """All shards as one dataset."""
+class _Merged(IndexedStore):
+    """All shards as one store."""
 
     def __init__(self, store: Store, search: Search) -> None:
         self.store, self._search = store, search

@@ -8,7 +8,8 @@ from time import perf_counter
 
 import numpy as np
 
-from miner.asking.answer import Answers, Datasets
+from miner.asking.dataset import Dataset
+from miner.asking.standing import QueryStores
 from miner.asking.stream_miner import StreamMiner
 from miner.common.itemsets import Itemsets, Patterns, head
 from miner.engine.contract import Deadline, Limit, OutOf, Search
@@ -40,13 +41,10 @@ class Reporter:
     ) -> bytes:
         """What this shard's transactions, as they are now, say to a `Merger`'s request."""
         decoded = Request.decode(request)
-        with miner.searching() as answers:
-            if not self._part or (self._part.answers, self._part.query) != (answers, decoded.query):
-                self._part = _Part(answers, decoded.query)
-            with answers.searching(decoded.query):
-                report = self._part.report(
-                    decoded, budget, Deadline(perf_counter() + budget.max_seconds, stop)
-                )
+        with miner.dataset.searching(decoded.query):
+            if not self._part or (self._part.dataset, self._part.query) != (miner.dataset, decoded.query):
+                self._part = _Part(miner.dataset, decoded.query)
+            report = self._part.report(decoded, budget, Deadline(perf_counter() + budget.max_seconds, stop))
             names = chain(decoded.asked.names, *(own.names for own in report.transactions))
             labels = {name: miner.labels[name] for name in miner.labels.keys() & names}
         return report._replace(labels=labels).encode()
@@ -55,14 +53,14 @@ class Reporter:
 class _Part:
     """One query about one shard's history."""
 
-    def __init__(self, answers: Answers, query: Query) -> None:
-        self.answers, self.query, self._datasets = answers, query, Datasets(answers, query)
-        self._shown, self._searched = self._datasets.shown, self._datasets.searched
-        self._in_shown, self._in_searched, self._in_tested = self._datasets.counts()
+    def __init__(self, dataset: Dataset, query: Query) -> None:
+        self.dataset, self.query, self._stores = dataset, query, QueryStores(dataset, query)
+        self._shown, self._searched = self._stores.shown, self._stores.searched
+        self._in_shown, self._in_searched, self._in_tested = self._stores.counts()
         self._searches: dict[object, Search] = {}
 
     def report(self, request: Request, budget: Budget, deadline: Deadline) -> Report:
-        history, failure, names = self.answers.history, self._datasets.catch_up(budget), ItemNumbers()
+        history, failure, names = self.dataset.history, self._stores.catch_up(budget), ItemNumbers()
         names.number(request.asked.names)
         counted, common, findings = Counted(*[_NOTHING] * len(Counted._fields)), _NOTHING, []
         sizes = np.zeros((0, BINS), np.int32)
@@ -108,7 +106,7 @@ class _Part:
         )
 
     def _sizes(self, asked: Asked, deadline: Deadline) -> Int32Array:
-        store, first = self._in_tested.dataset.store, 1 + len(asked.names)
+        store, first = self._in_tested.indexed.store, 1 + len(asked.names)
         patterns, places = known_to(store, asked.sized, asked.names)
         histograms, rows = self._in_tested.sizes(patterns, deadline)
         items = numbers_in(store.names, asked.names)
@@ -118,7 +116,7 @@ class _Part:
         return sizes
 
     def _bought(self, asked: Asked, deadline: Deadline) -> purchases.Bought:
-        patterns, places = known_to(self._in_tested.dataset.store, asked.bought, asked.names)
+        patterns, places = known_to(self._in_tested.indexed.store, asked.bought, asked.names)
         counter, count = self._in_tested.buyer_counter, len(asked.bought.start) - 1
         return purchases.report(counter, patterns, places, count, asked.most_customers, deadline)
 
@@ -155,7 +153,7 @@ class _Part:
         self, search: Search, probe: Probe, budget: Budget, deadline: Deadline
     ) -> tuple[int, str | None, bool, Itemsets]:
         """Support and closedness are not the shard's to judge."""
-        store, threads = self._searched.store, self.answers.history.options.threads or cores()
+        store, threads = self._searched.store, self.dataset.history.options.threads or cores()
         threshold = max(1, ceil(probe.share * store.gains))
         sizes = self.query.min_size, self.query.max_size
         query = Query(

@@ -31,17 +31,15 @@ class Recommender:
         self,
         store: Store,
         decimals: int,
-        cart: Collection[str],
-        k: int = 5,
-        by: By = "chance",
-        exclude: Collection[str] = (),
-        labels: Mapping[str, str] | None = None,
+        asked: Cart,
+        exclude: Collection[str],
+        labels: Mapping[str, str],
     ) -> Recommendations:
         """The best `k`. Where too few items were bought with the cart's, best sellers follow them."""
-        asked, labels = Cart(cart=cart, k=k, by=by, exclude=exclude), labels or {}
+        k, by = asked.k, asked.by
         numbers, names, support = store.names.numbers, store.names.text, store.arena.totals["support"]
         known = {name: numbers[name] for name in asked.cart if name in numbers and support[numbers[name]]}
-        barred = [numbers[name] for name in asked.exclude if name in numbers]
+        barred = [numbers[name] for name in {*asked.exclude, *exclude} if name in numbers]
         unit = 10**decimals if by == "earnings" else 1
         self._follow(store)
         found = list(self._with_cart(store, list(known.values()), barred, k, by)) if known else []

@@ -64,7 +64,6 @@ def test_a_view_inherits_what_it_does_not_say(chosen):
 def test_options_refine_the_view_that_is_picked(chosen):
     settings = chosen(VIEWS, "--view", "hour", "--top-k", "5")
     assert settings.views == (View(name="hour", query=Query(top_k=5), window=timedelta(hours=1)),)
-    assert (settings.query, settings.options.window) == (Query(top_k=5), timedelta(hours=1))
     with pytest.raises(BadInput, match="no view 'day'; it has 'hour', 'chain'"):
         chosen(VIEWS, "--view", "day")
 

@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import pytest
 
+from miner.question import resolve
 from tests.worker.test_state import Writing, order, settings
 from worker.protocol.reading import loads
 from worker.questions import asking
 from worker.questions.answering import Subject, suggest
-from worker.questions.question import Question
 
 ORDERS = "examples/orders.csv"
 
@@ -48,7 +48,7 @@ def test_every_format_has_the_same_suggestions_and_the_windows_ends(iihum, jsonl
 def test_a_file_with_streams_needs_one_or_the_total(iihum):
     words = ["recommend", ORDERS, "--cart", "wine", "--format", "jsonl"]
     by_store = [*words, "--stream-column", "store"]
-    assert "--total, or one stream with --stream" in iihum(*by_store, status=2).log
+    assert "--stream or --total must say" in iihum(*by_store, status=2).log
     assert (
         iihum(*by_store, "--total").lines == iihum(*words).lines != iihum(*by_store, "--stream", "web").lines
     )
@@ -70,11 +70,10 @@ def test_a_group_that_lacks_orders_says_so_and_the_status_is_3(iihum, monkeypatc
     first = Writing(settings(window=timedelta(days=90)), [])
     first.count([order(n, n // 100) for n in range(3000)])
     Writing(settings(window=timedelta(days=7), shorten_window=True), first.records)
-    miner = Writing(settings(window=timedelta(days=90), reconfigure=True), first.records).replica.miner(
-        "", "default"
-    )
+    streams = Writing(settings(window=timedelta(days=90), reconfigure=True), first.records).replica.streams
+    miner = streams.miner("", "default")
     monkeypatch.setattr(
-        asking, "ask", lambda *_, cart, **__: [loads(suggest(Question(cart=cart), Subject(miner, {}, {})))]
+        asking, "ask", lambda _, __, asked: [loads(suggest(resolve(asked, streams), Subject(miner, {}, {})))]
     )
     output, missing = iihum("recommend", "--format", form, status=3).output, miner.patterns().missing
     assert "have been deleted" in missing

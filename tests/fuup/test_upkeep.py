@@ -23,12 +23,12 @@ def fed(query, *batches):
 
 
 def nodes(miner):
-    return {"".join(path): node for path, node in miner._engine.tree.view().items()}
+    return {"".join(path): node for path, node in miner.engine.tree.view().items()}
 
 
 def check_tree(miner, transactions):
     """The header has just the promising items, counts are exact, and no node utility is too low."""
-    tree, twu = miner._engine.tree, Counter()
+    tree, twu = miner.engine.tree, Counter()
     gains = [{item: max(amount, 0) for item, amount in transaction.items()} for transaction in transactions]
     for transaction in gains:
         twu.update(dict.fromkeys(transaction, sum(transaction.values())))
@@ -131,7 +131,7 @@ def test_an_item_that_keeps_leaving_and_joining_does_not_pile_up_nodes():
     for turn in range(60):
         miner.add(messages([{"ba"[turn % 2]: 2}]))
     assert miner.counters["items_left"] == 60
-    assert miner._engine.tree.gone <= 2
+    assert miner.engine.tree.gone <= 2
 
 
 @pytest.mark.usefixtures("no_drift")

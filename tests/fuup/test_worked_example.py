@@ -60,8 +60,8 @@ def miner():
 def test_the_original_database_gives_the_first_tree(miner):
     result = miner.patterns()
     assert (result.total_utility, result.min_utility) == (2921, Decimal("1022.35"))
-    assert header(miner._engine.tree) == [("A", 2728), ("D", 2083), ("B", 1540), ("E", 1483)]
-    assert nodes(miner._engine.tree) == BUILT
+    assert header(miner.engine.tree) == [("A", 2728), ("D", 2083), ("B", 1540), ("E", 1483)]
+    assert nodes(miner.engine.tree) == BUILT
     assert (("A", "B"), 1068, 3) in list(result)
     assert list(result) == answer(ORIGINAL, QUERY)
 

@@ -47,7 +47,7 @@ def served(message):
     "parameters",
     [
         {},
-        {"top_k": 5},
+        {"top_k": 5, "rank": "utility"},
         {"min_share": "2%", "max_size": 2, "exclude": "tea|jam"},
         {"include": f"{SCRIPT}|{FORMULA}"},
         {"include_any": "ice|cocoa", "min_support": "1%", "rank": "utility"},
@@ -73,6 +73,13 @@ def test_a_query_gives_what_mine_does(plain, mine, parameters):
 def test_a_view_gives_what_mine_does(viewed, config, mine, parameters):
     expected = patterns(mine("jsonl", parameters, "--config", config))
     assert served(viewed.json("patterns", **parameters)) == expected
+
+
+@pytest.mark.parametrize("view", [{"view": "stores", "stream": "B"}, {"view": "chain"}], ids=str)
+def test_top_k_only_shortens_a_views_list(viewed, view):
+    whole = viewed.json("patterns", **view)["patterns"]
+    assert len(whole) > 2
+    assert viewed.json("patterns", **view, top_k=2)["patterns"] == whole[:2]
 
 
 def test_downloads_are_as_mine_writes_them(plain, mine):
@@ -125,7 +132,7 @@ def test_it_lists_what_can_be_asked_for(viewed):
 @pytest.mark.parametrize(
     ("address", "status", "words"),
     [
-        ("patterns", 400, "Say which stream: there are 'A', 'B'"),
+        ("patterns", 400, "stream or total must say which orders are meant; the streams are 'A', 'B'"),
         ("patterns?stream=C", 404, "no stream 'C'; there are 'A', 'B'"),
         ("patterns?view=hour", 404, "no view 'hour'; there are 'stores', 'chain'"),
         ("items?view=chain&level=brand", 404, "no level 'brand'"),

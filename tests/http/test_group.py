@@ -70,7 +70,7 @@ def test_a_view_that_spans_the_shards_counts_them_all(shop, sharing):
     for query in ({}, {"top_k": 5, "exclude": "tea"}):
         answer = client.json("patterns", **query)
         assert (triples(answer["patterns"]), answer["offsets"]) == (
-            list(miner.mine(Query(**query))),
+            list(miner.mine(Query().changed(**query))),
             shop.ends(),
         )
     assert client.json("items", q="tea")["items"][0]["support"] == miner.items()["tea"]

@@ -44,5 +44,5 @@ def slow_clock(monkeypatch, hurried):
         return pause(*arguments)
 
     monkeypatch.setattr(Scheduler, "_pause", count)
-    for module in "miner.engine.contract", "miner.asking.answer", "miner.engine.thresholds":
+    for module in "miner.engine.contract", "miner.asking.standing", "miner.engine.thresholds":
         monkeypatch.setattr(f"{module}.perf_counter", lambda: pauses[0] / 100)

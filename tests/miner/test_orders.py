@@ -5,7 +5,6 @@ from random import Random
 
 import pytest
 
-from miner.asking import stream_miners
 from tests.baskets import random_query
 from tests.model import model
 from tests.model.cases import ITEMS, placed, random_case, shuffled
@@ -24,10 +23,8 @@ def require_current(sets, counts, case, where):
 
 
 @pytest.mark.usefixtures("always_tracking")
-@pytest.mark.parametrize("small_kept", [0, 32])
-@pytest.mark.parametrize("seeds", [range(20), range(20, 40)], ids=str)
-def test_streams_follow_the_model_after_every_batch(seeds, small_kept, monkeypatch):
-    monkeypatch.setattr(stream_miners, "_SMALL_KEPT", small_kept)
+@pytest.mark.parametrize("seeds", [range(40), range(40, 80)], ids=str)
+def test_streams_follow_the_model_after_every_batch(seeds):
     for seed in seeds:
         case, random = random_case(seed, PRESENT), Random(seed)
         messages, library = placed(case, shuffled(case, random), lambda _: 0), Library(case)

@@ -15,7 +15,7 @@ def add(miner, table):
 
 
 def lists(miner):
-    return miner._engine.lists.view()
+    return miner.engine.lists.view()
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_coalesced_triggers_restructure_once_before_the_next_search():
 
 def test_rutil_from_an_earlier_order_would_lose_patterns(miner):
     """B comes last, with no RUtil, until E passes it. Then BE starts with B, and earns more than B alone."""
-    rutil = miner._engine.lists._rutil
+    rutil = miner.engine.lists._rutil
     stale, query = rutil.copy(), Query(min_utility=32)
     add(miner, ["E1"])
     assert [pattern.items for pattern in miner.mine(query)] == [("B", "E")]

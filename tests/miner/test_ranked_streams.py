@@ -45,7 +45,7 @@ class Shop:
     def transactions(self, query, window, back, is_timed=False):
         end = len(self.orders)
         since, until = (time and datetime.fromisoformat(time) for time in (query.since, query.until))
-        last = (until - START) // timedelta(minutes=1) if is_timed and until else end
+        last = (until - START) // timedelta(minutes=1) if until and window else end
         end = min(end, last)
         while is_timed and end and not self.orders[end - 1]:  # it ends at the newest order that stands
             end -= 1
@@ -74,7 +74,7 @@ def follow(seed, engine):
     shop, length = Shop(random), random.choice([25, 70] if query.compares else [None, 70])
     window = length and random.choice([length, timedelta(minutes=length)])
     miner = Miner(query, engine=engine, window=window, level="group" if shop.groups else None, threads=1)
-    met = Counter()
+    met, end = Counter(), 130 if query.until else 10**6
     for step in range(9):
         if random.random() < 0.1:
             shop.basket = bundled_basket_maker(random)
@@ -84,7 +84,7 @@ def follow(seed, engine):
         result = miner.patterns(explain=step == 8)
         now, before = (shop.transactions(query, length, back, window != length) for back in (0, 1))
         assert not result.is_cut_short
-        assert result.complete or (query.compares and (not before or len(shop.orders) < 2 * length))
+        assert result.complete or (query.compares and (not before or min(len(shop.orders), end) < 2 * length))
         assert result.transactions == len(now)
         assert with_measures(result) == ranking(now, query, before), (seed, step, query)
         met[query.rank] += len(result) > 0
@@ -114,8 +114,8 @@ def test_a_threshold_that_many_patterns_pass_still_bounds_what_rose(monkeypatch)
 
 
 def test_rise_says_what_it_needs():
-    with pytest.raises(BadInput, match="needs window"):
+    with pytest.raises(BadInput, match="needs a window"):
         Miner(Query(rank="rise")).patterns()
-    with pytest.raises(BadInput, match="kept only with compare"):
+    with pytest.raises(BadInput, match="keep the earlier period with compare"):
         Miner(window=10).mine(Query(rank="rise"))
     assert "takes 20 orders" in Miner(window=10, compare=True).mine(Query(rank="rise")).reason

@@ -130,7 +130,7 @@ class Library:
     def new(self):
         streams, log = Streams(self.settings.views, self.settings.options), Log()
         streams.describe(levels={"category": self.settings.pricing.catalog.column("category")})
-        log.keeps_payloads = streams.kept.has_counts
+        log.keeps_payloads = streams.retention.has_counts
         return streams, log
 
     def accept(self, messages, are_replayed=False):

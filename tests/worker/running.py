@@ -13,8 +13,10 @@ from miner import Budget, Query
 from miner.formats.layout import Layout, Pricing
 from miner.formats.settings import Columns
 from miner.options import Options
+from miner.question import Question
 from tests.processes import PATIENCE, wait_for
 from worker.observe.metrics import Metrics
+from worker.questions import asking
 from worker.service import serve
 from worker.settings import Connection, Settings, Topics
 
@@ -110,3 +112,9 @@ class Harness(ExitStack):
     def latest(self):
         """Each stream's newest set."""
         return {whole["stream"]: whole for whole in self.shop.sets()}
+
+
+def ask(connection, topics, query, stream=None, **rest):
+    """The messages of the group's answer to a whole query."""
+    question = Question(query=query.given, replace_query=True, stream=stream, **rest)
+    return asking.ask(connection, topics, question)

@@ -28,7 +28,7 @@ class Desk(Led):
         self.replies.append((key, loads(value)))
 
     def ask(self, key, **fields):
-        self.dispatcher.deliver(key, json.dumps({"query": {"top_k": 1}} | fields).encode())
+        self.dispatcher.deliver(key, json.dumps({"query": {"top_k": 1, "rank": "utility"}} | fields).encode())
 
     def work(self):
         """A step, and the search that it may begin."""
@@ -151,8 +151,8 @@ def test_any_error_stays_with_its_question(desk, monkeypatch, broken):
     ("fields", "said"),
     [
         ({"query": {"rank": "rise"}}, "--window"),
-        ({"view": "hour"}, "views are none"),
-        ({"total": True}, "--total"),
+        ({"view": "hour"}, "no view 'hour'; there are none"),
+        ({"level": "brand"}, "no level 'brand'; there are 'item'"),
     ],
 )
 def test_a_question_that_the_worker_cannot_answer_is_told_why(desk, fields, said):

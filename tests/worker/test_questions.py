@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from miner import BadInput, Budget, Query
+from miner import BadInput, Query
 from tests.baskets import messages
 from tests.oracle import answer
 from tests.shop import triples
-from tests.worker.running import validator
+from tests.worker.running import ask, validator
 from worker.errors import Failure
-from worker.questions.asking import ask
 
 ORDERS = [{"a": 5, "b": 2, "c": -1}, {"a": 1, "b": 3}, {"b": 2, "c": 4, "d": 1}]
 
@@ -40,7 +39,7 @@ def test_costly_and_malformed_questions_do_no_harm(shop, work):
     [reply] = ask(work.connection, work.topics, Query(top_k=1, max_size=30, min_support=1))
     assert reply["transactions"] == 1
     parts = ask(
-        work.connection, work.topics, Query(min_utility=10), budget=Budget(max_seconds=3600, max_patterns=50)
+        work.connection, work.topics, Query(min_utility=10), budget={"max_seconds": 3600, "max_patterns": 50}
     )
     assert not parts[0]["complete"]
 

@@ -15,9 +15,8 @@ from tests.baskets import basket_maker, messages
 from tests.oracle import answer
 from tests.processes import free_port
 from tests.shop import Shop, parse, triples
-from tests.worker.running import Running, headers, settings, validator
+from tests.worker.running import Running, ask, headers, settings, validator
 from worker.errors import Failure, RegistryDown
-from worker.questions.asking import ask
 from worker.settings import Connection, Topics
 
 TEA = {"items": {"tea": 1}}

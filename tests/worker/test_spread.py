@@ -15,9 +15,9 @@ from tests.formats.test_layouts import segment
 from tests.oracle import answer
 from tests.processes import wait_for
 from tests.shop import triples
+from tests.worker.running import ask
 from tests.worker.shard import FirstToAsk, Led
 from worker.kafka.placement import PARTITIONERS, partitions_of
-from worker.questions.asking import ask
 
 SHARDS, START, HOUR = 3, 1_600_000_000, 3600
 DAY = timedelta(days=1)

@@ -8,10 +8,9 @@ from random import Random
 from miner import Query
 from tests.oracle import answer
 from tests.shop import triples, whole_sets
-from tests.worker.running import headers
+from tests.worker.running import ask, headers
 from worker.kafka.clients import Clients
 from worker.kafka.replays import replay
-from worker.questions.asking import ask
 
 TEA = {"items": {"tea": 1}}
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from miner.errors import BadInput
 from miner.options import Options
 from miner.query import Budget, Query
+from miner.question import Choice
 from miner.view import View
-from worker.cli.jobs.choice import Choice
 from worker.cli.jobs.fees import fee_hint
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import Argument, Option, command
@@ -43,7 +43,7 @@ def mine(
     from worker.cli.jobs.mining import Mining, file_views
     from worker.cli.output.results import results
 
-    chosen, pricing = file_views(views, choice, query, options), reading.pricing
+    chosen, pricing = file_views(views, choice), reading.pricing
     if dry_run:
         from worker.cli.jobs.dry_run import show_reading
 

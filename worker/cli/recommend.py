@@ -1,14 +1,13 @@
 """`iihum recommend`: what to suggest for a cart, from a file or from the running worker."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from miner.errors import BadInput
 from miner.options import Options
-from miner.query import Query
+from miner.question import Choice
 from miner.suggestions.suggestions import Cart
 from miner.view import View
-from worker.cli.jobs.choice import Choice
+from worker.cli.jobs.asking import question_of
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import LABELS_HELP, Display
@@ -35,22 +34,15 @@ def recommend(
     ] = "table",
 ) -> None:
     """Suggest what to add to a cart, and say why."""
-    names, view = Display(labels=labels).read_labels(reading.columns), choice.one_of(views)
+    names = Display(labels=labels).read_labels(reading.columns)
+    question = question_of(choice, views, wants=cart)
     if files:
-        from worker.cli.jobs.mining import Mining, file_views
+        from worker.cli.jobs.mining import Mining
 
-        [chosen] = file_views([view] if view else [], choice, Query(), options)
-        answer = Mining([chosen], options, reading).recommend(files, choice.stream, cart)
+        answer = Mining.of_question(question, views, options, reading).recommend(files, question)
     else:
         from worker.questions.asking import ask
 
-        if options.window and not view:
-            raise BadInput("--window needs a FILE; the worker's windows are picked with --view")
-        scope: dict[str, Any] = {
-            "view": view.name if view else choice.view,
-            "total": choice.total,
-            "level": options.level,
-        }
         with progress("Waiting for the worker"):
-            [answer] = ask(connection, topics, stream=choice.stream, cart=cart, **scope)
+            [answer] = ask(connection, topics, question)
     write_suggestions(answer, cart, format, names)

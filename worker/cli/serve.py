@@ -6,11 +6,11 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from miner.errors import BadSetting
+from miner.formats.layout import parse_zone
 from miner.options import Options
 from miner.query import Budget, Query
+from miner.question import Choice
 from miner.view import View
-from worker.cli.jobs.choice import Choice
 from worker.cli.jobs.reading import FILE_HELP, Reading
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display
@@ -49,21 +49,18 @@ def serve(
     from worker.http.server import address_of, listen, running
     from worker.observe.logs import start_logging
 
-    if total and views:
-        raise BadSetting("total", "does not apply to the views of {}; give a view `total = true`", "config")
     options = replace(options, threads=options.threads or max(1, cores() - 1))  # one is for answering
     names = Display(labels=labels).read_labels(reading.columns)
-    asked = View(query=query, window=options.window, level=options.level, total=total)
     with listen(serving) as listener:
         if not warmup.is_compiled():
             say("First start: compiling the miner for this machine, which takes about half a minute.")
         warmup.compile_kernels()
         source: FileSource | GroupSource
         if files:
-            source = _read(files, views or [asked], options, reading, names, max_memory)
+            source = _read(files, views, options, reading, names, max_memory)
         else:
             settings = Settings(connection=connection, topics=topics, options=options, max_memory=max_memory)
-            source = GroupSource(settings, names, asked)
+            source = GroupSource(settings, names, views, parse_zone(reading.layout.timezone))
         start_logging(log_format)
         with (
             stop_on_signals() as stop,
@@ -83,7 +80,6 @@ def _read(
     labels: dict[str, str],
     max_memory: int | None,
 ) -> "FileSource":
-    from miner.formats.layout import parse_zone
     from worker.cli.jobs.mining import Mining
     from worker.http.file import FileSource, keeping_everything
     from worker.observe.memory import memory_limit

@@ -7,8 +7,9 @@ from threading import Event
 from typing import TYPE_CHECKING, Annotated
 
 from miner.errors import BadInput
+from miner.question import Choice
 from miner.view import TOTAL, View
-from worker.cli.jobs.choice import Choice
+from worker.cli.jobs.asking import one_view
 from worker.cli.options import Option, command
 from worker.cli.output.display import Display, Output
 from worker.cli.output.progress import progress
@@ -45,7 +46,7 @@ def watch(
     clients = Clients(connection)
     with progress(f"Connecting to {clients.brokers}"):
         clients.check()
-    topic = (choice.one_of(views) or View(name=choice.view or "")).topic(topics.output_topic)
+    topic = one_view(choice, views).topic(topics.output_topic)
     stream = TOTAL if choice.total else choice.stream
     place = topic if stream is None else f"{topic}, stream {stream!r}"
     with (

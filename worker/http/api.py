@@ -2,31 +2,27 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
 from miner.common.text import clean_name
-from miner.options import Options
 from miner.query import Budget, Query
-from miner.view import View
+from miner.question import ITEM_LEVEL, Choice, Question, ResolvedQuestion, Scope, choose_view, resolve
+from miner.view import DEFAULT_STREAM
 from miner.window import Window, spell_window
 from miner.writers.lines import render
 from miner.writers.workbook import workbook
 from worker.http.errors import Refusal
-from worker.http.parameters import Cart, Form, Lookup, Scope, Values, ViewChoice
+from worker.http.parameters import Cart, Form, Lookup, Values, ViewChoice
 from worker.http.periods import Period, periods
 from worker.http.report import fragment, html_report
-from worker.http.searches import Answer, Question, Searches
+from worker.http.searches import Answer, Searches
 from worker.http.source import Source
 from worker.protocol import output
 from worker.protocol.encoding import dumps
-from worker.settings import DEFAULT_STREAM
-from worker.text import some
 
-ITEM_LEVEL = "item"  # the level at which items are themselves
 MEDIA_TYPES = {
     "json": "application/json",
     "csv": "text/csv",
@@ -44,18 +40,21 @@ class Api:
     async def patterns(self, scope: Values, query: Values, budget: Values, form: Values) -> Response:
         """A view's patterns, or any query's, as one output message. The server's budget caps yours."""
         chosen = Form(**form)
-        body = await self._written(self._question(scope, query, budget, chosen.explain), chosen.format)
+        question = self._resolve(
+            scope, query=query, budget=budget, explain=chosen.explain, replace_query=chosen.replace_query
+        )
+        body = await self._written(question, chosen.format)
         saved = {"Content-Disposition": f'attachment; filename="bundles.{chosen.format}"'}
         return Response(body, 200, None if chosen.format == "json" else saved, MEDIA_TYPES[chosen.format])
 
     async def table(self, scope: Values, query: Values) -> Response:
         """The same as a piece of HTML, for the page."""
-        body = await self._written(self._question(scope, query, {}, explain=False), "fragment")
+        body = await self._written(self._resolve(scope, query=query), "fragment")
         return Response(body, media_type="text/html")
 
     async def recommendations(self, scope: Values, cart: Values) -> Response:
         """What to suggest for a cart, with the evidence. An empty cart gets best sellers."""
-        source, asked, (view, stream) = self._source, Cart(**cart), self._subject(scope)
+        source, asked, (view, stream) = self._source, Cart(**cart), self._resolve(scope)[:2]
         if source.spanning(view):
             raise Refusal(
                 400, "Suggestions need a stream that one shard holds whole; this one spans them all"
@@ -66,10 +65,10 @@ class Api:
 
     async def items(self, scope: Values, lookup: Values) -> Response:
         """Items by their name or label: an exact match first, then the most often bought."""
-        source, asked, (view, stream) = self._source, Lookup(**lookup), self._subject(scope)
+        source, asked, question = self._source, Lookup(**lookup), self._resolve(scope)
+        view, stream = question[:2]
         if source.spanning(view):
-            question = Question(replace(view, query=_BEST_ITEMS), stream, self._budget, explain=False)
-            result, stamp, *_ = await self.searches.answer(question)
+            result, stamp, *_ = await self.searches.answer(question.with_query(_BEST_ITEMS))
             supports, labels = {one.items[0]: one.support for one in result}, result.labels
             offsets = stamp.offsets
         else:
@@ -83,7 +82,7 @@ class Api:
         """The streams of a view, by name."""
         asked = Lookup(**lookup)
         with self._source.reading:
-            names = self._source.names(self._view(choice).name)
+            names = self._source.names(choose_view(Choice(**choice), self._source.views).name)
         found = sorted(_matching(asked.q, ((name, name) for name in names)))
         return self._json(streams=found[: asked.limit], count=len(found))
 
@@ -98,7 +97,7 @@ class Api:
 
     async def periods(self, scope: Values) -> Response:
         """The windows that the page offers."""
-        source, (view, stream) = self._source, self._subject(scope)
+        source, (view, stream) = self._source, self._resolve(scope)[:2]
         with source.reading:
             if source.spanning(view):
                 compares = view.query.compares or source.holder(stream).options.compare
@@ -124,48 +123,11 @@ class Api:
             media_type="application/json",
         )
 
-    def _view(self, choice: Values) -> View:
-        views = self._source.views
-        if (name := choice.get("view")) is None:
-            return next(iter(views.values()))
-        if name not in views:
-            raise Refusal(404, f"There is no view {name[:100]!r}; there are {some([*filter(None, views)])}")
-        return views[name]
+    def _resolve(self, scope: Values, **rest: Any) -> ResolvedQuestion:
+        with self._source.reading:
+            return resolve(Question(**scope, **rest), self._source, self._source.zone, self._budget)
 
-    def _subject(self, scope: Values) -> tuple[View, str]:
-        """The view, with the level and window that were asked for, and the stream."""
-        source, view = self._source, self._view(scope)
-        if "window" in scope:
-            view = replace(view, window=Options(window=scope["window"]).window)  # which checks it
-        if "level" in scope:
-            level, levels = clean_name(scope["level"]).casefold(), [ITEM_LEVEL, *source.levels]
-            if level not in levels:
-                raise Refusal(404, f"There is no level {level[:100]!r}; there are {some(levels)}")
-            view = replace(view, level=None if level == ITEM_LEVEL else level)
-        with source.reading:
-            stream = clean_name(scope.get("stream", ""))
-            if stream and source.has(view.name, stream):
-                return view, stream
-            names = source.names(view.name)
-        if not stream and len(names) <= 1:
-            return view, next(iter(names), DEFAULT_STREAM)
-        if stream:
-            raise Refusal(404, f"There is no stream {stream[:100]!r}; there are {some(sorted(names))}")
-        raise Refusal(400, f"Say which stream: there are {some(sorted(names))}")
-
-    def _question(self, scope: Values, query: Values, budget: Values, explain: bool) -> Question:
-        view, stream = self._subject(scope)
-        if query:
-            own = view.query
-            if query.get("rank") in ("utility", "loss"):  # these test no bundles
-                own = replace(own, only_clear=False, min_customers=None)
-            view = replace(view, query=Query(**_stated(own) | query).in_zone(self._source.zone))
-        most = asdict(self._budget)
-        asked = Budget(**most | budget)
-        capped = replace(asked, **{name: min(value, most[name]) for name, value in budget.items()})
-        return Question(view, stream, capped, explain)
-
-    async def _written(self, question: Question, form: str) -> bytes:
+    async def _written(self, question: ResolvedQuestion, form: str) -> bytes:
         answer = await self.searches.answer(question)
         if form not in answer.bodies:
             answer.bodies[form] = await asyncio.to_thread(_write, answer, question, form, self._source.name)
@@ -189,16 +151,7 @@ def _matching(words: str, named: Iterable[tuple[str, str]]) -> Iterator[str]:
     return (name for name, text in named if all(map(text.casefold().__contains__, wanted)))
 
 
-def _stated(query: Query) -> Values:
-    """The fewest settings that give this query, so that its defaults follow what is added, as in `mine`."""
-    stated: Values = query.as_dict() | {"rank": query.rank}
-    for name in [*(name for name in stated if name != "rank"), "rank"]:
-        fewer = {key: value for key, value in stated.items() if key != name}
-        stated = fewer if Query(**fewer) == query else stated
-    return stated
-
-
-def _write(answer: Answer, question: Question, form: str, source: str) -> bytes:
+def _write(answer: Answer, question: ResolvedQuestion, form: str, source: str) -> bytes:
     result, stamp, view = answer.result, answer.stamp, question.view
     named = {"view": view.name, "stream": question.stream, "level": view.level}
     tags = {kind: name for kind, name in named.items() if name and name != DEFAULT_STREAM}

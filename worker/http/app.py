@@ -14,7 +14,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from miner.errors import BadInput
+from miner.errors import BadInput, NotFound
 from miner.query import Budget
 from worker.http.api import OPERATIONS, Api, Operation
 from worker.http.errors import Refusal
@@ -88,6 +88,8 @@ def _endpoint(api: Api, operation: Operation, source: Source, metrics: ServeMetr
             return await (_while_connected(request, answer) if operation.searches else answer)
         except Refusal as refusal:
             return refusal.response()
+        except NotFound as error:
+            return Refusal(404, str(error)).response()
         except BadInput as error:
             return Refusal(400, str(error)).response()
         except Exception as error:

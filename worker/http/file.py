@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, tzinfo
 
 from miner.streams import Streams
-from miner.view import TOTAL, View
+from miner.view import View
 from worker.http.source import Source
 
 _EVERYTHING = "-"  # a view that is not offered
@@ -26,7 +26,7 @@ class FileSource(Source):
         return self._streams.names(view)
 
     def has(self, view: str, stream: str) -> bool:
-        return stream == TOTAL if self.views[view].total else stream in self._streams
+        return self._streams.has(view, stream)
 
     def holder(self, stream: str) -> Streams:
         return self._streams

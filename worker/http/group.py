@@ -2,14 +2,16 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from datetime import UTC, tzinfo
 from threading import Event, Thread
 
 from confluent_kafka import KafkaException
 
 from miner.common import times
+from miner.question import Question
 from miner.streams import Streams
 from miner.view import View
 from worker.errors import Failure
@@ -35,13 +37,15 @@ class GroupSource(Source):
 
     is_live = True
 
-    def __init__(self, settings: Settings, labels: Mapping[str, str], asked: View) -> None:
-        """If the group has no named views, whatever `asked` says replaces that part of its one view."""
-        super().__init__(settings.topics.group, memory_limit(settings.max_memory))
+    def __init__(
+        self, settings: Settings, labels: Mapping[str, str], views: Sequence[View] = (), zone: tzinfo = UTC
+    ) -> None:
+        """Each of `views` changes the group's view of its name. One without a name changes them all."""
+        super().__init__(settings.topics.group, memory_limit(settings.max_memory), zone)
         self.unreadiness = _CATCHING_UP
         self._settings, self._clients = settings, Clients(settings.connection)
         self._labels = labels
-        self._asked = {part: value for part, value in vars(asked).items() if value != getattr(View(), part)}
+        self._changes = {view.name: view for view in views}
         self._replicas: list[Replica] = []
         self._spanning: Spanning | None = None
         self._changelog: Topic | None = None  # as it was when they were built
@@ -222,6 +226,7 @@ class GroupSource(Source):
         with self.turn, self.reading:
             self._spanning, old = spanning, self._spanning
             self._replicas, self.views, self.unreadiness = replicas, self._views(replicas[0]), None
+            self.is_sharded = len(replicas) > 1
             self.generation += 1
             self._varied.clear()
             self._note_commit()
@@ -232,9 +237,11 @@ class GroupSource(Source):
         log.info(f"ready, with {sum(replica.totals.transactions for replica in replicas):,} transactions")
 
     def _views(self, replica: Replica) -> dict[str, View]:
-        views = {name: view if name else replace(view, **self._asked) for name, view in replica.views.items()}
-        if "" in views and views[""].total != replica.views[""].total:
-            raise Failure(f"group {self.name} runs without --total, so it cannot be served with it")
+        views = dict(replica.views)
+        for name, own in views.items():
+            if changes := self._changes.get(name) or self._changes.get(""):
+                view = Question.about(changes, is_whole=bool(changes.name)).changed(own)
+                views[name] = replace(view, query=view.query.in_zone(self.zone))
         return views
 
     def _restore(self, replica: Replica, halt: Event) -> None:

@@ -8,7 +8,6 @@ from urllib.parse import parse_qsl
 
 from miner.common.setting import check_settings, choices_of, setting
 from miner.errors import BadInput, BadSetting
-from miner.window import Window, parse_window
 from worker.option import Given, Option
 from worker.text import did_you_mean
 
@@ -26,21 +25,9 @@ class ViewChoice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scope(ViewChoice):
-    """Which orders a request is about."""
-
-    stream: str | None = setting(None, "One of /v1/streams. It can be left out where there is only one.")
-    level: str | None = setting(
-        None, "One of the levels in /v1/views, such as category. Default: the view's."
-    )
-    window: Window | None = setting(
-        None, "The last 50000 orders, or 7d, of those that are kept. Default: the view's.", parse=parse_window
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
 class Form:
     explain: bool = setting(False, "Add lift, and each item's part of the utility.")
+    replace_query: bool = setting(False, "Take only the query given here, and none of the view's.")
     format: Literal["json", "csv", "xlsx", "html"] = setting("json", "Any but json is a file to save.")
 
 

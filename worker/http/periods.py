@@ -7,6 +7,7 @@ import numpy as np
 
 from miner.asking.stream_miner import StreamMiner
 from miner.common.times import MILLISECOND
+from miner.ledger.retention import Retention
 from miner.window import Window
 
 Length = TypeVar("Length", int, timedelta)
@@ -25,13 +26,12 @@ class Period(NamedTuple):
     compared: Window | None  # the longest usual one up to it that is kept twice over
 
 
-def periods(miner: StreamMiner, kept: tuple[int | None, timedelta | None] | None) -> list[Period]:
-    """`kept` is the longest count and time that are kept; None if everything is."""
+def periods(miner: StreamMiner, kept: Retention) -> list[Period]:
     own = miner.span.length if miner.span else None
-    count, time = kept or (None, None)
+    count, time = (0, 0) if kept.is_everything else (max(kept.stream_count, kept.total_count), kept.time)
     if isinstance(own, int):
         return [Period(None, _compared(own, count or 2 * own, _COUNTS))]
-    reach = (time or 2 * own) if own else _time_covered(miner)
+    reach = (time * MILLISECOND or 2 * own) if own else _time_covered(miner)
     if not own and reach < 2 * _TIMES[0]:  # as when orders have no times
         return [Period(None, _compared(_RECENT_ORDERS, miner.size.transactions, _COUNTS))]
     whole, orders = own or reach, miner.size.transactions

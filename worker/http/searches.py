@@ -13,8 +13,7 @@ from threading import Event
 from typing import TYPE_CHECKING, NamedTuple
 
 from miner.patterns import PatternSet
-from miner.query import Budget
-from miner.view import View
+from miner.question import ResolvedQuestion
 from worker.http.errors import Refusal
 from worker.http.source import Source, Stamp
 
@@ -27,13 +26,6 @@ _CHEAP_SECONDS = 1.5
 _FRESH_SECONDS = 0.25  # under steady input, callers within this time share an answer
 _WORKERS_REST = 4  # times as long as they took, before the workers get the same question again
 _KEPT_QUESTIONS, _KEPT_PATTERNS = 32, 10_000
-
-
-class Question(NamedTuple):
-    view: View  # with the query, window and level in force
-    stream: str
-    budget: Budget
-    explain: bool
 
 
 class Answer(NamedTuple):
@@ -97,12 +89,12 @@ class Searches:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._in_place, self._on_snapshots = _Queue(_MAX_REFRESHING), _Queue(MAX_WAITING)
-        self._recent: dict[Question, _Asked] = {}  # the oldest first
+        self._recent: dict[ResolvedQuestion, _Asked] = {}  # the oldest first
 
     def __len__(self) -> int:
         return self._in_place.size + self._on_snapshots.size
 
-    async def answer(self, question: Question) -> Answer:
+    async def answer(self, question: ResolvedQuestion) -> Answer:
         """Callers of one question share a search, which stops when the last of them is cancelled."""
         asked = self._recall(question)
         if (answer := asked.answer) and self._is_fresh(answer):
@@ -119,7 +111,7 @@ class Searches:
                 flight.task.cancel()
                 asked.flight = None if asked.flight is flight else asked.flight
 
-    async def _start(self, question: Question, asked: _Asked) -> Answer:
+    async def _start(self, question: ResolvedQuestion, asked: _Asked) -> Answer:
         if spanning := self._source.spanning(question.view):
             is_cheap = spanning.is_published(question.view, question.explain)
             search = partial(self._ask, spanning, question, asked)
@@ -128,7 +120,7 @@ class Searches:
             search = partial(self._refresh if is_cheap else self._search, question, asked)
         return await (self._in_place if is_cheap else self._on_snapshots).run(search)
 
-    def _recall(self, question: Question) -> _Asked:
+    def _recall(self, question: ResolvedQuestion) -> _Asked:
         is_view = question.view == self._source.views.get(question.view.name)
         asked = self._recent.pop(question, None) or _Asked(is_view, is_cheap=is_view)
         self._recent[question] = asked
@@ -139,7 +131,7 @@ class Searches:
     def _is_fresh(self, answer: Answer) -> bool:
         return time.monotonic() < answer.fresh_until or answer.stamp.revision == self._source.revision
 
-    def _refresh(self, question: Question, asked: _Asked, stop: Event) -> Answer:
+    def _refresh(self, question: ResolvedQuestion, asked: _Asked, stop: Event) -> Answer:
         source, (view, stream, *_) = self._source, question
         with source.turn:
             if not asked.standing or asked.generation != source.generation:
@@ -148,26 +140,31 @@ class Searches:
                 asked.generation = source.generation
             return self._find(asked.standing, question, asked, source.stamp(view, stream), stop)
 
-    def _search(self, question: Question, asked: _Asked, stop: Event) -> Answer:
+    def _search(self, question: ResolvedQuestion, asked: _Asked, stop: Event) -> Answer:
         source, (view, stream, *_) = self._source, question
         asked.standing = None
         with source.turn:
             with source.reading:
-                miner, stamp = source.miner(view, stream).for_query(view.query), source.stamp(view, stream)
+                miner, stamp = source.miner(view, stream), source.stamp(view, stream)
             if miner.nbytes > source.room():  # then commits must wait
                 return self._find(partial(miner.mine, view.query), question, asked, stamp, stop)
             snapshot = miner.snapshot()
         return self._find(partial(snapshot.mine, view.query), question, asked, stamp, stop)
 
-    def _ask(self, spanning: "Spanning", question: Question, asked: _Asked, stop: Event) -> Answer:
-        view, stream, budget, explain = question
+    def _ask(self, spanning: "Spanning", question: ResolvedQuestion, asked: _Asked, stop: Event) -> Answer:
+        view, stream, budget, explain, _ = question
         stamp, began = self._source.stamp(view, stream), time.monotonic()
         result, version, offsets = spanning.find(view, budget, explain, stop)
         rest = _FRESH_SECONDS + _WORKERS_REST * (time.monotonic() - began)
         return asked.keep(result, stamp._replace(version=version, offsets=offsets), rest, stop)
 
     def _find(
-        self, search: Callable[..., PatternSet], question: Question, asked: _Asked, stamp: Stamp, stop: Event
+        self,
+        search: Callable[..., PatternSet],
+        question: ResolvedQuestion,
+        asked: _Asked,
+        stamp: Stamp,
+        stop: Event,
     ) -> Answer:
         began = time.monotonic()
         result = search(question.budget, stop, explain=question.explain)

@@ -11,7 +11,6 @@ import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from miner.query import Budget
-from miner.view import View
 from worker.errors import Failure
 from worker.http.app import application
 from worker.http.group import GroupSource
@@ -100,7 +99,7 @@ def running(source: Source, listener: socket.socket, serving: Serving, budget: B
 @contextmanager
 def serving_group(settings: Settings, labels: Mapping[str, str]) -> Iterator[str]:
     """Serve a group on loopback during the block, at the usual port if it is free. Gives the address."""
-    serving, source = Serving(), GroupSource(settings, labels, View())
+    serving, source = Serving(), GroupSource(settings, labels)
     try:
         listener = listen(serving)
     except Failure:

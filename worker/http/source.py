@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import psutil
 
 from miner.asking.stream_miner import StreamMiner
+from miner.question import require_total
 from miner.streams import Streams
 from miner.view import View
 from worker.http.errors import Refusal
@@ -34,7 +35,7 @@ class Source(ABC):
     A search holds `turn`. What is brief holds `reading`, and so never waits for a search.
     """
 
-    is_live = False
+    is_live = is_sharded = False
     counted_at: str | None = None
 
     def __init__(self, name: str, memory_limit: int, zone: tzinfo = UTC) -> None:
@@ -68,15 +69,15 @@ class Source(ABC):
         return None
 
     def miner(self, view: View, stream: str) -> StreamMiner:
-        """Call it with `reading`. The view may have another window or level than the one of its name."""
+        """Call it with `reading`. The view may differ from the one of its name."""
         streams = self.holder(stream)
-        miner, own = streams.miner(view.name, stream), streams.views[view.name]
-        if (view.window, view.level) == (own.window, own.level):
-            return miner
-        # Such a miner lasts only while it is referred to, and is slow to make.
-        key = view.name, view.window, view.level, stream
-        if not (varied := self._varied.pop(key, None)):
-            varied = miner.within(view.window).at_level(view.level)
+        if self.is_sharded:
+            require_total(view, streams.views[view.name])
+        if view == streams.views[view.name]:
+            return streams.miner(view, stream)
+        # Any other view's dataset lasts only while a miner refers to it, and is slow to make.
+        key, varied = (view.name, view.window, view.level, view.total, stream), streams.miner(view, stream)
+        self._varied.pop(key, None)
         self._varied[key] = varied
         if len(self._varied) > _KEPT_MINERS:
             del self._varied[next(iter(self._varied))]

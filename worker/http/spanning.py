@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from threading import Event
 
-from miner.errors import BadSetting
 from miner.patterns import PatternSet
 from miner.query import Budget
 from miner.view import View
@@ -85,11 +84,7 @@ class Spanning:
         if self.is_published(view, explain):
             offsets = {int(partition): offset for partition, offset in message["offsets"].items()}
             return to_result(message), message["version"], offsets
-        if view.window != own.window:
-            raise BadSetting("window", "cannot be changed for a view that spans the shards")
-        if own.level and not view.level:
-            raise BadSetting("level", "cannot go back to items for a view that spans the shards")
-        miner = MergedMiner(self._asker, own, view.level)
+        miner = MergedMiner.of(self._asker, own, view)
         try:
             return miner.mine(view.query, budget, stop, explain=explain), message["version"], miner.offsets
         except Away as absence:

@@ -14,12 +14,13 @@ from xxhash import xxh3_64_hexdigest
 
 from miner.batch import CANCEL, NO_TIME, TRUNCATE, Batch, rows_by_stream
 from miner.catalog import AMOUNTS, Catalog
+from miner.common.text import some
 from miner.common.times import spell_time
 from miner.errors import BadInput
 from miner.formats.layout import Pricing
 from miner.formats.messages.returns import order_ids
-from miner.ledger.update import DEFAULT_STREAM
 from miner.native.arrays import BoolArray, Int64Array
+from miner.view import DEFAULT_STREAM
 from worker.decoding.decoder import decode, make_decoder
 from worker.errors import Failure
 from worker.kafka.clients import Clients
@@ -30,7 +31,6 @@ from worker.kafka.topics import Cluster
 from worker.observe.logs import RateLimit
 from worker.settings import Settings
 from worker.state.records import ShardState
-from worker.text import some
 
 log = logging.getLogger("worker")
 

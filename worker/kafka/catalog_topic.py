@@ -9,6 +9,7 @@ from typing import Any
 from confluent_kafka import OFFSET_BEGINNING, KafkaException
 
 from miner.catalog import AMOUNTS, Catalog
+from miner.common.text import some
 from miner.errors import BadInput, BadSetting
 from miner.formats.files.item_tables import with_profits_read
 from miner.formats.rejection import Rejected
@@ -19,7 +20,6 @@ from worker.kafka.reader import Reader
 from worker.kafka.topics import Cluster, Topic
 from worker.observe.logs import RateLimit
 from worker.settings import Settings
-from worker.text import some
 
 log = logging.getLogger("worker")
 

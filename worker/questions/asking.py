@@ -10,28 +10,28 @@ from typing import Any
 
 from confluent_kafka import KafkaError, Message
 
+from miner.common.text import some
 from miner.errors import BadInput
-from miner.query import Query
+from miner.question import Question
 from worker.errors import Failure
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
 from worker.kafka.topics import Cluster
 from worker.kafka.writer import Outgoing, send
 from worker.protocol.reading import Joiner, loads
-from worker.questions.question import Question
+from worker.questions.messages import write_question
 from worker.settings import Connection, Topics
-from worker.text import some
 
 _REPEAT_SECONDS = 1.0
 
 
 def ask(
-    connection: Connection, topics: Topics, query: Query | None = None, stream: str | None = None, **rest: Any
+    connection: Connection, topics: Topics, question: Question, rows: int | None = None
 ) -> list[dict[str, Any]]:
-    """The messages of the answer to a `Question` of these fields. Amounts are `Decimal` or `int`."""
+    """The messages of the answer. Amounts are `Decimal` or `int`."""
     clients, key = Clients(connection), uuid.uuid4().hex.encode()
     clients.check()
-    request = Outgoing(topics.questions, key, Question(query=query, stream=stream, **rest).written(), 0)
+    request = Outgoing(topics.questions, key, write_question(question, rows), 0)
     refusals: list[KafkaError] = []
 
     def report(error: KafkaError | None, _: Message) -> None:

@@ -9,21 +9,41 @@ from threading import Event
 
 from confluent_kafka import OFFSET_END, KafkaError, KafkaException, Message
 
-from miner.errors import BadInput
+from miner.errors import BadInput, NotFound
 from miner.formats.layout import parse_zone
+from miner.question import choose_view, require_total, resolve
+from miner.view import DEFAULT_STREAM, TOTAL
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
 from worker.kafka.writer import Outgoing, send
 from worker.observe.logs import RateLimit
 from worker.observe.metrics import Metrics
 from worker.protocol import encoding
-from worker.questions.question import read_question, refusal
+from worker.questions.messages import read_question, refusal
 from worker.questions.queue import QuestionQueue, Reply
 from worker.settings import Settings
 
 log = logging.getLogger("worker")
 
 _RETRY_SECONDS = 5.0
+
+
+class _Shards:
+    """Those that this worker leads, as one `Answerer`."""
+
+    def __init__(self, queues: Mapping[int, QuestionQueue]) -> None:
+        self._queues = list(queues.values())
+        self.views = self._queues[0].replica.views
+        self.levels = {level for queue in self._queues for level in queue.replica.streams.levels}
+
+    def names(self, view: str) -> list[str]:
+        return list(dict.fromkeys(name for queue in self._queues for name in queue.replica.names(view)))
+
+    def has(self, view: str, stream: str) -> bool:
+        return self.holder(view, stream) is not None
+
+    def holder(self, view: str, stream: str) -> QuestionQueue | None:
+        return next((queue for queue in self._queues if queue.has(view, stream)), None)
 
 
 class Dispatcher:
@@ -76,17 +96,23 @@ class Dispatcher:
             reply(refusal(error))
 
     def _offer(self, key: bytes, value: bytes, queues: Mapping[int, QuestionQueue], reply: Reply) -> None:
-        question = read_question(value, self._settings.budget)
-        if question.query:
-            question = replace(question, query=question.query.in_zone(self._zone))
-        question = next(iter(queues.values())).resolved(question)
-        if queue := next((queue for queue in queues.values() if queue.has(question)), None):
-            if queue.offer(key, question, reply):
-                reply(b'{"waiting":true}')
+        (asked, rows), shards = read_question(value), _Shards(queues)
+        own = choose_view(asked, shards.views)
+        if self._shards > 1:  # other workers have other streams
+            require_total(asked.changed(own), own)
+            asked = replace(asked, stream=asked.stream or (TOTAL if own.total else DEFAULT_STREAM))
+        try:
+            question = resolve(asked, shards, self._zone, self._settings.budget)
+        except NotFound as error:
+            if error.setting != "stream":
+                raise
+            names = shards.names(own.name)
+            others = {"stream": asked.stream, "streams": len(names), "first_streams": nsmallest(10, names)}
+            reply(encoding.dumps({"absent": list(queues), "shards": self._shards, **others}))
             return
-        names = [name for queue in queues.values() for name in queue.streams(question)]
-        others = {"stream": question.stream, "streams": len(names), "first_streams": nsmallest(10, names)}
-        reply(encoding.dumps({"absent": list(queues), "shards": self._shards, **others}))
+        queue = shards.holder(own.name, question.stream) or next(iter(queues.values()))
+        if queue.offer(key, question, rows, reply):
+            reply(b'{"waiting":true}')
 
     def _reply(self, key: bytes, value: bytes) -> None:
         try:

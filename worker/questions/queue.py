@@ -11,11 +11,12 @@ from typing import cast
 from miner.asking.stream_miner import StreamMiner
 from miner.errors import BadInput
 from miner.query import Budget
+from miner.question import ResolvedQuestion
 from worker.observe.compute import Clock, ComputeLock
 from worker.observe.metrics import Metrics
 from worker.protocol import output
-from worker.questions.answering import Subject, resolved, search, suggest
-from worker.questions.question import Question, refusal
+from worker.questions.answering import Subject, search, suggest
+from worker.questions.messages import refusal
 from worker.spread.asker import Asker, MergedMiner
 from worker.state.replica import Replica
 
@@ -32,7 +33,8 @@ Reply = Callable[[bytes], None]
 
 @dataclass
 class _Asked:
-    question: Question
+    question: ResolvedQuestion
+    rows: int | None
     reply: Reply
     heard_at: float
     stop: Event = field(default_factory=Event)
@@ -52,7 +54,7 @@ class QuestionQueue:
         asker: Asker | None = None,  # in the one shard that answers for the views that span them all
     ) -> None:
         self._asker = asker
-        self._replica, self._metrics, self._compute = replica, metrics, compute
+        self.replica, self._metrics, self._compute = replica, metrics, compute
         self._halt, self._clock, self._room = halt, clock, room
         self._lock = Lock()
         self._waiting: dict[bytes, _Asked] = {}  # until it is answered
@@ -61,25 +63,19 @@ class QuestionQueue:
         self._searcher: Thread | None = None
         self._rest_until = 0.0
 
-    def resolved(self, question: Question) -> Question:
-        return resolved(question, self._replica.views)
+    def has(self, view: str, stream: str) -> bool:
+        if view in self.replica.merged:
+            return self._asker is not None and stream == self.replica.merged[view]
+        return self.replica.has(view, stream)
 
-    def has(self, question: Question) -> bool:
-        if (view := question.view or "") in self._replica.merged:
-            return self._asker is not None and question.stream == self._replica.merged[view]
-        return self._replica.has(view, question.stream or "")
-
-    def streams(self, question: Question) -> list[str]:
-        return self._replica.names(question.view or "")
-
-    def offer(self, key: bytes, question: Question, reply: Reply) -> bool:
-        """Whether the question, which is resolved, still waits for its answer."""
+    def offer(self, key: bytes, question: ResolvedQuestion, rows: int | None, reply: Reply) -> bool:
+        """Whether the question still waits for its answer."""
         with self._lock:
             if key in self._answered:
                 return False
             if len(self._waiting) >= _MOST_WAITING and key not in self._waiting:
                 raise BadInput(f"{_MOST_WAITING} questions are waiting already; ask again later")
-            self._waiting.setdefault(key, _Asked(question, reply, 0)).heard_at = self._clock()
+            self._waiting.setdefault(key, _Asked(question, rows, reply, 0)).heard_at = self._clock()
             return True
 
     def is_due(self, is_behind: bool) -> bool:
@@ -92,15 +88,13 @@ class QuestionQueue:
         if (key := self._next()) is None:
             return
         asked, began = self._waiting[key], self._clock()
-        question, budget = asked.question, asked.question.budget or Budget()
+        question, budget = asked.question, asked.question.budget
         with self._contained(key, asked, began), self._compute, self._compute.stage("answer"):
             if self._is_abandoned(asked):
                 self._finish(key, began)
                 return
             subject, room = self._subject(question, dict(offsets)), self._room()
-            if question.query:
-                subject = subject._replace(miner=subject.miner.for_query(question.query))
-            if question.cart:
+            if question.wants:
                 self._send(key, asked, began, True, [suggest(question, subject)])
             elif (size := subject.miner.nbytes) <= min(_MOST_COPIED, room // 2):
                 copy = subject._replace(miner=subject.miner.snapshot())
@@ -112,7 +106,7 @@ class QuestionQueue:
                 seconds, most = min(budget.max_seconds, _IN_PLACE_SECONDS), min(budget.max_bytes, room)
                 budget = replace(budget, max_seconds=seconds, max_bytes=max(1, most))
                 why = "the stream is too large to copy, so counting waited, which `iihum serve` avoids"
-                self._send(key, asked, began, *search(question, subject, budget, self._halt, why))
+                self._send(key, asked, began, *search(question, asked.rows, subject, budget, self._halt, why))
 
     def close(self) -> None:
         """Stop the search. Its asker's next repeat reaches the next leader."""
@@ -127,28 +121,27 @@ class QuestionQueue:
     def _next(self) -> bytes | None:
         with self._lock:
             return next(
-                (k for k, asked in self._waiting.items() if asked.question.cart or not self._searching), None
+                (k for k, asked in self._waiting.items() if asked.question.wants or not self._searching), None
             )
 
     def _is_abandoned(self, asked: _Asked) -> bool:
         return self._halt.is_set() or self._clock() > asked.heard_at + _ABANDONED_SECONDS
 
-    def _subject(self, question: Question, offsets: Mapping[int, int]) -> Subject:
-        replica, view, stream = self._replica, question.view or "", question.stream or ""
+    def _subject(self, question: ResolvedQuestion, offsets: Mapping[int, int]) -> Subject:
+        replica, view, stream = self.replica, question.view.name, question.stream
         label = output.label(stream, replica.epoch, replica.version(view, stream), view)
         if self._asker and view in replica.merged:
-            merged = MergedMiner(self._asker, replica.views[view], question.level)
+            merged = MergedMiner.of(self._asker, replica.views[view], question.view)
             return Subject(cast(StreamMiner, merged), label, merged.offsets)
-        if not replica.has(view, stream):
-            raise BadInput(f"the stream {stream!r} has left the window")
-        miner = replica.miner(view, stream)
-        return Subject(miner.at_level(question.level) if question.level else miner, label, offsets)
+        return Subject(replica.streams.miner(question.view, stream), label, offsets)
 
     def _search(self, key: bytes, subject: Subject, budget: Budget, began: float) -> None:
         asked = self._waiting[key]
         try:
             with self._contained(key, asked, began):
-                self._send(key, asked, began, *search(asked.question, subject, budget, asked.stop))
+                self._send(
+                    key, asked, began, *search(asked.question, asked.rows, subject, budget, asked.stop)
+                )
         finally:
             self._searching = None
 

@@ -125,8 +125,8 @@ class Responder:
             raise BadInput("it has other views than the asker, as it may during a rolling restart")
         miner, budget = replica.streams.miner(view, TOTAL), self.settings.budget
         miner = miner.at_level(request.level) if request.level else miner
-        miner = miner.for_query(query := Question.decode(body).query)
-        coverage = miner.coverage(query)
+        miner = miner.standing(query := Question.decode(body).query)
+        coverage = miner.history.coverages(query.compares)
         reply = replace(reply, coverage=list(map(list, coverage)))
         budget = replace(
             budget,

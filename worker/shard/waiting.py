@@ -10,8 +10,8 @@ import orjson
 from confluent_kafka import Message
 
 from miner.batch import Batch
-from miner.ledger.update import DEFAULT_STREAM
 from miner.native.arrays import Int64Array
+from miner.view import DEFAULT_STREAM
 from worker.decoding.headers import headers_of
 from worker.kafka.messages import Messages
 from worker.state.table import HELD, StateTable

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 
 from miner.common import times as clock
-from miner.errors import BadInput
+from miner.errors import BadInput, BadSetting
 from miner.ledger.clock import read_together
 from miner.ledger.coverage import Coverage, with_coverage
 from miner.patterns import PatternSet
@@ -127,14 +127,16 @@ class MergedMiner:
     offsets: dict[int, int] = field(default_factory=dict)
     nbytes = 0
 
+    @classmethod
+    def of(cls, asker: Asker, own: View, asked: View) -> Self:
+        if asked.window != own.window:
+            raise BadSetting("window", "cannot be changed for a view that spans the shards")
+        if own.level and not asked.level:
+            raise BadSetting("level", "cannot go back to items for a view that spans the shards")
+        return cls(asker, own, asked.level)
+
     def snapshot(self) -> Self:
         return self
-
-    def for_query(self, query: Query) -> Self:
-        return self
-
-    def at_level(self, column: str) -> Self:
-        return replace(self, level=column)
 
     def mine(self, query: Query, budget: Budget, stop: Event, *, explain: bool = False) -> PatternSet:
         asker, view = self.asker, self.view

@@ -12,10 +12,10 @@ from miner.formats.layout import Layout, Pricing
 from miner.ledger.retention import Extent, Retention
 from miner.query import Query
 from miner.streams import kept_extents
-from miner.view import TOTAL, View
+from miner.view import DEFAULT_STREAM, TOTAL, View
 from miner.window import parse_window, spell_window
 from worker.errors import Failure
-from worker.settings import DEFAULT_STREAM, Settings
+from worker.settings import Settings
 from worker.state.records import ShardState
 
 log = logging.getLogger("worker")
@@ -59,7 +59,8 @@ def plain(value: object) -> object:
 def describe_view(view: View) -> dict[str, Any]:
     query = {name: plain(value) for name, value in view.query.as_dict().items()}
     window = None if view.window is None else spell_window(view.window)
-    return {"query": query, "window": window, "level": view.level, "total": view.total}
+    scope = {"window": window, "level": view.level, "total": view.total}
+    return {"query": query, "given": sorted(view.query.given), **scope}
 
 
 def stored_views(state: ShardState) -> tuple[View, ...]:
@@ -67,7 +68,7 @@ def stored_views(state: ShardState) -> tuple[View, ...]:
     return tuple(
         View(
             name=name,
-            query=Query(**{"rank": "utility"} | view.get("query", {})),
+            query=_stored_query(view),
             window=view["window"] and parse_window(view["window"]),
             level=view.get("level"),
             total=view.get("total", False),
@@ -217,3 +218,10 @@ def _given(name: str, value: object) -> str:
     return "with " + " ".join(
         f"{option} {one or repr(one)}" for one in (value if isinstance(value, list) else [value])
     )
+
+
+def _stored_query(view: dict[str, Any]) -> Query:
+    """With only the settings that were given, so that its defaults follow what a question changes."""
+    whole = Query(**{"rank": "utility"} | view.get("query", {}))
+    stated = Query(**{name: getattr(whole, name) for name in view.get("given", whole.given)})
+    return stated if stated == whole else whole

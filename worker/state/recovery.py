@@ -50,10 +50,12 @@ def rewrite(
 ) -> Iterator[None]:
     """Count what the group held under its old windows, and make a new generation of the log from that."""
     old = new_streams(adopt(settings, state), shards)
-    if state.generation and old.kept.includes(streams.kept):
+    if state.generation and old.retention.includes(streams.retention):
         # The old windows may not fit the memory. Places are given anew if they had none.
         counts = {
-            name: value for name, value in state.clock.items() if old.kept.has_counts or name != "accepted"
+            name: value
+            for name, value in state.clock.items()
+            if old.retention.has_counts or name != "accepted"
         }
         yield from _count(stored.log.decoded(codec.decode), counts, streams)
     else:
@@ -61,13 +63,13 @@ def rewrite(
             yield from _count(stored.log.decoded(codec.decode), state.clock, old)
         else:
             yield from _migrate(stored, state, old)
-        updates = list(old.export(with_places=streams.kept.has_counts))
+        updates = list(old.export(with_places=streams.retention.has_counts))
         counts = old.stored()
         del old
         yield from _count(updates, counts, streams)
     _load_table(stored, streams)
     stored.log.start_over()
-    for update in streams.export(with_places=streams.kept.has_counts):
+    for update in streams.export(with_places=streams.retention.has_counts):
         stored.log.append(update, streams.opened)
         yield
     stored.log.close_chunk()
@@ -101,7 +103,7 @@ def _migrate(stored: Stored, state: ShardState, streams: Streams) -> Iterator[No
             items.ascribe_levels_to_catalog(stored.table)
     if not parts:
         return
-    whole, counts = format2.converted(parts, old_clock, streams.kept, bool(state.basis.get("lines")))
+    whole, counts = format2.converted(parts, old_clock, streams.retention, bool(state.basis.get("lines")))
     del parts
     for update in _in_parts(whole):
         streams.restore(update)

@@ -16,8 +16,8 @@ from miner.ledger.clock import Readings
 from miner.ledger.levels import level_key
 from miner.ledger.update import Outcome
 from miner.streams import Streams
-from miner.view import TOTAL, View
-from worker.settings import DEFAULT_STREAM, Settings
+from miner.view import DEFAULT_STREAM, TOTAL, View
+from worker.settings import Settings
 from worker.state import items, recovery
 from worker.state.basis import (
     adopt,
@@ -89,7 +89,7 @@ class Replica:
         self.views: dict[str, View] = {view.name: view for view in settings.all_views}
         self.merged = merged_views(settings, self._shards)
         self._has_streams = settings.keyed or bool(settings.layout.stream_field)
-        self._is_counted = self.streams.kept.has_counts and not self.streams.kept.is_everything
+        self._is_counted = self.streams.retention.has_counts and not self.streams.retention.is_everything
         self._stored.log.keeps_payloads = self._is_counted and not self._follows
 
     @property
@@ -289,7 +289,7 @@ class Replica:
         log.close_chunk()
         if self._is_counted:
             log.trim(streams.needs, streams.trimmed)
-        elif not streams.kept.is_everything:
+        elif not streams.retention.is_everything:
             log.expire(streams.needs)
         self._measure()
         history = dict(progress.get("history") or {})

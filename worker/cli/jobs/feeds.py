@@ -5,12 +5,12 @@ from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 from miner.errors import BadInput
+from miner.view import DEFAULT_STREAM
 from worker.cli.jobs import shop
 from worker.cli.jobs.reading import Reading
 from worker.cli.jobs.sender import Keyed
 from worker.cli.output.progress import compile_once, progress
 from worker.cli.terminal import show_notes
-from worker.settings import DEFAULT_STREAM
 
 if TYPE_CHECKING:
     from miner.batch import Batch

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from miner.batch import ANY_STREAM, CANCEL, UNDATED, Batch
+from miner.batch import ANY_STREAM, UNDATED, Batch
+from miner.common.text import some
 from miner.engine.contract import ANY_SIZE, SHORT
 from miner.engine.iihum.search.loading import compiling_search, load_search
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
@@ -19,31 +20,29 @@ from miner.formats.values.dictionary import DistinctTexts
 from miner.ledger.admission import name_transaction
 from miner.options import Options
 from miner.patterns import PatternSet
-from miner.query import Budget, Query
+from miner.query import Budget
+from miner.question import Choice, Question, choose_view, resolve
 from miner.result import Tags
 from miner.streams import Streams
-from miner.suggestions.suggestions import Cart
-from miner.view import TOTAL, View
-from worker.cli.jobs.choice import Choice
+from miner.view import DEFAULT_STREAM, TOTAL, View
 from worker.cli.jobs.reading import Reading
 from worker.cli.output.progress import progress
 from worker.cli.terminal import say, stop_on_signals
 from worker.protocol.suggestions import suggestions
-from worker.settings import DEFAULT_STREAM
-from worker.text import counted, some
+from worker.text import counted
 
 _BUDGET = Budget()
 _MANY_STREAMS = 50
 _FEW_SLIPS = 5  # more than these are a fault of the file, not slips
 
 
-def file_views(views: Sequence[View], choice: Choice, query: Query, options: Options) -> list[View]:
-    """The config file's views or, without any, the one that the options describe."""
-    if choice.view and not views:
+def file_views(views: Sequence[View], choice: Choice) -> list[View]:
+    """Those of the views that can have the chosen stream."""
+    if choice.view and not views[0].name:
         raise BadSetting("view", "needs a {} file that has views", "config")
-    if choice.stream not in (None, TOTAL) and not choice.view:
-        views = [view for view in views if not view.total] or views
-    return list(views) or [View(query=query, window=options.window, level=options.level, total=choice.total)]
+    if choice.stream in (None, TOTAL):
+        return list(views)
+    return [view for view in views if not view.total] or list(views)
 
 
 class Mining:
@@ -57,11 +56,19 @@ class Mining:
         budget: Budget = _BUDGET,
         engine: str | None = None,
     ) -> None:
-        zone = parse_zone(reading.layout.timezone)
-        self._views = [replace(view, query=view.query.in_zone(zone)) for view in views]
+        self._zone = parse_zone(reading.layout.timezone)
+        self._views = [replace(view, query=view.query.in_zone(self._zone)) for view in views]
         self._options, self._reading, self._budget, self._engine = options, reading, budget, engine
         self._left_out: Counter[str] = Counter()
         self._counters: dict[tuple[str, str], dict[str, int]] = {}
+
+    @classmethod
+    def of_question(
+        cls, question: Question, views: Sequence[View], options: Options, reading: Reading
+    ) -> Self:
+        """With only the view that it is about."""
+        view = choose_view(question, {view.name: view for view in file_views(views, question)})
+        return cls([question.changed(view)], options, reading)
 
     def run(
         self, files: Sequence[str], only: str | None, batches: int, each: bool, explain: bool
@@ -95,15 +102,13 @@ class Mining:
         self._report()
         return self._streams
 
-    def recommend(self, files: Sequence[str], only: str | None, cart: Cart) -> dict[str, Any]:
+    def recommend(self, files: Sequence[str], question: Question) -> dict[str, Any]:
         streams = self.load(files)
-        [(view, stream), *others] = subjects = self._subjects(only)
-        if others:
-            names = some([name for _, name in subjects])
-            raise BadInput(f"give --total, or one stream with --stream; the file has {names}")
-        answer = suggestions(streams.miner(view.name, stream), cart)
+        view, stream, _, _, cart = resolve(question, streams, self._zone)
+        assert cart
+        answer = suggestions(miner := streams.miner(view, stream), cart)
         for item in answer["unknown"]:
-            if near := _meant(item, streams.miner(view.name, stream).items(), streams.labels):
+            if near := _meant(item, miner.items(), streams.labels):
                 say(f"Hint: for {item!r}, did you mean {near!r}?")
         return answer
 
@@ -122,11 +127,6 @@ class Mining:
         self._streams = Streams(self._views, options, self._engine or "iihum", self._budget)
         if data.times is not None:  # so an order without one is not of the moment at which the file is read
             data = replace(data, arrivals=np.full(len(data), UNDATED))
-        untils = {view.query.period[1] if view.query.period else None for view in self._views}
-        is_counted = any(isinstance(view.window, int) for view in self._views)
-        if None not in untils and data.times is not None and is_counted:  # so that a count window ends there
-            is_before = data.times < max(filter(None, untils))
-            data = data[is_before if data.ops is None else is_before | (data.ops == CANCEL)]
         return data
 
     def _subjects(self, only: str | None) -> list[tuple[View, str]]:

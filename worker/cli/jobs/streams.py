@@ -3,10 +3,9 @@
 import numpy as np
 
 from miner.batch import Batch, rows_by_stream
-from miner.common.text import clean_name
+from miner.common.text import clean_name, some
 from miner.errors import BadInput
 from miner.native.arrays import Int64Array
-from worker.text import some
 
 
 def chosen_streams(data: Batch, only: str | None) -> dict[str | None, Int64Array]:

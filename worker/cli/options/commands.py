@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, NoReturn, get_args
 
 from miner.errors import BadInput, Keywords, Unclear
-from worker.cli.options.config import Config, build_view, read_config
+from worker.cli.options.config import Config, read_config
 from worker.cli.options.groups import Group
 from worker.option import Argument, Given, Option, as_words, flag, variable
-from worker.text import did_you_mean, some
+from worker.text import did_you_mean
 
 VARIABLES = (
     "Every option is also a variable and a key of --config: --min-share is IIHUM_MIN_SHARE and min-share."
@@ -25,6 +25,7 @@ VARIABLES = (
 _SECRET = re.compile(
     r"(?<=://)[^/]*(?=@)|(?:(?<=password=)|(?<=secret=)|(?<=pem=)|(?<=config=)(?=.*=)).*", re.DOTALL
 )
+_SCOPE = "view", "window", "level", "total"
 _CONFIG = Option(help="A TOML file of options and views.", metavar="FILE").of(
     "config", Path, None, "Config file"
 )
@@ -39,7 +40,7 @@ class Command:
     """A function whose parameters are settings dataclasses, or `Annotated` with an `Option` or `Argument`.
 
     Fields of one name share one option. A parameter called `views` gets the config file's, or just the one
-    that the option `view` names.
+    that the option `view` names, or else the one that the options describe.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
@@ -59,21 +60,19 @@ class Command:
         every = {option.name: option for option in (*self._own, _CONFIG, *shared)}.values()
         self._arguments = [option for option in every if isinstance(option, Argument)]
         self.options = [option for option in every if not isinstance(option, Argument)]
+        # What changes a view. A cart's `exclude` adds to the view's, so it is not among them.
+        self._scope = {one.name for one in self.options if one.heading == "Query" or one.name in _SCOPE}
         self._valued = {flag(option.name) for option in self.options if not option.is_flag}
 
     def run(self, words: Sequence[str], every: Callable[[], Collection[Option]] = tuple) -> None:
         """`every` gives the options of all commands, which may share this one's config file."""
         typed = self._typed(words)
-        given = dict(_variables(self.options)) | typed
-        path = _CONFIG.value(given.get("config"))
+        asked = dict(_variables(self.options)) | typed
+        path = _CONFIG.value(asked.get("config"))
         config = read_config(path, self.options, every) if path else Config()
-        given, tables = config.given | given, config.views
-        if tables and "view" in given and any(option.name == "view" for option in self.options):
-            [name] = given["view"].texts
-            if name not in tables:
-                raise BadInput(f"{path} has no view {name!r}; it has {some(list(tables))}")
-            given, tables = given | tables[name] | typed, {name: {}}
-        views = tuple(build_view(name, given | table) for name, table in tables.items())
+        given = config.given | asked
+        picked = given["view"].texts[0] if "view" in given and "view" in self._scope else None
+        views = config.build_views({name: asked[name] for name in self._scope & asked.keys()}, picked, typed)
         values = {name: group.build(given, views) for name, group in self._groups.items()}
         values |= {option.name: option.value(given.get(option.name)) for option in self._own}
         try:

@@ -6,21 +6,47 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from miner.common.text import some
 from miner.errors import BadInput, BadSetting
 from miner.options import Options
 from miner.query import Query
 from miner.view import View
 from worker.cli.options.groups import Group
-from worker.option import Given, Option, key
+from worker.option import Given, Option, flag, key
 from worker.text import did_you_mean
 
 _MOST_BYTES = 2**20
 
 
+Keys = Mapping[str, Given]  # by the option's name
+
+
 @dataclass(frozen=True)
 class Config:
+    path: Path | None = None
     given: dict[str, Given] = field(default_factory=dict)
     views: dict[str, dict[str, Given]] = field(default_factory=dict)
+
+    def build_views(self, asked: Keys, picked: str | None, typed: Keys) -> tuple[View, ...]:
+        """The file's views or the `picked` one or, if it has none, one without a name.
+
+        `asked` is what options and variables say. A view's own keys win over that, but for `top_k`, and
+        for what was `typed` about the view that is picked.
+        """
+        if not self.views:
+            return (_build_view("", self.given, asked),)
+        if picked is not None and picked not in self.views:
+            raise BadInput(f"{self.path} has no view {picked!r}; it has {some(list(self.views))}")
+        winning = {"top_k", *(() if picked is None else typed)}
+        return tuple(
+            _build_view(
+                name,
+                self.given | table,
+                {key: one for key, one in asked.items() if key not in table or key in winning},
+            )
+            for name, table in self.views.items()
+            if picked in (None, name)
+        )
 
 
 def read_config(path: Path, own: Collection[Option], every: Callable[[], Collection[Option]]) -> Config:
@@ -33,7 +59,10 @@ def read_config(path: Path, own: Collection[Option], every: Callable[[], Collect
     options = [option for option in (own if is_own else [*every(), *own]) if option.name != "config"]
     keys = ", ".join(map(key, _view_options()))
     note = f" A view takes {keys}; other keys go above the first view."
+    if "" in views:
+        raise BadInput(f"{path}: a view's name is empty")
     return Config(
+        path,
         _given(table, options, str(path)),
         {
             name: _given(view, _view_options().values(), f"{path}, view {name}", note)
@@ -42,17 +71,18 @@ def read_config(path: Path, own: Collection[Option], every: Callable[[], Collect
     )
 
 
-def build_view(name: str, given: Mapping[str, Given]) -> View:
-    options = _view_options()
+def _build_view(name: str, stated: Keys, asked: Keys) -> View:
+    """What is `asked` changes the query that the file has `stated`, as any question does."""
+    given, queries = {**stated, **asked}, Group(Query)
     try:
-        scope = {part: options[part].value(given.get(part)) for part in ("window", "level", "total")}
-        if not name:
-            raise BadInput("a view's name is empty")
-        Options(window=scope["window"])  # checks it
-        return View(name=name, query=Group(Query).build(given), **scope)
+        scope = {part: _view_options()[part].value(given.get(part)) for part in ("window", "level", "total")}
+        own, changes = queries.values(stated), queries.values(asked)
+        return View(
+            name=name, query=Query(**own).changed(**changes) if name or own else Query(**changes), **scope
+        )
     except BadSetting as error:
         raise BadInput(
-            error.spelled(lambda part: given[part].place if part in given else key(part))
+            error.spelled(lambda part: given[part].place if part in given else flag(part))
         ) from None
 
 

@@ -5,12 +5,14 @@ from dataclasses import MISSING, fields, is_dataclass
 from typing import Any, get_type_hints
 
 from miner.errors import BadInput, BadSetting
+from miner.query import Query
 from miner.view import View
 from worker.option import Given, Option, flag
 
 # Help and the reference page group options by the dataclass that declares them.
 _HEADINGS = {
     "Choice": "Views and streams",
+    "Scope": "Views and streams",
     "Options": "Miner",
     "Columns": "Tables of order lines",
     "Layout": "Message layout",
@@ -42,7 +44,13 @@ class Group:
         for member in self._members.values():
             yield from member.options() if isinstance(member, Group) else [member]
 
-    def build(self, given: Mapping[str, Given], views: tuple[View, ...] = ()) -> Any:
+    def values(self, given: Mapping[str, Given]) -> dict[str, Any]:
+        """Of only those options that are given."""
+        return {one.name: one.value(given[one.name]) for one in self.options() if one.name in given}
+
+    def build(self, given: Mapping[str, Given], views: tuple[View, ...]) -> Any:
+        if self._settings is Query:
+            return views[0].query
         try:
             values = {
                 name: member.build(given, views)
@@ -50,7 +58,8 @@ class Group:
                 else member.value(given.get(name))
                 for name, member in self._members.items()
             }
-            return self._settings(**values, **({"views": views} if self._takes_views else {}))
+            named = tuple(view for view in views if view.name)
+            return self._settings(**values, **({"views": named} if self._takes_views else {}))
         except BadSetting as error:
             raise BadInput(
                 error.spelled(lambda name: given[name].place if name in given else flag(name))

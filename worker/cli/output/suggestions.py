@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from miner.common.text import some
 from miner.native.arrays import starts
 from miner.result import Lists, Table, Words, column, window_ends
 from miner.suggestions.suggestions import Cart
@@ -13,7 +14,7 @@ from worker.cli.output.table import ends
 from worker.cli.terminal import INCOMPLETE, say
 from worker.protocol.encoding import dumps
 from worker.protocol.reading import Message, to_span
-from worker.text import counted, display_names, some
+from worker.text import counted, display_names
 
 
 def write_suggestions(answer: Message, cart: Cart, form: str, labels: Mapping[str, str]) -> None:

@@ -11,11 +11,11 @@ import numpy as np
 from miner.patterns import FAILED_TESTS, PatternSet, explain_failure
 from miner.query import Query
 from miner.result import Result, Tags, money_places
+from miner.view import DEFAULT_STREAM
 from miner.window import Span, spell_window
 from worker.cli.output.layout import Cell, Line, figures, grid, plain, ranks
 from worker.option import flag
 from worker.protocol.reading import Message, Summary
-from worker.settings import DEFAULT_STREAM
 from worker.text import counted, display_names
 
 Moves = Sequence[int | None]  # how many places each row has risen; None if it is new

@@ -57,7 +57,7 @@ class Changes:
         return added, removed
 
 
-class Dataset:
+class IndexedStore:
     """A store with an engine on it. It is the store's index, and passes each change on."""
 
     def __init__(self, store: Store, engine: Engine, customers: Callable[[Int64Array], Int64Array]) -> None:
@@ -121,7 +121,7 @@ def _entries(origin: Origin) -> int:
     return int((store.arena.start[rows + 1] - store.arena.start[rows]).sum())
 
 
-class Copy(Dataset):
+class StoreCopy(IndexedStore):
     """Follows its origins at a cost that follows their changes."""
 
     def __init__(self, origins: Sequence[Origin], make_engine: Callable[[Store], Engine]) -> None:

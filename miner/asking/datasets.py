@@ -1,0 +1,63 @@
+"""Finds the dataset that a view and a stream are about. One lasts for as long as a miner uses it."""
+
+from dataclasses import replace
+from weakref import WeakValueDictionary
+
+from miner.asking.dataset import Dataset, Shared
+from miner.common import times
+from miner.errors import BadSetting
+from miner.ledger.ledger import Ledger
+from miner.ledger.levels import Level, level_key
+from miner.ledger.live_history import LiveHistory
+from miner.ledger.retention import Extent
+from miner.ledger.selection import LastBefore, Selection
+from miner.options import Options
+from miner.view import View, window_for
+from miner.window import spell_window
+
+
+class Datasets:
+    """A stream of None stands for all streams as one."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        options: Options,
+        shared: Shared,
+        levels: dict[str, Level],
+        notable: dict[int, str],
+    ) -> None:
+        self._ledger, self._options, self._shared = ledger, options, shared
+        self._levels, self._notable = levels, notable
+        self._selections: WeakValueDictionary[object, Selection] = WeakValueDictionary()
+        self._datasets: WeakValueDictionary[tuple[Selection, str | None], Dataset] = WeakValueDictionary()
+
+    @property
+    def tracked_patterns(self) -> int:
+        return sum(dataset.counters.get("tracked_patterns", 0) for dataset in list(self._datasets.values()))
+
+    def find(self, view: View, stream: str | None) -> Dataset:
+        with self._shared.rows:
+            key = self.selection(view, stream is None), stream
+            if not (dataset := self._datasets.get(key)):
+                dataset = self._datasets[key] = Dataset(LiveHistory(*key), self._shared, view.query)
+            return dataset
+
+    def selection(self, view: View, is_of_all_streams: bool) -> Selection:
+        window, until = window_for(view.query, view.window)
+        extent, column = Extent.of(window, view.total, until), view.level and level_key(view.level)
+        key = extent, column, is_of_all_streams
+        if selection := self._selections.get(key):
+            return selection
+        ledger, options = self._ledger, replace(self._options, window=window, level=view.level)
+        if not ledger.retention.covers(extent):
+            kept = " and ".join(spell_window(one.window or 0) for one in ledger.retention.longest)
+            asked = "everything" if window is None else spell_window(window)
+            raise BadSetting("window", f"is {asked}, but only {kept} is kept")
+        level = self._levels.setdefault(column, Level()) if column else None
+        if extent.is_count_until:
+            kind, members = LastBefore, ledger.members(ledger.retention.holding(extent), times.now())
+        else:
+            kind, members = Selection, ledger.members(extent, times.now())  # type: ignore[assignment]
+        selection = self._selections[key] = kind(ledger, options, extent, members, level, self._notable)
+        return selection
