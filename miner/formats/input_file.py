@@ -18,7 +18,7 @@ import webencodings
 from isal import igzip
 from isal.isal_zlib import IsalError
 
-from miner.errors import BadInput
+from miner.errors import BadInput, typed
 from miner.formats.limits import MAX_MESSAGE_BYTES
 
 BLOCK = 2**19  # small enough to stay in the cache between inflating and parsing
@@ -45,7 +45,8 @@ def not_text(place: str, near: bytes | str, encoding: str = "UTF-8") -> str:
     raw = near.encode(errors="surrogateescape") if isinstance(near, str) else near
     return (
         f"{place} is not {encoding} text, near {repr(raw[:40])[1:]}. Save it as UTF-8, or give its encoding: "
-        "`--encoding cp1252` for Western Windows, or else such as cp1250, cp1251, gbk or shift_jis"
+        f"`{typed({'encoding': 'cp1252'})}` for Western Windows, or else "
+        "such as cp1250, cp1251, gbk or shift_jis"
     )
 
 
@@ -57,6 +58,7 @@ class InputFile:
         self.size = size  # a guess at the number of bytes, to spare readers from growing their arrays
         self.path = path  # if these very bytes are on disk, where a reader can seek
         self.head: bytes = stream.read(BLOCK)
+        self.is_small = len(self.head) < BLOCK
         self._blocks = chain([self.head], iter(partial(stream.read, BLOCK), b""))
         self._encoding, self._errors = (encoding, "strict") if encoding else ("UTF-8", "surrogateescape")
 
@@ -77,7 +79,7 @@ class InputFile:
         With `unicode_only`, and no encoding given, bytes that are not UTF-8 are the caller's to refuse.
         """
         blocks = self._whole_lines(self._utf8(self._errors if unicode_only else "strict"), longest)
-        return blocks if len(self.head) < BLOCK else ahead(blocks)
+        return blocks if self.is_small else ahead(blocks)
 
     def _whole_lines(self, blocks: Iterator[bytes], longest: int) -> Iterator[bytes]:
         rest = bytearray()

@@ -10,7 +10,7 @@ import numpy as np
 
 from miner.common.amounts import MAX_TOTAL
 from miner.common.rows import Rows, merge_repeats
-from miner.errors import BadInput, Reason
+from miner.errors import BadInput, Reason, option, typed
 from miner.formats.limits import MAX_ITEMS
 from miner.native.arrays import BoolArray
 
@@ -66,7 +66,7 @@ def overflowing(rows: Rows) -> Rejections:
     owner = np.repeat(np.arange(len(rows.start) - 1), np.diff(rows.start))
     near = np.flatnonzero(np.bincount(owner, magnitude) > MAX_TOTAL / 2).tolist()
     rejection = Rejection(
-        Reason.OVER_MAX_AMOUNT, "its amounts add up to more than 64 bits hold; lower --decimals"
+        Reason.OVER_MAX_AMOUNT, f"its amounts add up to more than 64 bits hold; lower {option('decimals')}"
     )
     sums = {row: sum(magnitude[rows.start[row] : rows.start[row + 1]].tolist()) for row in near}
     return {row: rejection for row, total in sums.items() if total > MAX_TOTAL}
@@ -77,7 +77,7 @@ class BadRows:
     """Stops at the first bad row or, with `skip`, counts them all."""
 
     name: str
-    skip: bool | None  # None for a file that --skip-bad-rows does not apply to
+    skip: bool | None  # None for a file that `skip_bad_rows` does not apply to
     count: int = 0
     first: str = ""
 
@@ -91,8 +91,8 @@ class BadRows:
         self.count += count
         if not self.skip:
             more = f" ({count - 1:,} more bad {'row follows' if count == 2 else 'rows follow'})" * (count > 1)
-            remedy = "" if self.skip is None or are_sales else "; --skip-bad-rows leaves such rows out"
-            raise BadInput(self.first + more + remedy)
+            remedy = f"; {typed({'skip_bad_rows': True})} leaves such rows out"
+            raise BadInput(self.first + more + remedy * (self.skip is False and not are_sales))
 
     def add_up(self, rows: Rows, item_count: int, order: Callable[[int], object]) -> Rows:
         """Add up the lines that repeat an item. An overflow always stops: no one line is to blame."""

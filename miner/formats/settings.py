@@ -1,14 +1,14 @@
 """What a caller says about how files of orders are read."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from miner.catalog import Catalog
 from miner.common.setting import check_settings, setting
-from miner.errors import BadInput, BadSetting, Keywords, typed
-from miner.formats.layout import Layout, Pricing, is_given
+from miner.errors import BadInput, BadSetting, Keywords, option, typed
+from miner.formats.layout import Layout, Pricing, is_given, parse_condition
 from miner.formats.roles import ROLES, field_setting
 
 log = logging.getLogger("miner")
@@ -21,13 +21,8 @@ Progress = Callable[[int, int], object]  # takes how much of the input is done, 
 
 _OF_MESSAGES = ("orders_field", "items_field", "op_field", "version_field")
 _OF_TABLES = (
-    "subtotal_column",
-    "kind_column",
-    "no_header",
-    "item_separator",
-    "decimal_mark",
-    "date_order",
-    "sheet",
+    *("subtotal_column", "kind_column", "no_header", "item_separator"),
+    *("decimal_mark", "date_order", "sheet"),
 )
 
 
@@ -64,6 +59,12 @@ class Columns:
     currency_column: str | None = _column("currency")
     status_column: str | None = _column("status")
     kind_column: str | None = _column("kind")
+    return_when: Sequence[str] = setting(
+        (),
+        "Such a row of a table is a return, and counts against the sales though its numbers are positive. "
+        "Repeatable.",
+        metavar="FIELD=VALUE",
+    )
     no_header: bool = setting(False, "The first row is data. Columns are named by number, from 1.")
     item_separator: str | None = setting(
         None, "The item column lists several items, with this between them. Needs --count.", metavar="TEXT"
@@ -84,11 +85,13 @@ class Columns:
     sheet: Sequence[str] = setting((), "A sheet of a workbook that holds orders. Repeatable.", metavar="NAME")
 
     def __post_init__(self) -> None:
-        for name in ("order_column", "sheet"):
+        for name in ("order_column", "sheet", "return_when"):
             given = getattr(self, name)
             names = () if given is None else [given] if isinstance(given, str | int) else given
             object.__setattr__(self, name, tuple(str(one) for one in names if one != ""))
         check_settings(self)
+        for text in self.return_when:
+            parse_condition(text, "return_when")
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):
@@ -139,30 +142,37 @@ class ReadSettings:
             paths = {role: path for role, path in paths.items() if role == "stream"}
         return {role: (path,) if path else () for role, path in paths.items()} | self.columns.named()
 
+    def conditions(self) -> dict[str, Collection[str]]:
+        """Those that were given, by setting."""
+        given = {name: getattr(self.layout, name) for name in ("skip_when", "cancel_when", "skip_line_when")}
+        given["return_when"] = self.columns.return_when
+        return {name: texts for name, texts in given.items() if texts}
+
     def option_for(self, role: str) -> str:
         """The option by which a role's column was named."""
-        setting = f"{role}_column" if role in self.columns.named() else field_setting(role)
-        return "--" + setting.replace("_", "-")
+        return option(f"{role}_column" if role in self.columns.named() else field_setting(role))
 
     def message_layout(self) -> Layout:
         """The layout, in which a column option names a field too."""
+        if self.columns.return_when and not self.shares_conditions:
+            raise BadSetting("return_when", "is for tables; in a message, a return has a negative quantity")
         for level in () if self.shares_conditions else filter(None, self.levels):
             if level.casefold() not in (*self.catalog.columns, "label"):
                 raise BadInput(
-                    f"--level does not read a field of messages; give a --catalog with the column {level}, "
-                    f"or `{typed({'item_field': level})}` in place of --level"
+                    f"{option('level')} does not read a field of messages; give a {option('catalog')} with "
+                    f"the column {level}, or `{typed({'item_field': level})}` in its place"
                 )
         return replace(self.layout, **fields_named_by(self.columns, self.layout))
 
     def warn_of_unused(self, name: str, is_table: bool) -> None:
         """Of the options that are for the other kind of file."""
-        unused: Iterable[str] = (option for option in _OF_TABLES if getattr(self.columns, option))
         if is_table:
-            paths = {option: getattr(self.layout, option) for option in _OF_MESSAGES}
-            unused = (option for option, path in paths.items() if path and is_given(path))
-        for option in () if self.shares_conditions else unused:
+            unused = [one for one in _OF_MESSAGES if (path := getattr(self.layout, one)) and is_given(path)]
+        else:
+            unused = [one for one in _OF_TABLES if getattr(self.columns, one)]
+        for given in () if self.shares_conditions else map(option, unused):
             kind = "messages" if is_table else "tables"
-            log.warning("--%s is for %s, so it has no effect on %s", option.replace("_", "-"), kind, name)
+            log.warning("%s is for %s, so it has no effect on %s", given, kind, name)
 
 
 def fields_named_by(columns: Columns, layout: Layout) -> dict[str, Any]:

@@ -28,7 +28,9 @@ def keywords(options):
         name = words.pop(0).removeprefix("--").replace("-", "_")
         value = True if name in ("count", "no_header", "gross", "lines", "literal_items") else words.pop(0)
         found[name] = (
-            (*found.get(name, ()), value) if name in ("order_column", "sheet", "skip_line_when") else value
+            (*found.get(name, ()), value)
+            if name in ("order_column", "sheet", "skip_line_when", "return_when")
+            else value
         )
     return found
 

@@ -114,7 +114,10 @@ def test_a_contradiction_shows_a_row_and_the_first_advice_is_right(shape, tmp_pa
 
 KINDS = {
     "a ledger": ("order,type,item,amount|1,Sale,a,9|1,Fee,a,-1|2,Payout,bank,500|1,Refund,a,-2", [{"a": 7}]),
-    "a refund without its sign": ("order,Receipt type,item,amount|1,Sale,a,9|2,Refund,a,9", [{"a": 9}]),
+    "a refund without its sign": (
+        "order,Receipt type,item,amount|1,Sale,a,9|2,Refund,a,9",
+        [{"a": 9}, {"a": -9}],
+    ),
     "numbered kinds": ("order,behavior,item,price|1,1,a,9|1,1,b,9|1,4,a,9", [{"a": 9}]),
     "a total by any name": ("order,item,qty,price,Wert|1,a,2,5,9|1,b,1,4,4|2,a,3,5,13|2,b,2,4,8", None),
     "a tax that only its rate betrays": (

@@ -9,8 +9,7 @@ from miner.formats.infer.header import Header, look_for
 from miner.formats.rejection import BadRows, shown
 from miner.formats.settings import Columns
 from miner.formats.tables.local_numbers import read_local_numbers
-from miner.formats.tables.names import read_text
-from miner.formats.tables.row_checks import RowChecks, check_text, without_filler
+from miner.formats.tables.rows import RowChecks, check_text, read_text, without_filler
 from miner.formats.tables.table import Column, Table
 from miner.formats.values.item_text import is_blank
 

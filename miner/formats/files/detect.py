@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from miner.errors import BadInput
+from miner.errors import BadInput, option
 from miner.formats.input_file import InputFile
 from miner.formats.roles import likeness
 from miner.formats.settings import SHAPES, Columns, InputFormat
@@ -34,7 +34,9 @@ def kind_of(source: InputFile, settings: Columns) -> InputFormat:
     if kind := settings.input_format or _MAGIC.get(source.head[:4]):
         return kind
     if b"\0" in source.head[:4] and not settings.encoding and not source.head.startswith(_UNICODE_MARKS):
-        raise BadInput(f"{source.name} is not text, Parquet or a workbook; if it is UTF-16, give --encoding")
+        raise BadInput(
+            f"{source.name} is not text, Parquet or a workbook; if it is UTF-16, give {option('encoding')}"
+        )
     if kind := _SUFFIXES.get(PurePath(source.name.lower().removesuffix(".gz")).suffix):
         return kind
     # Without its zero bytes and its mark, UTF-16 is near enough to ASCII to be told apart.
@@ -60,10 +62,9 @@ def open_table(source: InputFile, settings: Columns, named: Collection[str] = ()
 
             table = open_parquet(source)
         case "xlsx":
-            from miner.formats.files.several import joint_sheets
-            from miner.formats.tables.workbook import open_sheets
+            from miner.formats.tables.workbook import open_workbook
 
-            table = joint_sheets(open_sheets(source, score, settings.sheet))
+            table = open_workbook(source, score, settings.sheet)
         case _ if shape == "baskets":
             return shapes.baskets(source.name, partial(csv.every_cell, source))
         case _:

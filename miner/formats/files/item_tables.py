@@ -4,7 +4,7 @@ from dataclasses import replace
 from os import PathLike
 
 from miner.catalog import Catalog
-from miner.errors import BadInput
+from miner.errors import BadInput, BadSetting
 from miner.formats.layout import Pricing
 from miner.formats.settings import Columns
 
@@ -54,5 +54,5 @@ def with_profits_read(pricing: Pricing, settings: Columns | None = None) -> Pric
     elif profits is not None:
         catalog.fill("profit", profits)
     if profits is not None and not catalog.profits:
-        raise BadInput("--profits has no items")
+        raise BadSetting("profits", "has no items")
     return replace(pricing, catalog=catalog, profits=None)

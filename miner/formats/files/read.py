@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from miner.batch import NO_TIME, Batch
 from miner.catalog import AMOUNTS, Catalog
 from miner.common.amounts import DECIMALS
-from miner.errors import BadInput, Unclear, typed
+from miner.errors import BadInput, BadSetting, Unclear, typed
 from miner.formats.files.detect import kind_of, open_table
 from miner.formats.files.item_tables import with_profits_read
 from miner.formats.input_file import FoundFile, InputFile, find_files
@@ -37,7 +37,7 @@ def read_settings(
     columns: Columns, pricing: Pricing, layout: Layout, decimals: int, timed: bool, levels: Sequence[str]
 ) -> ReadSettings:
     if columns.utility_column and pricing.profits is not None:
-        raise BadInput("--utility-column is a whole line's amount, so it goes without --profits")
+        raise BadSetting("utility_column", "is a whole line's amount, so it goes without {}", "profits")
     decimals = Options(decimals=decimals).decimals
     return ReadSettings(
         columns, with_profits_read(pricing, columns), layout, decimals, timed, list(dict.fromkeys(levels))
@@ -67,9 +67,11 @@ class _Reading:
                 yield from self._table(self._opened(file), None)
                 return
         if are_tables:
-            from miner.formats.files.several import Part, joint_table
+            from miner.formats.tables.several import TablePart, joint_table
 
-            parts = [Part(source.name, partial(self._table_of, source), source.partition) for source in found]
+            parts = [
+                TablePart(source.name, partial(self._table_of, source), source.partition) for source in found
+            ]
             with ExitStack() as stack:
                 yield from self._table(joint_table(parts, stack), progress)
             return

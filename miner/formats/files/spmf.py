@@ -11,7 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from miner.batch import NO_TIME, Batch
 from miner.common.amounts import to_amount, to_decimal
 from miner.common.rows import Rows
-from miner.errors import BadInput, unclear
+from miner.errors import BadInput, BadSetting, option, unclear
 from miner.formats.input_file import BLOCK, InputFile
 from miner.formats.layout import Pricing
 from miner.formats.limits import MAX_ITEMS, MAX_NAME_LENGTH
@@ -49,7 +49,7 @@ _CAUSES = {
     SHAPE: "it is not items:total:utilities, such as 1 4 7:60:10 20 30",
     COUNT: "it does not have one utility for each item",
     NUMBER: "a utility is {token}, which is not a number",
-    TOO_LARGE: "a utility is {token}, which is over the limit of {limit} (--max-amount)",
+    TOO_LARGE: "a utility is {token}, which is over the limit of {limit} ({option})",
     TIME: "the time is {token}, which is not a count of seconds since 1970",
     TOO_MANY: f"it has more items than the limit of {MAX_ITEMS:,}",
     TOO_LONG: f"an item is longer than the limit of {MAX_NAME_LENGTH:,} bytes",
@@ -251,7 +251,9 @@ def _read_lines(page: Page, items: _Items, rows: Rows, stamps: Int64Array, state
 def _rules(pricing: Pricing, decimals: int) -> _Rules:
     scale = to_decimal(pricing.amount_scale, "amount_scale")
     if scale != Decimal(10) ** scale.adjusted():
-        raise BadInput(f"amount_scale is {scale}, but for an SPMF file must be a power of ten, such as 0.01")
+        raise BadSetting(
+            "amount_scale", f"is {scale}, but for an SPMF file must be a power of ten, such as 0.01"
+        )
     limit = limit_in_units(pricing.max_amount, decimals)
     return _Rules(decimals + scale.adjusted(), limit, MAX_ITEMS, MAX_NAME_LENGTH)
 
@@ -304,16 +306,15 @@ class _Reader:
 
 
 def _check_fit(source: InputFile, settings: ReadSettings) -> None:
-    layout, named = settings.layout, settings.named_columns()
+    named = settings.named_columns()
     rows = [line for line in source.head.splitlines()[:100] if line.strip()[:1] not in b"#%@"]
     if rows and not settings.columns.input_format and not any(b":" in line for line in rows):
         raise unclear(f"{source.name} has a basket on each line, it seems", ({"input_format": "baskets"}, ""))
-    if named.get("stream") or layout.skip_when or layout.cancel_when or layout.skip_line_when:
+    if named.get("stream") or settings.conditions():
         raise BadInput(f"{source.name} is in SPMF's format, which has no fields for a stream or a condition")
     if settings.catalog.profits or settings.catalog.costs:
-        log.warning(
-            "%s gives each utility itself, so the catalog's costs and --profits are not used", source.name
-        )
+        unused = f"the catalog's costs and {option('profits')}"
+        log.warning("%s gives each utility itself, so %s are not used", source.name, unused)
     for role in named:
         log.warning(
             "%s is in SPMF's format, so %s has no effect on it", source.name, settings.option_for(role)
@@ -324,7 +325,7 @@ def read_spmf(source: InputFile, settings: ReadSettings, bad: BadRows) -> Batch:
     _check_fit(source, settings)
     pricing, decimals = settings.pricing, settings.decimals
     reader = _Reader(min(source.size, 2**27), _rules(pricing, decimals))
-    state = reader.state
+    state, limit = reader.state, to_amount(reader.rules.max_units, decimals)
     labels: dict[str, str] = {}
     for block in source.lines():
         if not block.isascii():
@@ -336,7 +337,7 @@ def read_spmf(source: InputFile, settings: ReadSettings, bad: BadRows) -> Batch:
             token = shown(
                 _TOKEN.findall(block, state["token"], state["token"] + 80)[0].decode(errors="replace")
             )
-            cause = _CAUSES[status].format(token=token, limit=to_amount(reader.rules.max_units, decimals))
+            cause = _CAUSES[status].format(token=token, limit=limit, option=option("max_amount"))
             bad.add(f"line {state['line'] - 1}", cause)
     rows, names = reader.transactions(bad)
     if pricing.count:

@@ -13,7 +13,7 @@ import numpy as np
 
 from miner.batch import Batch
 from miner.common.hashes import name_hashes
-from miner.errors import BadInput
+from miner.errors import BadInput, option
 from miner.formats.infer.amounts import complete_plan
 from miner.formats.infer.columns import draft_plan
 from miner.formats.infer.header import Header, look_for
@@ -56,7 +56,9 @@ def read_table(
     else:
         yield (batch := reader.batch(lines, plan, is_all=True))
         if not len(batch) and report.left_out[f"not in {plan.pricing.currency}", "order"]:
-            raise BadInput(f"{table.name} has nothing in {shown(plan.pricing.currency)} (--currency)")
+            raise BadInput(
+                f"{table.name} has nothing in {shown(plan.pricing.currency)} ({option('currency')})"
+            )
     for note in selector.notes():
         log.warning("%s", note)
 
@@ -68,8 +70,8 @@ def _warn_of_unused(settings: ReadSettings, lines: OrderLines, name: str) -> Non
         "lines": settings.layout.lines and "line_id" not in lines.plan,
         "layout": settings.layout.layout in ("segment", "ga4"),  # the others have exports too
     }
-    for option in () if settings.shares_conditions else filter(unused.get, unused):
-        log.warning("--%s has no effect on how %s is read", option, name)
+    for setting in () if settings.shares_conditions else filter(unused.get, unused):
+        log.warning("%s has no effect on how %s is read", option(setting), name)
 
 
 def _with_shared_fields(settings: ReadSettings, table: Table) -> ReadSettings:
@@ -158,6 +160,6 @@ def _whole_orders(
             # The last order may go on in rows without an id.
             waits |= lines.whole_orders(lines.cells.numbers == cells.numbers[-1])
             waits = np.isin(cells.numbers, lines.cells.numbers[waits])
-            held, cells = [cells.take(waits)._replace(broken=None)], cells.take(~waits)
+            held, cells = [cells.take(waits)._replace(broken=())], cells.take(~waits)
         yield reader.lines(cells, plan)
         progress(done, survey.rows)

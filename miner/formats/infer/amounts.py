@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from miner.errors import BadInput, Keywords, advice, unclear
+from miner.errors import BadInput, Choice, Keywords, advice, option, typed, unclear
 from miner.formats.infer import totals
 from miner.formats.infer.guesses import is_like_quantity
 from miner.formats.infer.header import Header
 from miner.formats.infer.sample import Sample, agree
 from miner.formats.infer.totals import as_price, as_total, naming
-from miner.formats.layout import DiscountForm
+from miner.formats.layout import DiscountForm, condition
 from miner.formats.roles import FURTHER_DISCOUNT, OF_LINE, OF_ORDER, TOTALS, key, rank, says
 from miner.formats.rules.plan import DISCOUNTS, OF_LINES, OF_ORDERS, Plan, discount_form
 from miner.formats.tables.lines import OrderLines
@@ -74,11 +74,12 @@ class _Inference:
             values = np.nan_to_num(sample.numbers[place].numbers.floats)
             either = sample.good & (sample[place] == 1) & (sample.quantity > 1)
             if key(header.names[place]) == "returned" and values.max() == 1 and either.any():
+                skips = sample.lines.settings.layout.skip_line_when
                 raise unclear(
                     f"{sample.seen(int(either.argmax()), plan.place('quantity'), place)}, which could be "
                     "one unit or the whole line",
                     (header.naming(returned=place), "if it counts units"),
-                    ({"skip_line_when": [f"{header.names[place]}=1"]}, "if it marks the line"),
+                    ({"skip_line_when": [*skips, condition(header.names[place], 1)]}, "if it marks the line"),
                 )
 
     def _doubt_quantity(self) -> None:
@@ -139,17 +140,18 @@ class _Inference:
             return as_total(plan, min(of_lines, key=lambda at: plan.pricing.gross and header.fits(at, "net")))
         count: Keywords = {"count": True, **({} if named is None else header.naming(utility=None))}
         if not candidates:
-            cause = "has no numbers for what a line earns; give `--count` to count items, or --utility-column"
-            raise header.refusal(cause, count)
+            ways = f"`{typed({'count': True})}` to count items, or {option('utility_column')}"
+            raise header.refusal(f"has no numbers for what a line earns; give {ways}", count)
         for place in sample.like("cost"):  # the customer's cost is the shop's price
             for rule in (as_price(plan, place), as_total(plan, place)):
                 if totals.agrees_on_most_orders(rule, sample, candidates):
                     return rule
         line = int(sample.start[(sample.sizes > 1).argmax()])
+        own = f"{option('price_column')} or {option('utility_column')}"
         raise unclear(
             f"{header.table.name} has only whole orders' totals: at {sample.place(line)}, "
             f"{sample.cells(line, candidates[0])} for all the lines of that order",
-            (count, "to count items, or name a line's own --price-column or --utility-column"),
+            (count, f"to count items, or name a line's own {own}"),
         )
 
     def _with_cost(self, plan: Plan) -> Plan:
@@ -299,7 +301,7 @@ class _Inference:
         sample, [place, *_], stages = self.sample, plan.all("discount"), self.sample.stages(plan)
         if not (over := sample.good & (stages.discounted * np.sign(stages.gross) < -0.011)).any():
             return []
-        choices: list[tuple[Keywords, str]] = [
+        choices: list[Choice] = [
             (self.header.naming(order_discount=place), "if it is the whole order's"),
             ({"discount_as": "money"}, "to take it off as it is"),
         ]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 
-from miner.errors import BadInput, typed, unclear
+from miner.errors import BadSetting, option, typed, unclear
 from miner.formats.infer import guesses
 from miner.formats.infer.guesses import counts_lines, follows, is_unique, runs, varies
 from miner.formats.infer.header import Header, look_for
@@ -24,10 +24,10 @@ _BY_UNIT = {"quantity", "price", "cost"}
 def draft_plan(header: Header, settings: ReadSettings) -> Plan:
     """All that the top of a table settles. Columns that may yet bear on amounts are `compared`."""
     for role, names in settings.named_columns().items():
-        if names:
-            header.chosen[role] = [
-                _named_place(header, role, name, settings.option_for(role)) for name in names
-            ]
+        for name in names:
+            is_day = role == "order" and name.casefold() == "day" and not look_for(header.names, name)
+            place = DAY if is_day else header.find(name, settings.option_for(role))
+            header.chosen.setdefault(role, []).append(place)
     if settings.layout.lines and (
         found := look_for(header.names, settings.layout.line_id_field or "line_id")
     ):
@@ -69,11 +69,6 @@ def draft_plan(header: Header, settings: ReadSettings) -> Plan:
         settings.decimals,
         date_order=settings.columns.date_order,
     )
-
-
-def _named_place(header: Header, role: str, name: str, option: str) -> int:
-    is_day = role == "order" and name.casefold() == "day" and not look_for(header.names, name)
-    return DAY if is_day else header.find(name, option)
 
 
 def _choose_order(header: Header) -> None:
@@ -132,19 +127,16 @@ def _choose_voids(header: Header) -> None:
             header.chosen[role] = places
     for place in header.others() if "status" not in header.named else ():
         if len(header.peek(place).values) <= FEW and any(map(by_status, header.values(place))):
-            option = typed(header.naming(status=place))
-            log.info(
-                "%s is not taken for the status of a sale; if it is, give `%s`", header.shown(place), option
-            )
+            name, remedy = header.shown(place), typed(header.naming(status=place))
+            log.info("%s is not taken for the status of a sale; if it is, give `%s`", name, remedy)
 
 
 def _choose_amounts(header: Header, settings: ReadSettings) -> list[int] | None:
     """Choose what names alone settle. Gives other columns that may bear on amounts; None for too few."""
     pricing, catalog, chosen = settings.pricing, settings.catalog, header.chosen
     if "utility" in chosen and (pricing.count or "price" in chosen):
-        raise BadInput(
-            "--utility-column is a whole line's amount, so it goes without --price-column and --count"
-        )
+        complaint = "is a whole line's amount, so it goes without {} and {}"
+        raise BadSetting("utility_column", complaint, "price_column", "count")
     by_item = pricing.count or (bool(catalog.profits) and "utility" not in chosen)
     if not (by_item or catalog.costs or header.named & _BY_UNIT):
         header.choose("utility")
@@ -172,18 +164,18 @@ def _choose_amounts(header: Header, settings: ReadSettings) -> list[int] | None:
 
 def _require(header: Header, settings: ReadSettings, has_amounts: bool, has_lists: bool) -> None:
     columns = settings.columns
-    missing = [f"--{role}-column" for role in ("order", "item") if role not in header.chosen]
+    missing = [option(f"{role}_column") for role in ("order", "item") if role not in header.chosen]
     if missing and (shape := guesses.other_shape(header, not columns.no_header)):
         raise shape
     if columns.item_separator is None:
         guesses.check_lists(header)
     if (columns.item_separator or has_lists) and not (settings.pricing.count or settings.catalog.profits):
         seen = f"{header.table.name} lists several items in one cell, so they have no amounts of their own"
-        raise unclear(seen, ({"count": True}, "to count them, or --profits"))
+        raise unclear(seen, ({"count": True}, f"to count them, or {option('profits')}"))
     if not has_amounts:
         missing.append(
-            "either --utility-column (what a whole line earns), or --price-column or --profits "
-            "(what one unit does)"
+            f"either {option('utility_column')} (what a whole line earns), or {option('price_column')} "
+            f"or {option('profits')} (what one unit does)"
         )
     if missing:
         found = guesses.likely_columns(header, not has_amounts)
@@ -192,29 +184,32 @@ def _require(header: Header, settings: ReadSettings, has_amounts: bool, has_list
             options["order_column"] = [options["order_column"], "day"]  # a buyer comes again
         is_priced = has_amounts or bool(found.keys() & {"price", "utility"})
         options |= {} if is_priced else {"count": True}
+        to_count = f"it has no prices, give {typed({'count': True})}"
         if {"order", "item"} - found.keys() - header.chosen.keys():
-            raise header.refusal(needs + ". If it has no prices, give --count" * (not has_amounts))
-        otherwise = "; if it has no prices, give --count" * (is_priced and not has_amounts)
+            raise header.refusal(needs + f". If {to_count}" * (not has_amounts))
+        otherwise = f"; if {to_count}" * (is_priced and not has_amounts)
         raise header.refusal(f"{needs}. Its values suggest `{typed(options)}`{otherwise}", options)
     if settings.timed and "time" not in header.chosen:
         times = header.naming(time=place) if (place := guesses.likely_time(header)) is not None else {}
         suggested = f". Its values suggest `{typed(times)}`" * bool(times)
-        raise header.refusal(f"needs --time-column for a window of time{suggested}", times)
+        raise header.refusal(f"needs {option('time_column')} for a window of time{suggested}", times)
 
 
 def _tested_columns(header: Header, settings: ReadSettings) -> Iterator[tuple[str, tuple[int, ...]]]:
     """The columns of conditions and levels, each under a role such as `if status` or `level aisle`."""
-    for name in ("skip_when", "cancel_when", "skip_line_when"):
-        for text in getattr(settings.layout, name):
-            field, option = parse_condition(text, name).field, f"--{name.replace('_', '-')}"
-            if settings.shares_conditions and not look_for(header.names, field):
-                log.warning(
-                    "%s has no column for %s %s, which is passed over", header.table.name, option, text
-                )
+    for setting, texts in settings.conditions().items():
+        for text in texts:
+            field, given = parse_condition(text, setting).field, option(setting)
+            if setting == "return_when" or not settings.shares_conditions or look_for(header.names, field):
+                yield f"if {field}", (header.find(field, given),)
             else:
-                yield f"if {field}", (header.find(field, option),)
+                log.warning(
+                    "%s has no column for %s %s, which is passed over", header.table.name, given, text
+                )
     for name in filter(None, settings.levels):
         if found := look_for(header.names, name):
             yield f"level {name}", (found[0],)
         elif not settings.catalog.column(name):
-            raise header.refusal(f"has no column {shown(name)} (--level), and no --catalog has")
+            raise header.refusal(
+                f"has no column {shown(name)} ({option('level')}), and no {option('catalog')} has"
+            )

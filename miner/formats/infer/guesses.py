@@ -75,7 +75,7 @@ def _numbers(header: Header, places: list[int]) -> dict[int, Float64Array]:
     """The top of each of these columns that holds numbers."""
     columns = {at: header.peek(at) for at in places if all(map(is_number, header.values(at)))}
     read = read_local_numbers(columns, None, header.table.decimal_point)
-    return {place: column.of_rows(slice(None)).floats for place, column in read.items()}
+    return {place: column.floats() for place, column in read.items()}
 
 
 def _is_total(total: Float64Array, quantity: Float64Array, price: Float64Array) -> bool:

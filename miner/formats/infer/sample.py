@@ -75,7 +75,7 @@ class Sample:
 
     def __getitem__(self, place: int) -> Float64Array:
         """A column's numbers, with NaN for a blank."""
-        return self.numbers[place].of_rows(self.rows).floats
+        return self.numbers[place].floats(self.rows)
 
     def stages(self, plan: Plan) -> Takings:
         """What the rules of pricing make of a plan, in the file's own unit, or NaN for no amount."""
@@ -83,7 +83,7 @@ class Sample:
         key = (*places.items(), plan.discount_as, plan.order_discount_as, plan.discounts_add_up)
         if key not in self._stages:
             plan = replace(plan, places=places, pricing=Pricing(), decimals=DECIMALS)
-            sales = self.lines.sales(plan, self.rows, starts(self.sizes))
+            sales = self.lines.as_written(plan, self.rows, starts(self.sizes))
             unpriced = np.isnan(self[plan.all("total", "price")[0]] + self.quantity * ("price" in plan))
             stages = (np.where(unpriced, np.nan, units / 10**DECIMALS) for units in takings(sales, plan))
             self._stages[key] = Takings(*stages)

@@ -1,7 +1,7 @@
 """What each line earns, whatever it came in: what is void, and then discounts, tax, cost and returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miner.common.amounts import MAX_TOTAL, to_decimal
-from miner.errors import Reason
+from miner.errors import Reason, option, typed
 from miner.formats.rejection import Rejection, Rejections, positions, rejecting
-from miner.formats.rules.plan import Plan
+from miner.formats.rules.plan import WHOLE_AMOUNTS, Plan
 from miner.formats.rules.voids import REFUNDED
 from miner.formats.values.numbers import Numbers, Product, limit_in_units, sum_units
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, starts
@@ -20,8 +20,6 @@ from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, s
 # Callers know these by identity, and put the item's name and their own advice in their place.
 UNPRICED = Rejection(Reason.NO_PRICE, "the line has no amount")
 UNKNOWN_COST = Rejection(Reason.NOT_IN_CATALOG, "the catalog has no cost or profit for the item")
-_TOO_MANY_KEPT = Rejection(Reason.OVER_MAX_AMOUNT, "the units that are kept earn more than --max-amount")
-_UNCLEAR_DISCOUNT = "which could be money or a share; give --discount-as money or --discount-as share"
 
 _ONE, _HUNDREDTH = Decimal(1), Decimal("0.01")
 
@@ -75,6 +73,20 @@ def paying_back(sales: Sales, by_profit: bool = True) -> BoolArray:
     if by_profit and "profit" in sales.numbers:
         negative |= (sales.numbers["profit"].floats < 0) & ~sales.has("quantity")
     return negative
+
+
+def with_returns(sales: Sales, returns: BoolArray, plan: Plan) -> Sales:
+    """The same lines, of which these pay money back even if their numbers are positive."""
+    signs = np.where(returns & ~paying_back(sales), -1, 1)
+
+    def signed(own: Numbers) -> Numbers:
+        return Numbers(own.floats * signs, lambda line: own.decimal(line) * int(signs[line]))
+
+    numbers = dict(sales.numbers)
+    if "profit" not in numbers:
+        numbers.setdefault("quantity", _quantities(sales))
+    roles = {"quantity", *WHOLE_AMOUNTS, *["cost"] * plan.cost_is_total}
+    return replace(sales, numbers=numbers | {role: signed(numbers[role]) for role in roles & numbers.keys()})
 
 
 def voided(sales: Sales, marks: UInt8Array, item: Int32Array) -> BoolArray:
@@ -205,10 +217,13 @@ def _judge_discounts(sales: Sales, plan: Plan, role: str) -> Rejections:
     for by, share in _shares(sales, role, form):
         sizes = np.abs(share.floats) * float(by)
         for at in positions(sizes > 1 + 1e-9):
-            bad[at] = Rejection(Reason.BAD_NUMBER, f"{name} takes off {sizes[at]:.0%}; see --discount-as")
+            detail = f"{name} takes off {sizes[at]:.0%}; see {option('discount_as')}"
+            bad[at] = Rejection(Reason.BAD_NUMBER, detail)
     if form is None and (money := sales.numbers.get(role)):
         for at in positions((np.abs(money.floats) < 1) & (money.floats != 0)):
-            bad[at] = Rejection(Reason.BAD_NUMBER, f"{name} is {money.floats[at]}, {_UNCLEAR_DISCOUNT}")
+            forms = " or ".join(typed({"discount_as": form}) for form in ("money", "share"))
+            detail = f"{name} is {money.floats[at]}, which could be money or a share; give {forms}"
+            bad[at] = Rejection(Reason.BAD_NUMBER, detail)
     return bad
 
 
@@ -295,7 +310,8 @@ def earn(sales: Sales, plan: Plan, void: BoolArray) -> Earnings:
             part = Fraction(left.decimal(line)) / Fraction(sold.decimal(line))
             amount = round(int(earnings.units[line]) * part)
             if abs(part) > 1 and abs(amount) > limit_in_units(plan.pricing.max_amount, plan.decimals):
-                earnings.rejections[line], amount = _TOO_MANY_KEPT, 0
+                detail = f"the units that are kept earn more than {option('max_amount')}"
+                earnings.rejections[line], amount = Rejection(Reason.OVER_MAX_AMOUNT, detail), 0
             earnings.units[line] = amount
     earnings.rejections.update(sales.faults.get("returned", {}))
     return earnings

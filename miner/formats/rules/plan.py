@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from miner.errors import typed
+from miner.errors import option, typed
 from miner.formats.layout import DiscountForm, Pricing
 from miner.formats.rejection import shown
 from miner.formats.roles import ROLES, fits, says
@@ -216,8 +216,8 @@ class Report:
             yield "; ".join(parts)
         if count := self.credit_notes:
             when = self.credit_notes_when
-            option = f"`{typed({'skip_when': when})}`" if when else "--skip-when"
+            remedy = f"`{typed({'skip_when': when})}`" if when else option("skip_when")
             yield (
                 f"credit notes, which only pay money back, are {count:,} of the orders. They count against "
-                f"the sales, unless {option} leaves them out"
+                f"the sales, unless {remedy} leaves them out"
             )

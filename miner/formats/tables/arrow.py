@@ -1,17 +1,18 @@
 """Opens Parquet files, and the frames of Arrow, pandas and Polars."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from decimal import Decimal
 from itertools import chain
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import orjson
 import pyarrow as pa
+from pyarrow import types
 
 from miner.errors import BadInput
-from miner.formats.input_file import InputFile, ahead
+from miner.formats.input_file import InputFile
 from miner.formats.tables.table import (
     PEEK,
     Cells,
@@ -19,149 +20,76 @@ from miner.formats.tables.table import (
     Moments,
     Origin,
     Table,
+    constant,
     encode,
     in_memory,
+    in_pieces,
     recoded,
 )
-from miner.formats.values.dictionary import PADDING, Dictionary, DistinctTexts, Growing, one_to_a_row
-from miner.formats.values.packed_text import page_of
-from miner.native.arrays import Int32Array
+from miner.formats.values.dictionary import DistinctTexts
 
-_LOT = 2**16  # rows encoded at once
-_TEXT_OFFSETS = {pa.string(): np.int32, pa.binary(): np.int32, pa.large_string(): np.int64}
+_LOT = 2**16  # rows that are taken from a Parquet file at a time
+_UUID = pa.binary(16)
 
 
-def _buffer(array: pa.Array, dtype: Any, extra: int = 0, width: int = 1) -> Any:
-    """An array's values, or its offsets. `to_numpy` would import pandas, where it is installed."""
-    first = array.offset * width
-    return np.frombuffer(array.buffers()[1], dtype, first + len(array) * width + extra)[first:]
-
-
-def _words(array: pa.Array) -> Any:
-    """Each value in 64 bits, or None if this type has no such form."""
+def _plain(array: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The same values in a type that `_values` knows, if they are single ones."""
     kind = array.type
-    if pa.types.is_integer(kind) or pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        letter = "u" if pa.types.is_unsigned_integer(kind) else "i"
-        return _buffer(array, f"{letter}{kind.byte_width}").astype(f"{letter}8")
-    if kind in (pa.float32(), pa.float64()):
-        return _buffer(array, f"f{kind.byte_width}").astype(np.float64)
-    if pa.types.is_decimal(kind) and kind.precision <= 18:  # the low bytes hold all of it
-        width = max(1, kind.byte_width // 8)
-        return _buffer(array, f"i{min(kind.byte_width, 8)}", width=width)[::width].astype(np.int64)
-    return None
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain(array.cast(kind.storage_type))
+    if types.is_dictionary(kind):
+        # Arrow cannot unpack a dictionary of string views, as Polars makes them.
+        plain = pa.large_string() if kind.value_type == pa.string_view() else kind.value_type
+        return _plain(array.cast(pa.dictionary(kind.index_type, plain)).cast(plain))
+    if types.is_decimal(kind):
+        return array if kind.byte_width >= 16 else array.cast(pa.decimal128(kind.precision, kind.scale))
+    is_known = types.is_integer, types.is_timestamp, types.is_date, types.is_boolean, types.is_nested
+    if kind in (pa.string(), pa.float32(), pa.float64(), _UUID) or any(test(kind) for test in is_known):
+        return array
+    return array.cast(pa.large_string())
 
 
-def _values_of_words(words: Any, kind: pa.DataType) -> Any:
-    if pa.types.is_integer(kind):
-        numbers = words.view(np.int64) if pa.types.is_signed_integer(kind) else words
-        text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)  # ten times as quick as `str`
-        return DistinctTexts(text.translate(bytes.maketrans(b"[,]", b"\n\n\n")).decode(), len(numbers))
-    if pa.types.is_floating(kind):
-        floats = words.view(np.float64)
-        # A narrow float means its own shortest spelling, not that of a wider one.
-        return (
-            floats.astype(np.float32).astype(str).astype(float) if kind == pa.float32() else floats
-        ).tolist()
-    unit = "D" if kind == pa.date32() else getattr(kind, "unit", "ms")
-    return Moments(
-        words.view(f"datetime64[{unit}]").astype("datetime64[ms]"), bool(getattr(kind, "tz", None))
-    )
+def _values(distinct: pa.Array) -> Any:
+    """Those of an array without nulls. `to_numpy` would import pandas, where it is installed."""
+    kind = distinct.type
+    if types.is_integer(kind):  # ten times as quick as `str`
+        text = orjson.dumps(np.from_dlpack(distinct), option=orjson.OPT_SERIALIZE_NUMPY)
+        return DistinctTexts(text.translate(bytes.maketrans(b"[,]", b"\n\n\n")).decode(), len(distinct))
+    if types.is_temporal(kind):
+        unit = "D" if kind == pa.date32() else getattr(kind, "unit", "ms")
+        counts = np.from_dlpack(distinct.view(f"int{kind.bit_width}"))
+        times = counts.astype(f"datetime64[{unit}]").astype("datetime64[ms]")
+        return Moments(times, in_utc=bool(getattr(kind, "tz", None)))
+    if kind == pa.float32():  # it means its own shortest spelling, not that of a wider float
+        distinct = distinct.cast(pa.string()).cast(pa.float64())
+    if kind == _UUID:
+        return [str(UUID(bytes=value)) for value in distinct.to_pylist()]
+    return np.from_dlpack(distinct).tolist() if types.is_floating(kind) else distinct.to_pylist()
 
 
-def _is_list_of_values(kind: pa.DataType) -> bool:
-    return (pa.types.is_list(kind) or pa.types.is_large_list(kind)) and not pa.types.is_nested(
-        kind.value_type
-    )
-
-
-class _Encoder:
-    """Makes one column of the arrays that it is given."""
-
-    def __init__(self, name: str, rows: int = 0) -> None:
-        self._name, self._kind = name, pa.string()
-        self._words, self._texts = Dictionary(), Dictionary()
-        self._codes = Growing(np.int32, rows)
-        self._has_nulls, self._lists = False, list[object]()
-
-    def add(self, array: pa.Array) -> None:
-        if pa.types.is_dictionary(array.type):
-            # Arrow cannot unpack a dictionary of string views, as Polars makes them.
-            plain = pa.large_string() if array.type.value_type == pa.string_view() else array.type.value_type
-            array = array.cast(pa.dictionary(array.type.index_type, plain)).cast(plain)
-        if isinstance(array, pa.ExtensionArray):
-            array = array.storage
-        if array.type in (pa.string_view(), pa.binary_view()):
-            array = array.cast(pa.large_string())
-        if _is_list_of_values(array.type):
-            self._lists += [cell and tuple(cell) for cell in array.to_pylist()]
-            return
-        if pa.types.is_nested(array.type):
-            raise BadInput(
-                f"the column {self._name!r} holds {array.type}, but a table needs one row for each order line"
-            )
-        self._kind, codes = array.type, self._codes.more(len(array))
-        if array.null_count:
-            codes[:], self._has_nulls = -1, True
-        elif len(array):
-            self._encode(array, codes)
-        if 0 < array.null_count < len(array):
-            self._encode(array.drop_null(), given := np.empty(len(array) - array.null_count, np.int32))
-            valid = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
-            codes[valid[array.offset : array.offset + len(array)] > 0] = given
-
-    def _encode(self, array: pa.Array, codes: Int32Array) -> None:
-        kind = array.type
-        if (words := _words(array)) is not None:
-            self._words.encode_words(words, codes)
-            return
-        if pa.types.is_fixed_size_binary(kind) and kind.byte_width == 16:
-            offsets, data = (
-                np.arange(len(array) + 1) * 32,
-                _buffer(array, np.uint8, width=16).data.hex().encode(),
-            )
+def _column(name: str, array: pa.ChunkedArray) -> Column:
+    kind = (array := _plain(array)).type
+    if (types.is_list(kind) or types.is_large_list(kind)) and not types.is_nested(kind.value_type):
+        return encode(name, [tuple(cell) if cell else None for cell in array.to_pylist()])
+    if types.is_nested(kind):
+        raise BadInput(f"the column {name!r} holds {kind}, but a table needs one row for each order line")
+    if array.null_count == len(array):
+        return constant(name, None, len(array))
+    chunks = array.dictionary_encode("encode").chunks
+    distinct = chunks[-1].dictionary
+    values = _values(distinct.drop_null() if distinct.null_count else distinct)
+    if distinct.null_count:
+        at = int(np.from_dlpack(distinct.is_null().cast(pa.uint8())).argmax())
+        if isinstance(values, Moments):
+            values = Moments(np.insert(values.times, at, np.datetime64("NaT", "ms")), values.in_utc)
         else:
-            array = array if kind in _TEXT_OFFSETS else array.cast(pa.large_string())
-            offsets = _buffer(array, _TEXT_OFFSETS[array.type], extra=1).astype(np.int64)
-            data = memoryview(array.buffers()[2] or b"")[offsets[0] : offsets[-1]]
-            offsets -= offsets[0]
-        page = page_of(np.frombuffer(bytearray().join([data, PADDING]), np.uint8))
-        if len(page.text) >= 2**31:
-            raise BadInput(f"the column {self._name!r} has over 2 GB of text in {len(array):,} rows")
-        ends = offsets.astype(np.int32)
-        self._texts.encode_texts(one_to_a_row(page, ends[:-1], ends[1:]), 0, codes)
-
-    def _values(self) -> Any:
-        kind, words, texts = self._kind, self._words.words(), self._texts.texts("strict")
-        if pa.types.is_decimal(kind):
-            return list(map(Decimal, texts or (f"{n}e{-kind.scale}" for n in words.view(np.int64).tolist())))
-        if pa.types.is_fixed_size_binary(kind) and kind.byte_width == 16:  # a UUID
-            return [f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}" for text in texts]
-        if pa.types.is_boolean(kind):
-            return [text == "true" for text in texts]
-        return _values_of_words(words, kind) if len(words) else texts
-
-    def column(self) -> Column:
-        if self._lists:
-            return encode(self._name, [cell or None for cell in self._lists])
-        values, codes = self._values(), self._codes.filled()
-        if self._has_nulls:
-            codes[codes < 0] = len(values)
-            if isinstance(values, Moments):
-                values = Moments(np.append(values.times, np.datetime64("NaT", "ms")), values.in_utc)
-            else:
-                values = [*values, None]
-        column = Column(self._name, values, codes)
-        if pa.types.is_floating(self._kind) and any(value != value for value in values):
-            return recoded(column, [None if value != value else value for value in values])  # NaN is blank
-        return column
-
-
-def _column(name: str, arrays: Iterable[pa.Array]) -> Column:
-    encoder = _Encoder(name)
-    for array in arrays:
-        for at in range(0, len(array), _LOT):
-            encoder.add(array[at : at + _LOT])
-    return encoder.column()
+            values = [*values[:at], None, *values[at:]]
+    column = Column(
+        name, values, np.concatenate([np.from_dlpack(one.indices) for one in chunks], dtype=np.int32)
+    )
+    if types.is_floating(kind) and any(value != value for value in values):
+        return recoded(column, [None if value != value else value for value in values])  # NaN is blank
+    return column
 
 
 @contextmanager
@@ -182,41 +110,33 @@ def _owned(content: bytearray) -> pa.BufferReader:
 def open_parquet(source: InputFile) -> Table:
     from pyarrow import parquet
 
-    def lots(places: list[int], size: int) -> Iterator[pa.RecordBatch]:
-        for group in range(file.num_row_groups):  # one at a time, or Arrow keeps them all
-            yield from file.iter_batches(
-                size, [group], list({header[at] for at in places}), use_threads=False
-            )
-
-    def piece(batches: Iterator[pa.RecordBatch], places: list[int], size: int, first: int) -> Cells:
-        encoders, rows = (
-            {at: _Encoder(header[at], min(size + _LOT, file.metadata.num_rows, 2**27)) for at in places},
-            0,
+    def columns(place: int, size: int) -> Iterator[Column]:
+        """Each column is read apart, so that only one at a time is held in Arrow's form."""
+        name, groups = header[place], range(file.num_row_groups)  # one at a time, or Arrow keeps them all
+        lots = (file.iter_batches(min(size, _LOT), [group], [name], use_threads=False) for group in groups)
+        arrays = chain(
+            [pa.nulls(0, schema[place].type)],
+            (lot[name] for lot in chain.from_iterable(lots)),
         )
-        while rows < size and (batch := next(batches, None)) is not None:
-            for place, encoder in encoders.items():
-                encoder.add(batch[header[place]])
-            rows += len(batch)
-        pa.default_memory_pool().release_unused()
-        columns = {place: encoders.pop(place).column() for place in list(encoders)}
-        return Cells(columns, np.arange(first, first + rows, dtype=np.uint32), [Origin(source.name, "row")])
+        return (_column(name, pa.chunked_array(list(run))) for run in in_pieces(arrays, size, len))
 
     def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
+        end = 1
         with _reading(source.name):
-            batches = ahead(lots(places, _LOT))
-            yield (cells := piece(batches, places, size, first := 1))
-            for more in batches:
-                first += len(cells.numbers)
-                yield (cells := piece(chain([more], batches), places, size, first))
+            for found in zip(*(columns(place, size) for place in places), strict=True):
+                pa.default_memory_pool().release_unused()
+                first, end = end, end + len(found[0].codes)
+                numbers = np.arange(first, end, dtype=np.uint32)
+                yield Cells(dict(zip(places, found, strict=True)), numbers, [Origin(source.name, "row")])
 
     @_reading(source.name)
     def peek(place: int) -> Column:
-        return piece(lots([place], PEEK), [place], 1, 1).columns[place]
+        return next(columns(place, PEEK)).take(slice(PEEK))
 
     with _reading(source.name):
         content = pa.OSFile(str(source.path)) if source.path else _owned(source.content())
         file = parquet.ParquetFile(content, buffer_size=2**20, pre_buffer=False)
-        header = file.schema_arrow.names
+        header = (schema := file.schema_arrow).names
     if file.metadata.num_rows >= 2**31:
         raise BadInput(f"{source.name} has more rows than the limit of {2**31 - 1:,}")
     if len(set(header)) < len(header):
@@ -230,7 +150,7 @@ def _of_series(name: str, series: Any) -> Column:
     except (pa.ArrowException, OverflowError):  # a mix of types, such as the codes 71053 and "85123A"
         cells = series.astype(object).where(series.notna(), None).tolist()
         return encode(name, [cell if cell.__hash__ else repr(cell) for cell in cells])
-    return _column(name, getattr(array, "chunks", [array]))
+    return _column(name, array if hasattr(array, "chunks") else pa.chunked_array([array]))
 
 
 def open_frame(frame: Any) -> Table:
@@ -250,7 +170,7 @@ def open_frame(frame: Any) -> Table:
     def column(place: int, rows: slice) -> Column:
         if is_pandas:
             return _of_series(header[place], frame.iloc[rows, place])
-        return _column(header[place], frame[place][rows].chunks)
+        return _column(header[place], frame[place][rows])
 
     @_reading("the frame")
     def load(places: list[int], rows: slice) -> Cells:

@@ -1,4 +1,7 @@
-"""Opens CSV and TSV. One compiled pass finds the cells, whatever the rows' widths and stray quotes."""
+"""Opens CSV and TSV. One compiled pass finds the cells, whatever the rows' widths and stray quotes.
+
+Arrow's reader is no substitute: it cannot fill short rows, and does not know the line on which a row starts.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -9,21 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miner.errors import BadInput
-from miner.formats.input_file import BLOCK, InputFile, ahead, not_text
+from miner.formats.input_file import InputFile, ahead, not_text
 from miner.formats.limits import MAX_ITEMS, MAX_MESSAGE_BYTES
 from miner.formats.tables.table import (
     HEADER_SEARCH,
     NOT_TEXT,
     PEEK,
-    Broken,
     Cells,
     Column,
+    Fault,
     Origin,
     Score,
     Table,
-    join_cells,
+    in_pieces,
+    joined_pieces,
 )
-from miner.formats.values.dictionary import PADDING, CellRows, Dictionary, Growing, encoded, one_to_a_row
+from miner.formats.values.dictionary import PADDING, CellRows, Dictionary, encoded, one_to_a_row
 from miner.formats.values.digits import byte
 from miner.formats.values.packed_text import Page, page_of
 from miner.native.arrays import BoolArray, Int32Array
@@ -36,14 +40,12 @@ u64: Any = np.uint64
 _ONES, _TOPS = u64(0x0101010101010101), u64(0x8080808080808080)
 _LF, _CR, _SPACE, _QUOTE = b'\n\r "'
 _UNCLOSED, _CUT_OFF = -1, -2
-DELIMITERS = ",;\t|"
-_COMMENT = re.compile(
-    rb"^(?:[#%](?![^ \t\r\n])|@[A-Z_]+\b(?![^=\r\n]))[^\r\n]*", re.MULTILINE
-)  # but "#2 pencil" is an item
-UNCLOSED = "a quote is opened and never closed"
+_DELIMITERS = ",;\t|"
+# But "#2 pencil" is an item.
+_COMMENT = re.compile(rb"^(?:[#%](?![^ \t\r\n])|@[A-Z_]+\b(?![^=\r\n]))[^\r\n]*", re.MULTILINE)
 
 
-class Block(NamedTuple):
+class CutText(NamedTuple):
     """`CellRows` with their lines. Empty rows are left out, and one with an unclosed quote has no cells."""
 
     page: Page
@@ -57,13 +59,10 @@ class Block(NamedTuple):
 
     def row(self, row: int) -> list[str]:
         cells = slice(self.first[row], self.first[row + 1])
-        text, ends = (
-            self.page.text.data,
-            zip(self.begin[cells].tolist(), self.end[cells].tolist(), strict=True),
-        )
-        return [str(text[begin:end], "utf-8", "surrogateescape") for begin, end in ends]
+        ends = zip(self.begin[cells].tolist(), self.end[cells].tolist(), strict=True)
+        return [str(self.page.text.data[begin:end], "utf-8", "surrogateescape") for begin, end in ends]
 
-    def rows(self, begin: int, end: int) -> "Block":
+    def rows(self, begin: int, end: int) -> "CutText":
         return self._replace(first=self.first[begin : end + 1], line=self.line[begin:end])
 
 
@@ -114,7 +113,7 @@ def _quoted(page: Page, opening: int, size: int, delimiter: int) -> tuple[int, i
 
 
 @inner
-def _unquote(block: Block, cell: int) -> None:
+def _unquote(block: CutText, cell: int) -> None:
     """Take out, in place, the quotes around a cell and one of each pair inside."""
     text, at, kept, inside = block.page.text, block.begin[cell] + 1, block.begin[cell], True
     while at < block.end[cell]:
@@ -128,7 +127,7 @@ def _unquote(block: Block, cell: int) -> None:
 
 
 @kernel
-def _cut(block: Block, size: int, delimiter: int, line: int, is_last: bool) -> tuple[int, int, int]:
+def _cut(block: CutText, size: int, delimiter: int, line: int, is_last: bool) -> tuple[int, int, int]:
     """Fill a block from its whole lines. Gives its rows, and the first byte and line that are left."""
     page, at, rows, cell = block.page, 0, 0, 0
     while at < size:
@@ -161,7 +160,7 @@ def _cut(block: Block, size: int, delimiter: int, line: int, is_last: bool) -> t
     return rows, size, line
 
 
-def cut(texts: Iterable[bytes], delimiter: str, name: str) -> Iterator[Block]:
+def cut(texts: Iterable[bytes], delimiter: str, name: str) -> Iterator[CutText]:
     """The rows of a text that comes in blocks of whole lines. Lines count from 1."""
     rest, line, texts = b"", 1, iter(texts)
     text = next(texts, None)
@@ -169,7 +168,7 @@ def cut(texts: Iterable[bytes], delimiter: str, name: str) -> Iterator[Block]:
         following, size = next(texts, None), len(rest) + len(text)
         page = page_of(np.frombuffer(bytearray().join([rest, text, PADDING]), np.uint8))
         begin, end, first = (np.empty(size + 1, np.int32) for _ in range(3))
-        block = Block(page, begin, end, first, np.empty(size // 2 + 1, np.uint32))
+        block = CutText(page, begin, end, first, np.empty(size // 2 + 1, np.uint32))
         block.first[0] = 0
         rows, used, line = _cut(block, size, ord(delimiter), line, following is None)
         rest, text = page.text[used:size].tobytes(), following
@@ -181,7 +180,7 @@ def cut(texts: Iterable[bytes], delimiter: str, name: str) -> Iterator[Block]:
             yield block.rows(0, rows)
 
 
-def top_and_all(source: InputFile) -> tuple[bytes, Iterator[bytes]]:
+def _top_and_all(source: InputFile) -> tuple[bytes, Iterator[bytes]]:
     """The first blocks of the text that are not blank, and all of its blocks."""
     texts, top = source.lines(unicode_only=True), []
     for text in islice(texts, 16):
@@ -191,10 +190,10 @@ def top_and_all(source: InputFile) -> tuple[bytes, Iterator[bytes]]:
     raise BadInput(f"{source.name} is empty" + " for megabytes at its start" * (len(top) == 16))
 
 
-def _header(top: bytes, name: str, score: Score | None) -> tuple[str, Block, int]:
+def _header(top: bytes, name: str, score: Score | None) -> tuple[str, CutText, int]:
     """The delimiter, the rows of `top` by it, and the one that looks most like the header."""
     candidates = []
-    for mark in [mark for mark in DELIMITERS if mark.encode() in top] or ",":
+    for mark in [mark for mark in _DELIMITERS if mark.encode() in top] or ",":
         for block in cut([top], mark, name):
             widths = np.diff(block.first[: HEADER_SEARCH + 1]).tolist()
             if max(widths) > MAX_ITEMS:
@@ -208,101 +207,51 @@ def _header(top: bytes, name: str, score: Score | None) -> tuple[str, Block, int
     return max(candidates, key=lambda found: found[0])[1:]
 
 
-class _Body:
-    """Fits the rows under a header to its width."""
-
-    def __init__(self, header: list[str], top: Block, name: str) -> None:
-        self._header, self._origins = header, [Origin(name, "line")]
-        self._usual = int(np.bincount(np.diff(top.first[: HEADER_SEARCH + 1]), minlength=1).argmax())
-
-    def _fitting(self, block: Block) -> tuple[BoolArray, Broken | None]:
-        """A short row lacks the empty cells at its end. In a long one, cells have slid along."""
-        widths, width = np.diff(block.first), len(self._header)
-        fits = (widths > 0) & (widths <= width)
-        if self._usual > width:  # every row ends in a separator
-            usual = np.flatnonzero(widths == self._usual)
-            extra = block.first[usual, None] + np.arange(width, self._usual)
-            fits[usual] = (block.begin[extra] == block.end[extra]).all(axis=1)
-        if fits.all():
-            return fits, None
-        row = int(fits.argmin())
-        slid = f"it has {widths[row]} cells and the header has {width}; is a separator not in quotes?"
-        return fits, Broken(int(block.line[row]), slid if widths[row] else UNCLOSED, int((~fits).sum()))
-
-    def piece(self, blocks: Iterator[Block], places: list[int], size: int, amounts: Collection[int]) -> Cells:
-        """The next `size` rows, or somewhat more."""
-        columns = {place: (Dictionary(place in amounts), Growing(np.int32)) for place in places}
-        numbers, fitting, broken = Growing(np.uint32), Growing(np.bool_), list[Broken]()
-        while size > 0 and (block := next(blocks, None)):
-            rows = len(block.line)
-            fitting.more(rows)[:], found = self._fitting(block)
-            broken += [found] if found else []
-            for place, (dictionary, codes) in columns.items():
-                dictionary.encode_texts(block.cells(), place, codes.more(rows))
-            numbers.more(rows)[:], size = block.line, size - rows
-        cells = Cells({}, numbers.filled(), self._origins)
-        for place in places:
-            dictionary, codes = columns.pop(place)
-            cells.columns[place] = Column(self._header[place], dictionary.texts(), codes.filled())
-        if not broken:
-            return cells
-        return cells.take(fitting.filled())._replace(
-            broken=broken[0]._replace(rows=sum(b.rows for b in broken))
-        )
-
-
 def _column(name: str, rows: CellRows, place: int = 0) -> Column:
     dictionary, codes = encoded(rows, place)
     return Column(name, dictionary.texts(), codes)
 
 
+def _misfits(block: CutText, width: int, usual: int) -> tuple[BoolArray, list[Fault]]:
+    """A short row lacks the empty cells at its end. In a long one, cells have slid along."""
+    widths = np.diff(block.first)
+    bad = (widths == 0) | (widths > width)
+    if usual > width:  # every row ends in a separator
+        extra = block.first[:-1][widths == usual, None] + np.arange(width, usual)
+        bad[widths == usual] = (block.begin[extra] != block.end[extra]).any(axis=1)
+    if not bad.any():
+        return bad, []
+    row = int(bad.argmax())
+    slid = f"it has {widths[row]} cells and the header has {width}; is a separator not in quotes?"
+    cause = slid if widths[row] else "a quote is opened and never closed"
+    return bad, [Fault(int(block.line[row]), cause, int(bad.sum()))]
+
+
 def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
     """Rows of any width, as a row for each cell: its text, and its place in its line."""
-    top, texts = top_and_all(source)
-    rows_only = _COMMENT.sub(b"", top)
-    delimiter = max(DELIMITERS, key=lambda mark: rows_only.count(mark.encode()))
-    if delimiter.encode() not in rows_only:
-        delimiter = " "
-    texts = (_COMMENT.sub(b"", text) if any(map(text.__contains__, b"#%@")) else text for text in texts)
-    parts, rows = list[Cells](), 0
-    for block in cut(texts, delimiter, source.name):
+
+    def cells(block: CutText) -> Cells:
         widths, end = np.diff(block.first), int(block.first[-1])
         places = (np.arange(end) - np.repeat(block.first[:-1], widths)).astype(np.int32)
-        columns = {
-            0: _column("item", one_to_a_row(block.page, block.begin[:end], block.end[:end])),
-            1: Column("place", range(widths.max()), places),
-        }
-        unclosed = block.line[widths == 0]
-        broken = Broken(int(unclosed[0]), UNCLOSED, len(unclosed)) if len(unclosed) else None
-        if rows >= size:
-            yield join_cells(parts)
-            parts, rows = [], 0
-        parts.append(
-            Cells(
-                columns,
-                np.repeat(block.line, widths),
-                [Origin(source.name, "line")],
-                broken,
-            )
-        )
-        rows += end
-    if not parts:
+        items = _column("item", one_to_a_row(block.page, block.begin[:end], block.end[:end]))
+        columns = {0: items, 1: Column("place", range(widths.max()), places)}
+        _, unclosed = _misfits(block, widths.max(), 0)
+        return Cells(columns, np.repeat(block.line, widths), [Origin(source.name, "line")], unclosed)
+
+    top, texts = _top_and_all(source)
+    top = _COMMENT.sub(b"", top)
+    delimiter = max(" " + _DELIMITERS, key=lambda mark: mark != " " and top.count(mark.encode()))
+    texts = (_COMMENT.sub(b"", text) if any(map(text.__contains__, b"#%@")) else text for text in texts)
+    blocks = cut(texts, delimiter, source.name)
+    if not (first := next(blocks, None)):
         raise BadInput(f"{source.name} is empty")
-    yield join_cells(parts)
-
-
-def _below(blocks: Iterator[Block], line: int) -> Iterator[Block]:
-    for block in blocks:
-        if block.line[-1] > line:
-            yield block.rows(int(np.searchsorted(block.line, line, "right")), len(block.line))
+    return joined_pieces(map(cells, chain([first], blocks)), size)
 
 
 def open_delimited(source: InputFile, score: Score | None) -> Table:
     """The table under its header. Without a `score` there is none, and the columns are numbered from 1."""
-    top, texts = top_and_all(source)
+    top, texts = _top_and_all(source)
     delimiter, block, row = _header(top, source.name, score)
-    blocks = cut(texts, delimiter, source.name)
-    first = next(blocks)
     if score:
         header, above = [cell.strip() for cell in block.row(row)], row + 1
     else:
@@ -310,19 +259,38 @@ def open_delimited(source: InputFile, score: Score | None) -> Table:
     for name in filter(NOT_TEXT.search, header):
         raise BadInput(not_text(source.name, name))
     head = block.rows(above, above + PEEK)
-    body = _Body(header, head, source.name)
-    line = int(first.line[0] - block.line[0] + block.line[row]) if score else 0
-
     widths = np.diff(head.first)
-    is_ragged = len(set(widths.tolist())) > 1 and 4 * np.count_nonzero(widths > len(header)) > len(widths)
+    usual = int(np.bincount(widths[:HEADER_SEARCH], minlength=1).argmax())
+
+    def piece(blocks: Iterator[CutText], dictionaries: dict[int, Dictionary]) -> Cells:
+        codes = {place: list[Int32Array]() for place in dictionaries}
+        numbers, misfits, broken = [], [], list[Fault]()
+        for block in blocks:
+            bad, faults = _misfits(block, len(header), usual)
+            numbers.append(block.line.copy())
+            misfits.append(bad)
+            broken += faults
+            for place, dictionary in dictionaries.items():
+                codes[place].append(dictionary.encode(block.cells(), place))
+        columns = {
+            at: Column(header[at], dictionaries.pop(at).texts(), np.concatenate(codes.pop(at)))
+            for at in list(codes)
+        }
+        cells = Cells(columns, np.concatenate(numbers), [Origin(source.name, "line")], broken)
+        return cells.take(~np.concatenate(misfits)) if broken else cells
 
     def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
-        rest = _below(chain([first], blocks if len(source.head) < BLOCK else ahead(blocks)), line)
-        yield body.piece(rest, places, size, amounts)
-        for more in rest:
-            yield body.piece(chain([more], rest), places, size, amounts)
+        blocks = cut(texts, delimiter, source.name)
+        first = next(blocks)
+        body = chain(
+            [first.rows(min(above, len(first.line)), len(first.line))],
+            blocks if source.is_small else ahead(blocks),
+        )
+        for run in in_pieces(body, size, lambda block: len(block.line)):
+            yield piece(run, {place: Dictionary(may_repeat=place in amounts) for place in places})
 
     def peek(place: int) -> Column:
         return _column(header[place], head.cells(), place)
 
+    is_ragged = len(set(widths.tolist())) > 1 and 4 * np.count_nonzero(widths > len(header)) > len(widths)
     return Table(source.name, header, pieces, peek, decimal_point=delimiter == ",", is_ragged=bool(is_ragged))

@@ -4,22 +4,22 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import UTC
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from miner.batch import NO_TIME
-from miner.errors import BadInput
+from miner.errors import BadSetting
 from miner.formats.layout import parse_zone
 from miner.formats.rejection import BadRows
 from miner.formats.roles import fits
-from miner.formats.rules.earnings import Sales, paying_back
+from miner.formats.rules.earnings import Sales, paying_back, with_returns
 from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
 from miner.formats.settings import ReadSettings
 from miner.formats.tables.local_dates import Times, read_dates, with_clock
 from miner.formats.tables.local_numbers import NumberColumn, read_local_numbers
-from miner.formats.tables.names import Names, joint, read_items, read_text, with_ids_carried
-from miner.formats.tables.row_checks import RowChecks
+from miner.formats.tables.rows import Names, RowChecks, joint, read_items, read_text, with_ids_carried
 from miner.formats.tables.table import Cells, Chosen, Column, recoded
 from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.numbers import Numbers
@@ -78,7 +78,7 @@ class OrderLines:
     def __init__(
         self, cells: Cells, plan: Plan, settings: ReadSettings, bad: BadRows, decimal_point: bool
     ) -> None:
-        self.plan, self._settings, self._decimal_point = plan, settings, decimal_point
+        self.plan, self.settings, self._decimal_point = plan, settings, decimal_point
         self.cells = with_ids_carried(cells, plan)
         self.checks = RowChecks(self.cells, bad)
         self.ids = joint(
@@ -96,6 +96,7 @@ class OrderLines:
         self.sizes = np.diff(self.start)
         self.void = np.zeros(len(order), np.bool_)  # the lines that were cancelled, voided or refunded
         self.taken_back = self.void.copy()  # those, and the lines that were emptied or meet `cancel_when`
+        self.returns = np.zeros(len(order), np.bool_)  # those that `return_when` names
         self.times: Times | None = None
         self.has_times = False  # that the orders can be given
 
@@ -126,13 +127,18 @@ class OrderLines:
     def __len__(self) -> int:
         return len(self.cells.numbers)
 
+    def columns(self, *roles: str) -> list[Column]:
+        return [self.cells.columns[place] for place in self.plan.all(*roles)]
+
     def column(self, role: str) -> Column | None:
-        return None if (place := self.plan.place(role)) is None else self.cells.columns[place]
+        return next(iter(self.columns(role)), None)
+
+    def amounts(self, *roles: str) -> list[NumberColumn]:
+        return [self.numbers[place] for place in self.plan.all(*roles)]
 
     @cached_property
     def items(self) -> Names:
-        item = self.cells.columns[self.plan.all("item")[0]]
-        return read_items(item, self.column("label"), self._settings.layout.literal_items)
+        return read_items(self.columns("item")[0], self.column("label"), self.settings.layout.literal_items)
 
     @cached_property
     def line_ids(self) -> Names | None:
@@ -146,7 +152,7 @@ class OrderLines:
     @cached_property
     def numbers(self) -> dict[int, NumberColumn]:
         columns = {place: self.cells.columns[place] for place in self.plan.all(*NUMBER_ROLES)}
-        mark, usual = self._settings.columns.decimal_mark, self.plan.decimal_mark
+        mark, usual = self.settings.columns.decimal_mark, self.plan.decimal_mark
         return read_local_numbers(columns, mark, self._decimal_point, self.discount_places, usual)
 
     @property
@@ -163,12 +169,12 @@ class OrderLines:
         if not (column := self.column("time")):
             return None
         column = with_clock(column, clocks) if (clocks := self.column("clock")) else column
-        return read_dates(column, date_order, zone or parse_zone(self._settings.layout.timezone), self.checks)
+        return read_dates(column, date_order, zone or parse_zone(self.settings.layout.timezone), self.checks)
 
     def _days(self) -> Column:
         """The day of each row on the wall clock. A time with an offset has the day that it shows."""
         if not (times := self.read_times(self.plan.date_order, UTC)):
-            raise BadInput("--order-column day needs --time-column")
+            raise BadSetting("order_column", "day needs {}", "time_column")
         column = times.column
         days = np.datetime_as_string(times.values.astype("datetime64[ms]"), "D").tolist()
         if column.joined():
@@ -177,7 +183,7 @@ class OrderLines:
             ]
         return recoded(column, [None if day == "NaT" else day for day in days])
 
-    def sales(self, plan: Plan, rows: Chosen, start: Int64Array) -> Sales:
+    def as_written(self, plan: Plan, rows: Chosen, start: Int64Array) -> Sales:
         """Some whole orders, which begin at `start` among these rows."""
         numbers: dict[str, Numbers] = {}
         for role in plan.amounts:
@@ -187,37 +193,37 @@ class OrderLines:
                 if role in OF_ORDERS:
                     numbers[name] = Numbers(stated_once(numbers[name].floats, start[:-1]))
             if others:  # such as a quantity that was cancelled beside one that was refunded
-                sizes = [np.abs(column.of_rows(rows).floats) for column in (first, *others)]
+                sizes = [np.abs(column.floats(rows)) for column in (first, *others)]
                 numbers[role] = Numbers(np.nansum(sizes, axis=0))
         return Sales(start, numbers)
 
-    def lots(self) -> Iterator[tuple[slice, Int64Array]]:
-        """Stretches of whole orders, and where in each its orders start."""
-        cuts = np.unique(
-            np.append(np.searchsorted(self.start, np.arange(0, len(self), _LOT)), len(self.sizes))
-        )
-        for first, end in zip(cuts.tolist(), cuts[1:].tolist(), strict=False):
-            yield slice(self.start[first], self.start[end]), self.start[first : end + 1] - self.start[first]
+    def lots(self, plan: Plan) -> Iterator[tuple[slice, Sales]]:
+        """All the lines in stretches of whole orders, with the returns as such."""
+        firsts = np.searchsorted(self.start, np.arange(0, len(self), _LOT))
+        for first, end in pairwise(np.unique(np.append(firsts, len(self.sizes))).tolist()):
+            lot, start = slice(self.start[first], self.start[end]), self.start[first : end + 1]
+            sales = self.as_written(plan, lot, start - start[0])
+            yield lot, with_returns(sales, self.returns[lot], plan) if self.returns[lot].any() else sales
 
     def where(self, test: Callable[[Sales, slice], BoolArray], *roles: str) -> BoolArray:
         """The lines that pass a test of their numbers in these roles."""
         plan = self.plan.with_roles(**{role: None for role in NUMBER_ROLES if role not in roles})
-        found = [test(self.sales(plan, lot, start), lot) for lot, start in self.lots()]
-        return np.concatenate([np.zeros(0, np.bool_), *found])
+        return np.concatenate([np.zeros(0, np.bool_), *(test(sales, lot) for lot, sales in self.lots(plan))])
 
     @cached_property
     def pay_back(self) -> BoolArray:
         """The lines that give money back."""
         roles = ("quantity", "price", "total")
-        if not any((self.numbers[place].numbers.floats < 0).any() for place in self.plan.all(*roles)):
-            return np.zeros(len(self), np.bool_)
+        if not any((amount.numbers.floats < 0).any() for amount in self.amounts(*roles)):
+            return self.returns
         return self.where(lambda sales, _: paying_back(sales), *roles)
 
     def rough_amounts(self) -> Float64Array:
         """What each line is worth before anything comes off, for a sentence."""
-        whole = self.plan.all("profit", "total") or self.plan.all("price", "quantity")
-        factors = [self.numbers[place].of_rows(slice(None)).floats for place in whole]
-        return np.asarray(np.nan_to_num(np.prod([np.ones(len(self)), *factors], axis=0)))
+        whole = self.amounts("profit", "total") or self.amounts("price", "quantity")
+        return np.asarray(
+            np.nan_to_num(np.prod([np.ones(len(self)), *(one.floats() for one in whole)], axis=0))
+        )
 
     def count(self, lines: BoolArray) -> Int64Array:
         """How many of these lines each order has."""

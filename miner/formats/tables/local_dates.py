@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,18 +11,18 @@ import numpy as np
 
 from miner.batch import NO_TIME
 from miner.errors import unclear
-from miner.formats.rejection import Rejections, shown
-from miner.formats.tables.row_checks import RowChecks
+from miner.formats.rejection import Rejections, positions, shown
+from miner.formats.tables.rows import RowChecks
 from miner.formats.tables.table import Column, Moments
-from miner.formats.values.dictionary import pair_codes, parts_of
+from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.item_text import is_blank
-from miner.formats.values.times import EARLIEST, LATEST, from_wall_clock, read_times
+from miner.formats.values.times import iso_times, read_times, typed_times
 from miner.native.arrays import Int64Array
 
+_MANY = 5_000  # values; fewer are not worth loading a kernel for
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)?")
-_NOT_ISO = re.compile(r"\n(?!\d{4}-\d\d-\d\d|\n|$)")
 _MIDNIGHT = re.compile(r"[T ]00:00(?::00(?:\.0+)?)?$")
-_USUAL = re.compile(r"([0-9./-]{6,10}) (\d\d:\d\d(?::\d\d)?)")  # a short cut past the other spellings
+_USUAL = re.compile(r"(?!\d{4}-\d\d-\d\d )([0-9./-]{6,10}) (\d\d:\d\d(?::\d\d)?)")  # a short cut
 _CLOCK = re.compile(
     r"(?:^|[T\s,])(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)?\s*(?:([AP])\.?M\.?)?\s*(Z|UTC|GMT)?([-+]\d\d(?::?\d\d)?)?$"
 )
@@ -106,37 +106,21 @@ def with_clock(days: Column, clocks: Column) -> Column:
     return Column(f"{days.name} with {clocks.name}", values, codes)
 
 
-def _plain_times(column: Column, zone: tzinfo) -> tuple[Int64Array, Rejections] | None:
-    """The times of a typed column, or of one in ISO form throughout, without a look at each value."""
-    values = column.values
-    if isinstance(values, Moments):
-        times = values.times.astype(np.int64)
-        if not ((times == NO_TIME) | ((times >= EARLIEST) & (times <= LATEST))).all():
-            return None
-        return times if values.in_utc else from_wall_clock(times, zone), {}
-    text, count = column.joined() or "", len(values)
-    if not count or text.count("\n") != count + 1:
-        return None
-    step = (len(text) - 1) // count
-    are_alike = text[::step].count("\n") == count + 1 and text[5::step] == text[8::step] == "-" * count
-    if not are_alike and _NOT_ISO.search(text):
-        return None
-    parts = []
-    for part in parts_of(text):
-        times, rejections = read_times(
-            part.replace(" +", "+").replace(" -", "-").split("\n"), column.name, zone, once=count < 5_000
-        )
-        if rejections:
-            return None
-        parts.append(times)
-    return (np.concatenate(parts), {}) if sum(map(len, parts)) == count else None
+def _bulk_times(column: Column, zone: tzinfo) -> Int64Array:
+    """The times of the values that are typed, or many and in ISO form, and `NO_TIME` for the others."""
+    if isinstance(values := column.values, Moments):
+        return typed_times(values.times.astype(np.int64), UTC if values.in_utc else zone)
+    if len(values) >= _MANY and (text := column.joined()):
+        return iso_times(text[1:], len(values), zone)
+    return np.full(len(values), NO_TIME)
 
 
 def read_dates(column: Column, order: str | None, zone: tzinfo, checks: RowChecks) -> Times:
     """The time of each of a column's values. Without an `order`, it is the one that fits the most days."""
-    if plain := _plain_times(column, zone):
-        return Times(column, *plain)
-    parts = list(map(_split, column.values))
+    times = _bulk_times(column, zone)
+    codes = positions(times == NO_TIME)
+    cells = list(column.values) if len(codes) == len(times) else [column.values[code] for code in codes]
+    parts = list(map(_split, cells))
     days = list(dict.fromkeys(day for day, _ in parts if day is not None))
     readings = {
         choice: {day: _day(day, choice) for day in days} for choice in ([order] if order else _orders(days))
@@ -144,18 +128,18 @@ def read_dates(column: Column, order: str | None, zone: tzinfo, checks: RowCheck
     fits = {choice: sum(map(bool, reading.values())) for choice, reading in readings.items()}
     orders = [choice for choice, fit in fits.items() if fit == max(fits.values())]
     best, *rivals = map(readings.__getitem__, orders)
-    values = []
-    for code, (day, rest) in enumerate(parts):
-        if day is None:
-            values.append(rest)
-            continue
-        for rival in rivals:
-            if rival[day] != best[day]:
-                raise unclear(
-                    f"{checks.place_of(column, code)}: {column.name} is {shown(column.values[code])}, "
-                    "and the column does not show which part is the day",
-                    *(({"date_order": choice}, "") for choice in orders),
-                )
-        values.append(f"{best[day]}{rest}" if best[day] else column.values[code])
+    if doubtful := {day for rival in rivals for day in days if rival[day] != best[day]}:
+        code = next(code for code, (day, _) in zip(codes, parts, strict=True) if day in doubtful)
+        raise unclear(
+            f"{checks.place_of(column, code)}: {column.name} is {shown(column.values[code])}, "
+            "and the column does not show which part is the day",
+            *(({"date_order": choice}, "") for choice in orders),
+        )
+    values = [
+        rest if day is None else f"{best[day]}{rest}" if best[day] else cell
+        for cell, (day, rest) in zip(cells, parts, strict=True)
+    ]
+    times[codes], rejections = read_times(values, column.name, zone, in_bulk=len(values) >= _MANY)
     matters = any(reading != best for reading in readings.values())
-    return Times(column, *read_times(values, column.name, zone, once=True), orders[0] if matters else order)
+    by_code = {codes[at]: rejection for at, rejection in rejections.items()}
+    return Times(column, times, by_code, orders[0] if matters else order)

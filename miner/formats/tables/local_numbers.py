@@ -3,21 +3,22 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
-from typing import NamedTuple
+from functools import partial
+from itertools import repeat
 from unicodedata import normalize
 
 import numpy as np
 
 from miner.errors import Reason, unclear
-from miner.formats.rejection import Rejection, Rejections, shown
+from miner.formats.rejection import Rejection, Rejections, positions, shown
 from miner.formats.rules.currencies import CURRENCY, currency_sign
-from miner.formats.tables.row_checks import RowChecks
+from miner.formats.tables.rows import RowChecks
 from miner.formats.tables.table import Chosen, Column
 from miner.formats.values.dictionary import DistinctTexts
 from miner.formats.values.digits import MINUS, POINT, ZERO, byte, read_digits
 from miner.formats.values.item_text import is_blank
 from miner.formats.values.numbers import Numbers, read_numbers
-from miner.native.arrays import BoolArray, Float64Array, UInt8Array
+from miner.native.arrays import Float64Array, UInt8Array
 from miner.native.jit import kernel
 
 _WHOLE = {"₫", "RP", "¥", "円", "₩", "KRW", "CLP"}  # no one writes three decimals of these
@@ -93,63 +94,61 @@ def _read_bare(text: UInt8Array, point: Float64Array, comma: Float64Array) -> No
         at += 1
 
 
-class _Readings(NamedTuple):
-    """Each value's number if the decimal mark is a point, and if it is a comma, or NaN."""
-
-    point: Float64Array
-    comma: Float64Array
-    currencies: Sequence[str]
-    is_percent: BoolArray
-    marks: set[str]  # those that some value cannot do without
-
-
-def _bare(cell: object, is_discount: bool) -> object:
-    if not (is_discount and isinstance(cell, str)):
+def _discount_cell(values: Sequence[object], code: int) -> object:
+    if not isinstance(cell := values[code], str):
         return cell
     return None if cell.strip().casefold() in _NOTHING else cell.strip().removesuffix("%") or cell
 
 
-def _readings(column: Column, is_discount: bool) -> _Readings:
-    values, text, count = column.values, column.joined(), len(column.values)
-    is_percent = np.zeros(count, np.bool_)
-    if text is None and str not in set(map(type, values)):
-        floats = read_numbers(list(values), "")[0].floats
-        return _Readings(floats, floats, (), is_percent, set())
-    point, comma = np.empty(count), np.empty(count)
-    if text is not None and (isinstance(values, DistinctTexts) or text.count("\n") == count + 1):
-        _read_bare(np.frombuffer(text.encode("ascii", "replace"), np.uint8), point, comma)
-    else:
-        point[:] = comma[:] = np.nan
-    no_point, no_comma, currencies = np.isnan(point), np.isnan(comma), []
-    if len(rest := np.flatnonzero(no_point & no_comma)):
-        cells = [values[code] for code in rest.tolist()]
-        by_point, by_comma, signs = zip(
-            *(_read_cell(_bare(cell, is_discount)) for cell in cells), strict=True
-        )
-        point[rest], comma[rest] = read_numbers(by_point, "")[0].floats, read_numbers(by_comma, "")[0].floats
-        is_percent[rest] = [
-            is_discount and isinstance(cell, str) and cell.strip().endswith("%") for cell in cells
-        ]
-        no_point, no_comma, currencies = np.isnan(point), np.isnan(comma), [""] * count * any(signs)
-        for code, sign in zip(rest.tolist(), signs, strict=True) if currencies else ():
-            currencies[code] = sign
-    shows = {"point": (no_comma & ~no_point).any(), "comma": (no_point & ~no_comma).any()}
-    return _Readings(point, comma, currencies, is_percent, {mark for mark in shows if shows[mark]})
+class NumberColumn:
+    """The number of each of a column's values, or NaN, and what else they show.
 
+    Each value is read with a point and with a comma for its decimal mark. `choose_mark` picks between them.
+    """
 
-class NumberColumn(NamedTuple):
-    """The number of each of a column's values, or NaN, and what else they show."""
+    def __init__(self, column: Column, is_discount: bool) -> None:
+        self.column, values, text, count = column, column.values, column.joined(), len(column.values)
+        self._bare = partial(_discount_cell, values) if is_discount else values.__getitem__
+        self.is_percent = np.zeros(count, np.bool_)  # its number is then what stands before the sign
+        self.currencies: list[str] = []  # of each value, unless none has one
+        self._point, self._comma = point, comma = np.full(count, np.nan), np.full(count, np.nan)
+        if text is not None and (isinstance(values, DistinctTexts) or text.count("\n") == count + 1):
+            _read_bare(np.frombuffer(text.encode("ascii", "replace"), np.uint8), point, comma)
+        elif str not in set(map(type, values)):
+            point[:] = comma[:] = read_numbers(list(values), "")[0].floats
+        if rest := positions(np.isnan(point) & np.isnan(comma)):
+            by_point, by_comma, signs = zip(*(_read_cell(self._bare(code)) for code in rest), strict=True)
+            point[rest], comma[rest] = (read_numbers(cells, "")[0].floats for cells in (by_point, by_comma))
+            self.is_percent[rest] = is_discount and [str(values[at]).strip().endswith("%") for at in rest]
+            if any(signs):
+                self.currencies = list(map(dict(zip(rest, signs, strict=True)).get, range(count), repeat("")))
+        shows = {"point": np.isnan(comma) > np.isnan(point), "comma": np.isnan(point) > np.isnan(comma)}
+        self.marks = {mark for mark in shows if shows[mark].any()}  # those that some value cannot do without
 
-    column: Column
-    numbers: Numbers
-    rejections: Rejections
-    doubtful: BoolArray  # the values that could be read in two ways; empty if there are none
-    currencies: Sequence[str]  # of each value, or empty if none has one
-    is_percent: BoolArray  # the value has that sign, and its number is what stands before it
-    marks: set[str]
+    def choose_mark(self, marks: set[str], point_wins: bool) -> None:
+        """The one mark that holds or, if both or none do, for each value the mark that it shows itself."""
+        point, comma, bare = self._point, self._comma, self._bare
+        del self._point, self._comma
+        floats, self.doubtful = comma if marks == {"comma"} else point, np.zeros(0, np.bool_)
+        if len(marks) != 1:
+            floats = np.where(np.isnan(point), comma, point)
+            self.doubtful = (np.abs(point - comma) > 0) & ~(point_wins & (np.abs(point) < np.abs(comma)))
 
-    def of_rows(self, rows: Chosen) -> Numbers:
-        return self.numbers.take(self.column.codes[rows])
+        def exact(code: int) -> object:
+            by_point, by_comma, _ = _read_cell(bare(code))
+            return by_comma if marks == {"comma"} or (by_point is None and len(marks) != 1) else by_point
+
+        self.numbers, self.rejections = Numbers(floats, exact), Rejections()
+        for code in positions(np.isnan(floats)):
+            if not is_blank(bare(code)):  # name the cell as it was written
+                why = read_numbers([exact(code)], "")[1]
+                cause = why[0].detail.rpartition(", ")[2] if why else "which is not a number"
+                detail = f"{self.column.name} is {shown(self.column.values[code])}, {cause}"
+                self.rejections[code] = Rejection(Reason.BAD_NUMBER, detail)
+
+    def floats(self, rows: Chosen = slice(None)) -> Float64Array:
+        """The number of each row."""
+        return self.numbers.floats[self.column.codes[rows]]
 
     def parts(self, role: str) -> dict[str, Numbers]:
         """Its numbers by role. Those with a percent sign have a role of their own."""
@@ -161,40 +160,14 @@ class NumberColumn(NamedTuple):
         """Stop at a number that could be read in two ways."""
         if self.doubtful.any() and (rows := self.column.of_rows(self.doubtful) & checks.good).any():
             cell = self.column.cell(row := checks.first(rows))
-            point, comma = (str(reading).rstrip(".") for reading in _read_cell(_bare(cell, True))[:2])
+            point, comma = (
+                str(one).rstrip(".") for one in _read_cell(self._bare(self.column.codes[row]))[:2]
+            )
             seen = (
                 f"{checks.place(row)}: {self.column.name} is {shown(cell)}, which could be {point} or {comma}"
             )
             marks = ("point", "comma") if "," in cell else ("comma", "point")  # money seldom has 3 decimals
             raise unclear(seen, *(({"decimal_mark": mark}, "") for mark in marks))
-
-
-def _resolved(
-    column: Column, readings: _Readings, marks: set[str], point_wins: bool, is_discount: bool
-) -> NumberColumn:
-    """By the one mark that holds or, if both or none do, each value by the mark that it shows itself."""
-    point, comma, values = readings.point, readings.comma, column.values
-    floats, doubtful = comma if marks == {"comma"} else point, np.zeros(0, np.bool_)
-    if len(marks) != 1 and point is not comma:
-        floats, doubtful = np.where(np.isnan(point), comma, point), np.abs(point - comma) > 0
-        doubtful &= ~(point_wins & (np.abs(point) < np.abs(comma)))
-
-    def exact(code: int) -> object:
-        by_point, by_comma, _ = _read_cell(_bare(values[code], is_discount))
-        return by_comma if marks == {"comma"} or (by_point is None and len(marks) != 1) else by_point
-
-    rejections = {}
-    for code in np.flatnonzero(np.isnan(floats)).tolist():
-        if not is_blank(_bare(values[code], is_discount)):  # name the cell as it was written
-            why = read_numbers([exact(code)], "")[1]
-            cause = why[0].detail.rpartition(", ")[2] if why else "which is not a number"
-            rejections[code] = Rejection(
-                Reason.BAD_NUMBER, f"{column.name} is {shown(values[code])}, {cause}"
-            )
-    numbers = Numbers(floats, exact)
-    return NumberColumn(
-        column, numbers, rejections, doubtful, readings.currencies, readings.is_percent, readings.marks
-    )
 
 
 def read_local_numbers(
@@ -205,12 +178,9 @@ def read_local_numbers(
     usual_mark: str | None = None,
 ) -> dict[int, NumberColumn]:
     """Without a `mark`, a cell such as 1,234 follows the rest of its column, or else the other columns."""
-    readings = {place: _readings(column, place in discounts) for place, column in columns.items()}
-    in_table = {usual_mark} if usual_mark else {mark for found in readings.values() for mark in found.marks}
-    results = {}
-    for place, found in readings.items():
-        marks = {mark} if mark else found.marks or in_table
-        results[place] = _resolved(
-            columns[place], found, marks, decimal_point and not marks, place in discounts
-        )
-    return results
+    read = {place: NumberColumn(column, place in discounts) for place, column in columns.items()}
+    in_table = {usual_mark} if usual_mark else {mark for column in read.values() for mark in column.marks}
+    for column in read.values():
+        marks = {mark} if mark else column.marks or in_table
+        column.choose_mark(marks, point_wins=decimal_point and not marks)
+    return read

@@ -12,20 +12,29 @@ from miner.batch import CANCEL, NO_TIME, Batch
 from miner.common.amounts import DECIMALS, MAX_TOTAL
 from miner.common.hashes import content_hashes, name_hashes
 from miner.common.rows import Rows, magnitude, merge_repeats
+from miner.errors import option, typed
 from miner.formats.joining import join_batches
+from miner.formats.layout import condition
 from miner.formats.rejection import BadRows, Rejections, shown
-from miner.formats.rules.earnings import Sales, earn
+from miner.formats.rules.earnings import earn
 from miner.formats.rules.plan import OF_LINES, OF_ORDERS, ROW, Plan, Report
 from miner.formats.settings import ReadSettings
-from miner.formats.tables.checks import check_currencies
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
-from miner.formats.tables.names import Names, commonest_labels, first_codes, read_items, read_text
-from miner.formats.tables.row_checks import check_text, without_filler
+from miner.formats.tables.rows import (
+    Names,
+    check_text,
+    commonest_labels,
+    first_codes,
+    read_items,
+    read_text,
+    without_filler,
+)
+from miner.formats.tables.selection import check_currencies
 from miner.formats.tables.shapes import row_ids, unlisted
 from miner.formats.tables.table import WHOLE, Cells, Column, Table
 from miner.formats.values.customers import customer_hashes
 from miner.formats.values.dictionary import DistinctTexts
-from miner.formats.values.numbers import Numbers, profits_of
+from miner.formats.values.numbers import profits_of
 from miner.native.arrays import BoolArray, Int64Array, starts
 
 log = logging.getLogger("miner")
@@ -58,38 +67,25 @@ class _Pricer:
         names, item, _ = lines.items
         unknown = cost.blanks() if cost else np.ones(len(lines), np.bool_)
         if self._listed:
-            what = "profit in --profits or the catalog" if self._by_item else "cost in the catalog"
+            what = f"profit in {option('profits')} or the catalog" if self._by_item else "cost in the catalog"
             unknown &= np.isnan(self._listed.floats)[np.maximum(item, -1)]
             checks.reject(unknown, lambda row: f"{shown(names[item[row]])} has no {what}", sales=True)
         elif cost:
             cause = f"{cost.name} is blank, and an unknown cost is not 0. Fill it in"
-            advice = "" if has_named_cost else ", or give `--cost-column ''` to rank by takings"
-            checks.reject(unknown, lambda _: cause + advice, sales=True)
+            remedy = "" if has_named_cost else f", or give `{typed({'cost_column': ''})}` to rank by takings"
+            checks.reject(unknown, lambda _: cause + remedy, sales=True)
 
-    def units(self, decimals: int) -> Int64Array:
-        plan = replace(self._plan, decimals=decimals)
-        roles = list(plan.amounts)
-        if len(roles) != 1 or self._listed:
-            return self._of_lines(plan, self._listed)
-        column = self._lines.numbers[plan.all(*roles)[0]]
-        if 2 * (count := len(column.column.values)) > len(self._lines):
-            return self._of_lines(plan, None)
-        # One column says it all, so each of its values is priced once.
-        values = Sales(np.array([0, count]), {roles[0]: column.numbers})
-        units, rejections, _ = earn(values, plan, np.zeros(count, np.bool_))
-        self._lines.checks.reject_values(column.column.codes, rejections, sales=True)
-        return units[column.column.codes]
-
-    def _of_lines(self, plan: Plan, listed: Numbers | None) -> Int64Array:
-        lines, role = self._lines, "catalog_profit" if self._by_item else "catalog_cost"
+    def units(self, decimals: int, with_catalog: bool = True) -> Int64Array:
+        lines, plan = self._lines, replace(self._plan, decimals=decimals)
         units, rejections = np.empty(len(lines), np.int64), Rejections()
-        for lot, start in lines.lots():
-            numbers = dict(lines.sales(plan, lot, start).numbers)
-            if listed:
-                numbers[role] = listed.take(np.maximum(lines.items.codes[lot], -1))
-            units[lot], bad, bad_orders = earn(Sales(start, numbers), plan, lines.void[lot])
+        for lot, sales in lines.lots(plan):
+            if self._listed and with_catalog:
+                role = "catalog_profit" if self._by_item else "catalog_cost"
+                listed = self._listed.take(np.maximum(lines.items.codes[lot], -1))
+                sales = replace(sales, numbers={**sales.numbers, role: listed})
+            units[lot], bad, bad_orders = earn(sales, plan, lines.void[lot])
             for order, why in bad_orders.items():
-                bad |= dict.fromkeys(range(start[order], start[order + 1]), why)
+                bad |= dict.fromkeys(range(sales.start[order], sales.start[order + 1]), why)
             rejections |= {lot.start + at: bad[at] for at in bad if lines.checks.good[lot.start + at]}
         if rejections:
             lines.checks.reject_values(np.arange(len(units), dtype=np.int32), rejections, sales=True)
@@ -99,12 +95,12 @@ class _Pricer:
         """What each order is apart from the catalog, by which it is known again after that has changed."""
         if not self._listed:
             return None
-        lines, plan = self._lines, replace(self._plan, decimals=decimals)
+        lines, plan = self._lines, self._plan
         quantity = takings = np.zeros(len(rows.item), np.int64)
         for place in plan.all("quantity"):
-            quantity = (lines.numbers[place].of_rows(kept).floats + 0.0).view(np.int64)
+            quantity = (lines.numbers[place].floats(kept) + 0.0).view(np.int64)
         if not self._by_item:
-            takings = self._of_lines(plan, None)[kept]
+            takings = self.units(decimals, with_catalog=False)[kept]
         return content_hashes(rows.start, rows.item, name_hashes(lines.items.names), quantity, takings)
 
 
@@ -236,13 +232,9 @@ def _told_apart(lines: OrderLines, notes: BoolArray, sales: BoolArray) -> tuple[
     initials = np.array([*lines.ids.names, ""], "U1")[np.maximum(lines.ids.codes[lines.start[:-1]], -1)]
     found, [column, *others] = Counter(initials[notes].tolist()), lines.plan.all("order")
     for initial, count in found.most_common(1):
-        if (
-            initial.isalpha()
-            and count > 0.9 * found.total()
-            and not others
-            and initial not in initials[sales]
-        ):
-            return count, f"{lines.plan.names[column]}={initial}*"
+        is_own = count > 0.9 * found.total() and initial not in initials[sales]
+        if is_own and initial.isalpha() and not others:
+            return count, condition(lines.plan.names[column], initial) + "*"
     return found.total(), ""
 
 
@@ -259,7 +251,7 @@ def _with_levels(batch: Batch, lines: OrderLines, may_replace: bool) -> Batch:
     """The batch, which has an entry for each good line, with each item's value in the plan's levels."""
     levels, items, good = {}, lines.items, lines.checks.good
     for name in (role.removeprefix("level ") for role in lines.plan.places if role.startswith("level ")):
-        column = lines.cells.columns[lines.plan.all(f"level {name}")[0]]
+        column = lines.columns(f"level {name}")[0]
         values = read_text(column)
         first = first_codes(values.codes, known := good & (values.codes >= 0), items)
         if known.any() and (differs := known & (values.codes != first[np.maximum(items.codes, 0)])).any():

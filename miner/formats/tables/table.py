@@ -1,12 +1,12 @@
 """A table, whatever it was saved as: a header, and columns that are loaded on request."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count, filterfalse
+from itertools import count, groupby
 from types import NoneType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from miner.common.rows import drop_unused
 from miner.formats.values.dictionary import DistinctTexts
 from miner.formats.values.item_text import is_blank
+from miner.formats.values.paths import flatten
 from miner.native.arrays import BoolArray, Int32Array
 
 HEADER_SEARCH = 100  # rows that may stand above the header
@@ -23,6 +24,7 @@ NOT_TEXT = re.compile("[\udc80-\udcff]")  # what stands for bytes that are not U
 WHOLE = 2**62  # a size for pieces that no table reaches
 
 Score = Callable[[Sequence[str]], int]  # how much a row looks like the header that the caller needs
+Part = TypeVar("Part")
 Chosen = BoolArray | NDArray[np.integer] | slice
 
 
@@ -98,8 +100,8 @@ class Origin(NamedTuple):
     sheet: str = ""  # of a workbook
 
 
-class Broken(NamedTuple):
-    """The first of the rows that could not be cut into cells."""
+class Fault(NamedTuple):
+    """Some bad rows: the number of the first, what is wrong with it, and how many there are."""
 
     number: int
     cause: str
@@ -110,7 +112,7 @@ class Cells(NamedTuple):
     columns: dict[int, Column]  # by place in the header
     numbers: NDArray[np.uint32]  # the line or row at which a person finds each row
     origins: list[Origin]
-    broken: Broken | None = None
+    broken: Sequence[Fault] = ()  # the rows that could not be cut into cells
 
     def take(self, rows: Chosen) -> "Cells":
         columns = {place: column.take(rows) for place, column in self.columns.items()}
@@ -144,18 +146,12 @@ class Table(NamedTuple):
         return cells
 
 
-class _Codes(dict[object, int]):
-    def of(self, cells: Sequence[object]) -> Int32Array:
-        if bool in set(map(type, cells)):  # as a key, True is 1
-            cells = [str(cell) if type(cell) is bool else cell for cell in cells]
-        self.update(zip(filterfalse(self.__contains__, cells), count(len(self))))
-        return np.fromiter(map(self.__getitem__, cells), np.int32, len(cells))
-
-
 def encode(name: str, cells: Sequence[object]) -> Column:
     """The column that holds `cells`."""
-    codes = (values := _Codes()).of(cells)
-    return Column(name, list(values), codes)
+    if bool in set(map(type, cells)):  # as a key, True is 1
+        cells = [str(cell) if type(cell) is bool else cell for cell in cells]
+    codes = dict(zip(dict.fromkeys(cells), count()))
+    return Column(name, list(codes), np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)))
 
 
 def constant(name: str, value: object, rows: int) -> Column:
@@ -171,17 +167,13 @@ def recoded(column: Column, values: Sequence[object]) -> Column:
 def join_columns(parts: Sequence[Column]) -> Column:
     typed = [part.values for part in parts if isinstance(part.values, Moments)]
     if len(typed) == len(parts) and len({values.in_utc for values in typed}) == 1:
-        times, codes = np.unique(np.concatenate([values.times for values in typed]), return_inverse=True)
-        ends = np.cumsum([len(values) for values in typed])
-        new = np.split(codes.astype(np.int32), ends[:-1])
-        values: Sequence[Any] = Moments(times, typed[0].in_utc)
+        times, new = np.unique(np.concatenate([values.times for values in typed]), return_inverse=True)
+        every = Column(parts[0].name, Moments(times, typed[0].in_utc), new.astype(np.int32))
     else:
-        known = _Codes()
-        new = [known.of(list(part.values)) for part in parts]
-        values = list(known)
-    return Column(
-        parts[0].name, values, np.concatenate([n[p.codes] for n, p in zip(new, parts, strict=True)])
-    )
+        every = encode(parts[0].name, flatten(part.values for part in parts))
+    owns = np.split(every.codes, np.cumsum([len(part.values) for part in parts[:-1]], dtype=np.int64))
+    codes = [own[part.codes] for own, part in zip(owns, parts, strict=True)]
+    return every._replace(codes=np.concatenate(codes))
 
 
 def join_cells(parts: Sequence[Cells]) -> Cells:
@@ -189,9 +181,26 @@ def join_cells(parts: Sequence[Cells]) -> Cells:
     if len(parts) == 1:
         return parts[0]
     columns = {place: join_columns([part.columns[place] for part in parts]) for place in parts[0].columns}
-    broken = [part.broken for part in parts if part.broken]
-    first = broken[0]._replace(rows=sum(found.rows for found in broken)) if broken else None
-    return Cells(columns, np.concatenate([part.numbers for part in parts]), parts[-1].origins, first)
+    broken = [fault for part in parts for fault in part.broken]
+    return Cells(columns, np.concatenate([part.numbers for part in parts]), parts[-1].origins, broken)
+
+
+def in_pieces(parts: Iterable[Part], size: int, rows: Callable[[Part], int]) -> Iterator[Iterator[Part]]:
+    """The parts in runs, each of which ends as soon as it has `size` rows."""
+    piece = filled = 0
+
+    def piece_of(part: Part) -> int:
+        nonlocal piece, filled
+        if filled >= size:
+            piece, filled = piece + 1, 0
+        filled += rows(part)
+        return piece
+
+    return (run for _, run in groupby(parts, piece_of))
+
+
+def joined_pieces(parts: Iterable[Cells], size: int) -> Iterator[Cells]:
+    return (join_cells(list(run)) for run in in_pieces(parts, size, lambda cells: len(cells.numbers)))
 
 
 def in_memory(name: str, header: list[str], load: Callable[[list[int], slice], Cells]) -> Table:

@@ -22,8 +22,10 @@ HASH_FIELD = "customer_hash"  # of a message from `iihum produce`, which has no 
 # Tills and shops write these for a buyer whom they do not know.
 _WORDS = ("", "0", "-1", "guest", "anonymous", "walk-in", "walk in", "walkin", "cash")
 _SPELLINGS = [*_WORDS, *(f"{word} customer" for word in _WORDS), *("0" * digits for digits in range(2, 20))]
-_NOBODY = np.sort(name_hashes([*_SPELLINGS, str(UUID(int=0)), *map(str.lower, PLACEHOLDERS)]))
+_CASES = {spell(word) for word in _SPELLINGS for spell in (str.lower, str.upper, str.title, str.capitalize)}
+_NOBODY = np.sort(name_hashes([*_CASES, str(UUID(int=0)), *PLACEHOLDERS, *map(str.lower, PLACEHOLDERS)]))
 _WHOLE = re.compile(r"(\d+)\.0+")  # pandas writes a column of ids with gaps as floats
+_CASELESS = re.compile(r"[@ ]|^\{?[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}\}?$")
 
 
 def _text(value: object) -> str:
@@ -47,11 +49,17 @@ def _hashes(values: Sequence[Any]) -> Int64Array:
     if not (joined := "".join(texts)).isalnum():
         texts = list(map(str.strip, texts if joined.isascii() else map(_text, texts)))
         texts = [_without_point(text) if ".0" in text else text for text in texts]
-    return name_hashes(texts if joined == joined.lower() else list(map(str.lower, texts)))
+        if (joined := "".join(texts)) != joined.lower():
+            texts = [text.lower() if _CASELESS.search(text) else text for text in texts]
+    return name_hashes(texts)
 
 
 def customer_hashes(values: Sequence[Any]) -> Int64Array:
-    """The hash of each id as text in lower case, or 0 for none. No value is an error."""
+    """The hash of each id as text, or 0 for none. No value is an error.
+
+    Letter case tells ids apart, as many systems make them of both cases. In an email, a name of several
+    words or a UUID it means nothing, and is ignored.
+    """
     hashes = _hashes(values)
     return np.where(_NOBODY.take(np.searchsorted(_NOBODY, hashes), mode="clip") == hashes, 0, hashes)
 

@@ -21,12 +21,10 @@ u64: Any = np.uint64
 _MIX = u64(0x9E3779B97F4A7C15)
 _HASHED = u64(1 << 63)
 _LF = ord("\n")
-_LOT = 2**16
+_LOT = 2**15  # texts that are worked on at a time
 _AHEAD = 64  # cells that are looked up together
 _CACHED = 2**15  # texts in a table that still fits the cache
 _SALT = np.random.default_rng().integers(2**64, dtype=np.uint64) | u64(1)
-
-_PART = 2**18  # characters that become strings at a time
 
 
 class CellRows(NamedTuple):
@@ -64,33 +62,6 @@ def _next_slot(table: HashTable, slot: Any) -> Any:
     return (slot + u64(1)) & u64(len(table.slots) - 1)
 
 
-@inner
-def _add(table: HashTable, slot: Any, key: Any) -> int:
-    code: int = table.used[0]
-    if code == len(table.keys):
-        return FULL
-    table.keys[code] = key
-    table.used[0] = table.slots[slot] = code + 1
-    return code
-
-
-@kernel
-def _encode_words(table: HashTable, words: UInt64Array, codes: Int32Array) -> int:
-    """Gives how many words got their code before the table was full."""
-    for row in range(len(words)):
-        key = words[row]
-        if row and key == words[row - 1]:  # as down the lines of an order
-            codes[row] = codes[row - 1]
-            continue
-        slot = _first_slot(table, key)
-        while table.slots[slot] and table.keys[u64(table.slots[slot] - 1)] != key:
-            slot = _next_slot(table, slot)
-        if not table.slots[slot] and _add(table, slot, key) == FULL:
-            return row
-        codes[row] = table.slots[slot] - 1
-    return len(words)
-
-
 @kernel
 def _rehash(table: HashTable) -> None:
     for code in range(table.used[0]):
@@ -101,16 +72,10 @@ def _rehash(table: HashTable) -> None:
 
 
 @inner
-def _tail(page: Page, at: int, size: int) -> Any:
-    """Fewer than eight bytes."""
-    return word_at(page.text, at) & ((u64(1) << u64(8 * size)) - u64(1))
-
-
-@inner
 def _key(table: HashTable, page: Page, at: int, size: int) -> Any:
     """Up to seven bytes and their count are their own key, and more are hashed."""
     if size < 8:
-        return _tail(page, at, size) | u64(size) << u64(56)
+        return word_at(page.text, at) & ((u64(1) << u64(8 * size)) - u64(1)) | u64(size) << u64(56)
     key, last = u64(size), at + size - 8
     while at < last:
         key = (key ^ page.words[u64(at)] ^ (key >> u64(32))) * table.salt
@@ -133,12 +98,14 @@ def is_text(table: HashTable, code: Any, page: Page, at: int, size: int) -> bool
 
 
 @inner
-def _store(table: HashTable, code: int, page: Page, at: int, size: int) -> None:
+def _append(table: HashTable, page: Page, at: int, size: int) -> int:
+    code: int = table.used[0]
     used = table.start[code]
     for offset in range(0, size, 8):
         table.pool.words[u64(used + offset)] = page.words[u64(at + offset)]
     table.pool.text[used + size] = _LF
-    table.start[code + 1] = used + size + 1
+    table.start[code + 1], table.used[0] = used + size + 1, code + 1
+    return code
 
 
 @inner
@@ -151,10 +118,11 @@ def code_of(table: HashTable, page: Page, at: int, size: int) -> int:
         if table.keys[u64(code)] == key and (size < 8 or is_text(table, code, page, at, size)):
             return code
         slot = _next_slot(table, slot)
-    code = _add(table, slot, key)
-    if code != FULL:
-        _store(table, code, page, at, size)
-    return code
+    code = table.used[0]
+    if code == len(table.keys):
+        return FULL
+    table.keys[code], table.slots[slot] = key, code + 1
+    return _append(table, page, at, size)
 
 
 @inner
@@ -183,7 +151,7 @@ def _fetch(table: HashTable, rows: CellRows, row: int, count: int, place: int, k
 
 @kernel
 def _encode_texts(table: HashTable, rows: CellRows, place: int, codes: Int32Array, keys: UInt64Array) -> int:
-    """As `_encode_words`, for the cells at one place. It fetches ahead as many as `keys` holds."""
+    """Gives how many rows got their code before the table was full. It fetches ahead as many as `keys`."""
     step = len(keys) if len(keys) else len(codes)
     for first in range(0, len(codes), step):
         end = min(first + step, len(codes))
@@ -202,13 +170,11 @@ def _append_texts(table: HashTable, rows: CellRows, place: int, codes: Int32Arra
     """Give each cell a new code, without a look at the earlier ones."""
     for row in range(len(codes)):
         at, size = _cell(rows, row, place)
-        codes[row] = table.used[0]
-        _store(table, codes[row], rows.page, at, size)
-        table.used[0] += 1
+        codes[row] = _append(table, rows.page, at, size)
 
 
 class Dictionary:
-    """Codes count from 0 in order of first appearance. One dictionary takes either words or texts.
+    """Codes count from 0 in order of first appearance.
 
     If texts `may_repeat`, it stops looking them up once most have been new, as that then saves nothing.
     """
@@ -231,42 +197,34 @@ class Dictionary:
         if len(self) == len(keys):
             size = len(keys) * (4 if len(keys) < 2**20 else 2)
             slots = np.zeros(size * (4 if size <= 2**18 else 2), np.int32)  # sparse while that fits the cache
-            start = grown(start, size + 1) if start[1] else start  # words have no texts
-            self.table = HashTable(slots, np.empty(size, np.uint64), start, pool, used, salt)
+            self.table = HashTable(slots, np.empty(size, np.uint64), grown(start, size + 1), pool, used, salt)
             self.table.keys[: len(keys)] = keys
             _rehash(self.table)
         return self.table
 
-    def encode_words(self, words: Any, codes: Int32Array) -> None:
-        """Fill in the codes of 64-bit values."""
-        words, done = np.require(words, requirements=["C", "W"]).view(np.uint64), 0
-        while done < len(codes):
-            done += _encode_words(self.make_room(), words[done:], codes[done:])
-
-    def encode_texts(self, rows: CellRows, place: int, codes: Int32Array) -> None:
-        """Fill in the code of each row's cell at `place`. A row that is too short has an empty one."""
+    def encode(self, rows: CellRows, place: int = 0) -> Int32Array:
+        """The code of each row's cell at `place`. A row that is too short has an empty one."""
+        codes = np.empty(len(rows.first) - 1, np.int32)
         table, done = self.make_room(len(rows.page.text) + len(codes)), 0
         is_futile = self._may_repeat and len(self) > max(2 * _CACHED, 0.9 * self._cells)
         self._cells += len(codes)
         if is_futile:  # and it stays so, since every text is now new
             self.table = table._replace(start=grown(table.start, len(self) + len(codes) + 1))
             _append_texts(self.table, rows, place, codes)
-            return
+            return codes
         keys = np.empty(_AHEAD * self._is_scattered, np.uint64)
         while done < len(codes):
             rest = rows._replace(first=rows.first[done:]) if done else rows
             done += _encode_texts(self.make_room(), rest, place, codes[done:], keys)
         self._is_scattered = len(self) > _CACHED and 4 * len(set(codes[-_AHEAD:].tolist())) > _AHEAD
-
-    def words(self) -> UInt64Array:
-        return self.table.keys[: len(self)].copy()
+        return codes
 
     def lines(self, first: int = 0) -> bytes:
         """The texts from this code on, each with a line end."""
         return self.table.pool.text[self.table.start[first] : self.table.start[len(self)]].tobytes()
 
-    def texts(self, errors: str = "surrogateescape") -> Sequence[str]:
-        start = self.table.start[: len(self) + 1]
+    def texts(self) -> Sequence[str]:
+        start, errors = self.table.start[: len(self) + 1], "surrogateescape"
         pool = self.table.pool.text[: start[-1]]
         if len(self) and _are_plain(pool, start):
             return DistinctTexts("\n" + str(pool.data, "ascii"), len(self))
@@ -286,42 +244,28 @@ def _are_plain(pool: UInt8Array, start: Int64Array) -> bool:
 
 def encoded(rows: CellRows, place: int = 0) -> tuple[Dictionary, Int32Array]:
     """The distinct cells at one place, and the code of each row's."""
-    dictionary, codes = Dictionary(), np.empty(len(rows.first) - 1, np.int32)
-    dictionary.encode_texts(rows, place, codes)
-    return dictionary, codes
-
-
-class Growing:
-    """An array that is filled part by part, and takes memory only for what is filled."""
-
-    def __init__(self, dtype: type, size: int = 0) -> None:
-        self._array: Any = np.empty(size, dtype)
-        self._used = 0
-
-    def more(self, size: int) -> Any:
-        """The next part, to fill."""
-        if self._used + size > len(self._array):
-            filled, self._array = self.filled(), np.empty(4 * self._used + size, self._array.dtype)
-            self._array[: self._used] = filled
-        self._used += size
-        return self._array[self._used - size : self._used]
-
-    def filled(self) -> Any:
-        return self._array[: self._used]
+    dictionary = Dictionary()
+    return dictionary, dictionary.encode(rows, place)
 
 
 def pair_codes(first: Int32Array, second: Int32Array) -> tuple[Int32Array, Int32Array, Int32Array]:
     """A code for each row's pair of codes, and the two halves of each distinct pair."""
     pairs, codes = Dictionary(), np.empty(len(first), np.int32)
+    lot, ends = np.zeros((_LOT + 1, 2), np.int32), np.arange(_LOT + 1, dtype=np.int32) * 8
+    rows = one_to_a_row(page_of(lot.view(np.uint8).ravel()), ends[:-1], ends[1:])  # each pair is eight bytes
     for at in range(0, len(codes), _LOT):
-        lot = slice(at, at + _LOT)
-        pairs.encode_words(np.stack([first[lot], second[lot]], axis=1).view(np.uint64).ravel(), codes[lot])
-    halves = pairs.words().view(np.int32).reshape(-1, 2)
-    return codes, halves[:, 0], halves[:, 1]
+        size = min(_LOT, len(codes) - at)
+        lot[:size, 0], lot[:size, 1] = first[at : at + size], second[at : at + size]
+        codes[at : at + size] = pairs.encode(rows._replace(first=rows.first[: size + 1]))
+    halves = np.frombuffer(pairs.lines(), "i4, i4, u1")
+    return codes, halves["f0"].copy(), halves["f1"].copy()
 
 
 class DistinctTexts(Sequence[str]):
-    """Texts of printable ASCII, none blank, padded or too long for a name. Only amounts may be alike."""
+    """Many texts held as one, since a million strings take five times the memory.
+
+    They are printable ASCII, and none is blank, padded or too long for a name. Only amounts may be alike.
+    """
 
     def __init__(self, text: str, count: int) -> None:
         self.text = text  # each of them between line ends
@@ -335,28 +279,18 @@ class DistinctTexts(Sequence[str]):
         return self._count
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self[at] for at in range(self._count)[index]]
         at = range(self._count)[index]
+        if isinstance(at, range):
+            if at.step != 1 or not at:
+                return list(map(self.__getitem__, at))
+            return self.text[self._ends[at.start] + 1 : self._ends[at.stop]].split("\n")
         return self.text[self._ends[at] + 1 : self._ends[at + 1]]
 
     def __iter__(self) -> Iterator[str]:
-        return chain.from_iterable(part.split("\n") for part in parts_of(self.text))
-
-    def __contains__(self, value: object) -> bool:
-        return isinstance(value, str) and "\n" not in value and f"\n{value}\n" in self.text
+        return chain.from_iterable(self[at : at + _LOT] for at in range(0, self._count, _LOT))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | DistinctTexts) and list(self) == list(other)
 
     def __repr__(self) -> str:
         return repr(list(self))
-
-
-def parts_of(text: str) -> Iterator[str]:
-    """A text that begins and ends with a line end, in parts of whole lines without their outer ends."""
-    at = 1
-    while at < len(text):
-        end = text.index("\n", min(at + _PART, len(text) - 1))
-        yield text[at:end]
-        at = end + 1

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miner.common.amounts import MAX_TOTAL, Number, to_amount, to_decimal
-from miner.errors import Reason
+from miner.errors import Reason, option
 from miner.formats.limits import MAX_DIGITS, MAX_FACTOR
 from miner.formats.rejection import Rejected, Rejection, Rejections, shown
 from miner.formats.values.item_text import is_blank
@@ -145,7 +145,7 @@ def sum_units(terms: Sequence[Product], max_amount: Number, decimals: int) -> tu
     if sure.all():
         return nearest.astype(np.int64), rejections
     units = np.where(sure, nearest, 0).astype(np.int64)
-    remedy = "--decimals" if limit == MAX_TOTAL else "--max-amount"
+    remedy = option("decimals" if limit == MAX_TOTAL else "max_amount")
     over = f"which is over the limit of {to_amount(limit, decimals)} ({remedy})"
     with np.errstate(all="ignore"):
         too_large = np.abs(amount) - size * _ERROR > limit * (1 + _ERROR) + 1

@@ -15,14 +15,14 @@ from miner.common import times as clock
 from miner.common.amounts import to_amount
 from miner.errors import Reason
 from miner.formats.rejection import Rejection, Rejections, positions, shown
-from miner.formats.values.digits import MINUS, PLUS, byte, read_digits
+from miner.formats.values.digits import MINUS, PLUS, POINT, byte, read_digits
 from miner.formats.values.paths import is_absent
 from miner.native.arrays import BoolArray, Int64Array, UInt8Array
 from miner.native.jit import inner, kernel
 
 _MINUTE = 60_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_FEW = 5_000
+_LF, _SPACE, _COLON, _T = b"\n :T"
 # The years 1 to 9999, less two days at each end, so that every zone can show every time.
 EARLIEST, LATEST = -62_135_424_000_000, 253_402_128_000_000
 
@@ -98,97 +98,88 @@ def _digits(text: UInt8Array, at: int, count: int) -> int:
 
 
 @inner
-def _read_clock(text: UInt8Array, at: int) -> int:
-    """Seconds since 1970 of 2027-01-02T09:30:00, or -1."""
+def _read_minute(text: UInt8Array, at: int) -> int:
+    """Minutes since 1970 of 2027-01-02T09:30, or -1."""
     year, month, day = _digits(text, at, 4), _digits(text, at + 5, 2), _digits(text, at + 8, 2)
-    hour, minute, second = _digits(text, at + 11, 2), _digits(text, at + 14, 2), _digits(text, at + 17, 2)
-    dashes = (
-        (text[at + 4] == ord("-"))
-        & (text[at + 7] == ord("-"))
-        & ((text[at + 10] == ord("T")) | (text[at + 10] == ord(" ")))
-    )
-    colons = (text[at + 13] == ord(":")) & (text[at + 16] == ord(":"))
+    hour, minute = _digits(text, at + 11, 2), _digits(text, at + 14, 2)
     length = 28 + (year % 4 == 0) if month == 2 else 30 + (month + month // 8) % 2
-    is_date = (year >= 1970) & (year < 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= length)
-    if (
-        not dashes
-        & colons
-        & is_date
-        & (min(hour, minute, second) >= 0)
-        & (hour < 24)
-        & (max(minute, second) < 60)
-    ):
+    has_marks = text[at + 4] == text[at + 7] == MINUS and byte(text, at + 10) in (_T, _SPACE)
+    is_date = 1970 <= year < 2100 and 1 <= month <= 12 and 1 <= day <= length
+    if not (has_marks and is_date and 0 <= hour < 24 and text[at + 13] == _COLON and 0 <= minute < 60):
         return -1
     # Years that start in March end with the leap day.
     years, months = year - (month < 3) - 1968, (month + 9) % 12
     days = years * 365 + years // 4 + (153 * months + 2) // 5 + day - 672
-    return ((days * 24 + hour) * 60 + minute) * 60 + second
+    return (days * 24 + hour) * 60 + minute
 
 
 @kernel
 def _read_usual(text: UInt8Array, times: Int64Array, zoneless: BoolArray) -> None:
     """Read lines like 2027-01-02T09:30:00.250+01:00, and leave `times` alone for any other."""
-    at = 0
+    end = -1
     for row in range(len(times)):
-        end = at
-        while text[end] != ord("\n"):
+        at = end = end + 1
+        while byte(text, end) != _LF:
             end += 1
-        seconds = _read_clock(text, at) if end - at >= 19 else -1
-        if seconds >= 0:
-            at, time, worth = at + 19, seconds * 1000, 100
-            if text[at] == ord(".") and _digits(text, at + 1, 1) >= 0:
-                at += 1
-                while _digits(text, at, 1) >= 0:
-                    time, worth, at = time + _digits(text, at, 1) * worth, worth // 10, at + 1
-            if at == end or (at + 1 == end and text[at] == ord("Z")):
-                times[row], zoneless[row] = time, at == end
-            elif byte(text, at) in (PLUS, MINUS) and end - at >= 5:
-                hours, minutes = _digits(text, at + 1, 2), _digits(text, end - 2, 2)
-                if end - at == 5 + (text[at + 3] == ord(":")) and 0 <= hours < 24 and 0 <= minutes < 60:
-                    times[row] = time + (1 if text[at] == MINUS else -1) * (hours * 60 + minutes) * _MINUTE
-        at = end + 1
+        at, time = at + 16, _read_minute(text, at) * _MINUTE if end - at >= 16 else -1
+        if time < 0:
+            continue
+        if text[at] == _COLON and 0 <= _digits(text, at + 1, 2) < 60:
+            at, time = at + 3, time + _digits(text, at + 1, 2) * 1000
+            if text[at] == POINT and _digits(text, at + 1, 1) >= 0:
+                after, part = read_digits(text, at + 1, 0, 3)
+                at, time = read_digits(text, after)[0], time + part * 10 ** (at + 4 - after)
+        if at == end or (at + 1 == end and text[at] == ord("Z")):
+            times[row], zoneless[row] = time, at == end
+            continue
+        at += text[at] == _SPACE
+        if byte(text, at) in (PLUS, MINUS) and end - at >= 5:
+            hours, minutes = _digits(text, at + 1, 2), _digits(text, end - 2, 2)
+            if end - at == 5 + (text[at + 3] == _COLON) and 0 <= hours < 24 and 0 <= minutes < 60:
+                times[row] = time + (1 if text[at] == MINUS else -1) * (hours * 60 + minutes) * _MINUTE
+
+
+def iso_times(lines: str, count: int, zone: tzinfo) -> Int64Array:
+    """Of `count` values, each with a line end: those in the usual form, and `NO_TIME` for the others."""
+    times, zoneless = np.full(count, NO_TIME), np.zeros(count, np.bool_)
+    lines = lines.replace(" UTC", "Z") if "U" in lines else lines  # one letter is found much sooner
+    text = np.frombuffer(bytearray(lines, "ascii", "replace"), np.uint8)
+    if np.count_nonzero(text == _LF) == count:
+        _read_usual(text, times, zoneless)
+    if zone is not UTC:
+        times[zoneless] = from_wall_clock(times[zoneless], zone)
+    return times
+
+
+def typed_times(times: Int64Array, zone: tzinfo) -> Int64Array:
+    """Those that clocks in `zone` showed, and `NO_TIME` for any outside the calendar."""
+    return from_wall_clock(np.where((times < EARLIEST) | (times > LATEST), NO_TIME, times), zone)
 
 
 def _usual_times(values: Sequence[Any], zone: tzinfo) -> Int64Array:
     """The times that can be read in bulk, and `NO_TIME` for the others."""
-    times = np.full(len(values), NO_TIME)
-    try:
-        text = "\n".join(values)
-    except TypeError:
-        kinds = set(map(type, values))
-        if str not in kinds:
-            with suppress(OverflowError):
-                if kinds == {int}:
-                    return from_epoch(np.array(values, np.int64))
-                if kinds in ({Instant}, {WallClock}):
-                    wall = np.array(values, np.int64) // 1000
-                    wall[(wall < EARLIEST) | (wall > LATEST)] = NO_TIME
-                    return from_wall_clock(wall, zone if WallClock in kinds else UTC)
-                if kinds <= {int, float, NoneType}:
-                    floats = np.array(values, np.float64)  # which cannot hold nanoseconds
-                    return from_epoch(np.where(np.abs(floats) < 2**53, floats, np.nan))
-            return times
-        text = "\n".join([value if type(value) is str else "" for value in values])
-    lines = np.frombuffer(bytearray(text + "\n", "ascii", "replace"), np.uint8)
-    if np.count_nonzero(lines == ord("\n")) == len(values):
-        zoneless = np.zeros(len(values), np.bool_)
-        _read_usual(lines, times, zoneless)
-        if zone is not UTC:
-            times[zoneless] = from_wall_clock(times[zoneless], zone)
-    return times
+    with suppress(TypeError):
+        return iso_times("\n".join(values) + "\n", len(values), zone)
+    kinds = set(map(type, values))
+    with suppress(OverflowError):
+        if kinds == {int}:
+            return from_epoch(np.array(values, np.int64))
+        if kinds in ({Instant}, {WallClock}):
+            return typed_times(np.array(values, np.int64) // 1000, zone if WallClock in kinds else UTC)
+        if kinds <= {int, float, NoneType}:
+            floats = np.array(values, np.float64)  # which cannot hold nanoseconds
+            return from_epoch(np.where(np.abs(floats) < 2**53, floats, np.nan))
+    return _usual_times([value if type(value) is str else "" for value in values], zone)
 
 
 def read_times(
-    values: Sequence[object], name: str, zone: tzinfo, once: bool = False
+    values: Sequence[object], name: str, zone: tzinfo, in_bulk: bool = True
 ) -> tuple[Int64Array, Rejections]:
-    """Read ISO 8601 text, datetimes and numbers since 1970. None and "" give `NO_TIME` and no rejection.
-
-    A few values that are read `once` are not worth compiling for.
-    """
+    """Read ISO 8601 text, datetimes and numbers since 1970. None and "" give `NO_TIME` and no rejection."""
     rejections: Rejections = {}
     if is_absent(values):
         return np.full(len(values), NO_TIME), rejections
-    times = np.full(len(values), NO_TIME) if once and len(values) < _FEW else _usual_times(values, zone)
+    times = _usual_times(values, zone) if in_bulk else np.full(len(values), NO_TIME)
     for index in positions(times == NO_TIME):
         value = values[index]
         if value is None or (isinstance(value, str) and not value):
