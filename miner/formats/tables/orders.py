@@ -201,8 +201,7 @@ def _quantities(lines: OrderLines, plan: Plan) -> Int64Array:
     """What each line would earn under `count`."""
     plan = plan.with_roles(**dict.fromkeys(plan.amounts.keys() - {"quantity", "kept", "returned"}))
     plan = replace(plan, pricing=replace(plan.pricing, count=True, profits=None), decimals=DECIMALS)
-    lots = [earn(lines.sales(plan, lot, start), plan, lines.void[lot]).units for lot, start in lines.lots()]
-    return np.concatenate(lots)
+    return np.concatenate([earn(sales, plan, lines.void[lot]).units for lot, sales in lines.lots(plan)])
 
 
 def _cancels(lines: OrderLines, sales: Batch) -> Batch:
