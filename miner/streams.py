@@ -274,7 +274,7 @@ class Streams:
         if not explain and (view, own) not in self._large and small.serves(chosen.query):
             with self.shared.turn, self.shared.rows:
                 if view not in self._selections:
-                    self._selections[view] = self.datasets.selection(chosen, chosen.total)
+                    self._selections[view] = self.datasets.selection(chosen, own)
                 result = small.search_stream(self._selections[view], own, chosen.query, budget, self.shared)
             if result is not None:
                 return result

@@ -38,18 +38,25 @@ class Datasets:
 
     def find(self, view: View, stream: str | None) -> Dataset:
         with self._shared.rows:
-            key = self.selection(view, stream is None), stream
+            key = self.selection(view, stream), stream
             if not (dataset := self._datasets.get(key)):
                 dataset = self._datasets[key] = Dataset(LiveHistory(*key), self._shared, view.query)
             return dataset
 
-    def selection(self, view: View, is_of_all_streams: bool) -> Selection:
+    def selection(self, view: View, stream: str | None) -> Selection:
         window, until = window_for(view.query, view.window)
-        extent, column = Extent.of(window, view.total, until), view.level and level_key(view.level)
+        selection = self._selection(Extent.of(window, view.total, until), view.level, stream is None)
+        if view.query.compares and view.query.since and view.query.period:  # so that the lengths are the same
+            window = selection.window_since(view.query.period[0], stream)
+            return self._selection(selection.extent._replace(window=window), view.level, stream is None)
+        return selection
+
+    def _selection(self, extent: Extent, level_name: str | None, is_of_all_streams: bool) -> Selection:
+        window, column = extent.window, level_name and level_key(level_name)
         key = extent, column, is_of_all_streams
         if selection := self._selections.get(key):
             return selection
-        ledger, options = self._ledger, replace(self._options, window=window, level=view.level)
+        ledger, options = self._ledger, replace(self._options, window=window, level=level_name)
         if not ledger.retention.covers(extent):
             kept = " and ".join(spell_window(one.window or 0) for one in ledger.retention.longest)
             asked = "everything" if window is None else spell_window(window)

@@ -27,7 +27,7 @@ class QueryStores:
     """A query's transactions: as shown, with the signs that it searches for, and as tested for bundles."""
 
     def __init__(self, dataset: Dataset, query: Query) -> None:
-        self._dataset, self._compares = dataset, query.compares
+        self.dataset, self._compares = dataset, query.compares
         self.shown = dataset.part(query.period)
         self.searched = dataset.part(query.period, _SIGNS.get(query.rank or "", (1,)))
         self.tested = dataset.part(query.period, (0, 1)) if query.rank == "fall" else self.shown
@@ -40,7 +40,7 @@ class QueryStores:
 
     def catch_up(self, budget: Budget) -> str | None:
         """Returns why they cannot be searched, if so."""
-        windows = [self._dataset.history.store, self._dataset.previous.store] if self._compares else []
+        windows = [self.dataset.history.store, self.dataset.previous.store] if self._compares else []
         if sum(2 * store.gains - store.net for store in windows) > MAX_TOTAL:
             return "the two windows together pass what 64 bits hold; try fewer --decimals"
         for store in self.shown, self.searched, self.tested:
@@ -51,7 +51,7 @@ class QueryStores:
     def describe(self, row: int) -> str:
         """Names the order in a row of the searched store."""
         origin, row = self.searched.origin_of(row)
-        return (self._dataset.previous if origin else self._dataset.history).describe(row)
+        return (self.dataset.previous if origin else self.dataset.history).describe(row)
 
 
 class StandingQuery:
@@ -61,8 +61,12 @@ class StandingQuery:
     """
 
     def __init__(self, dataset: Dataset, query: Query, once: bool = False) -> None:
-        self.dataset, self.query, self._is_asked_once = dataset, query, once
+        self._dataset, self.query, self._is_asked_once = dataset, query, once
         self._ranker: Ranker | None = None
+
+    @property
+    def dataset(self) -> Dataset:
+        return self._dataset
 
     def patterns(
         self, budget: Budget | None = None, stop: Event | None = None, *, explain: bool = False
@@ -80,9 +84,12 @@ class StandingQuery:
 
     def search(self, budget: Budget, stop: Event | None, explain: bool) -> PatternSet:
         """The same, without labels and without a word on the orders that the window lacks."""
-        ranker = self._ranker = self._ranker or self._new_ranker()
+        if not self._ranker or self._stores.dataset is not self.dataset:
+            self._ranker = self._new_ranker()
         with self.dataset.searching(self.query):
-            return self._rank(ranker, budget, Deadline(perf_counter() + budget.max_seconds, stop), explain)
+            return self._rank(
+                self._ranker, budget, Deadline(perf_counter() + budget.max_seconds, stop), explain
+            )
 
     def _new_ranker(self) -> Ranker:
         with self.dataset.reading():

@@ -31,6 +31,13 @@ class StreamMiner(StandingQuery):
         super().__init__(orders if isinstance(orders, Dataset) else orders.find(view, stream), view.query)
         self._orders, self._view, self._stream = orders, view, stream
 
+    @property
+    def dataset(self) -> Dataset:
+        """A comparison from `since` on is as long as the time since then, so new orders change its window."""
+        if self.query.compares and self.query.since and isinstance(self._orders, Datasets):
+            self._dataset = self._orders.find(self._view, self._stream)
+        return self._dataset
+
     def mine(
         self, query: Query, budget: Budget | None = None, stop: Event | None = None, *, explain: bool = False
     ) -> PatternSet:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from miner.batch import NO_TIME
-from miner.common.times import now, to_datetime
+from miner.common.times import MILLISECOND, now, to_datetime
 from miner.ledger.coverage import Coverage
 from miner.ledger.ledger import Ledger
 from miner.ledger.levels import Level
@@ -15,7 +15,7 @@ from miner.ledger.retention import Extent
 from miner.ledger.update import NONE, PLACED
 from miner.native.arrays import Int32Array
 from miner.options import Options
-from miner.window import Span
+from miner.window import Span, Window
 
 
 @dataclass(eq=False)
@@ -83,6 +83,27 @@ class Selection:
             )
         return self.earlier
 
+    def window_since(self, since: int, stream: str | None) -> Window | None:
+        """The part of the window that begins at this time, as a window of the same kind."""
+        ledger, window = self.ledger, self.extent.window
+        if isinstance(window, int):
+            placed = self._placed(None if stream is None else ledger.numbers.get(stream, NONE))[-window:]
+            earlier = np.count_nonzero(np.maximum.accumulate(ledger.orders["time"][placed]) < since)
+            return max(1, len(placed) - int(earlier)) if earlier else window
+        if window and (end := ledger.end_of(self.members)) != NO_TIME:
+            return min(window, max(1, end - since + 1) * MILLISECOND)
+        return window
+
+    def _placed(self, number: int | None) -> Int32Array:
+        """The orders before `until` that take a place in a count window, cancelled or not, oldest first."""
+        orders = self.ledger.orders
+        is_placed = (self.members.status[: orders.size] != OUTSIDE) & (orders["state"] & PLACED != 0)
+        is_placed &= orders["time"] < self.extent.ending.until
+        if number is not None and not self.extent.is_total:
+            is_placed &= orders["stream"] == number
+        placed = np.flatnonzero(is_placed).astype(np.int32)
+        return placed[np.argsort(orders["overall"][placed])] if self.ledger.has_places else placed
+
 
 @dataclass(eq=False)
 class LastBefore(Selection):
@@ -119,16 +140,6 @@ class LastBefore(Selection):
     def _length(self) -> int:
         assert isinstance(self.extent.window, int)
         return self.extent.window
-
-    def _placed(self, number: int | None) -> Int32Array:
-        """The orders before `until` that take a place in the window, cancelled or not, oldest first."""
-        orders = self.ledger.orders
-        is_placed = (self.members.status[: orders.size] != OUTSIDE) & (orders["state"] & PLACED != 0)
-        is_placed &= orders["time"] < self.extent.ending.until
-        if number is not None and not self.extent.is_total:
-            is_placed &= orders["stream"] == number
-        placed = np.flatnonzero(is_placed).astype(np.int32)
-        return placed[np.argsort(orders["overall"][placed])] if self.ledger.has_places else placed
 
     def _deleted(self, number: int | None) -> int:
         """How many orders took a place, and are no longer among the members."""

@@ -7,16 +7,20 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from tests.broker import Remote, new_broker
+from tests.model import questions
 from tests.model.interfaces import SHARDINGS, check_leader, check_library, check_mine, check_worker
 from tests.shop import Shop
+
+QUESTIONS = "library-questions", "file-questions", "group-questions"
 
 
 def main():
     parser = argparse.ArgumentParser(description="Compare an interface with the model of which orders count.")
-    parser.add_argument("interface", choices=["library", "mine", "leader", "worker"])
+    parser.add_argument("interface", choices=["library", "mine", "leader", "worker", *QUESTIONS])
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--brokers", help="for the worker (default: one that is started)")
@@ -25,15 +29,18 @@ def main():
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
 
-    def on_broker(seed, folder):
+    def on_broker(check, seed, folder):
         with Shop(broker.address, folder) as shop:
-            check_worker(seed, list(SHARDINGS)[seed % len(SHARDINGS)], shop)
+            check(seed, list(SHARDINGS)[seed % len(SHARDINGS)], shop)
 
     checks = {
         "library": lambda seed, _: check_library(seed),
         "leader": lambda seed, _: check_leader(seed),
         "mine": check_mine,
-        "worker": on_broker,
+        "worker": partial(on_broker, check_worker),
+        "library-questions": questions.check_library,
+        "file-questions": questions.check_files,
+        "group-questions": partial(on_broker, questions.check_group),
     }
 
     def differs(seed):
@@ -41,12 +48,12 @@ def main():
             try:
                 checks[given.interface](seed, Path(folder))
             except Exception as error:
-                print(f"seed {seed}: {error!r:.600}", flush=True)
+                print(f"seed {seed}: {error!r:.900}", flush=True)
                 return True
         return False
 
     with ExitStack() as stack:
-        if given.interface == "worker":
+        if given.interface in ("worker", "group-questions"):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             broker = Remote(given.brokers) if given.brokers else stack.enter_context(new_broker(folder))
         each = stack.enter_context(ThreadPoolExecutor(given.threads)).map if given.threads > 1 else map

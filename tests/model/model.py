@@ -40,7 +40,8 @@ class View:
     total: bool = False
     by_category: bool = False
     compares: bool = False  # it ranks by rise or fall
-    until: int | None = None  # which ends a time window
+    until: int | None = None  # which ends the window
+    since: int | None = None
 
     @property
     def length(self):
@@ -224,7 +225,7 @@ class Places:
 
     def __init__(self, settings):
         self.settings, self.messages, self.uses = settings, defaultdict(list), Counter()
-        self.taken, self.counts, self.has_adds = {}, Counter(), False
+        self.taken, self.times, self.counts, self.has_adds = {}, {}, Counter(), False
 
     def note(self, key, message):
         self.has_adds |= is_add(message) and message.order is not None
@@ -232,6 +233,7 @@ class Places:
         if key not in self.taken and message.op != "cancel" and not (is_edit and self.has_adds):
             self.counts.update([message.stream, None])
             self.taken[key] = self.counts[message.stream], self.counts[None]
+            self.times[self.taken[key]] = message.stream, message.time
 
     def behind(self, stream, place, is_total):
         """How many orders have come after it."""
@@ -346,9 +348,9 @@ def since(times, moment):
 def clock(orders, view, settings, present):
     """Where the orders begin, and where a time window ends."""
     times = sorted(order.time for order in orders if order.is_dated and order.time <= present + DAY)
-    if not view.length or not times:
+    if not times or not (view.length or view.since):
         return None, None
-    gap, until = max(view.length, DAY), view.until or inf
+    gap, until = max(view.length or 0, DAY), view.until or inf
     begin = ~newest_in_step([~time for time in reversed(times)], gap)
     days = {time // DAY for time in times if time < until}
     if not days:
@@ -362,24 +364,38 @@ def clock(orders, view, settings, present):
 
 
 def in_view(orders, view, stream, places, begin, end):
-    if view.length:
-        orders = [order for order in orders if order.is_dated and order.time < (view.until or inf)]
+    since, until = view.since or -inf, view.until or inf
+    orders, length = [order for order in orders if order.time < until], view.length
+    if view.compares and view.since and view.until and not isinstance(view.window, int):
+        length, end = min(length or inf, until - since), until - 1
+    if length:
+        if view.compares and end is not None:  # with the same length before
+            length = min(length, max(1, end + 1 - since))
+        orders = [order for order in orders if order.is_dated]
         ages = [-1 if end is None else end - order.time for order in orders]
-        length, is_covered = view.length, end is not None and begin - DAY <= end - 2 * view.length
+        is_covered = end is not None and begin - DAY <= end - 2 * length
     elif view.window:
+        taken = {
+            place: time or -inf
+            for place, (owner, time) in places.times.items()
+            if (view.total or owner == stream) and (time or -inf) < until
+        }
+        length, behind = view.window, {place: age for age, place in enumerate(reversed(taken))}
+        if view.compares and taken and list(taken.values())[-length:][0] < since:
+            length = 1 + max(
+                (behind[p] for p in taken if behind[p] < length and taken[p] >= since), default=0
+            )
         orders = [order for order in orders if order.place]
-        ages = [places.behind(order.stream, order.place, view.total) for order in orders]
-        length, is_covered = view.window, places.counts[None if view.total else stream] >= 2 * view.window
+        ages, is_covered = [behind[order.place] for order in orders], len(taken) >= 2 * length
     else:
-        return Counted(orders, [], 0)
+        return Counted([order for order in orders if order.time >= since], [], 0)
     inside, earlier = ([o for o, age in zip(orders, ages, strict=True) if age // length == n] for n in (0, 1))
-    is_complete = not view.compares or bool(earlier and is_covered)
     return Counted(
-        inside,
+        [order for order in inside if order.time >= since],
         earlier,
         sum(age < 0 for age in ages),
-        end if view.length else None,
-        is_complete,
+        None if isinstance(view.window, int) else end,
+        is_complete=not view.compares or bool(earlier and is_covered),
     )
 
 
