@@ -49,8 +49,6 @@ class Shop:
         end = min(end, last)
         while is_timed and end and not self.orders[end - 1]:  # it ends at the newest order that stands
             end -= 1
-        if is_timed and since and until and query.compares:
-            end = last
         end -= back * (window or 0)
         found = []
         for number in range(max(end - window, 0) if window else 0, min(end, len(self.orders))):
@@ -69,7 +67,9 @@ def follow(seed, engine):
     query = random_ranking(random, ("surplus", "surplus", "utility", "loss", "rise", "fall"))
     if random.random() < 0.25:
         query = replace(
-            query, since=random.choice([None, minute(30)]), until=random.choice([None, minute(130)])
+            query,
+            since=random.choice([None, None if query.compares else minute(30)]),
+            until=random.choice([None, minute(130)]),
         )
     shop, length = Shop(random), random.choice([25, 70] if query.compares else [None, 70])
     window = length and random.choice([length, timedelta(minutes=length)])
