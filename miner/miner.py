@@ -87,7 +87,7 @@ class Miner(StreamMiner):
 
     @cached_property
     def _decoder(self) -> "Decoder":
-        from miner.formats.files.item_tables import with_profits_read
+        from miner.formats.files.read import with_profits_read
         from miner.formats.messages.decoder import Decoder
 
         return Decoder(Layout(), with_profits_read(self._pricing), self.options.decimals)

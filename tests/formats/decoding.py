@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from miner.batch import NO_TIME
 from miner.common.amounts import to_amount
-from miner.formats.files.item_tables import with_profits_read
+from miner.formats.files.read import with_profits_read
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
 

@@ -1,5 +1,7 @@
 """Every reader gives the same buyer the same hash."""
 
+import pytest
+
 from miner import read
 from miner.common.hashes import name_hashes
 from miner.writers.messages import encode
@@ -42,3 +44,20 @@ def test_shopifys_export_and_its_messages_have_the_same_buyer(tmp_path):
 def test_a_tills_word_for_an_unknown_buyer_is_no_customer():
     words = ["Walk-in", "WALK-IN CUSTOMER", "000000", "00000000-0000-0000-0000-000000000000", "NaN"]
     assert decode(*({"customer": word, "items": {"a": 1}} for word in words)).batch.customers is None
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "are_one"),
+    [
+        ("003aB", "003Ab", False),
+        ("cus_Nf3x", "cus_nf3X", False),
+        ("Ann@Example.org", "ann@example.org", True),
+        ("ANN LEE", "Ann Lee", True),
+        ("0A1B2C3D-0000-4000-8000-00000000000F", "0a1b2c3d-0000-4000-8000-00000000000f", True),
+    ],
+)
+def test_letter_case_tells_ids_apart_but_not_emails_names_or_uuids(one, other, are_one, tmp_path):
+    table = read(save(tmp_path, f"order,customer,item,utility\n1,{one},a,1\n2,{other},a,1\n"))
+    hashes = [decode({"customer": buyer, "items": {"a": 1}}).batch.customers[0] for buyer in (one, other)]
+    assert table.customers.tolist() == hashes
+    assert (hashes[0] == hashes[1]) == are_one

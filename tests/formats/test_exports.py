@@ -9,7 +9,7 @@ from itertools import combinations
 import pytest
 
 from miner import BadInput, Miner, Query, read
-from miner.formats.files.item_tables import read_labels
+from miner.formats.files.catalog import read_labels
 from tests.data import data_file, export_file
 from tests.formats.export_shapes import NET, SAME, UNCLEAR
 from tests.formats.saved import advice, baskets, save
@@ -235,13 +235,12 @@ def test_only_rows_that_earn_nothing_are_advised_to_be_skipped(tmp_path):
 
 
 @pytest.mark.parametrize("skipped", [(), "order=3"])
-def test_the_ids_of_many_orders_act_as_a_list(skipped, tmp_path, monkeypatch):
-    path = table(tmp_path, "order,item,utility" + "".join(f"|{n},tea,1|{n},jam,1" for n in range(12)))
-    ids = read(path, skip_when=skipped).ids
-    monkeypatch.setattr("miner.formats.tables.orders._MANY", 1)
-    batch = read(path, skip_when=skipped)
+def test_the_ids_of_many_orders_act_as_a_list(skipped, tmp_path):
+    every = list(map(str, range(100_002)))
+    path = table(tmp_path, "order,item,utility" + "".join(f"|{id},tea,1" for id in every))
+    batch, ids = read(path, skip_when=skipped), [id for id in every if f"order={id}" != skipped]
     assert not isinstance(batch.ids, list)
-    assert (batch.ids, batch.ids[-1], batch.ids[2:5], batch[1:].ids) == (ids, "11", ids[2:5], ids[1:])
+    assert (batch.ids, batch.ids[-1], batch.ids[2:5], batch[1:].ids) == (ids, "100001", ids[2:5], ids[1:])
     assert (miner := Miner()).add(batch).duplicates == 0
     assert miner.add(batch[:]).duplicates == len(ids)
 

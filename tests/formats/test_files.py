@@ -13,7 +13,7 @@ import pytest
 from pyarrow import parquet
 
 from miner import BadInput, Miner, Query, read
-from miner.formats.files.item_tables import read_catalog, read_labels
+from miner.formats.files.catalog import read_catalog, read_labels
 from miner.formats.files.jsonl import messages_as_written
 from miner.formats.input_file import opened
 from miner.formats.rejection import BadRows

@@ -170,7 +170,7 @@ def test_random_orders_read_back_with_the_same_totals(shape, seed, tmp_path, mon
     )
     writer.writeheader()
     writer.writerows(rows)
-    monkeypatch.setattr(table_lines, "_LOT", 40)
+    monkeypatch.setattr(table_lines, "LOT", 40)
     batch = read(save(tmp_path, text.getvalue()))
 
     found = {int(id.lstrip("#")): basket for id, basket in zip(batch.ids, baskets(batch), strict=True)}

@@ -23,7 +23,7 @@ from miner.formats.settings import Columns
 from tests.formats.debezium import event
 from tests.formats.registry import body, prefix, proto_answer, proto_class, proto_file, record, stand_in
 from worker.cli.jobs.feeds import from_files
-from worker.cli.jobs.reading import Reading
+from worker.cli.jobs.reading import ReadOptions
 from worker.decoding.decoder import registry_reader
 
 CENT = Decimal("0.01")
@@ -184,7 +184,7 @@ def directly(path, options):
 def through_produce(path, options):
     """To a worker that has the same options, as from one config file."""
     pricing = MONEY if "lines" in options else Pricing()
-    feed = from_files([str(path)], Reading(layout=Layout(**options), pricing=pricing), 6, None)
+    feed = from_files([str(path)], ReadOptions(layout=Layout(**options), pricing=pricing), 6, None)
     keys, values = zip(
         *((key if isinstance(key, bytes) else None, value) for key, value in feed.messages), strict=True
     )
@@ -259,5 +259,5 @@ def test_each_encoding_of_a_topic_agrees_with_the_model(kind, seed):
 
 def test_produce_applies_a_column_option_to_messages(tmp_path):
     write_json(path := tmp_path / "orders.jsonl", [[{"items": [{"item": "a", "quantity": 2, "p": 3}]}]])
-    [(_, value)] = from_files([str(path)], Reading(columns=Columns(price_column="p")), 6, None).messages
+    [(_, value)] = from_files([str(path)], ReadOptions(columns=Columns(price_column="p")), 6, None).messages
     assert json.loads(value)["items"] == {"a": 6}

@@ -141,7 +141,7 @@ def test_the_options_found_keep_the_decimal_mark(tmp_path):
 def test_one_rare_value_means_the_same_in_pieces(header, first, usual, last, total, tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "PIECE", 500)
     monkeypatch.setattr(tables, "SAMPLE_LINES", 50)
-    monkeypatch.setattr(sample, "_DISCOUNTED", 5)
+    monkeypatch.setattr(sample, "SAMPLE_DISCOUNTS", 5)
     rows = [f"{row},{'x' * 1000}" for n in range(1, 3001) for row in usual.format(n).split("|")]
     path = table(tmp_path, "|".join([f"{LINES}{header},note", f"{first},", *rows, f"{last},"]))
     seen = []

@@ -5,9 +5,10 @@ import logging
 import random
 import re
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+import numpy as np
 import pytest
 
 from miner import BadInput, read
@@ -419,13 +420,20 @@ def test_damaged_tables_are_read_or_refused_and_never_crash(tmp_path):
     assert outcomes == {"read", "refused"}
 
 
-def test_amounts_that_seldom_repeat_are_read_without_a_dictionary(tmp_path, monkeypatch):
-    monkeypatch.setattr("miner.formats.values.dictionary._CACHED", 10)
-    monkeypatch.setattr("miner.formats.input_file.BLOCK", 400)
-    amounts = [f"{line % 150}.123456" for line in range(200)]
-    rows = [f"{line % 100}.5,item {line // 100},{amount}" for line, amount in enumerate(amounts)]
-    text = "\n".join(["order,item,utility", *rows])
-    expected = [{"item 0": Decimal(amounts[n]), "item 1": Decimal(amounts[100 + n])} for n in range(100)]
-    assert baskets(read(save(tmp_path, text))) == expected
-    with pytest.raises(BadInput, match=r"line 202: utility is blank \(1 more"):
+def test_amounts_that_seldom_repeat_are_read_without_a_dictionary(tmp_path):
+    lines = np.arange(120_000)
+    text = "order,item,utility" + "".join(
+        f"\n{n // 2}.5,item {n % 2},{n % 110_000}.25" for n in lines.tolist()
+    )
+    assert (read(save(tmp_path, text)).rows.utility == lines % 110_000 * 10**6 + 250_000).all()
+    with pytest.raises(BadInput, match=r"line 120002: utility is blank \(1 more"):
         read(save(tmp_path, f"{text}\n1,a,\n2,a,\n3,a,1"))
+
+
+def test_many_times_in_mixed_forms_are_each_read_as_they_are_alone(tmp_path):
+    forms = ["%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S +0100", "%Y-%m-%d %H:%M:%S UTC", "%d.%m.%Y %H:%M"]
+    moments = [datetime(2026, 1, 1) + timedelta(minutes=n) for n in range(6000)]
+    rows = [f"{n},tea,1,{moment.strftime(forms[n % 4])}" for n, moment in enumerate(moments)]
+    batch = read(save(tmp_path, "\n".join(["order,item,utility,time", *rows])), timezone="+02:00")
+    ahead = np.resize([2, 1, 0, 2], len(rows)) * 3_600_000
+    assert (batch.times == np.array(moments, "datetime64[ms]").astype(np.int64) - ahead).all()

@@ -8,7 +8,7 @@ from miner.errors import BadInput
 from miner.formats.layout import Layout, Pricing
 from miner.options import Options
 from miner.query import Budget, Query
-from worker.cli.jobs.reading import FILE_HELP, Reading
+from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display, ExplainOption
 from worker.cli.output.progress import compile_once
@@ -25,7 +25,7 @@ def demo(
     query: Query,
     display: Display,
     options: Options,
-    reading: Reading,
+    reading: ReadOptions,
     budget: Budget = _BUDGET,
     explain: ExplainOption = False,
     file: Annotated[

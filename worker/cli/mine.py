@@ -8,7 +8,7 @@ from miner.query import Budget, Query
 from miner.question import Choice
 from miner.view import View
 from worker.cli.jobs.fees import fee_hint
-from worker.cli.jobs.reading import FILE_HELP, Reading
+from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display, ExplainOption, Output
 from worker.cli.terminal import say
@@ -23,7 +23,7 @@ def mine(
     output: Output,
     budget: Budget,
     options: Options,
-    reading: Reading,
+    reading: ReadOptions,
     files: Annotated[tuple[str, ...], Argument(metavar="FILE...", help=FILE_HELP)] = (),
     explain: ExplainOption = False,
     batches: Annotated[int, Option(min=1, metavar="N", help="Feed the file as N incremental databases.")] = 1,

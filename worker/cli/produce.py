@@ -6,7 +6,7 @@ from typing import Annotated
 from miner.common.amounts import DECIMALS, MAX_DECIMALS
 from miner.common.text import clean_name
 from miner.errors import BadInput
-from worker.cli.jobs.reading import FILE_HELP, Reading
+from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.progress import progress
 from worker.cli.terminal import INTERRUPTED, say, stop_on_signals
@@ -18,7 +18,7 @@ from worker.text import counted
 def produce(
     topics: Topics,
     connection: Connection,
-    reading: Reading,
+    reading: ReadOptions,
     files: Annotated[tuple[str, ...], Argument(metavar="FILE", help=FILE_HELP)] = (),
     stream: Annotated[
         str | None,

@@ -8,7 +8,7 @@ from miner.question import Choice
 from miner.suggestions.suggestions import Cart
 from miner.view import View
 from worker.cli.jobs.asking import question_of
-from worker.cli.jobs.reading import FILE_HELP, Reading
+from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import LABELS_HELP, Display
 from worker.cli.output.progress import progress
@@ -22,7 +22,7 @@ def recommend(
     choice: Choice,
     views: tuple[View, ...],
     options: Options,
-    reading: Reading,
+    reading: ReadOptions,
     topics: Topics,
     connection: Connection,
     files: Annotated[

@@ -11,7 +11,7 @@ from miner.options import Options
 from miner.query import Budget, Query
 from miner.question import Choice
 from miner.view import View
-from worker.cli.jobs.reading import FILE_HELP, Reading
+from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display
 from worker.cli.terminal import say, stop_on_signals
@@ -32,7 +32,7 @@ def serve(
     query: Query,
     views: tuple[View, ...],
     options: Options,
-    reading: Reading,
+    reading: ReadOptions,
     budget: Budget = BUDGET,
     files: Annotated[
         tuple[str, ...], Argument(metavar="[FILE...]", help=f"{FILE_HELP} Default: follow --group.")
@@ -76,7 +76,7 @@ def _read(
     files: Sequence[str],
     views: Sequence[View],
     options: Options,
-    reading: Reading,
+    reading: ReadOptions,
     labels: dict[str, str],
     max_memory: int | None,
 ) -> "FileSource":

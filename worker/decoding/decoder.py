@@ -10,7 +10,7 @@ from confluent_kafka import Message
 
 from miner.batch import Batch
 from miner.catalog import Catalog
-from miner.formats.files.item_tables import with_profits_read
+from miner.formats.files.read import with_profits_read
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages import changes
 from miner.formats.messages.decoder import Decoded, Decoder

@@ -11,7 +11,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaException
 from miner.catalog import AMOUNTS, Catalog
 from miner.common.text import some
 from miner.errors import BadInput, BadSetting
-from miner.formats.files.item_tables import with_profits_read
+from miner.formats.files.read import with_profits_read
 from miner.formats.rejection import Rejected
 from worker.decoding.decoder import RecordReader
 from worker.errors import Failure, RegistryDown

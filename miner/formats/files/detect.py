@@ -13,7 +13,7 @@ from miner.formats.roles import likeness
 from miner.formats.settings import SHAPES, Columns, InputFormat
 
 if TYPE_CHECKING:
-    from miner.formats.tables.table import Table
+    from miner.formats.tables.table import InputTable
 
 _MAGIC: dict[bytes, InputFormat] = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 _SUFFIXES: dict[str, InputFormat] = {
@@ -50,7 +50,7 @@ def kind_of(source: InputFile, settings: Columns) -> InputFormat:
     return "spmf" if _SPMF_LINE.fullmatch(lines[0]) and all(b":" in line for line in lines) else "csv"
 
 
-def open_table(source: InputFile, settings: Columns, named: Collection[str] = ()) -> "Table":
+def open_table(source: InputFile, settings: Columns, named: Collection[str] = ()) -> "InputTable":
     """`named` are columns that its header must have. A reader is imported only when it is needed."""
     from miner.formats.tables import csv, shapes
 

@@ -14,7 +14,6 @@ from miner.catalog import AMOUNTS, Catalog
 from miner.common.amounts import DECIMALS
 from miner.errors import BadInput, BadSetting, Unclear, typed
 from miner.formats.files.detect import kind_of, open_table
-from miner.formats.files.item_tables import with_profits_read
 from miner.formats.input_file import FoundFile, InputFile, find_files
 from miner.formats.joining import join_batches
 from miner.formats.layout import Layout, Pricing
@@ -25,12 +24,31 @@ from miner.options import Options
 
 if TYPE_CHECKING:
     from miner.formats.messages.decoder import Decoder
-    from miner.formats.tables.table import Table
+    from miner.formats.tables.table import InputTable
 
 log = logging.getLogger("miner")
 
 _NOT_TABLES = ("spmf", "jsonl")
 _MOST_QUESTIONS = 8
+
+
+def with_profits_read(pricing: Pricing, settings: Columns | None = None) -> Pricing:
+    """`pricing` with one `Catalog` for its catalog and its profits, in place of the names of files."""
+    given, profits = pricing.catalog, pricing.profits
+    if profits is None and (given is None or isinstance(given, Catalog)):
+        return pricing
+    from miner.formats.files.catalog import read_catalog
+
+    catalog = Catalog()
+    if given is not None:
+        catalog.update(given if isinstance(given, Catalog) else read_catalog(given, settings))
+    if isinstance(profits, str | PathLike):
+        catalog.update(read_catalog(profits, settings, "profit"))
+    elif profits is not None:
+        catalog.fill("profit", profits)
+    if profits is not None and not catalog.profits:
+        raise BadSetting("profits", "has no items")
+    return replace(pricing, catalog=catalog, profits=None)
 
 
 def read_settings(
@@ -44,7 +62,7 @@ def read_settings(
     )
 
 
-class _Reading:
+class _FileReader:
     """One pass over the files, with one tally of what it leaves out."""
 
     def __init__(self, settings: ReadSettings, report: Report, progress: Progress | None) -> None:
@@ -81,18 +99,18 @@ class _Reading:
             with source.open() as file:
                 yield self._text(file)
 
-    def _opened(self, file: InputFile) -> "Table":
+    def _opened(self, file: InputFile) -> "InputTable":
         if kind_of(file, self._settings.columns) in _NOT_TABLES:
             raise BadInput(f"{file.name} is not a table, as the files before it are; read them apart")
         named = [name for names in self._settings.named_columns().values() for name in names]
         return open_table(file, self._settings.columns, named)
 
     @contextmanager
-    def _table_of(self, source: FoundFile) -> Iterator["Table"]:
+    def _table_of(self, source: FoundFile) -> Iterator["InputTable"]:
         with source.open() as file:
             yield self._opened(file)
 
-    def _table(self, table: "Table", progress: Progress | None) -> Iterator[Batch]:
+    def _table(self, table: "InputTable", progress: Progress | None) -> Iterator[Batch]:
         from miner.formats.files.tables import read_table
 
         return read_table(table, self._settings, self.bad, self._report, progress)
@@ -134,17 +152,17 @@ def read_batches(
     file is read whole.
     """
     report, count = report or Report(), 0
-    reading, files = _Reading(settings, report, progress), _files_in(source, settings)
-    for batch in reading.frame(source) if files is None else reading.files(files):
+    reader, files = _FileReader(settings, report, progress), _files_in(source, settings)
+    for batch in reader.frame(source) if files is None else reader.files(files):
         if settings.timed and len(batch) and (batch.times is None or (batch.times == NO_TIME).all()):
             raise BadInput(
-                f"{reading.bad.name} gives no times for a window of time; use a count, such as 50000"
+                f"{reader.bad.name} gives no times for a window of time; use a count, such as 50000"
             )
         count += len(batch)
         yield _described(batch, settings.catalog)
-    reading.bad.report(count)
+    reader.bad.report(count)
     for note in report.notes():
-        log.info("%s: %s", reading.bad.name, note)
+        log.info("%s: %s", reader.bad.name, note)
 
 
 def _described(batch: Batch, catalog: Catalog) -> Batch:

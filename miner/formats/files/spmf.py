@@ -56,16 +56,14 @@ _CAUSES = {
 }
 
 
-class _Items(NamedTuple):
+class _ItemCodes(NamedTuple):
     names: HashTable
     last_line: Int64Array  # that held each
 
 
-class _Rules(NamedTuple):
+class _Units(NamedTuple):
     shift: int  # a utility of 1 is 10 ** shift units
-    max_units: int
-    max_items: int
-    max_name: int
+    limit: int
 
 
 @inner
@@ -146,12 +144,12 @@ def _any_amount(page: Page, at: int, shift: int) -> tuple[int, int]:
 
 
 @inner
-def _items(page: Page, at: int, items: _Items, rows: Rows, state: Any, rules: _Rules) -> tuple[int, int, int]:
+def _items(page: Page, at: int, items: _ItemCodes, rows: Rows, state: Any) -> tuple[int, int, int]:
     """Read a line's items. Gives a status, where the reading stopped, and the entry after the last."""
     text, entry, line = page.text, rows.start[state.rows], state.line
     while True:
         end = _token_end(page, at)
-        if end - at > rules.max_name:
+        if end - at > MAX_NAME_LENGTH:
             return TOO_LONG, at, entry
         if end > at:
             code = code_of(items.names, page, at, end - at)
@@ -167,10 +165,10 @@ def _items(page: Page, at: int, items: _Items, rows: Rows, state: Any, rules: _R
 
 
 @inner
-def _utilities(page: Page, at: int, rows: Rows, first: int, last: int, rules: _Rules) -> tuple[int, int]:
+def _utilities(page: Page, at: int, rows: Rows, first: int, last: int, scale: _Units) -> tuple[int, int]:
     """Read the utilities of the entries from `first` to `last`. Gives a status and where it stopped."""
-    text, unit = page.text, 10 ** min(max(rules.shift, 0), 11)
-    plain_digits = 7 if 0 <= rules.shift <= 11 else 0  # more could overflow, or need rounding
+    text, unit = page.text, 10 ** min(max(scale.shift, 0), 11)
+    plain_digits = 7 if 0 <= scale.shift <= 11 else 0  # more could overflow, or need rounding
     for entry in range(first, last):
         units, count = _short_number(page, at)
         units, end = units * unit, at + count
@@ -178,10 +176,10 @@ def _utilities(page: Page, at: int, rows: Rows, first: int, last: int, rules: _R
             at = _skip_blanks(text, at)
             if _line_ends(text, at) or byte(text, at) == _COLON:
                 return COUNT, at
-            units, end = _any_amount(page, at, rules.shift)
+            units, end = _any_amount(page, at, scale.shift)
             if end < 0 or (byte(text, end) > _SPACE and byte(text, end) != _COLON):
                 return NUMBER, at
-        if abs(units) > rules.max_units:
+        if abs(units) > scale.limit:
             return TOO_LARGE, at
         rows.utility[u64(entry)] = units
         at = end + 1
@@ -195,20 +193,20 @@ def _utilities(page: Page, at: int, rows: Rows, first: int, last: int, rules: _R
 
 @inner
 def _transaction(
-    page: Page, at: int, items: _Items, rows: Rows, stamps: Int64Array, state: Any, rules: _Rules
+    page: Page, at: int, items: _ItemCodes, rows: Rows, stamps: Int64Array, state: Any, scale: _Units
 ) -> tuple[int, int]:
     text, first = page.text, rows.start[state.rows]
-    status, at, last = _items(page, at, items, rows, state, rules)
+    status, at, last = _items(page, at, items, rows, state)
     if status != DONE:
         return status, at
-    if last == first or last - first > rules.max_items:
+    if last == first or last - first > MAX_ITEMS:
         return SHAPE if last == first else TOO_MANY, at
     at += 1
     while byte(text, at) != _COLON:  # the stated total is often wrong, and is not needed
         if _line_ends(text, at):
             return SHAPE, at
         at += 1
-    status, at = _utilities(page, at + 1, rows, first, last, rules)
+    status, at = _utilities(page, at + 1, rows, first, last, scale)
     if status != DONE:
         return status, at
     if byte(text, at) == _COLON:
@@ -225,7 +223,9 @@ def _transaction(
 
 
 @kernel
-def _read_lines(page: Page, items: _Items, rows: Rows, stamps: Int64Array, states: Any, rules: _Rules) -> int:
+def _read_lines(
+    page: Page, items: _ItemCodes, rows: Rows, stamps: Int64Array, states: Any, scale: _Units
+) -> int:
     """Append the lines from `state.at` to `rows`. A row's stamp is its time plus 1, or stays 0.
 
     FULL stops before a line, for a larger table of names. A rejection stops after its line, with
@@ -235,7 +235,7 @@ def _read_lines(page: Page, items: _Items, rows: Rows, stamps: Int64Array, state
     while state.at < len(text) - 8:
         status, at = DONE, _skip_blanks(text, state.at)
         if not _line_ends(text, at) and byte(text, at) not in _COMMENTS:
-            status, at = _transaction(page, at, items, rows, stamps, state, rules)
+            status, at = _transaction(page, at, items, rows, stamps, state, scale)
             if status == FULL:
                 return FULL
             state.token = at
@@ -248,21 +248,20 @@ def _read_lines(page: Page, items: _Items, rows: Rows, stamps: Int64Array, state
     return DONE
 
 
-def _rules(pricing: Pricing, decimals: int) -> _Rules:
+def _units(pricing: Pricing, decimals: int) -> _Units:
     scale = to_decimal(pricing.amount_scale, "amount_scale")
     if scale != Decimal(10) ** scale.adjusted():
         raise BadSetting(
             "amount_scale", f"is {scale}, but for an SPMF file must be a power of ten, such as 0.01"
         )
-    limit = limit_in_units(pricing.max_amount, decimals)
-    return _Rules(decimals + scale.adjusted(), limit, MAX_ITEMS, MAX_NAME_LENGTH)
+    return _Units(decimals + scale.adjusted(), limit_in_units(pricing.max_amount, decimals))
 
 
-class _Reader:
+class _SpmfReader:
     """The arrays that `_read_lines` fills, which it cannot grow itself."""
 
-    def __init__(self, size: int, rules: _Rules) -> None:
-        self.rules = rules
+    def __init__(self, size: int, scale: _Units) -> None:
+        self.scale = scale
         self.names, self._last_line = Dictionary(size=2**15), np.zeros(0, np.int64)
         block = min(size, 2 * BLOCK)
         rows, entries = size // 24 + block // 5 + 2, size // 5 + block // 2
@@ -287,8 +286,8 @@ class _Reader:
             table = self.names.make_room(len(self._page.text))
             if len(self._last_line) < len(table.keys):
                 self._last_line = np.zeros(len(table.keys), np.int64)
-            items = _Items(table, self._last_line)
-            status = _read_lines(self._page, items, self.rows, self.stamps, self._states, self.rules)
+            items = _ItemCodes(table, self._last_line)
+            status = _read_lines(self._page, items, self.rows, self.stamps, self._states, self.scale)
             if status != FULL:
                 return status
 
@@ -309,23 +308,22 @@ def _check_fit(source: InputFile, settings: ReadSettings) -> None:
     named = settings.named_columns()
     rows = [line for line in source.head.splitlines()[:100] if line.strip()[:1] not in b"#%@"]
     if rows and not settings.columns.input_format and not any(b":" in line for line in rows):
-        raise unclear(f"{source.name} has a basket on each line, it seems", ({"input_format": "baskets"}, ""))
+        seen = f"{source.name} has a basket on each line, it seems"
+        raise unclear(seen, ({"input_format": "baskets"}, ""))
     if named.get("stream") or settings.conditions():
         raise BadInput(f"{source.name} is in SPMF's format, which has no fields for a stream or a condition")
     if settings.catalog.profits or settings.catalog.costs:
         unused = f"the catalog's costs and {option('profits')}"
         log.warning("%s gives each utility itself, so %s are not used", source.name, unused)
-    for role in named:
-        log.warning(
-            "%s is in SPMF's format, so %s has no effect on it", source.name, settings.option_for(role)
-        )
+    for given in map(settings.option_for, named):
+        log.warning("%s is in SPMF's format, so %s has no effect on it", source.name, given)
 
 
 def read_spmf(source: InputFile, settings: ReadSettings, bad: BadRows) -> Batch:
     _check_fit(source, settings)
     pricing, decimals = settings.pricing, settings.decimals
-    reader = _Reader(min(source.size, 2**27), _rules(pricing, decimals))
-    state, limit = reader.state, to_amount(reader.rules.max_units, decimals)
+    reader = _SpmfReader(min(source.size, 2**27), _units(pricing, decimals))
+    state, limit = reader.state, to_amount(reader.scale.limit, decimals)
     labels: dict[str, str] = {}
     for block in source.lines():
         if not block.isascii():
@@ -334,10 +332,8 @@ def read_spmf(source: InputFile, settings: ReadSettings, bad: BadRows) -> Batch:
             labels.update(_LABEL.findall(block[: last + MAX_NAME_LENGTH].decode(errors="replace")))
         reader.begin(block)
         while status := reader.next_bad_line():
-            token = shown(
-                _TOKEN.findall(block, state["token"], state["token"] + 80)[0].decode(errors="replace")
-            )
-            cause = _CAUSES[status].format(token=token, limit=limit, option=option("max_amount"))
+            token = _TOKEN.findall(block, state["token"], state["token"] + 80)[0].decode(errors="replace")
+            cause = _CAUSES[status].format(token=shown(token), limit=limit, option=option("max_amount"))
             bad.add(f"line {state['line'] - 1}", cause)
     rows, names = reader.transactions(bad)
     if pricing.count:

@@ -16,7 +16,7 @@ from miner.common.hashes import name_hashes
 from miner.errors import BadInput, option
 from miner.formats.infer.amounts import complete_plan
 from miner.formats.infer.columns import draft_plan
-from miner.formats.infer.header import Header, look_for
+from miner.formats.infer.header import TableHeader, look_for
 from miner.formats.infer.sample import SAMPLE_LINES, discounted_orders
 from miner.formats.rejection import BadRows, shown
 from miner.formats.rules.kinds import FEW
@@ -25,7 +25,7 @@ from miner.formats.settings import Progress, ReadSettings
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.orders import TableReader
 from miner.formats.tables.selection import LineSelector
-from miner.formats.tables.table import Cells, Column, Table, join_cells, join_columns
+from miner.formats.tables.table import Cells, CodedColumn, InputTable, join_cells, join_columns
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 
 log = logging.getLogger("miner")
@@ -34,11 +34,11 @@ PIECE = 2**19  # rows that are read at a time
 
 
 def read_table(
-    table: Table, settings: ReadSettings, bad: BadRows, report: Report, progress: Progress | None
+    table: InputTable, settings: ReadSettings, bad: BadRows, report: Report, progress: Progress | None
 ) -> Iterator[Batch]:
     """In one batch or, with `progress`, in pieces. The table must then be one that can be read twice."""
     settings = _with_shared_fields(settings, table) if settings.shares_conditions else settings
-    bad.name, header = table.name, Header(table, settings.named_columns())
+    bad.name, header = table.name, TableHeader(table, settings.named_columns())
     settings.warn_of_unused(table.name, is_table=True)
     draft, reader = draft_plan(header, settings), TableReader(table, settings, bad, report)
     selector = LineSelector(draft, settings, report, table.is_parquet)
@@ -74,7 +74,7 @@ def _warn_of_unused(settings: ReadSettings, lines: OrderLines, name: str) -> Non
         log.warning("%s has no effect on how %s is read", option(setting), name)
 
 
-def _with_shared_fields(settings: ReadSettings, table: Table) -> ReadSettings:
+def _with_shared_fields(settings: ReadSettings, table: InputTable) -> ReadSettings:
     """A field of the topic that is a column too means the same there. An `id` may well be the row's."""
     paths = {role: path for role, path in settings.layout.named().items() if look_for(table.header, path)}
     roles = paths.keys() - settings.columns.named().keys() - {"order", "stream"}
@@ -109,7 +109,7 @@ def _is_drawn(hashes: Int64Array, rows: int) -> BoolArray:
     return np.asarray((hashes & 2**32 - 1) * float(rows) < SAMPLE_LINES * 2.0**32)
 
 
-def _telling_values(lines: OrderLines) -> Iterator[tuple[int, Column]]:
+def _telling_values(lines: OrderLines) -> Iterator[tuple[int, CodedColumn]]:
     """Without their rows, the values of which a single one can show what a column means."""
     for place in (*lines.plan.all("status"), *lines.discount_places):
         name, values, codes = lines.cells.columns[place]
@@ -117,11 +117,11 @@ def _telling_values(lines: OrderLines) -> Iterator[tuple[int, Column]]:
         if values and place in lines.discount_places:
             floats = np.nan_to_num(lines.numbers[place].numbers.floats) * ~lines.numbers[place].is_percent
             chosen = int(floats.argmin()), int(floats.argmax())
-        yield place, Column(name, [values[at] for at in chosen], codes[:0].copy())
+        yield place, CodedColumn(name, [values[at] for at in chosen], codes[:0].copy())
 
 
 def _surveyed(reader: TableReader, draft: Plan) -> _Survey:
-    hashes, samples, rows, telling = [], [], 0, list[tuple[int, Column]]()
+    hashes, samples, rows, telling = [], [], 0, list[tuple[int, CodedColumn]]()
     for cells in reader.pieces(draft, PIECE):
         lines, rows = reader.lines(cells, draft), rows + len(cells.numbers)
         hashes.append(own := _order_hashes(lines))

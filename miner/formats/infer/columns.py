@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from miner.errors import BadSetting, option, typed, unclear
 from miner.formats.infer import guesses
 from miner.formats.infer.guesses import counts_lines, follows, is_unique, runs, varies
-from miner.formats.infer.header import Header, look_for
+from miner.formats.infer.header import TableHeader, look_for
 from miner.formats.layout import parse_condition
 from miner.formats.rejection import shown
 from miner.formats.roles import CHARGES, OF_LINE, TOTALS, is_profit, key, rank
@@ -21,7 +21,7 @@ log = logging.getLogger("miner")
 _BY_UNIT = {"quantity", "price", "cost"}
 
 
-def draft_plan(header: Header, settings: ReadSettings) -> Plan:
+def draft_plan(header: TableHeader, settings: ReadSettings) -> Plan:
     """All that the top of a table settles. Columns that may yet bear on amounts are `compared`."""
     for role, names in settings.named_columns().items():
         for name in names:
@@ -71,7 +71,7 @@ def draft_plan(header: Header, settings: ReadSettings) -> Plan:
     )
 
 
-def _choose_order(header: Header) -> None:
+def _choose_order(header: TableHeader) -> None:
     places, keys = header.filled(header.like("order")) or header.like("order"), list(map(key, header.names))
     has_id = any(rank(header.names[place], "order") == 0 for place in places)
     if "name" in keys and "linequantity" in keys and not has_id:
@@ -85,7 +85,7 @@ def _choose_order(header: Header) -> None:
     header.choose("order", places)
 
 
-def _choose_item(header: Header) -> None:
+def _choose_item(header: TableHeader) -> None:
     """A code if there is one, and then a name to explain it and to stand in where it is blank."""
     places, order = header.filled(header.like("item")), header.place("order")
     if not places:  # one that is blank at the top may be filled further down, unlike one of placeholders
@@ -110,7 +110,7 @@ def _choose_item(header: Header) -> None:
             header.choose("label", [place])
 
 
-def _choose_voids(header: Header) -> None:
+def _choose_voids(header: TableHeader) -> None:
     """The columns by which a sale can be taken back, in whole or in part."""
     header.offer("kept")
     is_net = header.like("net") or any(header.says(place, "^net") for place in header.like("quantity"))
@@ -131,7 +131,7 @@ def _choose_voids(header: Header) -> None:
             log.info("%s is not taken for the status of a sale; if it is, give `%s`", name, remedy)
 
 
-def _choose_amounts(header: Header, settings: ReadSettings) -> list[int] | None:
+def _choose_amounts(header: TableHeader, settings: ReadSettings) -> list[int] | None:
     """Choose what names alone settle. Gives other columns that may bear on amounts; None for too few."""
     pricing, catalog, chosen = settings.pricing, settings.catalog, header.chosen
     if "utility" in chosen and (pricing.count or "price" in chosen):
@@ -162,7 +162,7 @@ def _choose_amounts(header: Header, settings: ReadSettings) -> list[int] | None:
     )
 
 
-def _require(header: Header, settings: ReadSettings, has_amounts: bool, has_lists: bool) -> None:
+def _require(header: TableHeader, settings: ReadSettings, has_amounts: bool, has_lists: bool) -> None:
     columns = settings.columns
     missing = [option(f"{role}_column") for role in ("order", "item") if role not in header.chosen]
     if missing and (shape := guesses.other_shape(header, not columns.no_header)):
@@ -195,7 +195,7 @@ def _require(header: Header, settings: ReadSettings, has_amounts: bool, has_list
         raise header.refusal(f"needs {option('time_column')} for a window of time{suggested}", times)
 
 
-def _tested_columns(header: Header, settings: ReadSettings) -> Iterator[tuple[str, tuple[int, ...]]]:
+def _tested_columns(header: TableHeader, settings: ReadSettings) -> Iterator[tuple[str, tuple[int, ...]]]:
     """The columns of conditions and levels, each under a role such as `if status` or `level aisle`."""
     for setting, texts in settings.conditions().items():
         for text in texts:

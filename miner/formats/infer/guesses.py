@@ -8,12 +8,12 @@ from operator import eq
 import numpy as np
 
 from miner.errors import BadInput, Keywords, typed, unclear
-from miner.formats.infer.header import Header
+from miner.formats.infer.header import TableHeader
 from miner.formats.rejection import shown
 from miner.formats.tables.local_dates import looks_like_time
 from miner.formats.tables.local_numbers import is_number, read_local_numbers
 from miner.formats.tables.shapes import is_no, item_places, listed
-from miner.formats.tables.table import Column
+from miner.formats.tables.table import CodedColumn
 from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray, Float64Array
 
@@ -21,27 +21,27 @@ _LIST_SEPARATORS = ",;|\n+"
 _NO_AMOUNT = "(id|no|nr|number|code)$|rating"
 
 
-def changes(column: Column) -> BoolArray:
+def changes(column: CodedColumn) -> BoolArray:
     """The rows that begin a run of one value. A blank cell goes on with the run above."""
     return np.asarray((np.diff(column.codes, prepend=-1) != 0) & ~column.blanks())
 
 
-def runs(column: Column) -> bool:
+def runs(column: CodedColumn) -> bool:
     """Whether the column has the look of an order's id: each value once, on rows that follow each other."""
     count, distinct = int(changes(column).sum()), sum(not is_blank(value) for value in column.values)
     return 0 < count < len(column.codes) and count <= 1.1 * distinct
 
 
-def is_unique(column: Column) -> bool:
+def is_unique(column: CodedColumn) -> bool:
     return len(column.values) == len(column.codes) and not column.blanks().any()
 
 
-def varies(column: Column, order: Column) -> bool:
+def varies(column: CodedColumn, order: CodedColumn) -> bool:
     """Whether it can be a line's own: it changes within orders, unless each has only one line."""
     return bool((changes(column) & ~changes(order)).any() or changes(order).all())
 
 
-def counts_lines(column: Column, order: Column) -> bool:
+def counts_lines(column: CodedColumn, order: CodedColumn) -> bool:
     """Whether the column numbers the lines of each order: 1, 2, 3, 1, 2."""
     rows = np.arange(len(order.codes))
     line = rows - np.maximum.accumulate(np.where(changes(order), rows, 0)) + 1
@@ -50,12 +50,12 @@ def counts_lines(column: Column, order: Column) -> bool:
     return bool(has_several and all(map(eq, cells, map(str, line.tolist()))))
 
 
-def follows(column: Column, item: Column) -> bool:
+def follows(column: CodedColumn, item: CodedColumn) -> bool:
     """Whether each item keeps one value in this column, with few exceptions."""
     return len(set(zip(item.codes.tolist(), column.codes.tolist(), strict=True))) <= 1.25 * len(item.values)
 
 
-def is_like_quantity(header: Header, place: int, order: Column) -> bool:
+def is_like_quantity(header: TableHeader, place: int, order: CodedColumn) -> bool:
     """Small whole numbers, of which 1 is the commonest."""
     column = header.peek(place)
     texts = [str(value).removesuffix(".0") for value in column.values[:200]]
@@ -71,7 +71,7 @@ def is_like_quantity(header: Header, place: int, order: Column) -> bool:
     )
 
 
-def _numbers(header: Header, places: list[int]) -> dict[int, Float64Array]:
+def _numbers(header: TableHeader, places: list[int]) -> dict[int, Float64Array]:
     """The top of each of these columns that holds numbers."""
     columns = {at: header.peek(at) for at in places if all(map(is_number, header.values(at)))}
     read = read_local_numbers(columns, None, header.table.decimal_point)
@@ -94,7 +94,7 @@ def _is_rounded(values: Float64Array, amounts: Float64Array) -> bool:
     return bool(not (np.nan_to_num(values) % 1).any() and 0.005 < gaps.max() < 1)
 
 
-def unnamed_totals(header: Header) -> list[int]:
+def unnamed_totals(header: TableHeader) -> list[int]:
     """The columns whose values show them to be a line's total, whatever they are called."""
     factors = [place for role in ("quantity", "price") if (place := header.place(role)) is not None]
     if len(factors) < 2:
@@ -112,7 +112,7 @@ def unnamed_totals(header: Header) -> list[int]:
     return [at for at in found if not _is_rounded(numbers[at], quantity * price)]
 
 
-def _likely_order(header: Header, places: list[int]) -> int | None:
+def _likely_order(header: TableHeader, places: list[int]) -> int | None:
     """Of the columns that repeat, the first that has nearly the most values. Those in runs come first."""
     repeating = [at for at in places if not is_unique(header.peek(at))]
     buyers = header.chosen.get("customer", [])
@@ -123,7 +123,9 @@ def _likely_order(header: Header, places: list[int]) -> int | None:
     return next((at for at, size in sizes.items() if 2 * size > max(sizes.values())), None)
 
 
-def _likely_amount(header: Header, numbers: dict[int, Float64Array], found: dict[str, int]) -> dict[str, int]:
+def _likely_amount(
+    header: TableHeader, numbers: dict[int, Float64Array], found: dict[str, int]
+) -> dict[str, int]:
     """A line's total beside its price, else a price that follows its item, else a column of fractions."""
     quantity = found.get("quantity", -1)
     places = [at for at in numbers if at not in found.values() and not header.says(at, _NO_AMOUNT)]
@@ -136,14 +138,14 @@ def _likely_amount(header: Header, numbers: dict[int, Float64Array], found: dict
     return {"price": steady[-1]} if steady else {"utility": fractions[-1]} if fractions else {}
 
 
-def _has_fractions(header: Header, place: int) -> bool:
+def _has_fractions(header: TableHeader, place: int) -> bool:
     return any(
         re.search(r"\d[.,]\d", value) if isinstance(value, str) else isinstance(value, float) and value % 1
         for value in header.peek(place).values[:200]
     )
 
 
-def likely_columns(header: Header, needs_amount: bool) -> dict[str, int]:
+def likely_columns(header: TableHeader, needs_amount: bool) -> dict[str, int]:
     """For the order, the item, the quantity and the amount, as far as they have no column yet."""
     known = {role: places[0] for role, places in header.chosen.items() if places[0] >= 0}
     places = [at for at in header.others() if not all(map(looks_like_time, header.values(at)))]
@@ -172,7 +174,7 @@ def likely_columns(header: Header, needs_amount: bool) -> dict[str, int]:
     return {role: place for role, place in found.items() if role not in known}
 
 
-def _is_one_hot(header: Header) -> bool:
+def _is_one_hot(header: TableHeader) -> bool:
     """Several columns of marks or small counts, which are mostly empty or only ever say yes and no."""
     order = header.place("order")
     has_lines = order is not None and order >= 0 and runs(header.peek(order))
@@ -185,7 +187,7 @@ def _is_one_hot(header: Header) -> bool:
     return bool(np.mean(empty) >= 0.3 or (all(len(column.values) <= 2 for column in columns) and any(empty)))
 
 
-def _is_baskets(header: Header) -> bool:
+def _is_baskets(header: TableHeader) -> bool:
     """Whether the same items turn up in different columns."""
     columns = [
         {header.names[at], *header.peek(at).values} - {"", None} for at in range(min(len(header.names), 4))
@@ -196,7 +198,7 @@ def _is_baskets(header: Header) -> bool:
     return len(columns) > 1 and len(shared if has_gaps else words) >= max(2, len(columns[1]) / 4)
 
 
-def other_shape(header: Header, has_header: bool) -> BadInput | None:
+def other_shape(header: TableHeader, has_header: bool) -> BadInput | None:
     """The stop for a table that does not have a row for each order line, or has no header."""
     options: Keywords
     if not all(map(header.holds_values, range(min(len(header.names), 50)))):
@@ -207,7 +209,7 @@ def other_shape(header: Header, has_header: bool) -> BadInput | None:
         seen, options = "has a basket on each line, it seems; give", {"input_format": "baskets"}
     elif has_header and any(is_number(name) or looks_like_time(name) for name in header.names):
         seen = "has no header, it seems. Check these numbers of its columns, counted from 1, and give"
-        found = likely_columns(Header(header.table), needs_amount=True)
+        found = likely_columns(TableHeader(header.table), needs_amount=True)
         options = {"no_header": True, **{f"{role}_column": str(place + 1) for role, place in found.items()}}
         options = {**options, "count": True} if found and not found.keys() & {"price", "utility"} else options
     else:
@@ -215,7 +217,7 @@ def other_shape(header: Header, has_header: bool) -> BadInput | None:
     return header.refusal(f"{seen} `{typed(options)}`", options)
 
 
-def check_lists(header: Header) -> None:
+def check_lists(header: TableHeader) -> None:
     """Names may hold commas too, but only a list has one part now at its start and now further on."""
     item, order = header.place("item"), header.place("order")
     if item is None or (order is not None and order >= 0 and not changes(header.peek(order)).all()):
@@ -235,5 +237,5 @@ def check_lists(header: Header) -> None:
             )
 
 
-def likely_time(header: Header) -> int | None:
+def likely_time(header: TableHeader) -> int | None:
     return next((at for at in header.others() if all(map(looks_like_time, header.values(at)))), None)

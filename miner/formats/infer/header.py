@@ -10,7 +10,7 @@ from miner.errors import BadInput, Keywords, Unclear, unclear
 from miner.formats import roles
 from miner.formats.rejection import shown
 from miner.formats.roles import key, plain, rank
-from miner.formats.tables.table import Table
+from miner.formats.tables.table import InputTable
 from miner.formats.values.item_text import is_blank, is_placeholder
 
 _MOST_LISTED = 30
@@ -24,8 +24,8 @@ def look_for(names: Iterable[str], name: str) -> list[int]:
     return next(filter(None, found), [])
 
 
-class Header:
-    def __init__(self, table: Table, named: Collection[str] = ()) -> None:
+class TableHeader:
+    def __init__(self, table: InputTable, named: Collection[str] = ()) -> None:
         self.table, self.names, self.peek = table, table.header, cache(table.peek)
         self.named = frozenset(named)  # the roles that options speak of, if only to say that there is none
         self.chosen: dict[str, list[int]] = {}

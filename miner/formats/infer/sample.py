@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miner.common.amounts import DECIMALS
-from miner.formats.infer.header import Header
+from miner.formats.infer.header import TableHeader
 from miner.formats.layout import Pricing
 from miner.formats.rejection import shown
 from miner.formats.rules.earnings import Takings, takings
@@ -15,7 +15,7 @@ from miner.formats.tables.lines import OrderLines, stated_once
 from miner.native.arrays import BoolArray, Float64Array, Int64Array, starts
 
 SAMPLE_LINES = 20_000
-_DISCOUNTED = 500  # orders that join them for each column of discounts, however rare those are
+SAMPLE_DISCOUNTS = 500  # orders that join them for each column of discounts, however rare
 _OF_TAKINGS = ("total", "price", "quantity", "discount", "order_discount")
 
 
@@ -51,14 +51,14 @@ def discounted_orders(lines: OrderLines) -> Int64Array:
         sizes = np.abs(np.nan_to_num(column.numbers.floats))
         if len(rows := np.flatnonzero(column.column.of_rows(sizes > 0))):
             found += [
-                rows[:: len(rows) // _DISCOUNTED + 1],
+                rows[:: len(rows) // SAMPLE_DISCOUNTS + 1],
                 rows[[sizes[column.column.codes[rows]].argmax()]],
             ]
     return np.searchsorted(lines.start, np.concatenate(found), "right") - 1
 
 
-class Sample:
-    def __init__(self, lines: OrderLines, header: Header) -> None:
+class OrderSample:
+    def __init__(self, lines: OrderLines, header: TableHeader) -> None:
         self.lines, self.header, self.numbers = lines, header, lines.numbers
         count = len(lines.sizes)
         chosen, wanted = np.arange(count), count * SAMPLE_LINES // max(len(lines), 1) + 1

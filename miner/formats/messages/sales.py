@@ -18,7 +18,7 @@ from miner.formats.messages.records import Lines, NumberColumn, Records
 from miner.formats.rejection import Rejection, Rejections, rejecting
 from miner.formats.roles import field_setting
 from miner.formats.rules.conditions import Conditions
-from miner.formats.rules.earnings import Earnings, Sales, earn
+from miner.formats.rules.earnings import LineEarnings, Sales, earn
 from miner.formats.rules.plan import OF_ORDERS, Plan, discount_form
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.numbers import Numbers, read_numbers
@@ -164,7 +164,7 @@ class MessagePricer:
             values = np.append(values[~np.isnan(values)], self._discounts.get(role, [0]))
             self._discounts[role] = np.array([values.min(), values.max(), values[(values % 1).argmax()]])
 
-    def earn(self, sales: Sales, item: Int32Array, void: BoolArray) -> tuple[Earnings, Int64Array]:
+    def earn(self, sales: Sales, item: Int32Array, void: BoolArray) -> tuple[LineEarnings, Int64Array]:
         """And what each line would earn without the catalog, by which its order is known again."""
         plan, names = self.plan, self._table.names
         listed = {

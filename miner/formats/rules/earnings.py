@@ -59,7 +59,7 @@ class Takings(NamedTuple):
     net: NDArray[Any]  # after its part of the order's too
 
 
-class Earnings(NamedTuple):
+class LineEarnings(NamedTuple):
     units: Int64Array
     rejections: Rejections  # by line
     bad_orders: Rejections
@@ -295,7 +295,7 @@ def takings(sales: Sales, plan: Plan) -> Takings:
     return Takings(gross, discounted, discounted - _order_discounts(terms, np.zeros(len(sales), np.bool_)))
 
 
-def earn(sales: Sales, plan: Plan, void: BoolArray) -> Earnings:
+def earn(sales: Sales, plan: Plan, void: BoolArray) -> LineEarnings:
     """What each line earns, by the first rule that fits it, and for the units that are left of it.
 
     1. With `count`, its quantity or 1.   2. Its profit.   3. Quantity x the catalog's profit.
@@ -317,13 +317,15 @@ def earn(sales: Sales, plan: Plan, void: BoolArray) -> Earnings:
     return earnings
 
 
-def _counts(sales: Sales, plan: Plan) -> Earnings:
+def _counts(sales: Sales, plan: Plan) -> LineEarnings:
     quantity = _quantities(sales)
     units, rejections = sum_units([Product(_ONE, [quantity])], plan.pricing.max_amount, plan.decimals)
-    return Earnings(units, rejections | sales.faults.get("kept", {}) | sales.faults.get("quantity", {}), {})
+    return LineEarnings(
+        units, rejections | sales.faults.get("kept", {}) | sales.faults.get("quantity", {}), {}
+    )
 
 
-def _amounts(sales: Sales, plan: Plan, void: BoolArray) -> Earnings:
+def _amounts(sales: Sales, plan: Plan, void: BoolArray) -> LineEarnings:
     terms, units, rejections = _Terms(sales, plan), np.zeros(len(sales), np.int64), Rejections()
     if every := terms.final + terms.net + terms.gross + terms.discounts + terms.deductions:
         units, rejections = sum_units(every, plan.pricing.max_amount, plan.decimals)
@@ -331,7 +333,7 @@ def _amounts(sales: Sales, plan: Plan, void: BoolArray) -> Earnings:
         units -= (discounts := _order_discounts(terms, void))
         if "order_tax" in sales.numbers:
             units -= _order_taxes(terms, void, discounts)
-    return Earnings(units, rejections | terms.rejections | _bad_lines(terms), _bad_orders(terms))
+    return LineEarnings(units, rejections | terms.rejections | _bad_lines(terms), _bad_orders(terms))
 
 
 def _bad_lines(terms: _Terms) -> Rejections:

@@ -16,10 +16,10 @@ from miner.formats.input_file import InputFile
 from miner.formats.tables.table import (
     PEEK,
     Cells,
-    Column,
+    CodedColumn,
+    InputTable,
     Moments,
-    Origin,
-    Table,
+    RowOrigin,
     constant,
     encode,
     in_memory,
@@ -67,7 +67,7 @@ def _values(distinct: pa.Array) -> Any:
     return np.from_dlpack(distinct).tolist() if types.is_floating(kind) else distinct.to_pylist()
 
 
-def _column(name: str, array: pa.ChunkedArray) -> Column:
+def _column(name: str, array: pa.ChunkedArray) -> CodedColumn:
     kind = (array := _plain(array)).type
     if (types.is_list(kind) or types.is_large_list(kind)) and not types.is_nested(kind.value_type):
         return encode(name, [tuple(cell) if cell else None for cell in array.to_pylist()])
@@ -84,7 +84,7 @@ def _column(name: str, array: pa.ChunkedArray) -> Column:
             values = Moments(np.insert(values.times, at, np.datetime64("NaT", "ms")), values.in_utc)
         else:
             values = [*values[:at], None, *values[at:]]
-    column = Column(
+    column = CodedColumn(
         name, values, np.concatenate([np.from_dlpack(one.indices) for one in chunks], dtype=np.int32)
     )
     if types.is_floating(kind) and any(value != value for value in values):
@@ -107,10 +107,10 @@ def _owned(content: bytearray) -> pa.BufferReader:
     return pa.BufferReader(buffer)
 
 
-def open_parquet(source: InputFile) -> Table:
+def open_parquet(source: InputFile) -> InputTable:
     from pyarrow import parquet
 
-    def columns(place: int, size: int) -> Iterator[Column]:
+    def columns(place: int, size: int) -> Iterator[CodedColumn]:
         """Each column is read apart, so that only one at a time is held in Arrow's form."""
         name, groups = header[place], range(file.num_row_groups)  # one at a time, or Arrow keeps them all
         lots = (file.iter_batches(min(size, _LOT), [group], [name], use_threads=False) for group in groups)
@@ -127,10 +127,10 @@ def open_parquet(source: InputFile) -> Table:
                 pa.default_memory_pool().release_unused()
                 first, end = end, end + len(found[0].codes)
                 numbers = np.arange(first, end, dtype=np.uint32)
-                yield Cells(dict(zip(places, found, strict=True)), numbers, [Origin(source.name, "row")])
+                yield Cells(dict(zip(places, found, strict=True)), numbers, [RowOrigin(source.name, "row")])
 
     @_reading(source.name)
-    def peek(place: int) -> Column:
+    def peek(place: int) -> CodedColumn:
         return next(columns(place, PEEK)).take(slice(PEEK))
 
     with _reading(source.name):
@@ -141,10 +141,10 @@ def open_parquet(source: InputFile) -> Table:
         raise BadInput(f"{source.name} has more rows than the limit of {2**31 - 1:,}")
     if len(set(header)) < len(header):
         raise BadInput(f"{source.name} has two columns of one name")
-    return Table(source.name, header, pieces, peek, is_parquet=True)
+    return InputTable(source.name, header, pieces, peek, is_parquet=True)
 
 
-def _of_series(name: str, series: Any) -> Column:
+def _of_series(name: str, series: Any) -> CodedColumn:
     try:
         array = pa.array(series, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # a mix of types, such as the codes 71053 and "85123A"
@@ -153,7 +153,7 @@ def _of_series(name: str, series: Any) -> Column:
     return _column(name, array if hasattr(array, "chunks") else pa.chunked_array([array]))
 
 
-def open_frame(frame: Any) -> Table:
+def open_frame(frame: Any) -> InputTable:
     """Rows are numbered from 0, as the frame's own library does."""
     is_pandas = hasattr(frame, "iloc") and hasattr(frame, "columns")
     if not is_pandas and not hasattr(frame, "__arrow_c_stream__"):
@@ -167,7 +167,7 @@ def open_frame(frame: Any) -> Table:
         frame = frame.reset_index(allow_duplicates=True)
     header = [str(name) for name in (frame.columns if is_pandas else frame.column_names)]
 
-    def column(place: int, rows: slice) -> Column:
+    def column(place: int, rows: slice) -> CodedColumn:
         if is_pandas:
             return _of_series(header[place], frame.iloc[rows, place])
         return _column(header[place], frame[place][rows])
@@ -175,6 +175,8 @@ def open_frame(frame: Any) -> Table:
     @_reading("the frame")
     def load(places: list[int], rows: slice) -> Cells:
         numbers = np.arange(len(range(len(frame))[rows]), dtype=np.uint32)
-        return Cells({place: column(place, rows) for place in places}, numbers, [Origin("the frame", "row")])
+        return Cells(
+            {place: column(place, rows) for place in places}, numbers, [RowOrigin("the frame", "row")]
+        )
 
     return in_memory("the frame", header, load)._replace(decimal_point=True)

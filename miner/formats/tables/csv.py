@@ -19,11 +19,11 @@ from miner.formats.tables.table import (
     NOT_TEXT,
     PEEK,
     Cells,
-    Column,
+    CodedColumn,
     Fault,
-    Origin,
+    InputTable,
+    RowOrigin,
     Score,
-    Table,
     in_pieces,
     joined_pieces,
 )
@@ -207,9 +207,9 @@ def _header(top: bytes, name: str, score: Score | None) -> tuple[str, CutText, i
     return max(candidates, key=lambda found: found[0])[1:]
 
 
-def _column(name: str, rows: CellRows, place: int = 0) -> Column:
+def _column(name: str, rows: CellRows, place: int = 0) -> CodedColumn:
     dictionary, codes = encoded(rows, place)
-    return Column(name, dictionary.texts(), codes)
+    return CodedColumn(name, dictionary.texts(), codes)
 
 
 def _misfits(block: CutText, width: int, usual: int) -> tuple[BoolArray, list[Fault]]:
@@ -234,9 +234,9 @@ def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
         widths, end = np.diff(block.first), int(block.first[-1])
         places = (np.arange(end) - np.repeat(block.first[:-1], widths)).astype(np.int32)
         items = _column("item", one_to_a_row(block.page, block.begin[:end], block.end[:end]))
-        columns = {0: items, 1: Column("place", range(widths.max()), places)}
+        columns = {0: items, 1: CodedColumn("place", range(widths.max()), places)}
         _, unclosed = _misfits(block, widths.max(), 0)
-        return Cells(columns, np.repeat(block.line, widths), [Origin(source.name, "line")], unclosed)
+        return Cells(columns, np.repeat(block.line, widths), [RowOrigin(source.name, "line")], unclosed)
 
     top, texts = _top_and_all(source)
     top = _COMMENT.sub(b"", top)
@@ -248,7 +248,7 @@ def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
     return joined_pieces(map(cells, chain([first], blocks)), size)
 
 
-def open_delimited(source: InputFile, score: Score | None) -> Table:
+def open_delimited(source: InputFile, score: Score | None) -> InputTable:
     """The table under its header. Without a `score` there is none, and the columns are numbered from 1."""
     top, texts = _top_and_all(source)
     delimiter, block, row = _header(top, source.name, score)
@@ -273,10 +273,10 @@ def open_delimited(source: InputFile, score: Score | None) -> Table:
             for place, dictionary in dictionaries.items():
                 codes[place].append(dictionary.encode(block.cells(), place))
         columns = {
-            at: Column(header[at], dictionaries.pop(at).texts(), np.concatenate(codes.pop(at)))
+            at: CodedColumn(header[at], dictionaries.pop(at).texts(), np.concatenate(codes.pop(at)))
             for at in list(codes)
         }
-        cells = Cells(columns, np.concatenate(numbers), [Origin(source.name, "line")], broken)
+        cells = Cells(columns, np.concatenate(numbers), [RowOrigin(source.name, "line")], broken)
         return cells.take(~np.concatenate(misfits)) if broken else cells
 
     def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
@@ -289,8 +289,10 @@ def open_delimited(source: InputFile, score: Score | None) -> Table:
         for run in in_pieces(body, size, lambda block: len(block.line)):
             yield piece(run, {place: Dictionary(may_repeat=place in amounts) for place in places})
 
-    def peek(place: int) -> Column:
+    def peek(place: int) -> CodedColumn:
         return _column(header[place], head.cells(), place)
 
     is_ragged = len(set(widths.tolist())) > 1 and 4 * np.count_nonzero(widths > len(header)) > len(widths)
-    return Table(source.name, header, pieces, peek, decimal_point=delimiter == ",", is_ragged=bool(is_ragged))
+    return InputTable(
+        source.name, header, pieces, peek, decimal_point=delimiter == ",", is_ragged=bool(is_ragged)
+    )

@@ -20,7 +20,7 @@ from miner.formats.settings import ReadSettings
 from miner.formats.tables.local_dates import Times, read_dates, with_clock
 from miner.formats.tables.local_numbers import NumberColumn, read_local_numbers
 from miner.formats.tables.rows import Names, RowChecks, joint, read_items, read_text, with_ids_carried
-from miner.formats.tables.table import Cells, Chosen, Column, recoded
+from miner.formats.tables.table import Cells, Chosen, CodedColumn, recoded
 from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.numbers import Numbers
 from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, starts
@@ -28,7 +28,7 @@ from miner.native.jit import kernel
 
 NUMBER_ROLES = (*OF_LINES, *OF_ORDERS, "refunded", "paid", "compared")
 
-_LOT = 2**15  # lines worked on at once, so that the arrays of floats stay in the cache
+LOT = 2**15  # lines worked on at once, so that the arrays of floats stay in the cache
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -127,10 +127,10 @@ class OrderLines:
     def __len__(self) -> int:
         return len(self.cells.numbers)
 
-    def columns(self, *roles: str) -> list[Column]:
+    def columns(self, *roles: str) -> list[CodedColumn]:
         return [self.cells.columns[place] for place in self.plan.all(*roles)]
 
-    def column(self, role: str) -> Column | None:
+    def column(self, role: str) -> CodedColumn | None:
         return next(iter(self.columns(role)), None)
 
     def amounts(self, *roles: str) -> list[NumberColumn]:
@@ -171,7 +171,7 @@ class OrderLines:
         column = with_clock(column, clocks) if (clocks := self.column("clock")) else column
         return read_dates(column, date_order, zone or parse_zone(self.settings.layout.timezone), self.checks)
 
-    def _days(self) -> Column:
+    def _days(self) -> CodedColumn:
         """The day of each row on the wall clock. A time with an offset has the day that it shows."""
         if not (times := self.read_times(self.plan.date_order, UTC)):
             raise BadSetting("order_column", "day needs {}", "time_column")
@@ -199,7 +199,7 @@ class OrderLines:
 
     def lots(self, plan: Plan) -> Iterator[tuple[slice, Sales]]:
         """All the lines in stretches of whole orders, with the returns as such."""
-        firsts = np.searchsorted(self.start, np.arange(0, len(self), _LOT))
+        firsts = np.searchsorted(self.start, np.arange(0, len(self), LOT))
         for first, end in pairwise(np.unique(np.append(firsts, len(self.sizes))).tolist()):
             lot, start = slice(self.start[first], self.start[end]), self.start[first : end + 1]
             sales = self.as_written(plan, lot, start - start[0])

@@ -13,7 +13,7 @@ from miner.batch import NO_TIME
 from miner.errors import unclear
 from miner.formats.rejection import Rejections, positions, shown
 from miner.formats.tables.rows import RowChecks
-from miner.formats.tables.table import Column, Moments
+from miner.formats.tables.table import CodedColumn, Moments
 from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.item_text import is_blank
 from miner.formats.values.times import iso_times, read_times, typed_times
@@ -38,7 +38,7 @@ _FORMS = {
 
 
 class Times(NamedTuple):
-    column: Column
+    column: CodedColumn
     values: Int64Array  # of each of its values
     rejections: Rejections
     order: str | None = None  # of day, month and year, where that made a difference
@@ -89,7 +89,7 @@ def _orders(days: Sequence[str]) -> list[str]:
     return ["dmy", "mdy", "ymd"] if any("-" in day for day in days) else ["dmy", "mdy"]
 
 
-def with_clock(days: Column, clocks: Column) -> Column:
+def with_clock(days: CodedColumn, clocks: CodedColumn) -> CodedColumn:
     """A column of days joined with one of times of day, if that is what they hold."""
     given = [str(clock).strip().upper() for clock in islice(clocks.values, 1000) if not is_blank(clock)]
     if not any(map(_CLOCK.match, given)):
@@ -103,10 +103,10 @@ def with_clock(days: Column, clocks: Column) -> Column:
     for day, code in zip(day_codes.tolist(), clock_codes.tolist(), strict=True):
         text, clock = texts[day], clocks.values[code]
         values.append(text if text is None or is_blank(clock) or ":" in text else f"{text} {clock}")
-    return Column(f"{days.name} with {clocks.name}", values, codes)
+    return CodedColumn(f"{days.name} with {clocks.name}", values, codes)
 
 
-def _bulk_times(column: Column, zone: tzinfo) -> Int64Array:
+def _bulk_times(column: CodedColumn, zone: tzinfo) -> Int64Array:
     """The times of the values that are typed, or many and in ISO form, and `NO_TIME` for the others."""
     if isinstance(values := column.values, Moments):
         return typed_times(values.times.astype(np.int64), UTC if values.in_utc else zone)
@@ -115,7 +115,7 @@ def _bulk_times(column: Column, zone: tzinfo) -> Int64Array:
     return np.full(len(values), NO_TIME)
 
 
-def read_dates(column: Column, order: str | None, zone: tzinfo, checks: RowChecks) -> Times:
+def read_dates(column: CodedColumn, order: str | None, zone: tzinfo, checks: RowChecks) -> Times:
     """The time of each of a column's values. Without an `order`, it is the one that fits the most days."""
     times = _bulk_times(column, zone)
     codes = positions(times == NO_TIME)

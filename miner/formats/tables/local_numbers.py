@@ -13,7 +13,7 @@ from miner.errors import Reason, unclear
 from miner.formats.rejection import Rejection, Rejections, positions, shown
 from miner.formats.rules.currencies import CURRENCY, currency_sign
 from miner.formats.tables.rows import RowChecks
-from miner.formats.tables.table import Chosen, Column
+from miner.formats.tables.table import Chosen, CodedColumn
 from miner.formats.values.dictionary import DistinctTexts
 from miner.formats.values.digits import MINUS, POINT, ZERO, byte, read_digits
 from miner.formats.values.item_text import is_blank
@@ -106,7 +106,7 @@ class NumberColumn:
     Each value is read with a point and with a comma for its decimal mark. `choose_mark` picks between them.
     """
 
-    def __init__(self, column: Column, is_discount: bool) -> None:
+    def __init__(self, column: CodedColumn, is_discount: bool) -> None:
         self.column, values, text, count = column, column.values, column.joined(), len(column.values)
         self._bare = partial(_discount_cell, values) if is_discount else values.__getitem__
         self.is_percent = np.zeros(count, np.bool_)  # its number is then what stands before the sign
@@ -148,7 +148,7 @@ class NumberColumn:
 
     def floats(self, rows: Chosen = slice(None)) -> Float64Array:
         """The number of each row."""
-        return self.numbers.floats[self.column.codes[rows]]
+        return self.numbers.floats.take(self.column.codes[rows])
 
     def parts(self, role: str) -> dict[str, Numbers]:
         """Its numbers by role. Those with a percent sign have a role of their own."""
@@ -171,7 +171,7 @@ class NumberColumn:
 
 
 def read_local_numbers(
-    columns: Mapping[int, Column],
+    columns: Mapping[int, CodedColumn],
     mark: str | None,
     decimal_point: bool,
     discounts: Collection[int] = (),

@@ -31,7 +31,7 @@ from miner.formats.tables.rows import (
 )
 from miner.formats.tables.selection import check_currencies
 from miner.formats.tables.shapes import row_ids, unlisted
-from miner.formats.tables.table import WHOLE, Cells, Column, Table
+from miner.formats.tables.table import WHOLE, Cells, CodedColumn, InputTable
 from miner.formats.values.customers import customer_hashes
 from miner.formats.values.dictionary import DistinctTexts
 from miner.formats.values.numbers import profits_of
@@ -105,7 +105,7 @@ class _Pricer:
 
 
 class TableReader:
-    def __init__(self, table: Table, settings: ReadSettings, bad: BadRows, report: Report) -> None:
+    def __init__(self, table: InputTable, settings: ReadSettings, bad: BadRows, report: Report) -> None:
         self._table, self._settings, self._bad, self._report = table, settings, bad, report
         self._currencies: dict[str, MutableMapping[str, str]] = {}
 
@@ -256,7 +256,7 @@ def _with_levels(batch: Batch, lines: OrderLines, may_replace: bool) -> Batch:
         if known.any() and (differs := known & (values.codes != first[np.maximum(items.codes, 0)])).any():
             if may_replace:  # no mapping of items will do, so each line takes its own value now
                 codes = np.where(good, items.codes, len(items.names))
-                own = read_items(column, Column(column.name, [*items.names, ""], codes))
+                own = read_items(column, CodedColumn(column.name, [*items.names, ""], codes))
                 rows, levels = batch.rows._replace(item=own.codes[good]), {name: {n: n for n in own.names}}
                 return replace(batch, rows=rows, names=own.names, labels=None, levels=levels)
             row = lines.checks.first(differs)
@@ -270,9 +270,10 @@ def _with_levels(batch: Batch, lines: OrderLines, may_replace: bool) -> Batch:
 def _names_of(column: Names, rows: Int64Array) -> Sequence[str]:
     """A list, unless there are so many that they are better left as they are."""
     names, codes = column.names, column.codes[rows]
-    if len(codes) <= _MANY or not isinstance(names, DistinctTexts) or (np.diff(codes) <= 0).any():
-        return list(map(list(names).__getitem__, codes.tolist()))
-    if len(codes) < len(names):
+    ascend = (np.diff(codes) > 0).all()
+    if ascend and len(codes) > _MANY and isinstance(names, DistinctTexts):
         wanted = np.bincount(codes, minlength=len(names)).data
-        return DistinctTexts("\n".join(["", *compress(names, wanted), ""]), len(codes))
-    return names
+        text = names.text if all(wanted) else "\n".join(["", *compress(names, wanted), ""])
+        return DistinctTexts(text, len(codes))
+    every = list(names)
+    return every if ascend and len(codes) == len(every) else list(map(every.__getitem__, codes.tolist()))

@@ -12,7 +12,7 @@ from miner.formats.input_file import not_text
 from miner.formats.limits import MAX_NAME_LENGTH
 from miner.formats.rejection import BadRows, Rejection, Rejections, shown
 from miner.formats.rules.plan import Plan
-from miner.formats.tables.table import NOT_TEXT, Cells, Column, Fault, Moments, join_columns, recoded
+from miner.formats.tables.table import NOT_TEXT, Cells, CodedColumn, Fault, Moments, join_columns, recoded
 from miner.formats.values.dictionary import DistinctTexts, pair_codes
 from miner.formats.values.item_text import PLACEHOLDERS, is_blank, is_placeholder, read_names
 from miner.native.arrays import BoolArray, Int32Array
@@ -48,7 +48,7 @@ def check_text(cells: Cells, places: Iterable[int], labels: int | None = None) -
             )
 
 
-def _headings(column: Column) -> BoolArray:
+def _headings(column: CodedColumn) -> BoolArray:
     name, values, codes = column
     headings, text = (name, f"{name} ", f"\ufeff{name}", f'\ufeff"{name}"'), column.joined()
     if isinstance(values, Moments) or (text and name not in text):
@@ -110,7 +110,7 @@ class RowChecks:
     def place(self, row: int) -> str:
         return self._cells.place(int(self._cells.numbers[row]))
 
-    def place_of(self, column: Column, code: int) -> str:
+    def place_of(self, column: CodedColumn, code: int) -> str:
         """Where a value first stands."""
         return self.place(self.first(column.codes == code))
 
@@ -132,7 +132,7 @@ class RowChecks:
                 np.isin(codes, list(rejections)), lambda row: rejections[codes[row]].detail, sales=sales
             )
 
-    def reject_blanks(self, column: Column) -> None:
+    def reject_blanks(self, column: CodedColumn) -> None:
         self.reject(column.blanks(), lambda _: f"{column.name} is blank")
 
     def settle(self) -> None:
@@ -161,7 +161,7 @@ def _unwrapped(cell: object) -> object:
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.rstrip("\0")
 
 
-def _are_clean(column: Column) -> bool:
+def _are_clean(column: CodedColumn) -> bool:
     names, text = column.values, column.joined()
     if not text or not text.isascii() or any(odd in text for odd in ("\0", '="', "E+")):
         return False
@@ -172,7 +172,7 @@ def _are_clean(column: Column) -> bool:
     )
 
 
-def read_text(column: Column) -> Names:
+def read_text(column: CodedColumn) -> Names:
     if _are_clean(column):
         return Names(column.values, column.codes, [])
     names, codes, rejections = read_names(list(map(_unwrapped, column.values)), column.name)
@@ -187,7 +187,7 @@ def read_text(column: Column) -> Names:
     return Names(names, codes[column.codes], list(rejections.values()))
 
 
-def read_items(item: Column, label: Column | None, literal: bool = True) -> Names:
+def read_items(item: CodedColumn, label: CodedColumn | None, literal: bool = True) -> Names:
     """A line without its code is known by its name. Unless items are `literal`, a placeholder is no code."""
     if label:
         blank = item.blanks()
@@ -197,7 +197,7 @@ def read_items(item: Column, label: Column | None, literal: bool = True) -> Name
             both = join_columns([item, label.take(blank)])
             codes = both.codes[: len(blank)].copy()
             codes[blank] = both.codes[len(blank) :]
-            item = Column(item.name, both.values, codes).take(slice(None))
+            item = CodedColumn(item.name, both.values, codes).take(slice(None))
     names = read_text(item)
     return names._replace(names=list(names.names))
 
@@ -248,7 +248,7 @@ def first_codes(codes: Int32Array, known: BoolArray, items: Names) -> Int32Array
     return first
 
 
-def commonest_labels(column: Column, items: Names) -> dict[str, str]:
+def commonest_labels(column: CodedColumn, items: Names) -> dict[str, str]:
     """A stray note in place of a name does not count. Of names that are equally common, the first does."""
     texts = (str(value).strip() for value in column.values)  # "None" is a placeholder too
     column = recoded(column, ["" if text in PLACEHOLDERS else text for text in texts])

@@ -29,7 +29,7 @@ from miner.formats.rules.plan import DAY, NO_GOODS, OF_LINES, OF_ORDERS, VOID, P
 from miner.formats.rules.voids import CANCELLED, REFUNDED
 from miner.formats.settings import ReadSettings
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
-from miner.formats.tables.table import FILE, Column
+from miner.formats.tables.table import FILE, CodedColumn
 from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.item_text import PLACEHOLDERS, is_blank
 from miner.native.arrays import BoolArray, UInt8Array
@@ -42,7 +42,7 @@ _RARE = 0.02  # of orders: so few may have had a line added on a later day
 _NO_GOODS = re.compile(r"Tip|Gift Card(?: - .*)?")  # as Shopify's export names them
 
 
-def _is_of_events(lines: OrderLines, column: Column) -> bool:
+def _is_of_events(lines: OrderLines, column: CodedColumn) -> bool:
     """In any language, a log of events has kinds that follow neither from the order nor from the item."""
     if not fits(column.name, "kind") or (lines.items.codes < 0).any():
         return False
@@ -52,7 +52,7 @@ def _is_of_events(lines: OrderLines, column: Column) -> bool:
     return bool((of_items[lines.items.codes] != column.codes).any() and (of_orders != column.codes).any())
 
 
-def _sold_kinds(lines: OrderLines, column: Column, is_named: bool) -> list[object] | None:
+def _sold_kinds(lines: OrderLines, column: CodedColumn, is_named: bool) -> list[object] | None:
     """The values that are sales, or None if the column does not say what kind of row each is."""
     is_kind = fits(column.name, "kind")
     if len(column.values) > FEW and not (is_kind and any(map(is_sale, column.values))):
@@ -64,7 +64,7 @@ def _sold_kinds(lines: OrderLines, column: Column, is_named: bool) -> list[objec
     return sales_among(words) + [word for word in words if is_way_of_selling(word) and not is_kind]
 
 
-def _check_kinds(lines: OrderLines, column: Column, sold: list[object]) -> None:
+def _check_kinds(lines: OrderLines, column: CodedColumn, sold: list[object]) -> None:
     """A return that pays money back is in its place among sales."""
     values, good, settings = column.values, lines.checks.good & ~lines.returns, lines.settings
     rows = np.bincount(column.codes[good], minlength=len(values))
@@ -109,7 +109,7 @@ def _id_of_columns(plan: Plan, *more: str) -> Keywords:
     return {"order_column": [" ".join(name.split()) for name in (*names, *more)]}
 
 
-def _reuses(lines: OrderLines) -> Iterator[tuple[str, Column, BoolArray]]:
+def _reuses(lines: OrderLines) -> Iterator[tuple[str, CodedColumn, BoolArray]]:
     """Each column that might belong in the id, by its name in an option, and the orders that it divides."""
     if times := lines.times:  # a return may come days after its sale
         first, last = lines.spans(times.column.codes, times.values, lines.checks.good & ~lines.pay_back)
@@ -146,7 +146,7 @@ def _check_ids(lines: OrderLines, is_named: bool) -> str:
     raise unclear(seen, several, (_id_of_columns(lines.plan), "if each is one order"))
 
 
-def _currencies(lines: OrderLines, plan: Plan) -> Iterator[tuple[Column, list[str]]]:
+def _currencies(lines: OrderLines, plan: Plan) -> Iterator[tuple[CodedColumn, list[str]]]:
     """Each column that shows currencies, and that of each of its values."""
     if column := lines.column("currency"):
         yield column, ["" if is_blank(value) else str(value).strip() for value in column.values]
@@ -287,7 +287,7 @@ def _check_placeholders(lines: OrderLines, settings: ReadSettings) -> None:
         )
 
 
-def _may_be_of_orders(column: Column) -> bool:
+def _may_be_of_orders(column: CodedColumn) -> bool:
     """A column that only ever marks what is void marks single lines, unless its name or a date says more."""
     if says(column.name, OF_LINE):
         return False
@@ -297,7 +297,7 @@ def _may_be_of_orders(column: Column) -> bool:
     return has_others or is_dated or says(column.name, OF_ORDER)
 
 
-def _by_status(lines: OrderLines, column: Column, may_be_of_orders: bool) -> UInt8Array | None:
+def _by_status(lines: OrderLines, column: CodedColumn, may_be_of_orders: bool) -> UInt8Array | None:
     """A status that an order states on only one of its lines is for them all, unless it is a line's own."""
     marks = voids.marks_of(column.name, list(column.values))
     if not marks.any():
@@ -473,7 +473,7 @@ class LineSelector:
 def _meeting(lines: OrderLines, conditions: Conditions, whole_orders: bool) -> BoolArray:
     """An order has a value if any of its lines has: some exports state it on the first only."""
 
-    def column(field: str) -> Column:
+    def column(field: str) -> CodedColumn:
         return lines.columns(f"if {field}")[0]
 
     def values_at(field: str) -> list[object]:

@@ -10,14 +10,22 @@ from typing import NamedTuple
 from miner.errors import BadInput
 from miner.formats.rejection import shown
 from miner.formats.roles import plain
-from miner.formats.tables.table import FILE, Cells, Column, Origin, Table, constant, joined_pieces
+from miner.formats.tables.table import (
+    FILE,
+    Cells,
+    CodedColumn,
+    InputTable,
+    RowOrigin,
+    constant,
+    joined_pieces,
+)
 
 
 class TablePart(NamedTuple):
     """A file or a sheet."""
 
     name: str
-    open: Callable[[], AbstractContextManager[Table]]
+    open: Callable[[], AbstractContextManager[InputTable]]
     partition: dict[str, str]  # the columns that its folders give
 
 
@@ -30,10 +38,10 @@ def _keys(header: Iterable[str]) -> list[_Key]:
     return [(name, next(seen[name])) for name in map(plain, header)]
 
 
-def joint_table(parts: Sequence[TablePart], stack: ExitStack) -> Table:
+def joint_table(parts: Sequence[TablePart], stack: ExitStack) -> InputTable:
     """Its pieces can be read again and again. The first part with rows stays open in `stack`."""
     names, holdings, tables = dict[_Key, str](), list[_Holdings](), list[tuple[int, bool]]()
-    top: tuple[_Holdings, Table] | None = None
+    top: tuple[_Holdings, InputTable] | None = None
     for part in parts:
         with ExitStack() as own:
             table = own.enter_context(part.open())
@@ -54,12 +62,12 @@ def joint_table(parts: Sequence[TablePart], stack: ExitStack) -> Table:
     assert top
     keys, (top_holdings, top_table) = list(names), top
 
-    def column(held: _Holdings, place: int, own: Callable[[int], Column], rows: int) -> Column:
+    def column(held: _Holdings, place: int, own: Callable[[int], CodedColumn], rows: int) -> CodedColumn:
         found, name = held.get(keys[place]), names[keys[place]]
         return own(found)._replace(name=name) if isinstance(found, int) else constant(name, found, rows)
 
     def each_part(places: list[int], size: int, amounts: Collection[int]) -> Iterator[Cells]:
-        origins, offset = list[Origin](), 0
+        origins, offset = list[RowOrigin](), 0
         for part, held in zip(parts, holdings, strict=True):
             own = {at: found for at in places if isinstance(found := held.get(keys[at]), int)}
             earlier, last = origins, 1
@@ -74,7 +82,7 @@ def joint_table(parts: Sequence[TablePart], stack: ExitStack) -> Table:
             offset += last
 
     rows = cache(lambda: len(top_table.peek(0).codes))
-    return Table(
+    return InputTable(
         parts[0].name + f" and {len(parts) - 1:,} more" * (len(parts) > 1),
         list(names.values()),
         lambda places, size, amounts=(): joined_pieces(each_part(places, size, amounts), size),

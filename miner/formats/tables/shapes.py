@@ -11,7 +11,7 @@ from miner.formats.roles import TOTALS, fits, says
 from miner.formats.rules.conditions import is_yes
 from miner.formats.tables.local_dates import looks_like_time
 from miner.formats.tables.local_numbers import is_number
-from miner.formats.tables.table import Cells, Column, Table, constant, encode, join_columns, recoded
+from miner.formats.tables.table import Cells, CodedColumn, InputTable, constant, encode, join_columns, recoded
 from miner.formats.values.item_text import is_placeholder
 from miner.native.arrays import BoolArray, starts
 
@@ -45,20 +45,20 @@ def unlisted(cells: Cells, item: int, separator: str) -> Cells:
     sizes = np.diff(start)[column.codes]
     picks = np.repeat(start[column.codes] - starts(sizes)[:-1], sizes) + np.arange(sizes.sum())
     cells = cells.take(np.repeat(np.arange(len(sizes)), sizes))
-    return cells._replace(columns=cells.columns | {item: Column(name, names, codes[picks])})
+    return cells._replace(columns=cells.columns | {item: CodedColumn(name, names, codes[picks])})
 
 
-def _table(name: str, header: list[str], lines: _Lines) -> Table:
+def _table(name: str, header: list[str], lines: _Lines) -> InputTable:
     def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
         return (cells._replace(columns={at: cells.columns[at] for at in places}) for cells in lines(size))
 
-    return Table(name, header, pieces, lambda place: encode(header[place], []), decimal_point=True)
+    return InputTable(name, header, pieces, lambda place: encode(header[place], []), decimal_point=True)
 
 
-def row_ids(cells: Cells) -> Column:
+def row_ids(cells: Cells) -> CodedColumn:
     """Ids that make each row of the file an order."""
     is_new = np.diff(cells.numbers, prepend=-1) != 0
-    return Column(
+    return CodedColumn(
         "order", list(map(str, cells.numbers[is_new].tolist())), np.cumsum(is_new, dtype=np.int32) - 1
     )
 
@@ -74,7 +74,7 @@ def _row_by_row(cells: Cells, marked: dict[int, BoolArray]) -> Cells:
     )
 
 
-def item_places(table: Table) -> list[int]:
+def item_places(table: InputTable) -> list[int]:
     """The columns of marks or quantities, in a table with a column for each item."""
 
     def is_item(place: int, name: str) -> bool:
@@ -85,7 +85,7 @@ def item_places(table: Table) -> list[int]:
     return [place for place, name in enumerate(table.header) if is_item(place, name)]
 
 
-def _one_hot(table: Table) -> Table:
+def _one_hot(table: InputTable) -> InputTable:
     """Each row is an order. The other columns stay, and the first is its id unless it holds times."""
     names, places = table.header, item_places(table)
     if not places:
@@ -117,7 +117,7 @@ def _one_hot(table: Table) -> Table:
     return _table(table.name, ["order", "item", "quantity", *map(names.__getitem__, others)], lines)
 
 
-def _every_cell(table: Table) -> _Lines:
+def _every_cell(table: InputTable) -> _Lines:
     def pieces(size: int) -> Iterator[Cells]:
         for cells in table.pieces(list(range(len(table.header))), size):
             yield _row_by_row(cells, {place: ~column.blanks() for place, column in cells.columns.items()})
@@ -152,7 +152,7 @@ def _numbers_its_rows(cells: Cells) -> bool:
     return len(counts) > 2 and counts in (rows[:-1], rows[1:]) and (has_names or len(counts) > 20)
 
 
-def baskets(name: str, every_cell: _Lines) -> Table:
+def baskets(name: str, every_cell: _Lines) -> InputTable:
     def lines(size: int) -> Iterator[Cells]:
         wanted = range(0, 2**31)
         for number, cells in enumerate(every_cell(size)):
@@ -169,7 +169,7 @@ def baskets(name: str, every_cell: _Lines) -> Table:
     return _table(name, ["order", "item"], lines)
 
 
-def reshaped(table: Table, shape: str | None) -> Table:
+def reshaped(table: InputTable, shape: str | None) -> InputTable:
     if shape == "baskets":
         return baskets(table.name, _every_cell(table))
     return _one_hot(table) if shape == "one-hot" else table

@@ -45,7 +45,7 @@ class Moments(Sequence[Any]):
         return None if np.isnat(time) else str(time).removesuffix(".000") + "Z" * self.in_utc
 
 
-class Column(NamedTuple):
+class CodedColumn(NamedTuple):
     """Row r holds values[codes[r]]. Cells repeat so much that each distinct one is worked on once."""
 
     name: str
@@ -80,18 +80,18 @@ class Column(NamedTuple):
         """The rows that hold a marked value."""
         return marked[self.codes] if marked.any() else np.zeros(len(self.codes), np.bool_)
 
-    def take(self, rows: Chosen) -> "Column":
+    def take(self, rows: Chosen) -> "CodedColumn":
         """The chosen rows, without the values that only other rows hold."""
         if isinstance(values := self.values, Moments):
             used, codes = drop_unused(range(len(values)), self.codes[rows])
-            return Column(self.name, Moments(values.times[used], values.in_utc), codes)
+            return CodedColumn(self.name, Moments(values.times[used], values.in_utc), codes)
         codes = self.codes[rows]
-        return Column(
+        return CodedColumn(
             self.name, *drop_unused(list(values) if 4 * len(codes) > len(values) else values, codes)
         )
 
 
-class Origin(NamedTuple):
+class RowOrigin(NamedTuple):
     """One of the files that cells come from. Their numbers run on from file to file."""
 
     name: str
@@ -109,9 +109,9 @@ class Fault(NamedTuple):
 
 
 class Cells(NamedTuple):
-    columns: dict[int, Column]  # by place in the header
+    columns: dict[int, CodedColumn]  # by place in the header
     numbers: NDArray[np.uint32]  # the line or row at which a person finds each row
-    origins: list[Origin]
+    origins: list[RowOrigin]
     broken: Sequence[Fault] = ()  # the rows that could not be cut into cells
 
     def take(self, rows: Chosen) -> "Cells":
@@ -127,16 +127,16 @@ class Cells(NamedTuple):
         return f"{name} {unit} {number - offset}"
 
 
-class Pieces(Protocol):
+class PieceReader(Protocol):
     def __call__(self, places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
         """At least one, each of about `size` rows. Equal cells of `amounts` need not share a code."""
 
 
-class Table(NamedTuple):
+class InputTable(NamedTuple):
     name: str
     header: list[str]
-    pieces: Pieces
-    peek: Callable[[int], Column]  # the top of the column at a place
+    pieces: PieceReader
+    peek: Callable[[int], CodedColumn]  # the top of the column at a place
     decimal_point: bool = False  # whether 1.234 is surely not over a thousand
     is_parquet: bool = False  # whose writers divide one table among files as they please
     is_ragged: bool = False  # many of its rows are wider than its header
@@ -146,29 +146,29 @@ class Table(NamedTuple):
         return cells
 
 
-def encode(name: str, cells: Sequence[object]) -> Column:
+def encode(name: str, cells: Sequence[object]) -> CodedColumn:
     """The column that holds `cells`."""
     if bool in set(map(type, cells)):  # as a key, True is 1
         cells = [str(cell) if type(cell) is bool else cell for cell in cells]
     codes = dict(zip(dict.fromkeys(cells), count()))
-    return Column(name, list(codes), np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)))
+    return CodedColumn(name, list(codes), np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)))
 
 
-def constant(name: str, value: object, rows: int) -> Column:
-    return Column(name, [value] * (rows > 0), np.zeros(rows, np.int32))
+def constant(name: str, value: object, rows: int) -> CodedColumn:
+    return CodedColumn(name, [value] * (rows > 0), np.zeros(rows, np.int32))
 
 
-def recoded(column: Column, values: Sequence[object]) -> Column:
+def recoded(column: CodedColumn, values: Sequence[object]) -> CodedColumn:
     """The column with another value for each of its own, of which some may now be equal."""
     _, distinct, codes = encode(column.name, values)
-    return Column(column.name, distinct, codes[column.codes])
+    return CodedColumn(column.name, distinct, codes[column.codes])
 
 
-def join_columns(parts: Sequence[Column]) -> Column:
+def join_columns(parts: Sequence[CodedColumn]) -> CodedColumn:
     typed = [part.values for part in parts if isinstance(part.values, Moments)]
     if len(typed) == len(parts) and len({values.in_utc for values in typed}) == 1:
         times, new = np.unique(np.concatenate([values.times for values in typed]), return_inverse=True)
-        every = Column(parts[0].name, Moments(times, typed[0].in_utc), new.astype(np.int32))
+        every = CodedColumn(parts[0].name, Moments(times, typed[0].in_utc), new.astype(np.int32))
     else:
         every = encode(parts[0].name, flatten(part.values for part in parts))
     owns = np.split(every.codes, np.cumsum([len(part.values) for part in parts[:-1]], dtype=np.int64))
@@ -203,9 +203,9 @@ def joined_pieces(parts: Iterable[Cells], size: int) -> Iterator[Cells]:
     return (join_cells(list(run)) for run in in_pieces(parts, size, lambda cells: len(cells.numbers)))
 
 
-def in_memory(name: str, header: list[str], load: Callable[[list[int], slice], Cells]) -> Table:
+def in_memory(name: str, header: list[str], load: Callable[[list[int], slice], Cells]) -> InputTable:
     """The table of something that is held whole anyway, and can give any of its rows."""
-    return Table(
+    return InputTable(
         name,
         header,
         lambda places, size, amounts=(): iter([load(places, slice(None))]),

@@ -20,7 +20,7 @@ from miner.formats.input_file import BLOCK, InputFile
 from miner.formats.rejection import shown
 from miner.formats.roles import plain, says
 from miner.formats.tables.several import TablePart, joint_table
-from miner.formats.tables.table import HEADER_SEARCH, Cells, Origin, Score, Table, encode, in_memory
+from miner.formats.tables.table import HEADER_SEARCH, Cells, InputTable, RowOrigin, Score, encode, in_memory
 
 log = logging.getLogger("miner")
 
@@ -105,7 +105,7 @@ def _key(top: _Top) -> list[str]:
     return sorted(map(plain, filter(None, top.header)))
 
 
-def open_workbook(source: InputFile, score: Score | None, wanted: Sequence[str]) -> Table:
+def open_workbook(source: InputFile, score: Score | None, wanted: Sequence[str]) -> InputTable:
     """The wanted sheets, or else the visible ones that hold the orders, each under its header."""
     merges = b"opendocument" not in source.head[:100]  # the library cannot list those of an ods file
     content = BytesIO(source.content())
@@ -126,11 +126,11 @@ def open_workbook(source: InputFile, score: Score | None, wanted: Sequence[str])
     return joint_table(parts, ExitStack()) if parts[1:] else table
 
 
-def _part(table: Table) -> TablePart:
+def _part(table: InputTable) -> TablePart:
     return TablePart(table.name, lambda: nullcontext(table), {})
 
 
-def _table(top: _Top, name: str, failed: Failed, merges: bool) -> Table:
+def _table(top: _Top, name: str, failed: Failed, merges: bool) -> InputTable:
     sheet, above, header = top.sheet, top.above, top.header
 
     @cache
@@ -150,7 +150,7 @@ def _table(top: _Top, name: str, failed: Failed, merges: bool) -> Table:
     def load(places: list[int], chosen: slice) -> Cells:
         numbers, rows = list(body())[chosen], list(body().values())[chosen]
         columns = {place: encode(header[place], [cells[place] for cells in rows]) for place in places}
-        return Cells(columns, np.array(numbers, np.uint32), [Origin(name, "row", sheet=sheet.name)])
+        return Cells(columns, np.array(numbers, np.uint32), [RowOrigin(name, "row", sheet=sheet.name)])
 
     return in_memory(name, header, load)
 

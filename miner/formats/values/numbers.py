@@ -51,7 +51,8 @@ class Numbers(NamedTuple):
 
     def take(self, chosen: slice | NDArray[np.integer]) -> "Numbers":
         places: Any = range(len(self.floats))[chosen] if isinstance(chosen, slice) else chosen
-        return Numbers(self.floats[chosen], lambda index: self.decimal(places[index]))
+        floats = self.floats[chosen] if isinstance(chosen, slice) else self.floats.take(chosen)
+        return Numbers(floats, lambda index: self.decimal(places[index]))
 
     def only(self, wanted: BoolArray) -> "Numbers":
         """These numbers, missing wherever they are not wanted."""

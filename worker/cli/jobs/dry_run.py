@@ -7,7 +7,7 @@ from typing import Any
 from miner.formats.rules.plan import Plan, Report
 from miner.view import View
 from miner.writers.messages import encode
-from worker.cli.jobs.reading import Reading
+from worker.cli.jobs.reading import ReadOptions
 from worker.option import key
 from worker.text import counted, printable
 
@@ -33,7 +33,7 @@ def config_lines(options: Mapping[str, Any]) -> Iterator[str]:
 
 
 def show_reading(
-    files: Sequence[str], reading: Reading, decimals: int, views: Sequence[View], count: int
+    files: Sequence[str], reading: ReadOptions, decimals: int, views: Sequence[View], count: int
 ) -> None:
     batch = reading.read_for(files, decimals, views, report := Report())
     plan, unit = report.plan, "line" if batch.are_lines else "order"

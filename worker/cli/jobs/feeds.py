@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from miner.errors import BadInput
 from miner.view import DEFAULT_STREAM
 from worker.cli.jobs import shop
-from worker.cli.jobs.reading import Reading
+from worker.cli.jobs.reading import ReadOptions
 from worker.cli.jobs.sender import Keyed
 from worker.cli.output.progress import compile_once, progress
 from worker.cli.terminal import show_notes
@@ -38,7 +38,7 @@ def from_batch(data: "Batch", stream: str | None, priced: bool = False) -> Feed:
     return Feed(zip(keys, encode(data, priced), strict=False), len(data))
 
 
-def from_files(files: Sequence[str], reading: Reading, decimals: int, stream: str | None) -> Feed:
+def from_files(files: Sequence[str], reading: ReadOptions, decimals: int, stream: str | None) -> Feed:
     """JSON goes as it is written unless an option says how to read it, as the worker may need any field.
 
     Lines always do, since only the worker can put them together with those that it has.

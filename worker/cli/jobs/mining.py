@@ -25,7 +25,7 @@ from miner.question import Choice, Question, choose_view, resolve
 from miner.result import Tags
 from miner.streams import Streams
 from miner.view import DEFAULT_STREAM, TOTAL, View
-from worker.cli.jobs.reading import Reading
+from worker.cli.jobs.reading import ReadOptions
 from worker.cli.output.progress import progress
 from worker.cli.terminal import say, stop_on_signals
 from worker.protocol.suggestions import suggestions
@@ -52,7 +52,7 @@ class Mining:
         self,
         views: Sequence[View],
         options: Options,
-        reading: Reading,
+        reading: ReadOptions,
         budget: Budget = _BUDGET,
         engine: str | None = None,
     ) -> None:
@@ -64,7 +64,7 @@ class Mining:
 
     @classmethod
     def of_question(
-        cls, question: Question, views: Sequence[View], options: Options, reading: Reading
+        cls, question: Question, views: Sequence[View], options: Options, reading: ReadOptions
     ) -> Self:
         """With only the view that it is about."""
         view = choose_view(question, {view.name: view for view in file_views(views, question)})

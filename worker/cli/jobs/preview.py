@@ -10,7 +10,7 @@ from miner.formats.messages.hints import Hints
 from miner.formats.values.paths import holds_records
 from miner.writers.messages import encode
 from worker.cli.jobs.dry_run import config_lines, plan_lines
-from worker.cli.jobs.reading import Reading
+from worker.cli.jobs.reading import ReadOptions
 from worker.cli.terminal import say
 from worker.decoding.decoder import decode, make_decoder
 from worker.decoding.stream_keys import NO_KEY
@@ -51,7 +51,7 @@ def preview(settings: Settings, count: int) -> None:
         f"{decoded.skipped:,} skipped. Nothing was written."
     )
     if len(batch):
-        reading = Reading(pricing=settings.pricing, layout=decoder.layout)
+        reading = ReadOptions(pricing=settings.pricing, layout=decoder.layout)
         say("\n".join([*plan_lines(decoder.plan_so_far()), *config_lines(reading.options())]))
     for note in [*decoder.unmatched(), *(_advice(settings, first[0]) if holds_records(first) else ())]:
         say(note)

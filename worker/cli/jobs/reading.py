@@ -20,7 +20,7 @@ FILE_HELP = "CSV, Parquet, xlsx, JSON or SPMF, or a gzip, zip or folder of them;
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     columns: Columns = field(default=Columns())
     pricing: Pricing = field(default=Pricing())
     layout: Layout = field(default=Layout())
@@ -32,7 +32,7 @@ class Reading:
     @property
     def interprets(self) -> bool:
         """Whether any option says how a message is to be understood."""
-        return self.names_streams or self != Reading(columns=self.columns)
+        return self.names_streams or self != ReadOptions(columns=self.columns)
 
     def read_for(
         self,

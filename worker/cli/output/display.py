@@ -40,7 +40,7 @@ class Display:
     def read_labels(self, columns: Columns | None = None) -> dict[str, str]:
         if self.labels is None:
             return {}
-        from miner.formats.files.item_tables import read_labels
+        from miner.formats.files.catalog import read_labels
 
         return read_labels(self.labels, columns)
 

@@ -1,22 +1,25 @@
-"""Turns a table with a row for each item into a `Catalog`."""
+"""Reads a catalog: a table with a row for each item. Tables of labels and of profits are catalogs too."""
 
 from decimal import Decimal
 from math import isnan
+from os import PathLike
 
 from miner.catalog import AMOUNTS, Catalog
 from miner.errors import BadInput
-from miner.formats.infer.header import Header, look_for
+from miner.formats.files.detect import open_table
+from miner.formats.infer.header import TableHeader, look_for
+from miner.formats.input_file import find_files
 from miner.formats.rejection import BadRows, shown
 from miner.formats.settings import Columns
 from miner.formats.tables.local_numbers import read_local_numbers
 from miner.formats.tables.rows import RowChecks, check_text, read_text, without_filler
-from miner.formats.tables.table import Column, Table
+from miner.formats.tables.table import CodedColumn, InputTable
 from miner.formats.values.item_text import is_blank
 
 _HEADERS = {"label": "catalog_label", "cost": "cost", "profit": "catalog_profit"}
 
 
-class _CatalogHeader(Header):
+class _CatalogHeader(TableHeader):
     def tie(self, role: str, one: int, other: int) -> BadInput:
         """No option names a catalog's columns."""
         rivals, role = f"{self.shown(one)} and {self.shown(other)}", role.removeprefix("catalog_")
@@ -25,7 +28,7 @@ class _CatalogHeader(Header):
         )
 
 
-def _roles(table: Table, item_column: str | None, only: str | None) -> dict[str, int]:
+def _roles(table: InputTable, item_column: str | None, only: str | None) -> dict[str, int]:
     """The place of the item, and then of each column of the catalog."""
     header = _CatalogHeader(table)
     own = look_for(table.header, item_column)[:1] if item_column else []  # the orders' name for their items
@@ -44,7 +47,9 @@ def _roles(table: Table, item_column: str | None, only: str | None) -> dict[str,
     return found | {table.header[at]: at for at in plain} | found
 
 
-def _amounts(column: Column, table: Table, mark: str | None, checks: RowChecks) -> list[Decimal | None]:
+def _amounts(
+    column: CodedColumn, table: InputTable, mark: str | None, checks: RowChecks
+) -> list[Decimal | None]:
     read = read_local_numbers({0: column}, None, table.decimal_point)[0]
     if read.doubtful.any() and mark:  # the orders' mark may not be this file's, so it only settles a doubt
         read = read_local_numbers({0: column}, mark, table.decimal_point)[0]
@@ -56,7 +61,7 @@ def _amounts(column: Column, table: Table, mark: str | None, checks: RowChecks) 
     ]
 
 
-def catalog_of(table: Table, settings: Columns, only: str | None) -> Catalog:
+def _catalog_of(table: InputTable, settings: Columns, only: str | None) -> Catalog:
     """An item's first value counts, but two costs or profits that differ are an error."""
     roles = _roles(table, settings.item_column, only)
     place = roles.pop("item")
@@ -83,3 +88,32 @@ def catalog_of(table: Table, settings: Columns, only: str | None) -> Catalog:
             {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in found.items()},
         )
     return catalog
+
+
+def read_catalog(
+    path: str | PathLike[str], settings: Columns | None = None, only: str | None = None
+) -> Catalog:
+    """Every column, or `only` that of one role, which it must then have.
+
+    `settings` are those of the orders. They only settle what this file leaves in doubt.
+    """
+
+    def read(encoding: str | None) -> Catalog:
+        catalog = Catalog()
+        for source in find_files([path], encoding):
+            with source.open() as file:
+                catalog.update(_catalog_of(open_table(file, Columns(encoding=encoding)), own, only))
+        return catalog
+
+    own = settings or Columns()
+    try:
+        return read(None)
+    except BadInput:
+        if not own.encoding:
+            raise
+        return read(own.encoding)
+
+
+def read_labels(path: str | PathLike[str], settings: Columns | None = None) -> dict[str, str]:
+    """The first label that each item has."""
+    return read_catalog(path, settings, "label").labels
