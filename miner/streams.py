@@ -29,7 +29,7 @@ from miner.ledger.retention import SPARE_ORDERS, Extent, Retention
 from miner.ledger.selection import Selection
 from miner.ledger.update import TIMED, Outcome, Update
 from miner.ledger.versions import LATE
-from miner.native.interrupts import uninterrupted
+from miner.native.interrupts import Uninterrupted
 from miner.options import Options
 from miner.patterns import PatternSet
 from miner.query import Budget
@@ -362,7 +362,7 @@ class Streams:
     @contextmanager
     def _changing(self, note: str = "") -> Iterator[None]:
         shared = self.shared
-        with shared.turn, shared.rows, self._ledger.store.lock, uninterrupted(note):
+        with shared.turn, shared.rows, self._ledger.store.lock, Uninterrupted(note):
             shared.require_sound()
             shared.is_broken = True
             yield

@@ -9,6 +9,7 @@ from miner.common.amounts import MAX_TOTAL
 from miner.engine.contract import Deadline, Limit
 from miner.engine.explain import item_parts
 from miner.engine.selection import numbers_in
+from miner.errors import option
 from miner.ledger.coverage import with_coverage
 from miner.native.threads import cores
 from miner.patterns import PatternSet
@@ -42,7 +43,7 @@ class QueryStores:
         """Returns why they cannot be searched, if so."""
         windows = [self.dataset.history.store, self.dataset.previous.store] if self._compares else []
         if sum(2 * store.gains - store.net for store in windows) > MAX_TOTAL:
-            return "the two windows together pass what 64 bits hold; try fewer --decimals"
+            return f"the two windows together pass what 64 bits hold; try fewer {option('decimals')}"
         for store in self.shown, self.searched, self.tested:
             if not store.catch_up(budget.max_bytes):
                 return f"{out_of_memory(budget)} in copying the orders; try a shorter window or period"

@@ -10,7 +10,7 @@ from miner.batch import ADD, CANCEL, INSERT, NO_TIME, NO_VERSION, TRUNCATE, UPDA
 from miner.common.amounts import MAX_LINES, MAX_TOTAL, to_amount
 from miner.common.hashes import content_hashes, id_digests, name_hashes
 from miner.common.rows import Rows, drop_unused, join_rows, merge_repeats, take_rows
-from miner.errors import Reason, RejectedRow
+from miner.errors import Reason, RejectedRow, option, typed
 from miner.ledger import merging, overflow, versions
 from miner.ledger.clock import DAY
 from miner.ledger.item_numbers import ItemNumbers
@@ -188,8 +188,7 @@ class Admitter:
         if not overflow.surely_fits(ledger, batch.rows, self._is_total):
             return None
         orders["state"], orders["stream"] = orders["state"] | PLACED | STARTS, self._stream
-        names, item = drop_unused(batch.names, batch.rows.item)
-        update = Update(orders, batch.rows._replace(item=item), names, self._streams)
+        update = Update(orders, batch.rows, batch.names, self._streams)
         rows = np.arange(len(batch))
         return Admission(update, self._verdict, rows, rows[:0])
 
@@ -390,8 +389,9 @@ class Admitter:
         return Update(columns, rows._replace(item=item), names, streams, of_lines, erases=self._first > 0)
 
     def rejections(self, verdict: UInt8Array) -> list[RejectedRow]:
-        rows = np.flatnonzero(verdict > LATE)
-        causes = self._causes() if len(rows) else {}
+        if not len(rows := (verdict > LATE).nonzero()[0]):
+            return []
+        causes = self._causes()
         return [
             RejectedRow(row, *causes[cause])
             for row, cause in zip(rows.tolist(), verdict[rows].tolist(), strict=True)
@@ -403,7 +403,7 @@ class Admitter:
             versions.CONFLICT: (
                 Reason.CONFLICT,
                 'its id is already counted with other content; send "op": "replace", '
-                "or set --on-duplicate replace",
+                f"or give {typed({'on_duplicate': 'replace'})}",
             ),
             versions.CANCELLED: (Reason.CANCELLED, "its id was cancelled; a new order needs a new id"),
             versions.FUTURE_TIME: (
@@ -413,7 +413,7 @@ class Admitter:
             versions.NO_ORDER: (
                 Reason.BAD_ID,
                 "the line does not name its order; to cancel a line by its own id alone, "
-                "give --unique-line-ids",
+                f"give {typed({'unique_line_ids': True})}",
             ),
             versions.MANY_STREAMS: (
                 Reason.BAD_STREAM,
@@ -426,7 +426,8 @@ class Admitter:
             versions.OVERFLOW: (
                 Reason.OVERFLOW,
                 f"with it, the amounts would add up to over {to_amount(MAX_TOTAL, decimals):.3g}, which "
-                f"64 bits cannot hold at {decimals} decimals; use fewer --decimals, or a shorter --window",
+                f"64 bits cannot hold at {decimals} decimals; use fewer {option('decimals')}, "
+                f"or a shorter {option('window')}",
             ),
         }
 

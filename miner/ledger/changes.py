@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from miner.ledger.members import Members
-from miner.native.arrays import Int64Array, grown
+from miner.native.arrays import Int64Array
 from miner.view import TOTAL, View
 
 
@@ -24,7 +24,8 @@ class Changes:
         numbers = {}
         for members, seen in self._seen.items():
             counts = self._seen[members] = members.streams["changes"].copy()
-            numbers[members] = np.flatnonzero(counts != grown(seen, len(counts))[: len(counts)]).tolist()
+            seen = seen if len(seen) == len(counts) else np.pad(seen, (0, len(counts) - len(seen)))
+            numbers[members] = (counts != seen).nonzero()[0].tolist()
         for view, windows in self._windows.items():
             for changed in filter(None, map(numbers.get, windows)):
                 self.note(view, map(names.__getitem__, changed))

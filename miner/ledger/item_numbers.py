@@ -7,6 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, grown, starts
+from miner.native.jit import kernel
+
+_UNSEEN, _LISTED = -1, -2
+
+
+@kernel
+def _list_unseen(codes: Int32Array, translated: Int32Array, unseen: Int32Array) -> int:
+    count = 0
+    for code in codes:
+        if translated[np.uint32(code)] == _UNSEEN:
+            translated[code], unseen[count] = _LISTED, code
+            count += 1
+    return count
 
 
 class Spelled(NamedTuple):
@@ -28,6 +41,8 @@ class ItemNumbers:
         self.rank: Int32Array = np.zeros(0, np.int32)  # an item's place in `ranked`, if it is there
         self.ranked: Int32Array = np.zeros(0, np.int32)
         self.ranked_text: Sequence[str] = ()
+        self._source: Sequence[str] = ()  # the names that `_translated` has the numbers of
+        self._translated: Int32Array = np.zeros(0, np.int32)
         self._spelled, self._spelled_count = Spelled(np.zeros(0, np.uint8), np.zeros(1, np.int64)), 0
 
     def __len__(self) -> int:
@@ -35,17 +50,29 @@ class ItemNumbers:
 
     def number(self, names: Sequence[str]) -> Int32Array:
         """The numbers of distinct names; new ones get the next free numbers."""
-        numbers, names = self.foreseen(names) if self.text else (np.arange(len(names), dtype=np.int32), names)
-        self.numbers.update(zip(names, count(len(self))))
-        self.text.extend(names)
+        numbers = np.fromiter(map(self.numbers.get, names, repeat(-1)), np.int32, len(names))
+        if len(new := (numbers < 0).nonzero()[0]):
+            numbers[new] = np.arange(len(self.text), len(self.text) + len(new))
+            added = list(map(names.__getitem__, new.tolist()))
+            self.numbers.update(zip(added, count(len(self.text))))
+            self.text.extend(added)
         return numbers
 
-    def foreseen(self, names: Sequence[str]) -> tuple[Int32Array, list[str]]:
-        """What `number` would give, and the names that are new."""
-        numbers = np.fromiter(map(self.numbers.get, names, repeat(-1)), np.int32, len(names))
-        new = np.flatnonzero(numbers < 0)
-        numbers[new] = np.arange(len(self), len(self) + len(new))
-        return numbers, [names[index] for index in new.tolist()]
+    def number_used(self, names: Sequence[str], codes: Int32Array) -> Int32Array:
+        """As `number`, but only for the names that `codes` index.
+
+        The slices of one batch share a tuple of names, each of which is then looked up only once.
+        """
+        if names is not self._source or type(names) is not tuple:
+            self._source, self._translated = names, np.full(len(names), _UNSEEN, np.int32)
+        unseen = np.empty(min(len(codes), len(names)), np.int32)
+        if count := _list_unseen(codes, self._translated, unseen):
+            unseen = unseen[:count]
+            if count == len(names):
+                self._translated = self.number(names)
+            else:
+                self._translated[unseen] = self.number(list(map(names.__getitem__, unseen.tolist())))
+        return self._translated
 
     def spelled(self) -> Spelled:
         """The names, for kernels to compare."""

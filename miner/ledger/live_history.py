@@ -10,7 +10,7 @@ from miner.ledger.selection import LastBefore, Selection
 from miner.ledger.store import Store
 from miner.ledger.update import NONE
 from miner.native.arrays import Int32Array, Int64Array, grown
-from miner.native.interrupts import uninterrupted
+from miner.native.interrupts import Uninterrupted
 from miner.window import Span
 
 
@@ -65,7 +65,7 @@ class LiveHistory(History):
         if is_whole and self._windows == [ledger.main] and not selection.level and self._can_follow:
             if self.store is not ledger.store:
                 self._basis = ()
-                with uninterrupted():
+                with Uninterrupted():
                     ledger.store.keep_lists()
                 self.reset(ledger.store)
                 ledger.watchers.add(self)
@@ -76,7 +76,7 @@ class LiveHistory(History):
                 0 if number == NONE else int(members.tally(tallied)["changes"]) for members in self._windows
             ]
             if (basis, changes) != (self._basis, self._changes):
-                with uninterrupted():
+                with Uninterrupted():
                     was, self._basis = self._basis, ()
                     if basis != was or not self._can_follow or not self._follow(number):
                         self._build(number)

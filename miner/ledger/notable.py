@@ -20,7 +20,7 @@ class Notable(dict[int, str]):
         start, _, utility = update.rows
         if not batch.ids or not len(utility) or "id_low" not in update.orders:
             return
-        longest, richest = int(np.diff(start).argmax()), int(utility.argmax())
+        longest, richest = int((start[1:] - start[:-1]).argmax()), int(utility.argmax())
         size, amount = int(start[longest + 1] - start[longest]), int(utility[richest])
         orders = [longest] * (2 * size > self.longest)
         orders += [int(start.searchsorted(richest, "right")) - 1] * (2 * amount > self.richest)
@@ -30,7 +30,7 @@ class Notable(dict[int, str]):
         )
         if end is not None and update.orders["time"][latest := int(update.orders["time"].argmax())] > end:
             orders.append(latest)
-        for order in orders:
+        for order in set(orders):
             if owner[row := (owner == order).argmax()] == order and (name := batch.ids[row]):
                 self[int(update.orders["id_low"][order])] = name
         while len(self) > _MOST:

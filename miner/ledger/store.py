@@ -14,6 +14,9 @@ from miner.native.jit import inner, kernel
 # sum_util is net; gain and twu leave losses out, so that they stay upper bounds.
 TOTALS = record("twu sum_util gain", support=np.int32, size=np.int32)
 
+# Of an item's list: the places that it has and that it needs, and the first row of its last batch, plus one.
+_ROOM = record("", capacity=np.int32, needed=np.int32, last_added=np.int32)
+
 _MANY_ENTRIES = 1 << 24  # from here on, lists are copied more often to leave less room unused
 
 
@@ -69,11 +72,29 @@ def _list_rows(arena: Arena, first: int, last: int) -> None:
 
 
 @kernel
-def _copy_items(source: Int32Array, numbers: Int32Array, target: Int32Array, counts: Int64Array) -> None:
-    for entry in range(len(source)):
-        item = np.uint32(source[entry])
-        target[entry] = numbers[item]
-        counts[item] += 1
+def _append_rows(
+    arena: Arena,
+    rows: Rows,
+    numbers: Int32Array,
+    first: int,
+    room: Records,
+    items: Int32Array,
+    sums: Int64Array,
+) -> tuple[int, bool]:
+    """Copy and count the rows. Returns how many distinct `items` they hold, and whether a list is full."""
+    begin, count, is_full = arena.start[first], 0, False
+    for entry in range(len(rows.item)):
+        item = numbers[np.uint32(rows.item[entry])]
+        arena.item[begin + entry], arena.utility[begin + entry] = item, rows.utility[entry]
+        own = room[np.uint32(item)]
+        items[count] = item
+        count += own.last_added != first + 1
+        own.last_added, own.needed = first + 1, own.needed + 1
+        is_full |= own.needed > own.capacity
+    for row in range(len(rows.start) - 1):
+        arena.start[first + row + 1] = begin + rows.start[row + 1]
+        _count_row(arena, first + row, 1, sums)
+    return count, is_full
 
 
 @kernel
@@ -129,7 +150,7 @@ class Store:
         self.row_count = 0
         self.transactions = 0
         self._sums = np.zeros(4, np.int64)
-        self._capacity: Int64Array = np.zeros(0, np.int64)
+        self._room = np.zeros(0, _ROOM)
         self._pool_end = self._pool_limit = 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -168,32 +189,28 @@ class Store:
         return self.arena.totals[: len(self.names)]
 
     def add(self, rows: Rows, names: Sequence[str]) -> Int32Array:
-        """Append the rows, and return the numbers of `names`."""
-        numbers = self.names.number(names)
+        """Append the rows, and return the numbers of their items. Unused `names` are passed over."""
+        numbers, count = self.names.number_used(names, rows.item), len(self.names.text)
         first, last = self.row_count, self.row_count + len(rows.start) - 1
-        begin, end = self.stored_entries, self.stored_entries + len(rows.item)
-        self._grow(
-            start=last + 1, live=last, item=end, utility=end, totals=len(self.names), head=len(self.names)
-        )
-        self.arena.start[first : last + 1] = rows.start + begin
-        self.arena.utility[begin:end] = rows.utility
-        counts = np.zeros(len(names), np.int64)
-        _copy_items(rows.item, numbers, self.arena.item[begin:end], counts)
+        end = self.stored_entries + len(rows.item)
+        self._grow(start=last + 1, live=last, item=end, utility=end, totals=count, head=count)
+        self._room = grown(self._room, count)
+        items = np.empty(min(len(rows.item), count) + 1, np.int32)
+        count, is_full = _append_rows(self.arena, rows, numbers, first, self._room, items, self._sums)
         if self._has_lists:
-            self._list(first, last, numbers, counts)
-        _count_rows(self.arena, np.arange(first, last), 1, self._sums)
+            if is_full:
+                self._make_room(items[:count])
+            _list_rows(self.arena, first, last)
         self.row_count = last
         self.transactions += last - first
-        return numbers
+        return items[:count]
 
     def keep_lists(self) -> None:
         """A store that is only copied from has no use for its items' lists, which take a third of it."""
         with self.lock:
             if not self._has_lists:
-                numbers = np.arange(len(self.names), dtype=np.int32)
-                item, counts = self.arena.item[: self.stored_entries], np.zeros(len(numbers), np.int64)
-                _copy_items(item, numbers, item, counts)
-                self._list(0, self.row_count, numbers, counts)
+                self._make_room(np.arange(len(self.names), dtype=np.int32))
+                _list_rows(self.arena, 0, self.row_count)
                 self._has_lists = True
 
     def remove(self, rows: Int64Array) -> None:
@@ -218,6 +235,8 @@ class Store:
         return store
 
     def _grow(self, **sizes: int) -> None:
+        if all(size <= len(getattr(self.arena, name)) for name, size in sizes.items()):
+            return
         arrays = self.arena._asdict()
         del self.arena  # see `extend`
         try:
@@ -225,26 +244,19 @@ class Store:
         finally:
             self.arena = Arena(**arrays)
 
-    def _list(self, first: int, last: int, items: Int32Array, counts: Int64Array) -> None:
-        self._reserve(items, self.arena.totals["size"][items] + counts)
-        _list_rows(self.arena, first, last)
-
-    def _reserve(self, items: Int32Array, sizes: Int64Array) -> None:
+    def _make_room(self, items: Int32Array) -> None:
         """Move the lists that would overflow to the end of the pool; when that is used up, pack them all."""
-        self._capacity = grown(self._capacity, len(self.names))
-        full = sizes > self._capacity[items]
-        if not full.any():
-            return
-        slack = 2 if self.stored_entries < _MANY_ENTRIES else 24
-        moved, room = items[full].astype(np.int64), sizes[full] + sizes[full] // slack + 2
-        heads = starts(room) + self._pool_end
+        needed, slack = self._room["needed"], 2 if self.stored_entries < _MANY_ENTRIES else 24
+
+        def places(moved: Int64Array) -> Int64Array:
+            return starts(needed[moved] + needed[moved] // slack + 2)
+
+        moved = items[needed[items] > self._room["capacity"][items]].astype(np.int64)
+        heads = places(moved) + self._pool_end
         if heads[-1] > self._pool_limit:
             # Lists tend to grow alike, so all get new room, and few will move before the next packing.
-            moved, room = self.arena.head[: len(self.names)].argsort(), self.totals["size"].astype(np.int64)
-            room[items] = sizes
-            room = (room + room // slack + 2)[moved]
-            heads = starts(room)
+            heads = places(moved := self.arena.head[: len(self.names)].argsort())
             self._pool_limit = int(heads[-1] + heads[-1] // (2 * slack))
             self._grow(pool=self._pool_limit)
-        self._capacity[moved], self._pool_end = room, int(heads[-1])
+        self._room["capacity"][moved], self._pool_end = heads[1:] - heads[:-1], int(heads[-1])
         _move_lists(self.arena, moved, heads)

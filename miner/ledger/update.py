@@ -77,7 +77,7 @@ class Update(NamedTuple):
 
     orders: Columns
     rows: Rows  # the entries of each order
-    names: Sequence[str]  # distinct; `rows.item` indexes them
+    names: Sequence[str]  # distinct, and perhaps with unused ones; `rows.item` indexes them
     streams: Sequence[str] = (DEFAULT_STREAM,)
     lines: Mapping[str, NDArray[Any]] = {}
     erases: bool = False  # all earlier orders end, as when a table is truncated

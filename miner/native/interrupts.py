@@ -1,30 +1,49 @@
 """Keeps Ctrl-C from leaving a change half made."""
 
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, which cost ten times as much
 import signal
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from threading import current_thread, main_thread
+from typing import Any
 
-_STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
+_STOPPING = [int(getattr(signal, name)) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
 
 
-@contextmanager
-def uninterrupted(note: str = "") -> Iterator[None]:
-    """Put off the handlers of these signals until the end. If one then raises, that gets the `note`."""
-    if current_thread() is not main_thread():  # which alone runs handlers
-        yield
-        return
-    caught: list[int] = []
-    with ExitStack() as handlers:
-        for number in _STOPPING:
-            if callable(handler := signal.getsignal(number)):
-                handlers.callback(signal.signal, number, handler)
-                signal.signal(number, lambda received, _: caught.append(received))
-        yield
-    try:
-        for received in dict.fromkeys(caught):
-            signal.raise_signal(received)
-    except BaseException as error:
-        if note:
-            error.add_note(note)
-        raise
+class Uninterrupted:
+    """Puts off the handlers of these signals until the end. If one then raises, that gets the `note`."""
+
+    def __init__(self, note: str = "") -> None:
+        self._note = note
+        self._handlers: dict[int, Any] = {}
+        self._caught: dict[int, None] = {}
+
+    def __enter__(self) -> None:
+        if current_thread() is main_thread():  # which alone runs handlers
+            try:
+                for number in _STOPPING:
+                    if callable(handler := _signal.getsignal(number)):
+                        self._handlers[number] = handler
+                        _signal.signal(number, self._catch)
+            except BaseException:  # from a handler that was not yet put off
+                self.__exit__()
+                raise
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._restore(list(self._handlers))
+            for number in self._caught:
+                signal.raise_signal(number)
+        except BaseException as error:
+            if self._note:
+                error.add_note(self._note)
+            raise
+
+    def _catch(self, number: int, _: object) -> None:
+        self._caught[number] = None
+
+    def _restore(self, numbers: list[int]) -> None:
+        """All of them, even if one that is back in place raises meanwhile."""
+        if numbers:
+            try:
+                _signal.signal(numbers[0], self._handlers[numbers[0]])
+            finally:
+                self._restore(numbers[1:])

@@ -28,7 +28,8 @@ def test_each_list_holds_its_items_rows_while_favourites_come_and_go(seed, mappe
         item = np.array(baskets, np.int32).ravel()
         store.add(Rows(starts(np.full(len(baskets), 3)), item, item.astype(np.int64)), names)
         head, size, pool = store.arena.head, store.totals["size"], store.arena.pool
-        assert {item: pool[head[item] :][: size[item]].tolist() for item in lists} == lists
+        numbers = {item: store.names.numbers[str(item)] for item in lists}
+        assert {item: pool[head[own] :][: size[own]].tolist() for item, own in numbers.items()} == lists
 
 
 @on_linux

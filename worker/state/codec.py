@@ -11,7 +11,7 @@ from itertools import count
 import numpy as np
 import orjson
 
-from miner.common.rows import Rows
+from miner.common.rows import Rows, drop_unused
 from miner.ledger.update import GONE, HAS_ENTRIES, NONE, Columns, Update, without_zeros
 from miner.native.arrays import Int32Array, Int64Array, UInt8Array, starts
 from miner.native.jit import inner, kernel
@@ -104,6 +104,7 @@ def _has_repeats(start: Int64Array, item: Int32Array, seen_in: Int64Array) -> bo
 def encode(update: Update) -> bytes:
     """One block."""
     (start, item, utility), lines = update.rows, len(update.lines.get("state", ()))
+    names, item = (update.names, item) if lines else drop_unused(update.names, item)
     columns = [(name, update.orders.get(name), update.size) for name in _ORDERS]
     columns += [
         ("size", np.diff(start), update.size),
@@ -118,8 +119,8 @@ def encode(update: Update) -> bytes:
             size = _write_column(np.ascontiguousarray(column, np.int64), _FORMS.get(name, _PLAIN), body, size)
         elif length:
             body[size], size = _ZEROS, size + 1
-    items, streams = orjson.dumps(update.names)[1:-1], orjson.dumps(update.streams)[1:-1]
-    lengths = update.size, len(item), lines, len(update.names), len(update.streams)
+    items, streams = orjson.dumps(names)[1:-1], orjson.dumps(update.streams)[1:-1]
+    lengths = update.size, len(item), lines, len(names), len(update.streams)
     return b"".join([_HEAD.pack(*lengths, len(items), len(streams), size), items, streams, body.data[:size]])
 
 

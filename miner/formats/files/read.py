@@ -182,6 +182,7 @@ def read_all(source: Any, settings: ReadSettings, report: Report | None = None) 
     except Unclear as first:
         can_be_read_again = not any(file.once for file in _files_in(source, settings) or ())
         raise (_with_later_stops(first, source, settings) if can_be_read_again else first) from None
+    batch = replace(batch, names=tuple(batch.names))  # so that a miner may remember them between slices
     return batch.fitted() if settings.decimals == DECIMALS else batch
 
 
