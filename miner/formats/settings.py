@@ -154,7 +154,7 @@ class ReadSettings:
 
     def message_layout(self) -> Layout:
         """The layout, in which a column option names a field too."""
-        if self.columns.return_when and not self.shares_conditions:
+        if self.columns.return_when:
             raise BadSetting("return_when", "is for tables; in a message, a return has a negative quantity")
         for level in () if self.shares_conditions else filter(None, self.levels):
             if level.casefold() not in (*self.catalog.columns, "label"):

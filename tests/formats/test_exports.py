@@ -329,3 +329,8 @@ def test_a_column_of_the_file_is_a_level(last, tmp_path):
     assert {pattern.items[0]: pattern.utility for pattern in miner.patterns()} == expected
     with pytest.raises(BadInput, match=r'no column "shelf" \(--level\)'):
         read(path, level="shelf")
+
+
+def test_two_spellings_of_one_outlet_do_not_divide_an_order(tmp_path):
+    rows = "|1,Caf\u00e9,tea,1|1,Cafe\u0301 ,jam,2|2,web,tea,1"
+    assert baskets(read(table(tmp_path, "order,store,item,utility" + rows)))[0] == {"tea": 1, "jam": 2}

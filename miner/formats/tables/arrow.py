@@ -84,9 +84,8 @@ def _column(name: str, array: pa.ChunkedArray) -> CodedColumn:
             values = Moments(np.insert(values.times, at, np.datetime64("NaT", "ms")), values.in_utc)
         else:
             values = [*values[:at], None, *values[at:]]
-    column = CodedColumn(
-        name, values, np.concatenate([np.from_dlpack(one.indices) for one in chunks], dtype=np.int32)
-    )
+    codes = np.concatenate([np.from_dlpack(chunk.indices) for chunk in chunks], dtype=np.int32)
+    column = CodedColumn(name, values, codes)
     if types.is_floating(kind) and any(value != value for value in values):
         return recoded(column, [None if value != value else value for value in values])  # NaN is blank
     return column
@@ -110,15 +109,13 @@ def _owned(content: bytearray) -> pa.BufferReader:
 def open_parquet(source: InputFile) -> InputTable:
     from pyarrow import parquet
 
-    def columns(place: int, size: int) -> Iterator[CodedColumn]:
+    def columns(place: int, size: int, most: int | None = None) -> Iterator[CodedColumn]:
         """Each column is read apart, so that only one at a time is held in Arrow's form."""
         name, groups = header[place], range(file.num_row_groups)  # one at a time, or Arrow keeps them all
         lots = (file.iter_batches(min(size, _LOT), [group], [name], use_threads=False) for group in groups)
-        arrays = chain(
-            [pa.nulls(0, schema[place].type)],
-            (lot[name] for lot in chain.from_iterable(lots)),
-        )
-        return (_column(name, pa.chunked_array(list(run))) for run in in_pieces(arrays, size, len))
+        none = pa.nulls(0, schema[place].type)  # so that a file without rows has a piece
+        arrays = chain([none], (lot[name] for lot in chain.from_iterable(lots)))
+        return (_column(name, pa.chunked_array(list(run))[:most]) for run in in_pieces(arrays, size, len))
 
     def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
         end = 1
@@ -131,7 +128,7 @@ def open_parquet(source: InputFile) -> InputTable:
 
     @_reading(source.name)
     def peek(place: int) -> CodedColumn:
-        return next(columns(place, PEEK)).take(slice(PEEK))
+        return next(columns(place, PEEK, PEEK))
 
     with _reading(source.name):
         content = pa.OSFile(str(source.path)) if source.path else _owned(source.content())
@@ -175,8 +172,7 @@ def open_frame(frame: Any) -> InputTable:
     @_reading("the frame")
     def load(places: list[int], rows: slice) -> Cells:
         numbers = np.arange(len(range(len(frame))[rows]), dtype=np.uint32)
-        return Cells(
-            {place: column(place, rows) for place in places}, numbers, [RowOrigin("the frame", "row")]
-        )
+        columns = {place: column(place, rows) for place in places}
+        return Cells(columns, numbers, [RowOrigin("the frame", "row")])
 
     return in_memory("the frame", header, load)._replace(decimal_point=True)

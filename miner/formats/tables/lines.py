@@ -221,9 +221,8 @@ class OrderLines:
     def rough_amounts(self) -> Float64Array:
         """What each line is worth before anything comes off, for a sentence."""
         whole = self.amounts("profit", "total") or self.amounts("price", "quantity")
-        return np.asarray(
-            np.nan_to_num(np.prod([np.ones(len(self)), *(one.floats() for one in whole)], axis=0))
-        )
+        factors = [np.ones(len(self)), *(amount.floats() for amount in whole)]
+        return np.asarray(np.nan_to_num(np.prod(factors, axis=0)))
 
     def count(self, lines: BoolArray) -> Int64Array:
         """How many of these lines each order has."""

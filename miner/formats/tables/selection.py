@@ -29,6 +29,7 @@ from miner.formats.rules.plan import DAY, NO_GOODS, OF_LINES, OF_ORDERS, VOID, P
 from miner.formats.rules.voids import CANCELLED, REFUNDED
 from miner.formats.settings import ReadSettings
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
+from miner.formats.tables.rows import read_text
 from miner.formats.tables.table import FILE, CodedColumn
 from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.item_text import PLACEHOLDERS, is_blank
@@ -118,8 +119,9 @@ def _reuses(lines: OrderLines) -> Iterator[tuple[str, CodedColumn, BoolArray]]:
         yield "day" if is_timed else column.name, times.column, last - first > _LONGEST_ORDER_MS
     for outlet in lines.columns("outlet"):
         if len(outlet.values) > 1:
-            codes = [NO_TIME if is_blank(value) else code for code, value in enumerate(outlet.values)]
-            yield outlet.name, outlet, np.not_equal(*lines.spans(outlet.codes, np.array(codes)))
+            names = read_text(outlet._replace(codes=np.arange(len(outlet.values), dtype=np.int32)))
+            codes = np.where(names.codes < 0, NO_TIME, names.codes.astype(np.int64))
+            yield outlet.name, outlet, np.not_equal(*lines.spans(outlet.codes, codes))
 
 
 def _check_ids(lines: OrderLines, is_named: bool) -> str:
