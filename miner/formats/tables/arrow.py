@@ -115,13 +115,15 @@ def open_parquet(source: InputFile) -> InputTable:
         lots = (file.iter_batches(min(size, _LOT), [group], [name], use_threads=False) for group in groups)
         none = pa.nulls(0, schema[place].type)  # so that a file without rows has a piece
         arrays = chain([none], (lot[name] for lot in chain.from_iterable(lots)))
-        return (_column(name, pa.chunked_array(list(run))[:most]) for run in in_pieces(arrays, size, len))
+        for run in in_pieces(arrays, size, len):
+            column = _column(name, pa.chunked_array(list(run))[:most])
+            pa.default_memory_pool().release_unused()
+            yield column
 
     def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
         end = 1
         with _reading(source.name):
             for found in zip(*(columns(place, size) for place in places), strict=True):
-                pa.default_memory_pool().release_unused()
                 first, end = end, end + len(found[0].codes)
                 numbers = np.arange(first, end, dtype=np.uint32)
                 yield Cells(dict(zip(places, found, strict=True)), numbers, [RowOrigin(source.name, "row")])
