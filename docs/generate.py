@@ -11,6 +11,8 @@ _MARK = "<!-- `make docs` writes this page from {} and docs/generate.py. -->\n"
 _SETTINGS = """\
 # Settings
 
+`iihum COMMAND --help` shows a command's examples and common options, and `--help-all` all that it takes.
+
 Every option is also an environment variable and a key of the `--config` file: `--min-share` is
 `IIHUM_MIN_SHARE` and `min-share`. An option wins over its variable, and that over the file. An empty variable
 counts as unset. A flag's variable takes `true` or `false`. A repeatable

@@ -47,7 +47,7 @@ def wait_for(condition, what, seconds=PATIENCE, pause=0.1):
 class Process:
     """A child whose output goes to files in `folder`. Leaving its `with` block kills it."""
 
-    def __init__(self, command, folder, env=None):
+    def __init__(self, command, folder, env=None, cwd=ROOT):
         self.command = list(map(str, command))
         self._path = Path(folder) / uuid.uuid4().hex[:8]
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("IIHUM_")}
@@ -57,7 +57,7 @@ class Process:
         ):
             self.popen = subprocess.Popen(
                 self.command,
-                cwd=ROOT,
+                cwd=cwd,
                 env=inherited | (env or {}),
                 stdin=subprocess.DEVNULL,
                 stdout=out,

@@ -8,7 +8,7 @@ import pytest
 from miner import BadInput, Query
 from miner.options import Options
 from miner.view import View
-from worker.cli.options import Option, command
+from worker.cli.options import Command, Option
 
 VIEWS = """
 top-k = 7
@@ -33,7 +33,7 @@ def chosen(tmp_path):
     def read(text, *words):
         got = []
 
-        @command
+        @Command
         def probe(settings: Chosen, view: Annotated[str | None, Option()] = None):
             got.append(settings)
 

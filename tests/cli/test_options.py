@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
@@ -9,8 +7,7 @@ import pytest
 
 from miner import BadInput, Budget, Query
 from miner.options import Options
-from worker.cli import COMMANDS
-from worker.cli.options import Option, command
+from worker.cli.options import Command, Option
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class Nested:
 def parsed(*arguments):
     got = []
 
-    @command
+    @Command
     def probe(nested: Nested, dry_run: Annotated[int, Option()] = 0):
         got.extend([nested, dry_run])
 
@@ -67,19 +64,6 @@ def test_a_broken_list_is_named(monkeypatch):
         parsed()
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_has_help(iihum, name):
-    assert f"iihum {name} [OPTIONS]" in iihum(name, "--help").output
-
-
-def test_help_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "worker", "--help"]
-    ended = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
-    assert "argparse" in loaded
-    assert not loaded & {"numpy", "numba", "confluent_kafka", "pyarrow", "prometheus_client"}
-
-
 def test_an_option_of_one_value_is_not_given_twice():
     with pytest.raises(BadInput, match="--top-k takes one value, but was given 2 times"):
         parsed("--top-k", "3", "--top-k=4")
@@ -96,7 +80,7 @@ def test_a_value_may_start_with_a_hyphen():
         ("mine x --topk 3", "does not take '--topk'; did you mean --top-k?"),
         ("mine x --top-k", "--top-k: expected one argument"),
         ("mine x --batches 0", "--batches is 0, but must be at least 1"),
-        ("mien", "invalid choice: 'mien'"),
+        ("mien", "there is no command 'mien'; did you mean mine?"),
     ],
 )
 def test_bad_words_are_named(iihum, words, said):

@@ -10,7 +10,10 @@ from tests.processes import ROOT
 from worker.cli import COMMANDS, load
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-OPTIONS = {name: {"--help", *(option.usage.split()[0] for option in load(name).options)} for name in COMMANDS}
+OPTIONS = {
+    name: {"--help", "--help-all", *(option.usage.split()[0] for option in load(name).options)}
+    for name in COMMANDS
+}
 
 
 @pytest.mark.parametrize("name", generate.PAGES)

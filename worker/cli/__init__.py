@@ -11,13 +11,20 @@ from importlib import import_module
 
 from miner.errors import BadInput, BadSetting, TotalOverflow, spelling
 from worker.cli.options import Command, Option, flag
-from worker.cli.options.commands import VARIABLES, Parser
+from worker.cli.options.help import HELP_FLAGS, overview
 from worker.cli.terminal import BAD_INPUT, FAILED, INTERRUPTED, say
 from worker.errors import Failure
 from worker.option import FLAGS
+from worker.text import did_you_mean
 
-COMMANDS = ["demo", "mine", "recommend", "serve", "run", "produce", "watch", "ask"]
-COMMANDS += ["status", "replay", "reset", "backup", "restore"]
+_GROUPS = {
+    "Try it": ["demo"],
+    "Ask a file of orders": ["mine"],
+    "Ask a file, or the running worker": ["recommend", "serve"],
+    "Live on Kafka": ["run", "produce", "watch", "ask"],
+    "Look after a group of workers": ["status", "replay", "reset", "backup", "restore"],
+}
+COMMANDS = [name for names in _GROUPS.values() for name in names]
 
 _SUMMARY = "Find the combinations of items that earn the most: exactly, from a file or live from Kafka."
 
@@ -33,16 +40,23 @@ def _every_option() -> list[Option]:
 
 def _overview(words: Sequence[str]) -> None:
     """Without a command: help, the version, or an error."""
-    from importlib.metadata import version
+    word = "".join(words[:1])
+    if word == "--version":
+        from importlib.metadata import version
 
-    parser = Parser("iihum", "iihum COMMAND [OPTIONS]", _SUMMARY, VARIABLES)
-    parser.add_argument("--version", action="version", version=f"iihum {version('iihum')}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name in COMMANDS:
-        commands.add_parser(name, help=load(name).summary.partition("\n")[0])
-    parser.parse_args(words)
-    parser.print_help()
-    sys.exit(BAD_INPUT)
+        print(f"iihum {version('iihum')}")
+        return
+    if word not in ("", *HELP_FLAGS):
+        raise BadInput(
+            f"there is no command {word!r}{did_you_mean(word, COMMANDS) or '; see `iihum --help`'}"
+        )
+    groups = {
+        heading: {name: load(name).about.partition("\n")[0] for name in names}
+        for heading, names in _GROUPS.items()
+    }
+    print(overview(_SUMMARY, groups))
+    if not word:
+        sys.exit(BAD_INPUT)
 
 
 def _start_quickly(command: str) -> None:

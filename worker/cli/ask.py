@@ -15,7 +15,14 @@ from worker.settings import Connection, Settings, Topics
 _WORKERS_BUDGET = Settings().budget
 
 
-@command
+@command(
+    common="--rank --top-k --include --exclude --window --level --view --stream --output --brokers --group "
+    "--config",
+    examples={
+        "iihum ask --include pasta": "The best bundles with pasta",
+        "iihum ask --rank utility --min-size 3 --top-k 5": "The five larger sets that earn the most",
+    },
+)
 def ask(
     query: Query,
     scope: Scope,
@@ -27,7 +34,11 @@ def ask(
     budget: Budget = _WORKERS_BUDGET,
     explain: ExplainOption = False,
 ) -> None:
-    """Have the running worker answer any query. Its own budget caps yours."""
+    """Ask the running worker for another list than the one it publishes.
+
+    It answers from the orders that it has counted, and goes on publishing as before. Its own limits on a
+    search cap yours.
+    """
     from worker.cli.output.results import results
     from worker.questions import asking
 

@@ -9,13 +9,24 @@ from worker.settings import Connection, Topics
 from worker.text import counted
 
 
-@command
+@command(
+    common="--brokers --group --config",
+    examples={
+        "iihum backup shop.backup": "Save the default group",
+        "iihum backup shop.backup --group shop": "Save the group shop",
+    },
+)
 def backup(
-    file: Annotated[str, Argument(help="The file to write. An earlier backup there is replaced.")],
+    file: Annotated[
+        str, Argument(metavar="FILE", help="The file to write. An earlier backup there is replaced.")
+    ],
     topics: Topics,
     connection: Connection,
 ) -> None:
-    """Save all that a group has counted to one file. Its workers may be running."""
+    """Save all that a group has counted to one file.
+
+    Its workers may be running. `iihum restore` reads the file.
+    """
     from worker.kafka import backup
     from worker.kafka.clients import Clients
 

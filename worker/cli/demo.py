@@ -20,7 +20,13 @@ _SHOP_WINDOW = 20_000  # ten seconds of its orders, so that a promotion rises an
 _FILE_SECONDS = 10
 
 
-@command
+@command(
+    common="--seconds --rate --rank --top-k --window --stream-column --catalog --rows",
+    examples={
+        "iihum demo": "Watch a made-up shop until Ctrl-C",
+        "iihum demo orders.csv --stream-column store": "Play your own orders, with a list for each store",
+    },
+)
 def demo(
     query: Query,
     display: Display,
@@ -44,7 +50,11 @@ def demo(
         Option(min=0.001, metavar="N", help="Orders a second. Default: 2000, or FILE in about 10 seconds."),
     ] = None,
 ) -> None:
-    """Run a cluster, a feeder, a worker, a live table and the page in one process."""
+    """Watch the best bundles of a shop change live, with nothing to set up.
+
+    It starts a small Kafka of its own, sends it orders, runs a worker on them, and shows the result as a
+    table and as a page for your browser. Nothing is kept afterwards.
+    """
     compile_once()
     from worker.cli.jobs import feeds, shop
     from worker.cli.jobs.show import Show

@@ -14,7 +14,13 @@ from worker.settings import Connection, Topics
 from worker.text import counted
 
 
-@command
+@command(
+    common="--brokers --input-topic --rate --stream-column --demo-shop --config",
+    examples={
+        "iihum produce orders.csv": "Send every order of an export",
+        "iihum produce --demo-shop --rate 100": "Send 100 made-up orders a second until Ctrl-C",
+    },
+)
 def produce(
     topics: Topics,
     connection: Connection,
@@ -35,7 +41,7 @@ def produce(
         Option(help="Instead of a file, send the demo's made-up orders until stopped."),
     ] = False,
 ) -> None:
-    """Send a file to the input topic, in order."""
+    """Send a file of orders to the topic that the worker reads."""
     if demo_shop == bool(files):
         raise BadInput("give either a FILE to send or --demo-shop")
     if stream is not None and not (stream := clean_name(stream)):

@@ -16,7 +16,14 @@ from worker.cli.output.suggestions import write_suggestions
 from worker.settings import Connection, Topics
 
 
-@command
+@command(
+    common="--cart --k --by --exclude --catalog --stream --format --brokers --group --config",
+    examples={
+        "iihum recommend orders.csv --cart pasta": "What goes with pasta",
+        "iihum recommend orders.csv --cart bread --cart butter --by earnings": "What adds the most money",
+        "iihum recommend --cart pasta": "Ask the running worker instead of a file",
+    },
+)
 def recommend(
     cart: Cart,
     choice: Choice,
@@ -33,7 +40,10 @@ def recommend(
         Literal["table", "csv", "jsonl", "json"], Option(help="How to write the suggestions.")
     ] = "table",
 ) -> None:
-    """Suggest what to add to a cart, and say why."""
+    """Suggest what to add to a cart, and say why.
+
+    The suggestions come from past orders that held the cart's items.
+    """
     names = Display(labels=labels).read_labels(reading.columns)
     question = question_of(choice, views, wants=cart)
     if files:

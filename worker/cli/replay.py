@@ -6,9 +6,18 @@ from worker.settings import Connection, Topics
 from worker.text import counted
 
 
-@command
+@command(
+    common="--brokers --group --input-topic --config",
+    examples={
+        "iihum replay": "After adding the missing costs to the catalog",
+        "iihum replay --group shop": "The same for the workers of the group shop",
+    },
+)
 def replay(topics: Topics, connection: Connection) -> None:
-    """Have the workers read rejected messages again, once their cause is mended. Each is sent only once."""
+    """Have the workers read the messages that they rejected again.
+
+    Use it once the cause is mended. Each message is sent only once.
+    """
     from worker.kafka import replays
     from worker.kafka.clients import Clients
 

@@ -9,13 +9,23 @@ from worker.errors import Failure
 from worker.settings import Connection, Topics
 
 
-@command
+@command(
+    common="--yes --brokers --group --output-topic --config",
+    examples={
+        "iihum reset": "Asks before it deletes anything",
+        "iihum reset --group trial --yes": "Reset the group trial without asking",
+    },
+)
 def reset(
     topics: Topics,
     connection: Connection,
     yes: Annotated[bool, Option(help="Do not ask for confirmation.")] = False,
 ) -> None:
-    """Delete a group's history and withdraw its sets. The input and rejected topics stay as they are."""
+    """Delete all that a group has counted, so that it starts afresh.
+
+    Stop its workers first. The lists that it published are withdrawn. The topics of input and of rejected
+    messages stay as they are.
+    """
     from worker.kafka import group
     from worker.kafka.clients import Clients
     from worker.kafka.topics import Cluster

@@ -9,20 +9,31 @@ from worker.settings import Connection, Topics, require_start
 from worker.text import counted
 
 _START = (
-    "Where to go on in the input: same for the stored offsets, earliest, latest, or a time. "
-    "Default: what the input itself shows."
+    "Where the workers go on reading: same (the backup's offsets), earliest, latest, or a time. "
+    "Default: found by comparing the topic with the backup."
 )
 
 
-@command
+@command(
+    common="--brokers --group --input-topic --resume --config",
+    examples={
+        "iihum restore shop.backup": "Bring the default group back",
+        "iihum restore shop.backup --group trial --output-topic trial-patterns": "Make a copy for trials",
+    },
+)
 def restore(
-    file: Annotated[str, Argument(help="A file from `iihum backup`.")],
+    file: Annotated[str, Argument(metavar="FILE", help="A file from `iihum backup`.")],
     topics: Topics,
     connection: Connection,
     resume: Annotated[str | None, Option(help=_START, metavar="WHERE")] = None,
-    input_topic: Annotated[str | None, Option(help="Default: the backup's.")] = None,
+    input_topic: Annotated[
+        str | None, Option(metavar="TOPIC", help="The topic of orders. Default: the backup's.")
+    ] = None,
 ) -> None:
-    """Give a group that has no state that of a backup, on any broker and under any name."""
+    """Give a new or reset group the contents of a backup.
+
+    The group may have another name, and be on other brokers.
+    """
     from worker.kafka import backup
     from worker.kafka.clients import Clients
 

@@ -10,14 +10,26 @@ from worker.observe.logs import start_logging
 from worker.settings import Settings
 
 
-@command
+@command(
+    common="--brokers --input-topic --output-topic --group --layout --dry-run --window --catalog --history "
+    "--stream-field --rank --config",
+    examples={
+        "iihum run --brokers kafka:9092 --input-topic orders --dry-run 3": "Check how messages are read",
+        "iihum run --window 30d --catalog catalog.csv": "The most profitable bundles of the last 30 days",
+        "iihum run --history orders.csv": "Start from an export of past orders",
+    },
+)
 def run(
     settings: Settings,
     dry_run: Annotated[
         int | None, Option(min=1, metavar="N", help="Show how N messages would be read; write nothing.")
     ] = None,
 ) -> None:
-    """Count the transactions of a topic, and keep publishing the patterns that earn the most."""
+    """Start a worker: read orders from Kafka, and publish the best bundles.
+
+    It counts each order once, and publishes the list again as it changes. All that it has counted is kept in
+    Kafka, so it goes on after a restart. A second worker of the same group stands by.
+    """
     if dry_run:
         from worker.cli.jobs.preview import preview
 

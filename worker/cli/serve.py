@@ -24,7 +24,13 @@ if TYPE_CHECKING:
 _SHARED = {field.name: field.metadata for group in (Settings, Display, Choice) for field in fields(group)}
 
 
-@command
+@command(
+    common="--port --host --token --catalog --stream-column --window --brokers --group --config",
+    examples={
+        "iihum serve orders.csv --catalog catalog.csv": "Explore a file at http://127.0.0.1:8080",
+        "iihum serve": "Follow the running worker",
+    },
+)
 def serve(
     serving: Serving,
     connection: Connection,
@@ -42,7 +48,10 @@ def serve(
     max_memory: Annotated[int | None, Option(**_SHARED["max_memory"])] = None,
     log_format: Annotated[Literal["auto", "text", "json"], Option(**_SHARED["log_format"])] = "auto",
 ) -> None:
-    """Serve an HTTP API and a page, for a file or for a running group."""
+    """Serve a page and an HTTP API with the best bundles.
+
+    The page is for people, and the API for programs such as a shop's site. Both are read-only.
+    """
     from miner import warmup
     from miner.native.threads import cores
     from worker.http.group import GroupSource

@@ -15,13 +15,23 @@ if TYPE_CHECKING:
 _COLUMNS = ("shard", "owner", "lag", "streams", "transactions", "stored_bytes", "committed_at")
 
 
-@command
+@command(
+    common="--brokers --group --format --config",
+    examples={
+        "iihum status": "Is the worker keeping up?",
+        "iihum status --format jsonl": "The same for a script",
+    },
+)
 def status(
     topics: Topics,
     connection: Connection,
     format: Annotated[Literal["table", "jsonl"], Option(help="A table, or a line for each shard.")] = "table",
 ) -> None:
-    """Show a group's shards: who leads each, how far behind it is, and how much it stores."""
+    """Show which workers lead, how far behind they are, and what they hold.
+
+    There is a row for each shard: a part of the input that one worker counts. Its lag is the number of
+    messages that it has yet to read.
+    """
     from worker.kafka import group
     from worker.kafka.clients import Clients
     from worker.protocol import encoding

@@ -23,7 +23,13 @@ if TYPE_CHECKING:
     from worker.kafka.sets import SetReader
 
 
-@command
+@command(
+    common="--once --rows --view --stream --format --output --brokers --group --output-topic --config",
+    examples={
+        "iihum watch": "A live table, until Ctrl-C",
+        "iihum watch --once --output best.csv": "Save the latest list",
+    },
+)
 def watch(
     choice: Choice,
     views: tuple[View, ...],
@@ -36,7 +42,7 @@ def watch(
         float, Option(min=0, metavar="SECONDS", help="How long --once waits if there is no set yet.")
     ] = 10,
 ) -> None:
-    """Show the published patterns as they change."""
+    """Show the bundles that the worker publishes, as they change."""
     from worker.cli.output.results import results
     from worker.kafka.clients import Clients
     from worker.kafka.sets import SetReader

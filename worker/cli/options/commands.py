@@ -5,33 +5,31 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
+from functools import partial
 from inspect import Parameter, signature
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any, NoReturn, get_args
+from typing import NoReturn, get_args
 
 from miner.errors import BadInput, Keywords, Unclear
 from worker.cli.options.config import Config, read_config
 from worker.cli.options.groups import Group
+from worker.cli.options.help import HELP_FLAGS, Help, command_help
 from worker.option import Argument, Given, Option, as_words, flag, variable
 from worker.text import did_you_mean
-
-VARIABLES = (
-    "Every option is also a variable and a key of --config: --min-share is IIHUM_MIN_SHARE and min-share."
-)
 
 _SECRET = re.compile(
     r"(?<=://)[^/]*(?=@)|(?:(?<=password=)|(?<=secret=)|(?<=pem=)|(?<=config=)(?=.*=)).*", re.DOTALL
 )
 _SCOPE = "view", "window", "level", "total"
-_CONFIG = Option(help="A TOML file of options and views.", metavar="FILE").of(
-    "config", Path, None, "Config file"
-)
+_CONFIG_HELP = "A TOML file of options, and of views: named lists with settings of their own."
+_CONFIG = Option(help=_CONFIG_HELP, metavar="FILE").of("config", Path, None, "Config file")
+_NO_HELP = Help()
 
 
-class Parser(argparse.ArgumentParser):
+class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}; see `{self.prog} --help`")
 
@@ -43,8 +41,9 @@ class Command:
     that the option `view` names, or else the one that the options describe.
     """
 
-    def __init__(self, function: Callable[..., None]) -> None:
-        self._function, self.name, self.summary = function, function.__name__, function.__doc__ or ""
+    def __init__(self, function: Callable[..., None], help: Help = _NO_HELP) -> None:
+        self._function, self.name, self.help = function, function.__name__, help
+        self.about = function.__doc__ or ""
         self._groups: dict[str, Group] = {}
         self._own: list[Option] = []
         parameters = dict(signature(function).parameters)
@@ -57,7 +56,8 @@ class Command:
                 hint, declared = get_args(parameter.annotation)
                 self._own.append(declared.of(name, hint, parameter.default))
         shared = (option for group in self._groups.values() for option in group.options())
-        every = {option.name: option for option in (*self._own, _CONFIG, *shared)}.values()
+        # The command's own come first, and also last, since they win over a shared one of their name.
+        every = {option.name: option for option in (*self._own, _CONFIG, *shared, *self._own)}.values()
         self._arguments = [option for option in every if isinstance(option, Argument)]
         self.options = [option for option in every if not isinstance(option, Argument)]
         # What changes a view. A cart's `exclude` adds to the view's, so it is not among them.
@@ -66,7 +66,14 @@ class Command:
 
     def run(self, words: Sequence[str], every: Callable[[], Collection[Option]] = tuple) -> None:
         """`every` gives the options of all commands, which may share this one's config file."""
-        typed = self._typed(words)
+        if wanted := HELP_FLAGS.intersection(takewhile(lambda word: word != "--", self._joined(words))):
+            is_whole = "--help-all" in wanted
+            print(command_help(self.name, self.about, self._arguments, self.options, self.help, is_whole))
+        else:
+            self._call(words, every)
+
+    def _call(self, words: Sequence[str], every: Callable[[], Collection[Option]]) -> None:
+        typed = self.parse(words)
         asked = dict(_variables(self.options)) | typed
         path = _CONFIG.value(asked.get("config"))
         config = read_config(path, self.options, every) if path else Config()
@@ -92,12 +99,13 @@ class Command:
         end = kept.index("--") if "--" in kept else len(kept)
         return shlex.join([*kept[:end], *as_words(options), *kept[end:]])
 
-    def _typed(self, words: Sequence[str]) -> dict[str, Given]:
+    def parse(self, words: Sequence[str]) -> dict[str, Given]:
+        """What the command line gives, by the name of each option."""
         found, unknown = self._parser().parse_known_intermixed_args(list(self._joined(words)))
         if unknown:
             word = unknown[0].partition("=")[0]
             near = did_you_mean(word, [flag(option.name) for option in self.options])
-            raise BadInput(f"`iihum {self.name}` does not take {word!r}{near or '; see --help'}")
+            raise BadInput(f"`iihum {self.name}` does not take {word!r}{near or '; see --help-all'}")
         typed = {}
         for option in (*self._arguments, *self.options):
             if texts := getattr(found, option.name):
@@ -114,28 +122,25 @@ class Command:
             value = next(rest, None) if word in self._valued else None
             yield word if value is None else f"{word}={value}"
 
-    def _parser(self) -> Parser:
-        prog = f"iihum {self.name}"
-        usage = " ".join([prog, "[OPTIONS]", *(argument.metavar for argument in self._arguments)])
-        parser = Parser(prog, usage, self.summary, VARIABLES, allow_abbrev=False)
+    def _parser(self) -> _Parser:
+        parser = _Parser(f"iihum {self.name}", add_help=False, allow_abbrev=False)
         for argument in self._arguments:
             count = "*" if argument.repeats else None if argument.default is Parameter.empty else "?"
-            parser.add_argument(argument.name, nargs=count, metavar=argument.metavar, help=argument.help)
-        headings = dict.fromkeys(option.heading for option in self.options)
-        sections = {heading: parser.add_argument_group(heading or "This command") for heading in headings}
+            parser.add_argument(argument.name, nargs=count, metavar=argument.metavar)
         for option in self.options:
-            name, _, metavar = option.usage.partition(" ")
-            text = option.help + (f" Default: {option.default_text}." if option.default_text else "")
-            form: dict[str, Any] = {"action": "append", "metavar": metavar}
+            name = option.usage.split()[0]
             if option.is_flag:
-                form = {"action": "append_const", "const": str(not option.default)}
-            sections[option.heading].add_argument(
-                name, dest=option.name, help=text.replace("%", "%%"), **form
-            )
+                parser.add_argument(
+                    name, dest=option.name, action="append_const", const=str(not option.default)
+                )
+            else:
+                parser.add_argument(name, dest=option.name, action="append")
         return parser
 
 
-command = Command
+def command(common: str, examples: Mapping[str, str]) -> Callable[[Callable[..., None]], Command]:
+    """Makes a function a `Command`. Its --help shows its docstring, `examples` and the `common` options."""
+    return partial(Command, help=Help(examples=examples, common=common.split()))
 
 
 def _without_secret(word: str) -> str:

@@ -13,7 +13,8 @@ from worker.option import Given, Option, flag
 _HEADINGS = {
     "Choice": "Views and streams",
     "Scope": "Views and streams",
-    "Options": "Miner",
+    "Options": "Counting",
+    "Budget": "Limits of a search",
     "Columns": "Tables of order lines",
     "Layout": "Message layout",
     "Settings": "The worker",
