@@ -12,7 +12,6 @@ from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import LABELS_HELP, Display
 from worker.cli.output.progress import progress
-from worker.cli.output.suggestions import write_suggestions
 from worker.settings import Connection, Topics
 
 
@@ -44,6 +43,8 @@ def recommend(
 
     The suggestions come from past orders that held the cart's items.
     """
+    from worker.cli.output.suggestions import write_suggestions
+
     names = Display(labels=labels).read_labels(reading.columns)
     question = question_of(choice, views, wants=cart)
     if files:
