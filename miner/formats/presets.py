@@ -14,6 +14,7 @@ PLAIN_LINES = {"id_field": "order_id or id", "order_discount_field": "", "items_
 
 PRICED = "priced"  # the first field of a message that `iihum produce` has made, where that needs saying
 PRICED_START = b'{"%b":true,' % PRICED.encode()
+REVENUE = "revenue"  # the amount of a line of such a message, where no cost has come off it yet
 
 
 class Preset(NamedTuple):

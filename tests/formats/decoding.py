@@ -9,20 +9,17 @@ from miner.batch import NO_TIME
 from miner.common.amounts import to_amount
 from miner.formats.files.read import with_profits_read
 from miner.formats.layout import Layout, Pricing
-from miner.formats.messages.decoder import Decoder
+from miner.formats.messages.decoder import ChunkSizes, Decoder
 
+_CHUNKS = ChunkSizes()
 _PRICING = {field.name for field in fields(Pricing)}
 
 
-def decoder(decimals=6, registry=None, fast=True, **settings):
+def decoder(decimals=6, registry=None, fast=True, chunks=_CHUNKS, **settings):
     """With `fast` false, every message is parsed on its own."""
     pricing = Pricing(**{name: settings.pop(name) for name in _PRICING & set(settings)})
-    if registry and not fast:
-        registry = partial(registry)
-        registry.kind_of = lambda *given: None
-    made = Decoder(Layout(**settings), with_profits_read(pricing), decimals, registry)
-    if not fast:
-        made.readers.fast_reader.read = lambda *given: (part for part in ())
+    made = Decoder(Layout(**settings), with_profits_read(pricing), decimals, registry, chunks=chunks)
+    made.decode = partial(made.decode, by_columns=fast)
     return made
 
 
@@ -55,7 +52,15 @@ def everything(decoded):
         None if column is None else list(column)
         for column in (batch.line_ids, batch.versions, batch.contents)
     ]
-    return transactions(batch), columns, places, decoded.rejects, decoded.skipped, decoded.voided
+    return (
+        transactions(batch),
+        columns,
+        places,
+        decoded.rejects,
+        decoded.skipped,
+        decoded.voided,
+        batch.labels,
+    )
 
 
 def decode(*messages, keys=None, **settings):

@@ -16,8 +16,7 @@ from tests.formats.decoding import baskets, decode, decoder, reject, transaction
 from tests.formats.registry import body, prefix, record, stand_in
 from tests.formats.test_changes import counted, keyed, orders
 from worker.decoding import decoder as decoding
-from worker.decoding.decoder import registry_reader
-from worker.decoding.stream_keys import StreamKeys
+from worker.decoding.decoder import StreamKeys, registry_reader
 from worker.errors import Failure, RegistryDown
 from worker.settings import Settings
 

@@ -5,7 +5,7 @@ import pytest
 from miner.formats.messages.keys import Keys
 from tests.formats.debezium import KEY
 from tests.formats.decoding import as_bytes
-from worker.decoding.stream_keys import StreamKeys
+from worker.decoding.decoder import StreamKeys
 
 
 def names(*keys, key_format="auto", stored=()):

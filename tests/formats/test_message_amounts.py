@@ -9,6 +9,7 @@ from miner import BadInput, Miner, Query, read
 from tests.formats.decoding import as_bytes, decode, decoder, reject
 from tests.formats.registry import prefix, proto_answer, proto_class, proto_file, stand_in
 from tests.formats.saved import advice, settled
+from tests.worker.shard import Led
 from worker.decoding.decoder import registry_reader
 
 
@@ -42,12 +43,22 @@ REFUNDS = {
 }
 
 
+def on_a_topic(messages, layout):
+    """What a worker counts that starts again before each message."""
+    led = None
+    for message in messages:
+        led = Led(led, layout=layout, top_k=1).count(message)
+    assert not led.rejected()
+    whole = led.latest().get("default", {})
+    return whole.get("transactions", 0), whole.get("total_utility", 0)
+
+
 @pytest.mark.parametrize("layout", REFUNDS)
 def test_a_full_refund_takes_a_return_along_in_any_sequence_and_across_restarts(layout, tmp_path):
     assert earned(decode(*REFUNDS[layout][:2], layout=layout).batch) == (2, 20)
     for messages in permutations(REFUNDS[layout]):
         assert earned(read(saved(tmp_path, messages), layout=layout)) == (0, 0)
-        assert earned(*(decode(message, layout=layout).batch for message in messages)) == (0, 0)
+        assert on_a_topic(messages, layout) == (0, 0)
 
 
 def test_files_count_each_return_once_until_the_order_is_refunded_in_full(tmp_path):
@@ -59,17 +70,19 @@ def test_files_count_each_return_once_until_the_order_is_refunded_in_full(tmp_pa
         assert earned(read(files, layout="segment")) == (0, 0)
 
 
-def test_a_second_return_on_a_topic_is_rejected():
-    sale, first, _ = REFUNDS["segment"]
-    batch = decode(sale, first, first, segment("Refunded", "d", 2), layout="segment").batch
-    with pytest.raises(BadInput, match=r"transaction 4 .* already counted with other content"):
-        earned(batch)
+@pytest.mark.parametrize(
+    ("layout", "second"), [("segment", segment("Refunded", "d", 1)), ("ga4", ga4("refund", 1700000005, 1))]
+)
+def test_a_worker_counts_each_return_once_until_the_order_is_refunded_in_full(layout, second):
+    sale, first, full = REFUNDS[layout]
+    assert on_a_topic([sale, first, second, first], layout) == (3, 10)
+    assert on_a_topic([sale, first, second, full, first], layout) == (0, 0)
 
 
 def test_a_refund_as_a_line_never_comes_off_twice(tmp_path):
     line = {"order_id": 1, "item": "a", "quantity": 1, "price": 10, "status": "refunded"}
     path = saved(tmp_path, [line, line | {"quantity": -1}, line | {"order_id": 2, "status": "paid"}])
-    with pytest.raises(BadInput, match=r"line 2: .*--skip-line-when status=refunded.*--status-field="):
+    with pytest.raises(BadInput, match=r"line 2: .*--skip-line-when status=refunded.*--status-field ''$"):
         read(path, lines=True)
     assert earned(read(path, lines=True, skip_line_when="status=refunded")) == (1, 10)
     assert earned(read(path, lines=True, status_field=""))[1] == 10

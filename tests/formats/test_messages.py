@@ -13,6 +13,7 @@ import pytest
 from miner import BadInput
 from miner.batch import ADD, CANCEL, REPLACE
 from miner.formats.layout import Layout, Pricing
+from miner.formats.messages.decoder import ChunkSizes
 from miner.formats.values import item_text
 from tests.formats.decoding import as_bytes, basket, baskets, decode, decoder, reject, transactions
 
@@ -273,7 +274,7 @@ def test_details_are_short_and_safe_to_print():
         (lines({"item": "a", "quantity": 1, "unitPrice": 1}), {}, "try --price-field unitPrice"),
         (lines({"item": "a", "quantity": 1, "price": {"amount": 1}}), {}, "try --price-field price.amount"),
         (lines({"item": "a", "line_total": 1}), {}, "try --utility-field line_total"),
-        ({"op": "c", **GOOD}, {}, "--op-field="),
+        ({"op": "c", **GOOD}, {}, "--op-field ''"),
     ],
 )
 def test_hints_name_the_option(message, settings, advice):
@@ -334,12 +335,9 @@ def test_a_payload_holds_its_row_alone():
     assert basket(repeats.payload(0)) == {"x": "3"}
 
 
-def test_order_is_kept_across_chunks_and_ways_of_reading(monkeypatch):
-    for name in ("_FAST_BYTES", "_PARSE_BYTES"):
-        monkeypatch.setattr(f"miner.formats.messages.reading.{name}", 500)
-    monkeypatch.setattr("miner.formats.messages.reading._MOST_LINES", 3)
+def test_order_is_kept_across_chunks_and_ways_of_reading():
     orders = [{"id": n, "items": {f"i{n % 7}": f"+{n}" if n % 3 else n}} for n in range(200)]
-    decoded = decode(*orders)
+    decoded = decode(*orders, chunks=ChunkSizes(500, 500, 3))
     assert decoded.batch.ids == list(map(str, range(200)))
     assert baskets(decoded.batch) == [{f"i{n % 7}": str(n)} for n in range(200)]
 
@@ -351,7 +349,7 @@ def test_remembered_names_stay_bounded(monkeypatch):
         items = {f"item-{turn}-{n}": "1" for n in range(20)} | {"tea": "2"}
         batch = reader.decode([as_bytes({"items": items})]).batch
         assert (baskets(batch), len(batch.names)) == ([items], 21)
-        assert len(reader.readers.table) < 100
+        assert len(reader.items) < 100
 
 
 def test_profits_follow_their_items_when_names_are_forgotten(monkeypatch):

@@ -110,7 +110,7 @@ def test_usual_messages_are_read_by_columns(registry):
         values = [
             head + proto_class("orders.Order")(id=n, items=lines[:n]).SerializeToString() for n in range(3)
         ]
-        orders = read.kind_of(values[0]).read(values)
+        orders = read.kind_of(values[0]).read(values, str)
         assert orders.leaf("id") == [0, 1, 2]
         assert orders.lines("items").records.leaf("utility") == [None, None, 2]
 

@@ -14,8 +14,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from miner.errors import BadInput, Reason
-from miner.formats.messages.parsing import PREFIX_LENGTH
-from miner.formats.messages.registered import Kind
+from miner.formats.messages.parsing import PREFIX_LENGTH, MessageType
 from miner.formats.rejection import Rejected, Rejection, shown
 from worker.errors import RegistryDown
 
@@ -28,11 +27,11 @@ _NOT_FOUND = (40401, 40402, 40403)  # the registry's codes for a subject, a vers
 _CREDENTIALS = re.compile(r"(?<=://)([^/]*)@")
 
 
-def _judged(request: Callable[..., Any]) -> Callable[..., Any]:
+def _checked(request: Callable[..., Any]) -> Callable[..., Any]:
     """Only the registry's own word that a schema does not exist counts against a message."""
 
     @wraps(request)
-    def judged(client: "_Client", *arguments: Any, **keywords: Any) -> Any:
+    def checked(client: "_Client", *arguments: Any, **keywords: Any) -> Any:
         try:
             answer = request(client, *arguments, **keywords)
             if getattr(answer, "schema", answer).schema_str:
@@ -49,7 +48,7 @@ def _judged(request: Callable[..., Any]) -> Callable[..., Any]:
             cause = f"gives no usable answer: {type(error).__name__} {shown(str(error))}"
         raise RegistryDown(f"the schema registry at {client.address} {cause}")
 
-    return judged
+    return checked
 
 
 class _Client(SchemaRegistryClient):
@@ -68,9 +67,9 @@ class _Client(SchemaRegistryClient):
             settings["basic.auth.user.info"] = f"{unquote(user)}:{unquote(password)}"
         super().__init__(settings)
 
-    get_schema = _judged(SchemaRegistryClient.get_schema)
-    get_schema_by_guid = _judged(SchemaRegistryClient.get_schema_by_guid)
-    get_version = _judged(SchemaRegistryClient.get_version)
+    get_schema = _checked(SchemaRegistryClient.get_schema)
+    get_schema_by_guid = _checked(SchemaRegistryClient.get_schema_by_guid)
+    get_version = _checked(SchemaRegistryClient.get_version)
 
 
 class RegistryReader:
@@ -92,7 +91,7 @@ class RegistryReader:
         except Exception as error:  # bad bytes make the libraries raise errors of any kind
             raise Rejected(reason, f"the message does not fit its schema ({type(error).__name__})") from None
 
-    def kind_of(self, value: bytes, is_key: bool = False) -> Kind | None:
+    def kind_of(self, value: bytes, is_key: bool = False) -> MessageType | None:
         size = PREFIX_LENGTH[value[:1]]
         with suppress(Rejected):
             read, _ = self._reader(value[:size], is_key)
@@ -107,13 +106,13 @@ class RegistryReader:
             self._readers = self._readers if len(self._readers) < _MOST_SCHEMAS // 2 else {}
         if (prefix, is_key) not in self._refused:
             try:
-                self._readers[prefix, is_key] = self._study(prefix, is_key)
+                self._readers[prefix, is_key] = self._fetch_reader(prefix, is_key)
                 return self._readers[prefix, is_key]
             except Rejected as rejected:
                 self._refused[prefix, is_key] = rejected.rejection
         raise Rejected(*self._refused[prefix, is_key])
 
-    def _study(self, prefix: bytes, is_key: bool) -> tuple[Read, Reason]:
+    def _fetch_reader(self, prefix: bytes, is_key: bool) -> tuple[Read, Reason]:
         def fetch(form: str | None = None) -> Any:
             self._client.clear_caches()  # type: ignore[no-untyped-call]  # they do not tell forms apart
             if prefix[0]:
@@ -132,7 +131,9 @@ class RegistryReader:
         except ImportError:
             raise RegistryDown(f"the messages are {kind.title()}: pip install 'iihum[{kind}]'") from None
         try:
-            return module.reader(fetch("serialized") if is_protobuf else schema, self._client, is_key), reason
+            if is_protobuf:
+                return module.ProtobufReader(fetch("serialized"), self._client), reason
+            return module.reader(schema, self._client, is_key), reason
         except (Rejected, RegistryDown):
             raise
         except Exception as error:  # a registry may hold any text as a schema

@@ -18,7 +18,7 @@ from miner.common.text import some
 from miner.common.times import spell_time
 from miner.errors import BadInput
 from miner.formats.layout import Pricing
-from miner.formats.messages.returns import order_ids
+from miner.formats.messages.state import order_ids
 from miner.native.arrays import BoolArray, Int64Array
 from miner.view import DEFAULT_STREAM
 from worker.decoding.decoder import decode, make_decoder
@@ -234,7 +234,7 @@ class Backfill:
         settings, placement = self._settings, Placement(self._owners, self._shard, self._shards)
         if settings.keyed:
             self._note_owners(batch.streams or [""] * len(batch), partitions)
-        ids = order_ids(batch, settings.layout) or ()
+        ids = order_ids(batch.ids) or ()
         is_text = settings.keyed or all(not name or name.encode() in keys for name in ids)
         if not is_text or (settled := placement.settle(likeliest(keys, partitions, self._shards))) is None:
             raise Failure(
@@ -337,7 +337,7 @@ class Backfill:
         partitioner = self.progress["partitioner"]
         owners: Int64Array = np.arange(len(batch)) % self._shards
         if not self._settings.keyed:
-            keys = [(name or "").encode() for name in order_ids(batch, self._settings.layout) or ()]
+            keys = [(name or "").encode() for name in order_ids(batch.ids) or ()]
             return partitions_of(keys, partitioner, self._shards) if keys else owners
         streams = rows_by_stream(batch.streams or ())
         hashed = partitions_of([name.encode() for name in streams], partitioner, self._shards).tolist()

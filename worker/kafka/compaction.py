@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import KafkaException
 
 from miner.formats.layout import Pricing
-from miner.formats.messages.returns import order_ids
+from miner.formats.messages.state import order_ids
 from miner.formats.rejection import Rejected
 from worker.decoding.decoder import decode, make_decoder
 from worker.errors import Failure, RegistryDown
@@ -61,7 +61,7 @@ class CompactedInput:
     def _judge(self, messages: list[Any], span: int) -> None:
         decoded = decode(self._decoder, self._settings, messages)
         batch, held = decoded.batch, dict[int, set[object]]()
-        ids = batch.line_ids if self._settings.layout.lines else order_ids(batch, self._settings.layout)
+        ids = batch.line_ids if self._settings.layout.lines else order_ids(batch.ids)
         for row, origin in enumerate(decoded.origin.tolist()):
             held.setdefault(origin, set()).add((ids and ids[row]) or (origin, row))
         latest: dict[bytes, set[object]] = {}

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -16,12 +16,10 @@ from miner.batch import OFFSET_BITS, TRUNCATE, Batch
 from miner.catalog import Catalog
 from miner.errors import Reason, RejectedRow
 from miner.formats.messages.decoder import Decoded, Decoder, RejectedMessage
-from miner.formats.messages.returns import order_ids
-from miner.formats.rules.currencies import clashes
+from miner.formats.messages.state import DecoderState, order_ids
 from miner.ledger.update import Outcome
 from miner.native.arrays import Int64Array
-from worker.decoding.decoder import decode, make_decoder
-from worker.decoding.stream_keys import StreamKeys
+from worker.decoding.decoder import StreamKeys, decode, make_decoder, new_state, notes_on_options
 from worker.errors import Failure, RegistryDown
 from worker.kafka.messages import Messages
 from worker.kafka.placement import Placement
@@ -34,11 +32,13 @@ from worker.shard.earnings import Earnings
 from worker.shard.stream_gate import StreamGate
 from worker.shard.waiting import MOST_BYTES, Waiting
 from worker.state.replica import Replica
-from worker.state.table import CURRENCY, Texts
+from worker.state.table import CURRENCY, RETURNS, Texts
 
 log = logging.getLogger("worker")
 
-_MESSAGES_JUDGED = 1000  # read before saying that a condition matches nothing
+_MOST_RETURNS = 50_000  # orders whose returns or cancels are remembered
+# So many messages are read before the log says that none has its customer, or meets some other option.
+_FEW_MESSAGES, _MANY_MESSAGES = 10, 1000
 _UNORDERED_TRUNCATE = (
     "Kafka keeps no order between a truncate and the changes in other partitions, so the table's old rows "
     "still count. Run `iihum reset`, and send a new snapshot to an empty topic of one partition"
@@ -49,7 +49,7 @@ class _Unreadable(Exception):
     """The decoder itself failed."""
 
 
-class _Judged(NamedTuple):
+class _Refusals(NamedTuple):
     rejects: list[RejectedMessage]
     owners: dict[int, int]  # the shard of each message that belongs elsewhere
     has_good: bool
@@ -73,10 +73,20 @@ class Intake:
     def __post_init__(self) -> None:
         topics = self.settings.topics
         self.counted, self.waiting = Counted(), Waiting(self.replica.table, topics.input_topic)
-        self._currencies = Texts(self.replica.table, CURRENCY)
+        self._state = replace(
+            new_state(self.settings),
+            currencies=Texts(self.replica.table, CURRENCY),
+            returns=Texts(self.replica.table, RETURNS),
+            most_returns=_MOST_RETURNS,
+        )
+        self._recall_labels(self.replica.labels)
         self._stream_keys = StreamKeys(self.decoder.keys, self.replica.streams)
-        self._unjudged = _MESSAGES_JUDGED
+        self._messages_read = 0
         self._rate_limit, self._rejections = RateLimit(), RejectionLog(topics.rejected)
+
+    def _recall_labels(self, labels: Mapping[str, str]) -> None:
+        """How many lines had each is not stored. It counts as two, so that one stray line changes none."""
+        self._state.labels.add((pair, 2) for pair in _own_values(labels, self.catalog.labels).items())
 
     def count(self, taken: Messages) -> None:
         """If it raises, nothing has changed."""
@@ -84,21 +94,21 @@ class Intake:
         messages = ours = without_copies(taken, self.replica.epoch)
         unreadable: list[RejectedMessage] = []
         try:
-            decoded = self._decode(ours, self._currencies)
+            decoded = self._decode(ours, self._state)
         except _Unreadable:
             unreadable = self._unreadable(ours, 0)
             messages = ours[
                 np.delete(np.arange(len(ours)), np.array([reject.message for reject in unreadable], int))
             ]
-            decoded = self._decode(messages, self._currencies)
+            decoded = self._decode(messages, self._state)
         self._set_aside(messages, self._count(messages, decoded))
         if unreadable:
-            self._set_aside(ours, _Judged(unreadable, {}, has_good=len(messages) > 0))
+            self._set_aside(ours, _Refusals(unreadable, {}, has_good=len(messages) > 0))
         self.counted.messages += len(taken)
         self.counted.skipped += len(taken) - len(ours)
         if excess := self.waiting.excess():
             self._give_up(excess)
-        self._judge_conditions(len(taken))
+        self._warn_of_options(len(taken))
 
     def count_batch(self, batch: Batch) -> None:
         """Count orders from a file, which still has those that are rejected."""
@@ -107,34 +117,17 @@ class Intake:
             for name, values in (batch.levels or {}).items()
         }
         batch = replace(batch, labels=_own_values(batch.labels or {}, self.catalog.labels), levels=own)
-        refused = {
-            one.row: one for one in (*self._in_other_currencies(batch), *self.gate.refused_rows(batch))
-        }
+        self._recall_labels(batch.labels or {})
+        batch = self._state.with_returns(batch) if self.settings.layout.preset.return_when else batch
+        others = self._state.in_other_currencies(batch, self.settings.layout.currency_field)
+        refused = {row: RejectedRow(row, *why) for row, why in others.items()}
+        refused |= {one.row: one for one in self.gate.refused_rows(batch)}
         rejected = self._accept(batch, list(refused.values()))
         self.counted.reasons.update(row.reason for row in rejected)
         if rejected and self._rate_limit.allows("history"):
             row, reason, detail = rejected[0]
             order = f"order {batch.ids[row]!r}" if batch.ids and batch.ids[row] else "an order"
             log.warning(f"{len(rejected):,} orders of --history do not count; {order} is {reason}: {detail}")
-
-    def _in_other_currencies(self, batch: Batch) -> list[RejectedRow]:
-        """A file's currency is the first of its stream, so the topic's orders must be in it too."""
-        if not batch.currencies:
-            return []
-        are_added_up = any(view.total for view in self.settings.all_views) or not batch.streams
-        sales = list(
-            zip(
-                [""] * len(batch) if are_added_up else batch.streams or (),
-                batch.currencies,
-                strict=True,
-            )
-        )
-        others = clashes(sales, self._currencies)
-        return [
-            RejectedRow(row, Reason.CURRENCY, f"it is in {sale[1]}, but earlier ones are in {others[sale]}")
-            for row, sale in enumerate(sales if others else ())
-            if sale in others
-        ]
 
     def count_waiting(self) -> None:
         """Count the waiting orders whose items the catalog now has."""
@@ -159,17 +152,17 @@ class Intake:
 
     def _count_waiting(self, keys: list[bytes]) -> None:
         messages = self.waiting.messages(keys)
-        judged = self._count(messages, self._decode(messages, self._currencies))
+        refusals = self._count(messages, self._decode(messages, self._state))
         # Of a micro-batch, some orders may have counted. Then only the rest waits on.
         unchanged = {
             reject.message
-            for reject in filter(self._waits, judged.rejects)
+            for reject in filter(self._waits, refusals.rejects)
             if reject.payload == messages.held[reject.message].value()
         }
         for index in set(range(len(keys))) - unchanged:
             self.waiting.remove(keys[index])
-        rejects = [reject for reject in judged.rejects if reject.message not in unchanged]
-        self._set_aside(messages, judged._replace(rejects=rejects))
+        rejects = [reject for reject in refusals.rejects if reject.message not in unchanged]
+        self._set_aside(messages, refusals._replace(rejects=rejects))
 
     def take_counted(self) -> Counted:
         """For a commit. The next count starts from nothing."""
@@ -180,11 +173,11 @@ class Intake:
         with self.compute:
             self.decoder.release()
 
-    def _decode(self, messages: Messages, currencies: MutableMapping[str, str]) -> Decoded:
+    def _decode(self, messages: Messages, state: DecoderState) -> Decoded:
         try:
             with self.compute, self.compute.stage("decode"):
                 self.earnings.enforce()
-                return decode(self.decoder, self.settings, messages.raw, self._stream_keys, currencies)
+                return decode(self.decoder, self.settings, messages.raw, self._stream_keys, state)
         except (Failure, RegistryDown, MemoryError):
             raise
         except Exception as error:
@@ -193,7 +186,7 @@ class Intake:
     def _unreadable(self, messages: Messages, first: int) -> list[RejectedMessage]:
         """Those on which the decoder fails, found by halving. No message may stop the worker."""
         try:
-            self._decode(messages, dict(self._currencies))
+            self._decode(messages, DecoderState())
         except _Unreadable as error:
             if half := len(messages) // 2:
                 return self._unreadable(messages[:half], first) + self._unreadable(
@@ -205,7 +198,7 @@ class Intake:
             return [RejectedMessage(first, Reason.BAD_LAYOUT, detail, messages.held[0].value() or b"")]
         return []
 
-    def _count(self, messages: Messages, decoded: Decoded) -> _Judged:
+    def _count(self, messages: Messages, decoded: Decoded) -> _Refusals:
         batch, origin = self._placed(decoded, messages), decoded.origin
         refused, of_rows = self._refused(batch, messages, origin)
         if batch.ops is not None and self.has_several_partitions():
@@ -215,7 +208,7 @@ class Intake:
         rejects = [RejectedMessage(int(origin[row]), *why, decoded.payload(row)) for row, *why in rows]  # type: ignore[call-arg,arg-type]
         owners = {int(origin[row]): owner for row, owner in of_rows.items() if owner is not None}
         self.counted.skipped += decoded.skipped
-        return _Judged(sorted(decoded.rejects + rejects, key=itemgetter(0)), owners, len(rows) < len(batch))
+        return _Refusals(sorted(decoded.rejects + rejects, key=itemgetter(0)), owners, len(rows) < len(batch))
 
     def _placed(self, decoded: Decoded, messages: Messages) -> Batch:
         """The batch, with each row's place in Kafka."""
@@ -235,7 +228,7 @@ class Intake:
             refused = self.gate.refused_rows(batch)
             return refused, self.gate.owners(batch, refused)
         keys = list(map(Message.key, messages.held[origin]))
-        ids = order_ids(batch, self.settings.layout)
+        ids = order_ids(batch.ids)
         owners = self.placement.misplaced(ids, keys, lambda key: self.decoder.keys.text(key) or "")
         return [
             RejectedRow(row, Reason.SPLIT_STREAM, _misplaced(owners[row])) for row in sorted(owners)
@@ -260,15 +253,15 @@ class Intake:
     def _waits(self, reject: RejectedMessage) -> bool:
         return self.awaits_catalog and reject.reason == Reason.NOT_IN_CATALOG
 
-    def _set_aside(self, messages: Messages, judged: _Judged) -> None:
-        for reject in filter(self._waits, judged.rejects):
+    def _set_aside(self, messages: Messages, refusals: _Refusals) -> None:
+        for reject in filter(self._waits, refusals.rejects):
             self.waiting.add(messages, reject.message, reject.payload)
             if self._rate_limit.allows("waiting"):
                 log.warning(f"an order waits for the catalog, and the others go on: {reject.detail}")
-        rejects = [reject for reject in judged.rejects if not self._waits(reject)]
-        self._rejections.note(messages, rejects, judged.has_good)
+        rejects = [reject for reject in refusals.rejects if not self._waits(reject)]
+        self._rejections.note(messages, rejects, refusals.has_good)
         if rejects:
-            self.counted.reject(messages, rejects, judged.owners)
+            self.counted.reject(messages, rejects, refusals.owners)
 
     def _give_up(self, keys: list[bytes]) -> None:
         messages = self.waiting.messages(keys)
@@ -282,11 +275,20 @@ class Intake:
         for key in keys:
             self.waiting.remove(key)
 
-    def _judge_conditions(self, messages: int) -> None:
-        if 0 < self._unjudged <= messages:
-            for sentence in self.decoder.unmatched():
-                log.warning(sentence)
-        self._unjudged -= messages
+    def _warn_of_options(self, messages: int) -> None:
+        before, self._messages_read = self._messages_read, self._messages_read + messages
+        notes = [] if before else notes_on_options(self.settings)
+        if before < _FEW_MESSAGES <= self._messages_read and (
+            note := self.decoder.empty_fields().get("customer")
+        ):
+            notes.append(
+                f"{note}. Each order is then its own customer, so any bundle passes the tests of customers"
+            )
+        if before < _MANY_MESSAGES <= self._messages_read:
+            notes += [note for role, note in self.decoder.empty_fields().items() if role != "customer"]
+            notes += self.decoder.unmatched()
+        for note in notes:
+            log.warning(note)
 
 
 def _own_values(values: Mapping[str, str], listed: Mapping[str, str]) -> dict[str, str]:

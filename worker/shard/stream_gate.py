@@ -5,7 +5,7 @@ import logging
 from miner.batch import CANCEL, TRUNCATE, Batch
 from miner.errors import Reason, RejectedRow
 from miner.streams import Streams
-from worker.decoding.stream_keys import NO_KEY
+from worker.decoding.decoder import NO_KEY
 from worker.kafka.placement import KeyOwners
 from worker.observe.logs import RateLimit
 from worker.settings import Settings

@@ -8,8 +8,18 @@ import orjson
 
 from worker.state.records import Record, joined, piece_key, split, unseal, whole_key
 
-KINDS = b"set/", b"changes/", b"rows/", b"items/", b"currency/", b"held/", b"earnings/", b"lacking/"
-SET, CHANGES, ROWS, ITEMS, CURRENCY, HELD, EARNINGS, LACKING = KINDS
+KINDS = (
+    b"set/",
+    b"changes/",
+    b"rows/",
+    b"items/",
+    b"currency/",
+    b"held/",
+    b"earnings/",
+    b"lacking/",
+    b"returns/",
+)
+SET, CHANGES, ROWS, ITEMS, CURRENCY, HELD, EARNINGS, LACKING, RETURNS = KINDS
 
 
 class StateTable:
@@ -70,6 +80,10 @@ class Texts(UserDict[str, str]):
     def __setitem__(self, name: str, text: str) -> None:
         self._table.put(self._kind + name.encode(), text.encode())
         self.data[name] = text
+
+    def __delitem__(self, name: str) -> None:
+        self._table.put(self._kind + name.encode(), None)
+        del self.data[name]
 
 
 class SetName(NamedTuple):

@@ -1,9 +1,12 @@
 """Reads input messages from a file: one to a line, with or without keys, or one JSON document of them all."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, compress, count, islice, repeat
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import orjson
@@ -16,18 +19,21 @@ from miner.formats.joining import join_batches
 from miner.formats.limits import MAX_MESSAGE_BYTES
 from miner.formats.messages.decoder import Decoded, Decoder
 from miner.formats.messages.hints import Hints
-from miner.formats.rejection import BadRows, Rejected, shown
+from miner.formats.messages.state import DecoderState, Labels
+from miner.formats.rejection import BadRows, Rejected
 from miner.formats.rules.plan import VOID, Report
 
 log = logging.getLogger("miner")
 
 _LOT_BYTES, _LOT_LINES = 2**23, 2**14  # decoded at a time
+_FEW_BYTES = 2**18  # are not worth the wait for compiled code
+_ADVICE = re.compile(r"\b(give|try|see) ")  # in a rejection of what an option would make count
 _SAMPLE = 200  # transactions in which fields that are not read are looked for
 # What tools that copy a topic to a file write beside a message's key and value.
 _PLACE = {"topic", "partition", "offset", "timestamp", "ts", "tstype", "broker", "headers"}
 
 
-class _Messages(NamedTuple):
+class _Lot(NamedTuple):
     values: Sequence[bytes | None]
     unit: str
     numbers: Sequence[int]  # the line or element that each is
@@ -65,7 +71,7 @@ def _elements(document: Any, name: str, decoder: Decoder | None) -> Sequence[Any
     if decoder is None or not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     with suppress(Rejected):
-        if members := decoder.readers.unwrapper.members(document):
+        if members := decoder.unwrapper.members(document):
             return members
     options = Hints(decoder.layout, decoder.pricing).options(document)
     if options and len(orjson.dumps(document)) > MAX_MESSAGE_BYTES:
@@ -73,7 +79,7 @@ def _elements(document: Any, name: str, decoder: Decoder | None) -> Sequence[Any
     return [document]
 
 
-def _lines(source: InputFile) -> Iterator[_Messages]:
+def _lines(source: InputFile) -> Iterator[_Lot]:
     """The lines that are not blank, a lot at a time."""
     values: list[bytes] = []
     numbers: list[int] = []
@@ -90,9 +96,9 @@ def _lines(source: InputFile) -> Iterator[_Messages]:
         if size >= _LOT_BYTES or len(values) >= _LOT_LINES:
             for first in range(0, len(values), 2 * _LOT_LINES):
                 part = slice(first, first + 2 * _LOT_LINES)
-                yield _Messages(values[part], "line", numbers[part])
+                yield _Lot(values[part], "line", numbers[part])
             values, numbers, size = [], [], 0
-    yield _Messages(values, "line", numbers)
+    yield _Lot(values, "line", numbers)
 
 
 def _opens_document(line: bytes) -> bool:
@@ -100,7 +106,7 @@ def _opens_document(line: bytes) -> bool:
     return line[:1] == b"[" or (line[:1] == b"{" and (line[-1:] in b"{[," or len(line) > MAX_MESSAGE_BYTES))
 
 
-def _document(lots: Iterable[_Messages], name: str, decoder: Decoder | None) -> Iterator[_Messages]:
+def _document(lots: Iterable[_Lot], name: str, decoder: Decoder | None) -> Iterator[_Lot]:
     text = bytearray()
     for lot in lots:
         text += b"\n".join([*filter(None, lot.values), b""])
@@ -112,12 +118,12 @@ def _document(lots: Iterable[_Messages], name: str, decoder: Decoder | None) -> 
         elements = _elements(orjson.loads(text), name, decoder)
         for first in range(0, len(elements) or 1, _LOT_LINES):
             values = list(map(_dumped, elements[first : first + _LOT_LINES]))
-            yield _Messages(values, "element", range(first + 1, first + 1 + len(values)))
+            yield _Lot(values, "element", range(first + 1, first + 1 + len(values)))
     except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
         raise BadInput(f"{name} cannot be read as one JSON document: {error}") from None
 
 
-def _messages(source: InputFile, decoder: Decoder | None) -> Iterator[_Messages]:
+def _messages(source: InputFile, decoder: Decoder | None) -> Iterator[_Lot]:
     """At least one lot. A bad first line among messages is not taken for the start of a document."""
     lots = _lines(source)
     start = list(islice(lots, 2))
@@ -139,29 +145,35 @@ def _messages(source: InputFile, decoder: Decoder | None) -> Iterator[_Messages]
         yield lot
 
 
-def _decoded(lot: _Messages, decoder: Decoder) -> Decoded:
-    return decoder.decode(lot.values, None if lot.keys is None else lambda: lot.keys or (), once=True)
+def _decoded(lot: _Lot, decoder: Decoder) -> tuple[Decoded, Labels]:
+    """With the names that it has, since it may be read again."""
+    state, keys = replace(decoder.state, labels=Labels()), lot.keys
+    is_large = sum(map(length_hint, lot.values)) >= _FEW_BYTES
+    decoded = decoder.decode(lot.values, (lambda: keys) if keys else None, state=state, by_columns=is_large)
+    return decoded, state.labels
 
 
-def _settled(lots: Iterator[_Messages], decoder: Decoder) -> Iterator[tuple[_Messages, Decoded]]:
+def _settled(lots: Iterator[_Lot], decoder: Decoder) -> Iterator[tuple[_Lot, Decoded]]:
     """Each lot, decoded with the discounts in the form that all the file's values show, as in a table."""
-    pricer = decoder.readers.lines.pricer
+    pricer = decoder.pricer
     while lot := next(lots, None):
-        decoded, forms = _decoded(lot, decoder), pricer.found_forms()
+        (decoded, labels), forms = _decoded(lot, decoder), pricer.found_forms()
         if "share" in forms.values():  # which a larger value further down would disprove
             for later in (rest := list(lots)):
-                _decoded(later, decoder)
+                decoder.decode(later.values, state=DecoderState(), by_columns=len(rest) > 1)
             lots, forms = iter(rest), pricer.found_forms()
         pricer.forms |= forms
-        is_misread = forms and (decoded.rejects or "money" not in forms.values())
-        yield lot, _decoded(lot, decoder) if is_misread else decoded
+        if forms and (decoded.rejects or "money" not in forms.values()):
+            decoded, labels = _decoded(lot, decoder)
+        decoder.state.labels.add(labels.lines.items())
+        yield lot, decoded
 
 
-def _judge(lot: _Messages, decoded: Decoded, decoder: Decoder, bad: BadRows) -> None:
-    """Stop at a rejection, unless bad rows are skipped."""
+def _stop_at_rejection(lot: _Lot, decoded: Decoded, decoder: Decoder, bad: BadRows) -> None:
+    """Unless bad rows are skipped."""
     for message, reason, detail, _ in decoded.rejects:
         if reason == Reason.CURRENCY:  # which of them to skip is not for the order of the lines to decide
-            first = next(iter(decoder.currencies.values()))
+            first = next(iter(decoder.state.currencies.values()))
             raise Unclear(f"{bad.name} {lot.unit} {lot.numbers[message]}: {detail}", {"currency": first})
     for message, reason, detail, payload in decoded.rejects[:1]:
         place = f"{bad.name} {lot.unit} {lot.numbers[message]}"
@@ -169,11 +181,11 @@ def _judge(lot: _Messages, decoded: Decoded, decoder: Decoder, bad: BadRows) -> 
         for order in decoder.transactions_in(payload)[:1] if not bad.skip else ():
             if isinstance(order, dict) and (options := hints.options(order)) and typed(options) in detail:
                 raise Unclear(f"{place}: {detail}", options)
-        are_sales = " --" in detail or reason == Reason.NOT_IN_CATALOG  # an option would make them count
+        are_sales = bool(_ADVICE.search(detail)) or reason == Reason.NOT_IN_CATALOG
         bad.add_at(place, detail, decoded.rejected, are_sales)
 
 
-def _sample(lot: _Messages, decoder: Decoder) -> list[Any]:
+def _sample(lot: _Lot, decoder: Decoder) -> list[Any]:
     values = filter(None, lot.values[:: len(lot.values) // _SAMPLE + 1])
     found = chain.from_iterable(map(decoder.transactions_in, values))
     return [order for order in islice(found, _SAMPLE) if isinstance(order, dict)]
@@ -181,27 +193,20 @@ def _sample(lot: _Messages, decoder: Decoder) -> list[Any]:
 
 def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows, report: Report, all_count: bool) -> Batch:
     batches, unit = list[Batch](), "line" if decoder.layout.lines else "order"
-    decoder.readers.returns.remembers = True
     for lot, decoded in _settled(_messages(source, decoder), decoder):
-        _judge(lot, decoded, decoder, bad)
+        _stop_at_rejection(lot, decoded, decoder, bad)
         if not (batches or decoder.layout.layout):  # a known source is read as its reference says
-            plan = decoder.readers.lines.pricer.plan
-            check_fields(source.name, _sample(lot, decoder), decoder.layout, plan, all_count)
+            check_fields(source.name, _sample(lot, decoder), decoder.layout, decoder.pricer.plan, all_count)
         batches.append(decoded.batch)
         report.left_out[VOID, unit] += decoded.voided[0]
         report.left_out[VOID, "line"] += decoded.voided[1]
         report.left_out["unwanted or of another kind", "message"] += decoded.skipped
         report.credit_notes += decoded.credit_notes
     report.plan = decoder.plan_so_far()
-    batch = join_batches(batches)
-    unseen = decoder.readers.lines.pricer.plan.amounts.keys() - report.plan.amounts.keys()
-    unseen |= {"customer"} if batch.customers is None else set()
-    for role, path in decoder.layout.named().items() if report.plan.amounts else ():
-        if path and role in unseen:
-            log.warning("%s: no message has a value in %s, which an option names", source.name, shown(path))
-    for note in decoder.unmatched():
+    for note in (*(decoder.empty_fields().values() if report.plan.amounts else ()), *decoder.unmatched()):
         log.warning("%s: %s", source.name, note)
-    return batch
+    batch = join_batches(batches)
+    return replace(batch, labels=(batch.labels or {}) | decoder.state.labels.among(batch.names) or None)
 
 
 def messages_as_written(source: InputFile, bad: BadRows) -> Iterator[tuple[bytes | None, bytes | None]]:

@@ -120,7 +120,13 @@ class _FileReader:
 
         self._settings.warn_of_unused(self.bad.name, is_table=False)
         settings = self._settings
-        return Decoder(settings.message_layout(), settings.pricing, settings.decimals, timed=settings.timed)
+        return Decoder(
+            settings.message_layout(),
+            settings.pricing,
+            settings.decimals,
+            timed=settings.timed,
+            with_quantities=settings.for_topic,
+        )
 
     def _text(self, file: InputFile) -> Batch:
         kind, self.bad.name = kind_of(file, self._settings.columns), file.name

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from miner.errors import BadInput, Unclear, advice, unclear
+from miner.errors import BadInput, Unclear, advice, option, unclear
 from miner.formats.layout import Layout, condition, parse_condition
 from miner.formats.messages.records import Parsed
 from miner.formats.rejection import shown
@@ -34,7 +34,7 @@ def _are_many(some: BoolArray, among: BoolArray) -> bool:
     return bool((some & among).sum() > among.sum() / 10)
 
 
-class _Fields:
+class _UnreadFields:
     def __init__(self, name: str, layout: Layout, plan: Plan) -> None:
         self._name, self._layout, self._plan = name, layout, plan
         tests = chain(layout.skip_when, layout.cancel_when, layout.skip_line_when)
@@ -136,7 +136,8 @@ class _Fields:
             )
             yield BadInput(
                 f"{self._name} has the field {shown(key)}, which looks like a whole order's discount. "
-                f"--lines cannot spread that over the order, so use whole orders or a table. {choices}"
+                f"{option('lines')} cannot spread that over the order, so use whole orders or a table. "
+                f"{choices}"
             )
 
     def _taxes(self, lines: Parsed, orders: Parsed, owner: Int64Array, goods: Any) -> Iterator[Unclear]:
@@ -165,7 +166,7 @@ def check_fields(name: str, sample: Sequence[Fields], layout: Layout, plan: Plan
             (at, one) for at, own in baskets if paths.holds_records(own) for one in own if type(one) is dict
         ]
         lines, owner = Parsed([one for _, one in held]), [at for at, _ in held]
-    fields = _Fields(name, layout, plan)
+    fields = _UnreadFields(name, layout, plan)
     of_kinds = (
         () if all_count else (*fields.kinds(orders, "skip_when"), *fields.kinds(lines, "skip_line_when"))
     )

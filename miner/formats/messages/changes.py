@@ -9,7 +9,7 @@ import numpy as np
 from miner.batch import CANCEL, INSERT, TRUNCATE, UPDATE
 from miner.formats.values import paths
 from miner.formats.values.paths import Fields
-from miner.native.arrays import BoolArray, UInt8Array
+from miner.native.arrays import UInt8Array
 
 OP, DELETED = "__op", "__deleted"
 TYPED = "__typed"  # a schema has said what each value is
@@ -20,7 +20,7 @@ _MARKS = {"r": INSERT, "c": INSERT, "u": UPDATE, "d": CANCEL, "t": TRUNCATE, "m"
 _BY_LETTER = bytes(_MARKS.get(chr(letter), UNKNOWN) for letter in range(256))
 ROWS = ("before", "after")
 UNAVAILABLE = "__debezium_unavailable_value"
-FULL_IDENTITY = "in PostgreSQL, give the table REPLICA IDENTITY FULL"
+FULL_IDENTITY = "in PostgreSQL, the table needs REPLICA IDENTITY FULL"
 
 
 def is_debeziums(name: object) -> bool:
@@ -48,17 +48,11 @@ def read_ops(words: list[Any]) -> UInt8Array:
     return np.array(ops, np.uint8)
 
 
-def set_no_row(words: list[Any]) -> BoolArray:
-    ops = read_ops(words)
-    others: BoolArray = (ops != INSERT) & (ops != UPDATE)
-    return others
-
-
-def in_envelope(leaf: str) -> str | None:
-    """Where a change event keeps what a flattened row has at this path, if that is outside the row."""
+def path_in_event(leaf: str) -> str:
+    """Where a change event keeps what its flattened row has at this plain path."""
     if leaf.startswith("__source_"):
         return "source." + leaf.removeprefix("__source_")
-    return leaf.removeprefix("__") if leaf in (OP, "__ts_ms", "__ts_us", "__ts_ns") else None
+    return leaf.removeprefix("__") if leaf in (OP, "__ts_ms", "__ts_us", "__ts_ns") else f"after.{leaf}"
 
 
 def is_of_event(path: str) -> bool:
@@ -66,10 +60,10 @@ def is_of_event(path: str) -> bool:
     return path.startswith(("__", "source."))
 
 
-def flattened(event: Fields, outside: Iterable[tuple[str, str]]) -> Fields:
-    """`outside` pairs further paths with their `in_envelope`."""
+def flattened(event: Fields, of_event: Iterable[str]) -> Fields:
+    """Its row, with the event's own fields at the paths `of_event`."""
     row: Any = paths.opened(event.get("before" if event["op"] == "d" else "after"))
     flat = {**(row if isinstance(row, dict) else {}), OP: event["op"], TYPED: event.get(TYPED)}
-    for leaf, place in outside:
-        [flat[leaf]] = paths.column([event], place)
+    for leaf in of_event:
+        [flat[leaf]] = paths.column([event], path_in_event(leaf))
     return flat

@@ -2,12 +2,12 @@
 
 import re
 from binascii import a2b_base64
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,60 +124,57 @@ def _converter(schema: Any, by_name: dict[str, Convert]) -> Convert | None:
     return None
 
 
-class Schema(NamedTuple):
-    written: Any
-    convert: Convert | None
-    marks: dict[str, Any]  # what it says of each row
+class ConnectSchema(NamedTuple):
+    written: Any = None
+    convert: Convert | None = None
+    marks: Mapping[str, Any] = {}  # what it says of each row
 
 
-def _studied(schema: Any) -> Schema:
+def _read_schema(schema: Any) -> ConnectSchema:
+    if not isinstance(schema, dict):
+        return ConnectSchema(schema)
     try:
-        name = schema.get("name") if isinstance(schema, dict) else None
-        convert = _converter(schema, BY_NAME_IN_ROWS if is_debeziums(name) else BY_NAME)
-        return Schema(schema, convert, schema_marks(name) if isinstance(schema, dict) else {})
+        convert = _converter(schema, BY_NAME_IN_ROWS if is_debeziums(schema.get("name")) else BY_NAME)
     except RecursionError:
         raise Rejected(Reason.TOO_DEEP, "the envelope's schema nests too deeply") from None
+    return ConnectSchema(schema, convert, schema_marks(schema.get("name")))
+
+
+def _is_envelope(content: Any) -> bool:
+    return isinstance(content, dict) and len(content) == 2 and "schema" in content and "payload" in content
 
 
 class Envelopes:
-    """Studies each schema once. Most of an envelope's bytes are its schema, and need no second reading."""
+    """Reads each schema once. Most of an envelope's bytes are its schema, and need no second reading."""
 
     def __init__(self) -> None:
-        self._last = _studied(None)
-        self._head = b""
-        self._by_head: dict[bytes, Schema] = {}
+        self._last, self._head = ConnectSchema(), b""
+        self._schema_in = lru_cache(_MOST_SCHEMAS)(_schema_in)
 
-    def schema_of(self, envelope: dict[str, Any]) -> Schema:
+    def opened(self, content: Any) -> tuple[Any, ConnectSchema | None]:
+        """An envelope's payload, decoded, and its schema. Any other content has no schema."""
+        if not _is_envelope(content):
+            return content, None
+        schema, payload, is_known = content["schema"], content["payload"], False
         with suppress(RecursionError):
-            if envelope["schema"] is self._last.written or envelope["schema"] == self._last.written:
-                return self._last
-        self._last = _studied(envelope["schema"])
-        return self._last
+            is_known = schema is self._last.written or schema == self._last.written
+        if not is_known:
+            self._last = _read_schema(schema)
+        return self._last.convert(payload) if self._last.convert else payload, self._last
 
-    def head_of(self, value: bytes) -> tuple[bytes, Schema] | None:
-        """All that comes before an envelope's payload, and its schema. None for any other message."""
+    def head_of(self, value: bytes) -> tuple[bytes, ConnectSchema | None]:
+        """All that comes before an envelope's payload, and its schema. Any other message has neither."""
         if not (self._head and value.startswith(self._head)):
             found = value.startswith(b'{"schema"') and _PAYLOAD.search(value, 0, _MOST_SCHEMA_BYTES)
-            if not found or not self._learn(value[: found.end()]):
-                return None
-        return (self._head, self._by_head[self._head]) if value.endswith(b"}") else None
-
-    def _learn(self, head: bytes) -> bool:
-        if head not in self._by_head:
-            try:
-                envelope = orjson.loads(head + b"null}")
-                orjson.dumps(envelope)  # it is within the limit on nesting
-                schema = _studied(envelope["schema"])
-            except (ValueError, TypeError, Rejected):
-                return False
-            if not is_envelope(envelope):
-                return False
-            if len(self._by_head) == _MOST_SCHEMAS:
-                self._by_head.clear()
-            self._by_head[head] = schema
-        self._head = head
-        return True
+            if not (found and self._schema_in(value[: found.end()])):
+                return b"", None
+            self._head = value[: found.end()]
+        return (self._head, self._schema_in(self._head)) if value.endswith(b"}") else (b"", None)
 
 
-def is_envelope(message: dict[str, Any]) -> bool:
-    return len(message) == 2 and "schema" in message and "payload" in message
+def _schema_in(head: bytes) -> ConnectSchema | None:
+    with suppress(ValueError, TypeError, Rejected):
+        envelope = orjson.loads(head + b"null}")
+        orjson.dumps(envelope)  # it is within the limit on nesting
+        return _read_schema(envelope["schema"]) if _is_envelope(envelope) else None
+    return None

@@ -1,144 +1,425 @@
 """Decodes input messages into a `Batch`, and sets aside each transaction that cannot count.
 
-Usual messages are read by compiled code. The rest are parsed with orjson, and then read a whole column
-in each call, as are messages that come as dicts. Python looks at single values only to find the bad ones.
+1. `unwrap` finds the transactions, as columns by path. Usual JSON and Protobuf are read by columns. Any other
+   message is parsed, and so is one that turns out to be bad, to say why.
+2. `orders` and `lines` read the columns, and have the rules price them, wherever they came from.
+3. `state` applies what depends on earlier messages.
 """
 
-from collections.abc import Iterable, MutableMapping, Sequence
-from contextlib import suppress
-from operator import length_hint
-from typing import Any
+import gc
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from itertools import compress
+from operator import itemgetter, length_hint
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from miner.batch import Batch
+from miner.common.rows import Rows, drop_unused, join_rows, merge_repeats
+from miner.errors import Reason
+from miner.formats.joining import joined_columns
 from miner.formats.layout import Layout, Pricing
-from miner.formats.messages import parsing
-from miner.formats.messages.chunks import RejectedMessage
-from miner.formats.messages.plan import PricedLayout
-from miner.formats.messages.reading import Decoded, Groups, MessageKeys, Readers, Reading
-from miner.formats.messages.registered import Registry
+from miner.formats.limits import MAX_MESSAGE_BYTES
+from miner.formats.messages import changes, parsing
+from miner.formats.messages.fast_json.reader import FastReader, Wanted
+from miner.formats.messages.hints import Hints
+from miner.formats.messages.keys import Keys, RecordKeys
+from miner.formats.messages.lines import LineReader, PricedLines
+from miner.formats.messages.orders import OrderFields, OrderReader
+from miner.formats.messages.parsing import Registry
+from miner.formats.messages.plan import for_priced
+from miner.formats.messages.records import ALONE, Parsed, Transactions, runs
+from miner.formats.messages.state import DecoderState
+from miner.formats.messages.unwrap import Placed, Unwrapped, Unwrapper
 from miner.formats.presets import PRICED_START
-from miner.formats.rejection import Rejected
-from miner.formats.rules.plan import Plan
-from miner.native.arrays import Int64Array
+from miner.formats.rejection import Rejected, Rejection, shown
+from miner.formats.rules.plan import OF_LINES, OF_ORDERS, Plan
+from miner.formats.values import paths
+from miner.formats.values.item_text import NameTable
+from miner.native.arrays import BoolArray, Int64Array
 
-__all__ = ["Decoded", "Decoder", "RejectedMessage"]
+MessageKeys = Callable[[], Sequence[bytes | None]]  # called only if keys are needed
 
 _OBJECTS = 1024  # read at a time
-_FEW_BYTES = 2**18
+_MOST_FORMS = 4  # of message that are read by columns in one call
+_MOST_ALONE = 100  # rejected transactions of a micro-batch that each become a message
+_PLACES = 2**20  # while a batch is read, a row's position is its message times this, plus its place, plus 2
 
 
-def _tests_of(field: str, path: str, conditions: Iterable[str]) -> list[str]:
-    """Those that name ids or items to leave out. A priced message has lost its other fields."""
-    return [text for text in conditions if path == field and text.startswith(f"{field}=")]
+@dataclass(frozen=True)
+class ChunkSizes:
+    """Messages are read a chunk at a time, so that what is made from them stays in the processor's cache."""
+
+    compiled_bytes: int = 2**21
+    parsed_bytes: int = 2**18
+    lines: int = 2**17  # which bounds the memory that their rejections take
 
 
+class RejectedMessage(NamedTuple):
+    """A transaction that cannot count, a message that cannot be read, or many transactions of one message."""
+
+    message: int
+    reason: Reason
+    detail: str
+    payload: bytes  # the message as it came, or transactions of a micro-batch as JSON
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """What some messages held."""
+
+    batch: Batch
+    origin: Int64Array  # the message of each row
+    place: Int64Array  # each row's place in its micro-batch, or `ALONE`
+    rejects: list[RejectedMessage]
+    rejected: int  # how many transactions or unreadable messages those stand for
+    skipped: int
+    voided: tuple[int, int]  # orders, and lines of other orders, that were cancelled, voided or refunded
+    credit_notes: int  # orders that only pay money back
+    _payload: Callable[[int, int], bytes]
+
+    def payload(self, row: int) -> bytes:
+        """A message that holds this row's transaction and no other."""
+        return self._payload(int(self.origin[row]), int(self.place[row]))
+
+
+class _Readers:
+    """Those of one layout."""
+
+    def __init__(self, decoder: "Decoder", layout: Layout, pricing: Pricing) -> None:
+        self.layout, self.pricing = layout, pricing
+        self.lines = LineReader(layout, pricing, decoder.decimals, decoder.items, decoder.with_quantities)
+        plan = self.lines.pricer.plan
+        self.orders = OrderReader(layout, plan, decoder.keys, decoder.timed)
+        of_orders = Wanted([*self.orders.paths, *self.lines.pricer.order_paths], [*map(plan.name, OF_ORDERS)])
+        of_lines = Wanted(self.lines.paths, [*map(plan.name, OF_LINES)])
+        self.unwrapper = Unwrapper(layout, decoder.registry, of_orders.leaves)
+        self.fast = FastReader(layout, self.unwrapper, of_orders, of_lines, decoder.items)
+
+
+@dataclass(eq=False)
 class Decoder:
     """Reads messages of one layout. It remembers item names, so keep one. Not thread-safe."""
 
-    def __init__(
-        self,
-        layout: Layout,
-        pricing: Pricing,
-        decimals: int,
-        registry: Registry | None = None,
-        timed: bool = False,
-    ) -> None:
-        """With `timed`, a window of time needs the orders' times."""
-        self.layout, self.pricing = layout, pricing
-        self.readers = Readers(layout, pricing, decimals, registry, timed)
-        self.keys = self.readers.keys
-        self.currencies: dict[str, str] = {}  # of each stream
-        priced = PricedLayout(
-            stream_field="stream" if layout.stream_field else None,
-            lines=layout.lines,
-            currency_field="currency" if layout.currency_field else "",
-            skip_when=_tests_of("id", layout.id_field, layout.skip_when),
-            skip_line_when=_tests_of("item", layout.item_field, layout.skip_line_when),
-        )
-        self._priced = Readers(
-            priced,
-            Pricing(max_amount=pricing.max_amount, currency=pricing.currency),
-            decimals,
-            table=self.readers.table,
-        )
+    layout: Layout
+    pricing: Pricing
+    decimals: int
+    registry: Registry | None = None
+    timed: bool = False  # a window of time needs the orders' times
+    with_quantities: bool = False
+    chunks: ChunkSizes = ChunkSizes()
+
+    def __post_init__(self) -> None:
+        self.items, self.keys = NameTable("the item"), Keys(self.layout.key_format, self.registry)
+        self.state = DecoderState()  # for the calls that bring none
+        self._plain = _Readers(self, self.layout, self.pricing)
+        self._priced = _Readers(self, *for_priced(self.layout, self.pricing))
+        self.unwrapper, self.pricer = self._plain.unwrapper, self._plain.lines.pricer
+        self._lacking = {"customer", "time"}  # in every order so far
 
     def decode(
         self,
         values: Sequence[bytes | None],
         keys: MessageKeys | None = None,
         *,
-        currencies: MutableMapping[str, str] | None = None,
-        groups: Groups | None = None,
-        once: bool = False,
+        state: DecoderState | None = None,
+        streams: Sequence[str] | None = None,
+        by_columns: bool = True,
     ) -> Decoded:
         """Read Kafka values or JSON lines. Bad input never raises; it becomes `rejects`.
 
-        Each stream, or each of the `groups`, keeps to its first currency, which is noted in `currencies`.
-        A few messages that are read `once` are not worth compiling for.
+        `streams` has that of each message, in place of any field. Without `by_columns` all are parsed, which
+        spares a few messages the wait for compiled code.
         """
 
         def content(message: int) -> Any:
-            loaded = self.readers.load(values[message] or b"")
+            loaded = self.unwrapper.load(values[message] or b"")
             with suppress(Rejected):  # what it refuses here was in a field that nothing reads
                 return parsing.with_repeats(values[message] or b"", loaded)
             return loaded
 
-        reading = Reading(self.readers, content, lambda message: values[message] or b"", keys)
-        sizes = np.fromiter(map(length_hint, values), np.int64, len(values))
-        is_few = once and sizes.sum() < _FEW_BYTES
+        call = _Decoding(self, content, lambda message: values[message] or b"", keys)
+        sizes, left = np.fromiter(map(length_hint, values), np.int64, len(values)), np.arange(len(values))
 
-        def unread(numbers: Int64Array) -> Int64Array:
-            return numbers if is_few else reading.read_fast(values, sizes, numbers)
+        def unread(readers: _Readers, numbers: Int64Array) -> Int64Array:
+            return call.read_columns(readers, values, sizes, numbers) if by_columns else numbers
 
-        left = np.arange(len(values))
         begins_priced = bool(values) and (values[0] or b"").startswith(PRICED_START)
-        left = left if begins_priced else unread(left)  # so a topic of one kind is walked once
-        is_priced = np.array([(values[at] or b"").startswith(PRICED_START) for at in left.tolist()], np.bool_)
-        if is_priced.any():
-            reading.switch_to(self._priced)
-            reading.parse(values, sizes, unread(left[is_priced]))
-            reading.switch_to(self.readers)
-            left = unread(left[~is_priced]) if begins_priced else left[~is_priced]
-        reading.parse(values, sizes, left)
-        return self._result(reading, self.currencies if currencies is None else currencies, groups)
+        left = left if begins_priced else unread(self._plain, left)  # so a topic of one kind is walked once
+        is_priced = parsing.starting_with([values[at] or b"" for at in left.tolist()], PRICED_START)
+        if has_priced := bool(is_priced.any()):
+            call.parse(self._priced, values, sizes, unread(self._priced, left[is_priced]))
+            left = unread(self._plain, left[~is_priced]) if begins_priced else left[~is_priced]
+        call.parse(self._plain, values, sizes, left)
+        return self._result(call, state or self.state, streams, has_priced)
 
     def decode_objects(self, messages: Iterable[object]) -> Decoded:
         """Read messages that are already dicts. They are not changed."""
         contents = list(messages)
-        reading = Reading(self.readers, contents.__getitem__, lambda at: parsing.dump(contents[at]), None)
-        numbers = np.arange(len(contents))
+        call = _Decoding(self, contents.__getitem__, lambda at: parsing.dump(contents[at]), None)
         for first in range(0, len(contents), _OBJECTS):
             part = contents[first : first + _OBJECTS]
-            reading.read(self.readers.unwrapper.find(part, {}), part, numbers[first : first + _OBJECTS])
-        return self._result(reading, self.currencies, None)
+            call.read_parsed(self._plain, self.unwrapper.find(part), np.arange(first, first + len(part)))
+        return self._result(call, self.state, None, False)
 
     def _result(
-        self, reading: Reading, currencies: MutableMapping[str, str], groups: Groups | None
+        self, call: "_Decoding", state: DecoderState, streams: Sequence[str] | None, has_priced: bool
     ) -> Decoded:
-        decoded = reading.result(currencies, groups)
-        for readers in (self.readers, self._priced) if self.readers.table.trim() else ():
-            readers.fast_reader.forget()
-        return decoded
-
-    def plan_so_far(self) -> Plan:
-        """The plan without the roles that no message has had."""
-        pricer = self.readers.lines.pricer
-        plan, seen = pricer.plan, {role.removesuffix("%") for role in pricer.seen}
-        return plan.with_roles(**dict.fromkeys(plan.places.keys() - seen))
+        if not call.batches:
+            call.read_parsed(self._plain, self.unwrapper.find([]), np.arange(0))
+        batch = _joined(call.batches, self.items.names)
+        if self.items.trim():
+            self._plain.fast.forget()
+            self._priced.fast.forget()
+        if streams is not None:
+            batch = replace(batch, streams=list(map(streams.__getitem__, _places(batch)[0].tolist())))
+        if others := state.in_other_currencies(batch, self.layout.currency_field):
+            origin, place = _places(batch)
+            call.rejections += [(int(origin[row]), int(place[row]), why) for row, why in others.items()]
+            batch = batch[np.delete(np.arange(len(batch)), list(others))]
+        if has_priced or self.layout.preset.return_when:
+            batch = state.with_returns(batch)
+        state.labels.add(call.names)
+        labels = state.labels.among(batch.names) | (batch.labels or {})
+        self._lacking -= {role for role in self._lacking if getattr(batch, f"{role}s") is not None}
+        return call.result(replace(batch, labels=labels or None, positions=None), *_places(batch))
 
     def release(self) -> None:
         """Let go of the buffers that large batches took."""
-        self.readers.fast_reader.release()
-        self._priced.fast_reader.release()
+        self._plain.fast.release()
+        self._priced.fast.release()
 
     def transactions_in(self, value: bytes) -> Sequence[Any]:
         """Those of one message, as dicts, for a hint. None if it cannot be read."""
         with suppress(Rejected):
-            return [] if value.startswith(PRICED_START) else self.readers.members(self.readers.load(value))
+            if not value.startswith(PRICED_START):
+                return self.unwrapper.transactions_in(self.unwrapper.load(value))
         return []
+
+    def plan_so_far(self) -> Plan:
+        """The plan without the roles that no message has had."""
+        plan, seen = self.pricer.plan, {role.removesuffix("%") for role in self.pricer.seen}
+        return plan.with_roles(**dict.fromkeys(plan.places.keys() - seen))
+
+    def empty_fields(self) -> dict[str, str]:
+        """A note on each role whose field an option names, and in which no message has had a value so far."""
+        seen = self.plan_so_far().amounts.keys()
+        lacking = self._lacking | (self.pricer.plan.amounts.keys() - seen if seen else set())
+        return {
+            role: f"no message has a value in {shown(path)}, which an option names"
+            for role, path in self.layout.named().items()
+            if path and role in lacking
+        }
 
     def unmatched(self) -> list[str]:
         """A note on each condition that has applied to nothing so far."""
-        groups = self.readers.order_fields.skips, self.readers.order_fields.cancels, self.readers.lines.skips
+        groups = self._plain.orders.skips, self._plain.orders.cancels, self._plain.lines.skips
         return [note for group in groups for note in group.notes()]
+
+
+class _Decoding:
+    """One call of a decoder. `content` and `whole` give a message by its number, parsed and as bytes."""
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        content: Callable[[int], Any],
+        whole: Callable[[int], bytes],
+        keys: MessageKeys | None,
+    ) -> None:
+        self._decoder, self._content, self._whole, self._keys = decoder, content, whole, keys and cache(keys)
+        self.batches: list[Batch] = []  # their items are codes of the name table, and may repeat in a row
+        self.names: list[tuple[tuple[str, str], int]] = []  # for `Labels`
+        self.rejections: Placed = []
+        self._skipped = self._void_orders = self._void_lines = self._credit_notes = 0
+
+    def read_columns(
+        self, readers: _Readers, values: Sequence[Any], sizes: Int64Array, untried: Int64Array
+    ) -> Int64Array:
+        """Read those of the `untried` messages that are usual and good. Gives the others."""
+        left, chunks = np.zeros(len(values), np.bool_), self._decoder.chunks
+        left[untried] = True
+        untried = (left & (sizes > 0) & (sizes <= MAX_MESSAGE_BYTES)).nonzero()[0]
+        for _ in range(_MOST_FORMS):
+            if not len(untried):
+                break
+            texts = values if len(untried) == len(values) else [values[number] for number in untried.tolist()]
+            form, alike = readers.unwrapper.form_of(texts)
+            numbers, untried = untried[alike], untried[1:][~alike[1:]]
+            texts = texts if alike.all() else list(compress(texts, alike.tolist()))
+            if form.registered:
+                parts = readers.unwrapper.read_registered(texts, sizes[numbers], form, chunks.parsed_bytes)
+            else:
+                parts = readers.fast.read(texts, sizes[numbers], form, chunks.compiled_bytes)
+            with closing(parts):
+                for part, found in parts:
+                    unread = found.unread
+                    if len(found.origin):
+                        orders, lines, batch = self._read(readers, found, numbers[part])
+                        unread[found.origin[form.unusual(found)]] = True
+                        unread[found.origin[list(orders.rejections)]] = True
+                        self._keep(readers, found, orders, lines, batch, ~unread[found.origin])
+                    left[numbers[part]] = unread
+        return left.nonzero()[0]
+
+    def parse(self, readers: _Readers, values: Sequence[Any], sizes: Int64Array, numbers: Int64Array) -> None:
+        for part in runs(sizes[numbers], self._decoder.chunks.parsed_bytes) if len(numbers) else ():
+            with _no_collections():
+                self._parse(readers, {number: values[number] for number in numbers[part].tolist()})
+
+    def _parse(self, readers: _Readers, values: dict[int, bytes | None]) -> None:
+        contents: dict[int, Any] = {}
+        for number, value in values.items():
+            try:
+                content = None if value is None else readers.unwrapper.load(value)
+                if (marks := readers.unwrapper.tombstone_in(content)) is not None:
+                    key = self._keys()[number] if self._keys else None
+                    delete = readers.orders.ids.tombstone(key, is_of_row=changes.DELETED in marks)
+                    if not delete and (value is None or key):
+                        self._skipped += 1
+                        continue
+                    content = delete or content
+                contents[number] = content
+            except Rejected as rejected:
+                self.rejections.append((number, ALONE, rejected.rejection))
+        found, numbers, changed = readers.unwrapper.find(list(contents.values())), list(contents), False
+        # Of an item that is named twice in one object, orjson keeps only the last amount.
+        for number in map(numbers.__getitem__, readers.unwrapper.with_objects_of_utilities(found)):
+            before = contents[number]
+            try:
+                contents[number] = parsing.with_repeats(self._whole(number), before)
+            except Rejected as rejected:
+                self.rejections.append((number, ALONE, rejected.rejection))
+                del contents[number]
+            changed |= contents.get(number) is not before
+        found = readers.unwrapper.find(list(contents.values())) if changed else found
+        self.read_parsed(readers, found, np.array(list(contents), np.int64))
+
+    def read_parsed(self, readers: _Readers, unwrapped: Unwrapped, numbers: Int64Array) -> None:
+        """Read what was found in the messages with these numbers, and say why each bad transaction is."""
+        hints, names = Hints(readers.layout, readers.pricing), self._decoder.items.names
+        self.rejections += [(int(numbers[index]), place, why) for index, place, why in unwrapped.rejections]
+        for found in readers.unwrapper.with_lines(
+            unwrapped, readers.pricing.count, self._decoder.chunks.lines
+        ):
+            assert isinstance(found.orders, Parsed)
+            orders, lines, batch = self._read(readers, found, numbers)
+            good = np.ones(len(batch), np.bool_)
+            for row, why in orders.rejections.items():
+                order, good[row] = found.orders.records[row], False
+                if (at := orders.bad_lines.get(row)) is None:
+                    reason, detail = why.reason, hints.of_order(why, order)
+                else:
+                    item = names[code] if (code := lines.item[at]) >= 0 else ""
+                    reason, detail = hints.of_line(why, order, found.lines, row, at, item)
+                named = f"id {shown(name)}: " if (name := orders.ids.orders[row]) else ""
+                place = int(numbers[found.origin[row]]), int(found.place[row])
+                self.rejections.append((*place, Rejection(reason, named + detail)))
+            self._keep(readers, found, orders, lines, batch, good)
+
+    def _read(
+        self, readers: _Readers, found: Transactions, numbers: Int64Array
+    ) -> tuple[OrderFields, PricedLines, Batch]:
+        decoder, origin = self._decoder, numbers[found.origin]
+        orders = readers.orders.read(found.orders, RecordKeys(decoder.keys, self._keys, origin))
+        lines = readers.lines.read(found.lines, orders, may_have_money=decoder.registry is not None)
+        batch = Batch(
+            lines.rows,
+            (),
+            decoder.decimals,
+            contents=lines.contents,
+            quantities=lines.quantities,
+            labels=readers.lines.stated_labels(found.orders),
+            positions=origin * _PLACES + found.place + 2,
+            are_lines=readers.layout.lines,
+            **readers.orders.columns(orders, lines.contents),
+        )
+        return orders, lines, batch
+
+    def _keep(
+        self,
+        readers: _Readers,
+        found: Transactions,
+        orders: OrderFields,
+        lines: PricedLines,
+        batch: Batch,
+        good: BoolArray,
+    ) -> None:
+        kept = good & ~orders.skipped
+        self.batches.append(batch if kept.all() else batch[kept])
+        self.names += readers.lines.names(found.lines, lines.item, good)
+        self._skipped += int(np.count_nonzero(orders.skipped & good))
+        self._void_orders += int(np.count_nonzero(orders.voided & good))
+        self._void_lines += int(lines.voided @ good)
+        self._credit_notes += int(np.count_nonzero(lines.credit_notes & kept))
+
+    def result(self, batch: Batch, origin: Int64Array, place: Int64Array) -> Decoded:
+        unwrapper, content, whole = self._decoder.unwrapper, self._content, self._whole
+        members = lru_cache(1)(lambda message: unwrapper.transactions_in(content(message)))
+
+        def payload(message: int, at: int) -> bytes:
+            return whole(message) if at == ALONE else parsing.dump(members(message)[at])
+
+        rejects, voided = list(self._rejects(members)), (self._void_orders, self._void_lines)
+        counts = len(self.rejections), self._skipped, voided, self._credit_notes
+        return Decoded(batch, origin, place, rejects, *counts, payload)
+
+    def _rejects(self, members_of: Callable[[int], Sequence[Any]]) -> Iterator[RejectedMessage]:
+        """Many rejected transactions of one micro-batch stay together, to take no more room than it."""
+        by_message: dict[int, list[tuple[int, Rejection]]] = defaultdict(list)
+        for message, place, why in sorted(self.rejections, key=itemgetter(0, 1)):
+            by_message[message].append((place, why))
+        name = next(iter(paths.leaves(self._decoder.layout.orders_field)), "")
+        for message, found in by_message.items():
+            if found[0][0] == ALONE:
+                yield RejectedMessage(message, *found[0][1], self._whole(message))
+                continue
+            members, groups = members_of(message), defaultdict(list)
+            for place, why in found:
+                groups[why.reason if len(found) > _MOST_ALONE else place].append((place, why))
+            for group in groups.values():
+                (place, (reason, detail)), own = group[0], [members[at] for at, _ in group]
+                if not own[1:]:
+                    yield RejectedMessage(message, reason, f"{name}[{place}]: {detail}", parsing.dump(own[0]))
+                    continue
+                payload = self._whole(message) if len(own) == len(members) else parsing.dump({name: own})
+                detail = f"{name}[{place}] and {len(own) - 1:,} more: {detail}"
+                yield RejectedMessage(message, reason, detail, payload)
+
+
+def _places(batch: Batch) -> tuple[Int64Array, Int64Array]:
+    """Each row's message, and its place there."""
+    positions = np.arange(0) if batch.positions is None else batch.positions
+    return positions // _PLACES, positions % _PLACES - 2
+
+
+def _joined(batches: Sequence[Batch], names: list[str]) -> Batch:
+    """One batch in the order of the messages, without the columns that no row has."""
+    rows, columns = join_rows([batch.rows for batch in batches]), joined_columns(batches)
+    used, item = drop_unused(names, rows.item)
+    if columns["quantities"] is not None:
+        counted = Rows(rows.start.copy(), item.copy(), columns["quantities"])
+        columns["quantities"] = merge_repeats(counted, len(used)).utility
+    columns["contents"] = columns["contents"] if columns["ids"] else None
+    batch, positions = (
+        Batch(merge_repeats(rows._replace(item=item), len(used)), used, **columns),
+        columns["positions"],
+    )
+    is_sorted = positions is None or (positions[1:] > positions[:-1]).all()
+    return batch if is_sorted else batch[np.argsort(positions)]
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Parsed messages have no cycles, yet the collector would walk them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

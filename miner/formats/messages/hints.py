@@ -1,18 +1,22 @@
-"""Guesses which options a message in another layout needs. A guess is only ever advice."""
+"""Words the rejections of parsed transactions, and guesses which options they need, only as advice."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
-from miner.errors import typed
+from miner.errors import Reason, option, typed
 from miner.formats.layout import Layout, Pricing, is_given
 from miner.formats.messages import changes
-from miner.formats.messages.records import Parsed
+from miner.formats.messages.orders import NO_ORDER
+from miner.formats.messages.records import Lines, value_at
+from miner.formats.messages.unwrap import MISSING
 from miner.formats.presets import PRESETS
-from miner.formats.rejection import shown
+from miner.formats.rejection import Rejection, shown
 from miner.formats.roles import ROLES, rank
+from miner.formats.rules.earnings import UNKNOWN_COST, UNPRICED
 from miner.formats.values import paths
+from miner.formats.values.item_text import is_blank
 from miner.formats.values.paths import Fields, holds_records
 
 _MONEY = r"(\.(amount|value))?"
@@ -65,7 +69,7 @@ def _guess(record: Fields, role: str, fits: Callable[[Any], bool] = _is_scalar) 
 
 
 def _at(record: Fields, path: str) -> Any:
-    return paths.opened(Parsed([record]).values(path)[0])
+    return paths.opened(value_at(record, path))
 
 
 def _holds_orders(value: Any) -> bool:
@@ -96,20 +100,62 @@ class Hints:
         self._layout, self._pricing = layout, pricing
         self._given: dict[Any, str] = {}
 
-    def advice(self, order: Fields, record: Fields, role: str) -> str:
+    def of_order(self, rejection: Rejection, order: Fields) -> str:
+        if rejection is MISSING:
+            return f"{self._layout.items_field} is missing; {self._advice(order, order, 'items')}"
+        return rejection.detail + (f"; {self._advice(order, order, 'id')}" if rejection is NO_ORDER else "")
+
+    def of_line(self, why: Rejection, order: Fields, lines: Lines, row: int, at: int, item: str) -> Rejection:
+        """The rejection of the line `at`, of the order in this `row`. `item` is empty if it has none."""
+        layout, line = self._layout, lines.given[at]
+        if lines.names and lines.names[at] is not None:
+            detail = "the utility is null or blank" if why is UNPRICED else why.detail
+            return why._replace(detail=f"item {shown(line)}: {detail}")
+        place = "" if layout.lines else f"{layout.items_field}[{at - lines.start[row]}]: "
+        if isinstance(line, Mapping) or (self._pricing.count and item):
+            line = dict(line) if isinstance(line, Mapping) else {}
+            return why._replace(detail=place + self._cause(why, order, line, item))
+        example = '{"item": "tea", "utility": 1.2}; for names alone, give ' + typed({"count": True})
+        return Rejection(Reason.BAD_LAYOUT, f"{place}the line is {shown(line)}, but must be like {example}")
+
+    def _cause(self, why: Rejection, order: Fields, line: Fields, item: str) -> str:
+        layout = self._layout
+        if why is UNKNOWN_COST:
+            lacking = "cost" if self._pricing.read_catalog.costs else "profit"
+            return f"{shown(item)} has no {lacking} in the catalog"
+        if why is UNPRICED:
+            role = (
+                "quantity"
+                if layout.quantity_field and is_blank(_at(line, layout.quantity_field))
+                else "price"
+            )
+            path = getattr(layout, f"{role}_field") or role
+            seen = f"{shown(item)} has no {layout.utility_field or 'utility'} and no {path}"
+            return seen if path in line else f"{seen}; {self._advice(order, line, role)}"
+        if not item and value_at(line, path := layout.item_field) is None:
+            return (
+                f"{path} is null"
+                if path in line
+                else f"{path} is missing; {self._advice(order, line, 'item')}"
+            )
+        read = layout.item_field, layout.price_field, layout.utility_field, layout.cost_field
+        if any(isinstance(value_at(line, path), dict) for path in read):
+            return f"{why.detail}; {self._advice(order, line, 'price' if item else 'item')}"
+        return why.detail
+
+    def _advice(self, order: Fields, record: Fields, role: str) -> str:
         """The options that would read this order, or else the fields of `record` to choose from."""
         shape = role, *islice(order, _SEARCHED), *islice(record, _SEARCHED)
         if shape not in self._given:
+            see = f"see {option(f'{role}_field')}"
             if len(self._given) == _MOST_SHAPES:
-                return f"see --{role}-field"
+                return see
             keys = [key for key in islice(record, _SEARCHED) if not str(key).startswith("__")]
             listed = ", ".join(map(shown, keys[:_LISTED])) + ", ..." * (len(keys) > _LISTED)
             options = self.options(order, None if record is order else record)
-            advice = (
-                f"try {typed(options)}" if options else f"it has {listed or 'no fields'}; see --{role}-field"
-            )
+            advice = f"try {typed(options)}" if options else f"it has {listed or 'no fields'}; {see}"
             is_priceless = "count" in options or (role == "price" and not options)
-            self._given[shape] = advice + ", or --profits" * is_priceless
+            self._given[shape] = advice + f", or {option('profits')}" * is_priceless
         return self._given[shape]
 
     def options(self, order: Fields, line: Fields | None = None) -> dict[str, Any]:

@@ -1,26 +1,30 @@
 """Reads the keys of messages, which may name a stream, an order or a line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 from uuid import UUID
 
+import numpy as np
 import orjson
 
 from miner.errors import Reason
 from miner.formats.layout import KeyFormat
-from miner.formats.messages.connect import Envelopes, is_envelope
-from miner.formats.messages.parsing import PREFIX_LENGTH, dump, needs_schema, starting_with
-from miner.formats.messages.registered import Registry
+from miner.formats.messages.connect import Envelopes
+from miner.formats.messages.parsing import PREFIX_LENGTH, Registry, dump, needs_schema, starting_with
 from miner.formats.rejection import Rejected
 from miner.formats.values.item_text import read_ids, to_text
+from miner.native.arrays import BoolArray, Int64Array
 
 STRUCT = b"Struct{"  # how Kafka Connect's StringConverter begins a key with fields
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
-_AROUND_NUMBER = re.compile(rb"(\{.*:\s*)([1-9]\d{0,17})(\}{1,2})", re.DOTALL)
+_AROUND_NUMBER = re.compile(rb"(\{.*:\s*)[1-9]\d{0,17}(\}{1,2})", re.DOTALL)
 _NUMBERS = re.compile(rb"(?:[1-9]\d{0,17}+\0)*+")
+# Keys that differ only in these hold other numbers or UUIDs in the same fields.
+_OF_IDS = b"0123456789abcdef-"
 
 
 class Keys:
@@ -58,11 +62,7 @@ class Keys:
         return content if isinstance(content, dict) else None
 
     def _json(self, key: bytes) -> Any:
-        content = orjson.loads(key)
-        if isinstance(content, dict) and is_envelope(content):
-            convert = self._envelopes.schema_of(content).convert
-            return convert(content["payload"]) if convert else content["payload"]
-        return content
+        return self._envelopes.opened(orjson.loads(key))[0]
 
     def _binary(self, key: bytes) -> Any:
         """What follows a registry's prefix is the key, since the schema's id may change."""
@@ -94,28 +94,78 @@ class Keys:
         return dump(dict(sorted(content.items())) if isinstance(content, dict) else content).decode()
 
     def texts(self, keys: Sequence[Any]) -> list[str | None]:
-        """As `text`. A table's keys usually differ only in one number, and are read all at once."""
-        first = keys[0] if keys else None
-        alike = first and all(keys) and _AROUND_NUMBER.fullmatch(first)
-        if alike and self.text(first) == alike[2].decode() and self._ends_in_its_number(alike):
-            joined = alike[3] + b"\0" + b"\0".join(keys) + b"\0" + alike[1]
-            numbers = joined.split(alike[3] + b"\0" + alike[1])[1:-1]
-            listed = b"\0".join([*numbers, b""])
-            if len(numbers) == len(keys) == listed.count(0) and _NUMBERS.fullmatch(listed):
-                return list(listed[:-1].decode().split("\0"))
-        if first and all(keys) and (typed := self._typed_texts(keys)):
-            return typed
+        """As `text`. Keys that are alike, as a table's usually are, are read all at once."""
+        if keys and all(keys) and (texts := self._numbers(keys) or self._words(keys) or self._typed(keys)):
+            return texts
         known = {key: self.text(key) for key in set(keys)}
         return list(map(known.__getitem__, keys))
 
-    def _typed_texts(self, keys: Sequence[bytes]) -> list[str | None] | None:
-        """Of keys that are all of one registered schema, which has one field."""
-        fields = self.content(keys[0]) if needs_schema(keys[0]) else None
-        kind = self._registry and isinstance(fields, dict) and self._registry.kind_of(keys[0], True)
-        if not (kind and fields and len(fields) == 1 and starting_with(keys, kind.head).all()):
-            return None
-        texts = read_ids(typed.leaf(*fields), "the key")[0] if (typed := kind.read(keys)) else []
-        return texts if all(texts) else None
+    def _numbers(self, keys: Sequence[bytes]) -> list[str | None]:
+        """Of JSON keys that differ only in one number."""
+        if not (found := _AROUND_NUMBER.fullmatch(keys[0])):
+            return []
+        before, after = found.groups()
+        joined = b"\0".join([after, *keys, before])
+        listed = b"\0".join([*(numbers := joined.split(after + b"\0" + before)[1:-1]), b""])
+        are_alike = len(numbers) == len(keys) == listed.count(0) and _NUMBERS.fullmatch(listed)
+        is_whole_key = self.text(before + b"987654321" + after) == "987654321"
+        return list(listed[:-1].decode().split("\0")) if are_alike and is_whole_key else []
 
-    def _ends_in_its_number(self, alike: re.Match[bytes]) -> bool:
-        return self.text(alike[1] + b"987654321" + alike[3]) == "987654321"
+    def _words(self, keys: Sequence[bytes]) -> list[str | None]:
+        are_words = self._format in ("auto", "text") and all(map(bytes.isalnum, keys))
+        return list(map(bytes.decode, keys)) if are_words else []
+
+    def _typed(self, keys: Sequence[bytes]) -> list[str | None]:
+        """Of keys that are all of one registered schema, which has one field."""
+        has_fields = needs_schema(keys[0]) and self.fields(keys[0])
+        kind = self._registry.kind_of(keys[0], True) if self._registry and has_fields else None
+        if not (kind and len(kind.fields) == 1 and starting_with(keys, kind.head).all()):
+            return []
+        [field], columns = kind.fields, kind.read(keys, str)
+        texts = read_ids(columns.leaf(field), "the key")[0] if columns else []
+        return texts if all(texts) else []
+
+
+class RecordKeys:
+    """The key of each record's message. `fetch` is called only if they are needed."""
+
+    def __init__(
+        self, keys: Keys, fetch: Callable[[], Sequence[bytes | None]] | None, origin: Int64Array
+    ) -> None:
+        self._keys, self._fetch, self._origin = keys, fetch, origin
+
+    @cached_property
+    def raw(self) -> list[bytes]:
+        """Empty where a message has none."""
+        if not self._fetch:
+            return [b""] * len(self._origin)
+        keys = list(map(self._fetch().__getitem__, self._origin.tolist()))
+        return cast(list[bytes], keys) if all(keys) else [key or b"" for key in keys]
+
+    @cached_property
+    def texts(self) -> list[str | None]:
+        return self._keys.texts(self.raw)
+
+    def fields(self, row: int) -> dict[str, Any]:
+        return self._keys.fields(self.raw[row]) or {}
+
+    def where(self, test: Callable[[Set[str]], object]) -> BoolArray:
+        """The records whose keys have fields, with names that pass a test."""
+        names, which = self._names
+        return np.array([bool(own and test(own)) for own in names], np.bool_)[which]
+
+    @cached_property
+    def _names(self) -> tuple[list[Set[str]], Int64Array]:
+        """Those of the fields of some keys, and for each record the key that has the same."""
+        keys, same = self.raw, np.zeros(len(self.raw), np.int64)
+        joined = b"\n".join([b"", *keys])
+        if keys and (first := self.fields(0).keys()):
+            shape = (b"\n" + keys[0]).translate(None, _OF_IDS)
+            if joined.translate(None, _OF_IDS) == shape * len(keys) or (
+                needs_schema(keys[0]) and starting_with(keys, keys[0][: PREFIX_LENGTH[keys[0][:1]]]).all()
+            ):
+                return [first], same
+        elif not any(b"\n" + start in joined for start in (b"{", STRUCT, *PREFIX_LENGTH)):
+            return [set()], same
+        place = {key: at for at, key in enumerate(dict.fromkeys(keys))}
+        return [(self._keys.fields(key) or {}).keys() for key in place], np.array(list(map(place.get, keys)))

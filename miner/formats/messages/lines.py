@@ -1,6 +1,6 @@
 """Turns the lines of many transactions into rows of priced entries."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -8,47 +8,49 @@ import numpy as np
 
 from miner.common.hashes import content_hashes, name_hashes
 from miner.common.rows import Rows
-from miner.errors import Reason
+from miner.errors import Reason, option, typed
 from miner.formats.layout import Layout, Pricing, is_given
-from miner.formats.messages import baskets, changes
-from miner.formats.messages.hints import Hints
-from miner.formats.messages.labels import Labels, clean_label
-from miner.formats.messages.order_fields import OrderFields, VoidFields
-from miner.formats.messages.records import Lines, Parsed, Records
+from miner.formats.limits import MAX_NAME_LENGTH
+from miner.formats.messages import changes
+from miner.formats.messages.orders import OrderFields, VoidFields
+from miner.formats.messages.records import Lines, Records
 from miner.formats.messages.sales import ByCode, MessagePricer
-from miner.formats.messages.unwrap import RETURNED
-from miner.formats.rejection import Rejection, Rejections, overflowing, positions, rejecting, shown
+from miner.formats.messages.unwrap import DELETED, RETURNED
+from miner.formats.rejection import Rejection, Rejections, overflowing, rejecting, shown
 from miner.formats.rules.conditions import Conditions, is_true, judged
-from miner.formats.rules.earnings import UNKNOWN_COST, UNPRICED, Sales, emptied, paying_back, voided
+from miner.formats.rules.earnings import UNPRICED, Sales, emptied, paying_back, voided
 from miner.formats.rules.voids import CANCELLED, VOID_NAME
+from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.item_text import PLACEHOLDERS, NameTable, is_blank, is_placeholder
 from miner.formats.values.numbers import Money
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 
 _USUAL, _PLACEHOLDER, _VOID, _UNAVAILABLE = range(4)  # what an item's name says
 _KINDS = dict.fromkeys(PLACEHOLDERS, _PLACEHOLDER) | {changes.UNAVAILABLE: _UNAVAILABLE}
-_UNCLEAR_REFUND = Rejection(
-    Reason.BAD_NUMBER,
-    "the line pays money back and is marked refunded, so its sale may be left out already; if such sales are "
-    "marked too, leave both out, as with --skip-line-when status=refunded, or else give --status-field=",
-)
+_UNREAD = Rejection(Reason.BAD_LAYOUT, "only parsing can tell why the order has no lines")
 
 
-class Entries(NamedTuple):
-    """A row for each transaction. Its items are codes of the name table, and may repeat."""
-
-    rows: Rows
+class PricedLines(NamedTuple):
+    rows: Rows  # one for each transaction. Its items are codes of the name table, and may repeat
     contents: Int64Array
-    labels: dict[str, str]
-    voided: Int64Array  # how many lines each has lost by their own word
-    credit_notes: BoolArray  # those that only pay money back
-    rejections: Rejections
+    quantities: Int64Array | None
+    item: Int32Array  # of every line, also of those that do not count
+    voided: Int64Array  # how many lines each transaction has lost by their own word
+    credit_notes: BoolArray  # the transactions that only pay money back
 
 
-class _Read(NamedTuple):
-    entries: Entries  # without the rejections of lines
-    bad_lines: dict[int, tuple[int, Rejection]]  # each row's first bad line
-    item: Int32Array
+def _label(name: object) -> str:
+    text = name.strip() if type(name) is str else ""
+    return text if len(text) <= MAX_NAME_LENGTH and text.isprintable() and text not in PLACEHOLDERS else ""
+
+
+def _unclear_refund() -> Rejection:
+    return Rejection(
+        Reason.BAD_NUMBER,
+        "the line pays money back and is marked refunded, so its sale may be left out already; if such sales "
+        f"are marked too, leave both out, as with {typed({'skip_line_when': 'status=refunded'})}, or else "
+        f"give {typed({'status_field': ''})}",
+    )
 
 
 def _first_in_row(lines: Rejections, start: Int64Array) -> Iterable[tuple[int, int]]:
@@ -79,125 +81,88 @@ def _currencies_of_money(sales: Sales, stated: list[str | None] | None) -> list[
     return found
 
 
-class LineReader:
-    """Reading an order whose lines are all left out takes it back, in its `OrderFields`."""
+def _without_lines(lines: Lines, orders: OrderFields) -> Rejections:
+    """Such an order is void if it was deleted, is marked, or is a return. Gives the faults of the others."""
+    faults, lineless = {**rejecting(np.diff(lines.start) == 0, _UNREAD), **lines.faults}, orders.lineless
+    faults = {row: why for row, why in faults.items() if not lineless[row]}
+    for row, why in faults.items():
+        is_whole_return = orders.returns[row] and why.reason == Reason.NO_ITEMS
+        orders.voided[row] = why is DELETED or is_whole_return or orders.marks[row]
+    orders.take_back(orders.voided)
+    return {row: why for row, why in faults.items() if not orders.voided[row]}
 
+
+def _quantity_bits(sales: Sales) -> Int64Array:
+    """For a hash: without the last bits, in which two ways of reading a long number may differ."""
+    if not (counts := sales.numbers.get("quantity")):
+        return np.zeros(len(sales), np.int64)
+    return (np.where(sales.has("quantity"), counts.floats + 0.0, 0).view(np.int64) + 128) & -256
+
+
+class LineReader:
     def __init__(
-        self, layout: Layout, pricing: Pricing, decimals: int, table: NameTable, has_schemas: bool
+        self, layout: Layout, pricing: Pricing, decimals: int, table: NameTable, with_quantities: bool
     ) -> None:
-        self._has_schemas = has_schemas
         self._layout, self._pricing, self._table = layout, pricing, table
+        self._with_quantities = with_quantities
         self.skips = Conditions(layout.skip_line_when, "skip_line_when")
         self.pricer = MessagePricer(layout, pricing, decimals, table)
         self._no_goods = Conditions(() if pricing.gross else layout.preset.no_goods_when)
-        self._hashes = ByCode(table, np.int64, name_hashes)
-        self._kinds = ByCode(table, np.uint8, _kinds_of)
-        self._labels, plan = Labels(), self.pricer.plan
-        self._label_field = plan.name("label")
-        self._void_fields = VoidFields(layout, plan)
-        self.paths = [
-            layout.item_field,
-            self._label_field,
-            *self.skips.paths,
-            *self._no_goods.paths,
-            *self._void_fields.paths,
-        ]
+        self._hashes, self._kinds = ByCode(table, np.int64, name_hashes), ByCode(table, np.uint8, _kinds_of)
+        self._label_field = self.pricer.plan.name("label")
+        self._void_fields = VoidFields(layout, self.pricer.plan)
+        tested = (path for group in (self.skips, self._no_goods, self._void_fields) for path in group.paths)
+        self.paths = [layout.item_field, self._label_field, *tested]
 
-    def read_fast(self, lines: Lines, orders: Records, fields: OrderFields) -> Entries:
-        """Its rejections only say which transactions to read again."""
-        missing = positions((lines.start[1:] == lines.start[:-1]) & ~fields.lineless)
-        entries, bad_lines, _ = self._read(lines, orders, fields)
-        entries.rejections.update(dict.fromkeys([*missing, *bad_lines], baskets.MISSING))
-        return entries
-
-    def read(self, orders: Parsed, fields: OrderFields, hints: Hints) -> Entries:
-        layout = self._layout
-        found: list[Any] = []
-        rejections: Rejections = {}
-        if layout.lines:
-            lines, given, names = Lines(orders, np.arange(orders.count + 1)), list(orders.records), None
-        else:
-            found, rejections = baskets.baskets_of(orders, layout.items_field, fields.lineless)
-            lines, given, names = baskets.lines_of(found, layout, self._pricing.count)
-        for row, rejection in list(rejections.items()):
-            order = orders.records[row]
-            is_deleted = layout.preset.deletes_by_id and order.keys() == {"id"}
-            is_return = fields.returns[row] or RETURNED in order
-            is_whole_return = is_return and rejection.reason == Reason.NO_ITEMS
-            if is_deleted or is_whole_return or fields.marks[row]:
-                fields.voided[row] = True
-                del rejections[row]
-            elif rejection is baskets.MISSING:
-                advice = hints.advice(order, order, "items")
-                rejections[row] = rejection._replace(detail=f"{layout.items_field} is missing; {advice}")
-            elif rejection is baskets.EMPTY:
-                rejections[row] = rejection._replace(detail=f"{layout.items_field} is empty")
-        fields.take_back(fields.voided)
-        entries, bad_lines, item = self._read(lines, orders, fields, names)
-        for row, (line, rejection) in bad_lines.items():
-            if found and type(found[row]) is dict:
-                detail = "the utility is null or blank" if rejection is UNPRICED else rejection.detail
-                rejections[row] = Rejection(rejection.reason, f"item {shown(given[line])}: {detail}")
-                continue
-            reason, detail = self._explained(rejection, orders.records[row], given[line], item[line], hints)
-            place = "" if layout.lines else f"{layout.items_field}[{line - lines.start[row]}]: "
-            rejections[row] = Rejection(reason, place + detail)
-        entries.rejections.update(rejections)
-        return entries
-
-    def _read(
-        self, lines: Lines, orders: Records, fields: OrderFields, names: list[Any] | None = None
-    ) -> _Read:
+    def read(self, lines: Lines, orders: OrderFields, may_have_money: bool) -> PricedLines:
+        """It takes back the orders whose lines are all left out, and rejects those with a bad one."""
         records, start, sizes = lines.records, lines.start, np.diff(lines.start)
-        item, bad_names = self._items(lines, names)
-        sales = self.pricer.sales(lines, orders, fields.currencies)
-        if self._has_schemas and any(currencies := _currencies_of_money(sales, fields.currencies)):
-            fields.set_currencies(currencies, self._pricing.currency)
-        void = self._void(sales, records, item, fields)
+        faults = {} if sizes.all() else _without_lines(lines, orders)
+        item, bad_names = self._items(lines)
+        sales = self.pricer.sales(lines, orders.records, orders.currencies)
+        if may_have_money and any(currencies := _currencies_of_money(sales, orders.currencies)):
+            orders.set_currencies(currencies, self._pricing.currency)
+        void = self._void(sales, records, item, orders)
         (units, bad, bad_orders), stated = self.pricer.earn(sales, item, void)
         bad, negative = bad | bad_names, paying_back(sales, by_profit=False)
-        if self._layout.lines:
-            bad |= rejecting((fields.marks > 0) & ~void, _UNCLEAR_REFUND)
+        quantities = [self.pricer.quantities(sales, void)] if self._with_quantities else []
+        if self._layout.lines and (unclear := (orders.marks > 0) & ~void).any():
+            bad |= rejecting(unclear, _unclear_refund())
         void |= emptied(sales)
-        if fields.returns.any() or records.has(RETURNED):
-            returned = sales.of_lines(fields.returns) | judged(records.values(RETURNED), is_true)
-            units, negative = np.where(returned & ~negative, -units, units), negative | returned
-            void |= returned & self._pricing.gross
-        # Without its last bits, in which two ways of reading a long number may differ.
-        counts = sales.numbers.get("quantity")
-        quantity = np.where(sales.has("quantity"), counts.floats + 0.0, 0) if counts else np.zeros(len(item))
-        hashes, *sent = self._hashes.of_names().take(item), (quantity.view(np.int64) + 128) & -256, stated
+        if orders.returns.any() or records.has(RETURNED):
+            returned = sales.of_lines(orders.returns) | judged(records.values(RETURNED), is_true)
+            units, *quantities = (np.where(returned & ~negative, -own, own) for own in (units, *quantities))
+            negative, void = negative | returned, void | (returned & self._pricing.gross)
 
-        left_out = void | self._skipped(records, item)
-        lost, kept, kept_start = np.zeros(len(sizes), np.int64), item, start
-        if np.count_nonzero(left_out) or sizes @ fields.lineless:
-            wanted = ~left_out & sales.of_lines(~fields.lineless)
-            lost, kept_start = sales.total(void) * ~fields.lineless, starts(sales.total(wanted))
-            is_empty = (sizes > 0) & (np.diff(kept_start) == 0)
-            fields.voided |= is_empty & (lost > 0)
-            fields.take_back(is_empty)
+        columns: list[Any] = [item, units, negative, _quantity_bits(sales), stated, *quantities]
+        left_out, lost, kept = void | self._skipped(records, item), np.zeros(len(sizes), np.int64), start
+        if np.count_nonzero(left_out) or sizes @ orders.lineless:
+            wanted = ~left_out & sales.of_lines(~orders.lineless)
+            lost, kept = sales.total(void) * ~orders.lineless, starts(sales.total(wanted))
+            is_empty = (sizes > 0) & (np.diff(kept) == 0)
+            orders.voided |= is_empty & (lost > 0)
+            orders.take_back(is_empty)
             bad, lost = {line: bad[line] for line in bad if wanted[line]}, lost * ~is_empty
-            kept, units, hashes, negative = item[wanted], units[wanted], hashes[wanted], negative[wanted]
-            sent = [column[wanted] for column in sent]
-        rows = Rows(kept_start, kept, units)
-        contents = content_hashes(kept_start, np.arange(len(kept), dtype=np.int32), hashes, *sent)
-        credit_notes = np.zeros(len(sizes), np.bool_)
+            columns = [column[wanted] for column in columns]
+        codes, units, negative, bits, stated, *quantities = columns
+        rows, credit_notes = Rows(kept, codes, units), np.zeros(len(sizes), np.bool_)
         if negative.any() and not self._layout.lines:
-            credit_notes = Sales(kept_start, {}).total(negative) == np.maximum(np.diff(kept_start), 1)
-        bad_orders = overflowing(rows) | {
-            row: why for row, why in bad_orders.items() if not fields.lineless[row]
-        }
-        entries = Entries(
-            rows, contents, self._read_labels(records, orders, item), lost, credit_notes, bad_orders
-        )
-        return _Read(entries, {row: (line, bad[line]) for row, line in _first_in_row(bad, start)}, item)
+            credit_notes = Sales(kept, {}).total(negative) == np.maximum(np.diff(kept), 1)
 
-    def _void(self, sales: Sales, records: Records, item: Int32Array, fields: OrderFields) -> BoolArray:
+        lineless, orders.bad_lines = orders.lineless, dict(_first_in_row(bad, start))
+        orders.rejections |= overflowing(rows) | {
+            row: why for row, why in bad_orders.items() if not lineless[row]
+        }
+        orders.rejections |= faults | {row: bad[line] for row, line in orders.bad_lines.items()}
+        contents = content_hashes(kept, codes, self._hashes.of_names(), bits, stated)
+        return PricedLines(rows, contents, next(iter(quantities), None), item, lost, credit_notes)
+
+    def _void(self, sales: Sales, records: Records, item: Int32Array, orders: OrderFields) -> BoolArray:
         if self._pricing.gross:
             return np.zeros(len(item), np.bool_)
-        marks = fields.marks.copy() if self._layout.lines else self._void_fields.marks(records)
-        if not self._layout.lines and fields.marks.any():
-            marks = np.maximum(marks, sales.of_lines(fields.marks))
+        marks = orders.marks.copy() if self._layout.lines else self._void_fields.marks(records)
+        if not self._layout.lines and orders.marks.any():
+            marks = np.maximum(marks, sales.of_lines(orders.marks))
         if (kinds := self._kinds.of_names()).any():
             marks[kinds.take(item) == _VOID] = CANCELLED
         void = voided(sales, marks, item) | self._no_goods.met(records.count, records.values)
@@ -214,9 +179,9 @@ class LineReader:
 
         return self.skips.met(records.count, values_at)
 
-    def _items(self, lines: Lines, names: list[Any] | None) -> tuple[Int32Array, Rejections]:
+    def _items(self, lines: Lines) -> tuple[Int32Array, Rejections]:
         """A blank item is its line's name. So is a missing one, if the layout says where names are."""
-        layout, records, item = self._layout, lines.records, lines.item
+        layout, records, item, names = self._layout, lines.records, lines.item, lines.names
         if item is not None and item.min(initial=0) >= 0:
             return self._without_placeholders(lines, item, {})
         values = records.values(layout.item_field, zero_is_blank=True)  # as a deleted product's id is
@@ -254,40 +219,31 @@ class LineReader:
                 item[line] = code
             else:
                 seen = f"the item is {shown(self._table.names[item[line]])}, which stands for no item"
-                bad[line] = Rejection(
-                    Reason.BAD_ITEM, f"{seen}; give --skip-line-when to leave it out, or --literal-items"
+                advice = (
+                    f"give {option('skip_line_when')} to leave it out, or {typed({'literal_items': True})}"
                 )
+                bad[line] = Rejection(Reason.BAD_ITEM, f"{seen}; {advice}")
         return item, bad
 
-    def _read_labels(self, records: Records, orders: Records, item: Int32Array) -> dict[str, str]:
-        if (path := self._layout.preset.labels) and orders.has(path):
-            listed = (found.items() for found in orders.leaf(path) if isinstance(found, dict))
-            return {name: text for pairs in listed for name, label in pairs if (text := clean_label(label))}
-        return self._labels.read(records, self._label_field, item, self._table.names)
+    def names(self, lines: Lines, item: Int32Array, good: BoolArray) -> Iterator[tuple[tuple[str, str], int]]:
+        """Each item with each name that it has in the `good` transactions, and on how many lines."""
+        if not lines.records.has_any(self._label_field):
+            return
+        group = item if good.all() else np.where(np.repeat(good, np.diff(lines.start)), item, np.int32(-1))
+        item = group
+        for codes in lines.records.text_codes(self._label_field):
+            group = pair_codes(group, codes)[0]
+        counts = np.bincount(group)
+        line = np.empty(len(counts), np.int64)  # one of each group
+        line[group] = np.arange(len(group))
+        labels = map(_label, lines.records.values(self._label_field, line))
+        for code, label, count in zip(item[line].tolist(), labels, counts.tolist(), strict=True):
+            if label and code >= 0:
+                yield (self._table.names[code], label), count
 
-    def _explained(self, rejection: Rejection, order: Any, line: Any, code: int, hints: Hints) -> Rejection:
-        """A line's rejection, with advice if the layout may be the cause."""
-        layout, catalog = self._layout, self.pricer.catalog
-        if not isinstance(line, Mapping) and not (self._pricing.count and code >= 0):
-            example = '{"item": "tea", "utility": 1.2}; for names alone, give --count'
-            return Rejection(Reason.BAD_LAYOUT, f"the line is {shown(line)}, but must be like {example}")
-        fields = [
-            getattr(layout, f"{role}_field") for role in ("item", "quantity", "price", "utility", "cost")
-        ]
-        line = dict(line) if isinstance(line, Mapping) else {}
-        item, quantity, *amounts = (Parsed([line]).values(path)[0] for path in fields)
-        name, detail = shown(self._table.names[code]) if code >= 0 else "", rejection.detail
-        if rejection is UNKNOWN_COST:
-            detail = f"{name} has no {'cost' if catalog.costs else 'profit'} in the catalog"
-        elif rejection is UNPRICED:
-            role = "quantity" if layout.quantity_field and is_blank(quantity) else "price"
-            path = getattr(layout, f"{role}_field") or role
-            detail = f"{name} has no {layout.utility_field or 'utility'} and no {path}"
-            detail += f"; {hints.advice(order, line, role)}" * (path not in line)
-        elif code < 0 and item is None and layout.item_field in line:
-            detail = f"{layout.item_field} is null"
-        elif code < 0 and item is None:
-            detail = f"{layout.item_field} is missing; {hints.advice(order, line, 'item')}"
-        elif any(isinstance(value, dict) for value in (item, *amounts)):
-            detail = f"{detail}; {hints.advice(order, line, 'item' if code < 0 else 'price')}"
-        return rejection._replace(detail=detail)
+    def stated_labels(self, orders: Records) -> dict[str, str] | None:
+        """Those that `iihum produce` has found in a whole file."""
+        if not orders.has(path := self._layout.preset.labels):
+            return None
+        listed = (found.items() for found in orders.leaf(path) if isinstance(found, dict))
+        return {item: label for pairs in listed for item, name in pairs if (label := _label(name))}

@@ -2,30 +2,49 @@
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import orjson
 
-from miner.errors import Reason
+from miner.errors import Reason, option
 from miner.formats.limits import MAX_DEPTH, MAX_ITEMS, MAX_MESSAGE_BYTES
 from miner.formats.messages.connect import Envelopes
-from miner.formats.messages.registered import Registry
+from miner.formats.messages.records import Records
 from miner.formats.rejection import Rejected, Rejection, shown
 from miner.native.arrays import BoolArray
 
 # A Schema Registry prefix is a version byte, then a schema's id or its GUID.
 PREFIX_LENGTH = {b"\0": 5, b"\1": 17}
-PROTOBUF = Rejection(
-    Reason.PROTOBUF, "the message is Protobuf; it needs a Schema Registry prefix, and --schema-registry"
-)
 
 _TOO_DEEP = Rejection(Reason.TOO_DEEP, f"the message nests more than {MAX_DEPTH} levels deep")
 _DUMP_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 _BITS_AS_SPACE = str.maketrans("01", " \t")
+
+
+class MessageType(NamedTuple):
+    """A registered schema whose messages are read by columns, which is much quicker than a dict of each."""
+
+    head: bytes  # what all its messages start with
+    fields: Collection[str]
+    # Takes messages, and what finds a path in them. Gives None if one of them is bad.
+    read: Callable[[Sequence[bytes], Callable[[str], str]], Records | None]
+
+
+class Registry(Protocol):
+    def __call__(self, value: bytes, is_key: bool, /) -> object:
+        """The content of a value or key, by its registered schema."""
+
+    def kind_of(self, value: bytes, is_key: bool, /) -> MessageType | None:
+        """None unless its format can be read by columns."""
+
+
+def _unregistered_protobuf() -> Rejected:
+    needs = f"a Schema Registry prefix, and {option('schema_registry')}"
+    return Rejected(Reason.PROTOBUF, f"the message is Protobuf; it needs {needs}")
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
@@ -61,7 +80,7 @@ def _diagnose(text: bytes, error: orjson.JSONDecodeError) -> Rejected:
     if not text.strip():
         return Rejected(Reason.EMPTY, "the message is empty")
     if _is_protobuf(text):
-        return Rejected(*PROTOBUF)
+        return _unregistered_protobuf()
     if text.startswith(b"Obj\1"):
         return Rejected(
             Reason.BAD_AVRO, "the message is an Avro file; send Avro in the Schema Registry's format"
@@ -94,7 +113,7 @@ def needs_schema(value: bytes) -> bool:
 
 
 def starting_with(texts: Sequence[bytes], start: bytes) -> BoolArray:
-    if min(texts).startswith(start) and max(texts).startswith(start):  # and so do all between
+    if texts and min(texts).startswith(start) and max(texts).startswith(start):  # and so do all between
         return np.ones(len(texts), np.bool_)
     return np.fromiter(map(bytes.startswith, texts, repeat(start)), np.bool_, len(texts))
 
@@ -112,9 +131,10 @@ def load(value: bytes, registry: Registry | None, envelopes: Envelopes) -> Any:
         raise Rejected(
             Reason.TOO_LARGE, f"the message has {len(value):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}"
         )
-    if head := envelopes.head_of(value):
+    head, schema = envelopes.head_of(value)
+    if schema:
         with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
-            return {"schema": head[1].written, "payload": _loads(value[len(head[0]) : -1])}
+            return {"schema": schema.written, "payload": _loads(value[len(head) : -1])}
     if registry and needs_schema(value):
         return registry(value, False)
     text, framed = _json_text(value), _is_framed(value)
@@ -131,10 +151,11 @@ def load(value: bytes, registry: Registry | None, envelopes: Envelopes) -> Any:
         return registry(value, False)
     # After the prefix, Protobuf names the message's type: 0 for the first, else a path such as 2, 2.
     if text[:1] in (b"\0", b"\2") and _is_protobuf(text[1 + text[0] // 2 :]):
-        raise Rejected(*PROTOBUF)
+        raise _unregistered_protobuf()
     raise Rejected(
         Reason.BAD_AVRO,
-        "the message has a Schema Registry prefix and is not JSON; for Avro, give --schema-registry",
+        f"the message has a Schema Registry prefix and is not JSON; "
+        f"for Avro, give {option('schema_registry')}",
     )
 
 

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
 
-from miner.formats.layout import DiscountForm, Layout, Pricing, is_given
-from miner.formats.presets import Preset
+from miner.formats.layout import Default, DiscountForm, Layout, Pricing, is_given
+from miner.formats.presets import REVENUE, Preset
 from miner.formats.roles import ROLES, field_setting, is_profit
 from miner.formats.rules import voids
 from miner.formats.rules.plan import DISCOUNTS, Plan, stated_form
@@ -19,11 +21,34 @@ _STYLES: dict[str, Callable[[str], str]] = {
 
 
 class PricedLayout(Layout):
-    """That of `PRICED` messages, to which no option of the reader applies a second time."""
+    """That of the messages which `iihum produce` has priced."""
+
+    net_field = Default(REVENUE)
 
     @property
     def preset(self) -> Preset:
         return Preset({"version_field": "version", "line_id_field": "line_id" * self.lines}, labels="labels")
+
+
+def for_priced(layout: Layout, pricing: Pricing) -> tuple[Layout, Pricing]:
+    """What is left of the options for a priced message, which has lost its other fields and its discounts."""
+
+    def tests_of(field: str, path: str, conditions: Iterable[str]) -> list[str]:
+        return [text for text in conditions if path == field and text.startswith(f"{field}=")]
+
+    unread: dict[str, Any] = {
+        name: "" for name in ("id_field", "time_field", "currency_field") if not getattr(layout, name)
+    }
+    priced = PricedLayout(
+        stream_field="stream" if layout.stream_field else None,
+        lines=layout.lines,
+        literal_items=True,
+        cancel_when=tests_of("id", layout.id_field, layout.cancel_when),
+        skip_when=tests_of("id", layout.id_field, layout.skip_when),
+        skip_line_when=tests_of("item", layout.item_field, layout.skip_line_when),
+        **unread,
+    )
+    return priced, replace(pricing, catalog=pricing.read_catalog, profits=None, gross=True, amount_scale=1)
 
 
 def spellings(names: Iterable[str], layout: Layout) -> list[str]:

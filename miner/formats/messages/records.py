@@ -1,22 +1,24 @@
-"""Orders or lines as columns by path, whether compiled code found them or they were parsed."""
+"""Orders and lines as columns by path. Every source of messages gives these, and nothing else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
-from itertools import compress
+from itertools import compress, pairwise, starmap
 from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from miner.formats.rejection import Rejections, positions
+from miner.formats.rejection import Rejection, Rejections, positions
 from miner.formats.values import paths
 from miner.formats.values.numbers import Numbers, read_numbers
 from miner.formats.values.paths import Fields
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 
 NumberColumn = tuple[Numbers | None, Rejections]  # None if no record has the field
+
+ALONE = -1  # the place of a transaction that is a whole message
 
 _NOT_SET = "(not set)"  # what Google Analytics writes for a blank
 
@@ -50,9 +52,19 @@ class Records(ABC):
     def leaf(self, leaf: str, chosen: Int64Array | None = None) -> list[Any]:
         """Each record's value at a plain path, or None."""
 
-    @abstractmethod
     def holds(self, leaf: str, chosen: Int64Array) -> BoolArray:
-        """Which of the chosen records have this plain path, if only with a null."""
+        """Which of the chosen records surely have this plain path, if only with a null."""
+        return np.array([value is not None for value in self.leaf(leaf, chosen)], np.bool_)
+
+    def lines(self, leaf: str) -> "Lines | None":
+        """The records that each lists at this plain path, if a schema says that they are records."""
+        return None
+
+    def text_codes(self, path: str) -> list[Int32Array]:
+        """Columns of codes. Records that agree in all of them have the same text at this path, or none."""
+        texts = [value if type(value) is str else None for value in self.values(path)]
+        code = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+        return [np.fromiter(map(code.__getitem__, texts), np.int32, len(texts))]
 
     def leaf_numbers(self, leaf: str) -> NumberColumn:
         values = self.leaf(leaf)
@@ -158,8 +170,9 @@ def _added(numbers: Numbers, owner: Int64Array, count: int) -> Numbers:
 
 
 class Parsed(Records):
-    def __init__(self, records: Sequence[Fields]) -> None:
-        self.records, self.count = records, len(records)
+    def __init__(self, records: Sequence[Fields], count: int = 0) -> None:
+        """Without records, there are `count` that have no fields."""
+        self.records, self.count = records, len(records) or count
 
     @cached_property
     def _keys(self) -> set[Any]:
@@ -181,10 +194,36 @@ class Parsed(Records):
         return np.array([isinstance(owner, dict) and key in owner for owner in owners], np.bool_)
 
 
+def value_at(record: Fields, path: str) -> Any:
+    return Parsed([record]).values(path)[0]
+
+
 class Lines(NamedTuple):
     """The lines of some transactions. Those from an object of utilities have only an item and an amount."""
 
     records: Records
     start: Int64Array  # each transaction's first line
-    mapped: NumberColumn = (None, {})
+    mapped: NumberColumn = (None, {})  # the amounts from objects of utilities
     item: Int32Array | None = None  # codes of the name table, or -1; None if they are yet to be read
+    # Only parsed messages have the rest.
+    given: Sequence[Any] = ()  # each line as it came
+    names: list[Any] | None = None  # the items from objects of utilities, and None for the other lines
+    faults: Mapping[int, Rejection] = {}  # why a transaction has no lines
+
+
+class Transactions(NamedTuple):
+    """Those of some messages."""
+
+    orders: Records
+    lines: Lines
+    origin: Int64Array  # the message of each
+    place: Int64Array  # its place in a micro-batch, or `ALONE`
+    unread: BoolArray = np.zeros(0, np.bool_)  # the messages that a reader of columns leaves to be parsed
+
+
+def runs(sizes: Int64Array, most: int) -> list[slice]:
+    """Stretches whose sizes add up to about `most` each."""
+    ends = (sizes + 1).cumsum()
+    count = round(int(ends[-1]) / most) if len(ends) else 0
+    inner = np.searchsorted(ends, np.arange(1, count) * (ends[-1] // count)).tolist() if count > 1 else []
+    return list(starmap(slice, pairwise(sorted({0, *inner, len(sizes)}))))

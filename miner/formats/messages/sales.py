@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from miner.common.amounts import to_decimal
-from miner.errors import Reason
+from miner.common.amounts import DECIMALS, to_decimal
+from miner.errors import Reason, typed
 from miner.formats.layout import DiscountForm, Layout, Pricing
 from miner.formats.messages.plan import message_plan
 from miner.formats.messages.records import Lines, NumberColumn, Records
@@ -25,17 +25,9 @@ from miner.formats.values.numbers import Numbers, read_numbers
 from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, grown
 
 _WHOLE_CURRENCIES = {"JPY", "KRW", "VND", "CLP", "ISK"}  # which have no cents
-_UNCLEAR_RETURN = Rejection(
-    Reason.BAD_NUMBER,
-    "returned is 1, which could be one unit or the whole line; give --returned-field returned if it counts "
-    "units, or else --skip-line-when returned=1",
-)
 _COUNTS = ("quantity", "kept", "returned")  # of units, and not of money
-# The other roles that a report names, and whether they are an order's.
-_TEXTS = dict.fromkeys(["order", "time", "stream", "customer", "currency"], True) | {
-    "item": False,
-    "label": False,
-}
+# The other roles that a report names.
+_OF_ORDERS, _OF_LINES = ("order", "time", "stream", "customer", "currency"), ("item", "label")
 
 
 class ByCode:
@@ -66,7 +58,12 @@ def _unclear_returns(records: Records, quantity: Numbers | None) -> Rejections:
     """A field called just `returned` may be a mark, so a word there is no fault, but a 1 may be unclear."""
     if not (quantity and (returned := records.numbers("returned")[0])):
         return {}
-    return rejecting((returned.floats == 1) & (quantity.floats > 1), _UNCLEAR_RETURN)
+    detail = (
+        f"returned is 1, which could be one unit or the whole line; "
+        f"give {typed({'returned_field': 'returned'})} if it counts units, "
+        f"or else {typed({'skip_line_when': 'returned=1'})}"
+    )
+    return rejecting((returned.floats == 1) & (quantity.floats > 1), Rejection(Reason.BAD_NUMBER, detail))
 
 
 class MessagePricer:
@@ -118,9 +115,8 @@ class MessagePricer:
             if faults[role] and role.endswith("discount"):
                 numbers[f"{role}%"], faults[role] = self._percentages(records, role, faults[role])
         self.seen.update(numbers)
-        if not self.seen & _TEXTS.keys():
-            named = {role: orders if of_order else lines.records for role, of_order in _TEXTS.items()}
-            self.seen.update(role for role, records in named.items() if records.has_any(plan.name(role)))
+        for roles, records in (_OF_ORDERS, orders), (_OF_LINES, lines.records):
+            self.seen.update(role for role in roles if role in self.seen or records.has_any(plan.name(role)))
         if "returned" in faults and "returned" not in self._layout.named():
             faults["returned"] = _unclear_returns(lines.records, numbers.get("quantity"))
         if self._in_cents:
@@ -151,8 +147,8 @@ class MessagePricer:
         path = self.plan.name(role)
         texts = [value.strip() if isinstance(value, str) else "" for value in records.values(path)]
         shares = read_numbers([text[:-1] if text.endswith("%") else None for text in texts], path)[0]
-        option = field_setting(role).replace("_", "-")
-        advice = f"; if it means something else, give --{option}=" * (role not in self._layout.named())
+        advice = f"; if it means something else, give {typed({field_setting(role): ''})}"
+        advice = "" if role in self._layout.named() else advice
         return shares, {
             at: Rejection(why, text + advice)
             for at, (why, text) in bad.items()
@@ -175,9 +171,13 @@ class MessagePricer:
             if column
         }
         stated = earn(sales, plan, void)
-        return earn(
-            replace(sales, numbers={**sales.numbers, **listed}), plan, void
-        ) if listed else stated, stated.units
+        whole = earn(replace(sales, numbers={**sales.numbers, **listed}), plan, void) if listed else stated
+        return whole, stated.units
+
+    def quantities(self, sales: Sales, void: BoolArray) -> Int64Array:
+        """What each line would earn under `count`."""
+        pricing = replace(self.plan.pricing, count=True, profits=None)
+        return earn(sales, replace(self.plan, pricing=pricing, decimals=DECIMALS), void).units
 
 
 def _exact(column: Mapping[str, Decimal], names: list[str], item: Int32Array, line: int) -> Decimal:

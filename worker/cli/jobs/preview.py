@@ -12,8 +12,7 @@ from miner.writers.messages import encode
 from worker.cli.jobs.dry_run import config_lines, plan_lines
 from worker.cli.jobs.reading import ReadOptions
 from worker.cli.terminal import say
-from worker.decoding.decoder import decode, make_decoder
-from worker.decoding.stream_keys import NO_KEY
+from worker.decoding.decoder import NO_KEY, decode, make_decoder, notes_on_options
 from worker.errors import Failure, RegistryDown
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
@@ -53,7 +52,12 @@ def preview(settings: Settings, count: int) -> None:
     if len(batch):
         reading = ReadOptions(pricing=settings.pricing, layout=decoder.layout)
         say("\n".join([*plan_lines(decoder.plan_so_far()), *config_lines(reading.options())]))
-    for note in [*decoder.unmatched(), *(_advice(settings, first[0]) if holds_records(first) else ())]:
+    notes = [
+        *notes_on_options(settings),
+        *decoder.unmatched(),
+        *(decoder.empty_fields().values() if len(batch) else ()),
+    ]
+    for note in [*notes, *(_advice(settings, first[0]) if holds_records(first) else ())]:
         say(note)
 
 

@@ -4,47 +4,194 @@ The reader only finds fields. What they mean is decided by the same code as for 
 message that it passes over, or that turns out to be bad, is parsed with orjson and read again.
 """
 
-from collections.abc import Collection, Generator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from miner.formats.layout import Layout
-from miner.formats.messages import changes
-from miner.formats.messages.connect import Convert, Schema, Struct, inside
+from miner.formats.messages.connect import ConnectSchema, Convert, inside
 from miner.formats.messages.fast_json import walk
-from miner.formats.messages.fast_json.plan import Leaves, Planned, Wanted, planned
-from miner.formats.messages.fast_json.walk import AMOUNT, NUMBER, ODD, Plan, Walked
-from miner.formats.messages.records import Lines, NumberColumn, Records
-from miner.formats.messages.unwrap import Unwrapper
+from miner.formats.messages.fast_json.walk import (
+    AMOUNT,
+    ANOMALY,
+    BASKET,
+    BRANCH,
+    FIELD,
+    IGNORED,
+    LINE,
+    MICRO_BATCH,
+    NUMBER,
+    ODD,
+    TRANSACTION,
+    Walked,
+    WalkPlan,
+)
+from miner.formats.messages.plan import PricedLayout
+from miner.formats.messages.records import Lines, NumberColumn, Records, Transactions, runs
+from miner.formats.messages.unwrap import Form, Parts, Unwrapper
+from miner.formats.presets import PRICED
 from miner.formats.values import paths
-from miner.formats.values.dictionary import Dictionary
+from miner.formats.values.dictionary import PADDING, Dictionary, encoded, one_to_a_row
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.numbers import Numbers
 from miner.formats.values.packed_text import Page, page_of
-from miner.native.arrays import BoolArray, Int32Array, Int64Array
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.native.threads import alongside
 
 _MAX_DEPTH, _LARGE_BYTES = 64, 2**20
 _MAX_TOKENS, _MAX_TOKEN_BYTES = 2**18, 2**23  # of distinct items that a walker remembers
-_NO_SCHEMA = Schema(None, None, {})
 
 
-class FastColumns(NamedTuple):
-    """The transactions of the messages that were not passed over. It is valid until the next is read."""
+class Wanted(NamedTuple):
+    """Paths to read, the most usual first."""
 
-    passed: BoolArray
-    origin: Int64Array
-    place: Int64Array
-    orders: Records
-    lines: Lines
+    values: Sequence[str]
+    numbers: Sequence[str]
+
+    @property
+    def leaves(self) -> list[str]:
+        return [leaf for path in (*self.numbers, *self.values) for leaf in paths.leaves(path)]
 
 
-Parts = Generator[tuple[slice, FastColumns], None, None]
+class _Leaf(NamedTuple):
+    """Where the walk notes a plain path."""
+
+    node: int
+    column: int
+    keys: list[str]  # that lead to it from the top of a message
+
+
+class _Leaves(dict[str, _Leaf]):
+    """Those of one kind of record."""
+
+    @cached_property
+    def of_column(self) -> dict[int, list[str]]:
+        found = defaultdict(list)
+        for leaf, place in self.items():
+            found[place.column].append(leaf)
+        return found
+
+
+class _Planned(NamedTuple):
+    plan: WalkPlan
+    of_orders: _Leaves
+    of_lines: _Leaves
+    of_objects: _Leaves  # the amounts in objects of utilities
+
+
+class _Tree:
+    """The keys that the walk follows, as nodes with roles."""
+
+    def __init__(self) -> None:
+        self.role = list(range(BASKET + 1))
+        self.column = [0 if role == AMOUNT else -1 for role in self.role]
+        self.children: dict[tuple[int, str], int] = {}
+        self.in_line = [role in (LINE, AMOUNT) for role in self.role]
+        self.tangled = False  # a path leads to two roles that cannot go together
+
+    def step(self, node: int, key: str) -> int:
+        self.tangled |= not key.isprintable() or node in (MICRO_BATCH, ANOMALY, BASKET)
+        if (node, key) not in self.children:
+            self.children[node, key] = len(self.role)
+            self.in_line.append(self.in_line[node])
+            self.role.append(IGNORED)
+            self.column.append(-1)
+        return self.children[node, key]
+
+    def follow(self, node: int, path: str, end: int | None = None) -> int:
+        """The node that a plain path leads to, which is made to be `end` if that is given."""
+        while "." in path:
+            self.children[node, path] = ANOMALY  # a key with the dots in it
+            key, _, path = path.partition(".")
+            node = self.step(node, key)
+            self.role[node] = BRANCH if node > BASKET else self.role[node]
+        if end is not None:
+            self.tangled |= self.children.setdefault((node, path), end) != end
+        return self.step(node, path)
+
+    def note(self, top: int, wanted: Wanted, locate: Callable[[str], str], above: list[str]) -> _Leaves:
+        """Give each path a column. `above` has the keys that lead to the node `top`."""
+        leaves = _Leaves()
+        for path in (*wanted.numbers, *wanted.values):
+            if " " in path and paths.leaves(path) != (path,):  # a key may look like an expression
+                row = locate("").removesuffix(".")
+                self.children[self.follow(top, row) if row else top, path] = ANOMALY
+            for leaf in paths.leaves(path):
+                node = self.follow(top, locate(leaf))
+                self.tangled |= node <= BASKET
+                if self.column[node] < 0:
+                    self.column[node] = max(self.column) + 1
+                if self.role[node] == IGNORED:
+                    self.role[node] = NUMBER if path in wanted.numbers else FIELD
+                leaves[leaf] = _Leaf(node, self.column[node], [*above, *locate(leaf).split(".")])
+        return leaves
+
+    def plan(self, item: int, are_lines: bool, own_keys: Collection[str]) -> WalkPlan | None:
+        envelope, own = (
+            {self.step(TRANSACTION, key) for key in keys} for keys in (("schema", "payload"), own_keys)
+        )
+        branches = {node for node, role in enumerate(self.role) if role == BRANCH}
+        once = sorted(branches | envelope | own | {MICRO_BATCH, BASKET, max(item, BASKET)})
+        if self.tangled or len(once) > walk.MAX_BITS:
+            return None
+        bit, in_line = np.zeros(len(self.role), np.int64), np.array(self.in_line, np.int64)
+        bit[once] = 1 << np.arange(len(once))
+        buckets, keys, children = zip(*sorted(self._edges()), strict=True)
+        ends = starts(np.array(list(map(len, keys)))).astype(np.int32)
+        text = page_of(np.frombuffer(bytearray().join([*keys, PADDING]), np.uint8))
+        known, codes = encoded(one_to_a_row(text, ends[:-1], ends[1:]))
+        return WalkPlan(
+            role=np.array(self.role),
+            column=np.array(self.column),
+            bit=bit,
+            in_line=in_line,
+            first=np.searchsorted(buckets, np.arange(len(self.role) * walk.BUCKETS + 1)),
+            keys=known.table,
+            code=codes,
+            child=np.array(children),
+            item=item,
+            of_line=int(bit @ in_line),
+            are_lines=are_lines,
+            envelope=int(bit[list(envelope)].sum()),
+            not_micro_batch=int(bit[list(own)].sum()),
+        )
+
+    def _edges(self) -> Iterator[tuple[int, bytes, int]]:
+        """Each key's bucket, its token, and the node that it leads to."""
+        for (parent, key), child in self.children.items():
+            token = orjson.dumps(key)
+            yield parent * walk.BUCKETS + (len(token) + token[1]) % walk.BUCKETS, token, child
+
+
+def _planned(
+    layout: Layout, unwrapper: Unwrapper, orders: Wanted, lines: Wanted, locate: Callable[[str], str]
+) -> _Planned | None:
+    """None for the odd layout that the walk cannot follow."""
+    tree, is_plain = _Tree(), not locate("")
+    baskets = [] if layout.lines else list(map(locate, paths.leaves(layout.items_field)))
+    for path in baskets:
+        tree.follow(TRANSACTION, path, BASKET)
+    to_line = [*baskets[0].split("."), "0"] if baskets else []
+    of_lines = tree.note(LINE, lines, str, to_line) if baskets else tree.note(TRANSACTION, lines, locate, [])
+    of_orders = tree.note(TRANSACTION, orders, locate, [])
+    # What the walk does not open sends a message on to be parsed.
+    for number, leaf in enumerate(paths.leaves(layout.orders_field)):
+        is_usual = is_plain and not (number or "." in leaf or layout.preset.inherited)
+        tree.follow(TRANSACTION, locate(leaf.partition(".")[0]), MICRO_BATCH if is_usual else ANOMALY)
+    unusual = unwrapper.unusual_keys + ([] if isinstance(layout, PricedLayout) else [PRICED])
+    for key in unusual if is_plain else ():
+        tree.follow(TRANSACTION, key, ANOMALY)
+    item = of_lines[layout.item_field].node if layout.item_field in of_lines else -1
+    plan = tree.plan(item, layout.lines, unwrapper.own_keys if is_plain else ())
+    of_orders.update(of_lines if layout.lines else {})
+    return plan and _Planned(plan, of_orders, of_lines, _Leaves(utility=_Leaf(AMOUNT, 0, to_line)))
 
 
 def _exact(source: Page, spans: Int32Array, index: int) -> object:
@@ -55,17 +202,19 @@ def _exact(source: Page, spans: Int32Array, index: int) -> object:
 class _Spans(Records):
     """Records as the places of their values in the text."""
 
-    source: Page
-    plan: Plan
-    out: Walked
-    columns: list[int]  # in which the walk found something
+    walker: "_Walker"
+    plan: WalkPlan
+    convert: Convert | None  # of a whole message
     count: int
-    leaves: Leaves
-    convert: Convert | None  # of a record
-    marks: dict[str, Any]
+    leaves: _Leaves
+    marks: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        self._found = {leaf for column in self.columns for leaf in self.leaves.of_column[column]}
+        self._source, self._out = self.walker.source, self.walker.out
+        self._found = {leaf for column in self.walker.columns for leaf in self.leaves.of_column[column]}
+
+    def _spans(self, leaf: str) -> Int32Array:
+        return self._out.spans[self.leaves[leaf].column, : self.count]
 
     def has(self, leaf: str) -> bool:
         return leaf in self.marks or leaf in self._found
@@ -80,32 +229,33 @@ class _Spans(Records):
         count = self.count if chosen is None else len(chosen)
         if not count or leaf not in self._found:
             return [self.marks.get(leaf)] * count
-        spans = self.out.spans[self.plan.column[self.leaves.nodes[leaf]], : self.count]
-        listed = np.empty(len(self.source.text) + 5 * count + 16, np.uint8)
-        size = walk.gather(self.source, spans if chosen is None else spans[chosen], page_of(listed[1:]))
+        spans, listed = self._spans(leaf), np.empty(len(self._source.text) + 5 * count + 16, np.uint8)
+        size = walk.gather(self._source, spans if chosen is None else spans[chosen], page_of(listed[1:]))
         listed[0], listed[size] = b"[]"
         values: list[Any] = orjson.loads(listed[: size + 1].data)
         if leaf in self.marks:
             return [self.marks[leaf] if value is None else value for value in values]
-        if not (convert := inside(self.convert, leaf.split("."))):
+        if not (convert := inside(self.convert, self.leaves[leaf].keys)):
             return values
         if set(map(type, values)) == {str}:  # prices repeat
             convert = {value: convert(value) for value in set(values)}.__getitem__
         return list(map(convert, values))
 
     def holds(self, leaf: str, chosen: Int64Array) -> BoolArray:
-        if leaf not in self._found:
-            return np.zeros(len(chosen), np.bool_)
-        return np.asarray(self.out.spans[self.plan.column[self.leaves.nodes[leaf]], chosen, 1], np.bool_)
+        return self._spans(leaf)[chosen, 1] > 0 if leaf in self._found else np.zeros(len(chosen), np.bool_)
+
+    def text_codes(self, path: str) -> list[Int32Array]:
+        text = page_of(self._source.text.copy())  # the dictionary is compiled for writable text
+        spans = (self._spans(leaf).T.copy() for leaf in self._found.intersection(paths.leaves(path)))
+        return [encoded(one_to_a_row(text, begin, end))[1] for begin, end in spans]
 
     def leaf_numbers(self, leaf: str) -> NumberColumn:
-        node = self.leaves.nodes[leaf]
-        column, is_number = self.plan.column[node], self.plan.role[node] in (NUMBER, AMOUNT)
-        if not is_number or self.out.found[column] & ODD or inside(self.convert, leaf.split(".")):
+        (node, column, keys), spans = self.leaves[leaf], self._spans(leaf)
+        is_number = self.plan.role[node] in (NUMBER, AMOUNT)
+        if not is_number or self._out.found[column] & ODD or inside(self.convert, keys):
             return super().leaf_numbers(leaf)
-        spans = self.out.spans[column, : self.count]
-        floats = np.where(spans[:, 1], self.out.numbers[column, : self.count], np.nan)
-        return None if np.isnan(floats).all() else Numbers(floats, partial(_exact, self.source, spans)), {}
+        floats = np.where(spans[:, 1], self._out.numbers[column, : self.count], np.nan)
+        return None if np.isnan(floats).all() else Numbers(floats, partial(_exact, self._source, spans)), {}
 
 
 def _room(size: int, columns: int) -> Walked:
@@ -127,8 +277,8 @@ def _room(size: int, columns: int) -> Walked:
 class _Walker:
     """Has all that a walk writes to, so that two can work side by side."""
 
-    def __init__(self, columns: int) -> None:
-        self.out, self._used = _room(0, columns), 0
+    def __init__(self) -> None:
+        self.out, self._used = _room(0, 0), 0
         self._forget()
 
     def _forget(self) -> None:
@@ -137,13 +287,14 @@ class _Walker:
         self._codes[-1] = -1
         self._coded = 0
 
-    def walk(self, values: Sequence[bytes], sizes: Int64Array, plan: Plan) -> None:
+    def walk(self, values: Sequence[bytes], sizes: Int64Array, plan: WalkPlan) -> None:
         known = len(self._tokens)
         if known > 0.75 * _MAX_TOKENS or self._tokens.table.start[known] > _MAX_TOKEN_BYTES:
             self._forget()
         text = b"\0".join([*values, bytes(8)])
-        if len(self.out.passed) < len(text):
-            self.out = _room(len(text) * 5 // 4, len(self.out.found))
+        size, columns = len(self.out.passed), int(plan.column.max()) + 1
+        if size < len(text) or len(self.out.found) < columns:
+            self.out = _room(max(size, len(text) * 5 // 4), columns)
         self.source, out = page_of(np.frombuffer(text, np.uint8)), self.out
         out.spans[out.found.nonzero()[0], : self._used] = 0
         out.found[:], self._used = 0, len(out.item)  # all of it, should the walk be interrupted
@@ -166,8 +317,8 @@ class FastReader:
     def __init__(
         self, layout: Layout, unwrapper: Unwrapper, orders: Wanted, lines: Wanted, table: NameTable
     ) -> None:
-        self._layout, self._table = layout, table
-        self._plan = cache(partial(planned, layout, unwrapper, orders, lines))  # for change events, or not
+        self._item, self._table = layout.item_field, table
+        self._planned = cache(partial(_planned, layout, unwrapper, orders, lines))
         self.forget()
 
     def forget(self) -> None:
@@ -179,63 +330,37 @@ class FastReader:
         if any(len(walker.out.passed) > _LARGE_BYTES for walker in self._walkers):
             self.forget()
 
-    def read(
-        self,
-        values: Sequence[bytes],
-        sizes: Int64Array,
-        parts: list[slice],
-        schema: Schema | None,
-        are_changes: bool,
-    ) -> Parts:
-        """Read plain messages or change events, which may be the payloads of envelopes with this schema.
-
-        While the caller has one part, another thread walks the next.
-        """
-        if (chosen := self._plan(are_changes)) is None:
+    def read(self, texts: Sequence[bytes], sizes: Int64Array, form: Form, most: int) -> Parts:
+        """In parts of about `most` bytes. While the caller has one, another thread walks the next."""
+        if (planned := self._planned(form.locate)) is None:
             return
-        columns = max(int(found.plan.column.max()) + 1 for found in map(self._plan, (False, True)) if found)
-        self._walkers += [_Walker(columns) for _ in parts[len(self._walkers) : 2]]
-        walkers = [self._walkers[number % 2] for number in range(len(parts))]
+        if head := len(form.head):
+            texts, sizes = list(map(itemgetter(slice(head, -1)), texts)), sizes - head - 1
+        parts = runs(sizes, most)
+        self._walkers += [_Walker() for _ in parts[len(self._walkers) : 2]]
+        walkers = self._walkers
 
         def walk_part(number: int) -> None:
-            walkers[number].walk(values[parts[number]], sizes[parts[number]], chosen.plan)
+            walkers[number % 2].walk(texts[parts[number]], sizes[parts[number]], planned.plan)
 
         for number, part in enumerate(parts):
             with alongside(partial(walk_part, number + 1)) if number + 1 < len(parts) else nullcontext():
                 if not number:
                     walk_part(0)
-                yield (
-                    part,
-                    self._columns(walkers[number], part.stop - part.start, chosen, schema, are_changes),
-                )
+                schema = form.schema or ConnectSchema()
+                yield part, self._found(walkers[number % 2], part.stop - part.start, planned, schema)
 
-    def _columns(
-        self, walker: _Walker, messages: int, chosen: Planned, schema: Schema | None, are_changes: bool
-    ) -> FastColumns:
-        out, rows = walker.out, walker.rows
-        orders, lines = self._records(walker, chosen, schema or _NO_SCHEMA, are_changes)
-        passed, origin, place = (
-            out.passed[:messages].copy(),
-            out.origin[:rows].copy(),
-            out.place[:rows].copy(),
+    def _found(
+        self, walker: _Walker, messages: int, planned: _Planned, schema: ConnectSchema
+    ) -> Transactions:
+        out, rows, count = walker.out, walker.rows, int(walker.out.start[walker.rows])
+        spans = partial(_Spans, walker, planned.plan, schema.convert)
+        is_coded = planned.plan.item >= 0 and not inside(schema.convert, planned.of_lines[self._item].keys)
+        lines = Lines(
+            spans(count, planned.of_lines, {}),
+            out.start[: rows + 1].copy(),
+            spans(count, planned.of_objects, {}).numbers("utility"),
+            walker.items(self._table) if is_coded else None,
         )
-        if schema:
-            passed[origin[place >= 0]] = True
-        if are_changes:  # only what sets a row is read here
-            passed[origin[changes.set_no_row(orders.values(changes.OP))]] = True
-        return FastColumns(passed, origin, place, orders, lines)
-
-    def _records(
-        self, walker: _Walker, chosen: Planned, schema: Schema, are_changes: bool
-    ) -> tuple[Records, Lines]:
-        layout, out, rows = self._layout, walker.out, walker.rows
-        spans, count = partial(_Spans, walker.source, chosen.plan, out, walker.columns), int(out.start[rows])
-        of_row = inside(schema.convert, ["after"] if are_changes else [])
-        orders = spans(rows, chosen.of_orders, of_row, schema.marks)
-        to_line = [] if layout.lines else [*paths.leaves(layout.items_field)[0].split("."), "0"]
-        of_line = inside(of_row, to_line)
-        lines = spans(count, chosen.of_lines, of_line, {})
-        mapped = spans(count, chosen.of_maps, of_line and Struct({"utility": of_line}), {})
-        is_coded = chosen.plan.item >= 0 and not inside(of_line, layout.item_field.split("."))
-        item = walker.items(self._table) if is_coded else None
-        return orders, Lines(lines, out.start[: rows + 1].copy(), mapped.numbers("utility"), item)
+        places = out.origin[:rows].copy(), out.place[:rows].copy(), out.passed[:messages].copy()
+        return Transactions(spans(rows, planned.of_orders, schema.marks), lines, *places)

@@ -35,7 +35,7 @@ _AFTER_MICRO_BATCH = -1  # as if all nodes were seen: any known field might make
 _NULL = np.frombuffer(b"null", np.uint8)
 
 
-class Plan(NamedTuple):
+class WalkPlan(NamedTuple):
     """The fields to look for, as a tree of nodes. Sets of nodes are masks of their `bit`."""
 
     role: Int64Array
@@ -68,7 +68,7 @@ class Walked(NamedTuple):
 
 
 @inner
-def _child(source: Page, at: int, end: int, plan: Plan, node: int) -> int:
+def _child(source: Page, at: int, end: int, plan: WalkPlan, node: int) -> int:
     bucket = np.uint64(node * BUCKETS + (end - at + byte(source.text, at + 1)) % BUCKETS)
     for key in range(plan.first[bucket], plan.first[bucket + np.uint64(1)]):
         if is_text(plan.keys, plan.code[np.uint64(key)], source, at, end - at):
@@ -95,7 +95,7 @@ def _begin_row(out: Walked, rows: int, lines: int, place: int) -> bool:
 
 
 @inner
-def _forget(plan: Plan, out: Walked, rows: tuple[int, int], lines: tuple[int, int]) -> None:
+def _forget(plan: WalkPlan, out: Walked, rows: tuple[int, int], lines: tuple[int, int]) -> None:
     """Clear what was noted of these ranges of rows and lines."""
     for node in range(len(plan.column)):
         first, last = lines if plan.in_line[node] else rows
@@ -104,7 +104,7 @@ def _forget(plan: Plan, out: Walked, rows: tuple[int, int], lines: tuple[int, in
 
 
 @inner
-def _index(plan: Plan, node: int, rows: int, lines: int) -> np.uint64:
+def _index(plan: WalkPlan, node: int, rows: int, lines: int) -> np.uint64:
     """The line or row that a node's value belongs to."""
     return np.uint64((lines if plan.in_line[np.uint64(node)] else rows) - 1)
 
@@ -145,7 +145,7 @@ def _after_scalar(source: Page, at: int) -> int:
 
 
 @inner
-def _follow_key(plan: Plan, node: int, depth: int, seen: int) -> tuple[int, int]:
+def _follow_key(plan: WalkPlan, node: int, depth: int, seen: int) -> tuple[int, int]:
     """Where a key of the plan leads, and the nodes seen by then. `STOP` for a repeat or an envelope."""
     if node == MICRO_BATCH and (depth > 1 or (seen != _AFTER_MICRO_BATCH and seen & plan.not_micro_batch)):
         node = IGNORED
@@ -156,7 +156,7 @@ def _follow_key(plan: Plan, node: int, depth: int, seen: int) -> tuple[int, int]
 
 @inner
 def _walk(
-    source: Page, at: int, plan: Plan, tokens: HashTable, out: Walked, rows: int, lines: int
+    source: Page, at: int, plan: WalkPlan, tokens: HashTable, out: Walked, rows: int, lines: int
 ) -> tuple[int, int, int]:
     """Read one message. Gives the place after it, or `STOP`, and how many rows and lines there now are.
 
@@ -248,7 +248,7 @@ def _walk(
 
 
 @kernel
-def walk_all(source: Page, sizes: Int64Array, plan: Plan, tokens: HashTable, out: Walked) -> int:
+def walk_all(source: Page, sizes: Int64Array, plan: WalkPlan, tokens: HashTable, out: Walked) -> int:
     """Walk messages of these sizes, each followed by a zero byte. Gives the number of rows."""
     rows = lines = begin = 0
     for message in range(len(sizes)):
