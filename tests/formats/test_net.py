@@ -53,7 +53,7 @@ def test_a_lines_discount(fields, settings, amount):
     ("discount", "settings", "advice"),
     [
         (0.25, {}, "--discount-as share"),
-        ("SUMMER", {}, "--discount-field="),
+        ("SUMMER", {}, "--discount-field ''"),
         (25, {"discount_as": "share"}, "2500%"),
     ],
 )
