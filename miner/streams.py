@@ -19,12 +19,12 @@ from miner.common.stats import Size, Work
 from miner.engine.iihum.refresh.policy import FEW_ENTRIES
 from miner.errors import BadInput, BadSetting, Reason, TotalOverflow
 from miner.ledger.admission import Admitter, mark_late, name_transaction
-from miner.ledger.changes import Changes
+from miner.ledger.changes import ChangedStreams
 from miner.ledger.clock import DAY, Clock, Readings
 from miner.ledger.ledger import Ledger
 from miner.ledger.levels import Level, level_key, merge_values
-from miner.ledger.members import BY_TIME
-from miner.ledger.notable import Notable, name_order
+from miner.ledger.membership import BY_TIME
+from miner.ledger.outliers import OutlierIds, name_order
 from miner.ledger.retention import SPARE_ORDERS, Extent, Retention
 from miner.ledger.selection import Selection
 from miner.ledger.update import TIMED, Outcome, Update
@@ -60,11 +60,11 @@ class Streams:
         extents = {view.name: _extents(view, view.query.compares) for view in views}
         kept = kept_extents(views, options.compare)
         self._ledger, self._is_total = Ledger(kept, options.decimals), any(view.total for view in views)
-        self._levels, self._notable = dict[str, Level](), Notable()
+        self._levels, self._outliers = dict[str, Level](), OutlierIds()
         self._windows = {
-            name: [self._ledger.members(one, 0) for one in some] for name, some in extents.items()
+            name: [self._ledger.membership(one, 0) for one in some] for name, some in extents.items()
         }
-        self._changes = Changes({view: self._windows[view.name] for view in views})
+        self._changes = ChangedStreams({view: self._windows[view.name] for view in views})
         self._lacks_orders: dict[str, bool] = {}  # by view, as of the last `take_changed`
         self._open(Shared(engine, budget, {}))
 
@@ -175,7 +175,7 @@ class Streams:
             has = f"has the time {times.spell_time(time, 'seconds')}" if is_timed else "has no time"
             ends = "" if end == NO_TIME else f", and the window ends at {times.spell_time(end, 'seconds')}"
             others = f", with {len(waiting) - 1:,} more" if len(waiting) > 1 else ""
-            return f"{name_order(ledger, number, self._notable)} {has}{ends}, so it waits uncounted{others}"
+            return f"{name_order(ledger, number, self._outliers)} {has}{ends}, so it waits uncounted{others}"
 
     @property
     def decimals(self) -> int:
@@ -229,10 +229,10 @@ class Streams:
             return self._changes.take()
 
     def transactions(self, view: str, stream: str) -> int:
-        members, number = self._windows[view][0], self._ledger.numbers.get(stream)
+        membership, number = self._windows[view][0], self._ledger.numbers.get(stream)
         if self.views[view].total and stream == TOTAL:
-            return int(members.tally(None)["transactions"])
-        return 0 if number is None else int(members.tally(number)["transactions"])
+            return int(membership.tally(None)["transactions"])
+        return 0 if number is None else int(membership.tally(number)["transactions"])
 
     def has(self, view: str, stream: str) -> bool:
         return stream == TOTAL if self._view(view).total else stream in self
@@ -312,7 +312,7 @@ class Streams:
 
     def _open(self, shared: Shared) -> None:
         self.shared = shared
-        self.datasets = Datasets(self._ledger, self.options, shared, self._levels, self._notable)
+        self.datasets = Datasets(self._ledger, self.options, shared, self._levels, self._outliers)
         # The views' miners, by view and stream. A small one is quick to make again, so only the latest stay.
         self._large: dict[tuple[str, str | None], StreamMiner] = {}
         self._small: dict[tuple[str, str | None], StreamMiner] = {}
@@ -348,7 +348,7 @@ class Streams:
                 ledger.remember(update, edited, numbers, now)
                 ledger.move()
                 mark_late(ledger, verdicts, owner, numbers, known, end_before)
-                self._notable.note(batch, update, owner, ledger.clock.end if ledger.has_clock else None)
+                self._outliers.note(batch, update, owner, ledger.clock.end if ledger.has_clock else None)
                 self._after_move()
             counted, unmatched, duplicates, late = np.bincount(verdicts, minlength=LATE + 1)[
                 : LATE + 1
@@ -377,10 +377,10 @@ class Streams:
         """A window can come to be covered, or cease to be, while a stream's own orders stay the same."""
         ledger = self._ledger
         for view in self.views.values():
-            if (members := self._windows[view.name][-1]).measure == BY_TIME:
-                start = ledger.end_of(members) - members.length
+            if (membership := self._windows[view.name][-1]).measure == BY_TIME:
+                start = ledger.end_of(membership) - membership.length
                 lacks = ledger.deleted_through > start or (
-                    view.query.compares and ledger.clock.begin(members.ending) - start > DAY
+                    view.query.compares and ledger.clock.begin(membership.ending) - start > DAY
                 )
                 if lacks != self._lacks_orders.setdefault(view.name, lacks):
                     self._changes.note(view, self)

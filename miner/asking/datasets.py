@@ -25,10 +25,10 @@ class Datasets:
         options: Options,
         shared: Shared,
         levels: dict[str, Level],
-        notable: dict[int, str],
+        outliers: dict[int, str],
     ) -> None:
         self._ledger, self._options, self._shared = ledger, options, shared
-        self._levels, self._notable = levels, notable
+        self._levels, self._outliers = levels, outliers
         self._selections: WeakValueDictionary[object, Selection] = WeakValueDictionary()
         self._datasets: WeakValueDictionary[tuple[Selection, str | None], Dataset] = WeakValueDictionary()
 
@@ -63,8 +63,8 @@ class Datasets:
             raise BadSetting("window", f"is {asked}, but only {kept} is kept")
         level = self._levels.setdefault(column, Level()) if column else None
         if extent.is_count_until:
-            kind, members = LastBefore, ledger.members(ledger.retention.holding(extent), times.now())
+            kind, membership = LastBefore, ledger.membership(ledger.retention.holding(extent), times.now())
         else:
-            kind, members = Selection, ledger.members(extent, times.now())  # type: ignore[assignment]
-        selection = self._selections[key] = kind(ledger, options, extent, members, level, self._notable)
+            kind, membership = Selection, ledger.membership(extent, times.now())  # type: ignore[assignment]
+        selection = self._selections[key] = kind(ledger, options, extent, membership, level, self._outliers)
         return selection

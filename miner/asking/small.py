@@ -47,7 +47,7 @@ def search_stream(
     if (
         number == NONE
         or shared.engine != "iihum"
-        or selection.members.tally(number)["transactions"] > _MAX_ROWS
+        or selection.membership.tally(number)["transactions"] > _MAX_ROWS
     ):
         return None
     shared.require_sound()

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from miner.ledger.members import Members
+from miner.ledger.membership import Membership
 from miner.native.arrays import Int64Array
 from miner.view import TOTAL, View
 
 
-class Changes:
+class ChangedStreams:
     """`windows` has, for each view, those that its result depends on."""
 
-    def __init__(self, windows: Mapping[View, Sequence[Members]]) -> None:
+    def __init__(self, windows: Mapping[View, Sequence[Membership]]) -> None:
         self._windows = windows
-        self._seen: dict[Members, Int64Array] = {
+        self._seen: dict[Membership, Int64Array] = {
             one: np.zeros(0, np.int64) for some in windows.values() for one in some
         }
         self._streams: dict[str, dict[str, None]] = {view.name: {} for view in windows}
@@ -22,10 +22,10 @@ class Changes:
     def collect(self, names: Sequence[str]) -> None:
         """Call it after each move of the ledger, before a stream's number can go to another."""
         numbers = {}
-        for members, seen in self._seen.items():
-            counts = self._seen[members] = members.streams["changes"].copy()
+        for membership, seen in self._seen.items():
+            counts = self._seen[membership] = membership.streams["changes"].copy()
             seen = seen if len(seen) == len(counts) else np.pad(seen, (0, len(counts) - len(seen)))
-            numbers[members] = (counts != seen).nonzero()[0].tolist()
+            numbers[membership] = (counts != seen).nonzero()[0].tolist()
         for view, windows in self._windows.items():
             for changed in filter(None, map(numbers.get, windows)):
                 self.note(view, map(names.__getitem__, changed))

@@ -14,12 +14,12 @@ from miner.common.rows import Rows, drop_unused, magnitude, take_rows
 from miner.ledger import orders as kernels
 from miner.ledger.clock import DAY, Clock, Ending
 from miner.ledger.item_numbers import ItemNumbers
-from miner.ledger.lines import Lines
-from miner.ledger.members import BY_OVERALL, BY_SERIAL, BY_TIME, COUNTED, Members
-from miner.ledger.orders import STREAM, TOTALS, Book, Entering
+from miner.ledger.lines import LineTable
+from miner.ledger.membership import BY_OVERALL, BY_SERIAL, BY_TIME, COUNTED, Membership
+from miner.ledger.orders import STREAM, TOTALS, Incoming, OrderArrays
 from miner.ledger.retention import SPARE_ORDERS, Extent, Retention
 from miner.ledger.store import Store
-from miner.ledger.table import ANY_SALT, ORDER_COLUMNS, Table, stream_salts
+from miner.ledger.table import ANY_SALT, ORDER_COLUMNS, RecordTable, stream_salts
 from miner.ledger.update import GONE, HAS_ADD, HAS_ENTRIES, NONE, PLACED, STARTS, TIMED, Update, spans
 from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array, Records, extend, grown, starts
 from miner.native.memory import give_back
@@ -54,8 +54,8 @@ class Ledger:
         self.retention, self.decimals = Retention.of(extents), decimals
         kinds = ORDER_COLUMNS | {"row": np.int32, "next": np.int32, "first_line": np.int64}
         places = _PLACES * self.retention.has_counts
-        self.orders = Table(kinds, ["state", "time", "stream", "row", "next", *places])
-        self.lines, self.store = Lines(), Store(has_lists=False)
+        self.orders = RecordTable(kinds, ["state", "time", "stream", "row", "next", *places])
+        self.lines, self.store = LineTable(), Store(has_lists=False)
         self.clock, self.has_clock = Clock(one.ending for one in extents if one.gap), self.retention.time > 0
         self.numbers: dict[str, int] = {}  # of the streams that have an order
         self.names = [ANY_STREAM]  # by number; an unused number keeps its last name
@@ -67,14 +67,17 @@ class Ledger:
         self._streams["salt"] = ANY_SALT
         self._totals["deleted_from"], self._totals["deleted_through"] = UNBOUNDED, NO_TIME
         self._rows = {"owner": _NOTHING}
-        self._windows = {extent: Members(extent) for extent in extents}
-        self._further: WeakValueDictionary[Extent, Members] = WeakValueDictionary()
+        self._windows = {extent: Membership(extent) for extent in extents}
+        self._further: WeakValueDictionary[Extent, Membership] = WeakValueDictionary()
         longest = self.retention.longest
-        alike = [members for members in self._windows.values() if members.window == longest[0].window]
-        self.main = max(alike, key=lambda members: members.is_total)
-        self._keepers = [Members(extent, by_expiry=True) for extent in longest if extent.window]
-        if self._keepers and self.retention.has_counts:  # by places, which a restart does not change
-            self._keepers.append(Members(Extent(SPARE_ORDERS, is_total=True)))
+        alike = [
+            membership for membership in self._windows.values() if membership.window == longest[0].window
+        ]
+        self.main = max(alike, key=lambda membership: membership.is_total)
+        # An order is deleted once it has left all of these.
+        self._retained = [Membership(extent, by_expiry=True) for extent in longest if extent.window]
+        if self._retained and self.retention.has_counts:  # by places, which a restart does not change
+            self._retained.append(Membership(Extent(SPARE_ORDERS, is_total=True)))
         self._unused: list[int] = []
         self._told_rows = self._spare_from = self._current_lines = 0
         self._entered: list[tuple[Int32Array, Int32Array, Int32Array]] = []  # orders, old rows and items
@@ -86,10 +89,10 @@ class Ledger:
         vars(self).update(state, watchers=WeakSet(), _further=WeakValueDictionary())
 
     @property
-    def book(self) -> Book:
+    def arrays(self) -> OrderArrays:
         """Do not keep it, since arrays grow in place only while nothing else refers to them."""
-        columns = map(self.orders.columns.__getitem__, Book._fields[:-3])
-        return Book(*columns, self._rows["owner"], self._streams, self._totals)  # type: ignore[call-arg]
+        columns = map(self.orders.columns.__getitem__, OrderArrays._fields[:-3])
+        return OrderArrays(*columns, self._rows["owner"], self._streams, self._totals)  # type: ignore[call-arg]
 
     @property
     def totals(self) -> Records:
@@ -161,11 +164,13 @@ class Ledger:
     def earliest_counted(self, streams: Int32Array) -> Int64Array:
         """Where each one's longest count window begins, but for a few orders; `NO_TIME` if none is gone."""
         is_total = not self.retention.stream_count
-        keeper = next(one for one in self._keepers if one.measure == (BY_OVERALL if is_total else BY_SERIAL))
+        retained = next(
+            one for one in self._retained if one.measure == (BY_OVERALL if is_total else BY_SERIAL)
+        )
 
         @cache
         def earliest(stream: int | None) -> int:
-            times = self.orders["time"][keeper.counted(self.book, stream)]
+            times = self.orders["time"][retained.counted(self.arrays, stream)]
             return int(np.partition(times, len(times) // 100)[len(times) // 100]) if len(times) else NO_TIME
 
         has_deleted = (streams != NONE) & (self.streams["accepted"] > self.streams["held"])[streams]
@@ -173,40 +178,41 @@ class Ledger:
         found[has_deleted] = [earliest(None if is_total else one) for one in streams[has_deleted].tolist()]
         return found
 
-    def members(self, extent: Extent, now: int) -> Members:
+    def membership(self, extent: Extent, now: int) -> Membership:
         """A window that the retention covers. One that was not named at the start lasts while it is used."""
-        if members := self._windows.get(extent) or self._further.get(extent):
-            return members
-        members = self._further[extent] = Members(extent)
-        if members.measure == BY_TIME:
+        if membership := self._windows.get(extent) or self._further.get(extent):
+            return membership
+        membership = self._further[extent] = Membership(extent)
+        if membership.measure == BY_TIME:
             if not self.has_clock:
                 self.clock.tally(self._dated_times(), _NO_COLUMN)
             self._renew_days()
             self.clock.read(self.clock.now if self.retention.time else now, self._endings())
             self.has_clock = True
-        elif members.measure in (BY_SERIAL, BY_OVERALL):
+        elif membership.measure in (BY_SERIAL, BY_OVERALL):
             self._keep_places()
-        members.move(self.book, np.arange(self.orders.size, dtype=np.int32), *self._ends(members))
-        return members
+        membership.move(self.arrays, np.arange(self.orders.size, dtype=np.int32), *self._ends(membership))
+        return membership
 
-    def end_of(self, members: Members) -> int:
-        if members.until and members.until.is_exact:
-            return members.until.time - 1
-        return self.clock.ends[members.ending][members.is_total]
+    def end_of(self, membership: Membership) -> int:
+        if membership.until and membership.until.is_exact:
+            return membership.until.time - 1
+        return self.clock.ends[membership.ending][membership.is_total]
 
     def count_somewhere(self, numbers: Int32Array) -> BoolArray:
         """Which of these orders a window holds, or waits to."""
-        return np.any([members.status[numbers] >= COUNTED for members in self._windows.values()], axis=0)  # type: ignore[no-any-return]
+        statuses = [membership.status[numbers] for membership in self._windows.values()]
+        return np.greater_equal(statuses, COUNTED).any(axis=0)  # type: ignore[return-value]
 
     def count_active_streams(self) -> int:
-        tallies = [members.streams[: len(self.names)] for members in self._windows.values()]
+        tallies = [membership.streams[: len(self.names)] for membership in self._windows.values()]
         return len(
             {n for one in tallies for n in np.flatnonzero(one["transactions"] + one["waiting"]).tolist()}
         )
 
     def waiting(self) -> Int32Array:
         """The orders that are later than the clock."""
-        return max((members.waiting for members in self._windows.values()), key=len)
+        return max((membership.waiting for membership in self._windows.values()), key=len)
 
     def counted_magnitude(self) -> int:
         rows = self.orders["row"][self.count_somewhere(np.arange(self.orders.size, dtype=np.int32))]
@@ -282,10 +288,10 @@ class Ledger:
         id_low, id_high = ids or (_NO_COLUMN, _NOTHING)
         serial, overall = (orders[name] if self.has_places else _NO_COLUMN for name in _PLACES)
         (numbers, ended, dropped), times = np.empty((3, size), np.int32), np.empty((2, size), np.int64)
-        new = Entering(
+        new = Incoming(
             state, orders["time"], streams, id_low, id_high, serial, overall, numbers, ended, dropped, times
         )
-        gained, lost = kernels.enter(self.book, table.index, self.store.rows, new)
+        gained, lost = kernels.enter(self.arrays, table.index, self.store.rows, new)
         first, table.size = table.size, int(self.totals["orders"])
         self._write_columns(update, numbers, is_new=table.size == first + size)
         if self.has_clock:
@@ -310,7 +316,7 @@ class Ledger:
         clock, latest = self.clock, self.orders["time"][-SPARE_ORDERS:]
         before = clock.ends, clock.settled
         self._renew_days()
-        can_delete = self._keepers and len(latest) == SPARE_ORDERS
+        can_delete = self._retained and len(latest) == SPARE_ORDERS
         clock.read(now, self._endings(), int(np.partition(latest, -_LAG)[-_LAG]) if can_delete else NO_TIME)
         clock.forget_days(self.horizon)
         return before != (clock.ends, clock.settled)
@@ -320,14 +326,14 @@ class Ledger:
         touched, dropped, items = (
             entered[0] if len(entered) == 1 else map(np.concatenate, zip(*entered, strict=True))
         )
-        book, held = self.book, self.totals["held"]
-        if self._keepers:
-            self._delete_what_left(book, touched)
-        for members in self._all_windows():
-            changed = members.move(book, touched, *self._ends(members))
-            if members is self.main:
+        arrays, held = self.arrays, self.totals["held"]
+        if self._retained:
+            self._delete_what_left(arrays, touched)
+        for membership in self._all_windows():
+            changed = membership.move(arrays, touched, *self._ends(membership))
+            if membership is self.main:
                 of_main = changed
-        del book
+        del arrays
         self._update_store(of_main, dropped, items)
         if held < self.orders.size or self.totals["held"] < held:
             for number in np.flatnonzero(self.streams["held"] == 0).tolist():
@@ -374,17 +380,17 @@ class Ledger:
         totals["deleted_through"] = max(totals["deleted_through"], stored.get("deleted_through", NO_TIME))
 
     def _endings(self) -> list[Ending]:
-        return [members.ending for members in self._all_windows() if members.measure == BY_TIME]
+        return [membership.ending for membership in self._all_windows() if membership.measure == BY_TIME]
 
-    def _all_windows(self) -> Iterable[Members]:
+    def _all_windows(self) -> Iterable[Membership]:
         return *self._windows.values(), *(self._further.values() if self._further else ())
 
-    def _ends(self, members: Members) -> tuple[int, int]:
-        if members.measure == BY_OVERALL:
-            return int(self.totals["accepted"]) - members.length, UNBOUNDED
-        if members.measure != BY_TIME:
+    def _ends(self, membership: Membership) -> tuple[int, int]:
+        if membership.measure == BY_OVERALL:
+            return int(self.totals["accepted"]) - membership.length, UNBOUNDED
+        if membership.measure != BY_TIME:
             return self.horizon, UNBOUNDED
-        return max(self.end_of(members) - members.length, NO_TIME), self.end_of(members)
+        return max(self.end_of(membership) - membership.length, NO_TIME), self.end_of(membership)
 
     def _dated_times(self, numbers: Int64Array | slice = slice(None)) -> Int64Array:
         state = self.orders["state"][numbers]
@@ -422,11 +428,11 @@ class Ledger:
             self.orders.reserve(0, _PLACES)
             placed = np.count_nonzero(self.orders["state"] & (PLACED | GONE) == PLACED)
             has_deleted = self.deleted_through != NO_TIME
-            kernels.number_places(self.book, int(max(self.totals["accepted"] - placed, 1) * has_deleted))
+            kernels.number_places(self.arrays, int(max(self.totals["accepted"] - placed, 1) * has_deleted))
 
     def _erase(self) -> None:
         everything = np.arange(self.orders.size, dtype=np.int32)
-        kernels.delete(self.book, self.store.rows, everything)
+        kernels.delete(self.arrays, self.store.rows, everything)
         self._streams["accepted"] = self.totals["accepted"] = 0
         self.totals["deleted_from"], self.totals["deleted_through"] = UNBOUNDED, NO_TIME
         self._current_lines = 0
@@ -470,21 +476,21 @@ class Ledger:
         """The first order that is kept just for being among the last."""
         return max(self.orders.size - (0 if self.retention.has_counts else SPARE_ORDERS), 0)
 
-    def _delete_what_left(self, book: Book, touched: Int32Array) -> None:
+    def _delete_what_left(self, arrays: OrderArrays, touched: Int32Array) -> None:
         spare_from = self._first_spare()
-        left = [keeper.move(book, touched, *self._ends(keeper)) for keeper in self._keepers]
+        left = [retained.move(arrays, touched, *self._ends(retained)) for retained in self._retained]
         numbers = np.concatenate([*left, np.arange(self._spare_from, spare_from, dtype=np.int32)])
         numbers, self._spare_from = numbers[numbers < spare_from], spare_from
-        for keeper in self._keepers:
-            numbers = numbers[~keeper.are_inside(numbers)]
+        for retained in self._retained:
+            numbers = numbers[~retained.are_inside(numbers)]
         if "lines" in self.orders.used:
-            numbers = np.unique(numbers[book.state[numbers] & GONE == 0])
+            numbers = np.unique(numbers[arrays.state[numbers] & GONE == 0])
             self._current_lines -= int(self.orders["lines"][numbers].sum())
-        kernels.delete(book, self.store.rows, numbers)
+        kernels.delete(arrays, self.store.rows, numbers)
 
     def _update_store(self, changed: Int32Array, dropped: Int32Array, items: Int32Array) -> None:
         store = self.store
-        removed, resumed = self.main.rows_to_change(self.book, changed, store.arena.live)
+        removed, resumed = self.main.rows_to_change(self.arrays, changed, store.arena.live)
         if len(dropped):
             removed = np.concatenate([dropped[store.arena.live[dropped]], removed])
         if len(removed):
@@ -513,9 +519,9 @@ class Ledger:
             table["first_line"][:], self._current_lines = starts(sizes)[:-1], self.lines.table.size
         self.totals["orders"], self.totals["rows"] = table.size, len(owner)
         self._told_rows, self._spare_from = len(owner), self._first_spare()
-        kernels.link_streams(self.book)
-        for members in (*self._all_windows(), *self._keepers):
-            members.renumber(self.book)
+        kernels.link_streams(self.arrays)
+        for membership in (*self._all_windows(), *self._retained):
+            membership.renumber(self.arrays)
         self.generation += 1
         for watcher in list(self.watchers):
             watcher.reset(self.store)

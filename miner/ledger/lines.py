@@ -4,16 +4,16 @@ import numpy as np
 
 from miner.common.rows import drop_unused
 from miner.ledger.item_numbers import ItemNumbers
-from miner.ledger.table import LINE_COLUMNS, Table, index_all
+from miner.ledger.table import LINE_COLUMNS, RecordTable, index_all
 from miner.ledger.update import NONE, UNIQUE, Columns, Update
 from miner.native.arrays import Int32Array, Int64Array
 
 
-class Lines:
+class LineTable:
     """Only ids that hold across orders are indexed. Any other line is found through its order."""
 
     def __init__(self) -> None:
-        self.table = Table(LINE_COLUMNS | {"order": np.int32}, ["state", "item"])
+        self.table = RecordTable(LINE_COLUMNS | {"order": np.int32}, ["state", "item"])
         self._items = ItemNumbers()
 
     def append(self, update: Update, orders: Int32Array) -> None:

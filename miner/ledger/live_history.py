@@ -4,8 +4,8 @@ import numpy as np
 
 from miner.ledger.coverage import Coverage
 from miner.ledger.history import History
-from miner.ledger.members import COUNTED
-from miner.ledger.notable import name_order
+from miner.ledger.membership import COUNTED
+from miner.ledger.outliers import name_order
 from miner.ledger.selection import LastBefore, Selection
 from miner.ledger.store import Store
 from miner.ledger.update import NONE
@@ -56,7 +56,7 @@ class LiveHistory(History):
         return self._ledger.customers(self._owners()[rows])
 
     def describe(self, row: int) -> str:
-        name = name_order(self._ledger, int(self._owners()[row]), self._selection.notable)
+        name = name_order(self._ledger, int(self._owners()[row]), self._selection.outliers)
         return f"{name}, {super().describe(row)}" if name.startswith("transaction") else name
 
     def sync(self) -> None:
@@ -73,7 +73,8 @@ class LiveHistory(History):
             basis = number, ledger.generation, selection.level and selection.level.version
             tallied = number if self._can_follow else None
             changes = [
-                0 if number == NONE else int(members.tally(tallied)["changes"]) for members in self._windows
+                0 if number == NONE else int(membership.tally(tallied)["changes"])
+                for membership in self._windows
             ]
             if (basis, changes) != (self._basis, self._changes):
                 with Uninterrupted():
@@ -81,7 +82,7 @@ class LiveHistory(History):
                     if basis != was or not self._can_follow or not self._follow(number):
                         self._build(number)
                     self._basis, self._changes = basis, changes
-            self._log_ends = [members.log_end for members in self._windows]
+            self._log_ends = [membership.log_end for membership in self._windows]
         if self._previous:
             self._previous.sync()
 
@@ -89,7 +90,7 @@ class LiveHistory(History):
         return None if self._stream is None else self._ledger.numbers.get(self._stream, NONE)
 
     def _owners(self) -> Int32Array:
-        return self._ledger.book.owner if self.store is self._ledger.store else self._orders
+        return self._ledger.arrays.owner if self.store is self._ledger.store else self._orders
 
     def _build(self, number: int | None) -> None:
         self._ledger.watchers.discard(self)
@@ -98,16 +99,16 @@ class LiveHistory(History):
         if number != NONE:
             self._orders = self._selection.counted(number)
             self._add(store, self._orders)
-        for members in self._windows:
-            members.is_followed = True
+        for membership in self._windows:
+            membership.is_followed = True
         self.reset(store)
 
     def _follow(self, number: int | None) -> bool:
         """Make just the changes, unless it is better to start again."""
         store, selection = self.store, self._selection
         logs = [
-            members.changed_since(end, number)
-            for members, end in zip(self._windows, self._log_ends, strict=True)
+            membership.changed_since(end, number)
+            for membership, end in zip(self._windows, self._log_ends, strict=True)
         ]
         if any(log is None for log in logs):
             return False
@@ -120,7 +121,7 @@ class LiveHistory(History):
         is_here = rows < store.row_count
         rows = rows[is_here][self._orders[rows[is_here]] == changed[is_here]]
         removed = rows[store.arena.live[rows]]
-        added = selection.without_newer(changed[selection.members.status[changed] == COUNTED])
+        added = selection.without_newer(changed[selection.membership.status[changed] == COUNTED])
         if 2 * (store.row_count - store.transactions + len(removed)) > store.transactions + len(added):
             return False
         first_row = store.row_count

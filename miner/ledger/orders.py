@@ -17,7 +17,7 @@ STREAM = record("accepted last held salt", magnitude=np.float64)
 TOTALS = record("orders rows opened accepted held entries has_adds deleted_from deleted_through")
 
 
-class Book(NamedTuple):
+class OrderArrays(NamedTuple):
     """Each array may have spare room at its end. `expires`, `serial` and `overall` may be empty."""
 
     state: NDArray[np.uint16]
@@ -33,7 +33,7 @@ class Book(NamedTuple):
     totals: Records  # one element
 
 
-class Entering(NamedTuple):
+class Incoming(NamedTuple):
     """The columns of an update that decide where its orders go, and what comes of each order."""
 
     state: NDArray[np.uint16]
@@ -56,120 +56,125 @@ def is_dated(state: int, has_adds: int) -> bool:
 
 
 @inner
-def expiry(book: Book, number: int) -> int:
-    is_later = len(book.expires) and book.expires[number] and book.expires[number] > book.time[number]
-    return int(book.expires[number] if is_later else book.time[number])
+def expiry(arrays: OrderArrays, number: int) -> int:
+    is_later = len(arrays.expires) and arrays.expires[number] and arrays.expires[number] > arrays.time[number]
+    return int(arrays.expires[number] if is_later else arrays.time[number])
 
 
 @inner
-def _tally_row(book: Book, entries: Rows, number: int, sign: int) -> None:
-    row = book.row[number]
+def _tally_row(arrays: OrderArrays, entries: Rows, number: int, sign: int) -> None:
+    row = arrays.row[number]
     if row != NONE:
         utilities, magnitude = entries.utility[entries.start[row] : entries.start[row + 1]], 0
         for entry in range(len(utilities)):
             magnitude += abs(utilities[entry])
-        book.streams[book.stream[number]].magnitude += sign * magnitude
-        book.totals[0].entries += sign * len(utilities)
+        arrays.streams[arrays.stream[number]].magnitude += sign * magnitude
+        arrays.totals[0].entries += sign * len(utilities)
 
 
 @inner
-def _append(book: Book, number: int) -> None:
-    stream = book.streams[book.stream[number]]
+def _append(arrays: OrderArrays, number: int) -> None:
+    stream = arrays.streams[arrays.stream[number]]
     if stream.last:
-        book.next[stream.last - 1] = number
-    book.next[number], stream.last = NONE, number + 1
+        arrays.next[stream.last - 1] = number
+    arrays.next[number], stream.last = NONE, number + 1
 
 
 @inner
-def _open(book: Book, new: Entering, at: int) -> int:
-    totals, stream = book.totals[0], book.streams[new.stream[at]]
+def _open(arrays: OrderArrays, new: Incoming, at: int) -> int:
+    totals, stream = arrays.totals[0], arrays.streams[new.stream[at]]
     number: int = totals.orders
     step = int(new.state[at] & (STARTS | PLACED) == STARTS | PLACED)
     serial, overall = stream.accepted + step, totals.accepted + step
     if len(new.serial):
         if new.overall[at] or not new.state[at] & STARTS:
             serial, overall = new.serial[at], new.overall[at]
-        book.serial[number] = new.serial[at] = serial
-        book.overall[number] = new.overall[at] = overall
+        arrays.serial[number] = new.serial[at] = serial
+        arrays.overall[number] = new.overall[at] = overall
     stream.accepted, totals.accepted = max(stream.accepted, serial), max(totals.accepted, overall)
-    book.stream[number], book.row[number], book.state[number] = new.stream[at], NONE, 0
+    arrays.stream[number], arrays.row[number], arrays.state[number] = new.stream[at], NONE, 0
     stream.held += 1
     totals.held += 1
     totals.orders += 1
     totals.opened += 1
-    _append(book, number)
+    _append(arrays, number)
     return number
 
 
 @inner
-def _close(book: Book, entries: Rows, number: int) -> None:
-    _tally_row(book, entries, number, -1)
-    book.state[number] |= GONE
-    book.streams[book.stream[number]].held -= 1
-    book.totals[0].held -= 1
+def _close(arrays: OrderArrays, entries: Rows, number: int) -> None:
+    _tally_row(arrays, entries, number, -1)
+    arrays.state[number] |= GONE
+    arrays.streams[arrays.stream[number]].held -= 1
+    arrays.totals[0].held -= 1
 
 
 @kernel
-def enter(book: Book, index: IdIndex, entries: Rows, new: Entering) -> tuple[int, int]:
+def enter(arrays: OrderArrays, index: IdIndex, entries: Rows, new: Incoming) -> tuple[int, int]:
     """The store has just got the entries. Returns how many `times` the clock gains, and how many it loses."""
-    totals, gained, lost = book.totals[0], 0, 0
+    totals, gained, lost = arrays.totals[0], 0, 0
     for at in range(len(new.state)):
         state, number, has_id = new.state[at], NONE, len(new.id_low) and new.id_low[at]
         if has_id:
             look_ahead(index, new.id_low, at)
             number = find(index, new.id_low[at], new.id_high[at])
-            number = NONE if number == NONE or book.state[number] & GONE else number
-        is_same = number != NONE and not (state & STARTS and book.state[number] & PLACED)
-        before = book.time[number] if is_same and is_dated(book.state[number], totals.has_adds) else NO_TIME
+            number = NONE if number == NONE or arrays.state[number] & GONE else number
+        is_same = number != NONE and not (state & STARTS and arrays.state[number] & PLACED)
+        before = (
+            arrays.time[number] if is_same and is_dated(arrays.state[number], totals.has_adds) else NO_TIME
+        )
         after = new.time[at] if is_dated(state, totals.has_adds) else NO_TIME
         if before != after:
             new.times[0, gained], new.times[1, lost] = after, before
             gained, lost = gained + (after != NO_TIME), lost + (before != NO_TIME)
         new.ended[at] = NONE
         if is_same and state & STARTS:
-            _close(book, entries, number)
+            _close(arrays, entries, number)
             new.ended[at] = number
         if not is_same or state & STARTS:
-            number = _open(book, new, at)
+            number = _open(arrays, new, at)
             if has_id:
                 put(index, new.id_low[at], new.id_high[at], number)
-        _tally_row(book, entries, number, -1)
-        new.number[at], new.dropped[at] = number, book.row[number]
-        book.state[number], book.time[number], book.row[number] = state & ~STARTS, new.time[at], NONE
+        _tally_row(arrays, entries, number, -1)
+        new.number[at], new.dropped[at] = number, arrays.row[number]
+        arrays.state[number], arrays.time[number], arrays.row[number] = state & ~STARTS, new.time[at], NONE
         if state & HAS_ENTRIES:
-            book.row[number], book.owner[totals.rows] = totals.rows, number
+            arrays.row[number], arrays.owner[totals.rows] = totals.rows, number
             totals.rows += 1
-            _tally_row(book, entries, number, 1)
+            _tally_row(arrays, entries, number, 1)
     return gained, lost
 
 
 @kernel
-def delete(book: Book, entries: Rows, numbers: Int32Array) -> None:
+def delete(arrays: OrderArrays, entries: Rows, numbers: Int32Array) -> None:
     for number in numbers:
-        if not book.state[number] & GONE:
-            _close(book, entries, number)
-            totals = book.totals[0]
-            totals.deleted_through = max(totals.deleted_through, expiry(book, number))
-            if book.state[number] & PLACED:
-                totals.deleted_from = min(totals.deleted_from, book.time[number])
+        if not arrays.state[number] & GONE:
+            _close(arrays, entries, number)
+            totals = arrays.totals[0]
+            totals.deleted_through = max(totals.deleted_through, expiry(arrays, number))
+            if arrays.state[number] & PLACED:
+                totals.deleted_from = min(totals.deleted_from, arrays.time[number])
 
 
 @kernel
-def link_streams(book: Book) -> None:
-    for stream in book.streams:
+def link_streams(arrays: OrderArrays) -> None:
+    for stream in arrays.streams:
         stream.last = 0
-    for number in range(book.totals[0].orders):
-        _append(book, number)
+    for number in range(arrays.totals[0].orders):
+        _append(arrays, number)
 
 
 @kernel
-def number_places(book: Book, skipped: int) -> None:
+def number_places(arrays: OrderArrays, skipped: int) -> None:
     """Give the orders their places, after `skipped` deleted ones. Each stream may have had one of those."""
-    totals = book.totals[0]
+    totals = arrays.totals[0]
     totals.accepted = skipped
-    for stream in book.streams:
+    for stream in arrays.streams:
         stream.accepted = min(skipped, stream.held, 1)
     for number in range(totals.orders):
-        stream, step = book.streams[book.stream[number]], int(book.state[number] & (PLACED | GONE) == PLACED)
+        stream, step = (
+            arrays.streams[arrays.stream[number]],
+            int(arrays.state[number] & (PLACED | GONE) == PLACED),
+        )
         stream.accepted, totals.accepted = stream.accepted + step, totals.accepted + step
-        book.serial[number], book.overall[number] = stream.accepted, totals.accepted
+        arrays.serial[number], arrays.overall[number] = stream.accepted, totals.accepted

@@ -10,7 +10,7 @@ from miner.common.times import MILLISECOND, now, to_datetime
 from miner.ledger.coverage import Coverage
 from miner.ledger.ledger import Ledger
 from miner.ledger.levels import Level
-from miner.ledger.members import BY_OVERALL, BY_SERIAL, BY_TIME, COUNTED, OUTSIDE, Members
+from miner.ledger.membership import BY_OVERALL, BY_SERIAL, BY_TIME, COUNTED, OUTSIDE, Membership
 from miner.ledger.retention import Extent
 from miner.ledger.update import NONE, PLACED
 from miner.native.arrays import Int32Array
@@ -25,61 +25,61 @@ class Selection:
     ledger: Ledger
     options: Options
     extent: Extent
-    members: Members
+    membership: Membership
     level: Level | None
-    notable: dict[int, str]  # the ids of some unusually large orders, by their digest's low half
-    newer: Members | None = None  # what this holds is left out
+    outliers: dict[int, str]  # the ids of some unusually large orders, by their digest's low half
+    newer: Membership | None = None  # what this holds is left out
     # Each order's row in the store of its stream's history. It is right only if that row says so too.
     rows: Int32Array = field(default_factory=lambda: np.zeros(0, np.int32))
     earlier: "Selection | None" = None
 
     @property
-    def windows(self) -> list[Members]:
+    def windows(self) -> list[Membership]:
         """Those whose changes change it."""
-        return [members for members in (self.members, self.newer) if members]
+        return [membership for membership in (self.membership, self.newer) if membership]
 
     def counted(self, number: int | None) -> Int32Array:
         """The orders that count, ascending: of one stream or, with None, of all."""
-        return self.without_newer(self.members.counted(self.ledger.book, number))
+        return self.without_newer(self.membership.counted(self.ledger.arrays, number))
 
     def without_newer(self, orders: Int32Array) -> Int32Array:
         return orders[self.newer.status[orders] != COUNTED] if self.newer else orders
 
     def span(self, number: int | None) -> Span | None:
-        ledger, members = self.ledger, self.members
-        window = members.window
+        ledger, membership = self.ledger, self.membership
+        window = membership.window
         if window is None:
             return None
         if isinstance(window, int):
-            by_stream = members.measure == BY_SERIAL and number is not None
+            by_stream = membership.measure == BY_SERIAL and number is not None
             last = int((ledger.streams[number] if by_stream else ledger.totals)["accepted"])
             last = 0 if by_stream and number == NONE else last
             return Span(window, max(0, last - window), last) if last else Span(window, None, None)
-        if (end := ledger.end_of(members)) == NO_TIME:
+        if (end := ledger.end_of(membership)) == NO_TIME:
             return Span(window, None, None)
         through = to_datetime(end)
         return Span(window, through - min(window, through - datetime.min.replace(tzinfo=UTC)), through)
 
     def coverage(self, stream: str | None) -> Coverage:
-        ledger, members = self.ledger, self.members
+        ledger, membership = self.ledger, self.membership
         number = None if stream is None else ledger.numbers.get(stream, NONE)
         unpriced = ledger.unpriced.total() if stream is None else ledger.unpriced[stream]
-        begin = ledger.clock.begin(members.ending) if members.measure == BY_TIME else NO_TIME
-        places = int(members.tally(None)["places"]) if members.measure == BY_OVERALL else 0
+        begin = ledger.clock.begin(membership.ending) if membership.measure == BY_TIME else NO_TIME
+        places = int(membership.tally(None)["places"]) if membership.measure == BY_OVERALL else 0
         if number == NONE:
             return Coverage(0, unpriced, NO_TIME if self.newer else begin, ledger.deleted_through, places)
-        transactions, waiting, own_places = members.tally(number).item()[:3]
+        transactions, waiting, own_places = membership.tally(number).item()[:3]
         if self.newer and not (transactions := transactions - int(self.newer.tally(number)["transactions"])):
-            times = ledger.orders["time"][self.newer.counted(ledger.book, number)]
+            times = ledger.orders["time"][self.newer.counted(ledger.arrays, number)]
             begin = int(times.min()) if len(times) else NO_TIME
         return Coverage(transactions, waiting + unpriced, begin, ledger.deleted_through, places or own_places)
 
     def previous(self) -> "Selection | None":
         doubled = self.extent.doubled()
         if not self.earlier and doubled.window and not self.newer and self.ledger.retention.covers(doubled):
-            members = self.ledger.members(doubled, now())
+            membership = self.ledger.membership(doubled, now())
             self.earlier = Selection(
-                self.ledger, self.options, doubled, members, self.level, self.notable, self.members
+                self.ledger, self.options, doubled, membership, self.level, self.outliers, self.membership
             )
         return self.earlier
 
@@ -90,14 +90,14 @@ class Selection:
             placed = self._placed(None if stream is None else ledger.numbers.get(stream, NONE))[-window:]
             earlier = np.count_nonzero(np.maximum.accumulate(ledger.orders["time"][placed]) < since)
             return max(1, len(placed) - int(earlier)) if earlier else window
-        if window and (end := ledger.end_of(self.members)) != NO_TIME:
+        if window and (end := ledger.end_of(self.membership)) != NO_TIME:
             return min(window, max(1, end - since + 1) * MILLISECOND)
         return window
 
     def _placed(self, number: int | None) -> Int32Array:
         """The orders before `until` that take a place in a count window, cancelled or not, oldest first."""
         orders = self.ledger.orders
-        is_placed = (self.members.status[: orders.size] != OUTSIDE) & (orders["state"] & PLACED != 0)
+        is_placed = (self.membership.status[: orders.size] != OUTSIDE) & (orders["state"] & PLACED != 0)
         is_placed &= orders["time"] < self.extent.ending.until
         if number is not None and not self.extent.is_total:
             is_placed &= orders["stream"] == number
@@ -107,7 +107,7 @@ class Selection:
 
 @dataclass(eq=False)
 class LastBefore(Selection):
-    """A count window that ends at `until`: the last of the `members` that are dated before it.
+    """A count window that ends at `until`: the last orders of `membership` that are dated before it.
 
     A late order can change which those are, so they are chosen anew after each change.
     """
@@ -116,7 +116,7 @@ class LastBefore(Selection):
 
     def counted(self, number: int | None) -> Int32Array:
         orders = self._placed(number)[::-1][self.skipped : self.skipped + self._length]
-        orders = np.sort(orders[self.members.status[orders] == COUNTED])
+        orders = np.sort(orders[self.membership.status[orders] == COUNTED])
         return orders if number is None else orders[self.ledger.orders["stream"][orders] == number]
 
     def span(self, number: int | None) -> Span | None:
@@ -142,9 +142,9 @@ class LastBefore(Selection):
         return self.extent.window
 
     def _deleted(self, number: int | None) -> int:
-        """How many orders took a place, and are no longer among the members."""
+        """How many orders took a place, and have since left the window."""
         number = None if self.extent.is_total else number
         if number == NONE:
             return 0
         accepted = (self.ledger.totals if number is None else self.ledger.streams[number])["accepted"]
-        return int(accepted - self.members.tally(number)["places"])
+        return int(accepted - self.membership.tally(number)["places"])

@@ -92,7 +92,7 @@ def index_all(index: IdIndex, numbers: Int64Array) -> None:
         put(index, index.id_low[number], index.id_high[number], number)
 
 
-class Table:
+class RecordTable:
     """A column takes memory only once a record needs it, and may have spare room at its end."""
 
     def __init__(self, kinds: Mapping[str, type], needed: Iterable[str]) -> None:

@@ -22,7 +22,7 @@ MAX_DRIFT = 0.1
 
 
 @dataclass
-class _Counts:
+class _TreeCounts:
     """An item falls under one case in each batch after the first. It is large if its TWU is enough."""
 
     case_1_items: int = 0  # large in history and in the batch
@@ -62,7 +62,7 @@ class TreeEngine:
 
     def __init__(self, store: Store, threshold_for: Callable[[int], int], work: Work) -> None:
         self._threshold_for, self._work = threshold_for, work
-        self._counts = _Counts()
+        self._counts = _TreeCounts()
         self._build(store)
 
     @property

@@ -1,4 +1,4 @@
-"""Names an order in a message to the user. Ids are kept only as digests, but for orders that stand out."""
+"""Names an order in a message to the user. Ids are kept as digests, except those of outliers."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from miner.native.arrays import Int64Array
 _MOST = 1000
 
 
-class Notable(dict[int, str]):
+class OutlierIds(dict[int, str]):
     """The ids of very long, rich or late orders, any of which may spoil a result, by their `id_low`."""
 
     longest = richest = 0
@@ -37,12 +37,12 @@ class Notable(dict[int, str]):
             del self[next(iter(self))]
 
 
-def name_order(ledger: Ledger, number: int, notable: dict[int, str]) -> str:
+def name_order(ledger: Ledger, number: int, outliers: dict[int, str]) -> str:
     own = {
         name: int(value)
         for name, [value] in ledger.orders.take(np.array([number]), ["id_low", "position"]).items()
     }
-    if name := notable.get(own.get("id_low", 0)):
+    if name := outliers.get(own.get("id_low", 0)):
         return f"order {name!r}"
     if own.get("position"):
         partition, offset = divmod(own["position"] - 1, 1 << OFFSET_BITS)
