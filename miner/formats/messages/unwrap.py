@@ -116,7 +116,7 @@ class Unwrapper:
     def load(self, value: bytes) -> Any:
         return parsing.load(value, self._registry, self._envelopes)
 
-    def tombstone_in(self, content: Any) -> Fields | None:
+    def tombstone_in(self, content: Any) -> Mapping[str, Any] | None:
         """Flattening leaves a delete as JSON's null, perhaps in an envelope. Gives its schema's marks."""
         if content is not None and not (isinstance(content, dict) and content.get("payload", 0) is None):
             return None
