@@ -3,16 +3,18 @@
 import logging
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from heapq import nlargest
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from math import inf
 from threading import Thread
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from confluent_kafka import KafkaException
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import make_wsgi_app
+from prometheus_client.exposition import ThreadingWSGIServer
 
 from miner.patterns import Pattern
 from worker.errors import Failure
@@ -188,55 +190,45 @@ def _labels(view: str, stream: str, pattern: Pattern) -> tuple[str, ...]:
     return tuple(text[:_LONGEST_LABEL] for text in texts)
 
 
-class Pages:
-    """They are up before the worker is, so that a slow start is not taken for a dead one."""
+class _QuietHandler(WSGIRequestHandler):
+    timeout = 10
 
-    def __init__(self, metrics: Metrics) -> None:
-        self.monitor: Monitor | None = None
-        self._metrics = metrics
-
-    def get(self, path: str) -> tuple[int, bytes]:
-        if path == "/metrics":
-            return 200, generate_latest(self._metrics.registry)
-        if path == "/healthz":
-            trouble = self.monitor.liveness_error() if self.monitor else None
-        elif path == "/readyz":
-            trouble = self.monitor.readiness_error() if self.monitor else "starting"
-        else:
-            return 404, b"the pages are /metrics, /healthz and /readyz\n"
-        return 503 if trouble else 200, f"{trouble or 'ok'}\n".encode()
+    def log_message(self, *_: object) -> None:
+        pass
 
 
 @contextmanager
-def serving(pages: Pages, host: str, port: int) -> Iterator[None]:
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
+def serving(metrics: Metrics, monitor: Callable[[], Monitor | None], host: str, port: int) -> Iterator[None]:
+    """The pages are up before there is a `monitor`, so that a slow start is not taken for a dead worker."""
+    scrape = make_wsgi_app(metrics.registry)
 
-        def do_GET(self) -> None:
-            status, body = pages.get(self.path.partition("?")[0])
-            self.send_response(status)
-            self.send_header("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+    def application(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
+        path, status, started = request["PATH_INFO"], "503 Service Unavailable", monitor()
+        if path == "/metrics":
+            return scrape(request, respond)  # type: ignore[no-any-return]
+        if path == "/healthz":
+            error = started.liveness_error() if started else None
+        elif path == "/readyz":
+            error = started.readiness_error() if started else "starting"
+        else:
+            error, status = "the pages are /metrics, /healthz and /readyz", "404 Not Found"
+        respond(status if error else "200 OK", [("Content-Type", "text/plain; charset=utf-8")])
+        return [f"{error or 'ok'}\n".encode()]
 
-        def log_message(self, *_: object) -> None:
-            pass
-
-    class Server(ThreadingHTTPServer):
+    class Server(ThreadingWSGIServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
         def handle_error(self, *_: object) -> None:
             log.debug("a request failed", exc_info=True)  # as when a probe hangs up early
 
     try:
-        server = Server((host, port), Handler)
+        server = make_server(host, port, application, Server, _QuietHandler)
     except OSError as error:
         raise Failure(
             f"cannot serve metrics on {host}:{port}: {error.strerror}; change --metrics-port"
         ) from None
     with server:
-        Thread(target=server.serve_forever, args=(0.1,), name="endpoints", daemon=True).start()
+        Thread(target=server.serve_forever, args=(0.1,), name="metrics", daemon=True).start()
         log.info(f"metrics are at http://{host}:{server.server_port}/metrics")
         try:
             yield

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from threading import Event, Thread
 
 from confluent_kafka import KafkaException
@@ -11,14 +11,16 @@ from confluent_kafka import KafkaException
 from miner import warmup
 from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
-from worker.health import Monitor, Pages, serving
+from worker.health import Monitor, serving
 from worker.kafka import preflight
 from worker.kafka.catalog_topic import CatalogTopic, catalog_of, require_levels
 from worker.kafka.clients import Clients, is_lasting
+from worker.kafka.compaction import CompactedInput
+from worker.kafka.group import note_awaited_input
 from worker.kafka.leases import Leases
 from worker.kafka.placement import MURMUR2, KeyOwners, partitions_of
 from worker.kafka.rounds import Rounds
-from worker.kafka.topics import Cluster
+from worker.kafka.topics import NO_TOPIC, Cluster
 from worker.observe.compute import ComputeLock
 from worker.observe.logs import RateLimit
 from worker.observe.memory import Memory
@@ -42,9 +44,9 @@ def serve(settings: Settings, stop: Event, metrics: Metrics | None = None, alone
     A worker that is `alone` on its cluster, as in the demo, leads at once and joins no group.
     A thread that a silent broker keeps waiting is left behind; it is a daemon, and commits nothing new.
     """
-    service = _Service(settings, metrics or Metrics(), alone)
-    port = settings.metrics_port
-    with serving(service.pages, settings.metrics_host, port) if port >= 0 else nullcontext():
+    metrics = metrics or Metrics()
+    service, host, port = _Service(settings, metrics, alone), settings.metrics_host, settings.metrics_port
+    with serving(metrics, lambda: service.monitor, host, port) if port >= 0 else nullcontext():
         service.run(stop)
 
 
@@ -67,12 +69,13 @@ class _Service:
         self._compute = ComputeLock(metrics)
         self._catalog_topic: CatalogTopic | None = None
         self._memory = Memory(settings, self._metrics)
-        self.pages = Pages(self._metrics)
+        self.monitor: Monitor | None = None
         self._halt, self._rate_limit = Event(), RateLimit()
         self._threads: list[Thread] = []
         self._errors: list[BaseException] = []
         self._shards: list[Shard] = []
         self._rounds: Rounds | None = None
+        self._lacks_input = False
 
     def run(self, stop: Event) -> None:
         self._spawn("start", self._start)
@@ -145,17 +148,16 @@ class _Service:
             rounds=self._rounds,
         )
         self._shards = [Shard(context, number) for number in range(shards)]
-        self.pages.monitor, watchdog = Monitor(context, self._shards), context.compute.watchdog
+        self.monitor, watchdog = Monitor(context, self._shards), context.compute.watchdog
         log.info(f"joining the group, which has {shards} shard{'s' * (shards > 1)}")
         if self._alone:
             context.leases.take_all(shards)
         else:
             self._spawn("leases", lambda: context.leases.keep(halt, watchdog), watchdog)
-        self._spawn("monitor", self.pages.monitor.probe, watchdog)
+        self._spawn("monitor", self.monitor.probe, watchdog)
         for shard in self._shards:
             self._spawn(f"shard-{shard.number}", shard.run, watchdog)
-        if compacted := prepared.compacted_input:
-            self._spawn("compaction", lambda: compacted.watch(halt))
+        self._spawn("input", lambda: self._watch_input(cluster, prepared.compacted_input))
         if prepared.takes_questions:
             dispatcher = Dispatcher(
                 settings,
@@ -189,21 +191,23 @@ class _Service:
             with self._compute:
                 topic.poll()
 
-    def _prepare(self, cluster: Cluster) -> preflight.Cleared | None:
+    def _prepare(self, cluster: Cluster) -> preflight.Checked | None:
         """None if it is too early."""
         settings, topics = self._settings, self._settings.topics
         try:
-            source = (
-                cluster.ensure(topics.input_topic)
-                if cluster.is_embedded
-                else cluster.describe(topics.input_topic)
-            )
+            source = cluster.describe(topics.input_topic)
             if not source:
                 if settings.drain:
                     raise Failure(f"there is no topic {topics.input_topic}; check --input-topic")
                 self._wait(f"the topic {topics.input_topic} does not exist yet", is_reachable=True)
-                return None
-            return preflight.check(self._clients, cluster, settings, source, lambda: not self._halt.is_set())
+                if not self._lacks_input:
+                    note_awaited_input(self._clients, cluster, topics)
+            self._lacks_input = not source
+            if not source and (settings.is_sharded or not settings.history):
+                return None  # the shards are not known yet, or would have nothing to count
+            return preflight.check(
+                self._clients, cluster, settings, source or NO_TOPIC, lambda: not self._halt.is_set()
+            )
         except KafkaException as error:
             if is_lasting(error.args[0]):
                 raise self._clients.failure(error.args[0], "prepare the topics") from None
@@ -214,3 +218,16 @@ class _Service:
         self._metrics.broker_reachable.set(is_reachable)
         if self._rate_limit.allows("waiting"):
             log.warning(f"waiting: {cause}")
+
+    def _watch_input(self, cluster: Cluster, compacted: CompactedInput | None) -> None:
+        """An input topic that appears only after the start is checked then."""
+        name = self._settings.topics.input_topic
+        while self._lacks_input and not self._halt.wait(0.5):
+            with suppress(KafkaException):
+                if cluster.describe(name):
+                    compacted = preflight.check_input(self._clients, cluster, self._settings)
+                    self._lacks_input = False
+                elif self._rate_limit.allows("waiting"):
+                    log.warning(f"waiting: the topic {name} does not exist yet")
+        if compacted:
+            compacted.watch(self._halt)

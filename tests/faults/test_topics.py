@@ -89,7 +89,7 @@ class TestInput:
         crew = Workers(shop, partitions=2, keyed=True)
         worker = crew.lead()
         add_partitions(shop, 3)
-        require_failure(worker, "has 3 partitions, but .* state for 2.*move keys")
+        require_failure(worker, "has 3 partitions, but .* state for 2.*iihum backup")
         crew.refused("has 3 partitions, but .* state for 2")
 
     def test_bad_null_and_huge_messages_are_rejected_once(self, crew, shop):

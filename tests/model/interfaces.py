@@ -317,15 +317,15 @@ def write_history(case, folder):
     return str(path)
 
 
-def check_worker(seed, sharding, shop):
+def check_worker(seed, sharding, shop, move=None):
     case, random = random_case(seed, now(), SHARDINGS[sharding]), Random(seed)
     has_counts = any(isinstance(view.window, int) for view in case.settings.views)
     sequence = placed(case, case.messages if has_counts else shuffled(case, random), lambda _: 0)
-    through_worker(case, sequence, sharding, shop, random)
+    through_worker(case, sequence, sharding, shop, random, move)
 
 
-def through_worker(case, sequence, sharding, shop, random):
-    """On a real broker, with a restart on the way."""
+def through_worker(case, sequence, sharding, shop, random, move=None):
+    """On a real broker, with a restart on the way. Before that, a `move` may change the number of shards."""
     given = options_of(case) | {
         "views": views_of(case),
         "batch_size": random.choice([3, 20, 20_000]) * (1 + len(sequence) // 100),
@@ -336,7 +336,7 @@ def through_worker(case, sequence, sharding, shop, random):
         case.has_streams, stream_field = True, "store"
     if case.history:
         given |= {"history": (write_history(case, shop.folder),), "stream_column": stream_field}
-    shop.create(partitions=3, config={"retention.ms": "-1"})
+    shop.create(partitions=move.before if move else 3, config={"retention.ms": "-1"})
     if case.settings.catalogs[0]:
         shop.create(
             given.setdefault("catalog_topic", f"{shop.group}-catalog"), config={"cleanup.policy": "compact"}
@@ -348,24 +348,30 @@ def through_worker(case, sequence, sharding, shop, random):
         else random.randint(0, len(sequence))
     )
     by_timestamp = {message.timestamp: message for message in sequence}
+    places = {}
     with Harness(shop) as work:
         for number, part in enumerate([sequence[:cut], sequence[cut:]]):
             if "catalog_topic" in given and number < len(case.settings.catalogs):
                 shop.send_keyed(changes_of_catalog(case, number), given["catalog_topic"])
-            shop.send_each(
+            sent = [
                 (as_json(one, case), {"key": key_of(one, case, sharding, random), "timestamp": one.timestamp})
                 for one in part
-            )
+            ]
+            if move and number:
+                move.send(sent, work, given)
+            else:
+                shop.send_each(sent)
             work.drain(**given)
-    places = {
-        one.timestamp()[1]: {"partition": one.partition(), "offset": one.offset()}
-        for one in shop.scan(shop.input)
-    }
+            places |= {
+                one.timestamp()[1]: {"partition": one.partition(), "offset": one.offset()}
+                for one in shop.scan(shop.input)
+            }
     messages = case.history + [replace(message, **places[stamp]) for stamp, message in by_timestamp.items()]
     sets = {}
     for view in case.settings.views:
+        published = whole_sets(shop.read(f"{shop.output}.{view.name}"))
         sets |= {
-            (view.name, one["stream"]): one for one in whole_sets(shop.read(f"{shop.output}.{view.name}"))
+            (view.name, one["stream"]): one for one in published if not move or one["epoch"] != move.epoch
         }
     return compare(case, messages, sets)
 

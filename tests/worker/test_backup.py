@@ -1,11 +1,13 @@
 """`iihum backup` and `iihum restore`, on real brokers."""
 
+from collections import Counter
 from dataclasses import replace
 from random import Random
 
 import pytest
 
 from tests.baskets import basket_maker, messages
+from tests.faults.topics import delete_before
 from tests.shop import parse, triples
 from worker.cli import main
 
@@ -76,3 +78,28 @@ def test_a_restored_group_takes_the_backups_input_and_its_changes_begin_anew(sho
     assert [(event["change"], event["items"]) for event in map(parse, shop.read(topic))] == [
         ("entered", ["tea"])
     ]
+
+
+@pytest.mark.parametrize("way", ["reset", "restore", "restore after the changelog and old changes are lost"])
+def test_the_changes_add_up_to_the_set_across_epochs(way, shop, work, iihum, tmp_path):
+    given, file = {"top_k": 2, "changes_topic": (topic := f"{shop.group}-changes")}, str(tmp_path / "backup")
+    shop.create()
+    shop.send([TEA])
+    work.drain(**given)
+    iihum("backup", file)
+    shop.send([{"items": {"jam": 2}}, {"items": {"egg": 3}}])
+    work.drain(**given)
+    events = shop.read(topic)
+    if "lost" in way:
+        shop.delete(shop.changelog)
+        delete_before(shop, topic, shop.ends(topic)["0"])
+    else:
+        iihum("reset", "--yes")
+    if way != "reset":
+        iihum("restore", file)
+    shop.send([{"items": {"tea": 9}}])
+    work.drain(**given)
+    inside = Counter()
+    for event in map(parse, events + [one for one in shop.read(topic) if one.offset() > events[-1].offset()]):
+        inside[event["items"][0]] += 1 if event["change"] == "entered" else -1
+    assert inside == Counter(tea=1, egg=1)

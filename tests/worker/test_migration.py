@@ -17,7 +17,7 @@ from worker.errors import Failure
 from worker.state import format1, replica
 from worker.state.records import FORMAT, STATE, format_of
 
-GIVEN = {"window": timedelta(days=30), "stream_field": "store", "min_utility": "0.000001"}
+GIVEN = {"window": timedelta(days=30), "stream_field": "store", "min_utility": "0.000001", "gross": True}
 older_formats = pytest.mark.parametrize("number", range(1, FORMAT))
 DISCOUNTED = {
     "store": "west",
@@ -70,20 +70,23 @@ def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(number, mo
         assert format_of(live[STATE]) == FORMAT
 
 
-def test_an_upgraded_group_goes_on_counting_gross_until_it_is_reconfigured(caplog):
+@older_formats
+def test_a_group_from_before_discounts_needs_gross_until_it_is_reconfigured(number):
     def earned(led):
         return led.drain(DISCOUNTED).latest()["west"]["total_utility"]
 
-    led = Led(upgrading(), **GIVEN)
-    assert (earned(led), "goes on as with --gross" in caplog.text) == (10, True)
-    led = Led(led, **GIVEN)
-    assert earned(led) == 20
-    for before in (upgrading(), led):
+    old = left_by(
+        released(number, offsets={"0": 0}, **{"rules": {"gross": "inherited"}} if number == 2 else {})
+    )
+    net = GIVEN | {"gross": False}
+    led = Led(old, **GIVEN)
+    assert earned(led) == 10
+    for before in (old, led):
         with pytest.raises(Failure, match=r"with --gross.*--reconfigure"):
-            Led(before, discount_field="off", **GIVEN)
-    led = Led(led, reconfigure=True, **GIVEN)
-    assert earned(led) == 26
-    assert earned(Led(led, **GIVEN)) == 32
+            Led(before, **net)
+    led = Led(led, reconfigure=True, **net)
+    assert earned(led) == 16
+    assert earned(Led(led, **net)) == 22
 
 
 @older_formats
@@ -91,7 +94,7 @@ def test_a_worker_that_is_killed_while_it_migrates_loses_nothing(number, shop, w
     store_released(shop, number)
     trap, options = (
         tmp_path / "trap",
-        ["--window", "30d", "--stream-field", "store", "--session-timeout", "1"],
+        ["--window", "30d", "--stream-field", "store", "--gross", "--session-timeout", "1"],
     )
     trap.write_text("SIGKILL before send_offsets_to_transaction")  # the log is committed, the state is not
     rigged = [sys.executable, "-m", "tests.faults.rigged"]

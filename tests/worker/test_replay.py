@@ -64,16 +64,6 @@ def test_a_message_too_large_for_the_rejected_topic_is_taken_from_the_input(shop
     assert best(work) == [(("tea",), 42, 4)]
 
 
-def test_what_the_first_version_replayed_into_the_input_counts_for_its_epoch_only(shop, work):
-    shop.create()
-    shop.send([TEA])
-    work.drain()
-    shop.send([TEA], headers={"iihum-replay": work.latest()["default"]["epoch"]})
-    shop.send([TEA], headers={"iihum-replay": "another"})
-    assert work.drain(top_k=1).metric("skipped_total") == 1
-    assert best(work) == [(("tea",), 2, 2)]
-
-
 def test_a_header_whose_name_is_not_text_stops_nothing(shop, work):
     shop.create()
     for value in (json.dumps(TEA).encode(), b"{", json.dumps(TEA).encode()):

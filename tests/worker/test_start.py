@@ -131,3 +131,45 @@ def test_a_level_that_the_catalog_lacks_is_refused(shop, work):
         BadInput, match="'catgory', but must be a column of the catalog, which has 'category'"
     ):
         work.drain(level="catgory", catalog=Catalog({"tea": {"category": "drinks"}}))
+
+
+def test_the_topics_that_hold_item_names_briefly_close_their_segments_in_time(shop, work):
+    shop.create(partitions=2)
+    work.drain(spread=True)
+    for job, most in (("rounds", 60_000), ("questions", 3_600_000), ("answers", 3_600_000)):
+        config = config_of(shop, f"{shop.group}-{job}")
+        assert max(int(config[name].value) for name in ("retention.ms", "segment.ms")) <= most
+
+
+@pytest.mark.parametrize(("wrong", "right"), [({"keyed": True}, {}), ({}, {"spread": True})])
+def test_a_group_that_has_counted_nothing_may_change_its_input_and_its_shards(wrong, right, shop, work):
+    shop.create(partitions=2)
+    shop.create(other := f"{shop.group}-other", partitions=3)
+    shop.send([b"nonsense"], other)
+    work.drain(topics=replace(work.topics, input_topic=other), **wrong)
+    shop.send([TEA])
+    assert work.drain(**right).metric("transactions_total") == 1
+    with pytest.raises(Failure, match="Go back to that setting"):
+        work.drain(topics=replace(work.topics, input_topic=other), **right)
+
+
+@pytest.mark.parametrize("given", [{}, {"keyed": True}])
+def test_status_says_that_a_new_group_waits_for_its_input(given, shop, work, iihum):
+    worker, keys = work.start(**given), f"{shop.group}-keys"
+    worker.wait_for(lambda: shop.partitions(keys) and shop.read(keys), "its note")
+    assert f"waits for its input topic {shop.input}," in iihum("status").err
+    shop.create(partitions=2)
+    shop.send([TEA], key="north")
+    worker.wait_until_published(1)
+    assert not iihum("status").err
+
+
+def test_the_history_is_counted_while_the_input_topic_is_missing(shop, work, iihum, tmp_path):
+    (path := tmp_path / "old.jsonl").write_text('{"items": {"tea": 1}}\n' * 3)
+    worker = work.start(history=(str(path),))
+    assert shop.wait_for_set(3)["transactions"] == 3
+    assert "waits for its input topic" in iihum("status").err
+    shop.create(partitions=2)
+    shop.send([TEA])
+    worker.wait_until_published(1)
+    assert work.latest()["default"]["transactions"] == 4

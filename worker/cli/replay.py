@@ -24,12 +24,12 @@ def replay(topics: Topics, connection: Connection) -> None:
     clients = Clients(connection)
     clients.check()
     with clients.explained(f"replay {topics.rejected}"):
-        fates = replays.replay(clients, topics)
-    say(f"Sent {counted(fates['sent'], 'message')} again.")
-    if fates["gone"]:
+        outcomes = replays.replay(clients, topics)
+    say(f"Sent {counted(outcomes['sent'], 'message')} again.")
+    if outcomes["gone"]:
         say(
-            f"Left {counted(fates['gone'], 'message')} of which {topics.rejected} holds only the start, "
+            f"Left {counted(outcomes['gone'], 'message')} of which {topics.rejected} holds only the start, "
             "and the input nothing any more."
         )
-    if fates["earlier"]:
-        say(f"Left {counted(fates['earlier'], 'message')} from before the group started afresh.")
+    if outcomes["earlier"]:
+        say(f"Left {counted(outcomes['earlier'], 'message')} from before the group started afresh.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from miner.common.times import spell_time
 from worker.cli.options import Option, command
+from worker.cli.terminal import say
 from worker.settings import Connection, Topics
 from worker.text import counted, printable
 
@@ -39,7 +40,11 @@ def status(
     clients = Clients(connection)
     clients.check()
     with clients.explained(f"look at the group {topics.group}"):
-        shards, spares = group.status(clients, topics)
+        shards, spares, awaited = group.status(clients, topics)
+    if awaited:
+        say(f"Group {topics.group} waits for its input topic {awaited}, which does not exist yet.")
+    if not shards:
+        return
     rows = list(map(_row, shards))
     if format == "jsonl":
         print(*(encoding.dumps(row).decode() for row in rows), sep="\n")

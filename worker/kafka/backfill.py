@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -25,7 +25,7 @@ from worker.decoding.decoder import decode, make_decoder
 from worker.errors import Failure
 from worker.kafka.clients import Clients
 from worker.kafka.messages import Messages
-from worker.kafka.placement import KeyOwners, Placement, likeliest, partitions_of
+from worker.kafka.placement import MURMUR2, KeyOwners, Placement, likeliest, partitions_of
 from worker.kafka.reader import sample
 from worker.kafka.topics import Cluster
 from worker.observe.logs import RateLimit
@@ -100,7 +100,7 @@ def is_due(settings: Settings, state: ShardState) -> bool:
             f"group {group} is {progress['rows']:,} orders into its --history, and needs the same files and "
             "file options to go on. Give it those, or start afresh with `iihum reset`"
         )
-    if not (progress["done"] and progress.get("waiting")):
+    if not (progress["done"] and (progress.get("waiting") or progress.get("is_resharded"))):
         return not progress["done"]
     with suppress(BadInput):
         if settings.history and progress["files"] == fingerprint(settings):
@@ -142,7 +142,8 @@ class Backfill:
     ) -> None:
         self._settings, self._shard, self._shards = settings, shard, state.basis["shards"]
         self._catalog, self._owners, self._rate_limit = catalog, owners, RateLimit(5)
-        self.progress: Mapping[str, Any] = _progress_of(state, settings) or {
+        self._placement = Placement(owners, shard, self._shards, state.moved_orders)
+        self.progress: dict[str, Any] = _progress_of(state, settings) or {
             "files": fingerprint(settings),
             "rows": 0,
             "share": 0.0,
@@ -155,9 +156,10 @@ class Backfill:
 
     def take(self) -> Batch | None:
         """None once all is counted."""
-        if self.progress["done"] and self._has_awaited_costs():
+        if self.progress["done"] and (self.progress.get("is_resharded") or self._has_awaited_costs()):
             lacking: list[list[str]] = [*self.progress["lacking"], []]
             self.progress = {**self.progress, "rows": 0, "done": False, "lacking": lacking, "waiting": {}}
+            self.progress.pop("is_resharded", None)
             self._batches = self._read()
         if self._front is None and not self.progress["done"]:
             self._front = next(self._batches, None)
@@ -231,7 +233,7 @@ class Backfill:
     def _partitioner(self, first: Messages, batch: Batch) -> int:
         """`first` has the message of each row."""
         keys, partitions = [message.key() or b"" for message in first.raw], first.partitions.tolist()
-        settings, placement = self._settings, Placement(self._owners, self._shard, self._shards)
+        settings, placement = self._settings, self._placement
         if settings.keyed:
             self._note_owners(batch.streams or [""] * len(batch), partitions)
         ids = order_ids(batch.ids) or ()
@@ -334,11 +336,11 @@ class Backfill:
 
     def _shards_of(self, batch: Batch) -> Int64Array:
         """The shard of each row. A stream goes where the topic has its key, or where that would go."""
-        partitioner = self.progress["partitioner"]
+        partitioner = self.progress.get("partitioner", MURMUR2)
         owners: Int64Array = np.arange(len(batch)) % self._shards
         if not self._settings.keyed:
-            keys = [(name or "").encode() for name in order_ids(batch.ids) or ()]
-            return partitions_of(keys, partitioner, self._shards) if keys else owners
+            ids = order_ids(batch.ids)
+            return self._placement.shards_of(ids, partitioner) if ids else owners
         streams = rows_by_stream(batch.streams or ())
         hashed = partitions_of([name.encode() for name in streams], partitioner, self._shards).tolist()
         self._note_owners(list(streams), hashed)

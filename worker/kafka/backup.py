@@ -4,10 +4,11 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,24 @@ import orjson
 from xxhash import xxh3_64_hexdigest
 
 from miner.errors import BadInput, BadSetting
-from worker.errors import Failure
+from miner.formats.layout import Layout
+from miner.ledger.update import Update
+from miner.native.arrays import Int64Array
+from worker.decoding.decoder import make_decoder
+from worker.decoding.headers import headers_of
+from worker.decoding.stream_keys import StreamKeys
+from worker.errors import Failure, RegistryDown
 from worker.kafka import group
 from worker.kafka.changelog import epoch_of, shard_states, stored_states
 from worker.kafka.clients import Clients
+from worker.kafka.placement import Move, likeliest, stored_owners
 from worker.kafka.reader import Reader, sample
+from worker.kafka.replays import addressed, unread_replays
 from worker.kafka.source import offsets_at
-from worker.kafka.topics import Cluster, Topic, changelog_topic, keys_topic
+from worker.kafka.topics import Cluster, changelog_topic, keys_topic, replay_topic
 from worker.kafka.writer import Outgoing, Writer
-from worker.settings import Topics
+from worker.settings import Settings, Topics
+from worker.state.basis import adopt
 from worker.state.records import (
     CLAIM,
     REPLAY,
@@ -37,13 +47,15 @@ from worker.state.records import (
     spelled,
     unseal,
 )
+from worker.state.reshard import reshard
 
 _APPLICATION_ID = int.from_bytes(b"iihb")
 _ABOUT = -1, b"about"  # the one record that is not the changelog's
 
 _SETTLED_SECONDS = 2.0
-_WITNESSES = 16  # the last counted offsets of a partition, by which a copy of the input is recognised
+_LAST_MESSAGES = 16  # the last counted offsets of a partition, by which a copy of the input is recognised
 _COMMIT_BYTES = 2**24
+_SAMPLED_KEYS = 20_000  # the newest of each partition, which show how producers place keys
 
 
 class BackupFile:
@@ -64,6 +76,11 @@ class BackupFile:
     def records(self) -> Iterator[tuple[int, bytes, bytes]]:
         """In the sequence in which they were written."""
         return self._database.execute("SELECT * FROM records WHERE shard >= 0 ORDER BY rowid")
+
+    def records_of(self, shard: int) -> Iterator[Record]:
+        return self._database.execute(
+            "SELECT key, value FROM records WHERE shard = ? ORDER BY rowid", (shard,)
+        )
 
     def states(self) -> dict[int, ShardState]:
         rows = self._database.execute(
@@ -132,18 +149,39 @@ def reading(path: Path) -> Iterator[tuple[BackupFile, dict[str, Any]]]:
 def backup(clients: Clients, topics: Topics, path: Path) -> dict[int, ShardState]:
     """Workers may be running: each shard is saved as of one of its commits."""
     cluster = Cluster(clients)
-    shards = next(iter(shard_states(clients, cluster, topics).values())).basis["shards"]
+    first = next(iter(shard_states(clients, cluster, topics).values()))
+    shards, replayed = first.basis["shards"], _replays_end(cluster, topics)
     with writing(path) as file:
         for shard in range(shards):
             _save_shard(clients, cluster, topics, shard, file)
         states = file.states()
-        about = {"owners": _owners(clients, cluster, topics) if shards > 1 else [], "witnesses": None}
-        with suppress(Failure):  # the input is not ours, and `restore` can ask instead
-            about["witnesses"] = _witnesses(
-                clients, cluster, topics.group, states[min(states)].basis["input_topic"], states
+        # The shards are saved at different moments. Under --spread, ids tell what would then come twice.
+        if _replays_end(cluster, topics) != replayed and not (first.basis.get("spread") and first.forwards):
+            raise Failure(f"{topics.replays} got messages meanwhile. Try again, or stop the workers first")
+        about: dict[str, Any] = {"owners": stored_owners(clients, cluster, topics) if shards > 1 else []}
+        unread = unread_replays(clients, cluster, topics, states) if replayed or first.forwards else ()
+        about["replays"] = [[_text(m.key()), _text(m.value()), _texts(headers_of(m))] for m in unread]
+        with suppress(Failure):  # without the right to read the input, `restore` asks instead
+            about["witnesses"] = _last_messages(
+                clients, cluster, topics.group, first.basis["input_topic"], states
             )
         file.finish(about)
     return states
+
+
+def _replays_end(cluster: Cluster, topics: Topics) -> int:
+    with suppress(Failure):  # a group without rights on that topic gets no replays
+        if cluster.describe(topics.replays):
+            return cluster.ends(topics.replays, [0], settled=False)[0]
+    return 0
+
+
+def _text(data: bytes | None) -> str | None:
+    return None if data is None else data.decode("latin-1")
+
+
+def _texts(headers: Mapping[str, bytes]) -> dict[str, str | None]:
+    return {name: _text(value) for name, value in headers.items()}
 
 
 def _save_shard(clients: Clients, cluster: Cluster, topics: Topics, shard: int, file: BackupFile) -> None:
@@ -165,24 +203,17 @@ def _save_shard(clients: Clients, cluster: Cluster, topics: Topics, shard: int, 
                 break
 
 
-def _owners(clients: Clients, cluster: Cluster, topics: Topics) -> list[tuple[str, int]]:
-    if not cluster.describe(topics.keys):
-        return []
-    with Reader(clients, topics.group, topics.keys, cluster.starts(topics.keys, [0])) as reader:
-        return [(m.key().decode(), int(m.value())) for m in reader.until(cluster.ends(topics.keys, [0]))]
-
-
 def _positions(states: Mapping[int, ShardState]) -> dict[int, int]:
     return {p: offset for state in states.values() for p, offset in state.positions.items()}
 
 
-def _witnesses(
+def _last_messages(
     clients: Clients, cluster: Cluster, name: str, topic: str, states: Mapping[int, ShardState]
 ) -> Any:
     """The place, digest and timestamp of the last messages before the states' offsets."""
     found = cluster.describe(topic)
     ends = {p: offset for p, offset in _positions(states).items() if found and p < found.partitions}
-    begins = {p: max(start, ends[p] - _WITNESSES) for p, start in cluster.starts(topic, ends).items()}
+    begins = {p: max(start, ends[p] - _LAST_MESSAGES) for p, start in cluster.starts(topic, ends).items()}
     ends = {p: min(ends[p], end) for p, end in cluster.ends(topic, ends).items()}
     return sorted(
         [
@@ -196,119 +227,218 @@ def _witnesses(
     )
 
 
-def restore(
-    clients: Clients, topics: Topics, path: Path, start: str | None, input_topic: str | None = None
-) -> tuple[dict[int, ShardState], str]:
-    """Returns the new states, and where they go on. They come last, so it can be cut short and rerun."""
-    cluster = Cluster(clients)
-    with reading(path) as (file, about):
-        group.require_idle(cluster, topics)
-        if stored_states(clients, cluster, topics):
-            raise Failure(
-                f"group {topics.group} has state already. Restore under another --group, or first delete "
-                "that state with `iihum reset`"
-            )
-        states = file.states()
-        basis = next(iter(states.values())).basis
-        topics = replace(topics, input_topic=input_topic or basis["input_topic"])
-        source, shards = cluster.describe(topics.input_topic), basis["shards"]
-        if shards > 1 and source and source.partitions != shards:
-            raise Failure(f"the backup has {shards} shards, so {topics.input_topic} needs as many partitions")
-        start = start or _start(clients, cluster, topics, source, states, about["witnesses"])
-        offsets = _offsets(cluster, topics, source, states, start)
+@dataclass(kw_only=True)
+class Restore:
+    """Gives a group that has no state that of a backup, in a new epoch."""
 
-        group.reset(clients, cluster, topics, keep_if_empty=True)
-        wanted = [changelog_topic(topics, shards), *[keys_topic(topics)] * bool(about["owners"])]
-        changelog = cluster.ensure_all(wanted)[0]
-        states = {
-            shard: _moved(state, topics, changelog, source, offsets, shard if shards > 1 else None, start)
-            for shard, state in states.items()
+    clients: Clients
+    topics: Topics
+    resume: str | None = None
+    input_topic: str | None = None
+    shards: int | None = None
+    schema_registry: str | None = None
+
+    def run(self, path: Path) -> tuple[list[ShardState], ShardState, str]:
+        """Returns the old states, a new one, and where it goes on in the input.
+
+        The states are written last, so a restore that is cut short can be run again.
+        """
+        cluster = self._cluster = Cluster(self.clients)
+        with reading(path) as (file, about):
+            group.require_idle(cluster, self.topics)
+            if stored_states(self.clients, cluster, self.topics):
+                raise Failure(
+                    f"group {self.topics.group} has state already. Restore under another --group, or first "
+                    "delete that state with `iihum reset`"
+                )
+            old = self._old = file.states()
+            first = self._first = old[min(old)]
+            self.topics = replace(self.topics, input_topic=self.input_topic or first.basis["input_topic"])
+            source = self._source = cluster.describe(self.topics.input_topic)
+            basis, start = self._basis(), self.resume or self._start(about.get("witnesses"))
+            shards, offsets = basis["shards"], self._offsets(start, basis["shards"])
+            records: Iterable[tuple[int, Record]] = ((n, (key, value)) for n, key, value in file.records())
+            move = None
+            if shards != first.basis["shards"]:
+                move = self._move(shards, about["owners"], is_same_input=start == "same")
+                records = reshard(old, file.records_of, shards, _placing(move, first))
+                records = chain(records, [(0, one) for one in file.records_of(0) if one[0] == REPLAY])
+
+            group.reset(self.clients, cluster, self.topics, first.outputs, keep_if_empty=True)
+            forwards = shards > 1 and (first.forwards or move is not None)
+            wanted = [changelog_topic(self.topics, shards), *[keys_topic(self.topics)] * (shards > 1)]
+            wanted += [replay_topic(self.topics)] * bool(about.get("replays"))
+            epoch = epoch_of(cluster.ensure_all(wanted)[0].id)
+            # What was rejected before the backup can still be replayed, unless the input is read again.
+            epochs = first.progress.get("epochs", {}) | {first.epoch: spelled(_positions(old))}
+            epochs = epochs if self.resume in (None, "same") else {}
+            with closing(Writer(self.clients, f"{self.topics.group}-0", 60, lambda: True)) as writer:
+                writer.fence_others([topic.name for topic in wanted])
+                states = {
+                    shard: replace(
+                        state,
+                        epoch=epoch,
+                        basis=basis,
+                        input_id=source and source.id,
+                        offsets=spelled({shard: offsets[shard]} if shards > 1 else offsets),
+                        progress=state.progress | {"epochs": epochs},
+                        forwards=forwards,
+                        moved_orders=move.moved_orders if move else state.moved_orders,
+                        outputs=[],
+                        views={name: view | {"changes": ""} for name, view in state.views.items()},
+                    )
+                    for shard, state in self._write_records(writer, records).items()
+                }
+                owners = move.owners.items() if move else about["owners"]
+                self._write_last(writer, states, owners if shards > 1 else [], about.get("replays", []))
+        return list(old.values()), states[min(states)], start
+
+    def _basis(self) -> dict[str, Any]:
+        old, name = self._first.basis, self.topics.input_topic
+        partitions = self._source.partitions if self._source else self.shards or old["shards"]
+        shards = self.shards or (partitions if old["keyed"] or old.get("spread") else 1)
+        if shards != partitions and (shards > 1 or old["keyed"]):
+            raise BadSetting("shards", f"is {shards}, but must be the {partitions} partitions of {name}")
+        is_spread = not old["keyed"] and (shards > 1 or (old.get("spread") and partitions == 1))
+        basis = old | {"input_topic": name, "shards": shards, "spread": is_spread or None}
+        try:
+            adopt(Settings(), replace(self._first, basis=basis))
+        except BadSetting as error:
+            raise BadSetting(
+                "shards", f"is {shards}, for which this group would have to spread, but {error}"
+            ) from None
+        return basis
+
+    def _start(self, last_messages: Any) -> str:
+        """Where to go on, if the input is the same topic, is a copy of it, or holds only later messages."""
+        clients, cluster, source, name = self.clients, self._cluster, self._source, self.topics.input_topic
+        if source and source.id and source.id == self._first.input_id:
+            return "same"
+        found = _last_messages(clients, cluster, self.topics.group, name, self._old)
+        is_alike = bool(last_messages) and [one[:3] for one in found] == [one[:3] for one in last_messages]
+        if is_alike and (found == last_messages or len({digest for _, _, digest, _ in found}) > 1):
+            return "same"
+        begins = cluster.starts(name, range(source.partitions if source else 0))
+        first = sample(clients, self.topics.group, name, begins, cluster.ends(name, begins))
+        newest = max([stamp for *_, stamp in last_messages or ()], default=self._first.written_at)
+        if is_alike or any(message.timestamp()[1] <= newest for message in first):
+            raise BadSetting(
+                "resume",
+                f"is needed, since {name} is not the topic that the backup was made from, and may hold "
+                "orders that it has counted. Give same for the stored offsets, or earliest, latest or a "
+                "time. Orders with ids count once in any case",
+            )
+        if unread := self._unread_in_old_input():
+            raise BadSetting(
+                "resume",
+                f"is needed, since {self._first.basis['input_topic']} has {unread:,} messages that the "
+                "backup has not counted. Give earliest to go on without them. Or restore onto that topic, "
+                "count them with `iihum run --drain`, and make a new backup",
+            )
+        return "earliest"
+
+    def _unread_in_old_input(self) -> int:
+        name, positions = self._first.basis["input_topic"], _positions(self._old)
+        with suppress(Failure):  # it need not be this user's to look at
+            if (topic := self._cluster.describe(name)) and topic.id == self._first.input_id:
+                ends = self._cluster.ends(name, range(topic.partitions))
+                return sum(max(0, end - positions.get(partition, 0)) for partition, end in ends.items())
+        return 0
+
+    def _offsets(self, start: str, shards: int) -> dict[int, int]:
+        source, positions = self._source, _positions(self._old)
+        beginnings = dict.fromkeys(range(source.partitions if source else shards), 0)
+        if start != "same":
+            return (
+                offsets_at(self._cluster, self.topics.input_topic, beginnings, start, UTC)
+                if source
+                else beginnings
+            )
+        if source and not positions.keys() <= beginnings.keys():
+            raise BadSetting(
+                "resume", f"is same, but {self.topics.input_topic} has too few partitions for that"
+            )
+        return beginnings | positions
+
+    def _move(self, shards: int, owners: list[tuple[str, int]], is_same_input: bool) -> Move:
+        """The input's newest messages show the keys' bytes, and which partitioner the producers use."""
+        old, agreed = self._first.basis, dict(reversed(owners))
+        streams = {name: shard for name, shard in agreed.items() if not name.startswith(" ")}
+        placed = self._newest_keys()
+        keys = (
+            dict(zip(self._stream_names(list(placed), streams), placed, strict=True)) if old["keyed"] else {}
+        )
+        # The partitions that were there before also hold keys that were placed by their old number.
+        first_new = old["shards"] if is_same_input and (old["keyed"] or old.get("spread")) else 0
+        if evidence := {key: partition for key, partition in placed.items() if partition >= first_new}:
+            partitioner = likeliest(list(evidence), list(evidence.values()), shards)
+        else:
+            known = [keys.get(name) or name.encode() for name in streams]
+            partitioner = likeliest(known, list(streams.values()), old["shards"])
+        move = Move(shards, partitioner, keys)
+        move.place_streams([name for name in {**streams, **keys} if name])
+        if evidence:
+            move.fix_partitioner()
+        kept = (" counts", " form", " partitioners") if is_same_input else " counts"
+        move.owners |= {name: answer for name, answer in agreed.items() if name.startswith(kept)}
+        return move
+
+    def _newest_keys(self) -> dict[bytes, int]:
+        """Each with the highest partition that has it."""
+        cluster, name = self._cluster, self.topics.input_topic
+        ends = cluster.ends(name, range(self._source.partitions if self._source else 0))
+        begins = {p: max(start, ends[p] - _SAMPLED_KEYS) for p, start in cluster.starts(name, ends).items()}
+        return {
+            message.key(): p
+            for p in sorted(ends)
+            for message in sample(self.clients, self.topics.group, name, {p: begins[p]}, ends, _SAMPLED_KEYS)
+            if message.key()
         }
-        with closing(Writer(clients, f"{topics.group}-0", 60, lambda: True)) as writer:
-            writer.fence_others([topic.name for topic in wanted])
-            for lot in _lots(file, topics):
-                writer.commit(lot)
-            owners = [
-                Outgoing(topics.keys, name.encode(), b"%d" % shard, 0) for name, shard in about["owners"]
-            ]
-            writer.commit(
-                [*owners, *(Outgoing(topics.changelog, *dump(STATE, s), n) for n, s in states.items())]
+
+    def _stream_names(self, keys: list[bytes], known: Iterable[str]) -> list[str]:
+        key_format = (self._first.rules or {}).get("key_format", "auto")
+        layout = Layout(key_format=key_format, schema_registry=self.schema_registry)
+        try:
+            return StreamKeys(make_decoder(Settings(topics=self.topics, layout=layout)).keys, known).names(
+                keys
             )
-    return states, start
+        except RegistryDown as error:
+            raise Failure(str(error)) from None
+
+    def _write_records(self, writer: Writer, records: Iterable[tuple[int, Record]]) -> dict[int, ShardState]:
+        """All but the states, which are returned."""
+        states, unsent, size = {}, [], 0
+        for shard, (key, value) in records:
+            if key == STATE:
+                states[shard] = load(ShardState, STATE, value or b"")
+                continue
+            unsent.append(Outgoing(self.topics.changelog, key, value, shard))
+            if (size := size + len(value or b"") + 200) > _COMMIT_BYTES:
+                writer.commit(unsent)
+                unsent, size = [], 0
+        writer.commit(unsent)
+        return states
+
+    def _write_last(
+        self,
+        writer: Writer,
+        states: dict[int, ShardState],
+        owners: Iterable[tuple[str, int]],
+        replays: list[Any],
+    ) -> None:
+        topics = self.topics
+        messages = [Outgoing(topics.keys, name.encode(), b"%d" % shard, 0) for name, shard in owners]
+        for *parts, headers in replays:
+            key, value = (text and text.encode("latin-1") for text in parts)
+            headers = {name: text.encode("latin-1") for name, text in headers.items()}
+            messages.append(Outgoing(topics.replays, key, value, 0, addressed(headers, states[min(states)])))
+        writer.commit(
+            [*messages, *(Outgoing(topics.changelog, *dump(STATE, one), n) for n, one in states.items())]
+        )
 
 
-def _lots(file: BackupFile, topics: Topics) -> Iterator[list[Outgoing]]:
-    lot, size = [], 0
-    for shard, key, value in file.records():
-        if key != STATE:
-            lot.append(Outgoing(topics.changelog, key, value, shard))
-            if (size := size + len(value) + 200) > _COMMIT_BYTES:
-                yield lot
-                lot, size = [], 0
-    yield lot
-
-
-def _start(
-    clients: Clients,
-    cluster: Cluster,
-    topics: Topics,
-    source: Topic | None,
-    states: Mapping[int, ShardState],
-    witnesses: Any,
-) -> str:
-    """Where to go on, if the input is the same topic, is a copy of it, or holds only later messages."""
-    name, state = topics.input_topic, next(iter(states.values()))
-    if not source:
-        return "earliest"
-    if source.id and source.id == state.input_id:
-        return "same"
-    found = _witnesses(clients, cluster, topics.group, name, states)
-    is_alike = bool(witnesses) and [one[:3] for one in found] == [one[:3] for one in witnesses]
-    if is_alike and (found == witnesses or len({digest for _, _, digest, _ in found}) > 1):
-        return "same"
-    begins = cluster.starts(name, range(source.partitions))
-    first = sample(clients, topics.group, name, begins, cluster.ends(name, begins))
-    newest = max([stamp for *_, stamp in witnesses or ()], default=state.written_at)
-    if not is_alike and all(message.timestamp()[1] > newest for message in first):
-        return "earliest"
-    raise BadSetting(
-        "resume",
-        f"is needed, since {name} is not the topic that the backup was made from, and may hold orders that "
-        "it has counted. Give same for the stored offsets, or earliest, latest or a time. Orders with ids "
-        "count once in any case",
-    )
-
-
-def _offsets(
-    cluster: Cluster, topics: Topics, source: Topic | None, states: Mapping[int, ShardState], start: str
-) -> dict[int, int]:
-    if start == "same":
-        return _positions(states)
-    if not source:
-        return dict.fromkeys(states, 0)
-    return offsets_at(cluster, topics.input_topic, range(source.partitions), start, UTC)
-
-
-def _moved(
-    state: ShardState,
-    topics: Topics,
-    changelog: Topic,
-    source: Topic | None,
-    offsets: dict[int, int],
-    only: int | None,
-    start: str,
-) -> ShardState:
-    """In a new epoch, since the versions after the backup may have been published before."""
-    progress = {name: value for name, value in state.progress.items() if name != "restored"}
-    if start == "same":
-        progress["restored"] = {"epoch": state.epoch, "offsets": state.offsets}
-    return replace(
-        state,
-        epoch=epoch_of(changelog.id),
-        basis=state.basis | {"input_topic": topics.input_topic},
-        input_id=source and source.id,
-        offsets=spelled(offsets if only is None else {only: offsets[only]}),
-        progress=progress,
-        outputs=[],
-        views={name: view | {"changes": ""} for name, view in state.views.items()},
-    )
+def _placing(move: Move, state: ShardState) -> Callable[[int, Update], Int64Array]:
+    if state.basis["keyed"]:
+        return move.by_stream
+    has_returns = Layout(layout=(state.rules or {}).get("layout")).preset.return_when
+    return move.by_old_shard if has_returns else move.by_order

@@ -56,7 +56,7 @@ class Committer:
         # 1. What has changed since the last commit.
         changelog = self._changelog(replica.prepare(offsets, progress, owed))
 
-        # 2. The group's offsets are for tools that show lag, and a witness that the changelog is whole.
+        # 2. The group's offsets are for tools that show lag, and show if the changelog has lost its end.
         self.published = self.published if owed else offsets
         places = [
             TopicPartition(topics.input_topic, number, offset, f"{_MARK}{self.published.get(number, -1)}")
@@ -73,7 +73,8 @@ class Committer:
 
 
 def _committed(consumer: Consumer, topics: Topics, partitions: Collection[int]) -> list[TopicPartition]:
-    places = consumer.committed([TopicPartition(topics.input_topic, p) for p in partitions], TIMEOUT)
+    places = [TopicPartition(topics.input_topic, partition) for partition in partitions]
+    places = places and consumer.committed(places, TIMEOUT)
     for place in places:
         if place.error:
             raise KafkaException(place.error)

@@ -23,7 +23,7 @@ _SPARSE = 4  # offsets for each message; commit markers alone make it two
 
 
 class CompactedInput:
-    """Judges the newest messages. Where there are few so far, it goes on looking as more come."""
+    """Checks the newest messages. Where there are few so far, it goes on looking as more come."""
 
     def __init__(self, clients: Clients, cluster: Cluster, settings: Settings) -> None:
         self._clients, self._cluster, self._settings = clients, cluster, settings
@@ -31,20 +31,20 @@ class CompactedInput:
         unpriced = replace(settings, pricing=Pricing(count=True))  # only the ids matter
         self._decoder = make_decoder(unpriced)
         self._ends: dict[int, int] = {}
-        self.is_judged = False
+        self._has_seen_enough = False
 
     def watch(self, halt: Event) -> None:
-        while not self.is_judged and not halt.wait(_LOOK_SECONDS):
-            self.judge()
+        while not self._has_seen_enough and not halt.wait(_LOOK_SECONDS):
+            self.check()
 
-    def judge(self) -> None:
+    def check(self) -> None:
         if self._settings.keyed:
             raise self._refusal("with --keyed, all orders of a stream share one key")
         try:
             topic = self._cluster.describe(self._topic)
             ends = self._cluster.ends(self._topic, range(topic.partitions if topic else 0))
             if ends != self._ends:
-                self._judge(*self._sample(ends))
+                self._check_keys(*self._sample(ends))
                 self._ends = ends
         except (KafkaException, RegistryDown):
             return
@@ -55,10 +55,10 @@ class CompactedInput:
         begins = {p: max(starts[p], end - share) for p, end in ends.items() if end > starts[p]}
         messages = sample(self._clients, self._settings.topics.group, self._topic, begins, ends, share)
         is_cut = sum(map(len, messages)) > SAMPLE_BYTES
-        self.is_judged = is_cut or len(messages) >= _SAMPLE // 2
+        self._has_seen_enough = is_cut or len(messages) >= _SAMPLE // 2
         return messages, len(messages) if is_cut else sum(ends[p] - begin for p, begin in begins.items())
 
-    def _judge(self, messages: list[Any], span: int) -> None:
+    def _check_keys(self, messages: list[Any], span: int) -> None:
         decoded = decode(self._decoder, self._settings, messages)
         batch, held = decoded.batch, dict[int, set[object]]()
         ids = batch.line_ids if self._settings.layout.lines else order_ids(batch.ids)
@@ -70,11 +70,11 @@ class CompactedInput:
             if not latest.setdefault(key, named) <= named:
                 raise self._refusal(f"different orders or lines share the key {_text(key)[:60]!r}")
             latest[key] = named
-        strangers = [key for key, named in latest.items() if not all(self._names(key, one) for one in named)]
-        if strangers and span > _SPARSE * len(messages):
+        other_keys = [key for key, named in latest.items() if not all(self._names(key, one) for one in named)]
+        if other_keys and span > _SPARSE * len(messages):
             raise self._refusal(
                 f"only {len(messages):,} of its last {span:,} messages are left, under keys such as "
-                f"{_text(strangers[0])[:60]!r}, which is not the id of its order"
+                f"{_text(other_keys[0])[:60]!r}, which is not the id of its order"
             )
 
     def _names(self, key: bytes, order_id: object) -> bool:

@@ -1,29 +1,36 @@
-"""Which shard a stream or an order belongs to."""
+"""Which shard a stream or an order belongs to. Only there can its repeats, edits and cancels find it.
+
+The shards agree through the topic of keys, which has one partition: the first record for a name decides.
+"""
 
 import time
+from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from threading import Lock
 
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, Producer
+from numpy.typing import NDArray
 
+from miner.common.hashes import id_digests
+from miner.ledger.update import Update
 from miner.native.arrays import Int64Array, UInt8Array, starts
 from miner.native.jit import kernel
+from worker.errors import Failure
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
-from worker.kafka.topics import TIMEOUT
+from worker.kafka.topics import TIMEOUT, Cluster
 from worker.kafka.writer import Outgoing, send
 from worker.settings import Topics
 
 # Java's and `iihum produce`'s; librdkafka's default; that of Go's Sarama.
 PARTITIONERS = MURMUR2, CRC32, FNV1A = 0, 1, 2
 _WORD = 0xFFFFFFFF
-
-
 _ALL = 2 ** len(PARTITIONERS) - 1  # sets of partitioners are bit masks
 _TEXT = -1  # the form of a key that is the id's text
+_ORDERS = " orders "  # before the hashes of ids that a move has put in one shard, in base 64
 
 
 def partitions_of(keys: Sequence[bytes], partitioner: int, count: int) -> Int64Array:
@@ -84,12 +91,16 @@ def _fnv1a(key: UInt8Array) -> int:
 
 
 class KeyOwners:
-    """It connects when first used."""
+    """Under --keyed, a shard asks for each new key, since two producers may send it to different partitions.
+
+    It connects when first used.
+    """
 
     def __init__(self, clients: Clients, topics: Topics) -> None:
         self._clients, self._topics = clients, topics
         self._position, self._lock = 0, Lock()
         self.shard_of: dict[str, int] = {}
+        self._moved: list[tuple[Int64Array, int]] = []
 
     @cached_property
     def _producer(self) -> Producer:
@@ -108,6 +119,14 @@ class KeyOwners:
         """What the first shard to propose anything proposed. No stream's name begins with a space."""
         self.ask_for([name := f" {question}"], proposal)
         return self.shard_of[name]
+
+    @cached_property
+    def moved_orders(self) -> tuple[Int64Array, NDArray[np.uint16]]:
+        """The sorted hashes of the ids that a move has placed, and their shards. Ask for any name first."""
+        ids = np.concatenate([np.zeros(0, np.int64), *(some for some, _ in self._moved)])
+        shards = np.repeat([shard for _, shard in self._moved], [len(some) for some, _ in self._moved] or 0)
+        order = np.argsort(ids)
+        return ids[order], shards[order].astype(np.uint16)
 
     def _ask_for(self, unknown: list[str], shard: int) -> None:
         reports: list[tuple[KafkaError | None, Message]] = []
@@ -130,10 +149,22 @@ class KeyOwners:
         while self._position < end:
             messages = self._reader.fetch(10_000, 0.002).messages
             for message in messages:
-                self.shard_of.setdefault(message.key().decode(), int(message.value()))
+                name, shard = message.key().decode(), int(message.value())
+                if name.startswith(_ORDERS):
+                    self._moved.append((np.frombuffer(b64decode(name.removeprefix(_ORDERS)), "<i8"), shard))
+                else:
+                    self.shard_of.setdefault(name, shard)
                 self._position, deadline = message.offset() + 1, time.monotonic() + TIMEOUT
             if time.monotonic() > deadline:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"cannot read {self._topics.keys}"))
+
+
+def stored_owners(clients: Clients, cluster: Cluster, topics: Topics) -> list[tuple[str, int]]:
+    """All records of the topic of keys."""
+    if not cluster.describe(topics.keys):
+        return []
+    with Reader(clients, topics.group, topics.keys, cluster.starts(topics.keys, [0])) as reader:
+        return [(m.key().decode(), int(m.value())) for m in reader.until(cluster.ends(topics.keys, [0]))]
 
 
 def _form(key: bytes) -> int:
@@ -146,10 +177,16 @@ def _form(key: bytes) -> int:
 
 
 class Placement:
-    """It may wait on Kafka, and raise a `KafkaException`, after which it is safe to call again."""
+    """Under --spread, an order belongs where the partitioner sends it, unless a move has placed it.
 
-    def __init__(self, owners: KeyOwners, shard: int, shards: int) -> None:
-        self._owners, self._shard, self._shards = owners, shard, shards
+    A first message may fit several partitioners. So the group rules them out as evidence comes, and a shard
+    takes only orders that all the rest send to it. Whichever is left then agrees with all that was counted.
+
+    It may wait on Kafka, and raise a `KafkaException`, after which it is safe to call again.
+    """
+
+    def __init__(self, owners: KeyOwners, shard: int, shards: int, moved_orders: int = 0) -> None:
+        self._owners, self._shard, self._shards, self._moved_orders = owners, shard, shards, moved_orders
         self._left: int = _ALL
 
     def misplaced(
@@ -159,27 +196,50 @@ class Placement:
 
         `keys` has the message key of each row, and `name_of` decodes one. A row without an id fits anywhere.
         """
-        if not (rows := [row for row, name in enumerate(ids or ()) if name is not None]):
+        named = {row: name for row, name in enumerate(ids or ()) if name is not None}
+        if not named:
             return {}
-        names: list[str] = [ids[row] for row in rows]  # type: ignore[index, misc]
-        hashed, unplaced = list(map(str.encode, names)), []
-        key = keys[rows[0]]
-        is_text = not key or key == hashed[0] or name_of(key) != names[0]
-        if (form := self._owners.agree_on("form", _TEXT if is_text else _form(key or b""))) != _TEXT:
-            hashed = [keys[row] or b"" for row in rows]
-            pairs = zip(rows, hashed, names, strict=True)
-            unplaced = [row for row, key, name in pairs if _form(key) != form or name_of(key) != name]
+        row, name = next(iter(named.items()))
+        key = keys[row] or b""
+        is_text = not key or key == name.encode() or name_of(key) != name
+        form, moved = self._owners.agree_on("form", _TEXT if is_text else _form(key)), self._moved(named)
+        wrong: dict[int, int | None] = {row: shard for row, shard in moved.items() if shard != self._shard}
+        rows = [row for row in named if row not in moved]
+        hashed = [named[row].encode() if form == _TEXT else keys[row] or b"" for row in rows]
         owners, fits = self._narrow(hashed)
-        wrong: dict[int, int | None] = {rows[at]: int(owners[at]) for at in np.flatnonzero(~fits).tolist()}
-        return wrong | dict.fromkeys(unplaced)
+        wrong |= {rows[at]: int(owners[at]) for at in np.flatnonzero(~fits).tolist()}
+        pairs = () if form == _TEXT else zip(rows, hashed, strict=True)
+        return wrong | {row: None for row, key in pairs if _form(key) != form or name_of(key) != named[row]}
 
     def settle(self, partitioner: int) -> int | None:
         """Leave one partitioner, this one if it can be, and return it. None if keys are not the ids' text."""
         if self._owners.agree_on("form", _TEXT) != _TEXT:
             return None
         while self._left.bit_count() > 1:
-            self._strike(self._left & 1 << partitioner or self._left & -self._left)
+            self._keep(self._left & 1 << partitioner or self._left & -self._left)
         return self._left.bit_length() - 1
+
+    def shards_of(self, ids: Sequence[str | None], partitioner: int) -> Int64Array:
+        """For orders that come from a file, and so have no key."""
+        keys = [(name or "").encode() for name in ids]
+        owners = partitions_of(keys, self.settle(partitioner) or MURMUR2, self._shards)
+        moved = self._moved({row: name for row, name in enumerate(ids) if name})
+        owners[list(moved)] = list(moved.values())
+        return owners
+
+    def _moved(self, ids: Mapping[int, str]) -> dict[int, int]:
+        """The shard of each row whose order a move has placed."""
+        if not self._moved_orders:
+            return {}
+        known, shards = self._owners.moved_orders
+        if len(known) != self._moved_orders:
+            raise Failure("the group's topic of keys has lost the places of its orders; restore a backup")
+        hashes = id_digests(list(ids.values()))[0]
+        at = np.minimum(known.searchsorted(hashes), len(known) - 1)
+        is_moved = known[at] == hashes
+        return dict(
+            zip(np.array(list(ids), int)[is_moved].tolist(), shards[at[is_moved]].tolist(), strict=True)
+        )
 
     def _narrow(self, keys: list[bytes]) -> tuple[Int64Array, np.ndarray]:
         """Where each key belongs, and whether that is here."""
@@ -192,7 +252,49 @@ class Placement:
                 return owners[min(owners)], fitting != 0
             votes = Counter({one: int((fitting >> one & 1).sum()) for one in owners})
             best = sum(1 << one for one, count in votes.items() if count == max(votes.values()))
-            self._strike(best if best != self._left else int(open_[0]))
+            self._keep(best if best != self._left else int(open_[0]))
 
-    def _strike(self, rest: int) -> None:
+    def _keep(self, rest: int) -> None:
         self._left = self._owners.agree_on(f"partitioners {self._left}", rest)
+
+
+class Move:
+    """Chooses the shards of what a group has counted, and lists them in `owners` for the topic of keys.
+
+    A stream goes where `partitioner` is expected to send its key. An order's key is not stored, so orders are
+    dealt out by the hashes of their ids. Either way, a message that comes to another shard is forwarded.
+    """
+
+    def __init__(self, shards: int, partitioner: int, keys: Mapping[str, bytes]) -> None:
+        self._shards, self._partitioner, self._keys = shards, partitioner, keys
+        self.owners: dict[str, int] = {}
+        self.moved_orders = 0
+
+    def fix_partitioner(self) -> None:
+        """Keep the shards from learning it from messages that were sent to the old number of partitions."""
+        self.owners[f" partitioners {_ALL}"] = 1 << self._partitioner
+
+    def place_streams(self, names: Sequence[str]) -> Int64Array:
+        keys = [self._keys.get(name) or name.encode() for name in names]
+        shards = partitions_of(keys, self._partitioner, self._shards)
+        self.owners |= zip(names, shards.tolist(), strict=True)
+        return shards
+
+    def by_stream(self, _: int, update: Update) -> Int64Array:
+        return self.place_streams(update.streams)[update.orders["stream"]]
+
+    def by_order(self, _: int, update: Update) -> Int64Array:
+        ids = update.column("id_low")
+        return self._list(ids, np.where(ids, ids >> 32, np.arange(len(ids))) % self._shards)
+
+    def by_old_shard(self, old: int, update: Update) -> Int64Array:
+        """A return must stay with its order, and the hashes of their ids do not show which that is."""
+        return self._list(update.column("id_low"), np.full(update.size, old % self._shards))
+
+    def _list(self, ids: Int64Array, shards: Int64Array) -> Int64Array:
+        for shard in range(self._shards) if self._shards > 1 else ():
+            if len(own := ids[(shards == shard) & (ids != 0)]):  # an update's ids fit in one message
+                name = _ORDERS + b64encode(own.astype("<i8").tobytes()).decode()
+                self.moved_orders += 0 if name in self.owners else len(own)
+                self.owners[name] = shard
+        return shards

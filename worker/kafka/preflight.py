@@ -13,6 +13,7 @@ from worker.kafka.backfill import fingerprint, is_due
 from worker.kafka.changelog import stored_states
 from worker.kafka.clients import Clients
 from worker.kafka.compaction import CompactedInput
+from worker.kafka.group import reset
 from worker.kafka.reader import Reader
 from worker.kafka.topics import (
     Cluster,
@@ -26,7 +27,7 @@ from worker.kafka.topics import (
 )
 from worker.kafka.writer import LARGEST_MESSAGE, Writer
 from worker.settings import Settings
-from worker.state.basis import agree, moved_keys
+from worker.state.basis import agree, starts_afresh
 from worker.state.records import MAX_PIECE, Damaged
 
 log = logging.getLogger("worker")
@@ -41,7 +42,7 @@ class OutputOwner:
     def __init__(self, clients: Clients, cluster: Cluster, settings: Settings) -> None:
         self._clients, self._cluster, self._group = clients, cluster, settings.topics.group
         self._rows_topic = settings.rows_topic
-        self._unsettled = set() if cluster.is_embedded else set(published_topics(settings))
+        self._unsettled = set(published_topics(settings))
         self.ours: set[str] = set()
 
     def require(self, topics: Collection[str]) -> None:
@@ -87,7 +88,7 @@ def _key_and_writer(message: Any) -> tuple[bytes, str]:
     return message.key(), group.decode(errors="replace")
 
 
-class Cleared(NamedTuple):
+class Checked(NamedTuple):
     settings: Settings  # as agreed with the group
     shards: int
     changelog: Topic
@@ -99,41 +100,49 @@ class Cleared(NamedTuple):
 
 def check(
     clients: Clients, cluster: Cluster, settings: Settings, source: Topic, going: Callable[[], bool]
-) -> Cleared:
+) -> Checked:
     """Creates the group's topics. After a `KafkaException`, it can be called again."""
     topics, published = settings.topics, published_topics(settings)
     shards = source.partitions if settings.is_sharded else 1
+    states = stored_states(clients, cluster, topics)
+    if starts_afresh(settings, states.values(), shards):
+        log.info(f"group {topics.group} has counted nothing, so it starts afresh on this worker's input")
+        reset(clients, cluster, topics)
+        states = {}
+    settings = agree(settings, states.values(), shards)
     output_owner = OutputOwner(clients, cluster, settings)
     output_owner.require(published)
-    compacted_input = _check_input(clients, cluster, settings)
+    compacted_input = check_input(clients, cluster, settings) if source.partitions else None
 
     wanted = needed_topics(settings, shards) + [rounds_topic(topics)] * (settings.has_rounds and shards > 1)
+    wanted += [replay_topic(topics)] * any(state.forwards for state in states.values())
     changelog = cluster.ensure_all(wanted)[0]
     if changelog.partitions < shards:
-        raise moved_keys(settings, changelog.partitions, shards)
+        raise Failure(
+            f"{topics.changelog} has {changelog.partitions} partitions, but needs one for each of the "
+            f"{shards} shards. It holds no state, so add the partitions or delete it"
+        )
     for topic in wanted:
-        is_read = topic.name in (topics.changelog, topics.keys, topics.rounds)
+        is_read = topic.name in (topics.changelog, topics.keys, topics.rounds, topics.replays)
         cluster.require_rights(topic.name, "write", *["read"] * is_read)
         _check_config(clients, cluster, settings, topic.name)
 
-    states = {} if cluster.is_embedded else stored_states(clients, cluster, topics)
     has_history = bool(settings.history) or any("history" in state.progress for state in states.values())
-    if not cluster.is_embedded:
-        settings = agree(settings, states.values(), shards)
-        for state in states.values():
-            is_due(settings, state)
-        if settings.history and not states:
-            fingerprint(settings)  # raises if a file is missing
-        if output_owner.ours and not states:  # the group's offsets say so too, but they can expire
-            raise Damaged(f"its state is missing, though {min(output_owner.ours)} holds the group's sets")
-        _check_transactions(clients, settings, going)
+    for state in states.values():
+        is_due(settings, state)
+    if settings.history and not states:
+        fingerprint(settings)  # raises if a file is missing
+    # The group's offsets show a lost state too, but they can expire. Another worker may have just begun.
+    if output_owner.ours and not (states or stored_states(clients, cluster, topics)):
+        raise Damaged(f"its state is missing, though {min(output_owner.ours)} holds the group's sets")
+    _check_transactions(clients, settings, going)
 
-    _offers(cluster, "replay", [replay_topic(topics)], ["read"])
-    takes_questions = _offers(cluster, "ask", question_topics(settings), ["read", "write"])
-    return Cleared(settings, shards, changelog, has_history, takes_questions, output_owner, compacted_input)
+    _has_topics_for(cluster, "replay", [replay_topic(topics)], ["read"])
+    takes_questions = _has_topics_for(cluster, "ask", question_topics(settings), ["read", "write"])
+    return Checked(settings, shards, changelog, has_history, takes_questions, output_owner, compacted_input)
 
 
-def _check_input(clients: Clients, cluster: Cluster, settings: Settings) -> CompactedInput | None:
+def check_input(clients: Clients, cluster: Cluster, settings: Settings) -> CompactedInput | None:
     name = settings.topics.input_topic
     cluster.require_rights(name, "read")
     if settings.accept_compaction:
@@ -144,7 +153,7 @@ def _check_input(clients: Clients, cluster: Cluster, settings: Settings) -> Comp
         )
     elif "compact" in config.get("cleanup.policy", ""):
         compacted = CompactedInput(clients, cluster, settings)
-        compacted.judge()
+        compacted.check()
         return compacted
     return None
 
@@ -182,7 +191,7 @@ def _check_transactions(clients: Clients, settings: Settings, going: Callable[[]
                 raise
 
 
-def _offers(cluster: Cluster, command: str, wanted: list[TopicSpec], operations: list[str]) -> bool:
+def _has_topics_for(cluster: Cluster, command: str, wanted: list[TopicSpec], operations: list[str]) -> bool:
     """Whether the topics for a command are there. The worker can do without them."""
     try:
         cluster.ensure_all(wanted)

@@ -1,10 +1,9 @@
 """Rejected messages, and how they come again: through a topic of the group's own, in their first place."""
 
 import logging
-import re
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -16,9 +15,9 @@ from miner.batch import NO_TIME
 from miner.common import times
 from miner.errors import Reason
 from worker.decoding.decoder import decode, make_decoder
-from worker.decoding.headers import has_headers, headers_of
+from worker.decoding.headers import headers_of
 from worker.errors import Failure
-from worker.kafka.changelog import last_record, shard_states
+from worker.kafka.changelog import last_record, shard_states, stored_states
 from worker.kafka.clients import Clients
 from worker.kafka.messages import Messages
 from worker.kafka.reader import CAREFUL, Reader
@@ -31,13 +30,11 @@ log = logging.getLogger("worker")
 
 _MOST_VALUE, _MOST_KEY, _MOST_DETAIL = 960_000, 16_384, 4_000  # together under a broker's default limit
 _KEY_SCHEMA = "__key_schema_id"
-_COPY_FOR = "iihum-replay"  # on a copy in the input: the epoch that rejected the original
 
 
 _SENT_AT_ONCE = 200
 _LOOK_SECONDS = 1.0
 _PLACE = ("partition", "offset", "timestamp")
-_OWNER = re.compile(rb".* belongs to partition (\d+); give all", re.DOTALL)  # version 0.1 said it in words
 
 
 def rejected_message(
@@ -73,22 +70,13 @@ def rejected_message(
     return Outgoing(topic, key and key[:_MOST_KEY], value, -1, headers, timestamp)
 
 
-def without_copies(messages: Messages, epoch: str) -> Messages:
-    """Version 0.1 replayed into the input. Leave out its copies for other epochs, which have the original."""
-    ours = epoch.encode()
-    if not has_headers(messages.raw):
-        return messages
-    kept = [headers_of(message).get(_COPY_FOR, ours) == ours for message in messages.raw]
-    return messages if all(kept) else messages[np.array(kept)]
-
-
 def replay(clients: Clients, topics: Topics) -> Counter[str]:
     """Hand the group each rejected message that it has not been handed yet.
 
     How far that has got is kept in the changelog, in the same transaction, so nothing is sent twice.
     Returns how many were `sent`, and how many were left as `gone` from the input or `earlier` than a reset.
     """
-    cluster, fates = Cluster(clients), Counter[str]()
+    cluster, outcomes = Cluster(clients), Counter[str]()
     states = list(shard_states(clients, cluster, topics).values())
     state = states[0]
     if not (rejected := cluster.describe(topics.rejected)):
@@ -102,14 +90,14 @@ def replay(clients: Clients, topics: Topics) -> Counter[str]:
             while messages := list(islice(unsent, _SENT_AT_ONCE)):
                 outgoing = []
                 for message in messages:
-                    fates[fate := _fate(cluster, headers := headers_of(message), states)] += 1
-                    if fate == "sent":
-                        headers |= {"shard": _shard(headers, state), "epoch": state.epoch.encode()}
+                    outcomes[outcome := _outcome(cluster, headers := headers_of(message), states)] += 1
+                    if outcome == "sent":
+                        headers = addressed(headers, state)
                         outgoing.append(Outgoing(topics.replays, message.key(), message.value(), 0, headers))
                     offsets[message.partition()] = message.offset() + 1
                 progress = dump(REPLAY, Progress(topic_id=rejected.id, offsets=spelled(offsets)))
                 writer.commit([*outgoing, Outgoing(topics.changelog, *progress, 0)])
-    return fates
+    return outcomes
 
 
 def _progress(clients: Clients, cluster: Cluster, topics: Topics, rejected: Topic) -> dict[int, int]:
@@ -124,31 +112,64 @@ def _progress(clients: Clients, cluster: Cluster, topics: Topics, rejected: Topi
     return starts
 
 
-def _fate(cluster: Cluster, headers: dict[str, bytes], states: list[ShardState]) -> str:
+def _outcome(cluster: Cluster, headers: dict[str, bytes], states: list[ShardState]) -> str:
     epoch = headers.get("epoch", b"").decode(errors="replace")
-    restored = [
-        past for state in states if (past := state.progress.get("restored")) and past["epoch"] == epoch
-    ]
-    if epoch != states[0].epoch and not restored:
-        return "earlier"
     partition, offset = int(headers["partition"]), int(headers["offset"])
-    if restored and all(offset >= past["offsets"].get(str(partition), 0) for past in restored):
-        return "earlier"  # it came after the backup, so the group has read it again
-    topic = states[0].basis["input_topic"]
-    if "truncated" in headers and cluster.starts(topic, [partition])[partition] > offset:
+    # What an earlier epoch read after its backup, the group has read again.
+    backed_up = states[0].progress.get("epochs", {}).get(epoch, {}).get(str(partition), 0)
+    if epoch != states[0].epoch and offset >= backed_up:
+        return "earlier"
+    if "truncated" in headers and not _has(cluster, states[0].basis["input_topic"], partition, offset):
         return "gone"
     return "sent"
 
 
-def _shard(headers: dict[str, bytes], state: ShardState) -> bytes:
-    if state.basis["shards"] == 1:
-        return b"0"
-    owner = _OWNER.match(headers["detail"]) if headers["reason"] == b"split_stream" else None
-    return headers.get("shard") or (owner[1] if owner else headers["partition"])
+def _has(cluster: Cluster, name: str, partition: int, offset: int) -> bool:
+    """Whether the topic has that offset, which after a restore may be another topic's."""
+    topic = cluster.describe(name)
+    if not topic or partition >= topic.partitions:
+        return False
+    return cluster.starts(name, [partition])[partition] <= offset < cluster.ends(name, [partition])[partition]
+
+
+def addressed(headers: Mapping[str, bytes], state: ShardState) -> dict[str, bytes]:
+    """The headers with which a shard of this group takes a message from the topic of replays."""
+    shard = int(headers.get("shard") or headers["partition"]) % state.basis["shards"]
+    return {**headers, "shard": b"%d" % shard, "epoch": state.epoch.encode()}
+
+
+def _positions(topic: Topic, states: Mapping[int, ShardState]) -> dict[int, int]:
+    """How far each shard has read the topic of replays."""
+    stored = {shard: state.progress.get("replays") or (None, 0) for shard, state in states.items()}
+    return {shard: offset if topic_id == topic.id else 0 for shard, (topic_id, offset) in stored.items()}
+
+
+def unread_replays(
+    clients: Clients, cluster: Cluster, topics: Topics, states: Mapping[int, ShardState]
+) -> Iterator[Any]:
+    """The messages that were sent to the shards, and that these states have not counted."""
+    if not (topic := cluster.describe(name := topics.replays)):
+        return
+    positions, ends = _positions(topic, states), cluster.ends(name, [0])
+    if (begin := max(min(positions.values()), cluster.starts(name, [0])[0])) < ends[0]:
+        with Reader(clients, topics.group, name, {0: begin}, CAREFUL) as reader:
+            for message in reader.until(ends):
+                headers = headers_of(message)
+                is_ours = headers["epoch"].decode() == states[min(states)].epoch
+                if is_ours and message.offset() >= positions.get(int(headers["shard"]), 0):
+                    yield message
+
+
+def is_all_forwarded(clients: Clients, cluster: Cluster, topics: Topics, ends: Mapping[int, int]) -> bool:
+    """Whether every shard has read its input up to `ends`, and counted what the others have sent it."""
+    states, [topic] = stored_states(clients, cluster, topics), cluster.ensure_all([replay_topic(topics)])
+    sent = cluster.ends(topics.replays, [0], settled=False)[0]
+    has_read = all(states[shard].positions[shard] >= end for shard, end in ends.items())
+    return has_read and min(_positions(topic, states).values()) >= sent
 
 
 class Replays:
-    """What `replay` has sent to one shard. It connects only while something waits."""
+    """What `replay` or another shard has sent to one shard. It connects only while something waits."""
 
     def __init__(
         self, clients: Clients, cluster: Cluster, settings: Settings, shard: int, epoch: str, progress: Any
@@ -230,7 +251,7 @@ class Replays:
         """The rejected topic kept only its start, so take the rest from the input."""
         topics, (partition, offset, _) = self._topics, (int(headers[name]) for name in _PLACE)
         size, start = int(headers["truncated"]), message.value() or b""
-        if self._cluster.starts(topics.input_topic, [partition])[partition] <= offset:
+        if _has(self._cluster, topics.input_topic, partition, offset):
             with Reader(
                 self._clients, topics.group, topics.input_topic, {partition: offset}, CAREFUL
             ) as reader:

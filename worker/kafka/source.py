@@ -207,7 +207,7 @@ class ShardInput:
         """Raise unless the topic is still the recorded one. Take up added partitions, and new replays."""
         topic = self._look_up()
         if topic.id != self._id:
-            raise Stale("the input topic was made again")
+            raise Stale("the input topic is new")
         partitions = 0 if self._settings.is_sharded else topic.partitions
         if added := self._existing({p: 0 for p in range(partitions) if p not in self.offsets}):
             log.info(f"{self._topic} now has {partitions} partitions")

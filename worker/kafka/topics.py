@@ -1,8 +1,8 @@
 """Looks up topics and offsets, and creates the topics that a group owns."""
 
 import time
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType
@@ -13,6 +13,11 @@ from worker.settings import Settings, Topics
 
 TIMEOUT = 5.0
 _STALE_LEADER = (KafkaError.FENCED_LEADER_EPOCH, KafkaError.NOT_LEADER_FOR_PARTITION)
+_NO_COORDINATOR = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
 _NO_ID = "A" * 22  # zero, in base 64
 
 _SIZED = {"max.message.bytes": "1048588", "retention.bytes": "-1"}
@@ -21,24 +26,24 @@ _COMPACTED = _SIZED | {"cleanup.policy": "compact", "segment.bytes": str(64 * 2*
 # A rejected message keeps its own timestamp, so a time limit could delete it on arrival.
 _KEPT = _SIZED | {"cleanup.policy": "delete", "retention.ms": "-1"}
 # Kafka deletes only whole segments, and by default begins a new one once a week.
-_BRIEF = _SIZED | {"cleanup.policy": "delete", "retention.ms": "3600000", "segment.ms": "600000"}
-_FLEETING = _BRIEF | {
+_FOR_AN_HOUR = _SIZED | {"cleanup.policy": "delete", "retention.ms": "3600000", "segment.ms": "600000"}
+_FOR_A_MINUTE = _FOR_AN_HOUR | {
     "retention.ms": "60000",
     "segment.ms": "60000",
     "segment.bytes": _COMPACTED["segment.bytes"],
 }
 _REPLICAS = 3
-_OPTIONAL = (
-    "segment.bytes",
-    "segment.ms",
-    "min.insync.replicas",
-)  # managed clusters keep these to themselves
+# Managed clusters keep these settings to themselves.
+_OPTIONAL = "segment.bytes", "segment.ms", "min.insync.replicas"
 _NOT_ALLOWED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REPLICATION_FACTOR)
 
 
 class Topic(NamedTuple):
     partitions: int
     id: str | None  # differs for a topic that was deleted and made again; None where the cluster has no ids
+
+
+NO_TOPIC = Topic(0, None)
 
 
 class TopicSpec(NamedTuple):
@@ -74,7 +79,7 @@ def keys_topic(topics: Topics) -> TopicSpec:
 
 
 def rounds_topic(topics: Topics) -> TopicSpec:
-    return TopicSpec(topics.rounds, 2, _FLEETING)
+    return TopicSpec(topics.rounds, 2, _FOR_A_MINUTE)
 
 
 def replay_topic(topics: Topics) -> TopicSpec:
@@ -82,26 +87,30 @@ def replay_topic(topics: Topics) -> TopicSpec:
 
 
 def question_topics(settings: Settings) -> list[TopicSpec]:
-    return [TopicSpec(settings.topics.questions, 1, _BRIEF), TopicSpec(settings.topics.answers, 1, _BRIEF)]
+    return [
+        TopicSpec(settings.topics.questions, 1, _FOR_AN_HOUR),
+        TopicSpec(settings.topics.answers, 1, _FOR_AN_HOUR),
+    ]
 
 
 class Cluster:
     """Raises `Failure` where the user lacks a right, and `KafkaException` where a retry may help."""
 
+    def __new__(cls, clients: Clients) -> "Cluster":
+        return super().__new__(_EmbeddedCluster if clients.is_embedded else cls)
+
     def __init__(self, clients: Clients) -> None:
-        self._clients, self.is_embedded = clients, clients.is_embedded
-        self.admin = clients.admin()
+        self._clients, self.admin = clients, clients.admin()
 
     def describe(self, name: str) -> Topic | None:
         """None if there is no such topic."""
         try:
-            if not self.is_embedded:
-                asked = self.admin.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT)
-                found = asked[name].result()
-                topic_id = str(found.topic_id)
-                return Topic(len(found.partitions), None if topic_id == _NO_ID else topic_id)
-            listed = self.admin.list_topics(name, TIMEOUT).topics[name]
-            return None if listed.error else Topic(len(listed.partitions), None)
+            found = self.admin.describe_topics(TopicCollection([name]), request_timeout=TIMEOUT)[
+                name
+            ].result()
+            return Topic(
+                len(found.partitions), None if str(found.topic_id) == _NO_ID else str(found.topic_id)
+            )
         except KafkaException as error:
             if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
@@ -151,11 +160,6 @@ class Cluster:
         return list(filter(None, found.values()))
 
     def _create(self, wanted: Collection[TopicSpec]) -> None:
-        if self.is_embedded:  # it makes a topic when a producer asks about it
-            producer = self._clients.producer()
-            for topic in wanted:
-                producer.list_topics(topic.name, TIMEOUT)
-            return
         replicas = min(_REPLICAS, len(self.admin.describe_cluster(request_timeout=TIMEOUT).result().nodes))
         errors = self._try_creating([_new_topic(topic, replicas) for topic in wanted])
         if refused := [t for t in wanted if t.name in errors and errors[t.name].code() in _NOT_ALLOWED]:
@@ -183,8 +187,6 @@ class Cluster:
 
     def config(self, name: str) -> dict[str, str] | None:
         """A topic's settings. None if this user may not see them."""
-        if self.is_embedded:
-            return {}
         resource = ConfigResource(ResourceType.TOPIC, name)
         try:
             entries = self.admin.describe_configs([resource], request_timeout=TIMEOUT)[resource].result()
@@ -196,8 +198,6 @@ class Cluster:
 
     def require_rights(self, name: str, *operations: str) -> None:
         """Raise if the broker says that this user may not `read` or `write` the topic."""
-        if self.is_embedded:
-            return
         asked = self.admin.describe_topics(
             TopicCollection([name]), request_timeout=TIMEOUT, include_authorized_operations=True
         )
@@ -205,6 +205,50 @@ class Cluster:
         for operation in operations:
             if "describe" in granted and operation not in granted:  # or it has not said
                 raise Failure(f"cannot {operation} the topic {name}: this user lacks the right")
+
+    def members(self, group: str) -> list[Any]:
+        described = self._of_group(self.admin.describe_consumer_groups, group)
+        return described[0].members if described else []
+
+    def delete_group(self, group: str) -> bool:
+        """False if there was none."""
+        with self._clients.explained(f"delete the group {group}"):
+            return bool(self._of_group(self.admin.delete_consumer_groups, group))
+
+    def _of_group(self, call: Callable[..., Any], group: str) -> list[Any]:
+        """The call's result, if the group exists. A new cluster takes a moment to find a coordinator."""
+        deadline = time.monotonic() + 6 * TIMEOUT
+        while True:
+            try:
+                return [call([group], request_timeout=2 * TIMEOUT)[group].result()]
+            except KafkaException as error:
+                if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+                    return []
+                if error.args[0].code() not in _NO_COORDINATOR or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.2)
+
+
+class _EmbeddedCluster(Cluster):
+    """librdkafka's own cluster, on which the demo runs. It takes no admin calls."""
+
+    def describe(self, name: str) -> Topic | None:
+        listed = self.admin.list_topics(name, TIMEOUT).topics[name]
+        return None if listed.error else Topic(len(listed.partitions), None)
+
+    def _create(self, wanted: Collection[TopicSpec]) -> None:
+        producer = self._clients.producer()
+        for topic in wanted:  # it makes a topic when a producer asks about it
+            producer.list_topics(topic.name, TIMEOUT)
+
+    def config(self, name: str) -> dict[str, str] | None:
+        return {}
+
+    def require_rights(self, name: str, *operations: str) -> None:
+        pass
+
+    def members(self, group: str) -> list[Any]:
+        return []
 
 
 def _new_topic(topic: TopicSpec, replicas: int | None) -> NewTopic:

@@ -93,7 +93,7 @@ def new_leader(
         settings=settings,
         replica=replica,
         source=source,
-        intake=_new_intake(context, shard, replica, source),
+        intake=_new_intake(context, shard, replica, state, source),
         owed=owed,
         publisher=publisher,
         questions=QuestionQueue(replica, context.metrics, compute, halt, clock, room, asker),
@@ -111,16 +111,20 @@ def new_leader(
     return leader
 
 
-def _new_intake(context: Context, shard: int, replica: Replica, source: ShardInput) -> Intake:
+def _new_intake(
+    context: Context, shard: int, replica: Replica, state: ShardState, source: ShardInput
+) -> Intake:
     settings, owners, is_sharded = context.settings, context.key_owners, context.shards > 1
     has_catalog = bool(settings.catalog_topic or context.catalog.columns)
+    placement = Placement(owners, shard, context.shards, state.moved_orders)
     return Intake(
         settings=settings,
         replica=replica,
         decoder=context.decoder,
         compute=context.compute,
         gate=StreamGate(settings, replica.streams, owners if settings.keyed and is_sharded else None, shard),
-        placement=Placement(owners, shard, context.shards) if settings.spread and is_sharded else None,
+        placement=placement if settings.spread and is_sharded else None,
+        forwards=state.forwards,
         catalog=context.catalog,
         earnings=Earnings(
             replica.table,

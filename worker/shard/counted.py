@@ -14,6 +14,7 @@ from worker.kafka.messages import Messages
 from worker.kafka.replays import rejected_message
 from worker.kafka.writer import Outgoing
 from worker.observe.logs import RateLimit
+from worker.settings import Topics
 
 log = logging.getLogger("worker")
 
@@ -40,6 +41,7 @@ class Counted:
     skipped: int = 0
     unmatched_cancels: int = 0
     _lots: list[_Lot] = field(default_factory=list)
+    _forwarded: list[tuple[Messages, bytes, int]] = field(default_factory=list)
 
     def reject(self, messages: Messages, rejects: list[RejectedMessage], owners: dict[int, int]) -> None:
         own = np.unique([reject.message for reject in rejects])
@@ -48,11 +50,23 @@ class Counted:
         self.rejected_bytes += self._lots[-1].messages.size + _REJECT_BYTES * len(rejects)
         self.rejected_bytes += sum(len(reject.payload) for reject in rejects)
 
-    def rejected(self, topic: str, epoch: str) -> Iterator[Outgoing]:
+    def forward(self, messages: Messages, index: int, payload: bytes, shard: int) -> None:
+        """Send an order to the shard that it belongs to, as `iihum replay` would."""
+        self._forwarded.append((messages[index : index + 1], payload, shard))
+        self.rejected_bytes += int(messages.sizes[index]) + _REJECT_BYTES + len(payload)
+
+    def outgoing(self, topics: Topics, epoch: str) -> Iterator[Outgoing]:
+        for messages, payload, shard in self._forwarded:
+            sent = rejected_message(
+                topics.replays, epoch, messages, 0, Reason.SPLIT_STREAM, "", payload, shard
+            )
+            yield sent._replace(partition=0, timestamp=0)
         for messages, rejects, owners in self._lots:
             index = {message: n for n, message in enumerate(sorted({reject.message for reject in rejects}))}
             for message, *rest in rejects:
-                yield rejected_message(topic, epoch, messages, index[message], *rest, owners.get(message))  # type: ignore[call-arg,arg-type]
+                yield rejected_message(
+                    topics.rejected, epoch, messages, index[message], *rest, owners.get(message)
+                )  # type: ignore[call-arg,arg-type]
 
 
 class RejectionLog:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import filterfalse, islice
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -23,7 +23,6 @@ from worker.decoding.decoder import StreamKeys, decode, make_decoder, new_state,
 from worker.errors import Failure, RegistryDown
 from worker.kafka.messages import Messages
 from worker.kafka.placement import Placement
-from worker.kafka.replays import without_copies
 from worker.observe.compute import ComputeLock
 from worker.observe.logs import RateLimit
 from worker.settings import Settings
@@ -65,6 +64,7 @@ class Intake:
     compute: ComputeLock
     gate: StreamGate
     placement: Placement | None = None  # under --spread
+    forwards: bool = False  # whether a message that belongs to another shard is sent there, or rejected
     catalog: Catalog
     earnings: Earnings
     awaits_catalog: bool = False  # whether the catalog can change while it runs
@@ -91,21 +91,20 @@ class Intake:
     def count(self, taken: Messages) -> None:
         """If it raises, nothing has changed."""
         self.earnings.agree()
-        messages = ours = without_copies(taken, self.replica.epoch)
+        messages = taken
         unreadable: list[RejectedMessage] = []
         try:
-            decoded = self._decode(ours, self._state)
+            decoded = self._decode(taken, self._state)
         except _Unreadable:
-            unreadable = self._unreadable(ours, 0)
-            messages = ours[
-                np.delete(np.arange(len(ours)), np.array([reject.message for reject in unreadable], int))
+            unreadable = self._unreadable(taken, 0)
+            messages = taken[
+                np.delete(np.arange(len(taken)), np.array([reject.message for reject in unreadable], int))
             ]
             decoded = self._decode(messages, self._state)
         self._set_aside(messages, self._count(messages, decoded))
         if unreadable:
-            self._set_aside(ours, _Refusals(unreadable, {}, has_good=len(messages) > 0))
+            self._set_aside(taken, _Refusals(unreadable, {}, has_good=len(messages) > 0))
         self.counted.messages += len(taken)
-        self.counted.skipped += len(taken) - len(ours)
         if excess := self.waiting.excess():
             self._give_up(excess)
         self._warn_of_options(len(taken))
@@ -138,11 +137,15 @@ class Intake:
     def unpriced(self) -> Counter[str]:
         """How many orders of each stream wait for the catalog."""
         while keys := list(islice(self.waiting.unnamed, self.settings.batch_size)):
+            messages = self.waiting.messages(keys)
             with self.compute:
-                decoded = decode(
-                    self._unpriced_decoder, self.settings, self.waiting.messages(keys).raw, self._stream_keys
-                )
+                decoded = decode(self._unpriced_decoder, self.settings, messages.raw, self._stream_keys)
+            owners = self._refused(decoded.batch, messages, decoded.origin)[1] if self.forwards else {}
             self.waiting.name(keys, decoded.batch, decoded.origin)
+            elsewhere = {int(decoded.origin[row]): one for row, one in owners.items() if one is not None}
+            for index, shard in elsewhere.items():  # it waits in its own shard
+                self.counted.forward(messages, index, messages.held[index].value(), shard)
+                self.waiting.remove(keys[index])
         return self.waiting.by_stream
 
     @cached_property
@@ -229,6 +232,9 @@ class Intake:
             return refused, self.gate.owners(batch, refused)
         keys = list(map(Message.key, messages.held[origin]))
         ids = order_ids(batch.ids)
+        if self.forwards and batch.are_lines:  # a cancel of a line may name its order only in its key
+            named = zip(ids or [None] * len(batch), keys, strict=True)
+            ids = [name or self.decoder.keys.text(key) for name, key in named]
         owners = self.placement.misplaced(ids, keys, lambda key: self.decoder.keys.text(key) or "")
         return [
             RejectedRow(row, Reason.SPLIT_STREAM, _misplaced(owners[row])) for row in sorted(owners)
@@ -258,7 +264,12 @@ class Intake:
             self.waiting.add(messages, reject.message, reject.payload)
             if self._rate_limit.allows("waiting"):
                 log.warning(f"an order waits for the catalog, and the others go on: {reject.detail}")
-        rejects = [reject for reject in refusals.rejects if not self._waits(reject)]
+        rejects = []
+        for reject in filterfalse(self._waits, refusals.rejects):
+            if self.forwards and reject.reason == Reason.SPLIT_STREAM and reject.message in refusals.owners:
+                self.counted.forward(messages, reject.message, reject.payload, refusals.owners[reject.message])
+            else:
+                rejects.append(reject)
         self._rejections.note(messages, rejects, refusals.has_good)
         if rejects:
             self.counted.reject(messages, rejects, refusals.owners)

@@ -234,7 +234,7 @@ class Leader:
 
     def _commit(self, sets: Round) -> None:
         counted, source = self.intake.take_counted(), self.source
-        messages = chain(counted.rejected(self.settings.topics.rejected, self.replica.epoch), sets.messages)
+        messages = chain(counted.outgoing(self.settings.topics, self.replica.epoch), sets.messages)
         try:
             with self.compute.stage("commit"):
                 self.committer.commit(messages, self._offsets, source.progress, self.owed.streams())

@@ -17,15 +17,16 @@ from worker.kafka.changelog import Follower, epoch_of, published_offsets, requir
 from worker.kafka.clients import is_lasting
 from worker.kafka.fetcher import Bounds
 from worker.kafka.reader import Reader
+from worker.kafka.replays import is_all_forwarded
 from worker.kafka.source import ShardInput, pass_gap, start_offsets
-from worker.kafka.topics import Topic, needed_topics
+from worker.kafka.topics import NO_TOPIC, Topic, needed_topics
 from worker.kafka.writer import Outgoing, Writer
 from worker.observe.logs import RateLimit
 from worker.observe.memory import collect_garbage
 from worker.shard.assembly import new_leader
 from worker.shard.context import Context
 from worker.shard.leader import Leader
-from worker.state.basis import basis, moved_keys
+from worker.state.basis import basis, other_partitions
 from worker.state.records import CLAIM, Damaged, ShardState, dump, spelled
 from worker.state.replica import Replica, Stale
 
@@ -58,9 +59,9 @@ class Shard:
         self.leader: Leader | None = None
         self.role: Literal["leader", "recovering", "standby"] | None = None
         self.changelog_lag = 0
-        self.is_drained = False
+        self.is_drained = self._is_all_forwarded = False
         self._rate_limit, self._progress = RateLimit(), RateLimit(5)
-        self._looked_at = self._warm_at = 0.0
+        self._looks, self._warm_at = RateLimit(_RETRY_SECONDS), 0.0
         self._step = context.compute.watchdog.step
 
     def run(self) -> None:
@@ -152,7 +153,7 @@ class Shard:
     def _claim(self, writer: Writer, follower: Follower) -> bool:
         """Shut out any other leader, and catch up with all that it committed. False if the lease goes."""
         context, changelog = self._context, self._settings.topics.changelog
-        partitions = input_partitions(context, self.number, check_topics(context))
+        partitions = _partitions(context, self.number, _check_topics(context, has_read=False))
         wanted = needed_topics(self._settings, context.shards)
         context.cluster.ensure_all(wanted)
         writer.fence_others([topic.name for topic in wanted])
@@ -200,15 +201,16 @@ class Shard:
 
     def _lead(self, writer: Writer, began: float) -> None:
         context, settings, replica = self._context, self._settings, self.replica
-        state = next_state(context, self.number, replica.state, check_topics(context))
-        ends = self._drain_ends if settings.drain else {}
+        state = _next_state(context, self.number, replica.state)
+        ends = self._own_ends() if settings.drain else {}
         backfill = None
         if is_due(settings, state):
             clients, cluster = context.clients, context.cluster
             backfill = Backfill(
                 clients, cluster, settings, state, self.number, context.catalog, context.key_owners
             )
-        bounds, look_up = Bounds.within(context.memory.limit, context.shards), partial(check_topics, context)
+        bounds = Bounds.within(context.memory.limit, context.shards)
+        look_up = partial(_check_topics, context, bool(state.offsets))
         source = ShardInput(
             context.clients, context.cluster, settings, state, self.number, bounds, look_up, backfill
         )
@@ -223,7 +225,11 @@ class Shard:
                 )
                 while self._is_going():
                     self.leader.step()
-                    if settings.drain and not self.is_drained:
+                    if (
+                        settings.drain
+                        and not self.is_drained
+                        and (not state.forwards or self._has_forwarded())
+                    ):
                         self.is_drained = self.leader.drain(ends)
                 if not context.halt.is_set():
                     log.info("no longer leading: the group has moved the shard, or cannot be reached")
@@ -234,15 +240,27 @@ class Shard:
 
     @cached_property
     def _drain_ends(self) -> dict[int, int]:
-        partitions = input_partitions(self._context, self.number, check_topics(self._context))
+        partitions = range(_check_topics(self._context).partitions)
         return self._context.cluster.ends(self._settings.topics.input_topic, partitions)
+
+    def _own_ends(self) -> dict[int, int]:
+        ends = self._drain_ends
+        return {self.number: ends[self.number]} if self._settings.is_sharded else ends
+
+    def _has_forwarded(self) -> bool:
+        """Whether no shard will forward any more of the input that `--drain` waits for."""
+        context = self._context
+        if not self._is_all_forwarded and self._looks.allows("forwarded"):
+            topics, ends = self._settings.topics, self._drain_ends
+            self._is_all_forwarded = is_all_forwarded(context.clients, context.cluster, topics, ends)
+        return self._is_all_forwarded
 
     def _note_drained_elsewhere(self) -> None:
         """With `--drain`, a shard that another worker leads is done once that worker has published it."""
-        context, topics, now = self._context, self._settings.topics, time.monotonic()
+        context, topics = self._context, self._settings.topics
         is_waiting = self._settings.drain and not self.is_drained and context.leases.has_joined
-        if is_waiting and self.number not in context.leases.held and now > self._looked_at + _RETRY_SECONDS:
-            self._looked_at, ends = now, self._drain_ends
+        if is_waiting and self.number not in context.leases.held and self._looks.allows("published"):
+            ends = self._own_ends()
             with Reader(context.clients, topics.group, topics.input_topic, {}) as reader:
                 published = published_offsets(reader.consumer, topics, ends)
             self.is_drained = all(published.get(partition, -1) >= end for partition, end in ends.items())
@@ -252,39 +270,43 @@ def lost_changelog(name: str) -> Damaged:
     return Damaged(f"{name} was deleted, or deleted and made again, under a running worker")
 
 
-def check_topics(context: Context) -> Topic:
-    """The input topic, after making sure that the changelog is still the one that the worker began with."""
-    settings, cluster = context.settings, context.cluster
+def _check_topics(context: Context, has_read: bool = True) -> Topic:
+    """The input topic, after making sure that the changelog is still the one that the worker began with.
+
+    Until the shard `has_read` it, the input may be missing, and then has no partitions.
+    """
+    settings, topics = context.settings, context.settings.topics
     changelog, source = (
-        cluster.describe(settings.topics.changelog),
-        cluster.describe(settings.topics.input_topic),
+        context.cluster.describe(topics.changelog),
+        context.cluster.describe(topics.input_topic),
     )
     if changelog and changelog.id != context.changelog_id:
-        raise lost_changelog(settings.topics.changelog)
-    if not changelog or not source:
-        name = settings.topics.input_topic if changelog else settings.topics.changelog
+        raise lost_changelog(topics.changelog)
+    if not changelog or (not source and (has_read or settings.is_sharded)):
+        name = topics.input_topic if changelog else topics.changelog
         raise KafkaException(KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART, f"the topic {name} is missing"))
-    if settings.is_sharded and source.partitions != context.shards:
-        raise moved_keys(settings, context.shards, source.partitions)
-    return source
+    if source and settings.is_sharded and source.partitions != context.shards:
+        raise other_partitions(settings, context.shards, source.partitions)
+    return source or NO_TOPIC
 
 
-def input_partitions(context: Context, shard: int, source: Topic) -> list[int]:
+def _partitions(context: Context, shard: int, source: Topic) -> list[int]:
     return [shard] if context.settings.is_sharded else list(range(source.partitions))
 
 
-def next_state(context: Context, shard: int, stored: ShardState | None, source: Topic) -> ShardState:
+def _next_state(context: Context, shard: int, stored: ShardState | None) -> ShardState:
     """The state that the new leader's first commit records."""
-    settings, partitions = context.settings, input_partitions(context, shard, source)
-    if stored is None:
-        epoch = epoch_of(context.changelog_id)
-        offsets = spelled(start_offsets(context.cluster, settings, partitions))
-        stored = ShardState(epoch=epoch, basis=basis(settings, context.shards), window=None, offsets=offsets)
-    elif stored.input_id and source.id and stored.input_id != source.id:
+    settings = context.settings
+    state = stored or ShardState(epoch=epoch_of(context.changelog_id), basis=basis(settings, context.shards))
+    source = _check_topics(context, bool(state.offsets))
+    partitions, offsets = _partitions(context, shard, source), state.positions
+    if not offsets:
+        offsets = start_offsets(context.cluster, settings, partitions)
+    elif state.input_id and source.id and state.input_id != source.id:
         pass_gap(
             settings,
             f"{settings.topics.input_topic} was deleted and made again, so whatever it held after the "
-            f"offsets {stored.offsets} was never read",
+            f"offsets {state.offsets} was never read",
         )
-        stored = replace(stored, offsets=spelled(dict.fromkeys(partitions, 0)))
-    return replace(stored, input_id=source.id)
+        offsets = dict.fromkeys(partitions, 0)
+    return replace(state, input_id=source.id, offsets=spelled(offsets))

@@ -25,6 +25,8 @@ class SetWriter:
             name: view.topic(settings.topics.output_topic) for name, view in replica.views.items()
         }
         self._headers = [("group", settings.topics.group.encode())]
+        if settings.changes_topic:  # for `iihum reset`, which may find no changelog
+            self._headers.append(("changes", settings.changes_topic.encode()))
 
     def publish(self, name: SetName, result: PatternSet, offsets: Mapping[int, int]) -> list[Outgoing]:
         """The set's next version."""

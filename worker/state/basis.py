@@ -1,6 +1,5 @@
 """The settings and views as a shard's state records them, and whether a worker's own agree with them."""
 
-import logging
 from collections.abc import Collection
 from dataclasses import fields, replace
 from decimal import Decimal
@@ -18,12 +17,8 @@ from worker.errors import Failure
 from worker.settings import Settings
 from worker.state.records import ShardState
 
-log = logging.getLogger("worker")
-
-
+_MOVABLE = "input_topic", "spread"
 _FREE = {"schema_registry", "max_amount"}  # they decide only whether an order is read at all
-_INHERITED = "inherited"  # in place of `gross`: the group began when every sale counted gross
-_NET_RULES = {"layout", "discount_field", "order_discount_field", "kept_field"}
 
 
 def reach(settings: Settings) -> Retention:
@@ -91,7 +86,7 @@ def basis(settings: Settings, shards: int) -> dict[str, Any]:
     }
 
 
-def rules(settings: Settings, stored: ShardState | None = None) -> dict[str, Any]:
+def rules(settings: Settings) -> dict[str, Any]:
     """The settings that decide what an order counts for, where they are not the default."""
     pricing = replace(settings.pricing, amount_scale=to_decimal(settings.pricing.amount_scale, ""))
     given = {
@@ -104,8 +99,6 @@ def rules(settings: Settings, stored: ShardState | None = None) -> dict[str, Any
     given |= {name: True for name in ("catalog", "profits") if name in given}  # the contents may change
     if settings.options.on_duplicate != "reject":
         given["on_duplicate"] = settings.options.on_duplicate
-    if given.get("gross") and stored and _inherits_gross(stored):
-        given["gross"] = _INHERITED
     left_out = _FREE | basis(settings, 1).keys()
     return {
         name: plain(value)
@@ -129,56 +122,57 @@ def adopt(settings: Settings, state: ShardState) -> Settings:
 
 def agree(settings: Settings, states: Collection[ShardState], shards: int) -> Settings:
     """The settings with which to join a group that has these states. Raises if there are none."""
-    is_free = not (settings.pricing.gross or settings.reconfigure or _NET_RULES & rules(settings).keys())
-    if is_free and any(map(_inherits_gross, states)):
-        log.warning(
-            f"group {settings.topics.group} began when sales counted before discounts, so it goes on as with "
-            "--gross. To count new orders net, start it once with --reconfigure"
-        )
-        settings = replace(settings, pricing=replace(settings.pricing, gross=True))
-    if any(state.has_counted and _stored_basis(state).get("unique_line_ids") for state in states):
+    if any(state.has_counted and state.basis.get("unique_line_ids") for state in states):
         settings = replace(settings, options=replace(settings.options, unique_line_ids=True))
-    for state in states:
+    for state in sorted(states, key=lambda state: not state.has_counted):  # those say best what differs
         require_same_basis(state, settings, shards)
     return settings
 
 
-def _stored_basis(state: ShardState) -> dict[str, Any]:
-    """Before format 3, every line's id held across orders."""
-    return {"unique_line_ids": state.basis.get("lines")} | state.basis
-
-
-def _inherits_gross(state: ShardState) -> bool:
-    return state.has_counted and (state.rules is None or state.rules.get("gross") == _INHERITED)
-
-
-def moved_keys(settings: Settings, before: int, now: int) -> Failure:
-    option = "--spread" if settings.spread else "--keyed"
+def other_partitions(settings: Settings, before: int, now: int) -> Failure:
+    topics, file = settings.topics, f"{settings.topics.group}.backup"
     return Failure(
-        f"{settings.topics.input_topic} has {now} partitions, but group {settings.topics.group} has state "
-        f"for {before}. With {option}, added partitions move keys away from their history, and a group that "
-        f"began without {option} cannot change. Use a new --group, or start afresh with `iihum reset`"
+        f"{topics.input_topic} has {now} partitions, but group {topics.group} has state for {before}. To "
+        f"move it to {now} shards with nothing lost, stop all its workers, run these commands with the "
+        f"group's --brokers, --group and --output-topic, and start the workers again: `iihum backup {file}`, "
+        f"`iihum reset --yes`, `iihum restore {file}`"
     )
+
+
+def starts_afresh(settings: Settings, states: Collection[ShardState], shards: int) -> bool:
+    """Whether the group has counted nothing, and this worker would read other partitions than it has."""
+    if not states or any(state.has_counted or state.clock.get("unpriced") for state in states):
+        return False
+    stored, ours = next(iter(states)).basis, basis(settings, shards)
+    differing = {
+        name for name in ("input_topic", "shards", "keyed", "spread") if stored.get(name) != ours[name]
+    }
+    if differing == {"shards"}:  # a later --start would now skip orders
+        return settings.start == "earliest"
+    return bool(differing & {"input_topic", "shards"})
 
 
 def require_same_basis(state: ShardState, settings: Settings, shards: int) -> None:
     """Refuse a worker that would not count as its group has."""
     group = settings.topics.group
     for name, value in basis(settings, shards).items():
-        if (stored := _stored_basis(state).get(name)) == value or (
+        if (stored := state.basis.get(name)) == value or (
             name not in ("input_topic", "shards") and not state.has_counted
         ):
             continue
         if name == "shards":
-            raise moved_keys(settings, state.basis[name], shards)
+            raise other_partitions(settings, state.basis[name], shards)
+        remedy = (
+            "move it with `iihum backup` and `iihum restore`" if name in _MOVABLE else "use a new --group"
+        )
         raise Failure(
             f"group {group} was started {_given(name, stored)}, but this worker runs {_given(name, value)}. "
-            "Go back to that setting, use a new --group, or start afresh with `iihum reset`"
+            f"Go back to that setting, {remedy}, or start afresh with `iihum reset`"
         )
     if state.has_counted and not settings.reconfigure:
         _require_same_windows(state, settings)
-        ours = rules(settings, state)
-        theirs = ours | {"gross": _INHERITED} if state.rules is None else state.rules
+        ours = rules(settings)
+        theirs = ours | {"gross": True} if state.rules is None else state.rules  # format 1 counted gross
         if differing := [name for name in theirs | ours if theirs.get(name) != ours.get(name)]:
             was, now = (" and ".join(_given(n, r.get(n)) for n in differing) for r in (theirs, ours))
             raise Failure(
@@ -213,7 +207,7 @@ def _given(name: str, value: object) -> str:
     option = "--" + name.replace("_", "-")
     if value is None or value is False:
         return f"without {option}"
-    if value is True or (name, value) == ("gross", _INHERITED):
+    if value is True:
         return f"with {option}"
     return "with " + " ".join(
         f"{option} {one or repr(one)}" for one in (value if isinstance(value, list) else [value])

@@ -59,6 +59,12 @@ def load(table: StateTable, keys: Iterable[bytes], streams: Streams) -> bool:
     return bool(shown and streams.describe(shown.pop(LABEL, None), shown)[0])
 
 
+def copy(source: StateTable, target: StateTable) -> None:
+    """Add what one shard knows of items to what another does."""
+    for key in source.keys(ITEMS):
+        target.put(key, orjson.dumps(_merged([_stored(target, [key]), _stored(source, [key])])))
+
+
 def ascribe_levels_to_catalog(table: StateTable) -> None:
     """Format 2 did not say where a value came from."""
     for key in table.keys(ITEMS):

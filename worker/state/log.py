@@ -164,7 +164,7 @@ class Log:
             self._take_in(_number(key), None)
 
     def require_whole(self, state: ShardState) -> None:
-        """Raise `Damaged` unless the chunks that were read are those that `state` vouches for."""
+        """Raise `Damaged` unless the chunks that were read are those that `state` counts."""
         for key in [key for key in self._pieces if _number(key) // GENERATION != state.generation]:
             self.garbage[key] = None
             self._changed.discard(_number(key))

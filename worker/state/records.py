@@ -37,7 +37,7 @@ class Stale(Exception):
 
 @dataclass(kw_only=True)
 class ShardState:
-    """The last record of every commit, which vouches for the others."""
+    """The last record of every commit. Its counts and digest show whether the others are all there."""
 
     epoch: str
     basis: dict[str, Any]  # the settings that cannot change
@@ -48,6 +48,8 @@ class ShardState:
     outputs: list[str] = field(default_factory=list)  # the compacted topics that it publishes to
     owed: dict[str, list[str] | None] = field(default_factory=dict)  # unpublished streams; None is all
     input_id: str | None = None
+    forwards: bool = False  # since a move to another number of shards, they hand one another messages
+    moved_orders: int = 0  # how many ids that move listed in the topic of keys
     offsets: dict[str, int] = field(default_factory=dict)
     progress: dict[str, Any] = field(default_factory=dict)  # through replays and --history
     clock: dict[str, Any] = field(default_factory=dict)
@@ -156,9 +158,19 @@ def format_of(value: bytes) -> int:
 def load(kind: type[Described], key: bytes, value: bytes) -> Described:
     try:
         fields = orjson.loads(unseal(key, value))
-        if kind is ShardState and format_of(value) == 1:
-            del fields["view"]
-            fields["views"] = {"": {"window": fields["window"]}}
-        return kind(**fields)
+        return kind(**_upgraded(fields) if kind is ShardState else fields)
     except (TypeError, ValueError, KeyError):
         raise Damaged(f"the record {shown(key)} does not have the fields of its kind") from None
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a state of any format, as the present format has them."""
+    if "view" in state:  # format 1
+        del state["view"]
+        state["views"] = {"": {"window": state["window"]}}
+    if (state.get("rules") or {}).get("gross"):  # format 2 may have a word here
+        state["rules"]["gross"] = True
+    if past := state.get("progress", {}).pop("restored", None):
+        state["progress"]["epochs"] = {past["epoch"]: past["offsets"]}
+    state["basis"].setdefault("unique_line_ids", state["basis"].get("lines"))
+    return state

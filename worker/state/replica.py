@@ -172,7 +172,8 @@ class Replica:
         if stored.is_restored and not claimed:
             return
         stored.is_restored, state = True, load(ShardState, STATE, stored.state)
-        is_old, is_format_1 = not state.generation, state.rules is None
+        is_old = not state.generation
+        is_format_1 = is_old and state.rules is None
         is_other = self._has_other_windows(state) or is_old
         if self.state and (is_old or state.generation != self.state.generation):
             raise Stale("its log has an older format" if is_old else "its log has been written anew")
@@ -223,7 +224,7 @@ class Replica:
         self.totals = Figures.of(self.streams, self._stored)
 
     def rewritten_log(self) -> Iterator[list[Record]]:
-        """What a new leader commits first, in lots: chunks that leave the stored state true."""
+        """The chunks of a log that was written anew, in parts that each fit a Kafka transaction."""
         while records := self._stored.log.save(_REWRITE_BYTES):
             yield records
 
@@ -245,7 +246,7 @@ class Replica:
         )
         self.state = replace(
             state,
-            rules=rules(settings, self.state),
+            rules=rules(settings),
             window=spell_longest(settings),
             views=views,
             outputs=topics,
@@ -282,7 +283,7 @@ class Replica:
     def prepare(
         self, offsets: Mapping[int, int], progress: dict[str, Any], owed: Mapping[str, Collection[str]]
     ) -> list[Record]:
-        """The records of a commit: what has changed, and then the state that vouches for it."""
+        """The records of a commit: what has changed, and then the state."""
         state, log, streams = self.state, self._stored.log, self.streams
         assert state is not None, "`begin` comes first"
         self._note_uncommitted()
@@ -295,15 +296,11 @@ class Replica:
         history = dict(progress.get("history") or {})
         self.table.put(LACKING, orjson.dumps(lacking) if (lacking := history.pop("lacking", None)) else None)
         self.state = replace(
-            state,
+            self._stored.describe(state),
             offsets=spelled(offsets),
             progress=progress,
             owed={view: list(names) if len(names) <= _MOST_OWED else None for view, names in owed.items()},
             clock=streams.stored(),
-            next=log.next,
-            chunks=len(log),
-            size=log.size,
-            digest=self.table.digest,
             streams=len(streams),
             transactions=self.totals.transactions,
             written_at=times.now(),

@@ -1,6 +1,7 @@
 """Sorts the records of a changelog partition into the parts of a shard's state, a whole commit at a time."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from worker.state import format1, table
 from worker.state.log import LOG, Log
@@ -66,6 +67,11 @@ class Stored:
     def discard_old(self) -> None:
         """Have the coming commits delete what is left of format 1."""
         self.garbage, self.old = list(dict.fromkeys([*self.garbage, *self.old])), {}
+
+    def describe(self, state: ShardState) -> ShardState:
+        """The state with the counts and the digest that `require_whole` checks."""
+        log = self.log
+        return replace(state, next=log.next, chunks=len(log), size=log.size, digest=self.table.digest)
 
     def save(self, state: ShardState) -> list[Record]:
         """What has changed, some of the garbage, and the state."""
