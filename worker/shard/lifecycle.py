@@ -59,9 +59,9 @@ class Shard:
         self.leader: Leader | None = None
         self.role: Literal["leader", "recovering", "standby"] | None = None
         self.changelog_lag = 0
-        self.is_drained = self._is_all_forwarded = False
+        self.is_drained = False
         self._rate_limit, self._progress = RateLimit(), RateLimit(5)
-        self._looks, self._warm_at = RateLimit(_RETRY_SECONDS), 0.0
+        self._looks, self._warm_at = RateLimit(_RETRY_SECONDS / 2), 0.0
         self._step = context.compute.watchdog.step
 
     def run(self) -> None:
@@ -225,12 +225,8 @@ class Shard:
                 )
                 while self._is_going():
                     self.leader.step()
-                    if (
-                        settings.drain
-                        and not self.is_drained
-                        and (not state.forwards or self._has_forwarded())
-                    ):
-                        self.is_drained = self.leader.drain(ends)
+                    if settings.drain and not self.is_drained:
+                        self.is_drained = self._drain(self.leader, ends, state.forwards)
                 if not context.halt.is_set():
                     log.info("no longer leading: the group has moved the shard, or cannot be reached")
             finally:
@@ -247,13 +243,13 @@ class Shard:
         ends = self._drain_ends
         return {self.number: ends[self.number]} if self._settings.is_sharded else ends
 
-    def _has_forwarded(self) -> bool:
-        """Whether no shard will forward any more of the input that `--drain` waits for."""
-        context = self._context
-        if not self._is_all_forwarded and self._looks.allows("forwarded"):
-            topics, ends = self._settings.topics, self._drain_ends
-            self._is_all_forwarded = is_all_forwarded(context.clients, context.cluster, topics, ends)
-        return self._is_all_forwarded
+    def _drain(self, leader: Leader, ends: dict[int, int], forwards: bool) -> bool:
+        """Where shards forward messages, none is done before all are. A last commit can still forward one."""
+        context, topics = self._context, self._settings.topics
+        if not forwards:
+            return leader.drain(ends)
+        is_quiet = partial(is_all_forwarded, context.clients, context.cluster, topics, self._drain_ends)
+        return self._looks.allows("forwarded") and is_quiet() and leader.drain(ends) and is_quiet()
 
     def _note_drained_elsewhere(self) -> None:
         """With `--drain`, a shard that another worker leads is done once that worker has published it."""

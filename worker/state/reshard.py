@@ -71,7 +71,7 @@ def reshard(
         for _ in replica.restore(claimed=True):
             pass
         streams, table = replica.streams, replica.table
-        for update in streams.export(with_places=streams.kept.has_counts):
+        for update in streams.export(with_places=streams.retention.has_counts):
             first_day = min(first_day, int(update.orders["time"].min()) // DAY)
             owners = place(number, update)
             for shard in np.unique(owners).tolist():
