@@ -20,7 +20,7 @@ from worker.state.records import FORMAT, STATE, format_of
 GIVEN = {"window": timedelta(days=30), "stream_field": "store", "min_utility": "0.000001", "gross": True}
 older_formats = pytest.mark.parametrize("number", range(1, FORMAT))
 DISCOUNTED = {
-    "store": "west",
+    "store": "east",
     "time": "2026-03-08T00:00:00Z",
     "items": [{"item": "tea", "price": 10, "quantity": 1, "discount": 4}],
 }
@@ -73,7 +73,7 @@ def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(number, mo
 @older_formats
 def test_a_group_from_before_discounts_needs_gross_until_it_is_reconfigured(number):
     def earned(led):
-        return led.drain(DISCOUNTED).latest()["west"]["total_utility"]
+        return led.drain(DISCOUNTED).latest()["east"]["total_utility"]
 
     old = left_by(
         released(number, offsets={"0": 0}, **{"rules": {"gross": "inherited"}} if number == 2 else {})

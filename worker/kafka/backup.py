@@ -19,9 +19,8 @@ from miner.errors import BadInput, BadSetting
 from miner.formats.layout import Layout
 from miner.ledger.update import Update
 from miner.native.arrays import Int64Array
-from worker.decoding.decoder import make_decoder
+from worker.decoding.decoder import StreamKeys, make_decoder
 from worker.decoding.headers import headers_of
-from worker.decoding.stream_keys import StreamKeys
 from worker.errors import Failure, RegistryDown
 from worker.kafka import group
 from worker.kafka.changelog import epoch_of, shard_states, stored_states

@@ -63,10 +63,9 @@ class Counted:
             yield sent._replace(partition=0, timestamp=0)
         for messages, rejects, owners in self._lots:
             index = {message: n for n, message in enumerate(sorted({reject.message for reject in rejects}))}
-            for message, *rest in rejects:
-                yield rejected_message(
-                    topics.rejected, epoch, messages, index[message], *rest, owners.get(message)
-                )  # type: ignore[call-arg,arg-type]
+            for message, reason, detail, payload in rejects:
+                at, owner = index[message], owners.get(message)
+                yield rejected_message(topics.rejected, epoch, messages, at, reason, detail, payload, owner)
 
 
 class RejectionLog:

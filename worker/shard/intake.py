@@ -267,7 +267,9 @@ class Intake:
         rejects = []
         for reject in filterfalse(self._waits, refusals.rejects):
             if self.forwards and reject.reason == Reason.SPLIT_STREAM and reject.message in refusals.owners:
-                self.counted.forward(messages, reject.message, reject.payload, refusals.owners[reject.message])
+                self.counted.forward(
+                    messages, reject.message, reject.payload, refusals.owners[reject.message]
+                )
             else:
                 rejects.append(reject)
         self._rejections.note(messages, rejects, refusals.has_good)

@@ -19,7 +19,7 @@ from miner.spread.merger import Merger
 from miner.view import View
 from worker.kafka.rounds import Rounds
 from worker.spread.messages import Reply, Request
-from worker.state.basis import describe_view
+from worker.state.views import describe_view
 
 _GRACE_SECONDS = 5.0  # for a shard to finish its batch and commit, before it can search
 _POLL_SECONDS = 2.0

@@ -12,10 +12,11 @@ from miner.ledger.update import Update
 from miner.streams import Streams
 from worker.settings import Settings
 from worker.state import codec, format1, format2, items
-from worker.state.basis import adopt, merged_views
+from worker.state.basis import adopt
 from worker.state.records import FORMAT, ShardState
 from worker.state.stored import Stored
 from worker.state.table import CHANGES, SET, SetName
+from worker.state.views import merged_views
 
 log = logging.getLogger("worker")
 

@@ -19,19 +19,11 @@ from miner.streams import Streams
 from miner.view import DEFAULT_STREAM, TOTAL, View
 from worker.settings import Settings
 from worker.state import items, recovery
-from worker.state.basis import (
-    adopt,
-    basis,
-    describe_view,
-    merged_views,
-    require_same_basis,
-    retention,
-    rules,
-    spell_longest,
-)
+from worker.state.basis import adopt, basis, require_same_basis, rules
 from worker.state.records import STATE, Damaged, Record, ShardState, Stale, load, spelled
 from worker.state.stored import Stored
 from worker.state.table import LACKING, SetName
+from worker.state.views import describe_view, merged_views, retention, spell_longest
 
 __all__ = ["Replica", "Stale"]
 

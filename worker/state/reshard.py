@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+import orjson
 
 from miner.common.rows import drop_unused
 from miner.ledger.clock import DAY
@@ -18,7 +19,7 @@ from worker.state import items
 from worker.state.records import Record, ShardState
 from worker.state.replica import Replica
 from worker.state.stored import Stored
-from worker.state.table import CURRENCY, EARNINGS, HELD, LACKING
+from worker.state.table import CURRENCY, EARNINGS, HELD, LACKING, RETURNS, StateTable
 
 _MERGED_COUNTS = {"has_adds": max, "deleted_from": min, "deleted_through": max}
 _MERGED_TIMES = {"now": max, "present": max, "settled": min}
@@ -81,6 +82,9 @@ def reshard(
         lacking.add(table.get(LACKING))
         for key in table.keys(HELD):  # a leader forwards those that belong elsewhere
             new[number % shards].stored.table.put(b"%s%d" % (HELD, next(held)), table.get(key))
+        # Under --spread, orders with returns stay together. A key's stream may have gone to any shard.
+        for target in new if state.basis["keyed"] else [new[number % shards]]:
+            _copy_returns(table, target.stored.table)
         for target in new:
             items.copy(table, target.stored.table)
             for key in table.keys(CURRENCY) + table.keys(EARNINGS) + table.keys(LACKING):
@@ -99,6 +103,13 @@ def reshard(
         clock = _clock(clocks, first_day if shard == 0 else None, shards)
         for record in target.finish(replace(first, progress=progress, clock=clock, owed={})):
             yield shard, record
+
+
+def _copy_returns(source: StateTable, target: StateTable) -> None:
+    """Each order has a list of its returns and cancels. Orders of different streams may share an id."""
+    for key in source.keys(RETURNS):
+        entries = [entry for table in (target, source) for entry in orjson.loads(table.get(key) or b"[]")]
+        target.put(key, orjson.dumps(entries))
 
 
 def _history(histories: Sequence[dict[str, Any]], shard: int) -> dict[str, Any]:
