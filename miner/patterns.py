@@ -243,7 +243,8 @@ class PatternSet(Result):
         record = make_dataclass("Record", table.names)
         return np.array([record(*row) for row in table], object)
 
-    def _contents(self) -> str:
+    @property
+    def contents(self) -> str:
         return f"{len(self):,} patterns by {self.query.rank}"
 
 

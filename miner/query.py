@@ -1,23 +1,25 @@
 """What to look for, and how much looking may cost."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, make_dataclass, replace
 from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from math import ceil
-from typing import Any, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from miner.common.amounts import Number, to_decimal
 from miner.common.setting import ABOVE_ZERO, check_settings, parse_bytes, setting
 from miner.common.text import clean_name
-from miner.common.times import to_time
+from miner.common.times import parse_zone, to_time
 from miner.errors import BadInput, BadSetting
 
 Rank = Literal["utility", "surplus", "loss", "rise", "fall"]
+Every = Literal["day", "week", "month"]
 
 MIN_CUSTOMERS = 10
+MAX_BUNDLE = 100  # items
 
 _MOST = 2**62 - 1  # of any count
 _EVER = 2**62  # milliseconds; further from 1970 than any time
@@ -270,3 +272,75 @@ class Budget:
             return self
         checked = replace(self, **asked)
         return replace(self, **{name: min(getattr(checked, name), getattr(self, name)) for name in asked})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OwnQuery:
+    """Asks for something other than patterns. Of a `Query`, only the `FILTERS` apply to it."""
+
+    FILTERS: ClassVar[tuple[str, ...]] = "min_customers", "since", "until"
+
+    def filters(self, settings: Mapping[str, Any]) -> Query:
+        """A query with those of the settings that apply."""
+        return Query(**{name: settings[name] for name in self.FILTERS if name in settings})
+
+    def changed(self, query: Query, settings: Mapping[str, Any]) -> Query:
+        """The query's filters, with these in place of its own."""
+        if unknown := settings.keys() - set(self.FILTERS):
+            raise BadSetting(min(unknown), f"does not apply here; the filters are {', '.join(self.FILTERS)}")
+        return self.filters({**query.given, **settings})
+
+    def stated(self, query: Query) -> dict[str, Any]:
+        """Its settings, and the filters that were given."""
+        filters = {name: value for name, value in query.as_dict().items() if name in query.given}
+        return {name: value for name, value in vars(self).items() if value is not None} | filters
+
+
+@dataclass(frozen=True, kw_only=True)
+class BundleQuery(_OwnQuery):
+    """Which items to look into, and by which calendar."""
+
+    item: Collection[str] = setting((), "An item of the bundle. Repeatable.", metavar="ITEM")
+    every: Every = setting("week", "The length of a period. Weeks start on Monday.")
+    timezone: str | None = None  # of the periods; by default that of whoever answers, or UTC
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        object.__setattr__(self, "item", _read_items("item", self.item))
+        if not 1 <= len(self.item) <= MAX_BUNDLE:
+            raise BadSetting("item", f"names {len(self.item):,} items, but must name from 1 to {MAX_BUNDLE}")
+        parse_zone(self.timezone or "UTC")
+
+    @property
+    def zone(self) -> tzinfo:
+        return parse_zone(self.timezone or "UTC")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RulesQuery(_OwnQuery):
+    """Which partners each item gets."""
+
+    FILTERS = "min_support", "include", "include_any", "exclude", *_OwnQuery.FILTERS
+
+    k: int = setting(5, "The most partners of one item.", metavar="N", min=1, max=1_000)
+    min_confidence: Number = setting(
+        "5%", "The least share of an item's orders that hold the partner: 5% or 0.05.", metavar="SHARE"
+    )
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        object.__setattr__(self, "k", int(self.k))
+        object.__setattr__(self, "min_confidence", _read_share("min_confidence", self.min_confidence))
+
+
+def _options_for(name: str, kind: type[_OwnQuery]) -> Any:
+    """The settings of a `Query` that apply to this kind, for an interface to offer."""
+    chosen = (one for one in fields(Query) if one.name in kind.FILTERS)
+    declared = [(one.name, one.type, field(default=one.default, metadata=one.metadata)) for one in chosen]
+    return make_dataclass(name, declared, frozen=True, kw_only=True)
+
+
+BundleFilters, RulesFilters = (
+    _options_for("BundleFilters", BundleQuery),
+    _options_for("RulesFilters", RulesQuery),
+)

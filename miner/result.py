@@ -66,6 +66,12 @@ _DECLARED: dict[str, tuple[Kind, str] | tuple[Kind, str, int]] = {
     "score": ("score", "Score"),
     "because": ("joined", "Because of"),
     "confidence": ("share", "Confidence"),
+    "antecedent": ("text", "Item"),
+    "consequent": ("text", "Partner"),
+    "antecedent_label": ("text", "Item's label"),
+    "consequent_label": ("text", "Partner's label"),
+    "start": ("text", "From"),
+    "stream": ("text", "Stream"),
     "transactions": ("count", "All orders"),
     "total_utility": ("amount", "All earnings"),
 }
@@ -336,12 +342,18 @@ class Result(Tabular):
         return next(iter(self.tables("frame").values()))
 
     def _caption(self) -> str:
-        text = f"{self._contents()} in {self.transactions:,} transactions"
+        text = f"{self.contents} in {self.transactions:,} transactions"
         text += f"; {self.waiting:,} more waiting" if self.waiting else ""
         return text + (f"; incomplete: {self.reason}" if self.reason else "")
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was asked, by the names of the options."""
+        return self.query.as_dict()
+
+    @property
     @abstractmethod
-    def _contents(self) -> str:
+    def contents(self) -> str:
         """What it holds, in a few words."""
 
 

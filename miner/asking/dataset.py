@@ -4,18 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from threading import RLock
+from threading import Event, RLock
+from time import perf_counter
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
+from miner.bundles import Bundle, Rules
 from miner.common.stats import Work
-from miner.engine.contract import ANY_SIZE, Engine
+from miner.engine.contract import ANY_SIZE, Deadline, Engine
 from miner.engine.iihum.engine import ListEngine
 from miner.errors import BadSetting
 from miner.ledger.history import History
 from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
-from miner.query import Budget, Query
+from miner.query import Budget, BundleQuery, Query, RulesQuery
 from miner.ranking.stores import IndexedStore, Origin, StoreCopy
 
 if TYPE_CHECKING:
@@ -75,6 +77,20 @@ class Dataset:
             self._is_sound = False
             yield
             self._is_sound = True
+
+    def look_up(
+        self, query: Query, wants: BundleQuery | RulesQuery, budget: Budget, stop: Event | None
+    ) -> Bundle | Rules:
+        """These need no engine. The caller holds the turn."""
+        from miner.ranking.bundle import find_bundle
+        from miner.ranking.rules import find_rules
+
+        deadline = Deadline(perf_counter() + budget.max_seconds, stop)
+        with self.reading() as history:
+            pass
+        if isinstance(wants, BundleQuery):
+            return find_bundle(history, query, wants, deadline)
+        return find_rules(history, query, wants, budget, deadline)
 
     @cached_property
     def whole(self) -> IndexedStore:

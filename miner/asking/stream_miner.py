@@ -3,18 +3,20 @@
 from collections.abc import Collection
 from dataclasses import replace
 from threading import Event
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
 from miner.asking.dataset import Dataset, Shared
 from miner.asking.datasets import Datasets
 from miner.asking.standing import StandingQuery
+from miner.bundles import Bundle, Rules
+from miner.common.amounts import Number
 from miner.common.stats import Size, Work
-from miner.ledger.coverage import missing_orders
+from miner.ledger.coverage import missing_orders, with_coverage
 from miner.ledger.history import History
 from miner.patterns import PatternSet
-from miner.query import Budget, Query
+from miner.query import Budget, BundleQuery, Every, Query, RulesQuery
 from miner.view import View
 from miner.window import Span, Window
 
@@ -75,6 +77,38 @@ class StreamMiner(StandingQuery):
             coverage = history.coverage
             found.waiting, found.missing = coverage.waiting, missing_orders(history.span, coverage)
             return found
+
+    def bundle(
+        self, items: Collection[str], every: Every = "week", *, timezone: str = "UTC", **filters: Any
+    ) -> Bundle:
+        """These items together: in each calendar period and stream, and each one's part.
+
+        `filters` are `since`, `until` and `min_customers`. They change those of the standing query.
+        """
+        asked = BundleQuery(item=items, every=every, timezone=timezone)
+        return cast(Bundle, self.answer(asked.changed(self.query, filters).in_zone(asked.zone), asked))
+
+    def rules(self, k: int = 5, min_confidence: Number = "5%", **filters: Any) -> Rules:
+        """Each item's best `k` partners among the clear pairs, by surplus.
+
+        `filters`, such as `exclude`, are those of a `Query`. They change those of the standing query.
+        """
+        asked = RulesQuery(k=k, min_confidence=min_confidence)
+        return cast(Rules, self.answer(asked.changed(self.query, filters), asked))
+
+    def answer(
+        self,
+        query: Query,
+        wants: BundleQuery | RulesQuery,
+        budget: Budget | None = None,
+        stop: Event | None = None,
+    ) -> Bundle | Rules:
+        """A bundle or the rules, in the orders and under the filters of `query`."""
+        dataset = self.standing(query).dataset
+        with dataset.shared.turn:
+            result = dataset.look_up(query, wants, budget or dataset.shared.budget, stop)
+            with dataset.shared.rows:
+                return with_coverage(result, dataset.history.coverage).labelled(self.labels)
 
     def at_level(self, column: str | None) -> "StreamMiner":
         """The same orders, with each item replaced by its value in a column such as category."""

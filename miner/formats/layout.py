@@ -3,15 +3,14 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import UTC, timedelta, timezone, tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
-from zoneinfo import ZoneInfo
 
 from miner.catalog import Catalog
 from miner.common.amounts import Number, to_decimal
 from miner.common.setting import check_settings, setting
+from miner.common.times import parse_zone
 from miner.errors import BadSetting
 from miner.formats.presets import PLAIN, PLAIN_LINES, PRESETS, Preset
 from miner.formats.roles import ROLES, field_setting
@@ -58,21 +57,6 @@ def parse_condition(text: str, name: str) -> Condition:
     if not parts or not parts[1].strip():
         raise BadSetting(name, f"is {text!r}, but must be FIELD=VALUE, such as status=cancelled")
     return Condition(unescaped(parts[1].strip()), parts[3].strip(), bool(parts[2]))
-
-
-def parse_zone(name: str) -> tzinfo:
-    """Read a zone's name, such as Europe/Paris, or a fixed offset, such as +05:30."""
-    if name.upper() in ("UTC", "Z"):
-        return UTC
-    if match := re.fullmatch(r"([+-])([01]\d):?([0-5]\d)?", name):
-        offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
-        return timezone(offset if match[1] == "+" else -offset)
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise BadSetting(
-            "timezone", f"is {name!r}, but must be a zone such as Europe/Paris, or +05:30"
-        ) from None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from miner.common.times import MILLISECOND, spell_time, to_datetime, to_time
 from miner.window import Span, spell_window
 
 if TYPE_CHECKING:
-    from miner.patterns import PatternSet
+    from miner.result import Result
+
+AnyResult = TypeVar("AnyResult", bound="Result")
 
 _NEVER = -(2**63)
 _DAY = timedelta(days=1)
@@ -39,7 +41,7 @@ class Coverage(NamedTuple):
         return span._replace(covered_from=to_datetime(covered))
 
 
-def with_coverage(result: "PatternSet", coverage: Coverage, earlier: Coverage | None = None) -> "PatternSet":
+def with_coverage(result: AnyResult, coverage: Coverage, earlier: Coverage | None = None) -> AnyResult:
     """The result with what waits and what its window covers. `earlier` is for a rise or fall."""
     span, since = result.window, result.query.period[0] if result.query.period else _NEVER
     missing = missing_orders(span, coverage, earlier, since)

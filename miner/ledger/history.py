@@ -13,9 +13,12 @@ from miner.ledger.ledger import Index
 from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.options import Options
+from miner.view import DEFAULT_STREAM
 from miner.window import Span
 
 __all__ = ["History", "Index"]
+
+StreamsOfRows = tuple[list[str], Int32Array]  # names, and the place of each row's stream among them
 
 
 class History:
@@ -27,6 +30,7 @@ class History:
         self._span: Span | None = None
         self._previous: History | None = None
         self._times = self._customers = np.zeros(0, np.int64)
+        self._streams: StreamsOfRows = [], np.zeros(0, np.int32)
         self._coverage = Coverage()
         self._watchers: WeakSet[Index] = WeakSet()
 
@@ -38,10 +42,12 @@ class History:
         span: Span | None,
         previous: "History | None",
         customers: Int64Array | None = None,
+        streams: StreamsOfRows | None = None,
     ) -> "History":
         made = History(options)
         made.store, made._times, made._span, made._previous = store, times, span, previous
         made._customers = np.zeros_like(times) if customers is None else customers
+        made._streams = streams or ([DEFAULT_STREAM], np.zeros(len(times), np.int32))
         return made
 
     @property
@@ -64,6 +70,14 @@ class History:
     def customers(self, rows: Int64Array) -> Int64Array:
         """A hash of the buyer of each of these rows, or 0 where the order names none."""
         return self._customers[rows]
+
+    def streams(self, rows: Int64Array) -> StreamsOfRows:
+        return self._streams[0], self._streams[1][rows]
+
+    def counted(self, period: tuple[int, int] | None) -> Int64Array:
+        """The rows that count, and that lie in the period if one is given."""
+        rows, is_within = np.flatnonzero(self.store.arena.live[: self.store.row_count]), self.within(period)
+        return rows[is_within(rows)] if is_within else rows
 
     @property
     def coverage(self) -> Coverage:
@@ -105,7 +119,13 @@ class History:
         options, rows = replace(self.options, decimals=self.decimals), np.arange(self.store.row_count)
         previous = self.previous and self.previous.snapshot()
         copy = History.of(
-            options, deepcopy(self.store), self.times(rows), self.span, previous, self.customers(rows)
+            options,
+            deepcopy(self.store),
+            self.times(rows),
+            self.span,
+            previous,
+            self.customers(rows),
+            self.streams(rows),
         )
         copy._coverage = self.coverage
         return copy

@@ -3,7 +3,7 @@
 import numpy as np
 
 from miner.ledger.coverage import Coverage
-from miner.ledger.history import History
+from miner.ledger.history import History, StreamsOfRows
 from miner.ledger.membership import COUNTED
 from miner.ledger.outliers import name_order
 from miner.ledger.selection import LastBefore, Selection
@@ -54,6 +54,9 @@ class LiveHistory(History):
 
     def customers(self, rows: Int64Array) -> Int64Array:
         return self._ledger.customers(self._owners()[rows])
+
+    def streams(self, rows: Int64Array) -> StreamsOfRows:
+        return list(self._ledger.names), self._ledger.orders["stream"][self._owners()[rows]]
 
     def describe(self, row: int) -> str:
         name = name_order(self._ledger, int(self._owners()[row]), self._selection.outliers)

@@ -43,7 +43,9 @@ def _index(table: Int32Array, entries: Records) -> None:
 
 
 @kernel
-def _enter(table: Int32Array, entries: Records, count: int, purchases: Records, buyers: Records) -> int:
+def enter_purchases(
+    table: Int32Array, entries: Records, count: int, purchases: Records, buyers: Records
+) -> int:
     """Returns the new count of entries."""
     for purchase in purchases:
         slot = _slot(table, entries, purchase)
@@ -113,7 +115,7 @@ class Purchases:
         if 3 * most > 2 * len(self._table):
             self._table = np.zeros(2 << most.bit_length(), np.int32)
             _index(self._table, self._entries[: self._count])
-        self._count = _enter(self._table, self._entries, self._count, purchases, self._buyers)
+        self._count = enter_purchases(self._table, self._entries, self._count, purchases, self._buyers)
 
 
 class BuyerCounter(Counter):

@@ -18,7 +18,7 @@ import numpy as np
 
 from miner.common.amounts import MAX_TOTAL
 from miner.common.itemsets import Itemsets, Patterns
-from miner.native.arrays import Int32Array, Int64Array, Records, record
+from miner.native.arrays import Int32Array, Int64Array, Records, UInt8Array, record
 from miner.native.jit import inner, kernel
 from miner.patterns import FAILED_TESTS
 
@@ -46,6 +46,10 @@ class Histograms(NamedTuple):
 @inner
 def bin_of(size: int) -> int:
     return int(_BIN[min(size, len(_BIN) - 1)])
+
+
+def bins_of(sizes: Int64Array) -> UInt8Array:
+    return _BIN.take(sizes, mode="clip")
 
 
 @inner

@@ -151,7 +151,7 @@ class SumCounter(Counter):
 
 
 @kernel
-def _bin_rows(arena: Arena, rows: Int64Array, sign: int, orders: Int32Array, items: Int32Array) -> None:
+def bin_rows(arena: Arena, rows: Int64Array, sign: int, orders: Int32Array, items: Int32Array) -> None:
     for row in rows:
         size = bin_of(arena.start[row + 1] - arena.start[row])
         orders[size] += sign
@@ -180,7 +180,7 @@ class SizeCounter(Counter):
         self._orders: Int32Array = np.zeros(BINS, np.int32)
         self._patterns: Int32Array = np.zeros((0, BINS), np.int32)
         self._items: Int32Array = np.zeros((len(store.names) * 5 // 4, BINS), np.int32)  # room for new items
-        _bin_rows(store.arena, np.flatnonzero(store.arena.live), 1, self._orders, self._items)
+        bin_rows(store.arena, np.flatnonzero(store.arena.live), 1, self._orders, self._items)
 
     def catch_up(self) -> None:
         super().catch_up()
@@ -188,7 +188,7 @@ class SizeCounter(Counter):
 
     def _count_rows(self, rows: Int64Array, sign: int) -> None:
         self._items = grown(self._items, len(self._indexed.store.names))
-        _bin_rows(self._indexed.store.arena, rows, sign, self._orders, self._items)
+        bin_rows(self._indexed.store.arena, rows, sign, self._orders, self._items)
         super()._count_rows(rows, sign)
 
     def _add(self, holders: Holders, sign: int) -> None:

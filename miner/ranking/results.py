@@ -1,11 +1,15 @@
 """Makes a result of a ranking."""
 
+from typing import Any
+
 import numpy as np
 
 from miner.common.amounts import to_amount
 from miner.engine.selection import numbers_in
+from miner.ledger.history import History
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.store import Store
+from miner.native.arrays import Int64Array
 from miner.patterns import PatternSet
 from miner.query import Query
 from miner.ranking.ranker import Ranking
@@ -40,3 +44,19 @@ def make_result(
         window=span,
         **ranking.measures,
     )
+
+
+def about_orders(history: History, query: Query, rows: Int64Array) -> dict[str, Any]:
+    """The fields of a `Result` that is about these rows of a history."""
+    store, net = history.store, history.store.net
+    if len(rows) < store.transactions:
+        start = store.arena.start[: store.row_count + 1]
+        net = int(np.add.reduceat(store.arena.utility[: start[-1]], start[:-1])[rows].sum())
+    return {
+        "decimals": history.decimals,
+        "query": query,
+        "reason": None,
+        "transactions": len(rows),
+        "total_utility": to_amount(net, history.decimals),
+        "window": history.span,
+    }

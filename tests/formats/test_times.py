@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from miner.batch import NO_TIME
-from miner.formats.layout import parse_zone
+from miner.common.times import parse_zone
 from miner.formats.values.times import read_times
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

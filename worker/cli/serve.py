@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from miner.formats.layout import parse_zone
+from miner.common.times import parse_zone
 from miner.options import Options
 from miner.query import Budget, Query
 from miner.question import Choice

@@ -11,8 +11,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import OffsetSpec
 
 from miner.batch import Batch
-from miner.common.times import to_time
-from miner.formats.layout import parse_zone
+from miner.common.times import parse_zone, to_time
 from worker.errors import Failure
 from worker.kafka.backfill import Backfill
 from worker.kafka.clients import Clients

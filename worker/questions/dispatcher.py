@@ -9,8 +9,8 @@ from threading import Event
 
 from confluent_kafka import OFFSET_END, KafkaError, KafkaException, Message
 
+from miner.common.times import parse_zone
 from miner.errors import BadInput, NotFound
-from miner.formats.layout import parse_zone
 from miner.question import choose_view, require_total, resolve
 from miner.view import DEFAULT_STREAM, TOTAL
 from worker.kafka.clients import Clients

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from miner.batch import ADD, ANY_STREAM, CANCEL, INSERT, NO_TIME, NO_VERSION, REPLACE, TRUNCATE
+from miner.common.times import parse_zone
 from miner.errors import Reason, option, typed
-from miner.formats.layout import Layout, is_given, parse_zone
+from miner.formats.layout import Layout, is_given
 from miner.formats.messages import changes
 from miner.formats.messages.changes import IGNORED, UNKNOWN, UNMARKED
 from miner.formats.messages.ids import IdReader, Ids, are_absent

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from miner.batch import NO_TIME
+from miner.common.times import parse_zone
 from miner.errors import BadSetting
-from miner.formats.layout import parse_zone
 from miner.formats.rejection import BadRows
 from miner.formats.roles import fits
 from miner.formats.rules.earnings import Sales, paying_back, with_returns

@@ -12,10 +12,10 @@ import numpy as np
 
 from miner.batch import ANY_STREAM, UNDATED, Batch
 from miner.common.text import some
+from miner.common.times import parse_zone
 from miner.engine.contract import ANY_SIZE, SHORT
 from miner.engine.iihum.search.loading import compiling_search, load_search
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
-from miner.formats.layout import parse_zone
 from miner.formats.values.dictionary import DistinctTexts
 from miner.ledger.admission import name_transaction
 from miner.options import Options

@@ -1,0 +1,324 @@
+"""Finds each item's best partners among the clear pairs.
+
+Each item in turn is the antecedent. One pass over its orders gives every partner's support and utility. A
+pair's surplus is at most its utility, so only the richest partners' orders need to be listed and tested.
+Nothing is kept from one item to the next, so memory does not grow with the number of pairs.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from miner.bundles import RULE_COLUMNS, Rules
+from miner.engine.contract import Deadline
+from miner.errors import option
+from miner.ledger.history import History
+from miner.ledger.store import Arena, Store
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, record
+from miner.native.jit import inner, kernel
+from miner.native.threads import alongside, cores
+from miner.query import Budget, Query, RulesQuery
+from miner.ranking import chance
+from miner.ranking.buyers import BUYERS, PURCHASE, enter_purchases
+from miner.ranking.chance import BINS, CLEAR, MIN_CLEAR_SUPPORT
+from miner.ranking.counts import bin_rows
+from miner.ranking.holders import look_ahead
+from miner.ranking.reasons import out_of_memory
+from miner.ranking.results import about_orders
+from miner.result import Table, Words, column
+
+_RULE = record("antecedent consequent support utility surplus customers", expected=np.float64)
+_TALLY = record("utility", support=np.int32, end=np.int32)  # `end` is that of its orders in `holders`
+_ORDER = record("gain", row=np.int32, bin=np.int32)  # with the gain of the antecedent, or of a pair
+
+_FIRST_SHARE = 4  # the partners that earn 1 / this of the richest one's utility are tested first
+_AT_ONCE = 128  # antecedents between looks at the clock
+_ITEM_BYTES, _ORDER_BYTES = 256, 100
+
+
+class _Orders(NamedTuple):
+    is_counted: BoolArray  # this and the next by row
+    customer: Int64Array
+    sizes: Int32Array  # the histogram of all orders
+    item_sizes: Int32Array  # and of those with each item
+
+
+class _Wanted(NamedTuple):
+    """Which pairs make a rule. The arrays are by item."""
+
+    k: int
+    min_customers: int
+    least_support: Int64Array  # of a pair with this antecedent
+    rank: Int32Array  # its place by name; -1 if it can be in no rule
+    includes: Int64Array  # a bit for each included item or set of items that it is, or is in
+    all_includes: int
+
+
+class _Scratch(NamedTuple):
+    """For one thread. Between antecedents, `tally` and `is_listed` are zero."""
+
+    tally: Records  # this and the next by item
+    is_listed: UInt8Array
+    partners: Int32Array
+    orders: Records  # the antecedent's
+    holders: Records  # the orders of each partner that is listed
+    sizes: Int32Array
+    purchases: Records  # this and the rest are for `enter_purchases`
+    entries: Records
+    slots: Int32Array
+    buyers: Records
+
+
+@inner
+def _tally(arena: Arena, counted: _Orders, item: int, scratch: _Scratch) -> tuple[int, int]:
+    """Add up the item's orders by partner. Returns how many orders and partners there are."""
+    rows = arena.pool[arena.head[item] : arena.head[item] + arena.totals[item].size]
+    orders = partners = 0
+    for index, row in enumerate(rows):
+        look_ahead(arena, rows, index)
+        if not counted.is_counted[np.uint32(row)]:
+            continue
+        begin, end, own = np.uint64(arena.start[row]), np.uint64(arena.start[row + 1]), 0
+        for entry in range(begin, end):
+            own += arena.utility[entry] * (arena.item[entry] == item)
+        for entry in range(begin, end):
+            scratch.partners[np.uint64(partners)] = partner = arena.item[entry]
+            sums = scratch.tally[np.uint32(partner)]
+            partners += sums.support == 0
+            sums.support += 1
+            sums.utility += own + arena.utility[entry]
+        order = scratch.orders[orders]
+        order.row, order.gain, order.bin = row, max(own, 0), chance.bin_of(np.int64(end - begin))
+        orders += 1
+    return orders, partners
+
+
+@inner
+def _keep_candidates(item: int, partners: Int32Array, wanted: _Wanted, tally: Records) -> tuple[int, int]:
+    """Move the partners that may make a rule to the front. Returns their count and largest utility."""
+    count = richest = 0
+    for partner in partners:
+        sums = tally[np.uint32(partner)]
+        if (
+            sums.support >= wanted.least_support[item]
+            and sums.utility > 0
+            and partner != item
+            and wanted.rank[partner] >= 0
+            and wanted.includes[item] | wanted.includes[partner] == wanted.all_includes
+        ):
+            partners[count], count, richest = partner, count + 1, max(richest, sums.utility)
+        else:
+            sums.support = sums.utility = 0
+    return count, richest
+
+
+@inner
+def _list_holders(arena: Arena, orders: Records, partners: Int32Array, least: int, scratch: _Scratch) -> None:
+    """List the orders of each partner that earns at least `least`."""
+    end = 0
+    for partner in partners:
+        sums = scratch.tally[partner]
+        if sums.utility >= least:
+            scratch.is_listed[partner], sums.end = 1, end
+            end += sums.support
+    for order in orders[: len(orders) * (end > 0)]:
+        for entry in range(np.uint64(arena.start[order.row]), np.uint64(arena.start[order.row + 1])):
+            partner = np.uint32(arena.item[entry])
+            if scratch.is_listed[partner]:
+                sums = scratch.tally[partner]
+                holder, sums.end = scratch.holders[np.uint32(sums.end)], sums.end + 1
+                holder.row, holder.bin = order.row, order.bin
+                holder.gain = order.gain + max(arena.utility[entry], 0)
+
+
+@inner
+def _count_buyers(counted: _Orders, holders: Records, scratch: _Scratch) -> Records:
+    slots, buyers = 4, scratch.buyers[0]
+    while slots < 2 * len(holders):
+        slots *= 2
+    scratch.slots[:slots] = buyers.customers = buyers.gains = buyers.top = 0
+    for index, holder in enumerate(holders):
+        purchase, scratch.entries[index].orders = scratch.purchases[index], 0
+        purchase.customer, purchase.gain, purchase.orders = counted.customer[holder.row], holder.gain, 1
+    purchases = scratch.purchases[: len(holders)]
+    enter_purchases(scratch.slots[:slots], scratch.entries, 0, purchases, scratch.buyers)
+    return buyers
+
+
+@inner
+def _place(best: Records, surplus: int, utility: int, partner: int, rank: Int32Array) -> int:
+    """Where a rule belongs among the best: by surplus, then by utility, then by name."""
+    place, key = len(best), (surplus, utility, -rank[partner])
+    while place and key > (
+        best[place - 1].surplus,
+        best[place - 1].utility,
+        -rank[best[place - 1].consequent],
+    ):
+        place -= 1
+    return place
+
+
+@kernel
+def _offer(
+    counted: _Orders, wanted: _Wanted, item: int, partner: int, scratch: _Scratch, best: Records, count: int
+) -> int:
+    """Enter a listed partner among the `count` best, if its pair is clear. Returns the new count."""
+    sums = scratch.tally[partner]
+    holders, scratch.sizes[:] = scratch.holders[sums.end - sums.support : sums.end], 0
+    for holder in holders:
+        scratch.sizes[holder.bin] += 1
+    own, other = counted.item_sizes[item], counted.item_sizes[partner]
+    expected = chance.expected_of_pair(counted.sizes, own, other, scratch.sizes)
+    surplus = chance.surplus(sums.utility, sums.support, expected)
+    place = _place(best[:count], surplus, sums.utility, partner, wanted.rank)
+    if place == wanted.k or chance.chance_test(2, sums.support, expected) != CLEAR:
+        return count
+    buyers = _count_buyers(counted, holders, scratch)
+    if chance.customer_test(buyers.customers, buyers.top, buyers.gains, wanted.min_customers) != CLEAR:
+        return count
+    for later in range(min(count, wanted.k - 1), place, -1):
+        best[later] = best[later - 1]
+    rule = best[place]
+    rule.antecedent, rule.consequent, rule.support, rule.utility = item, partner, sums.support, sums.utility
+    rule.expected, rule.surplus, rule.customers = expected, surplus, buyers.customers
+    return min(count + 1, wanted.k)
+
+
+@kernel
+def _find(
+    arena: Arena, counted: _Orders, wanted: _Wanted, items: Int32Array, scratch: _Scratch, rules: Records
+) -> int:
+    """The rules of these antecedents. Returns how many there are."""
+    found = 0
+    for item in items:
+        orders, met = _tally(arena, counted, item, scratch)
+        candidates, richest = _keep_candidates(item, scratch.partners[:met], wanted, scratch.tally)
+        partners, best, count = scratch.partners[:candidates], rules[found:], 0
+        least = max(richest // _FIRST_SHARE, 1)
+        for _ in range(2):  # the richest partners, and then the others that can still enter
+            _list_holders(arena, scratch.orders[:orders], partners, least, scratch)
+            least = best[count - 1].surplus if count == wanted.k else 0
+            for partner in partners:
+                if scratch.is_listed[partner]:
+                    if scratch.tally[partner].utility >= least:
+                        count = _offer(counted, wanted, item, partner, scratch, best, count)
+                        least = best[count - 1].surplus if count == wanted.k else 0
+                    scratch.is_listed[partner] = scratch.tally[partner].utility = 0
+            least = max(least, 1)
+        for partner in partners:
+            scratch.tally[partner].support = scratch.tally[partner].utility = 0
+        found += count
+    return found
+
+
+def find_rules(
+    history: History, query: Query, asked: RulesQuery, budget: Budget, deadline: Deadline
+) -> Rules:
+    """The history must not change meanwhile. If a budget runs out, the first antecedents have all their rules."""
+    store, rows = history.store, history.counted(query.period)
+    counted = _count_orders(history, rows)
+    support = counted.item_sizes.sum(axis=1)
+    items, wanted = _filters(store, query, asked, support, len(rows))
+    most_orders = int(support[items].max(initial=0))
+    most_holders = min(store.entries, most_orders * store.longest_row)
+    needed = len(support) * _ITEM_BYTES + most_orders * _ORDER_BYTES + most_holders * _ORDER.itemsize
+    threads = min(
+        history.options.threads or cores(), budget.max_bytes // (needed + 1), len(items) // _AT_ONCE + 1
+    )
+    lots: dict[int, Records] = {}
+    waiting, count = iter(range(0, len(items), _AT_ONCE)), 0
+
+    def work(firsts: Iterator[int]) -> None:
+        nonlocal count
+        scratch, room = _scratch(len(support), most_orders, most_holders), np.empty(_AT_ONCE * asked.k, _RULE)
+        while deadline.left and count <= budget.max_patterns and (first := next(firsts, None)) is not None:
+            found = _find(store.arena, counted, wanted, items[first : first + _AT_ONCE], scratch, room)
+            lots[first] = room[:found].copy()
+            count += found
+
+    with ExitStack() as helpers:
+        for _ in range(threads - 1):
+            helpers.enter_context(alongside(lambda: work(waiting)))
+        if threads:
+            work(waiting)
+    found = np.concatenate([np.zeros(0, _RULE), *(lots[first] for first in sorted(lots))])
+    table = _table(found, store, support, len(rows), history.decimals)
+    rules = Rules(table, asked, **about_orders(history, query, rows))
+    advice = f"try a higher {option('min_support')}"
+    if len(found) > budget.max_patterns:
+        most = f"{option('max_patterns')} {budget.max_patterns}"
+        return rules.head(budget.max_patterns, f"the budget for rules ({most}) ran out; {advice}")
+    if len(lots) * _AT_ONCE >= len(items):
+        return rules
+    if not threads:
+        return rules.head(0, f"{out_of_memory(budget)}; try a shorter window or period")
+    late = f"the time budget ({option('max_seconds')} {budget.max_seconds:g}) ran out; {advice}, or more time"
+    return rules.head(len(found), "the search was stopped early" if deadline.is_stopped else late)
+
+
+def _count_orders(history: History, rows: Int64Array) -> _Orders:
+    store = history.store
+    counted = _Orders(
+        np.zeros(store.row_count, np.bool_),
+        np.zeros(store.row_count, np.int64),
+        np.zeros(BINS, np.int32),
+        np.zeros((len(store.names), BINS), np.int32),
+    )
+    counted.is_counted[rows], counted.customer[rows] = True, history.customers(rows)
+    bin_rows(store.arena, rows, 1, counted.sizes, counted.item_sizes)
+    return counted
+
+
+def _filters(
+    store: Store, query: Query, asked: RulesQuery, support: Int64Array, transactions: int
+) -> tuple[Int32Array, _Wanted]:
+    """The items that can be in a rule, by name, and what their pairs must pass."""
+
+    def numbers(names: Iterable[str]) -> list[int]:
+        return [known[name] for name in names if name in known]
+
+    known, least = store.names.numbers, max(query.least_support(transactions), MIN_CLEAR_SUPPORT)
+    is_allowed = support >= least
+    is_allowed[numbers(query.exclude)] = False
+    required = [*zip(query.include), *filter(None, [query.include_any])]
+    if len(query.include) > 2:
+        is_allowed[:], required = False, []
+    includes = np.zeros(len(support), np.int64)
+    for bit, names in enumerate(required):
+        includes[numbers(names)] |= 1 << bit
+    items = np.array(sorted(np.flatnonzero(is_allowed).tolist(), key=store.names.text.__getitem__), np.int32)
+    rank, least_support = np.full(len(support), -1, np.int32), np.zeros(len(support), np.int64)
+    rank[items] = np.arange(len(items))
+    share, whole = Fraction(asked.min_confidence).as_integer_ratio()
+    least_support[items] = [max(-(-own * share // whole), least) for own in support[items].tolist()]
+    return items, _Wanted(
+        asked.k, query.least_customers, least_support, rank, includes, 2 ** len(required) - 1
+    )
+
+
+def _scratch(items: int, orders: int, holders: int) -> _Scratch:
+    return _Scratch(
+        tally=np.zeros(items, _TALLY),
+        is_listed=np.zeros(items, np.uint8),
+        partners=np.empty(items + 1, np.int32),
+        orders=np.empty(orders, _ORDER),
+        holders=np.empty(holders, _ORDER),
+        sizes=np.zeros(BINS, np.int32),
+        purchases=np.zeros(orders, PURCHASE),
+        entries=np.zeros(orders, PURCHASE),
+        slots=np.zeros(4 * orders + 4, np.int32),
+        buyers=np.zeros(1, BUYERS),
+    )
+
+
+def _table(found: Records, store: Store, support: Int64Array, transactions: int, decimals: int) -> Table:
+    values = {name: found[name].copy() for name in _RULE.names or ()}
+    values["confidence"] = values["support"] / support[values["antecedent"]]
+    values["lift"] = values["confidence"] * transactions / support[values["consequent"]]
+    for side in "antecedent", "consequent":
+        items, codes = np.unique(values[side], return_inverse=True)
+        values[side] = Words(list(map(store.names.text.__getitem__, items.tolist())), codes)
+    return Table([column(name, values[name], decimals) for name in RULE_COLUMNS], len(found))
