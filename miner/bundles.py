@@ -57,7 +57,7 @@ class Bundle(Result):
 
     @property
     def members(self) -> Table:
-        """Each item: its part of the utility, its own support, and its share of the orders with the others."""
+        """Each item's part of the utility, its own support, and its share of the others' orders."""
         item, *figures = self._lists["members"].columns
         columns = [item, _labels("label", item, self.labels), *figures]
         return Table(columns, len(self._lists["members"]), ["label", *BUNDLE_COLUMNS["members"][1:]])
@@ -110,14 +110,9 @@ class Rules(Result):
         """
         codes = self._table.columns[0].values.code
         count = int(np.argmax(codes == codes[count])) if count < len(self) else len(self)
-        columns = [own._replace(values=_first(own.values, count)) for own in self._table.columns]
         reason = f"{self.missing}; and {reason}" if self.missing and self.missing not in reason else reason
-        return replace(self, _table=Table(columns, count), reason=reason)
+        return replace(self, _table=self._table.take(range(count)), reason=reason)
 
     @property
     def contents(self) -> str:
         return f"{len(self):,} rule{'s' * (len(self) != 1)}"
-
-
-def _first(values: Any, count: int) -> Any:
-    return values._replace(code=values.code[:count]) if isinstance(values, Words) else values[:count]

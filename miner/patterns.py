@@ -201,7 +201,10 @@ class PatternSet(Result):
         if use == "frame":
             shown = ["labels" if self.labels else "items", "utility", "support", *self.measures]
             return Table(columns, len(self), [name for name in shown if name != "top_customer_share"])
-        shown = [*_COLUMNS[self.query.rank].shown, *["lift"] * (is_explained and not self.query.compares)]
+        shown = [
+            *_COLUMNS[self.query.rank].shown,
+            *["lift"] * ((is_explained or with_lift) and not self.query.compares),
+        ]
         present = {own.name for own in columns}
         return Table(columns, len(self), [name for name in dict.fromkeys(shown) if name in present])
 

@@ -7,13 +7,16 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from miner.common.setting import setting
 from miner.common.text import clean_name, some
+from miner.common.times import spell_zone
 from miner.errors import BadSetting, NotFound
-from miner.query import Budget, Query
+from miner.query import Budget, BundleQuery, Query, RulesQuery
 from miner.suggestions.suggestions import Cart
 from miner.view import DEFAULT_STREAM, TOTAL, View
 from miner.window import Window, parse_window
 
 ITEM_LEVEL = "item"  # the level at which items are themselves
+
+Wants = Cart | BundleQuery | RulesQuery
 
 _BUDGET = Budget()
 
@@ -58,7 +61,7 @@ class Question(Scope):
     replace_query: bool = False  # whether they are a whole query, and not changes to the view's
     budget: Mapping[str, Any] = field(default_factory=dict)  # likewise
     explain: bool = False
-    wants: Cart | None = None  # what is asked for, if not patterns
+    wants: Wants | None = None  # what is asked for, if not patterns
 
     @classmethod
     def about(cls, view: View, is_whole: bool) -> Self:
@@ -75,9 +78,13 @@ class Question(Scope):
     def changed(self, view: View) -> View:
         """The view with this question's query, window and level."""
         level = view.level if self.level is None else clean_name(self.level)
+        if isinstance(self.wants, BundleQuery | RulesQuery):
+            query = self.wants.filters({**({} if self.replace_query else view.query.given), **self.query})
+        else:
+            query = Query(**self.query) if self.replace_query else view.query.changed(**self.query)
         return replace(
             view,
-            query=Query(**self.query) if self.replace_query else view.query.changed(**self.query),
+            query=query,
             window=view.window if self.window is None else self.window,
             level=None if self.level and level and level.casefold() == ITEM_LEVEL else level,
             total=view.total or self.total,
@@ -91,7 +98,7 @@ class ResolvedQuestion(NamedTuple):
     stream: str
     budget: Budget
     explain: bool = False
-    wants: Cart | None = None
+    wants: Wants | None = None
 
     def with_query(self, query: Query) -> Self:
         return self._replace(view=replace(self.view, query=query))
@@ -117,14 +124,19 @@ def resolve(
 ) -> ResolvedQuestion:
     """Times that name no zone are in `zone`, and `most` caps the budget. Raises `BadInput`."""
     own = choose_view(question, answerer.views)
-    view = question.changed(own)
+    view, wants = question.changed(own), question.wants
+    if isinstance(wants, BundleQuery):
+        wants = replace(wants, timezone=wants.timezone or spell_zone(zone))
+        zone = wants.zone
+        if not question.stream and len(answerer.names(own.name)) > 1:  # it lists the streams side by side
+            view = replace(view, total=True)
     view = replace(view, query=view.query.in_zone(zone))
     if view.level and view.level.casefold() == (own.level or "").casefold():
         view = replace(view, level=own.level)
     elif view.level and view.level.casefold() not in answerer.levels:
         raise NotFound("level", view.level, some([ITEM_LEVEL, *answerer.levels]))
     stream = TOTAL if view.total > own.total else _choose_stream(question.stream, own.name, answerer)
-    return ResolvedQuestion(view, stream, most.capping(question.budget), question.explain, question.wants)
+    return ResolvedQuestion(view, stream, most.capping(question.budget), question.explain, wants)
 
 
 def choose_view(choice: Choice, views: Mapping[str, View]) -> View:

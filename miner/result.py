@@ -8,17 +8,17 @@ from abc import ABC, abstractmethod
 from collections import namedtuple
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from html import escape
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import isnan
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from miner.common.amounts import exact_places, to_amount
-from miner.native.arrays import Int32Array, Int64Array
+from miner.native.arrays import Int32Array, Int64Array, starts
 from miner.query import Query
 from miner.window import Span
 
@@ -126,7 +126,7 @@ class Column(NamedTuple):
 
     def _lists(self, rows: int) -> list[Any]:
         start, entries, names, labels, place = self.values
-        ends, entries = start[: rows + 1].tolist(), entries[: start[rows]].tolist()
+        ends, entries = (start[: rows + 1] - start[0]).tolist(), entries[start[0] : start[rows]].tolist()
         if self.kind == "parts":
             entries = [to_amount(units, self.decimals or 0) for units in entries]
         else:
@@ -189,6 +189,29 @@ def column(name: str, values: Any, decimals: int = 0) -> Column:
     kind, heading, *digits = _DECLARED[name]
     own = decimals if kind in ("amount", "parts") else next(iter(digits), None)
     return Column(name, "constant" if values is None else kind, values, heading, own)
+
+
+def read_table(names: Iterable[str], rows: Sequence[Mapping[str, Any]], decimals: int = 0) -> "Table":
+    """Declared columns from rows as JSON has them. No amount may have more than so many `decimals`."""
+    columns = [column(name, _stored(name, [row[name] for row in rows], decimals), decimals) for name in names]
+    return Table(columns, len(rows))
+
+
+def _stored(name: str, values: list[Any], decimals: int) -> Any:
+    kind = _DECLARED[name][0]
+    if kind in ("list", "joined", "parts"):
+        start, entries = starts(np.array(list(map(len, values)), np.int64)), list(chain(*values))
+        if kind == "parts":
+            return Lists(start, _stored("utility", entries, decimals))
+        place = {entry: number for number, entry in enumerate(sorted(set(entries)))}
+        return Lists(start, np.array([place[entry] for entry in entries], np.int32), list(place))
+    if kind == "text":
+        return Words.of(list(map(date.fromisoformat, values)) if name == "start" else values)
+    if kind == "amount":
+        return np.array([int(Decimal(amount).scaleb(decimals)) for amount in values], np.int64)
+    if kind == "count":
+        return np.array([-1 if count is None else count for count in values], np.int64)
+    return np.array(values, bool if kind == "flag" else float)
 
 
 def constant(name: str, value: object) -> Column:
@@ -266,7 +289,10 @@ class Table(Tabular):
         return map(row._make, zip(*(own.plain(self.rows) for own in self.columns), strict=True))
 
     def __getitem__(self, index: int | slice) -> Any:
-        return list(self)[index]
+        chosen = range(self.rows)[index]
+        return (
+            next(iter(self.take(range(chosen, chosen + 1)))) if isinstance(chosen, int) else list(self)[index]
+        )
 
     @property
     def names(self) -> list[str]:
@@ -279,9 +305,23 @@ class Table(Tabular):
     def select(self, names: Iterable[str]) -> "Table":
         return replace(self, columns=list(map(self.column, names)))
 
+    def take(self, rows: range) -> "Table":
+        """Only these rows, which follow one another. Nothing is copied."""
+
+        def part(own: Column) -> Any:
+            if isinstance(own.values, Lists):
+                return own.values._replace(start=own.values.start[rows.start : rows.stop + 1])
+            if isinstance(own.values, Words):
+                return own.values._replace(code=own.values.code[rows.start : rows.stop])
+            return own.values if own.kind == "constant" else own.values[rows.start : rows.stop]
+
+        return Table([own._replace(values=part(own)) for own in self.columns], len(rows), self.shown)
+
     def between(self, first: Mapping[str, Any], last: Mapping[str, Any]) -> "Table":
-        """With constant columns before and after its own."""
-        before, after = ([constant(*pair) for pair in named.items()] for named in (first, last))
+        """With constant columns before and after its own. One of its own wins over a constant's name."""
+        own = self.names
+        before = [constant(name, value) for name, value in first.items() if name not in own]
+        after = [constant(name, value) for name, value in last.items()]
         return replace(self, columns=[*before, *self.columns, *after])
 
     def places(self, rows: int) -> int:

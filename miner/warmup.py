@@ -56,6 +56,8 @@ def compile_kernels() -> None:
     plain.patterns()  # without the rich basket, the pairs' table serves the patterns that are not clear
     Purchases().drop_entries()
     miner.recommend(["1"])
+    miner.rules()
+    miner.bundle(["1", "2"])
     miner.mine(Query(min_utility=1), Budget(max_patterns=1))  # which looks for an order to blame
     merger = Merger(Query(closed=True), 1, baskets.decimals)
     for _ in range(3):

@@ -41,3 +41,8 @@ def parse_zone(name: str) -> tzinfo:
         raise BadSetting(
             "timezone", f"is {name!r}, but must be a zone such as Europe/Paris, or +05:30"
         ) from None
+
+
+def spell_zone(zone: tzinfo) -> str:
+    """As `parse_zone` reads it."""
+    return str(zone).removeprefix("UTC") or "UTC"

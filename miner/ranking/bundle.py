@@ -177,7 +177,7 @@ def _expected(orders: Int32Array, items: Int32Array, patterns: Int32Array) -> Fl
     """Each argument has histograms for each group."""
     figures, bundle = np.zeros(len(orders), FIGURES), _one(np.arange(items.shape[1], dtype=np.int32))
     places = np.arange(patterns.shape[1])
-    for group in np.flatnonzero(items.any(axis=2).all(axis=1)).tolist():
+    for group in np.flatnonzero(items.sum(axis=2).min(axis=1)).tolist():
         sizes = Histograms(orders[group], items[group], patterns[group])
         chance.compare(sizes, bundle, places, figures[group : group + 1])
     return figures["expected"].copy()

@@ -91,7 +91,11 @@ def _tally(arena: Arena, counted: _Orders, item: int, scratch: _Scratch) -> tupl
             sums.support += 1
             sums.utility += own + arena.utility[entry]
         order = scratch.orders[orders]
-        order.row, order.gain, order.bin = row, max(own, 0), chance.bin_of(np.int64(end - begin))
+        order.row, order.gain, order.bin = (
+            row,
+            max(own, 0),
+            chance.bin_of(arena.start[row + 1] - arena.start[row]),
+        )
         orders += 1
     return orders, partners
 
@@ -217,7 +221,7 @@ def _find(
 def find_rules(
     history: History, query: Query, asked: RulesQuery, budget: Budget, deadline: Deadline
 ) -> Rules:
-    """The history must not change meanwhile. If a budget runs out, the first antecedents have all their rules."""
+    """The history must not change meanwhile. If a budget runs out, the first items have their rules."""
     store, rows = history.store, history.counted(query.period)
     counted = _count_orders(history, rows)
     support = counted.item_sizes.sum(axis=1)

@@ -1,24 +1,24 @@
-"""Mines the shards' transactions in one place, where they are less to send than their candidates.
+"""Brings the shards' transactions to one place, where they are less to send than their candidates.
 
 A shard cannot judge support. In a short window, each long basket gives it thousands of patterns to list.
 """
 
 from collections.abc import Sequence
-from threading import Event
 
 import numpy as np
 
 from miner.asking.dataset import Dataset, Shared
-from miner.asking.standing import StandingQuery
+from miner.engine.selection import names_added
 from miner.ledger.history import History
+from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.store import Store
 from miner.options import Options
-from miner.patterns import PatternSet
 from miner.query import Budget, Query
-from miner.spread.messages import Report, Request, Transactions
+from miner.spread.messages import Report, Transactions
 from miner.window import Span
 
 MOST_ENTRIES = 2_000_000  # of all shards: 24 MB to send
+MOST_EVER = 4 * MOST_ENTRIES  # however they are shared out, and whatever is asked
 _ENTRIES_A_CANDIDATE = 16  # that take about as long in a round
 _FEW_CANDIDATES = 5_000
 
@@ -33,24 +33,20 @@ def limit(candidates: int, entries: Sequence[int]) -> int:
 
 def shard_limit(most: int, shards: int) -> int:
     """So that shards which all grow at once do not send too much."""
-    return min(most, 4 * MOST_ENTRIES // shards)
+    return min(most, MOST_EVER // shards)
 
 
 def transactions(history: History, query: Query) -> list[Transactions]:
     """Those that the query looks at: of the window and, if it compares, of the one before."""
     sent = []
     for own in filter(None, [history, history.previous if query.compares else None]):
-        rows = np.flatnonzero(own.store.arena.live[: own.store.row_count])
-        if own is history and (is_within := own.within(query.period)):
-            rows = rows[is_within(rows)]
+        rows = own.counted(query.period if own is history else None)
         entries, names = own.store.copied(rows)
-        sent.append(Transactions(entries, names, own.times(rows), own.customers(rows)))
+        sent.append(Transactions(entries, names, own.times(rows), own.customers(rows), *own.streams(rows)))
     return sent
 
 
-def mine(
-    reports: Sequence[Report], request: Request, span: Span | None, budget: Budget, stop: Event | None
-) -> PatternSet | None:
+def gathered(reports: Sequence[Report], query: Query, span: Span | None, budget: Budget) -> Dataset | None:
     """None if a shard has grown too large to send its transactions."""
     sent, history = [report.transactions for report in reports], None
     if not all(sent):
@@ -59,8 +55,9 @@ def mine(
         store, times = Store(), np.concatenate([part.times for part in parts])
         for part in parts:
             store.add(part.rows, part.names)
-        customers = np.concatenate([part.customers for part in parts])
-        history = History.of(Options(decimals=reports[0].decimals), store, times, span, history, customers)
+        customers, names = np.concatenate([part.customers for part in parts]), ItemNumbers()
+        streams = np.concatenate([names_added(names, part.stream_names, part.streams) for part in parts])
+        options = Options(decimals=reports[0].decimals)
+        history = History.of(options, store, times, span, history, customers, (names.text, streams))
     assert history
-    dataset = Dataset(history, Shared("iihum", budget, {}), request.query)
-    return StandingQuery(dataset, request.query, once=True).search(budget, stop, request.explain)
+    return Dataset(history, Shared("iihum", budget, {}), query)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 from threading import Event
+from typing import Any
 
+from miner.asking.standing import StandingQuery
 from miner.common.amounts import MAX_TOTAL
 from miner.common.itemsets import Itemsets
 from miner.engine.contract import Deadline, Found, Goal, Limit, Search
@@ -13,7 +15,7 @@ from miner.errors import BadInput, BadSetting
 from miner.ledger.store import Store
 from miner.native.arrays import Int64Array
 from miner.patterns import PatternSet
-from miner.query import Budget, Query
+from miner.query import Budget, BundleQuery, Query, RulesQuery
 from miner.ranking.goals import make_goal
 from miner.ranking.ranker import Ranker, Sources
 from miner.ranking.reasons import reason
@@ -50,17 +52,19 @@ class Merger:
 
     def merge(self, reports: Sequence[bytes], stop: Event | None = None) -> PatternSet:
         """The result for the transactions that the reports are about: all of it, or a true beginning."""
-        parts = self._read(reports)
-        span = next((part.span for part in parts if part.span and part.span.through), parts[0].span)
+        parts, span = self._read(reports)
         why, result, self.can_go_on = _obstacle(parts, span), None, False
         if self._most_gathered and not why:
-            result = gathering.mine(parts, self._request(), span, self._budget, stop)
+            if dataset := gathering.gathered(parts, self.query, span, self._budget):
+                result = StandingQuery(dataset, self.query, once=True).search(
+                    self._budget, stop, self._explain
+                )
             if result is None or sum(_entries(parts)) > self._most_gathered:
                 self._most_gathered = 0
         if result is None:
             result = self._merged(parts, span, why)
         self._serial += 1
-        result = result.labelled({item: label for part in parts for item, label in part.labels.items()})
+        result = result.labelled(_labels(parts))
         return result.abridged() if self._budget.abridge else result
 
     def _request(self) -> Request:
@@ -101,7 +105,7 @@ class Merger:
         searched = Lookup(_Merged(self._searched, search), candidates)
         self._ranker = Ranker(self.query, Sources(shown, searched, tested=shown), lambda: search)
 
-    def _read(self, reports: Sequence[bytes]) -> list[Report]:
+    def _read(self, reports: Sequence[bytes]) -> tuple[list[Report], Span | None]:
         parts = list(map(Report.decode, reports))
         if len(parts) != self._shards or any(part.serial != self._serial for part in parts):
             raise BadInput(f"a merge needs the reports of all {self._shards} shards on its latest request")
@@ -109,7 +113,7 @@ class Merger:
             raise BadSetting("decimals", "differs between the shards")
         if self._shards > 1 and any(part.span and isinstance(part.span.length, int) for part in parts):
             raise BadSetting("window", "is a count, which shards cannot agree on; give a time such as 30d")
-        return parts
+        return parts, next((part.span for part in parts if part.span and part.span.through), parts[0].span)
 
     def _count(self, parts: Sequence[Report]) -> None:
         self._candidates.count(parts)
@@ -117,6 +121,30 @@ class Merger:
         supports, totals = self._candidates.item_supports(), self._candidates.counted.totals.tolist()
         self._shown.set(totals[0], supports)
         self._searched.set(totals[1], supports)
+
+
+class Gatherer(Merger):
+    """Answers about a bundle or for rules, from the transactions of all shards, in one round."""
+
+    def __init__(
+        self, query: Query, wants: BundleQuery | RulesQuery, shards: int, decimals: int, budget: Budget
+    ) -> None:
+        super().__init__(query, shards, decimals, budget)
+        self._wants, self._most_gathered, self.can_go_on = wants, gathering.MOST_EVER, False
+
+    def merge(self, reports: Sequence[bytes], stop: Event | None = None) -> Any:
+        parts, span = self._read(reports)
+        if why := _obstacle(parts, span):
+            raise BadInput(why)
+        if not (dataset := gathering.gathered(parts, self.query, span, self._budget)):
+            most = gathering.shard_limit(self._most_gathered, self._shards)
+            problem = f"or {{}} must choose fewer orders, since a shard can send only {most:,} lines for this"
+            raise BadSetting("since", problem, "until")
+        return dataset.look_up(self.query, self._wants, self._budget, stop).labelled(_labels(parts))
+
+
+def _labels(parts: Sequence[Report]) -> dict[str, str]:
+    return {item: label for part in parts for item, label in part.labels.items()}
 
 
 def _entries(parts: Sequence[Report]) -> list[int]:

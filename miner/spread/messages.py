@@ -90,6 +90,8 @@ class Transactions(NamedTuple):
     names: list[str]
     times: Int64Array
     customers: Int64Array
+    stream_names: list[str]
+    streams: Int32Array  # places among those names
 
 
 class Report(NamedTuple):
@@ -114,10 +116,12 @@ class Report(NamedTuple):
             self.names,
             self.labels,
             findings,
-            [own.names for own in self.transactions],
+            [(own.names, own.stream_names) for own in self.transactions],
         ]
         found = [array for finding in self.findings for array in (*finding.patterns, finding.utility)]
-        sent = [array for own in self.transactions for array in (*own.rows, own.times, own.customers)]
+        sent = [
+            array for own in self.transactions for array in (*own.rows, own.times, own.customers, own.streams)
+        ]
         return _encode(head, [*self.counted, self.common, _packed(self.sizes), *self.bought, *found, *sent])
 
     @classmethod
@@ -130,7 +134,7 @@ class Report(NamedTuple):
             Finding(unseen, limit, is_filled, _patterns(next(rest), next(rest), names), next(rest))
             for unseen, limit, is_filled in heads
         ]
-        sent = [_transactions(own, *islice(rest, 5)) for own in windows]
+        sent = [_transactions(items, streams, *islice(rest, 6)) for items, streams in windows]
         return cls(
             serial,
             failure,
@@ -196,12 +200,14 @@ def _bought(purchases: Any, gains: Any, unlisted: Any) -> Bought:
     return Bought(purchases, gains, unlisted)
 
 
-def _transactions(names: list[str], *arrays: Any) -> Transactions:
-    (start, item), (utility, times, customers) = _patterns(arrays[0], arrays[1], names), arrays[2:]
-    is_sound = utility.shape == item.shape and times.shape == customers.shape == (len(start) - 1,)
+def _transactions(names: list[str], stream_names: list[str], *arrays: Any) -> Transactions:
+    (start, item), (utility, times, customers, streams) = _patterns(arrays[0], arrays[1], names), arrays[2:]
+    is_sound = utility.shape == item.shape and times.shape == customers.shape == streams.shape == (
+        len(start) - 1,
+    )
     if not is_sound or len(set(names)) < len(names):
         raise BadInput("a message between shards has transactions that make no sense")
-    return Transactions(Rows(start, item, utility), names, times, customers)
+    return Transactions(Rows(start, item, utility), names, times, customers, stream_names, streams)
 
 
 def _write_span(span: Span | None) -> list[Any] | None:

@@ -37,6 +37,7 @@ _SPMF_WORDS = {"utility": "UTIL", "support": "SUP"}
 # A spreadsheet that splits at semicolons would start a cell there.
 _SPLITS_INTO_FORMULA = re.compile(rb";(?=[ \"]*[=+\-@])")
 _STARTS_FORMULA = re.compile(r"^(?=[\s\"]*[=+\-@'])|(?<=;)(?=[\s\"]*(?:[=+\-@]|$))")
+_NEEDS_CARE = re.compile(rf"^[\s=+\-@']|[\x00-\x1f\";{UNSAFE}]")  # most names need none
 _CONTROL = re.compile(rf"[\x00-\x1f{UNSAFE}]")
 
 
@@ -230,6 +231,8 @@ def _constant_cell(value: str | int | None) -> bytes:
 
 def _readable(name: str) -> bytes:
     """A name as people read it, with an apostrophe wherever a spreadsheet could see a formula start."""
+    if not _NEEDS_CARE.search(name):
+        return name.encode()
     spelled = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], name)
     return _STARTS_FORMULA.sub("'", spelled).replace('"', '""').encode()
 

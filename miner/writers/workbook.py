@@ -42,7 +42,7 @@ def workbook(results: Sequence[tuple[Tags, Result]]) -> bytes:
 def _about(result: Result) -> Table:
     span = result.window
     facts = {
-        "query": orjson.dumps(result.query.as_dict(), str).decode(),
+        "query": orjson.dumps(result.settings, str).decode(),
         "transactions": result.transactions,
         "waiting": result.waiting,
         "total_utility": result.total_utility,

@@ -21,4 +21,4 @@ def test_every_answer_is_as_the_document_says_and_none_is_a_500(plain, tmp_path)
         examples,
     ]
     command = ["-m", "schemathesis.cli", "run", f"{plain.address}openapi.json", *options, "--seed", 1]
-    assert "Tested: 9" in run(sys.executable, *command, cwd=tmp_path, env=os.environ | {"NO_PROXY": "*"})
+    assert "Tested: 11" in run(sys.executable, *command, cwd=tmp_path, env=os.environ | {"NO_PROXY": "*"})

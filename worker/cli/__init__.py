@@ -20,7 +20,7 @@ from worker.text import did_you_mean
 _GROUPS = {
     "Try it": ["demo"],
     "Ask a file of orders": ["mine"],
-    "Ask a file, or the running worker": ["recommend", "serve"],
+    "Ask a file, or the running worker": ["bundle", "rules", "recommend", "serve"],
     "Live on Kafka": ["run", "produce", "watch", "ask"],
     "Look after a group of workers": ["status", "replay", "reset", "backup", "restore"],
 }
@@ -65,7 +65,7 @@ def _start_quickly(command: str) -> None:
     # No kernel does linear algebra, for which NumPy starts threads and Numba loads SciPy if it is there.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # It loads the other two as well, which only other commands may need.
-    for unused in ("scipy", "yaml", "cffi") if command == "mine" else ("scipy",):
+    for unused in ("scipy", "yaml", "cffi") if command in ("mine", "bundle", "rules") else ("scipy",):
         sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
 
 

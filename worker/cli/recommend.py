@@ -7,9 +7,9 @@ from miner.options import Options
 from miner.question import Choice
 from miner.suggestions.suggestions import Cart
 from miner.view import View
-from worker.cli.jobs.asking import question_of
-from worker.cli.jobs.reading import FILE_HELP, ReadOptions
-from worker.cli.options import Argument, Option, command
+from worker.cli.jobs.asking import FilesOrWorker, question_of
+from worker.cli.jobs.reading import ReadOptions
+from worker.cli.options import Option, command
 from worker.cli.output.display import LABELS_HELP, Display
 from worker.cli.output.progress import progress
 from worker.settings import Connection, Topics
@@ -31,9 +31,7 @@ def recommend(
     reading: ReadOptions,
     topics: Topics,
     connection: Connection,
-    files: Annotated[
-        tuple[str, ...], Argument(metavar="[FILE...]", help=FILE_HELP + " Default: ask the worker.")
-    ] = (),
+    files: FilesOrWorker = (),
     labels: Annotated[Path | None, Option(metavar="FILE", help=LABELS_HELP)] = None,
     format: Annotated[
         Literal["table", "csv", "jsonl", "json"], Option(help="How to write the suggestions.")

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 
 from miner.common.text import clean_name
-from miner.query import Budget, Query
+from miner.patterns import PatternSet
+from miner.query import Budget, BundleFilters, BundleQuery, Query, RulesFilters, RulesQuery
 from miner.question import ITEM_LEVEL, Choice, Question, ResolvedQuestion, Scope, choose_view, resolve
 from miner.view import DEFAULT_STREAM
 from miner.window import Window, spell_window
 from miner.writers.lines import render
 from miner.writers.workbook import workbook
 from worker.http.errors import Refusal
-from worker.http.parameters import Cart, Form, Lookup, Values, ViewChoice
+from worker.http.parameters import Cart, Download, Form, Lookup, Values, ViewChoice
 from worker.http.periods import Period, periods
 from worker.http.report import fragment, html_report
 from worker.http.searches import Answer, Searches
@@ -43,9 +44,19 @@ class Api:
         question = self._resolve(
             scope, query=query, budget=budget, explain=chosen.explain, replace_query=chosen.replace_query
         )
-        body = await self._written(question, chosen.format)
-        saved = {"Content-Disposition": f'attachment; filename="bundles.{chosen.format}"'}
-        return Response(body, 200, None if chosen.format == "json" else saved, MEDIA_TYPES[chosen.format])
+        return await self._download(question, chosen.format, "bundles")
+
+    async def bundle(self, scope: Values, asked: Values, filters: Values, form: Values) -> Response:
+        """Any items together: by calendar period, stream and item. Without a stream, in all of them."""
+        question = self._resolve(scope, query=filters, wants=BundleQuery(**asked))
+        return await self._download(question, Download(**form).format, "bundle")
+
+    async def rules(
+        self, scope: Values, asked: Values, filters: Values, budget: Values, form: Values
+    ) -> Response:
+        """Each item's best partners among the clear pairs, by surplus. The server's budget caps yours."""
+        question = self._resolve(scope, query=filters, budget=budget, wants=RulesQuery(**asked))
+        return await self._download(question, Download(**form).format, "rules")
 
     async def table(self, scope: Values, query: Values) -> Response:
         """The same as a piece of HTML, for the page."""
@@ -69,6 +80,7 @@ class Api:
         view, stream = question[:2]
         if source.spanning(view):
             result, stamp, *_ = await self.searches.answer(question.with_query(_BEST_ITEMS))
+            assert isinstance(result, PatternSet)
             supports, labels = {one.items[0]: one.support for one in result}, result.labels
             offsets = stamp.offsets
         else:
@@ -127,6 +139,10 @@ class Api:
         with self._source.reading:
             return resolve(Question(**scope, **rest), self._source, self._source.zone, self._budget)
 
+    async def _download(self, question: ResolvedQuestion, form: str, name: str) -> Response:
+        saved = None if form == "json" else {"Content-Disposition": f'attachment; filename="{name}.{form}"'}
+        return Response(await self._written(question, form), 200, saved, MEDIA_TYPES[form])
+
     async def _written(self, question: ResolvedQuestion, form: str) -> bytes:
         answer = await self.searches.answer(question)
         if form not in answer.bodies:
@@ -184,6 +200,8 @@ class Operation(NamedTuple):
 OPERATIONS = [
     Operation(Api.recommendations, (Scope, Cart)),
     Operation(Api.patterns, (Scope, Query, Budget, Form), searches=True),
+    Operation(Api.bundle, (Scope, BundleQuery, BundleFilters, Download), searches=True),
+    Operation(Api.rules, (Scope, RulesQuery, RulesFilters, Budget, Download), searches=True),
     Operation(Api.table, (Scope, Query), searches=True),
     Operation(Api.items, (Scope, Lookup)),
     Operation(Api.streams, (ViewChoice, Lookup)),

@@ -6,8 +6,10 @@ from importlib.resources import files
 from inspect import getdoc
 from typing import Any
 
+from miner.patterns import column_names
+from miner.query import Query
 from worker.http.api import MEDIA_TYPES, OPERATIONS, Operation
-from worker.http.parameters import describe_parameters
+from worker.http.parameters import Download, describe_parameters
 from worker.protocol.encoding import dumps
 
 Schema = dict[str, Any]
@@ -74,6 +76,7 @@ def _schemas() -> dict[str, Schema]:
     )
     return {
         "patterns": {key: value for key, value in message.items() if key != "$schema"},
+        **_bundle_schemas(message),
         "recommendations": suggestions,
         "items": _object(
             items=_list(_object(item=_of("string"), label=label, support=support)), offsets=offsets
@@ -92,14 +95,55 @@ def _schemas() -> dict[str, Schema]:
     }
 
 
+def _bundle_schemas(message: Schema) -> dict[str, Schema]:
+    """A bundle and rules have the header of a set, and the fields that a pattern has."""
+    header = {
+        name: own for name, own in message["properties"].items() if name not in ("patterns", "min_utility")
+    }
+    header["query"] = _of("object", "What was asked, by the names of the parameters.")
+    pattern = message["properties"]["patterns"]["items"]["properties"]
+    text, orders, money = _of("string"), _of("integer", "The orders that hold all the items."), _of("number")
+    expected = _of("number", "How many such orders chance would give.")
+    figures = {"transactions": _of("integer"), "support": orders, "expected": expected, "utility": money}
+    member = _object(
+        item=text,
+        label=text,
+        utility=_of("number", "Its part of the bundle's."),
+        support=_of("integer", "The orders that hold it."),
+        confidence=_of("number?", "The share of the orders with the other items that hold it too."),
+    )
+    lists = {
+        "periods": _list(
+            _object(start=_of("string", "The period's first day.") | {"format": "date"}, **figures)
+        ),
+        "streams": _list(_object(stream=text, **figures), "The most above chance first."),
+        "members": _list(member),
+    }
+    rule = _object(
+        **dict.fromkeys(["antecedent", "consequent", "antecedent_label", "consequent_label"], text),
+        support=orders,
+        confidence=_of("number", "Their share of the orders that hold the antecedent."),
+        lift=_of("number"),
+        expected=expected,
+        utility=money,
+        surplus=money,
+        customers=_of("integer"),
+    )
+    own = {name: pattern[name] for name in column_names(Query(), "frame", True, False)}
+    own["support"] = orders  # which can be 0 here
+    return {
+        "bundle": {"type": "object", "properties": header | own | lists, "required": ["items", *lists]},
+        "rules": {"type": "object", "properties": header | {"rules": _list(rule)}, "required": ["rules"]},
+    }
+
+
 def _json(name: str) -> Schema:
     return {"application/json": {"schema": {"$ref": f"#/components/schemas/{name}"}}}
 
 
 def _described(operation: Operation, needs_token: bool) -> Schema:
-    saved: Schema = {
-        kind: {} for form, kind in MEDIA_TYPES.items() if form != "json" and operation.name == "patterns"
-    }
+    can_be_saved = issubclass(next(reversed(operation.parameters), object), Download)
+    saved: Schema = {kind: {} for form, kind in MEDIA_TYPES.items() if form != "json" and can_be_saved}
     refusals = {
         status: {"description": about, "content": _json("error")} for status, about in _REFUSALS.items()
     }

@@ -25,10 +25,14 @@ class ViewChoice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Form:
+class Download:
+    format: Literal["json", "csv", "xlsx", "html"] = setting("json", "Any but json is a file to save.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Form(Download):
     explain: bool = setting(False, "Add lift, and each item's part of the utility.")
     replace_query: bool = setting(False, "Take only the query given here, and none of the view's.")
-    format: Literal["json", "csv", "xlsx", "html"] = setting("json", "Any but json is a file to save.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,22 +1,31 @@
 """Results as HTML: the tables of the page, and the report that stands alone.
 
-Users' text enters only through `_text`. There is no script, so a report also shows in a mail's preview.
+Users' text enters only through `text`. There is no script, so a report also shows in a mail's preview.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date, datetime
 from decimal import Decimal
 from html import escape
 from importlib.resources import files
+from typing import Any
 
+from miner.bundles import Bundle, Rules
 from miner.common import times
-from miner.patterns import PatternSet, explain_failure
+from miner.common.amounts import to_amount
+from miner.patterns import Pattern, PatternSet, explain_failure
+from miner.query import Query
 from miner.result import Column, Result, Table
 from worker.text import counted, display_names, printable
 
 MAX_ROWS = 10_000  # a browser takes seconds over more
 
-_HEADINGS = {
+Link = Callable[[tuple[str, ...]], str | None]
+
+_MOST_NAMES = 12  # in one row
+_HEADINGS: dict[object, str] = {
+    Bundle: "One bundle",
+    Rules: "Each product's best partners",
     "surplus": "Bundles by what they earn beyond chance",
     "utility": "Bundles by what they earn",
     "loss": "Bundles by what they lose",
@@ -28,8 +37,19 @@ _KEY = (
     "such orders there would be if the items had nothing to do with each other. <b>Beyond chance</b> is "
     "what the other orders earned. It is a share of past sales, and not extra money to be had."
 )
+_MEMBERS_KEY = "<b>Confidence</b> is the share of the orders with the other items that hold this one too."
 _AND = '</span> <span><b class="and">+</b> '
 _UNCLEAR = "The bundles below are not clear, and each says why. They go by {}."
+_CHART = (
+    '<figure class="chart"><svg role="img" aria-label="Orders and chance, by {every}">{marks}</svg>'
+    '<figcaption class="note">Each bar has the orders of one {every}. The line is what chance would give, '
+    "and the part above it is beyond chance.</figcaption></figure>"
+)
+_GRID_LINE = (
+    '<line class="grid" x2="100%" y1="{y}%" y2="{y}%"/>'
+    '<text x="-8" y="{y}%" dy="0.35em" text-anchor="end">{orders:,}</text>'
+)
+_DATE = '<text class="{side}" x="{x:.2f}%" y="100%" dy="1.4em" text-anchor="{side}">{day}</text>'
 _DOCUMENT = """\
 <!doctype html>
 <html lang="en">
@@ -51,11 +71,11 @@ _DOCUMENT = """\
 """
 
 
-def _text(text: str) -> str:
-    return f"<bdi>{escape(printable(text))}</bdi>"
+def text(words: str) -> str:
+    return f"<bdi>{escape(printable(words))}</bdi>"
 
 
-def _money(amounts: Sequence[Decimal], sign: str = "") -> list[str]:
+def money(amounts: Sequence[Decimal], sign: str = "") -> list[str]:
     """Rounded alike for reading. The exact amount is the element's value."""
     largest = max(map(abs, amounts))
     is_whole = all(amount == amount.to_integral() for amount in amounts)
@@ -63,13 +83,13 @@ def _money(amounts: Sequence[Decimal], sign: str = "") -> list[str]:
     return [f'<data value="{amount:f}">{amount:{sign},.{places}f}</data>' for amount in amounts]
 
 
-def _cells(column: Column, rows: int, longest: Decimal | None, colour: str) -> list[str]:
-    """Given the `longest` amount, each has a bar."""
+def _cells(column: Column, rows: int, longest: Decimal, colour: str | None) -> list[str]:
+    """Given a `colour`, each amount has a bar."""
     if column.kind != "amount":
         return list(map(escape, column.spelled(rows, 0)))
     amounts = column.plain(rows)
-    figures = _money(amounts, "+" * (column.name == "change"))
-    if longest is None:
+    figures = money(amounts, "+" * (column.name == "change"))
+    if not colour:
         return figures
     return [
         f'{figure}<svg aria-hidden="true"><rect class="{"minus" if amount < 0 else colour}" '
@@ -78,54 +98,129 @@ def _cells(column: Column, rows: int, longest: Decimal | None, colour: str) -> l
     ]
 
 
-def _table(table: Table, heading: str, subjects: Sequence[str], dividers: Mapping[int, str]) -> Iterator[str]:
-    """A row for each of `subjects`, which are HTML, with the table's figures. A divider precedes a row."""
-    rows, columns = len(subjects), list(map(table.column, table.shown))
+def _table(
+    table: Table, rows: range, heading: str, subjects: Sequence[str], divider: tuple[int, str] = (-1, "")
+) -> str:
+    """These rows, each with its subject, which is HTML. Bars are to the scale of all rows.
+
+    A `divider` is a row's number, and a sentence to put before it.
+    """
     if "change" in table.shown:
-        bars = {"change": "plus"}  # their colours
+        colours = {"change": "plus"}
     else:
-        bars = {"utility": "utility" if "surplus" in table.shown else "surplus", "surplus": "surplus"}
-    longest = max(map(abs, table.column(next(iter(bars))).plain(rows)))
-    kinds = ["bar" if own.name in bars else "figure" + " faint" * (own.name == "expected") for own in columns]
-    cells = [
-        _cells(own, rows, longest if own.name in bars else None, bars.get(own.name, "")) for own in columns
+        colours = {"utility": "utility" if "surplus" in table.shown else "surplus", "surplus": "surplus"}
+    scale = table.column(next(iter(colours)))
+    longest = to_amount(int(abs(scale.values).max()), scale.decimals or 0)
+    columns = [own for own in map(table.take(rows).column, table.shown) if own.kind != "text"]
+    kinds = [
+        "bar" if own.name in colours else "figure" + " faint" * (own.name == "expected") for own in columns
     ]
-    headings = "".join(
+    cells = [_cells(own, len(rows), longest, colours.get(own.name)) for own in columns]
+    lines = [f'<table><thead><tr><th scope="col" class="rank">#</th><th scope="col">{escape(heading)}</th>']
+    lines += (
         f'<th scope="col" class="{kind}">{own.heading}</th>' for own, kind in zip(columns, kinds, strict=True)
     )
-    yield f'<table><thead><tr><th scope="col" class="rank">#</th><th scope="col">{heading}</th>{headings}'
-    yield "</tr></thead><tbody>"
-    for n, subject in enumerate(subjects):
-        if n in dividers:
-            yield f'<tr class="divider"><td colspan="{len(columns) + 2}">{dividers[n]}</td></tr>'
-        figures = "".join(
-            f'<td class="{kind}" data-heading="{own.heading}">{texts[n]}</td>'
-            for own, kind, texts in zip(columns, kinds, cells, strict=True)
-        )
-        yield f'<tr><td class="rank">{n + 1}</td><th scope="row">{subject}</th>{figures}</tr>'
-    yield "</tbody></table>"
+    lines.append("</tr></thead><tbody>")
+    for number, subject, *figures in zip(rows, subjects, *cells, strict=True):
+        if number == divider[0]:
+            lines.append(f'<tr class="divider"><td colspan="{len(columns) + 2}">{divider[1]}</td></tr>')
+        lines.append(f'\n<tr><td class="rank">{number + 1}</td><th scope="row">{subject}</th>')
+        for own, kind, figure in zip(columns, kinds, figures, strict=True):
+            lines.append(f'<td class="{kind}" data-heading="{own.heading}">{figure}</td>')
+        lines.append("</tr>")
+    return "".join([*lines, "</tbody></table>"])
 
 
-def _patterns(result: PatternSet) -> Iterator[str]:
-    rows, query = result[:MAX_ROWS], result.query
-    names = display_names((row.items for row in rows), result.labels)
+def _subject(pattern: Pattern, names: Mapping[str, str], query: Query, href: str | None = None) -> str:
+    """Its items and, if it is not clear, why."""
+    items = [text(names[item]) for item in pattern.items[:_MOST_NAMES]]
+    more = f" and {len(pattern.items) - len(items):,} more" * (len(pattern.items) > len(items))
+    listed, failed = f"<span>{_AND.join(items)}{more}</span>", pattern.failed_test
+    why = f'<small class="why">{explain_failure(failed, query)}</small>' if failed else ""
+    return (f'<a href="{escape(href)}">{listed}</a>' if href else listed) + why
+
+
+def pattern_table(result: PatternSet, rows: range, link: Link | None = None) -> str:
+    """These rows of a list. `link` gives the address, if any, to which a pattern's items lead."""
+    patterns, query = result[rows.start : rows.stop], result.query
+    names = display_names((one.items for one in patterns), result.labels)
+    subjects = [_subject(one, names, query, link and link(one.items)) for one in patterns]
+    clear = -1 if result.clear is None else max(int(result.clear.sum()), rows.start)
+    unclear = _UNCLEAR.format("their change" if query.compares else "what they earn")
+    return _table(result.table("people"), rows, "Bundle", subjects, (clear, unclear))
+
+
+def rule_table(rules: Rules, rows: range) -> str:
+    table = rules.tables("people")["rules"]
+    pairs = [(rule.antecedent, rule.consequent) for rule in table.take(rows)]
+    names = {item: text(name) for item, name in display_names(pairs, rules.labels).items()}
     subjects = [
-        f"<span>{_AND.join(_text(names[item]) for item in row.items)}</span>"
-        + (f'<small class="why">{explain_failure(row.failed_test, query)}</small>' if row.failed_test else "")
-        for row in rows
+        f'<span>{names[item]}</span> <span><b class="and">→</b> {names[other]}</span>'
+        for item, other in pairs
     ]
-    unclear = [n for n, row in enumerate(rows) if row.clear is False]
-    divider = _UNCLEAR.format("their change" if query.compares else "what they earn")
-    yield from _table(result.table("people"), "Bundle", subjects, dict.fromkeys(unclear[:1], divider))
+    return _table(table, rows, "Item → Partner", subjects)
+
+
+def bundle_figures(bundle: Bundle) -> str:
+    subject = _subject(bundle.pattern, display_names([bundle.items], bundle.labels), bundle.query)
+    return _table(bundle.tables("people")["bundle"], range(1), "Bundle", [subject])
+
+
+def member_table(bundle: Bundle) -> str:
+    names = display_names([bundle.items], bundle.labels).values()
+    return _table(bundle.members, range(len(names)), "Item", list(map(text, names)))
+
+
+def stream_table(bundle: Bundle, rows: range, heading: str = "Stream") -> str:
+    return _table(bundle.streams, rows, heading, [text(row.stream) for row in bundle.streams.take(rows)])
+
+
+def chart(bundle: Bundle) -> str:
+    """A bar of orders for each period, with a line across it at what chance would give.
+
+    Places are percentages, so that it fits any width while its words keep their size. Colours are classes.
+    """
+    periods, every = list(bundle.periods), bundle.asked.every
+    if not periods:
+        return '<p class="empty">No order has a time, so there is nothing to draw.</p>'
+    top, width = _round_up(max(max(row.support, row.expected) for row in periods)), 100 / len(periods)
+    marks = [_GRID_LINE.format(y=y, orders=top * (100 - y) // 100) for y in (0, 50, 100)]
+    marks += (_bar(row, place * width, width, top) for place, row in enumerate(periods))
+    middle = (len(periods) - 1) // 2
+    dates = {middle: ((middle + 0.5) * width, "middle"), len(periods) - 1: (100, "end"), 0: (0, "start")}
+    marks += (_DATE.format(x=x, side=side, day=_day(periods[n].start)) for n, (x, side) in dates.items())
+    return _CHART.format(every=every, marks="".join(marks))
+
+
+def _bar(period: Any, left: float, width: float, top: int) -> str:
+    orders, chance = (100 - 100 * count / top for count in (period.support, period.expected))  # from the top
+    title = f"{_day(period.start)}: {counted(period.support, 'order')}, and {period.expected:,.1f} by chance"
+    place = f'x="{left + width * 0.12:.3f}%" width="{width * 0.76:.3f}%" y="{orders:.2f}%"'
+    return (
+        f'<g><title>{title}</title><rect class="period" x="{left:.3f}%" width="{width:.3f}%" height="100%"/>'
+        f'<rect class="utility" {place} height="{100 - orders:.2f}%"/>'
+        f'<rect class="surplus" {place} height="{max(chance - orders, 0):.2f}%"/><line class="chance" '
+        f'x1="{left:.3f}%" x2="{left + width:.3f}%" y1="{chance:.2f}%" y2="{chance:.2f}%"/></g>'
+    )
+
+
+def _round_up(most: float) -> int:
+    """The top of a chart: a round number whose half is whole."""
+    unit: int = 10 ** max(len(str(int(most))) - 2, 0)
+    return next(step * unit for step in (2, 4, 6, 10, 20, 30, 40, 60, 80, 100) if step * unit >= most)
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
 
 
 def _moment(moment: datetime) -> str:
-    return f"{moment.day} {moment:%b %Y, %H:%M}"
+    return f"{_day(moment)}, {moment:%H:%M}"
 
 
-def _summary(result: Result) -> str:
+def summary(result: Result) -> str:
     """Which orders were counted."""
-    sentence = f"{counted(result.transactions, 'order')} worth {_money([result.total_utility])[0]}"
+    sentence = f"{counted(result.transactions, 'order')} worth {money([result.total_utility])[0]}"
     span = result.window
     if span and isinstance(span.after, datetime) and isinstance(span.through, datetime):
         sentence += f", from {_moment(span.after)} to {_moment(span.through)} UTC"
@@ -147,39 +242,54 @@ def _warnings(result: Result) -> Iterator[str]:
         )
     if result.reason:
         lead = "Orders are missing:" if result.missing else "What it shows is exact, but"
-        yield f"<b>This list is not complete.</b> {lead} {_text(result.reason.rstrip('.'))}."
+        yield f"<b>This list is not complete.</b> {lead} {text(result.reason.rstrip('.'))}."
 
 
-def fragment(result: PatternSet) -> str:
-    """One result: which orders it covers, what it lacks, and its table."""
-    parts = [_summary(result), *(f'<p class="warning">{warning}</p>' for warning in _warnings(result))]
-    if len(result):
-        parts += _patterns(result)
+def _body(result: Result) -> Iterator[str]:
+    if isinstance(result, Bundle):
+        yield from (bundle_figures(result), f'<p class="note">{_KEY}</p>')
+        yield from (f"<h3>Orders by {result.asked.every}</h3>", chart(result))
+        if days := [_day(row.start) for row in result.periods]:
+            table = _table(result.periods, range(len(days)), "From", days)
+            yield f"<details><summary>The figures of each {result.asked.every}</summary>{table}</details>"
+        yield from ("<h3>Its items</h3>", member_table(result), f'<p class="note">{_MEMBERS_KEY}</p>')
+        if len(result.streams) > 1:
+            yield "<h3>Its streams, the most above chance first</h3>"
+            yield stream_table(result, range(len(result.streams)))
+        return
+    assert isinstance(result, PatternSet | Rules)
+    if rows := range(min(len(result), MAX_ROWS)):
+        yield rule_table(result, rows) if isinstance(result, Rules) else pattern_table(result, rows)
     elif not result.reason:
         cause = "No bundle fits these choices" if result.transactions else "There are no orders here yet"
-        parts.append(f'<p class="empty">{cause}.</p>')
+        yield f'<p class="empty">{cause}.</p>'
     if len(result) > MAX_ROWS:
-        parts.append(f'<p class="note">These are the first {MAX_ROWS:,} of {len(result):,}. CSV has all.</p>')
-    if len(result) and result.surplus is not None:
-        parts.append(f'<p class="note">{_KEY}</p>')
-    return "\n".join(parts)
+        yield f'<p class="note">These are the first {MAX_ROWS:,} of {len(result):,}. CSV has all.</p>'
+    if rows and result.query.rank == "surplus":
+        yield f'<p class="note">{_KEY}</p>'
 
 
-def _section(title: str, result: PatternSet) -> str:
+def fragment(result: Result) -> str:
+    """One result: which orders it covers, what it lacks, and its tables."""
+    warnings = (f'<p class="warning">{warning}</p>' for warning in _warnings(result))
+    return "\n".join([summary(result), *warnings, *_body(result)])
+
+
+def _section(title: str, result: Result) -> str:
     settings = "; ".join(
         f"{name.replace('_', ' ')} {', '.join(value) if isinstance(value, tuple) else value}"
-        for name, value in result.query.as_dict().items()
+        for name, value in result.settings.items()
     )
-    heading = f"<h2>{_text(title)}</h2>" if title else ""
-    query = f'<p class="note">Query: {_text(settings)}.</p>'
+    heading = f"<h2>{text(title)}</h2>" if title else ""
+    query = f'<p class="note">Query: {text(settings)}.</p>'
     return f'<section class="card">{heading}\n{fragment(result)}\n{query}</section>'
 
 
-def html_report(results: Sequence[tuple[str, PatternSet]]) -> bytes:
+def html_report(results: Sequence[tuple[str, Result]]) -> bytes:
     """One file, which loads nothing else, with a section for each result under its title."""
-    ranks = {result.query.rank or "utility" for _, result in results}
+    kinds = {one.query.rank if isinstance(one, PatternSet) else type(one) for _, one in results}
     return _DOCUMENT.format(
-        heading=_HEADINGS[ranks.pop()] if len(ranks) == 1 else "Bundles",
+        heading=_HEADINGS[kinds.pop()] if len(kinds) == 1 else "Bundles",
         style=files("worker.http").joinpath("static/table.css").read_text(encoding="utf-8"),
         made=f"{_moment(times.to_datetime(times.now()))} UTC",
         sections="\n".join(_section(title, result) for title, result in results),

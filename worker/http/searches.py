@@ -12,8 +12,10 @@ from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING, NamedTuple
 
-from miner.patterns import PatternSet
+from miner.asking.stream_miner import StreamMiner
+from miner.query import BundleQuery, RulesQuery
 from miner.question import ResolvedQuestion
+from miner.result import Result
 from worker.http.errors import Refusal
 from worker.http.source import Source, Stamp
 
@@ -29,7 +31,7 @@ _KEPT_QUESTIONS, _KEPT_PATTERNS = 32, 10_000
 
 
 class Answer(NamedTuple):
-    result: PatternSet
+    result: Result
     stamp: Stamp
     fresh_until: float
     bodies: dict[str, bytes]  # by format, as far as it has been written
@@ -51,13 +53,13 @@ class _Asked:
     is_cheap: bool
     answer: Answer | None = None
     flight: _Flight | None = None
-    standing: Callable[..., PatternSet] | None = None
+    standing: Callable[..., Result] | None = None
     generation: int = -1  # of the source, when `standing` was made
 
-    def keep(self, result: PatternSet, stamp: Stamp, seconds: float, stop: Event) -> Answer:
+    def keep(self, result: Result, stamp: Stamp, seconds: float, stop: Event) -> Answer:
         answer = Answer(result, stamp, time.monotonic() + seconds, {})
         if not stop.is_set():
-            self.answer = answer if len(result) <= _KEPT_PATTERNS else None
+            self.answer = answer if sum(map(len, result.tables("json").values())) <= _KEPT_PATTERNS else None
         return answer
 
 
@@ -113,7 +115,7 @@ class Searches:
 
     async def _start(self, question: ResolvedQuestion, asked: _Asked) -> Answer:
         if spanning := self._source.spanning(question.view):
-            is_cheap = spanning.is_published(question.view, question.explain)
+            is_cheap = spanning.is_published(question)
             search = partial(self._ask, spanning, question, asked)
         else:
             is_cheap = asked.is_cheap
@@ -121,8 +123,9 @@ class Searches:
         return await (self._in_place if is_cheap else self._on_snapshots).run(search)
 
     def _recall(self, question: ResolvedQuestion) -> _Asked:
-        is_view = question.view == self._source.views.get(question.view.name)
-        asked = self._recent.pop(question, None) or _Asked(is_view, is_cheap=is_view)
+        is_view = question.view == self._source.views.get(question.view.name) and not question.wants
+        is_cheap = is_view or isinstance(question.wants, BundleQuery)
+        asked = self._recent.pop(question, None) or _Asked(is_view, is_cheap)
         self._recent[question] = asked
         if len(self._recent) > _KEPT_QUESTIONS:
             del self._recent[next(iter(self._recent))]
@@ -136,7 +139,8 @@ class Searches:
         with source.turn:
             if not asked.standing or asked.generation != source.generation:
                 with source.reading:
-                    asked.standing = source.miner(view, stream).standing(view.query).patterns
+                    miner = source.miner(view, stream).standing(view.query)
+                    asked.standing = _searching(miner, question) if question.wants else miner.patterns
                 asked.generation = source.generation
             return self._find(asked.standing, question, asked, source.stamp(view, stream), stop)
 
@@ -147,20 +151,19 @@ class Searches:
             with source.reading:
                 miner, stamp = source.miner(view, stream), source.stamp(view, stream)
             if miner.nbytes > source.room():  # then commits must wait
-                return self._find(partial(miner.mine, view.query), question, asked, stamp, stop)
+                return self._find(_searching(miner, question), question, asked, stamp, stop)
             snapshot = miner.snapshot()
-        return self._find(partial(snapshot.mine, view.query), question, asked, stamp, stop)
+        return self._find(_searching(snapshot, question), question, asked, stamp, stop)
 
     def _ask(self, spanning: "Spanning", question: ResolvedQuestion, asked: _Asked, stop: Event) -> Answer:
-        view, stream, budget, explain, _ = question
-        stamp, began = self._source.stamp(view, stream), time.monotonic()
-        result, version, offsets = spanning.find(view, budget, explain, stop)
+        stamp, began = self._source.stamp(question.view, question.stream), time.monotonic()
+        result, version, offsets = spanning.find(question, stop)
         rest = _FRESH_SECONDS + _WORKERS_REST * (time.monotonic() - began)
         return asked.keep(result, stamp._replace(version=version, offsets=offsets), rest, stop)
 
     def _find(
         self,
-        search: Callable[..., PatternSet],
+        search: Callable[..., Result],
         question: ResolvedQuestion,
         asked: _Asked,
         stamp: Stamp,
@@ -173,3 +176,11 @@ class Searches:
                 asked.is_view and not result.is_cut_short
             )
         return asked.keep(result, stamp, _FRESH_SECONDS, stop)
+
+
+def _searching(miner: StreamMiner, question: ResolvedQuestion) -> Callable[..., Result]:
+    """Takes a budget, `stop` and `explain`."""
+    query, wants = question.view.query, question.wants
+    if isinstance(wants, BundleQuery | RulesQuery):
+        return lambda budget, stop, **_: miner.answer(query, wants, budget, stop)
+    return partial(miner.mine, query)

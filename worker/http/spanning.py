@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from threading import Event
 
-from miner.patterns import PatternSet
-from miner.query import Budget
-from miner.view import View
+from miner.query import BundleQuery, RulesQuery
+from miner.question import ResolvedQuestion
+from miner.result import Result
 from worker.http.errors import Refusal
 from worker.kafka.clients import Clients
 from worker.kafka.rounds import Rounds
@@ -71,21 +71,22 @@ class Spanning:
         self._published |= sets
         return bool(sets)
 
-    def is_published(self, view: View, explain: bool) -> bool:
-        return view == self._views[view.name] and not explain
+    def is_published(self, question: ResolvedQuestion) -> bool:
+        return question.view == self._views[question.view.name] and not (question.explain or question.wants)
 
-    def find(
-        self, view: View, budget: Budget, explain: bool, stop: Event
-    ) -> tuple[PatternSet, int, Mapping[int, int]]:
+    def find(self, question: ResolvedQuestion, stop: Event) -> tuple[Result, int, Mapping[int, int]]:
         """The result, the version of the latest set, and the offsets that the result holds for."""
+        view, _, budget, explain, wants = question
         own, message = self._views[view.name], self._published.get(view.name)
         if message is None:
             raise Refusal(503, "The workers have yet to publish a set of this view")
-        if self.is_published(view, explain):
+        if self.is_published(question):
             offsets = {int(partition): offset for partition, offset in message["offsets"].items()}
             return to_result(message), message["version"], offsets
         miner = MergedMiner.of(self._asker, own, view)
         try:
+            if isinstance(wants, BundleQuery | RulesQuery):
+                return miner.answer(view.query, wants, budget, stop), message["version"], miner.offsets
             return miner.mine(view.query, budget, stop, explain=explain), message["version"], miner.offsets
         except Away as absence:
             raise Refusal(503, str(absence)) from None

@@ -6,15 +6,23 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from miner.common.amounts import exact_places
-from miner.query import Query
+from miner.query import BundleQuery, Query, RulesQuery
 from miner.window import Span, parse_window
 from worker.errors import Failure
 from worker.protocol.encoding import SCHEMA
 
 if TYPE_CHECKING:
     from miner.patterns import PatternSet
+    from miner.result import Result
 
 Message = dict[str, Any]  # amounts are `Decimal` or `int`
+LISTS = (
+    "patterns",
+    "rules",
+    "periods",
+    "streams",
+    "members",
+)  # the fields whose rows are shared out over parts
 
 
 def loads(value: bytes) -> Any:
@@ -57,62 +65,79 @@ class Joiner:
 
 
 def joined(parts: list[Message]) -> Message:
-    """One message with the patterns of all the parts."""
-    return parts[0] | {"parts": 1, "patterns": [pattern for part in parts for pattern in part["patterns"]]}
+    """One message with the rows of all the parts."""
+    lists = {name: [row for part in parts for row in part[name]] for name in LISTS if name in parts[0]}
+    return parts[0] | {"parts": 1, **lists}
 
 
 def to_result(message: Message) -> "PatternSet":
     import numpy as np
 
     from miner.common.itemsets import Itemsets
-    from miner.native.arrays import starts
-    from miner.patterns import FAILED_TESTS, UNKNOWN_CUSTOMERS, PatternSet
+    from miner.patterns import FAILED_TESTS, PatternSet, column_names
+    from miner.result import read_table
 
-    patterns, query = message["patterns"], Query(**message["query"])
-    stated = patterns[0].keys() if patterns else {"utility"}
-    amounts = {
-        name: [Decimal(value) for p in patterns for value in (p[name] if name == "parts" else [p[name]])]
-        for name in stated & {"utility", "parts", "surplus", "previous_utility"}
-    }
-    decimals = max((exact_places(amount) for column in amounts.values() for amount in column), default=0)
-    columns: dict[str, Any] = {
-        name: np.array([int(amount.scaleb(decimals)) for amount in column], np.int64)
-        for name, column in amounts.items()
-    }
-    kinds = {"expected": float, "top_customer_share": float, "clear": bool, "previous_support": np.int64}
-    columns |= {name: np.array([p[name] for p in patterns], kinds[name]) for name in stated & kinds.keys()}
-    if "customers" in stated:
-        counts = [UNKNOWN_CUSTOMERS if p["customers"] is None else p["customers"] for p in patterns]
-        columns["customers"] = np.array(counts, np.int64)
-        columns["failed_test"] = np.array([FAILED_TESTS.index(p["failed_test"]) for p in patterns], np.uint8)
-    names = sorted({name for pattern in patterns for name in pattern["items"]})
-    number = {name: place for place, name in enumerate(names)}
+    patterns = message["patterns"]
+    about = _about(message, Query(**message["query"]), patterns)
+    known = column_names(about["query"], "json", has_labels=False, is_explained=True)
+    stated = patterns[0].keys() & known if patterns else ["items", "utility", "support"]
+    columns = {own.name: own.values for own in read_table(stated, patterns, about["decimals"]).columns}
+    start, item, names, *_ = columns.pop("items")
+    if "failed_test" in columns:
+        columns["failed_test"] = np.array(
+            list(map(FAILED_TESTS.index, columns["failed_test"].words)), np.uint8
+        )
+    if "parts" in columns:
+        columns["parts"] = columns["parts"].entries
     return PatternSet(
-        itemsets=Itemsets(
-            starts(np.array([len(pattern["items"]) for pattern in patterns], np.int64)),
-            np.array([number[name] for pattern in patterns for name in pattern["items"]], np.int32),
-            columns.pop("utility"),
-            np.array([pattern["support"] for pattern in patterns], np.int64),
-        ),
+        itemsets=Itemsets(start, item, columns.pop("utility"), columns.pop("support")),
         names=names,
         item_support=np.zeros(0, np.int64),
-        decimals=decimals,
-        query=query,
         min_utility=Decimal(message["min_utility"]),
-        reason=message["reason"],
-        transactions=message["transactions"],
-        total_utility=Decimal(message["total_utility"]),
-        missing=message.get("missing"),
-        waiting=message.get("waiting", 0),
-        window=to_span(message["window"]),
-        lifts=np.array([pattern.get("lift", np.nan) for pattern in patterns], np.float64),
-        labels={
-            item: label
-            for p in patterns
-            for item, label in zip(p["items"], p.get("labels", ()), strict=False)
-        },
+        lifts=columns.pop("lift", np.full(len(patterns), np.nan)),
+        labels=dict(pair for p in patterns for pair in zip(p["items"], p.get("labels", ()), strict=False)),
         **columns,
+        **about,
     )
+
+
+def to_answer(message: Message) -> "Result":
+    """Patterns, rules or a bundle, whichever the message has."""
+    from miner.bundles import BUNDLE_COLUMNS, RULE_COLUMNS, Bundle, Rules
+    from miner.patterns import column_names
+    from miner.result import read_table
+
+    if "patterns" in message:
+        return to_result(message)
+    kind = RulesQuery if "rules" in message else BundleQuery
+    asked = kind(**{name: value for name, value in message["query"].items() if name not in kind.FILTERS})
+    rows = [row for name in LISTS for row in message.get(name, ())]
+    about = _about(message, query := asked.filters(message["query"]), rows)
+    if isinstance(asked, RulesQuery):
+        labels = {row[side]: row[f"{side}_label"] for row in rows for side in RULE_COLUMNS[:2]}
+        return Rules(read_table(RULE_COLUMNS, rows, about["decimals"]), asked, labels=labels, **about)
+    own = {name: message[name] for name in [*column_names(query, "json", "labels" in message, False), "lift"]}
+    pattern = to_result(message | {"query": query.as_dict(), "min_utility": 0, "patterns": [own]})
+    lists = {
+        name: read_table(names, message[name], about["decimals"]) for name, names in BUNDLE_COLUMNS.items()
+    }
+    return Bundle(pattern, lists, asked, labels=pattern.labels, **about)
+
+
+def _about(message: Message, query: Query, rows: list[Message]) -> dict[str, Any]:
+    """The fields that every `Result` has, with as many decimals as the rows' amounts need."""
+    amounts = [row.get(name, 0) for row in rows for name in ("utility", "surplus", "previous_utility")]
+    amounts += [part for row in rows for part in row.get("parts", ())]
+    return {
+        "decimals": max((exact_places(Decimal(amount)) for amount in amounts), default=0),
+        "query": query,
+        "reason": message["reason"],
+        "transactions": message["transactions"],
+        "total_utility": Decimal(message["total_utility"]),
+        "missing": message.get("missing"),
+        "waiting": message.get("waiting", 0),
+        "window": to_span(message["window"]),
+    }
 
 
 def to_span(window: Message | None) -> Span | None:

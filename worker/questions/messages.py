@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from miner.errors import BadInput, BadSetting
-from miner.query import Budget, Query
+from miner.query import Budget, BundleQuery, Query, RulesQuery
 from miner.question import Question
 from miner.suggestions.suggestions import Cart
 from miner.window import parse_window, spell_window
@@ -13,7 +13,7 @@ from worker.option import flag
 
 MAX_QUESTION_BYTES = 65_536
 
-_WANTS = {"cart": Cart}  # the field that asks for each thing other than patterns
+_WANTS = {"cart": Cart, "bundle": BundleQuery, "rules": RulesQuery}  # by the field that asks for it
 
 
 def write_question(question: Question, rows: int | None = None) -> bytes:

@@ -12,6 +12,7 @@ from miner.asking.stream_miner import StreamMiner
 from miner.errors import BadInput
 from miner.query import Budget
 from miner.question import ResolvedQuestion
+from miner.suggestions.suggestions import Cart
 from worker.observe.compute import Clock, ComputeLock
 from worker.observe.metrics import Metrics
 from worker.protocol import output
@@ -94,7 +95,7 @@ class QuestionQueue:
                 self._finish(key, began)
                 return
             subject, room = self._subject(question, dict(offsets)), self._room()
-            if question.wants:
+            if isinstance(question.wants, Cart):
                 self._send(key, asked, began, True, [suggest(question, subject)])
             elif (size := subject.miner.nbytes) <= min(_MOST_COPIED, room // 2):
                 copy = subject._replace(miner=subject.miner.snapshot())
@@ -120,9 +121,8 @@ class QuestionQueue:
 
     def _next(self) -> bytes | None:
         with self._lock:
-            return next(
-                (k for k, asked in self._waiting.items() if asked.question.wants or not self._searching), None
-            )
+            carts = (key for key, asked in self._waiting.items() if isinstance(asked.question.wants, Cart))
+            return next(carts if self._searching else iter(self._waiting), None)
 
     def _is_abandoned(self, asked: _Asked) -> bool:
         return self._halt.is_set() or self._clock() > asked.heard_at + _ABANDONED_SECONDS

@@ -14,8 +14,9 @@ from miner.errors import BadInput, BadSetting
 from miner.ledger.clock import read_together
 from miner.ledger.coverage import Coverage, with_coverage
 from miner.patterns import PatternSet
-from miner.query import Budget, Query
-from miner.spread.merger import Merger
+from miner.query import Budget, BundleQuery, Query, RulesQuery
+from miner.result import Result
+from miner.spread.merger import Gatherer, Merger
 from miner.view import View
 from worker.kafka.rounds import Rounds
 from worker.spread.messages import Reply, Request
@@ -70,6 +71,8 @@ class Asker:
             result = merger.merge(reports, stop)
             if len(currencies := sorted({reply.currency for reply in replies if reply.currency})) > 1:
                 reason = f"the shards have counted in {' and '.join(currencies)}; start anew with --currency"
+                if isinstance(merger, Gatherer):
+                    raise BadInput(reason)
                 return Merged(replace(result.take(np.arange(0)), reason=reason), replies)
             if result.complete or not merger.can_go_on or is_late:
                 windows = zip(*(reply.coverage for reply in replies), strict=False)
@@ -139,10 +142,15 @@ class MergedMiner:
         return self
 
     def mine(self, query: Query, budget: Budget, stop: Event, *, explain: bool = False) -> PatternSet:
-        asker, view = self.asker, self.view
+        return self._ask(Merger(query, self.asker.shards, self.asker.decimals, budget, explain), budget, stop)
+
+    def answer(self, query: Query, wants: BundleQuery | RulesQuery, budget: Budget, stop: Event) -> Result:
+        return self._ask(Gatherer(query, wants, self.asker.shards, self.asker.decimals, budget), budget, stop)
+
+    def _ask(self, merger: Merger, budget: Budget, stop: Event) -> PatternSet:
+        asker, view, query = self.asker, self.view, merger.query
         request = Request(epoch=asker.epoch, view=view.name, shape=shape(view), level=self.level)
         request.until = query.period[1] if query.until and query.period else None
-        merger = Merger(query, asker.shards, asker.decimals, budget, explain)
         merged = asker.merge(request, merger, budget.max_seconds, stop)
         self.offsets.update(merged.offsets)
         return merged.result

@@ -2,12 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 from miner.common.text import some
+from miner.common.times import parse_zone
+from miner.errors import BadSetting
+from miner.options import Options
+from miner.query import Query
 from miner.question import Choice, Question, choose_view
 from miner.view import View
+from worker.cli.jobs.reading import FILE_HELP, ReadOptions
+from worker.cli.options import Argument
+from worker.cli.output.display import Display, Output
+from worker.cli.output.progress import progress
 from worker.cli.terminal import say
+from worker.protocol.reading import joined
+from worker.settings import Connection, Topics
+
+FilesOrWorker = Annotated[
+    tuple[str, ...], Argument(metavar="[FILE...]", help=FILE_HELP + " Default: ask the worker.")
+]
 
 
 def one_view(choice: Choice, views: Sequence[View]) -> View:
@@ -24,3 +38,37 @@ def question_of(choice: Choice, views: Sequence[View], **rest: Any) -> Question:
     """It holds all that the options and the config file say of the view."""
     question = Question.about(one_view(choice, views), is_whole=bool(views[0].name))
     return replace(question, stream=choice.stream, total=question.total or choice.total, **rest)
+
+
+def write_answers(
+    question: Question,
+    files: Sequence[str],
+    views: Sequence[View],
+    options: Options,
+    reading: ReadOptions,
+    topics: Topics,
+    connection: Connection,
+    output: Output,
+    display: Display,
+) -> None:
+    """Put a question about a bundle or for rules to the files or, without any, to the running worker."""
+    from worker.cli.output.results import results
+
+    if output.form == "spmf":
+        raise BadSetting("format", "is spmf, which holds only patterns; give csv, jsonl, json, xlsx or html")
+    inputs = [*files, reading.pricing.catalog, reading.pricing.profits]
+    with results(output, display, display.read_labels(reading.columns), inputs) as written:
+        if files:
+            from worker.cli.jobs.mining import Mining
+
+            for tags, result in Mining.of_question(question, views, options, reading).answer(files, question):
+                written.write(result, tags)
+        else:
+            from worker.questions.asking import ask
+
+            if reading.layout.timezone != ReadOptions().layout.timezone:
+                query = Query(**question.query).in_zone(parse_zone(reading.layout.timezone))
+                question = replace(question, query=query.given)
+            with progress("Waiting for the worker"):
+                parts = ask(connection, topics, question)
+            written.write_message(joined(parts), is_answer=True)

@@ -1,12 +1,12 @@
 """Counts the transactions of files, and puts each view's query to them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -20,16 +20,19 @@ from miner.formats.values.dictionary import DistinctTexts
 from miner.ledger.admission import name_transaction
 from miner.options import Options
 from miner.patterns import PatternSet
-from miner.query import Budget
+from miner.query import Budget, BundleQuery, RulesQuery
 from miner.question import Choice, Question, choose_view, resolve
-from miner.result import Tags
+from miner.result import Result, Tags
 from miner.streams import Streams
+from miner.suggestions.suggestions import Cart
 from miner.view import DEFAULT_STREAM, TOTAL, View
 from worker.cli.jobs.reading import ReadOptions
 from worker.cli.output.progress import progress
 from worker.cli.terminal import say, stop_on_signals
 from worker.protocol.suggestions import suggestions
 from worker.text import counted
+
+Found = TypeVar("Found")
 
 _BUDGET = Budget()
 _MANY_STREAMS = 50
@@ -105,12 +108,34 @@ class Mining:
     def recommend(self, files: Sequence[str], question: Question) -> dict[str, Any]:
         streams = self.load(files)
         view, stream, _, _, cart = resolve(question, streams, self._zone)
-        assert cart
+        assert isinstance(cart, Cart)
         answer = suggestions(miner := streams.miner(view, stream), cart)
         for item in answer["unknown"]:
             if near := _meant(item, miner.items(), streams.labels):
                 say(f"Hint: for {item!r}, did you mean {near!r}?")
         return answer
+
+    def answer(self, files: Sequence[str], question: Question) -> Iterator[tuple[Tags, Result]]:
+        """A bundle or the rules: of the stream that is named, or else of each of the view's."""
+        data, [view] = self._read(files), self._views
+        _warn_of_unknown_items(data, view, getattr(question.wants, "item", ()))
+        subjects, is_tagged = (
+            self._subjects(None if view.total else question.stream),
+            data.streams is not None,
+        )
+        self._count(data, [range(len(data))])
+        del data
+        for _, stream in subjects:
+            asked = resolve(
+                replace(question, stream=stream), self._streams, self._zone, Budget(**question.budget)
+            )
+            assert isinstance(asked.wants, BundleQuery | RulesQuery)
+            miner = self._streams.miner(asked.view, asked.stream)
+            result = _searched(
+                partial(miner.answer, asked.view.query, asked.wants, asked.budget), asked.budget
+            )
+            yield {"stream": stream} if is_tagged else {}, result
+        self._report()
 
     def report_work(self) -> None:
         work = {name: count for name, count in asdict(self._streams.work).items() if isinstance(count, int)}
@@ -125,9 +150,8 @@ class Mining:
         self._names = None if data.streams is None else sorted(set(data.streams) - {ANY_STREAM})
         options = replace(self._options, decimals=data.decimals)
         self._streams = Streams(self._views, options, self._engine or "iihum", self._budget)
-        if data.times is not None:  # so an order without one is not of the moment at which the file is read
-            data = replace(data, arrivals=np.full(len(data), UNDATED))
-        return data
+        # An order without a time is not of the moment at which the file is read.
+        return replace(data, arrivals=np.full(len(data), UNDATED))
 
     def _subjects(self, only: str | None) -> list[tuple[View, str]]:
         if self._names is None and only is not None:
@@ -146,11 +170,7 @@ class Mining:
             search = miner.patterns if standing else partial(miner.mine, view.query)
         else:
             search = partial(self._streams.patterns, view.name, stream)
-        with progress("Searching", self._budget.max_seconds, against_clock=True):
-            with stop_on_signals() as stop:
-                result = search(stop=stop, explain=explain)
-            if stop.is_set():
-                raise KeyboardInterrupt
+        result = _searched(partial(search, explain=explain), self._budget)
         self._counters[view.name, stream] = miner.counters if miner else {}
         return result
 
@@ -187,6 +207,16 @@ class Mining:
             say(f"warning: {self._streams.explain_waiting()}")
 
 
+def _searched(search: Callable[..., Found], budget: Budget) -> Found:
+    """With a progress bar, and until Ctrl-C."""
+    with progress("Searching", budget.max_seconds, against_clock=True):
+        with stop_on_signals() as stop:
+            result = search(stop=stop)
+        if stop.is_set():
+            raise KeyboardInterrupt
+    return result
+
+
 @contextmanager
 def _compiling(max_size: int | None) -> Iterator[None]:
     with compiling_search(max_size) as is_first:
@@ -197,9 +227,9 @@ def _compiling(max_size: int | None) -> Iterator[None]:
             load_search((max_size or ANY_SIZE) <= SHORT)
 
 
-def _warn_of_unknown_items(data: Batch, view: View) -> None:
+def _warn_of_unknown_items(data: Batch, view: View, others: Iterable[str] = ()) -> None:
     query, labels = view.query, data.labels or {}
-    named = () if view.level else {*query.include, *query.include_any, *query.exclude}
+    named = () if view.level else {*query.include, *query.include_any, *query.exclude, *others}
     for item in sorted(set(named).difference(data.names) if named else ()):
         near = _meant(item, data.names, labels)
         say(f"warning: no transaction holds {item!r}" + (f"; did you mean {near!r}?" if near else ""))

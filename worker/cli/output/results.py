@@ -8,29 +8,32 @@ from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from io import BytesIO
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from miner.bundles import Bundle, Rules
 from miner.errors import BadInput
 from miner.patterns import PatternSet, column_names
 from miner.query import Query
-from miner.result import Tags, common_header
+from miner.result import Result, Tags, common_header
 from miner.view import View
 from worker.cli.output import table
+from worker.cli.output.bundles import bundle_lines, rule_lines
 from worker.cli.output.display import Display, Output
 from worker.cli.output.layout import Line, write_lines
 from worker.cli.terminal import INCOMPLETE, say
-from worker.protocol.reading import Message, Summary, summarize, to_result
-from worker.text import counted, printable
+from worker.protocol.reading import Message, Summary, summarize, to_answer
+from worker.text import printable
 
-_PARTS_OF_A_SET = "part", "parts", "patterns"
+_BODY = "items", "part"  # the first field after the header, for a bundle and for any other result
 _MOST_NOTES = 20  # results that are summed up on standard error, besides those that lack orders or patterns
 
 
 class Results:
     def __init__(self, file: BinaryIO, output: Output, display: Display, labels: Mapping[str, str]) -> None:
         self._file, self._form, self._display, self.labels = file, output.form, display, labels
-        self._report: list[tuple[Tags, str, PatternSet]] = []  # for the formats that are one document
+        self._report: list[tuple[Tags, str, Result]] = []  # for the formats that are one document
         self._views: Sequence[View] = ()
         self._header: list[str] = []  # of a CSV
         self._queries: set[Query] = set()
@@ -40,16 +43,16 @@ class Results:
         """Give a CSV's header the columns that the results of all these views will need."""
         self._views = views
 
-    def write(self, result: PatternSet, tags: Tags) -> None:
+    def write(self, result: Result, tags: Tags) -> None:
         """`tags`, such as the stream, lead each row, or in a table or SPMF head the result."""
         self._write(result, tags, table.spell_tags(tags), tags, None)
 
     def write_message(self, message: Message, fields: Iterable[str] = (), is_answer: bool = False) -> None:
         """`fields` of the header are the tags. JSON passes on all that the header says."""
-        header = {name: value for name, value in message.items() if name not in _PARTS_OF_A_SET}
+        header = dict(takewhile(lambda field: field[0] not in _BODY, message.items()))
         tags = {name: message[name] for name in fields if name in message}
         summary = Summary(**message["summary"]) if "summary" in message else None
-        self._write(to_result(message), tags, table.title(message, is_answer), header, summary)
+        self._write(to_answer(message), tags, table.title(message, is_answer), header, summary)
 
     def finish(self) -> None:
         if self._written > _MOST_NOTES and self._form != "table":
@@ -64,14 +67,12 @@ class Results:
             self._file.write(html_report([(title, result) for _, title, result in self._report]))
 
     def _write(
-        self, result: PatternSet, tags: Tags, title: str, header: Mapping[str, Any], summary: Summary | None
+        self, result: Result, tags: Tags, title: str, header: Mapping[str, Any], summary: Summary | None
     ) -> None:
         if self.labels:
             result = result.labelled(ChainMap(self.labels, result.labels))  # type: ignore[arg-type]
         if self._form == "table":
-            rows = self._display.rows_for(result.query)
-            lines = list(table.pattern_lines(result, summary or summarize(result), rows, title))
-            write_lines(self._file, [Line([]), *lines] if self._written else lines + table.legend(result))
+            write_lines(self._file, [*[Line([])] * bool(self._written), *self._table(result, title, summary)])
         else:
             if self._form in ("xlsx", "html"):
                 self._report.append((tags, title, result))
@@ -83,16 +84,28 @@ class Results:
         self._written += 1
         self.complete &= result.complete
 
-    def _sum_up(self, result: PatternSet, title: str) -> None:
+    def _table(self, result: Result, title: str, summary: Summary | None) -> Iterator[Line]:
+        if isinstance(result, PatternSet):
+            rows = self._display.rows_for(result.query)
+            yield from table.pattern_lines(result, summary or summarize(result), rows, title)
+            yield from () if self._written else table.legend(result)
+        elif isinstance(result, Bundle):
+            yield from bundle_lines(result, self._display.rows, title)
+        elif isinstance(result, Rules):
+            yield from rule_lines(result, self._display.rows, title)
+
+    def _sum_up(self, result: Result, title: str) -> None:
         """Say what a table's heading would, for formats that have no room for it."""
         sentences = [] if result.query in self._queries else list(table.asked(result))
-        places = result.table("json").places(min(len(result), 100))
-        sentences.append(table.found(result, counted(len(result), "pattern"), title, places))
+        if isinstance(result, PatternSet):
+            sentences.append(table.patterns_found(result, len(result), title))
+        else:
+            sentences.append(table.found(result, result.contents, title))
         sentences += [table.shortfall(result)] if result.reason else []
         say("\n".join(map(printable, sentences)))
         self._queries.add(result.query)
 
-    def _lines(self, result: PatternSet, tags: Tags, header: Mapping[str, Any]) -> Iterator[bytes]:
+    def _lines(self, result: Result, tags: Tags, header: Mapping[str, Any]) -> Iterator[bytes]:
         from miner.writers.lines import file_tables, header_line, lines, render  # these load Numba
         from worker.protocol.output import whole
 
@@ -110,11 +123,11 @@ class Results:
                 yield f"# {printable(table.spell_tags(tags))}\n".encode()
             yield from render(result, "spmf" if self._form == "spmf" else "jsonl", tags)
 
-    def _expected(self, first: PatternSet, tags: Tags) -> list[list[str]]:
+    def _expected(self, first: Result, tags: Tags) -> list[list[str]]:
         """The header that each view's result would have."""
+        has_labels, is_explained = bool(first.labels), getattr(first, "parts", None) is not None
         headers = [
-            [*tags, *column_names(view.query, "csv", bool(first.labels), first.parts is not None)]
-            for view in self._views
+            [*tags, *column_names(view.query, "csv", has_labels, is_explained)] for view in self._views
         ]
         has_window = any(view.window is not None for view in self._views)
         return [[*common_header(headers), *["window_after", "window_through"] * has_window]]

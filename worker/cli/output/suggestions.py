@@ -2,13 +2,11 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-
-import numpy as np
+from dataclasses import replace
 
 from miner.common.text import some
-from miner.native.arrays import starts
-from miner.result import Lists, Table, Words, column, window_ends
-from miner.suggestions.suggestions import Cart
+from miner.result import Table, read_table, window_ends
+from miner.suggestions.suggestions import Cart, Suggestion
 from worker.cli.output.layout import Line, figures, grid, plain, ranks, write_lines
 from worker.cli.output.table import ends
 from worker.cli.terminal import INCOMPLETE, say
@@ -16,12 +14,14 @@ from worker.protocol.encoding import dumps
 from worker.protocol.reading import Message, to_span
 from worker.text import counted, display_names
 
+_SHOWN = "score", "support", "confidence"
+
 
 def write_suggestions(answer: Message, cart: Cart, form: str, labels: Mapping[str, str]) -> None:
     """`answer` is as the worker sends it. `labels` win over its own."""
     labels = {**answer["labels"], **labels}
     rows = [row | {"label": labels.get(row["item"], row["label"])} for row in answer["recommendations"]]
-    table, file = _table(rows), sys.stdout.buffer
+    table, file = replace(read_table(Suggestion._fields, rows), shown=_SHOWN), sys.stdout.buffer
     if answer["unknown"]:
         say(f"warning: no counted order holds {some(answer['unknown'])}")
     for sentence in _uncounted(answer) if form != "table" else ():
@@ -46,20 +46,6 @@ def _uncounted(answer: Message) -> Iterator[str]:
         yield f"Not counted yet: {counted(waiting, 'order')} waiting."
     if missing := answer.get("missing"):
         yield f"Not complete: {missing}."
-
-
-def _table(rows: list[Message]) -> Table:
-    causes = [item for row in rows for item in row["because"]]
-    sizes = np.array([len(row["because"]) for row in rows], np.int64)
-    values = {
-        "item": Words.of([row["item"] for row in rows]),
-        "label": Words.of([row["label"] for row in rows]),
-        "score": np.array([row["score"] for row in rows], float),
-        "because": Lists(starts(sizes), np.arange(len(causes), dtype=np.int32), causes),
-        "support": np.array([row["support"] for row in rows], np.int64),
-        "confidence": np.array([row["confidence"] for row in rows], float),
-    }
-    return Table([column(*named) for named in values.items()], len(rows), ["score", "support", "confidence"])
 
 
 def _lines(answer: Message, table: Table, cart: Cart, labels: Mapping[str, str]) -> Iterator[Line]:

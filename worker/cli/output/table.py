@@ -36,8 +36,7 @@ def pattern_lines(
 ) -> Iterator[Line]:
     """The first `rows` of a result, with its heading and hints. A live one has `moves`."""
     shown = result.take(np.arange(min(rows, len(result))))
-    places = shown.table("json").places(min(len(shown), 100))
-    yield from heading(result, found(result, counted(summary.patterns, "pattern"), title, places))
+    yield from heading(result, patterns_found(shown, summary.patterns, title))
     if len(shown):
         yield Line([])
         yield from _rows(shown, moves)
@@ -100,7 +99,7 @@ def _move(places: int | None) -> Cell:
 def _spell_option(name: str, value: Any) -> Iterator[str]:
     if value is True:
         yield flag(name)
-    elif name == "min_share":
+    elif name in ("min_share", "min_confidence"):
         yield f"{flag(name)} {(Decimal(value) * 100).normalize():f}%"
     elif isinstance(value, list | tuple):
         yield from (f"{flag(name)} {shlex.quote(item)}" for item in value)
@@ -113,7 +112,7 @@ def _spell_option(name: str, value: Any) -> Iterator[str]:
 def asked(result: Result) -> Iterator[str]:
     """The query in force, as the options that ask for it, and then the window's ends."""
     span = result.window
-    options = [text for name, value in result.query.as_dict().items() for text in _spell_option(name, value)]
+    options = [text for name, value in result.settings.items() for text in _spell_option(name, value)]
     yield " ".join(["Query:", *options, *([f"--window {spell_window(span.length)}"] if span else [])])
     yield from ends(span)
 
@@ -145,6 +144,11 @@ def found(result: Result, what: str, title: str, places: int = 0) -> str:
         f"{what} in {counted(result.transactions, 'transaction')} "
         f"worth {result.total_utility:,.{places}f}{waiting}"
     )
+
+
+def patterns_found(first: PatternSet, count: int, title: str) -> str:
+    """The total has as many decimal places as the utilities under it."""
+    return found(first, counted(count, "pattern"), title, first.table("json").places(min(len(first), 100)))
 
 
 def _hidden(summary: Summary, shown: int) -> str:

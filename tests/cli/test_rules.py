@@ -1,0 +1,111 @@
+"""`iihum bundle` and `iihum rules` on files."""
+
+import csv
+from datetime import datetime
+from random import Random
+
+import openpyxl
+import pytest
+
+from tests import bundles as model
+
+ORDERS = "examples/orders.csv"
+PAIR = "--item", "coffee", "--item", "mug"
+
+
+@pytest.mark.parametrize("seed", range(7))
+def test_both_agree_with_enumeration(iihum, jsonl, seed):
+    dice, (messages, zone) = Random(seed), model.shop(seed, 400)
+    period, kept = model.period_filters(dice, messages, zone)
+    words = [jsonl(*messages), *model.as_options(period), "--stream-field=stream", f"--timezone={zone}"]
+    asked = model.bundle_question(dice)
+    [found] = iihum("bundle", *words, *model.as_options(asked), "--format=json").lines
+    model.require_same(found, model.bundle(kept, zone, **asked))
+    [found] = iihum("bundle", *words, *model.as_options(asked), "--format=json", "--stream=north").lines
+    model.require_same(found, model.bundle([one for one in kept if one["stream"] == "north"], zone, **asked))
+
+    asked = model.rules_question(dice)
+    words += [*model.as_options(asked), "--format=jsonl"]
+    model.require_same(iihum("rules", *words, "--total").lines, model.rules(kept, **asked))
+    by_stream = [
+        rule | {"stream": name}
+        for name in ("=web", "north", "south")
+        for rule in model.rules([one for one in kept if one["stream"] == name], **asked)
+    ]
+    model.require_same(iihum("rules", *words).lines, by_stream)
+
+
+def test_the_chart_shows_orders_beyond_chance_and_short_of_it(iihum, jsonl):
+    def week(day, *baskets):
+        return [{"time": f"2021-03-{day:02}T12:00Z", "items": dict.fromkeys(items, 1)} for items in baskets]
+
+    path = jsonl(*week(1, "ab", "ab", "xy", "xy"), *week(8, "ax", "ax", "by", "by"))
+    lines = iihum("bundle", path, "--item", "a", "--item", "b").output.splitlines()
+    assert [line.split()[-1] for line in lines if line.startswith("2021")] == ["=" * 15 + "#" * 15, "." * 15]
+
+
+def test_every_format_has_the_streams_of_a_bundle(iihum, tmp_path):
+    words = ["bundle", ORDERS, *PAIR, "--stream-column", "store"]
+    [whole] = iihum(*words, "--format", "json").lines
+    expected = [(row["stream"], row["support"]) for row in whole["streams"]]
+    assert expected == [("south", 11), ("north", 5), ("web", 4)]
+    for rows in (
+        iihum(*words, "--format", "jsonl").lines,
+        csv.DictReader(iihum(*words, "--format", "csv").output.splitlines()),
+    ):
+        assert [(row["stream"], int(row["support"])) for row in rows if row["list"] == "streams"] == expected
+    iihum(*words, "--output", tmp_path / "bundle.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "bundle.xlsx")
+    assert book.sheetnames == ["Bundle", "Periods", "Streams", "Members", "About"]
+    assert [(row[0], row[2]) for row in book["Streams"].values] == [("Stream", "Orders"), *expected]
+    assert datetime(2026, 11, 2) in list(book["Periods"].values)[1]
+    assert "south" in iihum(*words).output
+    assert "<bdi>south</bdi>" in iihum(*words, "--format", "html").output
+    assert "only patterns" in iihum(*words, "--format", "spmf", status=2).log
+
+
+def test_rules_have_labels_in_every_format(iihum, tmp_path):
+    words = ["rules", ORDERS, "--labels", "examples/labels.csv"]
+    assert "Ground coffee -> Stoneware mug" in iihum(*words).output
+    assert "and 3 more rules" in iihum(*words, "--rows", 1).output
+    for form in "csv", "jsonl", "json", "html":
+        assert "Stoneware mug" in iihum(*words, "--format", form).output
+    iihum(*words, "--output", tmp_path / "rules.xlsx")
+    header, _, rule, *_ = openpyxl.load_workbook(tmp_path / "rules.xlsx")["Rules"].values
+    row = dict(zip(header, rule, strict=True))
+    assert [row[name] for name in ("Item", "Partner's label", "Orders", "Earns")] == [
+        "coffee",
+        "Stoneware mug",
+        20,
+        581.3,
+    ]
+
+
+def test_levels_and_windows_apply(iihum):
+    words = [
+        ORDERS,
+        "--catalog",
+        "examples/catalog.csv",
+        "--level",
+        "category",
+        "--window",
+        100,
+        "--format",
+        "jsonl",
+    ]
+    [pair] = iihum("mine", *words, "--rank", "surplus", "--top-k", 1, "--max-size", 2).lines
+    found, *_ = iihum("bundle", *words, *model.as_options({"item": pair["items"]})).lines
+    assert pair.items() <= found.items()
+    assert pair["surplus"] == max(rule["surplus"] for rule in iihum("rules", *words).lines)
+
+
+def test_orders_without_times_have_no_periods_and_an_unknown_item_is_named(iihum, jsonl):
+    ran = iihum("bundle", jsonl({"items": {"tea": 1}}), "--item", "tea", "--item", "Yak")
+    assert "The orders have no times" in ran.output
+    assert "no transaction holds 'Yak'" in ran.log
+
+
+def test_options_that_do_not_apply_are_refused(iihum):
+    assert "does not take '--top-k'" in iihum("rules", ORDERS, "--top-k", 3, status=2).log
+    assert "--item names 0 items" in iihum("bundle", ORDERS, status=2).log
+    assert "--min-confidence is 5," in iihum("rules", ORDERS, "--min-confidence", 5, status=2).log

@@ -1,0 +1,47 @@
+"""One bundle, and rules, from a running group: by its commands and over HTTP, on a real broker."""
+
+from random import Random
+
+import pytest
+
+from tests import bundles as model
+from tests.http.served import client_of
+from worker.protocol.reading import loads
+
+GROUPS = {
+    "one shard": {"stream_field": "stream", "total": True},
+    "spread": {"spread": True},
+    "keyed": {"keyed": True, "total": True},
+}
+
+
+@pytest.mark.parametrize(("seed", "kind"), enumerate(GROUPS))
+def test_both_agree_with_enumeration(shop, work, iihum, seed, kind):
+    dice, (messages, zone) = Random(seed), model.shop(seed, 400)
+    if kind == "spread":
+        messages = [one | {"stream": "default"} for one in messages]
+    shop.create(partitions=3)
+    shop.send_keyed((one["stream" if kind == "keyed" else "id"], one) for one in messages)
+    work.start(timezone=zone, **GROUPS[kind]).wait_until_published(len(messages))
+    client = client_of(shop.start("serve", "--port", 0))
+    shop.wait_until(lambda: client.get("/v1/patterns").json.get("transactions") == len(messages), "the set")
+    for _ in range(3):
+        period, kept = model.period_filters(dice, messages, zone)
+        asked = model.bundle_question(dice)
+        expected = model.bundle(kept, zone, **asked)
+        model.require_same(
+            loads(iihum("bundle", *model.as_options(asked | period), "--format=json").out), expected
+        )
+        model.require_same(client.json("bundle", **asked, **period), expected)
+        asked = model.rules_question(dice)
+        expected = {"rules": model.rules(kept, **asked)}
+        model.require_same(
+            loads(iihum("rules", *model.as_options(asked | period), "--format=json").out), expected
+        )
+        model.require_same(client.json("rules", **asked, **period), expected)
+    elsewhere = loads(
+        iihum("bundle", "--item=a", "--every=day", "--timezone=Asia/Tokyo", "--format=json").out
+    )
+    model.require_same(elsewhere, model.bundle(messages, "Asia/Tokyo", "a", "day"))
+    assert "a -> b" in iihum("rules").out
+    assert "Orders against chance" in iihum("bundle", "--item=a", "--item=b").out

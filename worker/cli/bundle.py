@@ -1,0 +1,36 @@
+"""`iihum bundle`: some items together, over time and by stream, from a file or from the running worker."""
+
+from dataclasses import replace
+
+from miner.options import Options
+from miner.query import BundleFilters, BundleQuery
+from miner.question import Choice
+from miner.view import View
+from worker.cli.jobs.asking import FilesOrWorker, question_of, write_answers
+from worker.cli.jobs.reading import ReadOptions
+from worker.cli.options import command
+from worker.cli.output.display import Display, Output
+from worker.settings import Connection, Topics
+
+
+@command
+def bundle(
+    asked: BundleQuery,
+    _filters: BundleFilters,
+    choice: Choice,
+    views: tuple[View, ...],
+    display: Display,
+    output: Output,
+    options: Options,
+    reading: ReadOptions,
+    topics: Topics,
+    connection: Connection,
+    files: FilesOrWorker = (),
+) -> None:
+    """Look into one bundle: its orders against chance over time, its streams, and each item's part."""
+    if reading.layout.timezone != ReadOptions().layout.timezone:
+        asked = replace(asked, timezone=reading.layout.timezone)
+    question = question_of(choice, views, wants=asked)
+    if files and choice.stream is None:
+        question = replace(question, total=True)
+    write_answers(question, files, views, options, reading, topics, connection, output, display)

@@ -1,0 +1,33 @@
+"""`iihum rules`: every item's best partners, from a file or from the running worker."""
+
+from dataclasses import asdict
+
+from miner.options import Options
+from miner.query import Budget, RulesFilters, RulesQuery
+from miner.question import Choice
+from miner.view import View
+from worker.cli.jobs.asking import FilesOrWorker, question_of, write_answers
+from worker.cli.jobs.reading import ReadOptions
+from worker.cli.options import command
+from worker.cli.output.display import Display, Output
+from worker.settings import Connection, Topics
+
+
+@command
+def rules(
+    asked: RulesQuery,
+    _filters: RulesFilters,
+    choice: Choice,
+    views: tuple[View, ...],
+    display: Display,
+    output: Output,
+    budget: Budget,
+    options: Options,
+    reading: ReadOptions,
+    topics: Topics,
+    connection: Connection,
+    files: FilesOrWorker = (),
+) -> None:
+    """List each item's best partners, for a shop's "bought together" boxes."""
+    question = question_of(choice, views, wants=asked, budget=asdict(budget))
+    write_answers(question, files, views, options, reading, topics, connection, output, display)
