@@ -39,7 +39,7 @@ def test_the_chart_shows_orders_beyond_chance_and_short_of_it(iihum, jsonl):
     def week(day, *baskets):
         return [{"time": f"2021-03-{day:02}T12:00Z", "items": dict.fromkeys(items, 1)} for items in baskets]
 
-    path = jsonl(*week(1, "ab", "ab", "xy", "xy"), *week(8, "ax", "ax", "by", "by"))
+    path = jsonl(*week(1, "ab", "ab", "xy", "xy"), *week(8, "ax", "ax", "by", "by", *"aabb"))
     lines = iihum("bundle", path, "--item", "a", "--item", "b").output.splitlines()
     assert [line.split()[-1] for line in lines if line.startswith("2021")] == ["=" * 15 + "#" * 15, "." * 15]
 
@@ -81,20 +81,13 @@ def test_rules_have_labels_in_every_format(iihum, tmp_path):
     ]
 
 
-def test_levels_and_windows_apply(iihum):
-    words = [
-        ORDERS,
-        "--catalog",
-        "examples/catalog.csv",
-        "--level",
-        "category",
-        "--window",
-        100,
-        "--format",
-        "jsonl",
-    ]
+def test_levels_and_windows_apply(iihum, jsonl, tmp_path):
+    (catalog := tmp_path / "catalog.csv").write_text("item,kind\na,tea\nb,pots\nc,pots\nd,tea\n")
+    words = [jsonl(*model.shop(0, 400)[0]), "--catalog", catalog, "--level=kind", "--window=300"]
+    words += ["--format=jsonl"]
     [pair] = iihum("mine", *words, "--rank", "surplus", "--top-k", 1, "--max-size", 2).lines
     found, *_ = iihum("bundle", *words, *model.as_options({"item": pair["items"]})).lines
+    assert pair["items"] == ["pots", "tea"]
     assert pair.items() <= found.items()
     assert pair["surplus"] == max(rule["surplus"] for rule in iihum("rules", *words).lines)
 

@@ -15,7 +15,7 @@ GROUPS = {
 }
 
 
-@pytest.mark.parametrize(("seed", "kind"), enumerate(GROUPS))
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(GROUPS)))
 def test_both_agree_with_enumeration(shop, work, iihum, seed, kind):
     dice, (messages, zone) = Random(seed), model.shop(seed, 400)
     if kind == "spread":
@@ -23,7 +23,7 @@ def test_both_agree_with_enumeration(shop, work, iihum, seed, kind):
     shop.create(partitions=3)
     shop.send_keyed((one["stream" if kind == "keyed" else "id"], one) for one in messages)
     work.start(timezone=zone, **GROUPS[kind]).wait_until_published(len(messages))
-    client = client_of(shop.start("serve", "--port", 0))
+    client = client_of(shop.start("serve", "--port", 0, "--timezone", zone))
     shop.wait_until(lambda: client.get("/v1/patterns").json.get("transactions") == len(messages), "the set")
     for _ in range(3):
         period, kept = model.period_filters(dice, messages, zone)

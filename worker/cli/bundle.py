@@ -13,7 +13,15 @@ from worker.cli.output.display import Display, Output
 from worker.settings import Connection, Topics
 
 
-@command
+@command(
+    common="--item --every --timezone --since --until --stream-column --catalog --labels --format --output "
+    "--brokers --group --config",
+    examples={
+        "iihum bundle orders.csv --item coffee --item mug": "Week by week, against chance",
+        "iihum bundle orders.csv --item coffee --item mug --stream-column store": "Which stores sell it",
+        "iihum bundle --item coffee --every day": "Ask the running worker instead of a file",
+    },
+)
 def bundle(
     asked: BundleQuery,
     _filters: BundleFilters,
@@ -27,7 +35,10 @@ def bundle(
     connection: Connection,
     files: FilesOrWorker = (),
 ) -> None:
-    """Look into one bundle: its orders against chance over time, its streams, and each item's part."""
+    """Look into one bundle, over time and by stream.
+
+    It compares the orders that hold all the items with what chance would give, and shows each item's part.
+    """
     if reading.layout.timezone != ReadOptions().layout.timezone:
         asked = replace(asked, timezone=reading.layout.timezone)
     question = question_of(choice, views, wants=asked)

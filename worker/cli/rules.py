@@ -13,7 +13,15 @@ from worker.cli.output.display import Display, Output
 from worker.settings import Connection, Topics
 
 
-@command
+@command(
+    common="--k --min-confidence --min-support --exclude --window --catalog --labels --format --output "
+    "--brokers --group --config",
+    examples={
+        "iihum rules orders.csv": "Up to five partners for each item",
+        "iihum rules orders.csv --k 3 --min-confidence 10% --output rules.csv": "A table for a web shop",
+        "iihum rules": "Ask the running worker instead of a file",
+    },
+)
 def rules(
     asked: RulesQuery,
     _filters: RulesFilters,
@@ -28,6 +36,9 @@ def rules(
     connection: Connection,
     files: FilesOrWorker = (),
 ) -> None:
-    """List each item's best partners, for a shop's "bought together" boxes."""
+    """List each item's best partners, for a shop's "bought together" boxes.
+
+    Two items are partners if many customers buy them together, and clearly more often than by chance.
+    """
     question = question_of(choice, views, wants=asked, budget=asdict(budget))
     write_answers(question, files, views, options, reading, topics, connection, output, display)
