@@ -25,7 +25,7 @@ from miner.writers.messages import encode
 from tests.broker import Remote, new_broker
 from tests.processes import Process, wait_for
 from tests.shop import Shop
-from worker.questions.asking import ask
+from worker.ask.client import ask
 from worker.settings import Connection, Topics
 
 PARTITIONS = 4

@@ -148,12 +148,6 @@ def choose_view(choice: Choice, views: Mapping[str, View]) -> View:
     return views[choice.view]
 
 
-def require_total(asked: View, own: View) -> None:
-    """For a group of several shards, which adds its streams up only for a view that says so."""
-    if asked.total and not own.total:
-        raise BadSetting("total", "needs a view with `total = true`, or workers that run with {}", "total")
-
-
 def _choose_stream(stream: str | None, view: str, answerer: Answerer) -> str:
     if stream and answerer.has(view, stream):
         return stream

@@ -1,12 +1,13 @@
 """Many streams under many windows and levels, on one clock. Input is judged and kept once."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from threading import Event
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64
 
 from miner.asking import small
 from miner.asking.dataset import Shared
@@ -109,6 +110,11 @@ class Streams:
             if has_moved := self._ledger.read_clock(now_ms):
                 self._move()
         return has_moved
+
+    def start_clock(self) -> None:
+        """Keep the days of the orders from now on, as a question with a time window needs."""
+        with self.shared.rows:
+            self._ledger.start_clock()
 
     def share_clock(self, readings: Readings, now_ms: int) -> None:
         """These orders are one shard's, and the clock of all shards reads so."""
@@ -237,10 +243,13 @@ class Streams:
     def has(self, view: str, stream: str) -> bool:
         return stream == TOTAL if self._view(view).total else stream in self
 
-    def miner(self, view: str | View, stream: str) -> StreamMiner:
+    def miner(
+        self, view: str | View, stream: str, reserve: Callable[[int], None] | None = None
+    ) -> StreamMiner:
         """Of one stream, or of `TOTAL` in a total view. An unknown stream is empty.
 
-        The view is named, or is any other that looks no further back than what is kept.
+        The view is named, or is any other that looks no further back than what is kept. For such a one,
+        `reserve` is first told of the bytes that its dataset will need, and may raise.
         """
         view = self._view(view) if isinstance(view, str) else view
         with self.shared.rows:
@@ -250,6 +259,7 @@ class Streams:
                     "the streams' amounts together pass what 64 bits hold; shorten the window"
                 )
             if view != self.views.get(view.name):
+                _kept = self.datasets.find(view, own, reserve)  # until the miner refers to it
                 return StreamMiner(self.datasets, view, own)
             key = view.name, own
             miner = self._large.pop(key, None) or self._small.pop(key, None)
@@ -305,6 +315,18 @@ class Streams:
             store = self._ledger.store
             items = int(np.count_nonzero(store.totals["support"]))
             return Size(store.transactions, items, store.entries, self.datasets.tracked_patterns)
+
+    def digest(self) -> str:
+        """It is the same wherever the same orders were added in the same way, under the same views."""
+        with self.shared.rows:
+            ledger, store = self._ledger, self._ledger.store
+            texts = self.views, self.decimals, ledger.names, store.names.text, self.labels, self.levels
+            digest, entries = xxh3_64(ascii(texts).encode()), store.stored_entries
+            start, item, utility = store.rows
+            columns = [ledger.orders[name] for name in ("state", "time", "stream")]
+            for array in start[: store.row_count], item[:entries], utility[:entries], *columns:
+                digest.update(np.ascontiguousarray(array).data)
+            return digest.hexdigest()
 
     @property
     def work(self) -> Work:

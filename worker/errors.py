@@ -7,3 +7,11 @@ class Failure(Exception):
 
 class RegistryDown(Exception):
     """The registry gave no answer about a schema. Nothing is wrong with the message: try it again."""
+
+
+class Unavailable(Failure):
+    """A question cannot be answered now, but may be later."""
+
+
+class Busy(Unavailable):
+    """Too many questions are waiting."""

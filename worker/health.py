@@ -151,7 +151,7 @@ class Monitor:
         return sum(max(0, self._ends.get(partition, 0) - offset) for partition, offset in committed)
 
     def _unpublished_seconds(self, *views: str) -> float:
-        waits = [leader.publisher.unpublished_seconds(view) for leader in self._leaders() for view in views]
+        waits = [leader.pending.seconds(view) for leader in self._leaders() for view in views]
         return max(waits, default=0)
 
     def _view_total(self, view: str, figure: str) -> int:

@@ -9,6 +9,7 @@ from threading import Event, Thread
 from confluent_kafka import KafkaException
 
 from miner import warmup
+from worker.ask.questions import Dispatcher
 from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
 from worker.health import Monitor, serving
@@ -27,7 +28,6 @@ from worker.observe.memory import Memory
 from worker.observe.metrics import Metrics
 from worker.observe.watchdog import Watchdog
 from worker.protocol import encoding
-from worker.questions.dispatcher import Dispatcher
 from worker.settings import Settings
 from worker.shard.context import Context
 from worker.shard.lifecycle import Shard
@@ -163,7 +163,6 @@ class _Service:
                 settings,
                 clients,
                 self._metrics,
-                shards,
                 lambda: {s.number: leader.questions for s in self._shards if (leader := s.leader)},
             )
             self._spawn("questions", lambda: dispatcher.run(halt))

@@ -1,5 +1,6 @@
 """Finds the dataset that a view and a stream are about. One lasts for as long as a miner uses it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -14,6 +15,8 @@ from miner.ledger.selection import LastBefore, Selection
 from miner.options import Options
 from miner.view import View, window_for
 from miner.window import spell_window
+
+_MAKING_TIMES = 2  # its rows are copied out of the ledger, and then into its store
 
 
 class Datasets:
@@ -36,10 +39,13 @@ class Datasets:
     def tracked_patterns(self) -> int:
         return sum(dataset.counters.get("tracked_patterns", 0) for dataset in list(self._datasets.values()))
 
-    def find(self, view: View, stream: str | None) -> Dataset:
+    def find(self, view: View, stream: str | None, reserve: Callable[[int], None] | None = None) -> Dataset:
+        """`reserve` is told of the bytes that making it will take, and may raise."""
         with self._shared.rows:
             key = self.selection(view, stream), stream
             if not (dataset := self._datasets.get(key)):
+                if reserve:
+                    reserve(_MAKING_TIMES * key[0].nbytes(stream) * (1 + view.query.compares))
                 dataset = self._datasets[key] = Dataset(LiveHistory(*key), self._shared, view.query)
             return dataset
 

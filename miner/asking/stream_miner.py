@@ -23,11 +23,13 @@ from miner.window import Span, Window
 if TYPE_CHECKING:
     from miner.suggestions.suggestions import Recommendations
 
-_ENTRY_BYTES, _ROW_BYTES = 18, 17
+_BUILT_TIMES = 2  # a store, with its engine and standing searches, takes about so many times its own bytes
 
 
 class StreamMiner(StandingQuery):
     """Its standing query is its view's. `orders` finds its dataset or, for a snapshot, is the dataset."""
+
+    is_local = True  # whether this process holds its orders
 
     def __init__(self, orders: Datasets | Dataset, view: View, stream: str | None = None) -> None:
         super().__init__(orders if isinstance(orders, Dataset) else orders.find(view, stream), view.query)
@@ -118,12 +120,21 @@ class StreamMiner(StandingQuery):
         """The same orders under another window, which must not reach back further than what is kept."""
         return StreamMiner(self._datasets, replace(self._view, window=window), self._stream)
 
-    def snapshot(self) -> "StreamMiner":
-        """A copy that does not change, and can be searched while this one goes on."""
+    def once(self, on_copy: bool = False) -> "StreamMiner":
+        """A miner for one answer to the standing query, which keeps nothing for a next time."""
+        miner = self.snapshot(self.query.compares) if on_copy else self.standing(self.query)
+        miner._is_asked_once = True
+        return miner
+
+    def snapshot(self, with_previous: bool = True) -> "StreamMiner":
+        """A copy that does not change, and can be searched while this one goes on.
+
+        A rise or fall needs it `with_previous`, the window before.
+        """
         shared = self.dataset.shared
         with shared.turn:
             own = Shared(shared.engine, shared.budget, shared.labels)
-            return StreamMiner(Dataset(self.history.snapshot(), own, self.query), self._view)
+            return StreamMiner(Dataset(self.history.snapshot(with_previous), own, self.query), self._view)
 
     def items(self) -> dict[str, int]:
         """The support of each item."""
@@ -149,10 +160,16 @@ class StreamMiner(StandingQuery):
 
     @property
     def nbytes(self) -> int:
-        """About what a `snapshot` takes."""
-        with self.dataset.reading() as history:
-            stores = [history.store, *([history.previous.store] if history.previous else [])]
-            return sum(store.stored_entries * _ENTRY_BYTES + store.row_count * _ROW_BYTES for store in stores)
+        """About what the orders of the standing query take."""
+        with self.dataset.reading():
+            return sum(history.store.nbytes for history in self._histories)
+
+    @property
+    def own_bytes(self) -> int:
+        """About what it keeps in memory beside the ledger, once it has searched."""
+        with self.dataset.reading():
+            copied = self.nbytes if self.query.period or self.query.rank in ("loss", "rise", "fall") else 0
+            return _BUILT_TIMES * (copied + sum(history.own_bytes for history in self._histories))
 
     @property
     def span(self) -> Span | None:
@@ -166,6 +183,11 @@ class StreamMiner(StandingQuery):
     @property
     def counters(self) -> dict[str, int]:
         return self.dataset.counters
+
+    @property
+    def _histories(self) -> list[History]:
+        history = self.dataset.history
+        return [history, *([history.previous] if self.query.compares and history.previous else [])]
 
     @property
     def _datasets(self) -> Datasets:

@@ -63,6 +63,11 @@ class History:
         """The window of the same length before this one, if that is kept."""
         return self._previous
 
+    @property
+    def own_bytes(self) -> int:
+        """About what would be freed without it."""
+        return self.store.nbytes
+
     def times(self, rows: Int64Array) -> Int64Array:
         """The time of each of these rows of the store. An order that gave none has that of its arrival."""
         return self._times[rows]
@@ -114,10 +119,10 @@ class History:
         for watcher in list(self._watchers):
             watcher.reset(store)
 
-    def snapshot(self) -> "History":
+    def snapshot(self, with_previous: bool = True) -> "History":
         """A copy that does not change."""
         options, rows = replace(self.options, decimals=self.decimals), np.arange(self.store.row_count)
-        previous = self.previous and self.previous.snapshot()
+        previous = self.previous.snapshot() if with_previous and self.previous else None
         copy = History.of(
             options,
             deepcopy(self.store),

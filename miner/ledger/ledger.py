@@ -184,15 +184,19 @@ class Ledger:
             return membership
         membership = self._further[extent] = Membership(extent)
         if membership.measure == BY_TIME:
-            if not self.has_clock:
-                self.clock.tally(self._dated_times(), _NO_COLUMN)
+            self.start_clock()
             self._renew_days()
             self.clock.read(self.clock.now if self.retention.time else now, self._endings())
-            self.has_clock = True
         elif membership.measure in (BY_SERIAL, BY_OVERALL):
             self._keep_places()
         membership.move(self.arrays, np.arange(self.orders.size, dtype=np.int32), *self._ends(membership))
         return membership
+
+    def start_clock(self) -> None:
+        """Without a time window it has none, until a question brings one."""
+        if not self.has_clock:
+            self.clock.tally(self._dated_times(), _NO_COLUMN)
+            self.has_clock = True
 
     def end_of(self, membership: Membership) -> int:
         if membership.until and membership.until.is_exact:

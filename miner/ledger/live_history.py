@@ -49,6 +49,12 @@ class LiveHistory(History):
     def coverage(self) -> Coverage:
         return self._selection.coverage(self._stream)
 
+    @property
+    def own_bytes(self) -> int:
+        """With its window's note of each order, which may be shared with other streams."""
+        own = 0 if self.store is self._ledger.store else self.store.nbytes
+        return own + self._selection.membership.status.nbytes + self._selection.rows.nbytes
+
     def times(self, rows: Int64Array) -> Int64Array:
         return self._ledger.orders["time"][self._owners()[rows]]
 
@@ -64,8 +70,7 @@ class LiveHistory(History):
 
     def sync(self) -> None:
         ledger, selection, number = self._ledger, self._selection, self._number()
-        is_whole = number is None or (number == 1 and len(ledger.names) == 2)
-        if is_whole and self._windows == [ledger.main] and not selection.level and self._can_follow:
+        if selection.is_whole_store(number):
             if self.store is not ledger.store:
                 self._basis = ()
                 with Uninterrupted():

@@ -42,6 +42,18 @@ class Selection:
         """The orders that count, ascending: of one stream or, with None, of all."""
         return self.without_newer(self.membership.counted(self.ledger.arrays, number))
 
+    def is_whole_store(self, number: int | None) -> bool:
+        """Whether the stream's orders are just the live rows of the ledger's store."""
+        is_all = number is None or (number == 1 and len(self.ledger.names) == 2)
+        return is_all and self.windows == [self.ledger.main] and not self.level
+
+    def nbytes(self, stream: str | None) -> int:
+        """About what a store of the stream's orders takes, beside the ledger's."""
+        store, number = self.ledger.store, None if stream is None else self.ledger.numbers.get(stream, NONE)
+        if self.is_whole_store(number):
+            return 0
+        return store.nbytes * self.coverage(stream).transactions // max(1, store.row_count)
+
     def without_newer(self, orders: Int32Array) -> Int32Array:
         return orders[self.newer.status[orders] != COUNTED] if self.newer else orders
 
@@ -118,6 +130,9 @@ class LastBefore(Selection):
         orders = self._placed(number)[::-1][self.skipped : self.skipped + self._length]
         orders = np.sort(orders[self.membership.status[orders] == COUNTED])
         return orders if number is None else orders[self.ledger.orders["stream"][orders] == number]
+
+    def is_whole_store(self, number: int | None) -> bool:
+        return False
 
     def span(self, number: int | None) -> Span | None:
         last = len(self._placed(number)) + self._deleted(number)

@@ -17,6 +17,7 @@ TOTALS = record("twu sum_util gain", support=np.int32, size=np.int32)
 # Of an item's list: the places that it has and that it needs, and the first row of its last batch, plus one.
 _ROOM = record("", capacity=np.int32, needed=np.int32, last_added=np.int32)
 
+_ENTRY_BYTES, _ROW_BYTES = 18, 17
 _MANY_ENTRIES = 1 << 24  # from here on, lists are copied more often to leave less room unused
 
 
@@ -183,6 +184,10 @@ class Store:
     @property
     def stored_entries(self) -> int:
         return int(self.arena.start[self.row_count])
+
+    @property
+    def nbytes(self) -> int:
+        return self.stored_entries * _ENTRY_BYTES + self.row_count * _ROW_BYTES
 
     @property
     def totals(self) -> Records:

@@ -11,7 +11,7 @@ from miner.common.amounts import MAX_TOTAL
 from miner.common.itemsets import Itemsets
 from miner.engine.contract import Deadline, Found, Goal, Limit, Search
 from miner.engine.selection import by_number, empty
-from miner.errors import BadInput, BadSetting
+from miner.errors import BadInput, BadSetting, option
 from miner.ledger.store import Store
 from miner.native.arrays import Int64Array
 from miner.patterns import PatternSet
@@ -158,7 +158,7 @@ def _obstacle(parts: Sequence[Report], span: Span | None) -> str | None:
         return "the shards' windows end at different times"
     searched = [part.counted.totals[1].tolist() for part in parts]
     if sum(2 * gains - net for _, gains, net, _ in searched) > MAX_TOTAL:
-        return "the shards' amounts together pass what 64 bits hold; try fewer --decimals"
+        return f"the shards' amounts together pass what 64 bits hold; try fewer {option('decimals')}"
     return None
 
 

@@ -16,6 +16,7 @@ from miner.engine.contract import Deadline, Limit, OutOf, Search
 from miner.engine.explain import item_parts
 from miner.engine.numbering import Numbering
 from miner.engine.selection import empty, names_added, numbers_in, take
+from miner.errors import option
 from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import Int32Array, Int64Array
 from miner.native.threads import cores
@@ -73,7 +74,8 @@ class _Part:
                 common = self._common(request, counted, names, deadline) if self.query.closed else common
                 findings = self._probe_all(request, names, budget, deadline)
         except OutOf:
-            failure = f"a shard's time budget (--max-seconds {budget.max_seconds:g}) ran out; try more time"
+            seconds = f"{option('max_seconds')} {budget.max_seconds:g}"
+            failure = f"a shard's time budget ({seconds}) ran out; try more time"
         fits = request.most_entries and self._searched.store.entries <= request.most_entries
         sent = gathering.transactions(history, self.query) if fits and not failure else []
         head = request.serial, failure, history.decimals, history.span

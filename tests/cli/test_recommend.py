@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from miner.question import resolve
 from tests.worker.test_state import Writing, order, settings
+from worker.ask import client as asking
+from worker.protocol.encoding import dumps
 from worker.protocol.reading import loads
-from worker.questions import asking
-from worker.questions.answering import Subject, suggest
+from worker.protocol.suggestions import suggestions
 
 ORDERS = "examples/orders.csv"
 
@@ -72,9 +72,7 @@ def test_a_group_that_lacks_orders_says_so_and_the_status_is_3(iihum, monkeypatc
     Writing(settings(window=timedelta(days=7), shorten_window=True), first.records)
     streams = Writing(settings(window=timedelta(days=90), reconfigure=True), first.records).replica.streams
     miner = streams.miner("", "default")
-    monkeypatch.setattr(
-        asking, "ask", lambda _, __, asked: [loads(suggest(resolve(asked, streams), Subject(miner, {}, {})))]
-    )
+    monkeypatch.setattr(asking, "ask", lambda _, __, asked: [loads(dumps(suggestions(miner, asked.wants)))])
     output, missing = iihum("recommend", "--format", form, status=3).output, miner.patterns().missing
     assert "have been deleted" in missing
     assert (

@@ -7,9 +7,9 @@ from miner.formats.messages.decoder import Decoder
 from miner.streams import Streams
 from miner.view import View
 from tests.http.served import Client
-from worker.http.file import FileSource
 from worker.http.server import address_of, listen, running
 from worker.http.settings import BUDGET, Serving
+from worker.http.source import FileSource
 
 
 def small_source(orders=({},) * 3, window=None):

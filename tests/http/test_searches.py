@@ -4,6 +4,7 @@ from queue import Queue
 
 import pytest
 
+from miner.asking.stream_miner import StreamMiner
 from tests.http.inside import served, small_source
 from tests.processes import PATIENCE, wait_for
 from worker.http.searches import MAX_WAITING
@@ -13,19 +14,18 @@ from worker.http.searches import MAX_WAITING
 def stalled(monkeypatch):
     """A client, and the `stop` of each search on a snapshot, which goes on until that is set."""
     source, stops = small_source(), Queue()
-    handle = type(source.miner(source.views[""], "default"))
-    snapshot = handle.snapshot
+    once = StreamMiner.once
 
     class Endless:
         def __init__(self, miner):
-            self._copy = snapshot(miner)
+            self._copy = once(miner, on_copy=True)
 
-        def mine(self, query, budget, stop, explain):
+        def patterns(self, budget, stop, explain):
             stops.put(stop)
             stop.wait(PATIENCE)
-            return self._copy.mine(query, budget, stop, explain=explain)
+            return self._copy.patterns(budget, stop, explain=explain)
 
-    monkeypatch.setattr(handle, "snapshot", lambda miner: Endless(miner))
+    monkeypatch.setattr(StreamMiner, "once", lambda miner, on_copy: Endless(miner))
     with served(source) as client:
         yield client, stops, source
 
@@ -43,9 +43,8 @@ def test_suggestions_views_and_commits_go_on_beside_it(stalled):
     stop = stops.get(timeout=PATIENCE)
     assert client.json("recommendations", item="oolong")["recommendations"][0]["item"] == "milk"
     assert client.json("patterns")["patterns"][0]["items"] == ["milk", "oolong"]
-    assert source.turn.acquire(timeout=PATIENCE)
-    source.turn.release()
-    assert not stop.is_set()
+    with source.changing():
+        assert not stop.is_set()
     caller.close()
     assert stop.wait(PATIENCE)
 
@@ -73,3 +72,13 @@ def test_callers_share_a_search_which_outlives_one_of_them(stalled):
     stop.set()
     assert second.getresponse().status == 200
     assert stops.empty()
+
+
+def test_a_request_that_waits_for_a_large_commit_holds_up_no_other():
+    source = small_source()
+    with served(source) as client:
+        with source.changing():
+            paths = "recommendations", "items", "streams", "views", "patterns"
+            callers = [client.send(f"/v1/{path}") for path in paths]
+            assert [client.get(path).status for path in ("/healthz", "/v1/status", "/metrics")] == [200] * 3
+        assert [caller.getresponse().status for caller in callers] == [200] * len(paths)

@@ -15,8 +15,8 @@ from miner.formats.settings import Columns
 from miner.options import Options
 from miner.question import Question
 from tests.processes import PATIENCE, wait_for
+from worker.ask import client as asking
 from worker.observe.metrics import Metrics
-from worker.questions import asking
 from worker.service import serve
 from worker.settings import Connection, Settings, Topics
 

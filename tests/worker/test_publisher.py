@@ -2,6 +2,7 @@ from threading import Event
 
 import pytest
 
+from miner.asking.stream_miner import StreamMiner
 from miner.streams import Streams
 from miner.view import View
 from tests.worker.shard import Led
@@ -84,7 +85,7 @@ def test_an_incomplete_set_is_cut_to_a_small_head():
 
 def test_a_search_gets_only_the_memory_that_is_left():
     led = Led(min_utility=1)
-    led.publisher.room = lambda: 2**20
+    led.leader.memory.limit, led.leader.memory.used = 10 * 2**20, lambda: 9 * 2**20
     whole = led.drain({"items": {f"item-{n}": 1 + n / 7 for n in range(18)}}).latest()["default"]
     assert not whole["complete"]
     assert "memory" in whole["reason"]
@@ -113,11 +114,16 @@ def test_a_costly_search_goes_aside_and_its_set_states_the_offsets_of_its_copy(m
 
     real, led, may_end = Streams.patterns, Led(stream_field="store", top_k=1), Event()
     monkeypatch.setattr(Streams, "patterns", patterns)
-    copy = type(led.replica.miner("", "slow").snapshot())
-    mine = copy.mine
-    monkeypatch.setattr(
-        copy, "mine", lambda *given, **keywords: may_end.wait(60) and mine(*given, **keywords)
-    )
+    once = StreamMiner.once
+
+    def held(self, on_copy):
+        copy = once(self, on_copy)
+        copy.patterns = lambda *given, **named: (
+            may_end.wait(60) and StreamMiner.patterns(copy, *given, **named)
+        )
+        return copy
+
+    monkeypatch.setattr(StreamMiner, "once", held)
     for _ in range(4):
         led.count(*orders())
     assert [(whole["stream"], whole["transactions"]) for whole in led.sets()] == [
@@ -125,7 +131,7 @@ def test_a_costly_search_goes_aside_and_its_set_states_the_offsets_of_its_copy(m
     ]
     assert led.replica.state.owed == {"": ["slow"]}
     may_end.set()
-    led.publisher._aside.result.result()
+    led.publisher.runner.join()
     slow = led.count().latest()["slow"]
     assert (slow["transactions"], slow["offsets"], slow["complete"]) == (2, {"0": 4}, True)
     assert led.drain().latest()["slow"]["transactions"] == 4

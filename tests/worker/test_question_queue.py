@@ -7,10 +7,10 @@ from miner import Budget
 from miner.asking.stream_miner import StreamMiner
 from tests.worker.running import validator
 from tests.worker.shard import Led
+from worker.ask import questions
+from worker.ask.questions import Dispatcher
+from worker.ask.replicas import Replicas
 from worker.protocol.reading import loads
-from worker.questions import answering
-from worker.questions.dispatcher import Dispatcher
-from worker.questions.queue import QuestionQueue
 
 
 class Desk(Led):
@@ -19,7 +19,7 @@ class Desk(Led):
     def __init__(self, **given):
         super().__init__(**given)
         self.replies = []
-        self.dispatcher = Dispatcher(self.settings, self, self.metrics, 1, lambda: {0: self.questions})
+        self.dispatcher = Dispatcher(self.settings, self, self.metrics, lambda: {0: self.questions})
 
     def producer(self, *_):
         return self
@@ -33,7 +33,7 @@ class Desk(Led):
     def work(self):
         """A step, and the search that it may begin."""
         self.leader.step()
-        self.questions.wait()
+        self.questions.runner.join()
 
     def answers(self):
         return [(key, reply) for key, reply in self.replies if reply != {"waiting": True}]
@@ -50,8 +50,14 @@ def desk():
 @pytest.fixture
 def held_search(monkeypatch):
     """A question's search does not begin until the event is set."""
-    go, mine = Event(), StreamMiner.mine
-    monkeypatch.setattr(StreamMiner, "mine", lambda *given, **named: go.wait(60) and mine(*given, **named))
+    go, once = Event(), StreamMiner.once
+
+    def held(self, on_copy):
+        miner = once(self, on_copy)
+        miner.patterns = lambda *given, **named: go.wait(60) and StreamMiner.patterns(miner, *given, **named)
+        return miner
+
+    monkeypatch.setattr(StreamMiner, "once", held)
     yield go
     go.set()
 
@@ -89,7 +95,7 @@ def test_sets_and_suggestions_go_on_during_a_search_which_sees_none_of_them(desk
     assert desk.sets()[-1]["transactions"] == 2
     assert [reply["recommendations"][0]["item"] for _, reply in desk.answers()] == ["item 1"]
     held_search.set()
-    desk.questions.wait()
+    desk.questions.runner.join()
     reply = desk.answers()[-1][1]
     assert (reply["transactions"], reply["offsets"], reply["patterns"][0]["utility"]) == (1, {"0": 1}, 4095)
 
@@ -100,17 +106,18 @@ def test_a_search_whose_asker_has_gone_sends_nothing(desk, held_search):
     desk.now += 61
     desk.leader.step()
     held_search.set()
-    desk.questions.wait()
+    desk.questions.runner.join()
     assert desk.answers() == []
 
 
 def test_without_room_for_a_copy_the_search_is_short_and_in_place(desk, monkeypatch):
-    budgets, mine = [], StreamMiner.mine
+    budgets, mine = [], StreamMiner.patterns
     monkeypatch.setattr(
-        StreamMiner, "mine", lambda *given, **named: budgets.append(given[2]) or mine(*given, **named)
+        StreamMiner, "patterns", lambda *given, **named: budgets.append(given[1]) or mine(*given, **named)
     )
     monkeypatch.setattr(StreamMiner, "nbytes", 2**28)
-    monkeypatch.setattr(desk.questions, "_room", lambda: 2**28)
+    monkeypatch.setattr(desk.leader.memory, "used", lambda: 2**28)
+    desk.leader.memory.limit = 2**29
     desk.ask(b"q")
     desk.leader.step()
     assert desk.answers()[0][1]["complete"]
@@ -127,7 +134,7 @@ def test_only_the_rows_that_will_be_shown_are_sent(desk):
 
 
 def test_an_answer_is_bounded_in_bytes(desk, monkeypatch):
-    monkeypatch.setattr(answering, "MAX_ANSWER", 5_000)
+    monkeypatch.setattr(questions, "MAX_ANSWER", 5_000)
     desk.ask(b"q", query={"min_utility": 1})
     desk.work()
     [(_, reply)] = desk.answers()
@@ -135,7 +142,7 @@ def test_an_answer_is_bounded_in_bytes(desk, monkeypatch):
     assert not reply["complete"]
 
 
-@pytest.mark.parametrize("broken", [(StreamMiner, "mine"), (StreamMiner, "snapshot"), (QuestionQueue, "has")])
+@pytest.mark.parametrize("broken", [(StreamMiner, "patterns"), (StreamMiner, "snapshot"), (Replicas, "has")])
 def test_any_error_stays_with_its_question(desk, monkeypatch, broken):
     with monkeypatch.context() as patch:
         patch.setattr(*broken, lambda *_, **__: 1 / 0)
@@ -164,4 +171,5 @@ def test_a_question_that_the_worker_cannot_answer_is_told_why(desk, fields, said
 def test_a_full_queue_refuses_new_questions_but_not_repeats(desk):
     for number in [*range(100), 0, 100]:
         desk.ask(b"%d" % number)
-    assert desk.answers() == [(b"100", {"error": "100 questions are waiting already; ask again later"})]
+    error = "100 questions are running or waiting already; ask again later"
+    assert desk.answers() == [(b"100", {"error": error, "failed": True})]

@@ -39,8 +39,8 @@ def ask(
     It answers from the orders that it has counted, and goes on publishing as before. Its own limits on a
     search cap yours.
     """
+    from worker.ask import client as asking
     from worker.cli.output.results import results
-    from worker.questions import asking
 
     question = question_of(scope, views, budget=asdict(budget), explain=explain)
     rows = display.rows_for(query) if output.form == "table" else None

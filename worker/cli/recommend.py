@@ -50,7 +50,7 @@ def recommend(
 
         answer = Mining.of_question(question, views, options, reading).recommend(files, question)
     else:
-        from worker.questions.asking import ask
+        from worker.ask.client import ask
 
         with progress("Waiting for the worker"):
             [answer] = ask(connection, topics, question)

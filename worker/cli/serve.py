@@ -19,7 +19,7 @@ from worker.http.settings import BUDGET, Serving
 from worker.settings import Connection, Settings, Topics
 
 if TYPE_CHECKING:
-    from worker.http.file import FileSource
+    from worker.http.source import FileSource
 
 _SHARED = {field.name: field.metadata for group in (Settings, Display, Choice) for field in fields(group)}
 
@@ -90,7 +90,7 @@ def _read(
     max_memory: int | None,
 ) -> "FileSource":
     from worker.cli.jobs.mining import Mining
-    from worker.http.file import FileSource, keeping_everything
+    from worker.http.source import FileSource, keeping_everything
     from worker.observe.memory import memory_limit
 
     streams = Mining(keeping_everything(views), options, reading).load(files)

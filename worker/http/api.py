@@ -2,24 +2,25 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
 from miner.common.text import clean_name
-from miner.patterns import PatternSet
 from miner.query import Budget, BundleFilters, BundleQuery, Query, RulesFilters, RulesQuery
 from miner.question import ITEM_LEVEL, Choice, Question, ResolvedQuestion, Scope, choose_view, resolve
+from miner.suggestions import suggestions
 from miner.view import DEFAULT_STREAM
 from miner.window import Window, spell_window
 from miner.writers.lines import render
 from miner.writers.workbook import workbook
-from worker.http.errors import Refusal
+from worker.ask.runner import Answer
 from worker.http.parameters import Cart, Download, Form, Lookup, Values, ViewChoice
 from worker.http.periods import Period, periods
 from worker.http.report import fragment, html_report
-from worker.http.searches import Answer, Searches
+from worker.http.searches import Searches, item_supports
 from worker.http.source import Source
 from worker.protocol import output
 from worker.protocol.encoding import dumps
@@ -31,8 +32,6 @@ MEDIA_TYPES = {
     "html": "text/html",
 }
 
-_BEST_ITEMS = Query(top_k=10_000, max_size=1)
-
 
 class Api:
     def __init__(self, source: Source, budget: Budget) -> None:
@@ -41,60 +40,47 @@ class Api:
     async def patterns(self, scope: Values, query: Values, budget: Values, form: Values) -> Response:
         """A view's patterns, or any query's, as one output message. The server's budget caps yours."""
         chosen = Form(**form)
-        question = self._resolve(
+        question = await self._resolve(
             scope, query=query, budget=budget, explain=chosen.explain, replace_query=chosen.replace_query
         )
         return await self._download(question, chosen.format, "bundles")
 
     async def bundle(self, scope: Values, asked: Values, filters: Values, form: Values) -> Response:
         """Any items together: by calendar period, stream and item. Without a stream, in all of them."""
-        question = self._resolve(scope, query=filters, wants=BundleQuery(**asked))
+        question = await self._resolve(scope, query=filters, wants=BundleQuery(**asked))
         return await self._download(question, Download(**form).format, "bundle")
 
     async def rules(
         self, scope: Values, asked: Values, filters: Values, budget: Values, form: Values
     ) -> Response:
         """Each item's best partners among the clear pairs, by surplus. The server's budget caps yours."""
-        question = self._resolve(scope, query=filters, budget=budget, wants=RulesQuery(**asked))
+        question = await self._resolve(scope, query=filters, budget=budget, wants=RulesQuery(**asked))
         return await self._download(question, Download(**form).format, "rules")
 
     async def table(self, scope: Values, query: Values) -> Response:
         """The same as a piece of HTML, for the page."""
-        body = await self._written(self._resolve(scope, query=query), "fragment")
+        body = await self._written(await self._resolve(scope, query=query), "fragment")
         return Response(body, media_type="text/html")
 
     async def recommendations(self, scope: Values, cart: Values) -> Response:
         """What to suggest for a cart, with the evidence. An empty cart gets best sellers."""
-        source, asked, (view, stream) = self._source, Cart(**cart), self._resolve(scope)[:2]
-        if source.spanning(view):
-            raise Refusal(
-                400, "Suggestions need a stream that one shard holds whole; this one spans them all"
-            )
-        with source.reading:
-            found = source.miner(view, stream).recommend(asked.item, asked.k, asked.by, exclude=asked.exclude)
-            return self._json(**found.as_dict())
+        asked = Cart(**cart)
+        wants = suggestions.Cart(cart=asked.item, k=asked.k, by=asked.by, exclude=asked.exclude)
+        found, position, _ = await self.searches.answer(await self._resolve(scope, wants=wants))
+        stated = {name: value for name, value in found.items() if name not in ("window", "labels")}
+        return self._json(**stated, offsets=position.offsets)
 
     async def items(self, scope: Values, lookup: Values) -> Response:
         """Items by their name or label: an exact match first, then the most often bought."""
-        source, asked, question = self._source, Lookup(**lookup), self._resolve(scope)
-        view, stream = question[:2]
-        if source.spanning(view):
-            result, stamp, *_ = await self.searches.answer(question.with_query(_BEST_ITEMS))
-            assert isinstance(result, PatternSet)
-            supports, labels = {one.items[0]: one.support for one in result}, result.labels
-            offsets = stamp.offsets
-        else:
-            with source.reading:
-                miner, offsets = source.miner(view, stream), source.offsets
-                supports, labels = miner.items(), miner.labels
+        asked, question = Lookup(**lookup), await self._resolve(scope)
+        (supports, labels), position, _ = await self.searches.answer(question, item_supports)
         found = await asyncio.to_thread(_found_items, supports, labels, asked)
-        return self._json(items=found, offsets=offsets)
+        return self._json(items=found, offsets=position.offsets)
 
     async def streams(self, choice: Values, lookup: Values) -> Response:
         """The streams of a view, by name."""
-        asked = Lookup(**lookup)
-        with self._source.reading:
-            names = self._source.names(choose_view(Choice(**choice), self._source.views).name)
+        source, asked = self._source, Lookup(**lookup)
+        names = await source.read(lambda: source.names(choose_view(Choice(**choice), source.views).name))
         found = sorted(_matching(asked.q, ((name, name) for name in names)))
         return self._json(streams=found[: asked.limit], count=len(found))
 
@@ -104,18 +90,21 @@ class Api:
             vars(view) | {"query": view.query.as_dict(), "window": _spelled(view.window)}
             for view in self._source.views.values()
         ]
-        with self._source.reading:
-            return self._json(views=views, levels=[ITEM_LEVEL, *self._source.levels])
+        levels = await self._source.read(lambda: self._source.levels)
+        return self._json(views=views, levels=[ITEM_LEVEL, *levels])
 
     async def periods(self, scope: Values) -> Response:
         """The windows that the page offers."""
-        source, (view, stream) = self._source, self._resolve(scope)[:2]
-        with source.reading:
-            if source.spanning(view):
-                compares = view.query.compares or source.holder(stream).options.compare
-                offered = [Period(None, view.window if compares else None)]
-            else:
-                offered = periods(source.miner(view, stream), source.holder(stream).retention)
+        source, question = self._source, await self._resolve(scope)
+        view, stream = question[:2]
+
+        def look() -> list[Period]:
+            if source.is_local(view):
+                return periods(source.find(question).miner, source.holder(stream).retention)
+            compares = view.query.compares or source.holder(stream).options.compare
+            return [Period(None, view.window if compares else None)]
+
+        offered = await source.read(look, builds=(view, stream))
         return self._json(periods=[{"window": _spelled(a), "compared": _spelled(b)} for a, b in offered])
 
     async def status(self) -> Response:
@@ -124,7 +113,7 @@ class Api:
         return self._json(
             source=source.name,
             live=source.is_live,
-            revision=source.revision,
+            revision=source.identity,
             counted_at=source.counted_at,
             stale=source.staleness(),
         )
@@ -135,19 +124,16 @@ class Api:
             media_type="application/json",
         )
 
-    def _resolve(self, scope: Values, **rest: Any) -> ResolvedQuestion:
-        with self._source.reading:
-            return resolve(Question(**scope, **rest), self._source, self._source.zone, self._budget)
+    async def _resolve(self, scope: Values, **rest: Any) -> ResolvedQuestion:
+        source, question = self._source, Question(**scope, **rest)
+        return await source.read(lambda: resolve(question, source, source.zone, self._budget))
 
     async def _download(self, question: ResolvedQuestion, form: str, name: str) -> Response:
         saved = None if form == "json" else {"Content-Disposition": f'attachment; filename="{name}.{form}"'}
         return Response(await self._written(question, form), 200, saved, MEDIA_TYPES[form])
 
     async def _written(self, question: ResolvedQuestion, form: str) -> bytes:
-        answer = await self.searches.answer(question)
-        if form not in answer.bodies:
-            answer.bodies[form] = await asyncio.to_thread(_write, answer, question, form, self._source.name)
-        return answer.bodies[form]
+        return await self.searches.written(question, form, partial(_write, question, form, self._source.name))
 
 
 def _found_items(supports: Mapping[str, int], labels: Mapping[str, str], asked: Lookup) -> list[Values]:
@@ -167,13 +153,13 @@ def _matching(words: str, named: Iterable[tuple[str, str]]) -> Iterator[str]:
     return (name for name, text in named if all(map(text.casefold().__contains__, wanted)))
 
 
-def _write(answer: Answer, question: ResolvedQuestion, form: str, source: str) -> bytes:
-    result, stamp, view = answer.result, answer.stamp, question.view
+def _write(question: ResolvedQuestion, form: str, source: str, answer: Answer) -> bytes:
+    result, position, view = answer.result, answer.position, question.view
     named = {"view": view.name, "stream": question.stream, "level": view.level}
     tags = {kind: name for kind, name in named.items() if name and name != DEFAULT_STREAM}
     if form == "json":
-        label = output.label(question.stream, stamp.epoch, stamp.version, view.name)
-        return output.whole(result, label, stamp.offsets)
+        label = output.label(question.stream, position.epoch, position.version, view.name)
+        return output.whole(result, label, position.offsets)
     if form == "csv":
         return b"".join(render(result, "csv"))
     if form == "xlsx":

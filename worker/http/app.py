@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from miner.errors import BadInput, NotFound
 from miner.query import Budget
+from worker.errors import Busy, Unavailable
 from worker.http.api import OPERATIONS, Api, Operation
 from worker.http.errors import Refusal
 from worker.http.guard import Guard
@@ -36,8 +37,8 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 def application(source: Source, serving: Serving, budget: Budget) -> ASGIApp:
     api, metrics = Api(source, budget), ServeMetrics()
     metrics.searches.set_function(lambda: len(api.searches))
-    metrics.memory.set_function(lambda: source.memory_limit - source.room())
-    metrics.memory_limit.set(source.memory_limit)
+    metrics.memory.set_function(source.memory.used)
+    metrics.memory_limit.set(source.memory.limit)
     metrics.ready.set_function(lambda: source.unreadiness is None)
     metrics.stale.set_function(lambda: source.staleness() is not None)
 
@@ -88,6 +89,8 @@ def _endpoint(api: Api, operation: Operation, source: Source, metrics: ServeMetr
             return await (_while_connected(request, answer) if operation.searches else answer)
         except Refusal as refusal:
             return refusal.response()
+        except Unavailable as error:
+            return Refusal(429 if isinstance(error, Busy) else 503, str(error)).response()
         except NotFound as error:
             return Refusal(404, str(error)).response()
         except BadInput as error:

@@ -9,16 +9,20 @@ from datetime import UTC, tzinfo
 from threading import Event, Thread
 
 from confluent_kafka import KafkaException
+from xxhash import xxh3_64_hexdigest
 
 from miner.common import times
-from miner.question import Question
+from miner.question import Question, ResolvedQuestion
 from miner.streams import Streams
 from miner.view import View
+from worker.ask.replicas import Replicas
+from worker.ask.runner import Target
 from worker.errors import Failure
-from worker.http.source import Source, Stamp
-from worker.http.spanning import Outline, Spanning
+from worker.http.source import Source
+from worker.http.spanning import Outline, PublishedViews
 from worker.kafka.changelog import Follower, stored_states
 from worker.kafka.clients import Clients, is_lasting
+from worker.kafka.group import awaited_input, workers
 from worker.kafka.topics import Cluster, Topic
 from worker.observe.logs import RateLimit
 from worker.observe.memory import collect_garbage, memory_limit
@@ -29,6 +33,10 @@ log = logging.getLogger("worker")
 
 _POLL_SECONDS, _PROBE_SECONDS = 0.1, 1.0
 _STALE_SECONDS, _STOP_SECONDS = 5.0, 2.0
+_LEADERLESS_SECONDS = 3.0  # a rebalance takes less
+_INTAKE_SHARE = 20  # the cache gives way until this part of the memory limit is left for new orders
+_CONNECTING = "The server is waiting for Kafka."
+_AWAITING = "The workers are waiting for their input topic {}, which does not exist yet."
 _CATCHING_UP = "The server is catching up with its group."
 
 
@@ -42,45 +50,38 @@ class GroupSource(Source):
     ) -> None:
         """Each of `views` changes the group's view of its name. One without a name changes them all."""
         super().__init__(settings.topics.group, memory_limit(settings.max_memory), zone)
-        self.unreadiness = _CATCHING_UP
+        self.unreadiness = _CONNECTING
         self._settings, self._clients = settings, Clients(settings.connection)
         self._labels = labels
         self._changes = {view.name: view for view in views}
-        self._replicas: list[Replica] = []
-        self._spanning: Spanning | None = None
+        self._replicas = Replicas([], 0, self.memory.require)
+        self._published: PublishedViews | None = None
         self._changelog: Topic | None = None  # as it was when they were built
         self._is_replaced = self._is_full = False
         self._input: str | None = None
-        self._began = self._heard_at = self._level_at = time.monotonic()
+        self._awaited: str | None = None  # the input topic, while it does not exist
+        self._began = self._heard_at = self._level_at = self._led_at = time.monotonic()
+        self._may_list_workers = True
         self._rate_limit = RateLimit()
 
     def names(self, view: str) -> list[str]:
-        return list(dict.fromkeys(name for replica in self._replicas for name in replica.names(view)))
+        return self._replicas.names(view)
 
     def has(self, view: str, stream: str) -> bool:
-        return any(replica.has(view, stream) for replica in self._replicas)
+        return self._replicas.has(view, stream)
 
     def holder(self, stream: str) -> Streams:
-        return self._replica(stream).streams
+        return self._replicas.holder(stream).streams
 
     @property
     def levels(self) -> list[str]:
-        return sorted({level for replica in self._replicas for level in replica.streams.levels})
+        return self._replicas.levels
 
-    def spanning(self, view: View) -> Spanning | None:
-        spanning = self._spanning
-        return spanning if spanning and view.name in spanning else None
+    def is_local(self, view: View) -> bool:
+        return not (self._published and view.name in self._published)
 
-    def _replica(self, stream: str) -> Replica:
-        self.require_ready()
-        return next((one for one in self._replicas if stream in one.streams), self._replicas[0])
-
-    def stamp(self, view: View, stream: str) -> Stamp:
-        replica = self._replica(stream)
-        assert replica.state is not None
-        return Stamp(
-            self.revision, replica.epoch, replica.version(view.name, stream), replica.state.positions
-        )
+    def _find(self, question: ResolvedQuestion) -> Target:
+        return self._replicas.find(question)
 
     def staleness(self) -> str | None:
         now = time.monotonic()
@@ -88,6 +89,8 @@ class GroupSource(Source):
             return "This server is out of memory, and takes in no new orders."
         if now > self._heard_at + _STALE_SECONDS:
             return "This server cannot reach Kafka, so new orders are missing."
+        if self._awaited:
+            return _AWAITING.format(self._awaited)
         if now > self._level_at + _STALE_SECONDS:
             return "New orders have come in that are not counted here yet."
         return None
@@ -118,7 +121,7 @@ class GroupSource(Source):
             raise errors[0]
 
     def _keep_following(self, halt: Event) -> None:
-        self._clients.check(halt)
+        self._connect(halt)
         cluster = Cluster(self._clients)
         while not halt.is_set():
             with self._surviving():
@@ -127,6 +130,20 @@ class GroupSource(Source):
                 except Stale as cause:
                     log.info(f"reading the changelog again: {cause}")
             halt.wait(0.5)
+
+    def _connect(self, halt: Event) -> None:
+        """Wait for a broker for as long as it takes, unless one refuses this server."""
+        while True:
+            try:
+                self._clients.check(halt)
+            except Failure as failure:
+                if self._clients.is_refused:
+                    raise
+                if self._rate_limit.allows("connect"):
+                    log.warning(f"waiting: {failure}")
+            else:
+                self.unreadiness = _CATCHING_UP
+                return
 
     def _keep_probing(self, halt: Event) -> None:
         """An outage looks like an idle changelog, so ask Kafka how far the input has got."""
@@ -143,6 +160,23 @@ class GroupSource(Source):
                 if self._is_replaced or all(self.offsets.get(p, 0) >= end for p, end in awaited.items()):
                     awaited, asked_at = self._input_ends(cluster), time.monotonic()
                 self._level_at = asked_at
+                self._note_leaders(cluster)
+
+    def _note_leaders(self, cluster: Cluster) -> None:
+        if self._clients.is_embedded or not self._may_list_workers:
+            return
+        try:
+            led = {shard for _, shards in workers(cluster, self._settings.topics) for shard in shards}
+        except KafkaException as error:
+            if not is_lasting(error.args[0]):
+                raise
+            self.has_leader, self._may_list_workers = None, False
+            cause = self._clients.describe(error.args[0])
+            log.warning(f"will not be able to tell whether the workers are running: {cause}")
+            return
+        if led.issuperset(range(self._replicas.shards)):
+            self._led_at = time.monotonic()
+        self.has_leader = time.monotonic() < self._led_at + _LEADERLESS_SECONDS
 
     def _input_ends(self, cluster: Cluster) -> dict[int, int]:
         try:
@@ -150,6 +184,7 @@ class GroupSource(Source):
         except Failure as failure:
             log.warning(f"will not be able to tell when orders are waiting: {failure}")
             topic = self._input = None
+        self._awaited = None if topic else self._input
         return cluster.ends(name, range(topic.partitions)) if name and topic else {}
 
     @contextmanager
@@ -168,7 +203,7 @@ class GroupSource(Source):
         if changelog != self._changelog:
             self._drop()
         if not changelog or not (replicas := self._new_replicas(cluster, changelog.partitions)):
-            self._wait_for_group()
+            self._wait_for_group(cluster)
             return
         self._changelog, self._is_replaced = changelog, False
         with ExitStack() as stack:
@@ -195,18 +230,18 @@ class GroupSource(Source):
         return [Replica(settings, shards, follows=True) for _ in range(shards)]
 
     def _step(self, followers: list[Follower], replicas: list[Replica], halt: Event) -> None:
-        is_shown = replicas is self._replicas
+        is_shown = replicas is self._replicas.held
         for follower, replica in zip(followers, replicas, strict=True):
             position = replica.position
             follower.follow(_POLL_SECONDS / len(followers))
             if is_shown and replica.position > position:
-                with self.turn, self.reading:
+                with self.changing():
                     self._restore(replica, halt)
                     self._note_commit()
             elif not is_shown and follower.is_near_end:
                 self._restore(replica, halt)
-        if self._spanning and self._spanning.poll():
-            self.revision += 1
+        if self._published and self._published.follow():
+            self._note_commit()
         if is_shown or halt.is_set():
             return
         if all(replica.state for replica in replicas):
@@ -214,27 +249,35 @@ class GroupSource(Source):
         elif self.unreadiness:
             self.unreadiness = _CATCHING_UP
 
-    def _wait_for_group(self) -> None:
-        self.unreadiness = f"Group {self.name} has not started. Run `iihum run`, or check --group."
+    def _wait_for_group(self, cluster: Cluster) -> None:
+        if topic := awaited_input(self._clients, cluster, self._settings.topics, None):
+            self.unreadiness = _AWAITING.format(topic)
+        else:
+            self.unreadiness = f"Group {self.name} has not started. Run `iihum run`, or check --group."
         if time.monotonic() > self._began + _STALE_SECONDS and self._rate_limit.allows("waiting"):
             log.warning(f"waiting: {self.unreadiness}")
 
     def _show(self, replicas: list[Replica]) -> None:
         for replica in replicas:
             replica.streams.describe(self._labels)
-        spanning = Spanning(self._clients, self._settings, replicas[0], len(replicas))
-        with self.turn, self.reading:
-            self._spanning, old = spanning, self._spanning
-            self._replicas, self.views, self.unreadiness = replicas, self._views(replicas[0]), None
-            self.is_sharded = len(replicas) > 1
-            self.generation += 1
-            self._varied.clear()
+        with self.changing():
+            self._hold(replicas)
+            self.views, self.unreadiness = self._views(replicas[0]), None
             self._note_commit()
-        if old:
-            old.close()
         assert replicas[0].state is not None
         self._input = replicas[0].state.basis["input_topic"]
         log.info(f"ready, with {sum(replica.totals.transactions for replica in replicas):,} transactions")
+
+    def _hold(self, replicas: list[Replica]) -> None:
+        """In place of the old ones, and of all that was made from them."""
+        if self._published:
+            self._published.close()
+        shards, spans = len(replicas), replicas and replicas[0].merged
+        self._published = (
+            PublishedViews(self._clients, self._settings, replicas[0], shards) if spans else None
+        )
+        self._replicas = Replicas(replicas, shards, self.memory.require, self._published)
+        self.memory.cache.clear()
 
     def _views(self, replica: Replica) -> dict[str, View]:
         views = dict(replica.views)
@@ -250,23 +293,30 @@ class GroupSource(Source):
                 return
 
     def _note_commit(self) -> None:
-        states = [replica.state for replica in self._replicas if replica.state]
+        held, sets = self._replicas.held, self._published.sets.values() if self._published else ()
+        states = [replica.state for replica in held if replica.state]
         self.offsets = {partition: end for state in states for partition, end in state.positions.items()}
         self.counted_at = times.spell_time(max(state.written_at for state in states))
-        self.revision += 1
+        self.rejected, last = sum(state.rejected for state in states), max(one.rejected_at for one in states)
+        self.rejected_at = times.spell_time(last) if last else None
+        waiting = sum(replica.streams.waiting + replica.streams.unpriced for replica in held)
+        self.waiting = max([waiting, *(one.get("waiting", 0) for one in sets)])
+        self.origin = f"{self.name}/{states[0].epoch}"
+        commits = [(state.written_at, state.offsets, state.digest) for state in states]
+        versions = sorted((one.get("view") or "", one["version"]) for one in sets)
+        self.identity = xxh3_64_hexdigest(ascii([self.origin, commits, versions, self.views]).encode())
 
     def _has_room(self, replicas: list[Replica]) -> bool:
-        if self.room() <= 0:
-            if replicas is not self._replicas:
-                self._drop()
+        self._is_full = self.memory.room(self.memory.limit // _INTAKE_SHARE) <= 0
+        if self._is_full and replicas is not self._replicas.held:
+            self._drop()
             collect_garbage()
-        self._is_full = self.room() <= 0
+            self._is_full = self.memory.room() <= 0
         if self._is_full and self._rate_limit.allows("memory"):
             log.error("stopped following: the server has reached --max-memory. Restart it with more")
         return not self._is_full
 
     def _drop(self) -> None:
-        with self.turn, self.reading:
-            self.unreadiness, self._replicas, self._changelog = _CATCHING_UP, [], None
-            self._varied.clear()
-            self.revision += 1
+        with self.changing():
+            self.unreadiness, self._changelog = _CATCHING_UP, None
+            self._hold([])

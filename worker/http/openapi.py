@@ -86,7 +86,7 @@ def _schemas() -> dict[str, Schema]:
         "status": _object(
             source=_of("string", "The file or the group."),
             live=_of("boolean"),
-            revision=_of("integer", "Changes whenever answers may have."),
+            revision=_of("string", "Changes whenever answers may have. Servers of the same orders agree."),
             counted_at=_of("string?", "When the group last committed."),
             stale=_of("string?", "Why answers may lack recent orders."),
             offsets=offsets,

@@ -1,53 +1,50 @@
-"""What the server answers from."""
+"""The orders that the server answers from, and the locks that keep them from changing meanwhile."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, tzinfo
 from threading import Lock
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TypeVar
 
-import psutil
-
-from miner.asking.stream_miner import StreamMiner
-from miner.question import require_total
+from miner.question import ResolvedQuestion
 from miner.streams import Streams
 from miner.view import View
+from worker.ask.runner import Position, Target
 from worker.http.errors import Refusal
+from worker.observe.memory import MemoryLimit
 
-if TYPE_CHECKING:
-    from worker.http.spanning import Spanning
+Value = TypeVar("Value")
 
-_KEPT_MINERS = 8
-
-
-class Stamp(NamedTuple):
-    """What an answer holds for."""
-
-    revision: int
-    epoch: str
-    version: int
-    offsets: Mapping[int, int]
+_EVERYTHING = "-"  # a view that is not offered
+_MAX_BUILT = 10_000
 
 
 class Source(ABC):
-    """Whoever changes the orders holds `turn` and then `reading`, so either keeps them still.
+    """An `Answerer`. A change of the orders waits for searches in place, but a brief look never does.
 
-    A search holds `turn`. What is brief holds `reading`, and so never waits for a search.
+    Its attributes need no lock. Its methods must be called through `read`, or while `searching`.
     """
 
-    is_live = is_sharded = False
+    is_live = False
     counted_at: str | None = None
+    rejected_at: str | None = None  # when a message was last rejected
+    has_leader: bool | None = None  # whether any worker leads a shard; None if that is not known
 
     def __init__(self, name: str, memory_limit: int, zone: tzinfo = UTC) -> None:
-        self.name, self.zone, self.memory_limit = name, zone, memory_limit
-        self.turn, self.reading = Lock(), Lock()
+        self.name, self.zone, self.memory = name, zone, MemoryLimit(memory_limit)
         self.views: Mapping[str, View] = {}
         self.offsets: Mapping[int, int] = {}
-        self.revision = 0  # rises whenever the orders change
-        self.generation = 0  # rises whenever the miners are replaced
+        self.origin = ""  # tells this group, or these files, from any other of the same name
+        self.identity = ""  # differs whenever answers may, and is the same on every server of the same orders
+        self.rejected = 0  # messages, since the group began
+        self.waiting = 0  # orders that do not count yet
         self.unreadiness: str | None = None
-        self._process = psutil.Process()
-        self._varied: dict[object, StreamMiner] = {}  # the oldest first
+        self._next_turn, self._turn, self._reading = Lock(), Lock(), Lock()
+        # What has been read since the last change, and the cache's `evictions` at the time.
+        self._built: dict[Hashable, int] = {}
 
     @abstractmethod
     def names(self, view: str) -> list[str]:
@@ -56,44 +53,118 @@ class Source(ABC):
     @abstractmethod
     def has(self, view: str, stream: str) -> bool: ...
 
-    @abstractmethod
-    def holder(self, stream: str) -> Streams:
-        """The streams among which this one is, or would be."""
-
     @property
     @abstractmethod
     def levels(self) -> list[str]: ...
 
-    def spanning(self, view: View) -> "Spanning | None":
-        """What answers in place of a miner, if the view's stream spans a group's shards."""
-        return None
+    @abstractmethod
+    def holder(self, stream: str) -> Streams:
+        """The streams among which this one is, or would be."""
 
-    def miner(self, view: View, stream: str) -> StreamMiner:
-        """Call it with `reading`. The view may differ from the one of its name."""
-        streams = self.holder(stream)
-        if self.is_sharded:
-            require_total(view, streams.views[view.name])
-        if view == streams.views[view.name]:
-            return streams.miner(view, stream)
-        # Any other view's dataset lasts only while a miner refers to it, and is slow to make.
-        key, varied = (view.name, view.window, view.level, view.total, stream), streams.miner(view, stream)
-        self._varied.pop(key, None)
-        self._varied[key] = varied
-        if len(self._varied) > _KEPT_MINERS:
-            del self._varied[next(iter(self._varied))]
-        return varied
+    @abstractmethod
+    def _find(self, question: ResolvedQuestion) -> Target: ...
 
-    def require_ready(self) -> None:
-        if self.unreadiness:
-            raise Refusal(503, self.unreadiness)
+    def is_local(self, view: View) -> bool:
+        """False if its stream spans a group's shards, so that only the workers can search it."""
+        return True
+
+    def is_standing(self, question: ResolvedQuestion) -> bool:
+        """Whether it asks for a view's own patterns."""
+        return question.view == self.views.get(question.view.name) and not question.wants
+
+    def transactions(self, view: str, stream: str) -> int:
+        return self.holder(stream).transactions(view, stream)
 
     def staleness(self) -> str | None:
         """Why answers may lack recent orders."""
         return None
 
-    def stamp(self, view: View, stream: str) -> Stamp:
-        return Stamp(self.revision, "0" * 8, 0, self.offsets)
+    def require_ready(self) -> None:
+        if self.unreadiness:
+            raise Refusal(503, self.unreadiness)
 
-    def room(self) -> int:
-        """The bytes that are left under the memory limit."""
-        return self.memory_limit - int(self._process.memory_info().rss)
+    def find(self, question: ResolvedQuestion) -> Target:
+        """Its miner is up to date. One that is not a view's own is cached, since it is slow to make."""
+        self.require_ready()
+        target, key = self._find(question), ("miner", question.view, question.stream)
+        if not target.miner.is_local:
+            return target
+        miner = self.memory.cache.get(key) or target.miner
+        size = miner.own_bytes  # which brings it up to date
+        if question.view != self.holder(question.stream).views[question.view.name]:
+            self.memory.cache.put(key, miner, size)
+        return target._replace(miner=miner)
+
+    def find_for_search(self, question: ResolvedQuestion) -> Target:
+        with self._reading:
+            return self.find(question)
+
+    async def read(self, look: Callable[[], Value], builds: Hashable = None) -> Value:
+        """A brief look at the orders. It takes another thread if it might hold up the event loop.
+
+        A look that uses a miner names that in `builds`, since the first after each change may be slow.
+        """
+        is_built = builds is None or self._built.get(builds) == self.memory.cache.evictions
+        if is_built and self._reading.acquire(blocking=False):
+            try:
+                self.require_ready()
+                return look()
+            finally:
+                self._reading.release()
+        return await asyncio.to_thread(self._read, look, builds)
+
+    def _read(self, look: Callable[[], Value], builds: Hashable) -> Value:
+        with self._reading:
+            self.require_ready()
+            value = look()
+            if builds is not None and len(self._built) < _MAX_BUILT:
+                self._built[builds] = self.memory.cache.evictions
+            return value
+
+    @contextmanager
+    def searching(self) -> Iterator[None]:
+        """Keeps the orders from changing. Whoever waits goes next, so searches cannot starve a change."""
+        with self._next_turn:
+            self._turn.acquire()
+        try:
+            yield
+        finally:
+            self._turn.release()
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        with self.searching(), self._reading:
+            self._built.clear()
+            yield
+
+
+def keeping_everything(views: Sequence[View]) -> list[View]:
+    """With one that has no window, so that any window can be asked for."""
+    return [*views, replace(views[0], name=_EVERYTHING, window=None, query=View().query)]
+
+
+class FileSource(Source):
+    """Orders that were read once, and never change."""
+
+    def __init__(self, name: str, streams: Streams, memory_limit: int, zone: tzinfo = UTC) -> None:
+        super().__init__(name, memory_limit, zone)
+        self._streams, self.waiting = streams, streams.waiting
+        self.origin = self.identity = streams.digest()
+        self.views = {name: view for name, view in streams.views.items() if name != _EVERYTHING}
+
+    def names(self, view: str) -> list[str]:
+        return self._streams.names(view)
+
+    def has(self, view: str, stream: str) -> bool:
+        return self._streams.has(view, stream)
+
+    @property
+    def levels(self) -> list[str]:
+        return list(self._streams.levels)
+
+    def holder(self, stream: str) -> Streams:
+        return self._streams
+
+    def _find(self, question: ResolvedQuestion) -> Target:
+        miner = self._streams.miner(question.view, question.stream, self.memory.require)
+        return Target(miner, Position("0" * 8, 0, {}))

@@ -1,20 +1,20 @@
-"""Views whose one stream spans the shards, so that no replica can answer for it."""
+"""A server's side of the views whose one stream spans the shards, so that no replica can answer for it."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
-from threading import Event
+from collections.abc import Iterable, Iterator
+from threading import Event, Lock
 
-from miner.query import BundleQuery, RulesQuery
+from miner.patterns import PatternSet
+from miner.query import Budget
 from miner.question import ResolvedQuestion
-from miner.result import Result
-from worker.http.errors import Refusal
+from worker.ask.runner import Target
+from worker.ask.spread.merged import MergedMiner, MergedViews
+from worker.errors import Unavailable
 from worker.kafka.clients import Clients
 from worker.kafka.rounds import Rounds
 from worker.kafka.sets import SetReader
 from worker.kafka.topics import Cluster
 from worker.protocol.reading import Message, to_result
 from worker.settings import Settings
-from worker.spread.asker import Asker, Away, MergedMiner
 from worker.state.basis import adopt
 from worker.state.records import STATE, Record, ShardState, load
 from worker.state.replica import Replica, Stale
@@ -39,59 +39,58 @@ class Outline(Replica):
         yield
 
 
-class Spanning:
+class PublishedViews(MergedViews):
     """A view's own query is answered with its published set. Any other is put to the workers."""
 
     def __init__(self, clients: Clients, settings: Settings, replica: Replica, shards: int) -> None:
         assert replica.state is not None
-        self._clients, self._topics, self._state, self._shards = (
-            clients,
-            settings.topics,
-            replica.state,
-            shards,
-        )
-        self._views, self._published = replica.views, dict[str, Message]()
+        super().__init__(replica, self._open_rounds, shards)
+        self._clients, self._topics = clients, settings.topics
+        self._opened: Rounds | None = None
+        self._lock = Lock()
+        self.sets: dict[str, Message] = {}  # the latest of each view
         self._readers = {
             view: SetReader(clients, settings.topics.group, replica.state.views[view]["topic"], stream)
             for view, stream in replica.merged.items()
         }
 
-    def __contains__(self, view: str) -> bool:
-        return view in self._readers
-
     def close(self) -> None:
         for reader in self._readers.values():
             reader.close()
-        if "_asker" in vars(self):
-            self._asker.rounds.close()
+        if self._opened:
+            self._opened.close()
 
-    def poll(self) -> bool:
+    def follow(self) -> bool:
         """Whether a set has come."""
         sets = {view: one for view, reader in self._readers.items() for one in reader.poll(0)}
-        self._published |= sets
+        self.sets |= sets
         return bool(sets)
 
-    def is_published(self, question: ResolvedQuestion) -> bool:
-        return question.view == self._views[question.view.name] and not (question.explain or question.wants)
+    def find(self, question: ResolvedQuestion) -> Target:
+        if not (message := self.sets.get(question.view.name)):
+            raise Unavailable("The workers have yet to publish a set of this view")
+        miner, position = super().find(question)
+        if question.view == self.replica.views[question.view.name]:
+            miner = _PublishedMiner(self, question, message)
+            position = position._replace(offsets=miner.offsets)
+        return Target(miner, position._replace(version=message["version"]))
 
-    def find(self, question: ResolvedQuestion, stop: Event) -> tuple[Result, int, Mapping[int, int]]:
-        """The result, the version of the latest set, and the offsets that the result holds for."""
-        view, _, budget, explain, wants = question
-        own, message = self._views[view.name], self._published.get(view.name)
-        if message is None:
-            raise Refusal(503, "The workers have yet to publish a set of this view")
-        if self.is_published(question):
-            offsets = {int(partition): offset for partition, offset in message["offsets"].items()}
-            return to_result(message), message["version"], offsets
-        miner = MergedMiner.of(self._asker, own, view)
-        try:
-            if isinstance(wants, BundleQuery | RulesQuery):
-                return miner.answer(view.query, wants, budget, stop), message["version"], miner.offsets
-            return miner.mine(view.query, budget, stop, explain=explain), message["version"], miner.offsets
-        except Away as absence:
-            raise Refusal(503, str(absence)) from None
+    def _open_rounds(self) -> Rounds:
+        """Only at the first such question, since it needs rights that reading the sets does not."""
+        with self._lock:
+            self._opened = self._opened or Rounds(self._clients, Cluster(self._clients), self._topics)
+            return self._opened
 
-    @cached_property
-    def _asker(self) -> Asker:
-        rounds = Rounds(self._clients, Cluster(self._clients), self._topics)
-        return Asker(rounds, self._shards, self._state.epoch, self._state.basis["decimals"])
+
+class _PublishedMiner(MergedMiner):
+    def __init__(self, views: MergedViews, question: ResolvedQuestion, message: Message) -> None:
+        super().__init__(views, question.view)
+        self._message = message
+
+    def patterns(
+        self, budget: Budget | None = None, stop: Event | None = None, *, explain: bool = False
+    ) -> PatternSet:
+        if explain:
+            return super().patterns(budget, stop, explain=True)
+        self.offsets.update({int(partition): end for partition, end in self._message["offsets"].items()})
+        return to_result(self._message)

@@ -203,12 +203,14 @@ class Clients:
                 return
             except KafkaException as error:
                 admin.poll(0)
-                refused = self.trouble and self.trouble.code() in (
-                    KafkaError._AUTHENTICATION,
-                    KafkaError._SSL,
-                )
-                if refused or time.monotonic() > deadline:
+                if self.is_refused or time.monotonic() > deadline:
                     raise self.failure(error.args[0], f"connect to Kafka at {self.brokers}") from None
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether a broker was reached, but would not let this client in."""
+        refusals = KafkaError._AUTHENTICATION, KafkaError._SSL
+        return self.trouble is not None and self.trouble.code() in refusals
 
     def describe(self, error: KafkaError) -> str:
         """The cause of `error` in plain words."""

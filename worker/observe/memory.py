@@ -1,16 +1,21 @@
-"""Keeps the worker under its memory limit."""
+"""Keeps a worker or a server under its memory limit."""
 
 import gc
 import logging
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath
+from threading import Lock
+from typing import Any
 
+import numpy as np
 import psutil
 
 from miner.native.memory import give_back
-from worker.errors import Failure
+from worker.errors import Failure, Unavailable
 from worker.observe.metrics import Metrics
 from worker.settings import Settings
 
@@ -18,6 +23,9 @@ log = logging.getLogger("worker")
 
 _SAFE_SHARE = 0.65  # compacting the lists briefly takes up to half as much again
 _WARNING_SHARE = 0.9
+_CACHE_SHARE = 0.25
+_MAX_CACHED = 256  # entries; each counts for at least its part of the bytes, since each has some upkeep
+_SAMPLE = 20  # elements, from which the size of a collection is estimated
 _COLLECT_SECONDS, _TIDY_SECONDS = 1.0, 2.0
 _DRAIN_PATIENCE = 3.0  # seconds, for what is in flight to be committed and freed
 
@@ -52,22 +60,94 @@ def collect_garbage() -> None:
     give_back()
 
 
-class Memory:
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
-        self.limit = memory_limit(settings.max_memory)
-        self._drain, self._paused = settings.drain, metrics.paused.labels("memory")
-        self._process = psutil.Process()
-        self._full_since: float | None = None
-        self._has_warned, self._collect_at, self._tidy_at = False, 0.0, 0.0
-        metrics.memory_limit.set(self.limit)
-        metrics.memory.set_function(self._used)
+def size_of(value: object) -> int:
+    """About how many bytes a result takes, with the arrays and collections that it holds."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    parts: Collection[object] = getattr(value, "__dict__", {}).values()
+    if isinstance(value, dict | list | tuple):
+        parts = value.items() if isinstance(value, dict) else value
+    sample = list(map(size_of, islice(parts, _SAMPLE)))
+    return sys.getsizeof(value) + sum(sample) * len(parts) // max(1, len(sample))
 
-    def _used(self) -> int:
+
+class Cache:
+    """Values up to so many bytes. The one that was used longest ago goes first. Any thread may use it."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._lock = capacity, Lock()
+        self._entries: dict[Hashable, tuple[Any, int]] = {}  # the oldest first
+        self.nbytes = self.evictions = 0
+
+    def get(self, key: Hashable) -> Any:
+        with self._lock:
+            if key not in self._entries:
+                return None
+            entry = self._entries[key] = self._entries.pop(key)
+            return entry[0]
+
+    def put(self, key: Hashable, value: object, nbytes: int) -> None:
+        """The newest value stays even if it alone passes the capacity, until its room is needed."""
+        nbytes = max(nbytes, self._capacity // _MAX_CACHED)
+        with self._lock:
+            self.nbytes += nbytes - self._entries.pop(key, (None, 0))[1]
+            self._entries[key] = value, nbytes
+        self.evict(min(self.nbytes - self._capacity, self.nbytes - nbytes))
+
+    def evict(self, nbytes: int) -> bool:
+        """Drop the oldest values that add up to so many bytes. False if none was dropped."""
+        with self._lock:
+            before = self.nbytes
+            while self._entries and before - self.nbytes < nbytes:
+                self.nbytes -= self._entries.pop(next(iter(self._entries)))[1]
+                self.evictions += 1
+            return self.nbytes < before
+
+    def clear(self) -> None:
+        self.evict(self.nbytes)
+
+
+class MemoryLimit:
+    """A limit on the process's resident memory. The `cache` counts against it, and gives way first."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.cache = limit, Cache(int(limit * _CACHE_SHARE))
+        self._process, self._collect_at = psutil.Process(), 0.0
+
+    def used(self) -> int:
         return int(self._process.memory_info().rss)
 
-    def room(self) -> int:
-        """The bytes that a search may take. Even a full worker has a tenth of its limit for that."""
-        return max(self.limit - self._used(), self.limit // 10)
+    def room(self, wanted: int = 0) -> int:
+        """The bytes that are left, once the cache has given up what it must to leave those `wanted`."""
+        if (left := self.limit - self.used()) >= wanted:
+            return left
+        give_back()
+        while (left := self.limit - self.used()) < wanted and self.cache.evict(wanted - left):
+            give_back()
+        if left < wanted and (began := time.monotonic()) >= self._collect_at:
+            collect_garbage()
+            self._collect_at = began + max(_COLLECT_SECONDS, 10 * (time.monotonic() - began))
+        return self.limit - self.used()
+
+    def require(self, nbytes: int) -> None:
+        """Make room for something that a question needs, or raise `Unavailable`."""
+        if nbytes and (left := self.room(nbytes)) < nbytes:
+            raise Unavailable(
+                f"this question needs about {nbytes >> 20:,} MiB, but only {max(0, left) >> 20:,} MiB are "
+                "left under --max-memory; ask about a shorter window, or restart with more memory"
+            )
+
+
+class Memory(MemoryLimit):
+    """A worker's, which stops consuming at the limit."""
+
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        super().__init__(memory_limit(settings.max_memory))
+        self._drain, self._paused = settings.drain, metrics.paused.labels("memory")
+        self._full_since: float | None = None
+        self._has_warned, self._tidy_at = False, 0.0
+        metrics.memory_limit.set(self.limit)
+        metrics.memory.set_function(self.used)
 
     def tidy(self, release: Callable[[], None]) -> None:
         """For when the work is done: `release` buffers, and give back what a backlog has left free."""
@@ -78,13 +158,7 @@ class Memory:
 
     def is_full(self) -> bool:
         """Whether to take in nothing more. With `--drain`, which could then never end, this raises."""
-        used, now, since = self._used(), time.monotonic(), self._full_since
-        if used >= self.limit:
-            give_back()
-            used = self._used()
-        if used >= self.limit and now >= self._collect_at:
-            collect_garbage()
-            used, self._collect_at = self._used(), now + max(_COLLECT_SECONDS, 10 * (time.monotonic() - now))
+        used, now, since = self.limit - self.room(1), time.monotonic(), self._full_since
         is_full = used >= self.limit
         if is_full and self._drain and since is not None and now > since + _DRAIN_PATIENCE:
             raise Failure(self._complaint(used))

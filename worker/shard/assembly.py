@@ -6,6 +6,11 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
+from worker.ask.questions import QuestionQueue
+from worker.ask.replicas import Replicas
+from worker.ask.runner import Runner
+from worker.ask.spread.coordinator import Coordinator
+from worker.ask.spread.merged import MergedViews
 from worker.kafka.changelog import Committer
 from worker.kafka.placement import Placement
 from worker.kafka.source import ShardInput
@@ -13,19 +18,16 @@ from worker.kafka.topics import Topic, needed_topics, published_topics
 from worker.kafka.writer import Writer
 from worker.observe.compute import Clock
 from worker.protocol import encoding
-from worker.questions.queue import QuestionQueue
 from worker.settings import Settings
 from worker.shard.context import Context
 from worker.shard.earnings import Earnings
 from worker.shard.intake import Intake
 from worker.shard.leader import Leader
-from worker.shard.owed import Owed
+from worker.shard.peers import GroupPeers, Peers
+from worker.shard.pending import PendingSets
 from worker.shard.publisher import Publisher, Round
-from worker.shard.responder import Responder
 from worker.shard.set_writer import SetWriter
 from worker.shard.stream_gate import StreamGate
-from worker.spread.asker import Asker
-from worker.spread.coordinator import Coordinator
 from worker.state.records import ShardState
 from worker.state.replica import Replica
 from worker.state.table import SetName
@@ -61,42 +63,39 @@ def new_leader(
         for stream in replica.sets.standing(view):
             withdrawals.messages += sets.withdraw(SetName(view, stream), topic)
 
-    owed, room = Owed(replica, clock), context.memory.room
+    pending, runner = PendingSets(replica, clock), Runner(context.memory)
     publisher = Publisher(
         settings=settings,
         replica=replica,
-        owed=owed,
+        pending=pending,
         writer=sets,
-        room=room,
+        runner=runner,
         compute=compute,
         halt=halt,
         clock=clock,
     )
-    responder = asker = coordinator = None
+    peers, merged = Peers(), None
     if rounds := context.rounds:
-        responder = Responder(
-            settings=settings,
-            replica=replica,
-            owed=owed,
-            rounds=rounds,
+        merged = MergedViews(replica, lambda: rounds, context.shards) if shard == 0 else None
+        coordinator = Coordinator(settings, merged, publisher.offer, context.metrics) if merged else None
+        peers = GroupPeers(
+            context=context,
             shard=shard,
+            replica=replica,
+            pending=pending,
+            runner=runner,
             backlog=context.cluster.ends(settings.topics.input_topic, source.offsets),
-            room=room,
-            compute=compute,
-            halt=halt,
+            coordinator=coordinator,
         )
-    if rounds and shard == 0:
-        asker = Asker(rounds, context.shards, state.epoch, settings.options.decimals)
-        views = [replica.views[name] for name in replica.merged]
-        coordinator = Coordinator(settings, views, asker, publisher.offer, context.metrics)
+    replicas = Replicas([replica], context.shards, context.memory.require, merged)
     leader = Leader(
         settings=settings,
         replica=replica,
         source=source,
         intake=_new_intake(context, shard, replica, state, source),
-        owed=owed,
+        pending=pending,
         publisher=publisher,
-        questions=QuestionQueue(replica, context.metrics, compute, halt, clock, room, asker),
+        questions=QuestionQueue(replicas, runner, context.metrics, compute, clock),
         committer=committer,
         memory=context.memory,
         metrics=context.metrics,
@@ -104,8 +103,7 @@ def new_leader(
         halt=halt,
         clock=clock,
         poll_catalog=context.poll_catalog,
-        responder=responder,
-        coordinator=coordinator,
+        peers=peers,
     )
     leader.begin(withdrawals)
     return leader

@@ -10,6 +10,7 @@ from threading import Event
 from confluent_kafka import KafkaException
 
 from miner.common import times
+from worker.ask.questions import QuestionQueue
 from worker.errors import RegistryDown
 from worker.kafka.changelog import Committer
 from worker.kafka.clients import is_lasting
@@ -19,15 +20,13 @@ from worker.observe.compute import Clock, ComputeLock
 from worker.observe.logs import RateLimit
 from worker.observe.memory import Memory
 from worker.observe.metrics import Metrics
-from worker.questions.queue import QuestionQueue
 from worker.settings import Settings
+from worker.shard.counted import Counted
 from worker.shard.intake import Intake
-from worker.shard.owed import Owed
+from worker.shard.peers import Peers
+from worker.shard.pending import PendingSets
 from worker.shard.publisher import Publisher, Round
-from worker.shard.report import count_commit
-from worker.shard.responder import Responder
 from worker.shard.schedule import RoundSchedule
-from worker.spread.coordinator import Coordinator
 from worker.state.replica import Replica
 
 log = logging.getLogger("worker")
@@ -46,7 +45,8 @@ class Leader:
     replica: Replica
     source: ShardInput
     intake: Intake
-    owed: Owed
+    pending: PendingSets
+    peers: Peers
     publisher: Publisher
     questions: QuestionQueue
     committer: Committer
@@ -56,8 +56,6 @@ class Leader:
     halt: Event
     clock: Clock
     poll_catalog: Callable[[], object] = lambda: None  # brings the intake's catalog up to date
-    responder: Responder | None = None  # where shards share a clock or a set
-    coordinator: Coordinator | None = None  # in shard 0 of those
 
     def __post_init__(self) -> None:
         self._reported, self._rate_limit = self.replica.totals, RateLimit()
@@ -68,40 +66,38 @@ class Leader:
     def begin(self, withdrawals: Round) -> None:
         """Record the new state."""
         self._commit(withdrawals)
-        if self.coordinator:
-            self.coordinator.start()
+        self.peers.start()
 
     def step(self) -> None:
         """Count one micro-batch and publish the patterns that it leads to."""
         self._count()
-        self._respond()
+        is_behind = self.source.is_behind and not self.settings.drain
+        self.peers.respond(self._offsets, is_behind, self._commit_all)
         if self._is_round_due() and self._is_input_sound():
             self._publish()
         if self._is_commit_due() and self._is_input_sound():
             self._commit(Round())
         if self.questions.is_due(self.source.is_behind) and self._is_input_sound():
             self._publish()  # so that the answer is about committed input
-            self.questions.answer(self.committer.offsets)
+            self.questions.answer_next()
 
     def drain(self, ends: Mapping[int, int]) -> bool:
         """Publish every stream's last set, if the input up to `ends` is counted."""
-        responder = self.responder
         if self.pause or not self.source.has_reached(ends):
             return False
-        if (responder and not (responder.is_settled and responder.finish())) or not self._is_input_sound():
+        if not self.peers.drain() or not self._is_input_sound():
             return False
-        self.owed.add_behind(self._offsets)
+        self.pending.add_outdated(self._offsets)
         while not self.halt.is_set():
             self._publish(is_last=True)
-            if not (self.publisher.has_own or self.replica.needs_cleanup):
+            if not (self.pending.local() or self.replica.needs_cleanup):
                 return True
         return False
 
     def close(self) -> None:
         self.publisher.close()
         self.questions.close()
-        if self.coordinator:
-            self.coordinator.close()
+        self.peers.close()
 
     @property
     def _offsets(self) -> dict[int, int]:
@@ -109,7 +105,7 @@ class Leader:
 
     def _count(self) -> None:
         source = self.source
-        if self.responder and self.responder.is_held:
+        if self.peers.is_held:
             self.halt.wait(0.002)
             return
         try:
@@ -142,17 +138,13 @@ class Leader:
         of_history = self.source.progress.get("history", {}).get("waiting", {})
         self.replica.streams.set_unpriced(self.intake.unpriced() + Counter(of_history))
 
-    def _respond(self) -> None:
-        if self.coordinator:
-            self.coordinator.require_working()
-        if not (responder := self.responder):
-            return
-        is_behind = self.source.is_behind and not self.settings.drain
-        is_behind |= not self.source.has_reached(responder.backlog)
-        if responder.listen(self._offsets, is_behind) and self._is_input_sound():
-            if self._has_news():
-                self._commit(Round())  # a set must never state input that a takeover could count otherwise
-            responder.report(self._offsets, is_behind)
+    def _commit_all(self) -> bool:
+        """False if the commit must wait."""
+        if not self._is_input_sound():
+            return False
+        if self._has_news():
+            self._commit(Round())
+        return True
 
     def _take(self) -> Messages:
         settings = self.settings
@@ -174,15 +166,15 @@ class Leader:
         with self.compute:
             self.intake.earnings.enforce()
             if self.replica.describe(catalog):
-                self.owed.add_published()
+                self.pending.add_all()
         self.intake.count_waiting()
         self._catalog_version, self._catalog_at = version, began + _CATALOG_SHARE * (self.clock() - began)
 
     def _has_news(self) -> bool:
         source, committer = self.source, self.committer
         has_moved = (source.offsets, source.progress) != (committer.offsets, committer.progress)
-        is_paid = committer.published != committer.offsets and not self.owed.streams()
-        return has_moved or is_paid or self.replica.has_unsaved or self.intake.counted.rejected_bytes > 0
+        is_published = committer.published != committer.offsets and not self.pending.streams()
+        return has_moved or is_published or self.replica.has_unsaved or self.intake.counted.rejected_bytes > 0
 
     def _is_round_due(self) -> bool:
         now = self.clock()
@@ -225,25 +217,43 @@ class Leader:
         searched, has_news = self.clock(), self._has_news() or self.replica.needs_cleanup
         if has_news:
             self._commit(sets)
-        if has_news or self.owed.streams():
+        if has_news or self.pending.streams():
             self._rounds.searched(
                 searched, self.replica.totals.transactions, searched - began, sets.is_cut_short
             )
-        if not (self.source.is_behind or self.owed.streams()):
+        if not (self.source.is_behind or self.pending.streams()):
             self.memory.tidy(self.intake.release)
 
     def _commit(self, sets: Round) -> None:
         counted, source = self.intake.take_counted(), self.source
         messages = chain(counted.outgoing(self.settings.topics, self.replica.epoch), sets.messages)
+        self.replica.note_rejected(counted.reasons.total())
         try:
             with self.compute.stage("commit"):
-                self.committer.commit(messages, self._offsets, source.progress, self.owed.streams())
+                self.committer.commit(messages, self._offsets, source.progress, self.pending.streams())
         except KafkaException:
             self.metrics.commit_failures.inc()
             raise
         for committed in sets.awaited:
             committed.set()
-        count_commit(self.metrics, counted, sets, self._reported, self.replica.totals)
+        self._measure(counted, sets)
         self._reported, self._committed_at = self.replica.totals, self.clock()
         if counted.transactions and self.replica.streams.waiting and self._rate_limit.allows("waiting"):
             log.warning(self.replica.streams.explain_waiting())
+
+    def _measure(self, counted: Counted, sets: Round) -> None:
+        """Only what is committed counts in the metrics, so a restart or a takeover repeats nothing."""
+        metrics, before, after = self.metrics, self._reported, self.replica.totals
+        for name in ("messages", "transactions", "duplicates", "late", "skipped", "unmatched_cancels"):
+            getattr(metrics, name).inc(getattr(counted, name))
+        for reason, count in counted.reasons.items():
+            metrics.rejected.labels(reason.value).inc(count)
+        for name in ("order_changes", "restructures", "restructure_seconds", "refreshes", "full_searches"):
+            getattr(metrics, name).inc(max(0, getattr(after, name) - getattr(before, name)))
+        if sets.published:
+            metrics.published.inc(sets.published.total())
+            for view, count in sets.published.items():
+                metrics.view_published.labels(view).inc(count)
+            metrics.incomplete.inc(sets.incomplete)
+            metrics.min_utility.set(sets.min_utility)
+            metrics.last_publish.set_to_current_time()

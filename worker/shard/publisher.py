@@ -2,19 +2,20 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import NamedTuple
 
 from miner.patterns import Pattern, PatternSet
 from miner.query import Budget
+from miner.question import ResolvedQuestion
+from worker.ask.runner import Position, Runner, Search, Target
 from worker.kafka.writer import Outgoing
 from worker.observe.compute import Clock, ComputeLock
 from worker.observe.logs import RateLimit
 from worker.settings import Settings
-from worker.shard.owed import Owed
+from worker.shard.pending import PendingSets
 from worker.shard.schedule import StreamSchedule
 from worker.shard.set_writer import SetWriter
 from worker.state.replica import Replica
@@ -42,21 +43,19 @@ class _Aside(NamedTuple):
     """A search of a copy, on another thread."""
 
     name: SetName
-    offsets: Mapping[int, int]
-    place: object
+    progress: object
     revision: str
     began: float
-    result: Future[PatternSet]
-    stop: Event
+    search: Search
 
 
 @dataclass(kw_only=True)
 class Publisher:
     settings: Settings
     replica: Replica
-    owed: Owed
+    pending: PendingSets
     writer: SetWriter
-    room: Callable[[], int]  # the bytes that a search may take
+    runner: Runner
     compute: ComputeLock
     halt: Event
     clock: Clock
@@ -71,21 +70,16 @@ class Publisher:
         self._rate_limit, self._was_stored = RateLimit(), replica.totals.transactions > 0
         self.best: dict[SetName, list[Pattern]] = {}  # for --metrics-top-patterns
 
-    def unpublished_seconds(self, view: str) -> float:
-        return self.owed.seconds(view)
-
-    def offer(self, view: str, result: PatternSet, offsets: Mapping[int, int]) -> Event:
+    def offer(self, name: SetName, result: PatternSet, offsets: Mapping[int, int]) -> Event:
         """Publish a set of all shards together, for another thread. The event is set once it is committed."""
-        self._merged.append((SetName(view, self.replica.merged[view]), result, offsets, committed := Event()))
+        self._merged.append((name, result, offsets, committed := Event()))
         return committed
 
-    @property
-    def has_own(self) -> bool:
-        return bool(self._own())
-
     def has_due(self, now: float) -> bool:
-        names = (SetName(view, stream) for view, streams in self._own().items() for stream in streams)
-        is_ready = self._merged or (self._aside and self._aside.result.done())
+        names = (
+            SetName(view, stream) for view, streams in self.pending.local().items() for stream in streams
+        )
+        is_ready = self._merged or (self._aside and self._aside.search.outcome.done())
         return bool(is_ready) or any(self._is_due(name, now) for name in names)
 
     def round(self, offsets: Mapping[int, int], is_last: bool = False, is_behind: bool = False) -> Round:
@@ -96,8 +90,7 @@ class Publisher:
             self._add(name, result, merged_offsets, sets)
             sets.awaited.append(committed)
         self._collect_aside(sets, is_last)
-        budget = self.settings.budget
-        budget = replace(budget, max_bytes=min(budget.max_bytes, self.room()), abridge=True)
+        budget = self.runner.within_memory(replace(self.settings.budget, abridge=True))
         spent, self._ahead = self._ahead, Counter()
         for name in self._in_turn(spent):
             now = self.clock()
@@ -114,12 +107,8 @@ class Publisher:
 
     def close(self) -> None:
         if aside := self._aside:
-            aside.stop.set()
+            self.runner.cancel(aside.search)
             self._aside = None
-
-    def _own(self) -> dict[str, Mapping[str, float]]:
-        """What is owed, and does not need the other shards."""
-        return {view: own for view, own in self.owed.streams().items() if view not in self.replica.merged}
 
     def _is_due(self, name: SetName, now: float) -> bool:
         if not (schedule := self._schedules.get(name)):
@@ -128,7 +117,7 @@ class Publisher:
 
     def _in_turn(self, spent: Counter[str]) -> Iterator[SetName]:
         """The view that has had least time goes next, so that a costly one cannot starve the others."""
-        queues = {view: list(streams)[::-1] for view, streams in self._own().items()}
+        queues = {view: list(streams)[::-1] for view, streams in self.pending.local().items()}
         while queues:
             view, began = min(queues, key=spent.__getitem__), self.clock()
             yield SetName(view, queues[view].pop())
@@ -170,37 +159,34 @@ class Publisher:
         schedule.searched_in_loop(is_trial)
         self._add(name, result, offsets, sets)
         self._note_published(name, result, began)
-        self.owed.pay(name, self.owed.place(offsets))
+        self.pending.remove(name, self.pending.progress(offsets))
 
     def _start_aside(self, name: SetName, budget: Budget, offsets: Mapping[int, int]) -> bool:
         """False if there is no room for a copy."""
-        miner, stop = self.replica.streams.miner(*name), Event()
-        if 2 * miner.nbytes > self.room():
-            return False
-        query, budget = self.replica.views[name.view].query, replace(budget, max_bytes=budget.max_bytes // 2)
-        pool = ThreadPoolExecutor(1, "aside")
-        result = pool.submit(miner.snapshot().mine, query, budget, stop, explain=self.settings.explain)
-        pool.shutdown(wait=False)
-        place, revision = self.owed.place(offsets), self.owed.revision(name)
-        self._aside = _Aside(name, offsets, place, revision, self.clock(), result, stop)
-        return True
+        replica = self.replica
+        question = ResolvedQuestion(replica.views[name.view], name.stream, budget, self.settings.explain)
+        target = Target(replica.miner(*name), Position(replica.epoch, replica.version(*name), offsets))
+        progress, revision = self.pending.progress(offsets), self.pending.revision(name)
+        if has_started := self.runner.run_on_copy(search := Search(question, lambda _: target)):
+            self._aside = _Aside(name, progress, revision, self.clock(), search)
+        return has_started
 
     def _collect_aside(self, sets: Round, is_last: bool) -> None:
-        if (aside := self._aside) and aside.result.done():
+        if (aside := self._aside) and aside.search.outcome.done():
             self._aside = None
             try:
-                result = aside.result.result()
+                result, position, _ = aside.search.outcome.result()
                 self._schedules[aside.name].searched_aside(not result.is_cut_short)
-                self._add(aside.name, result, aside.offsets, sets)
+                self._add(aside.name, result, position.offsets, sets)
                 self._note_published(aside.name, result, aside.began)
-                self.owed.pay(aside.name, aside.place, aside.revision)
+                self.pending.remove(aside.name, aside.progress, aside.revision)
             except Exception:
                 self._contain(aside.name, is_last)
         elif is_last:
             self.close()
 
     def _contain(self, name: SetName, is_last: bool) -> None:
-        """A search that fails is its stream's affair. The set stays owed, and is tried again later."""
+        """A search that fails is its stream's affair. The set stays pending, and is tried again later."""
         if is_last:
             raise
         if self._rate_limit.allows("failed"):

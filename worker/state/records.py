@@ -59,6 +59,8 @@ class ShardState:
     digest: str = ""  # of the table
     streams: int = 0
     transactions: int = 0
+    rejected: int = 0  # messages, since the group began
+    rejected_at: int = 0  # when the last of them was
     written_at: int = 0
 
     @property

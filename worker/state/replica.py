@@ -256,6 +256,12 @@ class Replica:
             self._items.take({items.LABEL: batch.labels or {}, **levels})
         return outcome
 
+    def note_rejected(self, count: int) -> None:
+        """The next commit sets so many more messages aside."""
+        if count and self.state:
+            self._note_uncommitted()
+            self.state = replace(self.state, rejected=self.state.rejected + count, rejected_at=times.now())
+
     def advance(self, now_ms: int, is_live: bool) -> None:
         if self.streams.advance(now_ms, is_live):
             self._note_uncommitted()

@@ -64,7 +64,7 @@ def write_answers(
             for tags, result in Mining.of_question(question, views, options, reading).answer(files, question):
                 written.write(result, tags)
         else:
-            from worker.questions.asking import ask
+            from worker.ask.client import ask
 
             if reading.layout.timezone != ReadOptions().layout.timezone:
                 query = Query(**question.query).in_zone(parse_zone(reading.layout.timezone))

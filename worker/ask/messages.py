@@ -9,6 +9,7 @@ from miner.query import Budget, BundleQuery, Query, RulesQuery
 from miner.question import Question
 from miner.suggestions.suggestions import Cart
 from miner.window import parse_window, spell_window
+from worker.errors import Unavailable
 from worker.option import flag
 
 MAX_QUESTION_BYTES = 65_536
@@ -52,6 +53,8 @@ def read_question(value: bytes) -> tuple[Question, int | None]:
 
 def refusal(error: Exception) -> bytes:
     """The reply to a question that gets no answer."""
+    if isinstance(error, Unavailable):
+        return json.dumps({"error": str(error), "failed": True}).encode()
     if not isinstance(error, BadInput):
         return json.dumps(
             {"error": f"the worker met a {type(error).__name__}; see its log", "failed": True}

@@ -13,13 +13,13 @@ from confluent_kafka import KafkaError, Message
 from miner.common.text import some
 from miner.errors import BadInput
 from miner.question import Question
+from worker.ask.messages import write_question
 from worker.errors import Failure
 from worker.kafka.clients import Clients
 from worker.kafka.reader import Reader
 from worker.kafka.topics import Cluster
 from worker.kafka.writer import Outgoing, send
 from worker.protocol.reading import Joiner, loads
-from worker.questions.messages import write_question
 from worker.settings import Connection, Topics
 
 _REPEAT_SECONDS = 1.0

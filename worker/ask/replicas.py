@@ -1,0 +1,53 @@
+"""Finds the orders that a question is about, among the shards of a group that a process holds."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from miner.errors import BadSetting
+from miner.question import ResolvedQuestion
+from miner.view import View
+from worker.ask.runner import Position, Target
+from worker.ask.spread.merged import MergedViews
+from worker.state.replica import Replica
+
+
+@dataclass(frozen=True)
+class Replicas:
+    """An `Answerer`. It has the views that span the shards only if it has `merged` to search them."""
+
+    held: Sequence[Replica]
+    shards: int  # in the whole group
+    reserve: Callable[[int], None]  # is told of the bytes that a new dataset needs, and may refuse
+    merged: MergedViews | None = None
+
+    @property
+    def views(self) -> Mapping[str, View]:
+        return self.held[0].views
+
+    @property
+    def levels(self) -> list[str]:
+        return sorted({level for replica in self.held for level in replica.streams.levels})
+
+    def names(self, view: str) -> list[str]:
+        return list(dict.fromkeys(name for replica in self.held for name in replica.names(view)))
+
+    def has(self, view: str, stream: str) -> bool:
+        is_answered_here = self.merged or view not in self.held[0].merged
+        return bool(is_answered_here) and any(replica.has(view, stream) for replica in self.held)
+
+    def holder(self, stream: str) -> Replica:
+        """The one that has this stream, or else the first."""
+        return next((replica for replica in self.held if stream in replica.streams), self.held[0])
+
+    def find(self, question: ResolvedQuestion) -> Target:
+        view, stream = question.view, question.stream
+        if self.shards > 1 and view.total and not self.views[view.name].total:
+            raise BadSetting(
+                "total", "needs a view with `total = true`, or workers that run with {}", "total"
+            )
+        if self.merged and view.name in self.merged:
+            return self.merged.find(question)
+        replica = self.holder(stream)
+        assert replica.state is not None
+        position = Position(replica.epoch, replica.version(view.name, stream), replica.state.positions)
+        return Target(replica.streams.miner(view, stream, self.reserve), position)

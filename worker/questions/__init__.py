@@ -1,1 +1,0 @@
-"""`iihum ask`: both the side that asks and the side that answers."""
