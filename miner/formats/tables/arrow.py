@@ -9,7 +9,7 @@ from uuid import UUID
 import numpy as np
 import orjson
 import pyarrow as pa
-from pyarrow import types
+from pyarrow import compute, types
 
 from miner.errors import BadInput
 from miner.formats.input_file import InputFile
@@ -27,6 +27,7 @@ from miner.formats.tables.table import (
     recoded,
 )
 from miner.formats.values.dictionary import DistinctTexts
+from miner.native.arrays import Int32Array
 
 _LOT = 2**16  # rows that are taken from a Parquet file at a time
 _UUID = pa.binary(16)
@@ -67,7 +68,24 @@ def _values(distinct: pa.Array) -> Any:
     return np.from_dlpack(distinct).tolist() if types.is_floating(kind) else distinct.to_pylist()
 
 
-def _column(name: str, array: pa.ChunkedArray) -> CodedColumn:
+def _ascends(array: pa.ChunkedArray) -> bool:
+    return bool(compute.all(compute.less_equal(array[:-1], array[1:])).as_py())
+
+
+def _encoded(array: pa.ChunkedArray, may_repeat: bool) -> tuple[pa.Array, Int32Array]:
+    """The values, and each row's code. Ids and times that ascend need no hash table: each run is new."""
+    is_time = types.is_timestamp(array.type)
+    has_runs = (is_time or types.is_integer(array.type)) and not array.null_count
+    if has_runs and ((is_time and may_repeat) or _ascends(array)):
+        runs = compute.run_end_encode(array.combine_chunks())
+        sizes = np.diff(np.from_dlpack(runs.run_ends), prepend=0)
+        return runs.values, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    chunks = array.dictionary_encode("encode").chunks
+    codes = np.concatenate([np.from_dlpack(chunk.indices) for chunk in chunks], dtype=np.int32)
+    return chunks[-1].dictionary, codes
+
+
+def _column(name: str, array: pa.ChunkedArray, may_repeat: bool = False) -> CodedColumn:
     kind = (array := _plain(array)).type
     if (types.is_list(kind) or types.is_large_list(kind)) and not types.is_nested(kind.value_type):
         return encode(name, [tuple(cell) if cell else None for cell in array.to_pylist()])
@@ -75,8 +93,7 @@ def _column(name: str, array: pa.ChunkedArray) -> CodedColumn:
         raise BadInput(f"the column {name!r} holds {kind}, but a table needs one row for each order line")
     if array.null_count == len(array):
         return constant(name, None, len(array))
-    chunks = array.dictionary_encode("encode").chunks
-    distinct = chunks[-1].dictionary
+    distinct, codes = _encoded(array, may_repeat)
     values = _values(distinct.drop_null() if distinct.null_count else distinct)
     if distinct.null_count:
         at = int(np.from_dlpack(distinct.is_null().cast(pa.uint8())).argmax())
@@ -84,7 +101,6 @@ def _column(name: str, array: pa.ChunkedArray) -> CodedColumn:
             values = Moments(np.insert(values.times, at, np.datetime64("NaT", "ms")), values.in_utc)
         else:
             values = [*values[:at], None, *values[at:]]
-    codes = np.concatenate([np.from_dlpack(chunk.indices) for chunk in chunks], dtype=np.int32)
     column = CodedColumn(name, values, codes)
     if types.is_floating(kind) and any(value != value for value in values):
         return recoded(column, [None if value != value else value for value in values])  # NaN is blank
@@ -109,28 +125,28 @@ def _owned(content: bytearray) -> pa.BufferReader:
 def open_parquet(source: InputFile) -> InputTable:
     from pyarrow import parquet
 
-    def columns(place: int, size: int, most: int | None = None) -> Iterator[CodedColumn]:
+    def columns(place: int, size: int, may_repeat: bool, most: int | None = None) -> Iterator[CodedColumn]:
         """Each column is read apart, so that only one at a time is held in Arrow's form."""
         name, groups = header[place], range(file.num_row_groups)  # one at a time, or Arrow keeps them all
         lots = (file.iter_batches(min(size, _LOT), [group], [name], use_threads=False) for group in groups)
         none = pa.nulls(0, schema[place].type)  # so that a file without rows has a piece
         arrays = chain([none], (lot[name] for lot in chain.from_iterable(lots)))
         for run in in_pieces(arrays, size, len):
-            column = _column(name, pa.chunked_array(list(run))[:most])
+            column = _column(name, pa.chunked_array(list(run))[:most], may_repeat)
             pa.default_memory_pool().release_unused()
             yield column
 
-    def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
+    def pieces(places: list[int], size: int, may_repeat: Collection[int] = ()) -> Iterator[Cells]:
         end = 1
         with _reading(source.name):
-            for found in zip(*(columns(place, size) for place in places), strict=True):
+            for found in zip(*(columns(place, size, place in may_repeat) for place in places), strict=True):
                 first, end = end, end + len(found[0].codes)
                 numbers = np.arange(first, end, dtype=np.uint32)
                 yield Cells(dict(zip(places, found, strict=True)), numbers, [RowOrigin(source.name, "row")])
 
     @_reading(source.name)
     def peek(place: int) -> CodedColumn:
-        return next(columns(place, PEEK, PEEK))
+        return next(columns(place, PEEK, False, PEEK))
 
     with _reading(source.name):
         content = pa.OSFile(str(source.path)) if source.path else _owned(source.content())

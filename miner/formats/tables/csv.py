@@ -1,6 +1,6 @@
 """Opens CSV and TSV. One compiled pass finds the cells, whatever the rows' widths and stray quotes.
 
-Arrow's reader is no substitute: it cannot fill short rows, and does not know the line on which a row starts.
+Arrow's reader is about as fast, but it cannot fill short rows or name the line on which a row starts.
 """
 
 import re
@@ -222,7 +222,7 @@ def _misfits(block: CutText, width: int, usual: int) -> tuple[BoolArray, list[Fa
     if not bad.any():
         return bad, []
     row = int(bad.argmax())
-    slid = f"it has {widths[row]} cells and the header has {width}; is a separator not in quotes?"
+    slid = f"it has {widths[row]} cells and the header has {width}; a cell with a separator needs quotes"
     cause = slid if widths[row] else "a quote is opened and never closed"
     return bad, [Fault(int(block.line[row]), cause, int(bad.sum()))]
 
@@ -279,7 +279,7 @@ def open_delimited(source: InputFile, score: Score | None) -> InputTable:
         cells = Cells(columns, np.concatenate(numbers), [RowOrigin(source.name, "line")], broken)
         return cells.take(~np.concatenate(misfits)) if broken else cells
 
-    def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
+    def pieces(places: list[int], size: int, may_repeat: Collection[int] = ()) -> Iterator[Cells]:
         blocks = cut(texts, delimiter, source.name)
         first = next(blocks)
         body = chain(
@@ -287,7 +287,7 @@ def open_delimited(source: InputFile, score: Score | None) -> InputTable:
             blocks if source.is_small else ahead(blocks),
         )
         for run in in_pieces(body, size, lambda block: len(block.line)):
-            yield piece(run, {place: Dictionary(may_repeat=place in amounts) for place in places})
+            yield piece(run, {place: Dictionary(may_repeat=place in may_repeat) for place in places})
 
     def peek(place: int) -> CodedColumn:
         return _column(header[place], head.cells(), place)

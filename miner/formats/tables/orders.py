@@ -17,7 +17,7 @@ from miner.formats.joining import join_batches
 from miner.formats.layout import condition
 from miner.formats.rejection import BadRows, Rejections, shown
 from miner.formats.rules.earnings import earn
-from miner.formats.rules.plan import OF_LINES, OF_ORDERS, ROW, Plan, Report
+from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, ROW, Plan, Report
 from miner.formats.settings import ReadSettings
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.rows import (
@@ -115,8 +115,10 @@ class TableReader:
         keys = [place for place in plan.all("order", "item", "label") if place >= 0]
         places = [place for place in plan.all(*plan.places) if place >= 0]
         used = [at for at in plan.all(*plan.places.keys() - {"customer", "kind", "compared"}) if at >= 0]
-        amounts = set(plan.all(*NUMBER_ROLES)) - set(plan.all(*plan.places.keys() - NUMBER_ROLES))
-        for cells in self._table.pieces(places, size, amounts):
+        # Amounts and whole times are read as numbers, so nothing compares their codes.
+        as_numbers = NUMBER_ROLES if "clock" in plan or DAY in plan.all("order") else (*NUMBER_ROLES, "time")
+        may_repeat = set(plan.all(*as_numbers)) - set(plan.all(*plan.places.keys() - as_numbers))
+        for cells in self._table.pieces(places, size, may_repeat):
             column = cells.columns[item]
             check_text(cells, used, None if column.blanks().any() else plan.place("label"))
             cells = without_filler(cells, keys, plan.all("profit", "total", "price", "quantity"))

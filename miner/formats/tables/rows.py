@@ -32,12 +32,10 @@ def check_text(cells: Cells, places: Iterable[int], labels: int | None = None) -
     """Only the columns that are used must be UTF-8. Labels are for show, so they get a warning."""
     for place in places:
         column = cells.columns[place]
-        texts = (
-            ()
-            if isinstance(column.values, Moments | DistinctTexts)
-            else filter(str.__instancecheck__, column.values)
-        )
-        if not (text := "".join(texts)).isascii() and NOT_TEXT.search(text):
+        if isinstance(column.values, Moments | DistinctTexts):
+            continue
+        text = "".join(filter(str.__instancecheck__, column.values))
+        if not text.isascii() and NOT_TEXT.search(text):
             row = int(column.where(lambda cell: NOT_TEXT.search(str(cell))).argmax())
             cause = not_text(cells.place(int(cells.numbers[row])), column.cell(row))
             if place != labels:
@@ -88,7 +86,7 @@ def without_filler(cells: Cells, keys: Sequence[int], amounts: Sequence[int] = (
             kept[row] = False
         last = [columns[place].cell(row) for place in keys] if row else []
         if last and all(is_blank(cell) or _TOTAL.fullmatch(str(cell)) for cell in last):
-            log.info("%s is taken for totals, and left out", cells.place(int(cells.numbers[row])))
+            log.info("%s looks like a row of totals, and is left out", cells.place(int(cells.numbers[row])))
             kept[row] = False
     return cells if kept.all() else cells.take(kept)
 
@@ -231,7 +229,8 @@ def with_ids_carried(cells: Cells, plan: Plan) -> Cells:
     above = np.maximum.accumulate(np.where(blank, 0, np.arange(len(blank))))
     carried = blank & ~blank[above] & (cells.files(above) == cells.files(slice(None)))
     others, columns = plan.all("time", "clock", "stream"), dict(cells.columns)
-    for column in map(columns.__getitem__, others):
+    for place in others:
+        column = recoded(columns[place], list(columns[place].values))  # equal times may have had two codes
         carried &= column.blanks() | (column.codes == column.codes[above])
     for place in {*order, *others}:
         column = columns[place]

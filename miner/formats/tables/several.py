@@ -66,13 +66,14 @@ def joint_table(parts: Sequence[TablePart], stack: ExitStack) -> InputTable:
         found, name = held.get(keys[place]), names[keys[place]]
         return own(found)._replace(name=name) if isinstance(found, int) else constant(name, found, rows)
 
-    def each_part(places: list[int], size: int, amounts: Collection[int]) -> Iterator[Cells]:
+    def each_part(places: list[int], size: int, may_repeat: Collection[int]) -> Iterator[Cells]:
         origins, offset = list[RowOrigin](), 0
         for part, held in zip(parts, holdings, strict=True):
             own = {at: found for at in places if isinstance(found := held.get(keys[at]), int)}
             earlier, last = origins, 1
             with part.open() as table:
-                for cells in table.pieces([*own.values()] or [0], size, [own.get(at, -1) for at in amounts]):
+                repeating = [own[at] for at in may_repeat if at in own]
+                for cells in table.pieces([*own.values()] or [0], size, repeating):
                     origins = [*earlier, *(one._replace(offset=one.offset + offset) for one in cells.origins)]
                     last = max(last, int(cells.numbers.max(initial=0)), *(f.number for f in cells.broken))
                     rows = len(cells.numbers)
@@ -85,7 +86,7 @@ def joint_table(parts: Sequence[TablePart], stack: ExitStack) -> InputTable:
     return InputTable(
         parts[0].name + f" and {len(parts) - 1:,} more" * (len(parts) > 1),
         list(names.values()),
-        lambda places, size, amounts=(): joined_pieces(each_part(places, size, amounts), size),
+        lambda places, size, may_repeat=(): joined_pieces(each_part(places, size, may_repeat), size),
         lambda place: column(top_holdings, place, top_table.peek, rows()),
         all(point for _, point in tables),
         top_table.is_parquet,

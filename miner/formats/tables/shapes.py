@@ -49,7 +49,7 @@ def unlisted(cells: Cells, item: int, separator: str) -> Cells:
 
 
 def _table(name: str, header: list[str], lines: _Lines) -> InputTable:
-    def pieces(places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
+    def pieces(places: list[int], size: int, may_repeat: Collection[int] = ()) -> Iterator[Cells]:
         return (cells._replace(columns={at: cells.columns[at] for at in places}) for cells in lines(size))
 
     return InputTable(name, header, pieces, lambda place: encode(header[place], []), decimal_point=True)

@@ -128,8 +128,8 @@ class Cells(NamedTuple):
 
 
 class PieceReader(Protocol):
-    def __call__(self, places: list[int], size: int, amounts: Collection[int] = ()) -> Iterator[Cells]:
-        """At least one, each of about `size` rows. Equal cells of `amounts` need not share a code."""
+    def __call__(self, places: list[int], size: int, may_repeat: Collection[int] = ()) -> Iterator[Cells]:
+        """One or more pieces of about `size` rows. At `may_repeat`, equal cells need not share a code."""
 
 
 class InputTable(NamedTuple):
@@ -208,6 +208,6 @@ def in_memory(name: str, header: list[str], load: Callable[[list[int], slice], C
     return InputTable(
         name,
         header,
-        lambda places, size, amounts=(): iter([load(places, slice(None))]),
+        lambda places, size, may_repeat=(): iter([load(places, slice(None))]),
         lambda place: load([place], slice(PEEK)).columns[place],
     )
