@@ -180,9 +180,8 @@ def parts() -> None:
 
 
 def files() -> None:
-    rows = [
-        [kind, *(reading.time_reading(kind, n)["seconds"] for n in reading.SIZES)] for kind in reading.KINDS
-    ]
+    timings = list(map(reading.time_reading, reading.SIZES))
+    rows = [[kind, *(seconds[kind] for seconds in timings)] for kind in reading.KINDS]
     write_table("files", ["File", *(f"{lines:,} lines, s" for lines in reading.SIZES)], rows)
 
 

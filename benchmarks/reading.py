@@ -1,4 +1,4 @@
-"""Times `read` on each kind of file. `python -m benchmarks.reading` compares them with a plain CSV."""
+"""Times `read` on each kind of file."""
 
 import gzip
 import time
@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
-from benchmarks.page import write_table
 from miner import read
 
 SIZES = (500_000, 5_000_000)  # order lines
@@ -52,6 +51,11 @@ def _write_european(table: pa.Table, path: Path) -> None:
 def _write_distinct(table: pa.Table, path: Path) -> None:
     profit = np.round(np.random.default_rng(3).normal(5, 50, len(table)), 6)
     _write_csv(table.select(["order", "time", "item"]).append_column("profit", [profit]), path)
+
+
+def _write_instants(table: pa.Table, path: Path) -> None:
+    times = table["time"].to_numpy().astype("datetime64[ms]") + np.arange(len(table)) % 1000
+    parquet.write_table(table.set_column(1, "time", [times]), path)
 
 
 def _write_ragged(table: pa.Table, path: Path) -> None:
@@ -95,6 +99,7 @@ KINDS: dict[str, Callable[[pa.Table, Path], None]] = {
     "SPMF": _write_spmf,
     "SPMF, gzipped": _gzipped(_write_spmf),
     "Parquet": parquet.write_table,
+    "Parquet, no time repeats": _write_instants,
     "CSV": _write_csv,
     "CSV, gzipped": _gzipped(_write_csv),
     "CSV, lines shuffled": _write_scattered,
@@ -105,27 +110,14 @@ KINDS: dict[str, Callable[[pa.Table, Path], None]] = {
 }
 
 
-def time_reading(kind: str, lines: int, rounds: int = 2) -> dict[str, float]:
-    """The best wall and CPU seconds to read a file of so many order lines, and its megabytes."""
+def time_reading(lines: int, rounds: int = 4) -> dict[str, float]:
+    """The least CPU seconds to read so many order lines, by kind. They take turns, so noise hits all."""
+    table, best = order_lines(lines), dict.fromkeys(KINDS, float("inf"))
     with TemporaryDirectory() as folder:
-        path = Path(folder, "orders")
-        KINDS[kind](order_lines(lines), path)
-        timings = []
-        for _ in range(rounds):
-            wall, cpu = time.perf_counter(), time.process_time()
-            read(path)
-            timings.append((time.perf_counter() - wall, time.process_time() - cpu))
-        wall, cpu = map(min, zip(*timings, strict=True))
-        return {"seconds": wall, "cpu_seconds": cpu, "megabytes": path.stat().st_size / 1e6}
-
-
-def main() -> None:
-    kinds = "CSV", "CSV, lines shuffled", "CSV, no amount repeats", "CSV, a full export", "Parquet"
-    seconds = {kind: time_reading(kind, SIZES[-1], rounds=4)["cpu_seconds"] for kind in kinds}
-    rows = [[kind, taken, f"{taken / seconds['CSV']:.2f}"] for kind, taken in seconds.items()]
-    print(*rows, sep="\n")
-    write_table("reading", ["File", "CPU seconds", "Times a plain CSV"], rows)
-
-
-if __name__ == "__main__":
-    main()
+        for kind, write in KINDS.items():
+            write(table, Path(folder, kind))
+        for kind in [*KINDS] * rounds:
+            began = time.process_time()
+            read(Path(folder, kind))
+            best[kind] = min(best[kind], time.process_time() - began)
+    return best

@@ -199,14 +199,12 @@ def _in_zip(path: Path, encoding: str | None) -> list[FoundFile] | None:
 
 
 def _of_file(name: str, encoding: str | None) -> list[FoundFile]:
-    path = Path(name)
+    path, open_file = Path(name), partial(opened, name, encoding)
     if name == "-" or not path.is_file():
-        return [
-            FoundFile("standard input" if name == "-" else name, partial(opened, name, encoding), {}, True)
-        ]
+        return [FoundFile("standard input" if name == "-" else name, open_file, {}, once=True)]
     with explained(name), path.open("rb") as file:
         is_zip = file.read(4) in (b"PK\x03\x04", b"PK\x05\x06") and path.suffix.lower() != ".xlsx"
-    return (is_zip and _in_zip(path, encoding)) or [FoundFile(name, partial(opened, name, encoding), {})]
+    return (is_zip and _in_zip(path, encoding)) or [FoundFile(name, open_file, {})]
 
 
 def _of_name(name: Name, encoding: str | None) -> list[FoundFile]:
@@ -231,5 +229,5 @@ def find_files(names: Iterable[Name], encoding: str | None) -> list[FoundFile]:
     for source in found if len(found) > 1 else ():
         if source.once:
             with source.open():  # which explains a file that is not there
-                raise BadInput(f"{source.name} is a pipe, and can be read only alone")
+                raise BadInput(f"{source.name} is a pipe, so it cannot be read together with other files")
     return found

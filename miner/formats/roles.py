@@ -184,19 +184,8 @@ TOTALS = ("net", "gross", "total")
 CHARGES = ("tax", "shipping", "fee")
 OF_LINE, OF_ORDER = "line|item|product|unit", "order|cart|invoice|financial|payment"  # words for `says`
 
-_KINDS = (
-    "order",
-    "item",
-    "time",
-    "utility",
-    "quantity",
-    "price",
-    "cost",
-    "net",
-    "total",
-    "catalog_profit",
-    "catalog_label",
-)
+_AMOUNTS = ("utility", "quantity", "price", "cost", "net", "total", "catalog_profit")
+_KINDS = ("order", "item", "time", *_AMOUNTS, "catalog_label")  # by which a header is known
 _UNIT = re.compile(r"\([^%()]*\)|\[[^%\[\]]*\]|[ _](?:in )?(?:eur|usd|gbp|chf|inr|utc)$")
 _LINE = re.compile(
     r"^\s*(?:order|invoice)?[ _]?line(?:s(?=[\W_]))?[ _]?(?:item(?:s(?=[\W_]))?(?=.))?"

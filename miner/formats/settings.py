@@ -164,15 +164,15 @@ class ReadSettings:
                 )
         return replace(self.layout, **fields_named_by(self.columns, self.layout))
 
-    def warn_of_unused(self, name: str, is_table: bool) -> None:
-        """Of the options that are for the other kind of file."""
+    def warn_of_unused(self, name: str, is_table: bool, *others: str) -> None:
+        """Of the options that are for the other kind of file, and of `others`."""
         if is_table:
             unused = [one for one in _OF_MESSAGES if (path := getattr(self.layout, one)) and is_given(path)]
         else:
             unused = [one for one in _OF_TABLES if getattr(self.columns, one)]
-        for given in () if self.shares_conditions else map(option, unused):
-            kind = "messages" if is_table else "tables"
-            log.warning("%s is for %s, so it has no effect on %s", given, kind, name)
+        why = f": it is for {'messages' if is_table else 'tables'}"
+        for given in () if self.shares_conditions else [*unused, *others]:
+            log.warning("%s has no effect on how %s is read%s", option(given), name, why * (given in unused))
 
 
 def fields_named_by(columns: Columns, layout: Layout) -> dict[str, Any]:

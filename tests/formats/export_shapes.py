@@ -137,5 +137,5 @@ UNCLEAR = {
         "receipt,Store,item,utility|1,north,tea,8|1,north,mug,8|1,south,tea,5|1,south,jam,12",
         'line 4: the order "1" has Store "south"',
     ),
-    "no header": ("1,tea,2,4.00|1,mug,1,8.00|2,tea,1,5.00|2,jam,3,4.00", "has no header"),
+    "no header": ("1,tea,2,4.00|1,mug,1,8.00|2,tea,1,5.00|2,jam,3,4.00", "have no header"),
 }

@@ -235,10 +235,10 @@ def test_an_option_for_the_other_kind_of_file_is_not_ignored_in_silence(tmp_path
     read(table, items_field="lines")
     read(messages, date_order="dmy")
     read(table, count=True, price_column="price")
-    assert [text.split(",")[0].split(":")[0] for text in caplog.messages] == [
-        "--items-field is for messages",
-        "--date-order is for tables",
-        'The price "price" is not used',
+    assert caplog.messages == [
+        f"--items-field has no effect on how {table} is read: it is for messages",
+        f"--date-order has no effect on how {messages} is read: it is for tables",
+        'The price "price" is not used, since a line earns "quantity"',
     ]
     with pytest.raises(BadInput, match=shlex.quote("--price-field")):
         read(table, price_field="cost")

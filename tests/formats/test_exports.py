@@ -288,7 +288,7 @@ def test_basket_data_is_told_by_its_shape(text, tmp_path):
 
 def test_names_with_commas_are_no_lists(tmp_path):
     path = table(tmp_path, 'order,item,utility|1,"Cap, red",1|2,"Cap, blue",1|3,"Hat, red",1')
-    assert read(path).names == ["Cap, red", "Cap, blue", "Hat, red"]
+    assert list(read(path).names) == ["Cap, red", "Cap, blue", "Hat, red"]
 
 
 @pytest.mark.parametrize("price", ["120.000 ₫", "Rp 120.000", "120000"])

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
@@ -168,7 +169,7 @@ def test_a_bad_row_of_a_sheet_has_the_number_that_the_sheet_shows(tmp_path):
 
 @pytest.mark.parametrize("name", ["orders.xlsx", "orders.parquet"])
 def test_a_failed_export_is_refused(name, tmp_path):
-    with pytest.raises(BadInput, match="cannot be read"):
+    with pytest.raises(BadInput, match="is empty"):
         read(save(tmp_path, "", name))
 
 
@@ -277,3 +278,13 @@ def test_real_exports_give_their_known_patterns(row):
     miner = Miner(Query(min_utility=options.pop("min_utility")))
     miner.add(read(data_file(row["file"]), **options))
     assert digest(miner.patterns()) == row["digest"]
+
+
+@pytest.mark.parametrize("ids", [[1, 1, 2, 3], [1, 2, 1, 3]])
+def test_ids_and_times_of_parquet_that_come_back_are_the_same(ids, tmp_path):
+    times = np.array([1_000 * order for order in ids], "datetime64[s]")
+    table = pa.table({"order": ids, "time": times, "item": list("abcd"), "price": [1, 2, 4, 8]})
+    parquet.write_table(table, path := tmp_path / "orders.parquet", row_group_size=3)
+    for batch in (read(path), read(path, order_column="time")):
+        assert baskets(batch) == baskets(read(table))
+        assert (len(batch), batch.times.tolist()) == (3, [1_000_000, 2_000_000, 3_000_000])

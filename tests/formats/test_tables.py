@@ -346,7 +346,7 @@ def test_which_columns_price_a_line(header, options, amount, tmp_path):
 @pytest.mark.parametrize(
     ("header", "options", "message"),
     [
-        ("a,b,c,d", {}, 'needs --order-column, and --item-column, and either .* are "a", "b", "c", "d"'),
+        ("a,b,c,d", {}, 'needs --order-column .*, and --item-column .*, and either .* "c", "d"'),
         ("order,item,amount,price", {}, "`--quantity-column amount` if it is the quantity"),
         ("order,item,qty,quantity", {"count": True}, '"qty" and "quantity".*--quantity-column'),
         ("order,item,utility,d", {"item_column": "name"}, r'no column "name" \(--item-column\)'),

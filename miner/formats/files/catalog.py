@@ -19,18 +19,9 @@ from miner.formats.values.item_text import is_blank
 _HEADERS = {"label": "catalog_label", "cost": "cost", "profit": "catalog_profit"}
 
 
-class _CatalogHeader(TableHeader):
-    def tie(self, role: str, one: int, other: int) -> BadInput:
-        """No option names a catalog's columns."""
-        rivals, role = f"{self.shown(one)} and {self.shown(other)}", role.removeprefix("catalog_")
-        return BadInput(
-            f"{self.table.name} has {rivals}, which could each be the {role}; rename the one that is meant"
-        )
-
-
 def _roles(table: InputTable, item_column: str | None, only: str | None) -> dict[str, int]:
     """The place of the item, and then of each column of the catalog."""
-    header = _CatalogHeader(table)
+    header = TableHeader(table, has_options=False)
     own = look_for(table.header, item_column)[:1] if item_column else []  # the orders' name for their items
     codes = [place for place in header.like("item") if not header.fits(place, "catalog_label")]
     header.choose("item", own or codes or look_for(table.header, "id") or header.like("item"))
@@ -55,10 +46,8 @@ def _amounts(
         read = read_local_numbers({0: column}, mark, table.decimal_point)[0]
     read.settle_doubts(checks)
     checks.reject_values(column.codes, read.rejections)
-    return [
-        None if isnan(number) else read.numbers.decimal(code)
-        for code, number in enumerate(read.numbers.floats)
-    ]
+    numbers = read.numbers
+    return [None if isnan(number) else numbers.decimal(code) for code, number in enumerate(numbers.floats)]
 
 
 def _catalog_of(table: InputTable, settings: Columns, only: str | None) -> Catalog:
@@ -83,10 +72,8 @@ def _catalog_of(table: InputTable, settings: Columns, only: str | None) -> Catal
                 raise BadInput(
                     f"{checks.place(row)}: {shown(name)} has the {role} {value}, but above has {found[name]}"
                 )
-        catalog.fill(
-            role,
-            {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in found.items()},
-        )
+        whole = {name: int(v) for name, v in found.items() if isinstance(v, float) and v.is_integer()}
+        catalog.fill(role, found | whole)
     return catalog
 
 

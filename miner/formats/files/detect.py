@@ -54,6 +54,8 @@ def open_table(source: InputFile, settings: Columns, named: Collection[str] = ()
     """`named` are columns that its header must have. A reader is imported only when it is needed."""
     from miner.formats.tables import csv, shapes
 
+    if not source.head:
+        raise BadInput(f"{source.name} is empty")
     shape = settings.input_format
     score = None if settings.no_header or shape == "baskets" else partial(likeness, named=named)
     match kind_of(source, replace(settings, input_format=None) if shape in SHAPES else settings):

@@ -101,7 +101,7 @@ class _FileReader:
 
     def _opened(self, file: InputFile) -> "InputTable":
         if kind_of(file, self._settings.columns) in _NOT_TABLES:
-            raise BadInput(f"{file.name} is not a table, as the files before it are; read them apart")
+            raise BadInput(f"{file.name} is not a table, but the files before it are; read it by itself")
         named = [name for names in self._settings.named_columns().values() for name in names]
         return open_table(file, self._settings.columns, named)
 
@@ -136,7 +136,7 @@ class _FileReader:
             all_count = self._settings.columns.kind_column == ""
             return read_jsonl(file, self._decoder(), self.bad, self._report, all_count)
         if kind != "spmf":
-            raise BadInput(f"{file.name} is a table, and the files before it are not; read them apart")
+            raise BadInput(f"{file.name} is a table, but the files before it are not; read it by itself")
         from miner.formats.files.spmf import read_spmf
 
         return read_spmf(file, self._settings, self.bad)

@@ -308,7 +308,7 @@ def _check_fit(source: InputFile, settings: ReadSettings) -> None:
     named = settings.named_columns()
     rows = [line for line in source.head.splitlines()[:100] if line.strip()[:1] not in b"#%@"]
     if rows and not settings.columns.input_format and not any(b":" in line for line in rows):
-        seen = f"{source.name} has a basket on each line, it seems"
+        seen = f"{source.name} seems to have a basket on each line"
         raise unclear(seen, ({"input_format": "baskets"}, ""))
     if named.get("stream") or settings.conditions():
         raise BadInput(f"{source.name} is in SPMF's format, which has no fields for a stream or a condition")

@@ -39,12 +39,11 @@ def read_table(
     """In one batch or, with `progress`, in pieces. The table must then be one that can be read twice."""
     settings = _with_shared_fields(settings, table) if settings.shares_conditions else settings
     bad.name, header = table.name, TableHeader(table, settings.named_columns())
-    settings.warn_of_unused(table.name, is_table=True)
     draft, reader = draft_plan(header, settings), TableReader(table, settings, bad, report)
     selector = LineSelector(draft, settings, report, table.is_parquet)
     survey = progress and _surveyed(reader, draft)
     [lines] = (reader.lines(cells, draft) for cells in ([survey.sample] if survey else reader.pieces(draft)))
-    _warn_of_unused(settings, lines, table.name)
+    settings.warn_of_unused(table.name, True, *_unused(settings, lines))
     selector.select(lines)
     report.plan = plan = complete_plan(draft, header, lines)
     if survey and progress:
@@ -55,23 +54,21 @@ def read_table(
                 yield batch
     else:
         yield (batch := reader.batch(lines, plan, is_all=True))
-        if not len(batch) and report.left_out[f"not in {plan.pricing.currency}", "order"]:
-            raise BadInput(
-                f"{table.name} has nothing in {shown(plan.pricing.currency)} ({option('currency')})"
-            )
+        wanted = plan.pricing.currency
+        if not len(batch) and report.left_out[f"not in {wanted}", "order"]:
+            raise BadInput(f"{table.name} has nothing in {shown(wanted)} ({option('currency')})")
     for note in selector.notes():
         log.warning("%s", note)
 
 
-def _warn_of_unused(settings: ReadSettings, lines: OrderLines, name: str) -> None:
-    """Of the options that only some tables have a use for."""
+def _unused(settings: ReadSettings, lines: OrderLines) -> Iterator[str]:
+    """The options that were given, but that only other tables have a use for."""
     unused = {
         "sheet": settings.columns.sheet and not any(origin.sheet for origin in lines.cells.origins),
         "lines": settings.layout.lines and "line_id" not in lines.plan,
         "layout": settings.layout.layout in ("segment", "ga4"),  # the others have exports too
     }
-    for setting in () if settings.shares_conditions else filter(unused.get, unused):
-        log.warning("%s has no effect on how %s is read", option(setting), name)
+    return filter(unused.get, unused)
 
 
 def _with_shared_fields(settings: ReadSettings, table: InputTable) -> ReadSettings:
@@ -92,7 +89,7 @@ class _Survey(NamedTuple):
 
 
 def _order_hashes(lines: OrderLines) -> Int64Array:
-    """Orders that share one by chance are merely held back for longer."""
+    """A hash of each order's id and stream. Orders that share one by chance are only held back longer."""
     firsts, hashes = lines.start[:-1], np.zeros(len(lines.sizes), np.int64)
     for names in filter(None, [lines.ids, lines.streams]):
         hashes = hashes * 31 + name_hashes([*names.names, ""])[np.maximum(names.codes[firsts], -1)]
@@ -100,6 +97,7 @@ def _order_hashes(lines: OrderLines) -> Int64Array:
 
 
 def _places(shared: Int64Array, hashes: Int64Array) -> Int64Array:
+    """The place of each hash among the `shared` ones, or the place after them all."""
     places = np.searchsorted(shared, hashes)
     return np.where(np.append(shared, 0)[places] == hashes, places, len(shared))
 

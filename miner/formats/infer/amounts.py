@@ -1,4 +1,9 @@
-"""Works out how a table prices its lines: names suggest a rule, and the table's own totals confirm it."""
+"""Works out how a table prices its lines.
+
+The headers suggest a plan: an amount, then its cost, its discounts and its tax. The plan is tried on a sample
+of orders and compared with the totals that the table states. A *doubt* is a stop that is held back, because
+a total that agrees with the plan may yet answer it.
+"""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -15,16 +20,13 @@ from miner.formats.infer.sample import OrderSample, agree
 from miner.formats.layout import DiscountForm, condition
 from miner.formats.rejection import shown
 from miner.formats.roles import CHARGES, FURTHER_DISCOUNT, OF_LINE, OF_ORDER, TOTALS, key, rank, says
-from miner.formats.rules.plan import DISCOUNTS, OF_LINES, OF_ORDERS, Plan, discount_form
+from miner.formats.rules.plan import DISCOUNTS, OF_LINES, OF_ORDERS, SHARES, Plan, discount_form
 from miner.formats.tables.lines import OrderLines
 from miner.native.arrays import BoolArray, Float64Array
 
 log = logging.getLogger("miner")
 
-
 _COGS = "cogs|costofgoods|costofsales"
-
-
 _MOST = 0.9  # of the lines or orders must agree; an export has a few that were edited by hand
 _HIGHEST_TAX = 1.3
 _OWED = "balance|outstanding|(amount|total)due"
@@ -36,39 +38,32 @@ def complete_plan(draft: Plan, header: TableHeader, lines: OrderLines) -> Plan:
     """Raises `Unclear`, with a row and the options that settle it, where the data leaves the rule open."""
     plan = replace(draft, date_order=lines.times and lines.times.order, decimal_mark=lines.decimal_mark)
     if not lines.has_times:
-        plan = plan.with_roles(time=None, clock=None)
+        plan = plan.without("time", "clock")
     if len(lines):
         for place in draft.all("profit", "total", "quantity", "price"):
             lines.numbers[place].settle_doubts(lines.checks)
         plan = _Inference(OrderSample(lines, header)).plan(plan)
     for role in header.named & header.chosen.keys() - plan.roles().keys() - {"kind", "time"}:
         if header.chosen[role][0] not in plan.all("total", "price"):
-            log.warning(
-                "The %s %s is not used: a line earns %s",
-                role.replace("_", " "),
-                header.shown(header.chosen[role][0]),
-                plan.rule(),
-            )
-    return plan.with_roles(compared=None)
+            unused = f"{role.replace('_', ' ')} {header.shown(header.chosen[role][0])}"
+            log.warning("The %s is not used, since a line earns %s", unused, plan.rule())
+    return plan.without("compared")
 
 
 class _Inference:
     def __init__(self, sample: OrderSample) -> None:
         self.sample, self.header = sample, sample.header
         self.totals = list(filter(sample.has_numbers, self.header.like(*TOTALS)))
-        self.doubts: list[BadInput] = []  # a total that agrees with the rule lifts them
+        self.doubts: list[BadInput] = []
 
     def plan(self, plan: Plan) -> Plan:
         pricing = plan.pricing
         if pricing.gross:
-            plan = plan.with_roles(
-                **dict.fromkeys([*OF_ORDERS, "discount", "tax", "kept", "returned", "status"])
-            )
+            plan = plan.without(*OF_ORDERS, "discount", "tax", "kept", "returned", "status")
         self._check_returned(plan)
         by_item = pricing.count or (pricing.read_catalog.profits and "utility" not in self.header.chosen)
         if by_item or "profit" in plan:
-            unused = {*OF_LINES, *OF_ORDERS} - {"profit", "quantity", "kept", "returned"}
-            plan = plan.with_roles(**dict.fromkeys(unused))
+            plan = plan.without(*{*OF_LINES, *OF_ORDERS} - {"profit", "quantity", "kept", "returned"})
             if not ("profit" in plan or pricing.count):
                 self._doubt_quantity()
         else:
@@ -97,15 +92,13 @@ class _Inference:
         header, order = self.header, self.header.chosen["order"][0]
         if "quantity" in header.chosen or "quantity" in header.named or order < 0:
             return
-        self.doubts += [
-            unclear(
-                f"{header.table.name} has no quantity by name, but {header.shown(place)} looks like one",
-                (header.naming(quantity=place), ""),
-                (header.naming(quantity=None), "if each row is one unit"),
-            )
-            for place in header.others()
-            if is_like_quantity(header, place, header.peek(order))
-        ]
+        for place in header.others():
+            if is_like_quantity(header, place, header.peek(order)):
+                seen = (
+                    f"{header.table.name} has no quantity by name, but {header.shown(place)} looks like one"
+                )
+                named, none = header.naming(quantity=place), header.naming(quantity=None)
+                self.doubts.append(unclear(seen, (named, "if it is"), (none, "if each row is one unit")))
 
     def _with_price(self, plan: Plan) -> Plan:
         header, plan = self.header, self._with_cost(plan)
@@ -137,7 +130,8 @@ class _Inference:
             seen = f"{sample.seen(other, quantity, price)}, {same}: it grows with the quantity"
             self.doubts.append(unclear(seen, *choices))
         elif not (votes.first or is_stated) and several.any() and header.says(price, "^(net|gross)price$"):
-            self.doubts.append(unclear(sample.seen(int(several.argmax()), quantity, price), *choices))
+            seen = sample.seen(int(several.argmax()), quantity, price)
+            self.doubts.append(unclear(f"{seen}, which could be for one unit or for all", *choices))
         return plan
 
     def _without_price(self, plan: Plan) -> Plan:
@@ -147,9 +141,8 @@ class _Inference:
                 return plan
             candidates = [named]
         if of_lines := [total for total in candidates if not _is_of_orders(sample, total, None)]:
-            return _as_total(
-                plan, min(of_lines, key=lambda at: plan.pricing.gross and header.fits(at, "net"))
-            )
+            total = min(of_lines, key=lambda at: plan.pricing.gross and header.fits(at, "net"))
+            return _as_total(plan, total)
         count: Keywords = {"count": True, **({} if named is None else header.naming(utility=None))}
         if not candidates:
             ways = f"`{typed({'count': True})}` to count items, or {option('utility_column')}"
@@ -171,10 +164,9 @@ class _Inference:
         sample, header = self.sample, self.header
         if "price" in header.chosen:
             costs = [at for at in header.like("cost") if sample.has_numbers(at) or header.is_filled(at)]
-            # One that only repeats quantity x price is the customer's cost.
-            header.choose(
-                "cost", [at for at in costs if not agree(sample.stages(plan).gross, sample[at], 0).all()]
-            )
+            # One that only repeats quantity x price is the cost to the customer.
+            costs = [at for at in costs if not agree(sample.stages(plan).gross, sample[at], 0).all()]
+            header.choose("cost", costs)
         if (cost := header.place("cost")) is None:
             self._mention_cost(plan)
             return plan
@@ -215,9 +207,8 @@ class _Inference:
         """The discounts that were named and, with `find`, others."""
         header, places = self.header, self.sample.like("discount") if find else []
         found = {role: plan.all(role) for role in DISCOUNTS}
-        forms = {
-            at: plan.pricing.discount_as or self._form(at, doubts) for at in [*plan.all(*DISCOUNTS), *places]
-        }
+        stated = plan.pricing.discount_as
+        forms = {at: stated or self._form(at, doubts) for at in [*plan.all(*DISCOUNTS), *places]}
         for place in places:
             role = "order_discount" if self._is_of_order(place, forms[place], places, doubts) else "discount"
             found[role] += [place] * (role not in header.named)
@@ -253,7 +244,7 @@ class _Inference:
         )
 
     def _form(self, place: int, doubts: list[BadInput]) -> DiscountForm:
-        """Of the cells without a percent sign."""
+        """Whether a discount's cells that have no percent sign are money or shares."""
         sample, column = self.sample, self.sample.numbers[place]
         name, values = self.header.names[place], column.numbers.floats[~column.is_percent]
         if column.is_percent.any() and not np.nan_to_num(values).any():
@@ -261,14 +252,12 @@ class _Inference:
         form = discount_form(name + " amount" * bool(column.currencies or column.is_percent.any()), values)
         if not form:
             seen = sample.seen(int((np.abs(sample[place]) == 1).argmax()), place)
-            doubts.append(
-                unclear(
-                    f"{seen}, which could be money or the whole price",
-                    ({"discount_as": "money"}, ""),
-                    ({"discount_as": "share"}, ""),
-                    (self.header.naming(discount=None), "if it is a mere mark"),
-                )
-            )
+            choices: list[Choice] = [
+                ({"discount_as": "money"}, "if it is money"),
+                ({"discount_as": "share"}, "if 1 means 100% off"),
+                (self.header.naming(discount=None), "if it only marks a discounted line"),
+            ]
+            doubts.append(unclear(f"{seen}, which could be money or the whole price", *choices))
         return form or "money"
 
     def _is_of_order(self, place: int, form: str, others: list[int], doubts: list[BadInput]) -> bool:
@@ -285,12 +274,10 @@ class _Inference:
             return True
         if form == "money" and sample.repeats(place) >= 2 and not sample.numbers[place].is_percent.any():
             seen = sample.seen(int(sample.start[on_first.argmax()]), place)
+            of_order = header.naming(order_discount=place), "if that is the whole order's"
+            of_line = header.naming(discount=place), "if it is each line's"
             doubts.append(
-                unclear(
-                    f"{seen} on every line of its order, and likewise in others",
-                    (header.naming(order_discount=place), "if that is the whole order's"),
-                    (header.naming(discount=place), "if it is each line's"),
-                )
+                unclear(f"{seen} on every line of its order, as in other orders", of_order, of_line)
             )
         return False
 
@@ -298,9 +285,7 @@ class _Inference:
         """Whether the amounts are net: an item's usual price then shows once its discount is put back."""
         sample, (gross, discounted, _) = self.sample, self.sample.stages(plan)
         column = sample.numbers[plan.all("discount")[0]]
-        is_share = column.is_percent[column.column.codes[sample.rows]] | (
-            plan.discount_as in ("share", "percent")
-        )
+        is_share = column.is_percent[column.column.codes[sample.rows]] | (plan.discount_as in SHARES)
         with np.errstate(all="ignore"):
             as_given = gross / sample.quantity
             put_back = np.where(is_share, gross**2 / discounted, 2 * gross - discounted) / sample.quantity
@@ -360,17 +345,16 @@ def _is_of_orders(sample: OrderSample, place: int, plan: Plan | None) -> bool:
 
 
 def _reconciled(plan: Plan, sample: OrderSample, totals: list[int], is_net: bool) -> Plan:
-    """Every total has its say, unless an option has answered for that kind of total."""
+    """The plan that the totals of lines and of orders bear out. An option can turn either check off."""
     header = sample.header
-    totals = [
-        at for at in totals if at != plan.place("total", "price") and (not is_net or header.fits(at, "total"))
-    ]
+    totals = [at for at in totals if at != plan.place("total", "price")]
+    totals = [at for at in totals if not is_net or header.fits(at, "total")]
     of_orders = [total for total in totals if _is_of_orders(sample, total, plan)]
     of_lines = [total for total in totals if total not in of_orders]
     if of_lines and not is_net and "utility" not in header.named:
-        plan = _with_lines(plan, sample, of_lines)
+        plan = _by_line_totals(plan, sample, of_lines)
     if of_orders and "subtotal" not in header.named:
-        plan = _with_orders(plan, sample, of_orders)
+        plan = _by_order_totals(plan, sample, of_orders)
     return plan
 
 
@@ -388,9 +372,7 @@ def _variants(plan: Plan, header: TableHeader) -> Iterator[Plan]:
             yield replace(base, order_discount_as=form) if order is not None and form != "unit" else base
         if line is not None and order is not None:
             yield replace(base, discounts_add_up=True)
-        elif (line, order) != (None, None) and (
-            "order_discount" if line is None else "discount"
-        ) not in header.named:
+        elif any(role in plan and role not in header.named for role in DISCOUNTS):
             swapped = base.with_roles(discount=order, order_discount=line)
             yield replace(swapped, discount_as=base.order_discount_as, order_discount_as=base.discount_as)
 
@@ -422,14 +404,14 @@ def _readings(plan: Plan, sample: OrderSample, total: int) -> Iterator[tuple[Pla
         gross, discounted, _ = sample.stages(variant)
         own = _as_total(variant, total)  # the file's own rounding is what the shop got
         has_both = "discount" in variant and "order_discount" in variant
-        yield own.with_roles(discount=None) if may_switch and not has_both else variant, discounted
+        yield own.without("discount") if may_switch and not has_both else variant, discounted
         yield from ((variant, discounted + charge) for charge in charges[1:])
         yield own if may_switch else variant, gross
     for place in sample.like("discount") if "total" in plan and "discount" not in plan else ():
         yield plan, sample.stages(plan).gross + np.abs(np.nan_to_num(sample[place]))  # it stands before that
 
 
-def _by_line_total(plan: Plan, sample: OrderSample, total: int) -> tuple[Plan, BoolArray]:
+def _best_reading(plan: Plan, sample: OrderSample, total: int) -> tuple[Plan, BoolArray]:
     """The reading that agrees with a total on the most lines, and the lines on which it does not."""
     theirs, stages = sample[total], sample.stages(plan)
     rows = sample.good & ~np.isnan(theirs + stages.gross)
@@ -446,9 +428,9 @@ def _by_line_total(plan: Plan, sample: OrderSample, total: int) -> tuple[Plan, B
     return best, fewest
 
 
-def _with_lines(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan:
+def _by_line_totals(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan:
     header, count = sample.header, max(1, int(sample.good.sum()))
-    tried = {total: _by_line_total(plan, sample, total) for total in totals}
+    tried = {total: _best_reading(plan, sample, total) for total in totals}
     agreeing = [total for total, (_, misses) in tried.items() if misses.sum() <= (1 - _MOST) * count]
     # A total that is net says more than one that only repeats quantity x price.
     agreeing.sort(key=lambda total: ("discount" in tried[total][0], tried[total][0].place("total") != total))
@@ -463,14 +445,14 @@ def _with_lines(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan:
         line, places = int(misses.argmax()), map(plan.place, ("quantity", "total", "price", "discount"))
         seen = (
             f"{sample.seen(line, *places)}, but {sample.cells(line, total)}. "
-            f"{misses.sum():,} of {count:,} lines checked disagree so"
+            f"{misses.sum():,} of {count:,} lines checked disagree in this way"
         )
         if total in agreeing:
-            log.warning("%s; %s counts", seen, shown(found.name("total", "price")))
+            log.warning("%s. %s is what counts", seen, shown(found.name("total", "price")))
             continue
         choices = [
             (_naming(_as_total(plan, total), header), "if that is what the line earns"),
-            ({**header.naming(utility=None), **_naming(plan, header)}, "to pass over it"),
+            ({**header.naming(utility=None), **_naming(plan, header)}, "to ignore that total"),
         ]
         if "quantity" not in plan and "price" in plan and not (np.nan_to_num(sample[total]) % 1).any():
             choices.append((header.naming(quantity=total), "if it is the quantity"))
@@ -506,16 +488,13 @@ def _net_subtotal(plan: Plan, sample: OrderSample, totals: list[int]) -> int | N
     return None
 
 
-def _with_orders(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan:
+def _by_order_totals(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan:
     header, charges = sample.header, _order_charges(sample)
     stated = [sample.whole & ~np.isnan(sample.once(total)) for total in totals]
     checked = np.any(stated, axis=0)
     variants = list(_variants(plan, header))
     if not header.named & {"discount", "order_discount"}:  # the prices may be after them
-        variants += [
-            plan.with_roles(order_discount=None),
-            plan.with_roles(discount=None, order_discount=None),
-        ]
+        variants += [plan.without("order_discount"), plan.without(*DISCOUNTS)]
     tried = []
     for variant in variants:
         tried.append((variant, [_agreement(variant, sample, total, charges) for total in totals]))
@@ -537,13 +516,12 @@ def _with_orders(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan:
     seen = (
         f"{sample.place(line)}: the lines of the order {shown(sample.lines.id_of(sample.rows[line]))} come "
         f"to {ours[order]:.2f}, but its {header.names[total]} is {theirs[order]:.2f}. "
-        f"{misses.sum():,} of {checked.sum():,} orders checked disagree so"
+        f"{misses.sum():,} of {checked.sum():,} orders checked disagree in this way"
     )
     if misses.sum() > (1 - _MOST) * checked.sum():
-        lower = [(header.naming(subtotal=total), "to lower their lines to it")] * bool(
-            (theirs < ours)[misses].any()
-        )
-        choices = [*lower, (header.naming(subtotal=None), "to count the lines as they are")]
+        choices = [(header.naming(subtotal=None), "to count the lines as they are")]
+        if (theirs < ours)[misses].any():
+            choices.insert(0, (header.naming(subtotal=total), "if that total is what the order earned"))
         is_owed = header.says(total, "paid") and any(says(name, _OWED) for name in header.names)
         raise unclear(seen, *choices[:: -1 if is_owed else 1])
     log.warning("%s%s", seen, "; lines that come to more are lowered to it" * ("subtotal" in plan))

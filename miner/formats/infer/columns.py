@@ -9,7 +9,7 @@ from miner.formats.infer.guesses import counts_lines, follows, is_unique, runs, 
 from miner.formats.infer.header import TableHeader, look_for
 from miner.formats.layout import parse_condition
 from miner.formats.rejection import shown
-from miner.formats.roles import CHARGES, OF_LINE, TOTALS, is_profit, key, rank
+from miner.formats.roles import CHARGES, OF_LINE, ROLES, TOTALS, is_profit, key, rank
 from miner.formats.rules.kinds import FEW, may_say_kind
 from miner.formats.rules.plan import DAY, ROW, Plan
 from miner.formats.rules.voids import by_status, void_test
@@ -28,18 +28,15 @@ def draft_plan(header: TableHeader, settings: ReadSettings) -> Plan:
             is_day = role == "order" and name.casefold() == "day" and not look_for(header.names, name)
             place = DAY if is_day else header.find(name, settings.option_for(role))
             header.chosen.setdefault(role, []).append(place)
-    if settings.layout.lines and (
-        found := look_for(header.names, settings.layout.line_id_field or "line_id")
-    ):
-        header.chosen["line_id"] = found[:1]  # so that a line on the topic can replace one of the table
+    line_ids = look_for(header.names, settings.layout.line_id_field or "line_id")
+    if settings.layout.lines and line_ids:  # so that a line on the topic can replace one of the table
+        header.chosen["line_id"] = line_ids[:1]
     if header.offer("time"):
         header.offer("clock")
     header.offer("customer")
     _choose_order(header)
     _choose_item(header)
-    has_lists = "item" in header.chosen and any(
-        isinstance(value, tuple) for value in header.values(header.chosen["item"][0])
-    )
+    has_lists = any(tuple in map(type, header.values(at)) for at in header.chosen.get("item", ()))
     if "order" not in header.chosen and (settings.columns.item_separator or has_lists):
         header.chosen["order"] = [ROW]
     if not settings.pricing.gross:
@@ -61,14 +58,8 @@ def draft_plan(header: TableHeader, settings: ReadSettings) -> Plan:
         places["kind"] = tuple(at for at in header.others() if may_say_kind(*header.peek(at)[:2]))
     places |= {"compared": tuple(compared or ()), "outlet": tuple(header.filled(header.like("outlet")))}
     places |= dict(_tested_columns(header, settings))
-    return Plan(
-        "column",
-        tuple(header.names),
-        places,
-        settings.pricing,
-        settings.decimals,
-        date_order=settings.columns.date_order,
-    )
+    names, date_order = tuple(header.names), settings.columns.date_order
+    return Plan("column", names, places, settings.pricing, settings.decimals, date_order=date_order)
 
 
 def _choose_order(header: TableHeader) -> None:
@@ -116,11 +107,7 @@ def _choose_voids(header: TableHeader) -> None:
     is_net = header.like("net") or any(header.says(place, "^net") for place in header.like("quantity"))
     statuses = [at for at, name in enumerate(header.names) if void_test(name) and header.is_free(at)]
     # A "state" of many values is a region.
-    statuses = [
-        at
-        for at in filter(header.holds_values, statuses)
-        if key(header.names[at]) != "state" or len(header.values(at)) < 12
-    ]
+    statuses = [at for at in statuses if key(header.names[at]) != "state" or len(header.values(at)) < 12]
     found = {"returned": [] if is_net else header.like("returned"), "refunded": header.like("refunded")}
     for role, places in {**found, "status": statuses}.items():
         if role not in header.named and (places := list(filter(header.holds_values, places))):
@@ -157,14 +144,14 @@ def _choose_amounts(header: TableHeader, settings: ReadSettings) -> list[int] | 
         return None
     gross_prices = [place for place in header.like("price") if header.says(place, "gross")]
     charges = header.like(*CHARGES) if header.like(*TOTALS) or "order_tax" in chosen else header.like("tax")
-    return list(
-        filter(header.holds_values, [*header.like(*TOTALS, "cost", "discount"), *gross_prices, *charges])
-    )
+    compared = [*header.like(*TOTALS, "cost", "discount"), *gross_prices, *charges]
+    return list(filter(header.holds_values, compared))
 
 
 def _require(header: TableHeader, settings: ReadSettings, has_amounts: bool, has_lists: bool) -> None:
     columns = settings.columns
-    missing = [option(f"{role}_column") for role in ("order", "item") if role not in header.chosen]
+    lacking = [role for role in ("order", "item") if role not in header.chosen]
+    missing = [f"{option(f'{role}_column')} ({ROLES[role].holds})" for role in lacking]
     if missing and (shape := guesses.other_shape(header, not columns.no_header)):
         raise shape
     if columns.item_separator is None:
@@ -175,7 +162,7 @@ def _require(header: TableHeader, settings: ReadSettings, has_amounts: bool, has
     if not has_amounts:
         missing.append(
             f"either {option('utility_column')} (what a whole line earns), or {option('price_column')} "
-            f"or {option('profits')} (what one unit does)"
+            f"or {option('profits')} (what one unit earns)"
         )
     if missing:
         found = guesses.likely_columns(header, not has_amounts)

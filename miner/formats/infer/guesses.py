@@ -99,11 +99,8 @@ def unnamed_totals(header: TableHeader) -> list[int]:
     factors = [place for role in ("quantity", "price") if (place := header.place(role)) is not None]
     if len(factors) < 2:
         return []
-    others = [
-        at
-        for at in header.others()
-        if not (header.fits(at, "cost", "discount") or header.says(at, "tax|cost|cogs|base|list"))
-    ]
+    others = [at for at in header.others() if not header.fits(at, "cost", "discount")]
+    others = [at for at in others if not header.says(at, "tax|cost|cogs|base|list")]
     numbers = _numbers(header, [*factors, *others])
     if not numbers.keys() >= set(factors):
         return []
@@ -168,9 +165,8 @@ def likely_columns(header: TableHeader, needs_amount: bool) -> dict[str, int]:
     if items := [at for at in items if at not in numbers] or items:
         found.setdefault("item", max(items, key=lambda at: len(header.peek(at).values)))
     if needs_amount:
-        found |= _likely_amount(
-            header, {at: numbers[at] for at in numbers if at in own or at in found.values()}, found
-        )
+        numbers = {at: numbers[at] for at in numbers if at in own or at in found.values()}
+        found |= _likely_amount(header, numbers, found)
     return {role: place for role, place in found.items() if role not in known}
 
 
@@ -204,11 +200,11 @@ def other_shape(header: TableHeader, has_header: bool) -> BadInput | None:
     if not all(map(header.holds_values, range(min(len(header.names), 50)))):
         return None
     if has_header and _is_one_hot(header):
-        seen, options = "has a column for each item, it seems; give", {"input_format": "one-hot"}
+        seen, options = "seems to have a column for each item. If so, give", {"input_format": "one-hot"}
     elif header.table.is_ragged or _is_baskets(header):
-        seen, options = "has a basket on each line, it seems; give", {"input_format": "baskets"}
+        seen, options = "seems to have a basket on each line. If so, give", {"input_format": "baskets"}
     elif has_header and any(is_number(name) or looks_like_time(name) for name in header.names):
-        seen = "has no header, it seems. Check these numbers of its columns, counted from 1, and give"
+        seen = "seems to have no header. Check these column numbers, which count from 1, and give"
         found = likely_columns(TableHeader(header.table), needs_amount=True)
         options = {"no_header": True, **{f"{role}_column": str(place + 1) for role, place in found.items()}}
         options = {**options, "count": True} if found and not found.keys() & {"price", "utility"} else options

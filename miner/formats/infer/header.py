@@ -25,9 +25,10 @@ def look_for(names: Iterable[str], name: str) -> list[int]:
 
 
 class TableHeader:
-    def __init__(self, table: InputTable, named: Collection[str] = ()) -> None:
+    def __init__(self, table: InputTable, named: Collection[str] = (), has_options: bool = True) -> None:
         self.table, self.names, self.peek = table, table.header, cache(table.peek)
         self.named = frozenset(named)  # the roles that options speak of, if only to say that there is none
+        self._has_options = has_options  # by which its columns can be named, as a catalog's cannot
         self.chosen: dict[str, list[int]] = {}
         self.unnamed_totals: list[int] = []  # known by their values
 
@@ -125,7 +126,11 @@ class TableHeader:
                 raise self.tie(role, best, rival)
 
     def tie(self, role: str, one: int, other: int) -> BadInput:
-        seen = (
-            f"{self.table.name} has {self.shown(one)} and {self.shown(other)}, which could each be the {role}"
+        rivals, meaning = (
+            f"{self.shown(one)} and {self.shown(other)}",
+            role.removeprefix("catalog_").replace("_", " "),
         )
+        seen = f"{self.table.name} has {rivals}, which could each be the {meaning}"
+        if not self._has_options:
+            return BadInput(f"{seen}; rename the one that is meant")
         return unclear(seen, (self.naming(**{role: one}), ""), (self.naming(**{role: other}), ""))

@@ -50,10 +50,8 @@ def discounted_orders(lines: OrderLines) -> Int64Array:
     for column in map(lines.numbers.__getitem__, lines.discount_places):
         sizes = np.abs(np.nan_to_num(column.numbers.floats))
         if len(rows := np.flatnonzero(column.column.of_rows(sizes > 0))):
-            found += [
-                rows[:: len(rows) // SAMPLE_DISCOUNTS + 1],
-                rows[[sizes[column.column.codes[rows]].argmax()]],
-            ]
+            largest = sizes[column.column.codes[rows]].argmax()
+            found += [rows[:: len(rows) // SAMPLE_DISCOUNTS + 1], rows[[largest]]]
     return np.searchsorted(lines.start, np.concatenate(found), "right") - 1
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from miner.common.amounts import MAX_TOTAL, to_decimal
 from miner.errors import Reason, option, typed
 from miner.formats.rejection import Rejection, Rejections, positions, rejecting
-from miner.formats.rules.plan import WHOLE_AMOUNTS, Plan
+from miner.formats.rules.plan import SHARES, WHOLE_AMOUNTS, Plan
 from miner.formats.rules.voids import REFUNDED
 from miner.formats.values.numbers import Numbers, Product, limit_in_units, sum_units
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, starts
@@ -147,7 +147,7 @@ class _Terms:
         self.discountable = self._left.copy()
         self.gross = self._take("total", self.scale) + self._take("price", self.scale, per_unit=True)
         self.discounts = self._discounts()
-        self._reject(self._left, UNPRICED)
+        self.rejections |= rejecting(self._left, UNPRICED)
         self.deductions = self._towards_zero("tax", self.net + self.gross) + self._costs()
 
     def _take(self, role: str, by: Decimal, per_unit: bool = False) -> list[Product]:
@@ -158,9 +158,6 @@ class _Terms:
         self._left &= ~fitting
         factors = [self.sales.numbers[role].only(fitting), *(self._each if per_unit else ())]
         return [Product(by, factors)] if fitting.any() else []
-
-    def _reject(self, lines: BoolArray, rejection: Rejection) -> None:
-        self.rejections |= rejecting(lines, rejection)
 
     def _towards_zero(self, role: str, takings: list[Product], per_unit: bool = False) -> list[Product]:
         """Money of either sign draws takings towards zero, so that a return gives back what was paid."""
@@ -173,7 +170,7 @@ class _Terms:
 
     def _discounts(self) -> list[Product]:
         form = self.plan.discount_as
-        is_money = form not in ("share", "percent")
+        is_money = form not in SHARES
         terms = self._towards_zero("discount", self.gross, per_unit=form == "unit") if is_money else []
         for by, share in _shares(self.sales, "discount", form):
             signs = Numbers(np.sign(share.floats))
@@ -187,8 +184,9 @@ class _Terms:
         costs += self._take("catalog_cost", -_ONE, per_unit=True)
         if numbers.keys() & {"catalog_cost", "catalog_profit"}:
             listed = self.sales.has("catalog_cost") | self.sales.has("catalog_profit")
-            self._reject(self._left, UNPRICED)
-            self._reject((self._left if "catalog_cost" in numbers else self.costly) & ~listed, UNKNOWN_COST)
+            self.rejections |= rejecting(self._left, UNPRICED)
+            needed = self._left if "catalog_cost" in numbers else self.costly
+            self.rejections |= rejecting(needed & ~listed, UNKNOWN_COST)
         return costs
 
     def units(self, terms: list[Product], places: int | None = None) -> Int64Array:
@@ -254,14 +252,12 @@ def _scaled(amount: Int64Array, part: Int64Array, whole: Int64Array) -> Any:
 def _order_discounts(terms: _Terms, void: BoolArray) -> Int64Array:
     """Each line's part of what the lines' own discounts leave of the order's. A void line bears none."""
     sales, plan = terms.sales, terms.plan
-    given = [
-        sales.numbers[role].floats for role in sales.numbers.keys() & {"order_discount", "order_discount%"}
-    ]
+    given = [sales.numbers[role].floats for role in sales.numbers if role.startswith("order_discount")]
     if "subtotal" not in sales.numbers and not any((np.abs(floats) > 0).any() for floats in given):
         return np.zeros(len(sales), np.int64)
     value = terms.units(terms.gross + terms.discounts) * ~void
     weight, sign = _weights(sales, value)
-    rest = terms.money("order_discount") * (plan.order_discount_as not in ("share", "percent"))
+    rest = terms.money("order_discount") * (plan.order_discount_as not in SHARES)
     if not plan.discounts_add_up:
         rest -= sales.total(np.abs(terms.units(terms.discounts)) * ~void)
     whole = sales.total(weight)
@@ -278,9 +274,8 @@ def _order_discounts(terms: _Terms, void: BoolArray) -> Int64Array:
 def _order_taxes(terms: _Terms, void: BoolArray, discounts: Int64Array) -> Int64Array:
     """Each line's part of the tax that its order includes, of which the shipping may bear some."""
     sales = terms.sales
-    weight, sign = _weights(
-        sales, (terms.units(terms.net + terms.gross + terms.discounts) - discounts) * ~void
-    )
+    paid = terms.units(terms.net + terms.gross + terms.discounts) - discounts
+    weight, sign = _weights(sales, paid * ~void)
     tax, goods = terms.money("order_tax"), sales.total(weight)
     if "shipping" in sales.numbers:
         tax = _scaled(tax, goods, np.maximum(goods + terms.money("shipping"), 1))
@@ -304,9 +299,8 @@ def earn(sales: Sales, plan: Plan, void: BoolArray) -> LineEarnings:
     earnings = _counts(sales, plan) if plan.pricing.count else _amounts(sales, plan, void)
     if units := _units_left(sales):
         left, sold = units
-        for line in positions(
-            (np.abs(left.floats * sold.floats) > 0) & (np.abs(left.floats) != np.abs(sold.floats))
-        ):
+        changed = (np.abs(left.floats * sold.floats) > 0) & (np.abs(left.floats) != np.abs(sold.floats))
+        for line in positions(changed):
             part = Fraction(left.decimal(line)) / Fraction(sold.decimal(line))
             amount = round(int(earnings.units[line]) * part)
             if abs(part) > 1 and abs(amount) > limit_in_units(plan.pricing.max_amount, plan.decimals):
@@ -320,9 +314,8 @@ def earn(sales: Sales, plan: Plan, void: BoolArray) -> LineEarnings:
 def _counts(sales: Sales, plan: Plan) -> LineEarnings:
     quantity = _quantities(sales)
     units, rejections = sum_units([Product(_ONE, [quantity])], plan.pricing.max_amount, plan.decimals)
-    return LineEarnings(
-        units, rejections | sales.faults.get("kept", {}) | sales.faults.get("quantity", {}), {}
-    )
+    rejections |= sales.faults.get("kept", {}) | sales.faults.get("quantity", {})
+    return LineEarnings(units, rejections, {})
 
 
 def _amounts(sales: Sales, plan: Plan, void: BoolArray) -> LineEarnings:

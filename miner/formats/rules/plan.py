@@ -30,8 +30,10 @@ WHOLE_AMOUNTS = (
 OF_LINES = (*WHOLE_AMOUNTS, "price", "quantity", "kept", "returned", "discount", "tax", "cost")
 OF_ORDERS = ("order_discount", "subtotal", "order_tax", "shipping")  # the shipping bears part of that tax
 DISCOUNTS = ("discount", "order_discount")
+SHARES = ("share", "percent")  # the forms of a discount that are not money
 VOID, NO_GOODS = "cancelled, voided or refunded", "tips or gift cards"  # why something is left out
 
+_NOTED = ("order", "item", "time", "stream", "customer")
 _FORM_WORDS = {"unit": " for each unit", "share": " as a share", "percent": " in percent"}
 
 
@@ -50,7 +52,7 @@ def discount_form(name: str, values: Float64Array) -> DiscountForm | None:
     """What a discount is, given all the values of a file. None if they are all 0 or 1, and may be marks."""
     sizes = np.abs(np.nan_to_num(values))
     largest, stated = sizes.max(initial=0), stated_form(name)
-    if stated in ("percent", "share"):
+    if stated in SHARES:
         return "percent" if largest > 1 or not largest else "share"
     if stated or largest > 1:
         return "unit" if says(name, "unit") else "money"
@@ -84,10 +86,7 @@ class Plan:
 
     def place(self, *roles: str) -> int | None:
         """That of the first of these roles that the plan has."""
-        for role in roles:
-            if places := self.places.get(role):
-                return places[0]
-        return None
+        return next((self.places[role][0] for role in roles if role in self), None)
 
     @cached_property
     def amounts(self) -> dict[str, str]:
@@ -100,6 +99,9 @@ class Plan:
     def with_roles(self, **places: int | None) -> Self:
         changed = {role: () if place is None else (place,) for role, place in places.items()}
         return replace(self, places={**self.places, **changed})
+
+    def without(self, *roles: str) -> Self:
+        return self.with_roles(**dict.fromkeys(roles))
 
     def roles(self) -> dict[str, str]:
         """Each role that has an option, with its columns as a sentence names them."""
@@ -141,9 +143,8 @@ class Plan:
 
     def _deductions(self, name: Mapping[str, str], each: str, is_discounted: bool) -> Iterator[str]:
         if is_discounted and "discount" in self:
-            yield " and ".join(map(self._shown, self.all("discount"))) + _FORM_WORDS.get(
-                self.discount_as or "", ""
-            )
+            form = _FORM_WORDS.get(self.discount_as or "", "")
+            yield " and ".join(map(self._shown, self.all("discount"))) + form
         if is_discounted and "order_discount" in self:
             form = _FORM_WORDS.get(self.order_discount_as or "", "")
             yield f"its part of the order's {name['order_discount']}{form}"
@@ -206,11 +207,7 @@ class Report:
         """The reading in a line or two."""
         parts = [f"left out as {reason}: {counts}" for reason, counts in self.reasons().items()]
         if (plan := self.plan) and plan.source == "column":
-            roles = [
-                f"{role} is {names}"
-                for role, names in plan.roles().items()
-                if role in ("order", "item", "time", "stream", "customer")
-            ]
+            roles = [f"{role} is {names}" for role, names in plan.roles().items() if role in _NOTED]
             parts = [", ".join(roles), f"a line earns {plan.rule()}", *parts]
         if parts:
             yield "; ".join(parts)

@@ -15,17 +15,8 @@ from miner.native.arrays import BoolArray, Float64Array, UInt8Array
 # A refund may be a row of its own that pays money back. What is cancelled never took place at all.
 SOLD, REFUNDED, CANCELLED = 0, 1, 2
 
-_OWNERS = (
-    "order",
-    "line",
-    "item",
-    "financial",
-    "payment",
-    "transaction",
-    "invoice",
-    "fulfillment",
-    "delivery",
-)
+_STAGES = ("financial", "payment", "transaction", "invoice", "fulfillment", "delivery")
+_OWNERS = ("order", "line", "item", *_STAGES)  # of a status
 _FLAGS = ("cancelled", "canceled", "deleted", "void", "voided", "refunded", "returned")
 # The compiled reader of messages needs each name spelled out. A table's header may vary more.
 FIELDS = (

@@ -88,9 +88,8 @@ class OrderLines:
         order = pair_codes(self.ids.codes, self.streams.codes)[0] if self.streams else self.ids.codes
         self.were_together = not (order[1:] < order[:-1]).any()
         if self.were_together:
-            self.start: Int64Array = np.flatnonzero(
-                np.concatenate([[True], order[1:] != order[:-1], [len(order) > 0]])
-            )
+            begins = np.concatenate([[True], order[1:] != order[:-1], [len(order) > 0]])
+            self.start: Int64Array = np.flatnonzero(begins)
         else:
             self._gather(order - order.min(), bad)
         self.sizes = np.diff(self.start)
@@ -207,7 +206,7 @@ class OrderLines:
 
     def where(self, test: Callable[[Sales, slice], BoolArray], *roles: str) -> BoolArray:
         """The lines that pass a test of their numbers in these roles."""
-        plan = self.plan.with_roles(**{role: None for role in NUMBER_ROLES if role not in roles})
+        plan = self.plan.without(*set(NUMBER_ROLES) - set(roles))
         return np.concatenate([np.zeros(0, np.bool_), *(test(sales, lot) for lot, sales in self.lots(plan))])
 
     @cached_property

@@ -30,11 +30,8 @@ _NOISE = re.compile(r"\b(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?<=\d)(?:ST|ND|RD
 _COMPACT = re.compile(r"((?:19|20)\d{6})(?:(\d\d)(\d\d)(\d\d))?")
 _SERIAL = re.compile(r"[2-7]\d{4}(?:[.,]\d+)?")  # a spreadsheet's count of days, from 1954 to 2118
 _WORDED = ["%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"]
-_FORMS = {
-    "dmy": ["%d %m %Y", "%d %m %y"],
-    "mdy": ["%m %d %Y", "%m %d %y"],
-    "ymd": ["%y %m %d"],
-}
+_FORMS = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"], "ymd": ["%y %m %d"]}
+_FIRST = {"dmy": "day", "mdy": "month", "ymd": "year"}
 
 
 class Times(NamedTuple):
@@ -122,9 +119,8 @@ def read_dates(column: CodedColumn, order: str | None, zone: tzinfo, checks: Row
     cells = list(column.values) if len(codes) == len(times) else [column.values[code] for code in codes]
     parts = list(map(_split, cells))
     days = list(dict.fromkeys(day for day, _ in parts if day is not None))
-    readings = {
-        choice: {day: _day(day, choice) for day in days} for choice in ([order] if order else _orders(days))
-    }
+    choices = [order] if order else _orders(days)
+    readings = {choice: {day: _day(day, choice) for day in days} for choice in choices}
     fits = {choice: sum(map(bool, reading.values())) for choice, reading in readings.items()}
     orders = [choice for choice, fit in fits.items() if fit == max(fits.values())]
     best, *rivals = map(readings.__getitem__, orders)
@@ -133,7 +129,7 @@ def read_dates(column: CodedColumn, order: str | None, zone: tzinfo, checks: Row
         raise unclear(
             f"{checks.place_of(column, code)}: {column.name} is {shown(column.values[code])}, "
             "and the column does not show which part is the day",
-            *(({"date_order": choice}, "") for choice in orders),
+            *(({"date_order": choice}, f"if the {_FIRST[choice]} comes first") for choice in orders),
         )
     values = [
         rest if day is None else f"{best[day]}{rest}" if best[day] else cell

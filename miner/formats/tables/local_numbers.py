@@ -160,14 +160,11 @@ class NumberColumn:
         """Stop at a number that could be read in two ways."""
         if self.doubtful.any() and (rows := self.column.of_rows(self.doubtful) & checks.good).any():
             cell = self.column.cell(row := checks.first(rows))
-            point, comma = (
-                str(one).rstrip(".") for one in _read_cell(self._bare(self.column.codes[row]))[:2]
-            )
-            seen = (
-                f"{checks.place(row)}: {self.column.name} is {shown(cell)}, which could be {point} or {comma}"
-            )
+            point, comma, _ = _read_cell(self._bare(self.column.codes[row]))
+            either = f"which could be {str(point).rstrip('.')} or {str(comma).rstrip('.')}"
             marks = ("point", "comma") if "," in cell else ("comma", "point")  # money seldom has 3 decimals
-            raise unclear(seen, *(({"decimal_mark": mark}, "") for mark in marks))
+            choices = (({"decimal_mark": mark}, f"if decimals follow a {mark}") for mark in marks)
+            raise unclear(f"{checks.place(row)}: {self.column.name} is {shown(cell)}, {either}", *choices)
 
 
 def read_local_numbers(

@@ -51,7 +51,7 @@ class _Pricer:
         self._listed = profits_of(table, names, np.arange(len(names))) if is_listed else None
         by_unit = is_listed or plan.all("price", "cost", "kept", "returned") or plan.discount_as == "unit"
         self._lines = lines
-        self._plan = plan if self._by_item or by_unit else plan.with_roles(quantity=None)
+        self._plan = plan if self._by_item or by_unit else plan.without("quantity")
 
     def check(self, has_named_cost: bool) -> None:
         lines, plan, checks = self._lines, self._plan, self._lines.checks
@@ -92,7 +92,7 @@ class _Pricer:
         return units
 
     def contents(self, rows: Rows, kept: BoolArray | slice, decimals: int) -> Int64Array | None:
-        """What each order is apart from the catalog, by which it is known again after that has changed."""
+        """A hash of each order without the catalog's amounts, so that a new catalog does not change it."""
         if not self._listed:
             return None
         lines, plan = self._lines, self._plan
@@ -131,7 +131,7 @@ class TableReader:
         return OrderLines(cells, plan, self._settings, self._bad, self._table.decimal_point)
 
     def batch(self, lines: OrderLines, plan: Plan, is_all: bool) -> Batch:
-        """The orders of the selected lines. Only if that `is_all` may they settle decimals and items."""
+        """The orders of the selected lines. Only a whole table (`is_all`) may change decimals or items."""
         checks, decimals = lines.checks, plan.decimals
         if not len(lines):
             checks.settle()
@@ -201,13 +201,13 @@ class TableReader:
 
 def _quantities(lines: OrderLines, plan: Plan) -> Int64Array:
     """What each line would earn under `count`."""
-    plan = plan.with_roles(**dict.fromkeys(plan.amounts.keys() - {"quantity", "kept", "returned"}))
+    plan = plan.without(*plan.amounts.keys() - {"quantity", "kept", "returned"})
     plan = replace(plan, pricing=replace(plan.pricing, count=True, profits=None), decimals=DECIMALS)
     return np.concatenate([earn(sales, plan, lines.void[lot]).units for lot, sales in lines.lots(plan)])
 
 
 def _cancels(lines: OrderLines, sales: Batch) -> Batch:
-    """Of the orders that were taken back, or of such lines where they have ids. A worker may have them."""
+    """A cancel for each order, or line with an id, that was taken back. A worker may have counted it."""
     gone = lines.taken_back.copy()
     for names in filter(None, (lines.ids, lines.streams, lines.line_ids)):
         gone &= names.codes >= 0

@@ -19,7 +19,6 @@ from miner.native.arrays import BoolArray, Int32Array
 
 log = logging.getLogger("miner")
 
-
 _TOTAL = re.compile(
     r"\s*(?:(?:grand )?totals?|sum|summe|gesamt(?:summe|ergebnis)?|totale|totaal):?\s*", re.IGNORECASE
 )
@@ -41,12 +40,12 @@ def check_text(cells: Cells, places: Iterable[int], labels: int | None = None) -
             if place != labels:
                 raise BadInput(cause)
             log.warning("Some labels are shown with \ufffd. %s", cause)
-            cells.columns[place] = column._replace(
-                values=[v and NOT_TEXT.sub("\ufffd", str(v)) for v in column.values]
-            )
+            mended = [value and NOT_TEXT.sub("\ufffd", str(value)) for value in column.values]
+            cells.columns[place] = column._replace(values=mended)
 
 
 def _headings(column: CodedColumn) -> BoolArray:
+    """The rows that repeat the header, as where files were joined end to end."""
     name, values, codes = column
     headings, text = (name, f"{name} ", f"\ufeff{name}", f'\ufeff"{name}"'), column.joined()
     if isinstance(values, Moments) or (text and name not in text):
@@ -75,17 +74,14 @@ def without_filler(cells: Cells, keys: Sequence[int], amounts: Sequence[int] = (
         if repeated.any():
             repeated &= _headings(columns[place])
     kept = ~(empty | repeated)
-    if len(kept) and _is_units(*([columns[place].cell(0) for place in part] for part in (keys, amounts))):
+    if len(kept) and _is_units(cells.row(0, keys), cells.row(0, amounts)):
         kept[0] = False
     ends = [origin.offset for origin in cells.origins[1:]]
     for end in [*np.searchsorted(cells.numbers, np.array(ends, np.uint32), "right").tolist(), len(kept)]:
         rows = (row for row in range(end - 1, 0, -1) if kept[row])
-        while (row := next(rows, 0)) and _is_footer(
-            [columns[place].cell(row) for place in (*keys, *amounts)]
-        ):
+        while (row := next(rows, 0)) and _is_footer(cells.row(row, [*keys, *amounts])):
             kept[row] = False
-        last = [columns[place].cell(row) for place in keys] if row else []
-        if last and all(is_blank(cell) or _TOTAL.fullmatch(str(cell)) for cell in last):
+        if row and all(is_blank(cell) or _TOTAL.fullmatch(str(cell)) for cell in cells.row(row, keys)):
             log.info("%s looks like a row of totals, and is left out", cells.place(int(cells.numbers[row])))
             kept[row] = False
     return cells if kept.all() else cells.take(kept)
@@ -116,7 +112,7 @@ class RowChecks:
         self.good &= ~rows
 
     def reject(self, rows: BoolArray, cause: Callable[[int], str], *, sales: bool = False) -> None:
-        """Mark rows as bad. `cause` is asked about the first only. `sales` took place all the same."""
+        """Mark rows as bad. `cause` is asked about the first only. `sales` are not to be skipped."""
         if (rows := rows & self.good).any():
             first = self.first(rows)
             self._faults.append(Fault(int(self._cells.numbers[first]), cause(first), int(rows.sum())))
@@ -126,9 +122,8 @@ class RowChecks:
     def reject_values(self, codes: Int32Array, rejections: Rejections, *, sales: bool = False) -> None:
         """Mark the rows whose code has a fault."""
         if rejections:
-            self.reject(
-                np.isin(codes, list(rejections)), lambda row: rejections[codes[row]].detail, sales=sales
-            )
+            rows = np.isin(codes, list(rejections))
+            self.reject(rows, lambda row: rejections[codes[row]].detail, sales=sales)
 
     def reject_blanks(self, column: CodedColumn) -> None:
         self.reject(column.blanks(), lambda _: f"{column.name} is blank")
@@ -177,10 +172,10 @@ def read_text(column: CodedColumn) -> Names:
     if rounded := set(_ROUNDED_CODE.findall("\n".join(names))):
         for value, code in enumerate(codes.tolist()):
             if code >= 0 and names[code] in rounded:
-                cause = "a code that a spreadsheet has rounded; export it again as text"
-                rejections[value] = Rejection(
-                    Reason.BAD_ITEM, f"{column.name} is {shown(names[code])}, {cause}"
+                cause = (
+                    f"{shown(names[code])}, a code that a spreadsheet has rounded; export it again as text"
                 )
+                rejections[value] = Rejection(Reason.BAD_ITEM, f"{column.name} is {cause}")
     codes[list(rejections)] = -1 - np.arange(len(rejections))
     return Names(names, codes[column.codes], list(rejections.values()))
 

@@ -127,9 +127,7 @@ def _reuses(lines: OrderLines) -> Iterator[tuple[str, CodedColumn, BoolArray]]:
 def _check_ids(lines: OrderLines, is_named: bool) -> str:
     """A till may start its receipt numbers again each day, and each outlet has its own. Gives a warning."""
     has_id, times = lines.ids.codes[lines.start[:-1]] >= 0, lines.times
-    found = [
-        (name, column, apart & has_id) for name, column, apart in _reuses(lines) if (apart & has_id).any()
-    ]
+    found = [(name, column, ids) for name, column, apart in _reuses(lines) if (ids := apart & has_id).any()]
     if not found:
         return ""
     _, column, apart = found[0]
@@ -182,12 +180,9 @@ def check_currencies(lines: OrderLines, plan: Plan, first: dict[str, MutableMapp
         sales = list(zip(names, map(codes.__getitem__, value.tolist()), strict=True))
         for (name, code), earlier in currencies.clashes(sales, usual).items():
             row = int(rows[(pairs == sales.index((name, code or ""))).argmax()])
-            choices: list[Choice] = [
-                ({"currency": earlier}, ""),
-                ({"currency": code}, "to count one of them"),
-            ]
+            choices: list[Choice] = [({"currency": earlier}, ""), ({"currency": code}, "to count only one")]
             if column is lines.column("currency") and not streams:
-                choices.append(({"stream_column": column.name}, "for a result in each"))
+                choices.append(({"stream_column": column.name}, "for a result in each currency"))
             raise unclear(
                 f"{lines.checks.place(row)}: {column.name} is {shown(column.cell(row))}, but the amounts "
                 f"above are in {earlier}, and two currencies cannot be added up",
@@ -220,17 +215,15 @@ def _leave_out_repeats(lines: OrderLines, is_one_table: bool, is_named: bool) ->
         return 0
     is_first = np.zeros(len(lines), np.bool_)
     is_first[lines.start[:-1]] = True
-    start = np.flatnonzero(
-        np.append(is_first | (np.diff(lines.cells.files(slice(None)), prepend=0) != 0), True)
-    )
+    changes_file = np.diff(lines.cells.files(slice(None)), prepend=0) != 0
+    start = np.flatnonzero(np.append(is_first | changes_file, True))  # of each order's part in each file
     if len(start) == len(lines.start):
         return 0
     item, seen = np.maximum(lines.items.codes, 0), lines.cells.numbers
     roles = [role for role in NUMBER_ROLES if role not in ("refunded", "returned", "kept")]
     amounts = [np.nan_to_num(amount.floats()).view(np.int64) for amount in lines.amounts(*roles)]
-    contents = content_hashes(
-        start, item, name_hashes([*lines.items.names, ""]), *amounts, np.ones(len(item), np.int64)
-    )
+    names = name_hashes([*lines.items.names, ""])
+    contents = content_hashes(start, item, names, *amounts, np.ones(len(item), np.int64))
     repeats, earlier, heads = 0, list[int](), start.tolist()
     for part in np.flatnonzero(~is_first[start[:-1]]).tolist():
         earlier = [*earlier, part - 1] if not is_first[heads[part - 1]] else [part - 1]
@@ -245,7 +238,7 @@ def _leave_out_repeats(lines: OrderLines, is_one_table: bool, is_named: bool) ->
             raise unclear(
                 f"{lines.checks.place(own.start)}: the order {shown(lines.id_of(own.start))} is also at "
                 f"{lines.checks.place(above.start)}, with other lines. If it was edited between the exports, "
-                "take it out of the older",
+                "take it out of the older file",
                 *_without_copy(lines, own, above),
                 (_id_of_columns(lines.plan, FILE), "if these are two orders"),
             )
@@ -265,19 +258,19 @@ def _check_names(lines: OrderLines) -> None:
         cause = f"{lines.plan.name('order')} is {shown(name)}, which stands for no id"
         checks.reject(lines.ids.codes == lines.ids.codes[longest], lambda _: cause, sales=True)
     if not lines.settings.layout.literal_items:
-        _check_placeholders(lines, lines.settings)
+        _check_placeholders(lines)
     if lines.sizes.max() > MAX_ITEMS:
         limit = f"has more lines than the limit of {MAX_ITEMS:,}"
         too_long = lines.of_orders(lines.sizes > MAX_ITEMS)
         checks.reject(too_long, lambda row: f"the order {shown(lines.id_of(row))} {limit}", sales=True)
 
 
-def _check_placeholders(lines: OrderLines, settings: ReadSettings) -> None:
-    (names, item, _), checks, column = lines.items, lines.checks, lines.plan.name("item")
+def _check_placeholders(lines: OrderLines) -> None:
+    (names, item, _), checks, settings = lines.items, lines.checks, lines.settings
     found = list(map(names.index, sorted(PLACEHOLDERS.intersection(names))))
     if not found or not (rows := np.isin(item, found) & checks.good).any():
         return
-    row = checks.first(rows)
+    row, column = checks.first(rows), lines.plan.name("item")
     seen = f"{column} is {shown(names[item[row]])}, which stands for no item"
     checks.reject(rows, lambda _: seen)
     if not settings.columns.skip_bad_rows:
@@ -380,7 +373,7 @@ def _partial_refund(lines: OrderLines) -> str:
     for refunds in lines.amounts("refunded"):
         if (rows := refunds.column.of_rows(np.abs(refunds.numbers.floats) > 0) & lines.checks.good).any():
             place, name = lines.checks.place(lines.checks.first(rows)), shown(refunds.column.name)
-            return f"{place}: {name} refunds part of an order. Such amounts are not taken off"
+            return f"{place}: {name} refunds part of an order. That is not taken off, as it names no item"
     return ""
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -58,9 +59,8 @@ def _table(name: str, header: list[str], lines: _Lines) -> InputTable:
 def row_ids(cells: Cells) -> CodedColumn:
     """Ids that make each row of the file an order."""
     is_new = np.diff(cells.numbers, prepend=-1) != 0
-    return CodedColumn(
-        "order", list(map(str, cells.numbers[is_new].tolist())), np.cumsum(is_new, dtype=np.int32) - 1
-    )
+    ids = list(map(str, cells.numbers[is_new].tolist()))
+    return CodedColumn("order", ids, np.cumsum(is_new, dtype=np.int32) - 1)
 
 
 def _row_by_row(cells: Cells, marked: dict[int, BoolArray]) -> Cells:
@@ -69,9 +69,8 @@ def _row_by_row(cells: Cells, marked: dict[int, BoolArray]) -> Cells:
     places = join_columns([constant("place", place, len(found)) for place, found in rows.items()])
     values = join_columns([cells.columns[place].take(found) for place, found in rows.items()])
     moved = np.argsort(owners := np.concatenate(list(rows.values())), kind="stable")
-    return cells._replace(
-        columns={0: values.take(moved), 1: places.take(moved)}, numbers=cells.numbers[owners[moved]]
-    )
+    columns = {0: values.take(moved), 1: places.take(moved)}
+    return cells._replace(columns=columns, numbers=cells.numbers[owners[moved]])
 
 
 def item_places(table: InputTable) -> list[int]:
@@ -94,22 +93,17 @@ def _one_hot(table: InputTable) -> InputTable:
     has_id = 0 in others and not (
         fits(names[0], "customer", *TOTALS) or any(map(looks_like_time, table.peek(0).values[:5]))
     )
-    others = [
-        place
-        for place in others[has_id:]
-        if names[place] and not fits(names[place], "order", "item", "quantity")
-    ]
+    others = [at for at in others[has_id:] if names[at] and not fits(names[at], "order", "item", "quantity")]
 
     def lines(size: int) -> Iterator[Cells]:
         for cells in table.pieces(list(range(len(names))), size):
             flat = _row_by_row(cells, {at: ~cells.columns[at].where(is_no) for at in places})
             (marks, owners), rows = flat.columns.values(), np.searchsorted(cells.numbers, flat.numbers)
+            quantities = ["1" if is_yes(cell) else cell for cell in marks.values]
             columns = [
                 cells.columns[0].take(rows) if has_id else row_ids(flat),
                 recoded(owners._replace(name="item"), [names[place] for place in owners.values]),
-                recoded(
-                    marks._replace(name="quantity"), ["1" if is_yes(cell) else cell for cell in marks.values]
-                ),
+                recoded(marks._replace(name="quantity"), quantities),
                 *(cells.columns[place].take(rows) for place in others),
             ]
             yield flat._replace(columns=dict(enumerate(columns)))
@@ -117,12 +111,9 @@ def _one_hot(table: InputTable) -> InputTable:
     return _table(table.name, ["order", "item", "quantity", *map(names.__getitem__, others)], lines)
 
 
-def _every_cell(table: InputTable) -> _Lines:
-    def pieces(size: int) -> Iterator[Cells]:
-        for cells in table.pieces(list(range(len(table.header))), size):
-            yield _row_by_row(cells, {place: ~column.blanks() for place, column in cells.columns.items()})
-
-    return pieces
+def _every_cell(table: InputTable, size: int) -> Iterator[Cells]:
+    for cells in table.pieces(list(range(len(table.header))), size):
+        yield _row_by_row(cells, {place: ~column.blanks() for place, column in cells.columns.items()})
 
 
 def _under_headings(cells: Cells) -> range | None:
@@ -142,10 +133,8 @@ def _under_headings(cells: Cells) -> range | None:
 def _numbers_its_rows(cells: Cells) -> bool:
     """Whether the lines begin 1, 2, 3 or 0, 1, 2, perhaps below a header, as R and pandas write them."""
     values, places = cells.columns.values()
-    firsts = [
-        str(values.cell(at)).removesuffix(".0")
-        for at in np.flatnonzero(places.where(lambda at: at == 0))[:100]
-    ]
+    starting = np.flatnonzero(places.where(lambda at: at == 0))[:100]
+    firsts = [str(values.cell(at)).removesuffix(".0") for at in starting]
     counts = firsts if firsts[:1] in (["0"], ["1"]) else firsts[1:]
     rows = list(map(str, range(len(counts) + 1)))
     has_names = not all(is_number(value) or not value for value in values.values[:1000])
@@ -171,5 +160,5 @@ def baskets(name: str, every_cell: _Lines) -> InputTable:
 
 def reshaped(table: InputTable, shape: str | None) -> InputTable:
     if shape == "baskets":
-        return baskets(table.name, _every_cell(table))
+        return baskets(table.name, partial(_every_cell, table))
     return _one_hot(table) if shape == "one-hot" else table

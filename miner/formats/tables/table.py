@@ -86,9 +86,8 @@ class CodedColumn(NamedTuple):
             used, codes = drop_unused(range(len(values)), self.codes[rows])
             return CodedColumn(self.name, Moments(values.times[used], values.in_utc), codes)
         codes = self.codes[rows]
-        return CodedColumn(
-            self.name, *drop_unused(list(values) if 4 * len(codes) > len(values) else values, codes)
-        )
+        values = list(values) if 4 * len(codes) > len(values) else values  # quicker than one at a time
+        return CodedColumn(self.name, *drop_unused(values, codes))
 
 
 class RowOrigin(NamedTuple):
@@ -117,6 +116,9 @@ class Cells(NamedTuple):
     def take(self, rows: Chosen) -> "Cells":
         columns = {place: column.take(rows) for place, column in self.columns.items()}
         return self._replace(columns=columns, numbers=self.numbers[rows])
+
+    def row(self, row: int, places: Iterable[int]) -> list[Any]:
+        return [self.columns[place].cell(row) for place in places]
 
     def files(self, rows: Chosen) -> NDArray[np.intp]:
         """Which of the origins these rows have."""

@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
-from functools import cache
+from functools import cache, partial
 from html import unescape
 from io import BytesIO
 from pathlib import PurePosixPath
@@ -24,7 +24,6 @@ from miner.formats.tables.table import HEADER_SEARCH, Cells, InputTable, RowOrig
 
 log = logging.getLogger("miner")
 
-
 MAX_UNPACKED_BYTES = 2**30
 MAX_EMPTY_PLACES = 5_000_000  # or ten for each cell, if that is more
 
@@ -37,6 +36,7 @@ _FAILED = re.compile(
 _ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)(?=[\s/>])([^<>]*)")
 _REPEATED = re.compile(rb'-repeated=["\'](\d{1,12})')
 _ATTRIBUTE = re.compile(r'(?:\w+:)?(\w+)="([^"]*)"')
+_NO_SALES = "return|refund|cancel|void|storno|retour|quote|estimate|draft"  # in the name of a sheet
 
 Failed = dict[tuple[int, int], str]  # by row and place, from 0
 
@@ -65,9 +65,8 @@ def _names(book: CalamineWorkbook, wanted: Sequence[str], file: str) -> list[str
 
 def _top(sheet: Any, score: Score | None) -> _Top | None:
     rows = sheet.to_python(skip_empty_area=False, nrows=HEADER_SEARCH)
-    texts = {
-        row: header for row, cells in enumerate(rows) if any(header := [str(cell).strip() for cell in cells])
-    }
+    texts = {row: [str(cell).strip() for cell in cells] for row, cells in enumerate(rows)}
+    texts = {row: cells for row, cells in texts.items() if any(cells)}
     if not texts:
         return None
     row = max(texts, key=lambda row: (score(texts[row]) if score else 0, sum(map(bool, texts[row]))))
@@ -86,15 +85,13 @@ def _chosen(tops: list[_Top], file: str) -> list[_Top]:
     rivals = [
         top for top in tops if top in alike or (top.has_rows and top.likeness >= min(best.likeness, 3) > 1)
     ]
-    sales = [
-        top
-        for top in alike
-        if not says(top.sheet.name, "return|refund|cancel|void|storno|retour|quote|estimate|draft")
-    ] or alike
+    sales = [top for top in alike if not says(top.sheet.name, _NO_SALES)] or alike
     if len(rivals) > len(sales):
         names = ", ".join(shown(top.sheet.name) for top in rivals)
-        seen = f"{file} has such a table in each of the sheets {names}"
-        raise unclear(seen, ({"sheet": [top.sheet.name for top in sales]}, "or name others"))
+        seen = f"{file} has what looks like orders in each of the sheets {names}"
+        raise unclear(
+            seen, ({"sheet": [top.sheet.name for top in sales]}, "to read only that, or name other sheets")
+        )
     if alike[1:]:
         names = ", ".join(shown(top.sheet.name) for top in alike)
         log.info("%s: the sheets %s are read as one table; %s picks among them", file, names, option("sheet"))
@@ -122,12 +119,8 @@ def open_workbook(source: InputFile, score: Score | None, wanted: Sequence[str])
     for top in tops if wanted else _chosen(tops, source.name):
         name = source.name + f" sheet {shown(top.sheet.name)}" * (len(tops) > 1)
         table = _table(top, name, failed.get(top.sheet.name, {}), merges)
-        parts.append(_part(table))
+        parts.append(TablePart(name, partial(nullcontext[InputTable], table), {}))
     return joint_table(parts, ExitStack()) if parts[1:] else table
-
-
-def _part(table: InputTable) -> TablePart:
-    return TablePart(table.name, lambda: nullcontext(table), {})
 
 
 def _table(top: _Top, name: str, failed: Failed, merges: bool) -> InputTable:
