@@ -283,8 +283,8 @@ def test_real_exports_give_their_known_patterns(row):
 @pytest.mark.parametrize("ids", [[1, 1, 2, 3], [1, 2, 1, 3]])
 def test_ids_and_times_of_parquet_that_come_back_are_the_same(ids, tmp_path):
     times = np.array([1_000 * order for order in ids], "datetime64[s]")
-    table = pa.table({"order": ids, "time": times, "item": list("abcd"), "price": [1, 2, 4, 8]})
+    table = pa.table({"order": ids, "time": times, "item": list("abcd"), "profit": [1, 2, 4, 8]})
     parquet.write_table(table, path := tmp_path / "orders.parquet", row_group_size=3)
-    for batch in (read(path), read(path, order_column="time")):
+    for batch in (read(path), read(path, order_column="time", time_column="time")):
         assert baskets(batch) == baskets(read(table))
         assert (len(batch), batch.times.tolist()) == (3, [1_000_000, 2_000_000, 3_000_000])
