@@ -2,7 +2,7 @@
 
 
 class Failure(Exception):
-    """Something that only the operator can mend. The message names the cause and the remedy."""
+    """Something that only the operator can fix. The message names the cause and the remedy."""
 
 
 class RegistryDown(Exception):

@@ -1,48 +1,46 @@
 """The health checks and the gauges, and the port that serves them."""
 
 import logging
-import socket
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from heapq import nlargest
 from math import inf
-from threading import Thread
-from wsgiref.simple_server import WSGIRequestHandler, make_server
-from wsgiref.types import StartResponse, WSGIEnvironment
 
 from confluent_kafka import KafkaException
-from prometheus_client import make_wsgi_app
-from prometheus_client.exposition import ThreadingWSGIServer
+from prometheus_client import make_asgi_app
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from miner.patterns import Pattern
-from worker.errors import Failure
 from worker.observe.metrics import PAUSES, ROLES, Metrics
 from worker.shard.context import Context
 from worker.shard.leader import Leader
 from worker.shard.lifecycle import Shard, lost_changelog
+from worker.webserver import answering, open_port
 
 log = logging.getLogger("worker")
 
-
-_PROBE_SECONDS = 1.0
-_MOST_MISSES = 5
-_STUCK_SECONDS = 300  # beyond the search budget
+_PROBE_TIMEOUT = 3.0
+_MOST_MISSES = 5  # probes in a row that may find no changelog, as a restarting broker may not know it yet
 _LONGEST_LABEL = 200
 
 
 class Monitor:
+    """Watches the broker and the shards from outside, for the health checks and the gauges."""
+
     def __init__(self, context: Context, shards: Sequence[Shard]) -> None:
         self._context, self._metrics, self._shards = context, context.metrics, shards
         self._is_reachable, self._unreachable_at, self._misses = True, -inf, 0
         self._ends: dict[int, int] = {}
-        self._shown: dict[tuple[str, ...], float] = {}
+        self._exported: dict[tuple[str, ...], float] = {}
         self._bind_gauges()
 
     def liveness_error(self) -> str | None:
         """Why a restart would help."""
-        compute, most = self._context.compute, self._context.settings.budget.max_seconds + _STUCK_SECONDS
+        compute, settings = self._context.compute, self._context.settings
+        most = settings.budget.max_seconds + settings.tuning.stuck_seconds
         if (seconds := compute.held_seconds) > most:
             return f"one step has been running for {seconds:.0f} s"
         thread, seconds = compute.watchdog.slowest()
@@ -68,7 +66,7 @@ class Monitor:
         while not context.halt.is_set():
             context.compute.watchdog.step()
             try:
-                listed = context.cluster.admin.list_topics(topic, 3 * _PROBE_SECONDS).topics[topic]
+                listed = context.cluster.admin.list_topics(topic, _PROBE_TIMEOUT).topics[topic]
                 if not self._is_reachable:
                     log.info("Kafka can be reached again")
                 self._is_reachable = True
@@ -82,11 +80,11 @@ class Monitor:
                     self._ends = context.cluster.ends(topic, listed.partitions)
                     self._require_changelog()
             context.cluster.admin.poll(0)
-            self._show_best()
-            context.halt.wait(_PROBE_SECONDS)
+            self._export_top_patterns()
+            context.halt.wait(context.settings.tuning.probe_seconds)
 
     def _require_changelog(self) -> None:
-        """Without it there are no leases, so no shard would notice. A broker may briefly not know it."""
+        """A deleted changelog ends all leases, and a shard without a lease would only wait."""
         name = self._context.settings.topics.changelog
         changelog = self._context.cluster.describe(name)
         self._misses = 0 if changelog else self._misses + 1
@@ -160,7 +158,7 @@ class Monitor:
     def _is_paused(self, cause: str) -> bool:
         return any(leader.pause == cause for leader in self._leaders())
 
-    def _show_best(self) -> None:
+    def _export_top_patterns(self) -> None:
         gauge, most = self._metrics.top_pattern_utility, self._context.settings.metrics_top_patterns
         best: dict[str, list[tuple[str, Pattern]]] = {}
         for leader in self._leaders():
@@ -171,11 +169,11 @@ class Monitor:
             for view, entries in best.items()
             for stream, pattern in nlargest(most, entries, key=lambda entry: _rank_key(entry[1]))
         }
-        for labels in self._shown.keys() - shown.keys():
+        for labels in self._exported.keys() - shown.keys():
             gauge.remove(*labels)
         for labels, value in shown.items():
             gauge.labels(*labels).set(value)
-        self._shown = shown
+        self._exported = shown
 
 
 def _rank_key(pattern: Pattern) -> tuple[bool, float]:
@@ -190,47 +188,29 @@ def _labels(view: str, stream: str, pattern: Pattern) -> tuple[str, ...]:
     return tuple(text[:_LONGEST_LABEL] for text in texts)
 
 
-class _QuietHandler(WSGIRequestHandler):
-    timeout = 10
-
-    def log_message(self, *_: object) -> None:
-        pass
-
-
 @contextmanager
-def serving(metrics: Metrics, monitor: Callable[[], Monitor | None], host: str, port: int) -> Iterator[None]:
+def serving_health(
+    metrics: Metrics, monitor: Callable[[], Monitor | None], host: str, port: int
+) -> Iterator[None]:
     """The pages are up before there is a `monitor`, so that a slow start is not taken for a dead worker."""
-    scrape = make_wsgi_app(metrics.registry)
 
-    def application(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
-        path, status, started = request["PATH_INFO"], "503 Service Unavailable", monitor()
+    def page(path: str) -> ASGIApp:
+        started, status = monitor(), 503
         if path == "/metrics":
-            return scrape(request, respond)  # type: ignore[no-any-return]
+            return scrape
         if path == "/healthz":
             error = started.liveness_error() if started else None
         elif path == "/readyz":
             error = started.readiness_error() if started else "starting"
         else:
-            error, status = "the pages are /metrics, /healthz and /readyz", "404 Not Found"
-        respond(status if error else "200 OK", [("Content-Type", "text/plain; charset=utf-8")])
-        return [f"{error or 'ok'}\n".encode()]
+            error, status = "the pages are /metrics, /healthz and /readyz", 404
+        return PlainTextResponse(f"{error or 'ok'}\n", status if error else 200)
 
-    class Server(ThreadingWSGIServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        await page(scope["path"])(scope, receive, send)
 
-        def handle_error(self, *_: object) -> None:
-            log.debug("a request failed", exc_info=True)  # as when a probe hangs up early
-
-    try:
-        server = make_server(host, port, application, Server, _QuietHandler)
-    except OSError as error:
-        raise Failure(
-            f"cannot serve metrics on {host}:{port}: {error.strerror}; change --metrics-port"
-        ) from None
-    with server:
-        Thread(target=server.serve_forever, args=(0.1,), name="metrics", daemon=True).start()
-        log.info(f"metrics are at http://{host}:{server.server_port}/metrics")
-        try:
-            yield
-        finally:
-            server.shutdown()
+    scrape: ASGIApp = make_asgi_app(metrics.registry)
+    listener = open_port(host, port, "--metrics-host or --metrics-port")
+    with listener, answering(application, listener):
+        log.info(f"metrics are at http://{host}:{listener.getsockname()[1]}/metrics")
+        yield

@@ -12,7 +12,7 @@ from miner import warmup
 from worker.ask.questions import Dispatcher
 from worker.decoding.decoder import make_decoder
 from worker.errors import Failure
-from worker.health import Monitor, serving
+from worker.health import Monitor, serving_health
 from worker.kafka import preflight
 from worker.kafka.catalog_topic import CatalogTopic, catalog_of, require_levels
 from worker.kafka.clients import Clients, is_lasting
@@ -38,15 +38,16 @@ log = logging.getLogger("worker")
 _STOP_SECONDS = 5.0
 
 
-def serve(settings: Settings, stop: Event, metrics: Metrics | None = None, alone: bool = False) -> None:
+def serve(
+    settings: Settings, stop: Event, metrics: Metrics | None = None, leases: type[Leases] = Leases
+) -> None:
     """Work until `stop` is set or, with `drain`, the input is done. Returns within a few seconds of either.
 
-    A worker that is `alone` on its cluster, as in the demo, leads at once and joins no group.
     A thread that a silent broker keeps waiting is left behind; it is a daemon, and commits nothing new.
     """
     metrics = metrics or Metrics()
-    service, host, port = _Service(settings, metrics, alone), settings.metrics_host, settings.metrics_port
-    with serving(metrics, lambda: service.monitor, host, port) if port >= 0 else nullcontext():
+    service, host, port = _Service(settings, metrics, leases), settings.metrics_host, settings.metrics_port
+    with serving_health(metrics, lambda: service.monitor, host, port) if port >= 0 else nullcontext():
         service.run(stop)
 
 
@@ -63,8 +64,8 @@ def _compile(settings: Settings) -> None:
 
 
 class _Service:
-    def __init__(self, settings: Settings, metrics: Metrics, alone: bool) -> None:
-        self._settings, self._metrics, self._alone = settings, metrics, alone
+    def __init__(self, settings: Settings, metrics: Metrics, leases: type[Leases]) -> None:
+        self._settings, self._metrics, self._leases = settings, metrics, leases
         self._clients, self._catalog = Clients(settings.connection), catalog_of(settings)
         self._compute = ComputeLock(metrics)
         self._catalog_topic: CatalogTopic | None = None
@@ -125,7 +126,7 @@ class _Service:
         _compile(settings)
         if settings.catalog_topic and not self._read_catalog(cluster):
             return
-        if not prepared.has_history:  # whose files may have had the columns
+        if not prepared.has_history:  # the files of --history may supply the levels instead
             require_levels(settings, self._catalog)
         if settings.has_rounds and shards > 1:
             self._rounds = Rounds(clients, cluster, topics)
@@ -135,7 +136,7 @@ class _Service:
             changelog_id=prepared.changelog.id,
             clients=clients,
             cluster=cluster,
-            leases=Leases(clients, settings),
+            leases=self._leases(clients, settings),
             decoder=make_decoder(settings, self._catalog),
             catalog=self._catalog,
             poll_catalog=self._poll_catalog,
@@ -150,10 +151,7 @@ class _Service:
         self._shards = [Shard(context, number) for number in range(shards)]
         self.monitor, watchdog = Monitor(context, self._shards), context.compute.watchdog
         log.info(f"joining the group, which has {shards} shard{'s' * (shards > 1)}")
-        if self._alone:
-            context.leases.take_all(shards)
-        else:
-            self._spawn("leases", lambda: context.leases.keep(halt, watchdog), watchdog)
+        self._spawn("leases", lambda: context.leases.keep(halt, watchdog), watchdog)
         self._spawn("monitor", self.monitor.probe, watchdog)
         for shard in self._shards:
             self._spawn(f"shard-{shard.number}", shard.run, watchdog)
@@ -168,7 +166,7 @@ class _Service:
             self._spawn("questions", lambda: dispatcher.run(halt))
 
     def _read_catalog(self, cluster: Cluster) -> bool:
-        """To its end, and then follow it. False if the worker is stopping."""
+        """Read --catalog-topic to its end, and go on following it. False if the worker is stopping."""
         metrics, halt = self._metrics, self._halt
         topic = CatalogTopic(
             self._clients,
@@ -190,15 +188,15 @@ class _Service:
             with self._compute:
                 topic.poll()
 
-    def _prepare(self, cluster: Cluster) -> preflight.Checked | None:
-        """None if it is too early."""
+    def _prepare(self, cluster: Cluster) -> preflight.StartFindings | None:
+        """Check the group and create its topics. None while the broker or the input topic is missing."""
         settings, topics = self._settings, self._settings.topics
         try:
             source = cluster.describe(topics.input_topic)
             if not source:
                 if settings.drain:
                     raise Failure(f"there is no topic {topics.input_topic}; check --input-topic")
-                self._wait(f"the topic {topics.input_topic} does not exist yet", is_reachable=True)
+                self._wait(f"the input topic {topics.input_topic} does not exist yet", is_reachable=True)
                 if not self._lacks_input:
                     note_awaited_input(self._clients, cluster, topics)
             self._lacks_input = not source
@@ -227,6 +225,6 @@ class _Service:
                     compacted = preflight.check_input(self._clients, cluster, self._settings)
                     self._lacks_input = False
                 elif self._rate_limit.allows("waiting"):
-                    log.warning(f"waiting: the topic {name} does not exist yet")
+                    log.warning(f"waiting: the input topic {name} does not exist yet")
         if compacted:
             compacted.watch(self._halt)

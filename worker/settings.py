@@ -1,11 +1,12 @@
 """The settings of the worker, and of the commands that talk to it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from miner.common.setting import check_settings, parse_bytes, setting
 from miner.errors import BadSetting
@@ -43,6 +44,7 @@ class Connection:
     connect_timeout: float = setting(
         15.0, "Time allowed to reach Kafka at the start.", metavar="SECONDS", min=0.1
     )
+    admin_client: Callable[..., Any] | None = None  # in place of AdminClient, as in the demo
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -94,6 +96,10 @@ class Topics:
     def rounds(self) -> str:
         return f"{self.group}-rounds"
 
+    def command(self, words: str) -> str:
+        """A command to advise. It names the group, since without that it would act on the default group."""
+        return f"`iihum {words} --group {self.group} --output-topic {self.output_topic}`"
+
     @property
     def _own(self) -> list[str]:
         return [
@@ -117,6 +123,19 @@ def _require_topic_name(name: str, value: str) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """Sizes and times that are not options. Tests lower them to reach a limit with little data."""
+
+    chunk_bytes: int = 2**20  # once a chunk of the log is larger, the next batch starts another
+    recovery_bytes: int = 4 * 2**20  # of chunks that a recovery decodes at once
+    rewrite_bytes: int = 32 * 2**20  # of chunks in one Kafka transaction, when the log is written anew
+    deletes_per_commit: int = 50_000  # of records that an earlier generation or format has left
+    history_rows: int = 50_000  # of --history that are counted at once
+    probe_seconds: float = 1.0  # between two checks that the broker answers
+    stuck_seconds: float = 300.0  # by which a step may overrun the search budget before /healthz fails
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """Everything that `iihum run` takes."""
 
@@ -129,6 +148,7 @@ class Settings:
     pricing: Pricing = field(default=Pricing())
     columns: Columns = field(default=Columns())  # for --history
     views: tuple[View, ...] = ()  # from --config
+    tuning: Tuning = field(default=Tuning())
 
     total: bool = setting(False, "Mine all streams as one, named total.")
     start: str = setting(
@@ -224,7 +244,8 @@ class Settings:
         for view in self.views:
             if (topic := view.topic(self.topics.output_topic)) in taken - {self.topics.output_topic}:
                 raise BadSetting(
-                    "output_topic", f"gives view {view.name} the topic {topic}, which has another job"
+                    "output_topic",
+                    f"gives view {view.name} the topic {topic}, which is already in use",
                 )
             _require_topic_name("output_topic", topic)
             taken.add(topic)
@@ -232,7 +253,7 @@ class Settings:
             if (given := getattr(self, name)) is not None:
                 _require_topic_name(name, given)
                 if given in taken:
-                    raise BadSetting(name, f"is {given}, which has another job already")
+                    raise BadSetting(name, f"is {given}, which is already in use for something else")
                 taken.add(given)
 
     def _require_exact_totals(self) -> None:
@@ -276,6 +297,6 @@ class Settings:
 
     @property
     def has_rounds(self) -> bool:
-        """Whether its shards, if there are several, must hear of each other: for totals, or for the clock."""
+        """Whether several shards would exchange messages, to add up a total or to agree on the time."""
         is_shared = any(view.total or isinstance(view.window, timedelta) for view in self.all_views)
         return self.spread or (self.keyed and is_shared)

@@ -7,9 +7,10 @@ from miner.formats.messages.decoder import Decoder
 from miner.streams import Streams
 from miner.view import View
 from tests.http.served import Client
-from worker.http.server import address_of, listen, running
+from worker.http.server import listen, running
 from worker.http.settings import BUDGET, Serving
 from worker.http.source import FileSource
+from worker.webserver import address_of
 
 
 def small_source(orders=({},) * 3, window=None):

@@ -128,7 +128,7 @@ class Library:
         self.streams, self.log = self.new()
 
     def new(self):
-        streams, log = Streams(self.settings.views, self.settings.options), Log()
+        streams, log = Streams(self.settings.views, self.settings.options), Log(self.settings.tuning)
         streams.describe(levels={"category": self.settings.pricing.catalog.column("category")})
         log.keeps_payloads = streams.retention.has_counts
         return streams, log

@@ -16,9 +16,10 @@ from miner.options import Options
 from miner.question import Question
 from tests.processes import PATIENCE, wait_for
 from worker.ask import client as asking
+from worker.kafka.leases import Leases
 from worker.observe.metrics import Metrics
 from worker.service import serve
-from worker.settings import Connection, Settings, Topics
+from worker.settings import Connection, Settings, Topics, Tuning
 
 _GROUPS = {
     "query": Query,
@@ -27,6 +28,7 @@ _GROUPS = {
     "layout": Layout,
     "pricing": Pricing,
     "columns": Columns,
+    "tuning": Tuning,
 }
 
 
@@ -50,9 +52,9 @@ def headers(message):
 
 
 class Running:
-    def __init__(self, chosen, alone=False):
+    def __init__(self, chosen, leases=Leases):
         self._stop, self.metrics, self._pool = Event(), Metrics(), ThreadPoolExecutor(1)
-        self._job = self._pool.submit(serve, chosen, self._stop, self.metrics, alone)
+        self._job = self._pool.submit(serve, chosen, self._stop, self.metrics, leases)
 
     @property
     def has_ended(self):

@@ -6,6 +6,8 @@ from random import Random
 
 import pytest
 
+from miner import Query
+from miner.view import View
 from tests.baskets import basket_maker, messages
 from tests.faults.topics import delete_before
 from tests.shop import parse, triples
@@ -103,3 +105,13 @@ def test_the_changes_add_up_to_the_set_across_epochs(way, shop, work, iihum, tmp
     for event in map(parse, events + [one for one in shop.read(topic) if one.offset() > events[-1].offset()]):
         inside[event["items"][0]] += 1 if event["change"] == "entered" else -1
     assert inside == Counter(tea=1, egg=1)
+
+
+def test_the_changes_of_a_removed_view_add_up_to_nothing(shop, work):
+    topic, views = f"{shop.group}-changes", tuple(View(name=name, query=Query(top_k=2)) for name in "ab")
+    shop.create()
+    shop.send([TEA])
+    work.drain(views=views, changes_topic=topic)
+    work.drain(views=views[:1], changes_topic=topic)
+    events = sorted((event["view"], event["change"]) for event in map(parse, shop.read(topic)))
+    assert events == [("a", "entered"), ("b", "entered"), ("b", "left")]

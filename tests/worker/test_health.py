@@ -48,14 +48,14 @@ def test_a_hang_inside_the_kafka_client_is_unhealthy(shop, work, monkeypatch):
         return ""
 
     shop.create()
-    worker, over = work.start(metrics_port=(port := free_port())).wait_until_leading(), Event()
+    port, over = free_port(), Event()
+    worker = work.start(metrics_port=port, max_seconds=1, stuck_seconds=2).wait_until_leading()
     assert not liveness_error()
     commit = Writer.commit
     monkeypatch.setattr(Writer, "commit", lambda *given: over.wait() and commit(*given))
-    monkeypatch.setattr("worker.health._STUCK_SECONDS", 1.5 - settings().budget.max_seconds)
     shop.send([TEA])
     try:
-        worker.wait_for(lambda: "shard-0 has been stuck" in liveness_error(), "the liveness_error")
+        worker.wait_for(lambda: "shard-0 has been stuck" in liveness_error(), "the failed health check")
     finally:
         over.set()
 
@@ -113,7 +113,7 @@ class Managed:
 
 
 def created_changelog(admin):
-    cluster = Cluster(SimpleNamespace(is_embedded=False, admin=lambda: admin))
+    cluster = Cluster(SimpleNamespace(admin=lambda: admin))
     cluster.describe = admin.created.get
     return cluster.ensure_all(needed_topics(settings(), 1))[0]
 

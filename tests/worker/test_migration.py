@@ -14,7 +14,7 @@ from tests.worker.changelog import compacted, stored_in
 from tests.worker.shard import Led, left_by
 from tests.worker.test_stored import NORTH
 from worker.errors import Failure
-from worker.state import format1, replica
+from worker.state import format1
 from worker.state.records import FORMAT, STATE, format_of
 
 GIVEN = {"window": timedelta(days=30), "stream_field": "store", "min_utility": "0.000001", "gross": True}
@@ -49,25 +49,37 @@ def store_released(shop, number):
 
 
 @older_formats
-def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(number, monkeypatch):
-    monkeypatch.setattr(replica, "_REWRITE_BYTES", 1)
-    monkeypatch.setattr("worker.state.log._CHUNK_BYTES", 1)
-    monkeypatch.setattr("worker.state.stored._DELETED_AT_ONCE", 3)
-    whole = Led(upgrading(number), **GIVEN).drain()
+def test_a_migration_that_is_cut_short_after_any_commit_ends_the_same(number):
+    given = GIVEN | {"rewrite_bytes": 1, "deletes_per_commit": 3, "chunk_bytes": 1}
+    whole = Led(upgrading(number), **given).drain()
     assert len(whole.commits) > 2
     for count in range(1, len(whole.commits)):
-        monkeypatch.setattr(
-            "worker.state.log._CHUNK_BYTES", 2**20 * (count % 2)
-        )  # the next may cut otherwise
+        given["chunk_bytes"] = 2**20 * (count % 2)  # the next leader may cut its chunks otherwise
         killed = upgrading(number)
         killed.commits = whole.commits[:count]
-        led = Led(Led(killed, **GIVEN).drain(), **GIVEN).drain()
+        led = Led(Led(killed, **given).drain(), **given).drain()
         assert triples(led.latest()["north"]["patterns"]) == answer(NORTH, Query(min_utility=0))
         versions = [s["version"] for s in led.sets() if s["stream"] == "süd/1"]
         assert versions == list(range(8, 8 + len(versions)))
         live = dict(compacted(led.changelog()))
         assert not [key for key in live if key.startswith(format1.KINDS)]
         assert format_of(live[STATE]) == FORMAT
+
+
+@pytest.mark.parametrize(("given", "is_published"), [({}, False), ({"min_utility": 1}, True)])
+def test_a_migration_publishes_only_the_sets_that_it_can_change(given, is_published):
+    unbounded = GIVEN | {"window": None}
+    view = Led(upgrading(2), reconfigure=True, **unbounded).replica.state.views[""]
+    as_in_format_2 = {name: value for name, value in view.items() if name not in ("given", "changes")}
+    old = left_by(released(2, offsets={"0": 0}, window=None, views={"": as_in_format_2}))
+    led = Led(old, **unbounded | given).count()
+    assert format_of(dict(led.changelog())[STATE]) == FORMAT
+    assert bool(led.sets()) == is_published
+
+
+def test_spelling_out_a_default_publishes_nothing():
+    led = Led(top_k=1).count({"items": {"tea": 1}})
+    assert Led(led, top_k=1, rank="utility").count().sets() == led.sets()
 
 
 @older_formats

@@ -59,7 +59,7 @@ def test_a_message_too_large_for_the_rejected_topic_is_taken_from_the_input(shop
     delete_before(shop, shop.input, 1)
     said = iihum("replay").err
     assert "Sent 2 messages" in said
-    assert "Left 1 message" in said
+    assert "Skipped 1 large message" in said
     work.drain(**MENDED)
     assert best(work) == [(("tea",), 42, 4)]
 

@@ -10,6 +10,7 @@ from confluent_kafka import Producer
 
 from miner import Query
 from tests.faults.topics import add_partitions
+from tests.formats.test_layouts import segment
 from tests.model.interfaces import check_worker
 from tests.oracle import answer
 from tests.processes import PATIENCE
@@ -34,6 +35,7 @@ def follow_advice(work, iihum, **given):
     with pytest.raises(Failure, match="with nothing lost") as refusal:
         work.drain(**given)
     for command in re.findall(r"`iihum ([^`]*)`", str(refusal.value)):
+        assert f"--group {work.shop.group} " in command, "or it would reset the default group"
         said = iihum(*command.split()).err
     return said
 
@@ -144,6 +146,22 @@ def test_streams_go_where_their_keys_now_do_and_rejections_can_still_be_replayed
     assert len(late) <= 6, "only what was sent before the move is forwarded"
 
 
+@pytest.mark.parametrize("sharding", ["spread", "keyed"])
+def test_a_cancel_after_a_move_takes_back_the_returns_from_before_it(sharding, shop, work, iihum):
+    def events(name, orders):
+        return [(segment(name, str(order)), {"key": str(order)}) for order in orders]
+
+    given = BRIEF | {sharding: True, "layout": "segment"}
+    shop.create(partitions=2)
+    send_afresh(shop, events("Order Completed", range(6)) + events("Order Refunded", range(6)))
+    work.drain(**given)
+    add_partitions(shop, 3)
+    assert "12 transactions" in follow_advice(work, iihum, **given)
+    send_afresh(shop, events("Order Cancelled", range(5)))
+    work.drain(**given)
+    assert sum(one["transactions"] for one in newest(shop, iihum).values()) == 2
+
+
 def test_a_group_begins_to_spread_and_stops_again(shop, work, iihum):
     adds = [{"id": f"o{n}", "items": {"tea": 1}} for n in range(20)]
     shop.create(partitions=2)
@@ -167,7 +185,7 @@ def test_input_that_a_move_to_another_topic_would_leave_behind_is_pointed_out(sh
     iihum("backup", "shop.backup")
     iihum("reset", "--yes")
     shop.create(topic := f"{shop.input}-next")
-    assert "has 1 messages that" in iihum("restore", "shop.backup", "--input-topic", topic, status=2).err
+    assert "has 1 message that" in iihum("restore", "shop.backup", "--input-topic", topic, status=2).err
 
 
 @pytest.mark.parametrize("number", [1, 2])

@@ -8,7 +8,6 @@ from itertools import pairwise
 from random import Random
 
 import pytest
-from confluent_kafka import Producer
 
 from miner import Query
 from tests.baskets import basket_maker, messages
@@ -16,8 +15,9 @@ from tests.oracle import answer
 from tests.processes import free_port
 from tests.shop import Shop, parse, triples
 from tests.worker.running import Running, ask, headers, settings, validator
+from worker.cli.jobs.mock_cluster import SoleWorkerLeases, mock_cluster
 from worker.errors import Failure, RegistryDown
-from worker.settings import Connection, Topics
+from worker.settings import Topics
 
 TEA = {"items": {"tea": 1}}
 
@@ -253,14 +253,18 @@ def test_a_busy_metrics_port_is_a_plain_error(shop, work):
         work.drain(metrics_port=port)
 
 
-def test_it_runs_on_the_embedded_cluster(tmp_path):
-    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-    [broker] = host.list_topics(timeout=30).brokers.values()
-    connection, topics, orders = Connection(brokers=f"{broker.host}:{broker.port}"), Topics(), baskets(50)
+@pytest.fixture
+def connection():
+    with mock_cluster() as made:
+        yield made
+
+
+def test_it_runs_on_the_embedded_cluster(connection, tmp_path):
+    topics, orders = Topics(), baskets(50)
     shop = Shop(connection.brokers, tmp_path)
     for sent in (orders[:25], orders[25:]):
         shop.send(messages(sent), topic=topics.input_topic)
-        worker = Running(settings(connection=connection, top_k=5), alone=True)
+        worker = Running(settings(connection=connection, top_k=5), SoleWorkerLeases)
         try:
             worker.wait_until_published(25)
             [asked] = ask(connection, topics, Query(top_k=3))
@@ -270,10 +274,9 @@ def test_it_runs_on_the_embedded_cluster(tmp_path):
     assert triples(parse(shop.read(topics.output_topic)[-1])["patterns"]) == answer(orders, Query(top_k=5))
 
 
-def test_a_changelog_deleted_under_the_worker_stops_it(shop, work, monkeypatch):
-    monkeypatch.setattr("worker.health._MOST_MISSES", 1)
+def test_a_changelog_deleted_under_the_worker_stops_it(shop, work):
     shop.create()
-    worker = work.start().wait_until_leading()
+    worker = work.start(probe_seconds=0.2).wait_until_leading()
     shop.delete(shop.changelog)
     with pytest.raises(Failure, match="deleted"):
         worker.finish()

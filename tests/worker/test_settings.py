@@ -12,7 +12,7 @@ from worker.settings import Connection, Topics
     [
         ({"start": "yesterday"}, "earliest, latest, or a time"),
         ({"keyed": True, "stream_field": "store"}, "give one of them"),
-        ({"changes_topic": "patterns"}, "another job"),
+        ({"changes_topic": "patterns"}, "already in use"),
         ({"spread": True, "window": 1000}, "window is a count, which cannot be exact with spread"),
         ({"keyed": True, "total": True, "window": 1000}, "cannot be exact with keyed and total"),
         ({"spread": True, "keyed": True}, "for one stream"),

@@ -1,5 +1,6 @@
 """What a worker checks at its start, and the topics that it makes, on a real broker."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,7 @@ from confluent_kafka.admin import ConfigResource
 
 from miner import BadInput
 from miner.catalog import Catalog
+from miner.view import View
 from tests.faults.topics import configure
 from worker.errors import Failure
 from worker.settings import Connection
@@ -173,3 +175,23 @@ def test_the_history_is_counted_while_the_input_topic_is_missing(shop, work, iih
     shop.send([TEA])
     worker.wait_until_published(1)
     assert work.latest()["default"]["transactions"] == 4
+
+
+def test_a_wrong_stream_field_is_put_right_and_its_rejections_are_replayed(shop, work, iihum):
+    shop.create()
+    shop.send([TEA | {"store": "north"}] * 3)
+    work.drain(stream_field="shop")
+    assert len(shop.read(shop.rejected)) == 3
+    work.drain(stream_field="store")
+    assert "Sent 3 messages" in iihum("replay").err
+    work.drain(stream_field="store")
+    assert work.latest()["north"]["transactions"] == 3
+
+
+def test_the_start_log_names_only_topics_that_exist(shop, work, caplog):
+    shop.create()
+    with caplog.at_level("INFO", "worker"):
+        work.drain(views=(View(name="a"), View(name="b")))
+    named = re.findall(r"and writes .* to (\S+)", caplog.text)
+    assert named == [f"{shop.output}.a", f"{shop.output}.b"]
+    assert all(map(shop.partitions, named))

@@ -16,8 +16,8 @@ from tests.worker.changelog import Writing, batch, compacted, recovered, triples
 from tests.worker.running import settings
 from worker.errors import Failure
 from worker.state import codec, records
-from worker.state.records import Damaged
-from worker.state.replica import Replica, Stale
+from worker.state.records import Damaged, Stale
+from worker.state.replica import Replica
 
 DAY = 86_400
 START = 1_600_000_000
@@ -58,8 +58,7 @@ def test_joined_blocks_decode_to_the_same_orders():
 @pytest.mark.parametrize("seed", range(5))
 def test_standbys_and_new_leaders_agree_with_a_miner_that_never_stopped(window, seed, monkeypatch):
     monkeypatch.setattr(records, "MAX_PIECE", 90)  # so that a commit spans chunks
-    monkeypatch.setattr("worker.state.log._RESTORED_AT_ONCE", 200)
-    random, chosen = Random(seed), settings(min_utility=1, window=window)
+    random, chosen = Random(seed), settings(min_utility=1, window=window, recovery_bytes=200)
     steady = Streams(chosen.all_views, chosen.options)
     leader, standby = Writing(chosen, []), Replica(chosen, 1)
     unread = list(leader.records)

@@ -11,7 +11,7 @@ from tests.oracle import answer
 from tests.worker.changelog import Writing, compacted, recovered, stored_in, triples
 from tests.worker.running import settings
 from tests.worker.shard import Led, left_by
-from worker.state.records import FORMAT, REPLAY, Progress, load
+from worker.state.records import FORMAT, REPLAY, ReplayProgress, load
 from worker.state.replica import Replica
 from worker.state.table import CHANGES, SetName
 
@@ -36,7 +36,7 @@ def test_it_opens_with_all_that_it_held(stored, cleaner):
     assert triples(replica, "süd/1") == [(("tea",), 999_999_999, 1)]
     assert (replica.version(*south), replica.table.get(south.key(CHANGES))) == (7, b'"tea"')
     assert (replica.state.epoch, replica.state.positions) == ("0123abcd", {0: 9, 1: 2})
-    assert load(Progress, REPLAY, dict(stored)[REPLAY]).offsets == {"0": 3}
+    assert load(ReplayProgress, REPLAY, dict(stored)[REPLAY]).offsets == {"0": 3}
 
 
 def test_it_still_knows_its_ids_and_can_be_written_on(stored):

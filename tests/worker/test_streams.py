@@ -111,10 +111,7 @@ def test_a_thousand_streams_from_a_field_survive_a_restart(shop, work):
 def test_order_ids_as_keys_meet_a_warning_and_the_stream_limit(shop, work, caplog):
     shop.create()
     shop.send([TEA])
-    producer = shop._producer
-    for number in [*range(1050), 0]:
-        producer.produce(shop.input, json.dumps(TEA), f"order-{number}")
-    producer.flush()
+    shop.send_keyed((f"order-{number}", TEA) for number in [*range(1050), 0])
     worker = work.drain(keyed=True, max_streams=1000)
     assert "use --stream-field" in caplog.text
     reasons = [headers(message)["reason"] for message in shop.read(shop.rejected)]

@@ -15,7 +15,8 @@ from tests.shop import triples
 from tests.worker.changelog import compacted
 from tests.worker.shard import Led
 from worker.protocol.reading import loads
-from worker.state.replica import Replica, Stale
+from worker.state.records import Stale
+from worker.state.replica import Replica
 
 START, HOUR, TOP = 1_600_000_000, 3600, Query(top_k=5)
 KIND = {"a": "fruit", "b": "fruit", "c": "bread", "d": "bread"}

@@ -28,8 +28,8 @@ def replay(topics: Topics, connection: Connection) -> None:
     say(f"Sent {counted(outcomes['sent'], 'message')} again.")
     if outcomes["gone"]:
         say(
-            f"Left {counted(outcomes['gone'], 'message')} of which {topics.rejected} holds only the start, "
-            "and the input nothing any more."
+            f"Skipped {counted(outcomes['gone'], 'large message')} that {topics.rejected} holds only in "
+            "part, since the input topic no longer has the original."
         )
     if outcomes["earlier"]:
-        say(f"Left {counted(outcomes['earlier'], 'message')} from before the group started afresh.")
+        say(f"Skipped {counted(outcomes['earlier'], 'message')} from before the group started afresh.")

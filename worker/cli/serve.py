@@ -55,8 +55,9 @@ def serve(
     from miner import warmup
     from miner.native.threads import cores
     from worker.http.group import GroupSource
-    from worker.http.server import address_of, listen, running
+    from worker.http.server import listen, running
     from worker.observe.logs import start_logging
+    from worker.webserver import address_of
 
     options = replace(options, threads=options.threads or max(1, cores() - 1))  # one is for answering
     names = Display(labels=labels).read_labels(reading.columns)

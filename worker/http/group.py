@@ -27,7 +27,8 @@ from worker.kafka.topics import Cluster, Topic
 from worker.observe.logs import RateLimit
 from worker.observe.memory import collect_garbage, memory_limit
 from worker.settings import Settings
-from worker.state.replica import Replica, Stale
+from worker.state.records import Stale
+from worker.state.replica import Replica
 
 log = logging.getLogger("worker")
 

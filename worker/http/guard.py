@@ -8,8 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from worker.http.errors import Refusal
 from worker.http.settings import Serving
-
-MAX_ADDRESS_BYTES = 32 * 1024
+from worker.webserver import MAX_ADDRESS_BYTES
 
 # Probes and scrapers come by whatever name they find. These pages hold no names or amounts.
 _PROBES = ("/healthz", "/readyz", "/metrics")

@@ -16,8 +16,8 @@ from worker.kafka.topics import Cluster
 from worker.protocol.reading import Message, to_result
 from worker.settings import Settings
 from worker.state.basis import adopt
-from worker.state.records import STATE, Record, ShardState, load
-from worker.state.replica import Replica, Stale
+from worker.state.records import STATE, Record, ShardState, Stale, load
+from worker.state.replica import Replica
 
 
 class Outline(Replica):

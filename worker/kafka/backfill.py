@@ -34,7 +34,6 @@ from worker.state.records import ShardState
 
 log = logging.getLogger("worker")
 
-_ROWS = 50_000  # counted at once
 _LEAST_GAP = 3_600_000
 
 
@@ -43,7 +42,7 @@ class _HistoryRows(NamedTuple):
 
     batch: Batch  # those that count in this shard now
     rows: int  # how many the files have up to its end
-    left_out: int  # for the topic to bring
+    left_out: int  # orders that the topic may have too
     waiting: Counter[str]  # orders that lack a cost, by stream
 
 
@@ -85,20 +84,21 @@ def _progress_of(state: ShardState, settings: Settings) -> dict[str, Any] | None
     return progress if has_begun or not settings.history else None
 
 
-def is_due(settings: Settings, state: ShardState) -> bool:
+def has_history_left(settings: Settings, state: ShardState) -> bool:
     """Whether the shard has history to count. Raises if this worker has other files than its group."""
     group, progress = settings.topics.group, _progress_of(state, settings)
     if progress is None:
         if settings.history and state.size:
             raise Failure(
                 f"group {group} has counted its topic already, and --history must come first. Leave it out, "
-                "use a new --group, or start afresh with `iihum reset`"
+                f"use a new --group, or delete what it has counted with {settings.topics.command('reset')}"
             )
         return bool(settings.history)
     if not progress["done"] and (not settings.history or progress["files"] != fingerprint(settings)):
         raise Failure(
             f"group {group} is {progress['rows']:,} orders into its --history, and needs the same files and "
-            "file options to go on. Give it those, or start afresh with `iihum reset`"
+            f"file options to go on. Give it those, or start afresh with "
+            f"{settings.topics.command('reset')}"
         )
     if not (progress["done"] and (progress.get("waiting") or progress.get("is_resharded"))):
         return not progress["done"]
@@ -128,7 +128,7 @@ def fingerprint(settings: Settings) -> str:
 
 
 class Backfill:
-    """A batch stays at the front until `advance`. A restart reads the files again, past what counted."""
+    """`take` gives the same batch until `advance`. A restart reads the files again, and skips what counted."""
 
     def __init__(
         self,
@@ -190,7 +190,7 @@ class Backfill:
         *earlier, lacking = progress.get("lacking") or [[]]
         needed = [items for items in earlier if not set(lacking) <= set(items)]
         self.progress = {**progress, "share": 1.0, "done": True, "lacking": [*needed, lacking]}
-        log.info(f"read the history, {progress['rows']:,} orders; now the topic")
+        log.info(f"read the history's {progress['rows']:,} orders, and going on to the input topic")
         if progress.get("left_out") and not earlier:
             since = spell_time(progress["topic_from"] or min(progress["topic_early"]), "seconds")
             log.warning(
@@ -246,7 +246,7 @@ class Backfill:
         return settled
 
     def _read(self) -> Iterator[_HistoryRows]:
-        catalog, passed = Catalog(), 0
+        catalog, passed, most = Catalog(), 0, self._settings.tuning.history_rows
         catalog.update(self._catalog)  # which other threads change
         if self._settings.catalog_topic and (catalog.costs or catalog.profits):
             yield from self._note_lacking(catalog)
@@ -256,8 +256,8 @@ class Backfill:
             first = max(0, self.progress["rows"] - passed)
             if first >= len(batch):
                 yield _HistoryRows(batch[:0], 0, 0, Counter())  # lets the leader go on answering
-            for row in range(first, len(batch), _ROWS):
-                end = min(row + _ROWS, len(batch))
+            for row in range(first, len(batch), most):
+                end = min(row + most, len(batch))
                 yield self._part(batch[row:end], passed + end)
             passed += len(batch)
 

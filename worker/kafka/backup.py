@@ -25,7 +25,7 @@ from worker.errors import Failure, RegistryDown
 from worker.kafka import group
 from worker.kafka.changelog import epoch_of, shard_states, stored_states
 from worker.kafka.clients import Clients
-from worker.kafka.placement import Move, likeliest, stored_owners
+from worker.kafka.placement import Reassignment, likeliest, stored_owners
 from worker.kafka.reader import Reader, sample
 from worker.kafka.replays import addressed, unread_replays
 from worker.kafka.source import offsets_at
@@ -47,6 +47,7 @@ from worker.state.records import (
     unseal,
 )
 from worker.state.reshard import reshard
+from worker.text import counted
 
 _APPLICATION_ID = int.from_bytes(b"iihb")
 _ABOUT = -1, b"about"  # the one record that is not the changelog's
@@ -154,9 +155,13 @@ def backup(clients: Clients, topics: Topics, path: Path) -> dict[int, ShardState
         for shard in range(shards):
             _save_shard(clients, cluster, topics, shard, file)
         states = file.states()
-        # The shards are saved at different moments. Under --spread, ids tell what would then come twice.
+        # Shards are saved one after another, so a message between two could be in both or in neither.
+        # Under --spread, forwarded orders have ids, by which a repeat is recognised.
         if _replays_end(cluster, topics) != replayed and not (first.basis.get("spread") and first.forwards):
-            raise Failure(f"{topics.replays} got messages meanwhile. Try again, or stop the workers first")
+            raise Failure(
+                f"no backup was written: {topics.replays} got messages while the shards were being saved, "
+                "and they could be lost or counted twice. Try again, or stop the workers first"
+            )
         about: dict[str, Any] = {"owners": stored_owners(clients, cluster, topics) if shards > 1 else []}
         unread = unread_replays(clients, cluster, topics, states) if replayed or first.forwards else ()
         about["replays"] = [[_text(m.key()), _text(m.value()), _texts(headers_of(m))] for m in unread]
@@ -184,7 +189,11 @@ def _texts(headers: Mapping[str, bytes]) -> dict[str, str | None]:
 
 
 def _save_shard(clients: Clients, cluster: Cluster, topics: Topics, shard: int, file: BackupFile) -> None:
-    """Compaction may drop a record for one beyond the end of a pass. So passes go on until one is brief."""
+    """Copy whole commits up to the changelog's end.
+
+    During a long read, compaction may drop a record in favour of a newer one beyond that end. So what has
+    come meanwhile is read too, until a read is too brief for that.
+    """
     name, position = topics.changelog, cluster.starts(topics.changelog, [shard])[shard]
     commit: list[Record] = []
     with Reader(clients, topics.group, name, {}, {"max.partition.fetch.bytes": 2**23}) as reader:
@@ -228,7 +237,7 @@ def _last_messages(
 
 @dataclass(kw_only=True)
 class Restore:
-    """Gives a group that has no state that of a backup, in a new epoch."""
+    """Writes a backup's state to a group that has none, in a new epoch."""
 
     clients: Clients
     topics: Topics
@@ -248,7 +257,7 @@ class Restore:
             if stored_states(self.clients, cluster, self.topics):
                 raise Failure(
                     f"group {self.topics.group} has state already. Restore under another --group, or first "
-                    "delete that state with `iihum reset`"
+                    f"delete that state with {self.topics.command('reset')}"
                 )
             old = self._old = file.states()
             first = self._first = old[min(old)]
@@ -271,7 +280,7 @@ class Restore:
             # What was rejected before the backup can still be replayed, unless the input is read again.
             epochs = first.progress.get("epochs", {}) | {first.epoch: spelled(_positions(old))}
             epochs = epochs if self.resume in (None, "same") else {}
-            with closing(Writer(self.clients, f"{self.topics.group}-0", 60, lambda: True)) as writer:
+            with closing(Writer(self.clients, f"{self.topics.group}-0")) as writer:
                 writer.fence_others([topic.name for topic in wanted])
                 states = {
                     shard: replace(
@@ -304,7 +313,7 @@ class Restore:
             adopt(Settings(), replace(self._first, basis=basis))
         except BadSetting as error:
             raise BadSetting(
-                "shards", f"is {shards}, for which this group would have to spread, but {error}"
+                "shards", f"is {shards}, which would turn --spread on for this group, but {error}"
             ) from None
         return basis
 
@@ -330,9 +339,9 @@ class Restore:
         if unread := self._unread_in_old_input():
             raise BadSetting(
                 "resume",
-                f"is needed, since {self._first.basis['input_topic']} has {unread:,} messages that the "
-                "backup has not counted. Give earliest to go on without them. Or restore onto that topic, "
-                "count them with `iihum run --drain`, and make a new backup",
+                f"is needed, since {self._first.basis['input_topic']} has {counted(unread, 'message')} "
+                "that the backup has not counted. Give earliest to go on without them. Or restore onto that "
+                "topic, count them with `iihum run --drain`, and make a new backup",
             )
         return "earliest"
 
@@ -355,11 +364,11 @@ class Restore:
             )
         if source and not positions.keys() <= beginnings.keys():
             raise BadSetting(
-                "resume", f"is same, but {self.topics.input_topic} has too few partitions for that"
+                "resume", f"is same, but {self.topics.input_topic} has fewer partitions than the backup"
             )
         return beginnings | positions
 
-    def _move(self, shards: int, owners: list[tuple[str, int]], is_same_input: bool) -> Move:
+    def _move(self, shards: int, owners: list[tuple[str, int]], is_same_input: bool) -> Reassignment:
         """The input's newest messages show the keys' bytes, and which partitioner the producers use."""
         old, agreed = self._first.basis, dict(reversed(owners))
         streams = {name: shard for name, shard in agreed.items() if not name.startswith(" ")}
@@ -374,7 +383,7 @@ class Restore:
         else:
             known = [keys.get(name) or name.encode() for name in streams]
             partitioner = likeliest(known, list(streams.values()), old["shards"])
-        move = Move(shards, partitioner, keys)
+        move = Reassignment(shards, partitioner, keys)
         move.place_streams([name for name in {**streams, **keys} if name])
         if evidence:
             move.fix_partitioner()
@@ -436,7 +445,7 @@ class Restore:
         )
 
 
-def _placing(move: Move, state: ShardState) -> Callable[[int, Update], Int64Array]:
+def _placing(move: Reassignment, state: ShardState) -> Callable[[int, Update], Int64Array]:
     if state.basis["keyed"]:
         return move.by_stream
     has_returns = Layout(layout=(state.rules or {}).get("layout")).preset.return_when

@@ -15,11 +15,11 @@ from worker.kafka.reader import Reader
 from worker.kafka.topics import TIMEOUT, Cluster
 from worker.kafka.writer import Outgoing, Writer
 from worker.settings import Topics
-from worker.state.records import CLAIM, STATE, Damaged, Record, ShardState, load
-from worker.state.replica import Replica, Stale
+from worker.state.records import CLAIM, STATE, Damaged, Record, ShardState, Stale, load
+from worker.state.replica import Replica
 
 # The metadata of a committed offset: the offset up to which all sets are published.
-_MARK = "iihum published="
+_PUBLISHED_PREFIX = "iihum published="
 
 # A fetch that is waiting can sit out its whole time although a claim has been committed.
 _TUNING = {
@@ -59,7 +59,9 @@ class Committer:
         # 2. The group's offsets are for tools that show lag, and show if the changelog has lost its end.
         self.published = self.published if owed else offsets
         places = [
-            TopicPartition(topics.input_topic, number, offset, f"{_MARK}{self.published.get(number, -1)}")
+            TopicPartition(
+                topics.input_topic, number, offset, f"{_PUBLISHED_PREFIX}{self.published.get(number, -1)}"
+            )
             for number, offset in offsets.items()
         ]
 
@@ -86,9 +88,9 @@ def published_offsets(consumer: Consumer, topics: Topics, partitions: Collection
     marked = [
         place
         for place in _committed(consumer, topics, partitions)
-        if (place.metadata or "").startswith(_MARK)
+        if (place.metadata or "").startswith(_PUBLISHED_PREFIX)
     ]
-    return {place.partition: int((place.metadata or "").removeprefix(_MARK)) for place in marked}
+    return {place.partition: int((place.metadata or "").removeprefix(_PUBLISHED_PREFIX)) for place in marked}
 
 
 def require_whole(
@@ -101,7 +103,7 @@ def require_whole(
         )
         if state is None:
             raise Damaged(f"its state is missing, though {read}")
-        if (place.metadata or "").startswith(_MARK) and place.offset > state.positions.get(
+        if (place.metadata or "").startswith(_PUBLISHED_PREFIX) and place.offset > state.positions.get(
             place.partition, 0
         ):
             raise Damaged(

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -51,8 +50,6 @@ _ALIASES = {
 }
 _SECRET = re.compile(r"password|secret|passphrase|jaas|token|key\.pem|private|oauthbearer\.config|user\.info")
 
-_EMBEDDED = "mockCluster"
-
 _LASTING = (
     KafkaError.GROUP_MAX_SIZE_REACHED,
     KafkaError.INCONSISTENT_GROUP_PROTOCOL,
@@ -64,6 +61,7 @@ _LASTING = (
     KafkaError.RECORD_LIST_TOO_LARGE,
     KafkaError.UNSUPPORTED_VERSION,
 )
+_REFUSED_LOGIN = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _REMEDIES = {
     KafkaError.INCONSISTENT_GROUP_PROTOCOL: "another kind of consumer uses this name; choose another --group",
     KafkaError.INVALID_SESSION_TIMEOUT: "the broker does not allow this --session-timeout",
@@ -141,18 +139,14 @@ class Clients:
     def __init__(self, connection: Connection) -> None:
         self._config = _user_config(connection)
         self._timeout = connection.connect_timeout
+        self._admin_client: Callable[..., AdminClient] = connection.admin_client or AdminClient
         secrets = {value for key, value in self._config.items() if value and _SECRET.search(key)}
         self._secrets = sorted(secrets, key=len, reverse=True)
         self.brokers = self._config["bootstrap.servers"]
         self.client_id = self._config.get("client.id", "iihum")
         self.restamped: set[str] = set()  # the topics that refuse a message's own, older timestamp
         self._login = token_login(self._config)
-        self.trouble: KafkaError | None = None  # the latest cause that any client gave for a lost connection
-
-    @cached_property
-    def is_embedded(self) -> bool:
-        """Whether this is librdkafka's own cluster, which has no admin calls, fencing or compaction."""
-        return str(self.admin().cluster_id(timeout=self._timeout)).startswith(_EMBEDDED)
+        self._lost_connection: KafkaError | None = None  # the latest cause that any client gave for one
 
     def producer(self, tuning: Config = _NONE, fixed: Config = _NONE) -> Producer:
         tuning = {"compression.type": "lz4", **tuning}
@@ -160,14 +154,13 @@ class Clients:
 
     def consumer(self, group: str, tuning: Config = _NONE, fixed: Config = _NONE) -> Consumer:
         """A `read_committed` consumer that commits nothing, and fails on an offset that is gone."""
-        tuning = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, **tuning}
-        tuning["check.crcs"] = not self.is_embedded  # whose commit markers have none
+        tuning = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, "check.crcs": True, **tuning}
         return self._make(
             Consumer, tuning, {**_CONSUMER, "group.id": group, "auto.offset.reset": "error", **fixed}
         )
 
     def admin(self) -> AdminClient:
-        return self._make(AdminClient, {}, {"allow.auto.create.topics": "false"})
+        return self._make(self._admin_client, {}, {"allow.auto.create.topics": "false"})
 
     def _make(self, kind: Callable[..., Client], tuning: Config, fixed: Config) -> Client:
         common = {"client.id": "iihum", "socket.keepalive.enable": True}
@@ -183,7 +176,7 @@ class Clients:
 
     def _note(self, error: KafkaError) -> None:
         if error.code() in _REMEDIES:
-            self.trouble = error
+            self._lost_connection = error
 
     def log(self, level: int, template: str, *arguments: object) -> None:
         """Takes librdkafka's log lines. They repeat each error many times, so they show only with `debug`."""
@@ -199,7 +192,7 @@ class Clients:
         admin, deadline = self.admin(), time.monotonic() + self._timeout
         while not (stop and stop.is_set()):
             try:
-                self.is_embedded = str(admin.list_topics(timeout=1).cluster_id).startswith(_EMBEDDED)
+                admin.list_topics(timeout=1)
                 return
             except KafkaException as error:
                 admin.poll(0)
@@ -209,14 +202,13 @@ class Clients:
     @property
     def is_refused(self) -> bool:
         """Whether a broker was reached, but would not let this client in."""
-        refusals = KafkaError._AUTHENTICATION, KafkaError._SSL
-        return self.trouble is not None and self.trouble.code() in refusals
+        return self._lost_connection is not None and self._lost_connection.code() in _REFUSED_LOGIN
 
     def describe(self, error: KafkaError) -> str:
         """The cause of `error` in plain words."""
         vague = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT)
-        if error.code() in vague and self.trouble:
-            error = self.trouble
+        if error.code() in vague and self._lost_connection:
+            error = self._lost_connection
         remedy = "this user lacks the right" if is_denied(error) else _REMEDIES.get(error.code())
         return self.scrub(f"{remedy} ({error.str()})" if remedy else error.str())
 

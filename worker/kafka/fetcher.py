@@ -17,10 +17,10 @@ from worker.kafka.reader import Reader
 from worker.settings import Topics
 
 _BEST_RATIO = 1000
-_CAREFUL_BYTES = 1024
+_SMALL_RESPONSE = 1024
 _PARTITION_BYTES = 2**18  # the merge holds a response of each partition, as objects that are slow to free
 _LARGE, _SMALL_IN_A_ROW = 65_536, 500
-_SLICE = 0.01  # seconds of fetching between looks at the size
+_POLL_SECONDS = 0.01  # seconds of fetching between looks at the size
 
 
 class Bounds(NamedTuple):
@@ -47,13 +47,13 @@ class Fetcher:
         self.positions = dict(offsets)  # the next to fetch
         self.lost: set[int] = set()  # the partitions whose next offset no longer exists
         self.paused: set[int] = set()
-        self._is_careful, self._small = True, 0
+        self._fetches_little, self._small = True, 0
         self._reader: Reader | None = None
 
     @property
     def reader(self) -> Reader:
         if self._reader is None:
-            response = _CAREFUL_BYTES if self._is_careful else self._bounds.response
+            response = _SMALL_RESPONSE if self._fetches_little else self._bounds.response
             tuning = {
                 "queued.max.messages.kbytes": self._bounds.queue // 1024,
                 "fetch.max.bytes": response,
@@ -89,15 +89,15 @@ class Fetcher:
 
     def fetch(self, most: int, wait: float) -> list[Messages]:
         """Waits the whole time unless `most` messages come, or a batch's bytes."""
-        most = min(most, _SMALL_IN_A_ROW) if self._is_careful else most
-        deadline, lots = time.monotonic() + wait, [self._fetch(1, wait)]
-        while len(lots[0]) and (rest := most - sum(map(len, lots))):
+        most = min(most, _SMALL_IN_A_ROW) if self._fetches_little else most
+        deadline, parts = time.monotonic() + wait, [self._fetch(1, wait)]
+        while len(parts[0]) and (rest := most - sum(map(len, parts))):
             left = deadline - time.monotonic()
-            lots.append(self._fetch(rest, min(max(left, 0), _SLICE)))
-            if left <= _SLICE or sum(lot.size for lot in lots) >= self._bounds.batch:
+            parts.append(self._fetch(rest, min(max(left, 0), _POLL_SECONDS)))
+            if left <= _POLL_SECONDS or sum(part.size for part in parts) >= self._bounds.batch:
                 break
-        self._choose_care(sum(map(len, lots)), sum(lot.size for lot in lots))
-        return lots
+        self._choose_response_size(sum(map(len, parts)), sum(part.size for part in parts))
+        return parts
 
     def _fetch(self, most: int, wait: float) -> Messages:
         fetched = self.reader.fetch(most, wait)
@@ -107,9 +107,9 @@ class Fetcher:
         self.lost.update(fetched.lost)
         return messages
 
-    def _choose_care(self, count: int, size: int) -> None:
+    def _choose_response_size(self, count: int, size: int) -> None:
         are_large = size > _LARGE * count
         self._small = 0 if are_large else self._small + count
-        if self._small >= _SMALL_IN_A_ROW if self._is_careful else are_large and count > 1:
-            self._is_careful = not self._is_careful
+        if self._small >= _SMALL_IN_A_ROW if self._fetches_little else are_large and count > 1:
+            self._fetches_little = not self._fetches_little
             self.close()

@@ -43,8 +43,11 @@ def _leases(member: Any, topics: Topics) -> list[int]:
 
 
 def note_awaited_input(clients: Clients, cluster: Cluster, topics: Topics) -> None:
-    """In the topic of keys, since a changelog cannot be created before the input's partitions are known."""
-    with suppress(Failure, KafkaException):  # it only informs
+    """Record for `iihum status` which topic a worker waits for.
+
+    It goes to the topic of keys, since a changelog cannot be created before the input's partitions are known.
+    """
+    with suppress(Failure, KafkaException):  # the worker can do without it
         cluster.ensure_all([keys_topic(topics)])
         KeyOwners(clients, topics).ask_for([_AWAITED + topics.input_topic], 0)
 
@@ -86,7 +89,7 @@ def require_idle(cluster: Cluster, topics: Topics) -> None:
     if running := workers(cluster, topics):
         raise Failure(
             f"group {topics.group} still has workers: {', '.join(dict(running))}. Stop them first; "
-            "one that was killed stays listed for its --session-timeout"
+            "a worker that was killed stays listed until its --session-timeout has passed"
         )
 
 
@@ -114,7 +117,7 @@ def reset(
         keep_if_empty and not any(cluster.ends(topics.changelog, partitions, False).values())
     ):
         for shard in partitions:  # a killed leader's open transaction would hide sets
-            with closing(Writer(clients, f"{topics.group}-{shard}", 60, lambda: True)) as writer:
+            with closing(Writer(clients, f"{topics.group}-{shard}")) as writer:
                 writer.fence_others([topics.changelog])
         cluster.delete(topics.changelog)
     for name in outputs:
@@ -149,7 +152,7 @@ def _withdraw_sets(clients: Clients, cluster: Cluster, topics: Topics, name: str
         events = _read_all(clients, cluster, topics, changes_topic)
         messages += _left_events(changes_topic, sets, events) if cluster.describe(changes_topic) else []
     if messages:
-        with closing(Writer(clients, f"{topics.group}-0", 60, lambda: True)) as writer:
+        with closing(Writer(clients, f"{topics.group}-0")) as writer:
             writer.fence_others(sorted({message.topic for message in messages}))
             writer.commit(messages)
 
@@ -162,9 +165,9 @@ def _read_all(clients: Clients, cluster: Cluster, topics: Topics, name: str) -> 
 
 
 def _left_events(topic: str, sets: list[Any], events: Iterable[Any]) -> list[Outgoing]:
-    """Have every pattern leave that has entered, so that the changes go on adding up to the sets.
+    """A `left` event for each pattern that is in a set, so that the changes go on adding up to the sets.
 
-    The changes tell which those are. For a pattern whose last change has expired, the published set does.
+    A pattern's last event says whether it is. Where that event has expired, the published set does.
     """
     labels, inside = {}, defaultdict[Any, dict[bytes, bool]](dict)
     for part in (orjson.loads(message.value()) for message in sets):

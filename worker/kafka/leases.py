@@ -6,7 +6,6 @@ A lease only keeps workers from fighting. What keeps a stale leader from writing
 import os
 import socket
 import time
-from math import inf
 from threading import Event
 
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
@@ -31,9 +30,6 @@ class Leases:
         """A process that was frozen may not know yet that it lost its lease, so it waits to be told."""
         now = time.monotonic()
         return shard in self.held and now >= self._trusted_at and now - self._polled_at < self._session / 2
-
-    def take_all(self, shards: int) -> None:
-        self.held, self.has_joined, self._polled_at = frozenset(range(shards)), True, inf
 
     def keep(self, halt: Event, watchdog: Watchdog) -> None:
         """Stay in the group until `halt`. It has a thread to itself, so no search can make it late."""

@@ -98,7 +98,7 @@ class KeyOwners:
 
     def __init__(self, clients: Clients, topics: Topics) -> None:
         self._clients, self._topics = clients, topics
-        self._position, self._lock = 0, Lock()
+        self.topic, self._position, self._lock = topics.keys, 0, Lock()
         self.shard_of: dict[str, int] = {}
         self._moved: list[tuple[Int64Array, int]] = []
 
@@ -131,7 +131,7 @@ class KeyOwners:
     def _ask_for(self, unknown: list[str], shard: int) -> None:
         reports: list[tuple[KafkaError | None, Message]] = []
         for name in unknown:
-            request = Outgoing(self._topics.keys, name.encode(), b"%d" % shard, 0)
+            request = Outgoing(self.topic, name.encode(), b"%d" % shard, 0)
             send(self._producer, request, lambda *report: reports.append(report))
         self._producer.flush()
         for error, _ in reports:
@@ -141,7 +141,7 @@ class KeyOwners:
 
     @cached_property
     def _reader(self) -> Reader:
-        return Reader(self._clients, self._topics.group, self._topics.keys, {0: OFFSET_BEGINNING})
+        return Reader(self._clients, self._topics.group, self.topic, {0: OFFSET_BEGINNING})
 
     def _read(self, end: int) -> None:
         """Learn what was asked for before offset `end`."""
@@ -156,7 +156,7 @@ class KeyOwners:
                     self.shard_of.setdefault(name, shard)
                 self._position, deadline = message.offset() + 1, time.monotonic() + TIMEOUT
             if time.monotonic() > deadline:
-                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"cannot read {self._topics.keys}"))
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"cannot read {self.topic}"))
 
 
 def stored_owners(clients: Clients, cluster: Cluster, topics: Topics) -> list[tuple[str, int]]:
@@ -179,15 +179,16 @@ def _form(key: bytes) -> int:
 class Placement:
     """Under --spread, an order belongs where the partitioner sends it, unless a move has placed it.
 
-    A first message may fit several partitioners. So the group rules them out as evidence comes, and a shard
-    takes only orders that all the rest send to it. Whichever is left then agrees with all that was counted.
+    Nobody says which partitioner the producers use, and the first messages may fit several. So the group
+    keeps a set of candidates, and drops those that a message contradicts. A shard takes an order only if
+    every candidate sends it there, so the one that is left in the end agrees with all that was counted.
 
     It may wait on Kafka, and raise a `KafkaException`, after which it is safe to call again.
     """
 
     def __init__(self, owners: KeyOwners, shard: int, shards: int, moved_orders: int = 0) -> None:
         self._owners, self._shard, self._shards, self._moved_orders = owners, shard, shards, moved_orders
-        self._left: int = _ALL
+        self._candidates: int = _ALL
 
     def misplaced(
         self, ids: Sequence[str | None] | None, keys: Sequence[bytes | None], name_of: Callable[[bytes], str]
@@ -215,9 +216,9 @@ class Placement:
         """Leave one partitioner, this one if it can be, and return it. None if keys are not the ids' text."""
         if self._owners.agree_on("form", _TEXT) != _TEXT:
             return None
-        while self._left.bit_count() > 1:
-            self._keep(self._left & 1 << partitioner or self._left & -self._left)
-        return self._left.bit_length() - 1
+        while self._candidates.bit_count() > 1:
+            self._keep(self._candidates & 1 << partitioner or self._candidates & -self._candidates)
+        return self._candidates.bit_length() - 1
 
     def shards_of(self, ids: Sequence[str | None], partitioner: int) -> Int64Array:
         """For orders that come from a file, and so have no key."""
@@ -233,7 +234,10 @@ class Placement:
             return {}
         known, shards = self._owners.moved_orders
         if len(known) != self._moved_orders:
-            raise Failure("the group's topic of keys has lost the places of its orders; restore a backup")
+            raise Failure(
+                f"the topic {self._owners.topic} lists the shards of {len(known):,} orders, but the last "
+                f"restore wrote {self._moved_orders:,}. Reset the group, and restore its latest backup"
+            )
         hashes = id_digests(list(ids.values()))[0]
         at = np.minimum(known.searchsorted(hashes), len(known) - 1)
         is_moved = known[at] == hashes
@@ -245,24 +249,26 @@ class Placement:
         """Where each key belongs, and whether that is here."""
         while True:
             owners = {
-                one: partitions_of(keys, one, self._shards) for one in PARTITIONERS if self._left >> one & 1
+                one: partitions_of(keys, one, self._shards)
+                for one in PARTITIONERS
+                if self._candidates >> one & 1
             }
             fitting = np.sum([(owner == self._shard) << one for one, owner in owners.items()], axis=0)
-            if not len(open_ := fitting[(fitting != 0) & (fitting != self._left)]):
+            if not len(open_ := fitting[(fitting != 0) & (fitting != self._candidates)]):
                 return owners[min(owners)], fitting != 0
             votes = Counter({one: int((fitting >> one & 1).sum()) for one in owners})
             best = sum(1 << one for one, count in votes.items() if count == max(votes.values()))
-            self._keep(best if best != self._left else int(open_[0]))
+            self._keep(best if best != self._candidates else int(open_[0]))
 
     def _keep(self, rest: int) -> None:
-        self._left = self._owners.agree_on(f"partitioners {self._left}", rest)
+        self._candidates = self._owners.agree_on(f"partitioners {self._candidates}", rest)
 
 
-class Move:
+class Reassignment:
     """Chooses the shards of what a group has counted, and lists them in `owners` for the topic of keys.
 
     A stream goes where `partitioner` is expected to send its key. An order's key is not stored, so orders are
-    dealt out by the hashes of their ids. Either way, a message that comes to another shard is forwarded.
+    placed by the hashes of their ids. Either way, a message that comes to another shard is forwarded.
     """
 
     def __init__(self, shards: int, partitioner: int, keys: Mapping[str, bytes]) -> None:

@@ -9,7 +9,7 @@ from confluent_kafka import KafkaException
 
 from worker.decoding.headers import headers_of
 from worker.errors import Failure
-from worker.kafka.backfill import fingerprint, is_due
+from worker.kafka.backfill import fingerprint, has_history_left
 from worker.kafka.changelog import stored_states
 from worker.kafka.clients import Clients
 from worker.kafka.compaction import CompactedInput
@@ -37,17 +37,17 @@ _UNLIMITED = 2**62
 
 
 class OutputOwner:
-    """A topic belongs to the group that wrote its newest live messages."""
+    """Keeps two groups from publishing to one topic. It is that of the group that wrote its newest set."""
 
     def __init__(self, clients: Clients, cluster: Cluster, settings: Settings) -> None:
         self._clients, self._cluster, self._group = clients, cluster, settings.topics.group
         self._rows_topic = settings.rows_topic
-        self._unsettled = set(published_topics(settings))
+        self._unchecked = set(published_topics(settings))
         self.ours: set[str] = set()
 
     def require(self, topics: Collection[str]) -> None:
         """Raise if one of these is another group's. A topic is looked at until it is seen to be ours."""
-        for topic in self._unsettled.intersection(topics):
+        for topic in self._unchecked.intersection(topics):
             owners = self._owners(topic)
             if others := sorted((owners or set()) - {self._group}):
                 option = "--rows-topic" if topic == self._rows_topic else "--output-topic"
@@ -58,7 +58,7 @@ class OutputOwner:
             if owners:
                 self.ours.add(topic)
             if owners != set():
-                self._unsettled.discard(topic)
+                self._unchecked.discard(topic)
 
     def _owners(self, topic: str) -> set[str] | None:
         """None if this user may not look."""
@@ -88,7 +88,9 @@ def _key_and_writer(message: Any) -> tuple[bytes, str]:
     return message.key(), group.decode(errors="replace")
 
 
-class Checked(NamedTuple):
+class StartFindings(NamedTuple):
+    """What the checks at the start have found out."""
+
     settings: Settings  # as agreed with the group
     shards: int
     changelog: Topic
@@ -99,8 +101,8 @@ class Checked(NamedTuple):
 
 
 def check(
-    clients: Clients, cluster: Cluster, settings: Settings, source: Topic, going: Callable[[], bool]
-) -> Checked:
+    clients: Clients, cluster: Cluster, settings: Settings, source: Topic, should_wait: Callable[[], bool]
+) -> StartFindings:
     """Creates the group's topics. After a `KafkaException`, it can be called again."""
     topics, published = settings.topics, published_topics(settings)
     shards = source.partitions if settings.is_sharded else 1
@@ -129,17 +131,19 @@ def check(
 
     has_history = bool(settings.history) or any("history" in state.progress for state in states.values())
     for state in states.values():
-        is_due(settings, state)
+        has_history_left(settings, state)
     if settings.history and not states:
         fingerprint(settings)  # raises if a file is missing
     # The group's offsets show a lost state too, but they can expire. Another worker may have just begun.
     if output_owner.ours and not (states or stored_states(clients, cluster, topics)):
         raise Damaged(f"its state is missing, though {min(output_owner.ours)} holds the group's sets")
-    _check_transactions(clients, settings, going)
+    _check_transactions(clients, settings, should_wait)
 
     _has_topics_for(cluster, "replay", [replay_topic(topics)], ["read"])
     takes_questions = _has_topics_for(cluster, "ask", question_topics(settings), ["read", "write"])
-    return Checked(settings, shards, changelog, has_history, takes_questions, output_owner, compacted_input)
+    return StartFindings(
+        settings, shards, changelog, has_history, takes_questions, output_owner, compacted_input
+    )
 
 
 def check_input(clients: Clients, cluster: Cluster, settings: Settings) -> CompactedInput | None:
@@ -172,7 +176,7 @@ def _check_config(clients: Clients, cluster: Cluster, settings: Settings, name: 
     least = LARGEST_MESSAGE if name == topics.rejected else MAX_PIECE + 2**14
     if (size := int(config.get("max.message.bytes") or least)) < least:
         raise Failure(
-            f"the topic {name} has max.message.bytes={size}, so a commit could be refused for good; "
+            f"the topic {name} has max.message.bytes={size}, which is too small for the worker's records; "
             f"set at least {LARGEST_MESSAGE} on it"
         )
     limits = ("message.timestamp.before.max.ms", "message.timestamp.difference.max.ms")
@@ -180,10 +184,10 @@ def _check_config(clients: Clients, cluster: Cluster, settings: Settings, name: 
         clients.restamped.add(name)
 
 
-def _check_transactions(clients: Clients, settings: Settings, going: Callable[[], bool]) -> None:
-    """Under an id of its own, which fences no leader."""
+def _check_transactions(clients: Clients, settings: Settings, should_wait: Callable[[], bool]) -> None:
+    """Check the right to use transactions, under an id of its own so that no leader is fenced."""
     name, timeout = f"{settings.topics.group}-check", settings.transaction_timeout
-    with closing(Writer(clients, name, timeout, going)) as writer:
+    with closing(Writer(clients, name, timeout, should_wait)) as writer:
         try:
             writer.fence_others([settings.topics.changelog])
         except KafkaException as error:

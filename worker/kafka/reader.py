@@ -17,10 +17,8 @@ _FIXED = {
     "max.poll.interval.ms": 300_000,
     "message.max.bytes": 1000,  # limits no message that is read, but fetch.max.bytes may not be less
 }
-CAREFUL = {
-    "queued.max.messages.kbytes": 4096,
-    "fetch.max.bytes": 65_536,
-}  # for what producers may have packed
+# For topics that hold producers' messages, where a small compressed response can unpack to a huge one.
+SMALL_FETCHES = {"queued.max.messages.kbytes": 4096, "fetch.max.bytes": 65_536}
 SAMPLE_BYTES = 2**23
 _WARM_UP_SECONDS = 1
 _LOST = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
@@ -99,9 +97,9 @@ class Reader:
         elif is_lasting(error) and error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # it needs no group
             raise self._clients.failure(error, f"read {self.topic}")
 
-    def until(self, ends: Mapping[int, int], patience: float = 30) -> Iterator[Any]:
-        """The messages before `ends`. For commands: it gives up on a broker that falls silent."""
-        unread, deadline = set(ends), time.monotonic() + patience
+    def until(self, ends: Mapping[int, int], timeout: float = 30) -> Iterator[Any]:
+        """The messages before `ends`. For commands: it gives up on a broker that stops answering."""
+        unread, deadline = set(ends), time.monotonic() + timeout
         while unread:
             fetched = self.fetch(1000, 0.02)
             for message in fetched.messages:
@@ -113,9 +111,11 @@ class Reader:
             if fetched.lost:
                 raise Failure(f"messages of {self.topic} were deleted while they were being read; try again")
             if fetched.messages:
-                deadline = time.monotonic() + patience
+                deadline = time.monotonic() + timeout
             elif time.monotonic() > deadline:
-                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "no message came"))
+                raise KafkaException(
+                    KafkaError(KafkaError._TIMED_OUT, f"{self.topic} gave no message in time")
+                )
 
     def backwards(self, partition: int, start: int, end: int, keep: Callable[[Any], Kept]) -> Iterator[Kept]:
         """What `keep` makes of each message before `end`, newest first, read in ever longer stretches."""
@@ -140,7 +140,7 @@ def sample(
     ends = {p: min(begin + most, ends[p]) for p, begin in begins.items() if begin < ends[p]}
     messages, size = [], 0
     if ends:
-        with Reader(clients, group, topic, {p: begins[p] for p in ends}, CAREFUL) as reader:
+        with Reader(clients, group, topic, {p: begins[p] for p in ends}, SMALL_FETCHES) as reader:
             for message in reader.until(ends):
                 messages.append(message)
                 if (size := size + len(message)) > SAMPLE_BYTES:

@@ -1,4 +1,4 @@
-"""Rejected messages, and how they come again: through a topic of the group's own, in their first place."""
+"""Rejected messages, and replaying them. They come through GROUP-replays, and keep their input offsets."""
 
 import logging
 import time
@@ -20,11 +20,11 @@ from worker.errors import Failure
 from worker.kafka.changelog import last_record, shard_states, stored_states
 from worker.kafka.clients import Clients
 from worker.kafka.messages import Messages
-from worker.kafka.reader import CAREFUL, Reader
+from worker.kafka.reader import SMALL_FETCHES, Reader
 from worker.kafka.topics import Cluster, Topic, replay_topic
 from worker.kafka.writer import Outgoing, Writer
 from worker.settings import Settings, Topics
-from worker.state.records import REPLAY, Progress, ShardState, dump, load, spelled
+from worker.state.records import REPLAY, ReplayProgress, ShardState, dump, load, spelled
 
 log = logging.getLogger("worker")
 
@@ -80,12 +80,12 @@ def replay(clients: Clients, topics: Topics) -> Counter[str]:
     states = list(shard_states(clients, cluster, topics).values())
     state = states[0]
     if not (rejected := cluster.describe(topics.rejected)):
-        raise Failure(f"there is no topic {topics.rejected}")
+        raise Failure(f"there is no topic {topics.rejected}, so there is nothing to replay")
     cluster.ensure_all([replay_topic(topics)])
-    with closing(Writer(clients, f"{topics.group}-replay", 60, lambda: True)) as writer:
+    with closing(Writer(clients, f"{topics.group}-replay")) as writer:
         writer.fence_others([topics.changelog, topics.replays])
         offsets = _progress(clients, cluster, topics, rejected)
-        with Reader(clients, topics.group, topics.rejected, offsets, CAREFUL) as reader:
+        with Reader(clients, topics.group, topics.rejected, offsets, SMALL_FETCHES) as reader:
             unsent = reader.until(cluster.ends(topics.rejected, offsets))
             while messages := list(islice(unsent, _SENT_AT_ONCE)):
                 outgoing = []
@@ -95,7 +95,7 @@ def replay(clients: Clients, topics: Topics) -> Counter[str]:
                         headers = addressed(headers, state)
                         outgoing.append(Outgoing(topics.replays, message.key(), message.value(), 0, headers))
                     offsets[message.partition()] = message.offset() + 1
-                progress = dump(REPLAY, Progress(topic_id=rejected.id, offsets=spelled(offsets)))
+                progress = dump(REPLAY, ReplayProgress(topic_id=rejected.id, offsets=spelled(offsets)))
                 writer.commit([*outgoing, Outgoing(topics.changelog, *progress, 0)])
     return outcomes
 
@@ -106,7 +106,7 @@ def _progress(clients: Clients, cluster: Cluster, topics: Topics, rejected: Topi
     # Unsettled, because a leader's open transaction may be hiding the last replay's record.
     end = cluster.ends(topics.changelog, [0], settled=False)[0]
     if value := last_record(clients, cluster, topics, 0, end, REPLAY):
-        progress = load(Progress, REPLAY, value)
+        progress = load(ReplayProgress, REPLAY, value)
         if progress.topic_id == rejected.id:
             return {p: max(start, progress.offsets.get(str(p), 0)) for p, start in starts.items()}
     return starts
@@ -152,7 +152,7 @@ def unread_replays(
         return
     positions, ends = _positions(topic, states), cluster.ends(name, [0])
     if (begin := max(min(positions.values()), cluster.starts(name, [0])[0])) < ends[0]:
-        with Reader(clients, topics.group, name, {0: begin}, CAREFUL) as reader:
+        with Reader(clients, topics.group, name, {0: begin}, SMALL_FETCHES) as reader:
             for message in reader.until(ends):
                 headers = headers_of(message)
                 is_ours = headers["epoch"].decode() == states[min(states)].epoch
@@ -206,7 +206,7 @@ class Replays:
         """About `size` bytes of them. Call `counted` before the next."""
         topics = self._topics
         reader = self._reader or Reader(
-            self._clients, topics.group, topics.replays, {0: self._position}, CAREFUL
+            self._clients, topics.group, topics.replays, {0: self._position}, SMALL_FETCHES
         )
         self._reader, chosen, places = reader, [], []
         while self.are_waiting and size > 0:
@@ -253,7 +253,7 @@ class Replays:
         size, start = int(headers["truncated"]), message.value() or b""
         if _has(self._cluster, topics.input_topic, partition, offset):
             with Reader(
-                self._clients, topics.group, topics.input_topic, {partition: offset}, CAREFUL
+                self._clients, topics.group, topics.input_topic, {partition: offset}, SMALL_FETCHES
             ) as reader:
                 for original in reader.until({partition: offset + 1}):
                     for payload in [start] if len(start) == size else self._payloads(original):

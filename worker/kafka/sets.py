@@ -10,7 +10,7 @@ from worker.kafka.reader import Reader
 from worker.kafka.topics import Cluster
 from worker.protocol.reading import Joiner, Message, joined, read_part
 
-_PATIENCE = 30  # seconds without a word from the broker, before the latest sets have been read
+_TIMEOUT_SECONDS = 30  # without an answer from the broker, until the latest sets have been read
 
 
 class SetReader:
@@ -37,7 +37,7 @@ class SetReader:
             records, ends, lost = self._reader.fetch(1000, seconds if self._assigned else 0.2)
         if records or ends or not self.catching_up:
             self._heard_at = time.monotonic()
-        elif time.monotonic() > self._heard_at + _PATIENCE:
+        elif time.monotonic() > self._heard_at + _TIMEOUT_SECONDS:
             raise self._clients.failure(KafkaError(KafkaError._TIMED_OUT), f"read {self._topic}")
         for partition in lost:
             self._reader.move(partition, OFFSET_BEGINNING)

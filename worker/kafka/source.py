@@ -22,14 +22,13 @@ from worker.kafka.reader import Reader
 from worker.kafka.replays import Replays
 from worker.kafka.topics import Cluster, Topic
 from worker.settings import Settings
-from worker.state.records import ShardState
-from worker.state.replica import Stale
+from worker.state.records import ShardState, Stale
 
 log = logging.getLogger("worker")
 
 _NONE = Messages.of([])
 _LOOK_SECONDS = 1.0  # between looks at the partitions' ends, while behind
-_PATIENCE_SECONDS = 10.0  # with a partition that has a backlog but gives nothing, as when its broker is down
+_STALL_SECONDS = 10.0  # to wait for a partition whose backlog does not come, as when its broker is down
 
 
 def start_offsets(cluster: Cluster, settings: Settings, partitions: Collection[int]) -> dict[int, int]:
@@ -52,7 +51,7 @@ def offsets_at(
     return {partition: offset if offset >= 0 else ends[partition] for partition, offset in found.items()}
 
 
-def pass_gap(settings: Settings, gap: str) -> None:
+def require_gap_accepted(settings: Settings, gap: str) -> None:
     """Go on past lost input only if the operator has said so."""
     if not settings.accept_gap:
         raise Failure(f"there is a gap in the input: {gap}. To go on without it, add --accept-gap")
@@ -60,7 +59,7 @@ def pass_gap(settings: Settings, gap: str) -> None:
 
 
 class ShardInput:
-    """Messages stay at the front until `advance`, so a batch that could not be counted comes again."""
+    """`take` gives the same messages until `advance`, so a batch that could not be counted comes again."""
 
     def __init__(
         self,
@@ -78,7 +77,7 @@ class ShardInput:
         self.is_behind = False
         self._ends: dict[int, int] = {}
         self._ends_at, self._waited = 0.0, 0.0
-        self._silent: dict[int, int] = {}  # the partitions that are not waited for, and where they stood
+        self._stalled: dict[int, int] = {}  # the partitions that are not waited for, and where they stood
         self.offsets = self._existing(state.positions)  # the next to count in each partition
         self._front, self._merge = _NONE, Merge()
         self._fetcher = Fetcher(clients, settings.topics, self.offsets, bounds)
@@ -170,10 +169,13 @@ class ShardInput:
                 self._look_at_ends(self.offsets)
         taken = merge.take(most, bounds.batch, behind := self._behind())
         self._waited = self._waited + time.monotonic() - began if merge.queues and not len(taken) else 0
-        if self._waited > _PATIENCE_SECONDS:
-            silent = {p: fetcher.positions[p] for p in behind if len(merge.queues.get(p, _NONE)) < 2}
-            log.warning(f"going on without partitions {sorted(silent)} of {self._topic}, which give nothing")
-            self._silent |= silent
+        if self._waited > _STALL_SECONDS:
+            stalled = {p: fetcher.positions[p] for p in behind if len(merge.queues.get(p, _NONE)) < 2}
+            log.warning(
+                f"partitions {sorted(stalled)} of {self._topic} have unread messages, but delivered none for "
+                f"{_STALL_SECONDS:.0f} s. The others go on meanwhile. Check those partitions' brokers"
+            )
+            self._stalled |= stalled
         self.is_behind = len(taken) >= most or bool(merge.queues) or backlog > len(taken)
         return taken
 
@@ -186,7 +188,7 @@ class ShardInput:
             if offset < self._ends[partition]
             and len(fetcher.positions) > 1
             and partition not in fetcher.lost
-            and self._silent.get(partition) != offset
+            and self._stalled.get(partition) != offset
         ]
 
     def take_lost(self) -> list[int]:
@@ -196,8 +198,8 @@ class ShardInput:
     def skip_gaps(self, partitions: Collection[int]) -> None:
         for partition, offset in self._existing({p: self.offsets[p] for p in partitions}).items():
             if offset == self.offsets[partition]:
-                pass_gap(
-                    self._settings, f"partition {partition} of {self._topic} was cut back before {offset}"
+                require_gap_accepted(
+                    self._settings, f"partition {partition} of {self._topic} was truncated before {offset}"
                 )
             self.offsets[partition] = offset
             self._fetcher.move(partition, offset)
@@ -206,7 +208,7 @@ class ShardInput:
         """Raise unless the topic is still the recorded one. Take up added partitions, and new replays."""
         topic = self._look_up()
         if topic.id != self._id:
-            raise Stale("the input topic is new")
+            raise Stale("the input topic has been created, or deleted and made again")
         partitions = 0 if self._settings.is_sharded else topic.partitions
         if added := self._existing({p: 0 for p in range(partitions) if p not in self.offsets}):
             log.info(f"{self._topic} now has {partitions} partitions")
@@ -227,7 +229,11 @@ class ShardInput:
         for partition, offset in offsets.items():
             place, start, end = f"partition {partition} of {self._topic}", starts[partition], ends[partition]
             if offset < start:
-                pass_gap(self._settings, f"offsets {offset} to {start - 1} of {place} were deleted unread")
+                require_gap_accepted(
+                    self._settings, f"offsets {offset} to {start - 1} of {place} were deleted unread"
+                )
             elif offset > end:
-                pass_gap(self._settings, f"{place} was read up to offset {offset}, but now ends at {end}")
+                require_gap_accepted(
+                    self._settings, f"{place} was read up to offset {offset}, but now ends at {end}"
+                )
         return {p: min(max(offset, starts[p]), ends[p]) for p, offset in offsets.items()}

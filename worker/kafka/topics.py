@@ -18,7 +18,7 @@ _NO_COORDINATOR = (
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.NOT_COORDINATOR,
 )
-_NO_ID = "A" * 22  # zero, in base 64
+NO_TOPIC_ID = "A" * 22  # zero, in base 64
 
 _SIZED = {"max.message.bytes": "1048588", "retention.bytes": "-1"}
 # Small segments, since only closed ones are compacted.
@@ -96,9 +96,6 @@ def question_topics(settings: Settings) -> list[TopicSpec]:
 class Cluster:
     """Raises `Failure` where the user lacks a right, and `KafkaException` where a retry may help."""
 
-    def __new__(cls, clients: Clients) -> "Cluster":
-        return super().__new__(_EmbeddedCluster if clients.is_embedded else cls)
-
     def __init__(self, clients: Clients) -> None:
         self._clients, self.admin = clients, clients.admin()
 
@@ -109,7 +106,7 @@ class Cluster:
                 name
             ].result()
             return Topic(
-                len(found.partitions), None if str(found.topic_id) == _NO_ID else str(found.topic_id)
+                len(found.partitions), None if str(found.topic_id) == NO_TOPIC_ID else str(found.topic_id)
             )
         except KafkaException as error:
             if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
@@ -227,28 +224,6 @@ class Cluster:
                 if error.args[0].code() not in _NO_COORDINATOR or time.monotonic() > deadline:
                     raise
             time.sleep(0.2)
-
-
-class _EmbeddedCluster(Cluster):
-    """librdkafka's own cluster, on which the demo runs. It takes no admin calls."""
-
-    def describe(self, name: str) -> Topic | None:
-        listed = self.admin.list_topics(name, TIMEOUT).topics[name]
-        return None if listed.error else Topic(len(listed.partitions), None)
-
-    def _create(self, wanted: Collection[TopicSpec]) -> None:
-        producer = self._clients.producer()
-        for topic in wanted:  # it makes a topic when a producer asks about it
-            producer.list_topics(topic.name, TIMEOUT)
-
-    def config(self, name: str) -> dict[str, str] | None:
-        return {}
-
-    def require_rights(self, name: str, *operations: str) -> None:
-        pass
-
-    def members(self, group: str) -> list[Any]:
-        return []
 
 
 def _new_topic(topic: TopicSpec, replicas: int | None) -> NewTopic:

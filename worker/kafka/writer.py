@@ -19,7 +19,7 @@ _TUNING = {
     "metadata.recovery.strategy": "none",
 }
 LARGEST_MESSAGE = 1_000_000
-_SLICE = 1.0  # of waiting, between looks at whether to go on
+_SLICE = 1.0  # seconds that a call blocks before `should_wait` is asked again
 _OFFSETS_SECONDS = 5.0
 
 
@@ -45,18 +45,18 @@ def send(producer: Producer, message: Outgoing, report: Callable[[KafkaError | N
 
 
 class Writer:
-    """The one writer with a transactional id. After any exception it is spent, and must be closed.
+    """The one writer with a transactional id. After any exception it must be closed and not used again.
 
-    `going` says whether a call that has not ended is still worth waiting for. `guard` is shown the topics
-    of each commit first, and may raise.
+    `should_wait` says whether a call that has not ended is still worth waiting for. `guard` is called with
+    the topics of each commit first, and may raise.
     """
 
     def __init__(
         self,
         clients: Clients,
         name: str,
-        timeout: float,
-        going: Callable[[], bool],
+        timeout: float = 60,
+        should_wait: Callable[[], bool] = lambda: True,
         guard: Callable[[Collection[str]], None] = lambda _: None,
     ) -> None:
         self._guard = guard
@@ -67,7 +67,7 @@ class Writer:
             "allow.auto.create.topics": False,
         }
         self._producer = clients.producer(_TUNING, fixed)
-        self._clients, self._name, self._timeout, self._going = clients, name, timeout, going
+        self._clients, self._name, self._timeout, self._should_wait = clients, name, timeout, should_wait
         self._refusal: tuple[KafkaError, str] | None = None
         self._is_open = False
         self._ends: dict[str, int] = {}
@@ -108,7 +108,7 @@ class Writer:
             if cause.code() == KafkaError.INVALID_TIMESTAMP and topic not in restamped:
                 restamped.update(topic.split(", "))
                 raise KafkaException(
-                    KafkaError(KafkaError._STATE, f"{topic} refuses old timestamps")
+                    KafkaError(KafkaError._STATE, f"{topic} refuses old timestamps, so it will get new ones")
                 ) from None
             if is_lasting(cause):
                 raise self._clients.failure(cause, f"commit to {topic}") from None
@@ -156,5 +156,5 @@ class Writer:
             try:
                 return call()
             except KafkaException as error:
-                if not error.args[0].retriable() or time.monotonic() > deadline or not self._going():
+                if not error.args[0].retriable() or time.monotonic() > deadline or not self._should_wait():
                     raise

@@ -27,7 +27,7 @@ _CACHE_SHARE = 0.25
 _MAX_CACHED = 256  # entries; each counts for at least its part of the bytes, since each has some upkeep
 _SAMPLE = 20  # elements, from which the size of a collection is estimated
 _COLLECT_SECONDS, _TIDY_SECONDS = 1.0, 2.0
-_DRAIN_PATIENCE = 3.0  # seconds, for what is in flight to be committed and freed
+_DRAIN_GRACE_SECONDS = 3.0  # seconds, for what is in flight to be committed and freed
 
 
 def available_bytes(root: Path = Path("/")) -> int:
@@ -160,23 +160,23 @@ class Memory(MemoryLimit):
         """Whether to take in nothing more. With `--drain`, which could then never end, this raises."""
         used, now, since = self.limit - self.room(1), time.monotonic(), self._full_since
         is_full = used >= self.limit
-        if is_full and self._drain and since is not None and now > since + _DRAIN_PATIENCE:
-            raise Failure(self._complaint(used))
+        if is_full and self._drain and since is not None and now > since + _DRAIN_GRACE_SECONDS:
+            raise Failure(self._full_message(used))
         if is_full != (since is not None):
             self._full_since = now if is_full else None
             self._paused.set(is_full)
             if not is_full:
                 log.info(f"consuming again, with {used >> 20:,} MiB")
             elif not self._drain:
-                log.error(self._complaint(used))
+                log.error(self._full_message(used))
         elif not is_full and used >= self.limit * _WARNING_SHARE and not self._has_warned:
             log.warning(f"memory is near --max-memory: {used >> 20:,} of {self.limit >> 20:,} MiB")
             self._has_warned = True
         return is_full
 
-    def _complaint(self, used: int) -> str:
+    def _full_message(self, used: int) -> str:
         return (
             f"stopped consuming: the worker holds {used >> 20:,} MiB, and --max-memory is "
             f"{self.limit >> 20:,} MiB. Nothing is lost. Restart it with more memory, "
-            "or with a --window and --shorten-window"
+            "or keep fewer orders with a shorter --window and --shorten-window"
         )

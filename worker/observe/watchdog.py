@@ -22,7 +22,7 @@ class Watchdog:
             del self._stepped_at[name]
 
     def step(self, is_waiting: bool = False) -> None:
-        """A thread that `is_waiting` for another is not to blame until its next step."""
+        """A thread that `is_waiting` for another does not count as stuck until its next step."""
         if (name := current_thread().name) in self._stepped_at:
             self._stepped_at[name] = inf if is_waiting else time.monotonic()
 

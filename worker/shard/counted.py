@@ -19,10 +19,10 @@ from worker.settings import Topics
 log = logging.getLogger("worker")
 
 _REJECT_BYTES = 400  # in memory, beside its payload
-_STREAK = 10  # rejections in a row, from which they are the rule
+_ALL_REJECTED = 10  # rejections in a row, after which the log says that every message is rejected
 
 
-class _Lot(NamedTuple):
+class _RejectedBatch(NamedTuple):
     messages: Messages
     rejects: list[RejectedMessage]
     owners: dict[int, int]  # the shard of each message that belongs elsewhere
@@ -40,14 +40,14 @@ class Counted:
     late: int = 0
     skipped: int = 0
     unmatched_cancels: int = 0
-    _lots: list[_Lot] = field(default_factory=list)
+    _rejected: list[_RejectedBatch] = field(default_factory=list)
     _forwarded: list[tuple[Messages, bytes, int]] = field(default_factory=list)
 
     def reject(self, messages: Messages, rejects: list[RejectedMessage], owners: dict[int, int]) -> None:
         own = np.unique([reject.message for reject in rejects])
-        self._lots.append(_Lot(messages[own], rejects, owners))
+        self._rejected.append(_RejectedBatch(messages[own], rejects, owners))
         self.reasons.update(reject.reason for reject in rejects)
-        self.rejected_bytes += self._lots[-1].messages.size + _REJECT_BYTES * len(rejects)
+        self.rejected_bytes += self._rejected[-1].messages.size + _REJECT_BYTES * len(rejects)
         self.rejected_bytes += sum(len(reject.payload) for reject in rejects)
 
     def forward(self, messages: Messages, index: int, payload: bytes, shard: int) -> None:
@@ -61,7 +61,7 @@ class Counted:
                 topics.replays, epoch, messages, 0, Reason.SPLIT_STREAM, "", payload, shard
             )
             yield sent._replace(partition=0, timestamp=0)
-        for messages, rejects, owners in self._lots:
+        for messages, rejects, owners in self._rejected:
             index = {message: n for n, message in enumerate(sorted({reject.message for reject in rejects}))}
             for message, reason, detail, payload in rejects:
                 at, owner = index[message], owners.get(message)
@@ -76,7 +76,7 @@ class RejectionLog:
 
     def note(self, messages: Messages, rejects: list[RejectedMessage], has_good: bool) -> None:
         self._streak = 0 if has_good else self._streak + len(rejects)
-        kind = "all" if self._streak >= _STREAK else "some"
+        kind = "all" if self._streak >= _ALL_REJECTED else "some"
         if not rejects or not self._rate_limit.allows(kind):
             return
         first, place = rejects[0], messages.place(rejects[0].message)
@@ -84,7 +84,7 @@ class RejectionLog:
         if kind == "all":
             log.warning(
                 f"every message is being rejected. For example, {example}. See how messages are read with "
-                "`iihum run --dry-run 5`; once the cause is mended, `iihum replay` sends them again"
+                "`iihum run --dry-run 5`; once the cause is fixed, `iihum replay` sends them again"
             )
         else:
             log.warning(f"some input goes to {self._topic}. For example, {example}")

@@ -12,13 +12,13 @@ from typing import Literal
 from confluent_kafka import KafkaError, KafkaException
 
 from miner.common import times
-from worker.kafka.backfill import Backfill, is_due
+from worker.kafka.backfill import Backfill, has_history_left
 from worker.kafka.changelog import Follower, epoch_of, published_offsets, require_whole
 from worker.kafka.clients import is_lasting
 from worker.kafka.fetcher import Bounds
 from worker.kafka.reader import Reader
 from worker.kafka.replays import is_all_forwarded
-from worker.kafka.source import ShardInput, pass_gap, start_offsets
+from worker.kafka.source import ShardInput, require_gap_accepted, start_offsets
 from worker.kafka.topics import NO_TOPIC, Topic, needed_topics
 from worker.kafka.writer import Outgoing, Writer
 from worker.observe.logs import RateLimit
@@ -27,19 +27,19 @@ from worker.shard.assembly import new_leader
 from worker.shard.context import Context
 from worker.shard.leader import Leader
 from worker.state.basis import basis, other_partitions
-from worker.state.records import CLAIM, Damaged, ShardState, dump, spelled
-from worker.state.replica import Replica, Stale
+from worker.state.records import CLAIM, Damaged, ShardState, Stale, dump, spelled
+from worker.state.replica import Replica
 
 log = logging.getLogger("worker")
 
 
 _RETRY_SECONDS = 1.0
-_TURN_SECONDS = 0.05  # of recovery; handing the lock on after each small stream slows it down
+_LOCK_SECONDS = 0.05  # that a recovery holds the compute lock; releasing it at every step is slow
 _WARM_SECONDS, _WARM_TRANSACTIONS = 2.0, 50_000
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 
 
-class _Until(Event):
+class _WarmUpStop(Event):
     """Stops a standby's search when the worker stops, or is asked to lead."""
 
     def __init__(self, context: Context, shard: int) -> None:
@@ -61,7 +61,7 @@ class Shard:
         self.changelog_lag = 0
         self.is_drained = False
         self._rate_limit, self._progress = RateLimit(), RateLimit(5)
-        self._looks, self._warm_at = RateLimit(_RETRY_SECONDS / 2), 0.0
+        self._drain_checks, self._warm_at = RateLimit(_RETRY_SECONDS / 2), 0.0
         self._step = context.compute.watchdog.step
 
     def run(self) -> None:
@@ -71,10 +71,10 @@ class Shard:
             try:
                 self._serve()
             except Stale as cause:
-                log.info(f"building the shard again: {cause}")
+                log.info(f"reading the shard from the changelog again, since {cause}")
                 self.replica.invalidate()
             except KafkaException as error:
-                self._survive(error.args[0])
+                self._pause_after(error.args[0])
             if not self.replica.is_reusable or (self.replica.position and not self._is_wanted()):
                 self._forget()
 
@@ -84,13 +84,16 @@ class Shard:
         if was_large and not self._context.halt.is_set():
             collect_garbage()  # or the old lists might count against --max-memory
 
-    def _survive(self, error: KafkaError) -> None:
+    def _pause_after(self, error: KafkaError) -> None:
         context = self._context
         if is_lasting(error):
             raise context.clients.failure(error, f"run shard {self.number}")
         self.role = "recovering" if self._is_wanted() else None
         if error.code() in _FENCED:
-            log.warning("fenced: another worker has taken over, or a commit outlasted --transaction-timeout")
+            log.warning(
+                "fenced: Kafka refused the commit, since another worker has taken the shard over or the "
+                "commit outlasted --transaction-timeout. Nothing is lost"
+            )
         elif self._rate_limit.allows(error.name()) and not context.halt.is_set():
             log.warning(f"will try again: {context.clients.describe(error)}")
         context.halt.wait(_RETRY_SECONDS)
@@ -98,12 +101,12 @@ class Shard:
     def _holds_lease(self) -> bool:
         return self.number in self._context.leases.held and not self._context.halt.is_set()
 
-    def _is_going(self) -> bool:
+    def _should_lead(self) -> bool:
         self._step()
         return self._holds_lease()
 
     def _is_wanted(self) -> bool:
-        """With several shards, nobody can tell which a spare worker will get, so none is kept warm."""
+        """Whether to hold the shard in memory. A standby does so only if there is no other it might get."""
         return self._holds_lease() or self._context.shards == 1
 
     def _serve(self) -> None:
@@ -122,7 +125,9 @@ class Shard:
                     self._stand_by(follower)
                 self.role, began = "recovering", time.monotonic()
                 name, timeout = f"{settings.topics.group}-{self.number}", settings.transaction_timeout
-                writer = Writer(context.clients, name, timeout, self._is_going, context.output_owner.require)
+                writer = Writer(
+                    context.clients, name, timeout, self._should_lead, context.output_owner.require
+                )
                 leading.callback(writer.close)
                 if not self._claim(writer, follower):
                     return
@@ -142,7 +147,7 @@ class Shard:
     def _keep_warm(self) -> None:
         """Keep the large streams' tracked patterns fresh, so that a takeover needs no full search."""
         context, began = self._context, time.monotonic()
-        for refresh in self.replica.warm(until := _Until(context, self.number), _WARM_TRANSACTIONS):
+        for refresh in self.replica.warm(until := _WarmUpStop(context, self.number), _WARM_TRANSACTIONS):
             if until.is_set():
                 break
             with context.compute:
@@ -186,7 +191,7 @@ class Shard:
             with context.compute:
                 began = time.monotonic()
                 for _ in steps:
-                    if time.monotonic() > began + _TURN_SECONDS:
+                    if time.monotonic() > began + _LOCK_SECONDS:
                         break
                 else:
                     return True
@@ -204,7 +209,7 @@ class Shard:
         state = _next_state(context, self.number, replica.state)
         ends = self._own_ends() if settings.drain else {}
         backfill = None
-        if is_due(settings, state):
+        if has_history_left(settings, state):
             clients, cluster = context.clients, context.cluster
             backfill = Backfill(
                 clients, cluster, settings, state, self.number, context.catalog, context.key_owners
@@ -223,12 +228,12 @@ class Shard:
                     f"leading after {time.monotonic() - began:.2f} s, with {replica.totals.transactions:,} "
                     f"transactions in {len(replica.streams):,} streams, from offsets {state.offsets}"
                 )
-                while self._is_going():
+                while self._should_lead():
                     self.leader.step()
                     if settings.drain and not self.is_drained:
                         self.is_drained = self._drain(self.leader, ends, state.forwards)
                 if not context.halt.is_set():
-                    log.info("no longer leading: the group has moved the shard, or cannot be reached")
+                    log.info("no longer leading: another worker has the shard, or Kafka cannot be reached")
             finally:
                 leader, self.leader, self.role = self.leader, None, "recovering"
                 if leader:
@@ -249,13 +254,13 @@ class Shard:
         if not forwards:
             return leader.drain(ends)
         is_quiet = partial(is_all_forwarded, context.clients, context.cluster, topics, self._drain_ends)
-        return self._looks.allows("forwarded") and is_quiet() and leader.drain(ends) and is_quiet()
+        return self._drain_checks.allows("forwarded") and is_quiet() and leader.drain(ends) and is_quiet()
 
     def _note_drained_elsewhere(self) -> None:
         """With `--drain`, a shard that another worker leads is done once that worker has published it."""
         context, topics = self._context, self._settings.topics
         is_waiting = self._settings.drain and not self.is_drained and context.leases.has_joined
-        if is_waiting and self.number not in context.leases.held and self._looks.allows("published"):
+        if is_waiting and self.number not in context.leases.held and self._drain_checks.allows("published"):
             ends = self._own_ends()
             with Reader(context.clients, topics.group, topics.input_topic, {}) as reader:
                 published = published_offsets(reader.consumer, topics, ends)
@@ -299,7 +304,7 @@ def _next_state(context: Context, shard: int, stored: ShardState | None) -> Shar
     if not offsets:
         offsets = start_offsets(context.cluster, settings, partitions)
     elif state.input_id and source.id and state.input_id != source.id:
-        pass_gap(
+        require_gap_accepted(
             settings,
             f"{settings.topics.input_topic} was deleted and made again, so whatever it held after the "
             f"offsets {state.offsets} was never read",

@@ -11,7 +11,7 @@ from worker.settings import Settings
 from worker.state.records import ShardState
 from worker.state.views import plain, reach, retention, spell_longest, stored_views
 
-_MOVABLE = "input_topic", "spread"
+_MOVABLE = "input_topic", "spread"  # a restore can change these
 _FREE = {"schema_registry", "max_amount"}  # they decide only whether an order is read at all
 
 
@@ -51,7 +51,7 @@ def rules(settings: Settings) -> dict[str, Any]:
 
 
 def adopt(settings: Settings, state: ShardState) -> Settings:
-    """The settings of a reader, which holds what the group does whatever its own options say."""
+    """These settings, with the views and the basis that the state records in place of their own."""
     stored = state.basis
     return replace(
         settings,
@@ -64,7 +64,7 @@ def adopt(settings: Settings, state: ShardState) -> Settings:
 
 
 def agree(settings: Settings, states: Collection[ShardState], shards: int) -> Settings:
-    """The settings with which to join a group that has these states. Raises if there are none."""
+    """The settings with which to join a group that has these states. Raises if they conflict with it."""
     if any(state.has_counted and state.basis.get("unique_line_ids") for state in states):
         settings = replace(settings, options=replace(settings.options, unique_line_ids=True))
     for state in sorted(states, key=lambda state: not state.has_counted):  # those say best what differs
@@ -74,11 +74,12 @@ def agree(settings: Settings, states: Collection[ShardState], shards: int) -> Se
 
 def other_partitions(settings: Settings, before: int, now: int) -> Failure:
     topics, file = settings.topics, f"{settings.topics.group}.backup"
+    steps = ", ".join(map(topics.command, [f"backup {file}", "reset --yes", f"restore {file}"]))
+    registry = " Give `restore` the --schema-registry too." * bool(settings.layout.schema_registry)
     return Failure(
         f"{topics.input_topic} has {now} partitions, but group {topics.group} has state for {before}. To "
-        f"move it to {now} shards with nothing lost, stop all its workers, run these commands with the "
-        f"group's --brokers, --group and --output-topic, and start the workers again: `iihum backup {file}`, "
-        f"`iihum reset --yes`, `iihum restore {file}`"
+        f"move it to {now} shards with nothing lost, stop all its workers, run these commands against the "
+        f"same brokers, and start the workers again: {steps}.{registry}"
     )
 
 
@@ -110,17 +111,19 @@ def require_same_basis(state: ShardState, settings: Settings, shards: int) -> No
         )
         raise Failure(
             f"group {group} was started {_given(name, stored)}, but this worker runs {_given(name, value)}. "
-            f"Go back to that setting, {remedy}, or start afresh with `iihum reset`"
+            f"Go back to that setting, {remedy}, or delete what the group has counted with "
+            f"{settings.topics.command('reset')}"
         )
     if state.has_counted and not settings.reconfigure:
         _require_same_windows(state, settings)
         ours = rules(settings)
-        theirs = ours | {"gross": True} if state.rules is None else state.rules  # format 1 counted gross
+        # Format 1 stored no rules, and took no discounts off.
+        theirs = ours | {"gross": True} if state.rules is None else state.rules
         if differing := [name for name in theirs | ours if theirs.get(name) != ours.get(name)]:
             was, now = (" and ".join(_given(n, r.get(n)) for n in differing) for r in (theirs, ours))
             raise Failure(
-                f"group {group} has counted its orders {was}, but this worker runs {now}. Go back to that, "
-                "or add --reconfigure to count new orders in the new way"
+                f"group {group} has counted its orders {was}, but this worker runs {now}. Go back to that "
+                f"and run it {was}, or add --reconfigure for one start to count new orders in the new way"
             )
 
 
@@ -131,8 +134,9 @@ def _require_same_windows(state: ShardState, settings: Settings) -> None:
     if not retention(settings).includes(retention(theirs)) and not settings.shorten_window:
         if new.includes(old):
             raise Failure(
-                f"group {settings.topics.group} keeps the window before its own, for rises and falls, and "
-                "this worker would delete it for good. Add --compare to keep it, or --shorten-window"
+                f"group {settings.topics.group} keeps the previous period, to show what is rising or "
+                "falling, and this worker would delete it for good. Add --compare to keep it, or "
+                "--shorten-window to delete it"
             )
         raise Failure(
             f"{was}, so --window {longest} would delete part of its history for good. Add --shorten-window "

@@ -21,7 +21,7 @@ Columns = dict[str, dict[str, str]]  # each item's value in each column; "" wher
 
 
 class Items:
-    """A leader's way to change them."""
+    """Stores a leader's changes to labels and levels, and applies them to its streams."""
 
     def __init__(self, table: StateTable, streams: Streams) -> None:
         self._table, self._streams, self._known = table, streams, _stored(table, table.keys(ITEMS))

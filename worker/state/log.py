@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from miner.batch import NO_TIME
 from miner.ledger.update import Update
+from worker.settings import Tuning
 from worker.state import codec
 from worker.state.records import (
     GENERATION,
@@ -27,11 +28,9 @@ from worker.state.records import (
 LOG = b"log/"
 
 _HEAD = struct.Struct("<qq")  # the newest time in the chunk, and how many orders had been opened at its end
-_CHUNK_BYTES = 2**20  # past this, the next update starts another
-_RESTORED_AT_ONCE = 4 * 2**20
 _TRIMMED_AT_ONCE = 8 * 2**20
-_TRIM_PACE = 2  # bytes looked at for each one added, which keeps the log within a few windows
-_MOST_PASSED = 1000  # chunks that one stray time keeps, before the others behind them must wait
+_TRIM_PACE = 2  # bytes examined for each byte appended, which keeps the log within a few windows
+_MOST_PASSED = 1000  # live chunks that `expire` looks past, since one misdated order keeps its chunk alive
 
 Decoded = TypeVar("Decoded")
 IsNeeded = Callable[[int, int], bool]  # takes a chunk's head
@@ -54,8 +53,9 @@ def _number(key: bytes) -> int:
 class Log:
     """With `keeps_payloads`, chunks stay in memory, so that they can be trimmed."""
 
-    def __init__(self) -> None:
-        self.next, self.size, self.unsaved_bytes, self.trim_debt = GENERATION, 0, 0, 0
+    def __init__(self, tuning: Tuning) -> None:
+        self._tuning = tuning
+        self.next, self.size, self.unsaved_bytes, self.trim_backlog = GENERATION, 0, 0, 0
         self.keeps_payloads = False
         self.garbage: dict[bytes, None] = {}  # the keys of other generations
         self._chunks: OrderedDict[int, _Chunk] = OrderedDict()  # those that are counted, oldest first
@@ -82,7 +82,7 @@ class Log:
             self._blocks.append(codec.encode(update))
             self._head = max(self._head[0], update.newest), opened
             self.unsaved_bytes += len(self._blocks[-1])
-            if sum(map(len, self._blocks)) > _CHUNK_BYTES:
+            if sum(map(len, self._blocks)) > self._tuning.chunk_bytes:
                 self.close_chunk()
 
     def close_chunk(self) -> None:
@@ -90,7 +90,7 @@ class Log:
             payload = b"".join([_HEAD.pack(*self._head), *self._blocks])
             self._write(self.next, payload)
             self.next, self._blocks, self._head = self.next + 1, [], (NO_TIME, 0)
-            self.trim_debt += _TRIM_PACE * len(payload) * self.keeps_payloads
+            self.trim_backlog += _TRIM_PACE * len(payload) * self.keeps_payloads
 
     def start_over(self) -> None:
         """Begin a generation. All chunks so far are garbage from the next commit on."""
@@ -107,31 +107,31 @@ class Log:
             {},
         )
         self._blocks, self._head, self._unsaved, self._to_trim = [], (NO_TIME, 0), deque(), deque()
-        self.size = self.trim_debt = 0
+        self.size = self.trim_backlog = 0
 
     def expire(self, is_needed: IsNeeded) -> None:
         """Delete the chunks that time windows have passed. An order's later states never expire sooner."""
-        spent, passed = [], 0
+        expired, passed = [], 0
         for number, chunk in self._chunks.items():
             if not is_needed(chunk.newest, chunk.opened):
-                spent.append(number)
+                expired.append(number)
             elif (passed := passed + 1) > _MOST_PASSED:
                 break
-        for number in spent:
+        for number in expired:
             self._write(number, None)
 
     def trim(self, is_needed: IsNeeded, trimmed: Callable[[Update], Update]) -> None:
-        """Go on round the chunks that only a count window holds, and rewrite those that are half spent.
+        """Visit the older chunks in turn, and rewrite those of which half has left every count window.
 
-        Deleting the oldest would not do: one slow stream would keep them all.
+        Deleting whole chunks would not do: a stream with few orders keeps one alive in each of them.
         """
-        allowed, can_restart = min(self.trim_debt, _TRIMMED_AT_ONCE), True
+        allowed, can_restart = min(self.trim_backlog, _TRIMMED_AT_ONCE), True
         while allowed > 0:
             if not self._to_trim and can_restart:
                 self._to_trim = deque(n for n, chunk in self._chunks.items() if not is_needed(*chunk[:2]))
                 can_restart = False
             if not self._to_trim:
-                self.trim_debt = 0
+                self.trim_backlog = 0
                 return
             chunk = self._chunks[number := self._to_trim.popleft()]
             update = _decoded([number], [self._payloads[number]], codec.decode, _HEAD.size)
@@ -139,7 +139,7 @@ class Log:
                 self._write(number, None)
             elif 2 * kept.size <= update.size:
                 self._write(number, _HEAD.pack(chunk.newest, chunk.opened) + codec.encode(kept))
-            allowed, self.trim_debt = allowed - chunk.size, self.trim_debt - chunk.size
+            allowed, self.trim_backlog = allowed - chunk.size, self.trim_backlog - chunk.size
 
     def save(self, most_bytes: float = float("inf")) -> list[Record]:
         """The records that are not yet written, or the first of them."""
@@ -184,7 +184,7 @@ class Log:
             raise Damaged(f"the log should have {state.chunks} chunks, but has {held}")
 
     def decoded(self, decode: Callable[[bytes], Decoded], head: int = _HEAD.size) -> Iterator[Decoded]:
-        """What has not been counted, without counting it."""
+        """The chunks that have been read but not counted. They stay uncounted."""
         for run in self._runs():
             yield _decoded(run, list(map(self._uncounted.__getitem__, run)), decode, head)
 
@@ -202,7 +202,7 @@ class Log:
         run, size = [], 0
         for number in sorted(self._uncounted):
             run.append(number)
-            if (size := size + len(self._uncounted[number])) > _RESTORED_AT_ONCE:
+            if (size := size + len(self._uncounted[number])) > self._tuning.recovery_bytes:
                 yield run
                 run, size = [], 0
         if run:

@@ -1,4 +1,4 @@
-"""The records of a changelog partition: their keys, their seal, and those that describe the rest."""
+"""The records of a changelog partition: their keys, their checksums, and the state that ends each commit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from worker.errors import Failure
 
 FORMAT = 3
 GENERATION = 10**12  # chunk numbers in one generation of the log. The first is that of format 2.
-MAX_PIECE = 512 * 1024 - 64  # leaves room for a seal
+MAX_PIECE = 512 * 1024 - 64  # leaves room for the format and the checksum
 
 STATE, CLAIM, REPLAY = b"state", b"claim", b"replay"
 
@@ -26,8 +26,9 @@ class Damaged(Failure):
 
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"the changelog is damaged: {cause}. "
-            "Restore the topic from a copy, or start afresh with `iihum reset`"
+            f"the changelog is damaged: {cause}. Stop the group's workers, run `iihum reset` with its "
+            "--group and --output-topic, and then `iihum restore` with its latest backup. Without a backup, "
+            "the group counts again what the input topic still holds"
         )
 
 
@@ -48,8 +49,8 @@ class ShardState:
     outputs: list[str] = field(default_factory=list)  # the compacted topics that it publishes to
     owed: dict[str, list[str] | None] = field(default_factory=dict)  # unpublished streams; None is all
     input_id: str | None = None
-    forwards: bool = False  # since a move to another number of shards, they hand one another messages
-    moved_orders: int = 0  # how many ids that move listed in the topic of keys
+    forwards: bool = False  # set by a restore onto other shards: they pass on misplaced messages
+    moved_orders: int = 0  # how many order ids that restore listed in the topic of keys
     offsets: dict[str, int] = field(default_factory=dict)
     progress: dict[str, Any] = field(default_factory=dict)  # through replays and --history
     clock: dict[str, Any] = field(default_factory=dict)
@@ -77,7 +78,7 @@ class ShardState:
 
 
 @dataclass(kw_only=True)
-class Progress:
+class ReplayProgress:
     """How far `iihum replay` has got through the rejected topic."""
 
     topic_id: str | None
@@ -130,6 +131,7 @@ def shown(key: bytes) -> str:
 
 
 def seal(key: bytes, payload: bytes) -> Record:
+    """Put the format and a checksum before the payload."""
     head = b"%s%c" % (_MAGIC, FORMAT)
     return key, head + xxh3_64_digest(head + key + payload) + payload
 
@@ -170,7 +172,7 @@ def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
     if "view" in state:  # format 1
         del state["view"]
         state["views"] = {"": {"window": state["window"]}}
-    if (state.get("rules") or {}).get("gross"):  # format 2 may have a word here
+    if (state.get("rules") or {}).get("gross"):  # "inherited", in a group that came from format 1
         state["rules"]["gross"] = True
     if past := state.get("progress", {}).pop("restored", None):
         state["progress"]["epochs"] = {past["epoch"]: past["offsets"]}

@@ -28,7 +28,7 @@ def new_streams(settings: Settings, shards: int) -> Streams:
     views = [replace(view, total=view.total or view.name in merged) for view in settings.all_views]
     streams = Streams(views, settings.options, budget=settings.budget)
     if shards > 1:
-        streams.share_clock([], times.now())  # so that nothing is deleted before the others are heard
+        streams.share_clock([], times.now())  # delete nothing until the other shards report their times
     return streams
 
 
@@ -52,7 +52,8 @@ def rewrite(
     """Count what the group held under its old windows, and make a new generation of the log from that."""
     old = new_streams(adopt(settings, state), shards)
     if state.generation and old.retention.includes(streams.retention):
-        # The old windows may not fit the memory. Places are given anew if they had none.
+        # Count straight into the shorter windows, since the old ones may not fit the memory.
+        # Orders are numbered anew unless a count window has numbered them already.
         counts = {
             name: value
             for name, value in state.clock.items()
@@ -86,7 +87,7 @@ def _load_table(stored: Stored, streams: Streams) -> None:
 
 def _migrate(stored: Stored, state: ShardState, streams: Streams) -> Iterator[None]:
     """Count a log of format 1 or 2."""
-    log.info(f"moving {state.transactions:,} transactions to format {FORMAT}")
+    log.info(f"converting the changelog's {state.transactions:,} transactions to format {FORMAT}")
     parts, old_clock = list[format2.OldRows](), dict[str, Any](state.clock)
     if state.rules is None:
         stored.garbage = list(stored.old)

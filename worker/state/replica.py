@@ -23,11 +23,15 @@ from worker.state.basis import adopt, basis, require_same_basis, rules
 from worker.state.records import STATE, Damaged, Record, ShardState, Stale, load, spelled
 from worker.state.stored import Stored
 from worker.state.table import LACKING, SetName
-from worker.state.views import describe_view, merged_views, retention, spell_longest
+from worker.state.views import (
+    depends_on_log,
+    describe_view,
+    merged_views,
+    publishes_alike,
+    retention,
+    spell_longest,
+)
 
-__all__ = ["Replica", "Stale"]
-
-_REWRITE_BYTES = 32 * 2**20
 _MOST_OWED = 50  # streams that the state names; beyond that, all are published again
 
 
@@ -57,13 +61,13 @@ class Figures(NamedTuple):
 
 
 class Replica:
-    """The only thing that changes a shard's streams.
+    """A shard's state in memory. All changes to its streams go through here.
 
     A follower calls `read` and `restore`. A leader calls `begin`, makes changes, and then for each commit
     calls `prepare` and `committed`. A replica that has changes since its last commit is not `is_reusable`:
     whoever leads next must build a new one, which is why nothing is counted twice.
 
-    One that only `follows` can never lead, and holds the group's views whatever its settings say.
+    With `follows`, as in a server, it can never lead, and takes the views from the changelog.
     """
 
     def __init__(self, settings: Settings, shards: int, follows: bool = False) -> None:
@@ -72,7 +76,7 @@ class Replica:
         self.position = 0  # the next changelog offset to read
         self._shards, self._follows = shards, follows
         self._status: Literal["committed", "uncommitted", "invalid"] = "committed"
-        self._stored, self._is_rewritten = Stored(), False
+        self._stored, self._is_rewritten = Stored(settings.tuning), False
         self.sets, self.table = self._stored.sets, self._stored.table
         self._use(settings)
 
@@ -81,8 +85,10 @@ class Replica:
         self.views: dict[str, View] = {view.name: view for view in settings.all_views}
         self.merged = merged_views(settings, self._shards)
         self._has_streams = settings.keyed or bool(settings.layout.stream_field)
-        self._is_counted = self.streams.retention.has_counts and not self.streams.retention.is_everything
-        self._stored.log.keeps_payloads = self._is_counted and not self._follows
+        self._has_count_window = (
+            self.streams.retention.has_counts and not self.streams.retention.is_everything
+        )
+        self._stored.log.keeps_payloads = self._has_count_window and not self._follows
 
     @property
     def is_reusable(self) -> bool:
@@ -108,7 +114,7 @@ class Replica:
     @property
     def needs_cleanup(self) -> bool:
         """Whether another commit would free some of the changelog."""
-        return bool(self._stored.garbage or self._stored.log.garbage) or self._stored.log.trim_debt > 0
+        return bool(self._stored.garbage or self._stored.log.garbage) or self._stored.log.trim_backlog > 0
 
     def names(self, view: str) -> list[str]:
         """The view's streams: those that hold orders, and those that have a set."""
@@ -166,15 +172,15 @@ class Replica:
         stored.is_restored, state = True, load(ShardState, STATE, stored.state)
         is_old = not state.generation
         is_format_1 = is_old and state.rules is None
-        is_other = self._has_other_windows(state) or is_old
+        needs_rewrite = self._has_other_windows(state) or is_old
         if self.state and (is_old or state.generation != self.state.generation):
-            raise Stale("its log has an older format" if is_old else "its log has been written anew")
-        if is_other and not claimed and (is_format_1 or not self._follows):
+            raise Stale("the changelog has an older format" if is_old else "the changelog was rewritten")
+        if needs_rewrite and not claimed and (is_format_1 or not self._follows):
             return
         if not is_format_1 and not self._is_whole(state, claimed):
             return
         self.state = state = _with_lacking(state, self.table.get(LACKING))
-        if is_other:
+        if needs_rewrite:
             self._is_rewritten = True
             self._note_uncommitted()
             yield from self._measured(
@@ -190,17 +196,17 @@ class Replica:
         elif self.state is None:
             self._use(theirs)
         kept, wanted = retention(theirs), retention(self._settings)
-        is_other = not (kept.includes(wanted) and wanted.includes(kept))
-        if self.state and (is_other or (self._follows and theirs != self._settings)):
-            raise Stale("the leader has other views")
-        return is_other
+        needs_rewrite = not (kept.includes(wanted) and wanted.includes(kept))
+        if self.state and (needs_rewrite or (self._follows and theirs != self._settings)):
+            raise Stale("the leader runs with other views or windows")
+        return needs_rewrite
 
     def _is_whole(self, state: ShardState, claimed: bool) -> bool:
         try:
             self._stored.require_whole(state)
         except Damaged as damage:
             if claimed and self.state:  # perhaps it fell so far behind that it missed a deletion
-                raise Stale("what it followed does not add up") from damage
+                raise Stale("it fell behind the changelog's compaction") from damage
             if claimed:
                 raise
             return False
@@ -217,13 +223,13 @@ class Replica:
 
     def rewritten_log(self) -> Iterator[list[Record]]:
         """The chunks of a log that was written anew, in parts that each fit a Kafka transaction."""
-        while records := self._stored.log.save(_REWRITE_BYTES):
+        while records := self._stored.log.save(self._settings.tuning.rewrite_bytes):
             yield records
 
     def begin(self, state: ShardState, outputs: Mapping[str, Mapping[str, Any]], topics: list[str]) -> None:
         """Start to lead. `outputs` has each view's `topic`, and all else that its messages depend on.
 
-        If any of that has changed, or the view or the log has, its sets are owed again.
+        The sets of a view are published again only if something has changed that they depend on.
         """
         settings, owed = self._settings, dict(state.owed)
         self._note_uncommitted()
@@ -231,11 +237,10 @@ class Replica:
         self._stored.discard_old()
         self._items = items.Items(self.table, self.streams)
         views = {name: describe_view(view) | dict(outputs[name]) for name, view in self.views.items()}
-        owed |= (
-            {name: None for name in views if self._is_rewritten or views[name] != state.views.get(name)}
-            if self.state
-            else {}
-        )
+        for name, view in self.views.items() if self.state else ():
+            has_changed = not publishes_alike(views[name], state.views.get(name, {}))
+            if has_changed or (self._is_rewritten and depends_on_log(view)):
+                owed[name] = None
         self.state = replace(
             state,
             rules=rules(settings),
@@ -267,7 +272,7 @@ class Replica:
             self._note_uncommitted()
 
     def share_clock(self, readings: Readings) -> None:
-        """The clock of all shards reads so."""
+        """Move the windows to where the orders of all shards together put them."""
         self._note_uncommitted()
         self.streams.share_clock(readings, times.now())
 
@@ -286,7 +291,7 @@ class Replica:
         assert state is not None, "`begin` comes first"
         self._note_uncommitted()
         log.close_chunk()
-        if self._is_counted:
+        if self._has_count_window:
             log.trim(streams.needs, streams.trimmed)
         elif not streams.retention.is_everything:
             log.expire(streams.needs)

@@ -1,4 +1,4 @@
-"""Deals the orders of a group's shards out to another number of shards."""
+"""Redistributes the orders of a group's shards over another number of shards."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ from miner.ledger.clock import DAY
 from miner.ledger.update import HAS_ENTRIES, PLACED, Update
 from miner.native.arrays import Int64Array
 from worker.errors import Failure
-from worker.settings import Settings
+from worker.settings import Settings, Tuning
 from worker.state import items
 from worker.state.records import Record, ShardState
 from worker.state.replica import Replica
@@ -29,7 +29,7 @@ class _NewShard:
     """Its log is written as the orders come, so that only one old shard is in memory at a time."""
 
     def __init__(self) -> None:
-        self.stored, self.streams = Stored(), set[str]()
+        self.stored, self.streams = Stored(Tuning()), set[str]()
         self._opened = self._placed = self._sales = 0
 
     def add(self, update: Update) -> list[Record]:
@@ -95,8 +95,9 @@ def reshard(
     is_reading = not all(history["done"] for history in histories)
     if is_reading or (len(lacking) > 1 and any(history.get("waiting") for history in histories)):
         raise Failure(
-            "the backup was made while --history was being counted, so it cannot move to another number of "
-            "shards. If the group had not begun on its topic, start its workers without restoring it"
+            "the backup was made while --history was being counted, so it cannot be restored onto another "
+            "number of shards. Run `iihum reset` for this group, and start its workers with the same "
+            "--history. They then count those files again, and what the input topic still holds"
         )
     for shard, target in enumerate(new):
         progress = first.progress | ({"history": _history(histories, shard)} if histories else {})
@@ -120,7 +121,11 @@ def _history(histories: Sequence[dict[str, Any]], shard: int) -> dict[str, Any]:
 
 
 def _clock(old: Sequence[dict[str, Any]], first_day: int | None, shards: int) -> dict[str, Any]:
-    """What a ledger stores beside its orders. One shard keeps the days before any order's."""
+    """The counters and the clock of a new shard.
+
+    The clock counts deleted orders by day, and the shards add those counts up. So only the shard that is
+    given `first_day` keeps them, for the days before the oldest order that is still stored.
+    """
     merged = {name: pick(one[name] for one in old) for name, pick in _MERGED_COUNTS.items()}
     if "clock" not in old[0]:
         return merged

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from worker.settings import Tuning
 from worker.state import format1, table
 from worker.state.log import LOG, Log
 from worker.state.records import (
@@ -19,17 +20,15 @@ from worker.state.records import (
 )
 from worker.state.table import Sets, StateTable
 
-_DELETED_AT_ONCE = 50_000
-
 
 class Stored:
     """Records are compacted as they come, so that only the live chunks are ever counted."""
 
-    def __init__(self) -> None:
-        self.log, self.table = Log(), StateTable()
+    def __init__(self, tuning: Tuning) -> None:
+        self.log, self.table, self._most_deletes = Log(tuning), StateTable(), tuning.deletes_per_commit
         self.sets = Sets(self.table)
-        self.state: bytes | None = None  # the latest record
-        self.is_restored = False  # whether that has been looked at
+        self.state: bytes | None = None  # the latest state record
+        self.is_restored = False  # whether the replica has been brought up to that record
         self.changed: set[bytes] = set()  # the keys of the table that are not yet restored
         self.old: dict[bytes, bytes] = {}  # the records of format 1
         self.garbage: list[bytes] = []  # the keys that the coming commits delete
@@ -44,7 +43,7 @@ class Stored:
                 self._pending.append((key, value))
 
     def flush(self) -> None:
-        """Take in the records that no state has followed."""
+        """Take in the pending records. A state record ends each commit, and so calls for this."""
         pending, self._pending = self._pending, []
         for key, value in pending:
             if key.startswith(LOG):
@@ -77,8 +76,8 @@ class Stored:
         """What has changed, some of the garbage, and the state."""
         self.garbage += self.log.garbage
         self.log.garbage = {}
-        garbage = [(key, None) for key in self.garbage[-_DELETED_AT_ONCE:]]
-        del self.garbage[-_DELETED_AT_ONCE:]
+        garbage = [(key, None) for key in self.garbage[-self._most_deletes :]]
+        del self.garbage[-self._most_deletes :]
         _, self.state = record = dump(STATE, state)
         return [*self.log.save(), *self.table.save(), *garbage, record]
 

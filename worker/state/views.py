@@ -50,6 +50,22 @@ def describe_view(view: View) -> dict[str, Any]:
     return {"query": query, "given": sorted(view.query.given), **scope}
 
 
+def publishes_alike(view: dict[str, Any], stored: dict[str, Any]) -> bool:
+    """Whether two stored views give the same messages.
+
+    `given` matters only to questions. Format 2 has no `changes`, which is the id of the changes topic.
+    """
+    return view == {"changes": view.get("changes")} | stored | {"given": view["given"]}
+
+
+def depends_on_log(view: View) -> bool:
+    """Whether a log in a new format, or for other windows, can change the view's sets.
+
+    It can move the ends of a window or a period, and the formats differ in what the tests of bundles need.
+    """
+    return view.window is not None or view.query.period is not None or view.query.tests_bundles
+
+
 def stored_views(state: ShardState) -> tuple[View, ...]:
     """Format 1 has only the window."""
     return tuple(

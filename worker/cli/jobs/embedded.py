@@ -7,14 +7,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
-from confluent_kafka import Producer
-
+from worker.cli.jobs.mock_cluster import SoleWorkerLeases, mock_cluster
 from worker.cli.jobs.sender import Keyed, Sender, paced
 from worker.kafka.clients import Clients
 from worker.kafka.topics import Cluster
 from worker.observe.metrics import Metrics
 from worker.service import serve
-from worker.settings import Connection, Settings
+from worker.settings import Settings
 
 # The cluster silently drops what is past 5 MiB in a partition, so the feeder never gets that far ahead.
 _MOST_BYTES_AHEAD = 3 * 2**20
@@ -28,7 +27,7 @@ class Embedded:
         self._pool, self._stop, self._metrics = pool, stop, Metrics()
         Cluster(self.clients).ensure(settings.topics.input_topic)
         self._sender = Sender(self.clients, settings.topics.input_topic)
-        self._worker = pool.submit(serve, settings, stop, self._metrics, alone=True)
+        self._worker = pool.submit(serve, settings, stop, self._metrics, SoleWorkerLeases)
         self._feeder: Future[None] | None = None
 
     def feed(self, messages: Iterable[Keyed], rate: float) -> None:
@@ -84,15 +83,9 @@ class Embedded:
 
 @contextmanager
 def embedded(settings: Settings) -> Iterator[Embedded]:
-    """The cluster listens on a free loopback port, and lives as long as the client that asked for it."""
-    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-    [broker] = host.list_topics(timeout=30).brokers.values()
-    settings = replace(
-        settings, connection=Connection(brokers=f"{broker.host}:{broker.port}"), metrics_port=-1
-    )
     stop = threading.Event()
-    with ThreadPoolExecutor(2) as pool:
+    with mock_cluster() as connection, ThreadPoolExecutor(2) as pool:
         try:
-            yield Embedded(settings, pool, stop)
+            yield Embedded(replace(settings, connection=connection, metrics_port=-1), pool, stop)
         finally:
             stop.set()
