@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from miner import Miner, Query
+from tests.processes import ROOT
 from tests.worker.running import validator
 from worker.protocol import output
 from worker.protocol.changes import changes
@@ -163,3 +165,10 @@ def test_rows_are_sent_again_when_the_number_of_waiting_orders_changes():
         assert [value["payload"]["waiting"] for value in values] == expected
     assert {field["field"] for field in values[0]["schema"]["fields"]} == values[0]["payload"].keys()
     assert values[0]["payload"]["window_covered_from"] == values[0]["payload"]["window_through"]
+
+
+def test_the_manuals_table_for_mysql_has_the_columns_of_a_row():
+    table = (ROOT / "docs" / "output.md").read_text().partition("CREATE TABLE")[2].partition("PRIMARY")[0]
+    columns = {name: "NOT NULL" not in rest for name, rest in re.findall(r"`(\w+)` ([^`]*)", table)}
+    [(_, value)] = rows(b"", lacking().take(np.arange(1)), LABEL)[1]
+    assert columns == {field["field"]: field["optional"] for field in json.loads(value)["schema"]["fields"]}

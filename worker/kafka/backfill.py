@@ -128,7 +128,7 @@ def fingerprint(settings: Settings) -> str:
 
 
 class Backfill:
-    """`take` gives the same batch until `advance`. A restart reads the files again, and skips what counted."""
+    """`take` gives the same batch until `advance`. A restart skips the rows that were counted."""
 
     def __init__(
         self,
