@@ -130,6 +130,8 @@ class Tuning:
     recovery_bytes: int = 4 * 2**20  # of chunks that a recovery decodes at once
     rewrite_bytes: int = 32 * 2**20  # of chunks in one Kafka transaction, when the log is written anew
     deletes_per_commit: int = 50_000  # of records that an earlier generation or format has left
+    commit_bytes: int = 32 * 2**20  # that may wait for a commit
+    round_seconds: float = 1.0  # the most between two rounds of searches, and the least while behind
     history_rows: int = 50_000  # of --history that are counted at once
     probe_seconds: float = 1.0  # between two checks that the broker answers
     stuck_seconds: float = 300.0  # by which a step may overrun the search budget before /healthz fails

@@ -24,16 +24,17 @@ STOPS_IN_HISTORY = (
     sys.executable,
     "-c",
     """
-import sys, threading, worker.cli, worker.shard.leader
+import sys, threading, time, worker.cli
 from worker.kafka.backfill import Backfill
 
 def advance(backfill, usual=Backfill.advance):
     usual(backfill)
+    time.sleep(1.1)  # a leader that is behind commits every second
     if backfill.progress["rows"] > 100_000:
         print("stopped in the history", file=sys.stderr, flush=True)
         threading.Event().wait()
 
-Backfill.advance, worker.shard.leader._COMMIT_BYTES = advance, 1
+Backfill.advance = advance
 worker.cli.main()
 """,
 )

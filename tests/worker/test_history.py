@@ -92,11 +92,10 @@ def test_a_kill_midway_through_the_history_loses_and_repeats_nothing(
     baskets, real = orders(200), Writer.commit
     (path := tmp_path / "a.jsonl").write_text("".join(json.dumps({"items": one}) + "\n" for one in baskets))
     shop.create()
-    monkeypatch.setattr("worker.shard.leader._COMMIT_BYTES", 1)
     with monkeypatch.context() as patch:
         patch.setattr(Writer, "commit", commit)
         with pytest.raises(SystemError):
-            work.drain(history=(str(path),), history_rows=50, **TOP)
+            work.drain(history=(str(path),), history_rows=50, commit_bytes=1, **TOP)
     assert "counting its history: 100 orders" in iihum("status").out
     with pytest.raises(Failure, match="100 orders into its --history"):
         work.drain(**TOP)

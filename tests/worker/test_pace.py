@@ -40,7 +40,7 @@ def test_a_slow_but_finite_search_gets_one_trial_and_then_its_whole_budget():
 
 
 def test_a_shard_that_is_behind_searches_rarely_and_more_rarely_as_history_grows():
-    rounds = RoundSchedule(publish_interval=0.5)
+    rounds = RoundSchedule(publish_interval=0.5, round_seconds=1)
     assert rounds.may_start(0, 1000, is_behind=True)
     rounds.searched(now=100, transactions=1000, seconds=0.5, is_cut_short=False)
     assert [rounds.may_start(now, 1000, is_behind=False) for now in (100.4, 100.5)] == [False, True]

@@ -282,12 +282,10 @@ def test_a_changelog_deleted_under_the_worker_stops_it(shop, work):
         worker.finish()
 
 
-def test_a_backlog_is_committed_as_it_goes_without_a_search_each_time(shop, work, monkeypatch):
-    monkeypatch.setattr("worker.shard.leader._COMMIT_BYTES", 1)
-    monkeypatch.setattr("worker.shard.schedule._ROUND_SECONDS", 600)
+def test_a_backlog_is_committed_as_it_goes_without_a_search_each_time(shop, work):
     shop.create()
     shop.send([TEA] * 95)
-    worker = work.drain(batch_size=10)
+    worker = work.drain(batch_size=10, commit_bytes=1, round_seconds=600)
     assert worker.metric("stage_seconds_count", stage="commit") >= 10
     assert len(shop.sets()) <= 3
     assert work.latest()["default"]["transactions"] == 95

@@ -164,7 +164,7 @@ class GroupSource(Source):
                 self._note_leaders(cluster)
 
     def _note_leaders(self, cluster: Cluster) -> None:
-        if self._clients.is_embedded or not self._may_list_workers:
+        if not self._may_list_workers:
             return
         try:
             led = {shard for _, shards in workers(cluster, self._settings.topics) for shard in shards}

@@ -29,7 +29,7 @@ class _RejectedBatch(NamedTuple):
 
 
 @dataclass
-class Counted:
+class Uncommitted:
     """Rejections become messages only as they are sent, which takes a fraction of the memory."""
 
     reasons: Counter[Reason] = field(default_factory=Counter)

@@ -26,7 +26,7 @@ from worker.kafka.placement import Placement
 from worker.observe.compute import ComputeLock
 from worker.observe.logs import RateLimit
 from worker.settings import Settings
-from worker.shard.counted import Counted, RejectionLog
+from worker.shard.counted import RejectionLog, Uncommitted
 from worker.shard.earnings import Earnings
 from worker.shard.stream_gate import StreamGate
 from worker.shard.waiting import MOST_BYTES, Waiting
@@ -72,7 +72,7 @@ class Intake:
 
     def __post_init__(self) -> None:
         topics = self.settings.topics
-        self.counted, self.waiting = Counted(), Waiting(self.replica.table, topics.input_topic)
+        self.counted, self.waiting = Uncommitted(), Waiting(self.replica.table, topics.input_topic)
         self._state = replace(
             new_state(self.settings),
             currencies=Texts(self.replica.table, CURRENCY),
@@ -167,9 +167,9 @@ class Intake:
         rejects = [reject for reject in refusals.rejects if reject.message not in unchanged]
         self._set_aside(messages, refusals._replace(rejects=rejects))
 
-    def take_counted(self) -> Counted:
+    def take_counted(self) -> Uncommitted:
         """For a commit. The next count starts from nothing."""
-        counted, self.counted = self.counted, Counted()
+        counted, self.counted = self.counted, Uncommitted()
         return counted
 
     def release(self) -> None:

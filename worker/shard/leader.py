@@ -21,7 +21,7 @@ from worker.observe.logs import RateLimit
 from worker.observe.memory import Memory
 from worker.observe.metrics import Metrics
 from worker.settings import Settings
-from worker.shard.counted import Counted
+from worker.shard.counted import Uncommitted
 from worker.shard.intake import Intake
 from worker.shard.peers import Peers
 from worker.shard.pending import PendingSets
@@ -31,8 +31,8 @@ from worker.state.replica import Replica
 
 log = logging.getLogger("worker")
 
-_COMMIT_SECONDS, _COMMIT_BYTES = 1.0, 32 * 2**20  # the most that waits for a commit
-_COMMIT_SHARE = 32  # and no more than this part of the memory limit
+_COMMIT_SECONDS = 1.0  # the longest that counted input waits for a commit
+_COMMIT_SHARE = 32  # no more than this part of the memory limit waits for one
 _IDLE_COMMIT_SECONDS = 600.0  # or the broker would forget the group's offsets
 _RETRY_SECONDS = 1.0
 _LOOK_SECONDS = 2.0  # between looks at the topics, when idle
@@ -59,7 +59,8 @@ class Leader:
 
     def __post_init__(self) -> None:
         self._reported, self._rate_limit = self.replica.totals, RateLimit()
-        self._rounds, self._looked_at = RoundSchedule(self.settings.publish_interval), self.clock()
+        self._rounds = RoundSchedule(self.settings.publish_interval, self.settings.tuning.round_seconds)
+        self._looked_at = self.clock()
         self._catalog_version, self._catalog_at = -1, 0.0
         self.pause: str | None = None  # what it is waiting for
 
@@ -184,7 +185,8 @@ class Leader:
 
     def _is_commit_due(self) -> bool:
         age, size = self.clock() - self._committed_at, self.intake.counted.rejected_bytes
-        if size + self.replica.unsaved_bytes > min(_COMMIT_BYTES, self.memory.limit // _COMMIT_SHARE):
+        most = min(self.settings.tuning.commit_bytes, self.memory.limit // _COMMIT_SHARE)
+        if size + self.replica.unsaved_bytes > most:
             return True
         is_old = age > _COMMIT_SECONDS and self.source.is_behind and self._has_news()
         return is_old or age > _IDLE_COMMIT_SECONDS or self.replica.needs_cleanup
@@ -241,7 +243,7 @@ class Leader:
         if counted.transactions and self.replica.streams.waiting and self._rate_limit.allows("waiting"):
             log.warning(self.replica.streams.explain_waiting())
 
-    def _measure(self, counted: Counted, sets: Round) -> None:
+    def _measure(self, counted: Uncommitted, sets: Round) -> None:
         """Only what is committed counts in the metrics, so a restart or a takeover repeats nothing."""
         metrics, before, after = self.metrics, self._reported, self.replica.totals
         for name in ("messages", "transactions", "duplicates", "late", "skipped", "unmatched_cancels"):

@@ -9,7 +9,6 @@ _LONGEST_REST = 16
 _RETRY_SECONDS = 10.0  # after a search that raised
 _SHARED_SECONDS = 1.0  # the longest that a search holds up other sets
 _STALLS = (1, 16, 256)  # after so many searches aside, one in the loop may make refreshes quick
-_ROUND_SECONDS = 1.0  # the longest between rounds, and when behind the shortest
 _INTAKE_SHARE = 10  # when behind, intake gets this many times as long as a round takes
 _PATIENCE_SECONDS = 20  # how long a round can be put off just because history is growing
 
@@ -17,15 +16,15 @@ _PATIENCE_SECONDS = 20  # how long a round can be put off just because history i
 class RoundSchedule:
     """A round searches the streams that are due. A shard that is behind has fewer."""
 
-    def __init__(self, publish_interval: float) -> None:
-        self._interval = min(publish_interval, _ROUND_SECONDS)
+    def __init__(self, publish_interval: float, round_seconds: float) -> None:
+        self._interval, self._least_behind = min(publish_interval, round_seconds), round_seconds
         self._next_at, self._last_at = 0.0, -inf
         self._seconds, self._transactions = 0.0, 1  # of the last round
 
     def may_start(self, now: float, transactions: int, is_behind: bool) -> bool:
         """While catching up, the next search costs more than the last by as much as history has grown."""
         rest = _INTAKE_SHARE * self._seconds
-        rest = max(_ROUND_SECONDS, rest, min(rest * transactions / self._transactions, _PATIENCE_SECONDS))
+        rest = max(self._least_behind, rest, min(rest * transactions / self._transactions, _PATIENCE_SECONDS))
         return now >= self._next_at and (not is_behind or now >= self._last_at + rest)
 
     def wait(self, now: float, longest: float) -> float:

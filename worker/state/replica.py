@@ -35,7 +35,7 @@ from worker.state.views import (
 _MOST_OWED = 50  # streams that the state names; beyond that, all are published again
 
 
-class Figures(NamedTuple):
+class ShardTotals(NamedTuple):
     transactions: int = 0
     items: int = 0
     entries: int = 0
@@ -72,7 +72,7 @@ class Replica:
 
     def __init__(self, settings: Settings, shards: int, follows: bool = False) -> None:
         self.state: ShardState | None = None
-        self.totals = Figures()
+        self.totals = ShardTotals()
         self.position = 0  # the next changelog offset to read
         self._shards, self._follows = shards, follows
         self._status: Literal["committed", "uncommitted", "invalid"] = "committed"
@@ -219,7 +219,7 @@ class Replica:
         self._measure()
 
     def _measure(self) -> None:
-        self.totals = Figures.of(self.streams, self._stored)
+        self.totals = ShardTotals.of(self.streams, self._stored)
 
     def rewritten_log(self) -> Iterator[list[Record]]:
         """The chunks of a log that was written anew, in parts that each fit a Kafka transaction."""

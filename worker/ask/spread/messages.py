@@ -23,7 +23,7 @@ def with_shape(view: View, wanted: Shape) -> View:
     return replace(view, window=None if window is None else parse_window(window), level=level)
 
 
-class _Header:
+class _RoundHeader:
     def encode(self, body: bytes = b"") -> bytes:
         return orjson.dumps(self) + b"\n" + body
 
@@ -35,7 +35,7 @@ class _Header:
 
 
 @dataclass(kw_only=True)
-class RoundRequest(_Header):
+class RoundRequest(_RoundHeader):
     """With a body, it asks each shard for a report on a view. Without, it is a poll of how they stand."""
 
     epoch: str
@@ -53,7 +53,7 @@ class RoundRequest(_Header):
 
 
 @dataclass(kw_only=True)
-class ShardReply(_Header):
+class ShardReply(_RoundHeader):
     offsets: dict[str, int]
     clock: dict[str, Any]  # the summary of its own
     is_behind: bool

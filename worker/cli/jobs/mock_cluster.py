@@ -7,13 +7,13 @@ from threading import Event
 from types import SimpleNamespace
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Producer, TopicCollection
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from worker.kafka.leases import Leases
 from worker.kafka.topics import NO_TOPIC_ID, TIMEOUT
 from worker.observe.watchdog import Watchdog
-from worker.settings import Connection
+from worker.settings import Connection, Topics
 
 
 @contextmanager
@@ -59,6 +59,12 @@ class _MetadataAdmin:
         self, topics: list[ConfigResource], **_: object
     ) -> dict[ConfigResource, Future[Any]]:
         return {topic: _done({}) for topic in topics}
+
+    def describe_consumer_groups(self, groups: list[str], **_: object) -> dict[str, Future[Any]]:
+        """The one worker, with the lease that `SoleWorkerLeases` gives it."""
+        [group] = groups
+        lease = SimpleNamespace(topic_partitions=[TopicPartition(Topics(group=group).changelog, 0)])
+        return {group: _done(SimpleNamespace(members=[SimpleNamespace(client_id="demo", assignment=lease)]))}
 
     def create_topics(self, topics: list[NewTopic], **_: object) -> dict[str, Future[Any]]:
         """The cluster creates a topic when a producer asks about it."""
