@@ -72,7 +72,7 @@ def _read_baskets() -> Batch:
         path = Path(folder, "baskets.txt")
         path.write_text("1 2 3:9:2 3 4\n" * 200 + "4:9999:9999\n")
         baskets = read(path)
-    timed = b'{"id": "1", "time": "2020-01-01T00:00:00Z", "items": {"1": 0.5}}'
+    timed = b'{"id": "1", "time": "2020-01-01T00:00:00Z", "items": [{"item": 1, "name": "a", "utility": 1}]}'
     Decoder(Layout(), Pricing(), baskets.decimals).decode([*encode(baskets[:2]), timed, b""])
     return baskets
 

@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 
 from miner.batch import CANCEL, INSERT, NO_TIME, NO_VERSION, REPLACE, TRUNCATE, UPDATE, Batch
+from miner.common.amounts import DECIMALS
 from miner.common.rows import Rows, drop_unused
 from miner.formats.presets import PRICED_START
 from miner.formats.values.customers import HASH_FIELD
@@ -22,7 +23,7 @@ from miner.formats.values.packed_text import (
 )
 from miner.formats.values.times import spell_version
 from miner.native.arrays import Int64Array
-from miner.native.jit import kernel
+from miner.native.jit import inner, kernel
 
 _EXACT_AS_FLOAT = 10**15
 _OPS = {
@@ -32,19 +33,31 @@ _OPS = {
 }
 
 
+@inner
+def _put_number(out: Page, at: int, units: int, decimals: int) -> int:
+    """In quotes, if a float would lose digits of it."""
+    quoted = abs(units) >= _EXACT_AS_FLOAT
+    out.text[at] = ord('"')
+    at = put_amount(out.text, at + quoted, units, decimals)
+    out.text[at] = ord('"')
+    return at + quoted
+
+
 @kernel
-def _write(rows: Rows, first: int, names: Pieces, decimals: int, out: Page, room: int) -> tuple[int, int]:
-    """Write a line of members for each row from `first` on. Gives the next row and the bytes written."""
-    at, row = 0, first
+def _write(
+    rows: Rows, quantities: Int64Array, first: int, texts: Pieces, decimals: int, out: Page, room: int
+) -> tuple[int, int]:
+    """Write a line of entries for each row from `first` on. Gives the next row and the bytes written.
+
+    `texts` has what begins each item's entry, then what comes before a quantity, and then an entry's end.
+    """
+    at, row, ending = 0, first, len(texts.size) - 1
     while row < len(rows.start) - 1 and at < room:
         for entry in range(rows.start[row], rows.start[row + 1]):
-            quoted = abs(rows.utility[entry]) >= _EXACT_AS_FLOAT
-            at = put(out, at, names, rows.item[entry])
-            out.text[at] = ord('"')
-            at = put_amount(out.text, at + quoted, rows.utility[entry], decimals)
-            out.text[at] = ord('"')
-            out.text[at + quoted] = ord(",")
-            at += quoted + 1
+            at = _put_number(out, put(out, at, texts, rows.item[entry]), rows.utility[entry], decimals)
+            if len(quantities):
+                at = _put_number(out, put(out, at, texts, ending - 1), quantities[entry], DECIMALS)
+            at = put(out, at, texts, ending)
         at += rows.start[row] == rows.start[row + 1]
         out.text[at - 1] = ord("\n")
         row += 1
@@ -95,22 +108,29 @@ def _heads(batch: Batch, rows: slice) -> Iterator[Sequence[bytes]]:
         yield _members(HASH_FIELD, [f"{value:016x}" if value else None for value in hashes])
 
 
-def encode(batch: Batch, priced: bool = False) -> Iterator[bytes]:
+def encode(batch: Batch, priced: bool = False, amount: str = "utility") -> Iterator[bytes]:
     """A message for each row, which decodes to exactly that row. A stream goes in the field `stream`.
 
-    A `priced` message says so, and is read alike under any options. It also has its version and labels.
+    A `priced` message says so, and is read alike under any options. It also has its version, its labels
+    and any quantities. Its lines have their amounts in the field `amount`.
     """
     extras = [_labels(batch)] if priced and batch.labels else []
     extras += [_members("currency", batch.currencies)] if batch.currencies else []
     extras += [_versions(batch.versions)] if priced and batch.versions is not None else []
     used, item = drop_unused(batch.names, batch.rows.item)
-    is_line = priced and batch.are_lines
-    names = pieces(json_texts(used, '"item":', ',"utility":') if is_line else json_texts(used, after=":"))
-    rows, end = batch.rows._replace(item=item), b"%b}" if is_line else b'"items":{%b}}'
-    longest = 1 + int(np.diff(rows.start).max(initial=0)) * (int(names.size.max(initial=0)) + AMOUNT_BYTES)
+    rows = batch.rows._replace(item=item)
+    quantities = batch.quantities if priced and batch.quantities is not None else rows.utility[:0]
+    if priced and batch.are_lines:
+        names, ending, end = json_texts(used, '"item":', f',"{amount}":'), b",", b"%b}"
+    elif len(quantities):
+        names, ending, end = json_texts(used, '{"item":', f',"{amount}":'), b"},", b'"items":[%b]}'
+    else:
+        names, ending, end = json_texts(used, after=":"), b",", b'"items":{%b}}'
+    texts = pieces([*names, b',"quantity":', ending])
+    longest = 1 + int(np.diff(rows.start).max(initial=0)) * 2 * (int(texts.size.max()) + AMOUNT_BYTES)
     out, first = page(longest), 0
     while first < len(batch):
-        last, size = _write(rows, first, names, batch.decimals, out, len(out.words) - longest)
+        last, size = _write(rows, quantities, first, texts, batch.decimals, out, len(out.words) - longest)
         heads = [*_heads(batch, slice(first, last)), *(column[first:last] for column in extras)]
         shape = (PRICED_START if priced else b"{") + b"%b" * len(heads) + end
         yield from map(shape.__mod__, zip(*heads, out.text[: size - 1].tobytes().split(b"\n"), strict=True))

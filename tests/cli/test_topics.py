@@ -16,6 +16,7 @@ from tests.processes import ROOT, Process
 from tests.shop import parse, triples
 from worker.cli.output.screen import Screen
 from worker.kafka.clients import Clients
+from worker.kafka.placement import MURMUR2, partitions_of
 from worker.kafka.sets import SetReader
 from worker.settings import Connection
 
@@ -51,10 +52,27 @@ def test_produce_creates_the_topic_and_keeps_ids_times_and_amounts(here, shop):
     }
     assert [parse(message)["id"] for message in messages] == [f"o-{n}" for n in range(1001, 1121)]
     assert parse(messages[0]) == {
+        "priced": True,
         "id": "o-1001",
         "time": "2026-11-02T16:13:00.000Z",
-        "items": {"pasta": Decimal("1.85"), "pesto": Decimal("7.2"), "POSTAGE": Decimal("4.95")},
+        "items": [
+            {"item": "pasta", "revenue": Decimal("1.85"), "quantity": 1},
+            {"item": "pesto", "revenue": Decimal("7.2"), "quantity": 2},
+            {"item": "POSTAGE", "revenue": Decimal("4.95"), "quantity": 1},
+        ],
     }
+
+
+@pytest.mark.parametrize("file", [ORDERS, "examples/orders.jsonl"])
+def test_produce_keys_by_order_for_a_worker_that_spreads(here, shop, file):
+    shop.create(partitions=3)
+    assert "no key can name a --stream" in here("produce", file, "--spread", "--stream", "a", status=2).log
+    here("produce", file, "--spread")
+    messages = shop.read(shop.input)
+    assert all(message.key().decode() == parse(message)["id"] for message in messages)
+    for partition in range(3):
+        keys = [message.key() for message in messages if message.partition() == partition]
+        assert set(partitions_of(keys, MURMUR2, 3)) == {partition}
 
 
 def test_produce_sends_json_as_written_and_in_order_over_many_partitions(here, shop):

@@ -4,14 +4,17 @@ import gzip
 import json
 import logging
 import random
+from collections import Counter
 from decimal import Decimal
 
+import numpy as np
 import pytest
 
 from miner import BadInput, Miner, Query, read
 from miner.batch import ADD, CANCEL
 from miner.catalog import Catalog
 from miner.formats.messages.decoder import Decoder
+from miner.formats.messages.labels import Labels
 from tests.formats.decoding import as_bytes, basket, baskets, decode, decoder, reject, transactions
 
 
@@ -110,12 +113,27 @@ def test_a_blank_item_is_its_name_and_a_name_is_a_label():
     assert "--item-field sku" in reject(order({"sku": "T1", "name": "Tea", "utility": 1})).detail
 
 
-def test_one_stray_line_does_not_change_a_label():
-    reader = decoder()
-    names = ["Tea", "mailout", "Tea", "mailout", "Green tea", "Green tea"]
-    labels = [reader.decode([as_bytes(order(line("T", name=name)))]).batch.labels["T"] for name in names]
-    assert labels == ["Tea"] * 5 + ["Green tea"]
-    assert decode(*(order(line("T", name=name)) for name in [*names[:3], "?!"])).batch.labels == {"T": "Tea"}
+@pytest.mark.parametrize("seed", range(6))
+def test_a_label_is_the_commonest_name_in_any_sequence_and_any_batches(seed):
+    rng, reader, labels = random.Random(seed), decoder(), {}
+    names = ["Tea", " Tea", "Green tea", "Green tea, loose", "mailout", "Thé", None, "NA"]
+    lines = [(rng.choice("ABCDEF"), rng.choice(names)) for _ in range(80)]
+    counts = Counter((item, name.strip()) for item, name in lines if name not in (None, "NA"))
+    ranked = sorted(counts, key=lambda pair: (-counts[pair], pair))
+    messages = [as_bytes(order(line(item, name=name))) for item, name in lines]
+    for first in range(0, len(messages), size := 1 + 7 * seed):
+        decoded = reader.decode(messages[first : first + size], by_columns=rng.random() < 0.5)
+        labels |= decoded.batch.labels or {}
+    assert labels == dict(reversed(ranked))
+
+
+def test_a_label_keeps_its_lines_when_a_flood_of_other_names_is_forgotten():
+    labels = Labels()
+    labels.recall({"T": "Tea"}, lines=2)
+    labels.count([labels.numbers(np.arange(2**18 + 2), lambda lines: [None] * len(lines))])
+    labels.trim()
+    labels.count([labels.numbers(np.arange(1), lambda lines: [("T", "Mailout")])])
+    assert labels.among(["T"]) == {"T": "Tea"}
 
 
 def test_usual_fields_are_found_in_the_style_of_the_given_ones():

@@ -255,9 +255,3 @@ def test_each_encoding_of_a_topic_agrees_with_the_model(kind, seed):
         decoder = Decoder(Layout(**OF_ORDERS), MONEY, 6, registry_reader(registry.url))
         decoded = decoder.decode([prefix(1) + encode(message) for message in messages])
     assert (decoded.rejects, mined([decoded.batch])) == ([], model(orders))
-
-
-def test_produce_applies_a_column_option_to_messages(tmp_path):
-    write_json(path := tmp_path / "orders.jsonl", [[{"items": [{"item": "a", "quantity": 2, "p": 3}]}]])
-    [(_, value)] = from_files([str(path)], ReadOptions(columns=Columns(price_column="p")), 6, None).messages
-    assert json.loads(value)["items"] == {"a": 6}

@@ -109,3 +109,28 @@ def test_a_truncate_counts_only_where_kafka_keeps_its_order(has_several, left, r
     truncate = {"before": None, "after": None, "op": "t", "source": {"table": "orders"}}
     assert led.count(TEA).count(truncate).latest()["default"]["transactions"] == left
     assert [out.headers["reason"] for out in led.written(led.settings.topics.rejected)] == reasons
+
+
+def test_an_empty_column_option_leaves_that_field_of_a_message_unread():
+    led = Led(cost_column="", top_k=1).count({"items": [{"item": "a", "quantity": 1, "price": 9, "cost": 4}]})
+    assert led.latest()["default"]["total_utility"] == 9
+
+
+def test_an_id_of_several_columns_is_for_tables_and_the_log_says_so(caplog):
+    led = Led(order_column=["day", "till"], top_k=1).count(TEA, TEA)
+    assert (led.latest()["default"]["transactions"], led.rejected()) == (1, [])
+    assert "applies only to the tables that `iihum produce` sends" in caplog.text
+
+
+@pytest.mark.parametrize("field", ["buyer", "byer"])
+def test_the_log_names_a_customer_field_that_no_message_has(field, caplog):
+    Led(customer_field=field).count(*({"buyer": n + 1, "items": {"tea": 1}} for n in range(10)))
+    assert (f'no message has a value in "{field}"' in caplog.text) == (field == "byer")
+
+
+def test_one_stray_line_does_not_change_a_label_after_a_restart():
+    def named(name):
+        return {"items": [{"item": "T", "name": name, "utility": 1}]}
+
+    led = Led(Led().count(*[named("Tea")] * 3)).count(named("Mailout"))
+    assert led.replica.labels == {"T": "Tea"}

@@ -30,6 +30,9 @@ def produce(
         str | None,
         Option(metavar="NAME", help="The stream to send to. Of a file with several, only this one is sent."),
     ] = None,
+    spread: Annotated[
+        bool, Option(help="Key each message by its order's id, as a worker with --spread needs.")
+    ] = False,
     rate: Annotated[
         float | None, Option(min=0.001, metavar="N", help="Most messages a second. Default: no limit.")
     ] = None,
@@ -46,6 +49,10 @@ def produce(
         raise BadInput("give either a FILE to send or --demo-shop")
     if stream is not None and not (stream := clean_name(stream)):
         raise BadInput("--stream is empty")
+    if spread and reading.names_streams and stream is None:
+        raise BadInput("--spread is for one stream, but the file has several; pick one with --stream")
+    if spread and not reading.names_streams and stream is not None:
+        raise BadInput("--spread keys each message by its order, so no key can name a --stream")
     from worker.cli.jobs import feeds
     from worker.cli.jobs.sender import Sender, paced
     from worker.kafka.clients import Clients
@@ -53,9 +60,9 @@ def produce(
 
     clients = Clients(connection)
     if demo_shop:
-        feed, rate = feeds.from_shop(stream), rate or feeds.SHOP_RATE
+        feed, rate = feeds.from_shop(stream, spread), rate or feeds.SHOP_RATE
     else:
-        feed = feeds.from_files(files, reading, decimals, stream)
+        feed = feeds.from_files(files, reading, decimals, stream, spread)
     with progress(f"Connecting to {clients.brokers}"):
         clients.check()
         with clients.explained(f"find the topic {topics.input_topic}"):
@@ -74,7 +81,7 @@ def produce(
         else counted(sender.sent, "message")
     )
     say(f"Sent {sent} to {topics.input_topic} in {time.monotonic() - began:.1f} s.")
-    if reading.names_streams:
+    if reading.names_streams and not spread:
         say("For a pattern set for each stream, run the worker with --keyed, or with --stream-field stream.")
     if cut_short:
         raise SystemExit(INTERRUPTED)

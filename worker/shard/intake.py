@@ -86,7 +86,7 @@ class Intake:
 
     def _recall_labels(self, labels: Mapping[str, str]) -> None:
         """How many lines had each is not stored. It counts as two, so that one stray line changes none."""
-        self._state.labels.add((pair, 2) for pair in _own_values(labels, self.catalog.labels).items())
+        self._state.labels.recall(_own_values(labels, self.catalog.labels), lines=2)
 
     def count(self, taken: Messages) -> None:
         """If it raises, nothing has changed."""

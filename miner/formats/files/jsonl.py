@@ -19,7 +19,7 @@ from miner.formats.joining import join_batches
 from miner.formats.limits import MAX_MESSAGE_BYTES
 from miner.formats.messages.decoder import Decoded, Decoder
 from miner.formats.messages.hints import Hints
-from miner.formats.messages.state import DecoderState, Labels
+from miner.formats.messages.state import DecoderState
 from miner.formats.rejection import BadRows, Rejected
 from miner.formats.rules.plan import VOID, Report
 
@@ -145,27 +145,24 @@ def _messages(source: InputFile, decoder: Decoder | None) -> Iterator[_Lot]:
         yield lot
 
 
-def _decoded(lot: _Lot, decoder: Decoder) -> tuple[Decoded, Labels]:
-    """With the names that it has, since it may be read again."""
-    state, keys = replace(decoder.state, labels=Labels()), lot.keys
-    is_large = sum(map(length_hint, lot.values)) >= _FEW_BYTES
-    decoded = decoder.decode(lot.values, (lambda: keys) if keys else None, state=state, by_columns=is_large)
-    return decoded, state.labels
+def _decoded(lot: _Lot, decoder: Decoder) -> Decoded:
+    keys, is_large = lot.keys, sum(map(length_hint, lot.values)) >= _FEW_BYTES
+    return decoder.decode(lot.values, (lambda: keys) if keys else None, by_columns=is_large)
 
 
 def _settled(lots: Iterator[_Lot], decoder: Decoder) -> Iterator[tuple[_Lot, Decoded]]:
     """Each lot, decoded with the discounts in the form that all the file's values show, as in a table."""
     pricer = decoder.pricer
     while lot := next(lots, None):
-        (decoded, labels), forms = _decoded(lot, decoder), pricer.found_forms()
+        decoded, forms = _decoded(lot, decoder), pricer.found_forms()
         if "share" in forms.values():  # which a larger value further down would disprove
             for later in (rest := list(lots)):
                 decoder.decode(later.values, state=DecoderState(), by_columns=len(rest) > 1)
             lots, forms = iter(rest), pricer.found_forms()
         pricer.forms |= forms
         if forms and (decoded.rejects or "money" not in forms.values()):
-            decoded, labels = _decoded(lot, decoder)
-        decoder.state.labels.add(labels.lines.items())
+            decoder.state.labels.uncount()
+            decoded = _decoded(lot, decoder)
         yield lot, decoded
 
 

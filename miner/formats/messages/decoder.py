@@ -40,14 +40,14 @@ from miner.formats.rejection import Rejected, Rejection, shown
 from miner.formats.rules.plan import OF_LINES, OF_ORDERS, Plan
 from miner.formats.values import paths
 from miner.formats.values.item_text import NameTable
-from miner.native.arrays import BoolArray, Int64Array
+from miner.native.arrays import BoolArray, Int32Array, Int64Array
 
 MessageKeys = Callable[[], Sequence[bytes | None]]  # called only if keys are needed
 
 _OBJECTS = 1024  # read at a time
 _MOST_FORMS = 4  # of message that are read by columns in one call
 _MOST_ALONE = 100  # rejected transactions of a micro-batch that each become a message
-_PLACES = 2**20  # while a batch is read, a row's position is its message times this, plus its place, plus 2
+_PLACE_BITS = 20  # while a batch is read, a row's position is its message, and in these bits its place + 2
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class Decoder:
                 return parsing.with_repeats(values[message] or b"", loaded)
             return loaded
 
-        call = _Decoding(self, content, lambda message: values[message] or b"", keys)
+        call = _Decoding(self, state or self.state, content, lambda message: values[message] or b"", keys)
         sizes, left = np.fromiter(map(length_hint, values), np.int64, len(values)), np.arange(len(values))
 
         def unread(readers: _Readers, numbers: Int64Array) -> Int64Array:
@@ -155,23 +155,21 @@ class Decoder:
             call.parse(self._priced, values, sizes, unread(self._priced, left[is_priced]))
             left = unread(self._plain, left[~is_priced]) if begins_priced else left[~is_priced]
         call.parse(self._plain, values, sizes, left)
-        return self._result(call, state or self.state, streams, has_priced)
+        return self._result(call, streams, has_priced)
 
     def decode_objects(self, messages: Iterable[object]) -> Decoded:
         """Read messages that are already dicts. They are not changed."""
         contents = list(messages)
-        call = _Decoding(self, contents.__getitem__, lambda at: parsing.dump(contents[at]), None)
+        call = _Decoding(self, self.state, contents.__getitem__, lambda at: parsing.dump(contents[at]), None)
         for first in range(0, len(contents), _OBJECTS):
             part = contents[first : first + _OBJECTS]
             call.read_parsed(self._plain, self.unwrapper.find(part), np.arange(first, first + len(part)))
-        return self._result(call, self.state, None, False)
+        return self._result(call, None, False)
 
-    def _result(
-        self, call: "_Decoding", state: DecoderState, streams: Sequence[str] | None, has_priced: bool
-    ) -> Decoded:
+    def _result(self, call: "_Decoding", streams: Sequence[str] | None, has_priced: bool) -> Decoded:
         if not call.batches:
             call.read_parsed(self._plain, self.unwrapper.find([]), np.arange(0))
-        batch = _joined(call.batches, self.items.names)
+        batch, state = _joined(call.batches, self.items.names), call.state
         if self.items.trim():
             self._plain.fast.forget()
             self._priced.fast.forget()
@@ -183,7 +181,7 @@ class Decoder:
             batch = batch[np.delete(np.arange(len(batch)), list(others))]
         if has_priced or self.layout.preset.return_when:
             batch = state.with_returns(batch)
-        state.labels.add(call.names)
+        state.labels.count(call.names)
         labels = state.labels.among(batch.names) | (batch.labels or {})
         self._lacking -= {role for role in self._lacking if getattr(batch, f"{role}s") is not None}
         return call.result(replace(batch, labels=labels or None, positions=None), *_places(batch))
@@ -227,13 +225,16 @@ class _Decoding:
     def __init__(
         self,
         decoder: Decoder,
+        state: DecoderState,
         content: Callable[[int], Any],
         whole: Callable[[int], bytes],
         keys: MessageKeys | None,
     ) -> None:
         self._decoder, self._content, self._whole, self._keys = decoder, content, whole, keys and cache(keys)
         self.batches: list[Batch] = []  # their items are codes of the name table, and may repeat in a row
-        self.names: list[tuple[tuple[str, str], int]] = []  # for `Labels`
+        self.names: list[Int32Array] = []  # the numbers that `Labels` has for the lines
+        self.state = state
+        state.labels.trim()
         self.rejections: Placed = []
         self._skipped = self._void_orders = self._void_lines = self._credit_notes = 0
 
@@ -334,7 +335,7 @@ class _Decoding:
             contents=lines.contents,
             quantities=lines.quantities,
             labels=readers.lines.stated_labels(found.orders),
-            positions=origin * _PLACES + found.place + 2,
+            positions=origin << _PLACE_BITS | found.place + 2,
             are_lines=readers.layout.lines,
             **readers.orders.columns(orders, lines.contents),
         )
@@ -351,7 +352,7 @@ class _Decoding:
     ) -> None:
         kept = good & ~orders.skipped
         self.batches.append(batch if kept.all() else batch[kept])
-        self.names += readers.lines.names(found.lines, lines.item, good)
+        self.names += readers.lines.names(found.lines, lines.item, good, self.state.labels)
         self._skipped += int(np.count_nonzero(orders.skipped & good))
         self._void_orders += int(np.count_nonzero(orders.voided & good))
         self._void_lines += int(lines.voided @ good)
@@ -394,7 +395,7 @@ class _Decoding:
 def _places(batch: Batch) -> tuple[Int64Array, Int64Array]:
     """Each row's message, and its place there."""
     positions = np.arange(0) if batch.positions is None else batch.positions
-    return positions // _PLACES, positions % _PLACES - 2
+    return positions >> _PLACE_BITS, (positions & 2**_PLACE_BITS - 1) - 2
 
 
 def _joined(batches: Sequence[Batch], names: list[str]) -> Batch:

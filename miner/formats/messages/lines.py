@@ -12,6 +12,7 @@ from miner.errors import Reason, option, typed
 from miner.formats.layout import Layout, Pricing, is_given
 from miner.formats.limits import MAX_NAME_LENGTH
 from miner.formats.messages import changes
+from miner.formats.messages.labels import Labels, Pair
 from miner.formats.messages.orders import OrderFields, VoidFields
 from miner.formats.messages.records import Lines, Records
 from miner.formats.messages.sales import ByCode, MessagePricer
@@ -20,7 +21,6 @@ from miner.formats.rejection import Rejection, Rejections, overflowing, rejectin
 from miner.formats.rules.conditions import Conditions, is_true, judged
 from miner.formats.rules.earnings import UNPRICED, Sales, emptied, paying_back, voided
 from miner.formats.rules.voids import CANCELLED, VOID_NAME
-from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.item_text import PLACEHOLDERS, NameTable, is_blank, is_placeholder
 from miner.formats.values.numbers import Money
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
@@ -225,21 +225,19 @@ class LineReader:
                 bad[line] = Rejection(Reason.BAD_ITEM, f"{seen}; {advice}")
         return item, bad
 
-    def names(self, lines: Lines, item: Int32Array, good: BoolArray) -> Iterator[tuple[tuple[str, str], int]]:
-        """Each item with each name that it has in the `good` transactions, and on how many lines."""
-        if not lines.records.has_any(self._label_field):
-            return
-        group = item if good.all() else np.where(np.repeat(good, np.diff(lines.start)), item, np.int32(-1))
-        item = group
-        for codes in lines.records.text_codes(self._label_field):
-            group = pair_codes(group, codes)[0]
-        counts = np.bincount(group)
-        line = np.empty(len(counts), np.int64)  # one of each group
-        line[group] = np.arange(len(group))
-        labels = map(_label, lines.records.values(self._label_field, line))
-        for code, label, count in zip(item[line].tolist(), labels, counts.tolist(), strict=True):
-            if label and code >= 0:
-                yield (self._table.names[code], label), count
+    def names(self, lines: Lines, item: Int32Array, good: BoolArray, labels: Labels) -> list[Int32Array]:
+        """For each line of the `good` transactions, the number of its item with its name, if any has one."""
+        records, path, items = lines.records, self._label_field, self._table.names
+        if not records.has_any(path):
+            return []
+
+        def read(chosen: Int64Array) -> Iterator[Pair | None]:
+            for code, name in zip(item[chosen].tolist(), records.values(path, chosen), strict=True):
+                yield (items[code], label) if code >= 0 and (label := _label(name)) else None
+
+        records.mix_texts(path, hashes := self._hashes.of_names().take(item))
+        numbers = labels.numbers(hashes, read)
+        return [numbers if good.all() else numbers[np.repeat(good, np.diff(lines.start))]]
 
     def stated_labels(self, orders: Records) -> dict[str, str] | None:
         """Those that `iihum produce` has found in a whole file."""

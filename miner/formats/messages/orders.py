@@ -155,8 +155,7 @@ class OrderReader:
         if self._only.paths:
             orders.leave_out(~(met(self._only) | voided | returns))
         if records.has_any(path := self._plan.name("currency")):
-            codes = records.values(path)
-            codes = [code.strip()[:20].upper() or None if type(code) is str else None for code in codes]
+            codes = _currencies(records.values(path))
             orders.set_currencies(codes, self._plan.pricing.currency)
         orders.voided = (voided | (marks == voids.CANCELLED)) & ~orders.lineless
         orders.take_back(orders.voided)
@@ -285,6 +284,12 @@ class OrderReader:
             return sent
         hashes = customer_hashes(records.values(path, zero_is_blank=True))
         return hashes if sent is None else np.where(sent, sent, hashes)
+
+
+def _currencies(values: list[Any]) -> list[str | None]:
+    texts = [value if type(value) is str else "" for value in values]
+    codes = {text: text.strip()[:20].upper() or None for text in set(texts)}
+    return list(map(codes.__getitem__, texts))
 
 
 def _no_time() -> str:

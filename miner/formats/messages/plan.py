@@ -9,7 +9,7 @@ from miner.formats.layout import Default, DiscountForm, Layout, Pricing, is_give
 from miner.formats.presets import REVENUE, Preset
 from miner.formats.roles import ROLES, field_setting, is_profit
 from miner.formats.rules import voids
-from miner.formats.rules.plan import DISCOUNTS, Plan, stated_form
+from miner.formats.rules.plan import DISCOUNTS, WHOLE_AMOUNTS, Plan, stated_form
 from miner.formats.values import paths
 
 _RESPELLED = ("currency", "customer", "label", "quantity", "kept", "returned", "price", *DISCOUNTS)
@@ -39,8 +39,9 @@ def for_priced(layout: Layout, pricing: Pricing) -> tuple[Layout, Pricing]:
     unread: dict[str, Any] = {
         name: "" for name in ("id_field", "time_field", "currency_field") if not getattr(layout, name)
     }
+    by_currency = layout.stream_field in (layout.currency_field, *paths.leaves(layout.currency_field))
     priced = PricedLayout(
-        stream_field="stream" if layout.stream_field else None,
+        stream_field=layout.stream_field and ("stream or currency" if by_currency else "stream"),
         lines=layout.lines,
         literal_items=True,
         cancel_when=tests_of("id", layout.id_field, layout.cancel_when),
@@ -49,6 +50,15 @@ def for_priced(layout: Layout, pricing: Pricing) -> tuple[Layout, Pricing]:
         **unread,
     )
     return priced, replace(pricing, catalog=pricing.read_catalog, profits=None, gross=True, amount_scale=1)
+
+
+def amount_field(plan: Plan | None) -> str:
+    """That of a priced message's lines. A worker takes its catalog's costs only off revenue."""
+    if not plan or not plan.all(*WHOLE_AMOUNTS, "price"):
+        return "utility"
+    catalog = plan.pricing.read_catalog
+    has_costs = catalog.costs or catalog.profits or "cost" in plan or is_profit(plan.name("profit"))
+    return "utility" if has_costs or plan.pricing.count else REVENUE
 
 
 def spellings(names: Iterable[str], layout: Layout) -> list[str]:

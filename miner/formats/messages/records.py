@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from itertools import compress, pairwise, starmap
@@ -30,9 +31,11 @@ def _is_blank(value: object, zero_too: bool) -> bool:
 
 
 def _blanks(values: list[Any], zero_too: bool) -> BoolArray:
+    with suppress(TypeError):  # unless all are text
+        if _NOT_SET not in "".join(values) and all(map(str.strip, values)):
+            return np.zeros(len(values), np.bool_)
     kinds = set(map(type, values))
-    are_texts = kinds == {str} and all(map(str.strip, values)) and _NOT_SET not in values
-    if are_texts or (kinds == {int} and all(values)):
+    if kinds == {int} and all(values):
         return np.zeros(len(values), np.bool_)
     if kinds <= {int, NoneType} and zero_too:
         return ~np.fromiter(map(bool, values), np.bool_, len(values))
@@ -60,11 +63,10 @@ class Records(ABC):
         """The records that each lists at this plain path, if a schema says that they are records."""
         return None
 
-    def text_codes(self, path: str) -> list[Int32Array]:
-        """Columns of codes. Records that agree in all of them have the same text at this path, or none."""
-        texts = [value if type(value) is str else None for value in self.values(path)]
-        code = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-        return [np.fromiter(map(code.__getitem__, texts), np.int32, len(texts))]
+    def mix_texts(self, path: str, hashes: Int64Array) -> None:
+        """Change each record's hash by its text at this path."""
+        texts = [value if type(value) is str else "" for value in self.values(path)]
+        hashes ^= np.fromiter(map(hash, texts), np.int64, len(texts))
 
     def leaf_numbers(self, leaf: str) -> NumberColumn:
         values = self.leaf(leaf)

@@ -1,8 +1,7 @@
 """What a batch depends on besides its own messages: earlier currencies, returns and names of items."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, MutableMapping, Sequence
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from math import inf
@@ -13,11 +12,11 @@ from xxhash import xxh3_64_hexdigest
 
 from miner.batch import ANY_STREAM, CANCEL, Batch
 from miner.errors import Reason, typed
-from miner.formats.rejection import Rejection, Rejections, shown
+from miner.formats.messages.labels import Labels
+from miner.formats.rejection import Rejection, Rejections, positions, shown
 from miner.formats.rules.currencies import clashes
 
 _RETURN = re.compile(r"(.*) return [0-9a-f]{16}", re.DOTALL)
-_MOST_NAMES = 2**18  # pairs of an item and a name that are counted
 
 
 def return_id(order: str, event: object) -> str:
@@ -30,33 +29,6 @@ def order_ids(ids: Sequence[str | None] | None) -> Sequence[str | None] | None:
     if not ids or " return " not in "".join(filter(None, ids)):
         return ids
     return [found[1] if name and (found := _RETURN.fullmatch(name)) else name for name in ids]
-
-
-class Labels:
-    """An item's label is the name that it has on the most lines, and of several the first by the alphabet."""
-
-    def __init__(self) -> None:
-        self.lines: Counter[tuple[str, str]] = Counter()  # by item and name
-        self.of_items: dict[str, str] = {}
-
-    def add(self, counts: Iterable[tuple[tuple[str, str], int]]) -> None:
-        if len(self.lines) > _MOST_NAMES + len(self.of_items):
-            self.lines = Counter({pair: self.lines[pair] for pair in self.of_items.items()})
-        if len(self.of_items) > _MOST_NAMES:
-            self.lines, self.of_items = Counter(), {}
-        lines, labels = self.lines, self.of_items
-        for pair, count in counts:
-            item, name = pair
-            lines[pair] = count = count + lines.get(pair, 0)
-            if (label := labels.setdefault(item, name)) != name and (count, label) > (
-                lines[item, label],
-                name,
-            ):
-                labels[item] = name
-
-    def among(self, items: Iterable[str]) -> dict[str, str]:
-        labels = self.of_items
-        return {item: labels[item] for item in items if labels.get(item, item) != item} if labels else {}
 
 
 @dataclass
@@ -73,8 +45,9 @@ class DecoderState:
         """The sales that are not in their stream's first currency. `path` is where orders state theirs."""
         if not batch.currencies:
             return {}
-        streams, sizes = None if self.streams_add_up else batch.streams, np.diff(batch.rows.start).tolist()
-        codes = [code if size else None for code, size in zip(batch.currencies, sizes, strict=True)]
+        streams, codes = None if self.streams_add_up else batch.streams, list(batch.currencies)
+        for row in positions(np.diff(batch.rows.start) == 0):
+            codes[row] = None
         sales, others = list(zip(streams or repeat(""), codes, strict=False)), {}
         for sale, first in clashes(sales, self.currencies).items():
             advice = typed({"currency": first if first.isalpha() else "CODE"})

@@ -24,6 +24,8 @@ _WORDS = ("", "0", "-1", "guest", "anonymous", "walk-in", "walk in", "walkin", "
 _SPELLINGS = [*_WORDS, *(f"{word} customer" for word in _WORDS), *("0" * digits for digits in range(2, 20))]
 _CASES = {spell(word) for word in _SPELLINGS for spell in (str.lower, str.upper, str.title, str.capitalize)}
 _NOBODY = np.sort(name_hashes([*_CASES, str(UUID(int=0)), *PLACEHOLDERS, *map(str.lower, PLACEHOLDERS)]))
+_END = 2**16 - 1  # a hash's last bits, which spare nearly all of them a search
+_ENDS_LIKE_NOBODY = np.bincount(_NOBODY & _END, minlength=_END + 1) > 0
 _WHOLE = re.compile(r"(\d+)\.0+")  # pandas writes a column of ids with gaps as floats
 _CASELESS = re.compile(r"[@ ]|^\{?[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}\}?$")
 
@@ -40,13 +42,13 @@ def _without_point(text: str) -> str:
 
 
 def _hashes(values: Sequence[Any]) -> Int64Array:
-    if values and type(values[0]) is not str and set(map(type, values)) <= {int, NoneType, dict}:
+    if (kinds := set(map(type, values))) and kinds <= {int, NoneType, dict}:
         with suppress(orjson.JSONEncodeError):  # twice as quick as `str`, and null is a placeholder
-            ids = [None if type(value) is dict else value for value in values]
+            ids = [None if type(value) is dict else value for value in values] if dict in kinds else values
             digits = orjson.dumps(ids)[1:-1].split(b",")
             return np.fromiter(map(xxh3_64_intdigest, digits), np.uint64, len(digits)).view(np.int64)
-    texts = [value if type(value) is str else _text(value) for value in values]
-    if not (joined := "".join(texts)).isalnum():
+    texts = values if kinds == {str} else [value if type(value) is str else _text(value) for value in values]
+    if not ((joined := "".join(texts)).isascii() and joined.encode().isalnum()):
         texts = list(map(str.strip, texts if joined.isascii() else map(_text, texts)))
         texts = [_without_point(text) if ".0" in text else text for text in texts]
         if (joined := "".join(texts)) != joined.lower():
@@ -61,7 +63,9 @@ def customer_hashes(values: Sequence[Any]) -> Int64Array:
     words or a UUID it means nothing, and is ignored.
     """
     hashes = _hashes(values)
-    return np.where(_NOBODY.take(np.searchsorted(_NOBODY, hashes), mode="clip") == hashes, 0, hashes)
+    if len(rows := _ENDS_LIKE_NOBODY.take(hashes & _END).nonzero()[0]):
+        hashes[rows] *= _NOBODY.take(np.searchsorted(_NOBODY, hashes[rows]), mode="clip") != hashes[rows]
+    return hashes
 
 
 def sent_hashes(values: Sequence[Any]) -> Int64Array:

@@ -1,5 +1,6 @@
 """Times as milliseconds since 1970, and versions, which are numbers or times, as integers in their order."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
@@ -216,7 +217,12 @@ def spell_version(version: int) -> str:
 def read_versions(values: Sequence[object], name: str, zone: tzinfo) -> tuple[Int64Array, Rejections]:
     """None and "" give `NO_VERSION`, and no rejection."""
     versions, rejections = np.full(len(values), NO_VERSION), {}
-    for index, value in enumerate(values):
+    with suppress(TypeError):  # unless all are text
+        if not re.search(r"\.\d{4}", lines := "\n".join([*values, ""])):  # type: ignore[list-item]
+            times = iso_times(lines, len(values), zone)  # which keeps only milliseconds
+            versions = np.where(times == NO_TIME, NO_VERSION, times * 1000)
+    for index in positions(versions == NO_VERSION):
+        value = values[index]
         if value is None or (isinstance(value, str) and not value):
             continue
         with suppress(ValueError, TypeError, ArithmeticError):

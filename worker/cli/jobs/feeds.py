@@ -1,10 +1,18 @@
-"""The input messages that `produce` and `demo` send."""
+"""The input messages that `produce` and `demo` send.
 
-from collections.abc import Iterable, Sequence
+Unless a file gives keys, a stream's name is the key, so it keeps to one partition and stays in order. With
+`by_order`, an order's id is.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import repeat
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from miner.errors import BadInput
+from miner.formats.layout import Layout
+from miner.formats.settings import fields_named_by
 from miner.view import DEFAULT_STREAM
 from worker.cli.jobs import shop
 from worker.cli.jobs.reading import ReadOptions
@@ -14,6 +22,7 @@ from worker.cli.terminal import show_notes
 
 if TYPE_CHECKING:
     from miner.batch import Batch
+    from miner.formats.input_file import InputFile
 
 SHOP_RATE = 2_000.0  # orders a second
 
@@ -23,22 +32,30 @@ class Feed(NamedTuple):
     size: int | None  # None if it never ends
 
 
-def from_shop(stream: str | None) -> Feed:
+def from_shop(stream: str | None, by_order: bool = False) -> Feed:
+    if by_order:
+        return Feed(_keyed_by_order(zip(repeat(None), shop.orders()), Layout()), None)
     return Feed(zip(repeat(stream or DEFAULT_STREAM), shop.orders()), None)
 
 
-def from_batch(data: "Batch", stream: str | None, priced: bool = False) -> Feed:
+def from_batch(
+    data: "Batch", stream: str | None, by_order: bool = False, priced: bool = False, amount: str = "utility"
+) -> Feed:
     """A message for each transaction. `stream` names them all or, if they have streams, picks one."""
+    from miner.formats.messages.state import order_ids
     from miner.writers.messages import encode
     from worker.cli.jobs.streams import chosen_streams
 
     if data.streams is not None and stream is not None:
         data = data[chosen_streams(data, stream)[stream]]
-    keys = repeat(stream or DEFAULT_STREAM) if data.streams is None else data.streams
-    return Feed(zip(keys, encode(data, priced), strict=False), len(data))
+    keys = (order_ids(data.ids) or repeat(None)) if by_order else data.streams
+    messages = zip(keys or repeat(stream or DEFAULT_STREAM), encode(data, priced, amount), strict=False)
+    return Feed(messages, len(data))
 
 
-def from_files(files: Sequence[str], reading: ReadOptions, decimals: int, stream: str | None) -> Feed:
+def from_files(
+    files: Sequence[str], reading: ReadOptions, decimals: int, stream: str | None, by_order: bool = False
+) -> Feed:
     """JSON goes as it is written unless an option says how to read it, as the worker may need any field.
 
     Lines always do, since only the worker can put them together with those that it has.
@@ -48,21 +65,60 @@ def from_files(files: Sequence[str], reading: ReadOptions, decimals: int, stream
     from miner.formats.input_file import find_files
     from miner.formats.rejection import BadRows
 
-    messages: list[tuple[bytes | None, bytes | None]] = []
+    messages: list[Keyed] = []
     bad = BadRows("", reading.columns.skip_bad_rows)
+    interprets = (reading.interprets or bool(reading.columns.named())) and not reading.layout.lines
     show_notes()
     for source in find_files(files, reading.columns.encoding):
         with source.open() as file:
-            is_json = kind_of(file, reading.columns) == "jsonl"
-            interprets = reading.interprets or (is_json and bool(reading.columns.named()))
-            if not is_json or (interprets and not reading.layout.lines):
-                compile_once()
-                data = reading.read_for([file] if source.once else files, decimals, ())
-                return from_batch(data, stream, interprets or bool(data.labels))
+            if interprets or kind_of(file, reading.columns) != "jsonl":
+                return _priced([file] if source.once else files, reading, decimals, stream, by_order)
             with progress(f"Reading {file.name}"):
                 bad.name = file.name
                 messages += messages_as_written(file, bad)
     bad.report(len(messages))
     if stream is not None and any(key for key, _ in messages):
         raise BadInput("the file's messages have keys of their own, which they may need; leave out --stream")
+    if by_order:
+        layout = replace(reading.layout, **fields_named_by(reading.columns, reading.layout))
+        messages = list(_keyed_by_order(messages, layout))
+        return Feed(messages, len(messages))
     return Feed(((key or stream or DEFAULT_STREAM, value) for key, value in messages), len(messages))
+
+
+def _priced(
+    files: Sequence["str | InputFile"],
+    reading: ReadOptions,
+    decimals: int,
+    stream: str | None,
+    by_order: bool,
+) -> Feed:
+    from miner.formats.messages.plan import amount_field
+    from miner.formats.rules.plan import Report
+
+    compile_once()
+    data = reading.read_for(files, decimals, (), report := Report(), for_topic=True)
+    priced = reading.interprets or bool(report.plan or data.labels)
+    return from_batch(data, stream, by_order, priced, amount_field(report.plan))
+
+
+def _keyed_by_order(messages: Iterable[Keyed], layout: Layout) -> Iterator[Keyed]:
+    """Each order of a micro-batch becomes a message. One that has a key keeps it, as a delete may need it."""
+    from miner.formats.messages.parsing import dump, with_repeats
+    from miner.formats.messages.records import Parsed
+    from miner.formats.messages.unwrap import Unwrapper
+    from miner.formats.rejection import Rejected
+    from miner.formats.values.item_text import read_ids
+
+    unwrapper = Unwrapper(layout, None)
+    for key, value in messages:
+        orders: Sequence[Any] = []
+        if value and not key:
+            with suppress(Rejected):  # the worker says what is wrong with it
+                orders = unwrapper.transactions_in(with_repeats(value, unwrapper.load(value)))
+        records = Parsed([order if isinstance(order, dict) else {} for order in orders])
+        ids, _ = read_ids(records.values(layout.id_field), layout.id_field)
+        if len(set(ids)) > 1:
+            yield from zip(ids, map(dump, orders), strict=True)
+        else:
+            yield ids[0] if ids else key, value

@@ -1,7 +1,7 @@
 """The options of the commands that read a file of orders."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +40,7 @@ class ReadOptions:
         decimals: int,
         views: Sequence[View],
         report: "Report | None" = None,
+        for_topic: bool = False,
     ) -> "Batch":
         """With the times and the levels that these views need."""
         from miner.formats.files.read import read_all, read_settings
@@ -51,7 +52,7 @@ class ReadOptions:
             "Reading " + ", ".join(file if isinstance(file, str) else file.name for file in files[:3])
         ):
             request = read_settings(self.columns, self.pricing, self.layout, decimals, timed, levels)
-            return read_all(list(files), request, report)
+            return read_all(list(files), replace(request, for_topic=for_topic), report)
 
     def options(self) -> dict[str, Any]:
         """Those that were given. A registry's address is left out, since it may hold a password."""

@@ -10,8 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from worker.errors import Failure
 from worker.kafka.clients import Clients
 
-# Unless a file gives keys, a stream's name is the key, so it keeps to one partition and stays in order.
-Keyed = tuple[str | bytes, bytes | None]
+Keyed = tuple[str | bytes | None, bytes | None]
 
 _TUNING = {"linger.ms": 20, "queue.buffering.max.kbytes": 65_536, "message.timeout.ms": 60_000}
 # If one message fails, none that follows it is written.

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from miner.common.hashes import mix
 from miner.formats.layout import Layout
 from miner.formats.messages.connect import ConnectSchema, Convert, inside
 from miner.formats.messages.fast_json import walk
@@ -43,6 +44,7 @@ from miner.formats.values.item_text import NameTable
 from miner.formats.values.numbers import Numbers
 from miner.formats.values.packed_text import Page, page_of
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
+from miner.native.jit import kernel
 from miner.native.threads import alongside
 
 _MAX_DEPTH, _LARGE_BYTES = 64, 2**20
@@ -198,6 +200,17 @@ def _exact(source: Page, spans: Int32Array, index: int) -> object:
     return orjson.loads(source.text[spans[index, 0] : spans[index, 1]].data)
 
 
+@kernel
+def _mix_spans(source: Page, spans: Int32Array, hashes: Int64Array) -> None:
+    """Change each hash by the bytes in its span, eight at a time."""
+    for row in range(len(spans)):
+        mixed, end = mix(hashes[row]), spans[row, 1]
+        for at in range(spans[row, 0], end, 8):
+            beyond = np.uint64(8 * max(at + 8 - end, 0))
+            mixed = mix(mixed ^ int(np.int64(source.words[np.uint64(at)] << beyond)))
+        hashes[row] = mixed
+
+
 @dataclass
 class _Spans(Records):
     """Records as the places of their values in the text."""
@@ -244,10 +257,9 @@ class _Spans(Records):
     def holds(self, leaf: str, chosen: Int64Array) -> BoolArray:
         return self._spans(leaf)[chosen, 1] > 0 if leaf in self._found else np.zeros(len(chosen), np.bool_)
 
-    def text_codes(self, path: str) -> list[Int32Array]:
-        text = page_of(self._source.text.copy())  # the dictionary is compiled for writable text
-        spans = (self._spans(leaf).T.copy() for leaf in self._found.intersection(paths.leaves(path)))
-        return [encoded(one_to_a_row(text, begin, end))[1] for begin, end in spans]
+    def mix_texts(self, path: str, hashes: Int64Array) -> None:
+        for leaf in filter(self._found.__contains__, paths.leaves(path)):
+            _mix_spans(self._source, self._spans(leaf), hashes)
 
     def leaf_numbers(self, leaf: str) -> NumberColumn:
         (node, column, keys), spans = self.leaves[leaf], self._spans(leaf)
