@@ -3,13 +3,16 @@
 import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from miner.catalog import Catalog
 from miner.common.setting import check_settings, setting
 from miner.errors import BadInput, BadSetting, Keywords, option, typed
 from miner.formats.layout import Layout, Pricing, is_given, parse_condition
 from miner.formats.roles import ROLES, field_setting
+
+if TYPE_CHECKING:
+    from miner.formats.messages.parsing import Registry
 
 log = logging.getLogger("miner")
 
@@ -118,6 +121,7 @@ class ReadSettings:
     levels: Sequence[str]  # columns that will stand in for items; "" if the items are needed too
     shares_conditions: bool = False  # with a topic, whose fields need not be columns
     for_topic: bool = False  # a worker needs the quantities, and a cancel of each order that is void
+    open_registry: Callable[[str], "Registry"] | None = None  # by its URL; the library has no client of one
 
     def __post_init__(self) -> None:
         if self.columns.input_format in SHAPES and not self.catalog.profits:

@@ -223,3 +223,11 @@ def test_a_file_may_have_keys(form, tmp_path):
 def test_each_form_of_delete_takes_a_row_out_of_a_table_such_as_the_catalog(value):
     message = Message(key=b'{"sku": "tea"}', value=value)
     assert RecordReader(Settings(), "catalog").read(message) == ("tea", None)
+
+
+def test_each_message_shows_by_its_own_key_whether_a_lines_id_is_a_tables_key():
+    line = {"order_id": 7, "line_id": 1, "item": "tea", "utility": 1}
+    pairs = [({"line_id": 1}, event("c", line)), ({"order_id": 7, "line_id": 1}, event("c", line))]
+    for step in 1, -1:
+        batch = keyed(pairs[::step], lines=True, line_id_field="line_id").batch
+        assert batch.ids_are_keys.tolist() == [True, False][::step]

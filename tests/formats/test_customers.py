@@ -61,3 +61,10 @@ def test_letter_case_tells_ids_apart_but_not_emails_names_or_uuids(one, other, a
     hashes = [decode({"customer": buyer, "items": {"a": 1}}).batch.customers[0] for buyer in (one, other)]
     assert table.customers.tolist() == hashes
     assert (hashes[0] == hashes[1]) == are_one
+
+
+@pytest.mark.parametrize("field", ["buyer", "byer"])
+def test_a_customer_field_that_no_message_of_a_file_has_is_reported(field, tmp_path, caplog):
+    (path := tmp_path / "orders.jsonl").write_text('{"buyer": 5, "items": {"tea": 1}}')
+    read(path, customer_field=field)
+    assert (f'no message has a value in "{field}"' in caplog.text) == (field == "byer")

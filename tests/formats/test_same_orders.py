@@ -3,28 +3,29 @@
 import csv
 import json
 import random
+from base64 import b64encode
 from collections import Counter
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, product
 
 import openpyxl
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from miner import Miner, Query, read
+from miner import Miner, Query
 from miner.formats.files import tables
 from miner.formats.files.read import read_batches, read_settings
 from miner.formats.layout import Layout, Pricing
-from miner.formats.messages.decoder import Decoder
 from miner.formats.settings import Columns
 from tests.formats.debezium import event
 from tests.formats.registry import body, prefix, proto_answer, proto_class, proto_file, record, stand_in
 from worker.cli.jobs.feeds import from_files
 from worker.cli.jobs.reading import ReadOptions
-from worker.decoding.decoder import registry_reader
+from worker.decoding.decoder import make_decoder, registry_reader
+from worker.settings import Settings
 
 CENT = Decimal("0.01")
 LINE = ("sku", "quantity", "price", "discount", "vat", "cost", "returned_quantity")
@@ -163,55 +164,6 @@ def as_changes(orders, path, rng):
     write_json(path, messages)
 
 
-OPTIONS = {"item_field": "sku", "tax_field": "vat"}
-OF_ORDERS = OPTIONS | {"order_discount_field": "order_discount"}
-# Each format, how it is written, and the options that read it. Lines cannot have an order's discount.
-FILES = {
-    "csv": (as_csv, OF_ORDERS),
-    "parquet": (as_parquet, OF_ORDERS),
-    "xlsx": (as_xlsx, OF_ORDERS),
-    "jsonl": (as_json, OF_ORDERS),
-    "lines.jsonl": (as_lines, OPTIONS | {"lines": True, "line_id_field": "line_id"}),
-    "changes.jsonl": (as_changes, OPTIONS | {"lines": True}),
-}
-MONEY = Pricing(discount_as="money")
-
-
-def directly(path, options):
-    return [read(path, **options)]
-
-
-def through_produce(path, options):
-    """To a worker that has the same options, as from one config file."""
-    pricing = MONEY if "lines" in options else Pricing()
-    feed = from_files([str(path)], ReadOptions(layout=Layout(**options), pricing=pricing), 6, None)
-    keys, values = zip(
-        *((key if isinstance(key, bytes) else None, value) for key, value in feed.messages), strict=True
-    )
-    decoded = Decoder(Layout(**options), pricing, 6).decode(values, lambda: keys)
-    assert not decoded.rejects
-    return [decoded.batch]
-
-
-def as_history(path, options):
-    request = replace(
-        read_settings(Columns(), Pricing(), Layout(**options), 6, False, ()), shares_conditions=True
-    )
-    return list(read_batches(path, request, lambda *done: None))
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("way", [directly, through_produce, as_history])
-@pytest.mark.parametrize("kind", FILES)
-def test_each_file_agrees_with_the_model(kind, way, seed, tmp_path, monkeypatch):
-    monkeypatch.setattr("miner.formats.input_file.BLOCK", 1500)
-    monkeypatch.setattr(tables, "PIECE", 40)
-    (write, options), rng = FILES[kind], random.Random(seed)
-    orders = list(random_orders(rng, coupons=seed % 2 and "lines" not in options))
-    write(orders, path := tmp_path / f"orders.{kind}", rng)
-    assert mined(way(path, options)) == model(orders)
-
-
 TYPES = {"sku": "string", "quantity": "int32", "returned_quantity": "int32"}
 PROTO = proto_file(
     "same.proto",
@@ -235,23 +187,91 @@ AVRO = record(
         "items": record("Line", **{name: TYPES.get(name, "double").removesuffix("32") for name in LINE}),
     },
 )
-ENCODINGS = {
-    "avro": ({"schema": json.dumps(AVRO)}, lambda order: body(AVRO, order)),
-    "protobuf": (
-        proto_answer(PROTO),
-        lambda order: b"\0" + proto_class("same.Order")(**order).SerializeToString(),
-    ),
+
+
+@pytest.fixture(scope="module")
+def registry():
+    with stand_in(
+        {"/schemas/ids/1": {"schema": json.dumps(AVRO)}, "/schemas/ids/2": proto_answer(PROTO)}
+    ) as server:
+        yield server
+
+
+def write_binary(path, orders, encode):
+    messages = (
+        json.loads(json.dumps(whole(one) | {"op": "replace"}, default=float)) for one in histories(orders)
+    )
+    write_json(path, ([{"key": None, "value": b64encode(encode(one)).decode()}] for one in messages))
+
+
+def as_avro(orders, path, rng):
+    write_binary(path, orders, lambda order: prefix(1) + body(AVRO, order))
+
+
+def as_protobuf(orders, path, rng):
+    kind = proto_class("same.Order")
+    write_binary(path, orders, lambda order: prefix(2) + b"\0" + kind(**order).SerializeToString())
+
+
+OPTIONS = {"item_field": "sku", "tax_field": "vat"}
+OF_ORDERS = OPTIONS | {"order_discount_field": "order_discount"}
+# Each format, how it is written, and the options that read it. Lines cannot have an order's discount.
+FILES = {
+    "csv": (as_csv, OF_ORDERS),
+    "parquet": (as_parquet, OF_ORDERS),
+    "xlsx": (as_xlsx, OF_ORDERS),
+    "jsonl": (as_json, OF_ORDERS),
+    "lines.jsonl": (as_lines, OPTIONS | {"lines": True, "line_id_field": "line_id"}),
+    "changes.jsonl": (as_changes, OPTIONS | {"lines": True}),
+    "avro.jsonl": (as_avro, OF_ORDERS | {"schema_registry": ...}),
+    "protobuf.jsonl": (as_protobuf, OF_ORDERS | {"schema_registry": ...}),
 }
+MONEY = Pricing(discount_as="money")  # which a worker must be told, as it cannot see all the values
+
+
+def directly(path, options):
+    return [ReadOptions(layout=Layout(**options)).read_for([str(path)], 6, ())]
+
+
+def to_a_worker(reading, path, options):
+    feed = from_files([str(path)], reading, 6, None)
+    keys, values = zip(
+        *((key if isinstance(key, bytes) else None, value) for key, value in feed.messages), strict=True
+    )
+    decoded = make_decoder(Settings(layout=Layout(**options), pricing=MONEY)).decode(values, lambda: keys)
+    assert not decoded.rejects
+    return [decoded.batch]
+
+
+def through_produce(path, options):
+    """To a worker that has the same options, as from one config file."""
+    return to_a_worker(ReadOptions(layout=Layout(**options)), path, options)
+
+
+def as_written(path, options):
+    """Through `produce` without options, so that the worker reads the messages themselves."""
+    return to_a_worker(ReadOptions(), path, options)
+
+
+def as_history(path, options):
+    request = read_settings(Columns(), Pricing(), Layout(**options), 6, False, ())
+    request = replace(request, shares_conditions=True, open_registry=registry_reader)
+    return list(read_batches(path, request, lambda *done: None))
+
+
+WAYS = [
+    *product(FILES, [directly, through_produce, as_history]),
+    *((kind, as_written) for kind in ("jsonl", "avro.jsonl", "protobuf.jsonl")),
+]
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("kind", ENCODINGS)
-def test_each_encoding_of_a_topic_agrees_with_the_model(kind, seed):
-    (schema, encode), orders = ENCODINGS[kind], list(random_orders(random.Random(seed), coupons=seed % 2))
-    messages = [
-        json.loads(json.dumps(whole(order) | {"op": "replace"}, default=float)) for order in histories(orders)
-    ]
-    with stand_in({"/schemas/ids/1": schema}) as registry:
-        decoder = Decoder(Layout(**OF_ORDERS), MONEY, 6, registry_reader(registry.url))
-        decoded = decoder.decode([prefix(1) + encode(message) for message in messages])
-    assert (decoded.rejects, mined([decoded.batch])) == ([], model(orders))
+@pytest.mark.parametrize(("kind", "way"), WAYS)
+def test_each_file_agrees_with_the_model(kind, way, seed, registry, tmp_path, monkeypatch):
+    monkeypatch.setattr("miner.formats.input_file.BLOCK", 1500)
+    monkeypatch.setattr(tables, "PIECE", 40)
+    (write, options), rng = FILES[kind], random.Random(seed)
+    options = options | ({"schema_registry": registry.url} if "schema_registry" in options else {})
+    orders = list(random_orders(rng, coupons=seed % 2 and "lines" not in options))
+    write(orders, path := tmp_path / f"orders.{kind}", rng)
+    assert mined(way(path, options)) == model(orders)

@@ -1,6 +1,7 @@
 """`--history` and `--catalog-topic`, on a real broker."""
 
 import json
+from base64 import b64encode
 from random import Random
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from miner import Query
 from miner.common.times import spell_time
 from miner.errors import BadInput
+from tests.formats.registry import body, prefix, record, stand_in
 from tests.oracle import answer
 from tests.shop import triples
 from worker.errors import Failure
@@ -174,3 +176,19 @@ def test_a_history_that_stopped_before_its_first_order_takes_other_options(shop,
         work.drain(history=(str(path),), **TOP)
     work.drain(history=(str(path),), price_column="zzz", **TOP)
     assert work.latest()["default"]["total_utility"] == 6
+
+
+def test_a_history_of_avro_stops_while_the_registry_is_down_and_loses_nothing(shop, work, iihum, tmp_path):
+    schema = record("Order", items={"type": "map", "values": "double"})
+    value = b64encode(prefix(1) + body(schema, {"items": {"tea": 2}})).decode()
+    (path := tmp_path / "topic.jsonl").write_text(json.dumps({"key": None, "value": value}))
+    shop.create()
+    with stand_in({"/schemas/ids/1": {"schema": json.dumps(schema)}}) as registry:
+        given = {"history": (str(path),), "schema_registry": registry.url, **TOP}
+        registry.trouble["/schemas/ids/1"] = 500, {}
+        assert "HTTP status 500" in iihum("mine", str(path), "--schema-registry", registry.url, status=1).err
+        with pytest.raises(Failure, match="HTTP status 500"):
+            work.drain(**given)
+        registry.trouble.clear()
+        work.drain(**given)
+    assert work.latest()["default"]["total_utility"] == 2

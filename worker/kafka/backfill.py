@@ -21,8 +21,8 @@ from miner.formats.layout import Pricing
 from miner.formats.messages.state import order_ids
 from miner.native.arrays import BoolArray, Int64Array
 from miner.view import DEFAULT_STREAM
-from worker.decoding.decoder import decode, make_decoder
-from worker.errors import Failure
+from worker.decoding.decoder import decode, make_decoder, registry_reader
+from worker.errors import Failure, RegistryDown
 from worker.kafka.clients import Clients
 from worker.kafka.messages import Messages
 from worker.kafka.placement import MURMUR2, KeyOwners, Placement, likeliest, partitions_of
@@ -275,7 +275,11 @@ class Backfill:
             timed,
             levels,
         )
-        return read_batches(settings.history, replace(request, shares_conditions=True), self._note)
+        request = replace(request, shares_conditions=True, open_registry=registry_reader)
+        try:
+            yield from read_batches(settings.history, request, self._note)
+        except RegistryDown as error:  # a file cannot go on where it stopped, as a topic can
+            raise Failure(f"--history cannot be read: {error}") from None
 
     def _note_lacking(self, catalog: Catalog) -> Iterator[_HistoryRows]:
         """Find the items whose orders must wait, and give them a cost with which the files can be read."""

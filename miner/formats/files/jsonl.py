@@ -2,6 +2,7 @@
 
 import logging
 import re
+from base64 import b64decode
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from miner.formats.joining import join_batches
 from miner.formats.limits import MAX_MESSAGE_BYTES
 from miner.formats.messages.decoder import Decoded, Decoder
 from miner.formats.messages.hints import Hints
+from miner.formats.messages.parsing import is_framed
 from miner.formats.messages.state import DecoderState
 from miner.formats.rejection import BadRows, Rejected
 from miner.formats.rules.plan import VOID, Report
@@ -64,6 +66,13 @@ def _key_and_value(line: bytes) -> tuple[bytes | None, bytes | None] | None:
             )
             return first, second
     return None
+
+
+def _from_base64(text: bytes | None) -> bytes | None:
+    """Any other text stays as it is, and so does all JSON that is an object."""
+    with suppress(ValueError):
+        return text and b64decode(text, validate=True)
+    return text
 
 
 def _elements(document: Any, name: str, decoder: Decoder | None) -> Sequence[Any]:
@@ -135,12 +144,15 @@ def _messages(source: InputFile, decoder: Decoder | None) -> Iterator[_Lot]:
         and (len(lines) == 1 or any(_object_in(line) is None for line in (lines[1], lines[-1])))
     ):
         lots = _document(lots, source.name, decoder)
-    has_keys = None
+    has_keys = is_binary = None
     for lot in lots:
         if has_keys is None:
             has_keys = bool(lot.values and _key_and_value(lot.values[0] or b""))
         if has_keys:
             pairs = [_key_and_value(value or b"") or (None, value) for value in lot.values]
+            if is_binary is None:  # which a tombstone does not show
+                is_binary = next((_from_base64(value) != value for _, value in pairs if value), None)
+            pairs = [(_from_base64(key), _from_base64(value)) for key, value in pairs] if is_binary else pairs
             lot = lot._replace(keys=[key for key, _ in pairs], values=[value for _, value in pairs])
         yield lot
 
@@ -207,9 +219,9 @@ def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows, report: Report
 
 
 def messages_as_written(source: InputFile, bad: BadRows) -> Iterator[tuple[bytes | None, bytes | None]]:
-    """Each message's key, if the file has it, and its value, checked only to be a JSON object or null."""
+    """Each message's key, if the file has it, and its value, which must be JSON, Avro or Protobuf."""
     for values, unit, numbers, keys in _messages(source, None):
-        good = [value is None or _object_in(value) is not None for value in values]
+        good = [value is None or _object_in(value) is not None or is_framed(value) for value in values]
         if not all(good):
             bad.add(f"{unit} {numbers[good.index(False)]}", "it is not a JSON object", good.count(False))
         yield from filter(any, compress(zip(keys or repeat(None), values, strict=False), good))

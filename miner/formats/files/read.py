@@ -119,11 +119,12 @@ class _FileReader:
         from miner.formats.messages.decoder import Decoder
 
         self._settings.warn_of_unused(self.bad.name, is_table=False)
-        settings = self._settings
+        settings, url = self._settings, self._settings.layout.schema_registry
         return Decoder(
             settings.message_layout(),
             settings.pricing,
             settings.decimals,
+            settings.open_registry(url) if url and settings.open_registry else None,
             timed=settings.timed,
             with_quantities=settings.for_topic,
         )

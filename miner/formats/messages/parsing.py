@@ -103,13 +103,13 @@ def _json_text(value: bytes) -> bytes:
     return value[PREFIX_LENGTH.get(value[:1], 0) :].removeprefix(BOM_UTF8)
 
 
-def _is_framed(value: bytes) -> bool:
+def is_framed(value: bytes) -> bool:
     return value[:1] in PREFIX_LENGTH and len(value) > PREFIX_LENGTH[value[:1]]
 
 
 def needs_schema(value: bytes) -> bool:
     """Whether it has a registry's prefix, and then something other than a JSON object."""
-    return _is_framed(value) and _json_text(value).lstrip()[:1] != b"{"
+    return is_framed(value) and _json_text(value).lstrip()[:1] != b"{"
 
 
 def starting_with(texts: Sequence[bytes], start: bytes) -> BoolArray:
@@ -137,7 +137,7 @@ def load(value: bytes, registry: Registry | None, envelopes: Envelopes) -> Any:
             return {"schema": schema.written, "payload": _loads(value[len(head) : -1])}
     if registry and needs_schema(value):
         return registry(value, False)
-    text, framed = _json_text(value), _is_framed(value)
+    text, framed = _json_text(value), is_framed(value)
     try:
         content = _loads(text)
         if not framed or isinstance(content, dict):

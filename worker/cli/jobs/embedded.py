@@ -76,7 +76,7 @@ class Embedded:
                     for _ in range(self.counted - (self._sender.sent - len(ahead))):
                         weight -= ahead.popleft()
                 self._sender.send([message])
-                ahead.append(len(message[0]) + len(message[1] or b"") + 80)  # with the most that Kafka adds
+                ahead.append(sum(len(part or "") for part in message) + 80)  # with the most that Kafka adds
                 weight += ahead[-1]
         self._sender.finish()
 

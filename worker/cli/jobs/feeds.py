@@ -48,9 +48,10 @@ def from_batch(
 
     if data.streams is not None and stream is not None:
         data = data[chosen_streams(data, stream)[stream]]
-    keys = (order_ids(data.ids) or repeat(None)) if by_order else data.streams
-    messages = zip(keys or repeat(stream or DEFAULT_STREAM), encode(data, priced, amount), strict=False)
-    return Feed(messages, len(data))
+    keys: Iterable[str | None] = data.streams or repeat(stream or DEFAULT_STREAM)
+    if by_order:
+        keys = order_ids(data.ids) or repeat(None)
+    return Feed(zip(keys, encode(data, priced, amount), strict=False), len(data))
 
 
 def from_files(

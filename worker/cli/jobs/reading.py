@@ -10,13 +10,21 @@ from miner.formats.settings import Columns
 from miner.view import View
 from worker.cli.output.progress import progress
 from worker.cli.terminal import show_notes
+from worker.errors import Failure, RegistryDown
 
 if TYPE_CHECKING:
     from miner.batch import Batch
     from miner.formats.input_file import InputFile
+    from miner.formats.messages.parsing import Registry
     from miner.formats.rules.plan import Report
 
 FILE_HELP = "CSV, Parquet, xlsx, JSON or SPMF, or a gzip, zip or folder of them; - is standard input."
+
+
+def _open_registry(url: str) -> "Registry":
+    from worker.decoding.decoder import registry_reader  # which loads Kafka's client
+
+    return registry_reader(url)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +60,11 @@ class ReadOptions:
             "Reading " + ", ".join(file if isinstance(file, str) else file.name for file in files[:3])
         ):
             request = read_settings(self.columns, self.pricing, self.layout, decimals, timed, levels)
-            return read_all(list(files), replace(request, for_topic=for_topic), report)
+            request = replace(request, for_topic=for_topic, open_registry=_open_registry)
+            try:
+                return read_all(list(files), request, report)
+            except RegistryDown as error:
+                raise Failure(str(error)) from None
 
     def options(self) -> dict[str, Any]:
         """Those that were given. A registry's address is left out, since it may hold a password."""
