@@ -120,9 +120,9 @@ class StreamMiner(StandingQuery):
         """The same orders under another window, which must not reach back further than what is kept."""
         return StreamMiner(self._datasets, replace(self._view, window=window), self._stream)
 
-    def once(self, on_copy: bool = False) -> "StreamMiner":
-        """A miner for one answer to the standing query, which keeps nothing for a next time."""
-        miner = self.snapshot(self.query.compares) if on_copy else self.standing(self.query)
+    def single_use_copy(self) -> "StreamMiner":
+        """A snapshot for one answer to the standing query, which keeps nothing for a next time."""
+        miner = self.snapshot(self.query.compares)
         miner._is_asked_once = True
         return miner
 

@@ -19,7 +19,7 @@ def spring_trap(producer, step):
     with suppress(FileNotFoundError):
         how, _, wanted = trap.read_text().partition(" ")
         if wanted == step:
-            if step.startswith("after produce"):
+            if step.startswith(("after produce", "before commit_transaction")):
                 # A record that never left the process would test nothing. A flush of 0.2 s or more goes on
                 # calling back after a fatal error, and confluent-kafka then raises a `SystemError`.
                 while producer.flush(0.1):

@@ -4,9 +4,9 @@ from queue import Queue
 
 import pytest
 
-from miner.asking.stream_miner import StreamMiner
 from tests.http.inside import served, small_source
 from tests.processes import PATIENCE, wait_for
+from tests.worker.costly import make_costly
 from worker.http.searches import MAX_WAITING
 
 
@@ -14,18 +14,7 @@ from worker.http.searches import MAX_WAITING
 def stalled(monkeypatch):
     """A client, and the `stop` of each search on a snapshot, which goes on until that is set."""
     source, stops = small_source(), Queue()
-    once = StreamMiner.once
-
-    class Endless:
-        def __init__(self, miner):
-            self._copy = once(miner, on_copy=True)
-
-        def patterns(self, budget, stop, explain):
-            stops.put(stop)
-            stop.wait(PATIENCE)
-            return self._copy.patterns(budget, stop, explain=explain)
-
-    monkeypatch.setattr(StreamMiner, "once", lambda miner, on_copy: Endless(miner))
+    make_costly(monkeypatch, lambda stop: stops.put(stop) or stop.wait(PATIENCE))
     with served(source) as client:
         yield client, stops, source
 
@@ -82,3 +71,15 @@ def test_a_request_that_waits_for_a_large_commit_holds_up_no_other():
             callers = [client.send(f"/v1/{path}") for path in paths]
             assert [client.get(path).status for path in ("/healthz", "/v1/status", "/metrics")] == [200] * 3
         assert [caller.getresponse().status for caller in callers] == [200] * len(paths)
+
+
+def test_suggestions_leave_out_what_the_view_excludes():
+    for query, expected in ({}, ["milk"]), ({"exclude": ["milk"]}, []):
+        with served(small_source(**query)) as client:
+            found = client.json("recommendations", item="oolong")["recommendations"]
+        assert [one["item"] for one in found] == expected
+
+
+def test_servers_of_the_same_orders_have_the_same_identity_and_no_others():
+    first, same, other = (small_source([{"time": f"2021-01-0{day}"}]) for day in (1, 1, 2))
+    assert first.identity == same.identity != other.identity

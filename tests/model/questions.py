@@ -241,9 +241,9 @@ def check_server(case, client):
 
 
 def can_change(case, question):
-    """A view that spans the shards has only its own window."""
+    """Shards can agree on a time window, but not on a count."""
     spans_shards = case.sharding == "spread" or (case.sharding == "keyed" and "total" in question)
-    return not (spans_shards and "window" in question)
+    return not (spans_shards and isinstance(as_view("", question).window, int))
 
 
 def check_group(seed, sharding, shop):

@@ -2,9 +2,9 @@ from threading import Event
 
 import pytest
 
-from miner.asking.stream_miner import StreamMiner
 from miner.streams import Streams
 from miner.view import View
+from tests.worker.costly import hold_copies
 from tests.worker.shard import Led
 from worker.protocol.reading import loads
 
@@ -114,16 +114,7 @@ def test_a_costly_search_goes_aside_and_its_set_states_the_offsets_of_its_copy(m
 
     real, led, may_end = Streams.patterns, Led(stream_field="store", top_k=1), Event()
     monkeypatch.setattr(Streams, "patterns", patterns)
-    once = StreamMiner.once
-
-    def held(self, on_copy):
-        copy = once(self, on_copy)
-        copy.patterns = lambda *given, **named: (
-            may_end.wait(60) and StreamMiner.patterns(copy, *given, **named)
-        )
-        return copy
-
-    monkeypatch.setattr(StreamMiner, "once", held)
+    hold_copies(monkeypatch, lambda _: may_end.wait(60))
     for _ in range(4):
         led.count(*orders())
     assert [(whole["stream"], whole["transactions"]) for whole in led.sets()] == [

@@ -1,10 +1,14 @@
 import json
+import random
 from threading import Event
 
 import pytest
 
-from miner import Budget
+from miner import Budget, Query
 from miner.asking.stream_miner import StreamMiner
+from miner.streams import Streams
+from miner.view import View
+from tests.worker.costly import make_costly
 from tests.worker.running import validator
 from tests.worker.shard import Led
 from worker.ask import questions
@@ -50,14 +54,8 @@ def desk():
 @pytest.fixture
 def held_search(monkeypatch):
     """A question's search does not begin until the event is set."""
-    go, once = Event(), StreamMiner.once
-
-    def held(self, on_copy):
-        miner = once(self, on_copy)
-        miner.patterns = lambda *given, **named: go.wait(60) and StreamMiner.patterns(miner, *given, **named)
-        return miner
-
-    monkeypatch.setattr(StreamMiner, "once", held)
+    go = Event()
+    make_costly(monkeypatch, lambda _: go.wait(60))
     yield go
     go.set()
 
@@ -121,7 +119,55 @@ def test_without_room_for_a_copy_the_search_is_short_and_in_place(desk, monkeypa
     desk.ask(b"q")
     desk.leader.step()
     assert desk.answers()[0][1]["complete"]
-    assert budgets == [Budget(max_seconds=0.7, max_bytes=2**28)]
+    assert budgets == [Budget(max_seconds=1.5, max_bytes=2**28)]
+
+
+def test_a_quick_question_needs_no_copy_and_a_repeat_finds_the_same_miner(monkeypatch):
+    monkeypatch.setattr(StreamMiner, "snapshot", lambda *_: pytest.fail("it was copied"))
+    desk, dice = Desk(top_k=1), random.Random(1)
+    desk.count(*({"items": dict.fromkeys(dice.sample("abcdefghijkl", 6), 1)} for _ in range(5000)))
+    miners, patterns = [], StreamMiner.patterns
+    monkeypatch.setattr(
+        StreamMiner, "patterns", lambda *given, **named: miners.append(given[0]) or patterns(*given, **named)
+    )
+    for key in b"first", b"again":
+        desk.count({"items": {"a": 1}})
+        desk.ask(key, query={"top_k": 2, "rank": "utility"}, window=4000)
+        desk.work()
+    assert [(reply["complete"], reply["offsets"]) for _, reply in desk.answers()] == [
+        (True, {"0": 5001}),
+        (True, {"0": 5002}),
+    ]
+    first, again = (miner for miner in miners if miner.query.top_k == 2)
+    assert first is again
+
+
+def test_a_question_whose_orders_do_not_fit_is_refused_and_says_what_would(desk, monkeypatch):
+    desk.count({"items": {"tea": 1}})
+    monkeypatch.setattr(desk.leader.memory, "used", lambda: desk.leader.memory.limit - 1)
+    desk.ask(b"window", window=1)
+    desk.work()
+    desk.ask(b"whole")
+    desk.work()
+    refused, answered = (reply for _, reply in desk.answers())
+    assert "under --max-memory; ask about a shorter window" in refused["error"]
+    assert answered["complete"]
+
+
+def test_top_k_only_shortens_a_views_list_and_its_exclusions_hold_for_a_cart():
+    desk = Desk(views=(View(name="chain", query=Query(exclude=["postage"])),))
+    pairs = [("tea", "milk"), ("bread", "jam"), ("ice", "lime")]
+    desk.count(*({"items": dict.fromkeys([*pairs[n % 3], "postage"], 1 + n % 3)} for n in range(90)))
+    desk.ask(b"list", view="chain", query={"top_k": 2})
+    desk.work()
+    desk.ask(b"cart", view="chain", query={}, cart={"cart": ["tea"]})
+    desk.work()
+    listed, suggested = (reply for _, reply in desk.answers())
+    published = desk.latest("chain")["default"]["patterns"]
+    assert len(published) > 2
+    assert listed["patterns"] == published[:2]
+    items = [one["item"] for one in suggested["recommendations"]]
+    assert (items[0], "postage" in items) == ("milk", False)
 
 
 def test_only_the_rows_that_will_be_shown_are_sent(desk):
@@ -142,7 +188,7 @@ def test_an_answer_is_bounded_in_bytes(desk, monkeypatch):
     assert not reply["complete"]
 
 
-@pytest.mark.parametrize("broken", [(StreamMiner, "patterns"), (StreamMiner, "snapshot"), (Replicas, "has")])
+@pytest.mark.parametrize("broken", [(StreamMiner, "patterns"), (Streams, "miner"), (Replicas, "has")])
 def test_any_error_stays_with_its_question(desk, monkeypatch, broken):
     with monkeypatch.context() as patch:
         patch.setattr(*broken, lambda *_, **__: 1 / 0)

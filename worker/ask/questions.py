@@ -38,6 +38,7 @@ MAX_ANSWER = 32 * 2**20
 
 _MAX_REMEMBERED = 10_000
 _ABANDONED_SECONDS = 15  # since the client last repeated the question
+_CACHED_SECONDS = 300  # each window that is kept for a question makes counting a little slower
 _INTAKE_SHARE = 4  # when behind, intake gets this many times as long as the last answer took
 _RETRY_SECONDS = 5.0
 _HURRIED = "the stream is too large to copy, so counting waited, which `iihum serve` avoids"
@@ -87,6 +88,7 @@ class QuestionQueue:
 
     def is_due(self, is_behind: bool) -> bool:
         self._cancel(heard_before=self._clock() - _ABANDONED_SECONDS)
+        self.runner.memory.cache.expire(_CACHED_SECONDS)
         return self.runner.has_next and (not is_behind or self._clock() > self._rest_until)
 
     def answer_next(self) -> None:
@@ -98,6 +100,7 @@ class QuestionQueue:
     def close(self) -> None:
         """The clients' next repeats reach the next leader."""
         self._cancel(heard_before=float("inf"))
+        self.runner.memory.cache.clear()  # or its miners would keep the shard's orders
 
     def _cancel(self, heard_before: float) -> None:
         with self._lock:

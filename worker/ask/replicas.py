@@ -1,13 +1,14 @@
 """Finds the orders that a question is about, among the shards of a group that a process holds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from miner.errors import BadSetting
 from miner.question import ResolvedQuestion
 from miner.view import View
-from worker.ask.runner import Position, Target
+from worker.ask.runner import Position, Target, find_miner
 from worker.ask.spread.merged import MergedViews
+from worker.observe.memory import MemoryLimit
 from worker.state.replica import Replica
 
 
@@ -17,7 +18,7 @@ class Replicas:
 
     held: Sequence[Replica]
     shards: int  # in the whole group
-    reserve: Callable[[int], None]  # is told of the bytes that a new dataset needs, and may refuse
+    memory: MemoryLimit
     merged: MergedViews | None = None
 
     @property
@@ -26,7 +27,7 @@ class Replicas:
 
     @property
     def levels(self) -> list[str]:
-        return sorted({level for replica in self.held for level in replica.streams.levels})
+        return sorted({level for replica in self.held for level in replica.levels})
 
     def names(self, view: str) -> list[str]:
         return list(dict.fromkeys(name for replica in self.held for name in replica.names(view)))
@@ -50,4 +51,4 @@ class Replicas:
         replica = self.holder(stream)
         assert replica.state is not None
         position = Position(replica.epoch, replica.version(view.name, stream), replica.state.positions)
-        return Target(replica.streams.miner(view, stream, self.reserve), position)
+        return Target(find_miner(replica.streams, question, self.memory), position)

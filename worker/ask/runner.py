@@ -1,7 +1,8 @@
 """Runs the searches of a worker or a server: in what order, in place or on a copy, and with what memory.
 
 A search in place keeps the orders from changing, but can refresh what an earlier one found. A search on a
-copy has a thread of its own, so counting goes on, but it starts from nothing and needs the memory.
+copy has a thread of its own, so counting goes on, but it starts from nothing and needs the memory. Copying
+keeps the orders from changing too, so a question first gets a trial in place of about that length.
 """
 
 from collections.abc import Callable, Mapping
@@ -15,22 +16,25 @@ from typing import Any, NamedTuple
 from miner.asking.stream_miner import StreamMiner
 from miner.query import Budget, BundleQuery, RulesQuery
 from miner.question import ResolvedQuestion
+from miner.streams import Streams
 from miner.suggestions.suggestions import Cart
 from worker.errors import Busy
 from worker.observe.memory import MemoryLimit
 from worker.protocol.suggestions import suggestions
 
-MAX_PAUSE_SECONDS = 0.7  # that a question may hold up a worker's counting, if there is no room for a copy
+MAX_PAUSE_SECONDS = 1.5  # that a question may hold up a worker's counting by searching in place
 
 _MAX_COPY_BYTES = 2**30  # copying more would delay a set by over a second
+_TRIAL_SECONDS, _TRIAL_SECONDS_A_BYTE = 0.1, 3e-9
 _MAX_IN_PLACE = 256  # searches that wait to run in place
-_SEARCH_SHARE = 10  # a search may take this part of the memory limit, even if the process is full
+_LEAST_SHARE = 10  # a search may take this part of the memory limit, even if the process is full
+_USUAL_SHARE = 4  # and the cache gives way until it can take this part
 
 
 class Priority(IntEnum):
     BRIEF = 0  # no search at all, as for a cart
     STANDING = 1  # a view, or another query that is refreshed in place
-    COSTLY = 2  # anything else; it is searched on a copy
+    COSTLY = 2  # anything else; it is searched on a copy if its trial fails
 
 
 class Position(NamedTuple):
@@ -66,6 +70,16 @@ def answer(question: ResolvedQuestion, miner: StreamMiner, stop: Event) -> Any:
     return miner.patterns(question.budget, stop, explain=question.explain)
 
 
+def find_miner(streams: Streams, question: ResolvedQuestion, memory: MemoryLimit) -> StreamMiner:
+    """It is up to date. One that is not a view's own is cached, so that asking again needs only a refresh."""
+    view, key = question.view, (streams, question.view, question.stream)
+    miner: StreamMiner = memory.cache.get(key) or streams.miner(view, question.stream, memory.require)
+    size = miner.own_bytes  # which brings it up to date
+    if view != streams.views[view.name]:
+        memory.cache.put(key, miner, size)
+    return miner
+
+
 @dataclass(eq=False)
 class Search:
     """A question on its way to an answer. Whatever goes wrong with it ends up in `outcome`."""
@@ -89,7 +103,7 @@ class Runner:
     def __init__(
         self, memory: MemoryLimit, max_costly: int = 100, wake: Callable[[], object] = lambda: None
     ) -> None:
-        self._memory, self._max_costly, self._wake = memory, max_costly, wake
+        self.memory, self._max_costly, self._wake = memory, max_costly, wake
         self._lock = Lock()
         self._submitted: dict[Search, bool] = {}  # until it ends, and whether it has started
         self._threads: list[Thread] = []
@@ -125,28 +139,26 @@ class Runner:
         if not search.outcome.set_running_or_notify_cancel():
             return
         try:
-            target = search.find(search.question)
-            wants_copy = search.priority is Priority.COSTLY or not target.miner.is_local
-            if wants_copy and self._start_on_copy(search, target):
-                return
-            budget = self.within_memory(search.question.budget)
-            target = target._replace(miner=target.miner.once()) if wants_copy else target
+            result = self._run(search, search.find(search.question))
         except Exception as error:
             search.outcome.set_exception(error)
-            return
-        if is_hurried := search.max_pause < budget.max_seconds:
-            budget = replace(budget, max_seconds=search.max_pause)
-        _complete(search, target, budget, is_hurried)
+        else:
+            if result:
+                search.outcome.set_result(result)
 
     def run_on_copy(self, search: Search) -> bool:
         """False, and the search is dropped, if there is no room for a copy."""
-        search.outcome.set_running_or_notify_cancel()
-        return self._start_on_copy(search, search.find(search.question))
+        target = search.find(search.question)
+        if has_room := self._has_room_to_copy(target.miner):
+            search.outcome.set_running_or_notify_cancel()
+            self._start_on_copy(search, target)
+        return has_room
 
     def within_memory(self, budget: Budget, share: float = 1) -> Budget:
         """The budget, with no more than this share of the memory that is left."""
-        least = self._memory.limit // _SEARCH_SHARE
-        room = max(least, self._memory.room(least))
+        memory = self.memory
+        wanted = min(budget.max_bytes, memory.limit // _USUAL_SHARE) if memory.cache.nbytes else 0
+        room = max(memory.room(wanted), memory.limit // _LEAST_SHARE)
         return replace(budget, max_bytes=max(1, min(budget.max_bytes, int(share * room))))
 
     def join(self) -> None:
@@ -154,17 +166,39 @@ class Runner:
         for thread in self._threads:
             thread.join()
 
-    def _start_on_copy(self, search: Search, target: Target) -> bool:
-        """It needs as much room again to search the copy, and leaves half of what is free to the others."""
-        size = target.miner.nbytes
-        if size > _MAX_COPY_BYTES or (size and self._memory.room(2 * size) < 2 * size):
-            return False
-        copy = target._replace(miner=target.miner.once(on_copy=True))
+    def _run(self, search: Search, target: Target) -> Answer | None:
+        """None if it goes on on a copy."""
+        miner = target.miner
+        if miner.is_local and search.priority is not Priority.COSTLY:
+            return self._in_place(search, target, search.max_pause)
+        if not self._has_room_to_copy(miner):
+            return self._in_place(search, target, search.max_pause)
+        if miner.is_local and search.compute is answer:
+            seconds = min(_TRIAL_SECONDS + _TRIAL_SECONDS_A_BYTE * miner.nbytes, MAX_PAUSE_SECONDS)
+            trial = self._in_place(search, target, seconds)
+            if not (trial.is_hurried and trial.result.is_cut_short) or search.stop.is_set():
+                return trial
+        self._start_on_copy(search, target)
+        return None
+
+    def _in_place(self, search: Search, target: Target, seconds: float) -> Answer:
+        budget = self.within_memory(search.question.budget)
+        if is_hurried := seconds < budget.max_seconds:
+            budget = replace(budget, max_seconds=seconds)
+        return _computed(search, target, budget)._replace(is_hurried=is_hurried)
+
+    def _has_room_to_copy(self, miner: StreamMiner) -> bool:
+        """It needs as much room again to search the copy."""
+        size = miner.nbytes
+        return not size or (size <= _MAX_COPY_BYTES and self.memory.room(2 * size) >= 2 * size)
+
+    def _start_on_copy(self, search: Search, target: Target) -> None:
+        """It leaves half of the memory that is free to the other searches."""
+        copy = target._replace(miner=target.miner.single_use_copy())
         budget = self.within_memory(search.question.budget, share=0.5)
         thread = Thread(target=_complete, args=(search, copy, budget), name="search", daemon=True)
         thread.start()
         self._threads = [*filter(Thread.is_alive, self._threads), thread]
-        return True
 
     def _next(self, is_taken: bool = False) -> Search | None:
         with self._lock:
@@ -186,10 +220,15 @@ class Runner:
         self._wake()
 
 
-def _complete(search: Search, target: Target, budget: Budget, is_hurried: bool = False) -> None:
+def _computed(search: Search, target: Target, budget: Budget) -> Answer:
+    result = search.compute(search.question._replace(budget=budget), target.miner, search.stop)
+    return Answer(result, target.position)
+
+
+def _complete(search: Search, target: Target, budget: Budget) -> None:
     try:
-        result = search.compute(search.question._replace(budget=budget), target.miner, search.stop)
+        found = _computed(search, target, budget)
     except Exception as error:
         search.outcome.set_exception(error)
     else:
-        search.outcome.set_result(Answer(result, target.position, is_hurried))
+        search.outcome.set_result(found)

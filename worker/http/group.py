@@ -55,7 +55,7 @@ class GroupSource(Source):
         self._settings, self._clients = settings, Clients(settings.connection)
         self._labels = labels
         self._changes = {view.name: view for view in views}
-        self._replicas = Replicas([], 0, self.memory.require)
+        self._replicas = Replicas([], 0, self.memory)
         self._published: PublishedViews | None = None
         self._changelog: Topic | None = None  # as it was when they were built
         self._is_replaced = self._is_full = False
@@ -277,7 +277,7 @@ class GroupSource(Source):
         self._published = (
             PublishedViews(self._clients, self._settings, replicas[0], shards) if spans else None
         )
-        self._replicas = Replicas(replicas, shards, self.memory.require, self._published)
+        self._replicas = Replicas(replicas, shards, self.memory, self._published)
         self.memory.cache.clear()
 
     def _views(self, replica: Replica) -> dict[str, View]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from miner.question import ResolvedQuestion
 from miner.streams import Streams
 from miner.view import View
-from worker.ask.runner import Position, Target
+from worker.ask.runner import Position, Target, find_miner
 from worker.http.errors import Refusal
 from worker.observe.memory import MemoryLimit
 
@@ -84,16 +84,8 @@ class Source(ABC):
             raise Refusal(503, self.unreadiness)
 
     def find(self, question: ResolvedQuestion) -> Target:
-        """Its miner is up to date. One that is not a view's own is cached, since it is slow to make."""
         self.require_ready()
-        target, key = self._find(question), ("miner", question.view, question.stream)
-        if not target.miner.is_local:
-            return target
-        miner = self.memory.cache.get(key) or target.miner
-        size = miner.own_bytes  # which brings it up to date
-        if question.view != self.holder(question.stream).views[question.view.name]:
-            self.memory.cache.put(key, miner, size)
-        return target._replace(miner=miner)
+        return self._find(question)
 
     def find_for_search(self, question: ResolvedQuestion) -> Target:
         with self._reading:
@@ -166,5 +158,4 @@ class FileSource(Source):
         return self._streams
 
     def _find(self, question: ResolvedQuestion) -> Target:
-        miner = self._streams.miner(question.view, question.stream, self.memory.require)
-        return Target(miner, Position("0" * 8, 0, {}))
+        return Target(find_miner(self._streams, question, self.memory), Position("0" * 8, 0, {}))

@@ -28,6 +28,10 @@ class Outline(Replica):
         self.state, self.position = state, position
         self._latest = state
 
+    @property
+    def levels(self) -> list[str]:
+        return self.state.levels if self.state else []
+
     def read(self, records: Iterable[Record]) -> None:
         if value := dict(records).get(STATE):
             self._latest = load(ShardState, STATE, value)

@@ -6,10 +6,10 @@ import sys
 import time
 from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path, PurePosixPath
-from threading import Lock
-from typing import Any
+from threading import RLock
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -71,35 +71,49 @@ def size_of(value: object) -> int:
     return sys.getsizeof(value) + sum(sample) * len(parts) // max(1, len(sample))
 
 
+class _Cached(NamedTuple):
+    value: Any
+    nbytes: int
+    used_at: float
+
+
 class Cache:
     """Values up to so many bytes. The one that was used longest ago goes first. Any thread may use it."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity, self._lock = capacity, Lock()
-        self._entries: dict[Hashable, tuple[Any, int]] = {}  # the oldest first
+        self._capacity, self._lock = capacity, RLock()
+        self._entries: dict[Hashable, _Cached] = {}  # the oldest first
         self.nbytes = self.evictions = 0
 
     def get(self, key: Hashable) -> Any:
         with self._lock:
             if key not in self._entries:
                 return None
-            entry = self._entries[key] = self._entries.pop(key)
-            return entry[0]
+            self._entries[key] = self._entries.pop(key)._replace(used_at=time.monotonic())
+            return self._entries[key].value
 
     def put(self, key: Hashable, value: object, nbytes: int) -> None:
         """The newest value stays even if it alone passes the capacity, until its room is needed."""
         nbytes = max(nbytes, self._capacity // _MAX_CACHED)
         with self._lock:
-            self.nbytes += nbytes - self._entries.pop(key, (None, 0))[1]
-            self._entries[key] = value, nbytes
-        self.evict(min(self.nbytes - self._capacity, self.nbytes - nbytes))
+            old = self._entries.pop(key, None)
+            self._entries[key] = _Cached(value, nbytes, time.monotonic())
+            self.nbytes += nbytes - (old.nbytes if old else 0)
+            self.evict(min(self.nbytes - self._capacity, self.nbytes - nbytes))
+
+    def expire(self, seconds: float) -> None:
+        """Drop the values that have not been used for so long."""
+        with self._lock:
+            before = time.monotonic() - seconds
+            old = takewhile(lambda entry: entry.used_at < before, self._entries.values())
+            self.evict(sum(entry.nbytes for entry in old))
 
     def evict(self, nbytes: int) -> bool:
         """Drop the oldest values that add up to so many bytes. False if none was dropped."""
         with self._lock:
             before = self.nbytes
             while self._entries and before - self.nbytes < nbytes:
-                self.nbytes -= self._entries.pop(next(iter(self._entries)))[1]
+                self.nbytes -= self._entries.pop(next(iter(self._entries))).nbytes
                 self.evictions += 1
             return self.nbytes < before
 

@@ -87,7 +87,7 @@ def new_leader(
             backlog=context.cluster.ends(settings.topics.input_topic, source.offsets),
             coordinator=coordinator,
         )
-    replicas = Replicas([replica], context.shards, context.memory.require, merged)
+    replicas = Replicas([replica], context.shards, context.memory, merged)
     leader = Leader(
         settings=settings,
         replica=replica,

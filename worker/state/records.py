@@ -60,6 +60,7 @@ class ShardState:
     digest: str = ""  # of the table
     streams: int = 0
     transactions: int = 0
+    levels: list[str] = field(default_factory=list)  # the columns of which it knows items' values
     rejected: int = 0  # messages, since the group began
     rejected_at: int = 0  # when the last of them was
     written_at: int = 0

@@ -104,6 +104,10 @@ class Replica:
         return self.streams.labels
 
     @property
+    def levels(self) -> list[str]:
+        return list(self.streams.levels)
+
+    @property
     def unsaved_bytes(self) -> int:
         return self._stored.log.unsaved_bytes
 
@@ -305,6 +309,7 @@ class Replica:
             owed={view: list(names) if len(names) <= _MOST_OWED else None for view, names in owed.items()},
             clock=streams.stored(),
             streams=len(streams),
+            levels=self.levels,
             transactions=self.totals.transactions,
             written_at=times.now(),
         )

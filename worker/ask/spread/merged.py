@@ -66,9 +66,11 @@ class MergedViews:
     def new_merger(self, query: Query, budget: Budget, explain: bool) -> Merger:
         return Merger(query, self.shards, self.replica.streams.decimals, budget, explain)
 
-    def poll(self, request: RoundRequest, stop: Event) -> dict[int, ShardReply]:
+    def poll(
+        self, request: RoundRequest, stop: Event, seconds: float = _POLL_SECONDS
+    ) -> dict[int, ShardReply]:
         """How each shard stands that answers in time."""
-        answers = self._rounds().ask(request.encode(), self.shards, stop, _POLL_SECONDS)
+        answers = self._rounds().ask(request.encode(), self.shards, stop, seconds)
         return {shard: ShardReply.decode(answer)[0] for shard, answer in answers.items()}
 
     def merge(self, view: View, request: RoundRequest, merger: Merger, stop: Event) -> Merged:
@@ -102,7 +104,9 @@ class MergedViews:
         A time window must end at the same time in all of them, given the orders that their offsets cover.
         """
         token = secrets.token_hex(4)
-        held = self.poll(replace(request, hold=token, release=None, clock=None), stop)
+        # As long as for a report: a shard may be in a search, or this process may have yet to connect.
+        seconds = request.seconds + _GRACE_SECONDS
+        held = self.poll(replace(request, hold=token, release=None, clock=None), stop, seconds)
         if len(held) < self.shards:
             (at_once := Event()).set()
             self.poll(RoundRequest(epoch=request.epoch, release=token), at_once)
@@ -181,7 +185,7 @@ class MergedMiner(StreamMiner):
         """Only of the items that earn most."""
         return {pattern.items[0]: pattern.support for pattern in self.mine(_BEST_ITEMS)}
 
-    def once(self, on_copy: bool = False) -> Self:
+    def single_use_copy(self) -> Self:
         return self
 
     @property
