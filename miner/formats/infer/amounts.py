@@ -101,6 +101,7 @@ class _Inference:
                 self.doubts.append(unclear(seen, (named, "if it is"), (none, "if each row is one unit")))
 
     def _with_price(self, plan: Plan) -> Plan:
+        """A line's net total wins over its price, unless the price was named."""
         header, plan = self.header, self._with_cost(plan)
         for total in self.totals if not (plan.pricing.gross or "price" in header.named) else ():
             if header.fits(total, "net") and not _is_of_orders(self.sample, total, plan):
@@ -135,6 +136,7 @@ class _Inference:
         return plan
 
     def _without_price(self, plan: Plan) -> Plan:
+        """The amount is a line's total, or else a cost that adds up to the orders' totals."""
         sample, header, candidates = self.sample, self.header, self.totals
         if (named := header.place("utility")) is not None:
             if plan.pricing.gross or not header.fits(named, *TOTALS):
@@ -261,6 +263,7 @@ class _Inference:
         return form or "money"
 
     def _is_of_order(self, place: int, form: str, others: list[int], doubts: list[BadInput]) -> bool:
+        """Whether a discount is the whole order's, by its header or by the rows on which it stands."""
         sample, header = self.sample, self.header
         name = key(header.names[place])
         if says(name, OF_LINE) or says(name, OF_ORDER):
@@ -429,6 +432,7 @@ def _best_reading(plan: Plan, sample: OrderSample, total: int) -> tuple[Plan, Bo
 
 
 def _by_line_totals(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan:
+    """The plan that agrees with a total of lines. Stops at a total that no reading explains."""
     header, count = sample.header, max(1, int(sample.good.sum()))
     tried = {total: _best_reading(plan, sample, total) for total in totals}
     agreeing = [total for total, (_, misses) in tried.items() if misses.sum() <= (1 - _MOST) * count]
@@ -489,6 +493,7 @@ def _net_subtotal(plan: Plan, sample: OrderSample, totals: list[int]) -> int | N
 
 
 def _by_order_totals(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan:
+    """The variant whose lines add up to the orders' totals. Stops if too many orders still disagree."""
     header, charges = sample.header, _order_charges(sample)
     stated = [sample.whole & ~np.isnan(sample.once(total)) for total in totals]
     checked = np.any(stated, axis=0)
@@ -550,7 +555,7 @@ def _with_tax(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan:
 
 
 def _with_found_tax(plan: Plan, sample: OrderSample, place: int, totals: list[int]) -> Plan:
-    """An order's total shows that its tax is in the prices by having no room for it. A rate only hints so."""
+    """The prices include the tax if an order's total is reached without it. A round rate is only a hint."""
     header, net = sample.header, sample.stages(plan).net
     role = "order_tax" if sample.is_stated_once(place) else "tax"
     tax, goods = sample.of_orders(place), sample.total(net)

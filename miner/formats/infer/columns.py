@@ -158,7 +158,7 @@ def _require(header: TableHeader, settings: ReadSettings, has_amounts: bool, has
         guesses.check_lists(header)
     if (columns.item_separator or has_lists) and not (settings.pricing.count or settings.catalog.profits):
         seen = f"{header.table.name} lists several items in one cell, so they have no amounts of their own"
-        raise unclear(seen, ({"count": True}, f"to count them, or {option('profits')}"))
+        raise unclear(seen, ({"count": True}, f"to count units, or {option('profits')} to price them"))
     if not has_amounts:
         missing.append(
             f"either {option('utility_column')} (what a whole line earns), or {option('price_column')} "

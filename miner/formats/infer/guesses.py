@@ -210,7 +210,7 @@ def other_shape(header: TableHeader, has_header: bool) -> BadInput | None:
         options = {**options, "count": True} if found and not found.keys() & {"price", "utility"} else options
     else:
         return None
-    return header.refusal(f"{seen} `{typed(options)}`", options)
+    return header.refusal(f"{seen} `{typed(options)}`", options, "first row has")
 
 
 def check_lists(header: TableHeader) -> None:

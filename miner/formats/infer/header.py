@@ -45,10 +45,10 @@ class TableHeader:
             for role, place in places.items()
         }
 
-    def refusal(self, cause: str, options: Keywords | None = None) -> BadInput:
+    def refusal(self, cause: str, options: Keywords | None = None, top: str = "columns are") -> BadInput:
         names = [shown(name) for name in self.names if name]
         more = f" and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
-        text = f"{self.table.name} {cause}. Its columns are {', '.join(names[:_MOST_LISTED])}{more}"
+        text = f"{self.table.name} {cause}. Its {top} {', '.join(names[:_MOST_LISTED])}{more}"
         return Unclear(text, options) if options else BadInput(text)
 
     def find(self, name: str, option: str) -> int:

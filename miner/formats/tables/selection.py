@@ -138,7 +138,7 @@ def _check_ids(lines: OrderLines, is_named: bool) -> str:
     seen = (
         f"{lines.checks.place(other)}: the order {shown(lines.id_of(one))} has {column.name} "
         f"{shown(column.cell(other))}, but {shown(column.cell(one))} at {lines.checks.place(one)}. "
-        f"{affected.sum():,} of {len(affected):,} ids are like that"
+        f"{affected.sum():,} of {len(affected):,} order ids differ in this way"
     )
     several = _id_of_columns(lines.plan, *(name for name, _, _ in found)), "if they stand for several orders"
     if is_named or (affected.sum() <= _RARE * (lines.sizes > 1).sum() and lines.were_together):
