@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -230,6 +230,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_settings(self)
+        self._take_stream_column()
         if self.keyed and self.layout.stream_field:
             raise BadSetting(
                 "keyed", "and {} both say where the stream comes from; give one of them", "stream_field"
@@ -240,6 +241,15 @@ class Settings:
         self._require_exact_totals()
         self._require_streams_of_history()
         require_start("start", self.start)
+
+    def _take_stream_column(self) -> None:
+        """What splits a file splits the topic too, so that one config file serves `mine` and `run`."""
+        column = self.columns.stream_column
+        if not column or self.keyed or self.layout.stream_field is not None:
+            return
+        if self.spread:
+            raise BadSetting("spread", "is for one stream, so it goes without {}", "stream_column")
+        object.__setattr__(self, "layout", replace(self.layout, stream_field=column))
 
     def _require_distinct_topics(self) -> None:
         taken = self.topics.names

@@ -103,3 +103,9 @@ def test_the_overlay_in_the_manual_builds(tmp_path):
         "day",
         "chain",
     ]
+
+
+def test_every_dependency_is_pinned_by_version_alone():
+    pins = (DEPLOY / "image/requirements.txt").read_text().split()
+    assert pins
+    assert [pin for pin in pins if not re.fullmatch(r"[\w.-]+==[\w.]+", pin)] == []

@@ -15,12 +15,14 @@ from pathlib import Path
 import pytest
 
 from tests.docs.pages import PAGES, blocks
+from tests.http.served import client_of
 from tests.processes import ROOT, Process, wait_for
 
 # These need the network or a cluster. tests/deploy and `make check-package` cover what can be.
 ELSEWHERE = re.compile(
     r"(\w+=\S* )*(sudo|docker|kubectl|kustomize|kafka-\S+|pip|git|curl|openssl|promtool|\.) "
 )
+USUAL_ADDRESS = "http://127.0.0.1:8080"
 ON_KAFKA = re.compile(r"\biihum (?!mine\b|demo\b|(recommend|serve) examples/)[a-z]")
 ENDLESS = re.compile(r"iihum (run|watch|serve)\b(?!.*--(drain|dry-run|once))|.*&$", re.S)
 
@@ -45,7 +47,8 @@ class Reader:
             while rest := rest.strip():
                 rest = rest[json.JSONDecoder().raw_decode(rest)[1] :]
         for command, shown in block.commands():
-            output = self._run(command)
+            is_request = shown is not None and command.startswith("curl ")
+            output = self._ask_server(command) if is_request else self._run(command)
             if shown is not None and output is not None:
                 matches = doctest.OutputChecker().check_output(shown, output, doctest.ELLIPSIS)
                 assert matches, f"$ {command}\n{output}"
@@ -54,6 +57,12 @@ class Reader:
         for process in self._left_running:
             wait_for(lambda process=process: process.log or not process.running, "a first line")
             assert process.stop(signal.SIGINT) == 0, process
+
+    def _ask_server(self, command):
+        """The page's own server, which has another port than the page shows."""
+        [server] = [process for process in self._left_running if "iihum serve" in process.command[-1]]
+        assert USUAL_ADDRESS in command
+        return self._in_shell(command.replace(USUAL_ADDRESS, client_of(server).address.rstrip("/")), 0)
 
     def _run(self, command):
         """The command's output, or None if it has not been run to its end."""

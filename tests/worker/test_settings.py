@@ -16,6 +16,7 @@ from worker.settings import Connection, Topics
         ({"spread": True, "window": 1000}, "window is a count, which cannot be exact with spread"),
         ({"keyed": True, "total": True, "window": 1000}, "cannot be exact with keyed and total"),
         ({"spread": True, "keyed": True}, "for one stream"),
+        ({"spread": True, "stream_column": "store"}, "goes without stream_column"),
         ({"keyed": True, "history": ("a.csv",)}, "needs stream_column"),
         ({"batch_size": 0}, "batch_size"),
         ({"publish_interval": float("nan")}, "publish_interval"),

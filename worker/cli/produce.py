@@ -6,6 +6,7 @@ from typing import Annotated
 from miner.common.amounts import DECIMALS, MAX_DECIMALS
 from miner.common.text import clean_name
 from miner.errors import BadInput
+from miner.view import View
 from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.progress import progress
@@ -25,6 +26,7 @@ def produce(
     topics: Topics,
     connection: Connection,
     reading: ReadOptions,
+    views: tuple[View, ...],
     files: Annotated[tuple[str, ...], Argument(metavar="FILE", help=FILE_HELP)] = (),
     stream: Annotated[
         str | None,
@@ -62,7 +64,7 @@ def produce(
     if demo_shop:
         feed, rate = feeds.from_shop(stream, spread), rate or feeds.SHOP_RATE
     else:
-        feed = feeds.from_files(files, reading, decimals, stream, spread)
+        feed = feeds.from_files(files, reading, decimals, stream, spread, views)
     with progress(f"Connecting to {clients.brokers}"):
         clients.check()
         with clients.explained(f"find the topic {topics.input_topic}"):
@@ -82,6 +84,6 @@ def produce(
     )
     say(f"Sent {sent} to {topics.input_topic} in {time.monotonic() - began:.1f} s.")
     if reading.names_streams and not spread:
-        say("For a pattern set for each stream, run the worker with --keyed, or with --stream-field stream.")
+        say("For a list for each stream, give the worker the same --config or stream option, or --keyed.")
     if cut_short:
         raise SystemExit(INTERRUPTED)

@@ -31,8 +31,7 @@ def draft_plan(header: TableHeader, settings: ReadSettings) -> Plan:
     line_ids = look_for(header.names, settings.layout.line_id_field or "line_id")
     if settings.layout.lines and line_ids:  # so that a line on the topic can replace one of the table
         header.chosen["line_id"] = line_ids[:1]
-    if header.offer("time"):
-        header.offer("clock")
+    _choose_time(header)
     header.offer("customer")
     _choose_order(header)
     _choose_item(header)
@@ -60,6 +59,15 @@ def draft_plan(header: TableHeader, settings: ReadSettings) -> Plan:
     places |= dict(_tested_columns(header, settings))
     names, date_order = tuple(header.names), settings.columns.date_order
     return Plan("column", names, places, settings.pricing, settings.decimals, date_order=date_order)
+
+
+def _choose_time(header: TableHeader) -> None:
+    """Where numbers begin again each day, the order's date is also a part of its id."""
+    parts = header.chosen.get("order", [])
+    dates = [place for place in parts if len(parts) > 1 and place >= 0 and header.fits(place, "time")]
+    places = sorted([*dates, *header.like("time")], key=lambda place: rank(header.names[place], "time") or 0)
+    if header.choose("time", header.filled(places)[:1]):
+        header.offer("clock")
 
 
 def _choose_order(header: TableHeader) -> None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from miner.errors import BadInput
 from miner.formats.layout import Layout
 from miner.formats.settings import fields_named_by
-from miner.view import DEFAULT_STREAM
+from miner.view import DEFAULT_STREAM, View
 from worker.cli.jobs import shop
 from worker.cli.jobs.reading import ReadOptions
 from worker.cli.jobs.sender import Keyed
@@ -55,7 +55,12 @@ def from_batch(
 
 
 def from_files(
-    files: Sequence[str], reading: ReadOptions, decimals: int, stream: str | None, by_order: bool = False
+    files: Sequence[str],
+    reading: ReadOptions,
+    decimals: int,
+    stream: str | None,
+    by_order: bool = False,
+    views: Sequence[View] = (),
 ) -> Feed:
     """JSON goes as it is written unless an option says how to read it, as the worker may need any field.
 
@@ -73,7 +78,7 @@ def from_files(
     for source in find_files(files, reading.columns.encoding):
         with source.open() as file:
             if interprets or kind_of(file, reading.columns) != "jsonl":
-                return _priced([file] if source.once else files, reading, decimals, stream, by_order)
+                return _priced([file] if source.once else files, reading, decimals, stream, by_order, views)
             with progress(f"Reading {file.name}"):
                 bad.name = file.name
                 messages += messages_as_written(file, bad)
@@ -93,12 +98,14 @@ def _priced(
     decimals: int,
     stream: str | None,
     by_order: bool,
+    views: Sequence[View],
 ) -> Feed:
     from miner.formats.messages.plan import amount_field
     from miner.formats.rules.plan import Report
 
     compile_once()
-    data = reading.read_for(files, decimals, (), report := Report(), for_topic=True)
+    by_item = [replace(view, level=None) for view in views]  # a topic needs their times, not their levels
+    data = reading.read_for(files, decimals, by_item, report := Report(), for_topic=True)
     priced = reading.interprets or bool(report.plan or data.labels)
     return from_batch(data, stream, by_order, priced, amount_field(report.plan))
 
