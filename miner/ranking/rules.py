@@ -1,8 +1,9 @@
 """Finds each item's best partners among the clear pairs.
 
-Each item in turn is the antecedent. One pass over its orders gives every partner's support and utility. A
-pair's surplus is at most its utility, so only the richest partners' orders need to be listed and tested.
-Nothing is kept from one item to the next, so memory does not grow with the number of pairs.
+Each item in turn is the antecedent. One pass over its orders counts every partner's support, and a second
+lists the orders of the few that are frequent enough. A pair's surplus is at most its utility, so only the
+richest of those need to be tested. Nothing is kept from one item to the next, so memory does not grow with
+the number of pairs.
 """
 
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,7 @@ from miner.engine.contract import Deadline
 from miner.errors import option
 from miner.ledger.history import History
 from miner.ledger.store import Arena, Store
-from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, UInt8Array, record
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, record
 from miner.native.jit import inner, kernel
 from miner.native.threads import alongside, cores
 from miner.query import Budget, Query, RulesQuery
@@ -31,10 +32,9 @@ from miner.ranking.results import about_orders
 from miner.result import Table, Words, column
 
 _RULE = record("antecedent consequent support utility surplus customers", expected=np.float64)
-_TALLY = record("utility", support=np.int32, end=np.int32)  # `end` is that of its orders in `holders`
-_ORDER = record("gain", row=np.int32, bin=np.int32)  # with the gain of the antecedent, or of a pair
+_TALLY = record("utility end")  # `end` is that of a partner's orders in `holders`
+_ORDER = record("amount", row=np.int32, bin=np.int32)  # with the antecedent's utility, or a pair's gain
 
-_FIRST_SHARE = 4  # the partners that earn 1 / this of the richest one's utility are tested first
 _AT_ONCE = 128  # antecedents between looks at the clock
 _ITEM_BYTES, _ORDER_BYTES = 256, 100
 
@@ -58,13 +58,13 @@ class _Wanted(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """For one thread. Between antecedents, `tally` and `is_listed` are zero."""
+    """For one thread. Between antecedents, `support` is zero."""
 
-    tally: Records  # this and the next by item
-    is_listed: UInt8Array
+    support: Int32Array  # beside the antecedent; this and the next are by item
+    tally: Records
     partners: Int32Array
     orders: Records  # the antecedent's
-    holders: Records  # the orders of each partner that is listed
+    holders: Records  # the orders of each candidate
     sizes: Int32Array
     purchases: Records  # this and the rest are for `enter_purchases`
     entries: Records
@@ -73,69 +73,57 @@ class _Scratch(NamedTuple):
 
 
 @inner
-def _tally(arena: Arena, counted: _Orders, item: int, scratch: _Scratch) -> tuple[int, int]:
-    """Add up the item's orders by partner. Returns how many orders and partners there are."""
+def _count_partners(arena: Arena, counted: _Orders, item: int, scratch: _Scratch) -> tuple[int, int]:
+    """List the item's orders, and count them by partner. Returns how many orders and partners there are."""
     rows = arena.pool[arena.head[item] : arena.head[item] + arena.totals[item].size]
     orders = partners = 0
     for index, row in enumerate(rows):
         look_ahead(arena, rows, index)
         if not counted.is_counted[np.uint32(row)]:
             continue
-        begin, end, own = np.uint64(arena.start[row]), np.uint64(arena.start[row + 1]), 0
-        for entry in range(begin, end):
-            own += arena.utility[entry] * (arena.item[entry] == item)
+        begin, end = np.uint64(arena.start[row]), np.uint64(arena.start[row + 1])
+        own = begin
         for entry in range(begin, end):
             scratch.partners[np.uint64(partners)] = partner = arena.item[entry]
-            sums = scratch.tally[np.uint32(partner)]
-            partners += sums.support == 0
-            sums.support += 1
-            sums.utility += own + arena.utility[entry]
+            own = entry if partner == item else own
+            partners += scratch.support[np.uint32(partner)] == 0
+            scratch.support[np.uint32(partner)] += 1
         order = scratch.orders[orders]
-        order.row, order.gain, order.bin = (
-            row,
-            max(own, 0),
-            chance.bin_of(arena.start[row + 1] - arena.start[row]),
-        )
+        order.row, order.amount, order.bin = row, arena.utility[own], chance.bin_of(np.int64(end - begin))
         orders += 1
     return orders, partners
 
 
 @inner
-def _keep_candidates(item: int, partners: Int32Array, wanted: _Wanted, tally: Records) -> tuple[int, int]:
-    """Move the partners that may make a rule to the front. Returns their count and largest utility."""
-    count = richest = 0
+def _keep_candidates(item: int, partners: Int32Array, wanted: _Wanted, scratch: _Scratch) -> int:
+    """Move the partners that may make a rule to the front, and make room for their orders."""
+    count = end = 0
     for partner in partners:
-        sums = tally[np.uint32(partner)]
         if (
-            sums.support >= wanted.least_support[item]
-            and sums.utility > 0
+            scratch.support[np.uint32(partner)] >= wanted.least_support[item]
             and partner != item
             and wanted.rank[partner] >= 0
             and wanted.includes[item] | wanted.includes[partner] == wanted.all_includes
         ):
-            partners[count], count, richest = partner, count + 1, max(richest, sums.utility)
+            partners[count], scratch.tally[partner].utility, scratch.tally[partner].end = partner, 0, end
+            count, end = count + 1, end + scratch.support[partner]
         else:
-            sums.support = sums.utility = 0
-    return count, richest
+            scratch.support[np.uint32(partner)] = 0
+    return count
 
 
 @inner
-def _list_holders(arena: Arena, orders: Records, partners: Int32Array, least: int, scratch: _Scratch) -> None:
-    """List the orders of each partner that earns at least `least`."""
-    end = 0
-    for partner in partners:
-        sums = scratch.tally[partner]
-        if sums.utility >= least:
-            scratch.is_listed[partner], sums.end = 1, end
-            end += sums.support
-    for order in orders[: len(orders) * (end > 0)]:
+def _list_holders(arena: Arena, orders: Records, scratch: _Scratch) -> None:
+    """List each candidate's orders, and add up its utility."""
+    for order in orders:
         for entry in range(np.uint64(arena.start[order.row]), np.uint64(arena.start[order.row + 1])):
             partner = np.uint32(arena.item[entry])
-            if scratch.is_listed[partner]:
+            if scratch.support[partner]:
                 sums = scratch.tally[partner]
-                holder, sums.end = scratch.holders[np.uint32(sums.end)], sums.end + 1
+                holder, sums.end = scratch.holders[np.uint64(sums.end)], sums.end + 1
                 holder.row, holder.bin = order.row, order.bin
-                holder.gain = order.gain + max(arena.utility[entry], 0)
+                holder.amount = max(order.amount, 0) + max(arena.utility[entry], 0)
+                sums.utility += order.amount + arena.utility[entry]
 
 
 @inner
@@ -146,7 +134,7 @@ def _count_buyers(counted: _Orders, holders: Records, scratch: _Scratch) -> Reco
     scratch.slots[:slots] = buyers.customers = buyers.gains = buyers.top = 0
     for index, holder in enumerate(holders):
         purchase, scratch.entries[index].orders = scratch.purchases[index], 0
-        purchase.customer, purchase.gain, purchase.orders = counted.customer[holder.row], holder.gain, 1
+        purchase.customer, purchase.gain, purchase.orders = counted.customer[holder.row], holder.amount, 1
     purchases = scratch.purchases[: len(holders)]
     enter_purchases(scratch.slots[:slots], scratch.entries, 0, purchases, scratch.buyers)
     return buyers
@@ -169,16 +157,16 @@ def _place(best: Records, surplus: int, utility: int, partner: int, rank: Int32A
 def _offer(
     counted: _Orders, wanted: _Wanted, item: int, partner: int, scratch: _Scratch, best: Records, count: int
 ) -> int:
-    """Enter a listed partner among the `count` best, if its pair is clear. Returns the new count."""
-    sums = scratch.tally[partner]
-    holders, scratch.sizes[:] = scratch.holders[sums.end - sums.support : sums.end], 0
+    """Enter a candidate among the `count` best, if its pair is clear. Returns the new count."""
+    sums, support = scratch.tally[partner], np.int64(scratch.support[partner])
+    holders, scratch.sizes[:] = scratch.holders[sums.end - support : sums.end], 0
     for holder in holders:
         scratch.sizes[holder.bin] += 1
     own, other = counted.item_sizes[item], counted.item_sizes[partner]
     expected = chance.expected_of_pair(counted.sizes, own, other, scratch.sizes)
-    surplus = chance.surplus(sums.utility, sums.support, expected)
+    surplus = chance.surplus(sums.utility, support, expected)
     place = _place(best[:count], surplus, sums.utility, partner, wanted.rank)
-    if place == wanted.k or chance.chance_test(2, sums.support, expected) != CLEAR:
+    if place == wanted.k or chance.chance_test(2, support, expected) != CLEAR:
         return count
     buyers = _count_buyers(counted, holders, scratch)
     if chance.customer_test(buyers.customers, buyers.top, buyers.gains, wanted.min_customers) != CLEAR:
@@ -186,7 +174,7 @@ def _offer(
     for later in range(min(count, wanted.k - 1), place, -1):
         best[later] = best[later - 1]
     rule = best[place]
-    rule.antecedent, rule.consequent, rule.support, rule.utility = item, partner, sums.support, sums.utility
+    rule.antecedent, rule.consequent, rule.support, rule.utility = item, partner, support, sums.utility
     rule.expected, rule.surplus, rule.customers = expected, surplus, buyers.customers
     return min(count + 1, wanted.k)
 
@@ -198,22 +186,16 @@ def _find(
     """The rules of these antecedents. Returns how many there are."""
     found = 0
     for item in items:
-        orders, met = _tally(arena, counted, item, scratch)
-        candidates, richest = _keep_candidates(item, scratch.partners[:met], wanted, scratch.tally)
-        partners, best, count = scratch.partners[:candidates], rules[found:], 0
-        least = max(richest // _FIRST_SHARE, 1)
-        for _ in range(2):  # the richest partners, and then the others that can still enter
-            _list_holders(arena, scratch.orders[:orders], partners, least, scratch)
-            least = best[count - 1].surplus if count == wanted.k else 0
-            for partner in partners:
-                if scratch.is_listed[partner]:
-                    if scratch.tally[partner].utility >= least:
-                        count = _offer(counted, wanted, item, partner, scratch, best, count)
-                        least = best[count - 1].surplus if count == wanted.k else 0
-                    scratch.is_listed[partner] = scratch.tally[partner].utility = 0
-            least = max(least, 1)
+        orders, met = _count_partners(arena, counted, item, scratch)
+        partners = scratch.partners[: _keep_candidates(item, scratch.partners[:met], wanted, scratch)]
+        if len(partners):
+            _list_holders(arena, scratch.orders[:orders], scratch)
+        best, count, least = rules[found:], 0, 1
         for partner in partners:
-            scratch.tally[partner].support = scratch.tally[partner].utility = 0
+            if scratch.tally[partner].utility >= least:
+                count = _offer(counted, wanted, item, partner, scratch, best, count)
+                least = max(best[count - 1].surplus, 1) if count == wanted.k else 1
+            scratch.support[partner] = 0
         found += count
     return found
 
@@ -305,8 +287,8 @@ def _filters(
 
 def _scratch(items: int, orders: int, holders: int) -> _Scratch:
     return _Scratch(
+        support=np.zeros(items, np.int32),
         tally=np.zeros(items, _TALLY),
-        is_listed=np.zeros(items, np.uint8),
         partners=np.empty(items + 1, np.int32),
         orders=np.empty(orders, _ORDER),
         holders=np.empty(holders, _ORDER),
