@@ -45,14 +45,21 @@ class Catalog:
         """The columns in which some item has a value."""
         return [name for name, values in self._columns.items() if values]
 
+    @property
+    def levels(self) -> dict[str, dict[str, str]]:
+        """The further columns, by which items can be grouped and filtered."""
+        return {name: self._columns[name] for name in self.columns if name not in ("label", *AMOUNTS)}
+
     def column(self, name: str) -> dict[str, Any]:
         """The value of each item that has one. The case of `name` does not matter."""
-        return self._columns.setdefault(_key(name), {})
+        return self._columns.setdefault(column_key(name), {})
 
     def set(self, item: object, fields: Mapping[str, object]) -> None:
         """Replace all that is known of an item. Blank text is no value. `BadInput` changes nothing."""
         name = clean_name(item)
-        values = {_key(column): _value(name, _key(column), value) for column, value in fields.items()}
+        values = {
+            column_key(column): _value(name, column_key(column), value) for column, value in fields.items()
+        }
         self.remove(name)
         for column, value in values.items():
             if value is not None:
@@ -66,7 +73,7 @@ class Catalog:
 
     def fill(self, column: str, values: Mapping[Any, object]) -> None:
         """Set one column of many items, and leave their other columns."""
-        key = _key(column)
+        key = column_key(column)
         read = {clean_name(item): _value(item, key, value) for item, value in values.items()}
         self.column(key).update({item: value for item, value in read.items() if value is not None})
         self.version += 1
@@ -78,7 +85,8 @@ class Catalog:
         self.version += 1
 
 
-def _key(column: str) -> str:
+def column_key(column: str) -> str:
+    """Columns are named in any case."""
     return clean_name(column).casefold()
 
 

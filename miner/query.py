@@ -1,13 +1,13 @@
 """What to look for, and how much looking may cost."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, make_dataclass, replace
 from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from math import ceil
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, NamedTuple, Self, get_args
 
 from miner.common.amounts import Number, to_decimal
 from miner.common.setting import ABOVE_ZERO, check_settings, parse_bytes, setting
@@ -21,6 +21,7 @@ Every = Literal["day", "week", "month"]
 MIN_CUSTOMERS = 10
 MAX_BUNDLE = 100  # items
 
+_MOST_INCLUDED = 62  # a search has one bit of a word for each, and one for `include_any`
 _MOST = 2**62 - 1  # of any count
 _EVER = 2**62  # milliseconds; further from 1970 than any time
 
@@ -57,10 +58,10 @@ def _read_support(name: str, value: Any) -> int | str:
     return f"{share.scaleb(2).normalize():f}%"
 
 
-def _read_items(name: str, items: object) -> tuple[str, ...]:
+def read_items(name: str, items: object) -> tuple[str, ...]:
     if isinstance(items, str | int):
         items = [items]
-    if not isinstance(items, Collection):
+    if not isinstance(items, Iterable):
         raise BadSetting(name, f"is {items!r}, but must be a list of items")
     return tuple(sorted(set(map(clean_name, items))))
 
@@ -79,8 +80,70 @@ def _in_zone(time: str | date, zone: tzinfo) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
+def split_term(term: str) -> tuple[str, str]:
+    """The column and the value of `COLUMN=VALUE`. Both are blank for any other text."""
+    column, equals, value = term.partition("=")
+    return (column.strip(), value.strip()) if equals and column else ("", "")
+
+
 @dataclass(frozen=True, kw_only=True)
-class Query:
+class Filters:
+    """Which items a pattern or a suggestion may have. A term is an item, a label or `COLUMN=VALUE`."""
+
+    include: Collection[str] = setting(
+        (), "Only with this item, label or COLUMN=VALUE. Repeatable: each must be there.", metavar="ITEM"
+    )
+    include_any: Collection[str] = setting(
+        (), "Only with at least one of these items, labels or COLUMN=VALUE. Repeatable.", metavar="ITEM"
+    )
+    exclude: Collection[str] = setting(
+        (), "Never with this item, label or COLUMN=VALUE, as in department=FUEL. Repeatable.", metavar="ITEM"
+    )
+    across: str | None = setting(
+        None, "Never two items with the same value in this column, such as category.", metavar="COLUMN"
+    )
+
+    def __post_init__(self) -> None:
+        for name in "include", "include_any", "exclude":
+            terms = getattr(self, name)
+            object.__setattr__(self, name, () if terms is None else read_items(name, terms))
+        if not isinstance(self.across, str | None):
+            raise BadSetting("across", f"is {self.across!r}, but must be the name of one column")
+        object.__setattr__(self, "across", clean_name(self.across or "") or None)
+        if len(self.include) > _MOST_INCLUDED:
+            raise BadSetting("include", f"has {len(self.include):,} values; the limit is {_MOST_INCLUDED}")
+        if both := {*self.include, *self.include_any} & set(self.exclude):
+            raise BadInput(f"{min(both)!r} is both included and excluded")
+
+    @property
+    def terms(self) -> set[str]:
+        return {*self.include, *self.include_any, *self.exclude}
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that it names. What looks like `COLUMN=VALUE` may yet be an item's code or label."""
+        return sorted({self.across or "", *(split_term(term)[0] for term in self.terms)} - {""})
+
+    def only_filters(self) -> "Filters":
+        """Without what a subclass adds."""
+        return Filters(**{one.name: getattr(self, one.name) for one in fields(Filters)})
+
+
+class Unmatched(NamedTuple):
+    """A filter's term that no item matches, or a column of `across` in which none has a value."""
+
+    filter: str
+    text: str
+    near: list[str]  # what may have been meant
+
+    def __str__(self) -> str:
+        cause = "has a value in the column" if self.filter == "across" else "matches"
+        hint = f"; did you mean {' or '.join(map(repr, self.near))}?" if self.near else ""
+        return f"no item {cause} {self.text!r}{hint}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query(Filters):
     """Which patterns to report. With no threshold, `top_k` or `rank`, it asks for the best bundles.
 
     The fields always hold the query in force:
@@ -107,11 +170,6 @@ class Query:
     min_support: int | float | str | None = setting(
         None, "Fewest transactions that hold a pattern, or a share of them: 20 or 1%.", metavar="N"
     )
-    include: Collection[str] = setting((), "Only patterns with this item. Repeatable.", metavar="ITEM")
-    include_any: Collection[str] = setting(
-        (), "Only patterns with at least one of these items. Repeatable.", metavar="ITEM"
-    )
-    exclude: Collection[str] = setting((), "Only patterns without this item. Repeatable.", metavar="ITEM")
     closed: bool = setting(False, "Leave out a pattern if a larger one is in the same transactions.")
     min_customers: int | None = setting(
         None,
@@ -126,6 +184,7 @@ class Query:
 
     def __post_init__(self) -> None:
         stated = [one.name for one in fields(self) if one.init and getattr(self, one.name) is not one.default]
+        super().__post_init__()
         for values in (self._read, self._defaults):
             for name, value in values().items():
                 object.__setattr__(self, name, value)
@@ -138,8 +197,6 @@ class Query:
             raise BadSetting(given, f"needs {{}} surplus, rise or fall, but that is {self.rank}", "rank")
         if self.min_customers == MIN_CUSTOMERS:  # it has chosen the rank, and equal queries must be equal
             object.__setattr__(self, "min_customers", None)
-        if both := {*self.include, *self.include_any} & set(self.exclude):
-            raise BadInput(f"{min(both)!r} is both included and excluded")
         if self.period and self.period[0] >= self.period[1]:
             raise BadSetting("until", f"is {self.until}, which is not after {{}}, {self.since}", "since")
 
@@ -152,7 +209,6 @@ class Query:
                 raise BadSetting(name, f"is {value!r}, but must be true or false")
         readers: dict[str, Callable[[str, Any], object]] = {
             **dict.fromkeys(("top_k", "min_size", "max_size", "min_customers"), _read_count),
-            **dict.fromkeys(("include", "include_any", "exclude"), _read_items),
             **dict.fromkeys(("since", "until"), _read_time),
             "max_repeats": partial(_read_count, least=0),
             "min_support": _read_support,
@@ -165,10 +221,10 @@ class Query:
     def _defaults(self) -> dict[str, Any]:
         is_bounded = self.has_threshold or self.top_k is not None
         rank = self.rank or ("utility" if is_bounded and not self._test_given else "surplus")
-        values: dict[str, Any] = {"include": (), "include_any": (), "exclude": ()}
+        values: dict[str, Any] = {}
         if rank != "utility" or not is_bounded:
             min_size = self.min_size or min(2, self.max_size or 2)
-            max_size = max(3, min_size, len(self.include or ()) + bool(self.include_any) + 1)
+            max_size = max(3, min_size, len(self.include) + bool(self.include_any) + 1)
             values |= {"top_k": 100, "min_size": min_size, "max_size": max_size, "min_support": 2}
         missing = {name: value for name, value in values.items() if getattr(self, name) is None}
         if rank == "utility":
@@ -244,7 +300,8 @@ class Query:
     def as_dict(self) -> dict[str, Any]:
         """The fields that are set. `Query(**query.as_dict())` equals `query`."""
         defaults = {one.name: one.default for one in fields(self) if one.init} | {"rank": "utility"}
-        return {name: value for name in defaults if (value := getattr(self, name)) != defaults[name]}
+        names = sorted(defaults, key=lambda name: hasattr(Filters, name))  # the filters come last
+        return {name: value for name in names if (value := getattr(self, name)) != defaults[name]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -306,7 +363,7 @@ class BundleQuery(_OwnQuery):
 
     def __post_init__(self) -> None:
         check_settings(self)
-        object.__setattr__(self, "item", _read_items("item", self.item))
+        object.__setattr__(self, "item", read_items("item", self.item))
         if not 1 <= len(self.item) <= MAX_BUNDLE:
             raise BadSetting("item", f"names {len(self.item):,} items, but must name from 1 to {MAX_BUNDLE}")
         parse_zone(self.timezone or "UTC")

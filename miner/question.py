@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
 from typing import Any, NamedTuple, Protocol, Self
 
+from miner.catalog import column_key
 from miner.common.setting import setting
 from miner.common.text import clean_name, some
 from miner.common.times import spell_zone
@@ -135,6 +136,9 @@ def resolve(
         view = replace(view, level=own.level)
     elif view.level and view.level.casefold() not in answerer.levels:
         raise NotFound("level", view.level, some([ITEM_LEVEL, *answerer.levels]))
+    for column in filter(None, [question.query.get("across"), getattr(question.wants, "across", None)]):
+        if column_key(column) not in (*answerer.levels, "label"):
+            raise NotFound("column", column, some([*answerer.levels]))
     stream = TOTAL if view.total > own.total else _choose_stream(question.stream, own.name, answerer)
     return ResolvedQuestion(view, stream, most.capping(question.budget), question.explain, wants)
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from miner.common.amounts import exact_places, to_amount
 from miner.native.arrays import Int32Array, Int64Array, starts
-from miner.query import Query
+from miner.query import Query, Unmatched
 from miner.window import Span
 
 if TYPE_CHECKING:
@@ -361,6 +361,7 @@ class Result(Tabular):
     labels: Mapping[str, str] = field(default_factory=dict)  # by item; may have items that it does not name
     waiting: int = 0  # accepted orders that do not count yet, for their time or for the catalog
     missing: str | None = None  # the part of the `reason` that is about orders which are not there
+    unmatched: Sequence[Unmatched] = ()  # what the filters name in vain
 
     @abstractmethod
     def tables(self, use: Use) -> dict[str, Table]:
@@ -384,6 +385,7 @@ class Result(Tabular):
     def _caption(self) -> str:
         text = f"{self.contents} in {self.transactions:,} transactions"
         text += f"; {self.waiting:,} more waiting" if self.waiting else ""
+        text += "".join(f"; {one}" for one in self.unmatched)
         return text + (f"; incomplete: {self.reason}" if self.reason else "")
 
     @property

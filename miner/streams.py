@@ -14,6 +14,7 @@ from miner.asking.dataset import Shared
 from miner.asking.datasets import Datasets
 from miner.asking.stream_miner import StreamMiner
 from miner.batch import NO_TIME, Batch
+from miner.catalog import column_key
 from miner.common import times
 from miner.common.amounts import MAX_TOTAL
 from miner.common.stats import Size, Work
@@ -22,8 +23,8 @@ from miner.errors import BadInput, BadSetting, Reason, TotalOverflow
 from miner.ledger.admission import Admitter, mark_late, name_transaction
 from miner.ledger.changes import ChangedStreams
 from miner.ledger.clock import DAY, Clock, Readings
+from miner.ledger.filters import Descriptions
 from miner.ledger.ledger import Ledger
-from miner.ledger.levels import Level, level_key, merge_values
 from miner.ledger.membership import BY_TIME
 from miner.ledger.outliers import OutlierIds, name_order
 from miner.ledger.retention import SPARE_ORDERS, Extent, Retention
@@ -61,23 +62,23 @@ class Streams:
         extents = {view.name: _extents(view, view.query.compares) for view in views}
         kept = kept_extents(views, options.compare)
         self._ledger, self._is_total = Ledger(kept, options.decimals), any(view.total for view in views)
-        self._levels, self._outliers = dict[str, Level](), OutlierIds()
+        self._descriptions, self._outliers = Descriptions(self._ledger), OutlierIds()
         self._windows = {
             name: [self._ledger.membership(one, 0) for one in some] for name, some in extents.items()
         }
         self._changes = ChangedStreams({view: self._windows[view.name] for view in views})
         self._lacks_orders: dict[str, bool] = {}  # by view, as of the last `take_changed`
-        self._open(Shared(engine, budget, {}))
+        self._open(engine, budget)
 
     def __getstate__(self) -> dict[str, Any]:
         shared = self.shared
         with shared.turn:
             built = dict.fromkeys(["datasets", "_large", "_small", "_selections"])
-            return vars(self) | built | {"shared": (shared.engine, shared.budget, shared.labels)}
+            return vars(self) | built | {"shared": (shared.engine, shared.budget)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._open(Shared(*state["shared"]))
+        self._open(*state["shared"])
 
     def __contains__(self, stream: str) -> bool:
         return stream in self._ledger.numbers
@@ -200,16 +201,19 @@ class Streams:
         Returns those that are new.
         """
         with self.shared.turn, self.shared.rows:
-            new_labels = merge_values(self.labels, labels or {})
-            new_levels = {}
-            for column, values in (levels or {}).items():
-                level = self._levels.setdefault(key := level_key(column), Level())
-                if new := level.merge(values):
-                    new_levels[key] = new
-                    is_sold = not self._ledger.store.names.numbers.keys().isdisjoint(new)
-                    for view in self.views.values() if is_sold else ():
-                        if view.level and level_key(view.level) == key:
-                            self._changes.note(view, self)
+            known, views = self._descriptions, self.views.values()
+            before = [known.resolve(view.query, view.level) for view in views]
+            new_labels = known.merge(None, labels or {})
+            merged = {
+                column_key(name): known.merge(column_key(name), own) for name, own in (levels or {}).items()
+            }
+            new_levels = {column: new for column, new in merged.items() if new}
+            sold = self._ledger.store.names.numbers.keys()
+            is_sold = not all(map(sold.isdisjoint, [new_labels, *new_levels.values()]))
+            for view, old in zip(views, before, strict=True):
+                may_matter = is_sold or view.query.terms or view.query.across
+                if may_matter and (new := known.resolve(view.query, view.level)) is not old and new != old:
+                    self._changes.note(view, self)
             return new_labels, new_levels
 
     @property
@@ -218,7 +222,7 @@ class Streams:
 
     @property
     def levels(self) -> dict[str, dict[str, str]]:
-        return {column: level.values for column, level in self._levels.items() if level.values}
+        return {column: values for column, values in self._descriptions.columns.items() if values}
 
     def count_active(self) -> int:
         """How many streams have an order that some window holds, or waits to."""
@@ -332,9 +336,9 @@ class Streams:
     def work(self) -> Work:
         return self.shared.work
 
-    def _open(self, shared: Shared) -> None:
-        self.shared = shared
-        self.datasets = Datasets(self._ledger, self.options, shared, self._levels, self._outliers)
+    def _open(self, engine: str, budget: Budget) -> None:
+        self.shared = shared = Shared(engine, budget, self._descriptions.labels, self._descriptions.resolve)
+        self.datasets = Datasets(self._ledger, self.options, shared, self._descriptions, self._outliers)
         # The views' miners, by view and stream. A small one is quick to make again, so only the latest stay.
         self._large: dict[tuple[str, str | None], StreamMiner] = {}
         self._small: dict[tuple[str, str | None], StreamMiner] = {}

@@ -14,10 +14,11 @@ from miner.common.stats import Work
 from miner.engine.contract import ANY_SIZE, Deadline, Engine
 from miner.engine.iihum.engine import ListEngine
 from miner.errors import BadSetting
+from miner.ledger.filters import ItemFilter
 from miner.ledger.history import History
 from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
-from miner.query import Budget, BundleQuery, Query, RulesQuery
+from miner.query import Budget, BundleQuery, Filters, Query, RulesQuery
 from miner.ranking.stores import IndexedStore, Origin, StoreCopy
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Shared:
     engine: str
     budget: Budget
     labels: dict[str, str]
+    resolve: Callable[[Filters, str | None], ItemFilter]  # for a level
     work: Work = field(default_factory=Work)
     turn: RLock = field(default_factory=RLock)
     rows: RLock = field(default_factory=RLock)
@@ -55,6 +57,11 @@ class Dataset:
         self.history, self.shared, self._query = history, shared, query
         self._copies: WeakValueDictionary[object, StoreCopy] = WeakValueDictionary()
         self._is_sound = True
+        self._recommenders: dict[bool, Recommender] = {}  # for all orders, and for the period last asked for
+
+    def item_filter(self, filters: Filters) -> ItemFilter:
+        """What the filters mean now, at this level."""
+        return self.shared.resolve(filters, self.history.options.level)
 
     @contextmanager
     def reading(self) -> Iterator[History]:
@@ -131,11 +138,14 @@ class Dataset:
             "compare",
         )
 
-    @cached_property
-    def recommender(self) -> "Recommender":
+    def recommender(self, period: tuple[int, int] | None) -> "Recommender":
+        """Use it while `reading`."""
         from miner.suggestions.recommender import Recommender
 
-        return Recommender()
+        known = self._recommenders.get(bool(period))
+        if not known or known.period != period:
+            known = self._recommenders[bool(period)] = Recommender(self.history, period)
+        return known
 
     @property
     def counters(self) -> dict[str, int]:

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from weakref import WeakValueDictionary
 
 from miner.asking.dataset import Dataset, Shared
+from miner.catalog import column_key
 from miner.common import times
 from miner.errors import BadSetting
+from miner.ledger.filters import By, Descriptions
 from miner.ledger.ledger import Ledger
-from miner.ledger.levels import Level, level_key
+from miner.ledger.levels import Level
 from miner.ledger.live_history import LiveHistory
 from miner.ledger.retention import Extent
 from miner.ledger.selection import LastBefore, Selection
 from miner.options import Options
+from miner.query import Filters
 from miner.view import View, window_for
 from miner.window import spell_window
 
@@ -27,11 +31,12 @@ class Datasets:
         ledger: Ledger,
         options: Options,
         shared: Shared,
-        levels: dict[str, Level],
+        descriptions: Descriptions,
         outliers: dict[int, str],
     ) -> None:
         self._ledger, self._options, self._shared = ledger, options, shared
-        self._levels, self._outliers = levels, outliers
+        self._descriptions, self._outliers = descriptions, outliers
+        self.has_all_streams = True  # unlike those of one shard among several
         self._selections: WeakValueDictionary[object, Selection] = WeakValueDictionary()
         self._datasets: WeakValueDictionary[tuple[Selection, str | None], Dataset] = WeakValueDictionary()
 
@@ -51,26 +56,32 @@ class Datasets:
 
     def selection(self, view: View, stream: str | None) -> Selection:
         window, until = window_for(view.query, view.window)
-        selection = self._selection(Extent.of(window, view.total, until), view.level, stream is None)
+        selection = self._selection(Extent.of(window, view.total, until), view, stream is None)
         if view.query.compares and view.query.since and view.query.period:  # so that the lengths are the same
             window = selection.window_since(view.query.period[0], stream)
-            return self._selection(selection.extent._replace(window=window), view.level, stream is None)
+            return self._selection(selection.extent._replace(window=window), view, stream is None)
         return selection
 
-    def _selection(self, extent: Extent, level_name: str | None, is_of_all_streams: bool) -> Selection:
-        window, column = extent.window, level_name and level_key(level_name)
-        key = extent, column, is_of_all_streams
+    def _selection(self, extent: Extent, view: View, is_of_all_streams: bool) -> Selection:
+        window, column = extent.window, view.level and column_key(view.level)
+        picking = self._picking_items(view.query, column) if column else None
+        key = extent, column, picking, is_of_all_streams
         if selection := self._selections.get(key):
             return selection
-        ledger, options = self._ledger, replace(self._options, window=window, level=level_name)
+        ledger, options = self._ledger, replace(self._options, window=window, level=view.level)
         if not ledger.retention.covers(extent):
             kept = " and ".join(spell_window(one.window or 0) for one in ledger.retention.longest)
             asked = "everything" if window is None else spell_window(window)
             raise BadSetting("window", f"is {asked}, but only {kept} is kept")
-        level = self._levels.setdefault(column, Level()) if column else None
+        level = picking and Level(partial(self._descriptions.replacements, picking, column))
         if extent.is_count_until:
             kind, membership = LastBefore, ledger.membership(ledger.retention.holding(extent), times.now())
         else:
             kind, membership = Selection, ledger.membership(extent, times.now())  # type: ignore[assignment]
         selection = self._selections[key] = kind(ledger, options, extent, membership, level, self._outliers)
         return selection
+
+    def _picking_items(self, filters: Filters, level: str) -> Filters:
+        """The terms that can make an item stand for itself, and so need orders of their own at this level."""
+        matches = self._descriptions.resolve(filters, level).matches
+        return Filters(exclude=[term for term in matches if matches[term].by != By.LEVEL_VALUE])

@@ -14,6 +14,7 @@ from miner.common.rows import Rows
 from miner.engine.contract import ANY_SIZE, SHORT
 from miner.engine.selection import empty
 from miner.ledger.coverage import with_coverage
+from miner.ledger.filters import ItemFilter
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.selection import Selection
 from miner.ledger.update import NONE
@@ -34,7 +35,7 @@ _STEPS, _STEPS_AN_ENTRY = 300_000, 40
 
 
 def serves(query: Query) -> bool:
-    is_plain = not (query.include or query.include_any or query.closed or query.since or query.until)
+    is_plain = not (query.include or query.include_any or query.across or query.closed or query.period)
     return is_plain and query.rank in ("surplus", "utility") and (query.max_size or ANY_SIZE) <= SHORT
 
 
@@ -56,7 +57,10 @@ def search_stream(
     if selection.level:
         (rows, names), chosen = selection.level.replaced(ledger.store, chosen), np.arange(len(chosen))
     customers, span = ledger.customers(orders), selection.span(number)
-    result = _search(rows, chosen, customers, names, query, budget or shared.budget, ledger.decimals, span)
+    item_filter = shared.resolve(query, selection.options.level)
+    result = _search(
+        rows, chosen, customers, names, query, item_filter, budget or shared.budget, ledger.decimals, span
+    )
     if result is None:
         return None
     shared.work.full_searches += 1
@@ -71,6 +75,7 @@ def _search(
     customers: Int64Array,
     names: ItemNumbers,
     query: Query,
+    item_filter: ItemFilter,
     budget: Budget,
     decimals: int,
     span: Span | None,
@@ -81,7 +86,7 @@ def _search(
     count, entries, gains, net = count_items(rows, chosen, min_support, supports, frequent)
     if entries > _MAX_ENTRIES:
         return None
-    supports[[names.numbers[item] for item in query.exclude if item in names.numbers]] = 0
+    supports[np.flatnonzero(item_filter.marks(names).is_excluded)] = 0
     items = _items(frequent[:count], supports, query.max_repeats or UNLIMITED)
     most, threshold = min(budget.max_patterns, _MAX_PATTERNS), query.threshold(gains, decimals)
     room = min(query.top_k or UNLIMITED, most + 1)
@@ -121,6 +126,7 @@ def _search(
         transactions=len(chosen),
         total_utility=to_amount(net, decimals),
         window=span,
+        unmatched=item_filter.unmatched,
         **measures,
     )
 

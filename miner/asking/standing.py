@@ -110,7 +110,8 @@ class StandingQuery:
             query.threshold(shown.gains, history.decimals),
             history.options.threads or cores(),
         )
-        goal = None if why else make_goal(query, threshold, budget, searched, threads)
+        item_filter = self.dataset.item_filter(query)
+        goal = None if why else make_goal(query, item_filter, threshold, budget, searched, threads)
         self._buyers.max_bytes = budget.max_bytes // 4
         ranking = ranker.rank(goal, budget.max_patterns, deadline)
         if goal and ranking.limit:
@@ -118,6 +119,7 @@ class StandingQuery:
             if not deadline.is_stopped:
                 why += blame(searched, goal, ranking.bar, history.decimals, stores.describe)
         result = make_result(query, ranking, why, shown, searched.names, history.decimals, history.span)
+        result = replace(result, unmatched=item_filter.unmatched)
         result = result.abridged() if budget.abridge else result
         if not explain:
             return result

@@ -13,7 +13,7 @@ from miner.asking.standing import StandingQuery
 from miner.bundles import Bundle, Rules
 from miner.common.amounts import Number
 from miner.common.stats import Size, Work
-from miner.ledger.coverage import missing_orders, with_coverage
+from miner.ledger.coverage import with_coverage
 from miner.ledger.history import History
 from miner.patterns import PatternSet
 from miner.query import Budget, BundleQuery, Every, Query, RulesQuery
@@ -21,9 +21,10 @@ from miner.view import View
 from miner.window import Span, Window
 
 if TYPE_CHECKING:
-    from miner.suggestions.suggestions import Recommendations
+    from miner.suggestions.suggestions import Cart, Recommendations
 
 _BUILT_TIMES = 2  # a store, with its engine and standing searches, takes about so many times its own bytes
+_FEW_CART_ORDERS = 20
 
 
 class StreamMiner(StandingQuery):
@@ -34,6 +35,7 @@ class StreamMiner(StandingQuery):
     def __init__(self, orders: Datasets | Dataset, view: View, stream: str | None = None) -> None:
         super().__init__(orders if isinstance(orders, Dataset) else orders.find(view, stream), view.query)
         self._orders, self._view, self._stream = orders, view, stream
+        self._for_carts: dict[str | None, Dataset] = {}  # which last only while something refers to them
 
     @property
     def dataset(self) -> Dataset:
@@ -55,30 +57,46 @@ class StreamMiner(StandingQuery):
 
         The query's `until` may end the window sooner.
         """
-        return StreamMiner(self._orders, replace(self._view, query=query), self._stream)
+        view, dataset = replace(self._view, query=query), self.dataset
+        if isinstance(self._orders, Dataset) and query.terms != self.query.terms:
+            if dataset.item_filter(query).replacements != dataset.item_filter(self.query).replacements:
+                raise TypeError("in a snapshot at a level, only its own query's items stand for themselves")
+        return StreamMiner(self._orders, view, self._stream)
 
     def recommend(
         self,
         cart: Collection[str],
         k: int = 5,
         by: Literal["chance", "earnings"] = "chance",
-        *,
-        exclude: Collection[str] = (),
+        **filters: Any,
     ) -> "Recommendations":
         """The `k` items that are most likely to join this cart, or that are expected to earn most.
 
-        Items that the standing query excludes are never suggested.
+        `filters` are those of a `Query`. Each suggestion passes them, and those of the standing query too.
+        A stream with too few orders of the cart's items gets the suggestions of all streams together.
         """
         from miner.suggestions.suggestions import Cart
 
-        asked = Cart(cart=cart, k=k, by=by, exclude=exclude)
-        with self.dataset.reading() as history:
-            found = self.dataset.recommender.recommend(
-                history.store, history.decimals, asked, self.query.exclude, self.labels
-            )
-            coverage = history.coverage
-            found.waiting, found.missing = coverage.waiting, missing_orders(history.span, coverage)
+        asked = Cart(cart=cart, k=k, by=by, **filters)
+        with self.dataset.shared.rows:
+            found = self._suggest(asked, self._stream)
+            has_total = self._stream is not None and self._datasets.has_all_streams
+            if has_total and asked.cart and found.cart_orders < _FEW_CART_ORDERS:
+                of_all = self._suggest(asked, None)
+                of_all.from_total = True
+                return of_all if of_all.cart_orders > found.cart_orders else found
             return found
+
+    def _suggest(self, asked: "Cart", stream: str | None) -> "Recommendations":
+        dataset, view = self.dataset, self._view
+        if view.level and asked.terms:  # the items that the cart's filters pick must stand for themselves too
+            terms = self.query.terms | asked.terms
+            view = replace(view, query=replace(self.query, include=(), include_any=(), exclude=terms))
+        if view is not self._view or stream != self._stream:
+            dataset = self._for_carts[stream] = self._datasets.find(view, stream)
+        with dataset.reading():
+            filters = [dataset.item_filter(self.query), dataset.item_filter(asked)]
+            return dataset.recommender(self.query.period).recommend(asked, filters, self.labels)
 
     def bundle(
         self, items: Collection[str], every: Every = "week", *, timezone: str = "UTC", **filters: Any
@@ -133,7 +151,7 @@ class StreamMiner(StandingQuery):
         """
         shared = self.dataset.shared
         with shared.turn:
-            own = Shared(shared.engine, shared.budget, shared.labels)
+            own = Shared(shared.engine, shared.budget, shared.labels, shared.resolve)
             return StreamMiner(Dataset(self.history.snapshot(with_previous), own, self.query), self._view)
 
     def items(self) -> dict[str, int]:

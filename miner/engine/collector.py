@@ -35,7 +35,7 @@ class Collector:
         goal = self.goal
         if goal.closed:
             chosen = np.flatnonzero(itemsets.utility >= self.bar)
-            verdicts = closedness.judge(self.store, itemsets, chosen, goal.exclude, deadline)
+            verdicts = closedness.judge(self.store, itemsets, chosen, goal, deadline)
             if verdicts is None:
                 return False
             chosen = chosen[verdicts == closedness.CLOSED]

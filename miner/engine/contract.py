@@ -7,8 +7,12 @@ from threading import Event
 from time import perf_counter
 from typing import NamedTuple, Protocol, Self
 
+import numpy as np
+
 from miner.common.itemsets import Itemsets
+from miner.ledger.filters import NO_MARKS, Marks
 from miner.ledger.history import Index
+from miner.native.arrays import Int64Array
 
 ANY_SIZE = 2**31
 SHORT = 3  # items; patterns this short are too few to explode, and get a simpler search
@@ -25,14 +29,18 @@ class Goal(NamedTuple):
     min_size: int = 1
     max_size: int = ANY_SIZE
     min_support: int = 1
-    include: tuple[int, ...] = ()  # the rarest last
-    include_any: tuple[int, ...] = ()  # not for engines: see `AnyOf`
-    exclude: tuple[int, ...] = ()
+    marks: Marks = NO_MARKS
+    include: tuple[int, ...] = ()  # the items that the marks require in every pattern, the rarest last
+    skipped: tuple[int, ...] = ()  # items to leave out besides those that the marks exclude
     closed: bool = False
     threads: int = 1
     max_entries: int = MAX_ENTRIES
     max_stack_bytes: int = 2**62  # the working memory of all threads
     after_overflow: int | None = None  # the patterns worth finding once it is plain that not all will fit
+
+    @property
+    def excluded(self) -> Int64Array:
+        return np.append(np.flatnonzero(self.marks.is_excluded), np.array(self.skipped, np.int64))
 
 
 class Limit(Enum):

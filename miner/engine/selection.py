@@ -105,6 +105,23 @@ def _sort_ranks(
             ranks[np.uint64(begin + place_of(keys[index], keys, len(items)))] = keys[index]
 
 
+@inner
+def clashes(value: Int32Array, items: Int32Array, item: int) -> bool:
+    """Whether the item has the value of one of the others. `value` is that of `Marks`."""
+    is_shared = False
+    for other in items:
+        is_shared |= value[other] == value[item]
+    return is_shared and value[item] != 0
+
+
+@inner
+def lacking(sets: Int64Array, items: Int32Array, required: int) -> int:
+    """The required sets that have none of the items. `sets` is that of `Marks`."""
+    for index in range(len(items) if required else 0):
+        required &= ~sets[np.uint32(items[index])]
+    return required
+
+
 def holds_any(itemsets: Itemsets, items: Sequence[int]) -> BoolArray:
     if not (items and len(itemsets.item)):
         return np.zeros(len(itemsets.utility), np.bool_)

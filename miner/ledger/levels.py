@@ -1,36 +1,32 @@
-"""What is known of items beside their sales: labels, and the levels that can stand in for them."""
+"""Levels: a column such as category stands in for each item."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from miner.common.rows import Rows, drop_unused, merge_repeats, take_rows
-from miner.common.text import clean_name
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
 
 
-def level_key(column: str) -> str:
-    return clean_name(column).casefold()
-
-
 class Level:
-    """Replaces each item by its value in one column. An item that has none stands for itself."""
+    """Replaces each item by what `replacements` gives for it now. Any other item stands for itself."""
 
-    def __init__(self) -> None:
-        self.values: dict[str, str] = {}
-        self.version = 0  # rises when an item that has been replaced gets another value
+    def __init__(self, replacements: Callable[[], Mapping[str, str]]) -> None:
+        self._replacements, self._values, self._version = replacements, replacements(), 0
         self._items, self._names = ItemNumbers(), ItemNumbers()
         self._codes: Int32Array = np.zeros(0, np.int32)  # for each of `_items`, its value among `_names`
 
-    def merge(self, values: Mapping[str, str]) -> dict[str, str]:
-        """As `merge_values`."""
-        new = merge_values(self.values, values)
-        if any(self._items.numbers.get(item, len(self._codes)) < len(self._codes) for item in new):
-            self.version += 1
-            self._start(self._items)
-        return new
+    def catch_up(self) -> int:
+        """Returns a version, which rises when an item that has been replaced gets another value."""
+        old, self._values = self._values, self._replacements()
+        if old is not self._values:
+            items = self._items.text[: len(self._codes)]
+            if list(map(old.get, items)) != list(map(self._values.get, items)):
+                self._version += 1
+                self._start(self._items)
+        return self._version
 
     def copied(self, store: Store, rows: Int64Array) -> tuple[Rows, list[str]]:
         """As `Store.copied`, at this level."""
@@ -40,10 +36,11 @@ class Level:
 
     def replaced(self, store: Store, rows: Int64Array) -> tuple[Rows, ItemNumbers]:
         """A copy of these rows, and all the values that their items may now be."""
+        self.catch_up()
         if store.names is not self._items:
             self._start(store.names)
         if new := store.names.text[len(self._codes) :]:
-            values = list(map(self.values.get, new, new))
+            values = list(map(self._values.get, new, new))
             self._names.number(list(dict.fromkeys(values)))
             codes = np.fromiter(map(self._names.numbers.__getitem__, values), np.int32, len(values))
             self._codes = np.concatenate([self._codes, codes])

@@ -78,7 +78,7 @@ class LiveHistory(History):
                 self.reset(ledger.store)
                 ledger.watchers.add(self)
         else:
-            basis = number, ledger.generation, selection.level and selection.level.version
+            basis = number, ledger.generation, selection.level and selection.level.catch_up()
             tallied = number if self._can_follow else None
             changes = [
                 0 if number == NONE else int(membership.tally(tallied)["changes"])

@@ -1,8 +1,11 @@
 """Turns a query and its budget into a store's terms."""
 
-from miner.common.itemsets import Itemsets
+import numpy as np
+
+from miner.common.itemsets import Itemsets, Patterns
 from miner.engine.contract import ANY_SIZE, MAX_ENTRIES, Goal
-from miner.engine.selection import holds_any
+from miner.engine.selection import holds_any, numbers_in
+from miner.ledger.filters import ItemFilter
 from miner.ledger.store import Store
 from miner.native.arrays import BoolArray
 from miner.patterns import ABRIDGED
@@ -13,15 +16,17 @@ from miner.query import Budget, Query
 _PATTERN_BYTES, _ENTRY_BYTES = 200, 24
 
 
-def make_goal(query: Query, threshold: int, budget: Budget, store: Store, threads: int) -> Goal | None:
+def make_goal(
+    query: Query, item_filter: ItemFilter, threshold: int, budget: Budget, store: Store, threads: int
+) -> Goal | None:
     """None if it is plain that no pattern can pass."""
-    numbers, max_size = store.names.numbers, query.max_size or ANY_SIZE
-    include_any = tuple(numbers[item] for item in query.include_any if item in numbers)
+    max_size, marks = query.max_size or ANY_SIZE, item_filter.marks(store.names)
+    include = numbers_in(store.names, sorted(item_filter.included))
     if (
         (1 if query.compares else threshold) > store.gains
-        or len(query.include) > max_size
-        or not all(item in numbers for item in query.include)
-        or (query.include_any and not include_any)
+        or len(include) > max_size
+        or (include < 0).any()
+        or (len(include) and not marks.allow(Patterns(np.array([0, len(include)]), include)).all())
     ):
         return None
     return Goal(
@@ -30,11 +35,8 @@ def make_goal(query: Query, threshold: int, budget: Budget, store: Store, thread
         min_size=query.min_size or 1,
         max_size=max_size,
         min_support=query.least_support(store.transactions),
-        include=tuple(
-            sorted((numbers[item] for item in query.include), key=lambda i: -store.totals[i]["support"])
-        ),
-        include_any=include_any,
-        exclude=tuple(numbers[item] for item in query.exclude if item in numbers),
+        marks=marks,
+        include=tuple(sorted(include.tolist(), key=lambda item: -store.totals[item]["support"])),
         closed=query.closed,
         max_patterns=max(budget.max_bytes // 4 // _PATTERN_BYTES, ABRIDGED),
         max_entries=min(max(budget.max_bytes // 4 // _ENTRY_BYTES, 16 * ABRIDGED), MAX_ENTRIES),
@@ -46,7 +48,8 @@ def make_goal(query: Query, threshold: int, budget: Budget, store: Store, thread
 
 def admitted(itemsets: Itemsets, goal: Goal) -> BoolArray:
     """Which patterns have the support and the items that the goal asks for."""
-    passes = (itemsets.support >= goal.min_support) & ~holds_any(itemsets, goal.exclude)
-    for items in [*zip(goal.include), *filter(None, [goal.include_any])]:
-        passes &= holds_any(itemsets, items)
-    return passes
+    return (
+        (itemsets.support >= goal.min_support)
+        & ~holds_any(itemsets, goal.skipped)
+        & goal.marks.admit(itemsets)
+    )

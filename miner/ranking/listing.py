@@ -55,7 +55,7 @@ class Listing:
     def __init__(self, names: ItemNumbers, goal: Goal, max_repeats: int | None, room: int) -> None:
         self.names, self.room = names, room
         self.repeats = np.full(len(names), max_repeats or UNLIMITED)
-        self.repeats[[*goal.include, *goal.include_any]] = UNLIMITED
+        self.repeats[np.flatnonzero(goal.marks.is_named)] = UNLIMITED
         self._parts: list[Itemsets] = []
         self.begin_order()
 

@@ -46,9 +46,9 @@ class PairSearch:
         self._pairs.catch_up()
         is_new = self._pairs.builds > builds
         self.fell_short &= not is_new
-        if is_new and any(len(self._screened(deadline, most)) > most_pairs / 4 for most in _COMMONEST):
+        if is_new and any(len(self._screened(goal, deadline, most)) > most_pairs / 4 for most in _COMMONEST):
             return None
-        if len(pairs := self._screened(deadline)) > most_pairs:
+        if len(pairs := self._screened(goal, deadline)) > most_pairs:
             return None
         self._work.full_searches += is_new
         self._work.refreshes += not is_new
@@ -57,6 +57,7 @@ class PairSearch:
             return _flat(pairs)
         chosen = self._triples.numbers(_flat(pairs), deadline)
         triples = screen(self._triples, chosen, *self._counts.sizes(_flat(pairs), deadline))
+        triples = triples[goal.marks.admit(_flat(triples))]
         return _distinct(
             pairs, triples[compare(self._counts, _flat(triples), deadline)["failed_test"] == CLEAR]
         )
@@ -76,13 +77,13 @@ class PairSearch:
         bar = max(min(most, gains), goal.threshold) + 1
         while bar > goal.threshold:
             bar, is_free = max(int(bar * _STEP), goal.threshold), repeats > 0
-            is_free[list(goal.exclude)] = False
+            is_free[goal.excluded] = False
             is_free &= totals["support"] >= goal.min_support
             least, best = bar * 2 // 3 if goal.max_size > 2 else bar, best * is_free[items]
             if least <= self._pairs.floor:
                 self.fell_short = True
                 return
-            found = [pairs := self._pairs.richest(numbers, best, least, is_free)]
+            found = [pairs := _allowed(self._pairs.richest(numbers, best, least, is_free), goal)]
             if goal.min_size == 1:
                 found.append(np.flatnonzero(totals["gain"] >= bar).astype(np.int32)[:, None])
             if goal.max_size > 2:
@@ -95,14 +96,18 @@ class PairSearch:
                     return
             yield _distinct(*found), bar
 
-    def _screened(self, deadline: Deadline, most_items: int | None = None) -> Int32Array:
+    def _screened(self, goal: Goal, deadline: Deadline, most_items: int | None = None) -> Int32Array:
         items = self._pairs.update(deadline, most_items)
         frequent = np.flatnonzero(self._counts.indexed.store.totals["support"][items] >= MIN_CLEAR_SUPPORT)
-        return screen(self._pairs, frequent, self._counts.size_counter.histograms, frequent)
+        return _allowed(screen(self._pairs, frequent, self._counts.size_counter.histograms, frequent), goal)
 
 
 def _flat(rows: Int32Array) -> Patterns:
     return Patterns(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel())
+
+
+def _allowed(pairs: Int32Array, goal: Goal) -> Int32Array:
+    return pairs[goal.marks.allow(_flat(pairs))]
 
 
 def _distinct(*parts: Int32Array) -> Patterns:

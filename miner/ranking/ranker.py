@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -13,10 +12,10 @@ from miner.engine.contract import SHORT, Deadline, Found, Goal, Limit, OutOf, Se
 from miner.engine.numbering import Numbering
 from miner.engine.result_order import rank
 from miner.engine.selection import by_name, by_number, empty
+from miner.ledger.filters import NO_MARKS
 from miner.native.arrays import Int64Array, Records, UInt8Array
 from miner.query import Query
 from miner.ranking import chance
-from miner.ranking.any_of import AnyOf
 from miner.ranking.evidence import Counts, Evidence, known_to, sums_in
 from miner.ranking.goals import admitted
 from miner.ranking.listing import Listing
@@ -70,8 +69,6 @@ class Ranker:
         pairs: PairSearch | None = None,
     ) -> None:
         self._query, self._sources, self._searched = query, sources, sources.searched.indexed
-        if query.include_any:
-            new_search = partial(AnyOf, self._searched, new_search)
         self._search = None if query.tests_bundles or query.max_repeats else new_search()
         self._clear, self._others = Walk(new_search), Walk(new_search)
         self._evidence = Evidence(sources.tested, self._searched, query.least_customers)
@@ -149,8 +146,9 @@ class Ranker:
         """If the pairs cannot serve, it turns to a walk and returns False."""
         assert self._pairs
         most, otherwise = MOST_PAIRS if self._route is _Route.FEW_PAIRS else inf, _Route.SHORT_WALK
+        marks = goal.marks if self._sources.tested is self._sources.searched else NO_MARKS  # by its numbers
         try:
-            patterns = self._pairs.above_chance(goal, most, deadline)
+            patterns = self._pairs.above_chance(goal._replace(marks=marks), most, deadline)
         except OutOf as error:
             if error.limit is not Limit.MEMORY:
                 raise
@@ -176,9 +174,7 @@ class Ranker:
 
         clear, names = listing.itemsets, listing.names
         listing.begin_order()
-        is_plain = (
-            self._query.rank == "surplus" and goal.max_size > 1 and not (goal.include or goal.include_any)
-        )
+        is_plain = self._query.rank == "surplus" and goal.max_size > 1 and not goal.marks.required
         if self._pairs and self._route in _BY_PAIRS and is_plain:
             # Where the tables fell short, the walk is needed anyway, and it finds the richest patterns too.
             if self._pairs.fell_short and walk.is_shallow:
@@ -215,7 +211,7 @@ class Ranker:
         if self._query.compares and self._query.has_threshold:
             chosen = chosen[self._now(itemsets, deadline)["utility"] >= self._goal.threshold]
         if self._goal.closed and has_skipped:  # the search overlooked the skipped items
-            chosen = self._searched.closed(itemsets, chosen, self._goal.exclude, deadline)
+            chosen = self._searched.closed(itemsets, chosen, self._goal, deadline)
         return chosen
 
     def _now(self, itemsets: Itemsets, deadline: Deadline) -> Records:
@@ -233,7 +229,7 @@ class Ranker:
         passes = (itemsets.utility >= goal.threshold) & (np.diff(known.start) >= goal.min_size)
         chosen = np.flatnonzero(passes & admitted(itemsets, goal))
         if goal.closed:
-            chosen = self._searched.closed(itemsets, chosen, goal.exclude, deadline)
+            chosen = self._searched.closed(itemsets, chosen, goal, deadline)
         return rank(by_name(itemsets, store.names, 1), chosen, 1).itemsets
 
     def _passing_threshold(self, deadline: Deadline) -> Search | None:
@@ -241,7 +237,7 @@ class Ranker:
         shown, goal = self._sources.shown.indexed, self._goal
         if goal.threshold > shown.store.gains:
             return lambda *_: Found(empty(), 1)
-        wide = goal._replace(top_k=_FEW, min_support=1, include=(), include_any=(), exclude=(), closed=False)
+        wide = goal._replace(top_k=_FEW, min_support=1, marks=NO_MARKS, include=(), closed=False)
         found = shown.search(wide, deadline.within(deadline.left / 2))
         if found.threshold > goal.threshold or len(found.itemsets.utility) >= _FEW:
             return None

@@ -87,11 +87,9 @@ class IndexedStore:
     def search(self, goal: Goal, deadline: Deadline) -> Found:
         return self.engine.search(goal, deadline)
 
-    def closed(
-        self, itemsets: Itemsets, chosen: Int64Array, exclude: tuple[int, ...], deadline: Deadline
-    ) -> Int64Array:
+    def closed(self, itemsets: Itemsets, chosen: Int64Array, goal: Goal, deadline: Deadline) -> Int64Array:
         """Those of the chosen patterns that are closed. Raises `OutOf` time."""
-        verdicts = closedness.judge(self.store, itemsets, chosen, exclude, deadline)
+        verdicts = closedness.judge(self.store, itemsets, chosen, goal, deadline)
         if verdicts is None:
             raise OutOf(Limit.TIME)
         closed: Int64Array = chosen[verdicts == closedness.CLOSED]

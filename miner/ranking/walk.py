@@ -90,9 +90,7 @@ class Walk:
         while listing.room:
             layer = layers[index]
             layer.depth = min(layer.depth, goal.max_patterns)
-            found = layer.search(
-                goal._replace(top_k=layer.depth, exclude=goal.exclude + layer.skipped), deadline
-            )
+            found = layer.search(goal._replace(top_k=layer.depth, skipped=layer.skipped), deadline)
             is_filled = len(found.itemsets.utility) >= layer.depth
             itemsets = by_number(head(found.itemsets, layer.depth), listing.names)
             is_all = not is_filled and found.threshold == goal.threshold

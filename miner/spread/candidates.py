@@ -9,6 +9,7 @@ from miner.common.rows import drop_unused
 from miner.engine.contract import Deadline, Limit, OutOf
 from miner.engine.numbering import Numbering
 from miner.engine.selection import empty, names_added, select, take
+from miner.ledger.filters import ItemFilter
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.store import Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, grown
@@ -66,7 +67,6 @@ class Candidates:
 
     def __init__(self, query: Query) -> None:
         self._query, self.names = query, ItemNumbers()
-        self.names.number(list({*query.include, *query.include_any, *query.exclude}))
         self.numbering, self.sized, self._bought = Numbering(), Numbering(), Numbering()
         self._most_customers = max(FIRST_CUSTOMERS, query.least_customers)
         self._asked: Int32Array = np.zeros(0, np.int32)  # the items of the latest request
@@ -123,11 +123,13 @@ class Candidates:
             list(map(self.names.text.__getitem__, asked)), self._most_customers, candidates, sized, bought
         )
 
-    def count(self, reports: Sequence[Report]) -> None:
+    def count(self, reports: Sequence[Report], item_filter: ItemFilter) -> None:
         self.counted = Counted._make(map(sum, zip(*(report.counted for report in reports), strict=True)))
         self.utilities = np.stack([report.counted.searched[0] for report in reports])
         self.itemsets = Itemsets(*self.numbering.listed(), *self.counted.searched)
-        self.is_closed = self._closed(reports) if self._query.closed else np.ones(len(self), np.bool_)
+        self.is_closed = (
+            self._closed(reports, item_filter) if self._query.closed else np.ones(len(self), np.bool_)
+        )
         self.has_questions = self._needs_more_customers = self._is_needed[:] = False
         if self._query.tests_bundles:
             sizes = sum(report.sizes for report in reports)
@@ -148,15 +150,23 @@ class Candidates:
         parts: Int64Array = self.counted.parts[np.arange(len(shifts)) + shifts]
         return parts
 
-    def _closed(self, reports: Sequence[Report]) -> BoolArray:
-        """A candidate is closed if only its own items are common to it in every shard that holds it."""
+    def _closed(self, reports: Sequence[Report], item_filter: ItemFilter) -> BoolArray:
+        """A candidate is closed if no item that may join it is common to it in every shard that holds it."""
         pairs = [
             report.common[0] << 32 | names_added(self.names, report.names, report.common[1].astype(np.int32))
             for report in reports
         ]
         keys, shards = np.unique(np.concatenate(pairs), return_counts=True)
         holders = np.count_nonzero([report.counted.searched[1] for report in reports], axis=0)
-        is_excluded = np.isin(keys & 0xFFFFFFFF, [self.names.numbers[item] for item in self._query.exclude])
-        common = np.bincount(keys[(shards == holders[keys >> 32]) & ~is_excluded] >> 32, minlength=len(self))
-        is_closed: BoolArray = common == np.diff(self.itemsets.start)
+        keys = keys[shards == holders[keys >> 32]]
+        owner, item, own = keys >> 32, (keys & 0xFFFFFFFF).astype(np.int32), self.numbering.listed()
+        marks, sizes = item_filter.marks(self.names), np.diff(own.start)
+        owners = np.arange(len(self)).repeat(sizes)
+        may_join = ~np.isin(keys, owners << 32 | own.item) & marks.allow(
+            Patterns(np.arange(len(item) + 1), item)
+        )
+        if marks.is_across:
+            value = marks.value[item]
+            may_join &= (value == 0) | ~np.isin(owner << 32 | value, owners << 32 | marks.value[own.item])
+        is_closed: BoolArray = np.bincount(owner[may_join], minlength=len(self)) == 0
         return is_closed

@@ -9,6 +9,7 @@ import numpy as np
 
 from miner.asking.dataset import Dataset, Shared
 from miner.engine.selection import names_added
+from miner.ledger.filters import merged
 from miner.ledger.history import History
 from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.store import Store
@@ -60,4 +61,5 @@ def gathered(reports: Sequence[Report], query: Query, span: Span | None, budget:
         options = Options(decimals=reports[0].decimals)
         history = History.of(options, store, times, span, history, customers, (names.text, streams))
     assert history
-    return Dataset(history, Shared("iihum", budget, {}), query)
+    item_filter = merged(query, [report.item_filter for report in reports])
+    return Dataset(history, Shared("iihum", budget, {}, lambda *_: item_filter), query)

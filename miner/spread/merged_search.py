@@ -23,7 +23,7 @@ _SPARSE, _CROWDED, _SPARE = 2, 6, 2_000  # a shard's patterns: times those that 
 _DEEPER = 4
 _KEPT = 0.9  # of a shard's bar: a candidate that is under it in every shard can go
 
-_Key = tuple[tuple[int, ...], tuple[int, ...]]  # a goal's included and excluded items
+_Key = tuple[int, ...]  # a goal's skipped items
 
 
 @dataclass
@@ -63,8 +63,8 @@ class MergedSearch:
     def probes(self) -> list[Probe]:
         text = self._candidates.names.text
         return [
-            Probe([text[item] for item in include], [text[item] for item in exclude], plan.share, plan.depth)
-            for (include, exclude), plan in self._plans.items()
+            Probe([text[item] for item in skipped], plan.share, plan.depth)
+            for skipped, plan in self._plans.items()
         ]
 
     def begin(self, reports: Sequence[Report]) -> None:
@@ -76,8 +76,12 @@ class MergedSearch:
         self._next, self._promoted, self.can_go_on = {}, [], False
         self._wanted = np.zeros(len(self._candidates), np.bool_)
 
+    def discard_findings(self) -> None:
+        """The shards searched under another filter than the one in force, so they must search again."""
+        self._heard = {}
+
     def __call__(self, goal: Goal, deadline: Deadline) -> Found:
-        key, candidates = (tuple(sorted(goal.include)), goal.exclude), self._candidates
+        key, candidates = goal.skipped, self._candidates
         known = candidates.itemsets
         has_items = admitted(known, goal._replace(min_support=0))
         passes = (

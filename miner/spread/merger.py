@@ -12,6 +12,7 @@ from miner.common.itemsets import Itemsets
 from miner.engine.contract import Deadline, Found, Goal, Limit, Search
 from miner.engine.selection import by_number, empty
 from miner.errors import BadInput, BadSetting, option
+from miner.ledger.filters import By, ItemFilter, Match, merged
 from miner.ledger.store import Store
 from miner.native.arrays import Int64Array
 from miner.patterns import PatternSet
@@ -44,6 +45,8 @@ class Merger:
         self._budget, self._explain = budget, explain
         self.can_go_on, self._serial = True, 0
         self._most_gathered = 0  # entries; 0 while the shards report candidates
+        as_codes = {term: Match(By.CODE, frozenset([term])) for term in query.terms}
+        self._filter = self._asked_filter = ItemFilter(query, as_codes)
         self._start()
 
     def request(self) -> bytes:
@@ -64,13 +67,19 @@ class Merger:
         if result is None:
             result = self._merged(parts, span, why)
         self._serial += 1
-        result = result.labelled(_labels(parts))
+        result = replace(result, unmatched=self._filter.unmatched).labelled(_labels(parts))
         return result.abridged() if self._budget.abridge else result
 
     def _request(self) -> Request:
         most = gathering.shard_limit(self._most_gathered, self._shards)
         return Request(
-            self._serial, self.query, self._explain, most, self._search.probes(), self._candidates.to_ask()
+            self._serial,
+            self.query,
+            self._explain,
+            most,
+            self._search.probes(),
+            self._candidates.to_ask(),
+            ItemFilter(self.query, self._filter.matches),
         )
 
     def _merged(self, parts: Sequence[Report], span: Span | None, why: str | None) -> PatternSet:
@@ -78,7 +87,7 @@ class Merger:
         if not why:
             self._count(parts)
             threshold = query.threshold(self._shown.gains, self._decimals)
-            goal = make_goal(query, threshold, budget, self._searched, 1)
+            goal = make_goal(query, self._filter, threshold, budget, self._searched, 1)
         ranking = self._ranker.rank(goal, budget.max_patterns, _NO_DEADLINE)
         result = make_result(query, ranking, why, self._shown, self._shown.names, self._decimals, span)
         if self._explain:
@@ -113,11 +122,18 @@ class Merger:
             raise BadSetting("decimals", "differs between the shards")
         if self._shards > 1 and any(part.span and isinstance(part.span.length, int) for part in parts):
             raise BadSetting("window", "is a count, which shards cannot agree on; give a time such as 30d")
+        self._asked_filter = self._filter
+        self._filter = merged(self.query, [part.item_filter for part in parts])
         return parts, next((part.span for part in parts if part.span and part.span.through), parts[0].span)
 
     def _count(self, parts: Sequence[Report]) -> None:
-        self._candidates.count(parts)
+        self._candidates.names.number(sorted(self._filter.included))
+        self._candidates.count(parts, self._filter)
         self._search.begin(parts)
+        if any(
+            self._asked_filter.matches[term].items != own.items for term, own in self._filter.matches.items()
+        ):
+            self._search.discard_findings()
         supports, totals = self._candidates.item_supports(), self._candidates.counted.totals.tolist()
         self._shown.set(totals[0], supports)
         self._searched.set(totals[1], supports)
@@ -175,7 +191,5 @@ class _Merged(IndexedStore):
     def search(self, goal: Goal, deadline: Deadline) -> Found:
         return self._search(goal, deadline)
 
-    def closed(
-        self, itemsets: Itemsets, chosen: Int64Array, exclude: tuple[int, ...], deadline: Deadline
-    ) -> Int64Array:
+    def closed(self, itemsets: Itemsets, chosen: Int64Array, goal: Goal, deadline: Deadline) -> Int64Array:
         return chosen  # the merged search judges by the query's own excluded items

@@ -11,8 +11,9 @@ from miner.common import times as clock
 from miner.common.itemsets import Patterns
 from miner.common.rows import Rows
 from miner.errors import BadInput
+from miner.ledger.filters import By, ItemFilter, Match
 from miner.native.arrays import Int32Array, Int64Array
-from miner.query import Query
+from miner.query import Filters, Query, Unmatched
 from miner.ranking.chance import BINS
 from miner.spread.purchases import COLUMNS, Bought
 from miner.window import Span
@@ -23,8 +24,7 @@ _VERSION = 3
 class Probe(NamedTuple):
     """A search of every shard, for the patterns that earn `share` of its gains: at most `depth` of them."""
 
-    include: list[str]
-    exclude: list[str]
+    skipped: list[str]
     share: float
     depth: int | None
 
@@ -46,6 +46,7 @@ class Request(NamedTuple):
     most_entries: int  # a shard that has no more sends its transactions
     probes: list[Probe]
     asked: Asked
+    item_filter: ItemFilter  # as all shards together resolved it in the last round
 
     def encode(self) -> bytes:
         head = [
@@ -55,14 +56,16 @@ class Request(NamedTuple):
             self.most_entries,
             self.probes,
             *self.asked[:2],
+            _write_filter(self.item_filter),
         ]
         return _encode(head, [array for patterns in self.asked[2:] for array in patterns])
 
     @classmethod
     def decode(cls, message: bytes) -> Self:
-        (serial, query, explain, most, probes, names, customers), arrays = _decode(message)
+        (serial, query, explain, most, probes, names, customers, item_filter), arrays = _decode(message)
         asked = Asked(names, customers, *(_patterns(arrays[at], arrays[at + 1], names) for at in (0, 2, 4)))
-        return cls(serial, Query(**query), explain, most, list(map(Probe._make, probes)), asked)
+        query, probes = Query(**query), list(map(Probe._make, probes))
+        return cls(serial, query, explain, most, probes, asked, _read_filter(query, *item_filter))
 
 
 class Finding(NamedTuple):
@@ -101,6 +104,7 @@ class Report(NamedTuple):
     span: Span | None
     names: list[str]  # the request's, and then others
     labels: dict[str, str]
+    item_filter: ItemFilter  # as this shard resolves it, with the values of only the items that it names
     counted: Counted
     common: Int64Array  # with `closed`: candidates, each with another item that all its transactions hold
     sizes: Int32Array  # histograms: of all orders, of each of the request's names, and of its patterns
@@ -115,6 +119,7 @@ class Report(NamedTuple):
             _write_span(self.span),
             self.names,
             self.labels,
+            _write_filter(self.item_filter),
             findings,
             [(own.names, own.stream_names) for own in self.transactions],
         ]
@@ -126,7 +131,9 @@ class Report(NamedTuple):
 
     @classmethod
     def decode(cls, message: bytes) -> Self:
-        (serial, failure, decimals, span, names, labels, heads, windows), arrays = _decode(message)
+        (serial, failure, decimals, span, names, labels, item_filter, heads, windows), arrays = _decode(
+            message
+        )
         rest = iter(arrays)
         counted, common = Counted._make(next(rest) for _ in Counted._fields), next(rest)
         sizes, bought = _unpacked(next(rest)), _bought(*islice(rest, 3))
@@ -142,6 +149,7 @@ class Report(NamedTuple):
             _read_span(span),
             names,
             labels,
+            _read_filter(Filters(), *item_filter),
             counted,
             common,
             sizes,
@@ -208,6 +216,16 @@ def _transactions(names: list[str], stream_names: list[str], *arrays: Any) -> Tr
     if not is_sound or len(set(names)) < len(names):
         raise BadInput("a message between shards has transactions that make no sense")
     return Transactions(Rows(start, item, utility), names, times, customers, stream_names, streams)
+
+
+def _write_filter(item_filter: ItemFilter) -> list[Any]:
+    matches = {term: (by, sorted(items)) for term, (by, items) in item_filter.matches.items()}
+    return [matches, item_filter.values, item_filter.unmatched]
+
+
+def _read_filter(filters: Filters, matches: Any, values: dict[str, str], unmatched: list[Any]) -> ItemFilter:
+    matches = {term: Match(By(by), frozenset(items)) for term, (by, items) in matches.items()}
+    return ItemFilter(filters, matches, values, list(map(Unmatched._make, unmatched)))
 
 
 def _write_span(span: Span | None) -> list[Any] | None:

@@ -17,6 +17,7 @@ from miner.engine.explain import item_parts
 from miner.engine.numbering import Numbering
 from miner.engine.selection import empty, names_added, numbers_in, take
 from miner.errors import option
+from miner.ledger.filters import NO_FILTER
 from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import Int32Array, Int64Array
 from miner.native.threads import cores
@@ -42,13 +43,16 @@ class Reporter:
     ) -> bytes:
         """What this shard's transactions, as they are now, say to a `Merger`'s request."""
         decoded = Request.decode(request)
+        miner = miner if miner.query == decoded.query else miner.standing(decoded.query)
         with miner.dataset.searching(decoded.query):
             if not self._part or (self._part.dataset, self._part.query) != (miner.dataset, decoded.query):
                 self._part = _Part(miner.dataset, decoded.query)
             report = self._part.report(decoded, budget, Deadline(perf_counter() + budget.max_seconds, stop))
-            names = chain(decoded.asked.names, *(own.names for own in report.transactions))
+            names = {*chain(report.names, *(own.names for own in report.transactions))}
+            own = report.item_filter
+            values = {name: own.values[name] for name in names if name in own.values}
             labels = {name: miner.labels[name] for name in miner.labels.keys() & names}
-        return report._replace(labels=labels).encode()
+        return report._replace(labels=labels, item_filter=replace(own, values=values)).encode()
 
 
 class _Part:
@@ -59,10 +63,14 @@ class _Part:
         self._shown, self._searched = self._stores.shown, self._stores.searched
         self._in_shown, self._in_searched, self._in_tested = self._stores.counts()
         self._searches: dict[object, Search] = {}
+        self._filter = NO_FILTER  # that the probes search under
 
     def report(self, request: Request, budget: Budget, deadline: Deadline) -> Report:
         history, failure, names = self.dataset.history, self._stores.catch_up(budget), ItemNumbers()
         names.number(request.asked.names)
+        own = self.dataset.item_filter(self.query)
+        if (current := replace(request.item_filter, values=own.values)) != self._filter:
+            self._filter = current
         counted, common, findings = Counted(*[_NOTHING] * len(Counted._fields)), _NOTHING, []
         sizes = np.zeros((0, BINS), np.int32)
         bought = purchases.Bought(np.zeros((0, purchases.COLUMNS), np.int64), _NOTHING, _NOTHING)
@@ -79,7 +87,7 @@ class _Part:
         fits = request.most_entries and self._searched.store.entries <= request.most_entries
         sent = gathering.transactions(history, self.query) if fits and not failure else []
         head = request.serial, failure, history.decimals, history.span
-        return Report(*head, names.text, {}, counted, common, sizes, bought, findings, sent)
+        return Report(*head, names.text, {}, own, counted, common, sizes, bought, findings, sent)
 
     def _count(self, request: Request, deadline: Deadline) -> Counted:
         def sums(counts: LocalCounts) -> Int64Array:
@@ -136,7 +144,7 @@ class _Part:
     def _probe_all(
         self, request: Request, names: ItemNumbers, budget: Budget, deadline: Deadline
     ) -> list[Finding]:
-        keys = [(*probe.include, None, *probe.exclude) for probe in request.probes]
+        keys = [tuple(probe.skipped) for probe in request.probes]
         engine, findings = self._searched.engine, []
         self._searches = {key: self._searches.get(key) or engine.standing_search() for key in keys}
         (known := Numbering()).number(request.asked.candidates)
@@ -157,14 +165,14 @@ class _Part:
         """Support and closedness are not the shard's to judge."""
         store, threads = self._searched.store, self.dataset.history.options.threads or cores()
         threshold = max(1, ceil(probe.share * store.gains))
-        sizes = self.query.min_size, self.query.max_size
         query = Query(
-            min_utility=0, top_k=probe.depth, min_size=sizes[0], max_size=sizes[1], include=probe.include
+            min_utility=0, top_k=probe.depth, min_size=self.query.min_size, max_size=self.query.max_size
         )
-        goal = make_goal(replace(query, exclude=probe.exclude), 1, budget, store, threads)
+        goal = make_goal(query, self._filter, 1, budget, store, threads)
         if not goal:
             return 0, None, False, empty()
-        found = search(goal._replace(threshold=threshold, after_overflow=None), deadline)
+        skipped = tuple(store.names.numbers[item] for item in probe.skipped if item in store.names.numbers)
+        found = search(goal._replace(threshold=threshold, skipped=skipped, after_overflow=None), deadline)
         itemsets = head(found.itemsets, probe.depth or len(found.itemsets.utility))
         if len(itemsets.utility) == probe.depth:
             return int(itemsets.utility[-1]), None, True, itemsets

@@ -1,12 +1,12 @@
 """A cart, and what is suggested for it. Nothing heavy is imported here."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from miner.common.setting import check_settings, setting
-from miner.common.text import clean_name
 from miner.errors import BadSetting
+from miner.query import Filters, Unmatched, read_items
 
 By = Literal["chance", "earnings"]
 
@@ -14,21 +14,16 @@ MAX_CART = MAX_SUGGESTIONS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cart:
-    """What suggestions are asked for."""
+class Cart(Filters):
+    """What suggestions are asked for. Each one must pass the filters."""
 
     cart: Collection[str] = setting((), "An item in the cart. Repeatable.", metavar="ITEM")
     k: int = setting(5, "How many suggestions.", metavar="N", min=1, max=MAX_SUGGESTIONS)
     by: By = setting("chance", "The chance that a suggestion is bought, or the money it is expected to add.")
-    exclude: Collection[str] = setting((), "Never suggest this item. Repeatable.", metavar="ITEM")
 
     def __post_init__(self) -> None:
-        for name in ("cart", "exclude"):
-            items = getattr(self, name)
-            items = [items] if isinstance(items, str | int) else items
-            if not isinstance(items, Iterable):
-                raise BadSetting(name, f"is {items!r}, but must be a list of items")
-            object.__setattr__(self, name, tuple(sorted(set(map(clean_name, items)))))
+        super().__post_init__()
+        object.__setattr__(self, "cart", read_items("cart", self.cart))
         if len(self.cart) > MAX_CART:
             raise BadSetting("cart", f"has {len(self.cart):,} items; the limit is {MAX_CART}")
         check_settings(self)
@@ -48,6 +43,9 @@ class Recommendations(list[Suggestion]):
 
     waiting: int = 0  # accepted orders that do not count yet, for their time or for the catalog
     missing: str | None = None  # says so, if orders that the window should hold are not there
+    unmatched: Sequence[Unmatched] = ()  # what the filters name in vain
+    cart_orders: int = 0  # the supports of the cart's items, added up
+    from_total: bool = False  # the stream has too few of those, so all streams were used
 
     def __init__(self, suggestions: Iterable[Suggestion] = (), unknown: Iterable[str] = ()) -> None:
         super().__init__(suggestions)
@@ -59,4 +57,6 @@ class Recommendations(list[Suggestion]):
             "unknown": self.unknown,
             "waiting": self.waiting,
             **({"missing": self.missing} if self.missing else {}),
+            **({"unmatched": [one._asdict() for one in self.unmatched]} if self.unmatched else {}),
+            **({"from_total": True} if self.from_total else {}),
         }

@@ -45,6 +45,7 @@ def _head(result: Result, label: Mapping[str, Any], offsets: Mapping[int, int] |
         "complete": result.complete,
         "reason": result.reason,
         **({"missing": result.missing} if result.missing else {}),
+        **({"unmatched": [one._asdict() for one in result.unmatched]} if result.unmatched else {}),
         "transactions": result.transactions,
         "waiting": result.waiting,
         "total_utility": result.total_utility,

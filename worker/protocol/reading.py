@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from miner.common.amounts import exact_places
-from miner.query import BundleQuery, Query, RulesQuery
+from miner.query import BundleQuery, Query, RulesQuery, Unmatched
 from miner.window import Span, parse_window
 from worker.errors import Failure
 from worker.protocol.encoding import SCHEMA
@@ -135,6 +135,7 @@ def _about(message: Message, query: Query, rows: list[Message]) -> dict[str, Any
         "transactions": message["transactions"],
         "total_utility": Decimal(message["total_utility"]),
         "missing": message.get("missing"),
+        "unmatched": [Unmatched(**one) for one in message.get("unmatched", ())],
         "waiting": message.get("waiting", 0),
         "window": to_span(message["window"]),
     }

@@ -38,8 +38,11 @@ class Items:
         return load(self._table, buckets, self._streams)
 
     def take_catalog(self, columns: Mapping[str, Mapping[str, str]]) -> bool:
-        """The same, in place of all that the catalog said of these columns before."""
-        listed = {_OF_CATALOG + name: values for name, values in columns.items()}
+        """The same, in place of all that the catalog said before."""
+        listed: dict[str, Mapping[str, str]] = {
+            name: {} for name in self._known if name.startswith(_OF_CATALOG)
+        }
+        listed |= {_OF_CATALOG + name: values for name, values in columns.items()}
         gone = {
             name: dict.fromkeys(self._known.get(name, {}).keys() - listed[name].keys(), "") for name in listed
         }

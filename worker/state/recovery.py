@@ -28,6 +28,7 @@ def new_streams(settings: Settings, shards: int) -> Streams:
     views = [replace(view, total=view.total or view.name in merged) for view in settings.all_views]
     streams = Streams(views, settings.options, budget=settings.budget)
     if shards > 1:
+        streams.datasets.has_all_streams = False
         streams.share_clock([], times.now())  # delete nothing until the other shards report their times
     return streams
 

@@ -10,10 +10,9 @@ import orjson
 
 from miner.asking.stream_miner import StreamMiner
 from miner.batch import Batch
-from miner.catalog import Catalog
+from miner.catalog import Catalog, column_key
 from miner.common import times
 from miner.ledger.clock import Readings
-from miner.ledger.levels import level_key
 from miner.ledger.update import Outcome
 from miner.streams import Streams
 from miner.view import DEFAULT_STREAM, TOTAL, View
@@ -261,7 +260,7 @@ class Replica:
         outcome = self.streams.accept(replace(batch, labels=None, levels=None))
         self._stored.log.append(outcome.update, self.streams.opened)
         if batch.labels or batch.levels:
-            levels = {level_key(name): values for name, values in (batch.levels or {}).items()}
+            levels = {column_key(name): values for name, values in (batch.levels or {}).items()}
             self._items.take({items.LABEL: batch.labels or {}, **levels})
         return outcome
 
@@ -281,11 +280,8 @@ class Replica:
         self.streams.share_clock(readings, times.now())
 
     def describe(self, catalog: Catalog) -> bool:
-        """Take its labels and the views' levels in place of the last catalog's. Says if a label changed."""
-        levels = {
-            level_key(view.level): catalog.column(view.level) for view in self.views.values() if view.level
-        }
-        return self._items.take_catalog({items.LABEL: catalog.labels, **levels})
+        """Take its labels and further columns in place of the last catalog's. Says if a label changed."""
+        return self._items.take_catalog({items.LABEL: catalog.labels, **catalog.levels})
 
     def prepare(
         self, offsets: Mapping[int, int], progress: dict[str, Any], owed: Mapping[str, Collection[str]]

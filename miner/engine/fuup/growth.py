@@ -7,6 +7,7 @@ import numpy as np
 from miner.engine.contract import Goal
 from miner.engine.fuup.nodes import FILL, HEAD, NODE, ROOT, Nodes, add_child
 from miner.engine.fuup.tree import Tree
+from miner.engine.selection import clashes, lacking
 from miner.native.arrays import Int32Array, Int64Array, Records, grown, record
 from miner.native.jit import inner, kernel
 from miner.native.simd import NARROW_LANES, highest_bit, prefetch
@@ -20,7 +21,7 @@ CANDIDATE = record("utility support", item=np.int32, size=np.int32, end=np.int32
 # A conditional tree: the size of its pattern, how many included items that lacks, and its memory.
 _FRAME = record("size missing first next end first_node end_node")
 _TALLY = record("utility least", count=np.int32, place=np.int32, included=np.bool_, excluded=np.bool_)
-_CURSOR = record("depth found steps cutoff missed min_size max_size min_support words paths")
+_CURSOR = record("depth found steps cutoff missed min_size max_size min_support required words paths")
 _LENGTH, _COUNT, _UTILITY, _ITEMS = range(4)  # the words of one path in a conditional pattern base
 
 
@@ -34,6 +35,8 @@ class _Stack(NamedTuple):
     tally: Records  # by item
     touched: Int32Array
     keys: Int32Array
+    sets: Int64Array  # this and the next as in `Marks`
+    value: Int32Array
 
 
 @inner
@@ -150,7 +153,9 @@ def _descend(stack: _Stack, source: Records, head: Records, size: int, missing: 
         cursor.words, cursor.paths = words, paths
     else:
         frame.next += 1
-        if kept and included == missing and size + kept >= cursor.min_size:
+        required = lacking(stack.sets, stack.pattern[:size], cursor.required)
+        can_pass = included == missing and not lacking(stack.sets, stack.touched[:kept], required)
+        if kept and can_pass and size + kept >= cursor.min_size:
             # A tree that has no item left gives its place to the new one, so long baskets need little memory.
             if frame.next < frame.end:
                 child = stack.frames[cursor.depth]
@@ -187,7 +192,8 @@ def _grow(stack: _Stack, global_nodes: Records, candidates: Records, chunk: int,
         head, size = stack.heads[frame.next], frame.size + 1
         tally = stack.tally[head.item]
         missing = frame.missing - tally.included
-        if not _is_promising(cursor, tally, head.utility, head.count):
+        is_barred = len(stack.value) and clashes(stack.value, stack.pattern[: frame.size], head.item)
+        if is_barred or not _is_promising(cursor, tally, head.utility, head.count):
             frame.next += 1
             continue
         stack.pattern[frame.size] = head.item
@@ -197,7 +203,8 @@ def _grow(stack: _Stack, global_nodes: Records, candidates: Records, chunk: int,
             return
         for shorter in range(1, 0 if cursor.found else size):
             _note(stack, candidates, shorter, False)  # a chunk starts with the way to its first candidate
-        _note(stack, candidates, size, not missing and size >= cursor.min_size)
+        required = lacking(stack.sets, stack.pattern[:size], cursor.required)
+        _note(stack, candidates, size, not required and size >= cursor.min_size)
 
 
 class Growth:
@@ -207,14 +214,15 @@ class Growth:
         self._tree, items, size = tree, tree.header["item"], len(tree.header)
         tally = np.zeros(len(tree.store.names), _TALLY)
         tally["least"][items] = tree.least[items]
-        tally["included"][list(goal.include)] = tally["excluded"][list(goal.exclude)] = True
+        tally["included"][list(goal.include)] = tally["excluded"][goal.excluded] = True
         # A pattern grows upwards, so it must start at or below every included item.
         included = np.flatnonzero(tally["included"][items])
         first = included.max(initial=0) if len(included) == len(goal.include) else size
         frames = np.zeros(size + 1, _FRAME)
         frames[0] = 0, len(goal.include), 0, first, size, 1, 1
+        filters = goal.min_size, goal.max_size, goal.min_support, goal.marks.required
         self._stack = _Stack(
-            cursor=np.array([(1, 0, 0, 0, 0, goal.min_size, goal.max_size, goal.min_support, 0, 0)], _CURSOR),
+            cursor=np.array([(1, 0, 0, 0, 0, *filters, 0, 0)], _CURSOR),
             frames=frames,
             pattern=np.zeros(size, np.int32),
             heads=grown(np.zeros(0, HEAD), 2 * size),
@@ -223,6 +231,8 @@ class Growth:
             tally=tally,
             touched=np.zeros(size + 1, np.int32),
             keys=np.zeros(2 * (size + NARROW_LANES), np.int32),
+            sets=goal.marks.sets,
+            value=goal.marks.value,
         )
         self._stack.heads[:size] = tree.header
         self._cursor = self._stack.cursor[0]

@@ -10,7 +10,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from miner.batch import NO_TIME, Batch
-from miner.catalog import AMOUNTS, Catalog
+from miner.catalog import Catalog
 from miner.common.amounts import DECIMALS
 from miner.errors import BadInput, BadSetting, Unclear, typed
 from miner.formats.files.detect import kind_of, open_table
@@ -176,7 +176,7 @@ def _described(batch: Batch, catalog: Catalog) -> Batch:
     """With the catalog's labels and further columns. A column of the file wins, item by item."""
     if not catalog.columns:
         return batch
-    levels = {name: dict(catalog.column(name)) for name in catalog.columns if name not in ("label", *AMOUNTS)}
+    levels = {name: dict(values) for name, values in catalog.levels.items()}
     for name, values in (batch.levels or {}).items():
         levels[name] = levels.pop(name.casefold(), {}) | dict(values)
     return replace(batch, labels=(batch.labels or {}) | catalog.labels or None, levels=levels or None)

@@ -43,7 +43,7 @@ _MIN_ROOM, _ROOM_PER_RANK = 50_000, 20  # patterns that top-k may track
 
 
 def _shape(goal: Goal) -> object:
-    return goal.min_size, goal.max_size, set(goal.include), goal.exclude, goal.closed, goal.threads
+    return goal.min_size, goal.max_size, set(goal.include), goal.skipped, goal.closed, goal.threads
 
 
 def _first_margin(utilities: Int64Array, threshold: int) -> float:
@@ -84,8 +84,8 @@ class Tracker:
         return self._store.row_count - self._seen + sum(map(len, self._removed))
 
     def serves(self, goal: Goal) -> bool:
-        """The threshold, `top_k`, the least support and the budgets are free to change."""
-        return _shape(goal) == _shape(self._goal)
+        """The threshold, `top_k`, the least support and the budgets are free to change, and new items may come."""
+        return _shape(goal) == _shape(self._goal) and goal.marks.extends(self._goal.marks)
 
     def note_removed(self, rows: Int64Array) -> None:
         if len(rows):
@@ -93,10 +93,10 @@ class Tracker:
 
     def refresh(self, goal: Goal, deadline: Deadline) -> Found | None:
         """None if tracking cannot give the answer. Then the tracker is of no more use."""
+        earlier, self._goal = self._goal, goal._replace(include=self._goal.include)
         self._catch_up()
-        if goal.min_support < self._goal.min_support:
+        if goal.min_support < earlier.min_support:
             self._due_at[: len(self._watches)] = self._watches["ceiling"]
-        self._goal = goal._replace(include=self._goal.include)
         threshold, top_k, searched = goal.threshold, goal.top_k, False
         while (chosen := self._passing(threshold, deadline)) is not None:
             utility, cutoff, count = self.tracked.itemsets.utility, threshold, int(np.count_nonzero(chosen))
@@ -163,7 +163,7 @@ class Tracker:
         if goal.closed:
             closedness = self.tracked.closedness
             unknown = np.flatnonzero(passes & (closedness == UNKNOWN))
-            verdicts = judge(self._store, itemsets, unknown, goal.exclude, deadline)
+            verdicts = judge(self._store, itemsets, unknown, goal, deadline)
             if verdicts is None:
                 return None
             closedness[unknown] = verdicts

@@ -5,7 +5,15 @@ A frame has four words for each row from `base` on, and `stride` utilities for e
 
 import numpy as np
 
-from miner.engine.iihum.search.stack import Finds, Stack, has_room, keep_largest, offer
+from miner.engine.iihum.search.stack import (
+    Assignment,
+    Finds,
+    Stack,
+    has_room,
+    keep_largest,
+    offer,
+    still_required,
+)
 from miner.native.arrays import Int64Array, Records
 from miner.native.jit import inner
 from miner.native.simd import (
@@ -109,12 +117,22 @@ def _size_bound(stack: Stack, frame: Records, count: int, room: int, gains_at: i
 
 
 @inner
-def step(stack: Stack, finds: Finds, rules: Records) -> bool:
+def _can_pass(stack: Stack, assignment: Assignment, size: int, columns: int) -> bool:
+    """Whether path[:size] and these columns have an item of each required set."""
+    required = still_required(stack, assignment, size)
+    while required and columns:
+        required &= ~assignment.sets[stack.dense_item[lowest_bit(columns)]]
+        columns &= columns - 1
+    return not required
+
+
+@inner
+def step(stack: Stack, finds: Finds, assignment: Assignment) -> bool:
     """Try one column of the top frame, and push its frame if that has promise. False if there is no room.
 
     A row adds at most its REACH to any pattern here, so what is pruned by the sum of those cannot qualify.
     """
-    word, cursor = stack.word, stack.cursor[0]
+    word, cursor, rules = stack.word, stack.cursor[0], assignment.rules[0]
     frame, cutoff = stack.frames[cursor.depth - 1], cursor.cutoff
     if not frame.alive or frame.bound < cutoff or frame.watch == cursor.hits:
         cursor.missed = max(cursor.missed, cutoff - 1)
@@ -153,7 +171,7 @@ def step(stack: Stack, finds: Finds, rules: Records) -> bool:
     if passed and rules.closed:
         return True
     stack.path[frame.size] = stack.dense_item[column]
-    offer(stack, finds, rules, frame.size + 1, utility, support)
+    offer(stack, finds, assignment, frame.size + 1, utility, support)
 
     room = rules.max_size - frame.size - 1
     unlimited = room >= count_bits(alive)
@@ -164,7 +182,7 @@ def step(stack: Stack, finds: Finds, rules: Records) -> bool:
         frame.alive = 0
     if support < rules.min_support:
         cursor.missed = max(cursor.missed, bound)
-    elif bound >= cutoff and room:
+    elif bound >= cutoff and room and _can_pass(stack, assignment, frame.size + 1, alive & present):
         _push(stack, frame, column, count, alive & present)
     return True
 

@@ -4,7 +4,16 @@ import numpy as np
 
 from miner.engine.iihum.search import dense, extensions, sparse
 from miner.engine.iihum.search.extensions import AHEAD, VIEW_WORDS, View
-from miner.engine.iihum.search.stack import INCLUDED, Assignment, Finds, Stack, WithDense, has_room, offer
+from miner.engine.iihum.search.stack import (
+    INCLUDED,
+    Assignment,
+    Finds,
+    Stack,
+    WithDense,
+    has_room,
+    offer,
+    still_required,
+)
 from miner.ledger.store import Arena
 from miner.native.arrays import UNBOUNDED, Int32Array, Int64Array, Records
 from miner.native.jit import inner, kernel
@@ -94,11 +103,13 @@ def _sparse_step(
             return False
         stack.path[frame.size], size = stack.item[column], frame.size + 1
         view = sparse.project(stack, frame, rules.closed)
+    if size < rules.max_size and (required := still_required(stack, assignment, size)):
+        view = extensions.rows_with(stack, assignment, view, required)
     if size < rules.max_size and not sparse.expand(arena, stack, finds, assignment, view, size, with_dense):
         cursor.depth = OPENING if opening else cursor.depth
         return False
     if opening:
-        offer(stack, finds, rules, size, utility, support)
+        offer(stack, finds, assignment, size, utility, support)
     else:
         frame.watch = hits if frame.next < frame.perfect else -1
         frame.next += 1
@@ -138,7 +149,7 @@ def advance(
             steps[cursor.task] += cursor.steps
             cursor.depth = IDLE
         elif cursor.depth > 0 and stack.frames[cursor.depth - 1].dense:
-            if with_dense is not None and not dense.step(stack, finds, rules):
+            if with_dense is not None and not dense.step(stack, finds, assignment):
                 return False
         elif not _sparse_step(arena, stack, finds, assignment, with_dense):
             return False

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from miner.engine.iihum.search.stack import EXCLUDED, Assignment, Stack, keep_largest
+from miner.engine.selection import lacking
 from miner.ledger.store import Arena
 from miner.native.arrays import UNBOUNDED, Int32Array, Int64Array
 from miner.native.jit import inner
@@ -37,6 +38,21 @@ def row_of(stack: Stack, view: View, row: int) -> tuple[Int32Array, Int64Array, 
     at = view.at + row * VIEW_WORDS
     begin, end = np.uint64(stack.word[np.uint64(at + BEGIN)]), np.uint64(stack.word[np.uint64(at + END)])
     return view.item[begin:end], view.utility[begin:end], stack.word[np.uint64(at + PREFIX)]
+
+
+@inner
+def rows_with(stack: Stack, assignment: Assignment, view: View, required: int) -> View:
+    """Only the rows that have an item of each required set, since no other holds an extension that passes."""
+    kept = 0
+    for row in range(view.rows):
+        items, _, _ = row_of(stack, view, row)
+        if not lacking(assignment.sets, items, required):
+            source, target = view.at + row * VIEW_WORDS, view.at + kept * VIEW_WORDS
+            for word in range(VIEW_WORDS):
+                stack.word[target + word] = stack.word[source + word]
+            stack.item[target], kept = stack.item[source], kept + 1
+    stack.cursor[0].steps += 8 * view.rows
+    return View(view.item, view.utility, view.at, kept)
 
 
 @inner

@@ -19,7 +19,7 @@ def _root_bounds(lists: Lists, goal: Goal) -> Int64Array:
     if goal.include:
         bounds[:] = 0
         bounds[goal.include[-1]] = totals["twu"][goal.include[-1]]
-    bounds[list(goal.exclude)] = 0
+    bounds[goal.excluded] = 0
     return bounds
 
 

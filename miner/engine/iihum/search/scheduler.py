@@ -38,9 +38,10 @@ def make_tasks(items: Int64Array, cutoff: Int64Array | int, bound: Int64Array | 
 
 
 def roles(store: Store, goal: Goal) -> UInt8Array:
-    role = np.zeros(len(store.names) if goal.include or goal.exclude else 0, np.uint8)
+    excluded = goal.excluded
+    role = np.zeros(len(store.names) if goal.include or len(excluded) else 0, np.uint8)
     if len(role):
-        role[list(goal.exclude)], role[list(goal.include)] = EXCLUDED, INCLUDED
+        role[excluded], role[list(goal.include)] = EXCLUDED, INCLUDED
     return role
 
 
@@ -49,11 +50,19 @@ class Scheduler:
 
     def __init__(self, store: Store, goal: Goal, tasks: Records) -> None:
         self._store, self._goal = store, goal
-        filters = goal.min_size, goal.max_size, goal.min_support, goal.closed, len(goal.include)
-        no_items = np.zeros(0, np.int32)
-        rules = np.array([(1, *filters, 0)], RULES)
+        marks, no_items = goal.marks, np.zeros(0, np.int32)
+        closed = goal.closed and not marks.is_across  # its shortcuts assume that any item can join a pattern
+        filters = goal.min_size, goal.max_size, goal.min_support, closed, len(goal.include)
+        rules = np.array([(1, *filters, marks.required, marks.is_across, 0)], RULES)
         self._assignment = Assignment(
-            rules, tasks, np.zeros(1, np.int64), roles(store, goal), no_items, no_items
+            rules,
+            tasks,
+            np.zeros(1, np.int64),
+            roles(store, goal),
+            marks.sets,
+            marks.value,
+            no_items,
+            no_items,
         )
         self._change = Condition()
         self._searchers: list[Searcher] = []

@@ -9,6 +9,7 @@ import numpy as np
 from miner.engine.iihum.search import dense, extensions
 from miner.engine.iihum.search.extensions import VIEW_WORDS, View, row_of
 from miner.engine.iihum.search.stack import WIDTH, Assignment, Finds, Stack, WithDense, has_room, offer
+from miner.engine.selection import clashes
 from miner.ledger.store import Arena
 from miner.native.arrays import UNBOUNDED, Int32Array, Records
 from miner.native.jit import inner
@@ -23,13 +24,13 @@ _MIN_FILL = 6  # otherwise, at least one cell in this many must be filled
 
 
 @inner
-def _prune(stack: Stack, assignment: Assignment, touched: int, room: int) -> int:
+def _prune(stack: Stack, assignment: Assignment, touched: int, size: int) -> int:
     """Keep, at the front of `touched`, the items whose bound reaches the cutoff, and clear the others.
 
     A pattern with the item earns at most what the item's rows do with it, plus the best `room - 1` others.
     """
     cursor, rules = stack.cursor[0], assignment.rules[0]
-    cutoff, missed, others = cursor.cutoff, cursor.missed, UNBOUNDED
+    cutoff, missed, others, room = cursor.cutoff, cursor.missed, UNBOUNDED, rules.max_size - size
     if 1 < room < touched:
         others, _ = extensions.best_gains(stack, assignment, touched, room - 1)
     kept = 0
@@ -38,7 +39,9 @@ def _prune(stack: Stack, assignment: Assignment, touched: int, room: int) -> int
         sums = stack.tally[np.uint32(item)]
         own = sums.utility + sums.loss
         sums.bound = bound = own + min(sums.bound - own, others)
-        if len(assignment.role) and assignment.role[item]:
+        if (len(assignment.role) and assignment.role[item]) or (
+            rules.across and clashes(assignment.value, stack.path[:size], item)
+        ):
             extensions.clear(stack, item)
         elif bound < cutoff or sums.count < rules.min_support:
             missed = max(missed, bound)
@@ -96,7 +99,7 @@ _sort_items = shell_sort(_before)
 def _sort_columns(stack: Stack, assignment: Assignment, kept: int, rows: int, net: int) -> int:
     """Number the columns: perfect ones first, then by ascending bound. Returns how many are perfect.
 
-    A dense frame picks out its own perfect columns, so it passes 0 for `rows`.
+    With 0 `rows` none is: a dense frame picks out its own, and under `across` any item may keep out a better.
     """
     items, perfect = stack.touched, 0
     for item in items[:kept]:
@@ -205,7 +208,7 @@ def expand(
     cursor, rules = stack.cursor[0], assignment.rules[0]
     room = rules.max_size - size
     touched, net, gains = extensions.count(stack, assignment, view, room)
-    kept = _prune(stack, assignment, touched, room)
+    kept = _prune(stack, assignment, touched, size)
     entries = everywhere = 0
     for item in stack.touched[:kept]:
         entries += stack.tally[item].count
@@ -218,7 +221,7 @@ def expand(
     )
     cells = view.rows * kept
     is_dense = kept <= WIDTH and cells <= max(_FEW_CELLS, entries * _MIN_FILL)
-    is_dense &= room >= min(kept, 3) and not rules.tie_size and with_dense is not None
+    is_dense &= room >= min(kept, 3) and not (rules.tie_size or rules.across) and with_dense is not None
     sparse_words = _ROW_WORDS * view.rows + COLUMN_WORDS * (kept + 1) + 2 * entries
     words = dense.words_for(view.rows, kept) if is_dense else sparse_words
     fits = has_room(stack, finds, view.at + view.rows * VIEW_WORDS + words, kept + 1, size + 1)
@@ -226,7 +229,8 @@ def expand(
         cursor.hits += 1  # a smaller pattern may still win the tie
     elif fits and not is_futile and size + kept >= rules.min_size:
         goes_on = room > 1 and kept > 1
-        perfect = _sort_columns(stack, assignment, kept, 0 if is_dense else view.rows, net) if goes_on else 0
+        rows = 0 if is_dense or rules.across else view.rows
+        perfect = _sort_columns(stack, assignment, kept, rows, net) if goes_on else 0
         frame = stack.frames[cursor.depth]
         if goes_on and is_dense:
             if with_dense is not None:
@@ -234,7 +238,7 @@ def expand(
         else:
             for item in stack.touched[: 1 if perfect and rules.closed else kept]:
                 stack.path[size] = item
-                offer(stack, finds, rules, size + 1, stack.tally[item].utility, stack.tally[item].count)
+                offer(stack, finds, assignment, size + 1, stack.tally[item].utility, stack.tally[item].count)
             if goes_on:
                 _make_sparse(stack, view, frame, kept, entries, rules.closed)
                 frame.perfect = perfect if room >= kept else 0

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from miner.engine.selection import lacking
 from miner.native.arrays import Int32Array, Int64Array, Records, UInt8Array, record
 from miner.native.jit import inner
 
@@ -18,7 +19,7 @@ _LULL = 5_000  # steps without a hit, after which the search is no longer busy
 TASK = record("item cutoff since allowance bound")
 
 # `bar` rises while threads search. `tie_size` is 0, or -1 until a pattern is known that ties must beat.
-RULES = record("bar min_size max_size min_support closed included tie_size")
+RULES = record("bar min_size max_size min_support closed included required across tie_size")
 
 # The projected transactions of the pattern path[:size], in memory from `base` to `top`. A sparse frame
 # has the columns `next` to `end` left to try; a dense one, those in the bit set `alive`. If `watch` still
@@ -45,6 +46,8 @@ class Assignment(NamedTuple):
     tasks: Records
     next_task: Int64Array
     role: UInt8Array  # by item: EXCLUDED, INCLUDED or 0; empty if no item has a role
+    sets: Int64Array  # this and the next as in `Marks`
+    value: Int32Array
     rank: Int32Array  # by item: the order of names, needed only for ties
     tie: Int32Array
 
@@ -84,10 +87,16 @@ def has_room(stack: Stack, finds: Finds, words: int, patterns: int, size: int) -
 
 
 @inner
-def offer(stack: Stack, finds: Finds, rules: Records, size: int, utility: int, support: int) -> None:
+def still_required(stack: Stack, assignment: Assignment, size: int) -> int:
+    """The required sets of which the pattern path[:size] has no item."""
+    return lacking(assignment.sets, stack.path[:size], assignment.rules[0].required)
+
+
+@inner
+def offer(stack: Stack, finds: Finds, assignment: Assignment, size: int, utility: int, support: int) -> None:
     """Report the pattern path[:size] if it passes."""
-    cursor = stack.cursor[0]
-    if size < rules.min_size:
+    cursor, rules = stack.cursor[0], assignment.rules[0]
+    if size < rules.min_size or still_required(stack, assignment, size):
         return
     if utility < cursor.cutoff or support < rules.min_support:
         cursor.missed = max(cursor.missed, utility)
