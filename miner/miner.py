@@ -74,6 +74,12 @@ class Miner(StreamMiner):
         with self._streams.shared.turn:
             return self._streams.accept(self._fitted(batch), now_ms)
 
+    def describe(
+        self, labels: Mapping[str, str] | None = None, levels: Mapping[str, Mapping[str, str]] | None = None
+    ) -> None:
+        """Note items' labels, and their values in columns such as category. "" takes one away."""
+        self._streams.describe(labels, levels)
+
     @property
     def streams(self) -> dict[str, StreamMiner]:
         """A miner for each stream that the batches named. This one counts them all together."""

@@ -73,6 +73,33 @@ def random_ranking(random, ranks=("surplus", "surplus", "surplus", "loss", "util
     return Query(**fields, rank=rank, max_repeats=random.choice([None, None, 0, 1, 3]))
 
 
+COLUMNS = {"label": ["Tea", "Jam", "Oat", "a"], "aisle": ["A1", "A2", "A3", "A4", "A5"], "brand": [*"XYZ"]}
+
+
+def random_catalog(random):
+    """Each item's values, by column. Items share labels, and one label is another item's code."""
+    return {
+        item: {column: random.choice(values) for column, values in COLUMNS.items() if random.random() < 0.8}
+        for item in ITEMS
+    }
+
+
+def describe(miner, catalog):
+    """Tell a miner this catalog, in place of any before."""
+    columns = {column: {item: own.get(column, "") for item, own in catalog.items()} for column in COLUMNS}
+    miner.describe(columns.pop("label"), columns)
+
+
+def random_filters(random):
+    """Codes, labels, values of a level and `COLUMN=VALUE`, of which a few match nothing."""
+    terms = [*random.sample(ITEMS, 4), *COLUMNS["label"], "A1", "aisle=A9"]
+    terms += [f"{column}={value}" for column in ("aisle", "brand") for value in COLUMNS[column]]
+    terms = iter(random.sample(list(dict.fromkeys(terms)), 7))
+    counts = {"include": [0, 0, 0, 1, 1, 2], "include_any": [0, 0, 0, 1, 3], "exclude": [0, 0, 1, 2]}
+    filters = {name: [next(terms) for _ in range(random.choice(own))] for name, own in counts.items()}
+    return filters | {"across": random.choice([None, "aisle", "brand"])}
+
+
 def bundled_basket_maker(random):
     """Like `basket_maker`, with a few bundles that are bought together more often than chance would have."""
     noise, low = basket_maker(random), random.choice([1, 1, -4])

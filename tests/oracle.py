@@ -17,9 +17,58 @@ def all_patterns(transactions, max_size=None):
     return [(items, Decimal(utility[items]), support[items]) for items in support]
 
 
-def is_closed(items, transactions, exclude):
+class Wanted:
+    """What the filters mean, given the items that are sold and a catalog: each item's values, by column."""
+
+    def __init__(self, filters, catalog=None, sold=(), level=None):
+        self.filters, self.catalog = filters, catalog or {}
+        self.groups = {item: own[level] for item, own in self.catalog.items() if level in own}
+        self.values = {
+            item: own[filters.across] for item, own in self.catalog.items() if filters.across in own
+        }
+        for group in set(self.groups.values()):
+            members = (item for item in self.groups if self.groups[item] == group)
+            if values := sorted(filter(None, (self.catalog[item].get(filters.across) for item in members))):
+                self.values[group] = max(values, key=values.count)
+        self.matches, self.named, self.apart, self.unmatched = {}, set(), set(), set()
+        for term in filters.terms:
+            is_name = term in sold or self.catalog.get(term) or term in self.groups.values()
+            items = {term} if is_name else self.having("label", term)
+            self.named |= items if term not in filters.exclude else set()
+            whole = set()
+            if not items and "=" in term:
+                items = self.having(*term.split("="))
+                whole = {group for group in self.groups.values() if self.having(level, group) <= items}
+            self.apart |= {item for item in items if self.groups.get(item) not in whole}
+            self.matches[term] = items | whole
+            self.unmatched |= set() if items else {term}
+
+    def having(self, column, value):
+        return {item for item, own in self.catalog.items() if own.get(column) == value}
+
+    def at_level(self, transaction):
+        amounts = Counter()
+        for item, amount in transaction.items():
+            amounts.update({item if item in self.apart else self.groups.get(item, item): amount})
+        return Order(amounts, getattr(transaction, "customer", None))
+
+    def holds(self, items, terms):
+        return any(self.matches[term] & set(items) for term in terms)
+
+    def allows(self, items):
+        values = [self.values[item] for item in items if item in self.values]
+        return len(set(values)) == len(values) and not self.holds(items, self.filters.exclude)
+
+    def admits(self, items):
+        has_some = not self.filters.include_any or self.holds(items, self.filters.include_any)
+        return (
+            self.allows(items) and has_some and all(self.holds(items, [one]) for one in self.filters.include)
+        )
+
+
+def is_closed(items, transactions, allows):
     holders = [set(transaction) for transaction in transactions if set(items) <= set(transaction)]
-    return set.intersection(*holders) - set(exclude) == set(items)
+    return not any(allows([*items, other]) for other in set.intersection(*holders) - set(items))
 
 
 class Order(dict):
@@ -94,9 +143,10 @@ def measures(items, utility, support, transactions, query):
     return expected, *(Decimal(units).scaleb(-6) for units in surplus), not failed, customers, share, failed
 
 
-def ranking(transactions, query, previous=(), at_least=0):
+def ranking(transactions, query, previous=(), at_least=0, wanted=None):
     """What a miner must report, in order: (items, utility, support), and what the ranking adds."""
     both = [*transactions, *previous] if query.compares else transactions
+    wanted = wanted or Wanted(query, sold=query.terms)
     gains = sum(max(amount, 0) for transaction in transactions for amount in transaction.values())
     threshold = max(query.min_utility or 0, (query.min_share or 0) * gains, at_least)
     min_support = query.min_support or 1
@@ -117,10 +167,8 @@ def ranking(transactions, query, previous=(), at_least=0):
             and (not threshold or bounded >= threshold)
             and (query.min_size or 1) <= len(items) <= (query.max_size or len(items))
             and support + times >= min_support
-            and set(query.include) <= set(items)
-            and (not query.include_any or set(query.include_any) & set(items))
-            and not set(query.exclude) & set(items)
-            and (not query.closed or is_closed(items, both, query.exclude))
+            and wanted.admits(items)
+            and (not query.closed or is_closed(items, both, wanted.allows))
         ):
             first, tested_support = None, times if query.rank == "fall" else support
             if query.tests_bundles and tested_support >= 10:
@@ -131,7 +179,7 @@ def ranking(transactions, query, previous=(), at_least=0):
                 keyed.append(((first is None, -(first or 0), -key, len(items), items), pattern))
     listed, repeats = [], Counter()
     for _, pattern in sorted(keyed):
-        limited = set(pattern[0]) - {*query.include, *query.include_any}
+        limited = set(pattern[0]) - wanted.named
         if len(listed) != query.top_k and all(repeats[item] != (query.max_repeats or -1) for item in limited):
             listed.append(pattern + (measures(*pattern[:3], tested, query) if query.tests_bundles else ()))
             repeats.update(limited)

@@ -58,8 +58,9 @@ class StreamMiner(StandingQuery):
         The query's `until` may end the window sooner.
         """
         view, dataset = replace(self._view, query=query), self.dataset
-        if isinstance(self._orders, Dataset) and query.terms != self.query.terms:
-            if dataset.item_filter(query).replacements != dataset.item_filter(self.query).replacements:
+        if self._orders is dataset and view.level:
+            own, other = dataset.item_filter(self.query), dataset.item_filter(query)
+            if query.terms != self.query.terms and own.replacements != other.replacements:
                 raise TypeError("in a snapshot at a level, only its own query's items stand for themselves")
         return StreamMiner(self._orders, view, self._stream)
 

@@ -10,6 +10,7 @@ from miner.common.setting import check_settings, setting
 from miner.errors import BadInput, BadSetting, Keywords, option, typed
 from miner.formats.layout import Layout, Pricing, is_given, parse_condition
 from miner.formats.roles import ROLES, field_setting
+from miner.query import Filters
 
 if TYPE_CHECKING:
     from miner.formats.messages.parsing import Registry
@@ -119,6 +120,8 @@ class ReadSettings:
     decimals: int
     timed: bool  # whether every order must have a time
     levels: Sequence[str]  # columns that will stand in for items; "" if the items are needed too
+    filters: Sequence[Filters] = ()  # the columns that they name are read too, where a table has them
+    offers_columns: bool = False  # and so is every other column that describes the items
     shares_conditions: bool = False  # with a topic, whose fields need not be columns
     for_topic: bool = False  # a worker needs the quantities, and a cancel of each order that is void
     open_registry: Callable[[str], "Registry"] | None = None  # by its URL; the library has no client of one

@@ -38,7 +38,7 @@ class Marks(NamedTuple):
 
     def extends(self, earlier: "Marks") -> bool:
         """Whether it differs only by items that are new."""
-        arrays = zip(self[:4], earlier[:4], strict=True)
+        arrays: Any = zip(self[:4], earlier[:4], strict=True)
         return self is earlier or (
             self[4:] == earlier[4:] and all(np.array_equal(new[: len(old)], old) for new, old in arrays)
         )

@@ -1,6 +1,7 @@
 """Shards that report to a merger, against enumeration of all their transactions."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from random import Random
 
@@ -11,8 +12,17 @@ from miner.spread import candidates, gathering, merged_search, purchases
 from miner.spread.merger import Merger
 from miner.spread.messages import Request
 from miner.spread.reporter import Reporter
-from tests.baskets import bundled_basket_maker, message, messages, random_query, random_ranking
-from tests.oracle import Order, ranking, with_measures
+from tests.baskets import (
+    bundled_basket_maker,
+    describe,
+    message,
+    messages,
+    random_catalog,
+    random_filters,
+    random_query,
+    random_ranking,
+)
+from tests.oracle import Order, Wanted, ranking, with_measures
 
 START, DAY = datetime(2020, 1, 1, tzinfo=UTC), timedelta(days=1)
 
@@ -37,14 +47,20 @@ class Shards:
         raise AssertionError("the rounds do not end")
 
 
-def follow(seed):
+def follow(seed, is_filtered=False):
     """Orders come and are cancelled between any two rounds, and the shards differ in size and taste."""
     random, met = Random(seed), Counter()
     query, count = random.choice([random_ranking, random_ranking, random_query])(random), random.randint(1, 4)
     if seed % 4 == 1:  # few random queries leave room for a clear pattern
         query = Query(rank="surplus", top_k=random.choice([3, 100]))
+    catalog, level = random_catalog(own := Random(seed)), None
+    if is_filtered:
+        query = replace(query, **random_filters(random), closed=random.random() < 0.4)
+        level = random.choice([None, None, "aisle"])
     shards, orders = (
-        Shards(query, count, explain=seed % 4 == 0, engine=random.choice(["iihum"] * 4 + ["fuup"])),
+        Shards(
+            query, count, explain=seed % 4 == 0, engine=random.choice(["iihum"] * 4 + ["fuup"]), level=level
+        ),
         {},
     )
     makers = (
@@ -53,8 +69,14 @@ def follow(seed):
         else [bundled_basket_maker(random) for _ in range(count)]
     )
 
+    def expected():
+        wanted = Wanted(query, catalog, {item for order in orders.values() for item in order}, level)
+        return ranking(list(map(wanted.at_level, orders.values())), query, wanted=wanted)
+
     def change(size):
+        catalog.update(own.sample(list(random_catalog(own).items()), 1))
         for shard, miner in enumerate(shards.miners):
+            describe(miner, catalog)
             new = {(shard, random.random()): makers[shard]() for _ in range(random.randint(0, size))}
             miner.add([message(items, id=str(key)) for key, items in new.items()])
             orders.update(new)
@@ -64,19 +86,20 @@ def follow(seed):
 
     for size in 50, 2, 15:
         change(size)
-        whole = ranking(list(orders.values()), query)
+        whole = expected()
         for number, result in enumerate(shards.rounds()):
             assert with_measures(result) == whole[: None if result.complete else len(result)], (seed, query)
             met["partial"] += len(result) > 0 and not result.complete
             if number < 2 and not result.complete:
                 change(1)
-                whole = ranking(list(orders.values()), query)
+                whole = expected()
         assert result.complete, (seed, query, result.reason)
         met["clear"] += any(pattern.clear for pattern in result)
-    alone = Miner(query)
+    describe(alone := Miner(query, level=level), catalog)
     alone.add(messages(orders.values()))
     once = alone.patterns(explain=seed % 4 == 0)
     assert result.to_arrow() == once.to_arrow()
+    assert [one[:2] for one in result.unmatched] == [one[:2] for one in once.unmatched]
     assert (result.min_utility, result.total_utility) == (once.min_utility, once.total_utility)
     return met
 
@@ -87,6 +110,11 @@ def test_every_round_is_a_true_beginning_and_the_last_is_whole(monkeypatch):
     met = sum(map(follow, range(22)), Counter())
     assert met["partial"] > 5
     assert met["clear"] > 3
+
+
+@pytest.mark.usefixtures("always_tracking", "shallow")
+def test_shards_agree_on_filters_as_the_catalog_changes():
+    assert sum((follow(seed, is_filtered=True) for seed in range(100, 130)), Counter())["clear"] > 3
 
 
 @pytest.mark.parametrize("most_entries", [300, 10**6])
@@ -100,7 +128,7 @@ def test_gathered_transactions_give_the_same_and_give_way_to_rounds_when_they_gr
     monkeypatch.setattr(gathering, "MOST_ENTRIES", most_entries)
     monkeypatch.setattr(gathering, "mine", mine)
     for seed in range(22):
-        follow(seed)
+        follow(seed, is_filtered=seed % 3 == 0)
     assert sum(result is not None for result in results) > 5
 
 

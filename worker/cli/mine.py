@@ -70,6 +70,7 @@ def mine(
     with results(output, display, labels, inputs) as written:
         written.expect(chosen)
         mining = Mining(chosen, options, reading, budget, engine)
+        mining.labels = labels
         for tags, result in mining.run(files, choice.stream, batches, each, explain):
             written.write(result, tags)
             hints |= dict.fromkeys([_top_k_hint(chosen[0], result), fee_hint(result, labels)])

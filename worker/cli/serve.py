@@ -94,7 +94,7 @@ def _read(
     from worker.http.source import FileSource, keeping_everything
     from worker.observe.memory import memory_limit
 
-    streams = Mining(keeping_everything(views), options, reading).load(files)
+    streams = Mining(keeping_everything(views), options, reading).load(files, offers_columns=True)
     streams.describe(labels)
     name = Path(files[0]).name + (f" and {len(files) - 1} more" if files[1:] else "")
     return FileSource(name, streams, memory_limit(max_memory), parse_zone(reading.layout.timezone))

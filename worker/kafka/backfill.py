@@ -275,7 +275,8 @@ class Backfill:
             timed,
             levels,
         )
-        request = replace(request, shares_conditions=True, open_registry=registry_reader)
+        filters = [view.query for view in settings.all_views]
+        request = replace(request, filters=filters, shares_conditions=True, open_registry=registry_reader)
         try:
             yield from read_batches(settings.history, request, self._note)
         except RegistryDown as error:  # a file cannot go on where it stopped, as a topic can

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from itertools import chain
 from threading import Event, Lock
 from typing import Any
 
@@ -48,12 +49,13 @@ def expect_costs(catalog: Catalog) -> None:
 
 
 def require_levels(settings: Settings, catalog: Catalog) -> None:
-    """Or a mistyped level would leave every item as it is, unnoticed."""
-    for level in (view.level for view in settings.all_views):
+    """Or a mistyped level or `across` would leave every item as it is, unnoticed."""
+    named = [(("level", view.level), ("across", view.query.across)) for view in settings.all_views]
+    for name, level in chain(*named):
         if level and not catalog.column(level):
             has = f"which has {some(catalog.columns)}" if catalog.columns else "and there is none; see {}"
             complaint = f"is {level!r}, but must be a column of the catalog, {has}"
-            raise BadSetting("level", complaint, *["catalog"] * (not catalog.columns))
+            raise BadSetting(name, complaint, *["catalog"] * (not catalog.columns))
 
 
 class CatalogTopic:

@@ -201,10 +201,13 @@ def _tested_columns(header: TableHeader, settings: ReadSettings) -> Iterator[tup
                 log.warning(
                     "%s has no column for %s %s, which is passed over", header.table.name, given, text
                 )
-    for name in filter(None, settings.levels):
+    for place in header.others() if settings.offers_columns else ():
+        if header.names[place].strip() and all(type(value) in (str, int) for value in header.values(place)):
+            yield f"offered {header.names[place]}", (place,)
+    for name in filter(None, [*settings.levels, *(name for own in settings.filters for name in own.columns)]):
         if found := look_for(header.names, name):
             yield f"level {name}", (found[0],)
-        elif not settings.catalog.column(name):
+        elif name in settings.levels and not settings.catalog.column(name):
             raise header.refusal(
                 f"has no column {shown(name)} ({option('level')}), and no {option('catalog')} has"
             )

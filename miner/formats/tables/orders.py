@@ -39,6 +39,7 @@ from miner.native.arrays import BoolArray, Int64Array, starts
 
 log = logging.getLogger("miner")
 
+_MOST_SLIPS = 0.02  # the share of lines that may give an item another value than its first line does
 _MANY = 100_000  # orders
 
 
@@ -172,7 +173,7 @@ class TableReader:
             are_lines=lines.line_ids is not None,
             line_ids=lines.line_ids and _names_of(lines.line_ids, firsts),
         )
-        batch = _with_levels(batch, lines, is_all and len(self._settings.levels) == 1)
+        batch = _with_levels(batch, lines, self._settings, is_all)
         if self._settings.for_topic:
             counted = Rows(start.copy(), rows.item.copy(), _quantities(lines, plan)[kept])
             batch = replace(batch, quantities=merge_repeats(counted, len(items.names)).utility)
@@ -248,15 +249,20 @@ def _customers(lines: OrderLines, orders: Int64Array) -> Int64Array | None:
     return np.where(found == NO_TIME, 0, found)[orders]
 
 
-def _with_levels(batch: Batch, lines: OrderLines, may_replace: bool) -> Batch:
+def _with_levels(batch: Batch, lines: OrderLines, settings: ReadSettings, is_all: bool) -> Batch:
     """The batch, which has an entry for each good line, with each item's value in the plan's levels."""
     levels, items, good = {}, lines.items, lines.checks.good
-    for name in (role.removeprefix("level ") for role in lines.plan.places if role.startswith("level ")):
-        column = lines.columns(f"level {name}")[0]
+    terms = {term for filters in settings.filters for term in filters.terms}
+    has_one_use = is_all and len(settings.levels) == 1 and not any(own.columns for own in settings.filters)
+    for role in (role for role in lines.plan.places if role.startswith(("level ", "offered "))):
+        column, (use, _, name) = lines.columns(role)[0], role.partition(" ")
         values = read_text(column)
         first = first_codes(values.codes, known := good & (values.codes >= 0), items)
         if known.any() and (differs := known & (values.codes != first[np.maximum(items.codes, 0)])).any():
-            if may_replace:  # no mapping of items will do, so each line takes its own value now
+            if use == "offered" and np.count_nonzero(differs) > _MOST_SLIPS * np.count_nonzero(known):
+                continue  # it describes orders, not items
+            if use == "level" and has_one_use and terms.issubset(values.names):
+                # No mapping of items will do, so each line takes its own value now.
                 codes = np.where(good, items.codes, len(items.names))
                 own = read_items(column, CodedColumn(column.name, [*items.names, ""], codes))
                 rows, levels = batch.rows._replace(item=own.codes[good]), {name: {n: n for n in own.names}}
@@ -264,6 +270,8 @@ def _with_levels(batch: Batch, lines: OrderLines, may_replace: bool) -> Batch:
             row = lines.checks.first(differs)
             place, item = lines.checks.place(row), shown(items.names[items.codes[row]])
             log.warning("%s: %s has another %s than above, and the first counts", place, item, name)
+        if use == "offered" and not 1 < len(np.unique(first[first >= 0])) < len(items.names):
+            continue
         pairs = zip(items.names, first.tolist(), strict=True)
         levels[name] = {item: values.names[code] for item, code in pairs if code >= 0}
     return replace(batch, levels=levels or None)

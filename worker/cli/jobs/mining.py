@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from miner.batch import ANY_STREAM, UNDATED, Batch
+from miner.catalog import column_key
 from miner.common.text import some
 from miner.common.times import parse_zone
 from miner.engine.contract import ANY_SIZE, SHORT
@@ -18,9 +19,10 @@ from miner.engine.iihum.search.loading import compiling_search, load_search
 from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
 from miner.formats.values.dictionary import DistinctTexts
 from miner.ledger.admission import name_transaction
+from miner.ledger.filters import near
 from miner.options import Options
 from miner.patterns import PatternSet
-from miner.query import Budget, BundleQuery, RulesQuery
+from miner.query import Budget, BundleQuery, Filters, RulesQuery
 from miner.question import Choice, Question, choose_view, resolve
 from miner.result import Result, Tags
 from miner.streams import Streams
@@ -62,6 +64,7 @@ class Mining:
         self._zone = parse_zone(reading.layout.timezone)
         self._views = [replace(view, query=view.query.in_zone(self._zone)) for view in views]
         self._options, self._reading, self._budget, self._engine = options, reading, budget, engine
+        self.labels: Mapping[str, str] = {}  # that win over the file's
         self._left_out: Counter[str] = Counter()
         self._counters: dict[tuple[str, str], dict[str, int]] = {}
 
@@ -79,8 +82,6 @@ class Mining:
         """The result of each view and stream: after the last batch, or after `each` one."""
         with _compiling(self._views[0].query.max_size):
             data = self._read(files)
-            for view in self._views:
-                _warn_of_unknown_items(data, view)
             subjects = self._subjects(only)
             count = max(1, min(batches, len(data)))
             pieces = [range(*ends) for ends in pairwise(len(data) * n // count for n in range(count + 1))]
@@ -95,9 +96,11 @@ class Mining:
                     yield {**tags, "batch": number} if each else tags, result
         self._report()
 
-    def load(self, files: Sequence[str]) -> Streams:
-        """All the files counted, for questions."""
-        data = self._read(files)
+    def load(
+        self, files: Sequence[str], filters: Sequence[Filters] = (), offers_columns: bool = False
+    ) -> Streams:
+        """All the files counted, for questions with these filters or, if it `offers_columns`, with any."""
+        data = self._read(files, filters, offers_columns)
         is_counted = any(isinstance(view.window, int) for view in self._views)
         if data.times is not None and data.ops is None and not is_counted:
             data = data[np.argsort(data.times, kind="stable")]  # suggestions go by the newest orders
@@ -106,19 +109,22 @@ class Mining:
         return self._streams
 
     def recommend(self, files: Sequence[str], question: Question) -> dict[str, Any]:
-        streams = self.load(files)
+        streams = self.load(files, [question.wants] if isinstance(question.wants, Filters) else [])
         view, stream, _, _, cart = resolve(question, streams, self._zone)
         assert isinstance(cart, Cart)
         answer = suggestions(miner := streams.miner(view, stream), cart)
         for item in answer["unknown"]:
-            if near := _meant(item, miner.items(), streams.labels):
-                say(f"Hint: for {item!r}, did you mean {near!r}?")
+            if meant := _meant(item, miner.items(), streams.labels):
+                say(f"Hint: for {item!r}, did you mean {meant!r}?")
         return answer
 
     def answer(self, files: Sequence[str], question: Question) -> Iterator[tuple[Tags, Result]]:
         """A bundle or the rules: of the stream that is named, or else of each of the view's."""
         data, [view] = self._read(files), self._views
-        _warn_of_unknown_items(data, view, getattr(question.wants, "item", ()))
+        named = () if view.level else {*view.query.terms, *getattr(question.wants, "item", ())}
+        for item in sorted(set(named).difference(data.names)):
+            meant = _meant(item, data.names, data.labels or {})
+            say(f"warning: no transaction holds {item!r}" + (f"; did you mean {meant!r}?" if meant else ""))
         subjects, is_tagged = (
             self._subjects(None if view.total else question.stream),
             data.streams is not None,
@@ -145,8 +151,18 @@ class Mining:
         counts = ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counters.items())
         say(f"Engine {self._engine}: {counts}")
 
-    def _read(self, files: Sequence[str]) -> Batch:
-        data = self._reading.read_for(files, self._options.decimals, self._views)
+    def _read(
+        self, files: Sequence[str], filters: Sequence[Filters] = (), offers_columns: bool = False
+    ) -> Batch:
+        data = self._reading.read_for(
+            files, self._options.decimals, self._views, filters=filters, offers_columns=offers_columns
+        )
+        known = [*map(column_key, data.levels or ()), "label"]
+        for across in filter(None, (view.query.across for view in self._views)):
+            if column_key(across) not in known:
+                raise BadSetting(
+                    "across", f"is {across!r}, but neither the file nor a {{}} has that column", "catalog"
+                )
         self._names = None if data.streams is None else sorted(set(data.streams) - {ANY_STREAM})
         options = replace(self._options, decimals=data.decimals)
         self._streams = Streams(self._views, options, self._engine or "iihum", self._budget)
@@ -186,6 +202,7 @@ class Mining:
                 self._left_out["that came twice"] += outcome.duplicates
                 self._left_out["that cancelled no counted order"] += outcome.unmatched
                 bar.done += len(rows)
+        self._streams.describe(self.labels)
 
     def _judge(self, data: Batch, rejections: list[RejectedRow]) -> None:
         """A few orders that are dated in the future are named and passed over, since no window holds them."""
@@ -227,17 +244,7 @@ def _compiling(max_size: int | None) -> Iterator[None]:
             load_search((max_size or ANY_SIZE) <= SHORT)
 
 
-def _warn_of_unknown_items(data: Batch, view: View, others: Iterable[str] = ()) -> None:
-    query, labels = view.query, data.labels or {}
-    named = () if view.level else {*query.include, *query.include_any, *query.exclude, *others}
-    for item in sorted(set(named).difference(data.names) if named else ()):
-        near = _meant(item, data.names, labels)
-        say(f"warning: no transaction holds {item!r}" + (f"; did you mean {near!r}?" if near else ""))
-
-
 def _meant(text: str, items: Iterable[str], labels: Mapping[str, str]) -> str | None:
-    """The item that has this text as its name or label, in any case."""
-    folded = text.casefold()
-    return next(
-        (item for item in items if folded in (item.casefold(), labels.get(item, "").casefold())), None
-    )
+    """The item whose code or label is nearest to the text."""
+    spelled = {own: item for item in items for own in (labels.get(item, item), item)}
+    return next((spelled[own] for own in near(text, spelled)), None)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from miner.formats.layout import Layout, Pricing, is_given
 from miner.formats.settings import Columns
+from miner.query import Filters
 from miner.view import View
 from worker.cli.output.progress import progress
 from worker.cli.terminal import show_notes
@@ -49,8 +50,10 @@ class ReadOptions:
         views: Sequence[View],
         report: "Report | None" = None,
         for_topic: bool = False,
+        filters: Sequence[Filters] = (),
+        offers_columns: bool = False,
     ) -> "Batch":
-        """With the times and the levels that these views need."""
+        """With the times and the columns that these views and further filters need."""
         from miner.formats.files.read import read_all, read_settings
 
         timed = any(isinstance(view.window, timedelta) or view.query.period for view in views)
@@ -60,6 +63,8 @@ class ReadOptions:
             "Reading " + ", ".join(file if isinstance(file, str) else file.name for file in files[:3])
         ):
             request = read_settings(self.columns, self.pricing, self.layout, decimals, timed, levels)
+            filters = [*filters, *(view.query for view in views)]
+            request = replace(request, filters=filters, offers_columns=offers_columns)
             request = replace(request, for_topic=for_topic, open_registry=_open_registry)
             try:
                 return read_all(list(files), request, report)

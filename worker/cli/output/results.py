@@ -37,6 +37,7 @@ class Results:
         self._views: Sequence[View] = ()
         self._header: list[str] = []  # of a CSV
         self._queries: set[Query] = set()
+        self._warned: set[str] = set()
         self._written, self.complete = 0, True
 
     def expect(self, views: Sequence[View]) -> None:
@@ -71,6 +72,10 @@ class Results:
     ) -> None:
         if self.labels:
             result = result.labelled(ChainMap(self.labels, result.labels))  # type: ignore[arg-type]
+        for one in result.unmatched:
+            if str(one) not in self._warned:
+                self._warned.add(str(one))
+                say(printable(f"warning: {one}"))
         if self._form == "table":
             write_lines(self._file, [*[Line([])] * bool(self._written), *self._table(result, title, summary)])
         else:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from miner.common.text import some
+from miner.query import Unmatched
 from miner.result import Table, read_table, window_ends
 from miner.suggestions.suggestions import Cart, Suggestion
 from worker.cli.output.layout import Line, figures, grid, plain, ranks, write_lines
@@ -24,7 +25,9 @@ def write_suggestions(answer: Message, cart: Cart, form: str, labels: Mapping[st
     table, file = replace(read_table(Suggestion._fields, rows), shown=_SHOWN), sys.stdout.buffer
     if answer["unknown"]:
         say(f"warning: no counted order holds {some(answer['unknown'])}")
-    for sentence in _uncounted(answer) if form != "table" else ():
+    for one in answer.get("unmatched", ()):
+        say(f"warning: {Unmatched(**one)}")
+    for sentence in _caveats(answer) if form != "table" else ():
         say(sentence)
     if form == "table":
         write_lines(file, _lines(answer, table, cart, labels))
@@ -41,9 +44,11 @@ def write_suggestions(answer: Message, cart: Cart, form: str, labels: Mapping[st
         raise SystemExit(INCOMPLETE)
 
 
-def _uncounted(answer: Message) -> Iterator[str]:
+def _caveats(answer: Message) -> Iterator[str]:
     if waiting := answer.get("waiting"):  # a worker of an earlier version does not say
         yield f"Not counted yet: {counted(waiting, 'order')} waiting."
+    if answer.get("from_total"):
+        yield "This stream has too few orders of the cart's items, so these come from all streams together."
     if missing := answer.get("missing"):
         yield f"Not complete: {missing}."
 
@@ -54,7 +59,7 @@ def _lines(answer: Message, table: Table, cart: Cart, labels: Mapping[str, str])
     heading = f"With {' + '.join(map(names.__getitem__, known))}" if known else "Best sellers"
     yield Line([plain(f"{heading}, by {cart.by}" if rows else "Nothing to suggest", "bold")])
     yield from (Line([(text, "dim")]) for text in ends(to_span(answer["window"])))
-    yield from (Line([plain(sentence, "yellow")]) for sentence in _uncounted(answer))
+    yield from (Line([plain(sentence, "yellow")]) for sentence in _caveats(answer))
     if not rows:
         return
     causes = (" + ".join(names[item] for item in row.because) for row in rows)

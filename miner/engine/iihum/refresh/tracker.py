@@ -84,7 +84,7 @@ class Tracker:
         return self._store.row_count - self._seen + sum(map(len, self._removed))
 
     def serves(self, goal: Goal) -> bool:
-        """The threshold, `top_k`, the least support and the budgets are free to change, and new items may come."""
+        """The threshold, `top_k`, the least support and the budgets may change, and new items may come."""
         return _shape(goal) == _shape(self._goal) and goal.marks.extends(self._goal.marks)
 
     def note_removed(self, rows: Int64Array) -> None:
