@@ -103,7 +103,8 @@ def _sparse_step(
             return False
         stack.path[frame.size], size = stack.item[column], frame.size + 1
         view = sparse.project(stack, frame, rules.closed)
-    if size < rules.max_size and (required := still_required(stack, assignment, size)):
+    required = still_required(stack, assignment, size)
+    if required and size < rules.max_size:
         view = extensions.rows_with(stack, assignment, view, required)
     if size < rules.max_size and not sparse.expand(arena, stack, finds, assignment, view, size, with_dense):
         cursor.depth = OPENING if opening else cursor.depth
