@@ -1,7 +1,7 @@
 """A shard's side of a round."""
 
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from math import ceil
 from threading import Event
 from time import perf_counter
@@ -51,7 +51,9 @@ class Reporter:
             names = {*chain(report.names, *(own.names for own in report.transactions))}
             own = report.item_filter
             values = {name: own.values[name] for name in names if name in own.values}
+            # With any label at all, a result has a column for them, even if none of its items has one.
             labels = {name: miner.labels[name] for name in miner.labels.keys() & names}
+            labels = labels or dict(islice(miner.labels.items(), 1))
         return report._replace(labels=labels, item_filter=replace(own, values=values)).encode()
 
 

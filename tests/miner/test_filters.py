@@ -36,7 +36,7 @@ ORDERS = [{"1": 1, "2": 2, "3": 4}] * 2 + [{"2": 2, "3": 4, "4": 50}]
 def follow(seed, engine):
     """Orders come and are cancelled, new items come, and now and then the catalog changes."""
     random, orders, met = Random(seed), {}, Counter()
-    maker, asked = random.choice([(basket_maker, random_query), (bundled_basket_maker, random_ranking)])
+    maker, asked = (bundled_basket_maker, random_ranking) if seed % 3 else (basket_maker, random_query)
     query = replace(asked(random), **random_filters(random), closed=random.random() < 0.3)
     basket, catalog, level = maker(random), random_catalog(random), random.choice([None, None, "aisle"])
     describe(miner := Miner(query, engine=engine, level=level, threads=random.randint(1, 2)), catalog)
@@ -45,7 +45,7 @@ def follow(seed, engine):
         if random.random() < 0.3:
             catalog.update(random.sample(list(random_catalog(random).items()), 2))
             describe(miner, catalog)
-        new = {f"{step}-{number}": basket() for number in range(random.choice([1, 12]) if step else 90)}
+        new = {f"{step}-{number}": basket() for number in range(random.choice([1, 12]) if step else 130)}
         gone = random.sample(list(orders), 3 if step else 0)
         orders = {name: order for name, order in (orders | new).items() if name not in gone}
         miner.add(

@@ -119,14 +119,14 @@ def test_shards_agree_on_filters_as_the_catalog_changes():
 
 @pytest.mark.parametrize("most_entries", [300, 10**6])
 def test_gathered_transactions_give_the_same_and_give_way_to_rounds_when_they_grow(monkeypatch, most_entries):
-    def mine(*given, usual=gathering.mine):
+    def gathered(*given, usual=gathering.gathered):
         results.append(usual(*given))
         return results[-1]
 
     results = []
     monkeypatch.setattr(gathering, "_FEW_CANDIDATES", 0)
     monkeypatch.setattr(gathering, "MOST_ENTRIES", most_entries)
-    monkeypatch.setattr(gathering, "mine", mine)
+    monkeypatch.setattr(gathering, "gathered", gathered)
     for seed in range(22):
         follow(seed, is_filtered=seed % 3 == 0)
     assert sum(result is not None for result in results) > 5

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 
 from miner.common.text import clean_name
-from miner.query import Budget, BundleFilters, BundleQuery, Query, RulesFilters, RulesQuery
+from miner.query import Budget, BundleFilters, BundleQuery, Filters, Query, RulesFilters, RulesQuery
 from miner.question import ITEM_LEVEL, Choice, Question, ResolvedQuestion, Scope, choose_view, resolve
 from miner.suggestions import suggestions
 from miner.view import DEFAULT_STREAM
@@ -62,10 +62,10 @@ class Api:
         body = await self._written(await self._resolve(scope, query=query), "fragment")
         return Response(body, media_type="text/html")
 
-    async def recommendations(self, scope: Values, cart: Values) -> Response:
+    async def recommendations(self, scope: Values, cart: Values, filters: Values) -> Response:
         """What to suggest for a cart, with the evidence. An empty cart gets best sellers."""
         asked = Cart(**cart)
-        wants = suggestions.Cart(cart=asked.item, k=asked.k, by=asked.by, exclude=asked.exclude)
+        wants = suggestions.Cart(cart=asked.item, k=asked.k, by=asked.by, **filters)
         found, position, _ = await self.searches.answer(await self._resolve(scope, wants=wants))
         stated = {name: value for name, value in found.items() if name not in ("window", "labels")}
         return self._json(**stated, offsets=position.offsets)
@@ -184,7 +184,7 @@ class Operation(NamedTuple):
 
 
 OPERATIONS = [
-    Operation(Api.recommendations, (Scope, Cart)),
+    Operation(Api.recommendations, (Scope, Cart, Filters)),
     Operation(Api.patterns, (Scope, Query, Budget, Form), searches=True),
     Operation(Api.bundle, (Scope, BundleQuery, BundleFilters, Download), searches=True),
     Operation(Api.rules, (Scope, RulesQuery, RulesFilters, Budget, Download), searches=True),

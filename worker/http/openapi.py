@@ -74,6 +74,10 @@ def _schemas() -> dict[str, Schema]:
     suggestions["properties"]["missing"] = _of(
         "string", "Only if orders that the window should hold are not there: a sentence that says so."
     )
+    suggestions["properties"]["unmatched"] = message["properties"]["unmatched"]
+    suggestions["properties"]["from_total"] = _of(
+        "boolean", "Only if the stream has too few orders of the cart's items, so that all streams were used."
+    )
     return {
         "patterns": {key: value for key, value in message.items() if key != "$schema"},
         **_bundle_schemas(message),

@@ -42,7 +42,6 @@ class Cart:
     by: Literal["chance", "earnings"] = setting(
         "chance", "Rank by the chance that a suggestion is bought, or by the money that it should add."
     )
-    exclude: tuple[str, ...] = setting((), "An item never to suggest. Repeatable.")
 
 
 @dataclass(frozen=True, kw_only=True)
