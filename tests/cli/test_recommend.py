@@ -49,9 +49,12 @@ def test_a_file_with_streams_needs_one_or_the_total(iihum):
     words = ["recommend", ORDERS, "--cart", "wine", "--format", "jsonl"]
     by_store = [*words, "--stream-column", "store"]
     assert "--stream or --total must say" in iihum(*by_store, status=2).log
-    assert (
-        iihum(*by_store, "--total").lines == iihum(*words).lines != iihum(*by_store, "--stream", "web").lines
-    )
+    assert iihum(*by_store, "--total").lines == iihum(*words).lines
+    few = iihum(*by_store, "--stream", "web")
+    assert (few.lines, "from all streams together" in few.log) == (iihum(*words).lines, True)
+    enough = iihum(*by_store, "--stream", "web", "--cart", "pasta")
+    assert enough.lines != iihum(*words, "--cart", "pasta").lines
+    assert "from all streams together" not in enough.log
 
 
 @pytest.mark.parametrize("form", ["table", "csv", "jsonl", "json"])

@@ -55,7 +55,8 @@ def follow(seed, is_filtered=False):
         query = Query(rank="surplus", top_k=random.choice([3, 100]))
     catalog, level = random_catalog(own := Random(seed)), None
     if is_filtered:
-        query = replace(query, **random_filters(random), closed=random.random() < 0.4)
+        filters = random_filters(random) | ({"include": (), "include_any": ()} if seed % 4 == 1 else {})
+        query = replace(query, **filters, closed=random.random() < 0.4)
         level = random.choice([None, None, "aisle"])
     shards, orders = (
         Shards(
@@ -84,7 +85,7 @@ def follow(seed, is_filtered=False):
             shards.miners[key[0]].add([{"id": str(key), "op": "cancel"}])
             del orders[key]
 
-    for size in 50, 2, 15:
+    for size in 50 + 100 * is_filtered, 2, 15:
         change(size)
         whole = expected()
         for number, result in enumerate(shards.rounds()):
