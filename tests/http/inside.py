@@ -23,6 +23,6 @@ def small_source(orders=({},) * 3, window=None, **query):
 
 
 @contextmanager
-def served(source, serving=None):
-    with listen(Serving(port=0)) as listener, running(source, listener, serving or Serving(), BUDGET):
+def served(source, serving=None, port=0):
+    with listen(Serving(port=port)) as listener, running(source, listener, serving or Serving(), BUDGET):
         yield Client(address_of(listener))

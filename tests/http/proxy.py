@@ -12,7 +12,7 @@ PREFIX = "/shop/bundles"
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        status, headers, body = self.server.reply(self.path)
+        status, headers, body = self.server.reply(self.path, self.headers)
         with suppress(OSError):  # the page has given up
             self.send_response_only(status)
             for name, value in headers.items():
@@ -50,7 +50,7 @@ class Proxy(ThreadingHTTPServer):
             self._gates = {}
             gate.set()
 
-    def reply(self, path):
+    def reply(self, path, headers):
         if not path.startswith(f"{PREFIX}/"):
             self.strays.append(path)
             return 404, {}, b""
@@ -63,6 +63,6 @@ class Proxy(ThreadingHTTPServer):
         if not clients or (self.failing and self.failing in path):
             return 502, {}, b"Bad Gateway"
         try:
-            return clients[next(self._turns) % len(clients)].get(path.removeprefix(PREFIX))
+            return clients[next(self._turns) % len(clients)].get(path.removeprefix(PREFIX), headers.items())
         except OSError:
             return 502, {}, b"Bad Gateway"

@@ -1,133 +1,285 @@
-"""The page's jobs, in Chromium, on a file."""
+"""The page's jobs, in Chromium, on a file and on a live group of the same orders."""
 
+import csv
 import re
-from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
 
+import pytest
 from playwright.sync_api import expect
 
-from miner.common.times import to_time
-from miner.ledger.coverage import Coverage
-from miner.ledger.live_history import LiveHistory
-from tests.http.inside import served, small_source
-from tests.http.served import FORMULA, IMAGE, SCRIPT
-from worker.http.settings import Serving
+from tests.deploy.tools import run
+from tests.http import chain
+from tests.http.chain import bundles, download, pick, says, search, summary
+from tests.http.firefox import ENTER, firefox
+from tests.http.proxy import Proxy
+from tests.http.served import FORMULA, IMAGE, SCRIPT, client_of
+from tests.processes import IIHUM, Process, wait_for
+from tests.shop import Shop
+
+BEST = "Oat milk + Green tea"
+CREME = "İstanbul coffee + Crème brûlée"
 
 
-def bundles(page, panel="bundles"):
-    return page.locator(f"#{panel} tbody th")
+@pytest.fixture(scope="module")
+def on_file(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("file")
+    options = ["orders.csv", "--stream-column", "store", *chain.write_files(folder)]
+    with Process([*IIHUM, "serve", "--port", 0, *options], folder) as server:
+        yield client_of(server)
+        assert "cannot answer" not in server.log
 
 
-def pick(page, label, text):
-    """By keyboard alone."""
-    page.get_by_role("combobox", name=label, exact=True).focus()
-    page.keyboard.type(text)
-    page.keyboard.press("Enter")
+@pytest.fixture(scope="module")
+def on_group(broker, tmp_path_factory):
+    with Shop(broker.address, tmp_path_factory.mktemp("group")) as shop:
+        shop.create()
+        shop.send(chain.orders())
+        shop.worker("--stream-field", "store", *chain.write_files(shop.folder))
+        server = shop.start("serve", "--port", 0)
+        client = client_of(server)
+        shop.wait_until(lambda: client.json("status")["offsets"] == shop.ends(), "every order")
+        yield client
+        assert "cannot answer" not in server.log
 
 
-def test_it_shows_bundles_and_trends_with_names_as_text(page, plain):
-    page.goto(plain.address)
-    expect(bundles(page).first).to_have_text("Oat milk + Green tea")
-    assert {f"{SCRIPT} + {FORMULA}", f"{IMAGE} + Fig jam"} <= set(bundles(page).all_inner_texts())
-    first = page.locator("#bundles tbody tr").first
-    best = plain.json("patterns")["patterns"][0]
-    assert first.locator("data").evaluate_all("all => all.map(one => +one.value)") == [
-        float(best["surplus"]),
-        float(best["utility"]),
-    ]
-    surplus, utility = (bar.bounding_box()["width"] for bar in first.locator("rect").all())
-    assert abs(surplus / utility - float(best["surplus"] / best["utility"])) < 0.05
-    page.get_by_label("Period").select_option(label="Last 30 days")
-    expect(page).to_have_url(re.compile("window=30d"))
-    expect(bundles(page, "rise").first).to_have_text(re.compile("Cocoa . Cream"))
-    expect(bundles(page, "fall").first).to_have_text(re.compile("Ice . Lime"))
+@pytest.fixture(params=["on_file", pytest.param("on_group", marks=pytest.mark.broker)])
+def site(request):
+    return request.getfixturevalue(request.param)
+
+
+def amounts(node):
+    return node.locator("data").evaluate_all("all => all.map(one => +one.value)")
+
+
+def test_it_opens_on_all_stores_with_the_figures_of_the_api_and_names_as_text(page, site):
+    page.goto(site.address)
+    expect(bundles(page).first).to_have_text(BEST)
+    expect(summary(page)).to_contain_text("1,200 orders")
+    expect(page.get_by_role("combobox", name="Store")).to_have_value("All together")
+    expect(page.locator("#key")).to_be_in_viewport()
+    expect(page.locator("#own-filters")).to_have_text("This view leaves out Postage.")
+    shown = set(bundles(page).all_inner_texts())
+    assert {f"{SCRIPT} + {FORMULA}", f"{IMAGE} + Fig jam", "Ice + Lime (l1)"} <= shown
+    best = site.json("patterns", total="true")["patterns"][0]
+    assert amounts(page.locator("#bundles tbody tr").first) == [float(best["surplus"]), float(best["utility"])]
+    expect(bundles(page, "rise").first).to_have_text(CREME)
+    expect(bundles(page, "fall").first).to_have_text("Ice + Lime (l1)")
     assert page.locator("main img, main script").count() == 0
+    assert page.locator("#level option").all_inner_texts() == ["Item", "Category"]
 
 
-def test_filters_and_the_cart_work_by_keyboard_and_live_in_the_address(page, plain):
-    page.goto(plain.address)
-    expect(page.locator("#suggestions li").first).to_contain_text("A best seller")
-    pick(page, "Add to the cart", "<scr")
-    expect(page.locator("#suggestions li").first).to_contain_text(f"{FORMULA}In 100% of orders with {SCRIPT}")
-    pick(page, "Item", "fig")
-    expect(bundles(page).first).to_have_text(f"{IMAGE} + Fig jam")
-    page.reload()
-    expect(page.get_by_role("button", name="With Fig jam")).to_be_visible()
-    expect(page.locator("#cart button")).to_have_text([SCRIPT])
-    expect(bundles(page).first).to_have_text(f"{IMAGE} + Fig jam")
-    page.get_by_role("button", name="With Fig jam").press("Enter")
-    expect(bundles(page).first).to_have_text("Oat milk + Green tea")
-    page.get_by_label("What to do with the item").select_option("exclude")
-    pick(page, "Item", "green")
-    expect(bundles(page).filter(has_text="Green tea")).to_have_count(0)
-    page.go_back()
-    expect(bundles(page).first).to_have_text("Oat milk + Green tea")
-
-
-def test_the_cart_says_when_orders_wait_or_are_missing(page, monkeypatch):
-    orders = [{"time": "2021-03-09T12:00:00Z"}] * 25 + [{"time": "2024-03-09T12:00:00Z"}]
-    with served(small_source(orders, timedelta(days=7))) as client:
-        page.goto(client.address)
-        warnings = page.locator("#suggestions .warning")
-        expect(warnings).to_have_text(["1 more order is not counted yet."])
-        deleted = Coverage(25, deleted_through=to_time(datetime(2021, 3, 8, tzinfo=UTC)))
-        monkeypatch.setattr(LiveHistory, "coverage", deleted)
-        page.reload()
-        expect(warnings).to_have_text([re.compile("Orders are missing: the orders up to 2021-03-08")])
-
-
-def test_the_pickers_choose_view_stream_and_level(page, viewed):
-    page.goto(viewed.address)
-    summary = page.locator("#bundles .summary")
-    page.get_by_label("Stream", exact=False).first.select_option("B")
-    worth = viewed.json("patterns", stream="B")["total_utility"]
-    expect(summary).to_have_text(f"600 orders worth {worth:,}.")
+def test_a_store_is_searched_for_and_stays_chosen(page, site):
+    page.goto(site.address)
+    page.get_by_role("combobox", name="Store").click()
+    offered = ["All together", "9396 orders", "10396 orders", "Closed12 orders", "Zürich396 orders"]
+    expect(page.get_by_role("listbox").get_by_role("option")).to_have_text(offered)
+    pick(page, "Store", "zurich")
+    expect(summary(page)).to_contain_text("396 orders")
     page.locator("#view").select_option("chain")
-    expect(summary).to_contain_text(f"{viewed.json('patterns', view='chain')['transactions']} orders")
-    page.locator("#level").select_option("category")
+    expect(page.get_by_role("combobox", name="Store")).to_be_disabled()
+    expect(page.locator("#window option").first).to_have_text("Last 14 days")
+    page.locator("#view").select_option("latest")
+    page.reload()
+    expect(page.get_by_role("combobox", name="Store")).to_have_value("Zürich")
+    expect(summary(page)).to_contain_text("100 orders")
+
+
+@pytest.mark.parametrize(
+    ("address", "panel", "words"),
+    [
+        ("stream=Closed&window=7d", "bundles", "Store Closed sold nothing in this period."),
+        ("stream=gone", "bundles", "No order of 'gone' is kept"),
+        ("view=gone", "bundles", "There is no view 'gone'."),
+        ("view=latest&rank=rise", "bundles", "against the window before"),
+        ("view=latest&stream=Closed", "rise", "There is no earlier period to compare with."),
+        ("view=year", "rise", "The last 30 days, against the 30 days before."),
+        ("view=long", "fall", "Ice + Lime (l1)"),
+        ("include=nothing", "bundles", "nothing"),
+    ],
+)
+def test_every_choice_gets_an_answer_or_the_reason(site, address, panel, words):
+    """The browser would only pass these on."""
+    route = "list?" if panel == "bundles" else f"trend?rank={panel}&"
+    answer = site.get(f"/v1/page/{route}{address}").json
+    assert words in re.sub("<.*?>", "", answer.get("html") or answer["error"])
+
+
+def test_rise_names_its_period_and_a_store_that_sold_nothing_says_so(page, site):
+    page.goto(f"{site.address}?view=long&rank=fall")
+    expect(page.locator("#window option:checked")).to_have_text("Last 30 days")
+    assert "All orders" not in page.locator("#window option").all_inner_texts()
+    expect(bundles(page).first).to_have_text("Ice + Lime (l1)")
+    page.goto(f"{site.address}?stream=Closed&window=3d")
+    expect(page.locator("#window option:checked")).to_have_text("Last 3 days")
+    expect(page.locator("#bundles .empty")).to_have_text("Store Closed sold nothing in this period.")
+    expect(page.locator("#rise")).to_contain_text("Store Closed sold nothing in this period.")
+    page.goto(f"{site.address}?view=gone")
+    expect(page.locator("#bundles")).to_contain_text("There is no view 'gone'.")
+    says(page, "Not all could be shown")
+
+
+def test_a_long_list_comes_a_page_at_a_time(page, site):
+    whole = site.json("patterns", view="long")["patterns"]
+    assert len(whole) > 500 and len(site.get("/v1/page/list", view="long").body) < 20_000
+    page.goto(f"{site.address}?view=long")
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator("#bundles-card .pager")).to_contain_text(f"21 to 40 of {len(whole):,}")
+    assert amounts(page.locator("#bundles table")) == [float(one["utility"]) for one in whole[20:40]]
+    expect(page.locator("#bundles tbody tr").first).to_be_in_viewport()
+    expect(page).to_have_url(re.compile("page=2"))
+
+
+def test_search_ignores_accents_tells_items_apart_and_says_when_more_match(page, site):
+    page.goto(f"{site.address}?window=7d")
+    for typed, offered in {
+        "brulee": [re.compile("^Crème brûlée")],
+        "istanbul": [re.compile("^İstanbul coffee")],
+        "lime": ["Lime (l1)no orders here", "Lime (l2)no orders here"],
+    }.items():
+        expect(search(page, "Add to the cart", typed)).to_have_text(offered)
+        page.keyboard.press("Escape")
+    offered = search(page, "Add to the cart", "mug")
+    expect(offered.last).to_contain_text("10 more match")
+    page.keyboard.press("ArrowUp")
+    expect(offered.nth(29)).to_be_in_viewport()
+    page.keyboard.press("Escape")
+    pick(page, "Add to the cart", "l1")
+    page.reload()
+    expect(page.locator("#cart button")).to_have_text(["Lime (l1)"])
+    expect(page.locator("#suggestions")).to_contain_text("No order here holds Lime (l1).")
+
+
+def test_a_double_click_adds_once_and_the_cart_outlasts_a_change_of_level(page, site):
+    page.goto(f"{site.address}?cart=jam&exclude=ice")
+    expect(page.locator("#suggestions li").first).to_contain_text(f"{IMAGE}In 100% of orders with Fig jam")
+    search(page, "Add to the cart", "green").first.dblclick(position={"x": 30, "y": 15})
+    expect(page.locator("#cart button")).to_have_text(["Fig jam", "Green tea"])
+    page.get_by_label("Suggest by").select_option("earnings")
+    expect(page.locator("#suggestions li").first).to_contain_text(re.compile(r"Should add \d+\.\d\d to an order"))
+    expect(page.locator("#suggestions")).not_to_contain_text("Postage")
+    page.get_by_label("Level").select_option("category")
     expect(bundles(page).filter(has_text="bakery + pantry").first).to_be_visible()
-    page.goto(f"{viewed.address}?view=gone")
-    expect(page.locator("#bundles")).to_contain_text("There is no view 'gone'")
+    expect(page.locator("#suggestions li").first).to_contain_text("with pantry")
+    expect(page.locator(".chips button")).to_have_text(["Without Ice", "Fig jam", "Green tea"])
 
 
-def test_a_download_is_what_is_shown_and_the_report_stands_alone(page, plain, tmp_path):
-    page.goto(f"{plain.address}?exclude=tea")
-    expect(bundles(page).first).to_be_visible()
-    shown = bundles(page).all_text_contents()
-    for button in ("CSV", "Report"):
-        with page.expect_download() as download:
-            page.get_by_role("button", name=button).click()
-        download.value.save_as(tmp_path / download.value.suggested_filename)
-    assert (tmp_path / "bundles.csv").read_bytes() == plain.get(
-        "/v1/patterns", exclude="tea", format="csv"
-    ).body
-    page.goto((tmp_path / "bundles.html").as_uri())
-    assert page.locator("tbody th").all_text_contents() == shown
-    assert page.locator("rect").first.bounding_box()["width"] > 20
+def test_it_filters_by_item_and_category_and_across_categories(page, site):
+    page.goto(site.address)
+    pick(page, "Item or category", "dair")
+    expect(bundles(page).first).to_have_text(CREME)
+    page.reload()
+    page.get_by_role("button", name="With dairy (category)").press("Enter")
+    expect(bundles(page).first).to_have_text(BEST)
+    page.get_by_role("switch", name="Only bundles across category").check()
+    expect(bundles(page).filter(has_text=CREME).first).to_be_visible()
+    expect(bundles(page).filter(has_text=BEST)).to_have_count(0)
+    page.go_back()
+    page.get_by_label("What to do with it").select_option("exclude")
+    pick(page, "Item or category", "green")
+    expect(bundles(page).filter(has_text=CREME).first).to_be_visible()
+    expect(bundles(page).filter(has_text=re.compile("Green tea|Postage"))).to_have_count(0)
 
 
-def test_it_fits_a_phone(page, viewed):
+def test_a_click_opens_a_bundle(page, site):
+    page.goto(site.address)
+    page.get_by_role("link", name=BEST).first.click()
+    page.reload()
+    expect(page.locator("#bundle-heading")).to_have_text(BEST)
+    counted = site.json("bundle", item=["milk", "tea"])
+    expect(page.locator("#bundle .chart g")).to_have_count(len(counted["periods"]))
+    expect(page.locator("#bundle")).to_contain_text(f"{counted['customers']} customers bought it")
+    parts = [float(one["utility"]) for one in counted["members"]]
+    assert amounts(page.locator("#bundle table").last) == parts
+    expect(bundles(page, "stores")).to_have_text([one["stream"] for one in counted["streams"]])
+    page.get_by_label("Chart by").select_option("day")
+    page.get_by_role("link", name="Zürich").click()
+    expect(summary(page, "bundle")).to_contain_text("396 orders")
+    expect(page.locator("#bundle h3").first).to_have_text("Orders by day")
+    page.get_by_role("link", name="All bundles").click()
+    expect(summary(page)).to_contain_text("396 orders")
+
+
+def test_on_a_slow_network_old_figures_never_stand_under_a_new_choice(page, site):
+    with Proxy(site) as proxy:
+        page.goto(proxy.address)
+        expect(summary(page)).to_contain_text("1,200 orders")
+        with proxy.holding("window=7d"):
+            page.locator("#window").select_option("7d")
+            expect(page.locator("#bundles")).to_have_text("Working it out…")
+            assert page.locator(".panel data").count() == 0
+            says(page, "Loading")
+            page.go_back()
+            expect(summary(page)).to_contain_text("1,200 orders")
+        proxy.failing = "page/list"
+        pick(page, "Store", "closed")
+        expect(page.locator("#bundles")).to_contain_text("The server does not answer.")
+        says(page, "Not all could be shown")
+        assert page.locator("#bundles data").count() == 0
+        proxy.failing = None
+        expect(summary(page)).to_contain_text("12 orders")
+        assert proxy.strays == []
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+
+
+def test_a_download_is_what_is_on_screen_and_is_named_for_it(page, site, tmp_path):
+    page.goto(f"{site.address}?{urlencode({'stream': 'Zürich', 'rank': 'rise', 'window': '30d'})}")
+    expect(bundles(page).first).to_have_text(CREME)
+    shown, headings = (page.locator(f"#bundles {one}").all_inner_texts() for one in ("th a", "thead th"))
+    change = amounts(page.locator("#bundles tbody tr").first)[0]
+    saved = download(page, "Download the list", "CSV", tmp_path)
+    assert re.fullmatch(r"Rising bundles - .+, Store Zürich, Last 30 days\.csv", saved.name)
+    assert saved.read_bytes().startswith(b"\xef\xbb\xbf")
+    first = rows_of(saved)[0]
+    assert list(first)[: len(headings) - 1] == headings[1:]
+    assert (first["Bundle"], float(first["Change"]), first["Store"]) == (CREME, change, "Zürich")
+    partners = rows_of(download(page, "partners", "CSV", tmp_path))
+    assert ("Green tea", "Oat milk") in {(row["Item's label"], row["Partner's label"]) for row in partners}
+    page.goto(download(page, "Download the list", "Report", tmp_path).as_uri())
+    rows = bundles(page).all_inner_texts()[: len(shown)]
+    assert [row.splitlines()[0] for row in rows] == shown
+
+
+def test_it_fits_a_phone_and_a_link_lands_on_the_cart(page, on_file):
     page.set_viewport_size({"width": 320, "height": 640})
-    page.goto(f"{viewed.address}?cart={IMAGE}&include=bread")
-    for panel in ("bundles", "rise"):
-        expect(page.locator(f"#{panel} .summary")).to_have_count(1)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 320
+    for address in ("?bundle=bread&bundle=jam", "?cart=bread#cart-card"):
+        page.goto(on_file.address + address)
+        says(page, "Read from a file")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320
+    expect(page.locator("#cart-heading")).to_be_in_viewport()
+    heights = page.locator("a:visible, button:visible").evaluate_all("all => all.map(one => one.offsetHeight)")
+    assert min(heights) >= 44
 
 
-def test_it_asks_for_the_token_and_says_when_the_server_has_gone(page):
-    with served(small_source(), Serving(token="sesame")) as client:
-        page.goto(client.address)
-        for token, outcome in (("wrong", "That is not this server's token"), ("sesame", "milk + oolong")):
-            page.get_by_label("Token").fill(token)
-            page.keyboard.press("Enter")
-            expect(page.get_by_text(outcome).first).to_be_visible()
-        assert "sesame" not in page.url
-    expect(page.locator("#trouble")).to_contain_text("The server does not answer. What you see is from")
-    why = "Fewer than 10 orders hold it, which is too few to rule out chance."
-    assert bundles(page).first.inner_text().splitlines() == ["milk + oolong", why]
+def test_downloads_open_in_libreoffice_with_accents_and_numbers(on_file, tmp_path):
+    for form in ("csv", "xlsx"):
+        (tmp_path / f"from-{form}.{form}").write_bytes(on_file.get("/v1/page/list-file", format=form).body)
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    run("localc", profile, "--headless", "--convert-to", "fods", "from-csv.csv", "from-xlsx.xlsx", cwd=tmp_path)
+    best = on_file.json("patterns", total="true")["patterns"][0]
+    for form in ("csv", "xlsx"):
+        sheet = (tmp_path / f"from-{form}.fods").read_text(encoding="utf-8")
+        assert f">{CREME}<" in sheet and ">Bundle<" in sheet and "table:formula" not in sheet
+        numbers = set(map(float, re.findall(r'value-type="float" office:value="(.+?)"', sheet)))
+        assert {float(best[name]) for name in ("surplus", "utility", "support")} <= numbers
 
 
-def test_it_says_that_orders_wait(page):
-    times = ["2021-03-09T12:00:00Z"] * 20 + ["2024-03-09T12:00:00Z"]
-    with served(small_source([{"time": time} for time in times], timedelta(days=7))) as client:
-        page.goto(client.address)
-        expect(page.locator("#bundles .warning")).to_contain_text("1 more order is not counted yet.")
+def test_the_main_jobs_in_firefox(on_file, tmp_path):
+    with firefox(tmp_path) as browser:
+        browser.send("Navigate", url=on_file.address)
+        browser.find("#bundles .summary", "1,200 orders")
+        browser.type("#stream", f"zurich{ENTER}")
+        browser.find("#bundles .summary", "396 orders")
+        browser.type("#cart-search", "green")
+        browser.click("#cart-search-list li", "Green tea")
+        browser.find("#suggestions li", "Oat milkIn 100% of orders with Green tea")
+        browser.type("#item-search", f"dairy{ENTER}")
+        browser.find("#filters button", "dairy")
+        browser.click("#bundles tbody tr:first-child a", CREME)
+        browser.find("#bundle .chart")
+        browser.click("#close")
+        browser.click("[data-what=list] [value=csv]")
+        saved = wait_for(lambda: [one for one in tmp_path.glob("*.csv") if one.stat().st_size], "the download")
+    assert "Zürich" in saved[0].name and rows_of(saved[0])[0]["Bundle"] == CREME

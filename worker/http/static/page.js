@@ -14,7 +14,7 @@ const panel = (route, ask) => new Panel(route, ask, draw);
 const ofBundle = (...keys) => (chosen().bundle.length ? chosen(["bundle", ...keys]) : null);
 const trend = (rank) => ({ ...chosen([...SCOPE, ...FILTERS]), rank });
 
-const choices = panel("choices", () => chosen([...SCOPE, ...FILTERS, "rank", "cart"]));
+const choices = panel("choices", () => chosen([...SCOPE, ...FILTERS, "rank", "cart", "bundle"]));
 // By the id of the node that shows each.
 const panels = {
   bundle: panel("bundle", () => ofBundle(...SCOPE, "every")),
@@ -38,8 +38,8 @@ function update(follows = !isPaused) {
 }
 
 function draw() {
-  if (choices.answer?.pinned && !chosen().stream) {
-    pin({ stream: choices.answer.pinned });
+  if (choices.answer?.pinned) {
+    pin(choices.answer.pinned);
     return update();
   }
   drawStatus(all, isPaused);

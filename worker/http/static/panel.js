@@ -20,7 +20,7 @@ export class Panel {
   failure = null;
   #key;
   #request = null;
-  #commit = null; // that the answer, or a lasting failure, holds for
+  #revision = null; // that the answer, or a lasting failure, holds for
   #behindSince = null;
   #restUntil = 0;
 
@@ -43,11 +43,11 @@ export class Panel {
     if (key !== this.#key) {
       this.#request?.abort();
       this.#key = key;
-      this.answer = this.failure = this.#request = this.#commit = this.#behindSince = null;
+      this.answer = this.failure = this.#request = this.#revision = this.#behindSince = null;
       this.#restUntil = 0;
     }
-    if (this.answer && this.#commit === server.status.commit) this.failure = null;
-    if (!parameters || this.#commit === server.status.commit || (this.answer && !follows && !this.failure)) {
+    if (this.answer && this.#revision === server.status.revision) this.failure = null;
+    if (!parameters || this.#revision === server.status.revision || (this.answer && !follows && !this.failure)) {
       this.#behindSince = null;
       return;
     }
@@ -57,20 +57,20 @@ export class Panel {
 
   async #load(parameters) {
     const { signal } = (this.#request = new AbortController());
-    const { origin, commit } = server.status;
+    const { origin, revision } = server.status;
     const began = Date.now();
     try {
       const answer = await get(`page/${this.route}`, parameters, { seconds: server.seconds, signal });
       if (signal.aborted) return;
       if (answer.origin !== origin) throw new Failure(0, "The answer was about other orders than those named above.");
-      [this.answer, this.failure, this.#commit] = [answer, null, answer.commit];
+      [this.answer, this.failure, this.#revision] = [answer, null, answer.revision];
       // Behind one address, the server that answered may lag behind the one that gave the status.
       if (!answer.stale) this.#behindSince = null;
       this.#restUntil = Date.now() + REST * (Date.now() - began);
     } catch (failure) {
       if (signal.aborted) return;
       this.failure = failure;
-      if (failure.isLasting) [this.answer, this.#commit] = [null, commit];
+      if (failure.isLasting) [this.answer, this.#revision] = [null, revision];
       this.#restUntil = Date.now() + RETRY_MS;
     }
     this.#request = null;
