@@ -65,9 +65,14 @@ def browse_chain(page: Page) -> None:
         settle(page)
 
 
-def measure(browser: Browser, arguments: Sequence[object], work: Callable[[Page], None]) -> tuple[int, int, int]:
+def measure(
+    browser: Browser, arguments: Sequence[object], work: Callable[[Page], None]
+) -> tuple[int, int, int]:
     """How many answers came, the bytes of the largest, and the milliseconds of the longest task."""
-    with TemporaryDirectory() as folder, Process([*IIHUM, "serve", "--port", 0, *arguments], Path(folder)) as server:
+    with (
+        TemporaryDirectory() as folder,
+        Process([*IIHUM, "serve", "--port", 0, *arguments], Path(folder)) as server,
+    ):
         page, sizes = browser.new_page(viewport={"width": 1280, "height": 900}), []
         page.add_init_script(_NOTE_TASKS)
         page.on("response", lambda response: sizes.append(int(response.headers["content-length"])))
@@ -87,7 +92,8 @@ def main() -> None:
             "`chess`, 10,000 patterns of 12 items or more": measure(browser, LONG, browse),
         }
     rows: list[list[Cell]] = [
-        [name, answers, size / 1000, longest or "under 50"] for name, (answers, size, longest) in found.items()
+        [name, answers, size / 1000, longest or "under 50"]
+        for name, (answers, size, longest) in found.items()
     ]
     print(*rows, sep="\n")
     write_table("page", ["Data", "Answers", "Largest answer, KB", "Longest task, ms"], rows)

@@ -244,6 +244,22 @@ class Streams:
             return int(membership.tally(None)["transactions"])
         return 0 if number is None else int(membership.tally(number)["transactions"])
 
+    def lacks_orders(self, view: str) -> bool:
+        """Whether its time window, or the one that it compares with, reaches back past the orders."""
+        ledger, membership = self._ledger, self._windows[view][-1]
+        if membership.measure != BY_TIME:
+            return False
+        start = ledger.end_of(membership) - membership.length
+        return ledger.deleted_through > start or (
+            self.views[view].query.compares and ledger.clock.begin(membership.ending) - start > DAY
+        )
+
+    @property
+    def items(self) -> list[str]:
+        """Of all orders that are held, in any stream and window."""
+        with self.shared.rows:
+            return list(self._ledger.store.names.text)
+
     def has(self, view: str, stream: str) -> bool:
         return stream == TOTAL if self._view(view).total else stream in self
 
@@ -401,16 +417,11 @@ class Streams:
 
     def _note_coverage(self) -> None:
         """A window can come to be covered, or cease to be, while a stream's own orders stay the same."""
-        ledger = self._ledger
         for view in self.views.values():
-            if (membership := self._windows[view.name][-1]).measure == BY_TIME:
-                start = ledger.end_of(membership) - membership.length
-                lacks = ledger.deleted_through > start or (
-                    view.query.compares and ledger.clock.begin(membership.ending) - start > DAY
-                )
-                if lacks != self._lacks_orders.setdefault(view.name, lacks):
-                    self._changes.note(view, self)
-                self._lacks_orders[view.name] = lacks
+            lacks = self.lacks_orders(view.name)
+            if lacks != self._lacks_orders.setdefault(view.name, lacks):
+                self._changes.note(view, self)
+            self._lacks_orders[view.name] = lacks
 
     def _after_move(self) -> None:
         self._ledger.compact_if_wasteful()

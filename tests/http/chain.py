@@ -51,7 +51,9 @@ def orders():
     """Sixty-two days, in whose middle crème with coffee takes over from ice with lime."""
     dice = random.Random(1)
     for n in range(COUNT):
-        season = ("creme", "coffee") if n > COUNT * 0.55 else ("ice", "l1") if n < COUNT / 2 else ("l2", "ice")
+        season = (
+            ("creme", "coffee") if n > COUNT * 0.55 else ("ice", "l1") if n < COUNT / 2 else ("l2", "ice")
+        )
         pair = dice.choice([("tea", "milk"), ("tea", "milk"), ("bread", "jam"), (SCRIPT, FORMULA), season])
         yield {
             "id": f"o-{n}",
@@ -66,7 +68,9 @@ def write_files(folder):
     """Writes orders.csv, and gives the options that a file and a group share."""
     heads = ["id", "time", "store", "customer"]
     lines = [
-        [*map(order.get, heads), item, 1, price] for order in orders() for item, price in order["items"].items()
+        [*map(order.get, heads), item, 1, price]
+        for order in orders()
+        for item, price in order["items"].items()
     ]
     tables = {
         "orders.csv": [["order", *heads[1:], "item", "quantity", "price"], *lines],

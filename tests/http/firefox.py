@@ -1,4 +1,4 @@
-"""Drives Debian's Firefox, which Playwright cannot, by its own protocol: JSON after its length and a colon."""
+"""Drives Debian's Firefox, which Playwright cannot, by its own protocol: a length, a colon and JSON."""
 
 import json
 import socket
@@ -36,7 +36,9 @@ class Firefox:
         """Waits for a visible element that holds the text."""
         script = """return [...document.querySelectorAll(arguments[0])].find(
             (one) => one.checkVisibility() && one.textContent.includes(arguments[1]))"""
-        (reference,) = wait_for(lambda: self.run(script, selector, text), f"{selector} with {text!r}").values()
+        (reference,) = wait_for(
+            lambda: self.run(script, selector, text), f"{selector} with {text!r}"
+        ).values()
         return reference
 
     def click(self, selector, text=""):

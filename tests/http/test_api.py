@@ -122,11 +122,6 @@ def test_it_lists_what_can_be_asked_for(viewed):
     assert listed["levels"] == ["item", "category"]
     assert viewed.json("streams")["streams"] == ["A", "B"]
     assert viewed.json("streams", view="chain")["streams"] == ["total"]
-    for view, stream in zip(listed["views"], ["A", "total"], strict=True):
-        scope = {"view": view["name"], "stream": stream}
-        for period in viewed.json("periods", **scope)["periods"]:
-            assert viewed.json("patterns", **scope, window=period["window"] or "")["patterns"]
-            assert viewed.json("patterns", **scope, window=period["compared"], rank="rise")["patterns"]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_any_host_but_loopback_needs_a_token_or_consent(host):
 
 def test_the_token_guards_all_data_and_nothing_else(start):
     client = start(token="sesame")
-    for name in ("patterns", "table", "recommendations", "items", "streams", "views", "status"):
+    for name in ("patterns", "page/list", "recommendations", "items", "streams", "views", "status"):
         for wrong in ({}, {"Authorization": "Bearer sesam"}, {"Authorization": "Basic s\xe9same"}):
             reply = client.get(f"/v1/{name}", wrong)
             assert (reply.status, reply.headers["www-authenticate"]) == (401, "Bearer")

@@ -61,7 +61,10 @@ def test_it_opens_on_all_stores_with_the_figures_of_the_api_and_names_as_text(pa
     shown = set(bundles(page).all_inner_texts())
     assert {f"{SCRIPT} + {FORMULA}", f"{IMAGE} + Fig jam", "Ice + Lime (l1)"} <= shown
     best = site.json("patterns", total="true")["patterns"][0]
-    assert amounts(page.locator("#bundles tbody tr").first) == [float(best["surplus"]), float(best["utility"])]
+    assert amounts(page.locator("#bundles tbody tr").first) == [
+        float(best["surplus"]),
+        float(best["utility"]),
+    ]
     expect(bundles(page, "rise").first).to_have_text(CREME)
     expect(bundles(page, "fall").first).to_have_text("Ice + Lime (l1)")
     assert page.locator("main img, main script").count() == 0
@@ -120,7 +123,8 @@ def test_rise_names_its_period_and_a_store_that_sold_nothing_says_so(page, site)
 
 def test_a_long_list_comes_a_page_at_a_time(page, site):
     whole = site.json("patterns", view="long")["patterns"]
-    assert len(whole) > 500 and len(site.get("/v1/page/list", view="long").body) < 20_000
+    assert len(whole) > 500
+    assert len(site.get("/v1/page/list", view="long").body) < 20_000
     page.goto(f"{site.address}?view=long")
     page.get_by_role("button", name="Next").click()
     expect(page.locator("#bundles-card .pager")).to_contain_text(f"21 to 40 of {len(whole):,}")
@@ -155,7 +159,9 @@ def test_a_double_click_adds_once_and_the_cart_outlasts_a_change_of_level(page, 
     search(page, "Add to the cart", "green").first.dblclick(position={"x": 30, "y": 15})
     expect(page.locator("#cart button")).to_have_text(["Fig jam", "Green tea"])
     page.get_by_label("Suggest by").select_option("earnings")
-    expect(page.locator("#suggestions li").first).to_contain_text(re.compile(r"Should add \d+\.\d\d to an order"))
+    expect(page.locator("#suggestions li").first).to_contain_text(
+        re.compile(r"Should add \d+\.\d\d to an order")
+    )
     expect(page.locator("#suggestions")).not_to_contain_text("Postage")
     page.get_by_label("Level").select_option("category")
     expect(bundles(page).filter(has_text="bakery + pantry").first).to_be_visible()
@@ -249,7 +255,9 @@ def test_it_fits_a_phone_and_a_link_lands_on_the_cart(page, on_file):
         says(page, "Read from a file")
         assert page.evaluate("document.documentElement.scrollWidth") <= 320
     expect(page.locator("#cart-heading")).to_be_in_viewport()
-    heights = page.locator("a:visible, button:visible").evaluate_all("all => all.map(one => one.offsetHeight)")
+    heights = page.locator("a:visible, button:visible").evaluate_all(
+        "all => all.map(one => one.offsetHeight)"
+    )
     assert min(heights) >= 44
 
 
@@ -257,11 +265,22 @@ def test_downloads_open_in_libreoffice_with_accents_and_numbers(on_file, tmp_pat
     for form in ("csv", "xlsx"):
         (tmp_path / f"from-{form}.{form}").write_bytes(on_file.get("/v1/page/list-file", format=form).body)
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-    run("localc", profile, "--headless", "--convert-to", "fods", "from-csv.csv", "from-xlsx.xlsx", cwd=tmp_path)
+    run(
+        "localc",
+        profile,
+        "--headless",
+        "--convert-to",
+        "fods",
+        "from-csv.csv",
+        "from-xlsx.xlsx",
+        cwd=tmp_path,
+    )
     best = on_file.json("patterns", total="true")["patterns"][0]
     for form in ("csv", "xlsx"):
         sheet = (tmp_path / f"from-{form}.fods").read_text(encoding="utf-8")
-        assert f">{CREME}<" in sheet and ">Bundle<" in sheet and "table:formula" not in sheet
+        assert f">{CREME}<" in sheet
+        assert ">Bundle<" in sheet
+        assert "table:formula" not in sheet
         numbers = set(map(float, re.findall(r'value-type="float" office:value="(.+?)"', sheet)))
         assert {float(best[name]) for name in ("surplus", "utility", "support")} <= numbers
 
@@ -281,5 +300,8 @@ def test_the_main_jobs_in_firefox(on_file, tmp_path):
         browser.find("#bundle .chart")
         browser.click("#close")
         browser.click("[data-what=list] [value=csv]")
-        saved = wait_for(lambda: [one for one in tmp_path.glob("*.csv") if one.stat().st_size], "the download")
-    assert "Zürich" in saved[0].name and rows_of(saved[0])[0]["Bundle"] == CREME
+        saved = wait_for(
+            lambda: [one for one in tmp_path.glob("*.csv") if one.stat().st_size], "the download"
+        )
+    assert "Zürich" in saved[0].name
+    assert rows_of(saved[0])[0]["Bundle"] == CREME

@@ -43,7 +43,9 @@ def test_two_servers_behind_one_address_are_one_only_if_their_files_are(page):
         says(page, "Read from a file")
         proxy.routes = {"page/list": newer}
         page.get_by_label("Ranked by").select_option("utility")
-        expect(page.locator("#bundles")).to_have_text("The answer was about other orders than those named above.")
+        expect(page.locator("#bundles")).to_have_text(
+            "The answer was about other orders than those named above."
+        )
         proxy.clients = [newer]
         expect(summary(page)).to_contain_text("5 orders")
 

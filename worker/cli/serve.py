@@ -97,4 +97,8 @@ def _read(
     streams = Mining(keeping_everything(views), options, reading).load(files, offers_columns=True)
     streams.describe(labels)
     name = Path(files[0]).name + (f" and {len(files) - 1} more" if files[1:] else "")
-    return FileSource(name, streams, memory_limit(max_memory), parse_zone(reading.layout.timezone))
+    zone, field = (
+        parse_zone(reading.layout.timezone),
+        reading.columns.stream_column or reading.layout.stream_field,
+    )
+    return FileSource(name, streams, memory_limit(max_memory), zone, field)

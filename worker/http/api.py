@@ -1,14 +1,12 @@
 """What the API answers. An operation takes the values of its parameters, and its docstring describes it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
-from miner.common.text import clean_name
 from miner.query import Budget, BundleFilters, BundleQuery, Filters, Query, RulesFilters, RulesQuery
 from miner.question import ITEM_LEVEL, Choice, Question, ResolvedQuestion, Scope, choose_view, resolve
 from miner.suggestions import suggestions
@@ -17,20 +15,16 @@ from miner.window import Window, spell_window
 from miner.writers.lines import render
 from miner.writers.workbook import workbook
 from worker.ask.runner import Answer
+from worker.http.lookup import matching, matching_items
+from worker.http.page.request import Address
+from worker.http.page.routes import ROUTES, answer_page
 from worker.http.parameters import Cart, Download, Form, Lookup, Values, ViewChoice
-from worker.http.periods import Period, periods
-from worker.http.report import fragment, html_report
+from worker.http.report import MEDIA_TYPES, html_report
 from worker.http.searches import Searches, item_supports
 from worker.http.source import Source
+from worker.http.status import notices
 from worker.protocol import output
 from worker.protocol.encoding import dumps
-
-MEDIA_TYPES = {
-    "json": "application/json",
-    "csv": "text/csv",
-    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-    "html": "text/html",
-}
 
 
 class Api:
@@ -81,7 +75,7 @@ class Api:
         """The streams of a view, by name."""
         source, asked = self._source, Lookup(**lookup)
         names = await source.read(lambda: source.names(choose_view(Choice(**choice), source.views).name))
-        found = sorted(_matching(asked.q, ((name, name) for name in names)))
+        found = sorted(matching(asked.q, ((name, name) for name in names)))
         return self._json(streams=found[: asked.limit], count=len(found))
 
     async def views(self) -> Response:
@@ -93,30 +87,23 @@ class Api:
         levels = await self._source.read(lambda: self._source.levels)
         return self._json(views=views, levels=[ITEM_LEVEL, *levels])
 
-    async def periods(self, scope: Values) -> Response:
-        """The windows that the page offers."""
-        source, question = self._source, await self._resolve(scope)
-        view, stream = question[:2]
-
-        def look() -> list[Period]:
-            if source.is_local(view):
-                return periods(source.find(question).miner, source.holder(stream).retention)
-            compares = view.query.compares or source.holder(stream).options.compare
-            return [Period(None, view.window if compares else None)]
-
-        offered = await source.read(look, builds=(view, stream))
-        return self._json(periods=[{"window": _spelled(a), "compared": _spelled(b)} for a, b in offered])
-
     async def status(self) -> Response:
         """Whether answers are up to date."""
         source = self._source
         return self._json(
             source=source.name,
             live=source.is_live,
-            revision=source.identity,
-            counted_at=source.counted_at,
+            **source.commit._asdict(),
             stale=source.staleness(),
+            has_leader=source.has_leader,
+            rejected=source.rejected,
+            waiting=source.waiting,
+            notices=[notice._asdict() for notice in notices(source)],
+            max_seconds=self._budget.max_seconds,
         )
+
+    async def page(self, route: str, address: Values) -> Response:
+        return await answer_page(route, self._source, self.searches, self._budget, Address(**address))
 
     def _json(self, **content: Any) -> Response:
         return Response(
@@ -137,20 +124,12 @@ class Api:
 
 
 def _found_items(supports: Mapping[str, int], labels: Mapping[str, str], asked: Lookup) -> list[Values]:
-    names, exact = sorted(supports, key=supports.__getitem__, reverse=True), clean_name(asked.q)
-    others = _matching(asked.q, ((name, f"{name} {labels.get(name, '')}") for name in names if name != exact))
-    found = islice(chain([exact] if exact in supports else [], others), asked.limit)
+    found = matching_items(asked.q, supports, labels)[: asked.limit]
     return [{"item": name, "label": labels.get(name, name), "support": supports[name]} for name in found]
 
 
 def _spelled(window: Window | None) -> str | None:
     return None if window is None else spell_window(window)
-
-
-def _matching(words: str, named: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """The names whose text holds every word."""
-    wanted = set(clean_name(words).casefold().split())
-    return (name for name, text in named if all(map(text.casefold().__contains__, wanted)))
 
 
 def _write(question: ResolvedQuestion, form: str, source: str, answer: Answer) -> bytes:
@@ -164,15 +143,14 @@ def _write(question: ResolvedQuestion, form: str, source: str, answer: Answer) -
         return b"".join(render(result, "csv"))
     if form == "xlsx":
         return workbook([(tags, result)])
-    if form == "html":
-        return html_report([(", ".join([source, *map(" ".join, tags.items())]), result)])
-    return fragment(result).encode()
+    return html_report([(", ".join([source, *map(" ".join, tags.items())]), result)])
 
 
 class Operation(NamedTuple):
     answer: Callable[..., Awaitable[Response]]
     parameters: tuple[type, ...]
     searches: bool = False  # and so may take long
+    route: str | None = None  # which one, of an operation that has several paths
 
     @property
     def name(self) -> str:
@@ -180,7 +158,7 @@ class Operation(NamedTuple):
 
     @property
     def path(self) -> str:
-        return f"/v1/{self.name}"
+        return f"/v1/{self.name}/{self.route}" if self.route else f"/v1/{self.name}"
 
 
 OPERATIONS = [
@@ -188,10 +166,9 @@ OPERATIONS = [
     Operation(Api.patterns, (Scope, Query, Budget, Form), searches=True),
     Operation(Api.bundle, (Scope, BundleQuery, BundleFilters, Download), searches=True),
     Operation(Api.rules, (Scope, RulesQuery, RulesFilters, Budget, Download), searches=True),
-    Operation(Api.table, (Scope, Query), searches=True),
     Operation(Api.items, (Scope, Lookup)),
     Operation(Api.streams, (ViewChoice, Lookup)),
     Operation(Api.views, ()),
-    Operation(Api.periods, (Scope,)),
     Operation(Api.status, ()),
+    *(Operation(Api.page, (Address,), searches=True, route=route) for route in ROUTES),
 ]

@@ -85,7 +85,7 @@ def _endpoint(api: Api, operation: Operation, source: Source, metrics: ServeMetr
         try:
             given = read_parameters(request.scope["query_string"], operation.parameters)
             source.require_ready()
-            answer = operation.answer(api, *given)
+            answer = operation.answer(api, *filter(None, [operation.route]), *given)
             return await (_while_connected(request, answer) if operation.searches else answer)
         except Refusal as refusal:
             return refusal.response()

@@ -13,13 +13,12 @@ _HEADERS = {
 
 
 class Refusal(Exception):
-    """An HTTP status, and a sentence for the caller."""
+    """An HTTP status, and a sentence for the caller. The page folds a `detail` away under it."""
 
-    def __init__(self, status: int, sentence: str) -> None:
+    def __init__(self, status: int, sentence: str, detail: str | None = None) -> None:
         super().__init__(sentence if sentence.endswith((".", "?")) else f"{sentence}.")
-        self.status = status
+        self.status, self.detail = status, detail
 
     def response(self) -> Response:
-        return Response(
-            dumps({"error": str(self)}), self.status, _HEADERS.get(self.status), "application/json"
-        )
+        content = {"error": str(self)} | ({"detail": self.detail} if self.detail else {})
+        return Response(dumps(content), self.status, _HEADERS.get(self.status), "application/json")

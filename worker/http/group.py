@@ -92,6 +92,8 @@ class GroupSource(Source):
             return "This server cannot reach Kafka, so new orders are missing."
         if self._awaited:
             return _AWAITING.format(self._awaited)
+        if self.has_leader is False:
+            return "No worker is counting, so new orders are missing."
         if now > self._level_at + _STALE_SECONDS:
             return "New orders have come in that are not counted here yet."
         return None
@@ -302,6 +304,9 @@ class GroupSource(Source):
         self.rejected_at = times.spell_time(last) if last else None
         waiting = sum(replica.streams.waiting + replica.streams.unpriced for replica in held)
         self.waiting = max([waiting, *(one.get("waiting", 0) for one in sets)])
+        self.has_counted, self.is_sharded = any(state.has_counted for state in states), len(held) > 1
+        self.stream_field = states[0].basis.get("stream_field")
+        self.uncovered = [view for view in self.views if any(one.streams.lacks_orders(view) for one in held)]
         self.origin = f"{self.name}/{states[0].epoch}"
         commits = [(state.written_at, state.offsets, state.digest) for state in states]
         versions = sorted((one.get("view") or "", one["version"]) for one in sets)

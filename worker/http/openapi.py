@@ -8,8 +8,9 @@ from typing import Any
 
 from miner.patterns import column_names
 from miner.query import Query
-from worker.http.api import MEDIA_TYPES, OPERATIONS, Operation
+from worker.http.api import OPERATIONS, Operation
 from worker.http.parameters import Download, describe_parameters
+from worker.http.report import MEDIA_TYPES
 from worker.protocol.encoding import dumps
 
 Schema = dict[str, Any]
@@ -90,9 +91,18 @@ def _schemas() -> dict[str, Schema]:
         "status": _object(
             source=_of("string", "The file or the group."),
             live=_of("boolean"),
+            origin=_of("string", "Tells this file or group from any other of the same name."),
             revision=_of("string", "Changes whenever answers may have. Servers of the same orders agree."),
             counted_at=_of("string?", "When the group last committed."),
             stale=_of("string?", "Why answers may lack recent orders."),
+            has_leader=_of("boolean?", "Whether every shard has a worker, if that is known."),
+            rejected=_of("integer", "Messages, since the group began."),
+            waiting=_of("integer", "Orders that do not count yet."),
+            notices=_list(
+                _object(kind=_of("string"), text=_of("string"), detail=_of("string?")),
+                "What speaks against the figures. A kind is stale, rejected, waiting or uncovered.",
+            ),
+            max_seconds=_of("number", "The most time that one search gets."),
             offsets=offsets,
         ),
         "error": _object(error=_of("string", "A sentence on what is wrong.")),

@@ -19,11 +19,17 @@ from miner.result import Column, Result, Table
 from worker.text import counted, display_names, printable
 
 MAX_ROWS = 10_000  # a browser takes seconds over more
+MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "html": "text/html",
+}
 
 Link = Callable[[tuple[str, ...]], str | None]
 
 _MOST_NAMES = 12  # in one row
-_HEADINGS: dict[object, str] = {
+HEADINGS: dict[object, str] = {
     Bundle: "One bundle",
     Rules: "Each product's best partners",
     "surplus": "Bundles by what they earn beyond chance",
@@ -37,7 +43,7 @@ _KEY = (
     "such orders there would be if the items had nothing to do with each other. <b>Beyond chance</b> is "
     "what the other orders earned. It is a share of past sales, and not extra money to be had."
 )
-_MEMBERS_KEY = "<b>Confidence</b> is the share of the orders with the other items that hold this one too."
+MEMBERS_KEY = "<b>Confidence</b> is the share of the orders with the other items that hold this one too."
 _AND = '</span> <span><b class="and">+</b> '
 _UNCLEAR = "The bundles below are not clear, and each says why. They go by {}."
 _CHART = (
@@ -137,7 +143,11 @@ def _subject(pattern: Pattern, names: Mapping[str, str], query: Query, href: str
     more = f" and {len(pattern.items) - len(items):,} more" * (len(pattern.items) > len(items))
     listed, failed = f"<span>{_AND.join(items)}{more}</span>", pattern.failed_test
     why = f'<small class="why">{explain_failure(failed, query)}</small>' if failed else ""
-    return (f'<a href="{escape(href)}">{listed}</a>' if href else listed) + why
+    return _linked(listed, href) + why
+
+
+def _linked(html: str, href: str | None) -> str:
+    return f'<a href="{escape(href)}">{html}</a>' if href else html
 
 
 def pattern_table(result: PatternSet, rows: range, link: Link | None = None) -> str:
@@ -171,16 +181,19 @@ def member_table(bundle: Bundle) -> str:
     return _table(bundle.members, range(len(names)), "Item", list(map(text, names)))
 
 
-def stream_table(bundle: Bundle, rows: range, heading: str = "Stream") -> str:
-    return _table(bundle.streams, rows, heading, [text(row.stream) for row in bundle.streams.take(rows)])
+def stream_table(bundle: Bundle, rows: range, heading: str = "Stream", link: Link | None = None) -> str:
+    streams = [row.stream for row in bundle.streams.take(rows)]
+    return _table(
+        bundle.streams, rows, heading, [_linked(text(one), link and link((one,))) for one in streams]
+    )
 
 
-def chart(bundle: Bundle) -> str:
-    """A bar of orders for each period, with a line across it at what chance would give.
+def chart(bundle: Bundle, most: int = MAX_ROWS) -> str:
+    """A bar of orders for each of the last `most` periods, with a line across it at what chance would give.
 
     Places are percentages, so that it fits any width while its words keep their size. Colours are classes.
     """
-    periods, every = list(bundle.periods), bundle.asked.every
+    periods, every = bundle.periods[-most:], bundle.asked.every
     if not periods:
         return '<p class="empty">No order has a time, so there is nothing to draw.</p>'
     top, width = _round_up(max(max(row.support, row.expected) for row in periods)), 100 / len(periods)
@@ -233,7 +246,7 @@ def summary(result: Result) -> str:
     return f'<p class="summary">{sentence}.</p>'
 
 
-def _warnings(result: Result) -> Iterator[str]:
+def warnings(result: Result) -> Iterator[str]:
     if result.waiting:
         verb = "is" if result.waiting == 1 else "are"
         yield (
@@ -252,7 +265,7 @@ def _body(result: Result) -> Iterator[str]:
         if days := [_day(row.start) for row in result.periods]:
             table = _table(result.periods, range(len(days)), "From", days)
             yield f"<details><summary>The figures of each {result.asked.every}</summary>{table}</details>"
-        yield from ("<h3>Its items</h3>", member_table(result), f'<p class="note">{_MEMBERS_KEY}</p>')
+        yield from ("<h3>Its items</h3>", member_table(result), f'<p class="note">{MEMBERS_KEY}</p>')
         if len(result.streams) > 1:
             yield "<h3>Its streams, the most above chance first</h3>"
             yield stream_table(result, range(len(result.streams)))
@@ -271,8 +284,8 @@ def _body(result: Result) -> Iterator[str]:
 
 def fragment(result: Result) -> str:
     """One result: which orders it covers, what it lacks, and its tables."""
-    warnings = (f'<p class="warning">{warning}</p>' for warning in _warnings(result))
-    return "\n".join([summary(result), *warnings, *_body(result)])
+    said = (f'<p class="warning">{warning}</p>' for warning in warnings(result))
+    return "\n".join([summary(result), *said, *_body(result)])
 
 
 def _section(title: str, result: Result) -> str:
@@ -289,7 +302,7 @@ def html_report(results: Sequence[tuple[str, Result]]) -> bytes:
     """One file, which loads nothing else, with a section for each result under its title."""
     kinds = {one.query.rank if isinstance(one, PatternSet) else type(one) for _, one in results}
     return _DOCUMENT.format(
-        heading=_HEADINGS[kinds.pop()] if len(kinds) == 1 else "Bundles",
+        heading=HEADINGS[kinds.pop()] if len(kinds) == 1 else "Bundles",
         style=files("worker.http").joinpath("static/table.css").read_text(encoding="utf-8"),
         made=f"{_moment(times.to_datetime(times.now()))} UTC",
         sections="\n".join(_section(title, result) for title, result in results),

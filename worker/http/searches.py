@@ -13,7 +13,7 @@ from miner.question import ResolvedQuestion
 from miner.suggestions.suggestions import Cart
 from worker.ask import runner
 from worker.ask.runner import Answer, Compute, Priority, Runner, Search, Target
-from worker.http.source import Source
+from worker.http.source import Commit, Source
 from worker.observe.memory import size_of
 
 MAX_WAITING = 8  # costly searches, beside the one that runs
@@ -34,8 +34,8 @@ def item_supports(
 class _Shared:
     """A search for all who ask the same, and then its answer."""
 
+    commit: Commit  # of the orders that it searched
     search: Search = field(init=False)
-    identity: str = ""  # of the orders that it searched
     began: float = 0.0
     fresh_until: float = 0.0
     is_cheap: bool = False
@@ -59,6 +59,11 @@ class Searches:
         """Its search stops when the last of its callers is cancelled."""
         return (await self._answer(question, compute))[0]
 
+    async def dated(self, question: ResolvedQuestion, compute: Compute) -> tuple[Answer, Commit]:
+        """A shared answer may be of an earlier commit than the latest."""
+        answer, shared = await self._answer(question, compute)
+        return answer, shared.commit
+
     async def written(
         self, question: ResolvedQuestion, form: Hashable, write: Callable[[Answer], bytes]
     ) -> bytes:
@@ -74,9 +79,9 @@ class Searches:
         is_brief = compute is item_supports or isinstance(question.wants, Cart)
         if is_brief and source.is_local(question.view):
             builds = question.view, question.stream, compute
-            return await source.read(lambda: self._look(question, compute), builds), _Shared()
+            return await source.read(lambda: self._look(question, compute), builds)
         last: _Shared | None = self._cache.get(key)
-        if last and (time.monotonic() < last.fresh_until or last.identity == source.identity):
+        if last and (time.monotonic() < last.fresh_until or last.commit.revision == source.identity):
             return last.search.outcome.result(), last
         shared = self._running.get(key)
         if not shared or shared.search.outcome.done():
@@ -93,15 +98,15 @@ class Searches:
                 if self._running.get(key) is shared:
                     del self._running[key]
 
-    def _look(self, question: ResolvedQuestion, compute: Compute) -> Answer:
+    def _look(self, question: ResolvedQuestion, compute: Compute) -> tuple[Answer, _Shared]:
         miner, position = self._source.find(question)
-        return Answer(compute(question, miner, Event()), position)
+        return Answer(compute(question, miner, Event()), position), _Shared(self._source.commit)
 
     def _submit(self, question: ResolvedQuestion, compute: Compute, is_cheap: bool) -> _Shared:
-        shared = _Shared()
+        shared = _Shared(self._source.commit)
 
         def find(question: ResolvedQuestion) -> Target:
-            shared.identity, shared.began = self._source.identity, time.monotonic()
+            shared.commit, shared.began = self._source.commit, time.monotonic()
             return self._source.find_for_search(question)
 
         shared.search = Search(question, find, Priority.STANDING if is_cheap else Priority.COSTLY, compute)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, tzinfo
 from threading import Lock
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from miner.question import ResolvedQuestion
 from miner.streams import Streams
@@ -22,13 +22,22 @@ _EVERYTHING = "-"  # a view that is not offered
 _MAX_BUILT = 10_000
 
 
+class Commit(NamedTuple):
+    """The state of the orders that an answer holds for."""
+
+    origin: str
+    revision: str
+    counted_at: str | None
+
+
 class Source(ABC):
     """An `Answerer`. A change of the orders waits for searches in place, but a brief look never does.
 
     Its attributes need no lock. Its methods must be called through `read`, or while `searching`.
     """
 
-    is_live = False
+    is_live = is_sharded = has_counted = False
+    stream_field: str | None = None  # the column or field that names the streams
     counted_at: str | None = None
     rejected_at: str | None = None  # when a message was last rejected
     has_leader: bool | None = None  # whether any worker leads a shard; None if that is not known
@@ -41,6 +50,7 @@ class Source(ABC):
         self.identity = ""  # differs whenever answers may, and is the same on every server of the same orders
         self.rejected = 0  # messages, since the group began
         self.waiting = 0  # orders that do not count yet
+        self.uncovered: Sequence[str] = ()  # the views whose windows reach back further than the orders
         self.unreadiness: str | None = None
         self._next_turn, self._turn, self._reading = Lock(), Lock(), Lock()
         # What has been read since the last change, and the cache's `evictions` at the time.
@@ -63,6 +73,10 @@ class Source(ABC):
 
     @abstractmethod
     def _find(self, question: ResolvedQuestion) -> Target: ...
+
+    @property
+    def commit(self) -> Commit:
+        return Commit(self.origin, self.identity, self.counted_at)
 
     def is_local(self, view: View) -> bool:
         """False if its stream spans a group's shards, so that only the workers can search it."""
@@ -138,11 +152,20 @@ def keeping_everything(views: Sequence[View]) -> list[View]:
 class FileSource(Source):
     """Orders that were read once, and never change."""
 
-    def __init__(self, name: str, streams: Streams, memory_limit: int, zone: tzinfo = UTC) -> None:
+    def __init__(
+        self,
+        name: str,
+        streams: Streams,
+        memory_limit: int,
+        zone: tzinfo = UTC,
+        stream_field: str | None = None,
+    ) -> None:
         super().__init__(name, memory_limit, zone)
         self._streams, self.waiting = streams, streams.waiting
         self.origin = self.identity = streams.digest()
+        self.stream_field, self.has_counted = stream_field, len(streams) > 0
         self.views = {name: view for name, view in streams.views.items() if name != _EVERYTHING}
+        self.uncovered = [*filter(streams.lacks_orders, self.views)]
 
     def names(self, view: str) -> list[str]:
         return self._streams.names(view)

@@ -11,7 +11,7 @@ from miner.window import spell_window
 from worker.http.lookup import matching, matching_items, natural_order
 from worker.http.page.periods import period_in_words
 from worker.http.page.request import TOGETHER, PageRequest
-from worker.http.searches import supports_of
+from worker.http.searches import item_supports
 from worker.text import counted, printable
 
 Content = dict[str, Any]
@@ -32,7 +32,9 @@ async def choices(request: PageRequest) -> Content:
         "view": view.name,
         "views": list(source.views),
         "stores": noun and {"noun": noun, "is_fixed": view.total},
-        "levels": [(level, level.replace("_", " ").capitalize()) for level in dict.fromkeys([ITEM_LEVEL, *levels])],
+        "levels": [
+            (level, level.replace("_", " ").capitalize()) for level in dict.fromkeys([ITEM_LEVEL, *levels])
+        ],
         "periods": periods,
         "columns": levels,
         "names": names,
@@ -91,7 +93,9 @@ def _category(column: str, value: str) -> str:
 
 def _found(options: Iterable[tuple[str, str, str]], count: int) -> Content:
     """Each option is its value for the address, its text and a note."""
-    found = [{"value": value, "text": printable(text), "note": printable(note)} for value, text, note in options]
+    found = [
+        {"value": value, "text": printable(text), "note": printable(note)} for value, text, note in options
+    ]
     return {"found": found, "more": count - len(found)}
 
 
@@ -123,10 +127,13 @@ async def filters(request: PageRequest) -> Content:
 
 
 async def _supports(request: PageRequest, level: str | None) -> tuple[dict[str, int], dict[str, str]]:
-    return await supports_of(await request.question(level=level), request.source, request.answer)
+    supports, labels = await request.answer(await request.question(level=level), item_supports)
+    return supports, labels
 
 
-async def _items(request: PageRequest, level: str | None, most: int) -> tuple[list[tuple[str, str, str]], int]:
+async def _items(
+    request: PageRequest, level: str | None, most: int
+) -> tuple[list[tuple[str, str, str]], int]:
     supports, labels = await _supports(request, level)
     streams, groups = request.streams, request.columns.get((level or request.view.level or "").casefold())
     known, labels = await request.source.read(
@@ -135,5 +142,8 @@ async def _items(request: PageRequest, level: str | None, most: int) -> tuple[li
     supports = dict.fromkeys(known, 0) | supports
     found = await asyncio.to_thread(matching_items, request.address.q, supports, labels)
     names = request.names(found[:most], labels)
-    notes = {item: counted(supports[item], "order") if supports[item] else "no orders here" for item in found[:most]}
+    notes = {
+        item: counted(supports[item], "order") if supports[item] else "no orders here"
+        for item in found[:most]
+    }
     return [(item, names.get(item, item), note) for item, note in notes.items()], len(found)

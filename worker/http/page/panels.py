@@ -132,7 +132,9 @@ async def cart(request: PageRequest) -> Content:
         raise NothingToShow("This view adds up what several workers count, so it has no suggestions.")
     # A cart outlasts a change of level: at the level of categories, its items stand for theirs.
     groups = request.columns.get((address.level or request.view.level or "").casefold(), {})
-    asked = Cart(cart=[groups.get(item, item) for item in address.cart], by=address.by, exclude=address.exclude)
+    asked = Cart(
+        cart=[groups.get(item, item) for item in address.cart], by=address.by, exclude=address.exclude
+    )
     answer = await request.answer(await request.question(asked))
     suggestions = answer["recommendations"]
     items = [*asked.cart, *(one["item"] for one in suggestions)]
@@ -141,8 +143,12 @@ async def cart(request: PageRequest) -> Content:
     html = [_paragraph("warning", one) for one in _cart_warnings(answer, names)]
     if answer.get("from_total"):
         html.append(_paragraph("summary", "Too few orders here hold these items, so all together were used."))
-    rows = "".join(f"<li>{names[one['item']]}<p>{_evidence(one, asked, names)}</p></li>" for one in suggestions)
-    return {"html": "".join([*html, f"<ol>{rows}</ol>" if rows else _paragraph("empty", "Nothing to suggest.")])}
+    rows = "".join(
+        f"<li>{names[one['item']]}<p>{_evidence(one, asked, names)}</p></li>" for one in suggestions
+    )
+    return {
+        "html": "".join([*html, f"<ol>{rows}</ol>" if rows else _paragraph("empty", "Nothing to suggest.")])
+    }
 
 
 def _cart_warnings(answer: Content, names: Mapping[str, str]) -> Iterator[str]:

@@ -53,7 +53,9 @@ class Periods(NamedTuple):
         """This window, if the one before it is there too, or else the longest usual one of which it is."""
         window = window or (_RECENT if self.time else _RECENT_ORDERS)
         if isinstance(window, int):
-            return max((one for one in (window, *_COUNTS) if one <= min(window, self.orders // 2)), default=None)
+            return max(
+                (one for one in (window, *_COUNTS) if one <= min(window, self.orders // 2)), default=None
+            )
         usual = window, *_BRIEF, *_TIMES
         return max((one for one in usual if one <= min(window, self.time / 2)), default=None)
 

@@ -13,7 +13,7 @@ from miner.question import Choice, Question, ResolvedQuestion, Wants, choose_vie
 from miner.suggestions.suggestions import By
 from miner.view import DEFAULT_STREAM
 from miner.window import Window, parse_window
-from worker.ask import kinds
+from worker.ask import runner
 from worker.ask.runner import Compute
 from worker.http.errors import Refusal
 from worker.http.lookup import natural_order
@@ -24,7 +24,16 @@ from worker.http.source import Source
 TOGETHER = "All together"
 
 # Of a view's query, these also hold for a rise or fall. A threshold would hide what has fallen below it.
-_FOR_TRENDS = {"include", "include_any", "exclude", "across", "min_size", "max_size", "min_customers", "until"}
+_FOR_TRENDS = {
+    "include",
+    "include_any",
+    "exclude",
+    "across",
+    "min_size",
+    "max_size",
+    "min_customers",
+    "until",
+}
 _FEWEST_BARS, _MOST_BARS = 6, 110
 
 
@@ -93,7 +102,7 @@ class PageRequest:
         source, asked = self.source, replace(asked, **changes)
         return await source.read(lambda: resolve(asked, source, source.zone, self._budget))
 
-    async def answer(self, question: ResolvedQuestion, compute: Compute = kinds.answer) -> Any:
+    async def answer(self, question: ResolvedQuestion, compute: Compute = runner.answer) -> Any:
         answer, self.commit = await self._searches.dated(question, compute)
         return answer.result
 

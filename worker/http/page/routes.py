@@ -1,4 +1,4 @@
-"""The page's routes. Each answer names the commit that it holds for, and each refusal is in a shop's words."""
+"""The page's routes. Each answer names its commit, and each refusal is in a shop's words."""
 
 from collections.abc import Awaitable, Callable
 
@@ -6,11 +6,11 @@ from starlette.responses import Response
 
 from miner.errors import BadInput, BadSetting, NotFound
 from miner.query import Budget
+from worker.errors import Busy, Unavailable
 from worker.http.errors import Refusal
 from worker.http.page import choices, downloads, panels
 from worker.http.page.choices import Content
 from worker.http.page.request import Address, NothingToShow, PageRequest
-from worker.http.parameters import Values
 from worker.http.searches import Searches
 from worker.http.source import Source
 from worker.protocol.encoding import dumps
@@ -33,8 +33,9 @@ ROUTES: dict[str, Handler] = {
 }
 
 
-async def answer_page(route: str, source: Source, searches: Searches, budget: Budget, given: Values) -> Response:
-    address = Address(**given)
+async def answer_page(
+    route: str, source: Source, searches: Searches, budget: Budget, address: Address
+) -> Response:
     try:
         request = await source.read(lambda: PageRequest(address, source, searches, budget))
         content = await ROUTES[route](request)
@@ -42,11 +43,14 @@ async def answer_page(route: str, source: Source, searches: Searches, budget: Bu
         if route.endswith("-file"):
             raise
         content = {"html": f'<p class="empty">{nothing}</p>'}
+    except Unavailable as error:
+        sentence = "The server is busy" if isinstance(error, Busy) else "This cannot be worked out just now"
+        raise Refusal(503, sentence, str(error)) from None
     except BadInput as error:
         raise _in_plain_words(error, address) from None
     if isinstance(content, Response):
         return content
-    held = request.commit.as_dict() | {"stale": source.staleness()}
+    held = request.commit._asdict() | {"stale": source.staleness()}
     return Response(dumps(content | held), media_type="application/json")
 
 
