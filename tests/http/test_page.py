@@ -23,7 +23,7 @@ CREME = "İstanbul coffee + Crème brûlée"
 @pytest.fixture(scope="module")
 def on_file(tmp_path_factory):
     folder = tmp_path_factory.mktemp("file")
-    options = ["orders.csv", "--stream-column", "store", *chain.write_files(folder)]
+    options = [folder / "orders.csv", "--stream-column", "store", *chain.write_files(folder)]
     with Process([*IIHUM, "serve", "--port", 0, *options], folder) as server:
         yield client_of(server)
         assert "cannot answer" not in server.log
