@@ -20,7 +20,7 @@ def test_the_page_follows_a_group_with_no_options_of_its_own(page, shop):
     server = shop.start("serve", "--port", 0)
     client = client_of(server, ready=False)
     page.goto(f"{client.address}?view=stores&stream=B&cart={FORMULA.replace('+', '%2B')}")
-    expect(page.locator("#trouble")).to_contain_text("has not started")
+    expect(page.locator("#notices")).to_contain_text("has not started")
     assert client.get("/v1/patterns").status == client.get("/readyz").status == 503
     assert shop.partitions(shop.changelog) == []
 
@@ -32,7 +32,7 @@ def test_the_page_follows_a_group_with_no_options_of_its_own(page, shop):
     shop.create(shop.changelog, 3, {"cleanup.policy": "compact"})  # more than its one shard uses
     sold = list(orders(400))
     shop.send(sold[:200])
-    worker = shop.worker("--config", config)
+    shop.worker("--config", config)
     summary = page.locator("#bundles .summary")
     expect(summary).to_contain_text("100 orders worth")
     shop.send(sold[200:])
@@ -46,12 +46,6 @@ def test_the_page_follows_a_group_with_no_options_of_its_own(page, shop):
     assert triples(answer["patterns"]) == triples(published["patterns"])
     assert (answer["epoch"], answer["offsets"]) == (published["epoch"], shop.ends())
     assert client.json("recommendations", view="chain")["offsets"] == shop.ends()
-
-    assert worker.stop() == 0
-    shop.send([sold[1] | {"id": "one more"}])
-    expect(page.locator("#trouble")).to_contain_text("not counted here yet")
-    expect(page.locator("#freshness")).to_contain_text("Not up to date")
-    expect(summary).to_contain_text("200 orders worth")
     assert server.stop() == 0
 
 

@@ -60,7 +60,7 @@ def test_it_opens_on_all_stores_with_the_figures_of_the_api_and_names_as_text(pa
     expect(page.locator("#own-filters")).to_have_text("This view leaves out Postage.")
     shown = set(bundles(page).all_inner_texts())
     assert {f"{SCRIPT} + {FORMULA}", f"{IMAGE} + Fig jam", "Ice + Lime (l1)"} <= shown
-    best = site.json("patterns", total="true")["patterns"][0]
+    best = site.json("patterns", view="stores", total="true")["patterns"][0]
     assert amounts(page.locator("#bundles tbody tr").first) == [
         float(best["surplus"]),
         float(best["utility"]),
@@ -97,7 +97,8 @@ def test_a_store_is_searched_for_and_stays_chosen(page, site):
         ("view=latest&stream=Closed", "rise", "There is no earlier period to compare with."),
         ("view=year", "rise", "The last 30 days, against the 30 days before."),
         ("view=long", "fall", "Ice + Lime (l1)"),
-        ("include=nothing", "bundles", "nothing"),
+        ("exclude=Green+tee", "bundles", "Nothing here is called Green tee. Did you mean Green tea?"),
+        ("include=nothing", "bundles", "Nothing here is called nothing."),
     ],
 )
 def test_every_choice_gets_an_answer_or_the_reason(site, address, panel, words):
@@ -148,6 +149,7 @@ def test_search_ignores_accents_tells_items_apart_and_says_when_more_match(page,
     expect(offered.nth(29)).to_be_in_viewport()
     page.keyboard.press("Escape")
     pick(page, "Add to the cart", "l1")
+    page.wait_for_url("**cart=l1**")
     page.reload()
     expect(page.locator("#cart button")).to_have_text(["Lime (l1)"])
     expect(page.locator("#suggestions")).to_contain_text("No order here holds Lime (l1).")
@@ -244,7 +246,7 @@ def test_a_download_is_what_is_on_screen_and_is_named_for_it(page, site, tmp_pat
     partners = rows_of(download(page, "partners", "CSV", tmp_path))
     assert ("Green tea", "Oat milk") in {(row["Item's label"], row["Partner's label"]) for row in partners}
     page.goto(download(page, "Download the list", "Report", tmp_path).as_uri())
-    rows = bundles(page).all_inner_texts()[: len(shown)]
+    rows = page.locator("tbody th").all_inner_texts()[: len(shown)]
     assert [row.splitlines()[0] for row in rows] == shown
 
 
@@ -262,22 +264,13 @@ def test_it_fits_a_phone_and_a_link_lands_on_the_cart(page, on_file):
 
 
 def test_downloads_open_in_libreoffice_with_accents_and_numbers(on_file, tmp_path):
-    for form in ("csv", "xlsx"):
-        (tmp_path / f"from-{form}.{form}").write_bytes(on_file.get("/v1/page/list-file", format=form).body)
-    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-    run(
-        "localc",
-        profile,
-        "--headless",
-        "--convert-to",
-        "fods",
-        "from-csv.csv",
-        "from-xlsx.xlsx",
-        cwd=tmp_path,
-    )
-    best = on_file.json("patterns", total="true")["patterns"][0]
-    for form in ("csv", "xlsx"):
-        sheet = (tmp_path / f"from-{form}.fods").read_text(encoding="utf-8")
+    best = on_file.json("patterns", view="stores", total="true")["patterns"][0]
+    options = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}", "--headless", "--convert-to", "fods"
+    # Without its import dialog, LibreOffice 7.4 does not look at a byte-order mark. 76 is its code for UTF-8.
+    for form, dialog in {"xlsx": [], "csv": ["--infilter=CSV:44,34,76"]}.items():
+        (tmp_path / f"{form}.{form}").write_bytes(on_file.get("/v1/page/list-file", format=form).body)
+        run("soffice", *options, *dialog, f"{form}.{form}", cwd=tmp_path)
+        sheet = (tmp_path / f"{form}.fods").read_text(encoding="utf-8")
         assert f">{CREME}<" in sheet
         assert ">Bundle<" in sheet
         assert "table:formula" not in sheet
@@ -292,6 +285,7 @@ def test_the_main_jobs_in_firefox(on_file, tmp_path):
         browser.type("#stream", f"zurich{ENTER}")
         browser.find("#bundles .summary", "396 orders")
         browser.type("#cart-search", "green")
+        browser.find("#cart-search-list li:only-child", "Green tea")
         browser.click("#cart-search-list li", "Green tea")
         browser.find("#suggestions li", "Oat milkIn 100% of orders with Green tea")
         browser.type("#item-search", f"dairy{ENTER}")

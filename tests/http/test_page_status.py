@@ -33,9 +33,10 @@ def test_a_server_that_comes_back_on_a_newer_file_shows_its_figures(page):
 
 
 def test_two_servers_behind_one_address_are_one_only_if_their_files_are(page):
+    orders = [{"time": "2021-03-09T12:00:00Z"}] * 3
     with (
-        served(small_source()) as first,
-        served(small_source()) as twin,
+        served(small_source(orders)) as first,
+        served(small_source(orders)) as twin,
         served(small_source([{}] * 5)) as newer,
         Proxy(first, twin) as proxy,
     ):

@@ -51,11 +51,6 @@ class Api:
         question = await self._resolve(scope, query=filters, budget=budget, wants=RulesQuery(**asked))
         return await self._download(question, Download(**form).format, "rules")
 
-    async def table(self, scope: Values, query: Values) -> Response:
-        """The same as a piece of HTML, for the page."""
-        body = await self._written(await self._resolve(scope, query=query), "fragment")
-        return Response(body, media_type="text/html")
-
     async def recommendations(self, scope: Values, cart: Values, filters: Values) -> Response:
         """What to suggest for a cart, with the evidence. An empty cart gets best sellers."""
         asked = Cart(**cart)

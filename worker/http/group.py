@@ -305,7 +305,7 @@ class GroupSource(Source):
         waiting = sum(replica.streams.waiting + replica.streams.unpriced for replica in held)
         self.waiting = max([waiting, *(one.get("waiting", 0) for one in sets)])
         self.has_counted, self.is_sharded = any(state.has_counted for state in states), len(held) > 1
-        self.stream_field = states[0].basis.get("stream_field")
+        self.stream_field = "store" if states[0].basis["keyed"] else states[0].basis["stream_field"]
         self.uncovered = [view for view in self.views if any(one.streams.lacks_orders(view) for one in held)]
         self.origin = f"{self.name}/{states[0].epoch}"
         commits = [(state.written_at, state.offsets, state.digest) for state in states]

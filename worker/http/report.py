@@ -14,7 +14,7 @@ from miner.bundles import Bundle, Rules
 from miner.common import times
 from miner.common.amounts import to_amount
 from miner.patterns import Pattern, PatternSet, explain_failure
-from miner.query import Query
+from miner.query import Query, Unmatched
 from miner.result import Column, Result, Table
 from worker.text import counted, display_names, printable
 
@@ -246,7 +246,14 @@ def summary(result: Result) -> str:
     return f'<p class="summary">{sentence}.</p>'
 
 
+def unmatched_words(one: Unmatched) -> str:
+    cause = "No item has a value for" if one.filter == "across" else "Nothing here is called"
+    hint = f" Did you mean {' or '.join(map(text, one.near))}?" if one.near else ""
+    return f"{cause} {text(one.text)}.{hint}"
+
+
 def warnings(result: Result) -> Iterator[str]:
+    yield from map(unmatched_words, result.unmatched)
     if result.waiting:
         verb = "is" if result.waiting == 1 else "are"
         yield (

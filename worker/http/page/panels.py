@@ -47,7 +47,7 @@ def _why_no_orders(request: PageRequest, waiting: int) -> str:
     if not source.has_counted:
         return "Every order so far was rejected." if source.rejected else "No order has come in yet."
     if request.store:
-        return f"{escape(request.store_noun or 'Stream')} {text(request.store)} sold nothing in this period."
+        return f"{escape(request.store_noun or 'Store')} {text(request.store)} sold nothing in this period."
     return "Nothing was sold in this period."
 
 

@@ -85,9 +85,9 @@ class PageRequest:
     def store_noun(self) -> str | None:
         """What the shop calls a stream, by its column or field: Store for `order.storeId`."""
         if not (field := self.source.stream_field):
-            return "Stream" if len(self.stores) > 1 else None
+            return "Store" if len(self.stores) > 1 else None
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", field.rpartition(".")[2]).lower().strip()
-        return re.sub(r" (id|key|code|name|no|number)$", "", words).capitalize() or "Stream"
+        return re.sub(r" (id|key|code|name|no|number)$", "", words).capitalize() or "Store"
 
     async def question(self, wants: Wants | None = None, **changes: Any) -> ResolvedQuestion:
         """About the orders that the address chooses. `changes` are fields of a `Question`."""
