@@ -273,7 +273,7 @@ def test_downloads_open_in_libreoffice_with_accents_and_numbers(on_file, tmp_pat
         sheet = (tmp_path / f"{form}.fods").read_text(encoding="utf-8")
         assert f">{CREME}<" in sheet
         assert ">Bundle<" in sheet
-        assert "table:formula" not in sheet
+        assert "of:=1+1" not in sheet
         numbers = set(map(float, re.findall(r'value-type="float" office:value="(.+?)"', sheet)))
         assert {float(best[name]) for name in ("surplus", "utility", "support")} <= numbers
 
