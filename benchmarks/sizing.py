@@ -1,4 +1,4 @@
-"""What an order costs in memory and in the changelog, for docs/sizing.md: `python -m benchmarks.sizing`."""
+"""What an order costs in memory and in the changelog, for docs/deploy.md: `python -m benchmarks.sizing`."""
 
 import os
 import tempfile
