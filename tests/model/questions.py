@@ -14,7 +14,7 @@ from miner import Miner, Query, Streams, View, read
 from miner.question import Question, resolve
 from miner.window import parse_window
 from tests import oracle
-from tests.baskets import ITEMS, bundled_basket_maker, random_ranking
+from tests.baskets import COLUMNS, ITEMS, bundled_basket_maker, random_catalog, random_filters, random_ranking
 from tests.http.served import client_of
 from tests.model import model
 from tests.model.interfaces import PRESENT, spelled
@@ -34,7 +34,7 @@ class Case:
     """About 20 days of a chain's orders, and some questions. `sharding` limits which can be asked."""
 
     messages: list
-    categories: dict
+    catalog: dict
     questions: list
     sharding: str
 
@@ -61,17 +61,20 @@ def random_case(seed, sharding="plain", questions=6):
         cancel = model.Message("cancel", edited.order, stream=edited.stream)
         messages.append(random.choice([cancel, replace(edited, op="replace", items=basket())]))
     messages = [replace(message, partition=0, offset=at) for at, message in enumerate(messages)]
-    categories = {item: random.choice(ITEMS[:6]) for item in random.sample(ITEMS, 12)}
-    return Case(messages, categories, [random_question(random, sharding) for _ in range(questions)], sharding)
+    catalog = {item: {"label": item.upper()} | own for item, own in random_catalog(random).items()}
+    for item in random.sample(ITEMS, 12):
+        catalog[item]["category"] = random.choice(ITEMS[:6])  # which are items' codes too
+    return Case(messages, catalog, [random_question(random, sharding) for _ in range(questions)], sharding)
 
 
 def random_question(random, sharding):
-    asked = random_ranking(random, RANKS).given
+    query = random_ranking(random, RANKS)
+    asked = (query.changed(**random_filters(random)) if random.random() < 0.6 else query).given
     asked = {name: value for name, value in asked.items() if value or (value == 0 and value is not False)}
     since, until = sorted(FIRST + hours * HOUR for hours in random.sample(range(480), 2))
     asked |= random.choice([{}, {}, {"since": since}, {"until": until}, {"since": since, "until": until}])
     asked |= {name: spelled(asked[name]) for name in ("since", "until") if name in asked}
-    asked |= {"level": "category"} if random.random() < 0.3 else {}
+    asked |= {"level": random.choice(["category", "aisle"])} if random.random() < 0.3 else {}
     if sharding != "spread":
         asked |= random.choice([{"total": True}, {"stream": random.choice(STORES)}])
     spans_shards = sharding == "spread" or (sharding == "keyed" and "total" in asked)
@@ -91,19 +94,20 @@ def expected(case, question):
     view = model.View(
         window=parse_window(question["window"]) if "window" in question else None,
         total="total" in question,
-        by_category="level" in question,
         compares=query.compares,
         since=query.since and since,
         until=query.until and until,
     )
-    catalog = {item: {"category": category} for item, category in case.categories.items()}
-    counted = model.count(case.messages, model.Settings((view,), catalogs=(catalog,)), PRESENT)
-    counted = counted["", stream_of(question)]
+    counted = model.count(case.messages, model.Settings((view,)), PRESENT)["", stream_of(question)]
+    wanted = oracle.Wanted(query, case.catalog, level=question.get("level"))
     now, before = (
-        [oracle.Order(o.amounts, o.customer) for o in own] for own in (counted.orders, counted.earlier)
+        [wanted.at_level(oracle.Order(order.amounts, order.customer)) for order in own]
+        for own in (counted.orders, counted.earlier)
     )
-    patterns = [pattern[: 5 if query.compares else 3] for pattern in oracle.ranking(now, query, before)]
-    return len(now), counted.is_complete, patterns
+    patterns = [
+        one[: 5 if query.compares else 3] for one in oracle.ranking(now, query, before, wanted=wanted)
+    ]
+    return len(now), counted.is_complete, patterns, wanted.unmatched
 
 
 def stated(answer):
@@ -112,7 +116,8 @@ def stated(answer):
     patterns = [
         (tuple(one["items"]), *(one[name] for name in figures if name in one)) for one in answer["patterns"]
     ]
-    return answer["transactions"], answer["complete"], patterns
+    unmatched = {one["text"] for one in answer.get("unmatched", ())}
+    return answer["transactions"], answer["complete"], patterns, unmatched
 
 
 def of_result(result):
@@ -121,6 +126,7 @@ def of_result(result):
         result.transactions,
         result.complete,
         [one[: 5 if result.query.compares else 3] for one in patterns],
+        {one.text for one in result.unmatched},
     )
 
 
@@ -146,8 +152,9 @@ def write_files(case, folder):
     (orders := folder / "orders.jsonl").write_text(
         "".join(json.dumps(as_json(m)) + "\n" for m in case.messages)
     )
-    rows = ["item,category", *map(",".join, case.categories.items())]
-    (catalog := folder / "catalog.csv").write_text("\n".join(rows))
+    columns = ["category", *COLUMNS]
+    rows = [[item, *(own.get(column, "") for column in columns)] for item, own in case.catalog.items()]
+    (catalog := folder / "catalog.csv").write_text("\n".join(map(",".join, [["item", *columns], *rows])))
     return orders, {"catalog": catalog} | ({"stream_field": "store"} if case.sharding == "plain" else {})
 
 
