@@ -1,9 +1,9 @@
 """Finds each item's best partners among the clear pairs.
 
-Each item in turn is the antecedent. One pass over its orders counts every partner's support, and a second
-lists the orders of the few that are frequent enough. A pair's surplus is at most its utility, so only the
-richest of those need to be tested. Nothing is kept from one item to the next, so memory does not grow with
-the number of pairs.
+Each item in turn is the antecedent. Its orders are copied end to end, so that plain loops can count every
+partner's support and then pick out the lines of the candidates, which are the few that are frequent enough.
+A pair's surplus is at most its utility, so the candidates are tested from the richest down, until none can
+enter. Nothing is kept from one item to the next, so memory does not grow with the number of pairs.
 """
 
 from collections.abc import Iterable, Iterator
@@ -20,23 +20,26 @@ from miner.ledger.history import History
 from miner.ledger.store import Arena, Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, record
 from miner.native.jit import inner, kernel
+from miner.native.simd import NARROW_LANES, prefetch
 from miner.native.threads import alongside, cores
 from miner.query import Budget, Query, RulesQuery
 from miner.ranking import chance
 from miner.ranking.buyers import BUYERS, PURCHASE, enter_purchases
 from miner.ranking.chance import BINS, CLEAR, MIN_CLEAR_SUPPORT
 from miner.ranking.counts import bin_rows
-from miner.ranking.holders import look_ahead
 from miner.ranking.reasons import out_of_memory
 from miner.ranking.results import about_orders
 from miner.result import Table, Words, column
 
 _RULE = record("antecedent consequent support utility surplus customers", expected=np.float64)
 _TALLY = record("utility end")  # `end` is that of a partner's orders in `holders`
-_ORDER = record("amount", row=np.int32, bin=np.int32)  # with the antecedent's utility, or a pair's gain
+_HOLDER = record("gain", row=np.int32, bin=np.int32)
+# `end` and `own`, the antecedent's line, are places in `lines`. Adding `shift` gives the place in the arena.
+_ORDER = record("shift end own", row=np.int32, bin=np.int32)
 
+_AHEAD = 8  # rows between asking for memory and reading it
 _AT_ONCE = 128  # antecedents between looks at the clock
-_ITEM_BYTES, _ORDER_BYTES = 256, 100
+_ITEM_BYTES, _ORDER_BYTES, _LINE_BYTES = 256, 120, 28
 
 
 class _Orders(NamedTuple):
@@ -64,6 +67,8 @@ class _Scratch(NamedTuple):
     tally: Records
     partners: Int32Array
     orders: Records  # the antecedent's
+    lines: Int32Array  # their items
+    chosen: Int64Array  # the places in `lines` of the antecedent and its candidates
     holders: Records  # the orders of each candidate
     sizes: Int32Array
     purchases: Records  # this and the rest are for `enter_purchases`
@@ -73,25 +78,33 @@ class _Scratch(NamedTuple):
 
 
 @inner
-def _count_partners(arena: Arena, counted: _Orders, item: int, scratch: _Scratch) -> tuple[int, int]:
-    """List the item's orders, and count them by partner. Returns how many orders and partners there are."""
+def _copy_orders(arena: Arena, counted: _Orders, item: int, scratch: _Scratch) -> int:
+    """Fill in `orders` and `lines` for this antecedent, and return how many lines there are."""
     rows = arena.pool[arena.head[item] : arena.head[item] + arena.totals[item].size]
-    orders = partners = 0
+    orders = lines = 0
     for index, row in enumerate(rows):
-        look_ahead(arena, rows, index)
-        if not counted.is_counted[np.uint32(row)]:
-            continue
-        begin, end = np.uint64(arena.start[row]), np.uint64(arena.start[row + 1])
-        own = begin
-        for entry in range(begin, end):
-            scratch.partners[np.uint64(partners)] = partner = arena.item[entry]
-            own = entry if partner == item else own
-            partners += scratch.support[np.uint32(partner)] == 0
-            scratch.support[np.uint32(partner)] += 1
-        order = scratch.orders[orders]
-        order.row, order.amount, order.bin = row, arena.utility[own], chance.bin_of(np.int64(end - begin))
-        orders += 1
-    return orders, partners
+        prefetch(arena.start, rows[min(index + 2 * _AHEAD, len(rows) - 1)])
+        for offset in range(0, 3 * NARROW_LANES, NARROW_LANES):
+            prefetch(arena.item, arena.start[np.uint32(rows[min(index + _AHEAD, len(rows) - 1)])] + offset)
+        if counted.is_counted[np.uint32(row)]:
+            begin, end = arena.start[np.uint32(row)], arena.start[np.uint32(row + 1)]
+            for place in range(end - begin):
+                scratch.lines[np.uint64(lines + place)] = arena.item[np.uint64(begin + place)]
+            order = scratch.orders[np.uint64(orders)]
+            orders, lines = orders + 1, lines + end - begin
+            order.row, order.bin, order.end, order.shift = row, chance.bin_of(end - begin), lines, end - lines
+    return lines
+
+
+@inner
+def _count_partners(lines: Int32Array, scratch: _Scratch) -> int:
+    """Fill in `support` and `partners`, and return how many there are."""
+    partners = 0
+    for partner in lines:
+        scratch.partners[np.uint64(partners)] = partner
+        partners += scratch.support[np.uint32(partner)] == 0
+        scratch.support[np.uint32(partner)] += 1
+    return partners
 
 
 @inner
@@ -113,17 +126,35 @@ def _keep_candidates(item: int, partners: Int32Array, wanted: _Wanted, scratch: 
 
 
 @inner
-def _list_holders(arena: Arena, orders: Records, scratch: _Scratch) -> None:
+def _choose_lines(arena: Arena, item: int, lines: Int32Array, scratch: _Scratch) -> int:
+    """Fill in `chosen` and each order's `own`, and return how many lines are chosen."""
+    count, scratch.support[item] = 0, 1
+    for line in range(len(lines)):
+        scratch.chosen[np.uint64(count)] = line
+        count += scratch.support[np.uint32(lines[line])] != 0
+    scratch.support[item] = number = 0
+    for line in scratch.chosen[:count]:
+        number += line >= scratch.orders[np.uint64(number)].end  # every order has a chosen line
+        order = scratch.orders[np.uint64(number)]
+        order.own = line if lines[np.uint64(line)] == item else order.own
+        prefetch(arena.utility, line + order.shift)
+    return count
+
+
+@inner
+def _list_holders(arena: Arena, chosen: Int64Array, scratch: _Scratch) -> None:
     """List each candidate's orders, and add up its utility."""
-    for order in orders:
-        for entry in range(np.uint64(arena.start[order.row]), np.uint64(arena.start[order.row + 1])):
-            partner = np.uint32(arena.item[entry])
-            if scratch.support[partner]:
-                sums = scratch.tally[partner]
-                holder, sums.end = scratch.holders[np.uint64(sums.end)], sums.end + 1
-                holder.row, holder.bin = order.row, order.bin
-                holder.amount = max(order.amount, 0) + max(arena.utility[entry], 0)
-                sums.utility += order.amount + arena.utility[entry]
+    number = 0
+    for line in chosen:
+        number += line >= scratch.orders[np.uint64(number)].end
+        order = scratch.orders[np.uint64(number)]
+        if line != order.own:
+            own = arena.utility[np.uint64(order.own + order.shift)]
+            other = arena.utility[np.uint64(line + order.shift)]
+            sums = scratch.tally[np.uint32(scratch.lines[np.uint64(line)])]
+            holder, sums.end = scratch.holders[np.uint64(sums.end)], sums.end + 1
+            holder.row, holder.bin, holder.gain = order.row, order.bin, max(own, 0) + max(other, 0)
+            sums.utility += own + other
 
 
 @inner
@@ -134,7 +165,7 @@ def _count_buyers(counted: _Orders, holders: Records, scratch: _Scratch) -> Reco
     scratch.slots[:slots] = buyers.customers = buyers.gains = buyers.top = 0
     for index, holder in enumerate(holders):
         purchase, scratch.entries[index].orders = scratch.purchases[index], 0
-        purchase.customer, purchase.gain, purchase.orders = counted.customer[holder.row], holder.amount, 1
+        purchase.customer, purchase.gain, purchase.orders = counted.customer[holder.row], holder.gain, 1
     purchases = scratch.purchases[: len(holders)]
     enter_purchases(scratch.slots[:slots], scratch.entries, 0, purchases, scratch.buyers)
     return buyers
@@ -179,6 +210,35 @@ def _offer(
     return min(count + 1, wanted.k)
 
 
+@inner
+def _sift(heap: Int32Array, place: int, tally: Records) -> None:
+    """Let a partner sink to its place in a heap that has the richest on top."""
+    while 2 * place + 1 < len(heap):
+        left, right = 2 * place + 1, min(2 * place + 2, len(heap) - 1)
+        child = right if tally[heap[right]].utility > tally[heap[left]].utility else left
+        if tally[heap[child]].utility <= tally[heap[place]].utility:
+            return
+        heap[place], heap[child], place = heap[child], heap[place], child
+
+
+@inner
+def _choose_best(
+    counted: _Orders, wanted: _Wanted, item: int, heap: Int32Array, scratch: _Scratch, best: Records
+) -> int:
+    """Offer the candidates from the richest down. Returns how many rules they gave."""
+    for place in range(len(heap) // 2 - 1, -1, -1):
+        _sift(heap, place, scratch.tally)
+    count, least = 0, 1
+    for last in range(len(heap) - 1, -1, -1):
+        if scratch.tally[heap[0]].utility < least:
+            break
+        count = _offer(counted, wanted, item, heap[0], scratch, best, count)
+        least = max(best[count - 1].surplus, 1) if count == wanted.k else 1
+        heap[0], heap[last] = heap[last], heap[0]
+        _sift(heap[:last], 0, scratch.tally)
+    return count
+
+
 @kernel
 def _find(
     arena: Arena, counted: _Orders, wanted: _Wanted, items: Int32Array, scratch: _Scratch, rules: Records
@@ -186,17 +246,14 @@ def _find(
     """The rules of these antecedents. Returns how many there are."""
     found = 0
     for item in items:
-        orders, met = _count_partners(arena, counted, item, scratch)
-        partners = scratch.partners[: _keep_candidates(item, scratch.partners[:met], wanted, scratch)]
-        if len(partners):
-            _list_holders(arena, scratch.orders[:orders], scratch)
-        best, count, least = rules[found:], 0, 1
-        for partner in partners:
-            if scratch.tally[partner].utility >= least:
-                count = _offer(counted, wanted, item, partner, scratch, best, count)
-                least = max(best[count - 1].surplus, 1) if count == wanted.k else 1
+        lines = scratch.lines[: _copy_orders(arena, counted, item, scratch)]
+        partners = scratch.partners[: _count_partners(lines, scratch)]
+        candidates = partners[: _keep_candidates(item, partners, wanted, scratch)]
+        if len(candidates):
+            _list_holders(arena, scratch.chosen[: _choose_lines(arena, item, lines, scratch)], scratch)
+            found += _choose_best(counted, wanted, item, candidates, scratch, rules[found:])
+        for partner in candidates:
             scratch.support[partner] = 0
-        found += count
     return found
 
 
@@ -209,8 +266,8 @@ def find_rules(
     support = counted.item_sizes.sum(axis=1)
     items, wanted = _filters(store, query, asked, support, len(rows))
     most_orders = int(support[items].max(initial=0))
-    most_holders = min(store.entries, most_orders * store.longest_row)
-    needed = len(support) * _ITEM_BYTES + most_orders * _ORDER_BYTES + most_holders * _ORDER.itemsize
+    most_lines = min(store.entries, most_orders * store.longest_row)
+    needed = len(support) * _ITEM_BYTES + most_orders * _ORDER_BYTES + most_lines * _LINE_BYTES
     threads = min(
         history.options.threads or cores(), budget.max_bytes // (needed + 1), len(items) // _AT_ONCE + 1
     )
@@ -219,7 +276,7 @@ def find_rules(
 
     def work(firsts: Iterator[int]) -> None:
         nonlocal count
-        scratch, room = _scratch(len(support), most_orders, most_holders), np.empty(_AT_ONCE * asked.k, _RULE)
+        scratch, room = _scratch(len(support), most_orders, most_lines), np.empty(_AT_ONCE * asked.k, _RULE)
         while deadline.left and count <= budget.max_patterns and (first := next(firsts, None)) is not None:
             found = _find(store.arena, counted, wanted, items[first : first + _AT_ONCE], scratch, room)
             lots[first] = room[:found].copy()
@@ -285,13 +342,15 @@ def _filters(
     )
 
 
-def _scratch(items: int, orders: int, holders: int) -> _Scratch:
+def _scratch(items: int, orders: int, lines: int) -> _Scratch:
     return _Scratch(
         support=np.zeros(items, np.int32),
         tally=np.zeros(items, _TALLY),
         partners=np.empty(items + 1, np.int32),
         orders=np.empty(orders, _ORDER),
-        holders=np.empty(holders, _ORDER),
+        lines=np.empty(lines, np.int32),
+        chosen=np.empty(lines + 1, np.int64),
+        holders=np.empty(lines, _HOLDER),
         sizes=np.zeros(BINS, np.int32),
         purchases=np.zeros(orders, PURCHASE),
         entries=np.zeros(orders, PURCHASE),
