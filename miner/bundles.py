@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from math import sqrt
 from typing import Any, Self
 
 import numpy as np
 
-from miner.patterns import Pattern, PatternSet
+from miner.patterns import Pattern, PatternSet, explain_failure
 from miner.query import BundleQuery, RulesQuery
 from miner.result import Column, Result, Table, Use, Words, column
 
@@ -34,6 +35,7 @@ class Bundle(Result):
     _patterns: PatternSet  # of just this one
     _lists: Mapping[str, Table]  # with the `BUNDLE_COLUMNS`
     asked: BundleQuery
+    filtered_out: bool = False  # whether the filters keep it out of a list of patterns
 
     def __getattr__(self, name: str) -> Any:
         if not hasattr(Pattern, name) or name.startswith("_"):
@@ -44,6 +46,29 @@ class Bundle(Result):
     def pattern(self) -> Pattern:
         pattern: Pattern = self._patterns.labelled(self.labels)[0]
         return pattern
+
+    @property
+    def verdict(self) -> str:
+        """Whether it is clear and, if not, why, in a sentence or two."""
+        own = self.pattern
+        expected = own.expected or 0
+        # The mirror of the test of chance. With more items, `expected` errs upwards too much for it.
+        if len(own.items) == 2 and expected - own.support > 3 * sqrt(expected):
+            text = "Not clear. The two meet far less often than chance would have, as substitutes do."
+        elif own.failed_test:
+            text = f"Not clear. {explain_failure(own.failed_test, self.query)}"
+        else:
+            text = "It is a clear bundle."
+        return text + " The filters leave it out of the lists." * self.filtered_out
+
+    def directions(self, names: Mapping[str, str]) -> list[str]:
+        """For a pair that was bought, which item leads to which, as a sentence for each way."""
+        if len(members := list(self.members)) != 2 or not self.pattern.support:
+            return []
+        return [
+            f"{own.confidence:.1%} of the orders with {names[other.item]} hold {names[own.item]}."
+            for own, other in (members, members[::-1])
+        ]
 
     @property
     def periods(self) -> Table:

@@ -102,9 +102,10 @@ class Filters:
     across: str | None = setting(
         None, "Never two items with the same value in this column, such as category.", metavar="COLUMN"
     )
+    looked_up: Collection[str] = ()  # a bundle's items: terms like the others, but they rule nothing out
 
     def __post_init__(self) -> None:
-        for name in "include", "include_any", "exclude":
+        for name in "include", "include_any", "exclude", "looked_up":
             terms = getattr(self, name)
             object.__setattr__(self, name, () if terms is None else read_items(name, terms))
         if not isinstance(self.across, str | None):
@@ -117,7 +118,7 @@ class Filters:
 
     @property
     def terms(self) -> set[str]:
-        return {*self.include, *self.include_any, *self.exclude}
+        return {*self.include, *self.include_any, *self.exclude, *self.looked_up}
 
     @property
     def columns(self) -> list[str]:
@@ -335,7 +336,10 @@ class Budget:
 class _OwnQuery:
     """Asks for something other than patterns. Of a `Query`, only the `FILTERS` apply to it."""
 
-    FILTERS: ClassVar[tuple[str, ...]] = "min_customers", "since", "until"
+    FILTERS: ClassVar[tuple[str, ...]] = (
+        *("include", "include_any", "exclude", "across"),
+        *("min_customers", "since", "until"),
+    )
 
     def filters(self, settings: Mapping[str, Any]) -> Query:
         """A query with those of the settings that apply."""
@@ -349,7 +353,8 @@ class _OwnQuery:
 
     def stated(self, query: Query) -> dict[str, Any]:
         """Its settings, and the filters that were given."""
-        filters = {name: value for name, value in query.as_dict().items() if name in query.given}
+        given = query.given.keys() & self.FILTERS
+        filters = {name: value for name, value in query.as_dict().items() if name in given}
         return {name: value for name, value in vars(self).items() if value is not None} | filters
 
 
@@ -357,7 +362,9 @@ class _OwnQuery:
 class BundleQuery(_OwnQuery):
     """Which items to look into, and by which calendar."""
 
-    item: Collection[str] = setting((), "An item of the bundle. Repeatable.", metavar="ITEM")
+    item: Collection[str] = setting(
+        (), "An item of the bundle, by code or label. Repeatable.", metavar="ITEM"
+    )
     every: Every = setting("week", "The length of a period. Weeks start on Monday.")
     timezone: str | None = None  # of the periods; by default that of whoever answers, or UTC
 
@@ -368,6 +375,9 @@ class BundleQuery(_OwnQuery):
             raise BadSetting("item", f"names {len(self.item):,} items, but must name from 1 to {MAX_BUNDLE}")
         parse_zone(self.timezone or "UTC")
 
+    def filters(self, settings: Mapping[str, Any]) -> Query:
+        return super().filters(settings).changed(looked_up=self.item)
+
     @property
     def zone(self) -> tzinfo:
         return parse_zone(self.timezone or "UTC")
@@ -377,7 +387,7 @@ class BundleQuery(_OwnQuery):
 class RulesQuery(_OwnQuery):
     """Which partners each item gets."""
 
-    FILTERS = "min_support", "include", "include_any", "exclude", *_OwnQuery.FILTERS
+    FILTERS = "min_support", *_OwnQuery.FILTERS
 
     k: int = setting(5, "The most partners of one item.", metavar="N", min=1, max=1_000)
     min_confidence: Number = setting(

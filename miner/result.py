@@ -149,7 +149,7 @@ class Column(NamedTuple):
             case "amount":
                 return f"{value:{'+' * (self.name == 'change')},.{places}f}"
             case "estimate":
-                return "<0.1" if value < 0.05 else f"{value:,.{int(value < 100)}f}"
+                return "<0.1" if 0 < value < 0.05 else f"{value:,.{int(value < 100)}f}"
             case "share":
                 return f"{value:.1%}"
             case "ratio":

@@ -10,7 +10,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.oracle import Order, expected_support, trial
+from miner.query import Filters
+from tests.oracle import Order, Wanted, expected_support, trial
 
 ITEMS = "abcdefghijkl"
 # Each has a change of clocks or a year's end within a few days. Santiago's and Havana's are at midnight.
@@ -23,6 +24,13 @@ CALENDARS = [
     ("Asia/Kolkata", "2019-12-29"),
     ("UTC", "2020-02-26"),
 ]
+# `b` and `c` share a label, `e` has the code of `d` as its label, and `j` and the rare items have no entry.
+CATALOG = {
+    item: {"label": label, "aisle": f"A{aisle}", "brand": brand}
+    for item, label, aisle, brand in zip(
+        "abcdefghikl", ["Tea", "Jam", "Jam", "Oat", "d", *"FGHIKL"], "12234556788", "XXYYXZZXYZX", strict=True
+    )
+}
 FIGURES = (
     "support",
     "utility",
@@ -71,16 +79,40 @@ def period_filters(dice, messages, zone):
     return {"since": str(since), "until": str(until)}, kept
 
 
+def catalog_file(folder):
+    rows = [["item", *CATALOG["a"]], *([item, *own.values()] for item, own in CATALOG.items())]
+    (path := folder / "catalog.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+    return path
+
+
+def _item_filters(dice):
+    terms = iter(dice.sample([*"abcde", "Tea", "Jam", "Oat", "aisle=A2", "aisle=A5", "brand=X", "yak"], 6))
+    counts = {"include": [0, 0, 0, 1, 1, 2], "include_any": [0, 0, 0, 0, 3], "exclude": [0, 0, 1]}
+    filters = {name: [next(terms) for _ in range(dice.choice(own))] for name, own in counts.items()}
+    filters |= {
+        "across": dice.choice([None, None, "aisle", "brand"]),
+        "level": dice.choice([None, None, "aisle"]),
+    }
+    return {name: value for name, value in filters.items() if value}
+
+
 def bundle_question(dice):
-    items = dice.choice(["ab", "abc", "kl", "a", ["a", "yak"], dice.sample(ITEMS, dice.randint(1, 4))])
-    return {"item": list(items), "every": dice.choice(["day", "week", "month"])}
+    asked = _item_filters(dice) | {"every": dice.choice(["day", "week", "month"])}
+    bundles = ["ab", "abc", "kl", "a", ["a", "yak"], ["Tea", "b"], dice.sample(ITEMS, dice.randint(1, 4))]
+    at_level = [["A1", "A2"], ["c", "A1"], ["c", "A2"], ["Oat", "A2", "A4"]]
+    return asked | {"item": list(dice.choice(at_level if "level" in asked else bundles))}
 
 
 def rules_question(dice):
     asked = {"k": dice.randint(1, 3), "min_confidence": dice.choice(["0", "5%", "25%", "0.5"])}
-    filters = [{}, {}, {"exclude": ["b"]}, {"include": ["a"]}, {"include_any": ["c", "e", "yak"]}]
-    filters += [{"min_support": 35}, {"min_customers": 1}, {"min_customers": 20}, {"include": ["a", "b"]}]
-    return asked | dice.choice(filters)
+    bounds = [{}, {}, {}, {"min_support": 35}, {"min_customers": 1}, {"min_customers": 20}]
+    return asked | dice.choice(bounds) | _item_filters(dice)
+
+
+def _filtered(messages, level=None, **filters):
+    """The messages at this level, and what the filters mean."""
+    wanted = Wanted(Filters(**filters), CATALOG, ITEMS, level)
+    return [one | {"items": wanted.at_level(one["items"])} for one in messages], wanted
 
 
 def _time(message):
@@ -111,14 +143,15 @@ def _tested(items, orders, min_customers):
     return own | {"surplus": Decimal(surplus).scaleb(-6)} | tests
 
 
-def bundle(messages, zone, item, every, min_customers=10):
+def bundle(messages, zone, item, every, min_customers=10, **filters):
     def start(day):
         return {"day": day, "week": day - timedelta(day.weekday()), "month": day.replace(day=1)}[every]
 
     def figures(chosen):
         return {"transactions": len(chosen), **_figures(items, _orders(chosen))}
 
-    items, orders = sorted(item), _orders(messages)
+    messages, wanted = _filtered(messages, looked_up=list(item), **filters)
+    items, orders = sorted({min(wanted.matches[term], default=term) for term in item}), _orders(messages)
     days = [_time(one).astimezone(ZoneInfo(zone)).date() for one in messages]
     starts = sorted({start(min(days) + timedelta(n)) for n in range((max(days) - min(days)).days + 1)})
     periods = [
@@ -136,15 +169,16 @@ def bundle(messages, zone, item, every, min_customers=10):
     holders, members = _holders(items, orders), []
     for own in items:
         others = len(_holders(set(items) - {own}, orders))
-        part = {"item": own, "label": own, "utility": sum(order[own] for order in holders)}
+        part = {"item": own, "utility": sum(order[own] for order in holders)}
         confidence = len(holders) / others if others else None
         members.append(part | {"support": len(_holders([own], orders)), "confidence": confidence})
     totals = {"transactions": len(orders), "total_utility": sum(sum(order.values()) for order in orders)}
     lists = {"periods": periods, "streams": streams, "members": members}
-    return _tested(items, orders, min_customers) | totals | lists
+    return _tested(items, orders, min_customers) | totals | lists | {"filtered_out": not wanted.admits(items)}
 
 
 def rules(messages, k, min_confidence, min_customers=10, min_support=1, **filters):
+    messages, wanted = _filtered(messages, **filters)
     orders, found = _orders(messages), {}
     support = Counter(item for order in orders for item in order)
     together = Counter(pair for order in orders for pair in permutations(order, 2))
@@ -153,9 +187,7 @@ def rules(messages, k, min_confidence, min_customers=10, min_support=1, **filter
         pair = {item, partner}
         if (
             count >= max(10, min_support, least * support[item])
-            and set(filters.get("include", ())) <= pair
-            and pair & set(filters.get("include_any", pair))
-            and not pair & set(filters.get("exclude", ()))
+            and wanted.admits(pair)
             and (own := _tested(sorted(pair), orders, min_customers))["clear"]
             and own["utility"] > 0
         ):

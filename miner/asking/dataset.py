@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Event, RLock
 from time import perf_counter
@@ -94,10 +94,13 @@ class Dataset:
 
         deadline = Deadline(perf_counter() + budget.max_seconds, stop)
         with self.reading() as history:
-            pass
+            item_filter = self.item_filter(query)
+        found: Bundle | Rules
         if isinstance(wants, BundleQuery):
-            return find_bundle(history, query, wants, deadline)
-        return find_rules(history, query, wants, budget, deadline)
+            found = find_bundle(history, query, wants, item_filter, deadline)
+        else:
+            found = find_rules(history, query, wants, item_filter, budget, deadline)
+        return replace(found, unmatched=item_filter.unmatched)
 
     @cached_property
     def whole(self) -> IndexedStore:

@@ -104,7 +104,7 @@ class StreamMiner(StandingQuery):
     ) -> Bundle:
         """These items together: in each calendar period and stream, and each one's part.
 
-        `filters` are `since`, `until` and `min_customers`. They change those of the standing query.
+        An item may be given by its label. `filters`, such as `since`, change those of the standing query.
         """
         asked = BundleQuery(item=items, every=every, timezone=timezone)
         return cast(Bundle, self.answer(asked.changed(self.query, filters).in_zone(asked.zone), asked))

@@ -266,8 +266,8 @@ class Descriptions:
             unmatched.append(
                 Unmatched("across", filters.across, near(filters.across, names) or sorted(names))
             )
-        for name in "include", "include_any", "exclude":
-            for term in getattr(filters, name):
+        for name in "include", "include_any", "exclude", "item":
+            for term in getattr(filters, "looked_up" if name == "item" else name):
                 if matches[term].by == By.NOTHING:
                     found = self.near(term, groups) if len(unmatched) < _MOST_EXPLAINED else []
                     unmatched.append(Unmatched(name, term, found))

@@ -10,14 +10,17 @@ import numpy as np
 from miner.bundles import Bundle
 from miner.common.amounts import MAX_TOTAL, to_amount
 from miner.common.itemsets import Itemsets, Patterns
+from miner.common.text import some
 from miner.common.times import to_datetime, to_time
 from miner.engine.contract import MAX_ENTRIES, Deadline, OutOf
 from miner.engine.selection import numbers_in
 from miner.errors import BadSetting
+from miner.ledger.filters import By, ItemFilter
 from miner.ledger.history import History
+from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import Float64Array, Int32Array, Int64Array, Records
 from miner.patterns import PatternSet
-from miner.query import BundleQuery, Query
+from miner.query import BundleQuery, Query, split_term
 from miner.ranking import chance
 from miner.ranking.buyers import PURCHASE, Purchases
 from miner.ranking.chance import BINS, FIGURES, Histograms
@@ -85,9 +88,11 @@ class _Holders(NamedTuple):
     utility: Int64Array  # in each row of the whole
 
 
-def find_bundle(history: History, query: Query, asked: BundleQuery, deadline: Deadline) -> Bundle:
+def find_bundle(
+    history: History, query: Query, asked: BundleQuery, item_filter: ItemFilter, deadline: Deadline
+) -> Bundle:
     """The history must not change meanwhile. An item that no order holds has a support of 0."""
-    counts, names = _OrderCounts(history, history.counted(query.period)), list(asked.item)
+    counts, names = _OrderCounts(history, history.counted(query.period)), _items_meant(asked, item_filter)
     items = numbers_in(history.store.names, names)
     holders = _find_holders(counts, items)
     parts = np.array([counts.earned(own, holders.whole).sum() for own in items[:, None]])
@@ -115,7 +120,22 @@ def find_bundle(history: History, query: Query, asked: BundleQuery, deadline: De
         name: Table([column(*named, history.decimals) for named in own.items()], len(own["support"]))
         for name, own in lists.items()
     }
-    return Bundle(pattern, tables, asked, **about)
+    own = ItemNumbers()  # the store may not know them all
+    bundle = _one(own.number(names))
+    return Bundle(pattern, tables, asked, not item_filter.marks(own).admit(bundle)[0], **about)
+
+
+def _items_meant(asked: BundleQuery, item_filter: ItemFilter) -> list[str]:
+    """A term that many items match is refused, since their sum is no item that a list could hold."""
+    for term in asked.item:
+        if len((match := item_filter.matches[term]).items) > 1:
+            problem = (
+                f"is {term!r}, which {len(match.items):,} items match: {some(sorted(match.items))}. Give one"
+            )
+            if match.by == By.COLUMN_VALUE:
+                problem += ", or {1!r} at the level {0!r}".format(*split_term(term))
+            raise BadSetting("item", problem)
+    return sorted({item for term in asked.item for item in item_filter.matches[term].items})
 
 
 def _one(items: Int32Array) -> Patterns:

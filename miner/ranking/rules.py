@@ -6,16 +6,17 @@ A pair's surplus is at most its utility, so the candidates are tested from the r
 enter. Nothing is kept from one item to the next, so memory does not grow with the number of pairs.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from miner.bundles import RULE_COLUMNS, Rules
 from miner.engine.contract import Deadline
 from miner.errors import option
+from miner.ledger.filters import ItemFilter, Marks
 from miner.ledger.history import History
 from miner.ledger.store import Arena, Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, record
@@ -56,8 +57,9 @@ class _Wanted(NamedTuple):
     min_customers: int
     least_support: Int64Array  # of a pair with this antecedent
     rank: Int32Array  # its place by name; -1 if it can be in no rule
-    includes: Int64Array  # a bit for each included item or set of items that it is, or is in
-    all_includes: int
+    sets: Int64Array  # this and the rest are as in `Marks`
+    value: Int32Array
+    required: int
 
 
 class _Scratch(NamedTuple):
@@ -116,7 +118,8 @@ def _keep_candidates(item: int, partners: Int32Array, wanted: _Wanted, scratch: 
             scratch.support[np.uint32(partner)] >= wanted.least_support[item]
             and partner != item
             and wanted.rank[partner] >= 0
-            and wanted.includes[item] | wanted.includes[partner] == wanted.all_includes
+            and wanted.sets[item] | wanted.sets[partner] == wanted.required
+            and (wanted.value[item] == 0 or wanted.value[item] != wanted.value[partner])
         ):
             partners[count], scratch.tally[partner].utility, scratch.tally[partner].end = partner, 0, end
             count, end = count + 1, end + scratch.support[partner]
@@ -189,7 +192,7 @@ def _offer(
     counted: _Orders, wanted: _Wanted, item: int, partner: int, scratch: _Scratch, best: Records, count: int
 ) -> int:
     """Enter a candidate among the `count` best, if its pair is clear. Returns the new count."""
-    sums, support = scratch.tally[partner], np.int64(scratch.support[partner])
+    sums, support = scratch.tally[partner], int(scratch.support[partner])
     holders, scratch.sizes[:] = scratch.holders[sums.end - support : sums.end], 0
     for holder in holders:
         scratch.sizes[holder.bin] += 1
@@ -258,13 +261,18 @@ def _find(
 
 
 def find_rules(
-    history: History, query: Query, asked: RulesQuery, budget: Budget, deadline: Deadline
+    history: History,
+    query: Query,
+    asked: RulesQuery,
+    item_filter: ItemFilter,
+    budget: Budget,
+    deadline: Deadline,
 ) -> Rules:
     """The history must not change meanwhile. If a budget runs out, the first items have their rules."""
     store, rows = history.store, history.counted(query.period)
     counted = _count_orders(history, rows)
     support = counted.item_sizes.sum(axis=1)
-    items, wanted = _filters(store, query, asked, support, len(rows))
+    items, wanted = _wanted(store, query, asked, item_filter.marks(store.names), support, len(rows))
     most_orders = int(support[items].max(initial=0))
     most_lines = min(store.entries, most_orders * store.longest_row)
     needed = len(support) * _ITEM_BYTES + most_orders * _ORDER_BYTES + most_lines * _LINE_BYTES
@@ -315,31 +323,20 @@ def _count_orders(history: History, rows: Int64Array) -> _Orders:
     return counted
 
 
-def _filters(
-    store: Store, query: Query, asked: RulesQuery, support: Int64Array, transactions: int
+def _wanted(
+    store: Store, query: Query, asked: RulesQuery, marks: Marks, support: Int64Array, transactions: int
 ) -> tuple[Int32Array, _Wanted]:
     """The items that can be in a rule, by name, and what their pairs must pass."""
-
-    def numbers(names: Iterable[str]) -> list[int]:
-        return [known[name] for name in names if name in known]
-
-    known, least = store.names.numbers, max(query.least_support(transactions), MIN_CLEAR_SUPPORT)
-    is_allowed = support >= least
-    is_allowed[numbers(query.exclude)] = False
-    required = [*zip(query.include), *filter(None, [query.include_any])]
-    if len(query.include) > 2:
-        is_allowed[:], required = False, []
-    includes = np.zeros(len(support), np.int64)
-    for bit, names in enumerate(required):
-        includes[numbers(names)] |= 1 << bit
+    arrays: Any = marks.is_excluded, marks.sets, marks.value
+    is_excluded, sets, value = (own if len(own) else np.zeros(len(support), own.dtype) for own in arrays)
+    least = max(query.least_support(transactions), MIN_CLEAR_SUPPORT)
+    is_allowed = (support >= least) & ~is_excluded
     items = np.array(sorted(np.flatnonzero(is_allowed).tolist(), key=store.names.text.__getitem__), np.int32)
     rank, least_support = np.full(len(support), -1, np.int32), np.zeros(len(support), np.int64)
     rank[items] = np.arange(len(items))
     share, whole = Fraction(asked.min_confidence).as_integer_ratio()
     least_support[items] = [max(-(-own * share // whole), least) for own in support[items].tolist()]
-    return items, _Wanted(
-        asked.k, query.least_customers, least_support, rank, includes, 2 ** len(required) - 1
-    )
+    return items, _Wanted(asked.k, query.least_customers, least_support, rank, sets, value, marks.required)
 
 
 def _scratch(items: int, orders: int, lines: int) -> _Scratch:

@@ -13,11 +13,12 @@ ORDERS = "examples/orders.csv"
 PAIR = "--item", "coffee", "--item", "mug"
 
 
-@pytest.mark.parametrize("seed", range(7))
-def test_both_agree_with_enumeration(iihum, jsonl, seed):
+@pytest.mark.parametrize("seed", range(14))
+def test_both_agree_with_enumeration(iihum, jsonl, tmp_path, seed):
     dice, (messages, zone) = Random(seed), model.shop(seed, 400)
     period, kept = model.period_filters(dice, messages, zone)
     words = [jsonl(*messages), *model.as_options(period), "--stream-field=stream", f"--timezone={zone}"]
+    words += ["--catalog", model.catalog_file(tmp_path)]
     asked = model.bundle_question(dice)
     [found] = iihum("bundle", *words, *model.as_options(asked), "--format=json").lines
     model.require_same(found, model.bundle(kept, zone, **asked))
@@ -95,7 +96,18 @@ def test_levels_and_windows_apply(iihum, jsonl, tmp_path):
 def test_orders_without_times_have_no_periods_and_an_unknown_item_is_named(iihum, jsonl):
     ran = iihum("bundle", jsonl({"items": {"tea": 1}}), "--item", "tea", "--item", "Yak")
     assert "The orders have no times" in ran.output
-    assert "no transaction holds 'Yak'" in ran.log
+    assert "no item matches 'Yak'" in ran.log
+
+
+def test_items_may_be_labels_and_a_pair_says_which_leads_to_which(iihum):
+    words = ["bundle", ORDERS, "--labels=examples/labels.csv", "--item=Ground coffee", "--item=mug"]
+    [found] = iihum(*words, "--format=json").lines
+    assert found["items"] == ["coffee", "mug"]
+    sentence = (
+        f"{20 / found['members'][1]['support']:.1%} of the orders with Stoneware mug hold Ground coffee."
+    )
+    assert sentence in iihum(*words).output
+    assert sentence in iihum(*words, "--format=html").output
 
 
 def test_options_that_do_not_apply_are_refused(iihum):

@@ -18,11 +18,12 @@ from worker.protocol.reading import joined, loads, to_answer
 def shop_served(tmp_path_factory):
     (messages, zone), folder = model.shop(2, 400), tmp_path_factory.mktemp("rules")
     (path := folder / "orders.jsonl").write_text("\n".join(map(json.dumps, messages)))
-    for client in serving(folder, path, "--stream-field", "stream", "--timezone", zone):
+    options = "--stream-field=stream", f"--timezone={zone}", "--catalog", model.catalog_file(folder)
+    for client in serving(folder, path, *options):
         yield client, messages, zone
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(16))
 def test_both_agree_with_enumeration(shop_served, seed):
     (client, messages, zone), dice = shop_served, Random(seed)
     period, kept = model.period_filters(dice, messages, zone)

@@ -13,6 +13,7 @@ from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import Decoder
 from miner.query import RulesQuery
 from tests import bundles as model
+from tests.baskets import describe
 
 
 def mined(messages, **options):
@@ -21,33 +22,43 @@ def mined(messages, **options):
     return miner
 
 
+def described(messages, level=None):
+    miner = mined(messages)
+    describe(miner, model.CATALOG)
+    return miner.at_level(level)
+
+
 def rows(table):
     return [row._asdict() for row in table]
 
 
 def fields(bundle):
-    named = {name: getattr(bundle, name) for name in (*model.FIGURES, "transactions", "total_utility")}
+    named = {
+        name: getattr(bundle, name)
+        for name in (*model.FIGURES, "transactions", "total_utility", "filtered_out")
+    }
     return named | {name: rows(getattr(bundle, name)) for name in ("periods", "streams", "members")}
 
 
 @pytest.mark.parametrize("seed", range(21))
 def test_a_bundle_agrees_with_enumeration(seed):
     dice, (messages, zone) = Random(seed), model.shop(seed)
-    miner = mined(messages)
     for _ in range(4):
         asked, (period, kept) = model.bundle_question(dice), model.period_filters(dice, messages, zone)
-        least = dice.choice([1, 10])
-        found = miner.bundle(asked["item"], asked["every"], timezone=zone, min_customers=least, **period)
-        model.require_same(fields(found), model.bundle(kept, zone, **asked, min_customers=least))
+        asked["min_customers"] = dice.choice([1, 10])
+        expected, miner = model.bundle(kept, zone, **asked), described(messages, asked.pop("level", None))
+        model.require_same(
+            fields(miner.bundle(asked.pop("item"), timezone=zone, **asked, **period)), expected
+        )
 
 
 def test_rules_agree_with_enumeration():
     count = 0
-    for seed in range(30):
+    for seed in range(60):
         dice, (messages, _) = Random(seed), model.shop(seed, 400)
         asked, (period, kept) = model.rules_question(dice), model.period_filters(dice, messages, "UTC")
-        expected = model.rules(kept, **asked)
-        model.require_same(rows(mined(messages).rules(**asked, **period)), expected, f"seed {seed}")
+        expected, miner = model.rules(kept, **asked), described(messages, asked.pop("level", None))
+        model.require_same(rows(miner.rules(**asked, **period)), expected, f"seed {seed}")
         count += len(expected)
     assert count > 60
 
@@ -106,6 +117,31 @@ def test_substitutes_meet_less_often_than_chance():
     found = mined(model.shop(0)[0]).bundle(["k", "l"])
     assert (found.support, found.surplus, found.failed_test) == (0, 0, "support")
     assert found.expected > 20
+    assert "as substitutes do" in found.verdict
+    assert "too few to rule out chance" in mined(model.shop(0)[0]).bundle(["k", "x1"]).verdict
+
+
+def test_a_term_that_many_items_match_gets_advice_that_works():
+    miner = described(model.shop(0)[0])
+    with pytest.raises(BadInput, match=r"'Jam', which 2 items match: 'b', 'c'\. Give one$"):
+        miner.bundle(["a", "Jam"])
+    with pytest.raises(BadInput, match="or 'A2' at the level 'aisle'"):
+        miner.bundle(["a", "aisle=A2"])
+    assert miner.at_level("aisle").bundle(["a", "A2"]).support > miner.bundle(["a", "b"]).support
+
+
+def test_what_matches_nothing_is_reported_with_near_matches():
+    miner = described(model.shop(0)[0])
+    assert miner.bundle(["tea", "b"]).unmatched == [("item", "tea", ["Tea"])]
+    assert miner.rules(exclude=["brand=x"]).unmatched == [("exclude", "brand=x", ["brand=X"])]
+
+
+def test_a_bundle_has_the_figures_of_a_list_with_the_same_filters():
+    miner = described(model.shop(0, 400)[0], "aisle")
+    [listed] = miner.mine(Query(rank="surplus", top_k=1, include=["A1", "A2"], exclude=["c"], max_size=2))
+    assert miner.bundle(listed.items, exclude=["c"]).surplus == listed.surplus
+    assert miner.bundle(listed.items).surplus != listed.surplus
+    assert miner.bundle(["A1", "c"], exclude=["c"]).verdict.endswith("The filters leave it out of the lists.")
 
 
 def test_rules_obey_the_standing_query_and_take_only_filters():
@@ -122,7 +158,7 @@ def test_rules_obey_the_standing_query_and_take_only_filters():
         ([[]], {}, "from 1 to 100"),
         ([["a"], "year"], {}, "day, week, month"),
         ([["a"]], {"timezone": "Mars/Olympus"}, "must be a zone"),
-        ([["a"]], {"exclude": ["b"]}, "does not apply"),
+        ([["a"]], {"min_support": 3}, "does not apply"),
     ],
 )
 def test_a_bad_question_is_refused(arguments, keywords, message):

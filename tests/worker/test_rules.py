@@ -16,16 +16,18 @@ GROUPS = {
 
 
 @pytest.mark.parametrize(("seed", "kind"), list(enumerate(GROUPS)))
-def test_both_agree_with_enumeration(shop, work, iihum, seed, kind):
+def test_both_agree_with_enumeration(shop, work, iihum, tmp_path, seed, kind):
     dice, (messages, zone) = Random(seed), model.shop(seed, 400)
     if kind == "spread":
         messages = [one | {"stream": "default"} for one in messages]
     shop.create(partitions=3)
     shop.send_keyed((one["stream" if kind == "keyed" else "id"], one) for one in messages)
-    work.start(timezone=zone, **GROUPS[kind]).wait_until_published(len(messages))
+    work.start(timezone=zone, catalog=model.catalog_file(tmp_path), **GROUPS[kind]).wait_until_published(
+        len(messages)
+    )
     client = client_of(shop.start("serve", "--port", 0, "--timezone", zone))
     shop.wait_until(lambda: client.get("/v1/patterns").json.get("transactions") == len(messages), "the set")
-    for _ in range(3):
+    for _ in range(5):
         period, kept = model.period_filters(dice, messages, zone)
         asked = model.bundle_question(dice)
         expected = model.bundle(kept, zone, **asked)
@@ -43,5 +45,5 @@ def test_both_agree_with_enumeration(shop, work, iihum, seed, kind):
         iihum("bundle", "--item=a", "--every=day", "--timezone=Asia/Tokyo", "--format=json").out
     )
     model.require_same(elsewhere, model.bundle(messages, "Asia/Tokyo", "a", "day"))
-    assert "a -> b" in iihum("rules").out
+    assert "Tea -> Jam" in iihum("rules").out
     assert "Orders against chance" in iihum("bundle", "--item=a", "--item=b").out

@@ -132,6 +132,7 @@ def _bundle_schemas(message: Schema) -> dict[str, Schema]:
         ),
         "streams": _list(_object(stream=text, **figures), "The most above chance first."),
         "members": _list(member),
+        "filtered_out": _of("boolean", "Whether the filters keep it out of a list of patterns."),
     }
     rule = _object(
         **dict.fromkeys(["antecedent", "consequent", "antecedent_label", "consequent_label"], text),

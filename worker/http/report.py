@@ -14,7 +14,7 @@ from miner.bundles import Bundle, Rules
 from miner.common import times
 from miner.common.amounts import to_amount
 from miner.patterns import Pattern, PatternSet, explain_failure
-from miner.query import Query, Unmatched
+from miner.query import Unmatched
 from miner.result import Column, Result, Table
 from worker.text import counted, display_names, printable
 
@@ -137,13 +137,12 @@ def _table(
     return "".join([*lines, "</tbody></table>"])
 
 
-def _subject(pattern: Pattern, names: Mapping[str, str], query: Query, href: str | None = None) -> str:
-    """Its items and, if it is not clear, why."""
+def _subject(pattern: Pattern, names: Mapping[str, str], verdict: str | None, href: str | None = None) -> str:
+    """Its items and, under them, the `verdict` on whether it is clear."""
     items = [text(names[item]) for item in pattern.items[:_MOST_NAMES]]
     more = f" and {len(pattern.items) - len(items):,} more" * (len(pattern.items) > len(items))
-    listed, failed = f"<span>{_AND.join(items)}{more}</span>", pattern.failed_test
-    why = f'<small class="why">{explain_failure(failed, query)}</small>' if failed else ""
-    return _linked(listed, href) + why
+    why = f'<small class="why">{verdict}</small>' if verdict else ""
+    return _linked(f"<span>{_AND.join(items)}{more}</span>", href) + why
 
 
 def _linked(html: str, href: str | None) -> str:
@@ -154,7 +153,12 @@ def pattern_table(result: PatternSet, rows: range, link: Link | None = None) -> 
     """These rows of a list. `link` gives the address, if any, to which a pattern's items lead."""
     patterns, query = result[rows.start : rows.stop], result.query
     names = display_names((one.items for one in patterns), result.labels)
-    subjects = [_subject(one, names, query, link and link(one.items)) for one in patterns]
+    subjects = [
+        _subject(
+            one, names, one.failed_test and explain_failure(one.failed_test, query), link and link(one.items)
+        )
+        for one in patterns
+    ]
     clear = -1 if result.clear is None else max(int(result.clear.sum()), rows.start)
     unclear = _UNCLEAR.format("their change" if query.compares else "what they earn")
     return _table(result.table("people"), rows, "Bundle", subjects, (clear, unclear))
@@ -172,13 +176,14 @@ def rule_table(rules: Rules, rows: range) -> str:
 
 
 def bundle_figures(bundle: Bundle) -> str:
-    subject = _subject(bundle.pattern, display_names([bundle.items], bundle.labels), bundle.query)
+    subject = _subject(bundle.pattern, display_names([bundle.items], bundle.labels), bundle.verdict)
     return _table(bundle.tables("people")["bundle"], range(1), "Bundle", [subject])
 
 
 def member_table(bundle: Bundle) -> str:
-    names = display_names([bundle.items], bundle.labels).values()
-    return _table(bundle.members, range(len(names)), "Item", list(map(text, names)))
+    names = display_names([bundle.items], bundle.labels)
+    table = _table(bundle.members, range(len(names)), "Item", list(map(text, names.values())))
+    return table + "".join(f"<p>{text(sentence)}</p>" for sentence in bundle.directions(names))
 
 
 def stream_table(bundle: Bundle, rows: range, heading: str = "Stream", link: Link | None = None) -> str:

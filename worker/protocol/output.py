@@ -49,6 +49,7 @@ def _head(result: Result, label: Mapping[str, Any], offsets: Mapping[int, int] |
         "transactions": result.transactions,
         "waiting": result.waiting,
         "total_utility": result.total_utility,
+        **({"filtered_out": result.filtered_out} if isinstance(result, Bundle) else {}),
         **({"min_utility": result.min_utility} if isinstance(result, PatternSet) else {}),
         **({} if offsets is None else {"offsets": offsets}),
     }

@@ -121,7 +121,7 @@ def to_answer(message: Message) -> "Result":
     lists = {
         name: read_table(names, message[name], about["decimals"]) for name, names in BUNDLE_COLUMNS.items()
     }
-    return Bundle(pattern, lists, asked, labels=pattern.labels, **about)
+    return Bundle(pattern, lists, asked, message["filtered_out"], labels=pattern.labels, **about)
 
 
 def _about(message: Message, query: Query, rows: list[Message]) -> dict[str, Any]:

@@ -57,11 +57,14 @@ def write_answers(
     if output.form == "spmf":
         raise BadSetting("format", "is spmf, which holds only patterns; give csv, jsonl, json, xlsx or html")
     inputs = [*files, reading.pricing.catalog, reading.pricing.profits]
-    with results(output, display, display.read_labels(reading.columns), inputs) as written:
+    labels = display.read_labels(reading.columns)
+    with results(output, display, labels, inputs) as written:
         if files:
             from worker.cli.jobs.mining import Mining
 
-            for tags, result in Mining.of_question(question, views, options, reading).answer(files, question):
+            mining = Mining.of_question(question, views, options, reading)
+            mining.labels = labels
+            for tags, result in mining.answer(files, question):
                 written.write(result, tags)
         else:
             from worker.ask.client import ask

@@ -121,10 +121,6 @@ class Mining:
     def answer(self, files: Sequence[str], question: Question) -> Iterator[tuple[Tags, Result]]:
         """A bundle or the rules: of the stream that is named, or else of each of the view's."""
         data, [view] = self._read(files), self._views
-        named = () if view.level else {*view.query.terms, *getattr(question.wants, "item", ())}
-        for item in sorted(set(named).difference(data.names)):
-            meant = _meant(item, data.names, data.labels or {})
-            say(f"warning: no transaction holds {item!r}" + (f"; did you mean {meant!r}?" if meant else ""))
         subjects, is_tagged = (
             self._subjects(None if view.total else question.stream),
             data.streams is not None,

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from miner.bundles import Bundle, Rules
-from miner.patterns import explain_failure
 from miner.result import Result, Table
 from worker.cli.output.layout import Cell, Line, figures, grid, plain
 from worker.cli.output.table import CHANCE_LEGEND, found, heading, shortfall
@@ -23,11 +22,10 @@ def bundle_lines(bundle: Bundle, rows: int | None, title: str) -> Iterator[Line]
     yield from _section(
         bundle.tables("people")["bundle"], "Bundle", [[plain(" + ".join(names.values()), "")]]
     )
-    failed = bundle.failed_test
-    verdict = f"Not clear. {explain_failure(failed, bundle.query)}" if failed else "It is a clear bundle."
-    yield Line([(verdict, "yellow" if failed else "green")])
+    yield Line([(bundle.verdict, "green" if bundle.clear and not bundle.filtered_out else "yellow")])
     members = replace(bundle.members, shown=bundle.members.shown[1:])
     yield from _section(members, "Item", [[plain(name, "")] for name in names.values()])
+    yield from (Line([plain(sentence, "")]) for sentence in bundle.directions(names))
     if periods := bundle.periods:
         shown = periods.take(range(len(periods))[-(rows or _ROWS) :])
         yield from _section(shown, f"Orders against chance, by {bundle.asked.every}", _chart(shown))
@@ -45,7 +43,7 @@ def bundle_lines(bundle: Bundle, rows: int | None, title: str) -> Iterator[Line]
     yield from _notes(bundle, notes)
 
 
-def rule_lines(rules: Rules, rows: int | None, title: str) -> Iterator[Line]:
+def rule_lines(rules: Rules, rows: int | None, title: str, with_legend: bool) -> Iterator[Line]:
     yield from heading(rules, found(rules, rules.contents, title))
     if not (shown := rules.tables("people")["rules"].take(range(len(rules))[: rows or _ROWS])):
         hint = "No clear pair passes this query. `iihum mine` says which test each of the best bundles fails."
@@ -56,7 +54,7 @@ def rule_lines(rules: Rules, rows: int | None, title: str) -> Iterator[Line]:
     texts = [[plain(names[item], ""), (" -> ", "cyan"), plain(names[partner], "")] for item, partner in pairs]
     yield from _section(shown, "Item -> Partner", texts)
     yield from _hidden(len(rules) - len(shown), "more rule")
-    yield from _notes(rules, [CHANCE_LEGEND, _RULES_LEGEND])
+    yield from _notes(rules, [CHANCE_LEGEND, _RULES_LEGEND] * with_legend)
 
 
 def _section(table: Table, subject: str, texts: Sequence[list[Cell]]) -> list[Line]:
@@ -69,7 +67,8 @@ def _hidden(count: int, noun: str) -> list[Line]:
 
 def _notes(result: Result, legends: list[str]) -> list[Line]:
     notes = [plain(shortfall(result), "bold red")] if result.reason else []
-    return [Line([]), *(Line([note]) for note in notes), *(Line([(text, "dim")]) for text in legends)]
+    notes += [(text, "dim") for text in legends]
+    return [Line([]), *(Line([note]) for note in notes)] if notes else []
 
 
 def _chart(periods: Table) -> list[list[Cell]]:

@@ -97,7 +97,7 @@ class Results:
         elif isinstance(result, Bundle):
             yield from bundle_lines(result, self._display.rows, title)
         elif isinstance(result, Rules):
-            yield from rule_lines(result, self._display.rows, title)
+            yield from rule_lines(result, self._display.rows, title, with_legend=not self._written)
 
     def _sum_up(self, result: Result, title: str) -> None:
         """Say what a table's heading would, for formats that have no room for it."""
