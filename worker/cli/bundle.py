@@ -14,7 +14,7 @@ from worker.settings import Connection, Topics
 
 
 @command(
-    common="--item --every --timezone --since --until --stream-column --catalog --labels --format --output "
+    common="--item --every --timezone --since --until --stream-column --catalog --labels --output "
     "--brokers --group --config",
     examples={
         "iihum bundle orders.csv --item coffee --item mug": "Week by week, against chance",

@@ -14,10 +14,9 @@ from worker.settings import Connection, Topics
 
 
 @command(
-    common="--k --min-confidence --min-support --exclude --across --window --catalog --labels --format "
-    "--output --brokers --group --config",
+    common="--k --min-confidence --min-support --exclude --across --window --catalog --labels --output "
+    "--brokers --group --config",
     examples={
-        "iihum rules orders.csv": "Up to five partners for each item",
         "iihum rules orders.csv --k 3 --min-confidence 10% --output rules.csv": "A table for a web shop",
         "iihum rules orders.csv --catalog catalog.csv --across category": "Partners from other categories",
         "iihum rules": "Ask the running worker instead of a file",
