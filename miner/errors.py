@@ -27,7 +27,10 @@ class Reason(StrEnum):
     BAD_JSON = "bad_json", "The message is not valid JSON."
     BAD_AVRO = "bad_avro", "The message is Avro without --schema-registry, or does not fit its schema."
     PROTOBUF = "protobuf", "The message is Protobuf without --schema-registry, or does not fit its schema."
-    BAD_LAYOUT = "bad_layout", "A transaction, its items or a line is not the kind of value expected there."
+    BAD_LAYOUT = (
+        ("bad_layout"),
+        ("An order, its items or a line has the wrong type, such as text in place of an object."),
+    )
     NO_ITEMS = "no_items", "The transaction has no lines, and is not a cancel."
     TOO_MANY_ITEMS = "too_many_items", "The transaction has more lines than the limit."
     BAD_ITEM = "bad_item", "A line's item is missing, blank, too long, or neither text nor a number."
@@ -35,17 +38,32 @@ class Reason(StrEnum):
     NO_PRICE = "no_price", "A line has no utility, and no quantity with a price or a profit."
     NOT_IN_CATALOG = "not_in_catalog", "The catalog has no cost or profit for an item."
     CURRENCY = "other_currency", "The order is in another currency than those before it; see --currency."
-    OVER_MAX_AMOUNT = "over_max_amount", "A line is worth more than --max-amount, or the lines pass 64 bits."
+    OVER_MAX_AMOUNT = (
+        ("over_max_amount"),
+        ("A line is worth more than --max-amount, or the order's total is too large for --decimals."),
+    )
     BAD_ID = "bad_id", "The id is too long, neither text nor a number, or missing from a cancel or replace."
     BAD_OP = "bad_op", "The op is not add, replace or cancel."
     BAD_TIME = "bad_time", "The time is neither ISO 8601 nor a number since 1970."
     BAD_STREAM = "bad_stream", "The stream's name is missing, too long, or neither text nor a number."
-    TOO_MANY_STREAMS = "too_many_streams", "The stream is new, and the shard already has --max-streams."
-    SPLIT_STREAM = "split_stream", "With --keyed, the key already has its stream in another partition."
+    TOO_MANY_STREAMS = (
+        ("too_many_streams"),
+        ("The order would start a new stream, but there are --max-streams already."),
+    )
+    SPLIT_STREAM = (
+        ("split_stream"),
+        ("With --keyed or --spread, the message came in another partition than its key belongs to."),
+    )
     CONFLICT = "conflict", "The id is already counted with other items or amounts."
     CANCELLED = "cancelled", "The id was cancelled, and comes again with other items or amounts."
     BAD_VERSION = "bad_version", "The version is neither a number nor a time."
-    OVERFLOW = "overflow", "With this order, the amounts in the window would pass 64 bits."
+    OVERFLOW = (
+        ("overflow"),
+        (
+            "With this order, the window's total would be too large to keep exactly. Lower --decimals, or "
+            "shorten --window."
+        ),
+    )
     FUTURE_TIME = "future_time", "Under time windows, the time is over a day in the future."
     MISSING_TIME = "missing_time", "Under a time window, a row of a database's snapshot has no time."
 

@@ -14,7 +14,7 @@ class Options:
 
     window: Window | None = setting(
         None,
-        "Count only the last 50000 transactions, or 7d of event time.",
+        "Count only recent orders: a number such as 50000, or a time such as 7d.",
         metavar="LENGTH",
         parse=parse_window,
     )
@@ -23,19 +23,24 @@ class Options:
         "Replace each item by this column of the catalog or the file, such as category.",
         metavar="COLUMN",
     )
-    compare: bool = setting(False, "Also keep the window before, so that any query can rank by rise or fall.")
+    compare: bool = setting(
+        False, "Also keep the previous window's orders, so that you can ask what is rising or falling."
+    )
     threads: int | None = setting(
         None, "Threads for a search. Default: every core.", metavar="N", min=1, max=1024
     )
     decimals: int = setting(
         DECIMALS, "Decimal places that amounts keep.", metavar="N", min=0, max=MAX_DECIMALS
     )
-    on_duplicate: Literal["reject", "replace"] = setting("reject", "What a known id with other content does.")
+    on_duplicate: Literal["reject", "replace"] = setting(
+        "reject", "Whether an order with a known id but other lines is rejected, or replaces the first."
+    )
     unique_line_ids: bool = setting(
         False, "A line's id holds across orders, so a line can move, or be cancelled by its id alone."
     )
     restructure: Literal["coalesced", "eager"] = setting(
-        "coalesced", "Restructure the lists before the next full search, or at once when the order changes."
+        "coalesced",
+        "When the iihum engine sorts its lists: before a full search, or after each batch as the paper does.",
     )
 
     def __post_init__(self) -> None:

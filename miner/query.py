@@ -162,23 +162,33 @@ class Query(Filters):
     )
     min_utility: Number | None = setting(None, "Report patterns that earn at least this.", metavar="AMOUNT")
     min_share: Number | None = setting(
-        None, "Report patterns that earn this share of all gains: 0.2% or 0.002.", metavar="SHARE"
+        None,
+        "Report patterns that earn at least this share of all earnings before losses, such as 0.2% or 0.002.",
+        metavar="SHARE",
     )
     top_k: int | None = setting(None, "Report only the best K patterns.", metavar="K")
-    max_repeats: int | None = setting(None, "Most patterns that share an item; 0 for no limit.", metavar="N")
-    min_size: int | None = setting(None, "Fewest items in a pattern.", metavar="N")
-    max_size: int | None = setting(None, "Most items in a pattern. Makes long baskets cheap.", metavar="N")
-    min_support: int | float | str | None = setting(
-        None, "Fewest transactions that hold a pattern, or a share of them: 20 or 1%.", metavar="N"
+    max_repeats: int | None = setting(
+        None, "List an item in at most N patterns. 0 means no limit.", metavar="N"
     )
-    closed: bool = setting(False, "Leave out a pattern if a larger one is in the same transactions.")
+    min_size: int | None = setting(None, "Fewest items in a pattern.", metavar="N")
+    max_size: int | None = setting(
+        None, "Most items in a pattern. A low limit makes a search much quicker.", metavar="N"
+    )
+    min_support: int | float | str | None = setting(
+        None,
+        "Fewest orders that must hold a pattern: a number such as 20, or a share such as 1%.",
+        metavar="N",
+    )
+    closed: bool = setting(False, "Leave out a pattern if a larger one is in exactly the same orders.")
     min_customers: int | None = setting(
         None,
         "Fewest customers of a clear bundle. None may give over half of its gains. 1 lifts both tests. "
         f"Default: {MIN_CUSTOMERS}.",
         metavar="N",
     )
-    only_clear: bool = setting(False, "End the list with the last clear bundle.")
+    only_clear: bool = setting(
+        False, "List only clear bundles: those that many customers buy more often than chance explains."
+    )
     since: str | date | None = setting(None, "Count only orders from this date or time on.", metavar="TIME")
     until: str | date | None = setting(None, "Count only orders before this date or time.", metavar="TIME")
     given: Mapping[str, Any] = field(init=False, repr=False, compare=False)  # without the defaults

@@ -26,11 +26,15 @@ _BUDGET = Budget()
 class Choice:
     """Which view, and which of its streams."""
 
-    view: str | None = setting(None, "The name of a view.", metavar="NAME")
-    stream: str | None = setting(
-        None, "The name of a stream, such as a store.", metavar="NAME", parse=clean_name
+    view: str | None = setting(
+        None,
+        "Use this view, which is one of the lists that the config file or the worker names.",
+        metavar="NAME",
     )
-    total: bool = setting(False, "All streams as one, named total.")
+    stream: str | None = setting(
+        None, "Use only the orders of this stream, such as one store.", metavar="NAME", parse=clean_name
+    )
+    total: bool = setting(False, "Count all streams as one, which is named total.")
 
     def __post_init__(self) -> None:
         if self.total and self.stream not in (None, TOTAL):
@@ -48,7 +52,7 @@ class Scope(Choice):
     )
     window: Window | None = setting(
         None,
-        "The last 50000 orders, or 7d, of those that are kept. Default: the view's.",
+        "Use only recent orders: a number such as 50000, or a time such as 7d. Default: the view's window.",
         metavar="LENGTH",
         parse=parse_window,
     )

@@ -54,9 +54,17 @@ class Connection:
 class Topics:
     """The group of workers, and the topics that it reads and writes."""
 
-    group: str = setting("iihum", "Workers of one group share their state and their work.", metavar="NAME")
-    input_topic: str = setting("transactions", "The topic of transactions.", metavar="TOPIC")
-    output_topic: str = setting("patterns", "The topic of pattern sets.", metavar="TOPIC")
+    group: str = setting(
+        "iihum",
+        "The name of the group of workers. Its workers share their state and their work.",
+        metavar="NAME",
+    )
+    input_topic: str = setting(
+        "transactions", "The topic from which the worker reads orders.", metavar="TOPIC"
+    )
+    output_topic: str = setting(
+        "patterns", "The topic to which the worker publishes its lists of patterns.", metavar="TOPIC"
+    )
 
     def __post_init__(self) -> None:
         for name in ("group", "input_topic", "output_topic"):
@@ -167,11 +175,18 @@ class Settings:
         metavar="TOPIC",
     )
     drain: bool = setting(False, "Exit once all input present at the start is counted and published.")
-    keyed: bool = setting(False, "Keep a separate pattern set for each message key.")
+    keyed: bool = setting(False, "Keep a separate list for each message key, such as a store.")
     spread: bool = setting(
-        False, "Make each input partition a shard of one stream. Messages must be keyed by order."
+        False,
+        "Let several workers share one list, each counting some of the partitions. Messages must be "
+        "keyed by order.",
     )
-    max_streams: int = setting(MAX_STREAMS, "Most streams in one shard.", metavar="N", min=1)
+    max_streams: int = setting(
+        MAX_STREAMS,
+        "Most streams, such as stores. Under --keyed, the limit is for each partition.",
+        metavar="N",
+        min=1,
+    )
     batch_size: int = setting(
         20_000, "Most messages counted at once.", metavar="N", min=1, max=MAX_BATCH_SIZE
     )
@@ -179,19 +194,23 @@ class Settings:
         0.05, "Longest wait for a batch to fill.", metavar="SECONDS", min=0.001, max=60
     )
     publish_interval: float = setting(
-        0.5, "Least time between two sets of a stream.", metavar="SECONDS", min=0
+        0.5, "Least time between two published versions of a list.", metavar="SECONDS", min=0
     )
-    explain: bool = setting(False, "Add lift, and each item's part of the utility, to each pattern.")
+    explain: bool = setting(False, "Add each pattern's lift, and what each of its items earns.")
     changes_topic: str | None = setting(
-        None, "A topic for one event whenever a pattern enters or leaves the set.", metavar="TOPIC"
+        None, "A topic that gets a message whenever a pattern enters or leaves a list.", metavar="TOPIC"
     )
     rows_topic: str | None = setting(
         None, "A compacted topic for the current sets as flat rows, for a sink connector.", metavar="TOPIC"
     )
 
-    shorten_window: bool = setting(False, "Consent to losing the history outside a new or shorter window.")
+    shorten_window: bool = setting(
+        False, "Confirm a new or shorter window, which deletes the older orders for good."
+    )
     reconfigure: bool = setting(
-        False, "Consent to counting new input by other settings than the group has counted by so far."
+        False,
+        "Confirm a longer window, or a change in how orders are read or priced. Counted orders stay as "
+        "they are.",
     )
     accept_compaction: bool = setting(
         False, "Read a compacted input topic although several orders may share a key."
@@ -206,7 +225,7 @@ class Settings:
     )
     session_timeout: float = setting(
         10.0,
-        "Time after which a silent worker loses its shards to another.",
+        "Time after which another worker takes over from one that has gone silent.",
         metavar="SECONDS",
         min=1,
         max=1800,
@@ -217,7 +236,11 @@ class Settings:
 
     metrics_host: str = setting("127.0.0.1", "Address for /metrics, /healthz and /readyz.", metavar="HOST")
     metrics_port: int = setting(
-        9464, "Port for them. 0 takes any free port, -1 none.", metavar="PORT", min=-1, max=65535
+        9464,
+        "Port for /metrics, /healthz and /readyz. 0 takes any free port, and -1 turns them off.",
+        metavar="PORT",
+        min=-1,
+        max=65535,
     )
     metrics_top_patterns: int = setting(
         0,
@@ -226,7 +249,9 @@ class Settings:
         min=0,
         max=MAX_TOP_PATTERNS,
     )
-    log_format: Literal["auto", "text", "json"] = setting("auto", "Auto is text on a terminal, else JSON.")
+    log_format: Literal["auto", "text", "json"] = setting(
+        "auto", "The form of the log. With auto, it is text on a terminal and otherwise JSON."
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)

@@ -19,7 +19,9 @@ class Cart(Filters):
 
     cart: Collection[str] = setting((), "An item in the cart. Repeatable.", metavar="ITEM")
     k: int = setting(5, "How many suggestions.", metavar="N", min=1, max=MAX_SUGGESTIONS)
-    by: By = setting("chance", "The chance that a suggestion is bought, or the money it is expected to add.")
+    by: By = setting(
+        "chance", "Rank suggestions by their chance of being bought, or by the money that they should add."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

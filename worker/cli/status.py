@@ -26,7 +26,9 @@ _COLUMNS = ("shard", "owner", "lag", "streams", "transactions", "stored_bytes", 
 def status(
     topics: Topics,
     connection: Connection,
-    format: Annotated[Literal["table", "jsonl"], Option(help="A table, or a line for each shard.")] = "table",
+    format: Annotated[
+        Literal["table", "jsonl"], Option(help="A table for people, or a line of JSON for each shard.")
+    ] = "table",
 ) -> None:
     """Show which workers lead, how far behind they are, and what they hold.
 

@@ -37,9 +37,9 @@ def watch(
     output: Output,
     topics: Topics,
     connection: Connection,
-    once: Annotated[bool, Option(help="Write the latest whole set, and exit.")] = False,
+    once: Annotated[bool, Option(help="Write the latest list, and exit.")] = False,
     wait: Annotated[
-        float, Option(min=0, metavar="SECONDS", help="How long --once waits if there is no set yet.")
+        float, Option(min=0, metavar="SECONDS", help="How long --once waits if nothing is published yet.")
     ] = 10,
 ) -> None:
     """Show the bundles that the worker publishes, as they change."""

@@ -27,7 +27,9 @@ class ServeMetrics(Catalogue):
         self.memory_limit = self._gauge(
             "serve_memory_limit_bytes", "Resident memory at which it stops following."
         )
-        self.ready = self._gauge("serve_ready", "1 once the server has caught up, and answers.")
+        self.ready = self._gauge(
+            "serve_ready", "1 once the server has caught up with the workers and answers requests."
+        )
         self.stale = self._gauge(
             "serve_stale", "1 while answers may lack recent orders. /v1/status says why."
         )

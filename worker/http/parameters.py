@@ -31,7 +31,7 @@ class Download:
 
 @dataclass(frozen=True, kw_only=True)
 class Form(Download):
-    explain: bool = setting(False, "Add lift, and each item's part of the utility.")
+    explain: bool = setting(False, "Add each pattern's lift, and what each of its items earns.")
     replace_query: bool = setting(False, "Take only the query given here, and none of the view's.")
 
 

@@ -80,13 +80,13 @@ class Metrics(Catalogue):
             "history_progress", "The share of --history that is counted; 1 without it."
         )
         self.orders_ahead = gauge("orders_ahead", "Orders that wait for the window to reach their time.")
-        self.consumer_lag = gauge("consumer_lag", "Input offsets not yet committed.")
+        self.consumer_lag = gauge("consumer_lag", "How many input messages the worker is behind.")
         self.paused = gauge("paused", "1 while the worker takes no input.", cause=("memory", *PAUSES))
 
         self.stage_seconds = self._declare(
             Histogram,
             "stage_seconds",
-            "Time in each stage. A refresh updates the tracked patterns; a search starts from the lists.",
+            "Time in each stage. A refresh updates the last result, and a search starts afresh.",
             {"stage": STAGES},
             buckets=_BUCKETS,
         )
@@ -95,7 +95,9 @@ class Metrics(Catalogue):
         )
         self.restructures = counter("restructures_total", "Times that the lists were restructured.")
         self.restructure_seconds = counter("restructure_seconds_total", "Time spent restructuring.")
-        self.refreshes = counter("refreshes_total", "Results that came from the tracked patterns.")
+        self.refreshes = counter(
+            "refreshes_total", "Results that were updated from the last one, without a full search."
+        )
         self.full_searches = counter("full_searches_total", "Searches of the whole lists.")
 
         self.published = counter("published_total", "Pattern sets published.")
@@ -151,7 +153,9 @@ class Metrics(Catalogue):
         self.shards = gauge("shards", "Shards in each role on this worker.", role=ROLES)
         self.group_shards = gauge("group_shards", "Shards in the whole group; each needs a leader.")
         self.spread_missing_shards = gauge(
-            "spread_missing_shards", "Shards that gave no report, so that the sets of all shards stand still."
+            "spread_missing_shards",
+            "Shards that did not report their counts. While any is missing, no total of all shards is "
+            "published.",
         )
         self.takeovers = counter("takeovers_total", "Times that this worker began to lead a shard.")
         self.commit_failures = counter(

@@ -15,7 +15,7 @@ MAX_ROWS = 10_000
 Format = Literal["table", "csv", "jsonl", "json", "spmf", "xlsx", "html"]
 _SUFFIXES: dict[str, Format] = {f".{form}": form for form in get_args(Format)}
 
-ExplainOption = Annotated[bool, Option(help="Add lift, and each item's part of the utility.")]
+ExplainOption = Annotated[bool, Option(help="Add each pattern's lift, and what each of its items earns.")]
 LABELS_HELP = "A table with the columns item and label, for display names."
 
 
@@ -25,7 +25,9 @@ class Display:
 
     labels: Path | None = setting(None, LABELS_HELP, metavar="FILE")
     rows: int | None = setting(
-        None, "Most rows in a table. Default: the top K, else 100; live, what fits.", metavar="N"
+        None,
+        "Most rows in a table. Default: --top-k, or else 100. A live table shows what fits.",
+        metavar="N",
     )
 
     def __post_init__(self) -> None:
