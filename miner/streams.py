@@ -181,7 +181,7 @@ class Streams:
             is_timed = ledger.orders["state"][number] & TIMED
             has = f"has the time {times.spell_time(time, 'seconds')}" if is_timed else "has no time"
             ends = "" if end == NO_TIME else f", and the window ends at {times.spell_time(end, 'seconds')}"
-            others = f", with {len(waiting) - 1:,} more" if len(waiting) > 1 else ""
+            others = f". So do {len(waiting) - 1:,} more" if len(waiting) > 1 else ""
             return f"{name_order(ledger, number, self._outliers)} {has}{ends}, so it waits uncounted{others}"
 
     @property
@@ -276,7 +276,7 @@ class Streams:
             own = _stream_in(view, stream)
             if own is None and len(self) > 1 and self._passes_64_bits():
                 raise TotalOverflow(
-                    "the streams' amounts together pass what 64 bits hold; shorten the window"
+                    "the streams' amounts together are too large to add exactly; shorten the window"
                 )
             if view != self.views.get(view.name):
                 _kept = self.datasets.find(view, own, reserve)  # until the miner refers to it

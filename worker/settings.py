@@ -273,7 +273,9 @@ class Settings:
         if not column or self.keyed or self.layout.stream_field is not None:
             return
         if self.spread:
-            raise BadSetting("spread", "is for one stream, so it goes without {}", "stream_column")
+            raise BadSetting(
+                "spread", "is for a single stream, so it cannot be used with {}", "stream_column"
+            )
         object.__setattr__(self, "layout", replace(self.layout, stream_field=column))
 
     def _require_distinct_topics(self) -> None:
@@ -297,16 +299,17 @@ class Settings:
         if self.spread and (self.keyed or self.layout.stream_field):
             raise BadSetting(
                 "spread",
-                "is for one stream, so it goes without {}",
+                "is for a single stream, so it cannot be used with {}",
                 "keyed" if self.keyed else "stream_field",
             )
         for view in self.all_views:
             if isinstance(view.window, int) and (self.spread or (self.keyed and view.total)):
                 raise BadSetting(
                     "window",
-                    f"is a count{f' in view {view.name}' * bool(view.name)}, which cannot be exact with "
+                    f"is a number of orders{f' in view {view.name}' * bool(view.name)}, which cannot be "
+                    "exact with "
                     + ("{}" if self.spread else "{} and {}")
-                    + ": no shard knows which orders are the last of all. Use a window of time",
+                    + ", since no worker knows which orders are the last of all. Use a window of time",
                     *(["spread"] if self.spread else ["keyed", "total"]),
                 )
 
@@ -318,7 +321,10 @@ class Settings:
             )
         if self.history and self.columns.stream_column and not has_streams:
             raise BadSetting(
-                "stream_column", "splits the history, so the topic needs {} or {}", "stream_field", "keyed"
+                "stream_column",
+                "splits the --history into streams, so the topic must be split too; add {} or {}",
+                "stream_field",
+                "keyed",
             )
 
     @cached_property

@@ -72,7 +72,9 @@ class Datasets:
         if not ledger.retention.covers(extent):
             kept = " and ".join(spell_window(one.window or 0) for one in ledger.retention.longest)
             asked = "everything" if window is None else spell_window(window)
-            raise BadSetting("window", f"is {asked}, but only {kept} is kept")
+            raise BadSetting(
+                "window", f"is {asked}, but only the last {kept} is kept, so ask for that or less"
+            )
         level = Level(partial(self._descriptions.replacements, picking, column)) if picking else None
         if extent.is_count_until:
             kind, membership = LastBefore, ledger.membership(ledger.retention.holding(extent), times.now())

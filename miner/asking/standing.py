@@ -43,10 +43,16 @@ class QueryStores:
         """Returns why they cannot be searched, if so."""
         windows = [self.dataset.history.store, self.dataset.previous.store] if self._compares else []
         if sum(2 * store.gains - store.net for store in windows) > MAX_TOTAL:
-            return f"the two windows together pass what 64 bits hold; try fewer {option('decimals')}"
+            return (
+                "the two windows' amounts together are too large to add exactly; try fewer "
+                f"{option('decimals')}"
+            )
         for store in self.shown, self.searched, self.tested:
             if not store.catch_up(budget.max_bytes):
-                return f"{out_of_memory(budget)} in copying the orders; try a shorter window or period"
+                return (
+                    f"{out_of_memory(budget)} while the orders were being copied; try a shorter window or "
+                    "period"
+                )
         return None
 
     def describe(self, row: int) -> str:

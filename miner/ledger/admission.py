@@ -402,7 +402,7 @@ class Admitter:
         return {
             versions.CONFLICT: (
                 Reason.CONFLICT,
-                'its id is already counted with other content; send "op": "replace", '
+                'its id is already counted with other items or amounts; send "op": "replace", '
                 f"or give {typed({'on_duplicate': 'replace'})}",
             ),
             versions.CANCELLED: (Reason.CANCELLED, "its id was cancelled; a new order needs a new id"),

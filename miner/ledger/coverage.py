@@ -99,7 +99,7 @@ def _missing_by_time(span: Span, coverage: Coverage, compares: bool, since: int)
         return f"the window before holds no order to compare with{advice if coverage.begin != _NEVER else ''}"
     if compares and coverage.begin - start > _DAY // MILLISECOND:
         first = to_datetime(coverage.begin)
-        return f"the orders begin on {first:%Y-%m-%d}, well after the window before does{advice}"
+        return f"the orders begin on {first:%Y-%m-%d}, so they cover only a part of the window before{advice}"
     return None
 
 

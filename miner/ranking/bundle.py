@@ -169,7 +169,9 @@ def _test(counts: Any, itemsets: Itemsets, query: Query, deadline: Deadline) -> 
     try:
         return evidence.measures(itemsets, deadline)
     except OutOf:
-        raise BadSetting("item", "names so many items that their parts cannot all be tested") from None
+        raise BadSetting(
+            "item", "names too many items to test within the limits of a search; name fewer"
+        ) from None
 
 
 def _by_group(counts: _OrderCounts, holders: _Holders, groups: Any, count: int) -> dict[str, Any]:

@@ -28,7 +28,7 @@ from miner.spread.merged_search import MergedSearch
 from miner.spread.messages import Report, Request
 from miner.window import Span
 
-UNPROVED = "the shards' counts do not prove the rest yet"
+UNPROVED = "the counts of the group's shards have not yet settled the rest of the list"
 
 _BUDGET = Budget()
 _NO_DEADLINE = Deadline(inf)  # a merge only looks counts up
@@ -119,9 +119,15 @@ class Merger:
         if len(parts) != self._shards or any(part.serial != self._serial for part in parts):
             raise BadInput(f"a merge needs the reports of all {self._shards} shards on its latest request")
         if any(part.decimals != self._decimals for part in parts):
-            raise BadSetting("decimals", "differs between the shards")
+            raise BadSetting(
+                "decimals", "differs between the group's workers; start them all with the same value"
+            )
         if self._shards > 1 and any(part.span and isinstance(part.span.length, int) for part in parts):
-            raise BadSetting("window", "is a count, which shards cannot agree on; give a time such as 30d")
+            raise BadSetting(
+                "window",
+                "is a number of orders, but no shard knows which orders are the last of all; give a time "
+                "such as 30d",
+            )
         self._asked_filter = self._filter
         self._filter = merged(self.query, [part.item_filter for part in parts])
         return parts, next((part.span for part in parts if part.span and part.span.through), parts[0].span)
@@ -154,7 +160,10 @@ class Gatherer(Merger):
             raise BadInput(why)
         if not (dataset := gathering.gathered(parts, self.query, span, self._budget)):
             most = gathering.shard_limit(self._most_gathered, self._shards)
-            problem = f"or {{}} must choose fewer orders, since a shard can send only {most:,} lines for this"
+            problem = (
+                f"or {{}} must choose fewer orders, since each shard can send at most {most:,} lines for "
+                "this question"
+            )
             raise BadSetting("since", problem, "until")
         return dataset.look_up(self.query, self._wants, self._budget, stop).labelled(_labels(parts))
 
@@ -171,10 +180,10 @@ def _obstacle(parts: Sequence[Report], span: Span | None) -> str | None:
     if failure := next((part.failure for part in parts if part.failure), None):
         return failure
     if any(part.span and part.span.through and part.span != span for part in parts):
-        return "the shards' windows end at different times"
+        return "the shards have not yet agreed where the window ends"
     searched = [part.counted.totals[1].tolist() for part in parts]
     if sum(2 * gains - net for _, gains, net, _ in searched) > MAX_TOTAL:
-        return f"the shards' amounts together pass what 64 bits hold; try fewer {option('decimals')}"
+        return f"the shards' amounts together are too large to add exactly; try fewer {option('decimals')}"
     return None
 
 

@@ -85,7 +85,7 @@ class _Part:
                 findings = self._probe_all(request, names, budget, deadline)
         except OutOf:
             seconds = f"{option('max_seconds')} {budget.max_seconds:g}"
-            failure = f"a shard's time budget ({seconds}) ran out; try more time"
+            failure = f"a shard's time budget ({seconds}) ran out; raise that limit"
         fits = request.most_entries and self._searched.store.entries <= request.most_entries
         sent = gathering.transactions(history, self.query) if fits and not failure else []
         head = request.serial, failure, history.decimals, history.span

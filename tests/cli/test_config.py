@@ -80,7 +80,7 @@ def test_options_refine_the_view_that_is_picked(chosen):
         ("[views.'a b']", "view is 'a b'"),
         ("[[views]]", "each view must be a table"),
         ("top-k = [1, 2]", "top-k takes one value"),
-        ("exclude = true", "exclude must be as it is on the command line"),
+        ("exclude = true", "exclude has the wrong kind of value"),
         ("closed = 'maybe'", "closed is 'maybe', but must be true or false"),
         ("top-k = 1\ntop-k = 2\n", "cannot be read as TOML.*line 2"),
     ],

@@ -24,7 +24,7 @@ def test_a_table_by_utility_of_a_real_export_points_past_postage(iihum):
     table = iihum("mine", data_file("online_retail.csv.gz"), "--rank", "utility").output
     assert table.startswith("100 patterns in 25,900 transactions worth 9,747,747.934\n")
     assert "JUMBO BAG RED RETROSPOT + DOTCOM POSTAGE" in table
-    assert "DOTCOM POSTAGE is in 100 of 100 patterns. To see past it: --exclude DOT" in table
+    assert "DOTCOM POSTAGE is in 100 of 100 patterns. To leave it out, add --exclude DOT" in table
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_rows_that_are_left_out_are_counted(iihum):
 def test_hints(iihum, jsonl):
     path = jsonl(*({"items": {"free post": 5, f"good {n}": 1}} for n in range(6)))
     table = iihum("mine", path, "--top-k", 7).output
-    assert "free post is in 7 of 7 patterns. To see past it: --exclude 'free post'" in table
+    assert "free post is in 7 of 7 patterns. To leave it out, add --exclude 'free post'" in table
     assert "6 of 7 patterns were bought only once" in table
     assert "--exclude" not in iihum("mine", path, "--top-k", 7, "--include", "free post").output
     assert "No pattern passes" in iihum("mine", path).output

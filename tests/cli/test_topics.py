@@ -66,7 +66,7 @@ def test_produce_creates_the_topic_and_keeps_ids_times_and_amounts(here, shop):
 @pytest.mark.parametrize("file", [ORDERS, "examples/orders.jsonl"])
 def test_produce_keys_by_order_for_a_worker_that_spreads(here, shop, file):
     shop.create(partitions=3)
-    assert "no key can name a --stream" in here("produce", file, "--spread", "--stream", "a", status=2).log
+    assert "give one of them" in here("produce", file, "--spread", "--stream", "a", status=2).log
     here("produce", file, "--spread")
     messages = shop.read(shop.input)
     assert all(message.key().decode() == parse(message)["id"] for message in messages)
@@ -88,7 +88,7 @@ def test_produce_sends_json_as_written_and_in_order_over_many_partitions(here, s
 def test_produce_keeps_a_files_keys_and_tombstones(here, shop, options):
     pairs = [(b'{"line_id":1}', b'{"order_id":7,"sku":"tea","price":2}'), (b'{"line_id":1}', None)]
     text = b"".join(b"%s\t%s\n" % (key, value or b"null") for key, value in pairs)
-    assert "leave out --stream" in here("produce", "-", "--stream", "web", stdin=text, status=2).log
+    assert "would replace the keys" in here("produce", "-", "--stream", "web", stdin=text, status=2).log
     here("produce", "-", *options, stdin=text)
     assert [(message.key(), message.value()) for message in shop.read(shop.input)] == pairs
 

@@ -90,13 +90,13 @@ class TestBrokerTrouble:
         broker.stop()
         broker.start()
         crew.sell_and_verify()
-        assert "did not take the input offsets" not in worker.log
+        assert "did not accept the input offsets" not in worker.log
 
     def test_offsets_that_are_never_taken_do_not_stall_the_leader(self, crew):
         worker = crew.lead()
         crew.set_trap(worker, "HANG", "before send_offsets_to_transaction")
         crew.sell_and_verify()
-        assert "did not take the input offsets" in worker.log
+        assert "did not accept the input offsets" in worker.log
 
     def test_a_commit_that_times_out_and_then_succeeds_counts_once(self, broker, crew):
         crew.session = 60

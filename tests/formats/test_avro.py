@@ -187,7 +187,7 @@ def test_an_array_that_claims_a_huge_count_is_refused(registry, kind):
     registered(registry, 10, record("Order", items={"type": "array", "items": kind}))
     rejected = reject(prefix(10) + body("long", 2**60) + b"\0", registry=registry_reader(registry.url))
     assert rejected.reason == "bad_avro"
-    assert ("length is unbounded" in rejected.detail) == (kind != "int")
+    assert ("take no bytes" in rejected.detail) == (kind != "int")
 
 
 def test_a_huge_decimal_is_refused(registry):

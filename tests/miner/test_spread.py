@@ -207,7 +207,7 @@ def test_what_cannot_be_exact_is_refused():
     shards = Shards(Query(), 2, window=DAY)
     for day, miner in enumerate(shards.miners):
         miner.add([{"time": START + day * DAY, "items": {"a": 1}}])
-    assert "different times" in shards.round().reason
+    assert "where the window ends" in shards.round().reason
     with pytest.raises(BadInput, match="cannot be read"):
         shards.merger.merge([b"", b"junk"])
     with pytest.raises(BadInput, match="all 2 shards"):

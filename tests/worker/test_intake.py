@@ -63,7 +63,7 @@ def test_it_takes_more_than_one_rejection_to_say_that_every_message_is_rejected(
     led = Led().count(TEA)
     for _ in range(bad):
         led.count(b"nonsense")
-    assert "some input goes to" in caplog.text
+    assert "some input is rejected" in caplog.text
     assert ("every message is being rejected" in caplog.text) == is_all
 
 

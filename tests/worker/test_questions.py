@@ -28,7 +28,7 @@ def test_any_query_is_answered_for_the_stream_that_it_names(shop, work):
     parts = ask(work.connection, work.topics, Query(min_utility=1), "south")
     assert [part["part"] for part in parts] == [1, 2, 3, 4]
     assert sum(len(part["patterns"]) for part in parts) == 2**14 - 1
-    with pytest.raises(BadInput, match="no stream 'west'; for --stream it has 'north', 'south'"):
+    with pytest.raises(BadInput, match="no stream 'west'; its streams are 'north', 'south'"):
         ask(work.connection, work.topics, Query(), "west")
 
 

@@ -41,7 +41,8 @@ def ask(
         cluster = Cluster(clients)
         if not (answers := cluster.describe(topics.answers)) or not cluster.describe(topics.questions):
             raise Failure(
-                f"no worker of group {topics.group} has made the topics for questions; check --group"
+                f"no worker of group {topics.group} takes questions, since {topics.questions} or "
+                f"{topics.answers} does not exist. Start `iihum run`, or check --group"
             )
         producer = clients.producer(
             {"linger.ms": 0}, {"enable.idempotence": False, "allow.auto.create.topics": False}
@@ -89,4 +90,4 @@ class _Replies:
         if sum(map(len, self._without)) == reply["shards"]:
             names = sorted(name for each in self._without.values() for name in each["first_streams"])
             has = some(names, sum(each["streams"] for each in self._without.values()))
-            raise BadInput(f"the worker has no stream {reply['stream']!r}; for --stream it has {has}")
+            raise BadInput(f"the worker has no stream {reply['stream']!r}; its streams are {has}")

@@ -57,7 +57,10 @@ def refusal(error: Exception) -> bytes:
         return json.dumps({"error": str(error), "failed": True}).encode()
     if not isinstance(error, BadInput):
         return json.dumps(
-            {"error": f"the worker met a {type(error).__name__}; see its log", "failed": True}
+            {
+                "error": f"the worker failed to answer ({type(error).__name__}); its log has the cause",
+                "failed": True,
+            }
         ).encode()
     return json.dumps(
         {"error": error.spelled(flag) if isinstance(error, BadSetting) else str(error)}

@@ -41,7 +41,10 @@ _ABANDONED_SECONDS = 15  # since the client last repeated the question
 _CACHED_SECONDS = 300  # each window that is kept for a question makes counting a little slower
 _INTAKE_SHARE = 4  # when behind, intake gets this many times as long as the last answer took
 _RETRY_SECONDS = 5.0
-_HURRIED = "the stream is too large to copy, so counting waited, which `iihum serve` avoids"
+_HURRIED = (
+    "the worker has no room to search these orders in the background, so it allowed only a short search "
+    "(`iihum serve` has no such limit)"
+)
 
 Send = Callable[[bytes], None]
 

@@ -44,7 +44,10 @@ class Replicas:
         view, stream = question.view, question.stream
         if self.shards > 1 and view.total and not self.views[view.name].total:
             raise BadSetting(
-                "total", "needs a view with `total = true`, or workers that run with {}", "total"
+                "total",
+                "cannot add up this group's shards. Give the workers a view with `total = true`, or "
+                "restart them with {}",
+                "total",
             )
         if self.merged and view.name in self.merged:
             return self.merged.find(question)

@@ -54,7 +54,9 @@ def produce(
     if spread and reading.names_streams and stream is None:
         raise BadInput("--spread is for one stream, but the file has several; pick one with --stream")
     if spread and not reading.names_streams and stream is not None:
-        raise BadInput("--spread keys each message by its order, so no key can name a --stream")
+        raise BadInput(
+            "--spread uses the order's id as the key, and --stream uses the stream's name; give one of them"
+        )
     from worker.cli.jobs import feeds
     from worker.cli.jobs.sender import Sender, paced
     from worker.kafka.clients import Clients

@@ -32,4 +32,7 @@ def replay(topics: Topics, connection: Connection) -> None:
             "part, since the input topic no longer has the original."
         )
     if outcomes["earlier"]:
-        say(f"Skipped {counted(outcomes['earlier'], 'message')} from before the group started afresh.")
+        say(
+            f"Skipped {counted(outcomes['earlier'], 'message')} from before the group's last reset, since "
+            "it has read its input again."
+        )

@@ -81,7 +81,9 @@ class _Types:
                 return self._record(name, self._named[name]["fields"])
             case {"type": "array", "items": inner} if self._takes_no_bytes(inner):
                 raise Rejected(
-                    Reason.BAD_AVRO, "the schema has an array of empty values, whose length is unbounded"
+                    Reason.BAD_AVRO,
+                    "the schema has an array of values that take no bytes, such as nulls, which iihum "
+                    "does not read",
                 )
             case {"type": "array", "items": inner} | {"type": "map", "values": inner}:
                 return (convert := self.converter(inner)) and Each(convert)

@@ -175,7 +175,7 @@ class GroupSource(Source):
                 raise
             self.has_leader, self._may_list_workers = None, False
             cause = self._clients.describe(error.args[0])
-            log.warning(f"will not be able to tell whether the workers are running: {cause}")
+            log.warning(f"this server cannot check whether the workers are running: {cause}")
             return
         if led.issuperset(range(self._replicas.shards)):
             self._led_at = time.monotonic()
@@ -185,7 +185,7 @@ class GroupSource(Source):
         try:
             topic = cluster.describe(name) if (name := self._input) else None
         except Failure as failure:
-            log.warning(f"will not be able to tell when orders are waiting: {failure}")
+            log.warning(f"this server cannot check whether the workers are behind the input: {failure}")
             topic = self._input = None
         self._awaited = None if topic else self._input
         return cluster.ends(name, range(topic.partitions)) if name and topic else {}
@@ -319,7 +319,9 @@ class GroupSource(Source):
             collect_garbage()
             self._is_full = self.memory.room() <= 0
         if self._is_full and self._rate_limit.allows("memory"):
-            log.error("stopped following: the server has reached --max-memory. Restart it with more")
+            log.error(
+                "the server has reached --max-memory, and takes in no new orders. Restart it with more memory"
+            )
         return not self._is_full
 
     def _drop(self) -> None:

@@ -38,7 +38,7 @@ class Outline(Replica):
 
     def restore(self, claimed: bool) -> Iterator[None]:
         if adopt(self._settings, self._latest) != self._settings:
-            raise Stale("the leader has other views")
+            raise Stale("the workers have changed their views")
         self.state = self._latest
         yield
 

@@ -306,7 +306,9 @@ class Restore:
         partitions = self._source.partitions if self._source else self.shards or old["shards"]
         shards = self.shards or (partitions if old["keyed"] or old.get("spread") else 1)
         if shards != partitions and (shards > 1 or old["keyed"]):
-            raise BadSetting("shards", f"is {shards}, but must be the {partitions} partitions of {name}")
+            raise BadSetting(
+                "shards", f"is {shards}, but must be {partitions}, the number of partitions of {name}"
+            )
         is_spread = not old["keyed"] and (shards > 1 or (old.get("spread") and partitions == 1))
         basis = old | {"input_topic": name, "shards": shards, "spread": is_spread or None}
         try:

@@ -151,7 +151,9 @@ class Cluster:
         for name in found:
             while not found[name]:
                 if time.monotonic() > deadline:
-                    raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"{name} has not appeared yet"))
+                    raise KafkaException(
+                        KafkaError(KafkaError._TIMED_OUT, f"the new topic {name} has not appeared yet")
+                    )
                 time.sleep(0.02)
                 found[name] = self.describe(name)
         return list(filter(None, found.values()))

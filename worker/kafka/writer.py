@@ -108,7 +108,11 @@ class Writer:
             if cause.code() == KafkaError.INVALID_TIMESTAMP and topic not in restamped:
                 restamped.update(topic.split(", "))
                 raise KafkaException(
-                    KafkaError(KafkaError._STATE, f"{topic} refuses old timestamps, so it will get new ones")
+                    KafkaError(
+                        KafkaError._STATE,
+                        f"{topic} refuses messages with old timestamps, so they will be sent with the "
+                        "present time",
+                    )
                 ) from None
             if is_lasting(cause):
                 raise self._clients.failure(cause, f"commit to {topic}") from None
@@ -132,7 +136,10 @@ class Writer:
         try:
             sent.result(_OFFSETS_SECONDS + _SLICE)
         except TimeoutError:
-            stuck = KafkaError(KafkaError._WAIT_COORD, "the group's broker did not take the input offsets")
+            stuck = KafkaError(
+                KafkaError._WAIT_COORD,
+                "the broker that coordinates the group did not accept the input offsets in time",
+            )
             raise KafkaException(stuck) from None
 
     def close(self) -> None:

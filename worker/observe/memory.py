@@ -180,7 +180,7 @@ class Memory(MemoryLimit):
             self._full_since = now if is_full else None
             self._paused.set(is_full)
             if not is_full:
-                log.info(f"consuming again, with {used >> 20:,} MiB")
+                log.info(f"consuming again, since memory is down to {used >> 20:,} MiB")
             elif not self._drain:
                 log.error(self._full_message(used))
         elif not is_full and used >= self.limit * _WARNING_SHARE and not self._has_warned:

@@ -106,7 +106,10 @@ def split(
             if not end:
                 assert isinstance(result, PatternSet)  # other rows are short
                 unfit = text.count(b"\n", 0, at)
-                reason = f"a pattern of {len(result[unfit].items)} items fits in no message; try --max-size"
+                reason = (
+                    f"a pattern of {len(result[unfit].items)} items is too large for a Kafka message; try "
+                    "--max-size"
+                )
                 return split(result.head(unfit, reason), label, offsets, most_bytes, lift)
             bodies.append(empty | {name: bytes(text[at:end])})
             at = end

@@ -80,11 +80,14 @@ class RejectionLog:
         if not rejects or not self._rate_limit.allows(kind):
             return
         first, place = rejects[0], messages.place(rejects[0].message)
-        example = f"offset {place.offset} of partition {place.partition} is {first.reason}: {first.detail}"
+        example = (
+            f"offset {place.offset} of partition {place.partition} is rejected as {first.reason}: "
+            f"{first.detail}"
+        )
         if kind == "all":
             log.warning(
                 f"every message is being rejected. For example, {example}. See how messages are read with "
                 "`iihum run --dry-run 5`; once the cause is fixed, `iihum replay` sends them again"
             )
         else:
-            log.warning(f"some input goes to {self._topic}. For example, {example}")
+            log.warning(f"some input is rejected, and goes to {self._topic}. For example, {example}")

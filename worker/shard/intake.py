@@ -39,8 +39,9 @@ _MOST_RETURNS = 50_000  # orders whose returns or cancels are remembered
 # So many messages are read before the log says that none has its customer, or meets some other option.
 _FEW_MESSAGES, _MANY_MESSAGES = 10, 1000
 _UNORDERED_TRUNCATE = (
-    "Kafka keeps no order between a truncate and the changes in other partitions, so the table's old rows "
-    "still count. Run `iihum reset`, and send a new snapshot to an empty topic of one partition"
+    "the table was truncated, but its topic has several partitions, so it is unknown which rows came "
+    "before. Its old rows still count. Run `iihum reset`, and send a new snapshot to an empty topic of one "
+    "partition"
 )
 
 
@@ -126,7 +127,10 @@ class Intake:
         if rejected and self._rate_limit.allows("history"):
             row, reason, detail = rejected[0]
             order = f"order {batch.ids[row]!r}" if batch.ids and batch.ids[row] else "an order"
-            log.warning(f"{len(rejected):,} orders of --history do not count; {order} is {reason}: {detail}")
+            log.warning(
+                f"{len(rejected):,} orders of --history do not count; {order} is rejected as {reason}: "
+                f"{detail}"
+            )
 
     def count_waiting(self) -> None:
         """Count the waiting orders whose items the catalog now has."""
@@ -263,7 +267,10 @@ class Intake:
         for reject in filter(self._waits, refusals.rejects):
             self.waiting.add(messages, reject.message, reject.payload)
             if self._rate_limit.allows("waiting"):
-                log.warning(f"an order waits for the catalog, and the others go on: {reject.detail}")
+                log.warning(
+                    "an order is not counted until the catalog has its items; other orders are not held "
+                    f"up: {reject.detail}"
+                )
         rejects = []
         for reject in filterfalse(self._waits, refusals.rejects):
             if self.forwards and reject.reason == Reason.SPLIT_STREAM and reject.message in refusals.owners:
@@ -278,7 +285,10 @@ class Intake:
 
     def _give_up(self, keys: list[bytes]) -> None:
         messages = self.waiting.messages(keys)
-        detail = f"the catalog lacks an item, and over {MOST_BYTES >> 20} MiB of later orders wait for it too"
+        detail = (
+            f"the catalog lacks one of its items, and {MOST_BYTES >> 20} MiB of newer orders are waiting "
+            "already; add the item, and run `iihum replay`"
+        )
         rejects = [
             RejectedMessage(index, Reason.NOT_IN_CATALOG, detail, message.value())
             for index, message in enumerate(messages.raw)

@@ -173,7 +173,10 @@ class GroupPeers(Peers):
     def _view(self, request: RoundRequest, body: bytes) -> View:
         name = request.view or ""
         if name not in self._sets or shape(self.replica.views[name]) != request.own_shape:
-            raise BadInput("it has other views than the sender, as it may during a rolling restart")
+            raise BadInput(
+                "its worker has other views in its config file, which is usual until all workers have been "
+                "restarted"
+            )
         view = with_shape(self.replica.streams.views[name], request.shape)
         return replace(view, query=ReportRequest.decode(body).query)
 

@@ -56,7 +56,10 @@ class StreamGate:
                 self._key_owners.ask_for(asked, self._shard)
             elsewhere = {name: cause for name in asked if (cause := self._elsewhere(name))}
             refused, room = refused | elsewhere, room - len(asked) + len(elsewhere)
-        full = Reason.TOO_MANY_STREAMS, f"there are {most:,} streams; see --max-streams"
+        full = (
+            Reason.TOO_MANY_STREAMS,
+            (f"its stream is new, and there are {most:,} streams already; raise --max-streams"),
+        )
         return refused | {name: self._elsewhere(name) or full for name in new}
 
     def _elsewhere(self, name: str) -> tuple[Reason, str] | None:

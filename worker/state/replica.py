@@ -209,7 +209,9 @@ class Replica:
             self._stored.require_whole(state)
         except Damaged as damage:
             if claimed and self.state:  # perhaps it fell so far behind that it missed a deletion
-                raise Stale("it fell behind the changelog's compaction") from damage
+                raise Stale(
+                    "this worker fell behind, and Kafka has compacted records that it had not read"
+                ) from damage
             if claimed:
                 raise
             return False

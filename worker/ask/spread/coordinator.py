@@ -78,7 +78,7 @@ class Coordinator:
             if not self._stop.is_set():
                 self._missing.set(len(error.shards))
                 if self._views and self._rate_limit.allows("missing"):
-                    log.warning(f"the last sets of all shards together stand, since {error}")
+                    log.warning(f"the lists that add up all shards are not being updated, since {error}")
         else:
             self._missing.set(0)
 

@@ -85,11 +85,16 @@ class MergedViews:
             is_late = time.monotonic() > deadline
             if held and _days(held) != _days(replies):  # a hold ran out, and its shard counted on
                 if is_late:
-                    raise ShardsMissing([0], "cannot hold the shards at one time; ask again later")
+                    raise ShardsMissing(
+                        [0], "could not get the counts of all shards for the same moment; ask again later"
+                    )
                 continue
             result = merger.merge(reports, stop)
             if len(currencies := sorted({reply.currency for reply in replies if reply.currency})) > 1:
-                reason = f"the shards have counted in {' and '.join(currencies)}; start anew with --currency"
+                reason = (
+                    f"the shards' orders are in {' and '.join(currencies)}, which cannot be added up; start "
+                    "a new group with --currency"
+                )
                 if isinstance(merger, Gatherer):
                     raise BadInput(reason)
                 return Merged(replace(result.take(np.arange(0)), reason=reason), replies)
@@ -124,7 +129,7 @@ class MergedViews:
             first = replies[refusing[0]]
             if first.is_bad_question and not request.is_standing:
                 raise BadInput(first.refusal)
-            raise ShardsMissing(refusing, f"cannot report: {first.refusal}")
+            raise ShardsMissing(refusing, f"cannot give its counts: {first.refusal}")
         return list(replies), list(reports)
 
     def _require_all(self, answered: Collection[int]) -> None:
@@ -198,4 +203,7 @@ class MergedMiner(StreamMiner):
 
     @property
     def dataset(self) -> NoReturn:
-        raise BadInput("suggestions need a stream that one shard holds whole, but this one spans them all")
+        raise BadInput(
+            "suggestions are not available under --spread, or for the total of a --keyed group, since no "
+            "one worker has all the orders"
+        )

@@ -84,7 +84,7 @@ def from_files(
                 messages += messages_as_written(file, bad)
     bad.report(len(messages))
     if stream is not None and any(key for key, _ in messages):
-        raise BadInput("the file's messages have keys of their own, which they may need; leave out --stream")
+        raise BadInput("--stream would replace the keys that the file's messages have; leave it out")
     if by_order:
         layout = replace(reading.layout, **fields_named_by(reading.columns, reading.layout))
         messages = list(_keyed_by_order(messages, layout))

@@ -71,7 +71,7 @@ class Show:
                 if now > busy_at + _SETTLE_SECONDS or (now > began + seconds and self._latest):
                     return
                 if now > read_at + _LOST_SECONDS:
-                    raise Failure("the set is too large for the embedded cluster; lower --max-patterns")
+                    raise Failure("the list is too large for the demo's built-in Kafka; lower --max-patterns")
 
     def _heading(self, kafka: Embedded) -> str:
         if self._file:

@@ -120,6 +120,6 @@ def _given(
         if isinstance(value, list) and not option.repeats:
             raise BadInput(f"{place} takes one value, not a list")
         if any(isinstance(each, list | dict) or (isinstance(each, bool) > option.is_flag) for each in values):
-            raise BadInput(f"{place} must be as it is on the command line: {option.usage}")
+            raise BadInput(f"{place} has the wrong kind of value; give one as you would for {option.usage}")
         given[option.name] = Given(list(map(str, values)), place)
     return given

@@ -162,9 +162,9 @@ def shortfall(result: Result) -> str:
     if result.missing or not isinstance(result, PatternSet):
         return sentence
     if result.query.rank != "utility":
-        return f"{sentence} What it has is the true beginning of the list."
+        return f"{sentence} The patterns that it has are exact, and come first in the full list."
     least = result.min_utility
-    return f"{sentence} The result is exact from {least:,.{money_places([least])}f} up."
+    return f"{sentence} It has every pattern that earns {least:,.{money_places([least])}f} or more."
 
 
 def _order_of_rest(query: Query) -> str:
@@ -197,7 +197,7 @@ def _hints(result: PatternSet, summary: Summary) -> Iterator[str]:
         label = result.labels.get(summary.commonest, summary.commonest_label)
         yield (
             f"{label} is in {summary.commonest_patterns:,} of {total:,} patterns. "
-            f"To see past it: --exclude {shlex.quote(summary.commonest)}"
+            f"To leave it out, add --exclude {shlex.quote(summary.commonest)}"
         )
     if 2 * summary.bought_once > total and not query.compares:
         yield f"{summary.bought_once:,} of {total:,} patterns were bought only once. Try --min-support 2"
