@@ -182,7 +182,8 @@ class Query(Filters):
     closed: bool = setting(False, "Leave out a pattern if a larger one is in exactly the same orders.")
     min_customers: int | None = setting(
         None,
-        "Fewest customers of a clear bundle. None may give over half of its gains. 1 lifts both tests. "
+        "A clear bundle needs this many customers, and none who gave over half of its earnings. 1 turns "
+        "both tests off. "
         f"Default: {MIN_CUSTOMERS}.",
         metavar="N",
     )

@@ -40,7 +40,7 @@ def test_a_cliff_gives_the_exact_answer_or_an_honest_part(iihum):
     bms = data_file("bms.txt.gz")
     known = iihum("mine", bms, "--min-share", "1.9%", "--format", "jsonl").lines
     ran = iihum("mine", bms, "--min-share", "1%", "--max-seconds", "1", "--format", "jsonl", status=3)
-    stated = float(ran.log.rpartition("exact from ")[2].split()[0].replace(",", ""))
+    stated = float(ran.log.rpartition("pattern that earns ")[2].split()[0].replace(",", ""))
     assert "--max-seconds 1" in ran.log
     assert ran.lines[: len(known)] == [pattern for pattern in known if pattern["utility"] >= stated]
     assert all(pattern["utility"] >= stated for pattern in ran.lines)

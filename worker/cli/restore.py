@@ -13,8 +13,8 @@ _START = (
     "Default: found by comparing the topic with the backup."
 )
 _SHARDS = (
-    "The number of shards: 1 turns --spread off, and the number of input partitions turns it on. "
-    "Default: one for each input partition under --keyed or --spread, and otherwise 1."
+    "Give the number of input partitions to spread one stream over several workers, or 1 to stop that. "
+    "Default: the group shares its work as it did before."
 )
 _REGISTRY = "The Schema Registry, to read the keys of a --keyed group that moves to another number of shards."
 

@@ -54,9 +54,9 @@ def require_levels(settings: Settings, catalog: Catalog) -> None:
     for name, level in chain(*named):
         if level and not catalog.column(level):
             has = (
-                (f"which has {some(catalog.columns)}")
+                f"which has {some(catalog.columns)}"
                 if catalog.columns
-                else ("and there is no catalog; give one with {}")
+                else "and there is no catalog; give one with {}"
             )
             complaint = f"is {level!r}, but must be a column of the catalog, {has}"
             raise BadSetting(name, complaint, *["catalog"] * (not catalog.columns))

@@ -58,7 +58,7 @@ class StreamGate:
             refused, room = refused | elsewhere, room - len(asked) + len(elsewhere)
         full = (
             Reason.TOO_MANY_STREAMS,
-            (f"its stream is new, and there are {most:,} streams already; raise --max-streams"),
+            f"its stream is new, and there are {most:,} streams already; raise --max-streams",
         )
         return refused | {name: self._elsewhere(name) or full for name in new}
 

@@ -26,7 +26,7 @@ class Display:
     labels: Path | None = setting(None, LABELS_HELP, metavar="FILE")
     rows: int | None = setting(
         None,
-        "Most rows in a table. Default: --top-k, or else 100. A live table shows what fits.",
+        "Most rows in a table. Default: the top K, or else 100. A live table shows what fits.",
         metavar="N",
     )
 
