@@ -107,6 +107,7 @@ def _refresh(baskets: Batch) -> None:
     search.lower(1, deadline)
     summary = search.summary()
     assert summary
+    lists.first_items(summary.itemsets)
     tracker = Tracker(lists, goal, summary)
     lists.update(store.add(baskets[:1].rows, baskets.names), np.zeros(0, np.int64))
     for _ in range(2):  # the second keeps the first one's patterns

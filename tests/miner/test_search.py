@@ -71,3 +71,23 @@ def test_a_result_cut_by_the_pattern_budget_is_all_that_earns_what_it_states():
         assert result.complete or "--max-patterns" in result.reason
         cut += not result.complete
     assert cut > 10
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_agrees_with_enumeration_where_orders_hold_most_items(seed, request):
+    """A first search then takes all items in one task, and the later ones go item by item."""
+    if seed % 2:
+        request.getfixturevalue("hurried")
+    random, transactions = Random(seed), []
+    query = random_query(random)
+    miner = Miner(query, window=40, threads=2)
+    for _ in range(3):
+        batch = [
+            {item: random.randint(-2, 9) for item in random.sample("abcdefghi", random.randint(6, 9))}
+            for _ in range(25)
+        ]
+        transactions = [*transactions, *batch][-40:]
+        miner.add(messages(batch))
+        assert list(miner.patterns()) == answer(transactions, query)
+        other = Query(min_utility=random.randint(50, 600), closed=random.random() < 0.3)
+        assert list(miner.mine(other)) == answer(transactions, other)

@@ -49,19 +49,22 @@ class ListEngine:
         load_search(max_size <= SHORT)
 
     def search(self, goal: Goal, deadline: Deadline) -> Found:
-        return self.search_all(goal, deadline, 0)[0]
+        return self.search_all(goal, deadline, None)[0]
 
     def standing_search(self) -> Search:
         self._standing.add(search := _StandingSearch(self))
         return search
 
-    def search_all(self, goal: Goal, deadline: Deadline, first_cutoff: int) -> tuple[Found, FullSearch]:
+    def search_all(
+        self, goal: Goal, deadline: Deadline, first_cutoff: int | None
+    ) -> tuple[Found, FullSearch]:
+        """`first_cutoff` is None for a query's first search, which may well be its only one."""
         if not self._trackers():
             self.lists.restructure()
-        search = FullSearch(self.lists, goal)
+        search = FullSearch(self.lists, goal, is_one_off=first_cutoff is None)
         self.work.full_searches += 1
         is_tiny = self.lists.store.entries < FEW_ENTRIES  # then top-k may as well start at the bottom
-        return descend(search, deadline, 1 if is_tiny else first_cutoff), search
+        return descend(search, deadline, 1 if is_tiny else first_cutoff or 0), search
 
     def drop_trackers(self) -> None:
         for search in self._standing:
@@ -81,12 +84,12 @@ class _StandingSearch:
 
     def __init__(self, engine: ListEngine) -> None:
         self._engine, self._policy = engine, Policy()
-        self._last_threshold = 0
+        self._first_cutoff: int | None = None
         self.tracker: Tracker | None = None
 
     def __call__(self, goal: Goal, deadline: Deadline) -> Found:
         found = self._refresh(goal, deadline) or self._search_all(goal, deadline)
-        self._last_threshold = found.threshold
+        self._first_cutoff = int(found.threshold * JUST_UNDER)
         return found
 
     def _refresh(self, goal: Goal, deadline: Deadline) -> Found | None:
@@ -110,7 +113,7 @@ class _StandingSearch:
 
     def _search_all(self, goal: Goal, deadline: Deadline) -> Found:
         started, lists = perf_counter(), self._engine.lists
-        found, search = self._engine.search_all(goal, deadline, int(self._last_threshold * JUST_UNDER))
+        found, search = self._engine.search_all(goal, deadline, self._first_cutoff)
         summary = search.summary()
         if summary and self._policy.should_track(lists, perf_counter() - started, search.is_finished):
             self.tracker = Tracker(lists, goal, summary)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from miner.common.itemsets import Itemsets
 from miner.common.rows import Rows, take_rows
 from miner.common.stats import Work
 from miner.ledger.store import Arena, Store, drift
@@ -88,6 +89,15 @@ def _check_order(arena: Arena, items: Int32Array, order: _TwuOrder, count: int) 
     return changed
 
 
+@kernel
+def _first_items(itemsets: Itemsets, order: _TwuOrder, first: Int64Array) -> None:
+    for pattern in range(len(first)):
+        place = 0
+        for item in itemsets.item[itemsets.start[pattern] : itemsets.start[pattern + 1]]:
+            place = max(place, order.place[np.uint32(item)])
+        first[pattern] = order.item[place]
+
+
 class Lists:
     """Items ascend by TWU as it was at the last restructuring; of equals, the one seen later goes first.
 
@@ -153,6 +163,12 @@ class Lists:
         self.arrange()
         bounds: Int64Array = self.store.totals["gain"] + self._rutil[: self._item_count]
         return bounds
+
+    def first_items(self, itemsets: Itemsets) -> Int64Array:
+        """The item of each pattern that comes first in the lists' order."""
+        first = np.empty(len(itemsets.utility), np.int64)
+        _first_items(itemsets, self._order, first)
+        return first
 
     def view(self) -> dict[str, ListView]:
         """Every list, in order. It is slow: for tests and teaching."""

@@ -5,6 +5,7 @@ import numpy as np
 from miner.engine.iihum.search import dense, extensions, sparse
 from miner.engine.iihum.search.extensions import AHEAD, VIEW_WORDS, View
 from miner.engine.iihum.search.stack import (
+    ALL_ITEMS,
     INCLUDED,
     Assignment,
     Finds,
@@ -57,6 +58,8 @@ def _open_list(
                     prefix, held = prefix + arena.utility[entry], held + 1
             if held < included:
                 continue
+        elif task.item == ALL_ITEMS:
+            prefix = 0
         else:
             while arena.item[np.uint64(begin)] != task.item:
                 begin += 1
@@ -81,12 +84,15 @@ def _sparse_step(
     frame = stack.frames[max(cursor.depth - 1, 0)]
     utility = support = 0
     if opening:
-        task, size = assignment.tasks[cursor.task], max(rules.included, 1)
-        first, end = _rows_for(arena, task)
-        rows = arena.pool[first:end]
+        task = assignment.tasks[cursor.task]
+        if task.item == ALL_ITEMS:
+            size, rows = 0, assignment.all_rows
+        else:
+            first, end = _rows_for(arena, task)
+            size, rows = max(rules.included, 1), arena.pool[first:end]
         if not has_room(stack, finds, (len(rows) + 1) * VIEW_WORDS, 1, size):
             return False
-        stack.path[size - 1] = task.item
+        stack.path[max(size - 1, 0)] = task.item
         view, utility, support = _open_list(arena, stack, assignment, task, rows)
         cursor.depth = 0
     else:

@@ -6,11 +6,14 @@ import numpy as np
 
 from miner.common.itemsets import Itemsets
 from miner.engine.collector import Collector
-from miner.engine.contract import Deadline, Goal
+from miner.engine.contract import SHORT, Deadline, Goal
 from miner.engine.iihum.lists import Lists
 from miner.engine.iihum.search.scheduler import Outcomes, Scheduler, make_tasks
+from miner.engine.iihum.search.stack import ALL_ITEMS, WIDTH
 from miner.engine.selection import take
 from miner.native.arrays import UNBOUNDED, Int64Array
+
+_LISTS_PER_ROW = 4
 
 
 def _root_bounds(lists: Lists, goal: Goal) -> Int64Array:
@@ -35,12 +38,17 @@ class SearchSummary(NamedTuple):
 
 
 class FullSearch:
-    """A task searches the patterns that start with one item. Finished tasks count even if time runs out."""
+    """A task searches the patterns that start with one item. Finished tasks count even if time runs out.
+
+    On dense data one task for all items is quicker, but it learns no bound for each item, as a tracker needs.
+    So that is only for a search that `is_one_off`.
+    """
 
     raises_bar = True
 
-    def __init__(self, lists: Lists, goal: Goal) -> None:
-        self._store, self._goal = lists.store, goal
+    def __init__(self, lists: Lists, goal: Goal, is_one_off: bool = False) -> None:
+        self._lists, self._store, self._goal = lists, lists.store, goal
+        self._is_one_off, self._has_item_bounds = is_one_off, True
         self.collector = Collector(lists.store, goal)
         self._reach = _root_bounds(lists, goal)
         self._bounds = np.where(lists.store.totals["support"] < goal.min_support, 0, self._reach)
@@ -56,9 +64,9 @@ class FullSearch:
         return self.proved <= self.collector.bar
 
     def summary(self) -> SearchSummary | None:
-        """None unless the search kept every pattern that it found at its bar or above."""
+        """None unless the search kept every pattern that it found at its bar or above, item by item."""
         collector = self.collector
-        if collector.overflow_bar or collector.has_ties:
+        if collector.overflow_bar or collector.has_ties or not self._has_item_bounds:
             return None
         dropped = np.where(self._has_found & (collector.bar > self._goal.threshold), collector.bar - 1, 0)
         bounds, reach = np.maximum(self._bounds, dropped), np.maximum(self._reach, dropped)
@@ -87,7 +95,10 @@ class FullSearch:
         collector, names = self.collector, self._store.names
         has_ties, overflowed = collector.has_ties, bool(collector.overflow_bar)
         goal = self._goal._replace(threads=1) if has_ties else self._goal
-        scheduler = Scheduler(self._store, goal, make_tasks(items, cutoff, self._reach[items]))
+        as_one = self._is_one_off and not has_ties and self._is_dense(items, cutoff)
+        self._has_item_bounds &= not as_one
+        tasks = (np.array([ALL_ITEMS]), cutoff) if as_one else (items, cutoff, self._reach[items])
+        scheduler = Scheduler(self._store, goal, make_tasks(*tasks))
         if has_ties:
             names.rank_all(np.ones(len(names), np.bool_))
 
@@ -97,7 +108,8 @@ class FullSearch:
                 scheduler.break_ties(names.rank, collector.last_tie)
 
         def collect(itemsets: Itemsets, tasks: Int64Array) -> bool:
-            in_time = self._add_new(itemsets, items[tasks], deadline)
+            roots = self._lists.first_items(itemsets) if as_one else items[tasks]
+            in_time = self._add_new(itemsets, roots, deadline)
             steer()
             # The first overflow shows that this cutoff is far too low, so it is better to start from above.
             return in_time and has_ties == collector.has_ties and overflowed == bool(collector.overflow_bar)
@@ -105,7 +117,18 @@ class FullSearch:
         steer()
         outcomes = scheduler.run(collect, deadline)
         collector.memory_failures += scheduler.ran_out_of_memory
-        return outcomes
+        return Outcomes._make(np.broadcast_to(column, len(items)) for column in outcomes)
+
+    def _is_dense(self, items: Int64Array, cutoff: int) -> bool:
+        """Whether one task for all items beats a task for each.
+
+        It does where their lists have mostly the same rows, and one dense frame can hold and merge those.
+        """
+        goal, totals = self._goal, self._store.totals
+        is_filtered = goal.include or goal.marks.required or goal.marks.is_across
+        if is_filtered or goal.max_size <= SHORT or np.count_nonzero(totals["twu"] >= cutoff) > WIDTH:
+            return False
+        return bool(totals["support"][items].sum() > _LISTS_PER_ROW * self._store.transactions)
 
     def _add_new(self, itemsets: Itemsets, roots: Int64Array, deadline: Deadline) -> bool:
         """Collect the patterns that no earlier pass has reported. False if time ran out."""

@@ -12,7 +12,7 @@ import numpy as np
 from miner.common.itemsets import Itemsets
 from miner.engine.contract import SHORT, Deadline, Goal
 from miner.engine.iihum.search.searcher import Searcher, Share
-from miner.engine.iihum.search.stack import EXCLUDED, INCLUDED, RULES, TASK, Assignment, WithDense
+from miner.engine.iihum.search.stack import ALL_ITEMS, EXCLUDED, INCLUDED, RULES, TASK, Assignment, WithDense
 from miner.ledger.store import Store
 from miner.native.arrays import UNBOUNDED, Int32Array, Int64Array, Records, UInt8Array
 from miner.native.threads import start
@@ -63,6 +63,7 @@ class Scheduler:
             marks.value,
             no_items,
             no_items,
+            np.arange(store.row_count * (ALL_ITEMS in tasks["item"][:1]), dtype=np.int32),
         )
         self._change = Condition()
         self._searchers: list[Searcher] = []

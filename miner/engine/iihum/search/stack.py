@@ -17,6 +17,7 @@ _LULL = 5_000  # steps without a hit, after which the search is no longer busy
 # the rows from that one on, removed ones too. It gives up after `allowance` steps. None of its patterns
 # earns more than `bound`, so it is passed over once the bar is higher.
 TASK = record("item cutoff since allowance bound")
+ALL_ITEMS = -1  # in place of a task's item: one search of every pattern, in every row
 
 # `bar` rises while threads search. `tie_size` is 0, or -1 until a pattern is known that ties must beat.
 RULES = record("bar min_size max_size min_support closed included required across tie_size")
@@ -50,6 +51,7 @@ class Assignment(NamedTuple):
     value: Int32Array
     rank: Int32Array  # by item: the order of names, needed only for ties
     tie: Int32Array
+    all_rows: Int32Array  # needed only for `ALL_ITEMS`
 
 
 class Stack(NamedTuple):
