@@ -40,6 +40,12 @@ window = 100
 
 [views.year]
 window = "365d"
+
+[views.categories]
+level = "Category"
+
+[views.brief]
+window = "30m"
 """
 # Closed sold only in the first days.
 STORES = ["10", "9", "Zürich"]
@@ -68,12 +74,12 @@ def write_files(folder):
     """Writes orders.csv, and gives the options that a file and a group share."""
     heads = ["id", "time", "store", "customer"]
     lines = [
-        [*map(order.get, heads), item, 1, price]
+        [*map(order.get, heads), item, 1, price, f"aisle {len(item)}"]
         for order in orders()
         for item, price in order["items"].items()
     ]
     tables = {
-        "orders.csv": [["order", *heads[1:], "item", "quantity", "price"], *lines],
+        "orders.csv": [["order", *heads[1:], "item", "quantity", "price", "department"], *lines],
         "catalog.csv": [("item", "label", "Category"), *((item, *row) for item, row in CATALOG.items())],
     }
     for name, rows in tables.items():

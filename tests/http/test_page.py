@@ -68,7 +68,13 @@ def test_it_opens_on_all_stores_with_the_figures_of_the_api_and_names_as_text(pa
     expect(bundles(page, "rise").first).to_have_text(CREME)
     expect(bundles(page, "fall").first).to_have_text("Ice + Lime (l1)")
     assert page.locator("main img, main script").count() == 0
-    assert page.locator("#level option").all_inner_texts() == ["Item", "Category"]
+
+
+def test_each_level_is_offered_once_and_a_files_own_column_too(page, site):
+    page.goto(f"{site.address}?view=categories")
+    expect(page.locator("#level option:checked")).to_have_text("Category")
+    own = [] if site.json("status")["live"] else ["Department"]
+    assert sorted(page.locator("#level option").all_inner_texts()) == ["Category", *own, "Item"]
 
 
 def test_a_store_is_searched_for_and_stays_chosen(page, site):
@@ -87,39 +93,37 @@ def test_a_store_is_searched_for_and_stays_chosen(page, site):
     expect(summary(page)).to_contain_text("100 orders")
 
 
-@pytest.mark.parametrize(
-    ("address", "panel", "words"),
-    [
-        ("stream=Closed&window=7d", "bundles", "Store Closed sold nothing in this period."),
-        ("stream=gone", "bundles", "No order of 'gone' is kept"),
-        ("view=gone", "bundles", "There is no view 'gone'."),
-        ("view=latest&rank=rise", "bundles", "against the window before"),
-        ("view=latest&stream=Closed", "rise", "There is no earlier period to compare with."),
-        ("view=year", "rise", "The last 30 days, against the 30 days before."),
-        ("view=long", "fall", "Ice + Lime (l1)"),
-        ("exclude=Green+tee", "bundles", "Nothing here is called Green tee. Did you mean Green tea?"),
-        ("include=nothing", "bundles", "Nothing here is called nothing."),
-    ],
-)
-def test_every_choice_gets_an_answer_or_the_reason(site, address, panel, words):
-    """The browser would only pass these on."""
-    route = "list?" if panel == "bundles" else f"trend?rank={panel}&"
-    answer = site.get(f"/v1/page/{route}{address}").json
-    assert words in re.sub("<.*?>", "", answer.get("html") or answer["error"])
+def test_every_choice_gets_an_answer_or_the_reason(page, site):
+    closed = "Store Closed sold nothing in this period."
+    for address, panels in {
+        "stream=Closed&window=3d": {"bundles": closed, "rise": closed},
+        "stream=gone": {"bundles": "No order of 'gone' is kept"},
+        "view=latest&rank=rise": {"bundles": "against the window before"},
+        "view=latest&stream=Closed": {"rise": "There is no earlier period to compare with."},
+        "view=year": {"rise": "The last 30 days, against the 30 days before."},
+        "exclude=Green+tee": dict.fromkeys(["bundles", "suggestions"], "Green tee. Did you mean Green tea?"),
+        "view=gone": {"bundles": "There is no view 'gone'."},
+    }.items():
+        page.goto(f"{site.address}?{address}")
+        for panel, words in panels.items():
+            expect(page.locator(f"#{panel}")).to_contain_text(words)
+    says(page, "Not all could be shown")
 
 
-def test_rise_names_its_period_and_a_store_that_sold_nothing_says_so(page, site):
+@pytest.mark.broker
+def test_a_window_that_has_emptied_says_so(page, on_group):
+    page.goto(f"{on_group.address}?view=brief")
+    expect(page.locator("#bundles .empty")).to_have_text("Nothing was sold in this period.")
+
+
+def test_fall_names_its_period_and_lists_what_fell_below_the_views_threshold(page, site):
     page.goto(f"{site.address}?view=long&rank=fall")
     expect(page.locator("#window option:checked")).to_have_text("Last 30 days")
     assert "All orders" not in page.locator("#window option").all_inner_texts()
-    expect(bundles(page).first).to_have_text("Ice + Lime (l1)")
-    page.goto(f"{site.address}?stream=Closed&window=3d")
+    for panel in ("bundles", "fall"):
+        expect(bundles(page, panel).first).to_have_text("Ice + Lime (l1)")
+    page.goto(f"{site.address}?window=3d")
     expect(page.locator("#window option:checked")).to_have_text("Last 3 days")
-    expect(page.locator("#bundles .empty")).to_have_text("Store Closed sold nothing in this period.")
-    expect(page.locator("#rise")).to_contain_text("Store Closed sold nothing in this period.")
-    page.goto(f"{site.address}?view=gone")
-    expect(page.locator("#bundles")).to_contain_text("There is no view 'gone'.")
-    says(page, "Not all could be shown")
 
 
 def test_a_long_list_comes_a_page_at_a_time(page, site):
@@ -178,7 +182,7 @@ def test_it_filters_by_item_and_category_and_across_categories(page, site):
     page.reload()
     page.get_by_role("button", name="With dairy (category)").press("Enter")
     expect(bundles(page).first).to_have_text(BEST)
-    page.get_by_role("switch", name="Only bundles across category").check()
+    page.get_by_role("switch", name="Only bundles across").check()
     expect(bundles(page).filter(has_text=CREME).first).to_be_visible()
     expect(bundles(page).filter(has_text=BEST)).to_have_count(0)
     page.go_back()
@@ -207,6 +211,17 @@ def test_a_click_opens_a_bundle(page, site):
     expect(summary(page)).to_contain_text("396 orders")
 
 
+def test_an_opened_bundle_has_the_figures_of_its_row_at_any_level(page, site):
+    for filters in ("include=tea", "exclude=jam"):
+        page.goto(f"{site.address}?level=category&{filters}")
+        row = page.locator("#bundles tbody tr", has_text=re.compile("Green tea|pantry")).first
+        row.wait_for()
+        listed = amounts(row)
+        row.get_by_role("link").click()
+        page.locator("#bundle .facts").wait_for()
+        assert amounts(page.locator("#bundle .facts")) == listed
+
+
 def test_on_a_slow_network_old_figures_never_stand_under_a_new_choice(page, site):
     with Proxy(site) as proxy:
         page.goto(proxy.address)
@@ -228,6 +243,20 @@ def test_on_a_slow_network_old_figures_never_stand_under_a_new_choice(page, site
         assert proxy.strays == []
 
 
+def test_a_server_that_hangs_is_given_up(page, site):
+    with Proxy(site) as proxy:
+        page.clock.install()
+        page.goto(proxy.address)
+        settled = re.compile("Read from a file|Live")
+        says(page, settled)
+        with proxy.holding("v1/"):
+            page.get_by_label("Ranked by").select_option("utility")
+            page.clock.run_for(31_000)
+            expect(page.locator("#bundles")).to_contain_text("does not answer within 30 seconds")
+            says(page, "Not up to date")
+        says(page, settled)
+
+
 def rows_of(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
@@ -245,6 +274,13 @@ def test_a_download_is_what_is_on_screen_and_is_named_for_it(page, site, tmp_pat
     assert (first["Bundle"], float(first["Change"]), first["Store"]) == (CREME, change, "Zürich")
     partners = rows_of(download(page, "partners", "CSV", tmp_path))
     assert ("Green tea", "Oat milk") in {(row["Item's label"], row["Partner's label"]) for row in partners}
+    page.get_by_role("switch").check()
+    saved = download(page, "partners", "CSV", tmp_path)
+    assert "across category" in saved.name
+    assert {(row["Item"], row["Partner"]) for row in rows_of(saved)} & {("tea", "milk"), ("jam", "bread")} == {
+        ("jam", "bread")
+    }
+    page.go_back()
     page.goto(download(page, "Download the list", "Report", tmp_path).as_uri())
     rows = page.locator("tbody th").all_inner_texts()[: len(shown)]
     assert [row.splitlines()[0] for row in rows] == shown

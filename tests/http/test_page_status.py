@@ -11,6 +11,7 @@ from tests.http.chain import bundles, pick, says, summary
 from tests.http.inside import served, small_source
 from tests.http.proxy import Proxy
 from tests.http.served import client_of
+from tests.processes import IIHUM, Process, free_port
 from worker.http.settings import Serving
 
 
@@ -51,19 +52,6 @@ def test_two_servers_behind_one_address_are_one_only_if_their_files_are(page):
         expect(summary(page)).to_contain_text("5 orders")
 
 
-def test_a_server_that_hangs_is_given_up(page):
-    with served(small_source()) as client, Proxy(client) as proxy:
-        page.clock.install()
-        page.goto(proxy.address)
-        says(page, "Read from a file")
-        with proxy.holding("v1/"):
-            page.get_by_label("Ranked by").select_option("utility")
-            page.clock.run_for(31_000)
-            expect(page.locator("#bundles")).to_contain_text("does not answer within 30 seconds")
-            says(page, "Not up to date")
-        says(page, "Read from a file")
-
-
 def test_it_says_that_orders_wait_and_that_there_is_no_earlier_period(page):
     times = ["2021-03-09T12:00:00Z"] * 25 + ["2024-03-09T12:00:00Z"]
     with served(small_source([{"time": time} for time in times], timedelta(days=7))) as client:
@@ -84,6 +72,14 @@ def test_it_asks_for_the_token(page):
             page.keyboard.press("Enter")
             expect(page.get_by_text(outcome).first).to_be_visible()
         assert "sesame" not in page.url
+
+
+def test_a_server_that_starts_before_its_broker_waits_and_says_so(page, tmp_path):
+    with Process([*IIHUM, "serve", "--port", 0, "--brokers", f"127.0.0.1:{free_port()}"], tmp_path) as server:
+        page.goto(client_of(server, ready=False).address)
+        expect(page.locator("#notices")).to_have_text("The server is waiting for Kafka.")
+        says(page, "Waiting")
+        assert server.stop() == 0
 
 
 def test_it_follows_a_group_from_before_its_start_until_its_worker_stops(page, shop):
@@ -135,9 +131,7 @@ def test_it_follows_a_group_from_before_its_start_until_its_worker_stops(page, s
 
 @pytest.mark.broker
 def test_a_keyed_group_opens_on_its_total_and_its_stores_stay_chosen(page, shop):
-    (config := shop.folder / "views.toml").write_text(
-        '[views.stores]\n[views.chain]\ntotal = true\n[views.minute]\nwindow = "1m"\ntotal = true'
-    )
+    (config := shop.folder / "views.toml").write_text("[views.stores]\n[views.chain]\ntotal = true")
     shop.create(partitions=2)
     shop.send_keyed((order["store"], order) for order in list(chain.orders())[:112])
     shop.worker("--keyed", "--config", config)
