@@ -277,9 +277,10 @@ def test_a_download_is_what_is_on_screen_and_is_named_for_it(page, site, tmp_pat
     page.get_by_role("switch").check()
     saved = download(page, "partners", "CSV", tmp_path)
     assert "across category" in saved.name
-    assert {(row["Item"], row["Partner"]) for row in rows_of(saved)} & {("tea", "milk"), ("jam", "bread")} == {
-        ("jam", "bread")
-    }
+    assert {(row["Item"], row["Partner"]) for row in rows_of(saved)} & {
+        ("tea", "milk"),
+        ("jam", "bread"),
+    } == {("jam", "bread")}
     page.go_back()
     page.goto(download(page, "Download the list", "Report", tmp_path).as_uri())
     rows = page.locator("tbody th").all_inner_texts()[: len(shown)]

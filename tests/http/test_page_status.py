@@ -1,6 +1,7 @@
 """What the page says while servers, workers and orders come and go."""
 
 import re
+import socket
 from datetime import timedelta
 
 import pytest
@@ -11,7 +12,7 @@ from tests.http.chain import bundles, pick, says, summary
 from tests.http.inside import served, small_source
 from tests.http.proxy import Proxy
 from tests.http.served import client_of
-from tests.processes import IIHUM, Process, free_port
+from tests.processes import IIHUM, Process
 from worker.http.settings import Serving
 
 
@@ -75,7 +76,12 @@ def test_it_asks_for_the_token(page):
 
 
 def test_a_server_that_starts_before_its_broker_waits_and_says_so(page, tmp_path):
-    with Process([*IIHUM, "serve", "--port", 0, "--brokers", f"127.0.0.1:{free_port()}"], tmp_path) as server:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        Process(
+            [*IIHUM, "serve", "--port=0", f"--brokers=127.0.0.1:{silent.getsockname()[1]}"], tmp_path
+        ) as server,
+    ):
         page.goto(client_of(server, ready=False).address)
         expect(page.locator("#notices")).to_have_text("The server is waiting for Kafka.")
         says(page, "Waiting")
