@@ -14,7 +14,7 @@ from miner.bundles import Bundle, Rules
 from miner.common import times
 from miner.common.amounts import to_amount
 from miner.patterns import Pattern, PatternSet, explain_failure
-from miner.query import Unmatched
+from miner.query import Query, Unmatched
 from miner.result import Column, Result, Table
 from worker.text import counted, display_names, printable
 
@@ -43,7 +43,8 @@ _KEY = (
     "such orders there would be if the items had nothing to do with each other. <b>Beyond chance</b> is "
     "what the other orders earned. It is a share of past sales, and not extra money to be had."
 )
-MEMBERS_KEY = "<b>Confidence</b> is the share of the orders with the other items that hold this one too."
+_MEMBERS_KEY = "<b>Earns</b> is the item's part of the bundle, and <b>Orders</b> are all that hold the item."
+_CONFIDENCE = "<b>Confidence</b> is the share of the orders with the other items that hold this one too."
 _AND = '</span> <span><b class="and">+</b> '
 _UNCLEAR = "The bundles below are not clear, and each says why. They go by {}."
 _CHART = (
@@ -89,7 +90,11 @@ def money(amounts: Sequence[Decimal], sign: str = "") -> list[str]:
     return [f'<data value="{amount:f}">{amount:{sign},.{places}f}</data>' for amount in amounts]
 
 
-def _cells(column: Column, rows: int, longest: Decimal, colour: str | None) -> list[str]:
+def _figure_columns(table: Table) -> list[Column]:
+    return [own for own in map(table.column, table.shown) if own.kind not in ("text", "list", "joined")]
+
+
+def _cells(column: Column, rows: int, longest: Decimal = Decimal(), colour: str | None = None) -> list[str]:
     """Given a `colour`, each amount has a bar."""
     if column.kind != "amount":
         return list(map(escape, column.spelled(rows, 0)))
@@ -117,7 +122,7 @@ def _table(
         colours = {"utility": "utility" if "surplus" in table.shown else "surplus", "surplus": "surplus"}
     scale = table.column(next(iter(colours)))
     longest = to_amount(int(abs(scale.values).max()), scale.decimals or 0)
-    columns = [own for own in map(table.take(rows).column, table.shown) if own.kind != "text"]
+    columns = _figure_columns(table.take(rows))
     kinds = [
         "bar" if own.name in colours else "figure" + " faint" * (own.name == "expected") for own in columns
     ]
@@ -137,12 +142,15 @@ def _table(
     return "".join([*lines, "</tbody></table>"])
 
 
-def _subject(pattern: Pattern, names: Mapping[str, str], verdict: str | None, href: str | None = None) -> str:
-    """Its items and, under them, the `verdict` on whether it is clear."""
-    items = [text(names[item]) for item in pattern.items[:_MOST_NAMES]]
-    more = f" and {len(pattern.items) - len(items):,} more" * (len(pattern.items) > len(items))
-    why = f'<small class="why">{verdict}</small>' if verdict else ""
-    return _linked(f"<span>{_AND.join(items)}{more}</span>", href) + why
+def _and_more(items: int) -> str:
+    return f" and {items - _MOST_NAMES:,} more" * (items > _MOST_NAMES)
+
+
+def _subject(pattern: Pattern, names: Mapping[str, str], query: Query, href: str | None) -> str:
+    """Its items and, if it is not clear, why."""
+    items, failed = _AND.join(text(names[item]) for item in pattern.items[:_MOST_NAMES]), pattern.failed_test
+    why = f'<small class="why">{explain_failure(failed, query)}</small>' if failed else ""
+    return _linked(f"<span>{items}{_and_more(len(pattern.items))}</span>", href) + why
 
 
 def _linked(html: str, href: str | None) -> str:
@@ -153,12 +161,7 @@ def pattern_table(result: PatternSet, rows: range, link: Link | None = None) -> 
     """These rows of a list. `link` gives the address, if any, to which a pattern's items lead."""
     patterns, query = result[rows.start : rows.stop], result.query
     names = display_names((one.items for one in patterns), result.labels)
-    subjects = [
-        _subject(
-            one, names, one.failed_test and explain_failure(one.failed_test, query), link and link(one.items)
-        )
-        for one in patterns
-    ]
+    subjects = [_subject(one, names, query, link and link(one.items)) for one in patterns]
     clear = -1 if result.clear is None else max(int(result.clear.sum()), rows.start)
     unclear = _UNCLEAR.format("their change" if query.compares else "what they earn")
     return _table(result.table("people"), rows, "Bundle", subjects, (clear, unclear))
@@ -175,18 +178,28 @@ def rule_table(rules: Rules, rows: range) -> str:
     return _table(table, rows, "Item → Partner", subjects)
 
 
+def bundle_name(bundle: Bundle) -> str:
+    """As plain text."""
+    names = list(display_names([bundle.items], bundle.labels).values())
+    return printable(" + ".join(names[:_MOST_NAMES])) + _and_more(len(names))
+
+
 def bundle_figures(bundle: Bundle) -> str:
-    subject = _subject(bundle.pattern, display_names([bundle.items], bundle.labels), bundle.verdict)
-    return _table(bundle.tables("people")["bundle"], range(1), "Bundle", [subject])
+    table = bundle.tables("people")["bundle"]
+    facts = "".join(
+        f"<div><dt>{own.heading}</dt><dd>{_cells(own, 1)[0]}</dd></div>" for own in _figure_columns(table)
+    )
+    return f'<dl class="facts">{facts}</dl><p class="summary">{bundle.verdict}</p>'
 
 
 def member_table(bundle: Bundle) -> str:
     names = display_names([bundle.items], bundle.labels)
     table = _table(bundle.members, range(len(names)), "Item", list(map(text, names.values())))
-    return table + "".join(f"<p>{text(sentence)}</p>" for sentence in bundle.directions(names))
+    directions = " ".join(map(text, bundle.directions(names))) or _CONFIDENCE
+    return f'{table}<p class="note">{_MEMBERS_KEY} {directions}</p>'
 
 
-def stream_table(bundle: Bundle, rows: range, heading: str = "Stream", link: Link | None = None) -> str:
+def stream_table(bundle: Bundle, rows: range, heading: str = "Store", link: Link | None = None) -> str:
     streams = [row.stream for row in bundle.streams.take(rows)]
     return _table(
         bundle.streams, rows, heading, [_linked(text(one), link and link((one,))) for one in streams]
@@ -236,9 +249,10 @@ def _moment(moment: datetime) -> str:
     return f"{_day(moment)}, {moment:%H:%M}"
 
 
-def summary(result: Result) -> str:
+def _summary(result: Result) -> str:
     """Which orders were counted."""
     sentence = f"{counted(result.transactions, 'order')} worth {money([result.total_utility])[0]}"
+    sentence = f"Among {sentence}" if isinstance(result, Bundle) else sentence
     span = result.window
     if span and isinstance(span.after, datetime) and isinstance(span.through, datetime):
         sentence += f", from {_moment(span.after)} to {_moment(span.through)} UTC"
@@ -270,34 +284,38 @@ def warnings(result: Result) -> Iterator[str]:
         yield f"<b>This list is not complete.</b> {lead} {text(result.reason.rstrip('.'))}."
 
 
+def paragraph(kind: str, html: str) -> str:
+    return f'<p class="{kind}">{html}</p>'
+
+
+def preamble(result: Result) -> str:
+    """Which orders it covers, and what it lacks."""
+    return _summary(result) + "".join(paragraph("warning", one) for one in warnings(result))
+
+
 def _body(result: Result) -> Iterator[str]:
     if isinstance(result, Bundle):
+        yield f"<h3>{text(bundle_name(result))}</h3>"
         yield from (bundle_figures(result), f'<p class="note">{_KEY}</p>')
         yield from (f"<h3>Orders by {result.asked.every}</h3>", chart(result))
         if days := [_day(row.start) for row in result.periods]:
             table = _table(result.periods, range(len(days)), "From", days)
             yield f"<details><summary>The figures of each {result.asked.every}</summary>{table}</details>"
-        yield from ("<h3>Its items</h3>", member_table(result), f'<p class="note">{MEMBERS_KEY}</p>')
+        yield from ("<h3>Its items</h3>", member_table(result))
         if len(result.streams) > 1:
-            yield "<h3>Its streams, the most above chance first</h3>"
+            yield "<h3>Its stores, the most above chance first</h3>"
             yield stream_table(result, range(len(result.streams)))
         return
     assert isinstance(result, PatternSet | Rules)
     if rows := range(min(len(result), MAX_ROWS)):
         yield rule_table(result, rows) if isinstance(result, Rules) else pattern_table(result, rows)
     elif not result.reason:
-        cause = "No bundle fits these choices" if result.transactions else "There are no orders here yet"
+        cause = "No bundle fits these choices" if result.transactions else "No order counts in this period"
         yield f'<p class="empty">{cause}.</p>'
     if len(result) > MAX_ROWS:
         yield f'<p class="note">These are the first {MAX_ROWS:,} of {len(result):,}. CSV has all.</p>'
     if rows and result.query.rank == "surplus":
         yield f'<p class="note">{_KEY}</p>'
-
-
-def fragment(result: Result) -> str:
-    """One result: which orders it covers, what it lacks, and its tables."""
-    said = (f'<p class="warning">{warning}</p>' for warning in warnings(result))
-    return "\n".join([summary(result), *said, *_body(result)])
 
 
 def _section(title: str, result: Result) -> str:
@@ -307,7 +325,9 @@ def _section(title: str, result: Result) -> str:
     )
     heading = f"<h2>{text(title)}</h2>" if title else ""
     query = f'<p class="note">Query: {text(settings)}.</p>'
-    return f'<section class="card">{heading}\n{fragment(result)}\n{query}</section>'
+    return "\n".join(
+        ['<section class="card">', heading, preamble(result), *_body(result), query, "</section>"]
+    )
 
 
 def html_report(results: Sequence[tuple[str, Result]]) -> bytes:

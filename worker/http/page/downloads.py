@@ -3,11 +3,11 @@
 import asyncio
 import re
 from codecs import BOM_UTF8
+from collections.abc import Iterator
 from urllib.parse import quote
 
 from starlette.responses import Response
 
-from miner.bundles import Bundle
 from miner.patterns import PatternSet
 from miner.query import RulesQuery
 from miner.result import Result, window_ends
@@ -33,9 +33,8 @@ async def partners_file(request: PageRequest) -> Response:
 
 
 async def bundle_file(request: PageRequest) -> Response:
-    found: Bundle = await request.bundle()
-    names = request.names(found.items, found.labels)
-    return await _file(request, found, " + ".join(names.get(item, item) for item in found.items))
+    found = await request.bundle()
+    return await _file(request, found, report.bundle_name(found))
 
 
 async def _file(request: PageRequest, result: Result, title: str) -> Response:
@@ -45,7 +44,7 @@ async def _file(request: PageRequest, result: Result, title: str) -> Response:
     tags = {"view": request.view.name, noun or "": noun and (request.store or TOGETHER), "level": level}
     named = {kind: name for kind, name in tags.items() if name}
     words = (name if name == TOGETHER else f"{kind.capitalize()} {name}" for kind, name in named.items())
-    about = ", ".join([request.source.name, *words, period])
+    about = ", ".join([request.source.name, *words, period, *_filters(request)])
     result = result.labelled(request.names(list(result.labels), result.labels))
 
     def write() -> bytes:
@@ -57,6 +56,15 @@ async def _file(request: PageRequest, result: Result, title: str) -> Response:
     name = name.encode()[:_LONGEST_NAME].decode(errors="ignore")
     saved = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}.{form}"}
     return Response(await asyncio.to_thread(write), 200, saved, report.MEDIA_TYPES[form])
+
+
+def _filters(request: PageRequest) -> Iterator[str]:
+    address = request.address
+    names = request.names([*address.include, *address.exclude], {})
+    for word, terms in {"with": address.include, "without": address.exclude}.items():
+        yield from (f"{word} {names.get(term, term)}" for term in terms)
+    if address.across:
+        yield f"across {address.across}"
 
 
 def _csv(result: Result, tags: dict[str, str]) -> bytes:

@@ -8,24 +8,18 @@ from urllib.parse import urlencode
 
 from miner.bundles import Bundle
 from miner.patterns import PatternSet
-from miner.query import MAX_BUNDLE, BundleQuery
-from miner.result import Result
+from miner.query import MAX_BUNDLE, Unmatched
 from miner.suggestions.suggestions import Cart
 from worker.http import report
 from worker.http.page.choices import Content
 from worker.http.page.periods import length_in_words
 from worker.http.page.request import NothingToShow, PageRequest
-from worker.http.report import text
-from worker.text import counted, printable
+from worker.http.report import paragraph, text
+from worker.text import counted
 
 _PAGE_ROWS, _STORE_ROWS, _TREND_ROWS = 20, 10, 3
 _MOST_BARS = 200
 _LONGEST_LINK = 4_000  # characters; a proxy may refuse an address of twice that
-_MOST_IN_TITLE = 6
-
-
-def _paragraph(kind: str, html: str) -> str:
-    return f'<p class="{kind}">{html}</p>'
 
 
 def _paged(count: int, number: int, size: int) -> tuple[range, Content]:
@@ -34,10 +28,6 @@ def _paged(count: int, number: int, size: int) -> tuple[range, Content]:
     number = min(number, pages)
     rows = range((number - 1) * size, min(count, number * size))
     return rows, {"page": number, "pages": pages, "rows": f"{rows.start + 1:,} to {rows.stop:,} of {count:,}"}
-
-
-def _preamble(result: Result) -> list[str]:
-    return [report.summary(result), *(_paragraph("warning", one) for one in report.warnings(result))]
 
 
 def _why_no_orders(request: PageRequest, waiting: int) -> str:
@@ -54,8 +44,8 @@ def _why_no_orders(request: PageRequest, waiting: int) -> str:
 def _bundle_table(request: PageRequest, result: PatternSet, rows: range) -> str:
     if not rows:
         if not result.transactions:
-            return _paragraph("empty", _why_no_orders(request, result.waiting))
-        return "" if result.is_cut_short else _paragraph("empty", "No bundle fits these choices.")
+            return paragraph("empty", _why_no_orders(request, result.waiting))
+        return "" if result.is_cut_short else paragraph("empty", "No bundle fits these choices.")
     items = {item for pattern in result[rows.start : rows.stop] for item in pattern.items}
     return report.pattern_table(result.labelled(request.names(items, result.labels)), rows, _link)
 
@@ -69,7 +59,7 @@ async def bundles(request: PageRequest) -> Content:
     """One page of the list."""
     result = await request.answer(await request.list_question())
     rows, pager = _paged(len(result), request.address.page, _PAGE_ROWS)
-    return {"html": "".join([*_preamble(result), _bundle_table(request, result, rows)]), **pager}
+    return {"html": "".join([report.preamble(result), _bundle_table(request, result, rows)]), **pager}
 
 
 async def trend(request: PageRequest) -> Content:
@@ -78,38 +68,36 @@ async def trend(request: PageRequest) -> Content:
     result = await request.answer(question.with_query(question.view.query.changed(top_k=_TREND_ROWS)))
     assert question.view.window
     length = length_in_words(question.view.window)
-    html = [_paragraph("summary", f"The last {length}, against the {length} before.")]
-    html += [_paragraph("warning", one) for one in report.warnings(result)] if result.reason else []
+    html = [paragraph("summary", f"The last {length}, against the {length} before.")]
+    html += [paragraph("warning", one) for one in report.warnings(result)] if result.reason else []
     return {"html": "".join([*html, _bundle_table(request, result, range(len(result)))])}
 
 
 async def bundle(request: PageRequest) -> Content:
-    found: Bundle = await request.bundle()
+    found = await request.bundle()
     found = found.labelled(request.names(found.items, found.labels))
-    names = [printable(found.labels.get(item, item)) for item in found.items]
-    more = f" and {len(names) - _MOST_IN_TITLE:,} more" * (len(names) > _MOST_IN_TITLE)
-    html = [*_preamble(found), *_bundle_parts(request, found)]
-    return {"title": " + ".join(names[:_MOST_IN_TITLE]) + more, "html": "".join(html)}
+    html = [report.preamble(found), *_bundle_parts(request, found)]
+    return {"title": report.bundle_name(found), "html": "".join(html)}
 
 
 def _bundle_parts(request: PageRequest, found: Bundle) -> Iterator[str]:
     if not found.transactions:
-        yield _paragraph("empty", _why_no_orders(request, found.waiting))
+        yield paragraph("empty", _why_no_orders(request, found.waiting))
         return
     pattern, every = found.pattern, found.asked.every
     yield report.bundle_figures(found)
     if not pattern.support:
-        yield _paragraph("empty", "No order here holds all of these items.")
+        yield paragraph("empty", "No order here holds all of these items.")
     else:
         yield from (f"<h3>Orders by {every}</h3>", report.chart(found, _MOST_BARS))
     if pattern.support and len(found.periods) > _MOST_BARS:
-        yield _paragraph("note", f"These are the last {_MOST_BARS} {every}s. The download has them all.")
+        yield paragraph("note", f"These are the last {_MOST_BARS} {every}s. The download has them all.")
     if pattern.customers and pattern.top_customer_share is not None:
         bought = f"{counted(pattern.customers, 'customer')} bought it"
         largest = f"the largest gave {pattern.top_customer_share:.1%} of its gains"
         yield "<h3>Its customers</h3>"
-        yield _paragraph("summary", f"{bought}, and {largest}. An order with no customer counts as one.")
-    yield from ("<h3>Its items</h3>", report.member_table(found), _paragraph("note", report.MEMBERS_KEY))
+        yield paragraph("summary", f"{bought}, and {largest}. An order with no customer counts as one.")
+    yield from ("<h3>Its items</h3>", report.member_table(found))
 
 
 async def stores(request: PageRequest) -> Content:
@@ -117,7 +105,7 @@ async def stores(request: PageRequest) -> Content:
     noun = request.store_noun
     if not noun or (request.source.is_sharded and not request.view.total):
         return {"html": ""}
-    found: Bundle = await request.answer(await request.question(BundleQuery(item=request.address.bundle)))
+    found = await request.bundle_by("week")
     if len(found.streams) < 2:
         return {"html": ""}
     rows, pager = _paged(len(found.streams), request.address.stores, _STORE_ROWS)
@@ -140,18 +128,20 @@ async def cart(request: PageRequest) -> Content:
     items = [*asked.cart, *(one["item"] for one in suggestions)]
     labels = request.names(items, answer["labels"])
     names = {item: text(labels.get(item, item)) for item in items}
-    html = [_paragraph("warning", one) for one in _cart_warnings(answer, names)]
+    html = [paragraph("warning", one) for one in _cart_warnings(answer, names)]
     if answer.get("from_total"):
-        html.append(_paragraph("summary", "Too few orders here hold these items, so all together were used."))
+        html.append(paragraph("summary", "Too few orders here hold these items, so this is from all stores."))
     rows = "".join(
         f"<li>{names[one['item']]}<p>{_evidence(one, asked, names)}</p></li>" for one in suggestions
     )
     return {
-        "html": "".join([*html, f"<ol>{rows}</ol>" if rows else _paragraph("empty", "Nothing to suggest.")])
+        "html": "".join([*html, f"<ol>{rows}</ol>" if rows else paragraph("empty", "Nothing to suggest.")])
     }
 
 
 def _cart_warnings(answer: Content, names: Mapping[str, str]) -> Iterator[str]:
+    for one in answer.get("unmatched", ()):
+        yield report.unmatched_words(Unmatched(**one))
     if waiting := answer["waiting"]:
         yield f"{counted(waiting, 'more order')} {'is' if waiting == 1 else 'are'} not counted yet."
     if missing := answer.get("missing"):

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
+from miner.bundles import Bundle
 from miner.common.setting import check_settings, setting
 from miner.common.text import clean_name
 from miner.query import Budget, BundleQuery, Every, Query, Rank
@@ -148,16 +149,17 @@ class PageRequest:
             query = {name: value for name, value in own.given.items() if name in _FOR_TRENDS} | query
         return await self.question(query=query, replace_query=rank != own.rank, window=window)
 
-    async def bundle(self) -> Any:
+    async def bundle_by(self, every: Every) -> Bundle:
+        """Under the list's filters, since at a level they decide which items make up a category."""
+        wants = BundleQuery(item=self.address.bundle, every=every)
+        return cast(Bundle, await self.answer(await self.question(wants, query=self.filters)))
+
+    async def bundle(self) -> Bundle:
         """The open bundle, by the period that is chosen, or else by one that gives a readable chart."""
-
-        async def by(every: Every) -> Any:
-            return await self.answer(await self.question(BundleQuery(item=self.address.bundle, every=every)))
-
-        bundle = await by(self.address.every or "week")
+        bundle = await self.bundle_by(self.address.every or "week")
         if self.address.every or _FEWEST_BARS <= len(bundle.periods) <= _MOST_BARS:
             return bundle
-        return await by("day" if len(bundle.periods) < _FEWEST_BARS else "month")
+        return await self.bundle_by("day" if len(bundle.periods) < _FEWEST_BARS else "month")
 
     def names(self, items: Iterable[str], labels: Mapping[str, str]) -> dict[str, str]:
         """Each item's label, with its code if any other item has that label too, on screen or not."""

@@ -8,7 +8,7 @@ import { server } from "./status.js";
 const KEYS = {
   list: [...SCOPE, ...FILTERS, "rank"],
   partners: [...SCOPE, ...FILTERS],
-  bundle: [...SCOPE, "bundle", "every"],
+  bundle: [...SCOPE, ...FILTERS, "bundle", "every"],
 };
 
 async function read(response) {

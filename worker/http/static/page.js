@@ -17,8 +17,8 @@ const trend = (rank) => ({ ...chosen([...SCOPE, ...FILTERS]), rank });
 const choices = panel("choices", () => chosen([...SCOPE, ...FILTERS, "rank", "cart", "bundle"]));
 // By the id of the node that shows each.
 const panels = {
-  bundle: panel("bundle", () => ofBundle(...SCOPE, "every")),
-  stores: panel("stores", () => ofBundle("view", "level", "window", "stores")),
+  bundle: panel("bundle", () => ofBundle(...SCOPE, ...FILTERS, "every")),
+  stores: panel("stores", () => ofBundle("view", "level", "window", ...FILTERS, "stores")),
   bundles: panel("list", () => chosen([...SCOPE, ...FILTERS, "rank", "page"])),
   suggestions: panel("cart", () => chosen([...SCOPE, "exclude", "cart", "by"])),
   rise: panel("trend", () => trend("rise")),
