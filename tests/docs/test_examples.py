@@ -23,6 +23,7 @@ ELSEWHERE = re.compile(
     r"(\w+=\S* )*(sudo|docker|kubectl|kustomize|kafka-\S+|pip|git|curl|openssl|promtool|\.) "
 )
 USUAL_ADDRESS = "http://127.0.0.1:8080"
+ON_FILE = re.compile(r"iihum (mine|(bundle|rules) [^-])")
 ON_KAFKA = re.compile(r"\biihum (?!mine\b|demo\b|(recommend|serve) examples/)[a-z]")
 ENDLESS = re.compile(r"iihum (run|watch|serve)\b(?!.*--(drain|dry-run|once))|.*&$", re.S)
 
@@ -75,7 +76,7 @@ class Reader:
             return None
         if command.startswith("iihum demo"):
             return self._iihum(*shlex.split(command)[1:], "--seconds", 0.5).output
-        if command.startswith("iihum mine") and not re.search(r"[|<>&$;]", command):
+        if ON_FILE.match(command) and not re.search(r"[|<>&$;]", command):
             return self._iihum(*shlex.split(command.replace("\\\n", ""))[1:], status=status).output
         return self._in_shell(command, status)
 

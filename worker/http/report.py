@@ -45,6 +45,10 @@ _KEY = (
 )
 _MEMBERS_KEY = "<b>Earns</b> is the item's part of the bundle, and <b>Orders</b> are all that hold the item."
 _CONFIDENCE = "<b>Confidence</b> is the share of the orders with the other items that hold this one too."
+_RULES_KEY = (
+    "<b>Confidence</b> is the share of the item's orders that hold the partner. <b>Lift</b> is that share "
+    "divided by the share of all orders that hold the partner."
+)
 _AND = '</span> <span><b class="and">+</b> '
 _UNCLEAR = "The bundles below are not clear, and each says why. They go by {}."
 _CHART = (
@@ -316,6 +320,8 @@ def _body(result: Result) -> Iterator[str]:
         yield f'<p class="note">These are the first {MAX_ROWS:,} of {len(result):,}. CSV has all.</p>'
     if rows and result.query.rank == "surplus":
         yield f'<p class="note">{_KEY}</p>'
+    if rows and isinstance(result, Rules):
+        yield f'<p class="note">{_RULES_KEY}</p>'
 
 
 def _section(title: str, result: Result) -> str:
