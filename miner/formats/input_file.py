@@ -45,7 +45,7 @@ def not_text(place: str, near: bytes | str, encoding: str = "UTF-8") -> str:
     raw = near.encode(errors="surrogateescape") if isinstance(near, str) else near
     return (
         f"{place} is not {encoding} text, near {repr(raw[:40])[1:]}. Save it as UTF-8, or give its encoding: "
-        f"`{typed({'encoding': 'cp1252'})}` for Western Windows, or else "
+        f"`{typed({'encoding': 'cp1252'})}` if it is from Windows in a Western language, or another "
         "such as cp1250, cp1251, gbk or shift_jis"
     )
 

@@ -172,7 +172,7 @@ class Layout:
         if self.lines and self.layout:
             raise BadSetting("layout", "is for whole orders, and so cannot go with {}", "lines")
         if self.lines and not self.id_field:
-            raise BadSetting("id_field", "is empty, but with {} it names a line's order", "lines")
+            raise BadSetting("id_field", "is empty, but {} needs it to find each line's order", "lines")
         for name in ("order_discount_field", "order_tax_field"):
             if self.lines and getattr(self, name):
                 raise BadSetting(name, "needs whole orders, and so cannot go with {}", "lines")

@@ -66,7 +66,7 @@ def overflowing(rows: Rows) -> Rejections:
     owner = np.repeat(np.arange(len(rows.start) - 1), np.diff(rows.start))
     near = np.flatnonzero(np.bincount(owner, magnitude) > MAX_TOTAL / 2).tolist()
     rejection = Rejection(
-        Reason.OVER_MAX_AMOUNT, f"its amounts add up to more than 64 bits hold; lower {option('decimals')}"
+        Reason.OVER_MAX_AMOUNT, f"its total is too large for 64 bits; lower {option('decimals')}"
     )
     sums = {row: sum(magnitude[rows.start[row] : rows.start[row + 1]].tolist()) for row in near}
     return {row: rejection for row, total in sums.items() if total > MAX_TOTAL}
@@ -81,12 +81,8 @@ class BadRows:
     count: int = 0
     first: str = ""
 
-    def add(self, place: str, cause: str, count: int = 1) -> None:
-        """Note `count` bad rows, of which the first is at `place`, such as "line 7"."""
-        self.add_at(f"{self.name} {place}", cause, count, are_sales=False)
-
-    def add_at(self, place: str, cause: str, count: int, are_sales: bool) -> None:
-        """The same, where `place` names the file too. No one is advised to skip real sales."""
+    def add(self, place: str, cause: str, count: int = 1, are_sales: bool = False) -> None:
+        """Note `count` bad rows, of which the first is at `place`. No one is advised to skip real sales."""
         self.first = self.first or f"{place}: {cause}"
         self.count += count
         if not self.skip:

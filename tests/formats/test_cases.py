@@ -175,6 +175,16 @@ SAME = {
     "a discount of a half": (f"{SOLD},discount|1,a,1,10,0.50", "", 5),
     "a discount of 50 cents": (f"{SOLD},discount|1,a,1,10,0.50|2,a,1,10,2", "", "17.5"),
     "a voided name": (f"{SOLD}|1,a,1,10|1,b (Voided),1,4", "", 10),
+    "a voided label": (
+        "order,sku,quantity,price,name|1,a,1,10,Tea|1,b,1,4,Jam (Voided)",
+        "--item-field sku",
+        10,
+    ),
+    "a refund with no total": (f"{SOLD},refunded_amount|1,a,2,10,20|1,b,1,4,0|2,a,1,10,3", "", 14),
+    "a refund that covers its order": (f"{SOLD},refunded_amount|1,a,2,10,24|1,b,1,4,|2,a,1,10,", "", 10),
+    "a condition on a padded cell": (f"{SOLD},till|1,a,1,10,x |1,b,1,4,y", "--skip-line-when till=x", 4),
+    "a condition on a boolean": (f"{SOLD},test|1,a,1,10,True|1,b,1,4,False", "--skip-line-when test=true", 4),
+    "a condition on a blank": (f"{SOLD},till|1,a,1,10,|1,b,1,4,y", "--skip-line-when till=null", 4),
     "a placeholder with a name": (
         f"{SOLD},name|1,a,1,10,Tea|1,NA,1,4,Jam".replace("item", "sku"),
         "--item-field sku",
@@ -251,6 +261,7 @@ UNREAD = {
     "returned units": (f"{SOLD},refunded_quantity|1,a,3,10,2|1,b,1,4,0", 14),
     "a lower total": (f"{SOLD},line_total,cost|1,a,2,10,15,1|1,b,1,8,5,1", 17),
     "a status": (f"{SOLD},LineStatus|1,a,2,10,ok|1,b,1,4,cancelled", 20),
+    "a discount over the price": (f"{SOLD},discount|1,a,2,10,25", 15),
     "a kind": (f"{SOLD},event_type|1,a,2,10,purchase|1,b,1,500,view", 20),
 }
 
@@ -372,3 +383,30 @@ def test_a_named_field_that_no_message_has_gets_a_warning(option, tmp_path, capl
     read(messages, **{option: "nope"})
     [warning] = [text for text in caplog.messages if "no message has" in text]
     assert '"nope"' in warning
+
+
+def test_a_return_with_positive_numbers_stops_a_file_of_messages(tmp_path):
+    _, messages = both(tmp_path, f"{SOLD},type|1,a,2,10,sale|2,b,1,5,return")
+    assert [totals(read(messages, **options))[1] for options in advice(messages)] == [20, 25]
+    _, messages = both(tmp_path, f"{SOLD},type|1,a,2,10,sale|2,b,-1,5,return")
+    assert totals(read(messages))[1] == 15
+
+
+def test_of_two_equally_common_labels_each_format_takes_the_same(tmp_path):
+    files = both(tmp_path, "order,item,quantity,price,n|1,a,1,1,Z|2,a,1,1,B|3,b,1,1,Z|4,b,1,1,Z|5,b,1,1,B")
+    assert [read(path, label_field="n").labels for path in files] == [{"a": "B", "b": "Z"}] * 2
+
+
+@pytest.mark.parametrize("kind", [str, int])
+@pytest.mark.parametrize(("digits", "hour"), [("20261231", 0), ("20261231090000", 9)])
+def test_a_date_without_separators_is_no_count_since_1970(digits, hour, kind, tmp_path):
+    messages = save(tmp_path, json.dumps({"time": kind(digits), "items": {"a": 1}}), "orders.jsonl")
+    for path in messages, save(tmp_path, f"order,time,item,utility\n1,{digits},a,1\n"):
+        assert read(path).times.tolist() == [datetime(2026, 12, 31, hour, tzinfo=UTC).timestamp() * 1000]
+
+
+def test_a_priced_message_is_known_however_it_is_spelled(tmp_path):
+    message = {"items": [{"item": "a", "revenue": 9, "quantity": 2}], "priced": True}
+    assert totals(read(save(tmp_path, json.dumps(message), "orders.jsonl"), layout="shopify")) == (1, 9)
+    (miner := Miner()).add([message])
+    assert miner.patterns().total_utility == 9

@@ -82,7 +82,7 @@ def test_a_worker_counts_each_return_once_until_the_order_is_refunded_in_full(la
 def test_a_refund_as_a_line_never_comes_off_twice(tmp_path):
     line = {"order_id": 1, "item": "a", "quantity": 1, "price": 10, "status": "refunded"}
     path = saved(tmp_path, [line, line | {"quantity": -1}, line | {"order_id": 2, "status": "paid"}])
-    with pytest.raises(BadInput, match=r"line 2: .*--skip-line-when status=refunded.*--status-field ''$"):
+    with pytest.raises(BadInput, match=r"line 2: .*--skip-line-when status=refunded.*--status-field ''"):
         read(path, lines=True)
     assert earned(read(path, lines=True, skip_line_when="status=refunded")) == (1, 10)
     assert earned(read(path, lines=True, status_field=""))[1] == 10

@@ -82,9 +82,9 @@ def test_more_names_than_the_skimmer_can_number():
     assert baskets(reader.decode([GOOD]).batch) == [{"tea": "1"}]
 
 
-def test_a_member_is_forwarded_though_a_field_that_nothing_reads_is_absurd():
+def test_the_limit_on_nesting_holds_under_a_key_that_is_repeated():
     absurd = b'{"x":%b%b,"x":1}' % (b"[" * 1_010, b"]" * 1_010)
-    assert decode(b'{"transactions":[%b]}' % absurd).rejects[0].payload == b'{"x":1}'
+    assert decode(b'{"transactions":[%b]}' % absurd).rejects[0].reason == "too_deep"
 
 
 def test_a_deep_member_of_a_micro_batch_is_forwarded_whole():

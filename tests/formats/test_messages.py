@@ -14,7 +14,6 @@ from miner import BadInput
 from miner.batch import ADD, CANCEL, REPLACE
 from miner.formats.layout import Layout, Pricing
 from miner.formats.messages.decoder import ChunkSizes
-from miner.formats.values import item_text
 from tests.formats.decoding import as_bytes, basket, baskets, decode, decoder, reject, transactions
 
 GOOD = {"items": {"tea": 1}}
@@ -299,8 +298,8 @@ def test_a_shopify_order_is_placed_edited_and_cancelled():
         ("m.k=paid", ["paid"]),
         ("m.k=1", [1, 1.0, "1"]),
         ("m.k=True", [True]),
-        ("m.k=null", [None]),
-        ("m.k=", [""]),
+        ("m.k=null", [None, ""]),
+        ("m.k=", [None, ""]),
         ("m.k=*", ["paid", 1, 1.0, "1", True, {}]),
         ("m.k!=*", [None, ""]),
     ],
@@ -342,9 +341,8 @@ def test_order_is_kept_across_chunks_and_ways_of_reading():
     assert baskets(decoded.batch) == [{f"i{n % 7}": str(n)} for n in range(200)]
 
 
-def test_remembered_names_stay_bounded(monkeypatch):
-    monkeypatch.setattr(item_text, "_MAX_REMEMBERED", 10_000)
-    reader = decoder()
+def test_remembered_names_stay_bounded():
+    reader = decoder(chunks=ChunkSizes(name_bytes=10_000))
     for turn in range(30):
         items = {f"item-{turn}-{n}": "1" for n in range(20)} | {"tea": "2"}
         batch = reader.decode([as_bytes({"items": items})]).batch
@@ -352,9 +350,8 @@ def test_remembered_names_stay_bounded(monkeypatch):
         assert len(reader.items) < 100
 
 
-def test_profits_follow_their_items_when_names_are_forgotten(monkeypatch):
-    monkeypatch.setattr(item_text, "_MAX_REMEMBERED", 1_000)
-    reader = decoder(profits={n: n for n in range(100)})
+def test_profits_follow_their_items_when_names_are_forgotten():
+    reader = decoder(chunks=ChunkSizes(name_bytes=1_000), profits={n: n for n in range(100)})
     for first in range(0, 100, 5):
         order = lines(*({"item": n, "quantity": 1} for n in range(first, first + 5)))
         assert baskets(reader.decode([as_bytes(order)]).batch) == [

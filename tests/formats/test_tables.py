@@ -351,7 +351,11 @@ def test_which_columns_price_a_line(header, options, amount, tmp_path):
         ("order,item,qty,quantity", {"count": True}, '"qty" and "quantity".*--quantity-column'),
         ("order,item,utility,d", {"item_column": "name"}, r'no column "name" \(--item-column\)'),
         ("order,item,x,x", {"utility_column": "x"}, "2 columns named like"),
-        ("order,item,c,d", {"utility_column": "c", "price_column": "d"}, "goes without price_column"),
+        (
+            "order,item,c,d",
+            {"utility_column": "c", "price_column": "d"},
+            "cannot be combined with price_column",
+        ),
         ("order,item,qty,d", {"profits": {"jam": 1}}, 'line 2: "tea" has no profit in --profits'),
     ],
 )

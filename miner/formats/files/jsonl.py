@@ -20,7 +20,7 @@ from miner.formats.joining import join_batches
 from miner.formats.limits import MAX_MESSAGE_BYTES
 from miner.formats.messages.decoder import Decoded, Decoder
 from miner.formats.messages.hints import Hints
-from miner.formats.messages.parsing import is_framed
+from miner.formats.messages.parsing import dump, is_framed
 from miner.formats.messages.state import DecoderState
 from miner.formats.rejection import BadRows, Rejected
 from miner.formats.rules.plan import VOID, Report
@@ -48,8 +48,8 @@ def _object_in(line: bytes | None) -> dict[str, Any] | None:
     return None
 
 
-def _dumped(content: Any) -> bytes:
-    return bytes(memoryview(orjson.dumps(content)))  # the copy frees the spare room that `dumps` leaves
+def _as_sent(part: object) -> bytes | None:
+    return None if part is None else part.encode() if isinstance(part, str) else dump(part)
 
 
 def _key_and_value(line: bytes) -> tuple[bytes | None, bytes | None] | None:
@@ -59,12 +59,7 @@ def _key_and_value(line: bytes) -> tuple[bytes | None, bytes | None] | None:
         if tab and key and (value == b"null" or _object_in(value)):
             return None if key == b"null" else key, None if value == b"null" else value
     elif record.keys() - _PLACE in ({"key", "value"}, {"key", "payload"}):
-        with suppress(orjson.JSONEncodeError):
-            parts = record["key"], record.get("value", record.get("payload"))
-            first, second = (
-                p.encode() if isinstance(p, str) else None if p is None else _dumped(p) for p in parts
-            )
-            return first, second
+        return _as_sent(record["key"]), _as_sent(record.get("value", record.get("payload")))
     return None
 
 
@@ -126,7 +121,7 @@ def _document(lots: Iterable[_Lot], name: str, decoder: Decoder | None) -> Itera
     try:
         elements = _elements(orjson.loads(text), name, decoder)
         for first in range(0, len(elements) or 1, _LOT_LINES):
-            values = list(map(_dumped, elements[first : first + _LOT_LINES]))
+            values = list(map(dump, elements[first : first + _LOT_LINES]))
             yield _Lot(values, "element", range(first + 1, first + 1 + len(values)))
     except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
         raise BadInput(f"{name} cannot be read as one JSON document: {error}") from None
@@ -191,7 +186,7 @@ def _stop_at_rejection(lot: _Lot, decoded: Decoded, decoder: Decoder, bad: BadRo
             if isinstance(order, dict) and (options := hints.options(order)) and typed(options) in detail:
                 raise Unclear(f"{place}: {detail}", options)
         are_sales = bool(_ADVICE.search(detail)) or reason == Reason.NOT_IN_CATALOG
-        bad.add_at(place, detail, decoded.rejected, are_sales)
+        bad.add(place, detail, decoded.rejected, are_sales)
 
 
 def _sample(lot: _Lot, decoder: Decoder) -> list[Any]:
@@ -209,7 +204,7 @@ def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows, report: Report
         batches.append(decoded.batch)
         report.left_out[VOID, unit] += decoded.voided[0]
         report.left_out[VOID, "line"] += decoded.voided[1]
-        report.left_out["unwanted or of another kind", "message"] += decoded.skipped
+        report.left_out["skipped by an option or not about a sale", "message"] += decoded.skipped
         report.credit_notes += decoded.credit_notes
     report.plan = decoder.plan_so_far()
     for note in (*(decoder.empty_fields().values() if report.plan.amounts else ()), *decoder.unmatched()):
@@ -223,5 +218,6 @@ def messages_as_written(source: InputFile, bad: BadRows) -> Iterator[tuple[bytes
     for values, unit, numbers, keys in _messages(source, None):
         good = [value is None or _object_in(value) is not None or is_framed(value) for value in values]
         if not all(good):
-            bad.add(f"{unit} {numbers[good.index(False)]}", "it is not a JSON object", good.count(False))
+            place = f"{bad.name} {unit} {numbers[good.index(False)]}"
+            bad.add(place, "it is not a JSON object", good.count(False))
         yield from filter(any, compress(zip(keys or repeat(None), values, strict=False), good))

@@ -55,7 +55,9 @@ def read_settings(
     columns: Columns, pricing: Pricing, layout: Layout, decimals: int, timed: bool, levels: Sequence[str]
 ) -> ReadSettings:
     if columns.utility_column and pricing.profits is not None:
-        raise BadSetting("utility_column", "is a whole line's amount, so it goes without {}", "profits")
+        raise BadSetting(
+            "utility_column", "is a whole line's amount, so it cannot be combined with {}", "profits"
+        )
     decimals = Options(decimals=decimals).decimals
     return ReadSettings(
         columns, with_profits_read(pricing, columns), layout, decimals, timed, list(dict.fromkeys(levels))
@@ -163,7 +165,7 @@ def read_batches(
     for batch in reader.frame(source) if files is None else reader.files(files):
         if settings.timed and len(batch) and (batch.times is None or (batch.times == NO_TIME).all()):
             raise BadInput(
-                f"{reader.bad.name} gives no times for a window of time; use a count, such as 50000"
+                f"{reader.bad.name} gives no times for a window of time; give a count of orders, like 50000"
             )
         count += len(batch)
         yield _described(batch, settings.catalog)

@@ -18,13 +18,25 @@ from miner.formats.limits import MAX_ITEMS, MAX_NAME_LENGTH
 from miner.formats.rejection import BadRows, shown
 from miner.formats.settings import ReadSettings
 from miner.formats.values import dictionary
-from miner.formats.values.dictionary import PADDING, Dictionary, HashTable, code_of
-from miner.formats.values.digits import MINUS, PLUS, POINT, ZERO, byte, read_digits, word_at
+from miner.formats.values.dictionary import Dictionary, HashTable, code_of
 from miner.formats.values.item_text import read_names
 from miner.formats.values.numbers import limit_in_units
-from miner.formats.values.packed_text import Page, page_of
+from miner.formats.values.page import (
+    COLON,
+    MINUS,
+    PLUS,
+    POINT,
+    SPACE,
+    ZERO,
+    Page,
+    after_line_end,
+    byte,
+    is_line_end,
+    padded,
+    read_digits,
+)
 from miner.formats.values.times import from_epoch
-from miner.native.arrays import Int64Array, UInt8Array, grown
+from miner.native.arrays import Int64Array, UInt8Array, grown, record
 from miner.native.jit import inner, kernel
 
 log = logging.getLogger("miner")
@@ -37,10 +49,10 @@ _EACH = 0x0101010101010101
 _ONES, _TOPS, _ZEROS = u64(_EACH), u64(_EACH * 0x80), u64(_EACH * ord("0"))
 _BLANKS, _COLONS, _OVER_NINE = u64(_EACH * 0x21), u64(_EACH * ord(":")), u64(_EACH * 0x76)
 _HUGE = 2**63 - 1  # past every limit
-_TAB, _LF, _CR, _SPACE, _COLON, _E = b"\t\n\r :e"
+_TAB, _E = b"\te"
 _COMMENTS = tuple(b"#%@")
 
-_STATE = np.dtype([(name, np.int64) for name in ("at", "line", "rows", "token", "repeats", "timed")])
+_STATE = record("at line rows token repeats timed")
 
 _LABEL = re.compile(r"@ITEM=([^=\r\n]+)=([^\r\n]*)")
 _OTHER_SPACE = re.compile(r"[^\S\0-\x7f]|\ufeff")  # as in text pasted from the web, or files joined together
@@ -75,27 +87,22 @@ def _ends(word: Any) -> Any:
 
 @inner
 def _skip_blanks(text: UInt8Array, at: int) -> int:
-    while byte(text, at) == _SPACE or byte(text, at) == _TAB:
+    while byte(text, at) == SPACE or byte(text, at) == _TAB:
         at += 1
     return at
 
 
 @inner
-def _line_ends(text: UInt8Array, at: int) -> Any:
-    return byte(text, at) == _LF or byte(text, at) == _CR
-
-
-@inner
 def _token_end(page: Page, at: int) -> int:
-    while not _ends(word_at(page.text, at)):
+    while not _ends(page.words[u64(at)]):
         at += 8
-    return at + i64(trailing_zeros(_ends(word_at(page.text, at))) >> u64(3))  # type: ignore[no-any-return]
+    return at + i64(trailing_zeros(_ends(page.words[u64(at)])) >> u64(3))  # type: ignore[no-any-return]
 
 
 @inner
 def _short_number(page: Page, at: int) -> tuple[int, int]:
     """The value and the count of the digits at `at`, up to seven, from one word with no loop."""
-    word = word_at(page.text, at) ^ _ZEROS
+    word = page.words[u64(at)] ^ _ZEROS
     bits = trailing_zeros(((word + _OVER_NINE) | word) & _TOPS | u64(1 << 63)) - u64(7)
     word = word << (u64(56) - bits) << u64(8)
     word = (word * u64(2561) >> u64(8)) & u64(0x00FF00FF00FF00FF)
@@ -159,8 +166,8 @@ def _items(page: Page, at: int, items: _ItemCodes, rows: Rows, state: Any) -> tu
                 state.repeats = 1
             rows.item[u64(entry)], items.last_line[u64(code)] = code, line
             entry += 1
-        if byte(text, end) != _SPACE and byte(text, end) != _TAB:
-            return DONE if byte(text, end) == _COLON else SHAPE, end, entry
+        if byte(text, end) != SPACE and byte(text, end) != _TAB:
+            return DONE if byte(text, end) == COLON else SHAPE, end, entry
         at = end + 1
 
 
@@ -172,23 +179,23 @@ def _utilities(page: Page, at: int, rows: Rows, first: int, last: int, scale: _U
     for entry in range(first, last):
         units, count = _short_number(page, at)
         units, end = units * unit, at + count
-        if not 0 < count <= plain_digits or byte(text, end) > _SPACE:
+        if not 0 < count <= plain_digits or byte(text, end) > SPACE:
             at = _skip_blanks(text, at)
-            if _line_ends(text, at) or byte(text, at) == _COLON:
+            if is_line_end(text, at) or byte(text, at) == COLON:
                 return COUNT, at
             units, end = _any_amount(page, at, scale.shift)
-            if end < 0 or (byte(text, end) > _SPACE and byte(text, end) != _COLON):
+            if end < 0 or (byte(text, end) > SPACE and byte(text, end) != COLON):
                 return NUMBER, at
         if abs(units) > scale.limit:
             return TOO_LARGE, at
         rows.utility[u64(entry)] = units
         at = end + 1
-        if byte(text, end) != _SPACE:
+        if byte(text, end) != SPACE:
             if entry + 1 < last and byte(text, end) != _TAB:
                 return COUNT, end
             at = end
     at = _skip_blanks(text, at)
-    return DONE if _line_ends(text, at) or byte(text, at) == _COLON else COUNT, at
+    return DONE if is_line_end(text, at) or byte(text, at) == COLON else COUNT, at
 
 
 @inner
@@ -202,18 +209,18 @@ def _transaction(
     if last == first or last - first > MAX_ITEMS:
         return SHAPE if last == first else TOO_MANY, at
     at += 1
-    while byte(text, at) != _COLON:  # the stated total is often wrong, and is not needed
-        if _line_ends(text, at):
+    while byte(text, at) != COLON:  # the stated total is often wrong, and is not needed
+        if is_line_end(text, at):
             return SHAPE, at
         at += 1
     status, at = _utilities(page, at + 1, rows, first, last, scale)
     if status != DONE:
         return status, at
-    if byte(text, at) == _COLON:
+    if byte(text, at) == COLON:
         at = _skip_blanks(text, at + 1)
-        if not _line_ends(text, at):
+        if not is_line_end(text, at):
             stamp, end = _any_amount(page, at, 0)
-            if end < 0 or not 0 <= stamp < 9 * 10**18 or not _line_ends(text, _skip_blanks(text, end)):
+            if end < 0 or not 0 <= stamp < 9 * 10**18 or not is_line_end(text, _skip_blanks(text, end)):
                 return TIME, at
             stamps[state.rows], at = stamp + 1, end
             state.timed = 1
@@ -234,14 +241,14 @@ def _read_lines(
     text, state = page.text, states[0]
     while state.at < len(text) - 8:
         status, at = DONE, _skip_blanks(text, state.at)
-        if not _line_ends(text, at) and byte(text, at) not in _COMMENTS:
+        if not is_line_end(text, at) and byte(text, at) not in _COMMENTS:
             status, at = _transaction(page, at, items, rows, stamps, state, scale)
             if status == FULL:
                 return FULL
             state.token = at
-        while not _line_ends(text, at):
+        while not is_line_end(text, at):
             at += 1
-        state.at = at + 1 + (byte(text, at) == _CR and byte(text, at + 1) == _LF)
+        state.at = after_line_end(text, at)
         state.line += 1
         if status != DONE:
             return status
@@ -272,7 +279,7 @@ class _SpmfReader:
         self.state["line"] = 1
 
     def begin(self, block: bytes) -> None:
-        self._page = page_of(np.frombuffer(block + PADDING, np.uint8))
+        self._page = padded(block)
         self.state["at"] = 0
         (start, item, utility), count = self.rows, self.state["rows"]
         self.stamps = grown(self.stamps, rows := count + len(block) // 5 + 2)
@@ -334,7 +341,7 @@ def read_spmf(source: InputFile, settings: ReadSettings, bad: BadRows) -> Batch:
         while status := reader.next_bad_line():
             token = _TOKEN.findall(block, state["token"], state["token"] + 80)[0].decode(errors="replace")
             cause = _CAUSES[status].format(token=shown(token), limit=limit, option=option("max_amount"))
-            bad.add(f"line {state['line'] - 1}", cause)
+            bad.add(f"{source.name} line {state['line'] - 1}", cause)
     rows, names = reader.transactions(bad)
     if pricing.count:
         rows.utility[:] = 10**decimals

@@ -452,7 +452,7 @@ def _by_line_totals(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan:
             f"{misses.sum():,} of {count:,} lines checked disagree in this way"
         )
         if total in agreeing:
-            log.warning("%s. %s is what counts", seen, shown(found.name("total", "price")))
+            log.warning("%s. The amounts are taken from %s", seen, shown(found.name("total", "price")))
             continue
         choices = [
             (_naming(_as_total(plan, total), header), "if that is what the line earns"),
@@ -529,7 +529,7 @@ def _by_order_totals(plan: Plan, sample: OrderSample, totals: list[int]) -> Plan
             choices.insert(0, (header.naming(subtotal=total), "if that total is what the order earned"))
         is_owed = header.says(total, "paid") and any(says(name, _OWED) for name in header.names)
         raise unclear(seen, *choices[:: -1 if is_owed else 1])
-    log.warning("%s%s", seen, "; lines that come to more are lowered to it" * ("subtotal" in plan))
+    log.warning("%s%s", seen, "; where the lines come to more, they are lowered" * ("subtotal" in plan))
     return plan
 
 

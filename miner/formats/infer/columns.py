@@ -130,7 +130,7 @@ def _choose_amounts(header: TableHeader, settings: ReadSettings) -> list[int] | 
     """Choose what names alone settle. Gives other columns that may bear on amounts; None for too few."""
     pricing, catalog, chosen = settings.pricing, settings.catalog, header.chosen
     if "utility" in chosen and (pricing.count or "price" in chosen):
-        complaint = "is a whole line's amount, so it goes without {} and {}"
+        complaint = "is a whole line's amount, so it cannot be combined with {} or {}"
         raise BadSetting("utility_column", complaint, "price_column", "count")
     by_item = pricing.count or (bool(catalog.profits) and "utility" not in chosen)
     if not (by_item or catalog.costs or header.named & _BY_UNIT):
@@ -199,7 +199,10 @@ def _tested_columns(header: TableHeader, settings: ReadSettings) -> Iterator[tup
                 yield f"if {field}", (header.find(field, given),)
             else:
                 log.warning(
-                    "%s has no column for %s %s, which is passed over", header.table.name, given, text
+                    "%s has no column for %s %s, so that condition is ignored there",
+                    header.table.name,
+                    given,
+                    text,
                 )
     for place in header.others() if settings.offers_columns else ():
         if header.names[place].strip() and all(type(value) in (str, int) for value in header.values(place)):
@@ -209,5 +212,5 @@ def _tested_columns(header: TableHeader, settings: ReadSettings) -> Iterator[tup
             yield f"level {name}", (found[0],)
         elif name in settings.levels and not settings.catalog.column(name):
             raise header.refusal(
-                f"has no column {shown(name)} ({option('level')}), and no {option('catalog')} has"
+                f"has no column {shown(name)} ({option('level')}), nor is there one in a {option('catalog')}"
             )

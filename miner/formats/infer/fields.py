@@ -4,7 +4,7 @@ They are not simply read, since a worker, which never sees all its input, must r
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from miner.formats.messages.records import Parsed
 from miner.formats.rejection import shown
 from miner.formats.roles import OF_ORDER, fits, says
 from miner.formats.rules import kinds
-from miner.formats.rules.plan import Plan
+from miner.formats.rules.plan import WHOLE_AMOUNTS, Plan
 from miner.formats.rules.voids import marks_of, void_test
 from miner.formats.values import paths
 from miner.formats.values.paths import Fields
@@ -50,7 +50,7 @@ class _UnreadFields:
             yield unclear(
                 f"{self._name} has the field {shown(key)}, which {what}, and is not read",
                 ({f"{role}_field": key, **more}, "to read it"),
-                ({f"{role}_field": getattr(self._layout, f"{role}_field")}, "to pass over it"),
+                ({f"{role}_field": getattr(self._layout, f"{role}_field")}, "to ignore it"),
             )
 
     def statuses(self, records: Parsed) -> Iterator[Unclear]:
@@ -63,19 +63,18 @@ class _UnreadFields:
             if fits(key, "returned") and (np.abs(_floats(lines, key)) > 0).any():
                 yield from self._ask("returned", key, "looks like a quantity that was returned")
 
-    def kinds(self, records: Parsed, skip: str) -> Iterator[Unclear]:
-        """`skip` is the option that leaves out such a record."""
+    def kinds(self, records: Parsed, skip: str, pay_back: BoolArray) -> Iterator[Unclear]:
+        """`skip` is the option that leaves out such a record. A return belongs only if it does `pay_back`."""
         for key in self._unread(records):
             texts = list(dict.fromkeys(filter(str.__instancecheck__, records.leaf(key))))
             if not (kinds.may_say_kind(key, texts) and kinds.says_kind(key, texts)):
                 continue
-            others = [text for text in texts if not (kinds.is_sale(text) or kinds.is_return(text))]
-            sales = [text for text in texts if text not in others]
-            tests = (
-                [condition(key, sales[0], True)]
-                if len(sales) == 1
-                else [condition(key, text) for text in others]
-            )
+            paying = set(filter(str.__instancecheck__, compress(records.leaf(key), pay_back)))
+            sales = [
+                text for text in texts if kinds.is_sale(text) or (kinds.is_return(text) and text in paying)
+            ]
+            others = [text for text in texts if text not in sales]
+            tests = [condition(key, text, len(sales) == 1) for text in (sales if len(sales) == 1 else others)]
             if others and sales:
                 yield unclear(
                     f"In {self._name}, {shown(key)} is {', '.join(map(shown, texts))}, so not all are sales",
@@ -112,12 +111,18 @@ class _UnreadFields:
                 is_off = np.abs(values - gross + taken) > slack
                 if (discounted & differs).any() and not _are_many(is_off, discounted):
                     yield unclear(
-                        f"In {self._name}, {shown(key)} shows that the discounts are not read rightly",
-                        ({"discount_as": form}, "to agree with it"),
-                        ({"discount_as": plan.discount_as or "money"}, "to pass over it"),
+                        f"In {self._name}, {shown(key)} does not agree with the discounts as they are read",
+                        ({"discount_as": form}, "to read them so that it does"),
+                        ({"discount_as": plan.discount_as or "money"}, "to ignore it"),
                     )
             if _are_many(differs & (values < net), given):
                 yield from self._ask("utility", key, "is less than quantity x price, less discounts", **cost)
+        if not pricing.discount_as and (by_price & (net < -0.011) & (off <= 100)).any():
+            yield unclear(
+                f"In {self._name}, a line's {shown(plan.name('discount'))} is more than the line is worth",
+                ({"discount_as": "percent"}, "if it is in percent"),
+                ({"discount_as": "money"}, "to take it off as it is"),
+            )
         for key in self._unread(orders) if has_no_discount and not self._layout.lines else ():
             if fits(key, "discount") and (np.abs(_floats(orders, key)) > 0).any():
                 yield from self._ask("order_discount", key, "looks like an order's discount")
@@ -132,7 +137,7 @@ class _UnreadFields:
         elif "discount" not in self._layout.named():
             choices = advice(
                 ({"discount_field": key}, "if each line has only its own part of it"),
-                ({"discount_field": self._layout.discount_field}, "to pass over it"),
+                ({"discount_field": self._layout.discount_field}, "to ignore it"),
             )
             yield BadInput(
                 f"{self._name} has the field {shown(key)}, which looks like a whole order's discount. "
@@ -166,15 +171,19 @@ def check_fields(name: str, sample: Sequence[Fields], layout: Layout, plan: Plan
             (at, one) for at, own in baskets if paths.holds_records(own) for one in own if type(one) is dict
         ]
         lines, owner = Parsed([one for _, one in held]), [at for at, _ in held]
-    fields = _UnreadFields(name, layout, plan)
-    of_kinds = (
-        () if all_count else (*fields.kinds(orders, "skip_when"), *fields.kinds(lines, "skip_line_when"))
+    fields, order_of = _UnreadFields(name, layout, plan), np.array(owner, np.int64)
+    pay_back = np.any(
+        [_floats(lines, plan.name(role)) < 0 for role in ("quantity", "price", *WHOLE_AMOUNTS)], 0
+    )
+    is_credit = ~np.isin(np.arange(orders.count), order_of[~pay_back])
+    of_kinds = chain(
+        fields.kinds(orders, "skip_when", is_credit), fields.kinds(lines, "skip_line_when", pay_back)
     )
     for stop in chain(
-        of_kinds,
+        () if all_count else of_kinds,
         fields.statuses(orders),
         fields.statuses(lines),
         fields.returns(lines),
-        fields.amounts(lines, lines if layout.lines else orders, np.array(owner, np.int64)),
+        fields.amounts(lines, lines if layout.lines else orders, order_of),
     ):
         raise stop

@@ -28,19 +28,19 @@ from miner.formats.messages import changes, parsing
 from miner.formats.messages.fast_json.reader import FastReader, Wanted
 from miner.formats.messages.hints import Hints
 from miner.formats.messages.keys import Keys, RecordKeys
-from miner.formats.messages.lines import LineReader, PricedLines
+from miner.formats.messages.lines import LineReader
 from miner.formats.messages.orders import OrderFields, OrderReader
 from miner.formats.messages.parsing import Registry
-from miner.formats.messages.plan import for_priced
-from miner.formats.messages.records import ALONE, Parsed, Transactions, runs
+from miner.formats.messages.plan import PricedLayout, for_priced
+from miner.formats.messages.records import ALONE, FoundTransactions, Parsed, runs
 from miner.formats.messages.state import DecoderState
-from miner.formats.messages.unwrap import Placed, Unwrapped, Unwrapper
-from miner.formats.presets import PRICED_START
+from miner.formats.messages.unwrap import Placed, Unwrapper
+from miner.formats.presets import PRICED, PRICED_START
 from miner.formats.rejection import Rejected, Rejection, shown
 from miner.formats.rules.plan import OF_LINES, OF_ORDERS, Plan
 from miner.formats.values import paths
-from miner.formats.values.item_text import NameTable
-from miner.native.arrays import BoolArray, Int32Array, Int64Array
+from miner.formats.values.item_text import MAX_REMEMBERED, NameTable
+from miner.native.arrays import Int32Array, Int64Array
 
 MessageKeys = Callable[[], Sequence[bytes | None]]  # called only if keys are needed
 
@@ -57,6 +57,7 @@ class ChunkSizes:
     compiled_bytes: int = 2**21
     parsed_bytes: int = 2**18
     lines: int = 2**17  # which bounds the memory that their rejections take
+    name_bytes: int = MAX_REMEMBERED  # of items, past which they are forgotten
 
 
 class RejectedMessage(NamedTuple):
@@ -135,42 +136,44 @@ class Decoder:
         `streams` has that of each message, in place of any field. Without `by_columns` all are parsed, which
         spares a few messages the wait for compiled code.
         """
-
-        def content(message: int) -> Any:
-            loaded = self.unwrapper.load(values[message] or b"")
-            with suppress(Rejected):  # what it refuses here was in a field that nothing reads
-                return parsing.with_repeats(values[message] or b"", loaded)
-            return loaded
-
-        call = _Decoding(self, state or self.state, content, lambda message: values[message] or b"", keys)
+        call = _Decoding(self, state or self.state, values, self.unwrapper.load, keys)
         sizes, left = np.fromiter(map(length_hint, values), np.int64, len(values)), np.arange(len(values))
-
-        def unread(readers: _Readers, numbers: Int64Array) -> Int64Array:
-            return call.read_columns(readers, values, sizes, numbers) if by_columns else numbers
-
-        begins_priced = bool(values) and (values[0] or b"").startswith(PRICED_START)
-        left = left if begins_priced else unread(self._plain, left)  # so a topic of one kind is walked once
-        is_priced = parsing.starting_with([values[at] or b"" for at in left.tolist()], PRICED_START)
-        if has_priced := bool(is_priced.any()):
-            call.parse(self._priced, values, sizes, unread(self._priced, left[is_priced]))
-            left = unread(self._plain, left[~is_priced]) if begins_priced else left[~is_priced]
-        call.parse(self._plain, values, sizes, left)
-        return self._result(call, streams, has_priced)
+        if by_columns:
+            begins_priced = bool(values) and (values[0] or b"").startswith(PRICED_START)
+            if not begins_priced:  # so that a topic of one kind is walked once
+                left = call.read_columns(self._plain, sizes, left)
+            is_priced = parsing.starting_with([values[at] or b"" for at in left.tolist()], PRICED_START)
+            if is_priced.any():
+                others = (
+                    call.read_columns(self._plain, sizes, left[~is_priced])
+                    if begins_priced
+                    else left[~is_priced]
+                )
+                left = np.union1d(others, call.read_columns(self._priced, sizes, left[is_priced]))
+        for part in runs(sizes[left], self.chunks.parsed_bytes) if len(left) else ():
+            with _no_collections():
+                self._read_objects(call, call.parsed(self._plain, left[part].tolist()))
+        return self._result(call, streams)
 
     def decode_objects(self, messages: Iterable[object]) -> Decoded:
         """Read messages that are already dicts. They are not changed."""
-        contents = list(messages)
-        call = _Decoding(self, self.state, contents.__getitem__, lambda at: parsing.dump(contents[at]), None)
+        call = _Decoding(self, self.state, contents := list(messages), None, None)
         for first in range(0, len(contents), _OBJECTS):
-            part = contents[first : first + _OBJECTS]
-            call.read_parsed(self._plain, self.unwrapper.find(part), np.arange(first, first + len(part)))
-        return self._result(call, None, False)
+            self._read_objects(call, dict(enumerate(contents[first : first + _OBJECTS], first)))
+        return self._result(call, None)
 
-    def _result(self, call: "_Decoding", streams: Sequence[str] | None, has_priced: bool) -> Decoded:
+    def _read_objects(self, call: "_Decoding", contents: dict[int, Any]) -> None:
+        """`contents` are messages by their numbers."""
+        if priced := {at: content for at, content in contents.items() if _is_priced(content)}:
+            call.read_objects(self._priced, priced)
+            contents = {at: contents[at] for at in contents if at not in priced}
+        call.read_objects(self._plain, contents)
+
+    def _result(self, call: "_Decoding", streams: Sequence[str] | None) -> Decoded:
         if not call.batches:
-            call.read_parsed(self._plain, self.unwrapper.find([]), np.arange(0))
+            call.read_objects(self._plain, {})
         batch, state = _joined(call.batches, self.items.names), call.state
-        if self.items.trim():
+        if self.items.trim(self.chunks.name_bytes):
             self._plain.fast.forget()
             self._priced.fast.forget()
         if streams is not None:
@@ -179,7 +182,7 @@ class Decoder:
             origin, place = _places(batch)
             call.rejections += [(int(origin[row]), int(place[row]), why) for row, why in others.items()]
             batch = batch[np.delete(np.arange(len(batch)), list(others))]
-        if has_priced or self.layout.preset.return_when:
+        if call.has_priced or self.layout.preset.return_when:
             batch = state.with_returns(batch)
         state.labels.count(call.names)
         labels = state.labels.among(batch.names) | (batch.labels or {})
@@ -192,10 +195,10 @@ class Decoder:
         self._priced.fast.release()
 
     def transactions_in(self, value: bytes) -> Sequence[Any]:
-        """Those of one message, as dicts, for a hint. None if it cannot be read."""
+        """Those of one message, as dicts, for a hint. It has none if it is priced or cannot be read."""
         with suppress(Rejected):
-            if not value.startswith(PRICED_START):
-                return self.unwrapper.transactions_in(self.unwrapper.load(value))
+            if not _is_priced(content := self.unwrapper.load(value)):
+                return self.unwrapper.transactions_in(content)
         return []
 
     def plan_so_far(self) -> Plan:
@@ -220,29 +223,27 @@ class Decoder:
 
 
 class _Decoding:
-    """One call of a decoder. `content` and `whole` give a message by its number, parsed and as bytes."""
+    """One call of a decoder. Its `messages` are bytes for `load`, or without that are objects already."""
 
     def __init__(
         self,
         decoder: Decoder,
         state: DecoderState,
-        content: Callable[[int], Any],
-        whole: Callable[[int], bytes],
+        messages: Sequence[Any],
+        load: Callable[[bytes], Any] | None,
         keys: MessageKeys | None,
     ) -> None:
-        self._decoder, self._content, self._whole, self._keys = decoder, content, whole, keys and cache(keys)
+        self._decoder, self._messages, self._load, self._keys = decoder, messages, load, keys and cache(keys)
         self.batches: list[Batch] = []  # their items are codes of the name table, and may repeat in a row
         self.names: list[Int32Array] = []  # the numbers that `Labels` has for the lines
-        self.state = state
+        self.state, self.has_priced = state, False
         state.labels.trim()
         self.rejections: Placed = []
         self._skipped = self._void_orders = self._void_lines = self._credit_notes = 0
 
-    def read_columns(
-        self, readers: _Readers, values: Sequence[Any], sizes: Int64Array, untried: Int64Array
-    ) -> Int64Array:
+    def read_columns(self, readers: _Readers, sizes: Int64Array, untried: Int64Array) -> Int64Array:
         """Read those of the `untried` messages that are usual and good. Gives the others."""
-        left, chunks = np.zeros(len(values), np.bool_), self._decoder.chunks
+        values, left, chunks = self._messages, np.zeros(len(sizes), np.bool_), self._decoder.chunks
         left[untried] = True
         untried = (left & (sizes > 0) & (sizes <= MAX_MESSAGE_BYTES)).nonzero()[0]
         for _ in range(_MOST_FORMS):
@@ -258,23 +259,17 @@ class _Decoding:
                 parts = readers.fast.read(texts, sizes[numbers], form, chunks.compiled_bytes)
             with closing(parts):
                 for part, found in parts:
-                    unread = found.unread
                     if len(found.origin):
-                        orders, lines, batch = self._read(readers, found, numbers[part])
-                        unread[found.origin[form.unusual(found)]] = True
-                        unread[found.origin[list(orders.rejections)]] = True
-                        self._keep(readers, found, orders, lines, batch, ~unread[found.origin])
-                    left[numbers[part]] = unread
+                        found.unread[found.origin[form.unusual(found)]] = True
+                        self._read(readers, found, numbers[part])
+                    left[numbers[part]] = found.unread
         return left.nonzero()[0]
 
-    def parse(self, readers: _Readers, values: Sequence[Any], sizes: Int64Array, numbers: Int64Array) -> None:
-        for part in runs(sizes[numbers], self._decoder.chunks.parsed_bytes) if len(numbers) else ():
-            with _no_collections():
-                self._parse(readers, {number: values[number] for number in numbers[part].tolist()})
-
-    def _parse(self, readers: _Readers, values: dict[int, bytes | None]) -> None:
+    def parsed(self, readers: _Readers, numbers: list[int]) -> dict[int, Any]:
+        """The content of these messages, by number. A null value becomes the delete that it stands for."""
         contents: dict[int, Any] = {}
-        for number, value in values.items():
+        for number in numbers:
+            value = self._messages[number]
             try:
                 content = None if value is None else readers.unwrapper.load(value)
                 if (marks := readers.unwrapper.tombstone_in(content)) is not None:
@@ -287,47 +282,35 @@ class _Decoding:
                 contents[number] = content
             except Rejected as rejected:
                 self.rejections.append((number, ALONE, rejected.rejection))
-        found, numbers, changed = readers.unwrapper.find(list(contents.values())), list(contents), False
-        # Of an item that is named twice in one object, orjson keeps only the last amount.
-        for number in map(numbers.__getitem__, readers.unwrapper.with_objects_of_utilities(found)):
-            before = contents[number]
-            try:
-                contents[number] = parsing.with_repeats(self._whole(number), before)
-            except Rejected as rejected:
-                self.rejections.append((number, ALONE, rejected.rejection))
-                del contents[number]
-            changed |= contents.get(number) is not before
-        found = readers.unwrapper.find(list(contents.values())) if changed else found
-        self.read_parsed(readers, found, np.array(list(contents), np.int64))
+        return contents
 
-    def read_parsed(self, readers: _Readers, unwrapped: Unwrapped, numbers: Int64Array) -> None:
-        """Read what was found in the messages with these numbers, and say why each bad transaction is."""
+    def read_objects(self, readers: _Readers, contents: dict[int, Any]) -> None:
+        """Read these messages, and say what is wrong with each bad transaction."""
         hints, names = Hints(readers.layout, readers.pricing), self._decoder.items.names
+        unwrapped, numbers = readers.unwrapper.find(list(contents.values())), np.fromiter(contents, np.int64)
         self.rejections += [(int(numbers[index]), place, why) for index, place, why in unwrapped.rejections]
-        for found in readers.unwrapper.with_lines(
-            unwrapped, readers.pricing.count, self._decoder.chunks.lines
-        ):
+        most = self._decoder.chunks.lines
+        for found in readers.unwrapper.with_lines(unwrapped, readers.pricing.count, most):
             assert isinstance(found.orders, Parsed)
-            orders, lines, batch = self._read(readers, found, numbers)
-            good = np.ones(len(batch), np.bool_)
+            orders, items = self._read(readers, found, numbers)
             for row, why in orders.rejections.items():
-                order, good[row] = found.orders.records[row], False
+                order = found.orders.records[row]
                 if (at := orders.bad_lines.get(row)) is None:
                     reason, detail = why.reason, hints.of_order(why, order)
                 else:
-                    item = names[code] if (code := lines.item[at]) >= 0 else ""
+                    item = names[items[at]] if items[at] >= 0 else ""
                     reason, detail = hints.of_line(why, order, found.lines, row, at, item)
                 named = f"id {shown(name)}: " if (name := orders.ids.orders[row]) else ""
                 place = int(numbers[found.origin[row]]), int(found.place[row])
                 self.rejections.append((*place, Rejection(reason, named + detail)))
-            self._keep(readers, found, orders, lines, batch, good)
 
     def _read(
-        self, readers: _Readers, found: Transactions, numbers: Int64Array
-    ) -> tuple[OrderFields, PricedLines, Batch]:
+        self, readers: _Readers, found: FoundTransactions, numbers: Int64Array
+    ) -> tuple[OrderFields, Int32Array]:
+        """Keep the good transactions. Gives the fields of them all, and the item of each line."""
         decoder, origin = self._decoder, numbers[found.origin]
         orders = readers.orders.read(found.orders, RecordKeys(decoder.keys, self._keys, origin))
-        lines = readers.lines.read(found.lines, orders, may_have_money=decoder.registry is not None)
+        lines = readers.lines.read(found.lines, orders, self.state.labels, decoder.registry is not None)
         batch = Batch(
             lines.rows,
             (),
@@ -339,37 +322,43 @@ class _Decoding:
             are_lines=readers.layout.lines,
             **readers.orders.columns(orders, lines.contents),
         )
-        return orders, lines, batch
-
-    def _keep(
-        self,
-        readers: _Readers,
-        found: Transactions,
-        orders: OrderFields,
-        lines: PricedLines,
-        batch: Batch,
-        good: BoolArray,
-    ) -> None:
+        good = np.ones(len(batch), np.bool_)
+        good[list(orders.rejections)] = False
+        if len(found.unread):  # a message with a bad transaction is parsed and read again, to say why
+            found.unread[found.origin[~good]] = True
+            good = ~found.unread[found.origin]
         kept = good & ~orders.skipped
         self.batches.append(batch if kept.all() else batch[kept])
-        self.names += readers.lines.names(found.lines, lines.item, good, self.state.labels)
+        if lines.labels is not None:
+            self.names.append(
+                lines.labels if good.all() else lines.labels[np.repeat(good, np.diff(found.lines.start))]
+            )
+        self.has_priced |= isinstance(readers.layout, PricedLayout)
         self._skipped += int(np.count_nonzero(orders.skipped & good))
         self._void_orders += int(np.count_nonzero(orders.voided & good))
         self._void_lines += int(lines.voided @ good)
         self._credit_notes += int(np.count_nonzero(lines.credit_notes & kept))
+        return orders, lines.item
 
     def result(self, batch: Batch, origin: Int64Array, place: Int64Array) -> Decoded:
-        unwrapper, content, whole = self._decoder.unwrapper, self._content, self._whole
-        members = lru_cache(1)(lambda message: unwrapper.transactions_in(content(message)))
+        unwrapper, messages, load = self._decoder.unwrapper, self._messages, self._load
+
+        @lru_cache(1)
+        def members(message: int) -> Sequence[Any]:
+            return unwrapper.transactions_in(load(messages[message]) if load else messages[message])
 
         def payload(message: int, at: int) -> bytes:
-            return whole(message) if at == ALONE else parsing.dump(members(message)[at])
+            if at == ALONE:
+                return messages[message] or b"" if load else parsing.dump(messages[message])
+            return parsing.dump(members(message)[at])
 
-        rejects, voided = list(self._rejects(members)), (self._void_orders, self._void_lines)
+        rejects, voided = list(self._rejects(members, payload)), (self._void_orders, self._void_lines)
         counts = len(self.rejections), self._skipped, voided, self._credit_notes
         return Decoded(batch, origin, place, rejects, *counts, payload)
 
-    def _rejects(self, members_of: Callable[[int], Sequence[Any]]) -> Iterator[RejectedMessage]:
+    def _rejects(
+        self, members_of: Callable[[int], Sequence[Any]], payload: Callable[[int, int], bytes]
+    ) -> Iterator[RejectedMessage]:
         """Many rejected transactions of one micro-batch stay together, to take no more room than it."""
         by_message: dict[int, list[tuple[int, Rejection]]] = defaultdict(list)
         for message, place, why in sorted(self.rejections, key=itemgetter(0, 1)):
@@ -377,19 +366,23 @@ class _Decoding:
         name = next(iter(paths.leaves(self._decoder.layout.orders_field)), "")
         for message, found in by_message.items():
             if found[0][0] == ALONE:
-                yield RejectedMessage(message, *found[0][1], self._whole(message))
+                yield RejectedMessage(message, *found[0][1], payload(message, ALONE))
                 continue
             members, groups = members_of(message), defaultdict(list)
             for place, why in found:
                 groups[why.reason if len(found) > _MOST_ALONE else place].append((place, why))
             for group in groups.values():
                 (place, (reason, detail)), own = group[0], [members[at] for at, _ in group]
-                if not own[1:]:
-                    yield RejectedMessage(message, reason, f"{name}[{place}]: {detail}", parsing.dump(own[0]))
-                    continue
-                payload = self._whole(message) if len(own) == len(members) else parsing.dump({name: own})
-                detail = f"{name}[{place}] and {len(own) - 1:,} more: {detail}"
-                yield RejectedMessage(message, reason, detail, payload)
+                more = f" and {len(own) - 1:,} more" * (len(own) > 1)
+                if more and len(own) == len(members):
+                    sent = payload(message, ALONE)
+                else:
+                    sent = parsing.dump({name: own} if more else own[0])
+                yield RejectedMessage(message, reason, f"{name}[{place}]{more}: {detail}", sent)
+
+
+def _is_priced(content: object) -> bool:
+    return type(content) is dict and content.get(PRICED) is True
 
 
 def _places(batch: Batch) -> tuple[Int64Array, Int64Array]:

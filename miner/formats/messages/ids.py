@@ -68,10 +68,10 @@ class IdReader:
         if key and fields is None and self._layout.line_id_field:
             advice = f"if keys are the lines' ids, give {typed({'line_id_field': changes.KEY})}"
             raise Rejected(
-                Reason.BAD_ID, f"a null value deletes a line, but its key is a bare value; {advice}"
+                Reason.BAD_ID, f"a null value deletes a line, but its key does not name its field; {advice}"
             )
         if is_of_row:
-            advice = "on the flattening, set delete.tombstone.handling.mode=rewrite"
+            advice = "on ExtractNewRecordState, set delete.tombstone.handling.mode=rewrite"
             raise Rejected(Reason.BAD_ID, f"a row was deleted, but its key does not say which; {advice}")
         return None
 
@@ -92,9 +92,9 @@ class IdReader:
         rows = unmarked & keys.where(self._name_line)
         unclear = unmarked & ~rows & keys.where(lambda names: not self._name_order(names))
         detail = (
-            f"the key has fields that may name the line; if they do, give "
+            f"the message's key has fields that may name the line; if they do, give "
             f"{typed({'line_id_field': changes.KEY})}, "
-            f"and if lines just add up, {typed({'line_id_field': ''})}"
+            f"and if lines are never edited, give {typed({'line_id_field': ''})}"
         )
         return rows, rejecting(unclear, Rejection(Reason.BAD_ID, detail))
 

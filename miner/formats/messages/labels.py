@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from miner.formats.values.dictionary import Dictionary, one_to_a_row
-from miner.formats.values.packed_text import page_of
-from miner.native.arrays import Int32Array, Int64Array, grown
+from miner.formats.rules.voids import VOID_NAME
+from miner.formats.values.dictionary import Dictionary
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
 
 Pair = tuple[str, str]  # an item and a name
 
@@ -25,26 +25,29 @@ class Labels:
         self._lines, self._is_label = np.zeros(1, np.int64), np.ones(1, np.bool_)  # by number
         self._hashes, self._of_hash = Dictionary(), np.zeros(0, np.int32)
         self._of_items: dict[str, str] = {}
+        self._void: list[int] = []  # the pairs whose name marks a line as voided
         self._last: list[Int32Array] = []
 
     def _number(self, pair: Pair | None) -> int:
         number = self._numbers.setdefault(pair, len(self._pairs)) if pair else 0
         if pair and number == len(self._pairs):
             self._pairs.append(pair)
+            self._void += [number] if VOID_NAME.search(pair[1]) else []
             self._lines, self._is_label = grown(self._lines, number + 1), grown(self._is_label, number + 1)
         return number
 
     def numbers(self, hashes: Int64Array, read: Callable[[Int64Array], Iterable[Pair | None]]) -> Int32Array:
         """Each line's pair. Lines of one hash have the same, and `read` gives those of some lines."""
-        ends, known = np.arange(len(hashes) + 1, dtype=np.int32) * 8, len(self._hashes)
-        text = page_of(np.append(hashes, 0).view(np.uint8))
-        codes = self._hashes.encode(one_to_a_row(text, ends[:-1], ends[1:]))
+        known, codes = len(self._hashes), self._hashes.encode_numbers(hashes)
         if len(self._hashes) > known:
             new = np.flatnonzero(codes >= known)
             firsts = new[np.unique(codes[new], return_index=True)[1]]
             self._of_hash = grown(self._of_hash, len(self._hashes))
             self._of_hash[known : len(self._hashes)] = list(map(self._number, read(firsts)))
         return self._of_hash.take(codes)
+
+    def are_void(self, numbers: Int32Array | None) -> BoolArray | None:
+        return np.isin(numbers, self._void) if self._void and numbers is not None else None
 
     def count(self, parts: list[Int32Array]) -> None:
         """Count a line for each of these numbers."""

@@ -19,8 +19,16 @@ from miner.formats.messages.sales import ByCode, MessagePricer
 from miner.formats.messages.unwrap import DELETED, RETURNED
 from miner.formats.rejection import Rejection, Rejections, overflowing, rejecting, shown
 from miner.formats.rules.conditions import Conditions, is_true, judged
-from miner.formats.rules.earnings import UNPRICED, Sales, emptied, paying_back, voided
-from miner.formats.rules.voids import CANCELLED, VOID_NAME
+from miner.formats.rules.earnings import (
+    UNPRICED,
+    Sales,
+    emptied,
+    gross_amounts,
+    paying_back,
+    units_sold,
+    voided,
+)
+from miner.formats.rules.voids import CANCELLED, REFUNDED, SOLD, VOID_NAME, paid_back_lines
 from miner.formats.values.item_text import PLACEHOLDERS, NameTable, is_blank, is_placeholder
 from miner.formats.values.numbers import Money
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
@@ -35,6 +43,7 @@ class PricedLines(NamedTuple):
     contents: Int64Array
     quantities: Int64Array | None
     item: Int32Array  # of every line, also of those that do not count
+    labels: Int32Array | None  # likewise, the number that `Labels` has for its item with its name
     voided: Int64Array  # how many lines each transaction has lost by their own word
     credit_notes: BoolArray  # the transactions that only pay money back
 
@@ -47,9 +56,9 @@ def _label(name: object) -> str:
 def _unclear_refund() -> Rejection:
     return Rejection(
         Reason.BAD_NUMBER,
-        "the line pays money back and is marked refunded, so its sale may be left out already; if such sales "
-        f"are marked too, leave both out, as with {typed({'skip_line_when': 'status=refunded'})}, or else "
-        f"give {typed({'status_field': ''})}",
+        "the line is negative and marked as refunded, so the refund might count twice; if the sale is marked "
+        f"too, leave both out with {typed({'skip_line_when': 'status=refunded'})}, and if it is not, "
+        f"give {typed({'status_field': ''})} to add them up",
     )
 
 
@@ -114,7 +123,7 @@ class LineReader:
         tested = (path for group in (self.skips, self._no_goods, self._void_fields) for path in group.paths)
         self.paths = [layout.item_field, self._label_field, *tested]
 
-    def read(self, lines: Lines, orders: OrderFields, may_have_money: bool) -> PricedLines:
+    def read(self, lines: Lines, orders: OrderFields, labels: Labels, may_have_money: bool) -> PricedLines:
         """It takes back the orders whose lines are all left out, and rejects those with a bad one."""
         records, start, sizes = lines.records, lines.start, np.diff(lines.start)
         faults = {} if sizes.all() else _without_lines(lines, orders)
@@ -122,10 +131,11 @@ class LineReader:
         sales = self.pricer.sales(lines, orders.records, orders.currencies)
         if may_have_money and any(currencies := _currencies_of_money(sales, orders.currencies)):
             orders.set_currencies(currencies, self._pricing.currency)
-        void = self._void(sales, records, item, orders)
+        named = self._label_numbers(records, item, labels)
+        void = self._void(sales, records, item, orders, labels.are_void(named))
         (units, bad, bad_orders), stated = self.pricer.earn(sales, item, void)
         bad, negative = bad | bad_names, paying_back(sales, by_profit=False)
-        quantities = [self.pricer.quantities(sales, void)] if self._with_quantities else []
+        quantities = [units_sold(sales, self.pricer.plan)] if self._with_quantities else []
         if self._layout.lines and (unclear := (orders.marks > 0) & ~void).any():
             bad |= rejecting(unclear, _unclear_refund())
         void |= emptied(sales)
@@ -155,16 +165,33 @@ class LineReader:
         }
         orders.rejections |= faults | {row: bad[line] for row, line in orders.bad_lines.items()}
         contents = content_hashes(kept, codes, self._hashes.of_names(), bits, stated)
-        return PricedLines(rows, contents, next(iter(quantities), None), item, lost, credit_notes)
+        return PricedLines(rows, contents, next(iter(quantities), None), item, named, lost, credit_notes)
 
-    def _void(self, sales: Sales, records: Records, item: Int32Array, orders: OrderFields) -> BoolArray:
+    def _void(
+        self,
+        sales: Sales,
+        records: Records,
+        item: Int32Array,
+        orders: OrderFields,
+        by_label: BoolArray | None,
+    ) -> BoolArray:
         if self._pricing.gross:
             return np.zeros(len(item), np.bool_)
-        marks = orders.marks.copy() if self._layout.lines else self._void_fields.marks(records)
-        if not self._layout.lines and orders.marks.any():
-            marks = np.maximum(marks, sales.of_lines(orders.marks))
+        marks, refunds = orders.marks.copy(), orders.refunds
+        if not self._layout.lines:
+            marks, refunds = self._void_fields.read(records)
+            marks = np.maximum(marks, sales.of_lines(orders.marks)) if orders.marks.any() else marks
+            if orders.refunds is not None:
+                refunds = np.fmax(sales.of_lines(orders.refunds), 0 if refunds is None else refunds)
+        if refunds is not None:
+            full = paid_back_lines(
+                refunds, np.maximum(gross_amounts(sales), 0), None if self._layout.lines else sales.start
+            )
+            marks[full & (marks == SOLD)] = REFUNDED
         if (kinds := self._kinds.of_names()).any():
             marks[kinds.take(item) == _VOID] = CANCELLED
+        if by_label is not None:
+            marks[by_label] = CANCELLED
         void = voided(sales, marks, item) | self._no_goods.met(records.count, records.values)
         tip = self._table.get(self._layout.preset.tip)
         return void if tip is None else void | (item == tip)
@@ -208,7 +235,7 @@ class LineReader:
         if not (kinds := self._kinds.of_names()).any() or not (kinds := kinds.take(item)).any():
             return item, bad
         unavailable = Rejection(
-            Reason.BAD_LAYOUT, f"the change leaves out the items; {changes.FULL_IDENTITY}"
+            Reason.BAD_LAYOUT, f"the change event leaves out the items; {changes.FULL_IDENTITY}"
         )
         bad |= rejecting(kinds == _UNAVAILABLE, unavailable)
         is_listed = np.isnan(lines.mapped[0].floats) if lines.mapped[0] else np.True_
@@ -225,19 +252,17 @@ class LineReader:
                 bad[line] = Rejection(Reason.BAD_ITEM, f"{seen}; {advice}")
         return item, bad
 
-    def names(self, lines: Lines, item: Int32Array, good: BoolArray, labels: Labels) -> list[Int32Array]:
-        """For each line of the `good` transactions, the number of its item with its name, if any has one."""
-        records, path, items = lines.records, self._label_field, self._table.names
+    def _label_numbers(self, records: Records, item: Int32Array, labels: Labels) -> Int32Array | None:
+        path, items = self._label_field, self._table.names
         if not records.has_any(path):
-            return []
+            return None
 
         def read(chosen: Int64Array) -> Iterator[Pair | None]:
             for code, name in zip(item[chosen].tolist(), records.values(path, chosen), strict=True):
                 yield (items[code], label) if code >= 0 and (label := _label(name)) else None
 
         records.mix_texts(path, hashes := self._hashes.of_names().take(item))
-        numbers = labels.numbers(hashes, read)
-        return [numbers if good.all() else numbers[np.repeat(good, np.diff(lines.start))]]
+        return labels.numbers(hashes, read)
 
     def stated_labels(self, orders: Records) -> dict[str, str] | None:
         """Those that `iihum produce` has found in a whole file."""

@@ -25,7 +25,7 @@ from miner.formats.rules.plan import Plan
 from miner.formats.values.customers import HASH_FIELD, customer_hashes, sent_hashes
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.times import from_wall_clock, read_times, read_versions
-from miner.native.arrays import BoolArray, Int64Array, UInt8Array
+from miner.native.arrays import BoolArray, Float64Array, Int64Array, UInt8Array
 
 NO_ORDER = Rejection(Reason.BAD_ID, "the line does not name its order")
 
@@ -45,6 +45,7 @@ class OrderFields:
     skipped: BoolArray
     voided: BoolArray  # by its own word
     marks: UInt8Array  # `REFUNDED` leaves it to its lines whether it is void or pays money back
+    refunds: Float64Array | None  # those with no total beside them, which only its lines can be compared with
     returns: BoolArray  # its lines come off
     rejections: Rejections
     bad_lines: dict[int, int] = field(default_factory=dict)  # where a rejection is for one line
@@ -93,16 +94,20 @@ class VoidFields:
         self._totals = spellings(voids.PAID_FIELDS, layout) * is_plain
         self.paths = [*sorted(self._signs), *self._totals]
 
-    def marks(self, records: Records) -> UInt8Array:
-        marks = np.zeros(records.count, np.uint8)
+    def read(self, records: Records) -> tuple[UInt8Array, Float64Array | None]:
+        """Each record's mark and, if any has one, the amount that it refunds with no total beside it."""
+        marks, bare = np.zeros(records.count, np.uint8), None
         for path in records.among(self._signs):
             if path in self._statuses:
                 np.maximum(marks, voids.marks_of(path, records.values(path)), out=marks)
             elif refunded := records.numbers(path)[0]:
                 totals = [found.floats for total in self._totals if (found := records.numbers(total)[0])]
-                if totals:
-                    marks[voids.paid_back(refunded.floats, totals) & (marks == voids.SOLD)] = voids.REFUNDED
-        return marks
+                paid = np.fmax.reduce([np.full(records.count, np.nan), *totals])
+                marks[voids.paid_back(refunded.floats, [paid]) & (marks == voids.SOLD)] = voids.REFUNDED
+                bare = np.fmax(
+                    np.where(np.isnan(paid), np.abs(refunded.floats), 0), 0 if bare is None else bare
+                )
+        return marks, bare
 
 
 class OrderReader:
@@ -146,9 +151,10 @@ class OrderReader:
             ops[met(self.cancels) & (ops != TRUNCATE)] = CANCEL
         bad = self._read_ops(records, changed, ops) | unclear | ids.rejections
 
-        marks, voided, returns = self._void_fields.marks(records), met(self._voids), met(self._returns)
+        marks, refunds = self._void_fields.read(records)
+        voided, returns = met(self._voids), met(self._returns)
         orders = OrderFields(
-            records, keys, ids, ops, changed, changed == IGNORED, voided, marks, returns, bad
+            records, keys, ids, ops, changed, changed == IGNORED, voided, marks, refunds, returns, bad
         )
         if self.skips.paths or self._tests.paths:
             orders.leave_out(met(self.skips) | met(self._tests))
@@ -196,7 +202,10 @@ class OrderReader:
     def _read_ops(self, records: Records, changed: UInt8Array, ops: UInt8Array) -> Rejections:
         """Fill in the ops that the transactions state themselves."""
         path = self._layout.op_field
-        bad = rejecting(changed == UNKNOWN, Rejection(Reason.BAD_OP, f"{changes.OP} is not r, c, u, d or t"))
+        unknown = Rejection(
+            Reason.BAD_OP, f"{changes.OP} is not r, c, u, d or t, which are Debezium's operations"
+        )
+        bad = rejecting(changed == UNKNOWN, unknown)
         for row, word in enumerate(records.values(path) if records.has_any(path) else ()):
             if word is None or ops[row] in (CANCEL, TRUNCATE):
                 continue

@@ -1,6 +1,7 @@
 """Between the bytes of messages and Python values."""
 
 import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -20,6 +21,8 @@ from miner.native.arrays import BoolArray
 # A Schema Registry prefix is a version byte, then a schema's id or its GUID.
 PREFIX_LENGTH = {b"\0": 5, b"\1": 17}
 
+# The tag of one of its first three fields. Where that is white space, a byte follows that no text has.
+_PROTOBUF = re.compile(rb"[\x08\x10\x18\x12\x1a]|[\t\n\r].{0,200}?[\0-\x08\x0b\x0c\x0e-\x1f]", re.DOTALL)
 _TOO_DEEP = Rejection(Reason.TOO_DEEP, f"the message nests more than {MAX_DEPTH} levels deep")
 _DUMP_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 _BITS_AS_SPACE = str.maketrans("01", " \t")
@@ -47,39 +50,11 @@ def _unregistered_protobuf() -> Rejected:
     return Rejected(Reason.PROTOBUF, f"the message is Protobuf; it needs {needs}")
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    value = 0
-    for shift in range(0, 70, 7):
-        value |= (data[at] & 127) << shift
-        at += 1
-        if data[at - 1] < 128:
-            return value, at
-    raise IndexError
-
-
-def _is_protobuf(data: bytes) -> bool:
-    """Whether `data` is a run of Protobuf fields that starts with one of the first three."""
-    at = 0
-    with suppress(IndexError, KeyError):
-        for _ in range(10_000):
-            tag, at = _varint(data, at)
-            if tag < 8 or data[0] >= 32:
-                return False
-            if tag & 7 in (0, 2):
-                length, at = _varint(data, at)
-                at += length if tag & 7 else 0
-            else:
-                at += {1: 8, 5: 4}[tag & 7]
-            if at >= len(data):
-                return at == len(data)
-    return False
-
-
 def _diagnose(text: bytes, error: orjson.JSONDecodeError) -> Rejected:
     """Say why `text` is not JSON."""
     if not text.strip():
         return Rejected(Reason.EMPTY, "the message is empty")
-    if _is_protobuf(text):
+    if _PROTOBUF.match(text):
         return _unregistered_protobuf()
     if text.startswith(b"Obj\1"):
         return Rejected(
@@ -119,10 +94,14 @@ def starting_with(texts: Sequence[bytes], start: bytes) -> BoolArray:
 
 
 def _loads(text: bytes) -> Any:
-    content = orjson.loads(text)
-    if len(text) > 2 * MAX_DEPTH:
-        orjson.dumps(content)  # what is rejected later must be fit to send on
-    return content
+    """It keeps every amount of an item that an object names twice, which orjson alone does not."""
+    content, commas = orjson.loads(text), text.count(b",")
+    if b"\\" in text:
+        commas += text.count(b"\\u002c") + text.count(b"\\u002C")
+    # Writing it again also shows that it is within the limit on nesting.
+    if orjson.dumps(content).count(b",") == commas:
+        return content
+    return json.loads(text.decode(), object_pairs_hook=_keep_repeats, parse_int=orjson.loads)
 
 
 def load(value: bytes, registry: Registry | None, envelopes: Envelopes) -> Any:
@@ -133,7 +112,7 @@ def load(value: bytes, registry: Registry | None, envelopes: Envelopes) -> Any:
         )
     head, schema = envelopes.head_of(value)
     if schema:
-        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError):
             return {"schema": schema.written, "payload": _loads(value[len(head) : -1])}
     if registry and needs_schema(value):
         return registry(value, False)
@@ -142,7 +121,7 @@ def load(value: bytes, registry: Registry | None, envelopes: Envelopes) -> Any:
         content = _loads(text)
         if not framed or isinstance(content, dict):
             return content
-    except orjson.JSONEncodeError:
+    except (orjson.JSONEncodeError, RecursionError):
         raise Rejected(*_TOO_DEEP) from None
     except orjson.JSONDecodeError as error:
         if not framed or text.lstrip().startswith(b'{"'):
@@ -150,7 +129,7 @@ def load(value: bytes, registry: Registry | None, envelopes: Envelopes) -> Any:
     if registry:
         return registry(value, False)
     # After the prefix, Protobuf names the message's type: 0 for the first, else a path such as 2, 2.
-    if text[:1] in (b"\0", b"\2") and _is_protobuf(text[1 + text[0] // 2 :]):
+    if text[:1] in (b"\0", b"\2") and _PROTOBUF.match(text, 1 + text[0] // 2):
         raise _unregistered_protobuf()
     raise Rejected(
         Reason.BAD_AVRO,
@@ -178,21 +157,6 @@ def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
                     padded += "\r"
                 record[padded] = value
     return record
-
-
-def with_repeats(value: bytes, content: Any) -> Any:
-    """`content` with any values that orjson dropped from `value` because their keys came again."""
-    commas = value.count(b",")
-    if b"\\" in value:
-        commas += value.count(b"\\u002c") + value.count(b"\\u002C")
-    if commas == dump(content).count(b","):
-        return content
-    try:
-        return json.loads(_json_text(value).decode(), object_pairs_hook=_keep_repeats, parse_int=orjson.loads)
-    except RecursionError:  # in a value that orjson dropped
-        raise Rejected(*_TOO_DEEP) from None
-    except ValueError:  # it is Avro
-        return content
 
 
 def dump(content: Any) -> bytes:

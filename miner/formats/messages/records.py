@@ -17,7 +17,7 @@ from miner.formats.values.numbers import Numbers, read_numbers
 from miner.formats.values.paths import Fields
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 
-NumberColumn = tuple[Numbers | None, Rejections]  # None if no record has the field
+FieldNumbers = tuple[Numbers | None, Rejections]  # None if no record has the field
 
 ALONE = -1  # the place of a transaction that is a whole message
 
@@ -68,7 +68,7 @@ class Records(ABC):
         texts = [value if type(value) is str else "" for value in self.values(path)]
         hashes ^= np.fromiter(map(hash, texts), np.int64, len(texts))
 
-    def leaf_numbers(self, leaf: str) -> NumberColumn:
+    def leaf_numbers(self, leaf: str) -> FieldNumbers:
         values = self.leaf(leaf)
         return (None, {}) if paths.is_absent(values) else read_numbers(values, leaf)
 
@@ -110,7 +110,7 @@ class Records(ABC):
             blank = blank[is_blank]
         return values
 
-    def numbers(self, path: str) -> NumberColumn:
+    def numbers(self, path: str) -> FieldNumbers:
         if " " not in path and ".*" not in path:
             return self.leaf_numbers(path) if self.has(path) else (None, {})
         numbers: Numbers | None = None
@@ -123,7 +123,7 @@ class Records(ABC):
             numbers = numbers.otherwise(found) if numbers and found else numbers or found
         return numbers, rejections
 
-    def _term(self, term: str) -> NumberColumn:
+    def _term(self, term: str) -> FieldNumbers:
         head, star, _ = term.partition(".*")
         if not self.has(head):
             return Numbers(np.full(self.count, float(term))) if term.isdecimal() else None, {}
@@ -137,7 +137,7 @@ class Records(ABC):
         numbers, bad = read_numbers(values, term)
         return _added(numbers, owner, self.count), {int(owner[at]): bad[at] for at in bad}
 
-    def _sum(self, terms: Sequence[tuple[int, str]]) -> NumberColumn:
+    def _sum(self, terms: Sequence[tuple[int, str]]) -> FieldNumbers:
         """It is missing where its first term is."""
         columns = [self._term(term) for _, term in terms]
         rejections = {at: rejection for _, bad in columns for at, rejection in bad.items()}
@@ -205,7 +205,7 @@ class Lines(NamedTuple):
 
     records: Records
     start: Int64Array  # each transaction's first line
-    mapped: NumberColumn = (None, {})  # the amounts from objects of utilities
+    mapped: FieldNumbers = (None, {})  # the amounts from objects of utilities
     item: Int32Array | None = None  # codes of the name table, or -1; None if they are yet to be read
     # Only parsed messages have the rest.
     given: Sequence[Any] = ()  # each line as it came
@@ -213,7 +213,7 @@ class Lines(NamedTuple):
     faults: Mapping[int, Rejection] = {}  # why a transaction has no lines
 
 
-class Transactions(NamedTuple):
+class FoundTransactions(NamedTuple):
     """Those of some messages."""
 
     orders: Records

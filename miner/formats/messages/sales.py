@@ -1,8 +1,7 @@
 """Gathers the numbers in messages by role, and has the rules price them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
 from math import nan
 from typing import Any
@@ -10,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from miner.common.amounts import DECIMALS, to_decimal
+from miner.common.amounts import to_decimal
 from miner.errors import Reason, typed
 from miner.formats.layout import DiscountForm, Layout, Pricing
 from miner.formats.messages.plan import message_plan
-from miner.formats.messages.records import Lines, NumberColumn, Records
+from miner.formats.messages.records import FieldNumbers, Lines, Records
 from miner.formats.rejection import Rejection, Rejections, rejecting
 from miner.formats.roles import field_setting
 from miner.formats.rules.conditions import Conditions
 from miner.formats.rules.earnings import LineEarnings, Sales, earn
 from miner.formats.rules.plan import OF_ORDERS, Plan, discount_form
 from miner.formats.values.item_text import NameTable
-from miner.formats.values.numbers import Numbers, read_numbers
+from miner.formats.values.numbers import Numbers, by_name, floats_of, read_numbers
 from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, grown
 
 _WHOLE_CURRENCIES = {"JPY", "KRW", "VND", "CLP", "ISK"}  # which have no cents
@@ -50,10 +49,6 @@ class ByCode:
         return self._values
 
 
-def _looked_up(column: Mapping[str, Decimal], names: list[str]) -> list[Decimal | float]:
-    return [column.get(name, nan) for name in names]
-
-
 def _unclear_returns(records: Records, quantity: Numbers | None) -> Rejections:
     """A field called just `returned` may be a mark, so a word there is no fault, but a 1 may be unclear."""
     if not (quantity and (returned := records.numbers("returned")[0])):
@@ -73,7 +68,7 @@ class MessagePricer:
         self._plans: dict[bool, Plan] = {}
         columns = {"catalog_cost": self.catalog.costs, "catalog_profit": self.catalog.profits}
         self._listed = {
-            role: (column, ByCode(table, np.float64, partial(_looked_up, column)))
+            role: (column, ByCode(table, np.float64, partial(floats_of, column)))
             for role, column in columns.items()
         }
         self._taxed = Conditions(() if "tax" in layout.named() else layout.preset.taxed_when)
@@ -135,7 +130,7 @@ class MessagePricer:
             numbers["quantity"] = Numbers(np.full(lines.records.count, nan))  # so that it is missed
         return Sales(lines.start, numbers, faults)
 
-    def _tax(self, lines: Lines, orders: Records) -> NumberColumn:
+    def _tax(self, lines: Lines, orders: Records) -> FieldNumbers:
         if not self._taxed.paths:
             return lines.records.numbers(self.plan.name("tax"))
         taxed = np.repeat(self._taxed.met(orders.count, orders.values), np.diff(lines.start))
@@ -164,21 +159,10 @@ class MessagePricer:
         """And what each line would earn without the catalog, by which its order is known again."""
         plan, names = self.plan, self._table.names
         listed = {
-            role: Numbers(
-                cache.of_names(self.catalog.version).take(item), partial(_exact, column, names, item)
-            )
+            role: by_name(column, names, cache.of_names(self.catalog.version)).take(item)
             for role, (column, cache) in self._listed.items()
             if column
         }
         stated = earn(sales, plan, void)
         whole = earn(replace(sales, numbers={**sales.numbers, **listed}), plan, void) if listed else stated
         return whole, stated.units
-
-    def quantities(self, sales: Sales, void: BoolArray) -> Int64Array:
-        """What each line would earn under `count`."""
-        pricing = replace(self.plan.pricing, count=True, profits=None)
-        return earn(sales, replace(self.plan, pricing=pricing, decimals=DECIMALS), void).units
-
-
-def _exact(column: Mapping[str, Decimal], names: list[str], item: Int32Array, line: int) -> Decimal:
-    return column[names[item[line]]]

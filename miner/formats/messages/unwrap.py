@@ -4,7 +4,7 @@ Only this module tells those forms apart. What it gives is the same for all of t
 """
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from itertools import compress, repeat
+from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from miner.formats.limits import MAX_ITEMS, MAX_TRANSACTIONS
 from miner.formats.messages import changes, parsing
 from miner.formats.messages.connect import ConnectSchema, Envelopes
 from miner.formats.messages.parsing import MessageType, Registry
-from miner.formats.messages.records import ALONE, Lines, Parsed, Transactions, runs, value_at
+from miner.formats.messages.records import ALONE, FoundTransactions, Lines, Parsed, runs, value_at
 from miner.formats.rejection import Rejected, Rejection, Rejections, positions, shown
 from miner.formats.values import paths
 from miner.formats.values.numbers import read_numbers
@@ -31,10 +31,10 @@ DELETED = Rejection(Reason.NO_ITEMS, "the order has no lines left")  # which is 
 _CHANGE = b'{"before"'
 
 Placed = list[tuple[int, int, Rejection]]  # rejections by message and place
-Parts = Generator[tuple[slice, Transactions], None, None]  # each is valid until the next is read
+Parts = Generator[tuple[slice, FoundTransactions], None, None]  # each is valid until the next is read
 
 
-class Form(NamedTuple):
+class MessageForm(NamedTuple):
     """What some messages have in common, so that they can be read by columns."""
 
     head: bytes  # what comes before the payload of an envelope
@@ -47,7 +47,7 @@ class Form(NamedTuple):
         """From a plain path in a transaction to its path in a message or payload."""
         return changes.path_in_event if self.are_changes else str
 
-    def unusual(self, found: Transactions) -> BoolArray:
+    def unusual(self, found: FoundTransactions) -> BoolArray:
         """The transactions that are left to be parsed: changes that set no row, and lists in envelopes."""
         unusual: BoolArray = (found.place != ALONE) & (self.are_changes or bool(self.schema))
         if self.are_changes:
@@ -83,12 +83,12 @@ class Unwrapper:
 
     # Messages of one form, by columns.
 
-    def form_of(self, texts: Sequence[bytes]) -> tuple[Form, BoolArray]:
+    def form_of(self, texts: Sequence[bytes]) -> tuple[MessageForm, BoolArray]:
         """That of the first message, and which of them have it."""
         first, registry = texts[0], None if self._keeps_envelope else self._registry
         if registry and parsing.needs_schema(first) and (kind := registry.kind_of(first, False)):
             are_changes = "op" in kind.fields and any(key in kind.fields for key in self._event_keys)
-            return Form(b"", None, are_changes, kind), parsing.starting_with(texts, kind.head)
+            return MessageForm(b"", None, are_changes, kind), parsing.starting_with(texts, kind.head)
         head, schema = (b"", None) if self._keeps_envelope else self._envelopes.head_of(first)
         are_changes = bool(self._event_keys) and first.startswith(_CHANGE, len(head))
         alike = np.ones(len(texts), np.bool_)
@@ -96,9 +96,11 @@ class Unwrapper:
             alike = parsing.starting_with(texts, head + (_CHANGE if are_changes else b"{"))
         if head:
             alike &= np.frombuffer(bytes(map(itemgetter(-1), texts)), np.uint8) == ord("}")
-        return Form(head, schema, are_changes, None), alike
+        return MessageForm(head, schema, are_changes, None), alike
 
-    def read_registered(self, texts: Sequence[bytes], sizes: Int64Array, form: Form, most: int) -> Parts:
+    def read_registered(
+        self, texts: Sequence[bytes], sizes: Int64Array, form: MessageForm, most: int
+    ) -> Parts:
         """In parts of about `most` bytes."""
         assert form.registered
         for part in runs(sizes, most):
@@ -109,7 +111,7 @@ class Unwrapper:
             lines = Lines(orders, each) if self._layout.lines else not leaves[1:] and orders.lines(leaves[0])
             if lines and np.diff(lines.start).max() <= MAX_ITEMS:
                 place, unread = np.full(orders.count, ALONE), np.zeros(orders.count, np.bool_)
-                yield part, Transactions(orders, lines, each[:-1], place, unread)
+                yield part, FoundTransactions(orders, lines, each[:-1], place, unread)
 
     # Single messages, as Python objects. A bad one raises `Rejected`.
 
@@ -210,13 +212,7 @@ class Unwrapper:
         back = [line | {RETURNED: True} for line in back if isinstance(line, dict)]
         return order | {self._lines: sold + back, RETURNED: True}
 
-    def with_objects_of_utilities(self, found: Unwrapped) -> set[int]:
-        """The messages that have one."""
-        baskets = Parsed(found.records).values(self._layout.items_field)
-        are_objects = [type(basket) is dict and len(basket) <= MAX_ITEMS for basket in baskets]
-        return set(compress(found.origin.tolist(), are_objects))
-
-    def with_lines(self, found: Unwrapped, may_be_names: bool, most: int) -> Iterator[Transactions]:
+    def with_lines(self, found: Unwrapped, may_be_names: bool, most: int) -> Iterator[FoundTransactions]:
         """In parts of about `most` lines. If they `may_be_names`, a line can be just its item."""
         are_lines = self._layout.lines
         baskets, faults = ([], {}) if are_lines else self._baskets(found.records)
@@ -228,7 +224,7 @@ class Unwrapper:
             else:
                 own = {row - part.start: why for row, why in faults.items() if part.start <= row < part.stop}
                 lines = self._lines_in(baskets[part], start, may_be_names)._replace(faults=own)
-            yield Transactions(orders, lines, found.origin[part], found.place[part])
+            yield FoundTransactions(orders, lines, found.origin[part], found.place[part])
 
     def _baskets(self, orders: list[Fields]) -> tuple[list[Any], Rejections]:
         """Each order's lines as a dict or a list, which is empty if it has a fault."""
@@ -248,7 +244,9 @@ class Unwrapper:
         if basket is None:
             return DELETED if self._preset.deletes_by_id and order.keys() == {"id"} else MISSING
         if isinstance(basket, str) and basket == changes.UNAVAILABLE:
-            return Rejection(Reason.BAD_LAYOUT, f"the change leaves out {name}; {changes.FULL_IDENTITY}")
+            return Rejection(
+                Reason.BAD_LAYOUT, f"the change event leaves out {name}; {changes.FULL_IDENTITY}"
+            )
         if not isinstance(basket, Mapping | list | tuple) and getattr(basket, "ndim", 0) != 1:
             return Rejection(Reason.BAD_LAYOUT, f"{name} is {shown(basket)}, but must be an object or a list")
         if len(basket) > MAX_ITEMS:

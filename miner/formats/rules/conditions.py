@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from miner.errors import option
 from miner.formats.layout import Condition, parse_condition
 from miner.formats.rejection import shown
+from miner.formats.values.item_text import is_blank
 from miner.native.arrays import BoolArray
 
 _TRUE = {"true", "t", "yes", "y", "1"}
@@ -56,15 +57,16 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 def _equals(text: str, value: object) -> bool:
+    if is_blank(value):
+        return text in ("null", "")
     if text == "*":
-        return value is not None and not (isinstance(value, str) and not value)
+        return True
+    if isinstance(value, bool | np.bool_ | str) and text.lower() in ("true", "false"):
+        return text.lower() == str(value).strip().lower()
     if isinstance(value, str):
-        return bool(value and _pattern(text).match(value)) if "*" in text or "\\" in text else value == text
-    if value is None:
-        return text == "null"
-    if isinstance(value, bool | np.bool_):
-        return text.lower() == ("true" if value else "false")
-    if isinstance(value, int | float | Decimal | np.number):
+        is_pattern = "*" in text or "\\" in text
+        return bool(_pattern(text).match(value.strip())) if is_pattern else value.strip() == text
+    if isinstance(value, int | float | Decimal | np.number) and type(value) is not bool:
         with suppress(ValueError, ArithmeticError):
             return _equals(text, str(value)) if "*" in text else Decimal(str(value)) == Decimal(text)
     return isinstance(value, UUID) and _equals(text, str(value))
@@ -117,7 +119,7 @@ class Conditions:
             field, wanted, negated = condition
             start = f"{self.option} {condition} matches {'everything' if negated else 'nothing'}"
             values = sorted(
-                (value for value in seen if isinstance(value, str | int) and value != ""), key=str
+                (value for value in seen if isinstance(value, str | int) and not is_blank(value)), key=str
             )
             texts = {str(value).casefold(): value for value in values}
             if not texts:

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from miner.common.amounts import MAX_TOTAL, to_decimal
+from miner.common.amounts import DECIMALS, MAX_TOTAL, to_decimal
 from miner.errors import Reason, option, typed
 from miner.formats.rejection import Rejection, Rejections, positions, rejecting
 from miner.formats.rules.plan import SHARES, WHOLE_AMOUNTS, Plan
 from miner.formats.rules.voids import REFUNDED
 from miner.formats.values.numbers import Numbers, Product, limit_in_units, sum_units
-from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, starts
+from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, UInt8Array, starts
 
 # Callers know these by identity, and put the item's name and their own advice in their place.
 UNPRICED = Rejection(Reason.NO_PRICE, "the line has no amount")
@@ -107,6 +107,13 @@ def _quantities(sales: Sales) -> Numbers:
     """A line without one is one unit, whatever the lines beside it have."""
     ones = Numbers(np.ones(len(sales)))
     return sales.numbers["quantity"].otherwise(ones) if "quantity" in sales.numbers else ones
+
+
+def gross_amounts(sales: Sales) -> Float64Array:
+    """Roughly, each line's total or else its quantity x price, or 0."""
+    none = Numbers(np.full(len(sales), np.nan))
+    by_price = Numbers(sales.numbers.get("price", none).floats * _quantities(sales).floats)
+    return np.nan_to_num(sales.numbers.get("total", none).otherwise(by_price).floats)
 
 
 def _units_left(sales: Sales) -> tuple[Numbers, Numbers] | None:
@@ -215,7 +222,7 @@ def _judge_discounts(sales: Sales, plan: Plan, role: str) -> Rejections:
     for by, share in _shares(sales, role, form):
         sizes = np.abs(share.floats) * float(by)
         for at in positions(sizes > 1 + 1e-9):
-            detail = f"{name} takes off {sizes[at]:.0%}; see {option('discount_as')}"
+            detail = f"{name} takes off {sizes[at]:.0%} of the price; see {option('discount_as')}"
             bad[at] = Rejection(Reason.BAD_NUMBER, detail)
     if form is None and (money := sales.numbers.get(role)):
         for at in positions((np.abs(money.floats) < 1) & (money.floats != 0)):
@@ -304,11 +311,17 @@ def earn(sales: Sales, plan: Plan, void: BoolArray) -> LineEarnings:
             part = Fraction(left.decimal(line)) / Fraction(sold.decimal(line))
             amount = round(int(earnings.units[line]) * part)
             if abs(part) > 1 and abs(amount) > limit_in_units(plan.pricing.max_amount, plan.decimals):
-                detail = f"the units that are kept earn more than {option('max_amount')}"
+                detail = f"after its edit, the line earns more than {option('max_amount')}"
                 earnings.rejections[line], amount = Rejection(Reason.OVER_MAX_AMOUNT, detail), 0
             earnings.units[line] = amount
     earnings.rejections.update(sales.faults.get("returned", {}))
     return earnings
+
+
+def units_sold(sales: Sales, plan: Plan) -> Int64Array:
+    """What each line would earn under `count`, with `DECIMALS` places."""
+    plan = replace(plan, pricing=replace(plan.pricing, count=True, profits=None), decimals=DECIMALS)
+    return earn(sales, plan, np.zeros(len(sales), np.bool_)).units
 
 
 def _counts(sales: Sales, plan: Plan) -> LineEarnings:

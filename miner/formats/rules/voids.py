@@ -10,7 +10,7 @@ import numpy as np
 
 from miner.formats.roles import key, words_of
 from miner.formats.rules.conditions import is_yes, judged
-from miner.native.arrays import BoolArray, Float64Array, UInt8Array
+from miner.native.arrays import BoolArray, Float64Array, Int64Array, UInt8Array
 
 # A refund may be a row of its own that pays money back. What is cancelled never took place at all.
 SOLD, REFUNDED, CANCELLED = 0, 1, 2
@@ -86,6 +86,19 @@ def paid_back(refunded: Float64Array, totals: Sequence[Float64Array]) -> BoolArr
     """Where a refund covers the greatest of the totals beside it."""
     paid, back = np.fmax.reduce(totals), np.abs(refunded)
     return np.asarray((back >= paid - 0.005) & (back > 0) & (paid > 0))
+
+
+def paid_back_lines(refunded: Float64Array, worth: Float64Array, start: Int64Array | None) -> BoolArray:
+    """Without a total, a refund voids a line whose `worth` it equals, or an order whose lines it covers.
+
+    Orders begin at `start`, if they are whole. A refund that merely exceeds its line may be for another.
+    """
+    void = paid_back(refunded, [worth]) & (np.abs(refunded) <= worth + 0.005)
+    if start is not None:
+        order = np.repeat(np.arange(len(start) - 1), np.diff(start))
+        whole = np.bincount(order, worth).astype(np.float64)
+        void |= np.isin(order, order[paid_back(refunded, [whole[order]])])
+    return void
 
 
 def void_test(name: str) -> Test | None:

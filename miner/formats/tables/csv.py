@@ -27,9 +27,18 @@ from miner.formats.tables.table import (
     in_pieces,
     joined_pieces,
 )
-from miner.formats.values.dictionary import PADDING, CellRows, Dictionary, encoded, one_to_a_row
-from miner.formats.values.digits import byte
-from miner.formats.values.packed_text import Page, page_of
+from miner.formats.values.dictionary import CellRows, Dictionary, one_to_a_row
+from miner.formats.values.page import (
+    CR,
+    LF,
+    QUOTE,
+    SPACE,
+    Page,
+    after_line_end,
+    byte,
+    is_line_end,
+    padded,
+)
 from miner.native.arrays import BoolArray, Int32Array
 from miner.native.jit import inner, kernel
 from miner.native.simd import lowest_bit
@@ -38,7 +47,6 @@ MAX_QUOTED = 2**17  # bytes from a quote to the one that closes it on a later li
 
 u64: Any = np.uint64
 _ONES, _TOPS = u64(0x0101010101010101), u64(0x8080808080808080)
-_LF, _CR, _SPACE, _QUOTE = b'\n\r "'
 _UNCLOSED, _CUT_OFF = -1, -2
 _DELIMITERS = ",;\t|"
 # But "#2 pencil" is an item.
@@ -67,47 +75,37 @@ class CutText(NamedTuple):
 
 
 @inner
-def _is_line_end(character: int) -> bool:
-    return (character == _LF) | (character == _CR)
-
-
-@inner
 def _find(page: Page, at: int, wanted: int) -> int:
     """The place of the next such byte or line end. It looks at eight bytes at a time."""
     while True:
         word = page.words[u64(at)]
         others = word ^ (_ONES * u64(wanted))
-        found = (((others - _ONES) & ~others) | ((word - _ONES * u64(_CR + 1)) & ~word)) & _TOPS
+        found = (((others - _ONES) & ~others) | ((word - _ONES * u64(CR + 1)) & ~word)) & _TOPS
         if found:
             at += lowest_bit(found) >> 3
-            if (byte(page.text, at) == wanted) | _is_line_end(byte(page.text, at)):
+            if (byte(page.text, at) == wanted) | is_line_end(page.text, at):
                 return at  # type: ignore[no-any-return]
         at += 1 if found else 8
 
 
 @inner
-def _next_line(page: Page, at: int) -> int:
-    return at + 1 + ((byte(page.text, at) == _CR) & (byte(page.text, at + 1) == _LF))
-
-
-@inner
 def _quoted(page: Page, opening: int, size: int, delimiter: int) -> tuple[int, int, bool]:
     """Where a quoted cell ends, how many line ends it holds, and whether it has more quotes than two."""
-    at, lines, escaped = _find(page, opening + 1, _QUOTE), 0, False
-    while byte(page.text, at) != _QUOTE or byte(page.text, at + 1) == _QUOTE:
-        if byte(page.text, at) == _QUOTE:
+    at, lines, escaped = _find(page, opening + 1, QUOTE), 0, False
+    while byte(page.text, at) != QUOTE or byte(page.text, at + 1) == QUOTE:
+        if byte(page.text, at) == QUOTE:
             at, escaped = at + 2, True
         else:
-            at, lines = _next_line(page, at), lines + 1
+            at, lines = after_line_end(page.text, at), lines + 1
             if at - opening > MAX_QUOTED:
                 return _UNCLOSED, 0, False
             if at == size:
                 return _CUT_OFF, 0, False
-        at = _find(page, at, _QUOTE)
+        at = _find(page, at, QUOTE)
     end = _find(page, at + 1, delimiter)
     for rest in range(at + 1, end):
         # Spreadsheets take `"Big" mug`. But lines further down, this quote opens a cell of its own.
-        if lines and byte(page.text, rest) != _SPACE:
+        if lines and byte(page.text, rest) != SPACE:
             return _UNCLOSED, 0, False
     return end, lines, escaped or end > at + 1
 
@@ -117,9 +115,9 @@ def _unquote(block: CutText, cell: int) -> None:
     """Take out, in place, the quotes around a cell and one of each pair inside."""
     text, at, kept, inside = block.page.text, block.begin[cell] + 1, block.begin[cell], True
     while at < block.end[cell]:
-        if inside and byte(text, at) == _QUOTE:
+        if inside and byte(text, at) == QUOTE:
             at += 1
-            inside = byte(text, at) == _QUOTE
+            inside = byte(text, at) == QUOTE
         if at < block.end[cell]:
             text[kept] = text[at]
             at, kept = at + 1, kept + 1
@@ -133,10 +131,10 @@ def _cut(block: CutText, size: int, delimiter: int, line: int, is_last: bool) ->
     while at < size:
         row_start, lines, filled, any_escaped = at, 1, 0, False
         while True:
-            while byte(page.text, at) == _SPACE:
+            while byte(page.text, at) == SPACE:
                 at += 1
             quotes = 0
-            if byte(page.text, at) == _QUOTE:
+            if byte(page.text, at) == QUOTE:
                 end, more, escaped = _quoted(page, at, size, delimiter)
                 lines, quotes, any_escaped = lines + more, int(not escaped), any_escaped | escaped
             else:
@@ -148,15 +146,15 @@ def _cut(block: CutText, size: int, delimiter: int, line: int, is_last: bool) ->
         if end == _CUT_OFF and not is_last:
             return rows, row_start, line
         if end < 0:  # it spoils only its own line
-            cell, lines, end = block.first[rows], 1, _find(page, row_start, _LF)
+            cell, lines, end = block.first[rows], 1, _find(page, row_start, LF)
         elif any_escaped:
             for quoted in range(block.first[rows], cell):
-                if byte(page.text, block.begin[quoted]) == _QUOTE and block.end[quoted] > block.begin[quoted]:
+                if byte(page.text, block.begin[quoted]) == QUOTE and block.end[quoted] > block.begin[quoted]:
                     _unquote(block, quoted)
         if filled:
             block.line[rows], block.first[rows + 1] = line, cell
             rows += 1
-        at, line, cell = _next_line(page, end), line + lines, block.first[rows]
+        at, line, cell = after_line_end(page.text, end), line + lines, block.first[rows]
     return rows, size, line
 
 
@@ -166,7 +164,7 @@ def cut(texts: Iterable[bytes], delimiter: str, name: str) -> Iterator[CutText]:
     text = next(texts, None)
     while text is not None:
         following, size = next(texts, None), len(rest) + len(text)
-        page = page_of(np.frombuffer(bytearray().join([rest, text, PADDING]), np.uint8))
+        page = padded(rest, text)
         begin, end, first = (np.empty(size + 1, np.int32) for _ in range(3))
         block = CutText(page, begin, end, first, np.empty(size // 2 + 1, np.uint32))
         block.first[0] = 0
@@ -187,7 +185,7 @@ def _top_and_all(source: InputFile) -> tuple[bytes, Iterator[bytes]]:
         top.append(text)
         if not text.isspace():
             return text, chain(top, texts)
-    raise BadInput(f"{source.name} is empty" + " for megabytes at its start" * (len(top) == 16))
+    raise BadInput(source.name + (" begins with megabytes of blank lines" if len(top) == 16 else " is empty"))
 
 
 def _header(top: bytes, name: str, score: Score | None) -> tuple[str, CutText, int]:
@@ -208,7 +206,8 @@ def _header(top: bytes, name: str, score: Score | None) -> tuple[str, CutText, i
 
 
 def _column(name: str, rows: CellRows, place: int = 0) -> CodedColumn:
-    dictionary, codes = encoded(rows, place)
+    dictionary = Dictionary()
+    codes = dictionary.encode(rows, place)
     return CodedColumn(name, dictionary.texts(), codes)
 
 

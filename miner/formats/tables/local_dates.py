@@ -27,7 +27,6 @@ _CLOCK = re.compile(
     r"(?:^|[T\s,])(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)?\s*(?:([AP])\.?M\.?)?\s*(Z|UTC|GMT)?([-+]\d\d(?::?\d\d)?)?$"
 )
 _NOISE = re.compile(r"\b(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?<=\d)(?:ST|ND|RD|TH)\b|\b(?:AT|OF)\b")
-_COMPACT = re.compile(r"((?:19|20)\d{6})(?:(\d\d)(\d\d)(\d\d))?")
 _SERIAL = re.compile(r"[2-7]\d{4}(?:[.,]\d+)?")  # a spreadsheet's count of days, from 1954 to 2118
 _WORDED = ["%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"]
 _FORMS = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"], "ymd": ["%y %m %d"]}
@@ -57,8 +56,6 @@ def _split(cell: object) -> tuple[str | None, object]:
     if _SERIAL.fullmatch(text):
         seconds = round(float(text.replace(",", ".")) * 86_400)
         return None, datetime(1899, 12, 30) + timedelta(seconds=seconds)
-    if compact := _COMPACT.fullmatch(text):
-        return None, compact[1] + ("T" + "".join(compact.groups()[1:]) if compact[2] else "")
     if text.replace(".", "", 1).isdecimal():
         return None, text
     if not (clock := _CLOCK.search(text)):

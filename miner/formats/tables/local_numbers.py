@@ -15,9 +15,17 @@ from miner.formats.rules.currencies import CURRENCY, currency_sign
 from miner.formats.tables.rows import RowChecks
 from miner.formats.tables.table import Chosen, CodedColumn
 from miner.formats.values.dictionary import DistinctTexts
-from miner.formats.values.digits import MINUS, POINT, ZERO, byte, read_digits
 from miner.formats.values.item_text import is_blank
 from miner.formats.values.numbers import Numbers, read_numbers
+from miner.formats.values.page import (
+    COMMA,
+    LF,
+    MINUS,
+    POINT,
+    ZERO,
+    byte,
+    read_digits,
+)
 from miner.native.arrays import Float64Array, UInt8Array
 from miner.native.jit import kernel
 
@@ -27,7 +35,6 @@ _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _NOTHING = {"-", "none", "null", "\N{EN DASH}"}  # in a column of discounts
 _NEGATIVE = re.compile(r"\((.*)\)|-(.*)|(.*[^-,.])-")
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
-_COMMA, _LF = b",\n"
 _POWERS = 10.0 ** np.arange(18)
 
 
@@ -80,16 +87,16 @@ def _read_bare(text: UInt8Array, point: Float64Array, comma: Float64Array) -> No
         first = at + (sign < 0)
         mark, digits = read_digits(text, first)
         at, places = mark, 0
-        if byte(text, mark) in (POINT, _COMMA):
+        if byte(text, mark) in (POINT, COMMA):
             at, digits = read_digits(text, mark + 1, digits)
             places = at - mark - 1
         point[code] = comma[code] = np.nan
-        if byte(text, at) == _LF and mark > first and at - first < 18 and (places or at == mark):
+        if byte(text, at) == LF and mark > first and at - first < 18 and (places or at == mark):
             may_group = places == 3 and mark - first <= 3 and byte(text, first) != ZERO
             whole = sign * digits if may_group or not places else np.nan
             decimal = sign * digits / _POWERS[places]
-            point[code], comma[code] = (whole, decimal) if byte(text, mark) == _COMMA else (decimal, whole)
-        while byte(text, at) != _LF:
+            point[code], comma[code] = (whole, decimal) if byte(text, mark) == COMMA else (decimal, whole)
+        while byte(text, at) != LF:
             at += 1
         at += 1
 

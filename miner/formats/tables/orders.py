@@ -16,7 +16,7 @@ from miner.errors import option, typed
 from miner.formats.joining import join_batches
 from miner.formats.layout import condition
 from miner.formats.rejection import BadRows, Rejections, shown
-from miner.formats.rules.earnings import earn
+from miner.formats.rules.earnings import earn, units_sold
 from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, ROW, Plan, Report
 from miner.formats.settings import ReadSettings
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
@@ -34,7 +34,7 @@ from miner.formats.tables.shapes import row_ids, unlisted
 from miner.formats.tables.table import WHOLE, Cells, CodedColumn, InputTable
 from miner.formats.values.customers import customer_hashes
 from miner.formats.values.dictionary import DistinctTexts
-from miner.formats.values.numbers import profits_of
+from miner.formats.values.numbers import by_name, floats_of
 from miner.native.arrays import BoolArray, Int64Array, starts
 
 log = logging.getLogger("miner")
@@ -49,7 +49,7 @@ class _Pricer:
         self._by_item = not plan.all("profit", "total", "price")
         table = catalog.profits if self._by_item else catalog.costs
         is_listed = table and not (plan.pricing.count or "profit" in plan)
-        self._listed = profits_of(table, names, np.arange(len(names))) if is_listed else None
+        self._listed = by_name(table, names, floats_of(table, names)) if is_listed else None
         by_unit = is_listed or plan.all("price", "cost", "kept", "returned") or plan.discount_as == "unit"
         self._lines = lines
         self._plan = plan if self._by_item or by_unit else plan.without("quantity")
@@ -175,7 +175,8 @@ class TableReader:
         )
         batch = _with_levels(batch, lines, self._settings, is_all)
         if self._settings.for_topic:
-            counted = Rows(start.copy(), rows.item.copy(), _quantities(lines, plan)[kept])
+            sold = np.concatenate([units_sold(sales, plan) for _, sales in lines.lots(plan)])
+            counted = Rows(start.copy(), rows.item.copy(), sold[kept])
             batch = replace(batch, quantities=merge_repeats(counted, len(items.names)).utility)
         rows = self._bad.add_up(batch.rows, len(batch.names), lambda row: shown(ids[row]))
         batch = replace(batch, rows=rows)
@@ -198,13 +199,6 @@ class TableReader:
             are_notes = (lines.count(paying) == sizes) & (lines.count(paying & (units != 0)) > 0)
             count, self._report.credit_notes_when = _told_apart(lines, are_notes, ~are_notes & (sizes > 0))
             self._report.credit_notes += count
-
-
-def _quantities(lines: OrderLines, plan: Plan) -> Int64Array:
-    """What each line would earn under `count`."""
-    plan = plan.without(*plan.amounts.keys() - {"quantity", "kept", "returned"})
-    plan = replace(plan, pricing=replace(plan.pricing, count=True, profits=None), decimals=DECIMALS)
-    return np.concatenate([earn(sales, plan, lines.void[lot]).units for lot, sales in lines.lots(plan)])
 
 
 def _cancels(lines: OrderLines, sales: Batch) -> Batch:
@@ -269,7 +263,7 @@ def _with_levels(batch: Batch, lines: OrderLines, settings: ReadSettings, is_all
                 return replace(batch, rows=rows, names=own.names, labels=None, levels=levels)
             row = lines.checks.first(differs)
             place, item = lines.checks.place(row), shown(items.names[items.codes[row]])
-            log.warning("%s: %s has another %s than above, and the first counts", place, item, name)
+            log.warning("%s: %s has a different %s on an earlier row, which is used", place, item, name)
         if use == "offered" and not 1 < len(np.unique(first[first >= 0])) < len(items.names):
             continue
         pairs = zip(items.names, first.tolist(), strict=True)

@@ -132,7 +132,7 @@ class RowChecks:
         if self._faults:
             (number, cause, _), count = min(self._faults), sum(fault.rows for fault in self._faults)
             are_many = count > max(1, _FEW * len(self.good))
-            self._bad.add_at(self._cells.place(number), cause, count, self._has_sales or are_many)
+            self._bad.add(self._cells.place(number), cause, count, self._has_sales or are_many)
 
 
 class Names(NamedTuple):
@@ -243,11 +243,12 @@ def first_codes(codes: Int32Array, known: BoolArray, items: Names) -> Int32Array
 
 
 def commonest_labels(column: CodedColumn, items: Names) -> dict[str, str]:
-    """A stray note in place of a name does not count. Of names that are equally common, the first does."""
+    """Of names that are equally common, the first by the alphabet counts, as in messages."""
     texts = (str(value).strip() for value in column.values)  # "None" is a placeholder too
     column = recoded(column, ["" if text in PLACEHOLDERS else text for text in texts])
     pairs, item, label = pair_codes(items.codes, column.codes)
-    order = np.argsort(-np.bincount(pairs, minlength=len(item)), kind="stable")[::-1]
+    rank = np.argsort(sorted(range(len(column.values)), key=column.values.__getitem__))
+    order = np.lexsort((-rank[label], np.bincount(pairs, minlength=len(item))))  # the best last, so it stays
     found = {
         items.names[code]: text
         for code, at in zip(item[order].tolist(), label[order].tolist(), strict=True)

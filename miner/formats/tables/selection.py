@@ -307,11 +307,9 @@ def _by_status(lines: OrderLines, column: CodedColumn, may_be_of_orders: bool) -
 def _paid_back(lines: OrderLines, refunded: int) -> BoolArray:
     """The lines of which as much was paid back as their greatest total, which may be their order's."""
     back = lines.numbers[refunded].floats()
-    if "paid" not in lines.plan:  # a refund that merely exceeds its line may be for another of the order
+    if "paid" not in lines.plan:
         own = np.maximum(lines.rough_amounts(), 0)
-        whole = lines.of_orders(np.add.reduceat(own, lines.start[:-1]))
-        is_own = voids.paid_back(back, [own]) & (np.abs(back) <= own + 0.005)
-        return np.asarray(is_own | lines.whole_orders(voids.paid_back(back, [whole])))
+        return voids.paid_back_lines(back, own, lines.start)
     totals = [amount.floats() for amount in lines.amounts("paid")]
     full = voids.paid_back(back, totals)
     is_of_order = lines.of_orders(lines.count(~np.isnan(np.fmax.reduce(totals))) == 1)
@@ -471,12 +469,8 @@ def _meeting(lines: OrderLines, conditions: Conditions, whole_orders: bool) -> B
     def column(field: str) -> CodedColumn:
         return lines.columns(f"if {field}")[0]
 
-    def values_at(field: str) -> list[object]:
-        cells = (None if is_blank(cell) else cell for cell in column(field).values)
-        return [cell.strip() if isinstance(cell, str) else cell for cell in cells]
-
     def of_rows(field: str, equal: BoolArray) -> BoolArray:
         rows = column(field).of_rows(equal)
         return lines.whole_orders(rows) if whole_orders else rows
 
-    return conditions.met(len(lines), values_at, of_rows)
+    return conditions.met(len(lines), lambda field: column(field).values, of_rows)

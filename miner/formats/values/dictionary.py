@@ -8,22 +8,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miner.formats.limits import MAX_NAME_LENGTH
-from miner.formats.values.digits import word_at
-from miner.formats.values.packed_text import Page, page_of
+from miner.formats.values.page import (
+    LF,
+    PADDING,
+    Page,
+    page_of,
+)
 from miner.native.arrays import Int32Array, Int64Array, UInt8Array, UInt64Array, grown
 from miner.native.jit import inner, kernel
 from miner.native.simd import prefetch
 
-PADDING = bytes(8)  # follows a text, so that a word can be loaded at its last byte
 FULL = -1  # in place of a code
 
 u64: Any = np.uint64
 _MIX = u64(0x9E3779B97F4A7C15)
 _HASHED = u64(1 << 63)
-_LF = ord("\n")
 _LOT = 2**15  # texts that are worked on at a time
 _AHEAD = 64  # cells that are looked up together
 _CACHED = 2**15  # texts in a table that still fits the cache
+_NEARLY_ALL = 0.98  # less will not do: at the top of a long shuffled file, over 90% of the times are new
 _SALT = np.random.default_rng().integers(2**64, dtype=np.uint64) | u64(1)
 
 
@@ -75,7 +78,7 @@ def _rehash(table: HashTable) -> None:
 def _key(table: HashTable, page: Page, at: int, size: int) -> Any:
     """Up to seven bytes and their count are their own key, and more are hashed."""
     if size < 8:
-        return word_at(page.text, at) & ((u64(1) << u64(8 * size)) - u64(1)) | u64(size) << u64(56)
+        return page.words[u64(at)] & ((u64(1) << u64(8 * size)) - u64(1)) | u64(size) << u64(56)
     key, last = u64(size), at + size - 8
     while at < last:
         key = (key ^ page.words[u64(at)] ^ (key >> u64(32))) * table.salt
@@ -103,7 +106,7 @@ def _append(table: HashTable, page: Page, at: int, size: int) -> int:
     used = table.start[code]
     for offset in range(0, size, 8):
         table.pool.words[u64(used + offset)] = page.words[u64(at + offset)]
-    table.pool.text[used + size] = _LF
+    table.pool.text[used + size] = LF
     table.start[code + 1], table.used[0] = used + size + 1, code + 1
     return code
 
@@ -176,7 +179,7 @@ def _append_texts(table: HashTable, rows: CellRows, place: int, codes: Int32Arra
 class Dictionary:
     """Codes count from 0 in order of first appearance.
 
-    If texts `may_repeat`, it stops looking them up once most have been new, as that then saves nothing.
+    If texts `may_repeat`, it stops looking them up once nearly all have been new, as that then saves nothing.
     """
 
     def __init__(self, may_repeat: bool = False, size: int = 2**8) -> None:
@@ -206,7 +209,7 @@ class Dictionary:
         """The code of each row's cell at `place`. A row that is too short has an empty one."""
         codes = np.empty(len(rows.first) - 1, np.int32)
         table, done = self.make_room(len(rows.page.text) + len(codes)), 0
-        is_futile = self._may_repeat and len(self) > max(2 * _CACHED, 0.9 * self._cells)
+        is_futile = self._may_repeat and len(self) > max(2 * _CACHED, _NEARLY_ALL * self._cells)
         self._cells += len(codes)
         if is_futile:  # and it stays so, since every text is now new
             self.table = table._replace(start=grown(table.start, len(self) + len(codes) + 1))
@@ -218,6 +221,11 @@ class Dictionary:
             done += _encode_texts(self.make_room(), rest, place, codes[done:], keys)
         self._is_scattered = len(self) > _CACHED and 4 * len(set(codes[-_AHEAD:].tolist())) > _AHEAD
         return codes
+
+    def encode_numbers(self, numbers: Int64Array) -> Int32Array:
+        """The code of each number, whose eight bytes are taken for a text."""
+        ends = np.arange(0, 8 * len(numbers) + 1, 8, dtype=np.int32)
+        return self.encode(one_to_a_row(page_of(np.append(numbers, 0).view(np.uint8)), ends[:-1], ends[1:]))
 
     def lines(self, first: int = 0) -> bytes:
         """The texts from this code on, each with a line end."""
@@ -242,21 +250,11 @@ def _are_plain(pool: UInt8Array, start: Int64Array) -> bool:
     )
 
 
-def encoded(rows: CellRows, place: int = 0) -> tuple[Dictionary, Int32Array]:
-    """The distinct cells at one place, and the code of each row's."""
-    dictionary = Dictionary()
-    return dictionary, dictionary.encode(rows, place)
-
-
 def pair_codes(first: Int32Array, second: Int32Array) -> tuple[Int32Array, Int32Array, Int32Array]:
     """A code for each row's pair of codes, and the two halves of each distinct pair."""
     pairs, codes = Dictionary(), np.empty(len(first), np.int32)
-    lot, ends = np.zeros((_LOT + 1, 2), np.int32), np.arange(_LOT + 1, dtype=np.int32) * 8
-    rows = one_to_a_row(page_of(lot.view(np.uint8).ravel()), ends[:-1], ends[1:])  # each pair is eight bytes
-    for at in range(0, len(codes), _LOT):
-        size = min(_LOT, len(codes) - at)
-        lot[:size, 0], lot[:size, 1] = first[at : at + size], second[at : at + size]
-        codes[at : at + size] = pairs.encode(rows._replace(first=rows.first[: size + 1]))
+    for lot in (slice(at, at + _LOT) for at in range(0, len(codes), _LOT)):
+        codes[lot] = pairs.encode_numbers(second[lot].astype(np.int64) << 32 | first[lot].astype(np.uint32))
     halves = np.frombuffer(pairs.lines(), "i4, i4, u1")
     return codes, halves["f0"].copy(), halves["f1"].copy()
 

@@ -18,7 +18,7 @@ from miner.formats.rejection import Rejected, Rejection, Rejections, positions, 
 from miner.formats.values.paths import is_absent
 from miner.native.arrays import Int32Array
 
-_MAX_REMEMBERED = 2**25  # bytes, roughly
+MAX_REMEMBERED = 2**25  # bytes, roughly
 _ENTRY_BYTES = 128
 _WORDS = (
     *("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "(null)", "none", "(none)"),
@@ -123,9 +123,9 @@ class NameTable(dict[object, int]):
         except TypeError:  # it has no hash
             return -1
 
-    def trim(self) -> bool:
+    def trim(self, most_bytes: int = MAX_REMEMBERED) -> bool:
         """Forget everything if the table has grown large, and say so. Earlier codes then mean nothing."""
-        if large := self._bytes > _MAX_REMEMBERED:
+        if large := self._bytes > most_bytes:
             self.clear()
             self.names, self._bytes = [], 0
         return large

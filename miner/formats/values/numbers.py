@@ -158,7 +158,7 @@ def sum_units(terms: Sequence[Product], max_amount: Number, decimals: int) -> tu
                 exact = sum(products, Decimal())
             except ArithmeticError:
                 rejections[index] = Rejection(
-                    Reason.BAD_NUMBER, f"the amount needs more than {MAX_DIGITS} digits"
+                    Reason.BAD_NUMBER, f"the exact amount has over {MAX_DIGITS} digits"
                 )
                 continue
             too_large[index] = not exact.is_finite() or abs(exact) > limit + 1 or abs(round(exact)) > limit
@@ -170,7 +170,10 @@ def sum_units(terms: Sequence[Product], max_amount: Number, decimals: int) -> tu
     return units, rejections
 
 
-def profits_of(table: Mapping[str, Decimal], names: Sequence[str], item: NDArray[np.integer]) -> Numbers:
-    """The profit of each line's item, which indexes `names`."""
-    floats = np.array([table.get(name, nan) for name in names], np.float64)
-    return Numbers(floats[item], lambda line: table[names[item[line]]])
+def floats_of(amounts: Mapping[str, Decimal], names: Sequence[str]) -> Float64Array:
+    return np.array([amounts.get(name, nan) for name in names], np.float64)
+
+
+def by_name(amounts: Mapping[str, Decimal], names: Sequence[str], floats: Float64Array) -> Numbers:
+    """The amount of each name, such as its cost in the catalog. `floats` are the `floats_of` them."""
+    return Numbers(floats, lambda code: amounts[names[code]])

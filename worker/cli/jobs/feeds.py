@@ -112,7 +112,7 @@ def _priced(
 
 def _keyed_by_order(messages: Iterable[Keyed], layout: Layout) -> Iterator[Keyed]:
     """Each order of a micro-batch becomes a message. One that has a key keeps it, as a delete may need it."""
-    from miner.formats.messages.parsing import dump, with_repeats
+    from miner.formats.messages.parsing import dump
     from miner.formats.messages.records import Parsed
     from miner.formats.messages.unwrap import Unwrapper
     from miner.formats.rejection import Rejected
@@ -123,7 +123,7 @@ def _keyed_by_order(messages: Iterable[Keyed], layout: Layout) -> Iterator[Keyed
         orders: Sequence[Any] = []
         if value and not key:
             with suppress(Rejected):  # the worker says what is wrong with it
-                orders = unwrapper.transactions_in(with_repeats(value, unwrapper.load(value)))
+                orders = unwrapper.transactions_in(unwrapper.load(value))
         records = Parsed([order if isinstance(order, dict) else {} for order in orders])
         ids, _ = read_ids(records.values(layout.id_field), layout.id_field)
         if len(set(ids)) > 1:

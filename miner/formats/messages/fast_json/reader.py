@@ -35,14 +35,19 @@ from miner.formats.messages.fast_json.walk import (
     WalkPlan,
 )
 from miner.formats.messages.plan import PricedLayout
-from miner.formats.messages.records import Lines, NumberColumn, Records, Transactions, runs
-from miner.formats.messages.unwrap import Form, Parts, Unwrapper
+from miner.formats.messages.records import FieldNumbers, FoundTransactions, Lines, Records, runs
+from miner.formats.messages.unwrap import MessageForm, Parts, Unwrapper
 from miner.formats.presets import PRICED
 from miner.formats.values import paths
-from miner.formats.values.dictionary import PADDING, Dictionary, encoded, one_to_a_row
+from miner.formats.values.dictionary import Dictionary, one_to_a_row
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.numbers import Numbers
-from miner.formats.values.packed_text import Page, page_of
+from miner.formats.values.page import (
+    PADDING,
+    Page,
+    padded,
+    page_of,
+)
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.native.jit import kernel
 from miner.native.threads import alongside
@@ -147,8 +152,8 @@ class _Tree:
         bit[once] = 1 << np.arange(len(once))
         buckets, keys, children = zip(*sorted(self._edges()), strict=True)
         ends = starts(np.array(list(map(len, keys)))).astype(np.int32)
-        text = page_of(np.frombuffer(bytearray().join([*keys, PADDING]), np.uint8))
-        known, codes = encoded(one_to_a_row(text, ends[:-1], ends[1:]))
+        known = Dictionary()
+        codes = known.encode(one_to_a_row(padded(*keys), ends[:-1], ends[1:]))
         return WalkPlan(
             role=np.array(self.role),
             column=np.array(self.column),
@@ -261,7 +266,7 @@ class _Spans(Records):
         for leaf in filter(self._found.__contains__, paths.leaves(path)):
             _mix_spans(self._source, self._spans(leaf), hashes)
 
-    def leaf_numbers(self, leaf: str) -> NumberColumn:
+    def leaf_numbers(self, leaf: str) -> FieldNumbers:
         (node, column, keys), spans = self.leaves[leaf], self._spans(leaf)
         is_number = self.plan.role[node] in (NUMBER, AMOUNT)
         if not is_number or self._out.found[column] & ODD or inside(self.convert, keys):
@@ -303,7 +308,7 @@ class _Walker:
         known = len(self._tokens)
         if known > 0.75 * _MAX_TOKENS or self._tokens.table.start[known] > _MAX_TOKEN_BYTES:
             self._forget()
-        text = b"\0".join([*values, bytes(8)])
+        text = b"\0".join([*values, PADDING])
         size, columns = len(self.out.passed), int(plan.column.max()) + 1
         if size < len(text) or len(self.out.found) < columns:
             self.out = _room(max(size, len(text) * 5 // 4), columns)
@@ -342,7 +347,7 @@ class FastReader:
         if any(len(walker.out.passed) > _LARGE_BYTES for walker in self._walkers):
             self.forget()
 
-    def read(self, texts: Sequence[bytes], sizes: Int64Array, form: Form, most: int) -> Parts:
+    def read(self, texts: Sequence[bytes], sizes: Int64Array, form: MessageForm, most: int) -> Parts:
         """In parts of about `most` bytes. While the caller has one, another thread walks the next."""
         if (planned := self._planned(form.locate)) is None:
             return
@@ -364,7 +369,7 @@ class FastReader:
 
     def _found(
         self, walker: _Walker, messages: int, planned: _Planned, schema: ConnectSchema
-    ) -> Transactions:
+    ) -> FoundTransactions:
         out, rows, count = walker.out, walker.rows, int(walker.out.start[walker.rows])
         spans = partial(_Spans, walker, planned.plan, schema.convert)
         is_coded = planned.plan.item >= 0 and not inside(schema.convert, planned.of_lines[self._item].keys)
@@ -375,4 +380,4 @@ class FastReader:
             walker.items(self._table) if is_coded else None,
         )
         places = out.origin[:rows].copy(), out.place[:rows].copy(), out.passed[:messages].copy()
-        return Transactions(spans(rows, planned.of_orders, schema.marks), lines, *places)
+        return FoundTransactions(spans(rows, planned.of_orders, schema.marks), lines, *places)

@@ -6,14 +6,22 @@ token, or `STOP` unless it is sure that orjson would take the token too.
 
 import numpy as np
 
-from miner.formats.values.digits import MINUS, PLUS, POINT, ZERO, byte, read_digits
-from miner.formats.values.packed_text import Page
+from miner.formats.values.page import (
+    MINUS,
+    PLUS,
+    POINT,
+    QUOTE,
+    ZERO,
+    Page,
+    byte,
+    read_digits,
+)
 from miner.native.arrays import UInt8Array
 from miner.native.jit import inner
 from miner.native.simd import lowest_bit
 
 STOP = -1
-QUOTE, BACKSLASH = b'"\\'
+BACKSLASH = ord("\\")
 
 _POWERS = 10.0 ** np.arange(23)  # all that a float holds exactly
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))

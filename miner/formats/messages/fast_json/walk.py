@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from miner.formats import limits
 from miner.formats.messages.fast_json.tokens import (
-    QUOTE,
     STOP,
     after_literal,
     after_number,
@@ -18,8 +17,13 @@ from miner.formats.messages.fast_json.tokens import (
     after_string,
 )
 from miner.formats.values.dictionary import HashTable, code_of, is_text
-from miner.formats.values.digits import byte
-from miner.formats.values.packed_text import Page
+from miner.formats.values.page import (
+    COLON,
+    COMMA,
+    QUOTE,
+    Page,
+    byte,
+)
 from miner.native.arrays import BoolArray, Int32Array, Int64Array
 from miner.native.jit import inner, kernel
 
@@ -29,7 +33,7 @@ MAX_BITS = 63
 BUCKETS = 32  # of a node's keys, by their size plus their first letter
 FOUND, ODD = 1, 2  # a column has a value; one of its values is not a plain number
 
-_OPEN_OBJECT, _OPEN_ARRAY, _COMMA, _COLON = b"{[,:"
+_OPEN_OBJECT, _OPEN_ARRAY = b"{["
 _TO_CLOSER = 2  # from an opening bracket or brace to its closing one
 _AFTER_MICRO_BATCH = -1  # as if all nodes were seen: any known field might make the message a transaction
 _NULL = np.frombuffer(b"null", np.uint8)
@@ -222,7 +226,7 @@ def _walk(
             # A micro-batch beside another list may be an order with its payments.
             return STOP if seen == _AFTER_MICRO_BATCH and lists > 1 else at, rows, lines
         if not opened:
-            if byte(text, at) != _COMMA:
+            if byte(text, at) != COMMA:
                 break
             at = after_space(text, at + 1)
 
@@ -241,7 +245,7 @@ def _walk(
             if node == STOP or (escaped and role != IGNORED):
                 break
         at = after_space(text, end)
-        if byte(text, at) != _COLON:
+        if byte(text, at) != COLON:
             break
         at += 1
     return STOP, rows, lines
@@ -284,5 +288,5 @@ def gather(source: Page, spans: Int32Array, out: Page) -> int:
             for shift in range(len(_NULL)):
                 out.text[at + shift] = _NULL[shift]
         at += (end - begin if end else len(_NULL)) + 1
-        out.text[at - 1] = _COMMA
+        out.text[at - 1] = COMMA
     return at

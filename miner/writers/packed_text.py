@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
+from miner.formats.values.page import Page, page_of
 from miner.native.arrays import Int64Array, UInt8Array, UInt64Array, starts
 from miner.native.jit import inner
 
@@ -26,22 +27,11 @@ class Pieces(NamedTuple):
     size: Int64Array
 
 
-class Page(NamedTuple):
-    """Bytes that can also be taken eight at a time: words[i] is the eight bytes from text[i] on."""
-
-    text: UInt8Array
-    words: UInt64Array
-
-
 def pieces(texts: Sequence[bytes]) -> Pieces:
     size = np.fromiter(map(len, texts), np.int64, len(texts))
     width = size // 8 + 1
     padded = bytearray().join(map(bytes.ljust, texts, (width * 8).tolist()))
     return Pieces(np.frombuffer(padded, np.uint64), starts(width), size)
-
-
-def page_of(text: UInt8Array) -> Page:
-    return Page(text, np.ndarray(len(text) - 7, np.uint64, text, strides=(1,)))
 
 
 def page(longest_line: int) -> Page:
