@@ -11,7 +11,7 @@ from miner import BadInput, Miner, Query, read
 from miner.errors import Unclear
 from miner.formats.files.read import read_all, read_settings
 from miner.formats.layout import Layout, Pricing
-from miner.formats.rules.plan import Report
+from miner.formats.rules.plan import ReadReport
 from miner.formats.settings import Columns
 from tests.data import data_file
 from tests.formats.saved import advice, baskets, keywords, save, settled
@@ -364,7 +364,7 @@ def test_loyalty_points_are_not_a_total(points, tmp_path):
 
 def test_the_options_of_a_plan_keep_a_column_of_marks(tmp_path):
     table, _ = both(tmp_path, f"{SOLD},Returned|1,a,1,10,Yes|2,b,1,4,No")
-    read_all(table, read_settings(Columns(), Pricing(), Layout(), 6, False, []), report := Report())
+    read_all(table, read_settings(Columns(), Pricing(), Layout(), 6, False, []), report := ReadReport())
     assert totals(read(table, **report.plan.options())) == (1, 4)
 
 

@@ -10,7 +10,7 @@ from miner.formats.files import tables
 from miner.formats.files.read import read_all, read_settings
 from miner.formats.infer import sample
 from miner.formats.layout import Layout, Pricing
-from miner.formats.rules.plan import Report
+from miner.formats.rules.plan import ReadReport
 from miner.formats.settings import Columns
 from tests.formats.saved import advice, baskets, in_batches, save, settled
 
@@ -20,7 +20,7 @@ def table(folder, text, name="orders.csv"):
 
 
 def found_options(path):
-    read_all(path, read_settings(Columns(), Pricing(), Layout(), 6, False, ()), report := Report())
+    read_all(path, read_settings(Columns(), Pricing(), Layout(), 6, False, ()), report := ReadReport())
     return report.plan.options()
 
 

@@ -23,7 +23,7 @@ from miner.formats.messages.hints import Hints
 from miner.formats.messages.parsing import dump, is_framed
 from miner.formats.messages.state import DecoderState
 from miner.formats.rejection import BadRows, Rejected
-from miner.formats.rules.plan import VOID, Report
+from miner.formats.rules.plan import VOID, ReadReport
 
 log = logging.getLogger("miner")
 
@@ -195,7 +195,9 @@ def _sample(lot: _Lot, decoder: Decoder) -> list[Any]:
     return [order for order in islice(found, _SAMPLE) if isinstance(order, dict)]
 
 
-def read_jsonl(source: InputFile, decoder: Decoder, bad: BadRows, report: Report, all_count: bool) -> Batch:
+def read_jsonl(
+    source: InputFile, decoder: Decoder, bad: BadRows, report: ReadReport, all_count: bool
+) -> Batch:
     batches, unit = list[Batch](), "line" if decoder.layout.lines else "order"
     for lot, decoded in _settled(_messages(source, decoder), decoder):
         _stop_at_rejection(lot, decoded, decoder, bad)

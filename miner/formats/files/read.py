@@ -18,7 +18,7 @@ from miner.formats.input_file import FoundFile, InputFile, find_files
 from miner.formats.joining import join_batches
 from miner.formats.layout import Layout, Pricing
 from miner.formats.rejection import BadRows
-from miner.formats.rules.plan import Report
+from miner.formats.rules.plan import ReadReport
 from miner.formats.settings import Columns, Progress, ReadSettings
 from miner.options import Options
 
@@ -67,7 +67,7 @@ def read_settings(
 class _FileReader:
     """One pass over the files, with one tally of what it leaves out."""
 
-    def __init__(self, settings: ReadSettings, report: Report, progress: Progress | None) -> None:
+    def __init__(self, settings: ReadSettings, report: ReadReport, progress: Progress | None) -> None:
         self._settings, self._report, self._progress = settings, report, progress
         self._decoder = cache(self._make_decoder)  # one for all the files, which knows the currency so far
         self.bad = BadRows("the frame", bool(settings.columns.skip_bad_rows))
@@ -153,14 +153,14 @@ def _files_in(source: Any, settings: ReadSettings) -> list[FoundFile] | None:
 
 
 def read_batches(
-    source: Any, settings: ReadSettings, progress: Progress | None = None, report: Report | None = None
+    source: Any, settings: ReadSettings, progress: Progress | None = None, report: ReadReport | None = None
 ) -> Iterator[Batch]:
     """The orders in batches that are the same each time.
 
     With `progress`, CSV and Parquet are read twice, in bounded memory. Otherwise, and in other formats, a
     file is read whole.
     """
-    report, count = report or Report(), 0
+    report, count = report or ReadReport(), 0
     reader, files = _FileReader(settings, report, progress), _files_in(source, settings)
     for batch in reader.frame(source) if files is None else reader.files(files):
         if settings.timed and len(batch) and (batch.times is None or (batch.times == NO_TIME).all()):
@@ -184,7 +184,7 @@ def _described(batch: Batch, catalog: Catalog) -> Batch:
     return replace(batch, labels=(batch.labels or {}) | catalog.labels or None, levels=levels or None)
 
 
-def read_all(source: Any, settings: ReadSettings, report: Report | None = None) -> Batch:
+def read_all(source: Any, settings: ReadSettings, report: ReadReport | None = None) -> Batch:
     """If the input is `Unclear`, one stop names all that is open."""
     try:
         batch = join_batches(list(read_batches(source, settings, None, report)))

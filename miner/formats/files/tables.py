@@ -20,7 +20,7 @@ from miner.formats.infer.header import TableHeader, look_for
 from miner.formats.infer.sample import SAMPLE_LINES, discounted_orders
 from miner.formats.rejection import BadRows, shown
 from miner.formats.rules.kinds import FEW
-from miner.formats.rules.plan import Plan, Report
+from miner.formats.rules.plan import Plan, ReadReport
 from miner.formats.settings import Progress, ReadSettings
 from miner.formats.tables.lines import OrderLines
 from miner.formats.tables.orders import TableReader
@@ -34,7 +34,7 @@ PIECE = 2**19  # rows that are read at a time
 
 
 def read_table(
-    table: InputTable, settings: ReadSettings, bad: BadRows, report: Report, progress: Progress | None
+    table: InputTable, settings: ReadSettings, bad: BadRows, report: ReadReport, progress: Progress | None
 ) -> Iterator[Batch]:
     """In one batch or, with `progress`, in pieces. The table must then be one that can be read twice."""
     settings = _with_shared_fields(settings, table) if settings.shares_conditions else settings

@@ -180,7 +180,7 @@ class Plan:
 
 
 @dataclass
-class Report:
+class ReadReport:
     """What became of an input, for the note on it and for `--dry-run`."""
 
     plan: Plan | None = None

@@ -17,7 +17,7 @@ from miner.formats.joining import join_batches
 from miner.formats.layout import condition
 from miner.formats.rejection import BadRows, Rejections, shown
 from miner.formats.rules.earnings import earn, units_sold
-from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, ROW, Plan, Report
+from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, ROW, Plan, ReadReport
 from miner.formats.settings import ReadSettings
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.rows import (
@@ -106,7 +106,7 @@ class _Pricer:
 
 
 class TableReader:
-    def __init__(self, table: InputTable, settings: ReadSettings, bad: BadRows, report: Report) -> None:
+    def __init__(self, table: InputTable, settings: ReadSettings, bad: BadRows, report: ReadReport) -> None:
         self._table, self._settings, self._bad, self._report = table, settings, bad, report
         self._currencies: dict[str, MutableMapping[str, str]] = {}
 

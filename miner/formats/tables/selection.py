@@ -25,7 +25,7 @@ from miner.formats.rules.kinds import (
     sales_among,
     says_kind,
 )
-from miner.formats.rules.plan import DAY, NO_GOODS, OF_LINES, OF_ORDERS, VOID, Plan, Report
+from miner.formats.rules.plan import DAY, NO_GOODS, OF_LINES, OF_ORDERS, VOID, Plan, ReadReport
 from miner.formats.rules.voids import CANCELLED, REFUNDED
 from miner.formats.settings import ReadSettings
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
@@ -378,7 +378,7 @@ def _partial_refund(lines: OrderLines) -> str:
 class LineSelector:
     """Serves all the pieces of one table."""
 
-    def __init__(self, plan: Plan, settings: ReadSettings, report: Report, is_one_table: bool) -> None:
+    def __init__(self, plan: Plan, settings: ReadSettings, report: ReadReport, is_one_table: bool) -> None:
         self._settings, self._report, self._is_one_table = settings, report, is_one_table
         self._named = settings.named_columns()
         self._of_orders: dict[int, bool] = {}  # for each status, settled by the whole table or its sample

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from miner.formats.rules.plan import Plan, Report
+from miner.formats.rules.plan import Plan, ReadReport
 from miner.view import View
 from miner.writers.messages import encode
 from worker.cli.jobs.reading import ReadOptions
@@ -35,7 +35,7 @@ def config_lines(options: Mapping[str, Any]) -> Iterator[str]:
 def show_reading(
     files: Sequence[str], reading: ReadOptions, decimals: int, views: Sequence[View], count: int
 ) -> None:
-    batch = reading.read_for(files, decimals, views, report := Report())
+    batch = reading.read_for(files, decimals, views, report := ReadReport())
     plan, unit = report.plan, "line" if batch.are_lines else "order"
     lines = [*plan_lines(plan)] if plan else ["Each line of the file is an order, with each item's utility."]
     lines += [f"Left out as {reason}: {counts}." for reason, counts in report.reasons().items()] or [

@@ -101,11 +101,11 @@ def _priced(
     views: Sequence[View],
 ) -> Feed:
     from miner.formats.messages.plan import amount_field
-    from miner.formats.rules.plan import Report
+    from miner.formats.rules.plan import ReadReport
 
     compile_once()
     by_item = [replace(view, level=None) for view in views]  # a topic needs their times, not their levels
-    data = reading.read_for(files, decimals, by_item, report := Report(), for_topic=True)
+    data = reading.read_for(files, decimals, by_item, report := ReadReport(), for_topic=True)
     priced = reading.interprets or bool(report.plan or data.labels)
     return from_batch(data, stream, by_order, priced, amount_field(report.plan))
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from miner.batch import Batch
     from miner.formats.input_file import InputFile
     from miner.formats.messages.parsing import Registry
-    from miner.formats.rules.plan import Report
+    from miner.formats.rules.plan import ReadReport
 
 FILE_HELP = "CSV, Parquet, xlsx, JSON or SPMF, or a gzip, zip or folder of them; - is standard input."
 
@@ -48,7 +48,7 @@ class ReadOptions:
         files: Sequence["str | InputFile"],
         decimals: int,
         views: Sequence[View],
-        report: "Report | None" = None,
+        report: "ReadReport | None" = None,
         for_topic: bool = False,
         filters: Sequence[Filters] = (),
         offers_columns: bool = False,
