@@ -20,6 +20,7 @@ from benchmarks.page import write_table
 from benchmarks.quest import planted
 from miner import Batch, Miner, Query, read
 from miner.common.rows import merge_repeats
+from miner.errors import typed
 from miner.warmup import compile_kernels
 from tests.data import FOLDER
 from tests.shuffling import shuffled
@@ -33,14 +34,25 @@ _GENERATED = {
     "2,000 of 300": partial(planted, 2_000, 300, 10_000),
     "1,000,000 with no associations": partial(planted, 1_000_000, 10, 1_000, pairs=0),
 }
+_FILTERS = [
+    {},
+    {"exclude": "department=FUEL"},
+    {"exclude": "department=GROCERY"},
+    {"across": "department"},
+    {"across": "category"},
+    {"level": "category", "include": "1098066"},
+    {"include": "category=SOFT DRINKS"},
+    {"include": "category=HOT DOGS"},
+    {"include": "department=PRODUCE"},
+]
 
 
-def shop(name: str) -> Batch:
+def shop(name: str, catalog: Path | None = None) -> Batch:
     """Its orders in the order of time, with their customers."""
     if name == "online_retail":
         orders = read(FOLDER / "online_retail.csv.gz")
     else:
-        orders = read(FOLDER / "journey_lines.parquet", utility_column="net_sales")
+        orders = read(FOLDER / "journey_lines.parquet", utility_column="net_sales", catalog=catalog)
         table = pq.read_table(FOLDER / "journey_customers.parquet").to_pydict()
         customers = dict(zip(map(str, table["order_id"]), table["customer_id"], strict=True))
         orders = replace(orders, customers=np.array([customers[order] for order in orders.ids], np.int64))
@@ -140,7 +152,30 @@ def speed() -> None:
     write_table("bundles", ["Orders", *heads], rows)
 
 
-CHECKS: dict[str, Callable[[], None]] = {"chance": chance, "holdout": holdout, "speed": speed}
+def filters(runs: int = 3) -> None:
+    """The first default query on a miner, which includes working out what the filters match."""
+
+    def seconds(orders: Batch, level: str | None = None, **given: str) -> float:
+        (miner := Miner(Query(**given), level=level)).add(orders)
+        started, result = process_time(), miner.patterns()
+        assert result.complete, result.reason
+        assert not result.unmatched
+        return process_time() - started
+
+    year, columns = shop("journey", FOLDER / "journey_catalog.csv.gz"), []
+    compile_kernels()
+    for copies in 1, 10:
+        orders = year[np.tile(np.arange(len(year)), copies)]
+        orders = replace(orders, customers=orders.customers * copies + np.arange(len(orders)) // len(year))
+        best = [min(seconds(orders, **given) for _ in range(runs)) for given in _FILTERS]
+        columns += [best, [f"{own / best[0]:.1f}x" for own in best]]
+        print(*zip(_FILTERS, *columns[-2:], strict=True), sep="\n", flush=True)
+    names = [f"`{typed(given)}`" if given else "None" for given in _FILTERS]
+    heads = ["Filter", "One year, s", "Against none", "Ten copies, s", "Against none"]
+    write_table("filters", heads, list(map(list, zip(names, *columns, strict=True))))
+
+
+CHECKS: dict[str, Callable[[], None]] = {check.__name__: check for check in (chance, holdout, speed, filters)}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or CHECKS:

@@ -25,7 +25,7 @@ from miner.ranking.walk import FIRST_DEPTH, Ordered, Walk
 _FEW = 50_000  # patterns that pass a threshold, and can be compared with the window before one by one
 # Clear patterns come from the pairs while few of those may be clear, and else from a search by utility, which
 # then soon has enough. If it has not, the pairs serve after all.
-MOST_PAIRS, DEEPEST = 3_000, 100_000
+MOST_PAIRS, DEEPEST = 6_000, 100_000
 FEW_ROWS = 5_000  # an included item in so few has few patterns, and counting all pairs would be waste
 
 

@@ -21,6 +21,7 @@ from miner.ranking.listing import Listing
 
 FIRST_DEPTH, MIN_DEPTH = 4_000, 100  # patterns that a layer asks for
 _DEEPER, _USUAL_DEPTH = 4, 16_000  # up to the latter, a deeper search costs little more
+_CROWDED = 8  # times the first depth; one deep search costs less than two shallow ones
 _BARREN, _FAR_DEEPER = 16, 64  # if under one pattern in so many is in the order at all, it will be a long way
 _COMMON = 0.02  # the share of a layer's patterns that an item must be in for the next to leave it out
 
@@ -86,7 +87,10 @@ class Walk:
         """List until there is no room or no pattern. If a budget runs out first, returns how far it got."""
         layers, index = self._layers, 0
         if not layers:
-            layers.append(_Layer(self._new_search(), max(depth, FIRST_DEPTH)))
+            # These filters leave patterns that share few items, whose repeats are soon used up.
+            is_crowded = goal.marks.is_across or goal.marks.required.bit_count() > len(goal.include)
+            first = FIRST_DEPTH * (_CROWDED if is_crowded else 1)
+            layers.append(_Layer(self._new_search(), max(depth, first)))
         while listing.room:
             layer = layers[index]
             layer.depth = min(layer.depth, goal.max_patterns)

@@ -155,7 +155,7 @@ def write_files(case, folder):
     columns = ["category", *COLUMNS]
     rows = [[item, *(own.get(column, "") for column in columns)] for item, own in case.catalog.items()]
     (catalog := folder / "catalog.csv").write_text("\n".join(map(",".join, [["item", *columns], *rows])))
-    return orders, {"catalog": catalog} | ({"stream_field": "store"} if case.sharding == "plain" else {})
+    return orders, {"catalog": catalog, "stream_field": "store"}
 
 
 def plain(value):
@@ -254,23 +254,32 @@ def can_change(case, question):
 
 
 def check_group(seed, sharding, shop):
-    """`iihum run`, `iihum ask` and `iihum serve`, on a real broker."""
-    case, folder = random_case(seed, sharding), shop.folder
-    _, options = write_files(case, folder)
-    options |= {"config": write_config(case.views, folder)} | (
-        {} if sharding == "plain" else {sharding: True}
-    )
+    """`iihum run`, `iihum ask` and `iihum serve`, on a real broker. The catalog changes once all is counted."""
+    case, folder, catalog = random_case(seed, sharding), shop.folder, f"{shop.group}-catalog"
+    options = {"config": write_config(case.views, folder), "catalog_topic": catalog}
+    options |= {"stream_field": "store"} if sharding == "plain" else {sharding: True}
+    shop.create(catalog, config={"cleanup.policy": "compact"})
+    shop.send_keyed(random_case(seed + 1).catalog.items(), catalog)
     shop.create(partitions=1 if sharding == "plain" else 3)
     shop.send_keyed(
         (one.order if sharding == "spread" else one.stream, as_json(one)) for one in case.messages
     )
     server = shop.start("serve", "--port", 0)
     shop.worker(*as_words(options))
-    for number, question in enumerate(case.questions):
-        require_published(case, question, shop, f"{shop.output}.v{number}")
     client, group = client_of(server), {"brokers": shop.address, "group": shop.group}
     shop.wait_until(lambda: client.json("status")["offsets"] == shop.ends(), "every order")
-    check_server(case, client)
+    shop.send_keyed(case.catalog.items(), catalog)
+    for number, question in enumerate(case.questions):
+        require_published(case, question, shop, f"{shop.output}.v{number}")
+
+    def is_served():
+        with suppress(AssertionError):  # until every shard has the catalog, and the server has heard of it
+            return check_server(case, client) is None
+
+    try:
+        shop.wait_until(is_served, "the catalog")
+    except AssertionError:
+        check_server(case, client)  # which says how they differ
     for number, question in enumerate(case.questions):
         named = {"view": f"v{number}", "stream": stream_of(question)}
         for asked in named, *[other_view(question)] * can_change(case, question):

@@ -11,7 +11,7 @@ from miner.question import Choice
 from miner.view import TOTAL, View
 from worker.cli.jobs.asking import one_view
 from worker.cli.options import Option, command
-from worker.cli.output.display import Display, Output
+from worker.cli.output.display import Display, Output, ordered_streams
 from worker.cli.output.progress import progress
 from worker.cli.terminal import say, stop_on_signals
 from worker.errors import Failure
@@ -82,7 +82,8 @@ def _latest(reader: "SetReader", place: str, wait: float) -> list[Message]:
                     "If it has views, name one with --view"
                 )
     latest = {message["stream"]: message for message in sets}
-    return [latest[stream] for stream in sorted(latest)]
+    sizes = {stream: message["transactions"] for stream, message in latest.items()}
+    return [latest[stream] for stream in ordered_streams(sizes)]
 
 
 def _write_each(reader: "SetReader", place: str, output: "Results", stop: Event) -> None:

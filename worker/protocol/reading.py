@@ -165,10 +165,9 @@ def summarize(result: "PatternSet") -> Summary:
 
     _, item, _, support = result.itemsets
     asked, counts = {*result.query.include, *result.query.include_any}, np.bincount(item)
-    leaders = np.argsort(-counts, kind="stable")[: len(asked) + 1].tolist()
-    name, count = next(
-        ((result.names[n], int(counts[n])) for n in leaders if result.names[n] not in asked), (None, 0)
-    )
+    leaders = ((result.names[n], int(counts[n])) for n in np.argsort(-counts, kind="stable") if counts[n])
+    others = (one for one in leaders if asked.isdisjoint([one[0], result.labels.get(one[0])]))
+    name, count = next(others, (None, 0))
     return Summary(
         patterns=len(result),
         clear=0 if result.clear is None else int(result.clear.sum()),

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -29,6 +30,7 @@ from miner.streams import Streams
 from miner.suggestions.suggestions import Cart
 from miner.view import DEFAULT_STREAM, TOTAL, View
 from worker.cli.jobs.reading import ReadOptions
+from worker.cli.output.display import ordered_streams
 from worker.cli.output.progress import progress
 from worker.cli.terminal import say, stop_on_signals
 from worker.protocol.suggestions import suggestions
@@ -89,7 +91,7 @@ class Mining:
                 self._count(data, step)
                 if not each:
                     data = data[:0]  # so that the search has its memory
-                for view, stream in subjects:
+                for view, stream in self._ordered(subjects):
                     tags: dict[str, str | int] = {"view": view.name} if len(self._views) > 1 else {}
                     tags |= {} if data.streams is None and not view.total else {"stream": stream}
                     result = self._search(view, stream, each, explain)
@@ -127,7 +129,7 @@ class Mining:
         )
         self._count(data, [range(len(data))])
         del data
-        for _, stream in subjects:
+        for _, stream in self._ordered(subjects):
             asked = resolve(
                 replace(question, stream=stream), self._streams, self._zone, Budget(**question.budget)
             )
@@ -173,6 +175,11 @@ class Mining:
         if chosen := [(view, name) for view, name in subjects if only in (None, name)]:
             return chosen
         raise BadInput(f"there is no stream {only!r}; the file has {some([name for _, name in subjects])}")
+
+    def _ordered(self, subjects: list[tuple[View, str]]) -> Iterator[tuple[View, str]]:
+        for view, own in groupby(subjects, itemgetter(0)):
+            sizes = {stream: self._streams.transactions(view.name, stream) for _, stream in own}
+            yield from ((view, stream) for stream in ordered_streams(sizes))
 
     def _search(self, view: View, stream: str, standing: bool, explain: bool) -> PatternSet:
         # Small streams have a quicker way, which pays when there are many, but uses no engine.

@@ -1,5 +1,6 @@
 """How a command writes its results."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -11,12 +12,19 @@ from miner.query import Query
 from worker.cli.options import Option
 
 MAX_ROWS = 10_000
+FEW_STREAMS = 10  # so many are listed by name, and each in full
 
 Format = Literal["table", "csv", "jsonl", "json", "spmf", "xlsx", "html"]
 _SUFFIXES: dict[str, Format] = {f".{form}": form for form in get_args(Format)}
 
 ExplainOption = Annotated[bool, Option(help="Add each pattern's lift, and what each of its items earns.")]
 LABELS_HELP = "A table with the columns item and label, for display names."
+
+
+def ordered_streams(transactions: Mapping[str, int]) -> list[str]:
+    """By name or, if they are many, the largest first."""
+    names = sorted(transactions)
+    return names if len(names) <= FEW_STREAMS else sorted(names, key=lambda name: -transactions[name])
 
 
 @dataclass(frozen=True, kw_only=True)

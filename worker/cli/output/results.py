@@ -7,6 +7,7 @@ from codecs import BOM_UTF8
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from io import BytesIO
 from itertools import takewhile
 from pathlib import Path
@@ -20,14 +21,46 @@ from miner.result import Result, Tags, common_header
 from miner.view import View
 from worker.cli.output import table
 from worker.cli.output.bundles import bundle_lines, rule_lines
-from worker.cli.output.display import Display, Output
+from worker.cli.output.display import FEW_STREAMS, Display, Output
 from worker.cli.output.layout import Line, write_lines
 from worker.cli.terminal import INCOMPLETE, say
 from worker.protocol.reading import Message, Summary, summarize, to_answer
-from worker.text import printable
+from worker.text import counted, printable
 
 _BODY = "items", "part"  # the first field after the header, for a bundle and for any other result
 _MOST_NOTES = 20  # results that are summed up on standard error, besides those that lack orders or patterns
+
+
+@dataclass
+class _StreamList:
+    """The tables of one view's streams. After the first few, those without a clear bundle share one line."""
+
+    tags: Tags = field(default_factory=dict)
+    streams: int = 0
+    left_out: int = 0
+    transactions: int = 0  # of those left out
+
+    def leaves_out(self, result: Result) -> bool:
+        self.streams += 1
+        if self.streams <= FEW_STREAMS or result.waiting or not (result.complete and _lacks_bundles(result)):
+            return False
+        self.left_out += 1
+        self.transactions += result.transactions
+        return True
+
+    def last_lines(self) -> list[Line]:
+        if not self.left_out:
+            return []
+        streams, held = counted(self.left_out, "smaller stream"), counted(self.transactions, "transaction")
+        return [Line([]), Line([(f"No clear bundle in {streams}, with {held}: see --stream NAME", "dim")])]
+
+
+def _lacks_bundles(result: Result) -> bool:
+    """Whether clear bundles were looked for, and none was found."""
+    if isinstance(result, PatternSet):
+        has_clear = result.clear is not None and result.clear.any()
+        return result.query.tests_bundles and result.query.max_size != 1 and not has_clear
+    return isinstance(result, Rules) and not len(result)
 
 
 class Results:
@@ -38,6 +71,7 @@ class Results:
         self._header: list[str] = []  # of a CSV
         self._queries: set[Query] = set()
         self._warned: set[str] = set()
+        self._streams = _StreamList()
         self._written, self.complete = 0, True
 
     def expect(self, views: Sequence[View]) -> None:
@@ -50,12 +84,13 @@ class Results:
 
     def write_message(self, message: Message, fields: Iterable[str] = (), is_answer: bool = False) -> None:
         """`fields` of the header are the tags. JSON passes on all that the header says."""
-        header = dict(takewhile(lambda field: field[0] not in _BODY, message.items()))
+        header = dict(takewhile(lambda pair: pair[0] not in _BODY, message.items()))
         tags = {name: message[name] for name in fields if name in message}
         summary = Summary(**message["summary"]) if "summary" in message else None
         self._write(to_answer(message), tags, table.title(message, is_answer), header, summary)
 
     def finish(self) -> None:
+        write_lines(self._file, self._streams.last_lines())
         if self._written > _MOST_NOTES and self._form != "table":
             say(f"and so on: {self._written:,} results in all")
         if self._form == "xlsx":
@@ -77,7 +112,14 @@ class Results:
                 self._warned.add(str(one))
                 say(printable(f"warning: {one}"))
         if self._form == "table":
-            write_lines(self._file, [*[Line([])] * bool(self._written), *self._table(result, title, summary)])
+            others = {name: value for name, value in tags.items() if name != "stream"}
+            if others != self._streams.tags or "version" in tags:  # each live set stands alone
+                write_lines(self._file, self._streams.last_lines())
+                self._streams = _StreamList(others)
+            if not self._streams.leaves_out(result):
+                write_lines(
+                    self._file, [*[Line([])] * bool(self._written), *self._table(result, title, summary)]
+                )
         else:
             if self._form in ("xlsx", "html"):
                 self._report.append((tags, title, result))

@@ -1,0 +1,79 @@
+"""Filters on files, and the order in which many streams are listed."""
+
+import re
+
+import pytest
+
+ITEMS = {"1": "Cola,drinks", "2": "Diet cola,drinks", "3": "Chips,snacks", "4": "Petrol,fuel"}
+PAIRS = "--min-utility", 1, "--min-size", 2, "--max-size", 2, "--format", "jsonl"
+
+
+@pytest.fixture(params=["in the file", "in a catalog"])
+def shop(request, tmp_path):
+    """One order of all the items, and the options that read it."""
+    orders, catalog = tmp_path / "orders.csv", tmp_path / "catalog.csv"
+    if request.param == "in the file":
+        rows = [f"7,{item},{item}.00,{own}\n" for item, own in ITEMS.items()]
+        orders.write_text("".join(["order,item,amount,name,Aisle\n", *rows]))
+        return [orders, "--label-column", "name"]
+    orders.write_text("".join(["order,item,amount\n", *(f"7,{item},{item}.00\n" for item in ITEMS)]))
+    catalog.write_text("".join(["item,label,Aisle\n", *(f"{item},{own}\n" for item, own in ITEMS.items())]))
+    return [orders, "--catalog", catalog]
+
+
+@pytest.mark.parametrize(
+    ("options", "pairs"),
+    [
+        (["--exclude", "aisle=fuel"], ["2 3", "1 3", "1 2"]),
+        (["--exclude", "Petrol", "--across", "AISLE"], ["2 3", "1 3"]),
+        (["--include", "aisle=drinks", "--include", "Chips"], ["2 3", "1 3"]),
+        (["--include-any", "Cola", "--include-any", "aisle=fuel", "--exclude", "2"], ["3 4", "1 4", "1 3"]),
+        (["--level", "aisle", "--include", "1"], ["1 fuel", "1 snacks", "1 drinks"]),
+    ],
+)
+def test_filters_take_labels_and_columns(iihum, shop, options, pairs):
+    ran = iihum("mine", *shop, *PAIRS, *options)
+    assert [" ".join(line["items"]) for line in ran.lines] == pairs
+    assert "warning" not in ran.log
+
+
+def test_suggestions_take_the_same_filters(iihum, shop):
+    ran = iihum("recommend", *shop, "--cart=1", "--across=aisle", "--exclude=aisle=fuel", "--format=jsonl")
+    assert [line["item"] for line in ran.lines] == ["3"]
+
+
+def test_what_matches_nothing_is_reported(iihum, shop):
+    warning = "no item matches 'aisle=Fuel'; did you mean 'aisle=fuel'?"
+    assert warning in iihum("mine", *shop, "--exclude", "aisle=Fuel").log
+    assert warning in iihum("recommend", *shop, "--cart", "1", "--exclude", "aisle=Fuel").log
+    assert "--across is 'shelf', but" in iihum("mine", *shop, "--across", "shelf", status=2).log
+
+
+def test_no_hint_advises_to_exclude_what_is_included_by_its_label(iihum, shop):
+    assert "--exclude 1" not in iihum("mine", *shop, "--min-utility", 1, "--include", "Cola").output
+
+
+@pytest.fixture
+def chain(jsonl):
+    """Store n has 90 + n orders. Only store 1 has a clear bundle."""
+
+    def items(store, order):
+        return {"tea": 1, "mug": 1} if store == 1 and order < 15 else {f"a{order}": 1, f"b{order}": 1}
+
+    orders = [{"store": str(n), "items": items(n, order)} for n in range(14) for order in range(90 + n)]
+    return [jsonl(*orders), "--stream-field", "store"]
+
+
+@pytest.mark.parametrize("command", ["mine", "rules"])
+def test_of_many_streams_the_largest_come_first_and_those_without_a_bundle_share_a_line(
+    iihum, chain, command
+):
+    output = iihum(command, *chain).output
+    assert re.findall(r"(?m)^stream (\d+)", output) == [*map(str, range(13, 3, -1)), "1"]
+    assert output.endswith("No clear bundle in 3 smaller streams, with 275 transactions: see --stream NAME\n")
+
+
+def test_other_formats_and_rankings_have_every_stream(iihum, chain):
+    every = list(map(str, range(13, -1, -1)))
+    assert [line["stream"] for line in iihum("mine", *chain, "--format", "json").lines] == every
+    assert re.findall(r"(?m)^stream (\d+)", iihum("mine", *chain, "--top-k", 1).output) == every
