@@ -90,6 +90,27 @@ def test_downloads_are_as_mine_writes_them(plain, mine):
     assert "f" not in {cell.data_type for cell in cells}
 
 
+def test_suggestions_take_the_filters_and_say_what_matches_nothing(plain):
+    across = plain.json("recommendations", item="tea", across="category", include="category=aisle 1", k=20)
+    assert {one["item"] for one in across["recommendations"]} == {f"item {n}" for n in range(1, 40, 4)}
+    answer = plain.json("recommendations", item="tea", k=1, exclude="oat milk")
+    assert answer["unmatched"] == [{"filter": "exclude", "text": "oat milk", "near": ["Oat milk"]}]
+    assert answer["recommendations"][0]["item"] == "milk"
+    assert (
+        plain.json("recommendations", item="tea", k=1, across="category")["recommendations"][0]["item"]
+        != "milk"
+    )
+
+
+def test_suggestions_for_a_store_with_few_orders_of_the_cart_come_from_the_total(viewed):
+    item, store = next((item, order["store"]) for order in reversed([*orders()]) for item in order["items"])
+    usual = viewed.json("recommendations", item=item, stream=store)
+    few = viewed.json("recommendations", item=item, stream=store, window="2d")
+    total = viewed.json("recommendations", item=item, view="stores", total=True, window="2d")
+    assert ("from_total" in usual, few["from_total"]) == (False, True)
+    assert few["recommendations"] == total["recommendations"]
+
+
 def test_suggestions_come_with_their_evidence(plain):
     answer = plain.json("recommendations", item=["tea", "no such thing"], k=3, exclude="item 1")
     first, *others = answer["recommendations"]
