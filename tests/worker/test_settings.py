@@ -15,7 +15,7 @@ from worker.settings import Connection, Topics
         ({"changes_topic": "patterns"}, "already in use"),
         ({"spread": True, "window": 1000}, "window is a number of orders, which cannot be exact with spread"),
         ({"keyed": True, "total": True, "window": 1000}, "cannot be exact with keyed and total"),
-        ({"spread": True, "keyed": True}, "for one stream"),
+        ({"spread": True, "keyed": True}, "for a single stream"),
         ({"spread": True, "stream_column": "store"}, "cannot be used with stream_column"),
         ({"keyed": True, "history": ("a.csv",)}, "needs stream_column"),
         ({"batch_size": 0}, "batch_size"),
