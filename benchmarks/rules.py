@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
+from math import ceil
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -18,11 +19,11 @@ from benchmarks.rule_peers import PEERS
 from miner import Miner, read
 from tests.data import FOLDER
 
-_PATIENCE = 30  # seconds that a peer gets, if the one before took less
-_CASES = (1, 100), (1, 10), (10, 10)  # copies of the year, and the least support
+_PATIENCE = 10  # CPU seconds that a peer gets, if the one before took less
+_CASES = (1, 500), (1, 10), (10, 5_000), (10, 100), (10, 10)  # copies of the year, and the least support
 
 
-class Times(NamedTuple):
+class Duration(NamedTuple):
     wall: float
     cpu: float
 
@@ -71,20 +72,18 @@ def inside(folder: Path) -> None:
     report("rules-inside", ["Milliseconds of CPU time", "One year", "Ten copies"], rows)
 
 
-def _timed(command: list[object], patience: float | None = None) -> Times | None:
-    """None if it runs out of time or memory."""
+def _timed(command: list[object], patience: float = 3_600) -> Duration | None:
+    """None if it runs out of memory, or of so many CPU seconds."""
 
     def cpu() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
-    began = Times(perf_counter(), cpu())
-    try:
-        ended = subprocess.run(list(map(str, command)), cwd=ROOT, capture_output=True, timeout=patience)
-    except subprocess.TimeoutExpired:
-        return None
-    if ended.returncode and b"MemoryError" not in ended.stderr:
+    limit = partial(resource.setrlimit, resource.RLIMIT_CPU, (ceil(patience),) * 2)
+    began = Duration(perf_counter(), cpu())
+    ended = subprocess.run(list(map(str, command)), cwd=ROOT, capture_output=True, preexec_fn=limit)
+    if ended.returncode > 0 and b"MemoryError" not in ended.stderr:
         raise SystemExit(ended.stderr.decode())
-    return None if ended.returncode else Times(perf_counter() - began.wall, cpu() - began.cpu)
+    return None if ended.returncode else Duration(perf_counter() - began.wall, cpu() - began.cpu)
 
 
 def _count_equal(ours: Path, theirs: Path) -> int:
@@ -99,18 +98,21 @@ def _count_equal(ours: Path, theirs: Path) -> int:
 
 
 def peers(folder: Path) -> None:
-    rows, target = [], folder / "rules.csv"
+    rows, target, sources = (
+        [],
+        folder / "rules.csv",
+        {copies: _write_years(folder, copies) for copies in (1, 10)},
+    )
+    command = [*IIHUM, "rules", "--utility-column=net_sales", "--output", target]
+    _timed([*command, sources[1]])  # compiles, if need be
     for copies, least in _CASES:
-        source, theirs = _write_years(folder, copies), {}
-        command = [*IIHUM, "rules", source, "--utility-column=net_sales", f"--min-support={least}"]
-        _timed([*IIHUM, "rules", "examples/orders.csv"])  # compiles, if need be
-        ours, patience = _timed([*command, "--output", target]), None
+        ours, theirs = _timed([*command, sources[copies], f"--min-support={least}"]), {}
         for name in PEERS:
-            found = folder / f"{name}.parquet"
-            command = [sys.executable, "-m", "benchmarks.rule_peers", name, source, found, least]
-            theirs[name] = _timed(command, patience)
+            found, finished = folder / f"{name}.parquet", list(filter(None, theirs.values()))
+            peer = [sys.executable, "-m", "benchmarks.rule_peers", name, sources[copies], found, least]
+            theirs[name] = _timed(peer, max(_PATIENCE, finished[0].cpu)) if finished else _timed(peer)
             if theirs[name]:
-                rules, patience = _count_equal(target, found), max(_PATIENCE, theirs[name].wall)
+                rules = _count_equal(target, found)
         best = min(filter(None, theirs.values()))
         lead = f"{best.wall / ours.wall:.1f}x ({best.cpu / ours.cpu:.1f}x)"
         times = [own and str(own) for own in (*theirs.values(), ours)]
@@ -119,6 +121,7 @@ def peers(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    duckdb.sql("set enable_progress_bar = false")
     sections = {section.__name__: section for section in (inside, peers)}
     for chosen in sys.argv[1:] or sections:
         with TemporaryDirectory() as scratch:

@@ -96,3 +96,5 @@ class Option:
 @dataclass(frozen=True, kw_only=True)
 class Argument(Option):
     """Declares what a command takes without a flag. With the default (), it takes any number of them."""
+
+    needed_by: frozenset[str] = frozenset()  # the options that may be typed only beside it

@@ -13,14 +13,22 @@ from miner.question import Choice, Question, choose_view
 from miner.view import View
 from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument
+from worker.cli.options.groups import Group
 from worker.cli.output.display import Display, Output
 from worker.cli.output.progress import progress
 from worker.cli.terminal import say
 from worker.protocol.reading import joined
 from worker.settings import Connection, Topics
 
+# The worker has read and counted its orders by its own settings. The last three also serve `--labels`.
+_FOR_FILES = {option.name for own in (ReadOptions, Options) for option in Group(own).options()}
+_FOR_FILES -= {"window", "level", "timezone", "encoding", "delimiter", "item_column"}
+
 FilesOrWorker = Annotated[
-    tuple[str, ...], Argument(metavar="[FILE...]", help=FILE_HELP + " Default: ask the worker.")
+    tuple[str, ...],
+    Argument(
+        metavar="[FILE...]", help=FILE_HELP + " Default: ask the worker.", needed_by=frozenset(_FOR_FILES)
+    ),
 ]
 
 

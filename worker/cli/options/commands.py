@@ -113,6 +113,9 @@ class Command:
                 if len(texts) > 1 and not (option.repeats or option.is_flag):
                     raise BadInput(f"{flag(option.name)} takes one value, but was given {len(texts)} times")
                 typed[option.name] = Given(texts if option.repeats else texts[-1:], flag(option.name))
+        for argument in self._arguments:
+            if argument.name not in typed and (idle := sorted(argument.needed_by & typed.keys())):
+                raise BadInput(f"{flag(idle[0])} has no effect without a {argument.metavar.strip('[.]')}")
         return typed
 
     def _joined(self, words: Sequence[str]) -> Iterator[str]:
