@@ -254,7 +254,7 @@ def can_change(case, question):
 
 
 def check_group(seed, sharding, shop):
-    """`iihum run`, `iihum ask` and `iihum serve`, on a real broker. The catalog changes once all is counted."""
+    """`iihum run`, `iihum ask` and `iihum serve`, on a real broker, with a change of the catalog."""
     case, folder, catalog = random_case(seed, sharding), shop.folder, f"{shop.group}-catalog"
     options = {"config": write_config(case.views, folder), "catalog_topic": catalog}
     options |= {"stream_field": "store"} if sharding == "plain" else {sharding: True}
