@@ -1,6 +1,6 @@
 """Times whole commands, as a user types them: `python -m benchmarks.commands [SECTION...]`.
 
-It writes its tables into docs/command-performance.md. The contenders of a table take turns.
+It writes its tables into docs/performance.md. The contenders of a table take turns.
 """
 
 import csv

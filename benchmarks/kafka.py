@@ -1,4 +1,4 @@
-"""Times the worker on a real broker, for docs/worker-performance.md: `python -m benchmarks.kafka`."""
+"""Times the worker on a real broker, for docs/performance.md: `python -m benchmarks.kafka`."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Times catching up on order lines, for docs/worker-performance.md: `python -m benchmarks.lines`."""
+"""Times catching up on order lines, for docs/performance.md: `python -m benchmarks.lines`."""
 
 import argparse
 import json

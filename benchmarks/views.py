@@ -1,4 +1,4 @@
-"""What many streams and many views cost, for docs/worker-performance.md: `python -m benchmarks.views`."""
+"""What many streams and many views cost, for docs/performance.md: `python -m benchmarks.views`."""
 
 import time
 from collections import defaultdict
