@@ -22,9 +22,10 @@ option's variable takes one value, one value to a line, or a JSON list: `IIHUM_E
 _REJECTIONS = """\
 # Rejection reasons
 
-The worker sends a transaction that it cannot count to `<group>-rejected`, and goes on. The code below is in
-that message's `reason` header and in the `reason` label of `iihum_rejected_total`. The `detail` header has a
-sentence that names the place. Once the cause is mended, `iihum replay` sends the messages again.
+When [the worker](worker.md#rejected-messages) cannot count an order, it sends it to `GROUP-rejected`
+and goes on. One of the codes below is in that message's `reason` header, and in the `reason` label of the
+metric `iihum_rejected_total`. The `detail` header says in a sentence what is wrong. Once you have fixed the
+cause, `iihum replay` has the workers read the rejected messages again.
 
 | Code | Meaning |
 |---|---|

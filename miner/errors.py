@@ -110,7 +110,8 @@ class NotFound(BadInput):
     """A view, stream or level that does not exist. `known` lists some that do."""
 
     def __init__(self, setting: str, name: str, known: str) -> None:
-        super().__init__(f"there is no {setting} {name[:100]!r}; there are {known}")
+        others = "there are none" if known == "none" else f"the {setting}s are {known}"
+        super().__init__(f"there is no {setting} {name[:100]!r}; {others}")
         self.setting = setting
 
 

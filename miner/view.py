@@ -33,6 +33,13 @@ class View:
             )
         require_window(self.window)
 
+    @property
+    def is_top_k_alone(self) -> bool:
+        """Whether just a length chose the papers' top-k, which surprises a shop that wanted fewer bundles."""
+        choosing = {"top_k", "min_utility", "min_share", "min_size", "max_size", "rank"}
+        is_alone = self.query.given.keys() & choosing == {"top_k"}
+        return is_alone and not self.name and self.query.rank == "utility"
+
     def topic(self, output_topic: str) -> str:
         return f"{output_topic}.{self.name}" if self.name else output_topic
 

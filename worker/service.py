@@ -116,6 +116,8 @@ class _Service:
         for view in settings.all_views:
             query, output = encoding.dumps(view.query.as_dict()).decode(), view.topic(topics.output_topic)
             log.info(f"group {topics.group} reads {topics.input_topic}, and writes {query} to {output}")
+            if view.is_top_k_alone:
+                log.info("--top-k alone lists single items too. For the best bundles, add --rank surplus")
         clients.check(halt)
         self._metrics.broker_reachable.set(1)
         cluster = Cluster(clients)

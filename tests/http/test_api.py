@@ -149,8 +149,8 @@ def test_it_lists_what_can_be_asked_for(viewed):
     ("address", "status", "words"),
     [
         ("patterns", 400, "stream or total must say which orders are meant; the streams are 'A', 'B'"),
-        ("patterns?stream=C", 404, "no stream 'C'; there are 'A', 'B'"),
-        ("patterns?view=hour", 404, "no view 'hour'; there are 'stores', 'chain'"),
+        ("patterns?stream=C", 404, "no stream 'C'; the streams are 'A', 'B'"),
+        ("patterns?view=hour", 404, "no view 'hour'; the views are 'stores', 'chain'"),
         ("items?view=chain&level=brand", 404, "no level 'brand'"),
         ("patterns?view=chain&top-k=3", 400, "did you mean top_k?"),
         ("patterns?view=chain&top_k=3&top_k=4", 400, "top_k takes one value"),

@@ -188,6 +188,14 @@ def test_a_wrong_stream_field_is_put_right_and_its_rejections_are_replayed(shop,
     assert work.latest()["north"]["transactions"] == 3
 
 
+@pytest.mark.parametrize(("rank", "is_advised"), [(None, True), ("surplus", False), ("utility", False)])
+def test_the_start_log_says_how_to_get_bundles_under_top_k_alone(shop, work, caplog, rank, is_advised):
+    shop.create()
+    with caplog.at_level("INFO", "worker"):
+        work.drain(query=Query(top_k=3, rank=rank))
+    assert ("add --rank surplus" in caplog.text) == is_advised
+
+
 def test_the_start_log_names_only_topics_that_exist(shop, work, caplog):
     shop.create()
     with caplog.at_level("INFO", "worker"):

@@ -82,7 +82,6 @@ def mine(
 
 def _top_k_hint(view: View, result: "PatternSet") -> str:
     """Empty unless --top-k alone chose the ranking, and single items lead the list."""
-    asked = view.query.given.keys() & {"top_k", "rank", "min_utility", "min_share", "min_size", "max_size"}
-    if view.name or asked != {"top_k"} or all(len(pattern.items) > 1 for pattern in islice(result, 10)):
+    if not view.is_top_k_alone or all(len(pattern.items) > 1 for pattern in islice(result, 10)):
         return ""
     return f"Hint: this list has single items too. For the best bundles, add `{typed({'rank': 'surplus'})}`."

@@ -61,7 +61,7 @@ class Output:
 
     format: Format | None = setting(
         None,
-        "jsonl has a line for each pattern, json one for each result with its header. "
+        "The form of the result. jsonl has a line for each pattern, and json a line for each whole result. "
         "Default: by the name of --output, else table.",
     )
     output: Path | None = setting(None, "Write to this file, not to standard output.", metavar="FILE")
