@@ -202,7 +202,7 @@ def test_the_pattern_budget_ends_the_rounds():
 
 
 def test_what_cannot_be_exact_is_refused():
-    with pytest.raises(BadInput, match="window is a count"):
+    with pytest.raises(BadInput, match="window is a number of orders"):
         Shards(Query(), 2, window=10).round()
     shards = Shards(Query(), 2, window=DAY)
     for day, miner in enumerate(shards.miners):

@@ -8,6 +8,7 @@ from confluent_kafka.admin import ConfigResource
 
 from miner import BadInput
 from miner.catalog import Catalog
+from miner.query import Query
 from miner.view import View
 from tests.faults.topics import configure
 from worker.errors import Failure
