@@ -12,7 +12,7 @@ from miner.common.amounts import to_amount
 from miner.common.itemsets import Itemsets
 from miner.native.arrays import BoolArray, Float64Array, Int64Array, UInt8Array, starts
 from miner.query import Query
-from miner.result import Column, Lists, Result, Table, Use, Words, column
+from miner.result import Column, ListValues, Result, Table, Use, Words, column
 
 ABRIDGED = 1_000  # patterns
 
@@ -212,7 +212,7 @@ class PatternSet(Result):
         kind, _, place = name.rpartition("_")
         if place.isdecimal():
             labels = self.labels if kind == "label" else {}
-            lists = Lists(*self.itemsets[:2], self.names, labels, int(place) - 1)
+            lists = ListValues(*self.itemsets[:2], self.names, labels, int(place) - 1)
             return Column(name, "nth", lists, f"{kind.capitalize()} {place}")
         own = column(name, self._values(name), self.decimals)
         if name == "utility" and self.query.compares:
@@ -225,15 +225,15 @@ class PatternSet(Result):
         start, item, utility, _ = self.itemsets
         match name:
             case "items":
-                return Lists(start, item, self.names)
+                return ListValues(start, item, self.names)
             case "labels" | "bundle":
-                return Lists(start, item, self.names, self.labels)
+                return ListValues(start, item, self.names, self.labels)
             case "utility" | "support":
                 return getattr(self.itemsets, name)
             case "lift":
                 return None if np.isnan(lift := self.lift()).any() else lift
             case "parts" if self.parts is not None:
-                return Lists(start, self.parts)
+                return ListValues(start, self.parts)
             case "change":
                 return None if self.previous_utility is None else utility - self.previous_utility
             case "failed_test" if self.failed_test is not None:

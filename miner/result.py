@@ -35,7 +35,7 @@ Kind = Literal[
     "score",
     "flag",  # booleans
     "text",  # `Words`
-    "list",  # this and the next three are `Lists`: of items, as an array
+    "list",  # this and the next three are `ListValues`: of items, as an array
     "joined",  # of items, as one text
     "nth",  # of items, of which the column has one
     "parts",  # of amounts
@@ -89,7 +89,7 @@ class Words(NamedTuple):
         return cls(words, np.arange(len(words)))
 
 
-class Lists(NamedTuple):
+class ListValues(NamedTuple):
     """Row r has entries[start[r]:start[r + 1]]. All such columns of one table have the same `start`."""
 
     start: Int64Array
@@ -117,7 +117,7 @@ class Column(NamedTuple):
             return [values] * rows
         if kind == "text":
             return [values.words[code] for code in values.code[:rows].tolist()]
-        if isinstance(values, Lists):
+        if isinstance(values, ListValues):
             return self._lists(rows)
         numbers: list[Any] = values[:rows].tolist()
         if kind == "amount":
@@ -202,9 +202,9 @@ def _stored(name: str, values: list[Any], decimals: int) -> Any:
     if kind in ("list", "joined", "parts"):
         start, entries = starts(np.array(list(map(len, values)), np.int64)), list(chain(*values))
         if kind == "parts":
-            return Lists(start, _stored("utility", entries, decimals))
+            return ListValues(start, _stored("utility", entries, decimals))
         place = {entry: number for number, entry in enumerate(sorted(set(entries)))}
-        return Lists(start, np.array([place[entry] for entry in entries], np.int32), list(place))
+        return ListValues(start, np.array([place[entry] for entry in entries], np.int32), list(place))
     if kind == "text":
         return Words.of(list(map(date.fromisoformat, values)) if name == "start" else values)
     if kind == "amount":
@@ -309,7 +309,7 @@ class Table(Tabular):
         """Only these rows, which follow one another. Nothing is copied."""
 
         def part(own: Column) -> Any:
-            if isinstance(own.values, Lists):
+            if isinstance(own.values, ListValues):
                 return own.values._replace(start=own.values.start[rows.start : rows.stop + 1])
             if isinstance(own.values, Words):
                 return own.values._replace(code=own.values.code[rows.start : rows.stop])

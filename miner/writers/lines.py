@@ -13,7 +13,7 @@ from miner.common.rows import drop_unused
 from miner.formats.values.page import Page, page_of
 from miner.native.arrays import Float64Array, Int64Array
 from miner.native.jit import kernel
-from miner.result import Column, Lists, Result, Table, Tags, common_header, window_ends
+from miner.result import Column, ListValues, Result, Table, Tags, common_header, window_ends
 from miner.window import spell_window
 from miner.writers.packed_text import AMOUNT_BYTES, UNSAFE, Pieces, json_texts, pieces, put, put_amount
 
@@ -171,7 +171,7 @@ class _Steps:
 
 def _jsonl(steps: _Steps, table: Table) -> None:
     for index, column in enumerate(table.columns):
-        is_list = isinstance(column.values, Lists)
+        is_list = isinstance(column.values, ListValues)
         steps.text(b'%s"%s":%s' % (b"," if index else b"{", column.name.encode(), b"[" * is_list))
         if column.kind == "constant":
             steps.text(json_texts([column.values])[0])

@@ -44,3 +44,14 @@ def test_options_exist(page):
     for text in spans + commands:
         for name, rest in re.findall(r"(?:^|[|&] )iihum ([a-z]+)([^|#]*)", text):
             assert set(re.findall(r" (--[a-z-]+)", rest)) <= OPTIONS[name], text
+
+
+def test_the_architecture_matches_the_tree():
+    text = (ROOT / "docs" / "architecture.md").read_text()
+    assert [
+        path for path in re.findall(r"`((?:miner|worker|tests)/[\w/.]*)`", text) if not (ROOT / path).exists()
+    ] == []
+    for package in "miner", "worker":
+        rows = text.partition(f"| `{package}/` | Its job |\n")[2].partition("\n\n")[0].splitlines()
+        listed = {name for row in rows for name in re.findall(r"`([\w.]+)/?`", row.split("|")[1])}
+        assert listed == {path.name for path in (ROOT / package).glob("[a-z]*")} - {"py.typed"}

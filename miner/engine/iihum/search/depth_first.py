@@ -3,7 +3,7 @@
 import numpy as np
 
 from miner.engine.iihum.search import dense, extensions, sparse
-from miner.engine.iihum.search.extensions import AHEAD, VIEW_WORDS, View
+from miner.engine.iihum.search.extensions import AHEAD, PROJECTED_WORDS, PseudoProjection
 from miner.engine.iihum.search.stack import (
     ALL_ITEMS,
     INCLUDED,
@@ -37,8 +37,8 @@ def _rows_for(arena: Arena, task: Records) -> tuple[int, int]:
 @inner
 def _open_list(
     arena: Arena, stack: Stack, assignment: Assignment, task: Records, rows: Int32Array
-) -> tuple[View, int, int]:
-    """The view, utility and support of the task's item or, if some are, of all the included items."""
+) -> tuple[PseudoProjection, int, int]:
+    """The projection, utility and support of the task's item or, if some are, of all the included items."""
     included, closed, word = assignment.rules[0].included, assignment.rules[0].closed, stack.word
     base = at = utility = support = 0
     for index, row in enumerate(rows):
@@ -68,10 +68,10 @@ def _open_list(
         word[np.uint64(at + extensions.PREFIX)] = prefix
         if closed:
             stack.item[at] = row
-        at += VIEW_WORDS if begin < end else 0
+        at += PROJECTED_WORDS if begin < end else 0
         utility, support = utility + prefix, support + 1
     stack.cursor[0].steps += 8 * len(rows)
-    return View(arena.item, arena.utility, base, at // VIEW_WORDS), utility, support
+    return PseudoProjection(arena.item, arena.utility, base, at // PROJECTED_WORDS), utility, support
 
 
 @inner
@@ -90,10 +90,10 @@ def _sparse_step(
         else:
             first, end = _rows_for(arena, task)
             size, rows = max(rules.included, 1), arena.pool[first:end]
-        if not has_room(stack, finds, (len(rows) + 1) * VIEW_WORDS, 1, size):
+        if not has_room(stack, finds, (len(rows) + 1) * PROJECTED_WORDS, 1, size):
             return False
         stack.path[max(size - 1, 0)] = task.item
-        view, utility, support = _open_list(arena, stack, assignment, task, rows)
+        projection, utility, support = _open_list(arena, stack, assignment, task, rows)
         cursor.depth = 0
     else:
         if frame.next >= frame.end or frame.watch == hits:
@@ -105,14 +105,16 @@ def _sparse_step(
             cursor.missed = max(cursor.missed, bound)
             frame.next = frame.end if frame.next < frame.perfect else frame.next + 1
             return True
-        if not has_room(stack, finds, frame.top + (frame.rows + 1) * VIEW_WORDS, 0, 0):
+        if not has_room(stack, finds, frame.top + (frame.rows + 1) * PROJECTED_WORDS, 0, 0):
             return False
         stack.path[frame.size], size = stack.item[column], frame.size + 1
-        view = sparse.project(stack, frame, rules.closed)
+        projection = sparse.project(stack, frame, rules.closed)
     required = still_required(stack, assignment, size)
     if required and size < rules.max_size:
-        view = extensions.rows_with(stack, assignment, view, required)
-    if size < rules.max_size and not sparse.expand(arena, stack, finds, assignment, view, size, with_dense):
+        projection = extensions.rows_with(stack, assignment, projection, required)
+    if size < rules.max_size and not sparse.expand(
+        arena, stack, finds, assignment, projection, size, with_dense
+    ):
         cursor.depth = OPENING if opening else cursor.depth
         return False
     if opening:

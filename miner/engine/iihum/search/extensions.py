@@ -12,11 +12,11 @@ from miner.native.jit import inner
 from miner.native.simd import LANES, prefetch
 
 BEGIN, END, PREFIX = range(3)
-VIEW_WORDS = 3
+PROJECTED_WORDS = 3
 AHEAD = 16  # rows between asking for memory and reading it
 
 
-class View(NamedTuple):
+class PseudoProjection(NamedTuple):
     """A pattern's transactions, not copied: for each, the entries after the pattern and what it earns there.
 
     The stack holds BEGIN, END and PREFIX for each row from `at` on. For closed patterns, the item slot of
@@ -30,29 +30,33 @@ class View(NamedTuple):
 
 
 @inner
-def row_of(stack: Stack, view: View, row: int) -> tuple[Int32Array, Int64Array, int]:
-    later = stack.word[np.uint64(view.at + min(row + AHEAD, view.rows - 1) * VIEW_WORDS + BEGIN)]
-    prefetch(view.item, later)
-    prefetch(view.utility, later)
-    prefetch(view.utility, later + LANES)
-    at = view.at + row * VIEW_WORDS
+def row_of(stack: Stack, projection: PseudoProjection, row: int) -> tuple[Int32Array, Int64Array, int]:
+    later = stack.word[
+        np.uint64(projection.at + min(row + AHEAD, projection.rows - 1) * PROJECTED_WORDS + BEGIN)
+    ]
+    prefetch(projection.item, later)
+    prefetch(projection.utility, later)
+    prefetch(projection.utility, later + LANES)
+    at = projection.at + row * PROJECTED_WORDS
     begin, end = np.uint64(stack.word[np.uint64(at + BEGIN)]), np.uint64(stack.word[np.uint64(at + END)])
-    return view.item[begin:end], view.utility[begin:end], stack.word[np.uint64(at + PREFIX)]
+    return projection.item[begin:end], projection.utility[begin:end], stack.word[np.uint64(at + PREFIX)]
 
 
 @inner
-def rows_with(stack: Stack, assignment: Assignment, view: View, required: int) -> View:
+def rows_with(
+    stack: Stack, assignment: Assignment, projection: PseudoProjection, required: int
+) -> PseudoProjection:
     """Only the rows that have an item of each required set, since no other holds an extension that passes."""
     kept = 0
-    for row in range(view.rows):
-        items, _, _ = row_of(stack, view, row)
+    for row in range(projection.rows):
+        items, _, _ = row_of(stack, projection, row)
         if not lacking(assignment.sets, items, required):
-            source, target = view.at + row * VIEW_WORDS, view.at + kept * VIEW_WORDS
-            for word in range(VIEW_WORDS):
+            source, target = projection.at + row * PROJECTED_WORDS, projection.at + kept * PROJECTED_WORDS
+            for word in range(PROJECTED_WORDS):
                 stack.word[target + word] = stack.word[source + word]
             stack.item[target], kept = stack.item[source], kept + 1
-    stack.cursor[0].steps += 8 * view.rows
-    return View(view.item, view.utility, view.at, kept)
+    stack.cursor[0].steps += 8 * projection.rows
+    return PseudoProjection(projection.item, projection.utility, projection.at, kept)
 
 
 @inner
@@ -84,11 +88,13 @@ def _reach(
 
 
 @inner
-def count(stack: Stack, assignment: Assignment, view: View, room: int) -> tuple[int, int, int]:
+def count(
+    stack: Stack, assignment: Assignment, projection: PseudoProjection, room: int
+) -> tuple[int, int, int]:
     """Fill the tally. Returns how many items are touched, and the pattern's net and positive utility here."""
     touched = net = gains = steps = 0
-    for row in range(view.rows):
-        items, utilities, prefix = row_of(stack, view, row)
+    for row in range(projection.rows):
+        items, utilities, prefix = row_of(stack, projection, row)
         rest, cap = _reach(stack, assignment, items, utilities, room)
         net += prefix
         gains += max(prefix, 0)
@@ -104,17 +110,19 @@ def count(stack: Stack, assignment: Assignment, view: View, room: int) -> tuple[
             tally.bound += max(prefix + rest + min(own, cap), 0)
             if prefix + own < 0:
                 tally.loss -= prefix + own
-    stack.cursor[0].steps += 16 + 2 * steps + 4 * view.rows
+    stack.cursor[0].steps += 16 + 2 * steps + 4 * projection.rows
     return touched, net, gains
 
 
 @inner
-def share_more(arena: Arena, stack: Stack, assignment: Assignment, view: View, known: int) -> bool:
-    """Whether the view's whole transactions have over `known` items in common, excluded ones aside."""
-    first = stack.item[view.at]
+def share_more(
+    arena: Arena, stack: Stack, assignment: Assignment, projection: PseudoProjection, known: int
+) -> bool:
+    """Whether the projection's whole transactions have over `known` items in common, excluded ones aside."""
+    first = stack.item[projection.at]
     seen, common = 0, known + 1
-    while seen < view.rows and common > known:
-        row, common = stack.item[view.at + seen * VIEW_WORDS], 0
+    while seen < projection.rows and common > known:
+        row, common = stack.item[projection.at + seen * PROJECTED_WORDS], 0
         for item in arena.item[arena.start[row] : arena.start[row + 1]]:
             tally = stack.tally[np.uint32(item)]
             still = tally.column == seen and not (len(assignment.role) and assignment.role[item] == EXCLUDED)

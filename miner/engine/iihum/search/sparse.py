@@ -7,7 +7,7 @@ bound and first occurrence, then the occurrences (row, entry) by column, and fro
 import numpy as np
 
 from miner.engine.iihum.search import dense, extensions
-from miner.engine.iihum.search.extensions import VIEW_WORDS, View, row_of
+from miner.engine.iihum.search.extensions import PROJECTED_WORDS, PseudoProjection, row_of
 from miner.engine.iihum.search.stack import WIDTH, Assignment, Finds, Stack, WithDense, has_room, offer
 from miner.engine.selection import clashes
 from miner.ledger.store import Arena
@@ -114,13 +114,15 @@ def _sort_columns(stack: Stack, assignment: Assignment, kept: int, rows: int, ne
 
 
 @inner
-def _make_dense(stack: Stack, view: View, frame: Records, kept: int) -> None:
+def _make_dense(stack: Stack, projection: PseudoProjection, frame: Records, kept: int) -> None:
     word = stack.word
     for column in range(kept):
         stack.dense_item[column] = stack.touched[kept - 1 - column]
-    table, bits = dense.open_frame(word, frame, view.at + view.rows * VIEW_WORDS, view.rows, (1 << kept) - 1)
-    for row in range(view.rows):
-        items, utilities, prefix = row_of(stack, view, row)
+    table, bits = dense.open_frame(
+        word, frame, projection.at + projection.rows * PROJECTED_WORDS, projection.rows, (1 << kept) - 1
+    )
+    for row in range(projection.rows):
+        items, utilities, prefix = row_of(stack, projection, row)
         mask = 0
         for item in items:
             mask |= 1 << stack.tally[np.uint32(item)].column
@@ -134,7 +136,9 @@ def _make_dense(stack: Stack, view: View, frame: Records, kept: int) -> None:
 
 
 @inner
-def _write_by_column(stack: Stack, view: View, frame: Records, kept: int, closed: bool) -> None:
+def _write_by_column(
+    stack: Stack, projection: PseudoProjection, frame: Records, kept: int, closed: bool
+) -> None:
     """List each column's occurrences, as a row and a utility, and set up the rows."""
     slot, word, columns = stack.item, stack.word, frame.columns
     occurrence, cell = columns + COLUMN_WORDS * (kept + 1), frame.cells
@@ -144,8 +148,8 @@ def _write_by_column(stack: Stack, view: View, frame: Records, kept: int, closed
         word[at + BOUND] = occurrence  # until `_write_by_row`, the place of its next occurrence
         occurrence += stack.tally[item].count
     word[columns + COLUMN_WORDS * kept + FIRST] = occurrence
-    for row in range(view.rows):
-        items, utilities, prefix = row_of(stack, view, row)
+    for row in range(projection.rows):
+        items, utilities, prefix = row_of(stack, projection, row)
         for entry in range(len(items)):
             from_end = stack.tally[np.uint32(items[entry])].column
             if from_end:
@@ -156,7 +160,9 @@ def _write_by_column(stack: Stack, view: View, frame: Records, kept: int, closed
         head = frame.base + _ROW_WORDS * row
         word[np.uint64(head + _PREFIX)], word[np.uint64(head + _END)] = prefix, cell
         word[np.uint64(head + _GAINS)] = slot[np.uint64(head + _FILLED)] = 0
-        slot[np.uint64(head + _NUMBER)] = slot[np.uint64(view.at + row * VIEW_WORDS)] if closed else 0
+        slot[np.uint64(head + _NUMBER)] = (
+            slot[np.uint64(projection.at + row * PROJECTED_WORDS)] if closed else 0
+        )
 
 
 @inner
@@ -179,14 +185,16 @@ def _write_by_row(stack: Stack, frame: Records, kept: int) -> None:
 
 
 @inner
-def _make_sparse(stack: Stack, view: View, frame: Records, kept: int, entries: int, closed: bool) -> None:
+def _make_sparse(
+    stack: Stack, projection: PseudoProjection, frame: Records, kept: int, entries: int, closed: bool
+) -> None:
     """Write the entries by column and then back by row, which sorts every row in linear time."""
-    frame.dense, frame.rows, frame.next, frame.end, frame.watch = False, view.rows, 0, kept - 1, -1
-    frame.base = view.at + view.rows * VIEW_WORDS
-    frame.columns = frame.base + _ROW_WORDS * view.rows
+    frame.dense, frame.rows, frame.next, frame.end, frame.watch = False, projection.rows, 0, kept - 1, -1
+    frame.base = projection.at + projection.rows * PROJECTED_WORDS
+    frame.columns = frame.base + _ROW_WORDS * projection.rows
     frame.cells = frame.columns + COLUMN_WORDS * (kept + 1) + entries
     frame.top = frame.cells + entries
-    _write_by_column(stack, view, frame, kept, closed)
+    _write_by_column(stack, projection, frame, kept, closed)
     _write_by_row(stack, frame, kept)
 
 
@@ -196,7 +204,7 @@ def expand(
     stack: Stack,
     finds: Finds,
     assignment: Assignment,
-    view: View,
+    projection: PseudoProjection,
     size: int,
     with_dense: WithDense,
 ) -> bool:
@@ -207,40 +215,42 @@ def expand(
     """
     cursor, rules = stack.cursor[0], assignment.rules[0]
     room = rules.max_size - size
-    touched, net, gains = extensions.count(stack, assignment, view, room)
+    touched, net, gains = extensions.count(stack, assignment, projection, room)
     kept = _prune(stack, assignment, touched, size)
     entries = everywhere = 0
     for item in stack.touched[:kept]:
         entries += stack.tally[item].count
-        everywhere += stack.tally[item].count == view.rows
+        everywhere += stack.tally[item].count == projection.rows
     # An item that all the rows hold, and that is no longer on offer, leaves no extension closed.
     is_futile = (
         kept > 0
         and rules.closed != 0
-        and extensions.share_more(arena, stack, assignment, view, size + everywhere)
+        and extensions.share_more(arena, stack, assignment, projection, size + everywhere)
     )
-    cells = view.rows * kept
+    cells = projection.rows * kept
     is_dense = kept <= WIDTH and cells <= max(_FEW_CELLS, entries * _MIN_FILL)
     is_dense &= room >= min(kept, 3) and not (rules.tie_size or rules.across) and with_dense is not None
-    sparse_words = _ROW_WORDS * view.rows + COLUMN_WORDS * (kept + 1) + 2 * entries
-    words = dense.words_for(view.rows, kept) if is_dense else sparse_words
-    fits = has_room(stack, finds, view.at + view.rows * VIEW_WORDS + words, kept + 1, size + 1)
+    sparse_words = _ROW_WORDS * projection.rows + COLUMN_WORDS * (kept + 1) + 2 * entries
+    words = dense.words_for(projection.rows, kept) if is_dense else sparse_words
+    fits = has_room(
+        stack, finds, projection.at + projection.rows * PROJECTED_WORDS + words, kept + 1, size + 1
+    )
     if fits and rules.tie_size > 0 and _loses_tie(stack, assignment, size, kept, gains):
         cursor.hits += 1  # a smaller pattern may still win the tie
     elif fits and not is_futile and size + kept >= rules.min_size:
         goes_on = room > 1 and kept > 1
-        rows = 0 if is_dense or rules.across else view.rows
+        rows = 0 if is_dense or rules.across else projection.rows
         perfect = _sort_columns(stack, assignment, kept, rows, net) if goes_on else 0
         frame = stack.frames[cursor.depth]
         if goes_on and is_dense:
             if with_dense is not None:
-                _make_dense(stack, view, frame, kept)
+                _make_dense(stack, projection, frame, kept)
         else:
             for item in stack.touched[: 1 if perfect and rules.closed else kept]:
                 stack.path[size] = item
                 offer(stack, finds, assignment, size + 1, stack.tally[item].utility, stack.tally[item].count)
             if goes_on:
-                _make_sparse(stack, view, frame, kept, entries, rules.closed)
+                _make_sparse(stack, projection, frame, kept, entries, rules.closed)
                 frame.perfect = perfect if room >= kept else 0
                 frame.end = 1 if perfect and rules.closed else frame.end
         frame.size = size
@@ -252,8 +262,8 @@ def expand(
 
 
 @inner
-def project(stack: Stack, frame: Records, closed: bool) -> View:
-    """The view of the frame's next column."""
+def project(stack: Stack, frame: Records, closed: bool) -> PseudoProjection:
+    """The projection of the frame's next column."""
     slot, word, base, at = stack.item, stack.word, frame.base, frame.top
     column = frame.columns + COLUMN_WORDS * frame.next
     for occurrence in range(word[column + FIRST], word[column + COLUMN_WORDS + FIRST]):
@@ -263,5 +273,5 @@ def project(stack: Stack, frame: Records, closed: bool) -> View:
         word[np.uint64(at + extensions.PREFIX)] = word[np.uint64(head + _PREFIX)] + word[np.uint64(cell)]
         if closed:
             slot[np.uint64(at)] = slot[np.uint64(head + _NUMBER)]
-        at += VIEW_WORDS if cell + 1 < end else 0
-    return View(slot, word, frame.top, (at - frame.top) // VIEW_WORDS)
+        at += PROJECTED_WORDS if cell + 1 < end else 0
+    return PseudoProjection(slot, word, frame.top, (at - frame.top) // PROJECTED_WORDS)
