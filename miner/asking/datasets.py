@@ -9,7 +9,7 @@ from miner.asking.dataset import Dataset, Shared
 from miner.catalog import column_key
 from miner.common import times
 from miner.errors import BadSetting
-from miner.ledger.filters import By, Descriptions
+from miner.ledger.filters import Descriptions, MatchKind
 from miner.ledger.ledger import Ledger
 from miner.ledger.levels import Level
 from miner.ledger.live_history import LiveHistory
@@ -86,4 +86,4 @@ class Datasets:
     def _picking_items(self, filters: Filters, level: str) -> Filters:
         """The terms that can make an item stand for itself, and so need orders of their own at this level."""
         matches = self._descriptions.resolve(filters, level).matches
-        return Filters(exclude=[term for term in matches if matches[term].by != By.LEVEL_VALUE])
+        return Filters(exclude=[term for term in matches if matches[term].by != MatchKind.LEVEL_VALUE])

@@ -25,8 +25,8 @@ from miner.ranking import chance
 from miner.ranking.listing import UNLIMITED
 from miner.ranking.small import search
 from miner.ranking.small.candidates import CANDIDATE
+from miner.ranking.small.figures import OrderTable
 from miner.ranking.small.projection import ENTRY, ITEM, ROW, Projection, count_items, project
-from miner.ranking.small.trial import Orders
 from miner.window import Span
 
 # Past any of these, the lists are the quicker way. A grocer's baskets take 15 steps for each entry.
@@ -91,7 +91,7 @@ def _search(
     most, threshold = min(budget.max_patterns, _MAX_PATTERNS), query.threshold(gains, decimals)
     room = min(query.top_k or UNLIMITED, most + 1)
     source = _projection(items, len(chosen))
-    work = _work(len(items), Orders.of(rows, chosen, customers), room)
+    work = _work(len(items), OrderTable.of(rows, chosen, customers), room)
     found, rules = empty(room, SHORT * room), work.rules[0]
     rules["min_size"], rules["max_size"] = query.min_size or 1, query.max_size
     rules["threshold"], rules["min_customers"] = min(threshold, gains + 1), query.least_customers
@@ -147,11 +147,11 @@ def _projection(items: Records, rows: int) -> Projection:
     )
 
 
-def _work(items: int, orders: Orders, room: int) -> search.Work:
+def _work(items: int, orders: OrderTable, room: int) -> search.SearchState:
     best, (heap, seconds, thirds) = np.empty(items + 1, CANDIDATE), np.empty((3, items + 1), np.int32)
     pairs, triples = np.zeros((2, items), search.TALLY)
     rules, figures = np.zeros(1, search.RULES), np.zeros(room + 1, chance.FIGURES)
-    return search.Work(rules, best, best[-1:], heap, pairs, triples, seconds, thirds, orders, figures)
+    return search.SearchState(rules, best, best[-1:], heap, pairs, triples, seconds, thirds, orders, figures)
 
 
 def _named(itemsets: Itemsets, items: Records, names: ItemNumbers) -> tuple[Itemsets, list[str], Int64Array]:

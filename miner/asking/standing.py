@@ -18,7 +18,7 @@ from miner.ranking.evidence import LocalCounts
 from miner.ranking.goals import make_goal
 from miner.ranking.pairs import PairSearch
 from miner.ranking.ranker import Ranker, Sources
-from miner.ranking.reasons import blame, out_of_memory, reason
+from miner.ranking.reasons import long_order_note, out_of_memory, reason
 from miner.ranking.results import make_result
 
 _SIGNS = {"loss": (-1,), "rise": (1, -1), "fall": (-1, 1)}  # for the window, and the one before
@@ -123,7 +123,7 @@ class StandingQuery:
         if goal and ranking.limit:
             why = reason(ranking.limit, query, budget, goal, deadline)
             if not deadline.is_stopped:
-                why += blame(searched, goal, ranking.bar, history.decimals, stores.describe)
+                why += long_order_note(searched, goal, ranking.bar, history.decimals, stores.describe)
         result = make_result(query, ranking, why, shown, searched.names, history.decimals, history.span)
         result = replace(result, unmatched=item_filter.unmatched)
         result = result.abridged() if budget.abridge else result

@@ -27,7 +27,7 @@ from miner.native.jit import inner, kernel
 JOB = record("pattern head size")
 
 _COMMON = 4  # an item in one row of so many narrows too little, so such anchors share one reading
-_STEPS_AT_ONCE = 2**22  # patterns times blocks, between looks at the clock
+STEPS_AT_ONCE = 2**22  # patterns times blocks, between looks at the clock
 _FEWEST_AT_ONCE = 256
 _TRY_STEPS, _SCATTERED = 2, 3  # in entries read in turn: trying a pattern, and an entry of a list's row
 
@@ -62,7 +62,7 @@ def lots(
         jobs["head"], jobs["size"] = -1, store.row_count
     steps, first = np.cumsum(jobs["size"] // BLOCK + BLOCK), 0
     while first < len(jobs) and (not first or deadline.left):
-        last = max(first + _FEWEST_AT_ONCE, int(steps.searchsorted(steps[first] + _STEPS_AT_ONCE)))
+        last = max(first + _FEWEST_AT_ONCE, int(steps.searchsorted(steps[first] + STEPS_AT_ONCE)))
         yield jobs[first:last].take(np.argsort(jobs["head"][first:last]))
         first = last
 

@@ -70,14 +70,14 @@ class Marks(NamedTuple):
 NO_MARKS = Marks()
 
 
-class By(IntEnum):
+class MatchKind(IntEnum):
     """What a term can match. The first that it does match decides."""
 
     CODE, LEVEL_VALUE, LABEL, COLUMN_VALUE, NOTHING = range(5)
 
 
 class Match(NamedTuple):
-    by: By
+    by: MatchKind
     items: frozenset[str]  # a term that matches nothing is taken for the code of an item to come
 
 
@@ -130,15 +130,15 @@ class ItemFilter:
         self._marks[names] = marks, numbers
         return marks
 
-    def barred_beside(self, cart: Collection[str], names: ItemNumbers) -> BoolArray:
+    def excluded_for(self, cart: Collection[str], names: ItemNumbers) -> BoolArray:
         """Which items may not be suggested for the cart. What the cart holds in full need not be included."""
         marks = self.marks(names)
-        barred = marks.is_excluded.copy()
+        excluded = marks.is_excluded.copy()
         if required := sum(1 << bit for bit, items in enumerate(self.required) if not items.issubset(cart)):
-            barred |= marks.sets & required != required
-        for value in {self.values[item] for item in cart if item in self.values} if len(barred) else ():
-            barred |= marks.value == self._marks[names][1].get(value, -1)
-        return barred
+            excluded |= marks.sets & required != required
+        for value in {self.values[item] for item in cart if item in self.values} if len(excluded) else ():
+            excluded |= marks.value == self._marks[names][1].get(value, -1)
+        return excluded
 
     @cached_property
     def _marks(self) -> WeakKeyDictionary[ItemNumbers, tuple[Marks, dict[str | None, int]]]:
@@ -151,7 +151,7 @@ class ItemFilter:
     @cached_property
     def _named(self) -> frozenset[str]:
         terms = *self.filters.include, *self.filters.include_any
-        return self._union(term for term in terms if self.matches[term].by != By.COLUMN_VALUE)
+        return self._union(term for term in terms if self.matches[term].by != MatchKind.COLUMN_VALUE)
 
     def _union(self, terms: Iterable[str]) -> frozenset[str]:
         return frozenset[str]().union(*(self.matches[term].items for term in terms))
@@ -223,13 +223,13 @@ class Descriptions:
 
     def _resolve(self, filters: Filters, level: str | None, codes: set[str]) -> ItemFilter:
         groups = self.column(level) if level else {}
-        matches = {term: Match(By.CODE, frozenset([term])) for term in codes}
+        matches = {term: Match(MatchKind.CODE, frozenset([term])) for term in codes}
         matches |= self._described(filters.terms - codes, groups)
         values, replacements = dict(self.column(filters.across or "")), dict(groups)
         for term, match in matches.items() if groups else ():
             # An item that a filter picks stands for itself, unless a column's value picks its whole group.
             whole = set[str]()
-            if match.by == By.COLUMN_VALUE:
+            if match.by == MatchKind.COLUMN_VALUE:
                 whole = set(groups.values()) - set(map(groups.__getitem__, groups.keys() - match.items))
                 matches[term] = match._replace(items=match.items | whole)
             for item in match.items:
@@ -243,10 +243,11 @@ class Descriptions:
     def _described(self, terms: set[str], groups: Mapping[str, str]) -> dict[str, Match]:
         """The matches of terms that are no item's code."""
         matches = {
-            term: Match(By.LEVEL_VALUE, frozenset([term])) for term in terms.intersection(groups.values())
+            term: Match(MatchKind.LEVEL_VALUE, frozenset([term]))
+            for term in terms.intersection(groups.values())
         }
         for label, items in _items_by_value(self.labels, terms - matches.keys()).items():
-            matches[label] = Match(By.LABEL, frozenset(items))
+            matches[label] = Match(MatchKind.LABEL, frozenset(items))
         parts = {term: split_term(term) for term in terms - matches.keys()}
         found = {
             name: _items_by_value(self.column(name), {value for own, value in parts.values() if own == name})
@@ -254,7 +255,9 @@ class Descriptions:
         }
         for term, (name, value) in parts.items():
             items = found[name].get(value, [])
-            matches[term] = Match(By.COLUMN_VALUE if items else By.NOTHING, frozenset(items or [term]))
+            matches[term] = Match(
+                MatchKind.COLUMN_VALUE if items else MatchKind.NOTHING, frozenset(items or [term])
+            )
         return matches
 
     def _unmatched(
@@ -268,7 +271,7 @@ class Descriptions:
             )
         for name in "include", "include_any", "exclude", "item":
             for term in getattr(filters, "looked_up" if name == "item" else name):
-                if matches[term].by == By.NOTHING:
+                if matches[term].by == MatchKind.NOTHING:
                     found = self.near(term, groups) if len(unmatched) < _MOST_EXPLAINED else []
                     unmatched.append(Unmatched(name, term, found))
         return unmatched

@@ -15,7 +15,7 @@ from miner.common.times import to_datetime, to_time
 from miner.engine.contract import MAX_ENTRIES, Deadline, OutOf
 from miner.engine.selection import numbers_in
 from miner.errors import BadSetting
-from miner.ledger.filters import By, ItemFilter
+from miner.ledger.filters import ItemFilter, MatchKind
 from miner.ledger.history import History
 from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import Float64Array, Int32Array, Int64Array, Records
@@ -24,7 +24,7 @@ from miner.query import BundleQuery, Query, split_term
 from miner.ranking import chance
 from miner.ranking.buyers import PURCHASE, Purchases
 from miner.ranking.chance import BINS, FIGURES, Histograms
-from miner.ranking.evidence import Evidence
+from miner.ranking.evidence import BundleTests
 from miner.ranking.holders import Holders, earnings, find_holders
 from miner.ranking.results import about_orders
 from miner.result import Table, Words, column
@@ -132,7 +132,7 @@ def _items_meant(asked: BundleQuery, item_filter: ItemFilter) -> list[str]:
             problem = (
                 f"is {term!r}, which {len(match.items):,} items match: {some(sorted(match.items))}. Give one"
             )
-            if match.by == By.COLUMN_VALUE:
+            if match.by == MatchKind.COLUMN_VALUE:
                 problem += ", or {1!r} at the level {0!r}".format(*split_term(term))
             raise BadSetting("item", problem)
     return sorted({item for term in asked.item for item in item_filter.matches[term].items})
@@ -164,7 +164,7 @@ def _test(counts: Any, itemsets: Itemsets, query: Query, deadline: Deadline) -> 
         figures = np.zeros(1, FIGURES)
         figures["failed_test"] = chance.SUPPORT if len(itemsets.item) > 1 else chance.SIZE
         return figures
-    evidence = Evidence(counts, counts, query.least_customers)
+    evidence = BundleTests(counts, counts, query.least_customers)
     evidence.max_entries = MAX_ENTRIES // 100
     try:
         return evidence.measures(itemsets, deadline)

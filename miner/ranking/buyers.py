@@ -9,7 +9,7 @@ from miner.common.itemsets import Patterns
 from miner.engine.contract import Deadline
 from miner.native.arrays import Int32Array, Int64Array, Records, grown, record
 from miner.native.jit import inner, kernel
-from miner.ranking.counts import Counter
+from miner.ranking.counts import PatternCounter
 from miner.ranking.holders import Holders, earnings
 
 # What a customer gave a pattern, in so many orders. Orders without a customer are each their own. Those of
@@ -118,7 +118,7 @@ class Purchases:
         self._count = enter_purchases(self._table, self._entries, self._count, purchases, self._buyers)
 
 
-class BuyerCounter(Counter):
+class BuyerCounter(PatternCounter):
     """Past `max_bytes` it keeps only each pattern's totals, and so counts afresh when the orders change."""
 
     purchases: Purchases
@@ -133,8 +133,8 @@ class BuyerCounter(Counter):
         self.purchases, self._has_dropped = Purchases(), False
         self._customers: Int64Array = np.zeros(0, np.int64)  # by row, since a removed order is not kept
 
-    def _is_cluttered(self) -> bool:
-        return self._has_dropped or self.purchases.nbytes > self.max_bytes or super()._is_cluttered()
+    def _needs_rebuild(self) -> bool:
+        return self._has_dropped or self.purchases.nbytes > self.max_bytes or super()._needs_rebuild()
 
     def _add(self, holders: Holders, sign: int) -> None:
         store, rows = self._indexed.store, holders.row

@@ -16,7 +16,7 @@ from miner.native.jit import inner, kernel
 from miner.native.simd import count_bits
 from miner.ranking.chance import BINS, Histograms, bin_of
 from miner.ranking.holders import Holders, earnings, find_holders
-from miner.ranking.stores import Changes, IndexedStore
+from miner.ranking.stores import IndexedStore, StoreChanges
 
 SUMS = record("utility support")
 
@@ -25,11 +25,11 @@ _SPARE = 2_000  # patterns that may be remembered beyond twice those in use
 _FEW = 1_000  # patterns; more share enough rows to be counted a block at a time
 
 
-class Counter(ABC):
+class PatternCounter(ABC):
     """Counts a pattern when it is first asked about, and from then on only the rows that change."""
 
     def __init__(self, indexed: IndexedStore) -> None:
-        self._indexed, self._changes = indexed, Changes(indexed)
+        self._indexed, self._changes = indexed, StoreChanges(indexed)
         self._known, self._counted = Numbering(), 0
         self._used: BoolArray = np.zeros(0, np.bool_)
 
@@ -49,8 +49,8 @@ class Counter(ABC):
         store, changes = self._indexed.store, self._changes
         if not changes.is_pending:
             return
-        is_lost, (added, removed) = changes.is_lost, changes.take()
-        if is_lost or self._is_cluttered() or len(added) + len(removed) > _MAX_CHANGE * store.transactions:
+        is_reset, (added, removed) = changes.is_reset, changes.take()
+        if is_reset or self._needs_rebuild() or len(added) + len(removed) > _MAX_CHANGE * store.transactions:
             self._known, self._counted = Numbering(), 0
             self._start()
         else:
@@ -60,7 +60,7 @@ class Counter(ABC):
                     self._count_rows(rows, sign)
         self._used[:] = False
 
-    def _is_cluttered(self) -> bool:
+    def _needs_rebuild(self) -> bool:
         return bool(self._known.count > 2 * np.count_nonzero(self._used) + _SPARE)
 
     def _count_patterns(self, deadline: Deadline) -> None:
@@ -115,7 +115,7 @@ def _sum_blocks(
         first = last
 
 
-class SumCounter(Counter):
+class SumCounter(PatternCounter):
     """Utility and support."""
 
     def of(self, patterns: Patterns, deadline: Deadline) -> Records:
@@ -166,7 +166,7 @@ def _bin_holders(arena: Arena, holders: Holders, sign: int, patterns: Int32Array
             patterns[holders.first + index, bin_of(arena.start[row + 1] - arena.start[row])] += sign
 
 
-class SizeCounter(Counter):
+class SizeCounter(PatternCounter):
     """The sizes of the orders that hold each pattern, and each item."""
 
     @property

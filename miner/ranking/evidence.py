@@ -22,7 +22,7 @@ from miner.ranking.counts import SUMS, SizeCounter, SumCounter
 from miner.ranking.stores import IndexedStore
 
 
-class Counts(Protocol):
+class PatternCounts(Protocol):
     """Counts of patterns in one store, or in all shards together. Each method may raise `OutOf`."""
 
     @property
@@ -69,7 +69,7 @@ def known_to(
 
 
 def sums_in(
-    counts: Counts, patterns: Patterns | Itemsets, names: Sequence[str], deadline: Deadline
+    counts: PatternCounts, patterns: Patterns | Itemsets, names: Sequence[str], deadline: Deadline
 ) -> Records:
     """The `SUMS` of patterns whose items index `names`."""
     known, places = known_to(counts.indexed.store, patterns, names)
@@ -78,7 +78,7 @@ def sums_in(
     return sums
 
 
-def compare(counts: Counts, patterns: Patterns, deadline: Deadline) -> Records:
+def compare(counts: PatternCounts, patterns: Patterns, deadline: Deadline) -> Records:
     """The patterns' `FIGURES`, as far as the test of chance."""
     figures = np.zeros(len(patterns.start) - 1, FIGURES)
     if len(figures):
@@ -88,7 +88,7 @@ def compare(counts: Counts, patterns: Patterns, deadline: Deadline) -> Records:
 
 
 @kernel
-def _test_customers(buyers: Records, places: Int64Array, min_customers: int, figures: Records) -> None:
+def apply_customer_test(buyers: Records, places: Int64Array, min_customers: int, figures: Records) -> None:
     for index, place in enumerate(places):
         own, target = buyers[index], figures[place]
         target.customers = UNKNOWN_CUSTOMERS if own.is_partial else own.customers
@@ -100,10 +100,10 @@ def _test_customers(buyers: Records, places: Int64Array, min_customers: int, fig
             target.failed_test = customer_test(own.customers, own.top, own.gains, min_customers)
 
 
-class Evidence:
+class BundleTests:
     """Gives the `FIGURES` of patterns that were found in `searched`, by the orders that `counts` covers."""
 
-    def __init__(self, counts: Counts, searched: IndexedStore, min_customers: int) -> None:
+    def __init__(self, counts: PatternCounts, searched: IndexedStore, min_customers: int) -> None:
         self._counts, self._searched, self._min_customers = counts, searched, min_customers
         self.max_entries = 0  # items in all the remainders of some patterns
 
@@ -136,36 +136,36 @@ class Evidence:
         return compare(self._counts, patterns, deadline)
 
     def _tests(
-        self, patterns: Patterns, deadline: Deadline, is_shown: bool = False, is_hasty: bool = False
+        self, patterns: Patterns, deadline: Deadline, is_shown: bool = False, one_chain: bool = False
     ) -> Records:
-        """If it `is_hasty` it tries one remainder at each size, so a failure of `PARTS` proves nothing."""
+        """With `one_chain` it tries one remainder at each size, so a failure of `PARTS` proves nothing."""
         figures, sizes = self._chance(patterns, deadline), np.diff(patterns.start)
         failed = figures["failed_test"]
         asked = np.flatnonzero(is_shown | ((failed == CLEAR) & (self._min_customers > 1)))
         longer = (failed == CLEAR) & (sizes > 2)
         if len(asked):
-            _test_customers(
+            apply_customer_test(
                 self._counts.buyers(select(patterns, asked), deadline), asked, self._min_customers, figures
             )
         longer = np.flatnonzero(longer & ((failed == CLEAR) | (failed == PENDING)))
         # One chain of clear parts is enough, and all the parts of a long pattern are far too many.
-        for are_parts_hasty in True, False:
+        for only_first in True, False:
             if not len(longer):
                 break
-            verdicts = self._test_parts(select(patterns, longer), deadline, is_hasty, are_parts_hasty)
-            is_open = (verdicts == PARTS) & (sizes[longer] > 3) & (are_parts_hasty and not is_hasty)
+            verdicts = self._test_parts(select(patterns, longer), deadline, one_chain, only_first)
+            is_open = (verdicts == PARTS) & (sizes[longer] > 3) & (only_first and not one_chain)
             is_settled = ~is_open & (verdicts != CLEAR) & (failed[longer] == CLEAR)
             failed[longer[is_settled]], longer = verdicts[is_settled], longer[is_open]
         return figures
 
     def _test_parts(
-        self, patterns: Patterns, deadline: Deadline, only_first: bool, is_hasty: bool
+        self, patterns: Patterns, deadline: Deadline, only_first: bool, one_chain: bool
     ) -> Int64Array:
         """For each pattern `CLEAR` if a remainder is, or else `PENDING` if one is, or else `PARTS`."""
         remainders, first, parts = chance.remainders(patterns), patterns.start[:-1], Numbering()
         if only_first:
             remainders, first = select(remainders, first), np.arange(len(first))
         numbers = parts.number(remainders)
-        failed = self._tests(parts.listed(), deadline, is_hasty=is_hasty)["failed_test"][numbers]
+        failed = self._tests(parts.listed(), deadline, one_chain=one_chain)["failed_test"][numbers]
         has_clear, has_pending = (np.logical_or.reduceat(failed == test, first) for test in (CLEAR, PENDING))
         return np.where(has_clear, CLEAR, np.where(has_pending, PENDING, PARTS))

@@ -17,7 +17,7 @@ from miner.engine.selection import select
 from miner.ledger.store import Arena
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, extend, grown, record
 from miner.native.jit import inner, kernel
-from miner.ranking.counts import Counter
+from miner.ranking.counts import PatternCounter
 from miner.ranking.holders import Holders, earned, find_holders, look_ahead
 from miner.ranking.stores import IndexedStore
 
@@ -33,7 +33,7 @@ _TALLY = record("support gain")
 _STATE = record("used floor by_support")  # `floor` is for the patterns that are counted next
 
 
-class Table(NamedTuple):
+class ExtensionTable(NamedTuple):
     runs: Records  # by pattern
     item: Int32Array  # this and the next two by slot
     support: Int32Array
@@ -75,7 +75,7 @@ def _tally(
 
 
 @inner
-def _append(table: Table, run: Records, item: int, support: int, gain: int) -> None:
+def _append(table: ExtensionTable, run: Records, item: int, support: int, gain: int) -> None:
     """A run that is full moves to the end of the table, where it can grow."""
     state = table.state[0]
     if run.begin + run.size == run.end:
@@ -94,7 +94,9 @@ def _append(table: Table, run: Records, item: int, support: int, gain: int) -> N
 
 
 @inner
-def _merge(table: Table, run: Records, sign: int, limit: int, tally: Records, met: Int32Array) -> None:
+def _merge(
+    table: ExtensionTable, run: Records, sign: int, limit: int, tally: Records, met: Int32Array
+) -> None:
     """Move the tally into the run. With a `limit`, only items whose place is under it may join."""
     by_support, floor, best, missed = table.state[0].by_support != 0, run.floor, 0, 0
     for slot in range(np.uint64(run.begin), np.uint64(run.begin + run.size)):
@@ -123,7 +125,7 @@ def _count(
     holders: Holders,
     numbers: Int64Array,
     sign: int,
-    table: Table,
+    table: ExtensionTable,
     tally: Records,
     met: Int32Array,
 ) -> int:
@@ -141,8 +143,13 @@ def _count(
 
 
 @kernel
-def _find_richest(
-    table: Table, patterns: Int64Array, best: Int64Array, least: int, is_free: BoolArray, found: Extended
+def _find_above_bar(
+    table: ExtensionTable,
+    patterns: Int64Array,
+    best: Int64Array,
+    least: int,
+    is_free: BoolArray,
+    found: Extended,
 ) -> int:
     count = 0
     for index, pattern in enumerate(patterns):
@@ -158,7 +165,7 @@ def _find_richest(
     return count
 
 
-class Extensions(Counter):
+class Extensions(PatternCounter):
     """The triples that hold some pairs: the frequent ones or, unless `by_support`, those that gain much."""
 
     _size = 2  # of its patterns
@@ -181,15 +188,15 @@ class Extensions(Counter):
         own = self.patterns.item.reshape(-1, self._size)
         return np.column_stack([own[found.pattern[:count]], found.item[:count]])
 
-    def richest(self, numbers: Int64Array, best: Int64Array, least: int, is_free: BoolArray) -> Int32Array:
+    def above_bar(self, numbers: Int64Array, best: Int64Array, least: int, is_free: BoolArray) -> Int32Array:
         """These patterns' extensions by a free item that may gain `least`, which must be above their floors.
 
         Their `best` comes down to what such an extension may gain, which makes a further call quicker.
         """
         found = self.room()
-        return self.extended(found, _find_richest(self.table, numbers, best, least, is_free, found))
+        return self.extended(found, _find_above_bar(self.table, numbers, best, least, is_free, found))
 
-    def richest_of(
+    def above_bar_of(
         self, patterns: Patterns, least: int, is_free: BoolArray, deadline: Deadline
     ) -> Int32Array:
         """The same for any patterns. Those whose floor is too high are counted again."""
@@ -202,20 +209,20 @@ class Extensions(Counter):
                 self._count(holders, stale[holders.first : holders.last], 0)
                 if holders.last < len(stale) and not deadline.left:
                     raise OutOf(Limit.TIME)
-        return self.richest(numbers, self.table.runs["best"][numbers], least, is_free)
+        return self.above_bar(numbers, self.table.runs["best"][numbers], least, is_free)
 
     def _start(self) -> None:
         state, none = np.array([(0, MAX_TOTAL // 2, self._by_support)], _STATE), np.zeros(0, np.int32)
-        self.table = Table(np.zeros(0, _RUN), none, none, np.zeros(0, np.int64), none, state)
+        self.table = ExtensionTable(np.zeros(0, _RUN), none, none, np.zeros(0, np.int64), none, state)
         self._tally, self._met = np.zeros(0, _TALLY), none
         self._first_slots, self._first_entries = 0, self._indexed.store.entries
         self.builds += 1
 
-    def _is_cluttered(self) -> bool:
+    def _needs_rebuild(self) -> bool:
         """Past this, the extensions that rows have brought since cost more than counting afresh does."""
         used, entries = int(self.table.state[0]["used"]), self._indexed.store.entries
         is_large = used > 3 * self._first_slots + 2 * entries or used * _SLOT_BYTES > self.max_bytes
-        return is_large or entries > 2 * self._first_entries or super()._is_cluttered()
+        return is_large or entries > 2 * self._first_entries or super()._needs_rebuild()
 
     def _add(self, holders: Holders, sign: int) -> None:
         before, is_new = int(self.table.state[0]["used"]), holders.first >= self._counted
@@ -245,7 +252,7 @@ class Extensions(Counter):
         try:
             extend(arrays, **sizes)
         finally:
-            self.table = Table(**arrays)
+            self.table = ExtensionTable(**arrays)
 
 
 class ItemExtensions(Extensions):

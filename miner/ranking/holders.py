@@ -11,7 +11,7 @@ from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.native.jit import inner, kernel
 from miner.native.simd import LANES, prefetch
 
-_ROWS_AT_ONCE = 2**17  # between looks at the clock
+ROWS_AT_ONCE = 2**17  # between looks at the clock
 _BITMAP_WORDS, _MOST_BITMAPS = 2**22, 4096
 _AHEAD = 8  # rows between asking for memory and reading it
 
@@ -155,7 +155,7 @@ def _intersect(
 def find_holders(
     store: Store, patterns: Patterns, chosen: range, among: Int64Array | None = None
 ) -> Iterator[Holders]:
-    """A lot of the chosen patterns at a time: their live rows or, removed or not, those `among` some."""
+    """Some of the chosen patterns at a time: their live rows or, removed or not, those `among` some."""
     lists, rarest = _row_lists(store, among), np.empty(len(chosen), np.int32)
     _find_rarest(lists, patterns, chosen.start, rarest)
     width = (store.row_count if among is None else len(among)) // 64 + 1
@@ -168,7 +168,7 @@ def find_holders(
     )
     room, first = starts(lists.size[rarest]), 0
     while first < len(rarest):
-        last = min(int(room.searchsorted(room[first] + _ROWS_AT_ONCE)), len(rarest))
+        last = min(int(room.searchsorted(room[first] + ROWS_AT_ONCE)), len(rarest))
         start, row = np.zeros(last - first + 1, np.int64), np.empty(room[last] - room[first], np.int32)
         _intersect(lists, bitmaps, patterns, rarest[first:last], Holders(chosen.start + first, start, row))
         row = row[: start[-1]]

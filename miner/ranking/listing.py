@@ -16,7 +16,7 @@ from miner.native.jit import inner, kernel
 from miner.ranking.chance import CLEAR, PENDING
 
 UNLIMITED = 2**40
-FIRST_LOT = 256  # patterns that are tested at once
+FIRST_TESTED = 256  # patterns that are tested at once
 
 Test = Callable[[Itemsets], UInt8Array]  # gives the test that each pattern fails
 
@@ -82,7 +82,7 @@ class Listing:
         return take(itemsets, self._choose(itemsets, places, places, UNLIMITED, 0))
 
     def extend(self, itemsets: Itemsets, order: Int64Array, keys: Int64Array) -> None:
-        """Go on down the order, which may begin with patterns that have been walked already."""
+        """Go on down the order, which may begin with patterns that have been seen already."""
 
         def position(place: int) -> tuple[Any, ...]:
             pattern = order[place]
@@ -90,18 +90,18 @@ class Listing:
             return -keys[place], -itemsets.utility[pattern], len(items), [self.names.text[i] for i in items]
 
         first = bisect_right(range(len(order)), self._last, key=position) if self._last else 0
-        size, choose = FIRST_LOT, partial(self._choose, itemsets, order)
+        size, choose = FIRST_TESTED, partial(self._choose, itemsets, order)
         while self.room and len(
-            lot := choose(np.arange(first, len(order)), size if self._test else UNLIMITED, 0)
+            tested := choose(np.arange(first, len(order)), size if self._test else UNLIMITED, 0)
         ):
-            first, size = lot[-1] + 1, 2 * size
+            first, size = tested[-1] + 1, 2 * size
             if self._test:
-                failed = self._test(take(itemsets, order[lot]))
+                failed = self._test(take(itemsets, order[tested]))
                 if failed[0] == PENDING:
                     raise OutOf(Limit.TIME)
-                first = lot[failed == PENDING].min(initial=first)
-                lot = lot[(failed == CLEAR) & (lot < first)]
-            if len(listed := choose(lot, self.room, 1)):
+                first = tested[failed == PENDING].min(initial=first)
+                tested = tested[(failed == CLEAR) & (tested < first)]
+            if len(listed := choose(tested, self.room, 1)):
                 self._parts.append(take(itemsets, order[listed]))
                 self._of_order.append((self._parts[-1], keys[listed]))
                 self._last, self.room = position(listed[-1]), self.room - len(listed)

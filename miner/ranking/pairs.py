@@ -33,19 +33,21 @@ class PairSearch:
 
     def forget(self) -> None:
         indexed = self._counts.indexed
-        self.fell_short = False  # whether `richest` has come down to what the present tables leave out
+        self.is_exhausted = (
+            False  # whether `above_bar` has reached the pairs that the present tables leave out
+        )
         self._pairs = ItemExtensions(indexed)
         self._triples = Extensions(indexed, by_support=True)
-        self._rich_triples = Extensions(indexed, by_support=False)
+        self._gainful_triples = Extensions(indexed, by_support=False)
 
     def above_chance(self, goal: Goal, most_pairs: float, deadline: Deadline) -> Patterns | None:
         """Patterns that include every clear one, or None if over `most_pairs` pairs may be clear."""
-        for table in self._pairs, self._triples, self._rich_triples:
+        for table in self._pairs, self._triples, self._gainful_triples:
             table.max_bytes = goal.max_stack_bytes // 2
         builds = self._pairs.builds
         self._pairs.catch_up()
         is_new = self._pairs.builds > builds
-        self.fell_short &= not is_new
+        self.is_exhausted &= not is_new
         if is_new and any(len(self._screened(goal, deadline, most)) > most_pairs / 8 for most in _COMMONEST):
             return None
         if len(pairs := self._screened(goal, deadline)) > most_pairs:
@@ -62,7 +64,9 @@ class PairSearch:
             pairs, triples[compare(self._counts, _flat(triples), deadline)["failed_test"] == CLEAR]
         )
 
-    def richest(self, goal: Goal, repeats: Int64Array, deadline: Deadline) -> Iterator[tuple[Patterns, int]]:
+    def above_bar(
+        self, goal: Goal, repeats: Int64Array, deadline: Deadline
+    ) -> Iterator[tuple[Patterns, int]]:
         """At falling bars, patterns that include all which earn the bar and whose items have `repeats` left.
 
         Call `above_chance` first. It ends at the goal's threshold, or where the tables leave out too much or
@@ -81,18 +85,18 @@ class PairSearch:
             is_free &= totals["support"] >= goal.min_support
             least, best = bar * 2 // 3 if goal.max_size > 2 else bar, best * is_free[items]
             if least <= self._pairs.floor:
-                self.fell_short = True
+                self.is_exhausted = True
                 return
-            found = [pairs := _allowed(self._pairs.richest(numbers, best, least, is_free), goal)]
+            found = [pairs := _allowed(self._pairs.above_bar(numbers, best, least, is_free), goal)]
             if goal.min_size == 1:
                 found.append(np.flatnonzero(totals["gain"] >= bar).astype(np.int32)[:, None])
             if goal.max_size > 2:
                 try:
-                    found.append(self._rich_triples.richest_of(_flat(pairs), bar, is_free, deadline))
+                    found.append(self._gainful_triples.above_bar_of(_flat(pairs), bar, is_free, deadline))
                 except OutOf as error:
                     if error.limit is not Limit.MEMORY:
                         raise
-                    self.fell_short = True
+                    self.is_exhausted = True
                     return
             yield _distinct(*found), bar
 

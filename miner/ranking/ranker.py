@@ -16,13 +16,13 @@ from miner.ledger.filters import NO_MARKS
 from miner.native.arrays import Int64Array, Records, UInt8Array
 from miner.query import Query
 from miner.ranking import chance
-from miner.ranking.evidence import Counts, Evidence, known_to, sums_in
+from miner.ranking.evidence import BundleTests, PatternCounts, known_to, sums_in
 from miner.ranking.goals import admitted
+from miner.ranking.layers import FIRST_DEPTH, LayeredSearch, Ordered
 from miner.ranking.listing import Listing
 from miner.ranking.pairs import PairSearch
-from miner.ranking.walk import FIRST_DEPTH, Ordered, Walk
 
-_FEW = 50_000  # patterns that pass a threshold, and can be compared with the window before one by one
+FEW_PASSING = 50_000  # patterns that pass a threshold, and can be compared with the window before one by one
 # Clear patterns come from the pairs while few of those may be clear, and else from a search by utility, which
 # then soon has enough. If it has not, the pairs serve after all.
 MOST_PAIRS, DEEPEST = 6_000, 100_000
@@ -33,9 +33,9 @@ class _Route(Enum):
     """Where the clear patterns come from."""
 
     FEW_PAIRS = auto()  # the pairs, while at most `MOST_PAIRS` may be clear
-    SHORT_WALK = auto()  # a search by utility, down to `DEEPEST`
+    SHALLOW_SEARCH = auto()  # a search by utility, down to `DEEPEST`
     ALL_PAIRS = auto()  # the pairs, since that search did not fill the list
-    LONG_WALK = auto()  # a search by utility of any depth, since the pairs do not fit in memory
+    DEEP_SEARCH = auto()  # a search by utility of any depth, since the pairs do not fit in memory
 
 
 _BY_PAIRS = _Route.FEW_PAIRS, _Route.ALL_PAIRS
@@ -53,9 +53,9 @@ class Ranking(NamedTuple):
 class Sources(NamedTuple):
     """The orders that a ranking looks at. Where two of them are the same, so are their counts."""
 
-    shown: Counts  # those of the window
-    searched: Counts  # with the signs that the ranking needs
-    tested: Counts  # those in which a pattern must be clear
+    shown: PatternCounts  # those of the window
+    searched: PatternCounts  # with the signs that the ranking needs
+    tested: PatternCounts  # those in which a pattern must be clear
 
 
 class Ranker:
@@ -70,8 +70,8 @@ class Ranker:
     ) -> None:
         self._query, self._sources, self._searched = query, sources, sources.searched.indexed
         self._search = None if query.tests_bundles or query.max_repeats else new_search()
-        self._clear, self._others = Walk(new_search), Walk(new_search)
-        self._evidence = Evidence(sources.tested, self._searched, query.least_customers)
+        self._clear, self._others = LayeredSearch(new_search), LayeredSearch(new_search)
+        self._bundle_tests = BundleTests(sources.tested, self._searched, query.least_customers)
         self._pairs = pairs if (query.max_size or inf) <= SHORT else None
         self._route = _Route.FEW_PAIRS
 
@@ -79,7 +79,7 @@ class Ranker:
         """The list, of at most `most` patterns. Without a goal, no pattern can pass."""
         if not goal:
             return self._measured(Ranking(empty(), 0, None, {}), deadline)
-        self._goal, self._evidence.max_entries = goal, goal.max_entries
+        self._goal, self._bundle_tests.max_entries = goal, goal.max_entries
         if not self._search:
             goal = goal._replace(threshold=1 if self._query.compares else goal.threshold, after_overflow=None)
             return self._measured(self._list(goal, most, deadline), deadline)
@@ -96,7 +96,11 @@ class Ranker:
         listing = Listing(names, goal, query.max_repeats, min(goal.top_k or most + 1, most + 1))
         try:
             few = self._passing_threshold(deadline) if query.compares and query.has_threshold else None
-            clear, others = (Walk(lambda: few), Walk(lambda: few)) if few else (self._clear, self._others)
+            clear, others = (
+                (LayeredSearch(lambda: few), LayeredSearch(lambda: few))
+                if few
+                else (self._clear, self._others)
+            )
             if query.tests_bundles and goal.max_size > 1:
                 stopped = self._list_clear(listing, clear, goal, deadline)
             if listing.room and not stopped and not query.only_clear:
@@ -113,46 +117,48 @@ class Ranker:
         kept = np.count_nonzero(utility >= stopped.threshold) if query.rank == "utility" else most
         return Ranking(head(itemsets, int(kept)), stopped.threshold, stopped.limit, {})
 
-    def _list_clear(self, listing: Listing, walk: Walk, goal: Goal, deadline: Deadline) -> Found | None:
+    def _list_clear(
+        self, listing: Listing, layers: LayeredSearch, goal: Goal, deadline: Deadline
+    ) -> Found | None:
         def test(itemsets: Itemsets) -> UInt8Array:
-            failed: UInt8Array = self._evidence.tests(itemsets, deadline)["failed_test"]
+            failed: UInt8Array = self._bundle_tests.tests(itemsets, deadline)["failed_test"]
             return failed
 
         listing.begin_order(test)
         goal = goal._replace(min_support=max(goal.min_support, chance.MIN_CLEAR_SUPPORT))
         if not self._pairs:
-            return walk.run(listing, goal, self._above_chance, deadline)
+            return layers.run(listing, goal, self._above_chance, deadline)
         is_narrow = goal.include and self._searched.store.totals[goal.include[-1]]["support"] < FEW_ROWS
         if is_narrow and self._route is _Route.FEW_PAIRS:
-            self._route = _Route.SHORT_WALK
+            self._route = _Route.SHALLOW_SEARCH
             self._pairs.forget()
         if self._route in _BY_PAIRS and self._list_clear_from_pairs(listing, goal, deadline):
             return None
-        if self._route is _Route.SHORT_WALK:
+        if self._route is _Route.SHALLOW_SEARCH:
             shallow = goal._replace(max_patterns=min(goal.max_patterns, DEEPEST))
-            stopped = walk.run(listing, shallow, self._above_chance, deadline)
+            stopped = layers.run(listing, shallow, self._above_chance, deadline)
             if not stopped or stopped.limit is Limit.TIME:
                 return stopped
             self._route = _Route.ALL_PAIRS
-            walk.forget()
+            layers.forget()
             if self._list_clear_from_pairs(listing, goal, deadline):
                 return None
-        stopped = walk.run(listing, goal, self._above_chance, deadline)
+        stopped = layers.run(listing, goal, self._above_chance, deadline)
         if stopped and stopped.limit is not Limit.TIME:  # neither fits, and other orders may suit either
             self._route = _Route.FEW_PAIRS
         return stopped
 
     def _list_clear_from_pairs(self, listing: Listing, goal: Goal, deadline: Deadline) -> bool:
-        """If the pairs cannot serve, it turns to a walk and returns False."""
+        """If the pairs cannot serve, it turns to a search by utility and returns False."""
         assert self._pairs
-        most, otherwise = MOST_PAIRS if self._route is _Route.FEW_PAIRS else inf, _Route.SHORT_WALK
+        most, otherwise = MOST_PAIRS if self._route is _Route.FEW_PAIRS else inf, _Route.SHALLOW_SEARCH
         marks = goal.marks if self._sources.tested is self._sources.searched else NO_MARKS  # by its numbers
         try:
             patterns = self._pairs.above_chance(goal._replace(marks=marks), most, deadline)
         except OutOf as error:
             if error.limit is not Limit.MEMORY:
                 raise
-            patterns, otherwise = None, _Route.LONG_WALK
+            patterns, otherwise = None, _Route.DEEP_SEARCH
         if patterns is None:
             self._route = otherwise
             self._pairs.forget()
@@ -162,7 +168,9 @@ class Ranker:
         listing.extend(itemsets, *self._above_chance(itemsets, False, deadline))
         return True
 
-    def _list_others(self, listing: Listing, walk: Walk, goal: Goal, deadline: Deadline) -> Found | None:
+    def _list_others(
+        self, listing: Listing, layers: LayeredSearch, goal: Goal, deadline: Deadline
+    ) -> Found | None:
         """A clear pattern is in the list by now, or has an item that has used its repeats."""
 
         def unlisted(itemsets: Itemsets, has_skipped: bool, deadline: Deadline) -> Ordered:
@@ -176,13 +184,13 @@ class Ranker:
         listing.begin_order()
         is_plain = self._query.rank == "surplus" and goal.max_size > 1 and not goal.marks.required
         if self._pairs and self._route in _BY_PAIRS and is_plain:
-            # Where the tables fell short, the walk is needed anyway, and it finds the richest patterns too.
-            if self._pairs.fell_short and walk.is_shallow:
+            # If the tables ran out last time, the search is needed anyway, and it finds the top patterns too.
+            if self._pairs.is_exhausted and layers.is_shallow:
                 shallow = goal._replace(max_patterns=min(goal.max_patterns, FIRST_DEPTH))
-                if not walk.run(listing, shallow, unlisted, deadline.within(deadline.left / 4)):
+                if not layers.run(listing, shallow, unlisted, deadline.within(deadline.left / 4)):
                     return None
-                self._pairs.fell_short = False
-            for patterns, bar in self._pairs.richest(goal, listing.repeats, deadline):
+                self._pairs.is_exhausted = False
+            for patterns, bar in self._pairs.above_bar(goal, listing.repeats, deadline):
                 itemsets = by_number(
                     self._counted(patterns, names.text, goal._replace(threshold=bar), deadline), names
                 )
@@ -192,12 +200,12 @@ class Ranker:
                 if not deadline.left:
                     raise OutOf(Limit.TIME)
         # After a deep search for clear patterns, one deep search is quicker than several layers.
-        return walk.run(listing, goal, unlisted, deadline, self._clear.depth // 16)
+        return layers.run(listing, goal, unlisted, deadline, self._clear.depth // 16)
 
     def _above_chance(self, itemsets: Itemsets, has_skipped: bool, deadline: Deadline) -> Ordered:
         """In the order of the clear patterns. The listing makes the other tests, as far as it gets."""
         chosen = self._passing(itemsets, has_skipped, deadline)
-        figures = self._evidence.chance(itemsets, deadline)
+        figures = self._bundle_tests.chance(itemsets, deadline)
         chosen = chosen[figures["failed_test"][chosen] == chance.CLEAR]
         if self._query.compares:
             return Ordered(chosen, itemsets.utility[chosen])
@@ -237,9 +245,9 @@ class Ranker:
         shown, goal = self._sources.shown.indexed, self._goal
         if goal.threshold > shown.store.gains:
             return lambda *_: Found(empty(), 1)
-        wide = goal._replace(top_k=_FEW, min_support=1, marks=NO_MARKS, include=(), closed=False)
+        wide = goal._replace(top_k=FEW_PASSING, min_support=1, marks=NO_MARKS, include=(), closed=False)
         found = shown.search(wide, deadline.within(deadline.left / 2))
-        if found.threshold > goal.threshold or len(found.itemsets.utility) >= _FEW:
+        if found.threshold > goal.threshold or len(found.itemsets.utility) >= FEW_PASSING:
             return None
         numbered = by_number(found.itemsets, shown.store.names)
         known = self._counted(numbered, shown.store.names.text, goal._replace(threshold=1), deadline)
@@ -255,7 +263,7 @@ class Ranker:
             return ranking
         numbered = by_number(itemsets, self._searched.store.names)
         try:
-            figures = self._evidence.measures(numbered, deadline)
+            figures = self._bundle_tests.measures(numbered, deadline)
             now = self._now(numbered, deadline) if query.compares else None
         except OutOf as error:
             return self._measured(Ranking(empty(), ranking.bar, error.limit, {}), deadline)

@@ -22,8 +22,8 @@ def reason(limit: Limit, query: Query, budget: Budget, goal: Goal, deadline: Dea
     narrower = (
         f"{size}, a higher --min-support or {'a smaller --top-k' if query.top_k else 'a higher threshold'}"
     )
-    is_cramped = goal.max_patterns < budget.max_patterns or goal.max_entries < MAX_ENTRIES
-    if limit is Limit.MEMORY or (limit is Limit.PATTERNS and is_cramped):
+    is_memory_bound = goal.max_patterns < budget.max_patterns or goal.max_entries < MAX_ENTRIES
+    if limit is Limit.MEMORY or (limit is Limit.PATTERNS and is_memory_bound):
         return f"{out_of_memory(budget)}; try {narrower}"
     if limit is Limit.PATTERNS:
         most = f"--max-patterns {budget.max_patterns}, with {MAX_ENTRIES // 10**6} million items in all"
@@ -34,7 +34,7 @@ def reason(limit: Limit, query: Query, budget: Budget, goal: Goal, deadline: Dea
 
 
 @kernel
-def _richest(arena: Arena, rows: int, least_size: int) -> tuple[int, int]:
+def _top_order(arena: Arena, rows: int, least_size: int) -> tuple[int, int]:
     best, most = -1, 0
     for row in range(rows):
         if arena.live[row] and arena.start[row + 1] - arena.start[row] >= least_size:
@@ -46,9 +46,9 @@ def _richest(arena: Arena, rows: int, least_size: int) -> tuple[int, int]:
     return best, most
 
 
-def blame(store: Store, goal: Goal, bar: int, decimals: int, describe: Callable[[int], str]) -> str:
+def long_order_note(store: Store, goal: Goal, bar: int, decimals: int, describe: Callable[[int], str]) -> str:
     """A sentence on the long order that by itself holds patterns near the `bar`, if there is one."""
-    row, gains = _richest(store.arena, store.row_count, _LONG)
+    row, gains = _top_order(store.arena, store.row_count, _LONG)
     if row < 0 or goal.min_support > 1 or gains < max(goal.threshold, bar // 2):
         return ""
     entries = slice(*store.arena.start[row : row + 2])

@@ -22,7 +22,7 @@ from miner.ranking.chance import (
     peers_of_item,
     peers_of_pair,
 )
-from miner.ranking.extensions import Extended, Extensions, Table
+from miner.ranking.extensions import Extended, Extensions, ExtensionTable
 
 _ROUNDING = 1 - 1e-5  # a sum of 32-bit floats, times this, is under the true sum
 
@@ -104,7 +104,7 @@ def _may_be_clear(
 
 @kernel
 def _screen(
-    table: Table,
+    table: ExtensionTable,
     patterns: Patterns,
     chosen: Int64Array,
     sizes: Histograms,

@@ -18,7 +18,7 @@ NO_ROWS = np.zeros(0, np.int64)
 _ENTRY_BYTES = 36  # at the peak of making a copy
 
 
-class Watched(Protocol):
+class RowSource(Protocol):
     @property
     def store(self) -> Store: ...
 
@@ -29,31 +29,31 @@ class Watched(Protocol):
         """The customer of each of these live rows, or 0."""
 
 
-class Changes:
+class StoreChanges:
     """Collects what happens to a store until it is asked."""
 
-    def __init__(self, watched: Watched) -> None:
-        self._watched, self._seen = watched, 0
+    def __init__(self, source: RowSource) -> None:
+        self._source, self._seen = source, 0
         self._removed: list[Int64Array] = []
-        self.is_lost = True  # what was built on the store must be built again
-        watched.watch(self)
+        self.is_reset = True  # what was built on the store must be built again
+        source.watch(self)
 
     def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
-        if len(removed) and not self.is_lost:
+        if len(removed) and not self.is_reset:
             self._removed.append(removed)
 
     def reset(self, store: Store) -> None:
-        self.is_lost, self._seen, self._removed = True, 0, []
+        self.is_reset, self._seen, self._removed = True, 0, []
 
     @property
     def is_pending(self) -> bool:
-        return self.is_lost or bool(self._removed) or self._seen < self._watched.store.row_count
+        return self.is_reset or bool(self._removed) or self._seen < self._source.store.row_count
 
     def take(self) -> tuple[range, Int64Array]:
         """The rows that were added since the last call, and those that were then removed."""
-        added = range(self._seen, self._watched.store.row_count)
+        added = range(self._seen, self._source.store.row_count)
         removed = np.concatenate(self._removed) if self._removed else NO_ROWS
-        self.is_lost, self._seen, self._removed = False, added.stop, []
+        self.is_reset, self._seen, self._removed = False, added.stop, []
         return added, removed
 
 
@@ -103,18 +103,18 @@ class IndexedStore:
 class Origin(NamedTuple):
     """Where a copy's rows come from."""
 
-    watched: Watched
+    source: RowSource
     sign: int
     wanted: Callable[[Int64Array], BoolArray] | None  # which of these rows; None for all
 
 
 def _wanted(origin: Origin, rows: range) -> Int64Array:
-    live = rows.start + np.flatnonzero(origin.watched.store.arena.live[rows.start : rows.stop])
+    live = rows.start + np.flatnonzero(origin.source.store.arena.live[rows.start : rows.stop])
     return live[origin.wanted(live)] if origin.wanted and len(live) else live
 
 
 def _entries(origin: Origin) -> int:
-    store = origin.watched.store
+    store = origin.source.store
     rows = _wanted(origin, range(store.row_count))
     return int((store.arena.start[rows + 1] - store.arena.start[rows]).sum())
 
@@ -127,11 +127,11 @@ class StoreCopy(IndexedStore):
         super().__init__(store, make_engine(store), NO_ROWS.take)
         self._customers = NO_ROWS
         self._origins = origins
-        self._changes = [Changes(origin.watched) for origin in origins]
+        self._changes = [StoreChanges(origin.source) for origin in origins]
         self._places = [NO_ROWS for _ in origins]  # for each row of an origin, its row here plus 1, or 0
 
     def catch_up(self, max_bytes: int) -> bool:
-        if any(changes.is_lost for changes in self._changes):
+        if any(changes.is_reset for changes in self._changes):
             if _ENTRY_BYTES * sum(map(_entries, self._origins)) > max_bytes:
                 return False
             for changes in self._changes:
@@ -162,8 +162,8 @@ class StoreCopy(IndexedStore):
         if len(rows):
             places[rows] = self.store.row_count + 1 + np.arange(len(rows))
             self._customers = grown(self._customers, self.store.row_count + len(rows))
-            self._customers[places[rows] - 1] = origin.watched.customers(rows)
-            copied, names = origin.watched.store.copied(rows)
+            self._customers[places[rows] - 1] = origin.source.customers(rows)
+            copied, names = origin.source.store.copied(rows)
             copied.utility[:] *= origin.sign
             items = self.store.add(copied, names)
         copies = places[removed]

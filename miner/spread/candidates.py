@@ -19,13 +19,13 @@ from miner.ranking.chance import BINS, Histograms, remainders
 from miner.ranking.counts import SUMS
 from miner.ranking.stores import IndexedStore
 from miner.spread import purchases
-from miner.spread.messages import Asked, Counted, Report
+from miner.spread.messages import RequestedPatterns, ShardCounts, ShardReport
 
 FIRST_CUSTOMERS = 500  # of a pattern, that a shard lists at least
 _SPARE = 500  # patterns whose customers may be asked for beyond twice those in use
 
 
-class Totals(Store):
+class MergedTotals(Store):
     """A store without rows: the totals of all shards, and the supports of the candidates' items."""
 
     def __init__(self, names: ItemNumbers) -> None:
@@ -37,7 +37,7 @@ class Totals(Store):
         self.arena = self.arena._replace(totals=supports.view([("support", np.int64)]))
 
 
-class Lookup:
+class ReportedCounts:
     """Gives the counts that the shards reported. What they were not asked, they are in the next round."""
 
     def __init__(self, indexed: IndexedStore, candidates: "Candidates") -> None:
@@ -72,7 +72,7 @@ class Candidates:
         self._asked: Int32Array = np.zeros(0, np.int32)  # the items of the latest request
         # These are of the latest round.
         self.itemsets = empty()
-        self.counted: Counted
+        self.counted: ShardCounts
         self.utilities: Int64Array  # by shard and candidate
         self.is_closed: BoolArray
         self.histograms: Histograms
@@ -111,7 +111,7 @@ class Candidates:
             needed, self._bought = select(self._bought.listed(), np.flatnonzero(self._is_needed)), Numbering()
             self._bought.number(needed)
 
-    def to_ask(self) -> Asked:
+    def to_ask(self) -> RequestedPatterns:
         lists = [numbering.listed() for numbering in (self.numbering, self.sized, self._bought)]
         asked, item = drop_unused(range(len(self.names)), np.concatenate([own.item for own in lists]))
         self._asked = np.array(asked, np.int32)
@@ -119,12 +119,12 @@ class Candidates:
         candidates, sized, bought = (
             Patterns(own.start, item) for own, item in zip(lists, items, strict=True)
         )
-        return Asked(
+        return RequestedPatterns(
             list(map(self.names.text.__getitem__, asked)), self._most_customers, candidates, sized, bought
         )
 
-    def count(self, reports: Sequence[Report], item_filter: ItemFilter) -> None:
-        self.counted = Counted._make(map(sum, zip(*(report.counted for report in reports), strict=True)))
+    def count(self, reports: Sequence[ShardReport], item_filter: ItemFilter) -> None:
+        self.counted = ShardCounts._make(map(sum, zip(*(report.counted for report in reports), strict=True)))
         self.utilities = np.stack([report.counted.searched[0] for report in reports])
         self.itemsets = Itemsets(*self.numbering.listed(), *self.counted.searched)
         self.is_closed = (
@@ -150,7 +150,7 @@ class Candidates:
         parts: Int64Array = self.counted.parts[np.arange(len(shifts)) + shifts]
         return parts
 
-    def _closed(self, reports: Sequence[Report], item_filter: ItemFilter) -> BoolArray:
+    def _closed(self, reports: Sequence[ShardReport], item_filter: ItemFilter) -> BoolArray:
         """A candidate is closed if no item that may join it is common to it in every shard that holds it."""
         pairs = [
             report.common[0] << 32 | names_added(self.names, report.names, report.common[1].astype(np.int32))

@@ -15,20 +15,20 @@ from miner.ledger.item_numbers import ItemNumbers
 from miner.ledger.store import Store
 from miner.options import Options
 from miner.query import Budget, Query
-from miner.spread.messages import Report, Transactions
+from miner.spread.messages import ShardOrders, ShardReport
 from miner.window import Span
 
 MOST_ENTRIES = 2_000_000  # of all shards: 24 MB to send
 MOST_EVER = 4 * MOST_ENTRIES  # however they are shared out, and whatever is asked
 _ENTRIES_A_CANDIDATE = 16  # that take about as long in a round
-_FEW_CANDIDATES = 5_000
+FEW_CANDIDATES = 5_000
 
 
 def limit(candidates: int, entries: Sequence[int]) -> int:
     """Given each shard's entries, how many of all to gather from now on; 0 if candidates are cheaper."""
     worth = min(_ENTRIES_A_CANDIDATE * candidates, MOST_ENTRIES)
     most = min(max(worth, 2 * sum(entries)), MOST_ENTRIES)
-    is_cheaper = candidates > _FEW_CANDIDATES and sum(entries) < worth
+    is_cheaper = candidates > FEW_CANDIDATES and sum(entries) < worth
     return most if is_cheaper and max(entries) <= shard_limit(most, len(entries)) else 0
 
 
@@ -37,17 +37,19 @@ def shard_limit(most: int, shards: int) -> int:
     return min(most, MOST_EVER // shards)
 
 
-def transactions(history: History, query: Query) -> list[Transactions]:
+def transactions(history: History, query: Query) -> list[ShardOrders]:
     """Those that the query looks at: of the window and, if it compares, of the one before."""
     sent = []
     for own in filter(None, [history, history.previous if query.compares else None]):
         rows = own.counted(query.period if own is history else None)
         entries, names = own.store.copied(rows)
-        sent.append(Transactions(entries, names, own.times(rows), own.customers(rows), *own.streams(rows)))
+        sent.append(ShardOrders(entries, names, own.times(rows), own.customers(rows), *own.streams(rows)))
     return sent
 
 
-def gathered(reports: Sequence[Report], query: Query, span: Span | None, budget: Budget) -> Dataset | None:
+def gathered(
+    reports: Sequence[ShardReport], query: Query, span: Span | None, budget: Budget
+) -> Dataset | None:
     """None if a shard has grown too large to send its transactions."""
     sent, history = [report.transactions for report in reports], None
     if not all(sent):

@@ -12,7 +12,7 @@ from miner.common.itemsets import Itemsets
 from miner.engine.contract import Deadline, Found, Goal, Limit, Search
 from miner.engine.selection import by_number, empty
 from miner.errors import BadInput, BadSetting, option
-from miner.ledger.filters import By, ItemFilter, Match, merged
+from miner.ledger.filters import ItemFilter, Match, MatchKind, merged
 from miner.ledger.store import Store
 from miner.native.arrays import Int64Array
 from miner.patterns import PatternSet
@@ -23,9 +23,9 @@ from miner.ranking.reasons import reason
 from miner.ranking.results import make_result
 from miner.ranking.stores import IndexedStore
 from miner.spread import gathering
-from miner.spread.candidates import Candidates, Lookup, Totals
+from miner.spread.candidates import Candidates, MergedTotals, ReportedCounts
 from miner.spread.merged_search import MergedSearch
-from miner.spread.messages import Report, Request
+from miner.spread.messages import ReportRequest, ShardReport
 from miner.window import Span
 
 UNPROVED = "the counts of the group's shards have not yet settled the rest of the list"
@@ -45,7 +45,7 @@ class Merger:
         self._budget, self._explain = budget, explain
         self.can_go_on, self._serial = True, 0
         self._most_gathered = 0  # entries; 0 while the shards report candidates
-        as_codes = {term: Match(By.CODE, frozenset([term])) for term in query.terms}
+        as_codes = {term: Match(MatchKind.CODE, frozenset([term])) for term in query.terms}
         self._filter = self._asked_filter = ItemFilter(query, as_codes)
         self._start()
 
@@ -56,7 +56,7 @@ class Merger:
     def merge(self, reports: Sequence[bytes], stop: Event | None = None) -> PatternSet:
         """The result for the transactions that the reports are about: all of it, or a true beginning."""
         parts, span = self._read(reports)
-        why, result, self.can_go_on = _obstacle(parts, span), None, False
+        why, result, self.can_go_on = _why_not_mergeable(parts, span), None, False
         if self._most_gathered and not why:
             if dataset := gathering.gathered(parts, self.query, span, self._budget):
                 result = StandingQuery(dataset, self.query, once=True).search(
@@ -70,9 +70,9 @@ class Merger:
         result = replace(result, unmatched=self._filter.unmatched).labelled(_labels(parts))
         return result.abridged() if self._budget.abridge else result
 
-    def _request(self) -> Request:
+    def _request(self) -> ReportRequest:
         most = gathering.shard_limit(self._most_gathered, self._shards)
-        return Request(
+        return ReportRequest(
             self._serial,
             self.query,
             self._explain,
@@ -82,7 +82,7 @@ class Merger:
             ItemFilter(self.query, self._filter.matches),
         )
 
-    def _merged(self, parts: Sequence[Report], span: Span | None, why: str | None) -> PatternSet:
+    def _merged(self, parts: Sequence[ShardReport], span: Span | None, why: str | None) -> PatternSet:
         query, budget, goal = self.query, self._budget, None
         if not why:
             self._count(parts)
@@ -108,14 +108,14 @@ class Merger:
 
     def _start(self) -> None:
         self._candidates = candidates = Candidates(self.query)
-        self._shown, self._searched = Totals(candidates.names), Totals(candidates.names)
+        self._shown, self._searched = MergedTotals(candidates.names), MergedTotals(candidates.names)
         self._search = search = MergedSearch(self._searched, candidates)
-        shown = Lookup(_Merged(self._shown, _prove_nothing), candidates)
-        searched = Lookup(_Merged(self._searched, search), candidates)
+        shown = ReportedCounts(_MergedStore(self._shown, _find_nothing), candidates)
+        searched = ReportedCounts(_MergedStore(self._searched, search), candidates)
         self._ranker = Ranker(self.query, Sources(shown, searched, tested=shown), lambda: search)
 
-    def _read(self, reports: Sequence[bytes]) -> tuple[list[Report], Span | None]:
-        parts = list(map(Report.decode, reports))
+    def _read(self, reports: Sequence[bytes]) -> tuple[list[ShardReport], Span | None]:
+        parts = list(map(ShardReport.decode, reports))
         if len(parts) != self._shards or any(part.serial != self._serial for part in parts):
             raise BadInput(f"a merge needs the reports of all {self._shards} shards on its latest request")
         if any(part.decimals != self._decimals for part in parts):
@@ -132,7 +132,7 @@ class Merger:
         self._filter = merged(self.query, [part.item_filter for part in parts])
         return parts, next((part.span for part in parts if part.span and part.span.through), parts[0].span)
 
-    def _count(self, parts: Sequence[Report]) -> None:
+    def _count(self, parts: Sequence[ShardReport]) -> None:
         self._candidates.names.number(sorted(self._filter.included))
         self._candidates.count(parts, self._filter)
         self._search.begin(parts)
@@ -156,7 +156,7 @@ class Gatherer(Merger):
 
     def merge(self, reports: Sequence[bytes], stop: Event | None = None) -> Any:
         parts, span = self._read(reports)
-        if why := _obstacle(parts, span):
+        if why := _why_not_mergeable(parts, span):
             raise BadInput(why)
         if not (dataset := gathering.gathered(parts, self.query, span, self._budget)):
             most = gathering.shard_limit(self._most_gathered, self._shards)
@@ -168,15 +168,15 @@ class Gatherer(Merger):
         return dataset.look_up(self.query, self._wants, self._budget, stop).labelled(_labels(parts))
 
 
-def _labels(parts: Sequence[Report]) -> dict[str, str]:
+def _labels(parts: Sequence[ShardReport]) -> dict[str, str]:
     return {item: label for part in parts for item, label in part.labels.items()}
 
 
-def _entries(parts: Sequence[Report]) -> list[int]:
+def _entries(parts: Sequence[ShardReport]) -> list[int]:
     return [int(part.counted.totals[1, -1]) for part in parts]
 
 
-def _obstacle(parts: Sequence[Report], span: Span | None) -> str | None:
+def _why_not_mergeable(parts: Sequence[ShardReport], span: Span | None) -> str | None:
     if failure := next((part.failure for part in parts if part.failure), None):
         return failure
     if any(part.span and part.span.through and part.span != span for part in parts):
@@ -187,11 +187,11 @@ def _obstacle(parts: Sequence[Report], span: Span | None) -> str | None:
     return None
 
 
-def _prove_nothing(goal: Goal, deadline: Deadline) -> Found:
+def _find_nothing(goal: Goal, deadline: Deadline) -> Found:
     return Found(empty(), goal.threshold + 1, Limit.TIME)
 
 
-class _Merged(IndexedStore):
+class _MergedStore(IndexedStore):
     """All shards as one store."""
 
     def __init__(self, store: Store, search: Search) -> None:

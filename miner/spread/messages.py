@@ -11,11 +11,11 @@ from miner.common import times as clock
 from miner.common.itemsets import Patterns
 from miner.common.rows import Rows
 from miner.errors import BadInput
-from miner.ledger.filters import By, ItemFilter, Match
+from miner.ledger.filters import ItemFilter, Match, MatchKind
 from miner.native.arrays import Int32Array, Int64Array
 from miner.query import Filters, Query, Unmatched
 from miner.ranking.chance import BINS
-from miner.spread.purchases import COLUMNS, Bought
+from miner.spread.purchases import COLUMNS, ShardPurchases
 from miner.window import Span
 
 _VERSION = 3
@@ -29,7 +29,7 @@ class Probe(NamedTuple):
     depth: int | None
 
 
-class Asked(NamedTuple):
+class RequestedPatterns(NamedTuple):
     """The patterns that every shard counts. Their items index `names`."""
 
     names: list[str]
@@ -39,13 +39,13 @@ class Asked(NamedTuple):
     bought: Patterns  # those whose customers are listed
 
 
-class Request(NamedTuple):
+class ReportRequest(NamedTuple):
     serial: int
     query: Query
     explain: bool
     most_entries: int  # a shard that has no more sends its transactions
     probes: list[Probe]
-    asked: Asked
+    asked: RequestedPatterns
     item_filter: ItemFilter  # as all shards together resolved it in the last round
 
     def encode(self) -> bytes:
@@ -63,12 +63,14 @@ class Request(NamedTuple):
     @classmethod
     def decode(cls, message: bytes) -> Self:
         (serial, query, explain, most, probes, names, customers, item_filter), arrays = _decode(message)
-        asked = Asked(names, customers, *(_patterns(arrays[at], arrays[at + 1], names) for at in (0, 2, 4)))
+        asked = RequestedPatterns(
+            names, customers, *(_patterns(arrays[at], arrays[at + 1], names) for at in (0, 2, 4))
+        )
         query, probes = Query(**query), list(map(Probe._make, probes))
         return cls(serial, query, explain, most, probes, asked, _read_filter(query, *item_filter))
 
 
-class Finding(NamedTuple):
+class ProbeResult(NamedTuple):
     """What a probe found in one shard, candidates aside."""
 
     unseen: int  # the most that any other pattern earns there
@@ -78,7 +80,7 @@ class Finding(NamedTuple):
     utility: Int64Array
 
 
-class Counted(NamedTuple):
+class ShardCounts(NamedTuple):
     """A shard's part of each figure. Those of all shards add up."""
 
     totals: Int64Array  # transactions, gains, net and entries: of what is shown, and of what is searched
@@ -88,7 +90,7 @@ class Counted(NamedTuple):
     parts: Int64Array  # with `explain`, for each entry of the candidates
 
 
-class Transactions(NamedTuple):
+class ShardOrders(NamedTuple):
     rows: Rows
     names: list[str]
     times: Int64Array
@@ -97,7 +99,7 @@ class Transactions(NamedTuple):
     streams: Int32Array  # places among those names
 
 
-class Report(NamedTuple):
+class ShardReport(NamedTuple):
     serial: int
     failure: str | None  # why the request's patterns were not counted
     decimals: int
@@ -105,12 +107,12 @@ class Report(NamedTuple):
     names: list[str]  # the request's, and then others
     labels: dict[str, str]
     item_filter: ItemFilter  # as this shard resolves it, with the values of only the items that it names
-    counted: Counted
+    counted: ShardCounts
     common: Int64Array  # with `closed`: candidates, each with another item that all its transactions hold
     sizes: Int32Array  # histograms: of all orders, of each of the request's names, and of its patterns
-    bought: Bought
-    findings: list[Finding]
-    transactions: list[Transactions]  # if they were asked for: of the window, and of the one before
+    bought: ShardPurchases
+    findings: list[ProbeResult]
+    transactions: list[ShardOrders]  # if they were asked for: of the window, and of the one before
 
     def encode(self) -> bytes:
         findings = [finding[:3] for finding in self.findings]
@@ -135,10 +137,10 @@ class Report(NamedTuple):
             message
         )
         rest = iter(arrays)
-        counted, common = Counted._make(next(rest) for _ in Counted._fields), next(rest)
+        counted, common = ShardCounts._make(next(rest) for _ in ShardCounts._fields), next(rest)
         sizes, bought = _unpacked(next(rest)), _bought(*islice(rest, 3))
         findings = [
-            Finding(unseen, limit, is_filled, _patterns(next(rest), next(rest), names), next(rest))
+            ProbeResult(unseen, limit, is_filled, _patterns(next(rest), next(rest), names), next(rest))
             for unseen, limit, is_filled in heads
         ]
         sent = [_transactions(items, streams, *islice(rest, 6)) for items, streams in windows]
@@ -201,21 +203,21 @@ def _unpacked(packed: Any) -> Int32Array:
     return sizes
 
 
-def _bought(purchases: Any, gains: Any, unlisted: Any) -> Bought:
+def _bought(purchases: Any, gains: Any, unlisted: Any) -> ShardPurchases:
     is_sound = (purchases.dtype, purchases.shape[1:], gains.shape) == (np.int64, (COLUMNS,), unlisted.shape)
     if not (is_sound and ((purchases[:, 0] >= 0) & (purchases[:, 0] < len(gains))).all()):
         raise BadInput("a message between shards has customers that make no sense")
-    return Bought(purchases, gains, unlisted)
+    return ShardPurchases(purchases, gains, unlisted)
 
 
-def _transactions(names: list[str], stream_names: list[str], *arrays: Any) -> Transactions:
+def _transactions(names: list[str], stream_names: list[str], *arrays: Any) -> ShardOrders:
     (start, item), (utility, times, customers, streams) = _patterns(arrays[0], arrays[1], names), arrays[2:]
     is_sound = utility.shape == item.shape and times.shape == customers.shape == streams.shape == (
         len(start) - 1,
     )
     if not is_sound or len(set(names)) < len(names):
         raise BadInput("a message between shards has transactions that make no sense")
-    return Transactions(Rows(start, item, utility), names, times, customers, stream_names, streams)
+    return ShardOrders(Rows(start, item, utility), names, times, customers, stream_names, streams)
 
 
 def _write_filter(item_filter: ItemFilter) -> list[Any]:
@@ -224,7 +226,7 @@ def _write_filter(item_filter: ItemFilter) -> list[Any]:
 
 
 def _read_filter(filters: Filters, matches: Any, values: dict[str, str], unmatched: list[Any]) -> ItemFilter:
-    matches = {term: Match(By(by), frozenset(items)) for term, (by, items) in matches.items()}
+    matches = {term: Match(MatchKind(by), frozenset(items)) for term, (by, items) in matches.items()}
     return ItemFilter(filters, matches, values, list(map(Unmatched._make, unmatched)))
 
 

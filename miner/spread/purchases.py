@@ -18,7 +18,7 @@ MOST_LISTED = 200_000  # customers of all patterns that one shard lists without 
 COLUMNS = PURCHASE.itemsize // 8  # of a purchase, as a row of integers
 
 
-class Bought(NamedTuple):
+class ShardPurchases(NamedTuple):
     purchases: Int64Array  # a row for each `PURCHASE`; one stands for all the orders without a customer
     gains: Int64Array  # this and the next by pattern
     unlisted: Int64Array  # more than any customer who is left out gave; 0 if none is
@@ -26,7 +26,7 @@ class Bought(NamedTuple):
 
 def report(
     counter: BuyerCounter, patterns: Patterns, places: Int64Array, count: int, most: int, deadline: Deadline
-) -> Bought:
+) -> ShardPurchases:
     """The patterns have these `places` among the `count` that were asked about. `most` is for each."""
     numbers = counter.numbers(patterns, deadline)
     gains, unlisted, orders, top = np.zeros((4, count), np.int64)
@@ -45,10 +45,10 @@ def report(
     np.add.at(orders, nameless["pattern"], nameless["orders"])
     np.maximum.at(top, nameless["pattern"], nameless["gain"])
     joint = np.column_stack([np.arange(count), np.zeros(count, np.int64), top, orders])[orders > 0]
-    return Bought(np.concatenate([named.view(np.int64).reshape(-1, COLUMNS), joint]), gains, unlisted)
+    return ShardPurchases(np.concatenate([named.view(np.int64).reshape(-1, COLUMNS), joint]), gains, unlisted)
 
 
-def merge(parts: Sequence[Bought]) -> Records:
+def merge(parts: Sequence[ShardPurchases]) -> Records:
     """The `BUYERS` of each pattern. It is pending if an unlisted part could take a customer over half."""
     purchases, gains = Purchases(), np.sum([part.gains for part in parts], axis=0)
     for part in parts:

@@ -27,7 +27,14 @@ from miner.ranking.evidence import LocalCounts, known_to, sums_in
 from miner.ranking.goals import make_goal
 from miner.spread import gathering, purchases
 from miner.spread.common_items import common_items
-from miner.spread.messages import Asked, Counted, Finding, Probe, Report, Request
+from miner.spread.messages import (
+    Probe,
+    ProbeResult,
+    ReportRequest,
+    RequestedPatterns,
+    ShardCounts,
+    ShardReport,
+)
 
 _BUDGET, _NOTHING = Budget(), np.zeros(0, np.int64)
 
@@ -36,18 +43,23 @@ class Reporter:
     """Keep one for each standing query: then its counts follow the changes. Customers are listed anew."""
 
     def __init__(self) -> None:
-        self._part: _Part | None = None
+        self._current: _ShardQuery | None = None
 
     def report(
         self, miner: StreamMiner, request: bytes, budget: Budget = _BUDGET, stop: Event | None = None
     ) -> bytes:
         """What this shard's transactions, as they are now, say to a `Merger`'s request."""
-        decoded = Request.decode(request)
+        decoded = ReportRequest.decode(request)
         miner = miner if miner.query == decoded.query else miner.standing(decoded.query)
         with miner.dataset.searching(decoded.query):
-            if not self._part or (self._part.dataset, self._part.query) != (miner.dataset, decoded.query):
-                self._part = _Part(miner.dataset, decoded.query)
-            report = self._part.report(decoded, budget, Deadline(perf_counter() + budget.max_seconds, stop))
+            if not self._current or (self._current.dataset, self._current.query) != (
+                miner.dataset,
+                decoded.query,
+            ):
+                self._current = _ShardQuery(miner.dataset, decoded.query)
+            report = self._current.report(
+                decoded, budget, Deadline(perf_counter() + budget.max_seconds, stop)
+            )
             names = {*chain(report.names, *(own.names for own in report.transactions))}
             own = report.item_filter
             values = {name: own.values[name] for name in names if name in own.values}
@@ -57,7 +69,7 @@ class Reporter:
         return report._replace(labels=labels, item_filter=replace(own, values=values)).encode()
 
 
-class _Part:
+class _ShardQuery:
     """One query about one shard's history."""
 
     def __init__(self, dataset: Dataset, query: Query) -> None:
@@ -67,15 +79,15 @@ class _Part:
         self._searches: dict[object, Search] = {}
         self._filter = NO_FILTER  # that the probes search under
 
-    def report(self, request: Request, budget: Budget, deadline: Deadline) -> Report:
+    def report(self, request: ReportRequest, budget: Budget, deadline: Deadline) -> ShardReport:
         history, failure, names = self.dataset.history, self._stores.catch_up(budget), ItemNumbers()
         names.number(request.asked.names)
         own = self.dataset.item_filter(self.query)
         if (current := replace(request.item_filter, values=own.values)) != self._filter:
             self._filter = current
-        counted, common, findings = Counted(*[_NOTHING] * len(Counted._fields)), _NOTHING, []
+        counted, common, findings = ShardCounts(*[_NOTHING] * len(ShardCounts._fields)), _NOTHING, []
         sizes = np.zeros((0, BINS), np.int32)
-        bought = purchases.Bought(np.zeros((0, purchases.COLUMNS), np.int64), _NOTHING, _NOTHING)
+        bought = purchases.ShardPurchases(np.zeros((0, purchases.COLUMNS), np.int64), _NOTHING, _NOTHING)
         try:
             if not failure and self.query.tests_bundles:
                 sizes, bought = self._sizes(request.asked, deadline), self._bought(request.asked, deadline)
@@ -89,9 +101,9 @@ class _Part:
         fits = request.most_entries and self._searched.store.entries <= request.most_entries
         sent = gathering.transactions(history, self.query) if fits and not failure else []
         head = request.serial, failure, history.decimals, history.span
-        return Report(*head, names.text, {}, own, counted, common, sizes, bought, findings, sent)
+        return ShardReport(*head, names.text, {}, own, counted, common, sizes, bought, findings, sent)
 
-    def _count(self, request: Request, deadline: Deadline) -> Counted:
+    def _count(self, request: ReportRequest, deadline: Deadline) -> ShardCounts:
         def sums(counts: LocalCounts) -> Int64Array:
             found = sums_in(counts, candidates, request.asked.names, deadline)
             return np.stack([found["utility"], found["support"]])
@@ -107,7 +119,7 @@ class _Part:
             parts, done = item_parts(stores[0], itemsets, deadline)
             if done < len(itemsets.utility):
                 raise OutOf(Limit.TIME)
-        return Counted(
+        return ShardCounts(
             totals=np.array(
                 [[store.transactions, store.gains, store.net, store.entries] for store in stores]
             ),
@@ -117,7 +129,7 @@ class _Part:
             parts=parts,
         )
 
-    def _sizes(self, asked: Asked, deadline: Deadline) -> Int32Array:
+    def _sizes(self, asked: RequestedPatterns, deadline: Deadline) -> Int32Array:
         store, first = self._in_tested.indexed.store, 1 + len(asked.names)
         patterns, places = known_to(store, asked.sized, asked.names)
         histograms, rows = self._in_tested.sizes(patterns, deadline)
@@ -127,13 +139,13 @@ class _Part:
         sizes[1:first][items >= 0] = histograms.items[items[items >= 0]]
         return sizes
 
-    def _bought(self, asked: Asked, deadline: Deadline) -> purchases.Bought:
+    def _bought(self, asked: RequestedPatterns, deadline: Deadline) -> purchases.ShardPurchases:
         patterns, places = known_to(self._in_tested.indexed.store, asked.bought, asked.names)
         counter, count = self._in_tested.buyer_counter, len(asked.bought.start) - 1
         return purchases.report(counter, patterns, places, count, asked.most_customers, deadline)
 
     def _common(
-        self, request: Request, counted: Counted, names: ItemNumbers, deadline: Deadline
+        self, request: ReportRequest, counted: ShardCounts, names: ItemNumbers, deadline: Deadline
     ) -> Int64Array:
         store, (start, item) = self._searched.store, request.asked.candidates
         patterns = Patterns(start, numbers_in(store.names, request.asked.names)[item])
@@ -144,8 +156,8 @@ class _Part:
         return pairs
 
     def _probe_all(
-        self, request: Request, names: ItemNumbers, budget: Budget, deadline: Deadline
-    ) -> list[Finding]:
+        self, request: ReportRequest, names: ItemNumbers, budget: Budget, deadline: Deadline
+    ) -> list[ProbeResult]:
         keys = [tuple(probe.skipped) for probe in request.probes]
         engine, findings = self._searched.engine, []
         self._searches = {key: self._searches.get(key) or engine.standing_search() for key in keys}
@@ -158,7 +170,7 @@ class _Part:
             )
             is_new = known.number(found) >= len(request.asked.candidates.start) - 1
             found = take(found, np.flatnonzero(is_new))
-            findings.append(Finding(unseen, limit, is_filled, Patterns(*found[:2]), found.utility))
+            findings.append(ProbeResult(unseen, limit, is_filled, Patterns(*found[:2]), found.utility))
         return findings
 
     def _probe(

@@ -9,7 +9,7 @@ from miner.native.arrays import Int32Array, Records, UInt64Array, grown, record
 from miner.native.jit import inner, kernel
 from miner.native.simd import count_bits
 
-_MOST_BYTES, _FEWEST_SLOTS, _MOST_SLOTS = 2**28, 16, 2048
+_MOST_BYTES, _FEWEST_SLOTS, MOST_SLOTS = 2**28, 16, 2048
 _WORDS_A_ROW = 4  # that can be scanned in the time that looking up one row takes
 _MOST_KNOWN = 2**17
 
@@ -19,7 +19,7 @@ _KNOWN = record("low middle high count changes")  # three items, and their count
 _CURSOR = record("now hand changes")
 
 
-class Counts(NamedTuple):
+class CountCache(NamedTuple):
     """A bitmap has a bit for each row. Lists only grow, so an item's bitmap can always catch up."""
 
     bits: UInt64Array  # [slot, word], of the items that were needed last
@@ -31,7 +31,7 @@ class Counts(NamedTuple):
     cursor: Records
 
 
-def followed(counts: Counts | None, store: Store) -> Counts:
+def updated(counts: CountCache | None, store: Store) -> CountCache:
     """`counts` brought up to the store's present rows, or new ones. A slot takes memory once it is used."""
     rows = store.row_count
     if counts is None or rows > 64 * len(counts.live):
@@ -48,18 +48,18 @@ def followed(counts: Counts | None, store: Store) -> Counts:
     return counts._replace(live=live, slot_of=grown(counts.slot_of, len(store.names)))
 
 
-def _empty(words: int, items: int) -> Counts:
-    slots = np.zeros(max(_FEWEST_SLOTS, min(_MOST_BYTES // (8 * words), 2 * items, _MOST_SLOTS)), _SLOT)
+def _empty(words: int, items: int) -> CountCache:
+    slots = np.zeros(max(_FEWEST_SLOTS, min(_MOST_BYTES // (8 * words), 2 * items, MOST_SLOTS)), _SLOT)
     known = np.zeros(min(8 * words, _MOST_KNOWN), _KNOWN)
     slots["item"] = known["low"] = -1
     bits, live = np.empty((len(slots), words), np.uint64), np.zeros(words, np.uint64)
-    return Counts(
+    return CountCache(
         bits, slots, np.zeros(0, np.int32), live, np.zeros(4 * words, _CHANGE), known, np.zeros(1, _CURSOR)
     )
 
 
 @kernel
-def bitmap(arena: Arena, counts: Counts, item: int) -> int:
+def bitmap(arena: Arena, counts: CountCache, item: int) -> int:
     """The slot of the item's bitmap, brought up to date. Those that were needed just before keep theirs."""
     cursor, number = counts.cursor[0], np.int64(counts.slot_of[item])
     cursor.now += 1
@@ -85,7 +85,7 @@ def bitmap(arena: Arena, counts: Counts, item: int) -> int:
 
 
 @inner
-def _count(arena: Arena, counts: Counts, rarest: int, second: int, third: int, known: Records) -> int:
+def _count(arena: Arena, counts: CountCache, rarest: int, second: int, third: int, known: Records) -> int:
     """By the cheapest of three ways. `known` is of these items, unless its `changes` is negative."""
     one, other = counts.bits[bitmap(arena, counts, second)], counts.bits[bitmap(arena, counts, third)]
     count, live, size, logged = 0, counts.live, arena.totals[rarest].size, counts.cursor[0].changes
@@ -107,7 +107,7 @@ def _count(arena: Arena, counts: Counts, rarest: int, second: int, third: int, k
 
 
 @kernel
-def together(arena: Arena, counts: Counts, first: int, second: int, third: int) -> int:
+def together(arena: Arena, counts: CountCache, first: int, second: int, third: int) -> int:
     """The orders that hold all three items, of which the last two may be the same."""
     low, high = min(first, second, third), max(first, second, third)
     middle = low if second == third else first + second + third - low - high

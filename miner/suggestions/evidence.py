@@ -5,7 +5,7 @@ import numpy as np
 from miner.ledger.store import Arena
 from miner.native.arrays import Int64Array
 from miner.native.jit import kernel
-from miner.suggestions.counting import Counts, bitmap, together
+from miner.suggestions.counting import CountCache, bitmap, together
 from miner.suggestions.scores import NEWEST, PRIOR, Sample
 
 NONE = -1
@@ -15,7 +15,12 @@ _LEAST_PAIR_SUPPORT = 3
 
 @kernel
 def find_evidence(
-    arena: Arena, counts: Counts, cart: Int64Array, sample: Sample, items: Int64Array, evidence: Int64Array
+    arena: Arena,
+    counts: CountCache,
+    cart: Int64Array,
+    sample: Sample,
+    items: Int64Array,
+    evidence: Int64Array,
 ) -> None:
     """For each item: the cart item that led to it most, a second or NONE, the support, and that of the two.
 

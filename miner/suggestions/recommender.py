@@ -16,7 +16,7 @@ from miner.ledger.store import Store
 from miner.native.arrays import UNBOUNDED, Int64Array, UInt8Array
 from miner.options import Options
 from miner.ranking.stores import Origin, StoreCopy
-from miner.suggestions.counting import Counts, followed
+from miner.suggestions.counting import CountCache, updated
 from miner.suggestions.evidence import NONE, find_evidence
 from miner.suggestions.scores import EXCLUDED, IN_CART, NEWEST, Sample, Scratch, score_items
 from miner.suggestions.suggestions import By, Cart, Recommendations, Suggestion
@@ -34,7 +34,7 @@ class Recommender:
             [Origin(history, 1, history.within(period))], lambda store: ListEngine(store, Options(), Work())
         )
         self._store: ref[Store] | None = None
-        self._counts: Counts
+        self._counts: CountCache
         self._scratch: Scratch
         self._state = 0, 0  # rows are only added, and only ever removed once, so these show every change
 
@@ -47,7 +47,7 @@ class Recommender:
         known = {name: numbers[name] for name in asked.cart if name in numbers and support[numbers[name]]}
         cart, role = np.array([*known.values()], np.int64), np.zeros(len(names), np.uint8)
         for item_filter in filters:
-            role[np.flatnonzero(item_filter.barred_beside(asked.cart, store.names))] = EXCLUDED
+            role[np.flatnonzero(item_filter.excluded_for(asked.cart, store.names))] = EXCLUDED
         role[cart] = IN_CART
         found = list(self._with_cart(store, cart, role, k, by)) if known else []
         role[[item for item, *_ in found]] = EXCLUDED
@@ -82,7 +82,7 @@ class Recommender:
         if not is_new and self._state == (rows, store.transactions):
             return store
         self._store = None  # until all of this is done
-        self._counts = followed(None if is_new else self._counts, store)
+        self._counts = updated(None if is_new else self._counts, store)
         if is_new or len(store.names) >= len(self._scratch.seen):
             size = len(store.names) + len(store.names) // 4 + 1
             kinds = np.uint8, np.float32, np.float32, np.int32, np.float64

@@ -16,7 +16,7 @@ IN_CART, EXCLUDED = 1, 2
 # `python -m benchmarks.recommend --earlier` is the split on which these were chosen.
 _USUAL_SIZE, _SIZE_OFFSET = 10, 5  # an order of the usual size weighs 1
 PRIOR = 20  # so many orders without the item are added to each count
-_DOUBT = 10  # an item's earnings count by half when it was seen this often
+_SHRINKAGE = 10  # an item's earnings count by half when it was seen this often
 _AHEAD = 6  # orders between asking for memory and reading it
 _MOST_ENTRIES = 100_000  # of each cart item's orders
 
@@ -121,7 +121,7 @@ def score_items(
         if cap:
             scratch.amount[item] = 0
         # A dear item that was seen once or twice would otherwise win by luck.
-        score = amount * seen / (seen + _DOUBT) if cap else seen
+        score = amount * seen / (seen + _SHRINKAGE) if cap else seen
         if score * most_gain < best[-1] or score <= 0 or scratch.role[item]:
             continue
         score *= ((usual_support + PRIOR) / (arena.totals[item].support + PRIOR)) ** damping

@@ -4,9 +4,9 @@ from miner.engine import collector
 from miner.engine.iihum.refresh import tracker
 from miner.engine.iihum.refresh.policy import Policy
 from miner.engine.iihum.search import scheduler
-from miner.engine.iihum.search.scheduler import Scheduler
+from miner.engine.iihum.search.searcher import Searcher
 from miner.native import threads
-from miner.ranking import walk
+from miner.ranking import layers
 
 
 @pytest.fixture
@@ -20,8 +20,8 @@ def hurried(monkeypatch):
 @pytest.fixture
 def shallow(monkeypatch):
     """Makes tiny rankings deepen and add layers, as only large ones would."""
-    monkeypatch.setattr(walk, "FIRST_DEPTH", 4)
-    monkeypatch.setattr(walk, "MIN_DEPTH", 1)
+    monkeypatch.setattr(layers, "FIRST_DEPTH", 4)
+    monkeypatch.setattr(layers, "MIN_DEPTH", 1)
 
 
 @pytest.fixture
@@ -37,12 +37,12 @@ def always_tracking(monkeypatch):
 @pytest.fixture
 def slow_clock(monkeypatch, hurried):
     """Each pause of a search takes 0.01 s, so that a deadline falls at the same step in every run."""
-    pauses, pause = [0], Scheduler._pause
+    pauses, advance = [0], Searcher.advance
 
     def count(*arguments):
         pauses[0] += 1
-        return pause(*arguments)
+        return advance(*arguments)
 
-    monkeypatch.setattr(Scheduler, "_pause", count)
+    monkeypatch.setattr(Searcher, "advance", count)
     for module in "miner.engine.contract", "miner.asking.standing", "miner.engine.thresholds":
         monkeypatch.setattr(f"{module}.perf_counter", lambda: pauses[0] / 100)

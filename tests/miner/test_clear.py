@@ -123,7 +123,7 @@ def test_clear_bundles_agree_with_enumeration_as_orders_come_and_go(monkeypatch,
     monkeypatch.setattr(ranker, "MOST_PAIRS", most_pairs)
     monkeypatch.setattr(ranker, "DEEPEST", deepest)
     monkeypatch.setattr(ranker, "FEW_ROWS", 0)
-    monkeypatch.setattr(listing, "FIRST_LOT", 2)
+    monkeypatch.setattr(listing, "FIRST_TESTED", 2)
     met = Counter()
     for seed in seeds:
         random = Random(seed)
@@ -175,8 +175,8 @@ def test_the_pairs_give_what_the_search_by_utility_does_in_a_moving_window(monke
 
 
 def test_tables_that_fell_short_of_the_list_are_not_asked_again_until_they_are_new(monkeypatch):
-    asked, richest = [], PairSearch.richest
-    monkeypatch.setattr(PairSearch, "richest", lambda *given: asked.append(1) or richest(*given))
+    asked, above_bar = [], PairSearch.above_bar
+    monkeypatch.setattr(PairSearch, "above_bar", lambda *given: asked.append(1) or above_bar(*given))
     monkeypatch.setattr(extensions, "FLOOR_LINES", 60)
     orders, miner = planted(6000, 6, 150, 10)[0], Miner(Query(rank="surplus", top_k=60))
     for begin, end, asks in (0, 3000, 1), (3000, 3050, 0), (3050, 3100, 0), (3100, 6000, 1):
@@ -219,7 +219,7 @@ def test_the_search_by_utility_serves_if_the_pairs_do_not_fit():
 def test_customers_that_do_not_fit_are_counted_without_being_kept(monkeypatch):
     held, add = [], Purchases.add
     monkeypatch.setattr(Purchases, "add", lambda self, new: held.append(self.nbytes) or add(self, new))
-    monkeypatch.setattr(holders, "_ROWS_AT_ONCE", 4000)
+    monkeypatch.setattr(holders, "ROWS_AT_ONCE", 4000)
     random, query, budget = Random(1), Query(max_repeats=0), Budget(max_bytes=2**23)
     miner = Miner(query, budget=budget, window=6000)
     for count in 6000, 50, 50:
@@ -266,7 +266,7 @@ def test_shards_are_asked_for_more_customers_only_where_those_decide(
 ):
     buyers, figures = np.zeros(1, BUYERS), np.zeros(1, FIGURES)
     buyers["is_pending"], buyers["is_partial"], figures["failed_test"] = True, is_partial, before
-    evidence._test_customers(buyers, np.arange(1), min_customers, figures)
+    evidence.apply_customer_test(buyers, np.arange(1), min_customers, figures)
     assert figures["failed_test"].tolist() == [after]
 
 

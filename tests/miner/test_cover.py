@@ -30,7 +30,7 @@ def holders(baskets, pattern):
 
 @pytest.fixture(params=[1, 2**22], ids=["small lots", "one lot"])
 def lots(request, monkeypatch):
-    monkeypatch.setattr(explain, "_STEPS_AT_ONCE", request.param)
+    monkeypatch.setattr(explain, "STEPS_AT_ONCE", request.param)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -62,9 +62,15 @@ def test_a_pattern_is_closed_if_its_baskets_share_nothing_else(seed, exclude, lo
 
 def test_explaining_that_is_stopped_keeps_the_best_patterns_and_says_so(monkeypatch):
     miner, _ = shop(0)
-    whole, stop, add_parts = miner.mine(QUERY, explain=True), Event(), explain._add_parts
-    monkeypatch.setattr(explain, "_STEPS_AT_ONCE", 1)
-    monkeypatch.setattr(explain, "_add_parts", lambda *arguments: (add_parts(*arguments), stop.set()))
+    whole, stop, usual = miner.mine(QUERY, explain=True), Event(), explain.lots
+
+    def stop_after_first(*arguments):
+        for jobs in usual(*arguments):
+            yield jobs
+            stop.set()
+
+    monkeypatch.setattr(explain, "STEPS_AT_ONCE", 1)
+    monkeypatch.setattr(explain, "lots", stop_after_first)
     cut = miner.mine(QUERY, stop=stop, explain=True)
     assert cut.reason == "the search was stopped early"
     assert 0 < len(cut) < len(whole)

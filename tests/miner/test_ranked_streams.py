@@ -104,7 +104,7 @@ def test_every_ranking_agrees_with_enumeration_after_every_batch(engine, seeds):
 
 
 def test_a_threshold_that_many_patterns_pass_still_bounds_what_rose(monkeypatch):
-    monkeypatch.setattr("miner.ranking.ranker._FEW", 2)
+    monkeypatch.setattr("miner.ranking.ranker.FEW_PASSING", 2)
     for seed in range(8):
         shop, query = Shop(Random(seed)), Query(rank=("rise", "fall")[seed % 2], min_utility=12)
         miner = Miner(query, window=40, level="group")

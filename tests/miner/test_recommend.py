@@ -73,7 +73,7 @@ def test_scores_and_evidence_agree_with_counting_through_windows_and_cancels(see
 
 @pytest.mark.parametrize("window", [None, 6_000])
 def test_counts_that_are_kept_follow_a_large_history(window, monkeypatch):
-    monkeypatch.setattr(counting, "_MOST_SLOTS", 16)  # so that bitmaps are given up and made again
+    monkeypatch.setattr(counting, "MOST_SLOTS", 16)  # so that bitmaps are given up and made again
     chance, shop, held = random.Random(4), shop_of(window=window), []
     goods, weights = [f"g{n}" for n in range(300)], [1 / (n + 1) for n in range(300)]
     for size in [6_000, *chance.choices([1, 20, 150], k=60)]:

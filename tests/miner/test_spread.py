@@ -10,7 +10,7 @@ import pytest
 from miner import BadInput, Budget, Miner, Query
 from miner.spread import candidates, gathering, merged_search, purchases
 from miner.spread.merger import Merger
-from miner.spread.messages import Request
+from miner.spread.messages import ReportRequest
 from miner.spread.reporter import Reporter
 from tests.baskets import (
     bundled_basket_maker,
@@ -107,7 +107,7 @@ def follow(seed, is_filtered=False):
 
 @pytest.mark.usefixtures("always_tracking", "shallow")
 def test_every_round_is_a_true_beginning_and_the_last_is_whole(monkeypatch):
-    monkeypatch.setattr(merged_search, "_SPARE", 0)
+    monkeypatch.setattr(merged_search, "SPARE_PATTERNS", 0)
     met = sum(map(follow, range(22)), Counter())
     assert met["partial"] > 5
     assert met["clear"] > 3
@@ -125,7 +125,7 @@ def test_gathered_transactions_give_the_same_and_give_way_to_rounds_when_they_gr
         return results[-1]
 
     results = []
-    monkeypatch.setattr(gathering, "_FEW_CANDIDATES", 0)
+    monkeypatch.setattr(gathering, "FEW_CANDIDATES", 0)
     monkeypatch.setattr(gathering, "MOST_ENTRIES", most_entries)
     monkeypatch.setattr(gathering, "gathered", gathered)
     for seed in range(22):
@@ -134,12 +134,12 @@ def test_gathered_transactions_give_the_same_and_give_way_to_rounds_when_they_gr
 
 
 def test_shards_that_outgrow_what_is_gathered_go_back_to_rounds(monkeypatch):
-    monkeypatch.setattr(gathering, "_FEW_CANDIDATES", 0)
+    monkeypatch.setattr(gathering, "FEW_CANDIDATES", 0)
     shards, seen = Shards(Query(top_k=1), 2), []
     for count in 1, 1000:
         shards.miners[0].add(messages([{"a": 1, "b": 2}] * count))
         *_, result = shards.rounds()
-        seen.append((result[0].support, Request.decode(shards.merger.request()).most_entries > 0))
+        seen.append((result[0].support, ReportRequest.decode(shards.merger.request()).most_entries > 0))
     assert seen == [(1, True), (1001, False)]
 
 
@@ -161,7 +161,7 @@ def test_a_few_long_baskets_take_few_rounds_and_few_bytes():
 @pytest.mark.parametrize("gathers", [False, True])
 @pytest.mark.parametrize("seed", range(10))
 def test_rise_and_fall_under_a_time_window(seed, gathers, monkeypatch):
-    monkeypatch.setattr(gathering, "_FEW_CANDIDATES", 0 if gathers else 10**9)
+    monkeypatch.setattr(gathering, "FEW_CANDIDATES", 0 if gathers else 10**9)
     random = Random(seed)
     basket, query = bundled_basket_maker(random), random_ranking(random, ("rise", "fall"))
     shards, days = Shards(query, 3, window=DAY), [[], [], []]

@@ -18,7 +18,7 @@ from worker.ask.runner import Answer
 from worker.http.lookup import matching, matching_items
 from worker.http.page.request import Address
 from worker.http.page.routes import ROUTES, answer_page
-from worker.http.parameters import Cart, Download, Form, Lookup, Values, ViewChoice
+from worker.http.parameters import CartParameters, Download, Form, Lookup, Values, ViewChoice
 from worker.http.report import MEDIA_TYPES, html_report
 from worker.http.searches import Searches, item_supports
 from worker.http.source import Source
@@ -53,7 +53,7 @@ class Api:
 
     async def recommendations(self, scope: Values, cart: Values, filters: Values) -> Response:
         """What to suggest for a cart, with the evidence. An empty cart gets best sellers."""
-        asked = Cart(**cart)
+        asked = CartParameters(**cart)
         wants = suggestions.Cart(cart=asked.item, k=asked.k, by=asked.by, **filters)
         found, position, _ = await self.searches.answer(await self._resolve(scope, wants=wants))
         stated = {name: value for name, value in found.items() if name not in ("window", "labels")}
@@ -157,7 +157,7 @@ class Operation(NamedTuple):
 
 
 OPERATIONS = [
-    Operation(Api.recommendations, (Scope, Cart, Filters)),
+    Operation(Api.recommendations, (Scope, CartParameters, Filters)),
     Operation(Api.patterns, (Scope, Query, Budget, Form), searches=True),
     Operation(Api.bundle, (Scope, BundleQuery, BundleFilters, Download), searches=True),
     Operation(Api.rules, (Scope, RulesQuery, RulesFilters, Budget, Download), searches=True),

@@ -36,7 +36,7 @@ class Form(Download):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cart:
+class CartParameters:
     item: tuple[str, ...] = setting((), "An item in the cart. Repeatable.")
     k: int = setting(5, "How many suggestions to give, up to 100.")
     by: Literal["chance", "earnings"] = setting(

@@ -13,7 +13,7 @@ from miner.asking.stream_miner import StreamMiner
 from miner.errors import BadInput, BadSetting
 from miner.ledger.clock import Reading
 from miner.question import ResolvedQuestion
-from miner.spread.messages import Request as ReportRequest
+from miner.spread.messages import ReportRequest
 from miner.spread.reporter import Reporter
 from miner.view import TOTAL, View
 from worker.ask.questions import Send

@@ -11,14 +11,14 @@ from miner.ranking import chance
 from miner.ranking.chance import BINS, CLEAR, PARTS, bin_of, chance_test, customer_test
 from miner.ranking.small.projection import Projection
 
-_STEPS = 200  # that a trial takes whatever its rows
+_STEPS = 200  # that testing a pattern takes whatever its rows
 
 # `customer` is a row that stands for all of one customer's, and adds up their `orders` and what was `given`.
 # `held` has a bit for each item of the pattern that the row holds. All but the first two are left at zero.
 _ORDER = record("bin customer held gain orders given")
 
 
-class Orders(NamedTuple):
+class OrderTable(NamedTuple):
     rows: Records
     sizes: Int32Array  # a histogram for each subset of the pattern, by its bits; the first is of all orders
 
@@ -31,7 +31,7 @@ class Orders(NamedTuple):
 
 @kernel
 def _prepare(
-    rows: Rows, chosen: Int64Array, customers: Int64Array, by_customer: Int64Array, orders: Orders
+    rows: Rows, chosen: Int64Array, customers: Int64Array, by_customer: Int64Array, orders: OrderTable
 ) -> None:
     first = 0
     for index, place in enumerate(by_customer):
@@ -43,8 +43,8 @@ def _prepare(
 
 
 @kernel
-def _try(
-    source: Projection, orders: Orders, items: tuple[int, int, int], least: int, figures: Records
+def _test(
+    source: Projection, orders: OrderTable, items: tuple[int, int, int], least: int, figures: Records
 ) -> None:
     """Every test but that of the parts. Items that the pattern lacks are 0, and come last."""
     sizes, size = orders.sizes, 1 + (items[1] > 0) + (items[2] > 0)
@@ -81,17 +81,17 @@ def _try(
 
 @kernel
 def fill_figures(
-    source: Projection, orders: Orders, pattern: Records, min_customers: int, figures: Records
+    source: Projection, orders: OrderTable, pattern: Records, min_customers: int, figures: Records
 ) -> int:
     """The `FIGURES` of a `CANDIDATE`. Returns the steps that they took."""
     a, b, c, none = pattern.a, pattern.b, pattern.c, int(np.intp(0))
-    _try(source, orders, (a, b, c), min_customers, figures)
+    _test(source, orders, (a, b, c), min_customers, figures)
     if c and figures.failed_test == CLEAR:
         expected, customers, share = figures.expected, figures.customers, figures.top_customer_share
         has_clear = False
         for pair in (a, b, none), (a, c, none), (b, c, none):
             if not has_clear:
-                _try(source, orders, pair, min_customers, figures)
+                _test(source, orders, pair, min_customers, figures)
                 has_clear = figures.failed_test == CLEAR
         figures.expected, figures.customers, figures.top_customer_share = expected, customers, share
         figures.failed_test = CLEAR if has_clear else PARTS

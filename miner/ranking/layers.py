@@ -21,8 +21,8 @@ from miner.ranking.listing import Listing
 
 FIRST_DEPTH, MIN_DEPTH = 4_000, 100  # patterns that a layer asks for
 _DEEPER, _USUAL_DEPTH = 4, 16_000  # up to the latter, a deeper search costs little more
-_CROWDED = 8  # times the first depth; one deep search costs less than two shallow ones
-_BARREN, _FAR_DEEPER = 16, 64  # if under one pattern in so many is in the order at all, it will be a long way
+_FILTERED = 8  # times the first depth; one deep search costs less than two shallow ones
+_SPARSE, _FAR_DEEPER = 16, 64  # if under one pattern in so many is in the order at all, it will be a long way
 _COMMON = 0.02  # the share of a layer's patterns that an item must be in for the next to leave it out
 
 
@@ -50,9 +50,9 @@ def _list(
         is_last = 3 * count > 2 * len(itemsets.utility)
         free = listing.free(itemsets if is_last else head(itemsets, count))
         (chosen, keys), least = order(free), unseen if is_last else itemsets.utility[count - 1]
-        is_barren, count = len(chosen) < min(listing.room, len(free.utility) // _BARREN), 2 * count
+        is_sparse, count = len(chosen) < min(listing.room, len(free.utility) // _SPARSE), 2 * count
         listing.extend(free, chosen if least is None else chosen[keys >= least], keys)
-    return is_barren
+    return is_sparse
 
 
 @dataclass
@@ -63,7 +63,7 @@ class _Layer:
     is_new: bool = True
 
 
-class Walk:
+class LayeredSearch:
     """Lists one order's patterns, answer after answer."""
 
     def __init__(self, new_search: Callable[[], Search]) -> None:
@@ -88,8 +88,8 @@ class Walk:
         layers, index = self._layers, 0
         if not layers:
             # These filters leave patterns that share few items, whose repeats are soon used up.
-            is_crowded = goal.marks.is_across or goal.marks.required.bit_count() > len(goal.include)
-            first = FIRST_DEPTH * (_CROWDED if is_crowded else 1)
+            shares_items = goal.marks.is_across or goal.marks.required.bit_count() > len(goal.include)
+            first = FIRST_DEPTH * (_FILTERED if shares_items else 1)
             layers.append(_Layer(self._new_search(), max(depth, first)))
         while listing.room:
             layer = layers[index]
@@ -100,7 +100,7 @@ class Walk:
             is_all = not is_filled and found.threshold == goal.threshold
             # The most that a pattern which was not found earns. If its key is as much, it comes later still.
             unseen = int(itemsets.utility[-1]) if is_filled else found.threshold - 1
-            is_barren = _list(
+            is_sparse = _list(
                 listing,
                 itemsets,
                 None if is_all else unseen,
@@ -112,10 +112,10 @@ class Walk:
             if not deadline.left or layer.depth >= goal.max_patterns:
                 limit = Limit.MEMORY if deadline.left else Limit.TIME
                 return found._replace(threshold=unseen + 1, limit=limit)
-            index += self._go_on(index, itemsets, listing, is_barren)
+            index += self._go_on(index, itemsets, listing, is_sparse)
         return None
 
-    def _go_on(self, index: int, itemsets: Itemsets, listing: Listing, is_barren: bool) -> bool:
+    def _go_on(self, index: int, itemsets: Itemsets, listing: Listing, is_sparse: bool) -> bool:
         """Prepare the next search. True if that is the next layer's, and False if this one goes deeper."""
         layer, below = self._layers[index], self._layers[index + 1 : index + 2]
         if below and all(
@@ -130,18 +130,18 @@ class Walk:
             return False
         del self._layers[index + 1 :]
         is_common = np.bincount(itemsets.item, minlength=len(listing.repeats)) > _COMMON * layer.depth
-        spent = tuple(np.flatnonzero(is_common & (listing.repeats == 0)).tolist())
-        if 2 * np.count_nonzero(holds_any(itemsets, spent)) > layer.depth:
+        used_up = tuple(np.flatnonzero(is_common & (listing.repeats == 0)).tolist())
+        if 2 * np.count_nonzero(holds_any(itemsets, used_up)) > layer.depth:
             self._layers.append(
                 _Layer(
                     self._new_search(),
                     max(layer.depth, FIRST_DEPTH, min(2 * layer.depth, _USUAL_DEPTH)),
-                    layer.skipped + spent,
+                    layer.skipped + used_up,
                 )
             )
             return True
         layer.search = self._new_search()
-        layer.depth *= _FAR_DEEPER if is_barren else _DEEPER
+        layer.depth *= _FAR_DEEPER if is_sparse else _DEEPER
         return False
 
     def _finish(self, index: int, itemsets: Itemsets, listing: Listing, is_all: bool) -> None:
