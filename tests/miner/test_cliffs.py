@@ -1,5 +1,6 @@
 """Inputs with astronomically many patterns or ties. Each test would not end if its bound were missing."""
 
+from dataclasses import replace
 from itertools import combinations, islice
 from random import Random
 from threading import Event, Timer
@@ -7,6 +8,7 @@ from threading import Event, Timer
 import pytest
 
 from miner import Budget, Miner, Query
+from miner.engine import contract
 from tests.baskets import basket_maker, messages, random_query
 from tests.oracle import answer
 
@@ -86,15 +88,22 @@ def test_a_stop_ends_a_search_that_would_not():
 
 @pytest.mark.usefixtures("slow_clock")
 def test_a_search_cut_at_any_moment_gives_all_that_earns_what_it_states():
-    partial = 0
-    for seed in range(200):
-        random = Random(seed)
-        basket = basket_maker(random)
-        transactions, query = [basket() for _ in range(20)], random_query(random)
-        miner = Miner(query, budget=Budget(max_seconds=random.randint(2, 60) / 100), threads=1 + seed % 2)
+    """The budget is a part of what the whole search takes, so that many are cut after their first finds."""
+
+    def timed(query, seconds):
+        miner = Miner(query, budget=Budget(max_seconds=seconds), threads=1 + seed % 2)
         miner.add(messages(transactions))
-        result = miner.patterns()
+        began = contract.perf_counter()
+        return miner.patterns(), contract.perf_counter() - began
+
+    partial = 0
+    for seed in range(100):
+        random = Random(seed)
+        basket, query = basket_maker(random), random_query(random)
+        transactions = [basket() for _ in range(30)]
+        query = replace(query, top_k=40, min_utility=None, min_share=None) if seed % 3 else query
+        result, _ = timed(query, max(0.01, timed(query, 1e6)[1] * random.uniform(0.3, 1)))
         assert list(result) == answer(transactions, query, 0 if result.complete else result.min_utility), seed
         assert result.complete or "--max-seconds" in result.reason
         partial += len(result) > 0 and not result.complete
-    assert partial >= 3
+    assert partial >= 25

@@ -55,7 +55,9 @@ def test_a_grocers_stores_give_what_their_lists_do():
     streams = Streams([View()])
     streams.add(orders)
     for store in list(streams)[::10]:
+        before = streams.work.small_searches
         direct = streams.patterns("", store)
+        assert streams.work.small_searches == before + 1 or direct.transactions > 1000, store
         assert direct.to_arrow() == streams.miner("", store).mine(Query()).to_arrow()
     assert streams.work.small_searches > 30
 
