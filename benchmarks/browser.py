@@ -1,8 +1,9 @@
-"""Works the page in Chromium on large data, and writes a table in docs/serve.md.
+"""Works the page in Chromium on large data, and measures its answers and its tasks.
 
 `python -m benchmarks.browser`. It needs the public data sets, and fails if an answer or a task is too large.
 """
 
+import json
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +11,6 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
-from benchmarks.page import Cell, write_table
 from tests.data import FOLDER
 from tests.http.chain import pick, search
 from tests.http.served import client_of
@@ -21,14 +21,7 @@ MOST_BYTES, MOST_MILLISECONDS = 200_000, 100
 CHAIN = [FOLDER / "journey_lines.parquet", "--catalog", FOLDER / "journey_catalog.csv.gz"]
 CHAIN_OPTIONS = ["--stream-column", "store", "--utility-column", "net_sales"]
 LONG = [FOLDER / "chess.txt.gz", "--top-k", 10_000, "--min-size", 12]
-
-# A browser reports only the tasks that take over 50 ms.
-_NOTE_TASKS = """
-window.longest = 0;
-new PerformanceObserver((list) => {
-  for (const task of list.getEntries()) longest = Math.max(longest, task.duration);
-}).observe({ type: "longtask", buffered: true });
-"""
+COSTLY = [FOLDER / "online_retail.csv.gz", "--min-share", "0.1%"]
 
 
 def settle(page: Page) -> None:
@@ -65,39 +58,44 @@ def browse_chain(page: Page) -> None:
         settle(page)
 
 
-def measure(
-    browser: Browser, arguments: Sequence[object], work: Callable[[Page], None]
-) -> tuple[int, int, int]:
-    """How many answers came, the bytes of the largest, and the milliseconds of the longest task."""
+def longest_task(trace: bytes) -> tuple[float, float]:
+    """In milliseconds of the tab's main thread, and of the clock, which other programs can stretch."""
+    events = json.loads(trace)["traceEvents"]
+    main = {(one["pid"], one["tid"]) for one in events if one.get("args") == {"name": "CrRendererMain"}}
+    tasks = [one for one in events if one["name"] == "RunTask" and (one["pid"], one["tid"]) in main]
+    cpu, clock = (max(task.get(key, 0) for task in tasks) / 1000 for key in ("tdur", "dur"))
+    return cpu, clock
+
+
+def measure(browser: Browser, name: str, arguments: Sequence[object], work: Callable[[Page], None]) -> bool:
+    """Whether it keeps within the limits."""
     with (
         TemporaryDirectory() as folder,
         Process([*IIHUM, "serve", "--port", 0, *arguments], Path(folder)) as server,
     ):
-        page, sizes = browser.new_page(viewport={"width": 1280, "height": 900}), []
-        page.add_init_script(_NOTE_TASKS)
+        address, sizes = client_of(server).address, []
+        page = browser.new_page(viewport={"width": 1280, "height": 900})
         page.on("response", lambda response: sizes.append(int(response.headers["content-length"])))
-        page.goto(client_of(server).address)
+        browser.start_tracing(categories=["disabled-by-default-devtools.timeline"])
+        page.goto(address)
         settle(page)
         work(page)
-        longest = round(page.evaluate("longest"))
+        cpu, clock = longest_task(browser.stop_tracing())
         page.close()
-        return len(sizes), max(sizes), longest
+    print(f"{name}: the largest of {len(sizes)} answers has {max(sizes):,} bytes", end=", and ")
+    print(f"the longest task takes {cpu:.0f} ms of CPU time ({clock:.0f} ms by the clock)")
+    return max(sizes) <= MOST_BYTES and cpu <= MOST_MILLISECONDS
 
 
 def main() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        found = {
-            "`journey`, with 457 stores": measure(browser, [*CHAIN, *CHAIN_OPTIONS], browse_chain),
-            "`chess`, 10,000 patterns of 12 items or more": measure(browser, LONG, browse),
-        }
-    rows: list[list[Cell]] = [
-        [name, answers, size / 1000, longest or "under 50"]
-        for name, (answers, size, longest) in found.items()
-    ]
-    print(*rows, sep="\n")
-    write_table("page", ["Data", "Answers", "Largest answer, KB", "Longest task, ms"], rows)
-    if any(size > MOST_BYTES or longest > MOST_MILLISECONDS for _, size, longest in found.values()):
+        within = [
+            measure(browser, "journey, with 457 stores", [*CHAIN, *CHAIN_OPTIONS], browse_chain),
+            measure(browser, "chess, 10,000 patterns of 12 items or more", LONG, browse),
+            measure(browser, "online_retail at 0.1%", COSTLY, browse),
+        ]
+    if not all(within):
         raise SystemExit(f"no answer may pass {MOST_BYTES:,} bytes, and no task {MOST_MILLISECONDS} ms")
 
 

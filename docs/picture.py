@@ -49,8 +49,9 @@ def save_terminal() -> None:
 
 def save_list(page: Page, folder: Path) -> None:
     with Process([*IIHUM, "demo", "--seconds", PATIENCE], folder) as demo:
-        page.goto(f"{client_of(demo).address}?cart=pasta&cart=pesto")
-        page.locator("#rise tbody tr").first.wait_for()
+        address = demo.wait_for(lambda: re.search(r"http://\S+", demo.log), "the address")[0]
+        page.goto(f"{address}?cart=pasta&cart=pesto")
+        expect(page.locator("#bundles tbody tr").first).to_contain_text("charcoal")  # the first promotion
         expect(page.locator("#freshness")).to_have_text("Live")
         page.screenshot(path=_DOCS / "pictures/page.png")
         demo.stop()

@@ -98,7 +98,7 @@ def test_every_choice_gets_an_answer_or_the_reason(page, site):
     for address, panels in {
         "stream=Closed&window=3d": {"bundles": closed, "rise": closed},
         "stream=gone": {"bundles": "No order of 'gone' is kept"},
-        "view=latest&rank=rise": {"bundles": "against the window before"},
+        "view=latest&rank=rise": {"bundles": "against the period before"},
         "view=latest&stream=Closed": {"rise": "There is no earlier period to compare with."},
         "view=year": {"rise": "The last 30 days, against the 30 days before."},
         "exclude=Green+tee": dict.fromkeys(["bundles", "suggestions"], "Green tee. Did you mean Green tea?"),

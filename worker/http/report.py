@@ -263,7 +263,7 @@ def _summary(result: Result) -> str:
     elif span and isinstance(span.length, int):
         sentence += f", in a window of the last {span.length:,}"
     if result.query.compares:
-        sentence += ", against the window before"
+        sentence += ", against the period before"
     if span and span.covered_from and span.covered_from != span.after:
         sentence += f". The orders cover this period only from {_moment(span.covered_from)}"
     return f'<p class="summary">{sentence}.</p>'
