@@ -352,6 +352,18 @@ class _OwnQuery:
         *("min_customers", "since", "until"),
     )
 
+    timezone: str | None = setting(
+        None, "The zone of the periods, and of dates that name none. Default: the server's.", metavar="ZONE"
+    )
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        parse_zone(self.timezone or "UTC")
+
+    @property
+    def zone(self) -> tzinfo:
+        return parse_zone(self.timezone or "UTC")
+
     def filters(self, settings: Mapping[str, Any]) -> Query:
         """A query with those of the settings that apply."""
         return Query(**{name: settings[name] for name in self.FILTERS if name in settings})
@@ -360,7 +372,8 @@ class _OwnQuery:
         """The query's filters, with these in place of its own."""
         if unknown := settings.keys() - set(self.FILTERS):
             raise BadSetting(min(unknown), f"does not apply here; the filters are {', '.join(self.FILTERS)}")
-        return self.filters({**query.given, **settings})
+        changed = self.filters({**query.given, **settings})
+        return changed.in_zone(self.zone) if self.timezone else changed
 
     def stated(self, query: Query) -> dict[str, Any]:
         """Its settings, and the filters that were given."""
@@ -377,21 +390,15 @@ class BundleQuery(_OwnQuery):
         (), "An item of the bundle, by code or label. Repeatable.", metavar="ITEM"
     )
     every: Every = setting("week", "The length of a period. Weeks start on Monday.")
-    timezone: str | None = None  # of the periods; by default that of whoever answers, or UTC
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         object.__setattr__(self, "item", read_items("item", self.item))
         if not 1 <= len(self.item) <= MAX_BUNDLE:
             raise BadSetting("item", f"names {len(self.item):,} items, but must name from 1 to {MAX_BUNDLE}")
-        parse_zone(self.timezone or "UTC")
 
     def filters(self, settings: Mapping[str, Any]) -> Query:
         return super().filters(settings).changed(looked_up=self.item)
-
-    @property
-    def zone(self) -> tzinfo:
-        return parse_zone(self.timezone or "UTC")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -406,7 +413,7 @@ class RulesQuery(_OwnQuery):
     )
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         object.__setattr__(self, "k", int(self.k))
         object.__setattr__(self, "min_confidence", _read_share("min_confidence", self.min_confidence))
 

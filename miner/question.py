@@ -130,9 +130,10 @@ def resolve(
     """Times that name no zone are in `zone`, and `most` caps the budget. Raises `BadInput`."""
     own = choose_view(question, answerer.views)
     view, wants = question.changed(own), question.wants
+    if isinstance(wants, BundleQuery | RulesQuery) and wants.timezone:
+        zone = wants.zone
     if isinstance(wants, BundleQuery):
         wants = replace(wants, timezone=wants.timezone or spell_zone(zone))
-        zone = wants.zone
         if not question.stream and len(answerer.names(own.name)) > 1:  # it lists the streams side by side
             view = replace(view, total=True)
     view = replace(view, query=view.query.in_zone(zone))

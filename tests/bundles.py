@@ -87,7 +87,7 @@ def catalog_file(folder):
 
 def _item_filters(dice):
     terms = iter(dice.sample([*"abcde", "Tea", "Jam", "Oat", "aisle=A2", "aisle=A5", "brand=X", "yak"], 6))
-    counts = {"include": [0, 0, 0, 1, 1, 2], "include_any": [0, 0, 0, 0, 3], "exclude": [0, 0, 1]}
+    counts = {"include": [0] * 6 + [1, 1, 2], "include_any": [0] * 5 + [3], "exclude": [0, 0, 1]}
     filters = {name: [next(terms) for _ in range(dice.choice(own))] for name, own in counts.items()}
     filters |= {
         "across": dice.choice([None, None, "aisle", "brand"]),

@@ -107,14 +107,16 @@ class StreamMiner(StandingQuery):
         An item may be given by its label. `filters`, such as `since`, change those of the standing query.
         """
         asked = BundleQuery(item=items, every=every, timezone=timezone)
-        return cast(Bundle, self.answer(asked.changed(self.query, filters).in_zone(asked.zone), asked))
+        return cast(Bundle, self.answer(asked.changed(self.query, filters), asked))
 
-    def rules(self, k: int = 5, min_confidence: Number = "5%", **filters: Any) -> Rules:
+    def rules(
+        self, k: int = 5, min_confidence: Number = "5%", *, timezone: str | None = None, **filters: Any
+    ) -> Rules:
         """Each item's best `k` partners among the clear pairs, by surplus.
 
         `filters`, such as `exclude`, are those of a `Query`. They change those of the standing query.
         """
-        asked = RulesQuery(k=k, min_confidence=min_confidence)
+        asked = RulesQuery(k=k, min_confidence=min_confidence, timezone=timezone)
         return cast(Rules, self.answer(asked.changed(self.query, filters), asked))
 
     def answer(

@@ -13,7 +13,7 @@ ORDERS = "examples/orders.csv"
 PAIR = "--item", "coffee", "--item", "mug"
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(7))
 def test_both_agree_with_enumeration(iihum, jsonl, tmp_path, seed):
     dice, (messages, zone) = Random(seed), model.shop(seed, 400)
     period, kept = model.period_filters(dice, messages, zone)

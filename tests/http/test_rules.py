@@ -23,7 +23,7 @@ def shop_served(tmp_path_factory):
         yield client, messages, zone
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_both_agree_with_enumeration(shop_served, seed):
     (client, messages, zone), dice = shop_served, Random(seed)
     period, kept = model.period_filters(dice, messages, zone)

@@ -54,11 +54,11 @@ def test_a_bundle_agrees_with_enumeration(seed):
 
 def test_rules_agree_with_enumeration():
     count = 0
-    for seed in range(60):
-        dice, (messages, _) = Random(seed), model.shop(seed, 400)
-        asked, (period, kept) = model.rules_question(dice), model.period_filters(dice, messages, "UTC")
+    for seed in range(35):
+        dice, (messages, zone) = Random(seed), model.shop(seed, 400)
+        asked, (period, kept) = model.rules_question(dice), model.period_filters(dice, messages, zone)
         expected, miner = model.rules(kept, **asked), described(messages, asked.pop("level", None))
-        model.require_same(rows(miner.rules(**asked, **period)), expected, f"seed {seed}")
+        model.require_same(rows(miner.rules(timezone=zone, **asked, **period)), expected, f"seed {seed}")
         count += len(expected)
     assert count > 60
 

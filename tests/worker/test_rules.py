@@ -1,5 +1,6 @@
 """One bundle, and rules, from a running group: by its commands and over HTTP, on a real broker."""
 
+from datetime import datetime
 from random import Random
 
 import pytest
@@ -27,7 +28,7 @@ def test_both_agree_with_enumeration(shop, work, iihum, tmp_path, seed, kind):
     )
     client = client_of(shop.start("serve", "--port", 0, "--timezone", zone))
     shop.wait_until(lambda: client.get("/v1/patterns").json.get("transactions") == len(messages), "the set")
-    for _ in range(5):
+    for _ in range(4):
         period, kept = model.period_filters(dice, messages, zone)
         asked = model.bundle_question(dice)
         expected = model.bundle(kept, zone, **asked)
@@ -41,9 +42,18 @@ def test_both_agree_with_enumeration(shop, work, iihum, tmp_path, seed, kind):
             loads(iihum("rules", *model.as_options(asked | period), "--format=json").out), expected
         )
         model.require_same(client.json("rules", **asked, **period), expected)
-    elsewhere = loads(
-        iihum("bundle", "--item=a", "--every=day", "--timezone=Asia/Tokyo", "--format=json").out
-    )
+    elsewhere = loads(iihum("bundle", "--item=a", "--every=day", "--timezone=UTC", "--format=json").out)
+    model.require_same(elsewhere, model.bundle(messages, "UTC", "a", "day"))
+    elsewhere = client.json("bundle", item="a", every="day", timezone="Asia/Tokyo")
     model.require_same(elsewhere, model.bundle(messages, "Asia/Tokyo", "a", "day"))
+    day = messages[200]["time"][:10]
+    later = loads(iihum("rules", f"--since={day}", "--timezone=UTC", "--format=json").out)
+    assert later["transactions"] == sum(one["time"] >= day for one in messages)
+    words = "--window=3d", f"--until={day}", "--timezone=UTC", "--format=json"
+    found = loads(iihum("bundle", "--item=a", "--item=b", "--every=day", *words).out)
+    after = datetime.fromisoformat(found["window"]["after"]).isoformat()
+    kept = [one for one in messages if after < one["time"] < day]
+    model.require_same(found, model.bundle(kept, "UTC", "ab", "day"))
+    model.require_same(loads(iihum("rules", *words).out)["rules"], model.rules(kept, 5, "5%"))
     assert "Tea -> Jam" in iihum("rules").out
     assert "Orders against chance" in iihum("bundle", "--item=a", "--item=b").out

@@ -39,8 +39,6 @@ def bundle(
 
     It compares the orders that hold all the items with what chance would give, and shows each item's part.
     """
-    if reading.layout.timezone != ReadOptions().layout.timezone:
-        asked = replace(asked, timezone=reading.layout.timezone)
     question = question_of(choice, views, wants=asked)
     if files and choice.stream is None:
         question = replace(question, total=True)

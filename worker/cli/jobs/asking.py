@@ -5,10 +5,8 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from miner.common.text import some
-from miner.common.times import parse_zone
 from miner.errors import BadSetting
 from miner.options import Options
-from miner.query import Query
 from miner.question import Choice, Question, choose_view
 from miner.view import View
 from worker.cli.jobs.reading import FILE_HELP, ReadOptions
@@ -77,9 +75,6 @@ def write_answers(
         else:
             from worker.ask.client import ask
 
-            if reading.layout.timezone != ReadOptions().layout.timezone:
-                query = Query(**question.query).in_zone(parse_zone(reading.layout.timezone))
-                question = replace(question, query=query.given)
             with progress("Waiting for the worker"):
                 parts = ask(connection, topics, question)
             written.write_message(joined(parts), is_answer=True)
