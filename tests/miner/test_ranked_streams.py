@@ -56,7 +56,7 @@ class Shop:
             if self.orders[number] and is_chosen:
                 found.append(amounts := Order({}, self.orders[number].customer))
                 for item, amount in self.orders[number].items():
-                    group = self.groups.get(item, item)
+                    group = item if item in query.terms else self.groups.get(item, item)
                     amounts[group] = amounts.get(group, 0) + amount
         return found
 
