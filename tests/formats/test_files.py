@@ -288,3 +288,10 @@ def test_ids_and_times_of_parquet_that_come_back_are_the_same(ids, tmp_path):
     for batch in (read(path), read(path, order_column="time", time_column="time")):
         assert baskets(batch) == baskets(read(table))
         assert (len(batch), batch.times.tolist()) == (3, [1_000_000, 2_000_000, 3_000_000])
+
+
+def test_runs_of_an_id_in_parquet_that_comes_back_are_one_order(tmp_path):
+    ids = np.repeat([7, 3, 7, 5], 4)
+    table = pa.table({"order": ids, "item": list("abcdefghijklmnop"), "profit": range(1, 17)})
+    parquet.write_table(table, path := tmp_path / "orders.parquet", row_group_size=6)
+    assert ["".join(sorted(basket)) for basket in baskets(read(path))] == ["abcdijkl", "efgh", "mnop"]

@@ -72,17 +72,31 @@ def _ascends(array: pa.ChunkedArray) -> bool:
     return bool(compute.all(compute.less_equal(array[:-1], array[1:])).as_py())
 
 
-def _encoded(array: pa.ChunkedArray, may_repeat: bool) -> tuple[pa.Array, Int32Array]:
-    """The values, and each row's code. Ids and times that ascend need no hash table: each run is new."""
-    is_time = types.is_timestamp(array.type)
-    has_runs = (is_time or types.is_integer(array.type)) and not array.null_count
-    if has_runs and ((is_time and may_repeat) or _ascends(array)):
-        runs = compute.run_end_encode(array.combine_chunks())
-        sizes = np.diff(np.from_dlpack(runs.run_ends), prepend=0)
-        return runs.values, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+def _repeats(array: pa.ChunkedArray) -> bool:
+    """Whether most of the first rows are like the one before, as the lines of an order are."""
+    first = array[:PEEK]
+    return bool((compute.mean(compute.equal(first[:-1], first[1:])).as_py() or 0) > 0.5)
+
+
+def _hashed(array: pa.ChunkedArray) -> tuple[pa.Array, Int32Array]:
     chunks = array.dictionary_encode("encode").chunks
     codes = np.concatenate([np.from_dlpack(chunk.indices) for chunk in chunks], dtype=np.int32)
     return chunks[-1].dictionary, codes
+
+
+def _encoded(array: pa.ChunkedArray, may_repeat: bool) -> tuple[pa.Array, Int32Array]:
+    """The values, and each row's code. A run of equal ids is hashed once, or never if they ascend."""
+    is_time = types.is_timestamp(array.type)
+    if array.null_count or not (is_time or types.is_integer(array.type)):
+        return _hashed(array)
+    is_each_new = (is_time and may_repeat) or _ascends(array)
+    if not (is_each_new or _repeats(array)):
+        return _hashed(array)
+    runs = compute.run_end_encode(array.combine_chunks())
+    values, codes = runs.values, np.arange(len(runs.values), dtype=np.int32)
+    if not is_each_new:
+        values, codes = _hashed(pa.chunked_array([values]))
+    return values, np.repeat(codes, np.diff(np.from_dlpack(runs.run_ends), prepend=0))
 
 
 def _column(name: str, array: pa.ChunkedArray, may_repeat: bool = False) -> CodedColumn:
