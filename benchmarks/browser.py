@@ -1,9 +1,10 @@
-"""Works the page in Chromium on large data, and measures its answers and its tasks.
+"""Works the page in Chromium on large data, and writes a table in docs/performance.md.
 
 `python -m benchmarks.browser`. It needs the public data sets, and fails if an answer or a task is too large.
 """
 
 import json
+import os
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,12 +12,13 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
+from benchmarks.page import Cell, write_table
 from tests.data import FOLDER
 from tests.http.chain import pick, search
 from tests.http.served import client_of
 from tests.processes import IIHUM, Process
 
-MOST_BYTES, MOST_MILLISECONDS = 200_000, 100
+MOST_KB, MOST_MILLISECONDS = 200, 100
 
 CHAIN = [FOLDER / "journey_lines.parquet", "--catalog", FOLDER / "journey_catalog.csv.gz"]
 CHAIN_OPTIONS = ["--stream-column", "store", "--utility-column", "net_sales"]
@@ -67,8 +69,10 @@ def longest_task(trace: bytes) -> tuple[float, float]:
     return cpu, clock
 
 
-def measure(browser: Browser, name: str, arguments: Sequence[object], work: Callable[[Page], None]) -> bool:
-    """Whether it keeps within the limits."""
+def measure(
+    browser: Browser, arguments: Sequence[object], work: Callable[[Page], None]
+) -> tuple[float, float, float]:
+    """The kilobytes of the largest answer, and the `longest_task`."""
     with (
         TemporaryDirectory() as folder,
         Process([*IIHUM, "serve", "--port", 0, *arguments], Path(folder)) as server,
@@ -82,21 +86,22 @@ def measure(browser: Browser, name: str, arguments: Sequence[object], work: Call
         work(page)
         cpu, clock = longest_task(browser.stop_tracing())
         page.close()
-    print(f"{name}: the largest of {len(sizes)} answers has {max(sizes):,} bytes", end=", and ")
-    print(f"the longest task takes {cpu:.0f} ms of CPU time ({clock:.0f} ms by the clock)")
-    return max(sizes) <= MOST_BYTES and cpu <= MOST_MILLISECONDS
+    return max(sizes) / 1000, cpu, clock
 
 
 def main() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        within = [
-            measure(browser, "journey, with 457 stores", [*CHAIN, *CHAIN_OPTIONS], browse_chain),
-            measure(browser, "chess, 10,000 patterns of 12 items or more", LONG, browse),
-            measure(browser, "online_retail at 0.1%", COSTLY, browse),
-        ]
-    if not all(within):
-        raise SystemExit(f"no answer may pass {MOST_BYTES:,} bytes, and no task {MOST_MILLISECONDS} ms")
+        found = {
+            "`journey`, with 457 stores": measure(browser, [*CHAIN, *CHAIN_OPTIONS], browse_chain),
+            "`chess`, 10,000 patterns of 12 items or more": measure(browser, LONG, browse),
+            "`online_retail` 0.1%": measure(browser, COSTLY, browse),
+        }
+    rows: list[list[Cell]] = [[name, *figures] for name, figures in found.items()]
+    rows.append(["Load average meanwhile", "", "", f"{os.getloadavg()[0]:.1f}"])
+    write_table("page", ["Data", "Largest answer, KB", "Longest task, CPU ms", "By the clock, ms"], rows)
+    if any(size > MOST_KB or cpu > MOST_MILLISECONDS for size, cpu, _ in found.values()):
+        raise SystemExit(f"no answer may pass {MOST_KB} KB, and no task {MOST_MILLISECONDS} ms")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Loads `iihum serve` with wrk while orders arrive, and writes a table in docs/serve.md.
+"""Loads `iihum serve` with wrk while orders arrive, and writes a table in docs/performance.md.
 
 `python -m benchmarks.serve`. It starts a broker of its own unless IIHUM_TEST_BROKERS names one. The broker,
 a worker, the feeder, the server and wrk all share this machine.

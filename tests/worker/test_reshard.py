@@ -170,7 +170,10 @@ def test_a_group_begins_to_spread_and_stops_again(shop, work, iihum):
     for shards, sent in ((2, 15), (1, 20)):
         iihum("backup", "shop.backup")
         iihum("reset", "--yes")
-        assert "must be 2, the number of partitions" in iihum("restore", "shop.backup", "--shards=3", status=2).err
+        assert (
+            "must be 2, the number of partitions"
+            in iihum("restore", "shop.backup", "--shards=3", status=2).err
+        )
         said = iihum("restore", "shop.backup", f"--shards={shards}").err
         send_afresh(shop, keyed_by_id(adds[:sent]))
         work.drain(**BRIEF, spread="but with --spread" in said)
