@@ -167,7 +167,7 @@ def filters(runs: int = 3) -> None:
     for copies in 1, 10:
         orders = year[np.tile(np.arange(len(year)), copies)]
         orders = replace(orders, customers=orders.customers * copies + np.arange(len(orders)) // len(year))
-        best = [min(seconds(orders, **given) for _ in range(runs)) for given in _FILTERS]
+        best = np.min([[seconds(orders, **given) for given in _FILTERS] for _ in range(runs)], 0).tolist()
         columns += [best, [f"{own / best[0]:.1f}x" for own in best]]
         print(*zip(_FILTERS, *columns[-2:], strict=True), sep="\n", flush=True)
     names = [f"`{typed(given)}`" if given else "None" for given in _FILTERS]

@@ -1,13 +1,17 @@
 """Batches written by hand, with every column that a reader or the worker can fill."""
 
 from datetime import timedelta
+from random import Random
 
 import numpy as np
 
-from miner import Batch
+from miner import Batch, Streams, View
 from miner.batch import ADD, NO_TIME, NO_VERSION, OFFSET_BITS
 from miner.common.rows import Rows
+from miner.formats.layout import Layout, Pricing
+from miner.formats.messages.decoder import Decoder
 from miner.native.arrays import starts
+from tests import baskets
 
 MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 NOON = 1_577_880_000_000  # 2020-01-01
@@ -58,3 +62,14 @@ def totals(miner):
     store = miner.history.store
     earned = zip(store.names.text, store.totals.tolist(), strict=True)
     return {item: units / 10**6 for item, (_, units, _, support, _) in earned if support}
+
+
+def small_result(query, transactions, others=()):
+    """The result for a stream beside another, or None if it took lists."""
+    streams = Streams([View(query=query)])
+    own, others = baskets.messages(transactions), baskets.messages(others)
+    decoder = Decoder(Layout(stream_field="store"), Pricing(), 6)
+    mixed = [one | {"store": "a"} for one in own] + [one | {"store": "b"} for one in others]
+    streams.add(decoder.decode_objects(Random(0).sample(mixed, len(mixed))).batch)
+    result = streams.patterns("", "a")
+    return result if streams.work.small_searches else None

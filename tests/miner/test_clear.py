@@ -11,7 +11,6 @@ import pytest
 
 from benchmarks.quest import planted
 from miner import BadInput, Batch, Budget, Miner, Query
-from miner.asking import small as short
 from miner.common.rows import Rows, merge_repeats
 from miner.native.arrays import starts
 from miner.ranking import evidence, extensions, holders, listing, ranker
@@ -19,6 +18,7 @@ from miner.ranking.buyers import BUYERS, Purchases
 from miner.ranking.chance import CHANCE, CLEAR, FIGURES, PENDING
 from miner.ranking.pairs import PairSearch
 from tests.baskets import message, messages
+from tests.miner.batches import small_result
 from tests.oracle import Order, ranking, with_measures
 from tests.shuffling import shuffled
 
@@ -145,14 +145,10 @@ def test_clear_bundles_agree_with_enumeration_as_orders_come_and_go(monkeypatch,
             met.update((len(pattern.items), pattern.failed_test) for pattern in result)
             if step % 3 == 0:
                 assert with_measures(result) == ranking(list(orders.values()), query), (seed, step)
-        if short.serves(query):
-            history = miner.history
-            store, rows = history.store, np.flatnonzero(history.store.arena.live)
-            small = short.answer(
-                store.rows, rows, history.customers(rows), store.names, query, Budget(), 6, None
-            )
-            assert small is None or small.to_arrow() == result.to_arrow(), seed
-    assert all(met[kind] for kind in [(2, None), (3, None), (3, "chance")]), met
+        if small := small_result(query, list(orders.values())):
+            assert small.to_arrow() == result.to_arrow(), seed
+            met["small"] += 1
+    assert all(met[kind] for kind in [(2, None), (3, None), (3, "chance"), "small"]), met
 
 
 @pytest.mark.parametrize(("length", "is_fixed"), [(4, False), (6, True), (16, False), (30, False)])

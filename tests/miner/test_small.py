@@ -2,22 +2,10 @@ from dataclasses import replace
 from random import Random
 
 from miner import Miner, Query, Streams, View, read
-from miner.formats.layout import Layout, Pricing
-from miner.formats.messages.decoder import Decoder
 from tests.baskets import bundled_basket_maker, messages, random_ranking
 from tests.data import data_file
+from tests.miner.batches import small_result
 from tests.oracle import ranking, with_measures
-
-
-def small_result(query, transactions, others=()):
-    """The result for a stream beside another, or None if it took lists."""
-    streams = Streams([View(query=query)])
-    own, others = messages(transactions), messages(others)
-    decoder = Decoder(Layout(stream_field="store"), Pricing(), 6)
-    mixed = [one | {"store": "a"} for one in own] + [one | {"store": "b"} for one in others]
-    streams.add(decoder.decode_objects(Random(0).sample(mixed, len(mixed))).batch)
-    result = streams.patterns("", "a")
-    return result if streams.work.small_searches else None
 
 
 def test_a_small_stream_gives_what_a_miner_of_its_own_does():
