@@ -23,7 +23,7 @@ from worker.state.table import SetName
 
 log = logging.getLogger("worker")
 
-_LONGEST_ROUND, _ROUND_BYTES = 1.0, 16 * 2**20  # the streams that are left go first in the next round
+_LONGEST_ROUND, _ROUND_BYTES = 0.25, 16 * 2**20  # the streams that are left go first in the next round
 
 
 @dataclass

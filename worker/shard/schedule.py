@@ -9,6 +9,7 @@ _LONGEST_REST = 16
 _RETRY_SECONDS = 10.0  # after a search that raised
 _SHARED_SECONDS = 1.0  # the longest that a search holds up other sets
 _STALLS = (1, 16, 256)  # after so many searches aside, one in the loop may make refreshes quick
+_SHORT_WAIT = 0.005  # seconds, in which to fetch the input that came during a round
 _INTAKE_SHARE = 10  # when behind, intake gets this many times as long as a round takes
 _PATIENCE_SECONDS = 20  # how long a round can be put off just because history is growing
 
@@ -20,6 +21,7 @@ class RoundSchedule:
         self._interval, self._least_behind = min(publish_interval, round_seconds), round_seconds
         self._next_at, self._last_at = 0.0, -inf
         self._seconds, self._transactions = 0.0, 1  # of the last round
+        self._busy_seconds, self._follows_at_once = 0.0, False  # of the rounds in a row that were cut short
 
     def may_start(self, now: float, transactions: int, is_behind: bool) -> bool:
         """While catching up, the next search costs more than the last by as much as history has grown."""
@@ -29,11 +31,16 @@ class RoundSchedule:
 
     def wait(self, now: float, longest: float) -> float:
         """How long to wait for input without making the next round late."""
+        if self._follows_at_once and now < self._last_at + self._interval:
+            return min(longest, _SHORT_WAIT)
         return min(longest, self._next_at - now) if now < self._next_at else longest
 
     def searched(self, now: float, transactions: int, seconds: float, is_cut_short: bool) -> None:
-        has_rested = is_cut_short or seconds > self._interval  # the streams that were searched first have
-        self._next_at, self._last_at = now + (0 if has_rested else self._interval), now
+        """The next round follows at once if streams are left, or if the first ones are due again by now."""
+        busy_seconds = self._busy_seconds + seconds
+        self._follows_at_once = is_cut_short or busy_seconds > self._interval
+        self._next_at, self._last_at = now + (0 if self._follows_at_once else self._interval), now
+        self._busy_seconds = busy_seconds if is_cut_short else 0
         self._seconds, self._transactions = seconds, max(transactions, 1)
 
 
