@@ -160,6 +160,14 @@ class PatternSet(Result):
             **{name: values[chosen] for name, values in self.measures.items()},
         )
 
+    def shortened(self, query: Query) -> Self:
+        """The result of a query that differs from this one's only by a smaller `top_k`."""
+        if not query.top_k or len(self) < query.top_k:
+            return replace(self, query=query)
+        first = self.take(np.arange(query.top_k))
+        least = first[-1].utility if query.rank == "utility" else self.min_utility
+        return replace(first, query=query, min_utility=least, reason=self.missing)
+
     def head(self, count: int, reason: str) -> Self:
         """At most the first `count` patterns, as a result that says why it is not complete.
 

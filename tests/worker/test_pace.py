@@ -39,6 +39,17 @@ def test_a_slow_but_finite_search_gets_one_trial_and_then_its_whole_budget():
     assert 30 < spent < 31
 
 
+def test_rounds_follow_each_other_at_once_while_sets_are_due():
+    rounds = RoundSchedule(publish_interval=0.5, round_seconds=1)
+    for now, is_cut_short in (0.25, True), (0.5, True), (0.6, False):
+        rounds.searched(now, 1000, seconds=0.25 if is_cut_short else 0.1, is_cut_short=is_cut_short)
+        assert rounds.may_start(now, 1000, is_behind=False)
+        assert rounds.wait(now + 0.03, longest=0.05) < 0.01
+    assert rounds.wait(5, longest=0.05) == 0.05
+    rounds.searched(5, 1000, seconds=0.1, is_cut_short=False)
+    assert not rounds.may_start(5.4, 1000, is_behind=False)
+
+
 def test_a_shard_that_is_behind_searches_rarely_and_more_rarely_as_history_grows():
     rounds = RoundSchedule(publish_interval=0.5, round_seconds=1)
     assert rounds.may_start(0, 1000, is_behind=True)

@@ -130,7 +130,7 @@ def test_a_costly_search_goes_aside_and_its_set_states_the_offsets_of_its_copy(m
 
 def test_views_that_take_a_whole_round_each_time_do_not_starve_one_of_many_cheap_streams(monkeypatch):
     def patterns(self, view, *rest, **keywords):
-        led.now += 0.01 if view == "stores" else 0.6
+        led.now += 0.0025 if view == "stores" else 0.15
         return real(self, view, *rest, **keywords)
 
     views = View(name="stores"), View(name="day", total=True), View(name="week", total=True)

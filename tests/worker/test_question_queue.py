@@ -14,6 +14,7 @@ from tests.worker.shard import Led
 from worker.ask import questions
 from worker.ask.questions import Dispatcher
 from worker.ask.replicas import Replicas
+from worker.protocol import output
 from worker.protocol.reading import loads
 
 
@@ -168,6 +169,20 @@ def test_top_k_only_shortens_a_views_list_and_its_exclusions_hold_for_a_cart():
     assert listed["patterns"] == published[:2]
     items = [one["item"] for one in suggested["recommendations"]]
     assert (items[0], "postage" in items) == ("milk", False)
+
+
+@pytest.mark.parametrize("query", [Query(), Query(top_k=50), Query(top_k=50, max_repeats=2)])
+def test_a_shorter_list_comes_from_the_views_own_miner_and_equals_a_search_for_it(query):
+    desk, dice = Desk(query=query), random.Random(2)
+    desk.count(*({"items": dict.fromkeys(dice.sample("abcdefgh", 3), n % 3 + 1)} for n in range(200)))
+    for top_k in 1, 4, 49:
+        desk.ask(b"%d" % top_k, query={"top_k": top_k})
+        desk.work()
+        reply = desk.answers()[-1][1]
+        searched = desk.replica.streams.miner("", "default").mine(query.changed(top_k=top_k))
+        wanted = loads(output.whole(searched, {}))
+        assert {name: reply[name] for name in wanted} == wanted
+    assert desk.leader.memory.cache.nbytes == 0
 
 
 def test_only_the_rows_that_will_be_shown_are_sent(desk):

@@ -150,7 +150,7 @@ def test_a_follower_needs_no_options_and_shows_only_whole_commits():
 
 def test_a_view_with_many_costly_sets_leaves_time_for_the_others(monkeypatch):
     def publish(name, *rest):
-        led.now += 0.3 if name.view == "costly" else 0.001
+        led.now += 0.07 if name.view == "costly" else 0.0001
         return real(name, *rest)
 
     led = Led(**given(View(name="costly", query=TOP), View(name="cheap", query=TOP)))

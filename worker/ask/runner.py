@@ -18,6 +18,7 @@ from miner.query import Budget, BundleQuery, RulesQuery
 from miner.question import ResolvedQuestion
 from miner.streams import Streams
 from miner.suggestions.suggestions import Cart
+from miner.view import View
 from worker.errors import Busy
 from worker.observe.memory import MemoryLimit
 from worker.protocol.suggestions import suggestions
@@ -67,17 +68,30 @@ def answer(question: ResolvedQuestion, miner: StreamMiner, stop: Event) -> Any:
         return suggestions(miner, question.wants)
     if isinstance(question.wants, BundleQuery | RulesQuery):
         return miner.answer(question.view.query, question.wants, question.budget, stop)
-    return miner.patterns(question.budget, stop, explain=question.explain)
+    result = miner.patterns(question.budget, stop, explain=question.explain)
+    return result if miner.query == question.view.query else result.shortened(question.view.query)
 
 
 def find_miner(streams: Streams, question: ResolvedQuestion, memory: MemoryLimit) -> StreamMiner:
-    """It is up to date. One that is not a view's own is cached, so that asking again needs only a refresh."""
-    view, key = question.view, (streams, question.view, question.stream)
+    """A miner that is up to date.
+
+    The view's own serves a question that only shortens its list. Any other is cached, so that asking again
+    needs only a refresh.
+    """
+    own = streams.views[question.view.name]
+    view = own if _only_shortens(question.view, own) else question.view
+    key = streams, view, question.stream
     miner: StreamMiner = memory.cache.get(key) or streams.miner(view, question.stream, memory.require)
     size = miner.own_bytes  # which brings it up to date
-    if view != streams.views[view.name]:
+    if view != own:
         memory.cache.put(key, miner, size)
     return miner
+
+
+def _only_shortens(asked: View, own: View) -> bool:
+    if not (asked.query.top_k and own.query.top_k and asked.query.top_k < own.query.top_k):
+        return False
+    return asked == replace(own, query=own.query.changed(top_k=asked.query.top_k))
 
 
 @dataclass(eq=False)
