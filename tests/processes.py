@@ -168,3 +168,9 @@ class Worker(Process):
     def wait_until_leading(self):
         self.wait_for(lambda: self.leading and self.ready, "the worker to lead")
         return self
+
+
+def peak_bytes(process):
+    """The most resident memory that it has had, on Linux."""
+    lines = Path(f"/proc/{process.popen.pid}/status").read_text().splitlines()
+    return int(dict(line.split(":", 1) for line in lines)["VmHWM"].split()[0]) * 1024

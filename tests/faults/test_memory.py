@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Producer
 
-from tests.processes import PATIENCE
+from tests.processes import PATIENCE, peak_bytes
 from tests.shop import SENDER
 
 pytestmark = [pytest.mark.faults, pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc")]
@@ -15,20 +15,14 @@ LIMIT = 500 * 2**20
 LARGE = {"max.message.bytes": str(2**24)}
 
 
-def peak(worker):
-    status = dict(
-        line.split(":") for line in Path(f"/proc/{worker.popen.pid}/status").read_text().splitlines()
-    )
-    return int(status["VmHWM"].split()[0]) * 1024
-
-
 def counts_within_the_limit(shop, messages, *options):
     worker = shop.worker("--max-memory", LIMIT, "--top-k", 1, *options)
     worker.wait_for(
-        lambda: worker.metric("iihum_messages_total") == messages or peak(worker) > 2 * LIMIT, "the input"
+        lambda: worker.metric("iihum_messages_total") == messages or peak_bytes(worker) > 2 * LIMIT,
+        "the input",
     )
-    print(f"peak {peak(worker) >> 20} MiB")
-    assert peak(worker) < 1.25 * LIMIT
+    print(f"peak {peak_bytes(worker) >> 20} MiB")
+    assert peak_bytes(worker) < 1.25 * LIMIT
     assert worker.stop() == 0
 
 

@@ -74,6 +74,14 @@ def test_a_view_that_spans_the_shards_counts_them_all(shop, sharing):
     shop.wait_until(lambda: client.json("status")["offsets"] == shop.ends(), "the shards' states")
 
 
+def test_a_time_without_a_zone_is_in_the_servers(shop):
+    shop.create()
+    shop.send({"time": f"2021-01-01T{hour:02}:30:00Z", "items": {"tea": 1}} for hour in range(24))
+    shop.worker("--drain").finish()
+    client = client_of(shop.start("serve", "--port", 0, "--timezone", "America/New_York"))
+    assert client.json("patterns", since="2021-01-01")["transactions"] == 19
+
+
 class Caller(Thread):
     """Asks without a pause, and keeps each distinct answer and every failure."""
 
@@ -136,7 +144,11 @@ def test_it_answers_through_a_failover_and_a_broker_restart_and_only_from_what_w
 
         own_broker.stop(signal.SIGTERM)
         assert caller.client.get("/readyz").status == 200
+        late = shop.start("serve", "--port", 0, "--connect-timeout", 0.1)
+        late.wait_for_log("waiting: ")
+        assert b"waiting for Kafka" in client_of(late, ready=False).get("/readyz").body
         own_broker.start()
+        assert client_of(late).json("patterns")["transactions"] == len(sent)
         sell()
         wait_until_shown()
         shop.wait_until(lambda: not caller.client.json("status")["stale"], "the server to be up to date")

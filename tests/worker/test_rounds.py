@@ -30,6 +30,21 @@ def test_a_request_of_any_size_reaches_each_shard_and_a_missing_one_is_left_out(
         assert asker.ask(b"", 2, stop, 0.05) == {}
 
 
+def test_a_leader_that_takes_over_during_a_request_gets_it_and_the_others_get_it_once(work):
+    cluster = Cluster(clients := Clients(work.connection))
+    cluster.ensure_all([rounds_topic(work.topics)])
+    asker, successor = (Rounds(clients, cluster, work.topics) for _ in range(2))
+    with closing(asker), closing(successor), ThreadPoolExecutor(1) as pool:
+        assert asker.take(0) == []
+        asked = pool.submit(asker.ask, b"request", 2, Event(), PATIENCE)
+        [(_, first_reply)] = wait_for(lambda: asker.take(0), "the request", pause=0.01)
+        [(body, reply)] = wait_for(lambda: successor.take(1), "its repeat", pause=0.01)
+        reply(body)
+        first_reply(b"first")
+        assert asked.result() == {0: b"first", 1: b"request"}
+        assert asker.take(0) == []
+
+
 def placements(count):
     owners = FirstToAsk()
     return [Placement(owners, shard, count) for shard in range(count)]

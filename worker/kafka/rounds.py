@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 from threading import Condition, Event, Thread
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
@@ -27,11 +27,18 @@ Reply = Callable[[bytes], None]
 
 _REQUESTS, _REPORTS = 0, 1  # the partitions; only a process that asks reads the reports
 _SLICE = 0.05
+_REPEAT_SECONDS = 1.0
 _FORGET_SECONDS = 60  # a body of which some pieces never came
 
 
+class _ReceivedRequest(NamedTuple):
+    deadline: float
+    key: bytes
+    body: bytes
+
+
 class Rounds:
-    """One for each process; thread-safe. A request or report can be lost, so an asker must repeat."""
+    """One for each process, for all its threads. A report can be lost, so an asker may get too few."""
 
     def __init__(self, clients: Clients, cluster: Cluster, topics: Topics) -> None:
         self._clients, self._cluster, self._topic = clients, cluster, topics.rounds
@@ -42,9 +49,8 @@ class Rounds:
         self._reader = Reader(clients, topics.group, self._topic, {}, {"queued.max.messages.kbytes": 16_384})
         self._changed, self._closed, self._rate_limit = Condition(), Event(), RateLimit()
         self._read: set[int] = set()  # the partitions
-        self._requests: dict[
-            int, deque[tuple[float, bytes, bytes]]
-        ] = {}  # for each shard: deadline, key, body
+        self._requests: dict[int, deque[_ReceivedRequest]] = {}  # for each shard
+        self._taken: dict[tuple[int, bytes], float] = {}  # the deadline, by shard and request
         self._reports: dict[bytes, dict[int, bytes]] = {}  # for each request that is waited for
         self._pieces: dict[bytes, tuple[float, dict[int, bytes]]] = {}
         self._failure: Failure | None = None
@@ -54,33 +60,41 @@ class Rounds:
         self._closed.set()
 
     def ask(self, request: bytes, shards: int, stop: Event, timeout: float) -> dict[int, bytes]:
-        """The reports that came in time, by shard."""
+        """The reports that came in time, by shard.
+
+        The request is repeated meanwhile, since a leader that has just taken over has not seen it.
+        """
         key, deadline = secrets.token_hex(8).encode(), time.monotonic() + timeout
         if not self._reads(_REPORTS):
             stop.wait(min(timeout, 1))
             return {}
         reports = self._reports[key] = {}
         try:
-            self._send(_REQUESTS, key, {"seconds": str(timeout)}, request)
-            with self._changed:
-                while (
-                    len(reports) < shards and not stop.is_set() and (left := deadline - time.monotonic()) > 0
-                ):
+            repeat_at = 0.0
+            while True:
+                if (now := time.monotonic()) >= repeat_at:
+                    self._send(_REQUESTS, key, {"seconds": str(deadline - now)}, request)
+                    repeat_at = now + _REPEAT_SECONDS
+                with self._changed:
+                    if len(reports) >= shards or stop.is_set() or now >= deadline:
+                        return dict(reports)
                     self._require_working()
-                    self._changed.wait(min(left, _SLICE))
-                return dict(reports)
+                    self._changed.wait(min(deadline - now, _SLICE))
         finally:
             del self._reports[key]
 
     def take(self, shard: int) -> list[tuple[bytes, Reply]]:
-        """The requests that have come since the last call, and that are still waited for."""
+        """The requests that this shard has not had yet, and that are still waited for."""
+        now, headers = time.monotonic(), {"shard": str(shard)}
         with self._changed:
             waiting, self._requests[shard] = self._requests.get(shard, ()), deque()
+            self._taken = {name: end for name, end in self._taken.items() if end > now - _REPEAT_SECONDS}
+            new = {
+                one.key: one for one in waiting if one.deadline > now and (shard, one.key) not in self._taken
+            }
+            self._taken |= {(shard, key): one.deadline for key, one in new.items()}
         self._reads(_REQUESTS)
-        now, headers = time.monotonic(), {"shard": str(shard)}
-        return [
-            (body, partial(self._send, _REPORTS, key, headers)) for end, key, body in waiting if end > now
-        ]
+        return [(one.body, partial(self._send, _REPORTS, key, headers)) for key, one in new.items()]
 
     def _reads(self, partition: int) -> bool:
         """Read it from now on. False if Kafka cannot be reached for that."""
@@ -154,6 +168,6 @@ class Rounds:
             self._changed.notify_all()
             return
         for waiting in self._requests.values():
-            while waiting and waiting[0][0] < now:
+            while waiting and waiting[0].deadline < now:
                 waiting.popleft()
-            waiting.append((now + float(headers["seconds"]), key, body))
+            waiting.append(_ReceivedRequest(now + float(headers["seconds"]), key, body))
