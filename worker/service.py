@@ -22,11 +22,10 @@ from worker.kafka.leases import Leases
 from worker.kafka.placement import MURMUR2, KeyOwners, partitions_of
 from worker.kafka.rounds import Rounds
 from worker.kafka.topics import NO_TOPIC, Cluster
-from worker.observe.compute import ComputeLock
+from worker.observe.compute import ComputeLock, Watchdog
 from worker.observe.logs import RateLimit
-from worker.observe.memory import Memory
+from worker.observe.memory import WorkerMemory
 from worker.observe.metrics import Metrics
-from worker.observe.watchdog import Watchdog
 from worker.protocol import encoding
 from worker.settings import Settings
 from worker.shard.context import Context
@@ -69,7 +68,7 @@ class _Service:
         self._clients, self._catalog = Clients(settings.connection), catalog_of(settings)
         self._compute = ComputeLock(metrics)
         self._catalog_topic: CatalogTopic | None = None
-        self._memory = Memory(settings, self._metrics)
+        self._memory = WorkerMemory(settings, self._metrics)
         self.monitor: Monitor | None = None
         self._halt, self._rate_limit = Event(), RateLimit()
         self._threads: list[Thread] = []

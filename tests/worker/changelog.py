@@ -36,7 +36,7 @@ def recovered(settings, records, claimed=True, shards=1):
 
 
 def triples(replica, stream="default", view=""):
-    return [tuple(pattern) for pattern in replica.miner(view, stream).patterns()]
+    return [tuple(pattern) for pattern in replica.streams.miner(view, stream).patterns()]
 
 
 def compacted(records):

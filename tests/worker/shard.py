@@ -15,7 +15,7 @@ from worker.kafka.placement import KeyOwners
 from worker.kafka.topics import Topic
 from worker.kafka.writer import Outgoing
 from worker.observe.compute import ComputeLock
-from worker.observe.memory import Memory
+from worker.observe.memory import WorkerMemory
 from worker.observe.metrics import Metrics
 from worker.protocol.reading import loads
 from worker.shard.assembly import new_leader
@@ -129,7 +129,7 @@ class Led:
             poll_catalog=lambda: None,
             key_owners=key_owners,
             rounds=rounds,
-            memory=Memory(chosen, self.metrics),
+            memory=WorkerMemory(chosen, self.metrics),
             metrics=self.metrics,
             compute=ComputeLock(self.metrics),
             halt=Event(),

@@ -9,7 +9,7 @@ from miner import Query
 from tests.baskets import basket_maker, messages
 from tests.oracle import answer
 from tests.shop import triples
-from worker.kafka.merge import Merge
+from worker.kafka.merge import PartitionMerge
 from worker.kafka.messages import Messages
 
 START = 1_600_000_000_000
@@ -21,7 +21,7 @@ def merged(times, rng):
         p: [Message("in", p, offset, None, b"x", timestamp=(1, time)) for offset, time in enumerate(own)]
         for p, own in enumerate(times)
     }
-    merge, places = Merge(), []
+    merge, places = PartitionMerge(), []
     while unread or merge.queues:
         if unread and rng.random() < 0.6:
             partition, count = rng.choice(list(unread)), rng.randint(1, 9)
@@ -48,7 +48,7 @@ def test_a_stray_timestamp_does_not_hold_its_partition_back():
 
 def test_a_count_window_over_a_skewed_backlog_holds_the_newest_orders(shop, work, monkeypatch):
     small = classmethod(lambda kind, *_: kind(2**16, 2**17, 2**15))  # so that partitions are paused
-    monkeypatch.setattr("worker.kafka.fetcher.Bounds.within", small)
+    monkeypatch.setattr("worker.kafka.fetcher.FetchLimits.within", small)
     rng = Random(5)
     basket = basket_maker(rng)
     orders = [basket() for _ in range(6000)]

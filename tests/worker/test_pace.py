@@ -11,7 +11,7 @@ def search_time(pace, seconds, cost, transactions=100):
         taken = min(cost, allowed)
         now, spent = now + taken, spent + taken
         if cost > allowed and allowed < 10:
-            pace.tried_in_vain(now, transactions, taken)
+            pace.trial_failed(now, transactions, taken)
         else:
             pace.published(now, transactions, taken, cost <= allowed, interval=0.5)
             published += 1

@@ -104,7 +104,7 @@ def test_a_search_that_raises_holds_up_no_other_stream_and_is_tried_again(monkey
     assert sorted(led.count().latest()) == ["a", "b"]
 
 
-def test_a_costly_search_goes_aside_and_its_set_states_the_offsets_of_its_copy(monkeypatch):
+def test_a_costly_search_goes_to_the_background_and_its_set_states_the_offsets_of_its_copy(monkeypatch):
     def patterns(self, view, stream, budget, *rest, **keywords):
         result = real(self, view, stream, budget, *rest, **keywords)
         return result.head(0, "too slow") if stream == "slow" and budget.max_seconds <= 1 else result
@@ -120,7 +120,7 @@ def test_a_costly_search_goes_aside_and_its_set_states_the_offsets_of_its_copy(m
     assert [(whole["stream"], whole["transactions"]) for whole in led.sets()] == [
         ("quick", n) for n in (1, 2, 3, 4)
     ]
-    assert led.replica.state.owed == {"": ["slow"]}
+    assert led.replica.state.unpublished == {"": ["slow"]}
     may_end.set()
     led.publisher.runner.join()
     slow = led.count().latest()["slow"]

@@ -79,7 +79,7 @@ def test_standbys_and_new_leaders_agree_with_a_miner_that_never_stopped(window, 
     for replica in (leader.replica, standby, recovered(chosen, compacted(leader.records))):
         for name in "xy":
             assert triples(replica, name) == [tuple(pattern) for pattern in steady.patterns("", name)]
-            assert replica.miner("", name).span == steady.miner("", name).span
+            assert replica.streams.miner("", name).span == steady.miner("", name).span
         assert replica.totals.transactions == steady.size.transactions
 
 
@@ -106,7 +106,7 @@ def test_a_longer_window_is_incomplete_until_the_deleted_orders_have_left_it():
         assert (result.transactions, result.complete) == (1000, False)
         assert "a window of 1000 would work" in result.reason
     leader.count([order(n) for n in range(1500, 1700)])
-    result = leader.replica.miner("", "default").patterns()
+    result = leader.replica.streams.miner("", "default").patterns()
     assert result.complete
     assert triples(leader.replica) == answer([{"a": n, "b": 1} for n in range(500, 1700)], longer.query)
 
@@ -136,11 +136,11 @@ def test_a_window_that_reaches_past_deleted_orders_says_which_would_work(later):
     for day in range(12):
         leader.count([order(1000 * day + n, day) for n in range(700)])
     chosen = settings(**later, reconfigure=True)
-    result = Writing(chosen, leader.records).replica.miner("", "default").patterns()
+    result = Writing(chosen, leader.records).replica.streams.miner("", "default").patterns()
     assert (result.complete, "have been deleted" in result.reason) == (False, True)
     advised = parse_window(re.search(r"a window of (\w+) would work", result.reason)[1])
     chosen = settings(**later | {"window": advised}, shorten_window=True)
-    assert Writing(chosen, leader.records).replica.miner("", "default").patterns().complete
+    assert Writing(chosen, leader.records).replica.streams.miner("", "default").patterns().complete
 
 
 @pytest.mark.parametrize("first", [None, timedelta(days=90)])
@@ -149,7 +149,7 @@ def test_a_window_that_was_shortened_and_made_long_again_is_incomplete(first):
     leader.count([order(n, n // 100) for n in range(3000)])
     Writing(settings(window=timedelta(days=7), shorten_window=True), leader.records)
     again = Writing(settings(window=first, reconfigure=True), leader.records)
-    assert "have been deleted" in again.replica.miner("", "default").patterns().reason
+    assert "have been deleted" in again.replica.streams.miner("", "default").patterns().reason
 
 
 def test_the_state_stays_small_however_many_days_have_orders():

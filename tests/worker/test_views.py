@@ -139,7 +139,7 @@ def test_a_follower_needs_no_options_and_shows_only_whole_commits():
         assert follower.state.positions == {0: len(seen)}
         for view in VIEWS:
             stream = "total" if view.total else "x"
-            assert list(map(tuple, follower.miner(view.name, stream).patterns())) == expected(
+            assert list(map(tuple, follower.streams.miner(view.name, stream).patterns())) == expected(
                 seen, view, stream
             )
     assert read < len(records) - 1

@@ -41,7 +41,7 @@ _ABANDONED_SECONDS = 15  # since the client last repeated the question
 _CACHED_SECONDS = 300  # each window that is kept for a question makes counting a little slower
 _INTAKE_SHARE = 4  # when behind, intake gets this many times as long as the last answer took
 _RETRY_SECONDS = 5.0
-_HURRIED = (
+_TIME_CAPPED = (
     "the worker has no room to search these orders in the background, so it allowed only a short search "
     "(`iihum serve` has no such limit)"
 )
@@ -50,7 +50,7 @@ Send = Callable[[bytes], None]
 
 
 @dataclass
-class _Open:
+class _PendingQuestion:
     """A question that has no answer yet."""
 
     search: Search
@@ -71,7 +71,7 @@ class QuestionQueue:
         self.replicas, self.runner = replicas, runner
         self._metrics, self._compute, self._clock = metrics, compute, clock
         self._lock = RLock()
-        self._open: dict[bytes, _Open] = {}
+        self._open: dict[bytes, _PendingQuestion] = {}
         self._answered: dict[bytes, None] = {}  # a repeat may cross its answer
         self._began = self._rest_until = 0.0
 
@@ -85,7 +85,7 @@ class QuestionQueue:
                 search = Search(question, self.replicas.find, priority, max_pause=MAX_PAUSE_SECONDS)
                 search.outcome.add_done_callback(partial(self._finish, key))
                 self.runner.submit(search)
-                self._open[key] = _Open(search, rows, send, self._clock())
+                self._open[key] = _PendingQuestion(search, rows, send, self._clock())
             self._open[key].heard_at = self._clock()
             return True
 
@@ -134,12 +134,12 @@ class QuestionQueue:
 
 def _messages(question: ResolvedQuestion, answer: Answer, rows: int | None) -> tuple[bool, list[bytes]]:
     """Whether the answer is complete, and its messages."""
-    result, (epoch, version, offsets), is_hurried = answer
+    result, (epoch, version, offsets), had_time_cap = answer
     label = output.label(question.stream, epoch, version, question.view.name)
     if isinstance(question.wants, Cart):
         return True, [dumps({**label, "offsets": offsets, **result})]
-    if is_hurried and result.is_cut_short:
-        result = replace(result, reason=f"{_HURRIED}: {result.reason}")
+    if had_time_cap and result.is_cut_short:
+        result = replace(result, reason=f"{_TIME_CAPPED}: {result.reason}")
     if rows and isinstance(result, PatternSet):
         label["summary"] = summarize(result)._asdict()
         result = result.take(np.arange(min(rows, len(result))))

@@ -28,8 +28,8 @@ MAX_PAUSE_SECONDS = 1.5  # that a question may hold up a worker's counting by se
 _MAX_COPY_BYTES = 2**30  # copying more would delay a set by over a second
 _TRIAL_SECONDS, _TRIAL_SECONDS_A_BYTE = 0.1, 3e-9
 _MAX_IN_PLACE = 256  # searches that wait to run in place
-_LEAST_SHARE = 10  # a search may take this part of the memory limit, even if the process is full
-_USUAL_SHARE = 4  # and the cache gives way until it can take this part
+_LEAST_SHARE = 10  # a search may take a tenth of the memory limit, even if the process is full
+_USUAL_SHARE = 4  # and the cache is emptied until it can take a quarter
 
 
 class Priority(IntEnum):
@@ -56,7 +56,7 @@ class Target(NamedTuple):
 class Answer(NamedTuple):
     result: Any
     position: Position
-    is_hurried: bool = False  # it had less time than its budget, because counting waited for it
+    had_time_cap: bool = False  # it had less time than its budget, because counting waited for it
 
 
 Compute = Callable[[ResolvedQuestion, StreamMiner, Event], Any]
@@ -190,16 +190,16 @@ class Runner:
         if miner.is_local and search.compute is answer:
             seconds = min(_TRIAL_SECONDS + _TRIAL_SECONDS_A_BYTE * miner.nbytes, MAX_PAUSE_SECONDS)
             trial = self._in_place(search, target, seconds)
-            if not (trial.is_hurried and trial.result.is_cut_short) or search.stop.is_set():
+            if not (trial.had_time_cap and trial.result.is_cut_short) or search.stop.is_set():
                 return trial
         self._start_on_copy(search, target)
         return None
 
     def _in_place(self, search: Search, target: Target, seconds: float) -> Answer:
         budget = self.within_memory(search.question.budget)
-        if is_hurried := seconds < budget.max_seconds:
+        if had_time_cap := seconds < budget.max_seconds:
             budget = replace(budget, max_seconds=seconds)
-        return _computed(search, target, budget)._replace(is_hurried=is_hurried)
+        return _computed(search, target, budget)._replace(had_time_cap=had_time_cap)
 
     def _has_room_to_copy(self, miner: StreamMiner) -> bool:
         """It needs as much room again to search the copy."""

@@ -57,7 +57,7 @@ def demo(
     """
     compile_once()
     from worker.cli.jobs import feeds, shop
-    from worker.cli.jobs.show import Show
+    from worker.cli.jobs.show import DemoScreen
 
     labels, catalog = display.read_labels(reading.columns), Catalog()
     options = replace(options, compare=True)  # so that the page can show what is rising
@@ -80,5 +80,5 @@ def demo(
         settings = replace(settings, layout=layout, options=replace(options, decimals=data.decimals))
     catalog.fill("label", labels)
     settings = replace(settings, pricing=Pricing(max_amount=reading.pricing.max_amount, catalog=catalog))
-    if not Show(file, feed, display).run(settings, rate, seconds):
+    if not DemoScreen(file, feed, display).run(settings, rate, seconds):
         raise SystemExit(INCOMPLETE)

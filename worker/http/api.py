@@ -18,7 +18,14 @@ from worker.ask.runner import Answer
 from worker.http.lookup import matching, matching_items
 from worker.http.page.request import Address
 from worker.http.page.routes import ROUTES, answer_page
-from worker.http.parameters import CartParameters, Download, Form, Lookup, Values, ViewChoice
+from worker.http.parameters import (
+    CartParameters,
+    DownloadParameters,
+    LookupParameters,
+    PatternParameters,
+    Values,
+    ViewParameters,
+)
 from worker.http.report import MEDIA_TYPES, html_report
 from worker.http.searches import Searches, item_supports
 from worker.http.source import Source
@@ -33,7 +40,7 @@ class Api:
 
     async def patterns(self, scope: Values, query: Values, budget: Values, form: Values) -> Response:
         """A view's patterns, or any query's, as one output message. The server's budget caps yours."""
-        chosen = Form(**form)
+        chosen = PatternParameters(**form)
         question = await self._resolve(
             scope, query=query, budget=budget, explain=chosen.explain, replace_query=chosen.replace_query
         )
@@ -42,14 +49,14 @@ class Api:
     async def bundle(self, scope: Values, asked: Values, filters: Values, form: Values) -> Response:
         """Any items together: by calendar period, stream and item. Without a stream, in all of them."""
         question = await self._resolve(scope, query=filters, wants=BundleQuery(**asked))
-        return await self._download(question, Download(**form).format, "bundle")
+        return await self._download(question, DownloadParameters(**form).format, "bundle")
 
     async def rules(
         self, scope: Values, asked: Values, filters: Values, budget: Values, form: Values
     ) -> Response:
         """Each item's best partners among the clear pairs, by surplus. The server's budget caps yours."""
         question = await self._resolve(scope, query=filters, budget=budget, wants=RulesQuery(**asked))
-        return await self._download(question, Download(**form).format, "rules")
+        return await self._download(question, DownloadParameters(**form).format, "rules")
 
     async def recommendations(self, scope: Values, cart: Values, filters: Values) -> Response:
         """What to suggest for a cart, with the evidence. An empty cart gets best sellers."""
@@ -61,14 +68,14 @@ class Api:
 
     async def items(self, scope: Values, lookup: Values) -> Response:
         """Items by their name or label: an exact match first, then the most often bought."""
-        asked, question = Lookup(**lookup), await self._resolve(scope)
+        asked, question = LookupParameters(**lookup), await self._resolve(scope)
         (supports, labels), position, _ = await self.searches.answer(question, item_supports)
         found = await asyncio.to_thread(_found_items, supports, labels, asked)
         return self._json(items=found, offsets=position.offsets)
 
     async def streams(self, choice: Values, lookup: Values) -> Response:
         """The streams of a view, by name."""
-        source, asked = self._source, Lookup(**lookup)
+        source, asked = self._source, LookupParameters(**lookup)
         names = await source.read(lambda: source.names(choose_view(Choice(**choice), source.views).name))
         found = sorted(matching(asked.q, ((name, name) for name in names)))
         return self._json(streams=found[: asked.limit], count=len(found))
@@ -118,7 +125,9 @@ class Api:
         return await self.searches.written(question, form, partial(_write, question, form, self._source.name))
 
 
-def _found_items(supports: Mapping[str, int], labels: Mapping[str, str], asked: Lookup) -> list[Values]:
+def _found_items(
+    supports: Mapping[str, int], labels: Mapping[str, str], asked: LookupParameters
+) -> list[Values]:
     found = matching_items(asked.q, supports, labels)[: asked.limit]
     return [{"item": name, "label": labels.get(name, name), "support": supports[name]} for name in found]
 
@@ -158,11 +167,11 @@ class Operation(NamedTuple):
 
 OPERATIONS = [
     Operation(Api.recommendations, (Scope, CartParameters, Filters)),
-    Operation(Api.patterns, (Scope, Query, Budget, Form), searches=True),
-    Operation(Api.bundle, (Scope, BundleQuery, BundleFilters, Download), searches=True),
-    Operation(Api.rules, (Scope, RulesQuery, RulesFilters, Budget, Download), searches=True),
-    Operation(Api.items, (Scope, Lookup)),
-    Operation(Api.streams, (ViewChoice, Lookup)),
+    Operation(Api.patterns, (Scope, Query, Budget, PatternParameters), searches=True),
+    Operation(Api.bundle, (Scope, BundleQuery, BundleFilters, DownloadParameters), searches=True),
+    Operation(Api.rules, (Scope, RulesQuery, RulesFilters, Budget, DownloadParameters), searches=True),
+    Operation(Api.items, (Scope, LookupParameters)),
+    Operation(Api.streams, (ViewParameters, LookupParameters)),
     Operation(Api.views, ()),
     Operation(Api.status, ()),
     *(Operation(Api.page, (Address,), searches=True, route=route) for route in ROUTES),

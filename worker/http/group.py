@@ -19,7 +19,7 @@ from worker.ask.replicas import Replicas
 from worker.ask.runner import Target
 from worker.errors import Failure
 from worker.http.source import Source
-from worker.http.spanning import Outline, PublishedViews
+from worker.http.spanning import PublishedViews, StateOnlyReplica
 from worker.kafka.changelog import Follower, stored_states
 from worker.kafka.clients import Clients, is_lasting
 from worker.kafka.group import awaited_input, workers
@@ -44,6 +44,7 @@ _CATCHING_UP = "The server is catching up with its group."
 class GroupSource(Source):
     """When the replicas must be built again, as after a change of views, the old ones answer meanwhile."""
 
+    _orders: Replicas
     is_live = True
 
     def __init__(
@@ -55,7 +56,7 @@ class GroupSource(Source):
         self._settings, self._clients = settings, Clients(settings.connection)
         self._labels = labels
         self._changes = {view.name: view for view in views}
-        self._replicas = Replicas([], 0, self.memory)
+        self._orders = Replicas([], 0, self.memory)
         self._published: PublishedViews | None = None
         self._changelog: Topic | None = None  # as it was when they were built
         self._is_replaced = self._is_full = False
@@ -65,24 +66,14 @@ class GroupSource(Source):
         self._may_list_workers = True
         self._rate_limit = RateLimit()
 
-    def names(self, view: str) -> list[str]:
-        return self._replicas.names(view)
-
-    def has(self, view: str, stream: str) -> bool:
-        return self._replicas.has(view, stream)
-
     def holder(self, stream: str) -> Streams:
-        return self._replicas.holder(stream).streams
-
-    @property
-    def levels(self) -> list[str]:
-        return self._replicas.levels
+        return self._orders.holder(stream).streams
 
     def is_local(self, view: View) -> bool:
         return not (self._published and view.name in self._published)
 
     def _find(self, question: ResolvedQuestion) -> Target:
-        return self._replicas.find(question)
+        return self._orders.find(question)
 
     def staleness(self) -> str | None:
         now = time.monotonic()
@@ -177,7 +168,7 @@ class GroupSource(Source):
             cause = self._clients.describe(error.args[0])
             log.warning(f"this server cannot check whether the workers are running: {cause}")
             return
-        if led.issuperset(range(self._replicas.shards)):
+        if led.issuperset(range(self._orders.shards)):
             self._led_at = time.monotonic()
         self.has_leader = time.monotonic() < self._led_at + _LEADERLESS_SECONDS
 
@@ -229,11 +220,11 @@ class GroupSource(Source):
         if 0 not in states or len(states) < (shards := states[0].basis["shards"]):
             return []
         if states[0].basis.get("spread"):
-            return [Outline(settings, shards, states[shard], ends[shard]) for shard in range(shards)]
+            return [StateOnlyReplica(settings, shards, states[shard], ends[shard]) for shard in range(shards)]
         return [Replica(settings, shards, follows=True) for _ in range(shards)]
 
     def _step(self, followers: list[Follower], replicas: list[Replica], halt: Event) -> None:
-        is_shown = replicas is self._replicas.held
+        is_shown = replicas is self._orders.held
         for follower, replica in zip(followers, replicas, strict=True):
             position = replica.position
             follower.follow(_POLL_SECONDS / len(followers))
@@ -279,7 +270,7 @@ class GroupSource(Source):
         self._published = (
             PublishedViews(self._clients, self._settings, replicas[0], shards) if spans else None
         )
-        self._replicas = Replicas(replicas, shards, self.memory, self._published)
+        self._orders = Replicas(replicas, shards, self.memory, self._published)
         self.memory.cache.clear()
 
     def _views(self, replica: Replica) -> dict[str, View]:
@@ -296,7 +287,7 @@ class GroupSource(Source):
                 return
 
     def _note_commit(self) -> None:
-        held, sets = self._replicas.held, self._published.sets.values() if self._published else ()
+        held, sets = self._orders.held, self._published.sets.values() if self._published else ()
         states = [replica.state for replica in held if replica.state]
         self.offsets = {partition: end for state in states for partition, end in state.positions.items()}
         self.counted_at = times.spell_time(max(state.written_at for state in states))
@@ -314,7 +305,7 @@ class GroupSource(Source):
 
     def _has_room(self, replicas: list[Replica]) -> bool:
         self._is_full = self.memory.room(self.memory.limit // _INTAKE_SHARE) <= 0
-        if self._is_full and replicas is not self._replicas.held:
+        if self._is_full and replicas is not self._orders.held:
             self._drop()
             collect_garbage()
             self._is_full = self.memory.room() <= 0

@@ -9,7 +9,7 @@ from typing import Any
 from miner.patterns import column_names
 from miner.query import Query
 from worker.http.api import OPERATIONS, Operation
-from worker.http.parameters import Download, describe_parameters
+from worker.http.parameters import DownloadParameters, describe_parameters
 from worker.http.report import MEDIA_TYPES
 from worker.protocol.encoding import dumps
 
@@ -157,7 +157,7 @@ def _json(name: str) -> Schema:
 
 
 def _described(operation: Operation, needs_token: bool) -> Schema:
-    can_be_saved = issubclass(next(reversed(operation.parameters), object), Download)
+    can_be_saved = issubclass(next(reversed(operation.parameters), object), DownloadParameters)
     saved: Schema = {kind: {} for form, kind in MEDIA_TYPES.items() if form != "json" and can_be_saved}
     refusals = {
         status: {"description": about, "content": _json("error")} for status, about in _REFUSALS.items()

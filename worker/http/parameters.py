@@ -20,17 +20,17 @@ Values = dict[str, Any]  # those that were given, by name
 
 
 @dataclass(frozen=True, kw_only=True)
-class ViewChoice:
+class ViewParameters:
     view: str | None = setting(None, "One of /v1/views. Default: the first.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Download:
+class DownloadParameters:
     format: Literal["json", "csv", "xlsx", "html"] = setting("json", "Any but json is a file to save.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Form(Download):
+class PatternParameters(DownloadParameters):
     explain: bool = setting(False, "Add each pattern's lift, and what each of its items earns.")
     replace_query: bool = setting(False, "Take only the query given here, and none of the view's.")
 
@@ -45,7 +45,7 @@ class CartParameters:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lookup:
+class LookupParameters:
     q: str = setting("", "Only those that hold each of these words, in any case.")
     limit: int = setting(100, f"The most to list, up to {MAX_LISTED:,}.", min=1, max=MAX_LISTED)
 

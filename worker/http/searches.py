@@ -31,7 +31,7 @@ def item_supports(
 
 
 @dataclass
-class _Shared:
+class _SharedSearch:
     """A search for all who ask the same, and then its answer."""
 
     commit: Commit  # of the orders that it searched
@@ -50,7 +50,7 @@ class Searches:
         self._source, self._cache = source, source.memory.cache
         self._thread = ThreadPoolExecutor(1, "searches")
         self._runner = Runner(source.memory, MAX_WAITING + 1, lambda: self._thread.submit(self._run_next))
-        self._running: dict[Hashable, _Shared] = {}
+        self._running: dict[Hashable, _SharedSearch] = {}
 
     def __len__(self) -> int:
         return len(self._runner)
@@ -74,13 +74,13 @@ class Searches:
             self._put(shared)
         return body
 
-    async def _answer(self, question: ResolvedQuestion, compute: Compute) -> tuple[Answer, _Shared]:
+    async def _answer(self, question: ResolvedQuestion, compute: Compute) -> tuple[Answer, _SharedSearch]:
         source, key = self._source, (question, compute)
         is_brief = compute is item_supports or isinstance(question.wants, Cart)
         if is_brief and source.is_local(question.view):
             builds = question.view, question.stream, compute
             return await source.read(lambda: self._look(question, compute), builds)
-        last: _Shared | None = self._cache.get(key)
+        last: _SharedSearch | None = self._cache.get(key)
         if last and (time.monotonic() < last.fresh_until or last.commit.revision == source.identity):
             return last.search.outcome.result(), last
         shared = self._running.get(key)
@@ -98,12 +98,12 @@ class Searches:
                 if self._running.get(key) is shared:
                     del self._running[key]
 
-    def _look(self, question: ResolvedQuestion, compute: Compute) -> tuple[Answer, _Shared]:
+    def _look(self, question: ResolvedQuestion, compute: Compute) -> tuple[Answer, _SharedSearch]:
         miner, position = self._source.find(question)
-        return Answer(compute(question, miner, Event()), position), _Shared(self._source.commit)
+        return Answer(compute(question, miner, Event()), position), _SharedSearch(self._source.commit)
 
-    def _submit(self, question: ResolvedQuestion, compute: Compute, is_cheap: bool) -> _Shared:
-        shared = _Shared(self._source.commit)
+    def _submit(self, question: ResolvedQuestion, compute: Compute, is_cheap: bool) -> _SharedSearch:
+        shared = _SharedSearch(self._source.commit)
 
         def find(question: ResolvedQuestion) -> Target:
             shared.commit, shared.began = self._source.commit, time.monotonic()
@@ -114,7 +114,7 @@ class Searches:
         self._runner.submit(shared.search)
         return shared
 
-    def _keep(self, shared: _Shared) -> None:
+    def _keep(self, shared: _SharedSearch) -> None:
         source, search, now = self._source, shared.search, time.monotonic()
         if search.stop.is_set() or search.outcome.exception():
             return
@@ -126,7 +126,7 @@ class Searches:
         shared.fresh_until = now + _FRESH_SECONDS + (0 if is_local else _WORKERS_REST * seconds)
         self._put(shared)
 
-    def _put(self, shared: _Shared) -> None:
+    def _put(self, shared: _SharedSearch) -> None:
         search = shared.search
         if shared.fresh_until:  # which one that was stopped never gets
             size = size_of(search.outcome.result().result) + sum(map(len, shared.bodies.values()))

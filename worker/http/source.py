@@ -9,7 +9,7 @@ from datetime import UTC, tzinfo
 from threading import Lock
 from typing import NamedTuple, TypeVar
 
-from miner.question import ResolvedQuestion
+from miner.question import Answerer, ResolvedQuestion
 from miner.streams import Streams
 from miner.view import View
 from worker.ask.runner import Position, Target, find_miner
@@ -36,6 +36,7 @@ class Source(ABC):
     Its attributes need no lock. Its methods must be called through `read`, or while `searching`.
     """
 
+    _orders: Answerer
     is_live = is_sharded = has_counted = False
     stream_field: str | None = None  # the column or field that names the streams
     counted_at: str | None = None
@@ -56,16 +57,16 @@ class Source(ABC):
         # What has been read since the last change, and the cache's `evictions` at the time.
         self._built: dict[Hashable, int] = {}
 
-    @abstractmethod
     def names(self, view: str) -> list[str]:
         """The view's streams."""
+        return self._orders.names(view)
 
-    @abstractmethod
-    def has(self, view: str, stream: str) -> bool: ...
+    def has(self, view: str, stream: str) -> bool:
+        return self._orders.has(view, stream)
 
     @property
-    @abstractmethod
-    def levels(self) -> list[str]: ...
+    def levels(self) -> list[str]:
+        return list(self._orders.levels)
 
     @abstractmethod
     def holder(self, stream: str) -> Streams:
@@ -152,6 +153,8 @@ def keeping_everything(views: Sequence[View]) -> list[View]:
 class FileSource(Source):
     """Orders that were read once, and never change."""
 
+    _orders: Streams
+
     def __init__(
         self,
         name: str,
@@ -161,24 +164,14 @@ class FileSource(Source):
         stream_field: str | None = None,
     ) -> None:
         super().__init__(name, memory_limit, zone)
-        self._streams, self.waiting = streams, streams.waiting
+        self._orders, self.waiting = streams, streams.waiting
         self.origin = self.identity = streams.digest()
         self.stream_field, self.has_counted = stream_field, len(streams) > 0
         self.views = {name: view for name, view in streams.views.items() if name != _EVERYTHING}
         self.uncovered = [*filter(streams.lacks_orders, self.views)]
 
-    def names(self, view: str) -> list[str]:
-        return self._streams.names(view)
-
-    def has(self, view: str, stream: str) -> bool:
-        return self._streams.has(view, stream)
-
-    @property
-    def levels(self) -> list[str]:
-        return list(self._streams.levels)
-
     def holder(self, stream: str) -> Streams:
-        return self._streams
+        return self._orders
 
     def _find(self, question: ResolvedQuestion) -> Target:
-        return Target(find_miner(self._streams, question, self.memory), Position("0" * 8, 0, {}))
+        return Target(find_miner(self._orders, question, self.memory), Position("0" * 8, 0, {}))

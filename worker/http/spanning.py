@@ -20,7 +20,7 @@ from worker.state.records import STATE, Record, ShardState, Stale, load
 from worker.state.replica import Replica
 
 
-class Outline(Replica):
+class StateOnlyReplica(Replica):
     """Follows a shard of `--spread` from a known state on. It keeps the state, and none of the orders."""
 
     def __init__(self, settings: Settings, shards: int, state: ShardState, position: int) -> None:

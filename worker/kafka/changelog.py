@@ -48,16 +48,16 @@ class Committer:
         messages: Iterable[Outgoing],
         offsets: Mapping[int, int],
         progress: dict[str, Any],
-        owed: Mapping[str, Collection[str]],
+        unpublished: Mapping[str, Collection[str]],
     ) -> None:
-        """`owed` has the streams of each view whose sets do not hold all this input."""
+        """`unpublished` has the streams of each view whose sets do not hold all this input."""
         replica, topics = self._replica, self._topics
 
         # 1. What has changed since the last commit.
-        changelog = self._changelog(replica.prepare(offsets, progress, owed))
+        changelog = self._changelog(replica.prepare(offsets, progress, unpublished))
 
         # 2. The group's offsets are for tools that show lag, and show if the changelog has lost its end.
-        self.published = self.published if owed else offsets
+        self.published = self.published if unpublished else offsets
         places = [
             TopicPartition(
                 topics.input_topic, number, offset, f"{_PUBLISHED_PREFIX}{self.published.get(number, -1)}"

@@ -23,7 +23,7 @@ _LARGE, _SMALL_IN_A_ROW = 65_536, 500
 _POLL_SECONDS = 0.01  # seconds of fetching between looks at the size
 
 
-class Bounds(NamedTuple):
+class FetchLimits(NamedTuple):
     """In bytes, for one shard."""
 
     batch: int
@@ -31,7 +31,7 @@ class Bounds(NamedTuple):
     response: int
 
     @classmethod
-    def within(cls, memory: int, shards: int) -> "Bounds":
+    def within(cls, memory: int, shards: int) -> "FetchLimits":
         """A batch can take thirty times its size, when all of it is rejected."""
         share = memory // shards
         return cls(
@@ -42,7 +42,9 @@ class Bounds(NamedTuple):
 
 
 class Fetcher:
-    def __init__(self, clients: Clients, topics: Topics, offsets: Mapping[int, int], bounds: Bounds) -> None:
+    def __init__(
+        self, clients: Clients, topics: Topics, offsets: Mapping[int, int], bounds: FetchLimits
+    ) -> None:
         self._clients, self._topics, self._bounds = clients, topics, bounds
         self.positions = dict(offsets)  # the next to fetch
         self.lost: set[int] = set()  # the partitions whose next offset no longer exists

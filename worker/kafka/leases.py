@@ -11,7 +11,7 @@ from threading import Event
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from worker.kafka.clients import Clients, is_lasting
-from worker.observe.watchdog import Watchdog
+from worker.observe.compute import Watchdog
 from worker.settings import Settings
 
 _POLL = 0.05

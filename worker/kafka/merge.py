@@ -10,10 +10,10 @@ from miner.native.arrays import starts
 from worker.kafka.messages import Messages
 
 _NONE = Messages.of([])
-_LOOKAHEAD = 2  # messages that a partition must show before the first of them has its turn
+_LOOKAHEAD = 2  # messages that a partition must show before the first of them may leave
 
 
-class Merge:
+class PartitionMerge:
     """A queue for each partition. Messages leave by timestamp, then offset, then partition.
 
     A partition keeps its own sequence. While one that is `behind` has nothing queued, all the others wait.
@@ -26,13 +26,13 @@ class Merge:
     def size(self) -> int:
         return sum(queue.size for queue in self.queues.values())
 
-    def add(self, lots: Iterable[Messages]) -> None:
+    def add(self, batches: Iterable[Messages]) -> None:
         """A fetch brings each partition in long runs. Copying messages is what costs, so do it once."""
         runs: dict[int, list[Messages]] = {}
-        for lot in lots:
-            begins = np.flatnonzero(np.diff(lot.partitions, prepend=-1)).tolist()
-            for begin, end in pairwise([*begins, len(lot)]):
-                runs.setdefault(int(lot.partitions[begin]), []).append(lot[begin:end])
+        for batch in batches:
+            begins = np.flatnonzero(np.diff(batch.partitions, prepend=-1)).tolist()
+            for begin, end in pairwise([*begins, len(batch)]):
+                runs.setdefault(int(batch.partitions[begin]), []).append(batch[begin:end])
         for partition, own in runs.items():
             self.queues[partition] = Messages.joined([self.queues.get(partition, _NONE), *own])
 
@@ -42,24 +42,24 @@ class Merge:
         return {p for p, queue in self.queues.items() if queue.size > share and len(queue) >= _LOOKAHEAD}
 
     def ready(self, most: int, behind: Collection[int]) -> dict[int, NDArray[np.complex128]]:
-        """The turns of the messages that nothing unfetched can precede, up to `most` in each partition."""
+        """The sort keys of the messages that nothing unfetched can precede, up to `most` a partition."""
         if any(len(self.queues.get(partition, _NONE)) < _LOOKAHEAD for partition in behind):
             return {}
-        turns = {p: _turns(self.queues[p][: most + 1]) for p in sorted(self.queues)}
+        keys = {p: _sort_keys(self.queues[p][: most + 1]) for p in sorted(self.queues)}
         if not behind:
-            return turns
-        horizon = np.min([turns[partition][-_LOOKAHEAD] for partition in behind])
-        return {p: own[: np.searchsorted(own, horizon, "right")] for p, own in turns.items()}
+            return keys
+        horizon = np.min([keys[partition][-_LOOKAHEAD] for partition in behind])
+        return {p: own[: np.searchsorted(own, horizon, "right")] for p, own in keys.items()}
 
     def take(self, most: int, size: int, behind: Collection[int]) -> Messages:
-        if not (turns := self.ready(most, behind)):
+        if not (keys := self.ready(most, behind)):
             return _NONE
         # The order is found first, so that only the messages that leave are copied.
-        order = np.argsort(np.concatenate(list(turns.values())), kind="stable")[:most]
-        begins = starts(np.array(list(map(len, turns.values()))))
+        order = np.argsort(np.concatenate(list(keys.values())), kind="stable")[:most]
+        begins = starts(np.array(list(map(len, keys.values()))))
         queue = begins.searchsorted(order, "right") - 1
-        counts = np.bincount(queue, minlength=len(turns))
-        taken = Messages.joined([self.queues[p][:count] for p, count in zip(turns, counts, strict=True)])
+        counts = np.bincount(queue, minlength=len(keys))
+        taken = Messages.joined([self.queues[p][:count] for p, count in zip(keys, counts, strict=True)])
         if np.count_nonzero(counts) > 1:
             taken = taken[order - begins[queue] + starts(counts)[queue]]
         taken = taken[: taken.count_within(size)]
@@ -69,9 +69,9 @@ class Merge:
         return taken
 
 
-def _turns(queue: Messages) -> NDArray[np.complex128]:
-    """Rising keys. NumPy compares complex numbers by the real part, and then by the imaginary one."""
+def _sort_keys(queue: Messages) -> NDArray[np.complex128]:
+    """Ascending sort keys. NumPy compares complex numbers by the real part, and then by the imaginary one."""
     times = queue.timestamps.copy()
     times[:-1] = np.minimum(times[:-1], times[1:])  # one stray timestamp must not hold its partition back
-    turns: NDArray[np.complex128] = np.maximum.accumulate(times) + 1j * queue.offsets
-    return turns
+    keys: NDArray[np.complex128] = np.maximum.accumulate(times) + 1j * queue.offsets
+    return keys

@@ -54,11 +54,11 @@ class Messages:
         )
 
     @classmethod
-    def joined(cls, lots: Sequence[Self]) -> Self:
-        if len(lots := [lot for lot in lots if len(lot)]) < 2:
-            return lots[0] if lots else cls.of([])
-        columns: Any = {name: np.concatenate([getattr(lot, name) for lot in lots]) for name in _COLUMNS}
-        return replace(lots[0], **columns)
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts := [part for part in parts if len(part)]) < 2:
+            return parts[0] if parts else cls.of([])
+        columns: Any = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
+        return replace(parts[0], **columns)
 
     @cached_property
     def raw(self) -> list[Any]:

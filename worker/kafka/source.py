@@ -15,8 +15,8 @@ from miner.common.times import parse_zone, to_time
 from worker.errors import Failure
 from worker.kafka.backfill import Backfill
 from worker.kafka.clients import Clients
-from worker.kafka.fetcher import Bounds, Fetcher
-from worker.kafka.merge import Merge
+from worker.kafka.fetcher import Fetcher, FetchLimits
+from worker.kafka.merge import PartitionMerge
 from worker.kafka.messages import Messages
 from worker.kafka.reader import Reader
 from worker.kafka.replays import Replays
@@ -68,7 +68,7 @@ class ShardInput:
         settings: Settings,
         state: ShardState,
         shard: int,
-        bounds: Bounds,
+        bounds: FetchLimits,
         look_up: Callable[[], Topic],
         backfill: Backfill | None = None,
     ) -> None:
@@ -79,7 +79,7 @@ class ShardInput:
         self._ends_at, self._waited = 0.0, 0.0
         self._stalled: dict[int, int] = {}  # the partitions that are not waited for, and where they stood
         self.offsets = self._existing(state.positions)  # the next to count in each partition
-        self._front, self._merge = _NONE, Merge()
+        self._front, self._merge = _NONE, PartitionMerge()
         self._fetcher = Fetcher(clients, settings.topics, self.offsets, bounds)
         self._stored, self._backfill = state.progress, backfill
         self._replays = Replays(clients, cluster, settings, shard, state.epoch, state.progress.get("replays"))
@@ -138,7 +138,7 @@ class ShardInput:
     def release(self) -> None:
         """Let go of all input that is fetched but not counted. It is fetched again when it is wanted."""
         self._fetcher.close()
-        self._fetcher.positions, self._merge, self.is_behind = dict(self.offsets), Merge(), False
+        self._fetcher.positions, self._merge, self.is_behind = dict(self.offsets), PartitionMerge(), False
         self._front = self._front if self._front.are_replayed else _NONE
 
     def close(self) -> None:

@@ -73,7 +73,7 @@ class Writer:
         self._ends: dict[str, int] = {}
 
     def fence_others(self, topics: Sequence[str]) -> None:
-        """Shut out every earlier writer of this id, and end its last transaction one way or the other."""
+        """Fence every earlier producer with this id, which commits or aborts its last transaction."""
         for topic in topics:  # without a connection and metadata, the next calls would sit out a timer
             self._producer.list_topics(topic, 5 * _SLICE)
         try:

@@ -24,7 +24,7 @@ class RateLimit:
         return True
 
 
-class _Lines(logging.Formatter):
+class _LineFormatter(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
@@ -39,7 +39,7 @@ class _Lines(logging.Formatter):
 
 def start_logging(form: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Lines(form == "json" or (form == "auto" and not sys.stderr.isatty())))
+    handler.setFormatter(_LineFormatter(form == "json" or (form == "auto" and not sys.stderr.isatty())))
     for name in ("worker", "miner"):
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False

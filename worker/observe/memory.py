@@ -71,7 +71,7 @@ def size_of(value: object) -> int:
     return sys.getsizeof(value) + sum(sample) * len(parts) // max(1, len(sample))
 
 
-class _Cached(NamedTuple):
+class _CacheEntry(NamedTuple):
     value: Any
     nbytes: int
     used_at: float
@@ -82,7 +82,7 @@ class Cache:
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self._lock = capacity, RLock()
-        self._entries: dict[Hashable, _Cached] = {}  # the oldest first
+        self._entries: dict[Hashable, _CacheEntry] = {}  # the oldest first
         self.nbytes = self.evictions = 0
 
     def get(self, key: Hashable) -> Any:
@@ -97,7 +97,7 @@ class Cache:
         nbytes = max(nbytes, self._capacity // _MAX_CACHED)
         with self._lock:
             old = self._entries.pop(key, None)
-            self._entries[key] = _Cached(value, nbytes, time.monotonic())
+            self._entries[key] = _CacheEntry(value, nbytes, time.monotonic())
             self.nbytes += nbytes - (old.nbytes if old else 0)
             self.evict(min(self.nbytes - self._capacity, self.nbytes - nbytes))
 
@@ -152,7 +152,7 @@ class MemoryLimit:
             )
 
 
-class Memory(MemoryLimit):
+class WorkerMemory(MemoryLimit):
     """A worker's, which stops consuming at the limit."""
 
     def __init__(self, settings: Settings, metrics: Metrics) -> None:

@@ -25,7 +25,7 @@ _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
-class Entry(NamedTuple):
+class MetricDeclaration(NamedTuple):
     name: str
     kind: str
     labels: tuple[str, ...]
@@ -37,7 +37,7 @@ class Catalogue:
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
-        self.catalogue: list[Entry] = []
+        self.catalogue: list[MetricDeclaration] = []
         ProcessCollector(registry=self.registry)
 
     def _counter(self, name: str, help: str, **labels: Iterable[str]) -> Counter:
@@ -50,7 +50,7 @@ class Catalogue:
         self, kind: type[Metric], name: str, help: str, labels: dict[str, Iterable[str]], **extra: Any
     ) -> Metric:
         metric = kind(f"iihum_{name}", help, labels, registry=self.registry, **extra)
-        self.catalogue.append(Entry(f"iihum_{name}", kind.__name__.lower(), tuple(labels), help))
+        self.catalogue.append(MetricDeclaration(f"iihum_{name}", kind.__name__.lower(), tuple(labels), help))
         for value in next(iter(labels.values()), ()):  # a series that starts at 0 shows its first rise
             metric.labels(str(value))
         return metric

@@ -25,7 +25,7 @@ from worker.shard.intake import Intake
 from worker.shard.leader import Leader
 from worker.shard.peers import GroupPeers, Peers
 from worker.shard.pending import PendingSets
-from worker.shard.publisher import Publisher, Round
+from worker.shard.publisher import Publisher, RoundOutput
 from worker.shard.set_writer import SetWriter
 from worker.shard.stream_gate import StreamGate
 from worker.state.records import ShardState
@@ -54,7 +54,7 @@ def new_leader(
     topics |= {name: there for name in gone.values() if (there := context.cluster.describe(name))}
     outputs = _outputs(settings, topics, state)
     replica.begin(state, outputs, published_topics(settings))
-    sets, withdrawals = SetWriter(settings, replica, topics), Round()
+    sets, withdrawals = SetWriter(settings, replica, topics), RoundOutput()
     changes = topics.get(settings.changes_topic or "")
     for view, stored in state.views.items():
         if changes and stored.get("changes", changes.id) != changes.id:

@@ -13,7 +13,7 @@ from worker.kafka.preflight import OutputOwner
 from worker.kafka.rounds import Rounds
 from worker.kafka.topics import Cluster
 from worker.observe.compute import ComputeLock
-from worker.observe.memory import Memory
+from worker.observe.memory import WorkerMemory
 from worker.observe.metrics import Metrics
 from worker.settings import Settings
 
@@ -29,7 +29,7 @@ class Context:
     decoder: Decoder  # only under `compute`
     catalog: Catalog  # the decoder's; only under `compute`
     poll_catalog: Callable[[], None]  # applies what has come; not under `compute`
-    memory: Memory
+    memory: WorkerMemory
     metrics: Metrics
     compute: ComputeLock
     halt: Event

@@ -29,9 +29,9 @@ from worker.settings import Settings
 from worker.shard.counted import RejectionLog, Uncommitted
 from worker.shard.earnings import Earnings
 from worker.shard.stream_gate import StreamGate
-from worker.shard.waiting import MOST_BYTES, Waiting
+from worker.shard.waiting import MOST_BYTES, WaitingOrders
 from worker.state.replica import Replica
-from worker.state.table import CURRENCY, RETURNS, Texts
+from worker.state.table import CURRENCY, RETURNS, StoredTexts
 
 log = logging.getLogger("worker")
 
@@ -49,7 +49,7 @@ class _Unreadable(Exception):
     """The decoder itself failed."""
 
 
-class _Refusals(NamedTuple):
+class _Rejections(NamedTuple):
     rejects: list[RejectedMessage]
     owners: dict[int, int]  # the shard of each message that belongs elsewhere
     has_good: bool
@@ -73,11 +73,11 @@ class Intake:
 
     def __post_init__(self) -> None:
         topics = self.settings.topics
-        self.counted, self.waiting = Uncommitted(), Waiting(self.replica.table, topics.input_topic)
+        self.counted, self.waiting = Uncommitted(), WaitingOrders(self.replica.table, topics.input_topic)
         self._state = replace(
             new_state(self.settings),
-            currencies=Texts(self.replica.table, CURRENCY),
-            returns=Texts(self.replica.table, RETURNS),
+            currencies=StoredTexts(self.replica.table, CURRENCY),
+            returns=StoredTexts(self.replica.table, RETURNS),
             most_returns=_MOST_RETURNS,
         )
         self._recall_labels(self.replica.labels)
@@ -102,12 +102,12 @@ class Intake:
                 np.delete(np.arange(len(taken)), np.array([reject.message for reject in unreadable], int))
             ]
             decoded = self._decode(messages, self._state)
-        self._set_aside(messages, self._count(messages, decoded))
+        self._reject_or_hold(messages, self._count(messages, decoded))
         if unreadable:
-            self._set_aside(taken, _Refusals(unreadable, {}, has_good=len(messages) > 0))
+            self._reject_or_hold(taken, _Rejections(unreadable, {}, has_good=len(messages) > 0))
         self.counted.messages += len(taken)
         if excess := self.waiting.excess():
-            self._give_up(excess)
+            self._reject_waiting(excess)
         self._warn_of_options(len(taken))
 
     def count_batch(self, batch: Batch) -> None:
@@ -159,17 +159,17 @@ class Intake:
 
     def _count_waiting(self, keys: list[bytes]) -> None:
         messages = self.waiting.messages(keys)
-        refusals = self._count(messages, self._decode(messages, self._state))
+        rejections = self._count(messages, self._decode(messages, self._state))
         # Of a micro-batch, some orders may have counted. Then only the rest waits on.
         unchanged = {
             reject.message
-            for reject in filter(self._waits, refusals.rejects)
+            for reject in filter(self._waits, rejections.rejects)
             if reject.payload == messages.held[reject.message].value()
         }
         for index in set(range(len(keys))) - unchanged:
             self.waiting.remove(keys[index])
-        rejects = [reject for reject in refusals.rejects if reject.message not in unchanged]
-        self._set_aside(messages, refusals._replace(rejects=rejects))
+        rejects = [reject for reject in rejections.rejects if reject.message not in unchanged]
+        self._reject_or_hold(messages, rejections._replace(rejects=rejects))
 
     def take_counted(self) -> Uncommitted:
         """For a commit. The next count starts from nothing."""
@@ -205,7 +205,7 @@ class Intake:
             return [RejectedMessage(first, Reason.BAD_LAYOUT, detail, messages.held[0].value() or b"")]
         return []
 
-    def _count(self, messages: Messages, decoded: Decoded) -> _Refusals:
+    def _count(self, messages: Messages, decoded: Decoded) -> _Rejections:
         batch, origin = self._placed(decoded, messages), decoded.origin
         refused, of_rows = self._refused(batch, messages, origin)
         if batch.ops is not None and self.has_several_partitions():
@@ -215,7 +215,9 @@ class Intake:
         rejects = [RejectedMessage(int(origin[row]), *why, decoded.payload(row)) for row, *why in rows]  # type: ignore[call-arg,arg-type]
         owners = {int(origin[row]): owner for row, owner in of_rows.items() if owner is not None}
         self.counted.skipped += decoded.skipped
-        return _Refusals(sorted(decoded.rejects + rejects, key=itemgetter(0)), owners, len(rows) < len(batch))
+        return _Rejections(
+            sorted(decoded.rejects + rejects, key=itemgetter(0)), owners, len(rows) < len(batch)
+        )
 
     def _placed(self, decoded: Decoded, messages: Messages) -> Batch:
         """The batch, with each row's place in Kafka."""
@@ -263,8 +265,8 @@ class Intake:
     def _waits(self, reject: RejectedMessage) -> bool:
         return self.awaits_catalog and reject.reason == Reason.NOT_IN_CATALOG
 
-    def _set_aside(self, messages: Messages, refusals: _Refusals) -> None:
-        for reject in filter(self._waits, refusals.rejects):
+    def _reject_or_hold(self, messages: Messages, rejections: _Rejections) -> None:
+        for reject in filter(self._waits, rejections.rejects):
             self.waiting.add(messages, reject.message, reject.payload)
             if self._rate_limit.allows("waiting"):
                 log.warning(
@@ -272,18 +274,18 @@ class Intake:
                     f"up: {reject.detail}"
                 )
         rejects = []
-        for reject in filterfalse(self._waits, refusals.rejects):
-            if self.forwards and reject.reason == Reason.SPLIT_STREAM and reject.message in refusals.owners:
+        for reject in filterfalse(self._waits, rejections.rejects):
+            if self.forwards and reject.reason == Reason.SPLIT_STREAM and reject.message in rejections.owners:
                 self.counted.forward(
-                    messages, reject.message, reject.payload, refusals.owners[reject.message]
+                    messages, reject.message, reject.payload, rejections.owners[reject.message]
                 )
             else:
                 rejects.append(reject)
-        self._rejections.note(messages, rejects, refusals.has_good)
+        self._rejections.note(messages, rejects, rejections.has_good)
         if rejects:
-            self.counted.reject(messages, rejects, refusals.owners)
+            self.counted.reject(messages, rejects, rejections.owners)
 
-    def _give_up(self, keys: list[bytes]) -> None:
+    def _reject_waiting(self, keys: list[bytes]) -> None:
         messages = self.waiting.messages(keys)
         detail = (
             f"the catalog lacks one of its items, and {MOST_BYTES >> 20} MiB of newer orders are waiting "

@@ -18,14 +18,14 @@ from worker.kafka.messages import Messages
 from worker.kafka.source import ShardInput
 from worker.observe.compute import Clock, ComputeLock
 from worker.observe.logs import RateLimit
-from worker.observe.memory import Memory
+from worker.observe.memory import WorkerMemory
 from worker.observe.metrics import Metrics
 from worker.settings import Settings
 from worker.shard.counted import Uncommitted
 from worker.shard.intake import Intake
 from worker.shard.peers import Peers
 from worker.shard.pending import PendingSets
-from worker.shard.publisher import Publisher, Round
+from worker.shard.publisher import Publisher, RoundOutput
 from worker.shard.schedule import RoundSchedule
 from worker.state.replica import Replica
 
@@ -35,7 +35,7 @@ _COMMIT_SECONDS = 1.0  # the longest that counted input waits for a commit
 _COMMIT_SHARE = 32  # no more than this part of the memory limit waits for one
 _IDLE_COMMIT_SECONDS = 600.0  # or the broker would forget the group's offsets
 _RETRY_SECONDS = 1.0
-_LOOK_SECONDS = 2.0  # between looks at the topics, when idle
+_CHECK_SECONDS = 2.0  # between checks of the topics, when idle
 _CATALOG_SHARE = 10  # counting gets this many times as long as a change of the catalog takes
 
 
@@ -50,7 +50,7 @@ class Leader:
     publisher: Publisher
     questions: QuestionQueue
     committer: Committer
-    memory: Memory
+    memory: WorkerMemory
     metrics: Metrics
     compute: ComputeLock
     halt: Event
@@ -60,11 +60,11 @@ class Leader:
     def __post_init__(self) -> None:
         self._reported, self._rate_limit = self.replica.totals, RateLimit()
         self._rounds = RoundSchedule(self.settings.publish_interval, self.settings.tuning.round_seconds)
-        self._looked_at = self.clock()
+        self._checked_at = self.clock()
         self._catalog_version, self._catalog_at = -1, 0.0
         self.pause: str | None = None  # what it is waiting for
 
-    def begin(self, withdrawals: Round) -> None:
+    def begin(self, withdrawals: RoundOutput) -> None:
         """Record the new state."""
         self._commit(withdrawals)
         self.peers.start()
@@ -74,11 +74,11 @@ class Leader:
         self._count()
         is_behind = self.source.is_behind and not self.settings.drain
         self.peers.respond(self._offsets, is_behind, self._commit_all)
-        if self._is_round_due() and self._is_input_sound():
+        if self._is_round_due() and self._is_input_verified():
             self._publish()
-        if self._is_commit_due() and self._is_input_sound():
-            self._commit(Round())
-        if self.questions.is_due(self.source.is_behind) and self._is_input_sound():
+        if self._is_commit_due() and self._is_input_verified():
+            self._commit(RoundOutput())
+        if self.questions.is_due(self.source.is_behind) and self._is_input_verified():
             self._publish()  # so that the answer is about committed input
             self.questions.answer_next()
 
@@ -86,7 +86,7 @@ class Leader:
         """Publish every stream's last set, if the input up to `ends` is counted."""
         if self.pause or not self.source.has_reached(ends):
             return False
-        if not self.peers.drain() or not self._is_input_sound():
+        if not self.peers.drain() or not self._is_input_verified():
             return False
         self.pending.add_outdated(self._offsets)
         while not self.halt.is_set():
@@ -141,10 +141,10 @@ class Leader:
 
     def _commit_all(self) -> bool:
         """False if the commit must wait."""
-        if not self._is_input_sound():
+        if not self._is_input_verified():
             return False
-        if self._has_news():
-            self._commit(Round())
+        if self._has_uncommitted():
+            self._commit(RoundOutput())
         return True
 
     def _take(self) -> Messages:
@@ -171,7 +171,7 @@ class Leader:
         self.intake.count_waiting()
         self._catalog_version, self._catalog_at = version, began + _CATALOG_SHARE * (self.clock() - began)
 
-    def _has_news(self) -> bool:
+    def _has_uncommitted(self) -> bool:
         source, committer = self.source, self.committer
         has_moved = (source.offsets, source.progress) != (committer.offsets, committer.progress)
         is_published = committer.published != committer.offsets and not self.pending.streams()
@@ -181,17 +181,19 @@ class Leader:
         now = self.clock()
         if not self._rounds.may_start(now, self.replica.totals.transactions, self.source.is_behind):
             return False
-        return self._has_news() or self.publisher.has_due(now) or now > self._looked_at + _LOOK_SECONDS
+        return (
+            self._has_uncommitted() or self.publisher.has_due(now) or now > self._checked_at + _CHECK_SECONDS
+        )
 
     def _is_commit_due(self) -> bool:
         age, size = self.clock() - self._committed_at, self.intake.counted.rejected_bytes
         most = min(self.settings.tuning.commit_bytes, self.memory.limit // _COMMIT_SHARE)
         if size + self.replica.unsaved_bytes > most:
             return True
-        is_old = age > _COMMIT_SECONDS and self.source.is_behind and self._has_news()
+        is_old = age > _COMMIT_SECONDS and self.source.is_behind and self._has_uncommitted()
         return is_old or age > _IDLE_COMMIT_SECONDS or self.replica.needs_cleanup
 
-    def _is_input_sound(self) -> bool:
+    def _is_input_verified(self) -> bool:
         """Whether what was read is known to come from the recorded topic. If not, the commit must wait."""
         try:
             self._require_same_input()
@@ -209,24 +211,24 @@ class Leader:
         self.halt.wait(_RETRY_SECONDS)
 
     def _require_same_input(self) -> None:
-        self._looked_at = self.clock()
+        self._checked_at = self.clock()
         self.source.require_same_topic()
 
     def _publish(self, is_last: bool = False) -> None:
         with self.compute:
             began = self.clock()
             sets = self.publisher.round(self._offsets, is_last, self.source.is_behind)
-        searched, has_news = self.clock(), self._has_news() or self.replica.needs_cleanup
-        if has_news:
+        searched, has_uncommitted = self.clock(), self._has_uncommitted() or self.replica.needs_cleanup
+        if has_uncommitted:
             self._commit(sets)
-        if has_news or self.pending.streams():
+        if has_uncommitted or self.pending.streams():
             self._rounds.searched(
                 searched, self.replica.totals.transactions, searched - began, sets.is_cut_short
             )
         if not (self.source.is_behind or self.pending.streams()):
             self.memory.tidy(self.intake.release)
 
-    def _commit(self, sets: Round) -> None:
+    def _commit(self, sets: RoundOutput) -> None:
         counted, source = self.intake.take_counted(), self.source
         messages = chain(counted.outgoing(self.settings.topics, self.replica.epoch), sets.messages)
         self.replica.note_rejected(counted.reasons.total())
@@ -243,7 +245,7 @@ class Leader:
         if counted.transactions and self.replica.streams.waiting and self._rate_limit.allows("waiting"):
             log.warning(self.replica.streams.explain_waiting())
 
-    def _measure(self, counted: Uncommitted, sets: Round) -> None:
+    def _measure(self, counted: Uncommitted, sets: RoundOutput) -> None:
         """Only what is committed counts in the metrics, so a restart or a takeover repeats nothing."""
         metrics, before, after = self.metrics, self._reported, self.replica.totals
         for name in ("messages", "transactions", "duplicates", "late", "skipped", "unmatched_cancels"):

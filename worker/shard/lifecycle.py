@@ -15,7 +15,7 @@ from miner.common import times
 from worker.kafka.backfill import Backfill, has_history_left
 from worker.kafka.changelog import Follower, epoch_of, published_offsets, require_whole
 from worker.kafka.clients import is_lasting
-from worker.kafka.fetcher import Bounds
+from worker.kafka.fetcher import FetchLimits
 from worker.kafka.reader import Reader
 from worker.kafka.replays import is_all_forwarded
 from worker.kafka.source import ShardInput, require_gap_accepted, start_offsets
@@ -106,7 +106,7 @@ class Shard:
         return self._holds_lease()
 
     def _is_wanted(self) -> bool:
-        """Whether to hold the shard in memory. A standby does so only if there is no other it might get."""
+        """Whether to hold the shard in memory. A worker stands by only in a group of one shard."""
         return self._holds_lease() or self._context.shards == 1
 
     def _serve(self) -> None:
@@ -156,7 +156,7 @@ class Shard:
         self._warm_at = now + max(_WARM_SECONDS, now - began)
 
     def _claim(self, writer: Writer, follower: Follower) -> bool:
-        """Shut out any other leader, and catch up with all that it committed. False if the lease goes."""
+        """Fence any other leader, and catch up with all that it committed. False if the lease goes."""
         context, changelog = self._context, self._settings.topics.changelog
         partitions = _partitions(context, self.number, _check_topics(context, has_read=False))
         wanted = needed_topics(self._settings, context.shards)
@@ -214,7 +214,7 @@ class Shard:
             backfill = Backfill(
                 clients, cluster, settings, state, self.number, context.catalog, context.key_owners
             )
-        bounds = Bounds.within(context.memory.limit, context.shards)
+        bounds = FetchLimits.within(context.memory.limit, context.shards)
         look_up = partial(_check_topics, context, bool(state.offsets))
         source = ShardInput(
             context.clients, context.cluster, settings, state, self.number, bounds, look_up, backfill

@@ -18,7 +18,7 @@ class PendingSets:
         self._local = [view for view in replica.views if view not in replica.merged]
         self._progress: dict[SetName, object] = {}  # the `progress` that each latest set states
         self._leader, self._changes = secrets.token_hex(4), dict[SetName, int]()
-        for view, streams in replica.state.owed.items() if replica.state else ():
+        for view, streams in replica.state.unpublished.items() if replica.state else ():
             self.add(view, self._with_content(view) if streams is None else streams)
 
     def streams(self) -> dict[str, Mapping[str, float]]:

@@ -23,11 +23,12 @@ from worker.state.table import SetName
 
 log = logging.getLogger("worker")
 
-_LONGEST_ROUND, _ROUND_BYTES = 0.25, 16 * 2**20  # the streams that are left go first in the next round
+# A round's sets are read only once it is committed, so it is short. The streams left go first in the next.
+_ROUND_SECONDS, _ROUND_BYTES = 0.25, 16 * 2**20
 
 
 @dataclass
-class Round:
+class RoundOutput:
     """The sets of one commit."""
 
     published: Counter[str] = field(default_factory=Counter)  # by view
@@ -39,7 +40,7 @@ class Round:
     awaited: list[Event] = field(default_factory=list)  # to be set after the commit
 
 
-class _Aside(NamedTuple):
+class _BackgroundSearch(NamedTuple):
     """A search of a copy, on another thread."""
 
     name: SetName
@@ -63,8 +64,9 @@ class Publisher:
     def __post_init__(self) -> None:
         settings, replica = self.settings, self.replica
         self._schedules: dict[SetName, StreamSchedule] = {}
-        self._ahead: Counter[str] = Counter()  # microseconds that views have had beyond one that still waits
-        self._aside: _Aside | None = None
+        # When a round is cut short, how many microseconds more each view has had than the one that was next.
+        self._time_used: Counter[str] = Counter()
+        self._background: _BackgroundSearch | None = None
         self._merged: deque[tuple[SetName, PatternSet, Mapping[int, int], Event]] = deque()
         self._has_several = len(replica.views) > 1 or settings.keyed or bool(settings.layout.stream_field)
         self._rate_limit, self._was_stored = RateLimit(), replica.totals.transactions > 0
@@ -79,43 +81,45 @@ class Publisher:
         names = (
             SetName(view, stream) for view, streams in self.pending.local().items() for stream in streams
         )
-        is_ready = self._merged or (self._aside and self._aside.search.outcome.done())
+        is_ready = self._merged or (self._background and self._background.search.outcome.done())
         return bool(is_ready) or any(self._is_due(name, now) for name in names)
 
-    def round(self, offsets: Mapping[int, int], is_last: bool = False, is_behind: bool = False) -> Round:
+    def round(
+        self, offsets: Mapping[int, int], is_last: bool = False, is_behind: bool = False
+    ) -> RoundOutput:
         """The sets that are due. A last round waits for no interval or rest."""
-        sets, began = Round(), self.clock()
+        sets, began = RoundOutput(), self.clock()
         while self._merged:
             name, result, merged_offsets, committed = self._merged.popleft()
             self._add(name, result, merged_offsets, sets)
             sets.awaited.append(committed)
-        self._collect_aside(sets, is_last)
+        self._collect_background(sets, is_last)
         budget = self.runner.within_memory(replace(self.settings.budget, abridge=True))
-        spent, self._ahead = self._ahead, Counter()
-        for name in self._in_turn(spent):
+        spent, self._time_used = self._time_used, Counter()
+        for name in self._fairly_ordered(spent):
             now = self.clock()
-            if now - began > _LONGEST_ROUND or sets.size > _ROUND_BYTES or self.halt.is_set():
+            if now - began > _ROUND_SECONDS or sets.size > _ROUND_BYTES or self.halt.is_set():
                 sets.is_cut_short = True
-                self._ahead = spent - Counter(dict.fromkeys(spent, spent[name.view]))
+                self._time_used = spent - Counter(dict.fromkeys(spent, spent[name.view]))
                 break
             if is_last or self._is_due(name, now):
                 try:
                     self._search(name, budget, offsets, sets, is_last, self._has_several and not is_behind)
                 except Exception:
-                    self._contain(name, is_last)
+                    self._retry_later(name, is_last)
         return sets
 
     def close(self) -> None:
-        if aside := self._aside:
-            self.runner.cancel(aside.search)
-            self._aside = None
+        if background := self._background:
+            self.runner.cancel(background.search)
+            self._background = None
 
     def _is_due(self, name: SetName, now: float) -> bool:
         if not (schedule := self._schedules.get(name)):
             return True
-        return schedule.next_at <= now and not (self._aside and schedule.wants_aside)
+        return schedule.next_at <= now and not (self._background and schedule.wants_background)
 
-    def _in_turn(self, spent: Counter[str]) -> Iterator[SetName]:
+    def _fairly_ordered(self, spent: Counter[str]) -> Iterator[SetName]:
         """The view that has had least time goes next, so that a costly one cannot starve the others."""
         queues = {view: list(streams)[::-1] for view, streams in self.pending.local().items()}
         while queues:
@@ -130,7 +134,7 @@ class Publisher:
         name: SetName,
         budget: Budget,
         offsets: Mapping[int, int],
-        sets: Round,
+        sets: RoundOutput,
         is_last: bool,
         is_shared: bool,
     ) -> None:
@@ -139,9 +143,14 @@ class Publisher:
         schedule = self._schedules.get(name) or self._schedules.setdefault(
             name, StreamSchedule(transactions * self._was_stored)
         )
-        if schedule.wants_aside and is_shared and not is_last and self._start_aside(name, budget, offsets):
+        if (
+            schedule.wants_background
+            and is_shared
+            and not is_last
+            and self._start_in_background(name, budget, offsets)
+        ):
             return
-        seconds = schedule.trial_seconds(began, transactions, is_shared and not schedule.wants_aside)
+        seconds = schedule.trial_seconds(began, transactions, is_shared and not schedule.wants_background)
         is_trial = seconds < budget.max_seconds and not is_last
         refreshes = streams.work.refreshes
         result = streams.patterns(
@@ -153,40 +162,42 @@ class Publisher:
         searched = self.clock()
         self.compute.spent("refresh" if streams.work.refreshes > refreshes else "search", searched - began)
         if result.is_cut_short and (is_trial or self.halt.is_set()):
-            schedule.tried_in_vain(searched, transactions, searched - began)
-            schedule.wants_aside = is_shared
+            schedule.trial_failed(searched, transactions, searched - began)
+            schedule.wants_background = is_shared
             return
         schedule.searched_in_loop(is_trial)
         self._add(name, result, offsets, sets)
         self._note_published(name, result, began)
         self.pending.remove(name, self.pending.progress(offsets))
 
-    def _start_aside(self, name: SetName, budget: Budget, offsets: Mapping[int, int]) -> bool:
+    def _start_in_background(self, name: SetName, budget: Budget, offsets: Mapping[int, int]) -> bool:
         """False if there is no room for a copy."""
         replica = self.replica
         question = ResolvedQuestion(replica.views[name.view], name.stream, budget, self.settings.explain)
-        target = Target(replica.miner(*name), Position(replica.epoch, replica.version(*name), offsets))
+        target = Target(
+            replica.streams.miner(*name), Position(replica.epoch, replica.version(*name), offsets)
+        )
         progress, revision = self.pending.progress(offsets), self.pending.revision(name)
         if has_started := self.runner.run_on_copy(search := Search(question, lambda _: target)):
-            self._aside = _Aside(name, progress, revision, self.clock(), search)
+            self._background = _BackgroundSearch(name, progress, revision, self.clock(), search)
         return has_started
 
-    def _collect_aside(self, sets: Round, is_last: bool) -> None:
-        if (aside := self._aside) and aside.search.outcome.done():
-            self._aside = None
+    def _collect_background(self, sets: RoundOutput, is_last: bool) -> None:
+        if (background := self._background) and background.search.outcome.done():
+            self._background = None
             try:
-                result, position, _ = aside.search.outcome.result()
-                self._schedules[aside.name].searched_aside(not result.is_cut_short)
-                self._add(aside.name, result, position.offsets, sets)
-                self._note_published(aside.name, result, aside.began)
-                self.pending.remove(aside.name, aside.progress, aside.revision)
+                result, position, _ = background.search.outcome.result()
+                self._schedules[background.name].searched_in_background(not result.is_cut_short)
+                self._add(background.name, result, position.offsets, sets)
+                self._note_published(background.name, result, background.began)
+                self.pending.remove(background.name, background.progress, background.revision)
             except Exception:
-                self._contain(aside.name, is_last)
+                self._retry_later(background.name, is_last)
         elif is_last:
             self.close()
 
-    def _contain(self, name: SetName, is_last: bool) -> None:
-        """A search that fails is its stream's affair. The set stays pending, and is tried again later."""
+    def _retry_later(self, name: SetName, is_last: bool) -> None:
+        """Call it while handling a search's exception. The set stays pending, and the other streams go on."""
         if is_last:
             raise
         if self._rate_limit.allows("failed"):
@@ -199,7 +210,7 @@ class Publisher:
             now, result.transactions, now - began, not result.is_cut_short, interval
         )
 
-    def _add(self, name: SetName, result: PatternSet, offsets: Mapping[int, int], sets: Round) -> None:
+    def _add(self, name: SetName, result: PatternSet, offsets: Mapping[int, int], sets: RoundOutput) -> None:
         settings, searched = self.settings, self.clock()
         messages = self.writer.publish(name, result, offsets)
         self.compute.spent("render", self.clock() - searched)

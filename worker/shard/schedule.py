@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from math import inf
 
-_TRIAL_SECONDS, _TRIAL_SECONDS_EACH = 0.5, 5e-6  # the second, for each transaction, covers a healthy search
-_REST = 4  # times as long as the search that is rested from
-_LONGEST_REST = 16
+_TRIAL_SECONDS, _TRIAL_SECONDS_EACH = 0.5, 5e-6  # a trial's length, and what each transaction adds to it
+_REST, _LONGEST_REST = 4, 16  # the pause after an incomplete search, as a multiple of its time
 _RETRY_SECONDS = 10.0  # after a search that raised
-_SHARED_SECONDS = 1.0  # the longest that a search holds up other sets
-_STALLS = (1, 16, 256)  # after so many searches aside, one in the loop may make refreshes quick
-_SHORT_WAIT = 0.005  # seconds, in which to fetch the input that came during a round
+_SHARED_SECONDS = 1.0  # the longest that a trial holds up other sets
+_BLOCK_AFTER = (1, 16, 256)  # background searches in a row, after which one may block the loop
+_SHORT_WAIT = 0.005  # seconds in which to fetch the input that came during a round
 _INTAKE_SHARE = 10  # when behind, intake gets this many times as long as a round takes
 _PATIENCE_SECONDS = 20  # how long a round can be put off just because history is growing
 
@@ -46,48 +45,48 @@ class RoundSchedule:
 
 @dataclass(slots=True)
 class StreamSchedule:
-    """Keeps ingestion from waiting on a cliff.
+    """Keeps one stream's costly search from holding up counting, or the other streams.
 
-    An incomplete search earns a rest. During it, and whenever a stream has more than doubled since its
-    last search, it gets only a short trial, whose result is published if it is complete.
+    A trial is a search with a short time limit, whose result is published only if it is complete. A stream
+    gets only trials for a while after an incomplete search, and when it has more than doubled since its last.
 
-    Where other sets wait, a search that fails its trial is made aside, on a copy. That builds no tracker,
-    so one that is complete there may, rarely, take its time in the loop.
+    Where other sets wait, a search that fails its trial is made in the background, on a copy. That keeps
+    nothing for a refresh, so now and then a search that was complete there may block the loop instead.
     """
 
     transactions: int  # at the last search
     next_at: float = 0.0
     rest_until: float = 0.0
     failures: int = 0
-    asides: int = 0  # in a row
-    wants_aside: bool = False
-    may_stall: bool = False
+    background_searches: int = 0  # in a row
+    wants_background: bool = False
+    may_block: bool = False
 
     def trial_seconds(self, now: float, transactions: int, is_shared: bool = False) -> float:
         """Infinite if no trial is called for."""
         seconds = _TRIAL_SECONDS + _TRIAL_SECONDS_EACH * transactions
         if is_shared:
-            return inf if self.may_stall else min(seconds, _SHARED_SECONDS)
+            return inf if self.may_block else min(seconds, _SHARED_SECONDS)
         return seconds if now < self.rest_until or transactions > 2 * self.transactions else inf
 
-    def searched_aside(self, complete: bool) -> None:
-        self.asides += 1
-        self.may_stall = complete and self.asides in _STALLS
+    def searched_in_background(self, complete: bool) -> None:
+        self.background_searches += 1
+        self.may_block = complete and self.background_searches in _BLOCK_AFTER
 
     def searched_in_loop(self, was_trial: bool) -> None:
-        self.asides, self.may_stall = 0 if was_trial else self.asides, False
+        self.background_searches, self.may_block = 0 if was_trial else self.background_searches, False
 
-    def tried_in_vain(self, now: float, transactions: int, seconds: float) -> None:
+    def trial_failed(self, now: float, transactions: int, seconds: float) -> None:
         self.transactions = transactions
         self.next_at = min(self.rest_until, now + _REST * seconds)
 
     def failed(self, now: float) -> None:
-        self.next_at, self.wants_aside = now + _RETRY_SECONDS, False
+        self.next_at, self.wants_background = now + _RETRY_SECONDS, False
 
     def published(
         self, now: float, transactions: int, seconds: float, complete: bool, interval: float
     ) -> None:
-        self.transactions, self.wants_aside = transactions, False
+        self.transactions, self.wants_background = transactions, False
         self.failures = 0 if complete else self.failures + 1
         rest = 0 if complete else seconds * min(_REST << min(self.failures - 1, 8), _LONGEST_REST)
         self.rest_until = now + rest

@@ -13,7 +13,7 @@ from worker.protocol.changes import changes
 from worker.protocol.rows import rows
 from worker.settings import Settings
 from worker.state.replica import Replica
-from worker.state.table import CHANGES, ROWS, Published, SetName
+from worker.state.table import CHANGES, ROWS, PublishedSet, SetName
 
 
 class SetWriter:
@@ -39,14 +39,16 @@ class SetWriter:
         if partition is None or partition >= self._existing[topic].partitions:
             partition = xxh32_intdigest(name.stream.encode()) % self._existing[topic].partitions
         messages = self._parts(name, topic, partition, [*parts, *[None] * (last.parts - len(parts))])
-        replica.sets[name] = Published(last.version + 1, partition, len(parts), len(result), result.complete)
+        replica.sets[name] = PublishedSet(
+            last.version + 1, partition, len(parts), len(result), result.complete
+        )
         messages += self._changes(name, result, label) if result.complete else []
         return messages + self._rows(name, result, label)
 
     def withdraw(self, name: SetName, topic: str) -> list[Outgoing]:
         """Delete the set of a view that is gone. Its versions go on if the view comes back."""
         last = self._replica.sets[name]
-        self._replica.sets[name] = Published(last.version)
+        self._replica.sets[name] = PublishedSet(last.version)
         label = output.label(name.stream, self._replica.epoch, last.version, name.view)
         messages = self._changes(name, None, label) + self._rows(name, None, label)
         self._replica.table.put(name.key(CHANGES), None)

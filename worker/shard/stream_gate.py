@@ -12,7 +12,7 @@ from worker.settings import Settings
 
 log = logging.getLogger("worker")
 
-_KEYS_JUDGED = 1000  # transactions seen before judging whether keys name streams
+_KEY_SAMPLE = 1000  # transactions, after which it is clear whether keys name streams or orders
 
 
 class StreamGate:
@@ -30,7 +30,7 @@ class StreamGate:
         names = batch.streams or ()
         new = [name for name in dict.fromkeys(names) if name not in self._streams]
         refused = self._refused(new)
-        self._judge_keys(len(batch), len(new) - len(refused))
+        self._warn_if_keys_are_ids(len(batch), len(new) - len(refused))
         rows = [row for row, name in enumerate(names) if name in refused] if refused else []
         if batch.ops is not None and not self._settings.keyed:
             # A database's delete does not say its stream. It goes to whichever has the id.
@@ -71,9 +71,9 @@ class StreamGate:
             "or use --stream-field. `iihum replay` sends it there"
         )
 
-    def _judge_keys(self, transactions: int, opened: int) -> None:
+    def _warn_if_keys_are_ids(self, transactions: int, opened: int) -> None:
         self._seen, self._opened = self._seen + transactions, self._opened + opened
-        is_suspect = self._settings.keyed and self._seen >= _KEYS_JUDGED and self._opened > 0.9 * self._seen
+        is_suspect = self._settings.keyed and self._seen >= _KEY_SAMPLE and self._opened > 0.9 * self._seen
         if is_suspect and self._rate_limit.allows("keys"):
             log.warning(
                 f"nearly every key is new: {self._opened:,} streams for {self._seen:,} transactions. "

@@ -22,7 +22,7 @@ _OVERHEAD = 400  # bytes that each takes in memory beside its record
 _Order = tuple[str, object]  # a stream and an id
 
 
-class Waiting:
+class WaitingOrders:
     """Oldest first."""
 
     def __init__(self, table: StateTable, topic: str) -> None:

@@ -124,7 +124,7 @@ def encode(update: Update) -> bytes:
     return b"".join([_HEAD.pack(*lengths, len(items), len(streams), size), items, streams, body.data[:size]])
 
 
-class Blocks:
+class BlockReader:
     """A run of blocks, whose columns are read one after another."""
 
     def __init__(self, data: bytes) -> None:
@@ -193,7 +193,7 @@ def in_run(indexes: Int64Array, lengths: Int64Array, limits: Int64Array) -> Int6
 
 def decode(data: bytes) -> Update:
     """The update in a run of blocks. Raises `ValueError` if they are not well formed."""
-    blocks = Blocks(data)
+    blocks = BlockReader(data)
     (orders, rows), lines = blocks.read_orders(_ORDERS), blocks.read_lines(_LINES)
     state, counts = orders["state"], orders["lines"]
     require(((state >= 0) & (state < GONE)).all() and not np.diff(rows.start)[state & HAS_ENTRIES == 0].any())

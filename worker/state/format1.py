@@ -15,7 +15,7 @@ from worker.state import varint
 from worker.state.codec import distinct_names
 from worker.state.format2 import LEFT_OUT, MARKS, OldRows
 from worker.state.records import Damaged, ShardState, load, missing, piece_key, shown, unseal
-from worker.state.table import Published
+from worker.state.table import PublishedSet
 
 _STREAM, _CHUNK, _MEMBERS = KINDS = b"stream/", b"chunk/", b"members/"
 
@@ -45,7 +45,7 @@ class _StreamState:
 
 class OldStream(NamedTuple):
     name: str
-    published: Published
+    published: PublishedSet
     members: bytes
     has_deleted: bool
     updates: Iterator[OldRows]
@@ -59,7 +59,7 @@ class _Marks(NamedTuple):
     id_high: Int64Array
 
 
-class _Blocks(NamedTuple):
+class _BlockIndex(NamedTuple):
     """Where each block's body lies, and what it holds."""
 
     begin: Int64Array
@@ -74,7 +74,7 @@ def streams(records: dict[bytes, bytes], state: ShardState) -> Iterator[OldStrea
     for key in keys:
         name, own = key.removeprefix(_STREAM), load(_StreamState, key, records.pop(key))
         members = b"".join([_take(records, piece_key(_MEMBERS + name, n)) for n in range(own.members)])
-        published = Published(own.version, own.partition, own.parts, own.patterns, own.complete)
+        published = PublishedSet(own.version, own.partition, own.parts, own.patterns, own.complete)
         if state.window and own.edge:
             own.cuts.append((own.next, "serial" if state.window.isdecimal() else "time", own.edge))
         yield OldStream(name.decode(), published, members, bool(own.cuts), _updates(records, name, own))
@@ -120,7 +120,9 @@ def _without(update: OldRows, gone: BoolArray) -> OldRows:
 
 
 @kernel
-def _read_bodies(data: UInt8Array, blocks: _Blocks, numbers: Int32Array, rows: Rows, marks: _Marks) -> bool:
+def _read_bodies(
+    data: UInt8Array, blocks: _BlockIndex, numbers: Int32Array, rows: Rows, marks: _Marks
+) -> bool:
     """Whether the bodies were well formed. `data` is padded, so one row's head may be read past its end."""
     row = entry = first_name = 0
     for block in range(len(blocks.rows)):
@@ -166,7 +168,7 @@ def _decode(data: bytes, stream: str) -> OldRows:
         at = begin + body_size
         heads.append((begin, at, row_count, name_count, entry_count))
     *columns, entries = np.array(heads, np.int64).reshape(-1, 5).T.copy()
-    blocks = _Blocks(*columns)
+    blocks = _BlockIndex(*columns)
     row_count, entry_count = int(blocks.rows.sum()), int(entries.sum())
     if at != len(data) or row_count + entry_count > at:
         raise ValueError("a block does not have the size that it states")

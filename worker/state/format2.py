@@ -14,7 +14,7 @@ from miner.ledger.retention import Retention
 from miner.ledger.table import stream_salts
 from miner.ledger.update import NONE, Columns, Update, without_zeros
 from miner.native.arrays import BoolArray, Int64Array
-from worker.state.codec import Blocks, in_run
+from worker.state.codec import BlockReader, in_run
 
 MARKS = (
     *("op", "serial", "time", "id_low", "id_high", "stream", "overall"),
@@ -41,7 +41,7 @@ class OldRows(NamedTuple):
 
 
 def decode(data: bytes) -> OldRows:
-    blocks = Blocks(data)
+    blocks = BlockReader(data)
     (marks, rows), lines = blocks.read_orders(MARKS), blocks.read_lines(_LINES)
     lines["row"] = in_run(lines["row"], blocks.lines, blocks.rows)
     return OldRows(marks, rows, blocks.names, blocks.stream_names, lines)

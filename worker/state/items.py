@@ -20,7 +20,7 @@ _BUCKETS = 256  # a change to an item writes only its bucket again
 Columns = dict[str, dict[str, str]]  # each item's value in each column; "" where it has been taken back
 
 
-class Items:
+class StoredItems:
     """Stores a leader's changes to labels and levels, and applies them to its streams."""
 
     def __init__(self, table: StateTable, streams: Streams) -> None:

@@ -47,7 +47,7 @@ class ShardState:
     views: dict[str, dict[str, Any]] = field(default_factory=dict)
     compare: bool = False  # whether each view also keeps the window before its own
     outputs: list[str] = field(default_factory=list)  # the compacted topics that it publishes to
-    owed: dict[str, list[str] | None] = field(default_factory=dict)  # unpublished streams; None is all
+    unpublished: dict[str, list[str] | None] = field(default_factory=dict)  # by view; None is all
     input_id: str | None = None
     forwards: bool = False  # set by a restore onto other shards: they pass on misplaced messages
     moved_orders: int = 0  # how many order ids that restore listed in the topic of keys
@@ -173,6 +173,8 @@ def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
     if "view" in state:  # format 1
         del state["view"]
         state["views"] = {"": {"window": state["window"]}}
+    if "owed" in state:  # format 2
+        state["unpublished"] = state.pop("owed")
     if (state.get("rules") or {}).get("gross"):  # "inherited", in a group that came from format 1
         state["rules"]["gross"] = True
     if past := state.get("progress", {}).pop("restored", None):

@@ -14,7 +14,7 @@ from worker.settings import Settings
 from worker.state import codec, format1, format2, items
 from worker.state.basis import adopt
 from worker.state.records import FORMAT, ShardState
-from worker.state.stored import Stored
+from worker.state.stored import StoredShard
 from worker.state.table import CHANGES, SET, SetName
 from worker.state.views import merged_views
 
@@ -33,7 +33,7 @@ def new_streams(settings: Settings, shards: int) -> Streams:
     return streams
 
 
-def catch_up(stored: Stored, state: ShardState, streams: Streams) -> Iterator[None]:
+def catch_up(stored: StoredShard, state: ShardState, streams: Streams) -> Iterator[None]:
     """Count what is new in `stored`, yielding after each short step."""
     _load_table(stored, streams)
     yield from _count(stored.log.take_updates(state), state.clock, streams)
@@ -48,7 +48,7 @@ def _count(updates: Iterable[Update], counts: Mapping[str, Any], streams: Stream
 
 
 def rewrite(
-    stored: Stored, state: ShardState, streams: Streams, settings: Settings, shards: int
+    stored: StoredShard, state: ShardState, streams: Streams, settings: Settings, shards: int
 ) -> Iterator[None]:
     """Count what the group held under its old windows, and make a new generation of the log from that."""
     old = new_streams(adopt(settings, state), shards)
@@ -78,7 +78,7 @@ def rewrite(
     stored.log.close_chunk()
 
 
-def _load_table(stored: Stored, streams: Streams) -> None:
+def _load_table(stored: StoredShard, streams: Streams) -> None:
     changed, stored.changed = stored.changed, set()
     for key in changed:
         if key.startswith(SET):
@@ -86,7 +86,7 @@ def _load_table(stored: Stored, streams: Streams) -> None:
     items.load(stored.table, changed, streams)
 
 
-def _migrate(stored: Stored, state: ShardState, streams: Streams) -> Iterator[None]:
+def _migrate(stored: StoredShard, state: ShardState, streams: Streams) -> Iterator[None]:
     """Count a log of format 1 or 2."""
     log.info(f"converting the changelog's {state.transactions:,} transactions to format {FORMAT}")
     parts, old_clock = list[format2.OldRows](), dict[str, Any](state.clock)

@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple, Self
 
 import orjson
 
-from miner.asking.stream_miner import StreamMiner
 from miner.batch import Batch
 from miner.catalog import Catalog, column_key
 from miner.common import times
@@ -20,7 +19,7 @@ from worker.settings import Settings
 from worker.state import items, recovery
 from worker.state.basis import adopt, basis, require_same_basis, rules
 from worker.state.records import STATE, Damaged, Record, ShardState, Stale, load, spelled
-from worker.state.stored import Stored
+from worker.state.stored import StoredShard
 from worker.state.table import LACKING, SetName
 from worker.state.views import (
     depends_on_log,
@@ -31,7 +30,7 @@ from worker.state.views import (
     spell_longest,
 )
 
-_MOST_OWED = 50  # streams that the state names; beyond that, all are published again
+_MOST_UNPUBLISHED = 50  # streams that the state names; beyond that, all are published again
 
 
 class ShardTotals(NamedTuple):
@@ -49,7 +48,7 @@ class ShardTotals(NamedTuple):
     full_searches: int = 0
 
     @classmethod
-    def of(cls, streams: Streams, stored: Stored) -> Self:
+    def of(cls, streams: Streams, stored: StoredShard) -> Self:
         size, work, sets = streams.size, streams.work, stored.sets
         return cls(
             *(size.transactions, size.items, size.entries, size.tracked_patterns),
@@ -75,7 +74,7 @@ class Replica:
         self.position = 0  # the next changelog offset to read
         self._shards, self._follows = shards, follows
         self._status: Literal["committed", "uncommitted", "invalid"] = "committed"
-        self._stored, self._is_rewritten = Stored(settings.tuning), False
+        self._stored, self._is_rewritten = StoredShard(settings.tuning), False
         self.sets, self.table = self._stored.sets, self._stored.table
         self._use(settings)
 
@@ -138,9 +137,6 @@ class Replica:
         return (
             stream == only if only else stream in self.streams or self.sets[SetName(view, stream)].parts > 0
         )
-
-    def miner(self, view: str, stream: str) -> StreamMiner:
-        return self.streams.miner(view, stream)
 
     def warm(self, stop: Event, least_transactions: int) -> Iterator[Callable[[], object]]:
         """A refresh for each large stream's standing query."""
@@ -236,16 +232,16 @@ class Replica:
 
         The sets of a view are published again only if something has changed that they depend on.
         """
-        settings, owed = self._settings, dict(state.owed)
+        settings, unpublished = self._settings, dict(state.unpublished)
         self._note_uncommitted()
         self.streams.take_changed()
         self._stored.discard_old()
-        self._items = items.Items(self.table, self.streams)
+        self._items = items.StoredItems(self.table, self.streams)
         views = {name: describe_view(view) | dict(outputs[name]) for name, view in self.views.items()}
         for name, view in self.views.items() if self.state else ():
             has_changed = not publishes_alike(views[name], state.views.get(name, {}))
             if has_changed or (self._is_rewritten and depends_on_log(view)):
-                owed[name] = None
+                unpublished[name] = None
         self.state = replace(
             state,
             rules=rules(settings),
@@ -254,7 +250,7 @@ class Replica:
             outputs=topics,
             basis=basis(settings, self._shards),
             compare=settings.options.compare,
-            owed={name: streams for name, streams in owed.items() if name in views},
+            unpublished={name: streams for name, streams in unpublished.items() if name in views},
         )
 
     def accept(self, batch: Batch) -> Outcome:
@@ -267,7 +263,7 @@ class Replica:
         return outcome
 
     def note_rejected(self, count: int) -> None:
-        """The next commit sets so many more messages aside."""
+        """The next commit writes so many more messages to the rejected topic."""
         if count and self.state:
             self._note_uncommitted()
             self.state = replace(self.state, rejected=self.state.rejected + count, rejected_at=times.now())
@@ -286,7 +282,7 @@ class Replica:
         return self._items.take_catalog({items.LABEL: catalog.labels, **catalog.levels})
 
     def prepare(
-        self, offsets: Mapping[int, int], progress: dict[str, Any], owed: Mapping[str, Collection[str]]
+        self, offsets: Mapping[int, int], progress: dict[str, Any], unpublished: Mapping[str, Collection[str]]
     ) -> list[Record]:
         """The records of a commit: what has changed, and then the state."""
         state, log, streams = self.state, self._stored.log, self.streams
@@ -304,7 +300,10 @@ class Replica:
             self._stored.describe(state),
             offsets=spelled(offsets),
             progress=progress,
-            owed={view: list(names) if len(names) <= _MOST_OWED else None for view, names in owed.items()},
+            unpublished={
+                view: list(names) if len(names) <= _MOST_UNPUBLISHED else None
+                for view, names in unpublished.items()
+            },
             clock=streams.stored(),
             streams=len(streams),
             levels=self.levels,

@@ -18,7 +18,7 @@ from worker.settings import Settings, Tuning
 from worker.state import items
 from worker.state.records import Record, ShardState
 from worker.state.replica import Replica
-from worker.state.stored import Stored
+from worker.state.stored import StoredShard
 from worker.state.table import CURRENCY, EARNINGS, HELD, LACKING, RETURNS, StateTable
 
 _MERGED_COUNTS = {"has_adds": max, "deleted_from": min, "deleted_through": max}
@@ -29,7 +29,7 @@ class _NewShard:
     """Its log is written as the orders come, so that only one old shard is in memory at a time."""
 
     def __init__(self) -> None:
-        self.stored, self.streams = Stored(Tuning()), set[str]()
+        self.stored, self.streams = StoredShard(Tuning()), set[str]()
         self._opened = self._placed = self._sales = 0
 
     def add(self, update: Update) -> list[Record]:
@@ -102,7 +102,7 @@ def reshard(
     for shard, target in enumerate(new):
         progress = first.progress | ({"history": _history(histories, shard)} if histories else {})
         clock = _clock(clocks, first_day if shard == 0 else None, shards)
-        for record in target.finish(replace(first, progress=progress, clock=clock, owed={})):
+        for record in target.finish(replace(first, progress=progress, clock=clock, unpublished={})):
             yield shard, record
 
 

@@ -18,15 +18,15 @@ from worker.state.records import (
     unseal,
     whole_key,
 )
-from worker.state.table import Sets, StateTable
+from worker.state.table import PublishedSets, StateTable
 
 
-class Stored:
+class StoredShard:
     """Records are compacted as they come, so that only the live chunks are ever counted."""
 
     def __init__(self, tuning: Tuning) -> None:
         self.log, self.table, self._most_deletes = Log(tuning), StateTable(), tuning.deletes_per_commit
-        self.sets = Sets(self.table)
+        self.sets = PublishedSets(self.table)
         self.state: bytes | None = None  # the latest state record
         self.is_restored = False  # whether the replica has been brought up to that record
         self.changed: set[bytes] = set()  # the keys of the table that are not yet restored

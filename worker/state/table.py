@@ -70,7 +70,7 @@ class StateTable:
             self._records[key] = value
 
 
-class Texts(UserDict[str, str]):
+class StoredTexts(UserDict[str, str]):
     """The values of one kind, as text by name. What is set here is stored."""
 
     def __init__(self, table: StateTable, kind: bytes) -> None:
@@ -95,7 +95,7 @@ class SetName(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Published:
+class PublishedSet:
     """A stream's latest set in one view. One that was withdrawn has no parts, and keeps its version."""
 
     version: int = 0
@@ -105,20 +105,20 @@ class Published:
     complete: bool = True
 
 
-_NEVER = Published()
+_NEVER = PublishedSet()
 
 
-class Sets:
+class PublishedSets:
     def __init__(self, table: StateTable) -> None:
         self._table = table
-        self._streams: dict[str, dict[str, Published]] = {}
+        self._streams: dict[str, dict[str, PublishedSet]] = {}
         self.patterns: Counter[str] = Counter()  # in each view's latest sets
         self.incomplete: Counter[str] = Counter()
 
-    def __getitem__(self, name: SetName) -> Published:
+    def __getitem__(self, name: SetName) -> PublishedSet:
         return self._streams.get(name.view, {}).get(name.stream, _NEVER)
 
-    def __setitem__(self, name: SetName, published: Published) -> None:
+    def __setitem__(self, name: SetName, published: PublishedSet) -> None:
         self._table.put(name.key(SET), orjson.dumps(published))
         self._enter(name, published)
 
@@ -129,9 +129,9 @@ class Sets:
     def load(self, key: bytes) -> None:
         """Take in a value of the table that has changed."""
         name, value = SetName(*key.removeprefix(SET).decode().split("/", 1)), self._table.get(key)
-        self._enter(name, _NEVER if value is None else Published(**orjson.loads(value)))
+        self._enter(name, _NEVER if value is None else PublishedSet(**orjson.loads(value)))
 
-    def _enter(self, name: SetName, new: Published) -> None:
+    def _enter(self, name: SetName, new: PublishedSet) -> None:
         old = self[name]
         self.patterns[name.view] += new.patterns - old.patterns
         self.incomplete[name.view] += old.complete - new.complete

@@ -38,7 +38,7 @@ class ShardsMissing(Unavailable):
         self.shards = shards
 
 
-class Merged(NamedTuple):
+class MergedResult(NamedTuple):
     result: PatternSet
     replies: list[ShardReply]
 
@@ -73,7 +73,7 @@ class MergedViews:
         answers = self._rounds().ask(request.encode(), self.shards, stop, seconds)
         return {shard: ShardReply.decode(answer)[0] for shard, answer in answers.items()}
 
-    def merge(self, view: View, request: RoundRequest, merger: Merger, stop: Event) -> Merged:
+    def merge(self, view: View, request: RoundRequest, merger: Merger, stop: Event) -> MergedResult:
         """Exact at the replies' offsets. Raises `ShardsMissing` unless every shard reports."""
         deadline, (window, until) = time.monotonic() + request.seconds, window_for(view.query, view.window)
         own_shape, gap = shape(self.replica.views[view.name]), Extent.of(window, True).gap
@@ -97,11 +97,11 @@ class MergedViews:
                 )
                 if isinstance(merger, Gatherer):
                     raise BadInput(reason)
-                return Merged(replace(result.take(np.arange(0)), reason=reason), replies)
+                return MergedResult(replace(result.take(np.arange(0)), reason=reason), replies)
             if result.complete or not merger.can_go_on or is_late:
                 windows = zip(*(reply.coverage for reply in replies), strict=False)
                 coverage = [Coverage.added_up(map(Coverage._make, parts)) for parts in windows]
-                return Merged(with_coverage(result, *coverage), replies)
+                return MergedResult(with_coverage(result, *coverage), replies)
 
     def _hold(self, request: RoundRequest, gap: int, stop: Event) -> list[ShardReply]:
         """Have all shards say their times and pause, and put the clock that follows into the request.

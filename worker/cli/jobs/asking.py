@@ -11,7 +11,7 @@ from miner.question import Choice, Question, choose_view
 from miner.view import View
 from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument
-from worker.cli.options.groups import Group
+from worker.cli.options.groups import OptionGroup
 from worker.cli.output.display import Display, Output
 from worker.cli.output.progress import progress
 from worker.cli.terminal import say
@@ -19,7 +19,7 @@ from worker.protocol.reading import joined
 from worker.settings import Connection, Topics
 
 # The worker has read and counted its orders by its own settings. The last three also serve `--labels`.
-_FOR_FILES = {option.name for own in (ReadOptions, Options) for option in Group(own).options()}
+_FOR_FILES = {option.name for own in (ReadOptions, Options) for option in OptionGroup(own).options()}
 _FOR_FILES -= {"window", "level", "timezone", "encoding", "delimiter", "item_column"}
 
 FilesOrWorker = Annotated[

@@ -19,7 +19,7 @@ from worker.settings import Settings
 _MOST_BYTES_AHEAD = 3 * 2**20
 
 
-class Embedded:
+class EmbeddedWorker:
     """A running worker, and the means to feed it."""
 
     def __init__(self, settings: Settings, pool: ThreadPoolExecutor, stop: threading.Event) -> None:
@@ -82,10 +82,10 @@ class Embedded:
 
 
 @contextmanager
-def embedded(settings: Settings) -> Iterator[Embedded]:
+def embedded(settings: Settings) -> Iterator[EmbeddedWorker]:
     stop = threading.Event()
     with mock_cluster() as connection, ThreadPoolExecutor(2) as pool:
         try:
-            yield Embedded(replace(settings, connection=connection, metrics_port=-1), pool, stop)
+            yield EmbeddedWorker(replace(settings, connection=connection, metrics_port=-1), pool, stop)
         finally:
             stop.set()

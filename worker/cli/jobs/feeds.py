@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from miner.common.text import clean_name, some
 from miner.errors import BadInput
 from miner.formats.layout import Layout
 from miner.formats.settings import fields_named_by
@@ -42,12 +43,15 @@ def from_batch(
     data: "Batch", stream: str | None, by_order: bool = False, priced: bool = False, amount: str = "utility"
 ) -> Feed:
     """A message for each transaction. `stream` names them all or, if they have streams, picks one."""
+    from miner.batch import rows_by_stream
     from miner.formats.messages.state import order_ids
     from miner.writers.messages import encode
-    from worker.cli.jobs.streams import chosen_streams
 
     if data.streams is not None and stream is not None:
-        data = data[chosen_streams(data, stream)[stream]]
+        rows = rows_by_stream(data.streams)
+        if clean_name(stream) not in rows:
+            raise BadInput(f"there is no stream {stream!r}; the file has {some(sorted(rows))}")
+        data = data[rows[clean_name(stream)]]
     keys: Iterable[str | None] = data.streams or repeat(stream or DEFAULT_STREAM)
     if by_order:
         keys = order_ids(data.ids) or repeat(None)

@@ -201,13 +201,13 @@ class Mining:
                 outcome = self._streams.accept(
                     plain if len(rows) == len(data) else plain[rows.start : rows.stop]
                 )
-                self._judge(data, [bad._replace(row=rows[bad.row]) for bad in outcome.rejections])
+                self._report_rejections(data, [bad._replace(row=rows[bad.row]) for bad in outcome.rejections])
                 self._left_out["that came twice"] += outcome.duplicates
                 self._left_out["that cancelled no counted order"] += outcome.unmatched
                 bar.done += len(rows)
         self._streams.describe(self.labels)
 
-    def _judge(self, data: Batch, rejections: list[RejectedRow]) -> None:
+    def _report_rejections(self, data: Batch, rejections: list[RejectedRow]) -> None:
         """A few orders that are dated in the future are named and passed over, since no window holds them."""
         are_few = len(rejections) <= min(_FEW_SLIPS, len(data) // 10)
         are_slips = are_few and all(bad.reason == Reason.FUTURE_TIME for bad in rejections)

@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from worker.kafka.leases import Leases
 from worker.kafka.topics import NO_TOPIC_ID, TIMEOUT
-from worker.observe.watchdog import Watchdog
+from worker.observe.compute import Watchdog
 from worker.settings import Connection, Topics
 
 

@@ -31,25 +31,25 @@ _AISLES = {
 CATEGORIES = {good: aisle for aisle, goods in _AISLES.items() for good in goods.split(", ")}
 
 
-class Errand(NamedTuple):
+class UsualBasket(NamedTuple):
     """Why someone comes in, and how often."""
 
     weight: float
     goods: tuple[str, ...]
 
 
-_ERRANDS = [
-    Errand(14, ("bread", "butter", "jam")),
-    Errand(12, ("coffee", "milk", "croissants")),
-    Errand(11, ("pasta", "pesto", "parmesan", "basil")),
-    Errand(10, ("bacon", "eggs", "orange juice")),
-    Errand(10, ("tea", "biscuits", "milk")),
-    Errand(8, ("chicken", "rice", "curry paste")),
-    Errand(8, ("granola", "yogurt", "bananas")),
-    Errand(6, ("red wine", "camembert", "crackers", "grapes")),
-    Errand(6, ("pizza", "beer", "crisps")),
-    Errand(5, ("salmon", "lemons", "salad")),
-    Errand(4, ("nappies", "wipes")),
+_USUAL_BASKETS = [
+    UsualBasket(14, ("bread", "butter", "jam")),
+    UsualBasket(12, ("coffee", "milk", "croissants")),
+    UsualBasket(11, ("pasta", "pesto", "parmesan", "basil")),
+    UsualBasket(10, ("bacon", "eggs", "orange juice")),
+    UsualBasket(10, ("tea", "biscuits", "milk")),
+    UsualBasket(8, ("chicken", "rice", "curry paste")),
+    UsualBasket(8, ("granola", "yogurt", "bananas")),
+    UsualBasket(6, ("red wine", "camembert", "crackers", "grapes")),
+    UsualBasket(6, ("pizza", "beer", "crisps")),
+    UsualBasket(5, ("salmon", "lemons", "salad")),
+    UsualBasket(4, ("nappies", "wipes")),
 ]
 PROMOTIONS: dict[str, tuple[str, ...]] = {
     "Barbecue weekend": ("burgers", "buns", "charcoal"),
@@ -70,13 +70,13 @@ def promotion_at(order: int) -> str | None:
 def orders() -> Iterator[bytes]:
     """Input messages. Every run has the same baskets, under ids of its own."""
     chance, run, goods = random.Random(1), secrets.token_hex(4), list(_PRICES)
-    weights = list(accumulate(errand.weight for errand in _ERRANDS))
+    weights = list(accumulate(basket.weight for basket in _USUAL_BASKETS))
     for number in count():
         promotion = promotion_at(number)
         if promotion and chance.random() < _TAKE_UP:
             wanted = PROMOTIONS[promotion]
         else:
-            wanted = chance.choices(_ERRANDS, cum_weights=weights)[0].goods
+            wanted = chance.choices(_USUAL_BASKETS, cum_weights=weights)[0].goods
         basket = [good for good in wanted if chance.random() < 0.8]
         basket += chance.choices(goods, k=chance.randint(1, 3))
         lines = [

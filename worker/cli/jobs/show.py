@@ -9,7 +9,7 @@ from math import inf
 from pathlib import Path
 
 from worker.cli.jobs import shop
-from worker.cli.jobs.embedded import Embedded, embedded
+from worker.cli.jobs.embedded import EmbeddedWorker, embedded
 from worker.cli.jobs.feeds import Feed
 from worker.cli.output.display import Display
 from worker.cli.output.layout import Line, write_lines
@@ -31,7 +31,7 @@ _LOST_SECONDS = 15.0
 _PAGE_SECONDS, _PAGE_ROWS, _SHOP_SECONDS = 3, 10, 15
 
 
-class Show:
+class DemoScreen:
     def __init__(self, file: str | None, feed: Feed, display: Display) -> None:
         self._file, self._feed, self._display = file, feed, display
         self._latest: dict[str, Message] = {}
@@ -54,7 +54,9 @@ class Show:
                 say(f"warning: the worker rejected {kafka.rejected:,} of them; `iihum mine` says why")
         return all(message["complete"] for message in self._latest.values())
 
-    def _frames(self, kafka: Embedded, seconds: float, stop: threading.Event) -> Iterator[list[Message]]:
+    def _frames(
+        self, kafka: EmbeddedWorker, seconds: float, stop: threading.Event
+    ) -> Iterator[list[Message]]:
         """The sets that came since the last frame, until the demo is over."""
         topics, began = kafka.settings.topics, time.monotonic()
         busy_at = read_at = began
@@ -73,14 +75,14 @@ class Show:
                 if now > read_at + _LOST_SECONDS:
                     raise Failure("the list is too large for the demo's built-in Kafka; lower --max-patterns")
 
-    def _heading(self, kafka: Embedded) -> str:
+    def _heading(self, kafka: EmbeddedWorker) -> str:
         if self._file:
             return f"{Path(self._file).name}: {kafka.counted:,} of {self._feed.size:,} transactions"
         promotion = shop.promotion_at(kafka.counted)
         offer = f"{promotion}: {', '.join(shop.PROMOTIONS[promotion])}" if promotion else "No promotion yet"
         return f"A made-up shop, {kafka.counted:,} orders. {offer}"
 
-    def _draw(self, kafka: Embedded, frames: Iterator[list[Message]], address: str) -> None:
+    def _draw(self, kafka: EmbeddedWorker, frames: Iterator[list[Message]], address: str) -> None:
         footer = f"The page is at {address}. Ctrl-C ends. Or try: iihum ask --brokers {kafka.clients.brokers}"
         with screen({}, self._display.rows) as live:
             for sets in frames:
@@ -89,7 +91,7 @@ class Show:
                 live.refresh(self._heading(kafka), footer)
             live.refresh(self._heading(kafka), "")
 
-    def _print(self, kafka: Embedded, frames: Iterator[list[Message]], address: str) -> None:
+    def _print(self, kafka: EmbeddedWorker, frames: Iterator[list[Message]], address: str) -> None:
         say(f"The page is at {address}")
         due, unseen = time.monotonic() + _PAGE_SECONDS / 2, False
         for sets in frames:
@@ -100,7 +102,7 @@ class Show:
         if unseen:
             self._page(kafka)
 
-    def _page(self, kafka: Embedded) -> None:
+    def _page(self, kafka: EmbeddedWorker) -> None:
         print(printable(f"== {self._heading(kafka)}"), flush=True)
         for number, (_, message) in enumerate(sorted(self._latest.items())):
             result, rows = to_result(message), self._display.rows or _PAGE_ROWS

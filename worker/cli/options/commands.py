@@ -15,7 +15,7 @@ from typing import NoReturn, get_args
 
 from miner.errors import BadInput, Keywords, Unclear
 from worker.cli.options.config import Config, read_config
-from worker.cli.options.groups import Group
+from worker.cli.options.groups import OptionGroup
 from worker.cli.options.help import HELP_FLAGS, Help, command_help
 from worker.option import Argument, Given, Option, as_words, flag, variable
 from worker.text import did_you_mean
@@ -44,14 +44,14 @@ class Command:
     def __init__(self, function: Callable[..., None], help: Help = _NO_HELP) -> None:
         self._function, self.name, self.help = function, function.__name__, help
         self.about = function.__doc__ or ""
-        self._groups: dict[str, Group] = {}
+        self._groups: dict[str, OptionGroup] = {}
         self._own: list[Option] = []
         parameters = dict(signature(function).parameters)
         self._takes_views = parameters.pop("views", None) is not None
         for name, parameter in parameters.items():
             if is_dataclass(parameter.annotation):
                 preset = None if parameter.default is Parameter.empty else parameter.default
-                self._groups[name] = Group(parameter.annotation, preset)
+                self._groups[name] = OptionGroup(parameter.annotation, preset)
             else:
                 hint, declared = get_args(parameter.annotation)
                 self._own.append(declared.of(name, hint, parameter.default))

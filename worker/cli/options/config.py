@@ -11,7 +11,7 @@ from miner.errors import BadInput, BadSetting
 from miner.options import Options
 from miner.query import Query
 from miner.view import View
-from worker.cli.options.groups import Group
+from worker.cli.options.groups import OptionGroup
 from worker.option import Given, Option, flag, key
 from worker.text import did_you_mean
 
@@ -73,7 +73,7 @@ def read_config(path: Path, own: Collection[Option], every: Callable[[], Collect
 
 def _build_view(name: str, stated: Keys, asked: Keys) -> View:
     """What is `asked` changes the query that the file has `stated`, as any question does."""
-    given, queries = {**stated, **asked}, Group(Query)
+    given, queries = {**stated, **asked}, OptionGroup(Query)
     try:
         scope = {part: _view_options()[part].value(given.get(part)) for part in ("window", "level", "total")}
         own, changes = queries.values(stated), queries.values(asked)
@@ -88,9 +88,9 @@ def _build_view(name: str, stated: Keys, asked: Keys) -> View:
 
 @cache
 def _view_options() -> dict[str, Option]:
-    window = next(option for option in Group(Options).options() if option.name == "window")
+    window = next(option for option in OptionGroup(Options).options() if option.name == "window")
     scope = [window, Option().of("level", str, None), Option().of("total", bool, False)]
-    return {option.name: option for option in (*Group(Query).options(), *scope)}
+    return {option.name: option for option in (*OptionGroup(Query).options(), *scope)}
 
 
 def _load(path: Path) -> dict[str, Any]:

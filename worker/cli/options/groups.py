@@ -25,12 +25,12 @@ _HEADINGS = {
 }
 
 
-class Group:
+class OptionGroup:
     """An instance given as `preset` changes the defaults. A field called `views` gets the config file's."""
 
     def __init__(self, settings: Any, preset: Any = None) -> None:
         self._settings = settings
-        self._members: dict[str, Option | Group] = {}
+        self._members: dict[str, Option | OptionGroup] = {}
         hints, heading = get_type_hints(settings), _HEADINGS.get(settings.__name__, settings.__name__)
         self._takes_views = "views" in hints
         plain = None if preset is None else settings()
@@ -43,11 +43,11 @@ class Group:
             if "help" in field.metadata:
                 self._members[name] = Option(**field.metadata).of(name, hint, default, heading)
             elif is_dataclass(hint):
-                self._members[name] = Group(hint, None if default is MISSING else default)
+                self._members[name] = OptionGroup(hint, None if default is MISSING else default)
 
     def options(self) -> Iterator[Option]:
         for member in self._members.values():
-            yield from member.options() if isinstance(member, Group) else [member]
+            yield from member.options() if isinstance(member, OptionGroup) else [member]
 
     def values(self, given: Mapping[str, Given]) -> dict[str, Any]:
         """Of only those options that are given."""
@@ -59,7 +59,7 @@ class Group:
         try:
             values = {
                 name: member.build(given, views)
-                if isinstance(member, Group)
+                if isinstance(member, OptionGroup)
                 else member.value(given.get(name))
                 for name, member in self._members.items()
             }
