@@ -92,7 +92,7 @@ def test_the_changelog_stays_bounded_under_a_window_though_one_stream_stands_sti
         leader.count(orders)
         sizes.append(sum(len(value) for _, value in compacted(leader.records)))
     assert max(sizes[10:]) < 2.5 * sizes[1]
-    still = recovered(settings(window=window), compacted(leader.records)).miner("", "still")
+    still = recovered(settings(window=window), compacted(leader.records)).streams.miner("", "still")
     assert still.size.transactions == (2 if window == 1000 else 0)
 
 
@@ -102,7 +102,7 @@ def test_a_longer_window_is_incomplete_until_the_deleted_orders_have_left_it():
     longer = settings(window=1200, min_utility=1, reconfigure=True)
     leader = Writing(longer, leader.records)
     for kept in (leader.records, compacted(leader.records)):
-        result = recovered(longer, kept).miner("", "default").patterns()
+        result = recovered(longer, kept).streams.miner("", "default").patterns()
         assert (result.transactions, result.complete) == (1000, False)
         assert "a window of 1000 would work" in result.reason
     leader.count([order(n) for n in range(1500, 1700)])
@@ -171,7 +171,7 @@ def test_a_start_without_the_ranking_that_needs_the_window_before_needs_consent(
     with pytest.raises(Failure, match=r"--compare.*--shorten-window"):
         recovered(settings(window=9), leader.records)
     Writing(settings(window=9, compare=True), leader.records)
-    assert recovered(settings(window=9, rank="rise"), leader.records).miner("", "default").patterns().complete
+    assert recovered(settings(window=9, rank="rise"), leader.records).streams.miner("", "default").patterns().complete
 
 
 def test_a_standby_refuses_or_starts_again_when_the_leader_changes_the_window():
