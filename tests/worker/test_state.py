@@ -171,7 +171,12 @@ def test_a_start_without_the_ranking_that_needs_the_window_before_needs_consent(
     with pytest.raises(Failure, match=r"--compare.*--shorten-window"):
         recovered(settings(window=9), leader.records)
     Writing(settings(window=9, compare=True), leader.records)
-    assert recovered(settings(window=9, rank="rise"), leader.records).streams.miner("", "default").patterns().complete
+    assert (
+        recovered(settings(window=9, rank="rise"), leader.records)
+        .streams.miner("", "default")
+        .patterns()
+        .complete
+    )
 
 
 def test_a_standby_refuses_or_starts_again_when_the_leader_changes_the_window():
