@@ -10,12 +10,21 @@ import orjson
 
 from miner.common.itemsets import Patterns
 from miner.common.rows import drop_unused
-from miner.formats.values.page import Page, page_of
 from miner.native.arrays import Float64Array, Int64Array
 from miner.native.jit import kernel
 from miner.result import Column, ListValues, Result, Table, Tags, common_header, window_ends
 from miner.window import spell_window
-from miner.writers.packed_text import AMOUNT_BYTES, UNSAFE, Pieces, json_texts, pieces, put, put_amount
+from miner.writers.packed_text import (
+    AMOUNT_BYTES,
+    UNSAFE,
+    Page,
+    Pieces,
+    json_texts,
+    page_of,
+    pieces,
+    put,
+    put_amount,
+)
 
 Form = Literal["jsonl", "csv", "spmf"]
 

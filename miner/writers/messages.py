@@ -11,11 +11,10 @@ from miner.common.amounts import DECIMALS
 from miner.common.rows import Rows, drop_unused
 from miner.formats.presets import PRICED_START
 from miner.formats.values.customers import HASH_FIELD
-from miner.formats.values.page import Page
 from miner.formats.values.times import spell_version
 from miner.native.arrays import Int64Array
 from miner.native.jit import inner, kernel
-from miner.writers.packed_text import AMOUNT_BYTES, Pieces, json_texts, page, pieces, put, put_amount
+from miner.writers.packed_text import AMOUNT_BYTES, Page, Pieces, json_texts, page, pieces, put, put_amount
 
 _EXACT_AS_FLOAT = 10**15
 _OPS = {

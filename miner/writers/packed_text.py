@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from miner.formats.values.page import Page, page_of
 from miner.native.arrays import Int64Array, UInt8Array, UInt64Array, starts
 from miner.native.jit import inner
 
@@ -25,6 +24,17 @@ class Pieces(NamedTuple):
     words: UInt64Array
     start: Int64Array
     size: Int64Array
+
+
+class Page(NamedTuple):
+    """Bytes that can also be taken eight at a time: words[i] is the eight bytes from text[i] on."""
+
+    text: UInt8Array
+    words: UInt64Array
+
+
+def page_of(text: UInt8Array) -> Page:
+    return Page(text, np.ndarray(len(text) - 7, np.uint64, text, strides=(1,)))
 
 
 def pieces(texts: Sequence[bytes]) -> Pieces:

@@ -21,19 +21,19 @@ from miner.formats.values import dictionary
 from miner.formats.values.dictionary import Dictionary, HashTable, code_of
 from miner.formats.values.item_text import read_names
 from miner.formats.values.numbers import limit_in_units
-from miner.formats.values.page import (
+from miner.formats.values.raw_text import (
     COLON,
     MINUS,
     PLUS,
     POINT,
     SPACE,
     ZERO,
-    Page,
     after_line_end,
     byte,
     is_line_end,
     padded,
     read_digits,
+    word_at,
 )
 from miner.formats.values.times import from_epoch
 from miner.native.arrays import Int64Array, UInt8Array, grown, record
@@ -93,16 +93,16 @@ def _skip_blanks(text: UInt8Array, at: int) -> int:
 
 
 @inner
-def _token_end(page: Page, at: int) -> int:
-    while not _ends(page.words[u64(at)]):
+def _token_end(text: UInt8Array, at: int) -> int:
+    while not _ends(word_at(text, at)):
         at += 8
-    return at + i64(trailing_zeros(_ends(page.words[u64(at)])) >> u64(3))  # type: ignore[no-any-return]
+    return at + i64(trailing_zeros(_ends(word_at(text, at))) >> u64(3))  # type: ignore[no-any-return]
 
 
 @inner
-def _short_number(page: Page, at: int) -> tuple[int, int]:
+def _short_number(text: UInt8Array, at: int) -> tuple[int, int]:
     """The value and the count of the digits at `at`, up to seven, from one word with no loop."""
-    word = page.words[u64(at)] ^ _ZEROS
+    word = word_at(text, at) ^ _ZEROS
     bits = trailing_zeros(((word + _OVER_NINE) | word) & _TOPS | u64(1 << 63)) - u64(7)
     word = word << (u64(56) - bits) << u64(8)
     word = (word * u64(2561) >> u64(8)) & u64(0x00FF00FF00FF00FF)
@@ -116,9 +116,8 @@ def _skip_sign(text: UInt8Array, at: int) -> int:
 
 
 @inner
-def _any_amount(page: Page, at: int, shift: int) -> tuple[int, int]:
+def _any_amount(text: UInt8Array, at: int, shift: int) -> tuple[int, int]:
     """A decimal times 10 ** shift, rounded half-even, and its end, or -1 if there is none."""
-    text = page.text
     first = _skip_sign(text, at)
     point = read_digits(text, first)[0]
     last = end = read_digits(text, point + 1)[0] if byte(text, point) == POINT else point
@@ -126,7 +125,7 @@ def _any_amount(page: Page, at: int, shift: int) -> tuple[int, int]:
         return 0, -1
     if byte(text, last) | 0x20 == _E:
         end = _skip_sign(text, last + 1)
-        power, count = _short_number(page, end)
+        power, count = _short_number(text, end)
         if not count:
             return 0, -1
         shift += -power if byte(text, last + 1) == MINUS else power
@@ -151,15 +150,15 @@ def _any_amount(page: Page, at: int, shift: int) -> tuple[int, int]:
 
 
 @inner
-def _items(page: Page, at: int, items: _ItemCodes, rows: Rows, state: Any) -> tuple[int, int, int]:
+def _items(text: UInt8Array, at: int, items: _ItemCodes, rows: Rows, state: Any) -> tuple[int, int, int]:
     """Read a line's items. Gives a status, where the reading stopped, and the entry after the last."""
-    text, entry, line = page.text, rows.start[state.rows], state.line
+    entry, line = rows.start[state.rows], state.line
     while True:
-        end = _token_end(page, at)
+        end = _token_end(text, at)
         if end - at > MAX_NAME_LENGTH:
             return TOO_LONG, at, entry
         if end > at:
-            code = code_of(items.names, page, at, end - at)
+            code = code_of(items.names, text, at, end - at)
             if code == dictionary.FULL:
                 return FULL, at, entry
             if items.last_line[u64(code)] == line:
@@ -172,18 +171,20 @@ def _items(page: Page, at: int, items: _ItemCodes, rows: Rows, state: Any) -> tu
 
 
 @inner
-def _utilities(page: Page, at: int, rows: Rows, first: int, last: int, scale: _Units) -> tuple[int, int]:
+def _utilities(
+    text: UInt8Array, at: int, rows: Rows, first: int, last: int, scale: _Units
+) -> tuple[int, int]:
     """Read the utilities of the entries from `first` to `last`. Gives a status and where it stopped."""
-    text, unit = page.text, 10 ** min(max(scale.shift, 0), 11)
+    unit = 10 ** min(max(scale.shift, 0), 11)
     plain_digits = 7 if 0 <= scale.shift <= 11 else 0  # more could overflow, or need rounding
     for entry in range(first, last):
-        units, count = _short_number(page, at)
+        units, count = _short_number(text, at)
         units, end = units * unit, at + count
         if not 0 < count <= plain_digits or byte(text, end) > SPACE:
             at = _skip_blanks(text, at)
             if is_line_end(text, at) or byte(text, at) == COLON:
                 return COUNT, at
-            units, end = _any_amount(page, at, scale.shift)
+            units, end = _any_amount(text, at, scale.shift)
             if end < 0 or (byte(text, end) > SPACE and byte(text, end) != COLON):
                 return NUMBER, at
         if abs(units) > scale.limit:
@@ -200,10 +201,10 @@ def _utilities(page: Page, at: int, rows: Rows, first: int, last: int, scale: _U
 
 @inner
 def _transaction(
-    page: Page, at: int, items: _ItemCodes, rows: Rows, stamps: Int64Array, state: Any, scale: _Units
+    text: UInt8Array, at: int, items: _ItemCodes, rows: Rows, stamps: Int64Array, state: Any, scale: _Units
 ) -> tuple[int, int]:
-    text, first = page.text, rows.start[state.rows]
-    status, at, last = _items(page, at, items, rows, state)
+    first = rows.start[state.rows]
+    status, at, last = _items(text, at, items, rows, state)
     if status != DONE:
         return status, at
     if last == first or last - first > MAX_ITEMS:
@@ -213,13 +214,13 @@ def _transaction(
         if is_line_end(text, at):
             return SHAPE, at
         at += 1
-    status, at = _utilities(page, at + 1, rows, first, last, scale)
+    status, at = _utilities(text, at + 1, rows, first, last, scale)
     if status != DONE:
         return status, at
     if byte(text, at) == COLON:
         at = _skip_blanks(text, at + 1)
         if not is_line_end(text, at):
-            stamp, end = _any_amount(page, at, 0)
+            stamp, end = _any_amount(text, at, 0)
             if end < 0 or not 0 <= stamp < 9 * 10**18 or not is_line_end(text, _skip_blanks(text, end)):
                 return TIME, at
             stamps[state.rows], at = stamp + 1, end
@@ -231,18 +232,18 @@ def _transaction(
 
 @kernel
 def _read_lines(
-    page: Page, items: _ItemCodes, rows: Rows, stamps: Int64Array, states: Any, scale: _Units
+    text: UInt8Array, items: _ItemCodes, rows: Rows, stamps: Int64Array, states: Any, scale: _Units
 ) -> int:
     """Append the lines from `state.at` to `rows`. A row's stamp is its time plus 1, or stays 0.
 
     FULL stops before a line, for a larger table of names. A rejection stops after its line, with
     `state.token` at the cause.
     """
-    text, state = page.text, states[0]
+    state = states[0]
     while state.at < len(text) - 8:
         status, at = DONE, _skip_blanks(text, state.at)
         if not is_line_end(text, at) and byte(text, at) not in _COMMENTS:
-            status, at = _transaction(page, at, items, rows, stamps, state, scale)
+            status, at = _transaction(text, at, items, rows, stamps, state, scale)
             if status == FULL:
                 return FULL
             state.token = at
@@ -279,7 +280,7 @@ class _SpmfReader:
         self.state["line"] = 1
 
     def begin(self, block: bytes) -> None:
-        self._page = padded(block)
+        self._text = padded(block)
         self.state["at"] = 0
         (start, item, utility), count = self.rows, self.state["rows"]
         self.stamps = grown(self.stamps, rows := count + len(block) // 5 + 2)
@@ -290,11 +291,11 @@ class _SpmfReader:
     def next_bad_line(self) -> int:
         """Read on in the block. Gives the status of the next bad line, or DONE."""
         while True:
-            table = self.names.make_room(len(self._page.text))
+            table = self.names.make_room(len(self._text))
             if len(self._last_line) < len(table.keys):
                 self._last_line = np.zeros(len(table.keys), np.int64)
             items = _ItemCodes(table, self._last_line)
-            status = _read_lines(self._page, items, self.rows, self.stamps, self._states, self.scale)
+            status = _read_lines(self._text, items, self.rows, self.stamps, self._states, self.scale)
             if status != FULL:
                 return status
 

@@ -151,6 +151,8 @@ class RecordKeys:
 
     def where(self, test: Callable[[Set[str]], object]) -> BoolArray:
         """The records whose keys have fields, with names that pass a test."""
+        if not self._fetch:
+            return np.zeros(len(self._origin), np.bool_)
         names, which = self._names
         return np.array([bool(own and test(own)) for own in names], np.bool_)[which]
 

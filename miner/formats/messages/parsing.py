@@ -95,11 +95,12 @@ def starting_with(texts: Sequence[bytes], start: bytes) -> BoolArray:
 
 def _loads(text: bytes) -> Any:
     """It keeps every amount of an item that an object names twice, which orjson alone does not."""
-    content, commas = orjson.loads(text), text.count(b",")
-    if b"\\" in text:
-        commas += text.count(b"\\u002c") + text.count(b"\\u002C")
-    # Writing it again also shows that it is within the limit on nesting.
-    if orjson.dumps(content).count(b",") == commas:
+    content = orjson.loads(text)
+    written = orjson.dumps(content)  # which also shows that it is within the limit on nesting
+    if written == text:
+        return content
+    escaped = text.count(b"\\u002c") + text.count(b"\\u002C") if b"\\" in text else 0
+    if written.count(b",") == text.count(b",") + escaped:
         return content
     return json.loads(text.decode(), object_pairs_hook=_keep_repeats, parse_int=orjson.loads)
 

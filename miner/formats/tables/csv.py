@@ -28,18 +28,18 @@ from miner.formats.tables.table import (
     joined_pieces,
 )
 from miner.formats.values.dictionary import CellRows, Dictionary, one_to_a_row
-from miner.formats.values.page import (
+from miner.formats.values.raw_text import (
     CR,
     LF,
     QUOTE,
     SPACE,
-    Page,
     after_line_end,
     byte,
     is_line_end,
     padded,
+    word_at,
 )
-from miner.native.arrays import BoolArray, Int32Array
+from miner.native.arrays import BoolArray, Int32Array, UInt8Array
 from miner.native.jit import inner, kernel
 from miner.native.simd import lowest_bit
 
@@ -56,7 +56,7 @@ _COMMENT = re.compile(rb"^(?:[#%](?![^ \t\r\n])|@[A-Z_]+\b(?![^=\r\n]))[^\r\n]*"
 class CutText(NamedTuple):
     """`CellRows` with their lines. Empty rows are left out, and one with an unclosed quote has no cells."""
 
-    page: Page
+    text: UInt8Array
     begin: Int32Array
     end: Int32Array
     first: Int32Array
@@ -68,44 +68,44 @@ class CutText(NamedTuple):
     def row(self, row: int) -> list[str]:
         cells = slice(self.first[row], self.first[row + 1])
         ends = zip(self.begin[cells].tolist(), self.end[cells].tolist(), strict=True)
-        return [str(self.page.text.data[begin:end], "utf-8", "surrogateescape") for begin, end in ends]
+        return [str(self.text.data[begin:end], "utf-8", "surrogateescape") for begin, end in ends]
 
     def rows(self, begin: int, end: int) -> "CutText":
         return self._replace(first=self.first[begin : end + 1], line=self.line[begin:end])
 
 
 @inner
-def _find(page: Page, at: int, wanted: int) -> int:
+def _find(text: UInt8Array, at: int, wanted: int) -> int:
     """The place of the next such byte or line end. It looks at eight bytes at a time."""
     while True:
-        word = page.words[u64(at)]
+        word = word_at(text, at)
         others = word ^ (_ONES * u64(wanted))
         found = (((others - _ONES) & ~others) | ((word - _ONES * u64(CR + 1)) & ~word)) & _TOPS
         if found:
             at += lowest_bit(found) >> 3
-            if (byte(page.text, at) == wanted) | is_line_end(page.text, at):
+            if (byte(text, at) == wanted) | is_line_end(text, at):
                 return at  # type: ignore[no-any-return]
         at += 1 if found else 8
 
 
 @inner
-def _quoted(page: Page, opening: int, size: int, delimiter: int) -> tuple[int, int, bool]:
+def _quoted(text: UInt8Array, opening: int, size: int, delimiter: int) -> tuple[int, int, bool]:
     """Where a quoted cell ends, how many line ends it holds, and whether it has more quotes than two."""
-    at, lines, escaped = _find(page, opening + 1, QUOTE), 0, False
-    while byte(page.text, at) != QUOTE or byte(page.text, at + 1) == QUOTE:
-        if byte(page.text, at) == QUOTE:
+    at, lines, escaped = _find(text, opening + 1, QUOTE), 0, False
+    while byte(text, at) != QUOTE or byte(text, at + 1) == QUOTE:
+        if byte(text, at) == QUOTE:
             at, escaped = at + 2, True
         else:
-            at, lines = after_line_end(page.text, at), lines + 1
+            at, lines = after_line_end(text, at), lines + 1
             if at - opening > MAX_QUOTED:
                 return _UNCLOSED, 0, False
             if at == size:
                 return _CUT_OFF, 0, False
-        at = _find(page, at, QUOTE)
-    end = _find(page, at + 1, delimiter)
+        at = _find(text, at, QUOTE)
+    end = _find(text, at + 1, delimiter)
     for rest in range(at + 1, end):
         # Spreadsheets take `"Big" mug`. But lines further down, this quote opens a cell of its own.
-        if lines and byte(page.text, rest) != SPACE:
+        if lines and byte(text, rest) != SPACE:
             return _UNCLOSED, 0, False
     return end, lines, escaped or end > at + 1
 
@@ -113,7 +113,7 @@ def _quoted(page: Page, opening: int, size: int, delimiter: int) -> tuple[int, i
 @inner
 def _unquote(block: CutText, cell: int) -> None:
     """Take out, in place, the quotes around a cell and one of each pair inside."""
-    text, at, kept, inside = block.page.text, block.begin[cell] + 1, block.begin[cell], True
+    text, at, kept, inside = block.text, block.begin[cell] + 1, block.begin[cell], True
     while at < block.end[cell]:
         if inside and byte(text, at) == QUOTE:
             at += 1
@@ -127,49 +127,49 @@ def _unquote(block: CutText, cell: int) -> None:
 @kernel
 def _cut(block: CutText, size: int, delimiter: int, line: int, is_last: bool) -> tuple[int, int, int]:
     """Fill a block from its whole lines. Gives its rows, and the first byte and line that are left."""
-    page, at, rows, cell = block.page, 0, 0, 0
+    text, at, rows, cell = block.text, 0, 0, 0
     while at < size:
         row_start, lines, filled, any_escaped = at, 1, 0, False
         while True:
-            while byte(page.text, at) == SPACE:
+            while byte(text, at) == SPACE:
                 at += 1
             quotes = 0
-            if byte(page.text, at) == QUOTE:
-                end, more, escaped = _quoted(page, at, size, delimiter)
+            if byte(text, at) == QUOTE:
+                end, more, escaped = _quoted(text, at, size, delimiter)
                 lines, quotes, any_escaped = lines + more, int(not escaped), any_escaped | escaped
             else:
-                end = _find(page, at, delimiter)
+                end = _find(text, at, delimiter)
             block.begin[u64(cell)], block.end[u64(cell)] = at + quotes, end - quotes
             cell, filled, at = cell + 1, filled | (end - at - 2 * quotes), end + 1
-            if end < 0 or byte(page.text, end) != delimiter:
+            if end < 0 or byte(text, end) != delimiter:
                 break
         if end == _CUT_OFF and not is_last:
             return rows, row_start, line
         if end < 0:  # it spoils only its own line
-            cell, lines, end = block.first[rows], 1, _find(page, row_start, LF)
+            cell, lines, end = block.first[rows], 1, _find(text, row_start, LF)
         elif any_escaped:
             for quoted in range(block.first[rows], cell):
-                if byte(page.text, block.begin[quoted]) == QUOTE and block.end[quoted] > block.begin[quoted]:
+                if byte(text, block.begin[quoted]) == QUOTE and block.end[quoted] > block.begin[quoted]:
                     _unquote(block, quoted)
         if filled:
             block.line[rows], block.first[rows + 1] = line, cell
             rows += 1
-        at, line, cell = after_line_end(page.text, end), line + lines, block.first[rows]
+        at, line, cell = after_line_end(text, end), line + lines, block.first[rows]
     return rows, size, line
 
 
 def cut(texts: Iterable[bytes], delimiter: str, name: str) -> Iterator[CutText]:
     """The rows of a text that comes in blocks of whole lines. Lines count from 1."""
     rest, line, texts = b"", 1, iter(texts)
-    text = next(texts, None)
-    while text is not None:
-        following, size = next(texts, None), len(rest) + len(text)
-        page = padded(rest, text)
+    following = next(texts, None)
+    while following is not None:
+        text, size = padded(rest, following), len(rest) + len(following)
+        following = next(texts, None)
         begin, end, first = (np.empty(size + 1, np.int32) for _ in range(3))
-        block = CutText(page, begin, end, first, np.empty(size // 2 + 1, np.uint32))
+        block = CutText(text, begin, end, first, np.empty(size // 2 + 1, np.uint32))
         block.first[0] = 0
         rows, used, line = _cut(block, size, ord(delimiter), line, following is None)
-        rest, text = page.text[used:size].tobytes(), following
+        rest = text[used:size].tobytes()
         if len(rest) > MAX_MESSAGE_BYTES:
             raise BadInput(
                 f"{name} line {line} starts a row that is over the limit of {MAX_MESSAGE_BYTES:,} bytes"
@@ -232,7 +232,7 @@ def every_cell(source: InputFile, size: int) -> Iterator[Cells]:
     def cells(block: CutText) -> Cells:
         widths, end = np.diff(block.first), int(block.first[-1])
         places = (np.arange(end) - np.repeat(block.first[:-1], widths)).astype(np.int32)
-        items = _column("item", one_to_a_row(block.page, block.begin[:end], block.end[:end]))
+        items = _column("item", one_to_a_row(block.text, block.begin[:end], block.end[:end]))
         columns = {0: items, 1: CodedColumn("place", range(widths.max()), places)}
         _, unclosed = _misfits(block, widths.max(), 0)
         return Cells(columns, np.repeat(block.line, widths), [RowOrigin(source.name, "line")], unclosed)

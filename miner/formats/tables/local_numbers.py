@@ -17,15 +17,7 @@ from miner.formats.tables.table import Chosen, CodedColumn
 from miner.formats.values.dictionary import DistinctTexts
 from miner.formats.values.item_text import is_blank
 from miner.formats.values.numbers import Numbers, read_numbers
-from miner.formats.values.page import (
-    COMMA,
-    LF,
-    MINUS,
-    POINT,
-    ZERO,
-    byte,
-    read_digits,
-)
+from miner.formats.values.raw_text import COMMA, LF, MINUS, POINT, ZERO, byte, read_digits
 from miner.native.arrays import Float64Array, UInt8Array
 from miner.native.jit import kernel
 

@@ -119,7 +119,8 @@ def _reuses(lines: OrderLines) -> Iterator[tuple[str, CodedColumn, BoolArray]]:
         yield "day" if is_timed else column.name, times.column, last - first > _LONGEST_ORDER_MS
     for outlet in lines.columns("outlet"):
         if len(outlet.values) > 1:
-            names = read_text(outlet._replace(codes=np.arange(len(outlet.values), dtype=np.int32)))
+            folded = [value.casefold() if isinstance(value, str) else value for value in outlet.values]
+            names = read_text(CodedColumn(outlet.name, folded, np.arange(len(folded), dtype=np.int32)))
             codes = np.where(names.codes < 0, NO_TIME, names.codes.astype(np.int64))
             yield outlet.name, outlet, np.not_equal(*lines.spans(outlet.codes, codes))
 

@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
-from functools import cache
+from functools import cache, partial
 from html import unescape
 from io import BytesIO
 from pathlib import PurePosixPath
@@ -81,7 +81,7 @@ def _top(sheet: Any, score: Score | None) -> _Top | None:
 def _chosen(tops: list[_Top], file: str) -> list[_Top]:
     """The sheet that looks most like a table of orders, and those with the same header."""
     best = max(tops, key=lambda top: (top.has_rows, top.likeness, top.height))
-    alike = [top for top in tops if top is best or (top.above and _key(top) == _key(best))]
+    alike = [top for top in tops if top is best or (top.above and _are_alike(top, best))]
     rivals = [
         top for top in tops if top in alike or (top.has_rows and top.likeness >= min(best.likeness, 3) > 1)
     ]
@@ -98,8 +98,10 @@ def _chosen(tops: list[_Top], file: str) -> list[_Top]:
     return alike
 
 
-def _key(top: _Top) -> list[str]:
-    return sorted(map(plain, filter(None, top.header)))
+def _are_alike(one: _Top, other: _Top) -> bool:
+    """Whether two headers are the same, but for further columns with no usual name in one of them."""
+    fewer, more = sorted((set(map(plain, filter(None, top.header))) for top in (one, other)), key=len)
+    return fewer == more or (fewer < more and one.likeness == other.likeness > 2)
 
 
 def open_workbook(source: InputFile, score: Score | None, wanted: Sequence[str]) -> InputTable:
@@ -119,12 +121,8 @@ def open_workbook(source: InputFile, score: Score | None, wanted: Sequence[str])
     for top in tops if wanted else _chosen(tops, source.name):
         name = source.name + f" sheet {shown(top.sheet.name)}" * (len(tops) > 1)
         table = _table(top, name, failed.get(top.sheet.name, {}), merges)
-        parts.append(_part(table))
+        parts.append(TablePart(name, partial(nullcontext[InputTable], table), {}))
     return joint_table(parts, ExitStack()) if parts[1:] else table
-
-
-def _part(table: InputTable) -> TablePart:
-    return TablePart(table.name, lambda: nullcontext(table), {})
 
 
 def _table(top: _Top, name: str, failed: Failed, merges: bool) -> InputTable:

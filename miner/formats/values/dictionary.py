@@ -8,12 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from miner.formats.limits import MAX_NAME_LENGTH
-from miner.formats.values.page import (
-    LF,
-    PADDING,
-    Page,
-    page_of,
-)
+from miner.formats.values.raw_text import LF, PADDING, put_word, word_at
 from miner.native.arrays import Int32Array, Int64Array, UInt8Array, UInt64Array, grown
 from miner.native.jit import inner, kernel
 from miner.native.simd import prefetch
@@ -31,16 +26,16 @@ _SALT = np.random.default_rng().integers(2**64, dtype=np.uint64) | u64(1)
 
 
 class CellRows(NamedTuple):
-    """Cell c is page.text[begin[c]:end[c]], and row r has the cells first[r]:first[r + 1]."""
+    """Cell c is text[begin[c]:end[c]], and row r has the cells first[r]:first[r + 1]."""
 
-    page: Page
+    text: UInt8Array
     begin: Int32Array
     end: Int32Array
     first: Int32Array
 
 
-def one_to_a_row(page: Page, begin: Int32Array, end: Int32Array) -> CellRows:
-    return CellRows(page, begin, end, np.arange(len(begin) + 1, dtype=np.int32))
+def one_to_a_row(text: UInt8Array, begin: Int32Array, end: Int32Array) -> CellRows:
+    return CellRows(text, begin, end, np.arange(len(begin) + 1, dtype=np.int32))
 
 
 class HashTable(NamedTuple):
@@ -49,7 +44,7 @@ class HashTable(NamedTuple):
     slots: Int32Array  # a code plus one, or 0
     keys: UInt64Array  # by code; the table is full when these are
     start: Int64Array
-    pool: Page
+    pool: UInt8Array
     used: Int64Array  # one element: how many codes there are
     salt: Any  # odd, and random, so that no sender can aim names at one slot
 
@@ -75,57 +70,57 @@ def _rehash(table: HashTable) -> None:
 
 
 @inner
-def _key(table: HashTable, page: Page, at: int, size: int) -> Any:
+def _key(table: HashTable, text: UInt8Array, at: int, size: int) -> Any:
     """Up to seven bytes and their count are their own key, and more are hashed."""
     if size < 8:
-        return page.words[u64(at)] & ((u64(1) << u64(8 * size)) - u64(1)) | u64(size) << u64(56)
+        return word_at(text, at) & ((u64(1) << u64(8 * size)) - u64(1)) | u64(size) << u64(56)
     key, last = u64(size), at + size - 8
     while at < last:
-        key = (key ^ page.words[u64(at)] ^ (key >> u64(32))) * table.salt
+        key = (key ^ word_at(text, at) ^ (key >> u64(32))) * table.salt
         at += 8
-    return (key ^ page.words[u64(last)] ^ (key >> u64(32))) * table.salt | _HASHED
+    return (key ^ word_at(text, last) ^ (key >> u64(32))) * table.salt | _HASHED
 
 
 @inner
-def is_text(table: HashTable, code: Any, page: Page, at: int, size: int) -> bool:
+def is_text(table: HashTable, code: Any, text: UInt8Array, at: int, size: int) -> bool:
     """Whether these bytes are the text that has this code."""
     if size < 8:
-        return bool(table.keys[u64(code)] == _key(table, page, at, size))
+        return bool(table.keys[u64(code)] == _key(table, text, at, size))
     start, pool = table.start[u64(code)], table.pool
     if table.start[u64(code + 1)] - start - 1 != size:
         return False
-    differences = page.words[u64(at + size - 8)] ^ pool.words[u64(start + size - 8)]
+    differences = word_at(text, at + size - 8) ^ word_at(pool, start + size - 8)
     for offset in range(0, size - 8, 8):
-        differences |= page.words[u64(at + offset)] ^ pool.words[u64(start + offset)]
+        differences |= word_at(text, at + offset) ^ word_at(pool, start + offset)
     return bool(differences == 0)
 
 
 @inner
-def _append(table: HashTable, page: Page, at: int, size: int) -> int:
+def _append(table: HashTable, text: UInt8Array, at: int, size: int) -> int:
     code: int = table.used[0]
     used = table.start[code]
     for offset in range(0, size, 8):
-        table.pool.words[u64(used + offset)] = page.words[u64(at + offset)]
-    table.pool.text[used + size] = LF
+        put_word(table.pool, used + offset, word_at(text, at + offset))
+    table.pool[used + size] = LF
     table.start[code + 1], table.used[0] = used + size + 1, code + 1
     return code
 
 
 @inner
-def code_of(table: HashTable, page: Page, at: int, size: int) -> int:
+def code_of(table: HashTable, text: UInt8Array, at: int, size: int) -> int:
     """That of these bytes, which are added if they are new, or else `FULL`. The pool must have room."""
-    key = _key(table, page, at, size)
+    key = _key(table, text, at, size)
     slot = _first_slot(table, key)
     while table.slots[slot]:
         code: int = table.slots[slot] - 1
-        if table.keys[u64(code)] == key and (size < 8 or is_text(table, code, page, at, size)):
+        if table.keys[u64(code)] == key and (size < 8 or is_text(table, code, text, at, size)):
             return code
         slot = _next_slot(table, slot)
     code = table.used[0]
     if code == len(table.keys):
         return FULL
     table.keys[code], table.slots[slot] = key, code + 1
-    return _append(table, page, at, size)
+    return _append(table, text, at, size)
 
 
 @inner
@@ -142,14 +137,14 @@ def _fetch(table: HashTable, rows: CellRows, row: int, count: int, place: int, k
     """Start loading what the look-ups of the next cells will read, which a large table has far apart."""
     for at in range(count):
         begin, size = _cell(rows, row + at, place)
-        keys[at] = _key(table, rows.page, begin, size)
+        keys[at] = _key(table, rows.text, begin, size)
         prefetch(table.slots, _first_slot(table, keys[at]))
     for at in range(count):
         code = u64(max(table.slots[_first_slot(table, keys[at])] - 1, 0))
         prefetch(table.keys, code)
         prefetch(table.start, code)
     for at in range(count if keys[0] & _HASHED else 0):
-        prefetch(table.pool.text, table.start[u64(max(table.slots[_first_slot(table, keys[at])] - 1, 0))])
+        prefetch(table.pool, table.start[u64(max(table.slots[_first_slot(table, keys[at])] - 1, 0))])
 
 
 @kernel
@@ -162,7 +157,7 @@ def _encode_texts(table: HashTable, rows: CellRows, place: int, codes: Int32Arra
             _fetch(table, rows, first, end - first, place, keys)
         for row in range(first, end):
             at, size = _cell(rows, row, place)
-            codes[u64(row)] = code = code_of(table, rows.page, at, size)
+            codes[u64(row)] = code = code_of(table, rows.text, at, size)
             if code == FULL:
                 return row
     return len(codes)
@@ -173,7 +168,7 @@ def _append_texts(table: HashTable, rows: CellRows, place: int, codes: Int32Arra
     """Give each cell a new code, without a look at the earlier ones."""
     for row in range(len(codes)):
         at, size = _cell(rows, row, place)
-        codes[row] = _append(table, rows.page, at, size)
+        codes[row] = _append(table, rows.text, at, size)
 
 
 class Dictionary:
@@ -184,7 +179,7 @@ class Dictionary:
 
     def __init__(self, may_repeat: bool = False, size: int = 2**8) -> None:
         slots, keys = np.zeros(4 * size, np.int32), np.empty(size, np.uint64)
-        start, pool = np.zeros(size + 1, np.int64), page_of(np.zeros(8, np.uint8))
+        start, pool = np.zeros(size + 1, np.int64), np.zeros(8, np.uint8)
         self.table = HashTable(slots, keys, start, pool, np.zeros(1, np.int64), _SALT)
         self._is_scattered = False  # it is large, and its cells do not come in runs
         self._may_repeat, self._cells = may_repeat, 0
@@ -195,8 +190,8 @@ class Dictionary:
     def make_room(self, text_bytes: int = 0) -> HashTable:
         """For at least one more code, and for new texts of so many bytes, with their line ends."""
         slots, keys, start, pool, used, salt = self.table
-        if text_bytes and (room := int(start[len(self)]) + text_bytes + len(PADDING)) > len(pool.text):
-            self.table = self.table._replace(pool=(pool := page_of(grown(pool.text, room))))
+        if text_bytes and (room := int(start[len(self)]) + text_bytes + len(PADDING)) > len(pool):
+            self.table = self.table._replace(pool=(pool := grown(pool, room)))
         if len(self) == len(keys):
             size = len(keys) * (4 if len(keys) < 2**20 else 2)
             slots = np.zeros(size * (4 if size <= 2**18 else 2), np.int32)  # sparse while that fits the cache
@@ -208,7 +203,7 @@ class Dictionary:
     def encode(self, rows: CellRows, place: int = 0) -> Int32Array:
         """The code of each row's cell at `place`. A row that is too short has an empty one."""
         codes = np.empty(len(rows.first) - 1, np.int32)
-        table, done = self.make_room(len(rows.page.text) + len(codes)), 0
+        table, done = self.make_room(len(rows.text) + len(codes)), 0
         is_futile = self._may_repeat and len(self) > max(2 * _CACHED, _NEARLY_ALL * self._cells)
         self._cells += len(codes)
         if is_futile:  # and it stays so, since every text is now new
@@ -225,15 +220,15 @@ class Dictionary:
     def encode_numbers(self, numbers: Int64Array) -> Int32Array:
         """The code of each number, whose eight bytes are taken for a text."""
         ends = np.arange(0, 8 * len(numbers) + 1, 8, dtype=np.int32)
-        return self.encode(one_to_a_row(page_of(np.append(numbers, 0).view(np.uint8)), ends[:-1], ends[1:]))
+        return self.encode(one_to_a_row(np.append(numbers, 0).view(np.uint8), ends[:-1], ends[1:]))
 
     def lines(self, first: int = 0) -> bytes:
         """The texts from this code on, each with a line end."""
-        return self.table.pool.text[self.table.start[first] : self.table.start[len(self)]].tobytes()
+        return self.table.pool[self.table.start[first] : self.table.start[len(self)]].tobytes()
 
     def texts(self) -> Sequence[str]:
         start, errors = self.table.start[: len(self) + 1], "surrogateescape"
-        pool = self.table.pool.text[: start[-1]]
+        pool = self.table.pool[: start[-1]]
         if len(self) and _are_plain(pool, start):
             return DistinctTexts("\n" + str(pool.data, "ascii"), len(self))
         if len(texts := str(pool.data, "utf-8", errors).split("\n")) == len(start):

@@ -17,7 +17,8 @@ from miner.common import times as clock
 from miner.common.amounts import to_amount
 from miner.errors import Reason
 from miner.formats.rejection import Rejection, Rejections, positions, shown
-from miner.formats.values.page import (
+from miner.formats.values.paths import is_absent
+from miner.formats.values.raw_text import (
     COLON,
     LF,
     MINUS,
@@ -27,7 +28,6 @@ from miner.formats.values.page import (
     byte,
     read_digits,
 )
-from miner.formats.values.paths import is_absent
 from miner.native.arrays import BoolArray, Int64Array, UInt8Array
 from miner.native.jit import inner, kernel
 

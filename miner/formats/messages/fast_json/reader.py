@@ -42,13 +42,8 @@ from miner.formats.values import paths
 from miner.formats.values.dictionary import Dictionary, one_to_a_row
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.numbers import Numbers
-from miner.formats.values.page import (
-    PADDING,
-    Page,
-    padded,
-    page_of,
-)
-from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
+from miner.formats.values.raw_text import PADDING, padded, word_at
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array, starts
 from miner.native.jit import kernel
 from miner.native.threads import alongside
 
@@ -201,18 +196,18 @@ def _planned(
     return plan and _Planned(plan, of_orders, of_lines, _Leaves(utility=_Leaf(AMOUNT, 0, to_line)))
 
 
-def _exact(source: Page, spans: Int32Array, index: int) -> object:
-    return orjson.loads(source.text[spans[index, 0] : spans[index, 1]].data)
+def _exact(text: UInt8Array, spans: Int32Array, index: int) -> object:
+    return orjson.loads(text[spans[index, 0] : spans[index, 1]].data)
 
 
 @kernel
-def _mix_spans(source: Page, spans: Int32Array, hashes: Int64Array) -> None:
+def _mix_spans(text: UInt8Array, spans: Int32Array, hashes: Int64Array) -> None:
     """Change each hash by the bytes in its span, eight at a time."""
     for row in range(len(spans)):
         mixed, end = mix(hashes[row]), spans[row, 1]
         for at in range(spans[row, 0], end, 8):
             beyond = np.uint64(8 * max(at + 8 - end, 0))
-            mixed = mix(mixed ^ int(np.int64(source.words[np.uint64(at)] << beyond)))
+            mixed = mix(mixed ^ int(np.int64(word_at(text, at) << beyond)))
         hashes[row] = mixed
 
 
@@ -228,7 +223,7 @@ class _Spans(Records):
     marks: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        self._source, self._out = self.walker.source, self.walker.out
+        self._text, self._out = self.walker.text, self.walker.out
         self._found = {leaf for column in self.walker.columns for leaf in self.leaves.of_column[column]}
 
     def _spans(self, leaf: str) -> Int32Array:
@@ -247,8 +242,8 @@ class _Spans(Records):
         count = self.count if chosen is None else len(chosen)
         if not count or leaf not in self._found:
             return [self.marks.get(leaf)] * count
-        spans, listed = self._spans(leaf), np.empty(len(self._source.text) + 5 * count + 16, np.uint8)
-        size = walk.gather(self._source, spans if chosen is None else spans[chosen], page_of(listed[1:]))
+        spans, listed = self._spans(leaf), np.empty(len(self._text) + 5 * count + 16, np.uint8)
+        size = walk.gather(self._text, spans if chosen is None else spans[chosen], listed[1:])
         listed[0], listed[size] = b"[]"
         values: list[Any] = orjson.loads(listed[: size + 1].data)
         if leaf in self.marks:
@@ -264,7 +259,7 @@ class _Spans(Records):
 
     def mix_texts(self, path: str, hashes: Int64Array) -> None:
         for leaf in filter(self._found.__contains__, paths.leaves(path)):
-            _mix_spans(self._source, self._spans(leaf), hashes)
+            _mix_spans(self._text, self._spans(leaf), hashes)
 
     def leaf_numbers(self, leaf: str) -> FieldNumbers:
         (node, column, keys), spans = self.leaves[leaf], self._spans(leaf)
@@ -272,7 +267,7 @@ class _Spans(Records):
         if not is_number or self._out.found[column] & ODD or inside(self.convert, keys):
             return super().leaf_numbers(leaf)
         floats = np.where(spans[:, 1], self._out.numbers[column, : self.count], np.nan)
-        return None if np.isnan(floats).all() else Numbers(floats, partial(_exact, self._source, spans)), {}
+        return None if np.isnan(floats).all() else Numbers(floats, partial(_exact, self._text, spans)), {}
 
 
 def _room(size: int, columns: int) -> Walked:
@@ -312,10 +307,10 @@ class _Walker:
         size, columns = len(self.out.passed), int(plan.column.max()) + 1
         if size < len(text) or len(self.out.found) < columns:
             self.out = _room(max(size, len(text) * 5 // 4), columns)
-        self.source, out = page_of(np.frombuffer(text, np.uint8)), self.out
+        self.text, out = np.frombuffer(text, np.uint8), self.out
         out.spans[out.found.nonzero()[0], : self._used] = 0
         out.found[:], self._used = 0, len(out.item)  # all of it, should the walk be interrupted
-        self.rows = walk.walk_all(self.source, sizes, plan, self._tokens.make_room(len(text)), out)
+        self.rows = walk.walk_all(self.text, sizes, plan, self._tokens.make_room(len(text)), out)
         self.columns: list[int] = out.found.nonzero()[0].tolist()
         self._used = max(self.rows, out.start[self.rows])
 

@@ -6,15 +6,15 @@ token, or `STOP` unless it is sure that orjson would take the token too.
 
 import numpy as np
 
-from miner.formats.values.page import (
+from miner.formats.values.raw_text import (
     MINUS,
     PLUS,
     POINT,
     QUOTE,
     ZERO,
-    Page,
     byte,
     read_digits,
+    word_at,
 )
 from miner.native.arrays import UInt8Array
 from miner.native.jit import inner
@@ -69,23 +69,23 @@ def _after_special(text: UInt8Array, at: int) -> int:
 
 
 @inner
-def _unusual(source: Page, at: int) -> int:
+def _unusual(text: UInt8Array, at: int) -> int:
     """Its lowest bit is in the first of eight bytes that is a quote, backslash, control or past ASCII."""
-    word = source.words[np.uint64(at)]
+    word = word_at(text, at)
     quotes, backslashes = word ^ _ONES * np.uint64(QUOTE), word ^ _ONES * np.uint64(BACKSLASH)
     borrowed = word | word - _ONES * np.uint64(32) | quotes - _ONES | backslashes - _ONES
     return np.int64(borrowed & _ONES << np.uint64(7))  # type: ignore[return-value]
 
 
 @inner
-def after_string(source: Page, at: int) -> tuple[int, bool]:
+def after_string(text: UInt8Array, at: int) -> tuple[int, bool]:
     """Pass the string whose quote is at `at`, and tell whether it has escapes."""
-    text, escaped = source.text, False
+    escaped = False
     at += 1
     while at != STOP:
-        while _unusual(source, at) == 0:
+        while _unusual(text, at) == 0:
             at += 8
-        at += lowest_bit(_unusual(source, at)) >> 3
+        at += lowest_bit(_unusual(text, at)) >> 3
         if byte(text, at) == QUOTE:
             return at + 1, escaped
         escaped |= byte(text, at) == BACKSLASH
@@ -117,9 +117,9 @@ def after_number(text: UInt8Array, at: int) -> tuple[int, float]:
 
 
 @inner
-def after_literal(source: Page, at: int) -> int:
+def after_literal(text: UInt8Array, at: int) -> int:
     """Pass null, true or false."""
-    word = np.int64(source.words[np.uint64(at)] & np.uint64(2**40 - 1))
+    word = np.int64(word_at(text, at) & np.uint64(2**40 - 1))
     if word & 0xFFFFFFFF == _NULL or word & 0xFFFFFFFF == _TRUE:
         return at + 4
     return at + 5 if word == _FALSE else STOP

@@ -17,14 +17,8 @@ from miner.formats.messages.fast_json.tokens import (
     after_string,
 )
 from miner.formats.values.dictionary import HashTable, code_of, is_text
-from miner.formats.values.page import (
-    COLON,
-    COMMA,
-    QUOTE,
-    Page,
-    byte,
-)
-from miner.native.arrays import BoolArray, Int32Array, Int64Array
+from miner.formats.values.raw_text import COLON, COMMA, QUOTE, byte, put_word, word_at
+from miner.native.arrays import BoolArray, Int32Array, Int64Array, UInt8Array
 from miner.native.jit import inner, kernel
 
 # What a value is. The first seven are also the nodes of those roles, since a plan has one of each.
@@ -72,10 +66,10 @@ class Walked(NamedTuple):
 
 
 @inner
-def _child(source: Page, at: int, end: int, plan: WalkPlan, node: int) -> int:
-    bucket = np.uint64(node * BUCKETS + (end - at + byte(source.text, at + 1)) % BUCKETS)
+def _child(text: UInt8Array, at: int, end: int, plan: WalkPlan, node: int) -> int:
+    bucket = np.uint64(node * BUCKETS + (end - at + byte(text, at + 1)) % BUCKETS)
     for key in range(plan.first[bucket], plan.first[bucket + np.uint64(1)]):
-        if is_text(plan.keys, plan.code[np.uint64(key)], source, at, end - at):
+        if is_text(plan.keys, plan.code[np.uint64(key)], text, at, end - at):
             return plan.child[key]  # type: ignore[no-any-return]
     return IGNORED
 
@@ -128,24 +122,24 @@ def _may_be(role: int, lead: int, second: int) -> bool:
 
 
 @inner
-def _after_amount(source: Page, at: int, out: Walked, column: int, index: np.uint64) -> int:
+def _after_amount(text: UInt8Array, at: int, out: Walked, column: int, index: np.uint64) -> int:
     """Note a number, which may be in quotes."""
-    is_quoted = byte(source.text, at) == QUOTE
-    end, value = after_number(source.text, at + is_quoted)
-    if end != STOP and value == value and (not is_quoted or byte(source.text, end) == QUOTE):
+    is_quoted = byte(text, at) == QUOTE
+    end, value = after_number(text, at + is_quoted)
+    if end != STOP and value == value and (not is_quoted or byte(text, end) == QUOTE):
         out.numbers[column, index] = value
         return end + is_quoted
     out.numbers[column, index] = np.nan
-    out.found[column] |= ODD * (byte(source.text, at) != ord("n"))
-    return _after_scalar(source, at)
+    out.found[column] |= ODD * (byte(text, at) != ord("n"))
+    return _after_scalar(text, at)
 
 
 @inner
-def _after_scalar(source: Page, at: int) -> int:
-    lead = byte(source.text, at)
+def _after_scalar(text: UInt8Array, at: int) -> int:
+    lead = byte(text, at)
     if lead == QUOTE:
-        return after_string(source, at)[0]
-    return after_literal(source, at) if lead > ord("9") else after_number(source.text, at)[0]
+        return after_string(text, at)[0]
+    return after_literal(text, at) if lead > ord("9") else after_number(text, at)[0]
 
 
 @inner
@@ -160,13 +154,13 @@ def _follow_key(plan: WalkPlan, node: int, depth: int, seen: int) -> tuple[int, 
 
 @inner
 def _walk(
-    source: Page, at: int, plan: WalkPlan, tokens: HashTable, out: Walked, rows: int, lines: int
+    text: UInt8Array, at: int, plan: WalkPlan, tokens: HashTable, out: Walked, rows: int, lines: int
 ) -> tuple[int, int, int]:
     """Read one message. Gives the place after it, or `STOP`, and how many rows and lines there now are.
 
     Every byte is checked against JSON's grammar, so what is read to its end is what orjson would read.
     """
-    text, first_row = source.text, rows
+    first_row = rows
     node, depth, seen, lists = TRANSACTION, 0, 0, 0
     parent, closer = IGNORED, 0
     name = name_end = 0  # a token that is to be the current line's item
@@ -199,10 +193,10 @@ def _walk(
             out.stack[depth] = parent << 8 | closer
             parent, closer, depth, opened, at = node, lead + _TO_CLOSER, depth + 1, True, at + 1
         elif column < 0:
-            at = _after_scalar(source, at)
+            at = _after_scalar(text, at)
         else:
             is_number = role in (NUMBER, AMOUNT)
-            end = _after_amount(source, at, out, column, index) if is_number else _after_scalar(source, at)
+            end = _after_amount(text, at, out, column, index) if is_number else _after_scalar(text, at)
             out.spans[column, index, 0], out.spans[column, index, 1] = at, end
             out.found[column] |= FOUND
             if node == plan.item:
@@ -211,7 +205,7 @@ def _walk(
         if at == STOP:
             break
         if name:
-            out.item[lines - 1], name = code_of(tokens, source, name, name_end - name), 0
+            out.item[lines - 1], name = code_of(tokens, text, name, name_end - name), 0
 
         # 2. The ends of containers, and the comma before the next member.
         at = after_space(text, at)
@@ -235,13 +229,13 @@ def _walk(
         if closer == _OPEN_ARRAY + _TO_CLOSER:
             node = LINE if role == BASKET else TRANSACTION if role == MICRO_BATCH else IGNORED
             continue
-        end, escaped = after_string(source, at) if byte(text, at) == QUOTE else (STOP, False)
+        end, escaped = after_string(text, at) if byte(text, at) == QUOTE else (STOP, False)
         if end == STOP:
             break
         if role == BASKET:
             node, name, name_end = AMOUNT, at, end
         else:
-            node, seen = _follow_key(plan, _child(source, at, end, plan, parent), depth, seen)
+            node, seen = _follow_key(plan, _child(text, at, end, plan, parent), depth, seen)
             if node == STOP or (escaped and role != IGNORED):
                 break
         at = after_space(text, end)
@@ -252,18 +246,14 @@ def _walk(
 
 
 @kernel
-def walk_all(source: Page, sizes: Int64Array, plan: WalkPlan, tokens: HashTable, out: Walked) -> int:
+def walk_all(text: UInt8Array, sizes: Int64Array, plan: WalkPlan, tokens: HashTable, out: Walked) -> int:
     """Walk messages of these sizes, each followed by a zero byte. Gives the number of rows."""
     rows = lines = begin = 0
     for message in range(len(sizes)):
         end = begin + sizes[message]
-        if (
-            sizes[message] > 5
-            and byte(source.text, begin) == 0
-            and byte(source.text, begin + 5) == _OPEN_OBJECT
-        ):
+        if sizes[message] > 5 and byte(text, begin) == 0 and byte(text, begin + 5) == _OPEN_OBJECT:
             begin += 5  # a Schema Registry prefix
-        at, more_rows, more_lines = _walk(source, begin, plan, tokens, out, rows, lines)
+        at, more_rows, more_lines = _walk(text, begin, plan, tokens, out, rows, lines)
         out.passed[message] = at != end
         if at == end:
             for row in range(rows, more_rows):
@@ -277,16 +267,16 @@ def walk_all(source: Page, sizes: Int64Array, plan: WalkPlan, tokens: HashTable,
 
 
 @kernel
-def gather(source: Page, spans: Int32Array, out: Page) -> int:
+def gather(text: UInt8Array, spans: Int32Array, out: UInt8Array) -> int:
     """Write the values in these spans, each followed by a comma. Gives the bytes written."""
     at = 0
     for row in range(len(spans)):
         begin, end = spans[row, 0], spans[row, 1]
         for shift in range(0, end - begin, 8):
-            out.words[np.uint64(at + shift)] = source.words[np.uint64(begin + shift)]
+            put_word(out, at + shift, word_at(text, begin + shift))
         if not end:
             for shift in range(len(_NULL)):
-                out.text[at + shift] = _NULL[shift]
+                out[at + shift] = _NULL[shift]
         at += (end - begin if end else len(_NULL)) + 1
-        out.text[at - 1] = COMMA
+        out[at - 1] = COMMA
     return at
