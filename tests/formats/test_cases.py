@@ -5,6 +5,7 @@ import shlex
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+import openpyxl
 import pytest
 
 from miner import BadInput, Miner, Query, read
@@ -410,3 +411,16 @@ def test_a_priced_message_is_known_however_it_is_spelled(tmp_path):
     assert totals(read(save(tmp_path, json.dumps(message), "orders.jsonl"), layout="shopify")) == (1, 9)
     (miner := Miner()).add([message])
     assert miner.patterns().total_utility == 9
+
+
+def test_a_store_is_the_same_in_any_letter_case(tmp_path):
+    assert totals(read(save(tmp_path, "order,store,item,utility\n1,web,a,2\n1,WEB,b,3\n"))) == (1, 5)
+
+
+def test_a_sheet_with_a_further_column_belongs_to_the_same_table(tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, row in (book.active, [1, "tea", 2, 3]), (book.create_sheet(), [2, "jam", 1, 4, "gift"]):
+        sheet.append(["order", "item", "quantity", "price", "remark"][: len(row)])
+        sheet.append(row)
+    book.save(path := tmp_path / "weeks.xlsx")
+    assert totals(read(path)) == (2, 10)

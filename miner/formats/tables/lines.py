@@ -104,24 +104,22 @@ class OrderLines:
         self.start, moved = starts(sizes[sizes > 0]), np.empty(len(order), np.int32)
         _sort_by_count(order, starts(sizes).astype(np.int32), moved)
         firsts, sizes = moved[self.start[:-1]], np.diff(self.start)
-        shared = {self.plan.place("stream"), *self.plan.all("order")}  # by all the lines of an order
+        names = filter(None, (self.ids, self.streams))
+        shared = {id(own.codes): np.repeat(own.codes[firsts], sizes) for own in names}  # by an order's lines
 
-        def gathered(codes: Int32Array, is_shared: bool) -> Int32Array:
-            if is_shared:
-                return np.repeat(codes[firsts], sizes)
+        def gathered(codes: Int32Array) -> Int32Array:
+            if id(codes) in shared:  # the ids, and their column unless it needed cleaning
+                return shared[id(codes)]
             _take(codes, moved, taken := np.empty_like(moved))
             return taken
 
-        is_clean = not (self.ids.faults or (self.streams and self.streams.faults))
-        columns = {
-            at: column._replace(codes=gathered(column.codes, at in shared and is_clean))
-            for at, column in self.cells.columns.items()
-        }
-        numbers = gathered(self.cells.numbers.view(np.int32), False).view(np.uint32)
-        self.cells = self.cells._replace(columns=columns, numbers=numbers)
+        columns = {at: own._replace(codes=gathered(own.codes)) for at, own in self.cells.columns.items()}
+        numbers = self.cells.numbers.view(np.int32)
+        numbers = moved + numbers[0] if (np.diff(numbers) == 1).all() else gathered(numbers)
+        self.cells = self.cells._replace(columns=columns, numbers=numbers.view(np.uint32))
         self.checks = RowChecks(self.cells, bad)
-        self.ids = self.ids._replace(codes=gathered(self.ids.codes, True))
-        self.streams = self.streams and self.streams._replace(codes=gathered(self.streams.codes, True))
+        self.ids = self.ids._replace(codes=gathered(self.ids.codes))
+        self.streams = self.streams and self.streams._replace(codes=gathered(self.streams.codes))
 
     def __len__(self) -> int:
         return len(self.cells.numbers)

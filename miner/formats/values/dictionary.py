@@ -19,7 +19,7 @@ u64: Any = np.uint64
 _MIX = u64(0x9E3779B97F4A7C15)
 _HASHED = u64(1 << 63)
 _LOT = 2**15  # texts that are worked on at a time
-_AHEAD = 64  # cells that are looked up together
+_AHEAD = 512  # cells that are looked up together
 _CACHED = 2**15  # texts in a table that still fits the cache
 _NEARLY_ALL = 0.98  # less will not do: at the top of a long shuffled file, over 90% of the times are new
 _SALT = np.random.default_rng().integers(2**64, dtype=np.uint64) | u64(1)
@@ -109,7 +109,11 @@ def _append(table: HashTable, text: UInt8Array, at: int, size: int) -> int:
 @inner
 def code_of(table: HashTable, text: UInt8Array, at: int, size: int) -> int:
     """That of these bytes, which are added if they are new, or else `FULL`. The pool must have room."""
-    key = _key(table, text, at, size)
+    return _code_by_key(table, _key(table, text, at, size), text, at, size)
+
+
+@inner
+def _code_by_key(table: HashTable, key: Any, text: UInt8Array, at: int, size: int) -> int:
     slot = _first_slot(table, key)
     while table.slots[slot]:
         code: int = table.slots[slot] - 1
@@ -133,6 +137,11 @@ def _cell(rows: CellRows, row: int, place: int) -> tuple[int, int]:
 
 
 @inner
+def _first_code(table: HashTable, key: Any) -> Any:
+    return u64(max(table.slots[_first_slot(table, key)] - 1, 0))
+
+
+@inner
 def _fetch(table: HashTable, rows: CellRows, row: int, count: int, place: int, keys: UInt64Array) -> None:
     """Start loading what the look-ups of the next cells will read, which a large table has far apart."""
     for at in range(count):
@@ -140,11 +149,14 @@ def _fetch(table: HashTable, rows: CellRows, row: int, count: int, place: int, k
         keys[at] = _key(table, rows.text, begin, size)
         prefetch(table.slots, _first_slot(table, keys[at]))
     for at in range(count):
-        code = u64(max(table.slots[_first_slot(table, keys[at])] - 1, 0))
+        code = _first_code(table, keys[at])
         prefetch(table.keys, code)
-        prefetch(table.start, code)
+        if keys[at] & _HASHED:
+            prefetch(table.start, code)
     for at in range(count if keys[0] & _HASHED else 0):
-        prefetch(table.pool, table.start[u64(max(table.slots[_first_slot(table, keys[at])] - 1, 0))])
+        code = _first_code(table, keys[at])
+        prefetch(table.pool, table.start[code])
+        prefetch(table.pool, table.start[code + u64(1)])
 
 
 @kernel
@@ -157,7 +169,8 @@ def _encode_texts(table: HashTable, rows: CellRows, place: int, codes: Int32Arra
             _fetch(table, rows, first, end - first, place, keys)
         for row in range(first, end):
             at, size = _cell(rows, row, place)
-            codes[u64(row)] = code = code_of(table, rows.text, at, size)
+            key = keys[u64(row - first)] if len(keys) else _key(table, rows.text, at, size)
+            codes[u64(row)] = code = _code_by_key(table, key, rows.text, at, size)
             if code == FULL:
                 return row
     return len(codes)
