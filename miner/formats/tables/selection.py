@@ -30,7 +30,7 @@ from miner.formats.rules.voids import CANCELLED, REFUNDED
 from miner.formats.settings import ReadSettings
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.rows import read_text
-from miner.formats.tables.table import FILE, CodedColumn
+from miner.formats.tables.table import FILE, CodedColumn, encode
 from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.item_text import PLACEHOLDERS, is_blank
 from miner.native.arrays import BoolArray, UInt8Array
@@ -120,7 +120,7 @@ def _reuses(lines: OrderLines) -> Iterator[tuple[str, CodedColumn, BoolArray]]:
     for outlet in lines.columns("outlet"):
         if len(outlet.values) > 1:
             folded = [value.casefold() if isinstance(value, str) else value for value in outlet.values]
-            names = read_text(CodedColumn(outlet.name, folded, np.arange(len(folded), dtype=np.int32)))
+            names = read_text(encode(outlet.name, folded))
             codes = np.where(names.codes < 0, NO_TIME, names.codes.astype(np.int64))
             yield outlet.name, outlet, np.not_equal(*lines.spans(outlet.codes, codes))
 
