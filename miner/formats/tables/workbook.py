@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
-from functools import cache, partial
+from functools import cache
 from html import unescape
 from io import BytesIO
 from pathlib import PurePosixPath
@@ -121,8 +121,12 @@ def open_workbook(source: InputFile, score: Score | None, wanted: Sequence[str])
     for top in tops if wanted else _chosen(tops, source.name):
         name = source.name + f" sheet {shown(top.sheet.name)}" * (len(tops) > 1)
         table = _table(top, name, failed.get(top.sheet.name, {}), merges)
-        parts.append(TablePart(name, partial(nullcontext[InputTable], table), {}))
+        parts.append(_part(table))
     return joint_table(parts, ExitStack()) if parts[1:] else table
+
+
+def _part(table: InputTable) -> TablePart:
+    return TablePart(table.name, lambda: nullcontext(table), {})
 
 
 def _table(top: _Top, name: str, failed: Failed, merges: bool) -> InputTable:
