@@ -123,6 +123,27 @@ def test_without_room_for_a_copy_the_search_is_short_and_in_place(desk, monkeypa
     assert budgets == [Budget(max_seconds=1.5, max_bytes=2**28)]
 
 
+@pytest.mark.parametrize(("slow_trials", "copies"), [(2, 0), (1000, 1)])
+def test_a_search_of_many_orders_is_resumed_between_batches_for_half_its_budget(
+    desk, monkeypatch, slow_trials, copies
+):
+    def patterns(miner, budget, *given, **named):
+        result = real(miner, budget, *given, **named)
+        (trials if budget.max_seconds < 1 else on_copies).append(budget)
+        return result.head(0, "slow") if budget.max_seconds < 1 and len(trials) <= slow_trials else result
+
+    real, trials, on_copies = StreamMiner.patterns, [], []
+    monkeypatch.setattr(StreamMiner, "patterns", patterns)
+    monkeypatch.setattr(StreamMiner, "counters", {"resumable_searches": 1})
+    desk.ask(b"q", budget={"max_seconds": 1})
+    while not desk.answers():
+        desk.source.send({"items": {"tea": 1}})
+        desk.work()
+    [(_, reply)] = desk.answers()
+    assert (len(trials), len(on_copies)) == (min(slow_trials + 1, 5), copies)
+    assert (reply["complete"], reply["transactions"]) == (True, 1 + len(trials))
+
+
 def test_a_quick_question_needs_no_copy_and_a_repeat_finds_the_same_miner(monkeypatch):
     monkeypatch.setattr(StreamMiner, "snapshot", lambda *_: pytest.fail("it was copied"))
     desk, dice = Desk(top_k=1), random.Random(1)

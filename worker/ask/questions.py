@@ -99,11 +99,15 @@ class QuestionQueue:
         self._began = self._clock()
         with self._compute, self._compute.stage("answer"):
             self.runner.run_next()
+        self._rest()
 
     def close(self) -> None:
         """The clients' next repeats reach the next leader."""
         self._cancel(heard_before=float("inf"))
         self.runner.memory.cache.clear()  # or its miners would keep the shard's orders
+
+    def _rest(self) -> None:
+        self._rest_until = self._clock() + _INTAKE_SHARE * (self._clock() - self._began)
 
     def _cancel(self, heard_before: float) -> None:
         with self._lock:
@@ -114,7 +118,7 @@ class QuestionQueue:
         with self._lock:
             one = self._open.pop(key)
             if not outcome.cancelled():
-                self._rest_until = self._clock() + _INTAKE_SHARE * (self._clock() - self._began)
+                self._rest()
             if one.search.stop.is_set():
                 return
             self._answered[key] = None

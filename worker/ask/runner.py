@@ -2,7 +2,8 @@
 
 A search in place keeps the orders from changing, but can refresh what an earlier one found. A search on a
 copy has a thread of its own, so counting goes on, but it starts from nothing and needs the memory. Copying
-keeps the orders from changing too, so a question first gets a trial in place of about that length.
+keeps the orders from changing too, so a question first gets a trial in place of about that length. If
+that ran out of time only because there are many orders, it is resumed in place after the next batch.
 """
 
 from collections.abc import Callable, Mapping
@@ -103,6 +104,7 @@ class Search:
     priority: Priority = Priority.COSTLY
     compute: Compute = answer
     max_pause: float = inf  # seconds, if it is costly and must run in place
+    trial_seconds: float = 0.0  # what its trials have been given so far
     stop: Event = field(default_factory=Event)
     outcome: Future[Answer] = field(default_factory=Future)
 
@@ -149,8 +151,8 @@ class Runner:
             self.run(search)
 
     def run(self, search: Search) -> None:
-        """Start it at once. If it runs in place, it has ended when this returns."""
-        if not search.outcome.set_running_or_notify_cancel():
+        """Start it at once. When this returns, it has ended, runs on a copy, or is queued to be resumed."""
+        if not (search.outcome.running() or search.outcome.set_running_or_notify_cancel()):
             return
         try:
             result = self._run(search, search.find(search.question))
@@ -181,7 +183,7 @@ class Runner:
             thread.join()
 
     def _run(self, search: Search, target: Target) -> Answer | None:
-        """None if it goes on on a copy."""
+        """None if it goes on later, or on a copy."""
         miner = target.miner
         if miner.is_local and search.priority is not Priority.COSTLY:
             return self._in_place(search, target, search.max_pause)
@@ -192,6 +194,11 @@ class Runner:
             trial = self._in_place(search, target, seconds)
             if not (trial.had_time_cap and trial.result.is_cut_short) or search.stop.is_set():
                 return trial
+            can_resume = search.trial_seconds or miner.counters.get("resumable_searches")
+            search.trial_seconds += seconds
+            if can_resume and 2 * search.trial_seconds < search.question.budget.max_seconds:
+                self._queue_again(search)
+                return None
         self._start_on_copy(search, target)
         return None
 
@@ -227,6 +234,11 @@ class Runner:
             if search and is_taken:
                 self._submitted[search] = True
             return search
+
+    def _queue_again(self, search: Search) -> None:
+        with self._lock:
+            self._submitted[search] = False
+        self._wake()
 
     def _remove(self, search: Search) -> None:
         with self._lock:

@@ -31,7 +31,11 @@ class ListEngine:
 
     @property
     def counters(self) -> dict[str, int]:
-        return {"tracked_patterns": sum(len(tracker.tracked) for tracker in self._trackers())}
+        trackers = self._trackers()
+        return {
+            "tracked_patterns": sum(len(tracker.tracked) for tracker in trackers),
+            "resumable_searches": sum(tracker.is_behind for tracker in trackers),
+        }
 
     def update(self, first_row: int, items: Int32Array, removed: Int64Array) -> None:
         self.lists.update(items, removed)
