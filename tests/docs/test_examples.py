@@ -63,7 +63,8 @@ class Reader:
         """The page's own server, which has another port than the page shows."""
         [server] = [process for process in self._left_running if "iihum serve" in process.command[-1]]
         assert USUAL_ADDRESS in command
-        return self._in_shell(command.replace(USUAL_ADDRESS, client_of(server).address.rstrip("/")), 0)
+        body = self._in_shell(command.replace(USUAL_ADDRESS, client_of(server).address.rstrip("/")), 0)
+        return body.removesuffix("\n") + "\n"  # as a page shows it
 
     def _run(self, command):
         """The command's output, or None if it has not been run to its end."""
