@@ -1,1 +1,1 @@
-"""Readers that turn messages and files into a `Batch`, and writers of results."""
+"""Turns files and messages into a `Batch`: readers find the fields, `infer` plans, and `rules` prices."""

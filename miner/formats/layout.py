@@ -46,17 +46,12 @@ def condition(field: str, value: object, negated: bool = False) -> str:
     return str(Condition(field, re.sub(r"\*|\\(?=[\\*=!])", r"\\\g<0>", str(value).strip()), negated))
 
 
-def unescaped(text: str) -> str:
-    """A backslash takes the meaning from a star, an equals sign, an exclamation mark or a backslash."""
-    return re.sub(r"\\([\\*=!])", r"\1", text)
-
-
 def parse_condition(text: str, name: str) -> Condition:
-    """Read `FIELD=VALUE` or `FIELD!=VALUE`."""
+    """Read `FIELD=VALUE` or `FIELD!=VALUE`. A backslash makes the sign after it an ordinary character."""
     parts = re.fullmatch(r"((?:\\.|[^\\=])*?)(!?)=(.*)", text, re.DOTALL)
     if not parts or not parts[1].strip():
         raise BadSetting(name, f"is {text!r}, but must be FIELD=VALUE, such as status=cancelled")
-    return Condition(unescaped(parts[1].strip()), parts[3].strip(), bool(parts[2]))
+    return Condition(re.sub(r"\\([\\*=!])", r"\1", parts[1].strip()), parts[3].strip(), bool(parts[2]))
 
 
 @dataclass(frozen=True, kw_only=True)

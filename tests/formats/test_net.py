@@ -14,7 +14,7 @@ from miner import BadInput, Miner, Query, read
 from miner.batch import ADD, CANCEL
 from miner.catalog import Catalog
 from miner.formats.messages.decoder import Decoder
-from miner.formats.messages.labels import Labels
+from miner.formats.messages.state import Labels
 from tests.formats.decoding import as_bytes, basket, baskets, decode, decoder, reject, transactions
 
 

@@ -13,7 +13,7 @@ from miner.formats.rejection import BadRows, shown
 from miner.formats.settings import Columns
 from miner.formats.tables.local_numbers import read_local_numbers
 from miner.formats.tables.rows import RowChecks, check_text, read_text, without_filler
-from miner.formats.tables.table import CodedColumn, InputTable
+from miner.formats.tables.table import WHOLE, CodedColumn, InputTable
 from miner.formats.values.item_text import is_blank
 
 _HEADERS = {"label": "catalog_label", "cost": "cost", "profit": "catalog_profit"}
@@ -54,7 +54,7 @@ def _catalog_of(table: InputTable, settings: Columns, only: str | None) -> Catal
     """An item's first value counts, but two costs or profits that differ are an error."""
     roles = _roles(table, settings.item_column, only)
     place = roles.pop("item")
-    cells = without_filler(table.load([place, *roles.values()]), [place])
+    cells = without_filler(next(table.pieces([place, *roles.values()], WHOLE)), [place])
     check_text(cells, cells.columns)
     checks, catalog = RowChecks(cells, BadRows(table.name, skip=None)), Catalog()
     items = read_text(cells.columns[place])

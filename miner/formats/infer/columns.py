@@ -14,6 +14,7 @@ from miner.formats.rules.kinds import FEW, may_say_kind
 from miner.formats.rules.plan import DAY, ROW, Plan
 from miner.formats.rules.voids import by_status, void_test
 from miner.formats.settings import ReadSettings
+from miner.formats.tables.local_dates import looks_like_time
 from miner.formats.tables.local_numbers import is_number
 
 log = logging.getLogger("miner")
@@ -185,7 +186,8 @@ def _require(header: TableHeader, settings: ReadSettings, has_amounts: bool, has
         otherwise = f"; if {to_count}" * (is_priced and not has_amounts)
         raise header.refusal(f"{needs}. Its values suggest `{typed(options)}`{otherwise}", options)
     if settings.timed and "time" not in header.chosen:
-        times = header.naming(time=place) if (place := guesses.likely_time(header)) is not None else {}
+        likely = [at for at in header.others() if all(map(looks_like_time, header.values(at)))]
+        times = header.naming(time=likely[0]) if likely else {}
         suggested = f". Its values suggest `{typed(times)}`" * bool(times)
         raise header.refusal(f"needs {option('time_column')} for a window of time{suggested}", times)
 

@@ -231,7 +231,3 @@ def check_lists(header: TableHeader) -> None:
                 ({"item_separator": separator.replace("\n", "\\n"), "count": True}, "to count them"),
                 ({"item_separator": ""}, "if that is one item's name"),
             )
-
-
-def likely_time(header: TableHeader) -> int | None:
-    return next((at for at in header.others() if all(map(looks_like_time, header.values(at)))), None)

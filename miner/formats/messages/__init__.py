@@ -1,1 +1,1 @@
-"""Turns JSON and Avro messages into a `Batch`."""
+"""Turns JSON, Avro and Protobuf messages into a `Batch`. Start at `decoder`."""

@@ -25,8 +25,8 @@ from miner.formats.joining import joined_columns
 from miner.formats.layout import Layout, Pricing
 from miner.formats.limits import MAX_MESSAGE_BYTES
 from miner.formats.messages import changes, parsing
-from miner.formats.messages.fast_json.reader import FastReader, Wanted
 from miner.formats.messages.hints import Hints
+from miner.formats.messages.json_reader import FastReader, Wanted
 from miner.formats.messages.keys import Keys, RecordKeys
 from miner.formats.messages.lines import LineReader
 from miner.formats.messages.orders import OrderFields, OrderReader

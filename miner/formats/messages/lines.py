@@ -12,10 +12,10 @@ from miner.errors import Reason, option, typed
 from miner.formats.layout import Layout, Pricing, is_given
 from miner.formats.limits import MAX_NAME_LENGTH
 from miner.formats.messages import changes
-from miner.formats.messages.labels import Labels, Pair
 from miner.formats.messages.orders import OrderFields, VoidFields
 from miner.formats.messages.records import Lines, Records
 from miner.formats.messages.sales import ByCode, MessagePricer
+from miner.formats.messages.state import Labels, Pair
 from miner.formats.messages.unwrap import DELETED, RETURNED
 from miner.formats.rejection import Rejection, Rejections, overflowing, rejecting, shown
 from miner.formats.rules.conditions import Conditions, is_true, judged

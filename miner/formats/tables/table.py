@@ -143,10 +143,6 @@ class InputTable(NamedTuple):
     is_parquet: bool = False  # whose writers divide one table among files as they please
     is_ragged: bool = False  # many of its rows are wider than its header
 
-    def load(self, places: list[int]) -> Cells:
-        [cells] = self.pieces(places, WHOLE)
-        return cells
-
 
 def encode(name: str, cells: Sequence[object]) -> CodedColumn:
     """The column that holds `cells`."""

@@ -204,7 +204,8 @@ class Dictionary:
         """For at least one more code, and for new texts of so many bytes, with their line ends."""
         slots, keys, start, pool, used, salt = self.table
         if text_bytes and (room := int(start[len(self)]) + text_bytes + len(PADDING)) > len(pool):
-            self.table = self.table._replace(pool=(pool := grown(pool, room)))
+            pool = grown(pool, room)
+            self.table = self.table._replace(pool=pool)
         if len(self) == len(keys):
             size = len(keys) * (4 if len(keys) < 2**20 else 2)
             slots = np.zeros(size * (4 if size <= 2**18 else 2), np.int32)  # sparse while that fits the cache

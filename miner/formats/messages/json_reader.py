@@ -17,23 +17,9 @@ import orjson
 
 from miner.common.hashes import mix
 from miner.formats.layout import Layout
+from miner.formats.messages import json_walk as walk
 from miner.formats.messages.connect import ConnectSchema, Convert, inside
-from miner.formats.messages.fast_json import walk
-from miner.formats.messages.fast_json.walk import (
-    AMOUNT,
-    ANOMALY,
-    BASKET,
-    BRANCH,
-    FIELD,
-    IGNORED,
-    LINE,
-    MICRO_BATCH,
-    NUMBER,
-    ODD,
-    TRANSACTION,
-    Walked,
-    WalkPlan,
-)
+from miner.formats.messages.json_walk import Walked, WalkPlan
 from miner.formats.messages.plan import PricedLayout
 from miner.formats.messages.records import FieldNumbers, FoundTransactions, Lines, Records, runs
 from miner.formats.messages.unwrap import MessageForm, Parts, Unwrapper
@@ -92,28 +78,28 @@ class _Tree:
     """The keys that the walk follows, as nodes with roles."""
 
     def __init__(self) -> None:
-        self.role = list(range(BASKET + 1))
-        self.column = [0 if role == AMOUNT else -1 for role in self.role]
+        self.role = list(range(walk.BASKET + 1))
+        self.column = [0 if role == walk.AMOUNT else -1 for role in self.role]
         self.children: dict[tuple[int, str], int] = {}
-        self.in_line = [role in (LINE, AMOUNT) for role in self.role]
+        self.in_line = [role in (walk.LINE, walk.AMOUNT) for role in self.role]
         self.tangled = False  # a path leads to two roles that cannot go together
 
     def step(self, node: int, key: str) -> int:
-        self.tangled |= not key.isprintable() or node in (MICRO_BATCH, ANOMALY, BASKET)
+        self.tangled |= not key.isprintable() or node in (walk.MICRO_BATCH, walk.ANOMALY, walk.BASKET)
         if (node, key) not in self.children:
             self.children[node, key] = len(self.role)
             self.in_line.append(self.in_line[node])
-            self.role.append(IGNORED)
+            self.role.append(walk.IGNORED)
             self.column.append(-1)
         return self.children[node, key]
 
     def follow(self, node: int, path: str, end: int | None = None) -> int:
         """The node that a plain path leads to, which is made to be `end` if that is given."""
         while "." in path:
-            self.children[node, path] = ANOMALY  # a key with the dots in it
+            self.children[node, path] = walk.ANOMALY  # a key with the dots in it
             key, _, path = path.partition(".")
             node = self.step(node, key)
-            self.role[node] = BRANCH if node > BASKET else self.role[node]
+            self.role[node] = walk.BRANCH if node > walk.BASKET else self.role[node]
         if end is not None:
             self.tangled |= self.children.setdefault((node, path), end) != end
         return self.step(node, path)
@@ -124,23 +110,23 @@ class _Tree:
         for path in (*wanted.numbers, *wanted.values):
             if " " in path and paths.leaves(path) != (path,):  # a key may look like an expression
                 row = locate("").removesuffix(".")
-                self.children[self.follow(top, row) if row else top, path] = ANOMALY
+                self.children[self.follow(top, row) if row else top, path] = walk.ANOMALY
             for leaf in paths.leaves(path):
                 node = self.follow(top, locate(leaf))
-                self.tangled |= node <= BASKET
+                self.tangled |= node <= walk.BASKET
                 if self.column[node] < 0:
                     self.column[node] = max(self.column) + 1
-                if self.role[node] == IGNORED:
-                    self.role[node] = NUMBER if path in wanted.numbers else FIELD
+                if self.role[node] == walk.IGNORED:
+                    self.role[node] = walk.NUMBER if path in wanted.numbers else walk.FIELD
                 leaves[leaf] = _Leaf(node, self.column[node], [*above, *locate(leaf).split(".")])
         return leaves
 
     def plan(self, item: int, are_lines: bool, own_keys: Collection[str]) -> WalkPlan | None:
         envelope, own = (
-            {self.step(TRANSACTION, key) for key in keys} for keys in (("schema", "payload"), own_keys)
+            {self.step(walk.TRANSACTION, key) for key in keys} for keys in (("schema", "payload"), own_keys)
         )
-        branches = {node for node, role in enumerate(self.role) if role == BRANCH}
-        once = sorted(branches | envelope | own | {MICRO_BATCH, BASKET, max(item, BASKET)})
+        branches = {node for node, role in enumerate(self.role) if role == walk.BRANCH}
+        once = sorted(branches | envelope | own | {walk.MICRO_BATCH, walk.BASKET, max(item, walk.BASKET)})
         if self.tangled or len(once) > walk.MAX_BITS:
             return None
         bit, in_line = np.zeros(len(self.role), np.int64), np.array(self.in_line, np.int64)
@@ -179,21 +165,27 @@ def _planned(
     tree, is_plain = _Tree(), not locate("")
     baskets = [] if layout.lines else list(map(locate, paths.leaves(layout.items_field)))
     for path in baskets:
-        tree.follow(TRANSACTION, path, BASKET)
+        tree.follow(walk.TRANSACTION, path, walk.BASKET)
     to_line = [*baskets[0].split("."), "0"] if baskets else []
-    of_lines = tree.note(LINE, lines, str, to_line) if baskets else tree.note(TRANSACTION, lines, locate, [])
-    of_orders = tree.note(TRANSACTION, orders, locate, [])
+    of_lines = (
+        tree.note(walk.LINE, lines, str, to_line)
+        if baskets
+        else tree.note(walk.TRANSACTION, lines, locate, [])
+    )
+    of_orders = tree.note(walk.TRANSACTION, orders, locate, [])
     # What the walk does not open sends a message on to be parsed.
     for number, leaf in enumerate(paths.leaves(layout.orders_field)):
         is_usual = is_plain and not (number or "." in leaf or layout.preset.inherited)
-        tree.follow(TRANSACTION, locate(leaf.partition(".")[0]), MICRO_BATCH if is_usual else ANOMALY)
+        tree.follow(
+            walk.TRANSACTION, locate(leaf.partition(".")[0]), walk.MICRO_BATCH if is_usual else walk.ANOMALY
+        )
     unusual = unwrapper.unusual_keys + ([] if isinstance(layout, PricedLayout) else [PRICED])
     for key in unusual if is_plain else ():
-        tree.follow(TRANSACTION, key, ANOMALY)
+        tree.follow(walk.TRANSACTION, key, walk.ANOMALY)
     item = of_lines[layout.item_field].node if layout.item_field in of_lines else -1
     plan = tree.plan(item, layout.lines, unwrapper.own_keys if is_plain else ())
     of_orders.update(of_lines if layout.lines else {})
-    return plan and _Planned(plan, of_orders, of_lines, _Leaves(utility=_Leaf(AMOUNT, 0, to_line)))
+    return plan and _Planned(plan, of_orders, of_lines, _Leaves(utility=_Leaf(walk.AMOUNT, 0, to_line)))
 
 
 def _exact(text: UInt8Array, spans: Int32Array, index: int) -> object:
@@ -263,8 +255,8 @@ class _Spans(Records):
 
     def leaf_numbers(self, leaf: str) -> FieldNumbers:
         (node, column, keys), spans = self.leaves[leaf], self._spans(leaf)
-        is_number = self.plan.role[node] in (NUMBER, AMOUNT)
-        if not is_number or self._out.found[column] & ODD or inside(self.convert, keys):
+        is_number = self.plan.role[node] in (walk.NUMBER, walk.AMOUNT)
+        if not is_number or self._out.found[column] & walk.ODD or inside(self.convert, keys):
             return super().leaf_numbers(leaf)
         floats = np.where(spans[:, 1], self._out.numbers[column, : self.count], np.nan)
         return None if np.isnan(floats).all() else Numbers(floats, partial(_exact, self._text, spans)), {}
