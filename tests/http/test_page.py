@@ -102,6 +102,7 @@ def test_every_choice_gets_an_answer_or_the_reason(page, site):
         "view=latest&stream=Closed": {"rise": "There is no earlier period to compare with."},
         "view=year": {"rise": "The last 30 days, against the 30 days before."},
         "exclude=Green+tee": dict.fromkeys(["bundles", "suggestions"], "Green tee. Did you mean Green tea?"),
+        "include=post": {"bundles": "No bundle can be both with Postage and without it."},
         "view=gone": {"bundles": "There is no view 'gone'."},
     }.items():
         page.goto(f"{site.address}?{address}")

@@ -65,6 +65,14 @@ def test_it_says_that_orders_wait_and_that_there_is_no_earlier_period(page):
         expect(page.locator("#bundles")).to_contain_text("The orders of this period are not kept.")
 
 
+def test_it_says_that_the_orders_do_not_cover_a_views_period(page):
+    with served(small_source(window=timedelta(days=7), rank="rise")) as client:
+        page.goto(client.address)
+        expect(page.locator("#notices")).to_have_text("The orders do not reach back over the whole period.")
+        expect(page.locator("#bundles .warning")).to_contain_text("This list is not complete.")
+        assert kinds(client) == ["uncovered"]
+
+
 def test_it_asks_for_the_token(page):
     with served(small_source(), Serving(token="sesame")) as client:
         page.goto(client.address)
@@ -144,7 +152,7 @@ def test_a_keyed_group_opens_on_its_total_and_its_stores_stay_chosen(page, shop)
     page.goto(client_of(shop.start("serve", "--port", 0), ready=False).address)
     expect(summary(page)).to_contain_text("112 orders")
     expect(page.locator("#suggestions")).to_contain_text("so it has no suggestions")
-    expect(page.locator("#rise")).to_have_text("There is no earlier period to compare with.")
+    expect(page.locator("#rise")).to_contain_text("keeps no earlier period")
     page.get_by_role("link", name="milk + tea").first.click()
     expect(bundles(page, "stores")).to_have_count(4)
     page.locator("#view").select_option("stores")

@@ -21,6 +21,7 @@ from worker.http.lookup import natural_order
 from worker.http.page.periods import Periods
 from worker.http.searches import Searches
 from worker.http.source import Source
+from worker.text import printable
 
 TOGETHER = "All together"
 
@@ -74,7 +75,7 @@ class PageRequest:
         self.view = view = choose_view(Choice(view=address.view, total=prefers_total), source.views)
         self.stores = [] if view.total else source.names(view.name)
         self.store = None if view.total else address.stream  # None for all together
-        if source.is_sharded and self.stores and not self.store:
+        if source.is_sharded and self.stores and self.store_noun and not self.store:
             self.store = max(sorted(self.stores, key=natural_order), key=self.orders_of)
         self.streams = source.holder(self.store or DEFAULT_STREAM)
         self.columns = self.streams.levels
@@ -111,6 +112,9 @@ class PageRequest:
     def filters(self) -> dict[str, Any]:
         """The reader's filters add to the view's own."""
         address, own = self.address, self.view.query
+        if both := {*own.include, *own.include_any, *address.include} & {*own.exclude, *address.exclude}:
+            name = printable(self.names(both, {}).get(min(both), min(both)))
+            raise NothingToShow(f"No bundle can be both with {name} and without it.")
         lists = {name: getattr(address, name) for name in ("include", "exclude")}
         filters: dict[str, Any] = {name: (*getattr(own, name), *more) for name, more in lists.items() if more}
         return filters | ({"across": address.across} if address.across else {})
@@ -144,7 +148,9 @@ class PageRequest:
         if not self.compares:
             return await self.question(query=query)
         if not (window := await self.compared()):
-            raise NothingToShow("There is no earlier period to compare with.")
+            if self.source.is_local(self.view):
+                raise NothingToShow("There is no earlier period to compare with.")
+            raise NothingToShow("This view adds up what several workers count, and keeps no earlier period.")
         if rank != own.rank:
             query = {name: value for name, value in own.given.items() if name in _FOR_TRENDS} | query
         return await self.question(query=query, replace_query=rank != own.rank, window=window)

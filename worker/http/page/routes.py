@@ -1,6 +1,7 @@
 """The page's routes. Each answer names its commit, and each refusal is in a shop's words."""
 
 from collections.abc import Awaitable, Callable
+from html import escape
 
 from starlette.responses import Response
 
@@ -11,6 +12,7 @@ from worker.http.errors import Refusal
 from worker.http.page import choices, downloads, panels
 from worker.http.page.choices import Content
 from worker.http.page.request import Address, NothingToShow, PageRequest
+from worker.http.report import paragraph
 from worker.http.searches import Searches
 from worker.http.source import Source
 from worker.protocol.encoding import dumps
@@ -42,7 +44,7 @@ async def answer_page(
     except NothingToShow as nothing:
         if route.endswith("-file"):
             raise
-        content = {"html": f'<p class="empty">{nothing}</p>'}
+        content = {"html": paragraph("empty", escape(str(nothing)))}
     except Unavailable as error:
         sentence = "The server is busy" if isinstance(error, Busy) else "This cannot be worked out just now"
         raise Refusal(503, sentence, str(error)) from None
