@@ -69,7 +69,7 @@ def test_a_view_that_spans_the_shards_counts_them_all(shop, sharing):
         )
     assert client.json("items", q="tea")["items"][0]["support"] == miner.items()["tea"]
     assert client.json("page/choices")["pinned"] is None  # the page picks no store where it can show them all
-    assert "spans" in client.get("/v1/recommendations").json["error"]
+    assert "no one worker" in client.get("/v1/recommendations").json["error"]
     shop.send_keyed([("one more", sold[0] | {"id": "one more"})])
     shop.wait_until(lambda: client.json("patterns")["transactions"] == 201, "the next set")
     shop.wait_until(lambda: client.json("status")["offsets"] == shop.ends(), "the shards' states")
