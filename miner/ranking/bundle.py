@@ -52,7 +52,7 @@ class _OrderCounts:
         """The rows of each pattern."""
         lots = find_holders(self.store, patterns, range(len(patterns.start) - 1))
         live = (lot.row[begin:end] for lot in lots for begin, end in pairwise(lot.start.tolist()))
-        return [rows[self._is_counted[rows]] for rows in live]
+        return [rows[self._is_counted.take(rows)] for rows in live]
 
     def earned(self, items: Int32Array, rows: Int32Array, least: int = -MAX_TOTAL) -> Int64Array:
         """What the items earn in each of these rows."""
@@ -76,7 +76,7 @@ class _OrderCounts:
         return purchases.buyers(np.arange(len(patterns.start) - 1))
 
     def _histogram(self, rows: Any) -> Int32Array:
-        return np.bincount(self.bins[rows], minlength=BINS).astype(np.int32)
+        return np.bincount(self.bins.take(rows), minlength=BINS).astype(np.int32)
 
 
 class _Holders(NamedTuple):
@@ -178,12 +178,13 @@ def _by_group(counts: _OrderCounts, holders: _Holders, groups: Any, count: int) 
     """The figures of each group, by its own orders alone. `groups` has that of each counted row."""
 
     def histograms(rows: Any) -> Int32Array:
-        cells = np.bincount(group[rows] * BINS + counts.bins[rows], minlength=count * BINS)
-        return cells.reshape(count, BINS).astype(np.int32)
+        return np.bincount(cell.take(rows), minlength=count * BINS).reshape(count, BINS).astype(np.int32)
 
-    group, utility = np.zeros(counts.store.row_count, np.int64), np.zeros(count, np.int64)
-    group[counts.rows] = groups
-    np.add.at(utility, group[holders.whole], holders.utility)
+    cell, utility = np.zeros(counts.store.row_count, np.int64), np.zeros(count, np.int64)
+    cell[counts.rows] = groups
+    np.add.at(utility, cell[holders.whole], holders.utility)
+    cell *= BINS  # from each row's group to its place in the groups' histograms
+    cell += counts.bins
     remainders = holders.remainders if len(holders.items) > 2 else []
     orders, items = histograms(counts.rows), np.stack(list(map(histograms, holders.items)), axis=1)
     patterns = np.stack(list(map(histograms, [holders.whole, *remainders])), axis=1)
