@@ -379,7 +379,8 @@ class _OwnQuery:
         """Its settings, and the filters that were given."""
         given = query.given.keys() & self.FILTERS
         filters = {name: value for name, value in query.as_dict().items() if name in given}
-        return {name: value for name, value in vars(self).items() if value is not None} | filters
+        own = sorted(vars(self).items(), key=lambda pair: pair[0] == "timezone")  # which matters least
+        return {name: value for name, value in own if value is not None} | filters
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -62,6 +62,7 @@ def test_every_format_has_the_streams_of_a_bundle(iihum, tmp_path):
     assert datetime(2026, 11, 2) in list(book["Periods"].values)[1]
     assert "south" in iihum(*words).output
     assert "<bdi>south</bdi>" in iihum(*words, "--format", "html").output
+    assert "The filters leave it out" in iihum(*words, "--exclude=mug", "--format=csv").log
     assert "only patterns" in iihum(*words, "--format", "spmf", status=2).log
 
 

@@ -148,6 +148,7 @@ class Results:
             sentences.append(table.patterns_found(result, len(result), title))
         else:
             sentences.append(table.found(result, result.contents, title))
+        sentences += [result.verdict] if isinstance(result, Bundle) else []
         sentences += [table.shortfall(result)] if result.reason else []
         say("\n".join(map(printable, sentences)))
         self._queries.add(result.query)
