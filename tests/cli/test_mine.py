@@ -143,7 +143,7 @@ def test_an_overflow_is_status_1(iihum, jsonl):
 
 def test_a_misspelt_item_is_pointed_out(iihum):
     assert (
-        "no transaction holds 'postage'; did you mean 'POSTAGE'?"
+        "no item matches 'postage'; did you mean 'POSTAGE'?"
         in iihum("mine", ORDERS, "--exclude", "postage").log
     )
 
@@ -165,12 +165,11 @@ def test_a_closed_pipe_ends_it_quietly(form):
 
 def test_ctrl_c_ends_an_endless_search(tmp_path, jsonl):
     # Each basket lacks another item, so that nearly every one of 2 ** 60 patterns must be looked at.
-    path = jsonl(
-        *({"items": {str(item): 1 + item % 3 for item in range(60) if item != gap}} for gap in range(60))
-    )
-    options = ["--min-utility", 1790, "--closed", "--max-seconds", 1000, "--exclude", "none"]
-    with Process([*IIHUM, "mine", path, *options], tmp_path) as mine:
-        mine.wait_for_log("no transaction holds")
+    baskets = [{str(item): 1 + item % 3 for item in range(60) if item != gap} for gap in range(60)]
+    path = jsonl({"store": "a", "items": {"tea": 1}}, *({"store": "b", "items": own} for own in baskets))
+    options = ["--min-utility", 1790, "--closed", "--max-seconds", 1000, "--stream-field", "store"]
+    with Process([*IIHUM, "mine", path, *options, "--format", "csv"], tmp_path) as mine:
+        mine.wait_for_log("stream a: 0 patterns")  # the search of b is next
         with pytest.raises(subprocess.TimeoutExpired):
             mine.popen.wait(0.5)
         assert mine.stop(signal.SIGINT, seconds=30) == 130
