@@ -91,8 +91,9 @@ export function drawPanel(node, panel) {
   if (!node.children.length) node.append(element("div", { role: "status" }), element("div", { className: "figures" }));
   const [notes, figures] = node.children;
   const { state } = panel;
-  // While it loads it keeps its height, so that what stands below does not jump.
-  if (state !== node.dataset.state) node.style.minHeight = state === "loading" ? `${node.offsetHeight}px` : "";
+  // While it loads it keeps its height, so that what stands below does not jump. Measuring costs a layout.
+  if (state !== "loading") node.style.minHeight = "";
+  else if (figures.hasChildNodes()) node.style.minHeight = `${node.offsetHeight}px`;
   node.dataset.state = state;
   node.ariaBusy = state === "loading";
   const said = remark(panel);
