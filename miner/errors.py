@@ -35,16 +35,16 @@ class Reason(StrEnum):
     TOO_MANY_ITEMS = "too_many_items", "The transaction has more lines than the limit."
     BAD_ITEM = "bad_item", "A line's item is missing, blank, too long, or neither text nor a number."
     BAD_NUMBER = "bad_number", "A utility, quantity, price or cost is not a finite number of a usable size."
-    NO_PRICE = "no_price", "A line has no utility, and no quantity with a price or a profit."
+    NO_PRICE = "no_price", "A line has no utility, and lacks its quantity, its price or a cost that it needs."
     NOT_IN_CATALOG = "not_in_catalog", "The catalog has no cost or profit for an item."
     CURRENCY = "other_currency", "The order is in another currency than those before it; see --currency."
     OVER_MAX_AMOUNT = (
         ("over_max_amount"),
         ("A line is worth more than --max-amount, or the order's total is too large for --decimals."),
     )
-    BAD_ID = "bad_id", "The id is too long, neither text nor a number, or missing from a cancel or replace."
+    BAD_ID = "bad_id", "The id is too long, a placeholder, of another type, or missing where it is needed."
     BAD_OP = "bad_op", "The op is not add, replace or cancel."
-    BAD_TIME = "bad_time", "The time is neither ISO 8601 nor a number since 1970."
+    BAD_TIME = "bad_time", "The time is neither ISO 8601 nor a number since 1970, or may be a count of days."
     BAD_STREAM = "bad_stream", "The stream's name is missing, too long, or neither text nor a number."
     TOO_MANY_STREAMS = (
         ("too_many_streams"),

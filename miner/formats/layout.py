@@ -142,7 +142,7 @@ class Layout:
     cancel_when: Collection[str] = _conditions("Read such an order as a cancel.")
     skip_when: Collection[str] = _conditions("Ignore such an order.")
     skip_line_when: Collection[str] = _conditions("Leave such a line out of its order.")
-    literal_items: bool = setting(False, "Count a placeholder such as NA or -- as an item of that name.")
+    literal_items: bool = setting(False, "Take a placeholder such as NA or -- for a real item or id.")
     stream_field: str | None = setting(None, f"The field with {ROLES['stream'].holds}.", metavar="PATH")
     key_format: KeyFormat = setting("auto", "How message keys are written, where they name streams or ids.")
     timezone: str = setting("UTC", "The zone of times that name none.", metavar="ZONE")

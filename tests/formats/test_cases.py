@@ -377,7 +377,7 @@ def test_ids_and_items_are_left_out_of_priced_messages(options, total, tmp_path)
     assert totals(read(save(tmp_path, text, "orders.jsonl"), **options))[1] == total
 
 
-@pytest.mark.parametrize("option", ["cost_field", "customer_field"])
+@pytest.mark.parametrize("option", ["tax_field", "customer_field"])
 def test_a_named_field_that_no_message_has_gets_a_warning(option, tmp_path, caplog):
     _, messages = both(tmp_path, f"{SOLD},c|1,a,2,10,3")
     read(messages, cost_field="c")

@@ -265,7 +265,7 @@ def test_random_orders_come_to_their_totals(seed):
             )
             lines.append(line(item, str(price), quantity, discount=text, voided=(void := rng.random() < 0.1)))
             total, own = (total, own) if void else (total + price * quantity - off, own + off)
-        extra, status = rng.choice([0, 1]), rng.choice(["paid"] * 8 + ["refunded"])
+        extra, status = rng.choice([0, 2]), rng.choice(["paid"] * 8 + ["refunded"])
         orders.append(order(*lines, id=number, status=status, discount=str(own + extra) if extra else None))
         totals[str(number)] = total - extra if total and status == "paid" else 0
     found = transactions(decode(*orders).batch)

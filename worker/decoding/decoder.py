@@ -69,7 +69,7 @@ def registry_reader(url: str, topic: str = "") -> Registry:
 
 def _topic_layout(settings: Settings) -> Layout:
     """Without --history, a column option names a field too. The options may be shared with `iihum produce`,
-    so a message that lacks such a field is read as before."""
+    so a message that lacks such a field is read by the usual one."""
     columns, layout = replace(settings.columns, stream_column=None), settings.layout
     if settings.history:
         return layout

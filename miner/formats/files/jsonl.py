@@ -167,7 +167,7 @@ def _settled(lots: Iterator[_Lot], decoder: Decoder) -> Iterator[tuple[_Lot, Dec
                 decoder.decode(later.values, state=DecoderState(), by_columns=len(rest) > 1)
             lots, forms = iter(rest), pricer.found_forms()
         pricer.forms |= forms
-        if forms and (decoded.rejects or "money" not in forms.values()):
+        if forms and decoded.rejects:
             decoder.state.labels.uncount()
             decoded = _decoded(lot, decoder)
         yield lot, decoded
@@ -201,6 +201,8 @@ def read_jsonl(
     batches, unit = list[Batch](), "line" if decoder.layout.lines else "order"
     for lot, decoded in _settled(_messages(source, decoder), decoder):
         _stop_at_rejection(lot, decoded, decoder, bad)
+        if mixed := decoder.pricer.mixed_costs():
+            raise Unclear(f"{source.name}: {mixed}", mixed.options)
         if not (batches or decoder.layout.layout):  # a known source is read as its reference says
             check_fields(source.name, _sample(lot, decoder), decoder.layout, decoder.pricer.plan, all_count)
         batches.append(decoded.batch)

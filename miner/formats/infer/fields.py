@@ -47,10 +47,11 @@ class _UnreadFields:
 
     def _ask(self, role: str, key: str, what: str, **more: str) -> Iterator[Unclear]:
         if role not in self._layout.named():
+            usual = "" if role == "cost" else getattr(self._layout, f"{role}_field")  # a named cost is needed
             yield unclear(
                 f"{self._name} has the field {shown(key)}, which {what}, and is not read",
                 ({f"{role}_field": key, **more}, "to read it"),
-                ({f"{role}_field": getattr(self._layout, f"{role}_field")}, "to ignore it"),
+                ({f"{role}_field": usual}, "to ignore it"),
             )
 
     def statuses(self, records: Parsed) -> Iterator[Unclear]:

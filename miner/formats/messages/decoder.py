@@ -207,14 +207,15 @@ class Decoder:
         return plan.with_roles(**dict.fromkeys(plan.places.keys() - seen))
 
     def empty_fields(self) -> dict[str, str]:
-        """A note on each role whose field an option names, and in which no message has had a value so far."""
+        """A note on each named field that has had no value so far, and on a cost that some lines lack."""
         seen = self.plan_so_far().amounts.keys()
         lacking = self._lacking | (self.pricer.plan.amounts.keys() - seen if seen else set())
-        return {
+        notes = {
             role: f"no message has a value in {shown(path)}, which an option names"
             for role, path in self.layout.named().items()
             if path and role in lacking
         }
+        return notes | {"cost": str(mixed)} if (mixed := self.pricer.mixed_costs()) else notes
 
     def unmatched(self) -> list[str]:
         """A note on each condition that has applied to nothing so far."""

@@ -14,7 +14,7 @@ from miner.formats.messages.plan import spellings
 from miner.formats.messages.records import Records
 from miner.formats.rejection import Rejected, Rejection, Rejections, positions, rejecting
 from miner.formats.values import paths
-from miner.formats.values.item_text import read_ids
+from miner.formats.values.item_text import missing_ids, read_ids
 from miner.formats.values.paths import Fields
 from miner.native.arrays import BoolArray
 
@@ -50,6 +50,10 @@ class IdReader:
         usual = spellings(("line_id", "line_item_id", "order_line_id", "id"), layout)
         self._row_id = " or ".join(name for name in usual if name not in self._shared)
         self.paths = [layout.line_id_field, self._row_id] if layout.lines else []
+
+    def _texts(self, values: list[Any], name: str) -> tuple[list[str | None], Rejections]:
+        ids, bad = read_ids(values, name)
+        return ids, bad if self._layout.literal_items else bad | missing_ids(ids, name)
 
     def _name_order(self, names: Set[str]) -> bool:
         return self._layout.lines and names <= self._shared
@@ -113,7 +117,7 @@ class IdReader:
                 if own[row] is None:
                     detail = f"the delete does not give its {path}; {changes.FULL_IDENTITY}"
                     rejections[row] = Rejection(Reason.BAD_ID, detail)
-        ids, bad = read_ids(own, path or "the key")
+        ids, bad = self._texts(own, path or "the key")
         if not self._layout.lines:
             return Ids(ids, None, are_keys, rejections | bad)
         are_keys = are_keys if self._is_keyed else self._are_keys(keys, ids, is_change)
@@ -144,7 +148,7 @@ class IdReader:
             values = [named if is_row else value for value, named, is_row in pairs]
         for row in positions(deleted):
             values[row] = None if are_keys[row] else keys.fields(row).get(path) or values[row] or None
-        return read_ids(values, path)
+        return self._texts(values, path)
 
     def _replace_keys_of_orders(
         self, records: Records, keys: RecordKeys, ids: list[str | None], orders: list[str | None]
@@ -154,7 +158,7 @@ class IdReader:
         if maybe.any():
             maybe &= _equal(ids, orders) | are_absent(orders)
         rows = np.flatnonzero((surely | maybe) & ~are_absent(ids))
-        found, bad = read_ids(records.values(self._row_id, rows), self._row_id)
+        found, bad = self._texts(records.values(self._row_id, rows), self._row_id)
         for row, line in zip(rows.tolist(), found, strict=True):
             ids[row] = line if line or surely[row] else ids[row]
         return {int(rows[at]): why for at, why in bad.items()}

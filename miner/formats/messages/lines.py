@@ -146,14 +146,16 @@ class LineReader:
 
         columns: list[Any] = [item, units, negative, _quantity_bits(sales), stated, *quantities]
         left_out, lost, kept = void | self._skipped(records, item), np.zeros(len(sizes), np.int64), start
+        wanted = ~left_out
         if np.count_nonzero(left_out) or sizes @ orders.lineless:
-            wanted = ~left_out & sales.of_lines(~orders.lineless)
+            wanted &= sales.of_lines(~orders.lineless)
             lost, kept = sales.total(void) * ~orders.lineless, starts(sales.total(wanted))
             is_empty = (sizes > 0) & (np.diff(kept) == 0)
             orders.voided |= is_empty & (lost > 0)
             orders.take_back(is_empty)
             bad, lost = {line: bad[line] for line in bad if wanted[line]}, lost * ~is_empty
             columns = [column[wanted] for column in columns]
+        self.pricer.note_costs(sales, wanted)
         codes, units, negative, bits, stated, *quantities = columns
         rows, credit_notes = Rows(kept, codes, units), np.zeros(len(sizes), np.bool_)
         if negative.any() and not self._layout.lines:

@@ -24,7 +24,7 @@ from miner.formats.rules.currencies import is_other
 from miner.formats.rules.plan import Plan
 from miner.formats.values.customers import HASH_FIELD, customer_hashes, sent_hashes
 from miner.formats.values.item_text import NameTable
-from miner.formats.values.times import from_wall_clock, read_times, read_versions
+from miner.formats.values.times import DAY_NUMBER, from_wall_clock, read_times, read_versions
 from miner.native.arrays import BoolArray, Float64Array, Int64Array, UInt8Array
 
 NO_ORDER = Rejection(Reason.BAD_ID, "the line does not name its order")
@@ -242,15 +242,15 @@ class OrderReader:
             moments[row] = None  # a cancel has the time of its order
         times, bad = read_times(moments, path, self._zone)
         early = (times != NO_TIME) & (np.abs(times) < _DAYS)
+        for row in positions(early):
+            if DAY_NUMBER.fullmatch(str(moments[row]).strip()):  # from 1900 in a spreadsheet, else from 1970
+                bad[row] = _count_of_days(path, moments[row], "the time as ISO 8601")
         if not changes.is_of_event(path) and (early.any() or (self._zone is not UTC and is_change.any())):
             # Without a schema, a row's dates and timestamps are bare numbers, and neither has a zone.
             pairs = zip(moments, records.values(changes.TYPED), strict=True)
             bare = np.array([type(moment) is int and not is_typed for moment, is_typed in pairs])
             for row in positions(early & bare & (is_change | orders.keys.where(bool))):
-                seen = f"{path} is {moments[row]}, which may be a count of days"
-                bad[row] = Rejection(
-                    Reason.BAD_TIME, f"{seen}; send the schema with each message, or give {_no_time()}"
-                )
+                bad[row] = _count_of_days(path, moments[row], "the schema with each message")
             times = np.where(bare & is_change, from_wall_clock(times, self._zone), times)
         orders.reject(bad)
         if self._needs_times and (timeless := (times == NO_TIME) & is_change & ~lineless).any():
@@ -299,6 +299,11 @@ def _currencies(values: list[Any]) -> list[str | None]:
     texts = [value if type(value) is str else "" for value in values]
     codes = {text: text.strip()[:20].upper() or None for text in set(texts)}
     return list(map(codes.__getitem__, texts))
+
+
+def _count_of_days(path: str, moment: object, to_send: str) -> Rejection:
+    seen = f"{path} is {moment}, which may be a count of days"
+    return Rejection(Reason.BAD_TIME, f"{seen}; send {to_send}, or give {_no_time()}")
 
 
 def _no_time() -> str:

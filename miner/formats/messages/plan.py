@@ -7,7 +7,7 @@ from typing import Any
 
 from miner.formats.layout import Default, DiscountForm, Layout, Pricing, is_given
 from miner.formats.presets import REVENUE, Preset
-from miner.formats.roles import ROLES, field_setting, is_profit
+from miner.formats.roles import ROLES, field_setting, is_profit, says
 from miner.formats.rules import voids
 from miner.formats.rules.plan import DISCOUNTS, WHOLE_AMOUNTS, Plan, stated_form
 from miner.formats.values import paths
@@ -81,7 +81,9 @@ def _amount_role(layout: Layout, pricing: Pricing, path: str, named: dict[str, s
 
 def _form(layout: Layout, pricing: Pricing, role: str) -> DiscountForm | None:
     path = getattr(layout, field_setting(role))
-    return "money" if layout.layout and not is_given(path) else pricing.discount_as or stated_form(path)
+    if layout.layout and not is_given(path):
+        return "money"
+    return pricing.discount_as or stated_form(path) or ("unit" if says(path, "unit") else None)
 
 
 def message_plan(layout: Layout, pricing: Pricing, decimals: int) -> Plan:
@@ -105,4 +107,5 @@ def message_plan(layout: Layout, pricing: Pricing, decimals: int) -> Plan:
     names = tuple(dict.fromkeys(path for own in roles.values() for path in own))
     places = {role: tuple(map(names.index, own)) for role, own in roles.items()}
     of_lines, of_orders = (_form(layout, pricing, role) for role in DISCOUNTS)
-    return Plan("field", names, places, pricing, decimals, discount_as=of_lines, order_discount_as=of_orders)
+    plan = Plan("field", names, places, pricing, decimals, discount_as=of_lines, order_discount_as=of_orders)
+    return replace(plan, cost_is_optional="cost" not in named)

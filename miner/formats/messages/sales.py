@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from miner.common.amounts import to_decimal
-from miner.errors import Reason, typed
-from miner.formats.layout import DiscountForm, Layout, Pricing
+from miner.errors import Reason, Unclear, typed, unclear
+from miner.formats.layout import DiscountForm, Layout, Pricing, is_given
 from miner.formats.messages.plan import message_plan
 from miner.formats.messages.records import FieldNumbers, Lines, Records
-from miner.formats.rejection import Rejection, Rejections, rejecting
+from miner.formats.rejection import Rejection, Rejections, positions, rejecting, shown
 from miner.formats.roles import field_setting
 from miner.formats.rules.conditions import Conditions
 from miner.formats.rules.earnings import LineEarnings, Sales, earn
-from miner.formats.rules.plan import OF_ORDERS, Plan, discount_form
+from miner.formats.rules.plan import OF_ORDERS, Plan, discount_form, stated_form
 from miner.formats.values.item_text import NameTable
 from miner.formats.values.numbers import Numbers, by_name, floats_of, read_numbers
 from miner.native.arrays import BoolArray, Float64Array, Int32Array, Int64Array, grown
@@ -75,9 +75,10 @@ class MessagePricer:
         self._in_cents = (
             layout.preset.in_minor_units and to_decimal(pricing.amount_scale, "amount_scale") == 1
         )
-        self._discounts: dict[str, Float64Array] = {}  # telling values of each that has no stated form
+        self._discounts: dict[str, Float64Array] = {}  # the least and the greatest of each, unless both are 0
         self.forms: dict[str, Any] = {}  # that the values of a whole file have settled
         self.seen: set[str] = set()  # the roles that some message has had
+        self._has_cost: set[bool] = set()  # for the lines that have counted by their price
         self.order_paths = self._taxed.paths
 
     @property
@@ -88,12 +89,12 @@ class MessagePricer:
         return replace(self._plans[has_costs], **self.forms) if self.forms else self._plans[has_costs]
 
     def found_forms(self) -> dict[str, DiscountForm]:
-        """What the discounts so far would be in a table, where they were not read as that."""
+        """What the discounts so far would be in a table, where `forms` does not say that yet."""
         forms = {
             f"{role}_as": discount_form(self.plan.name(role), values)
             for role, values in self._discounts.items()
         }
-        return {name: form for name, form in forms.items() if form and form != getattr(self.plan, name)}
+        return {name: form for name, form in forms.items() if form and form != self.forms.get(name)}
 
     def sales(self, lines: Lines, orders: Records, currencies: list[str | None] | None) -> Sales:
         """What the messages themselves say."""
@@ -105,10 +106,10 @@ class MessagePricer:
             found, faults[role] = self._tax(lines, orders) if role == "tax" else records.numbers(path)
             if found:
                 numbers[role] = found
-            if found and role.endswith("discount"):
-                self._note_discounts(role, found.floats)
             if faults[role] and role.endswith("discount"):
                 numbers[f"{role}%"], faults[role] = self._percentages(records, role, faults[role])
+            if found and role.endswith("discount"):
+                faults[role] = faults[role] | self._unclear_discounts(role, found.floats)
         self.seen.update(numbers)
         for roles, records in (_OF_ORDERS, orders), (_OF_LINES, lines.records):
             self.seen.update(role for role in roles if role in self.seen or records.has_any(plan.name(role)))
@@ -150,10 +151,38 @@ class MessagePricer:
             if np.isnan(shares.floats[at])
         }
 
-    def _note_discounts(self, role: str, values: Float64Array) -> None:
-        if not (self.plan.pricing.discount_as or self._layout.layout):
-            values = np.append(values[~np.isnan(values)], self._discounts.get(role, [0]))
-            self._discounts[role] = np.array([values.min(), values.max(), values[(values % 1).argmax()]])
+    def _unclear_discounts(self, role: str, values: Float64Array) -> Rejections:
+        """A table may read one of at most 1 as a share, by its other values. So it notes them for a file."""
+        plan, path, sizes = self.plan, self.plan.name(role), np.abs(values)
+        is_preset = self._layout.layout and not is_given(getattr(self._layout, field_setting(role)))
+        if plan.pricing.discount_as or is_preset or not (sizes > 0).any():
+            return {}
+        known = np.append(values, self._discounts.get(role, []))
+        self._discounts[role] = np.array([np.nanmin(known), np.nanmax(known)])
+        if f"{role}_as" in self.forms or stated_form(path) not in (None, "percent"):
+            return {}
+        form = getattr(plan, f"{role}_as") or "money"
+        forms = " or ".join(typed({"discount_as": one}) for one in (form, "share"))
+        doubt = f"which could be {'in percent' if form == 'percent' else 'money'} or a share; give {forms}"
+        small = positions((sizes > 0) & (sizes <= 1))
+        return {at: Rejection(Reason.BAD_NUMBER, f"{path} is {values[at]:g}, {doubt}") for at in small}
+
+    def note_costs(self, sales: Sales, counted: BoolArray) -> None:
+        """Note whether those of the lines that count by their price have a cost, lack one, or both."""
+        if "price" in sales.numbers and ("cost" in sales.numbers or False not in self._has_cost):
+            has_cost = sales.has("cost")[counted & sales.has("price") & ~sales.has("profit")]
+            self._has_cost.update(one for one in (False, True) if one in has_cost)
+
+    def mixed_costs(self) -> Unclear | None:
+        """A stop if only some orders have had costs. No one message shows that, so a worker can only warn."""
+        plan, is_listed = self.plan, self.catalog.costs or self.catalog.profits
+        if len(self._has_cost) < 2 or is_listed or plan.pricing.count or not plan.cost_is_optional:
+            return None
+        return unclear(
+            f"Only some lines have a {shown(plan.name('cost'))}, and the others would count as if it were 0",
+            ({"cost_field": ""}, "to rank by takings"),
+            ({"cost_field": plan.name("cost")}, "to refuse the lines that lack it"),
+        )
 
     def earn(self, sales: Sales, item: Int32Array, void: BoolArray) -> tuple[LineEarnings, Int64Array]:
         """And what each line would earn without the catalog, by which its order is known again."""

@@ -24,6 +24,7 @@ from miner.native.arrays import BoolArray
 
 _TRUE = {"true", "t", "yes", "y", "1"}
 _MOST_SAMPLES = 50
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # and not a code such as 007 or 1E3
 
 
 def is_true(flag: object) -> bool:
@@ -57,19 +58,25 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 def _equals(text: str, value: object) -> bool:
+    """A value is compared as a table would write it, so that its type makes no difference."""
     if is_blank(value):
         return text in ("null", "")
     if text == "*":
         return True
-    if isinstance(value, bool | np.bool_ | str) and text.lower() in ("true", "false"):
-        return text.lower() == str(value).strip().lower()
-    if isinstance(value, str):
-        is_pattern = "*" in text or "\\" in text
-        return bool(_pattern(text).match(value.strip())) if is_pattern else value.strip() == text
-    if isinstance(value, int | float | Decimal | np.number) and type(value) is not bool:
-        with suppress(ValueError, ArithmeticError):
-            return _equals(text, str(value)) if "*" in text else Decimal(str(value)) == Decimal(text)
-    return isinstance(value, UUID) and _equals(text, str(value))
+    if isinstance(value, str | int | float | Decimal | np.number | np.bool_ | UUID):
+        with suppress(ValueError, ArithmeticError):  # a number that cannot be written or compared
+            return _reads_as(text, str(value).strip(), isinstance(value, float | Decimal))
+    return False
+
+
+def _reads_as(text: str, written: str, is_number: bool) -> bool:
+    if text.lower() in ("true", "false"):
+        return text.lower() == written.lower()
+    if "*" in text or "\\" in text:
+        return bool(_pattern(text).match(written))
+    if _NUMBER.fullmatch(text) and (is_number or _NUMBER.fullmatch(written)):
+        return Decimal(written) == Decimal(text)
+    return written == text
 
 
 class Conditions:

@@ -185,7 +185,7 @@ class _Terms:
         return terms
 
     def _costs(self) -> list[Product]:
-        """An unknown cost is never 0, once the catalog has costs or profits."""
+        """An unknown cost is never 0, once the catalog or the input has costs."""
         numbers, self._left = self.sales.numbers, self.costly & ~self._left
         costs = self._take("cost", -self.scale, per_unit=not self.plan.cost_is_total)
         costs += self._take("catalog_cost", -_ONE, per_unit=True)
@@ -194,6 +194,8 @@ class _Terms:
             self.rejections |= rejecting(self._left, UNPRICED)
             needed = self._left if "catalog_cost" in numbers else self.costly
             self.rejections |= rejecting(needed & ~listed, UNKNOWN_COST)
+        elif "cost" in self.plan and not self.plan.pricing.read_catalog.costs:
+            self.rejections |= _without_cost(self.sales, self.plan, self._left)
         return costs
 
     def units(self, terms: list[Product], places: int | None = None) -> Int64Array:
@@ -211,6 +213,20 @@ class _Terms:
         return np.asarray(np.abs(units))
 
 
+def _without_cost(sales: Sales, plan: Plan, lines: BoolArray) -> Rejections:
+    """The faults of these lines, from which no cost has come off."""
+    if not lines.any() or (plan.cost_is_optional and "cost" not in sales.numbers):
+        return {}
+    has_cost = sales.has("cost")
+    if plan.cost_is_optional:
+        lines = lines & sales.of_lines(sales.total(has_cost) > 0)
+    remedy = f"Fill it in, or give `{typed({f'cost_{plan.source}': ''})}` to rank by takings"
+    blank = Rejection(
+        Reason.NO_PRICE, f"{plan.name('cost')} is blank, and an unknown cost is not 0. {remedy}"
+    )
+    return rejecting(lines, blank) | rejecting(lines & has_cost, UNPRICED)  # which lack their quantity
+
+
 def _shares(sales: Sales, role: str, form: str | None) -> list[tuple[Decimal, Numbers]]:
     """The values of a discount that are shares, each with what makes it a share of 1."""
     factors = {f"{role}%": _HUNDREDTH, role: {"share": _ONE, "percent": _HUNDREDTH}.get(form or "")}
@@ -223,11 +239,6 @@ def _judge_discounts(sales: Sales, plan: Plan, role: str) -> Rejections:
         sizes = np.abs(share.floats) * float(by)
         for at in positions(sizes > 1 + 1e-9):
             detail = f"{name} takes off {sizes[at]:.0%} of the price; see {option('discount_as')}"
-            bad[at] = Rejection(Reason.BAD_NUMBER, detail)
-    if form is None and (money := sales.numbers.get(role)):
-        for at in positions((np.abs(money.floats) < 1) & (money.floats != 0)):
-            forms = " or ".join(typed({"discount_as": form}) for form in ("money", "share"))
-            detail = f"{name} is {money.floats[at]}, which could be money or a share; give {forms}"
             bad[at] = Rejection(Reason.BAD_NUMBER, detail)
     return bad
 

@@ -49,16 +49,15 @@ def stated_form(name: str) -> DiscountForm | None:
 
 
 def discount_form(name: str, values: Float64Array) -> DiscountForm | None:
-    """What a discount is, given all the values of a file. None if they are all 0 or 1, and may be marks."""
-    sizes = np.abs(np.nan_to_num(values))
-    largest, stated = sizes.max(initial=0), stated_form(name)
+    """What a discount is, given all the values of a file. None if the largest is 1, which may be anything."""
+    largest, stated = np.abs(np.nan_to_num(values)).max(initial=0), stated_form(name)
     if stated in SHARES:
         return "percent" if largest > 1 or not largest else "share"
-    if stated or largest > 1:
-        return "unit" if says(name, "unit") else "money"
-    if largest == 1 and not (sizes % 1).any():
+    if largest == 1 and not stated:
         return None
-    return "money" if (values < 0).any() or largest == 1 else "share"
+    if stated or largest > 1 or (values < 0).any():
+        return "unit" if says(name, "unit") else "money"
+    return "share"
 
 
 @dataclass(frozen=True)
@@ -70,10 +69,11 @@ class Plan:
     places: Mapping[str, tuple[int, ...]]  # of each role among the names. A few roles have several
     pricing: Pricing
     decimals: int
-    discount_as: DiscountForm | None = None  # None refuses a value that could be money or a share
+    discount_as: DiscountForm | None = None  # None is money, where nothing has shown the form
     order_discount_as: DiscountForm | None = None
     discounts_add_up: bool = False  # an order's discount does not include those of its lines
     cost_is_total: bool = False  # it is that of the whole line
+    cost_is_optional: bool = False  # an order may have none on any of its lines
     decimal_mark: str | None = None
     date_order: str | None = None
     agrees_with: int | None = None  # a total that confirms the rule

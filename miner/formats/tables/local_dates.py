@@ -16,7 +16,7 @@ from miner.formats.tables.rows import RowChecks
 from miner.formats.tables.table import CodedColumn, Moments
 from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.item_text import is_blank
-from miner.formats.values.times import iso_times, read_times, typed_times
+from miner.formats.values.times import DAY_NUMBER, iso_times, read_times, typed_times
 from miner.native.arrays import Int64Array
 
 _MANY = 5_000  # values; fewer are not worth loading a kernel for
@@ -27,7 +27,6 @@ _CLOCK = re.compile(
     r"(?:^|[T\s,])(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)?\s*(?:([AP])\.?M\.?)?\s*(Z|UTC|GMT)?([-+]\d\d(?::?\d\d)?)?$"
 )
 _NOISE = re.compile(r"\b(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?<=\d)(?:ST|ND|RD|TH)\b|\b(?:AT|OF)\b")
-_SERIAL = re.compile(r"[2-7]\d{4}(?:[.,]\d+)?")  # a spreadsheet's count of days, from 1954 to 2118
 _WORDED = ["%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"]
 _FORMS = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"], "ymd": ["%y %m %d"]}
 _FIRST = {"dmy": "day", "mdy": "month", "ymd": "year"}
@@ -53,7 +52,7 @@ def _split(cell: object) -> tuple[str | None, object]:
     if isinstance(cell, date) or (isinstance(cell, str) and (_ISO.fullmatch(cell) or len(cell) > 100)):
         return None, cell
     text = str(cell).strip().upper().removesuffix(".0")
-    if _SERIAL.fullmatch(text):
+    if DAY_NUMBER.fullmatch(text):
         seconds = round(float(text.replace(",", ".")) * 86_400)
         return None, datetime(1899, 12, 30) + timedelta(seconds=seconds)
     if text.replace(".", "", 1).isdecimal():

@@ -12,7 +12,7 @@ from miner.batch import CANCEL, NO_TIME, Batch
 from miner.common.amounts import DECIMALS, MAX_TOTAL
 from miner.common.hashes import content_hashes, name_hashes
 from miner.common.rows import Rows, magnitude, merge_repeats
-from miner.errors import option, typed
+from miner.errors import option
 from miner.formats.joining import join_batches
 from miner.formats.layout import condition
 from miner.formats.rejection import BadRows, Rejections, shown
@@ -54,7 +54,7 @@ class _Pricer:
         self._lines = lines
         self._plan = plan if self._by_item or by_unit else plan.without("quantity")
 
-    def check(self, has_named_cost: bool) -> None:
+    def check(self) -> None:
         lines, plan, checks = self._lines, self._plan, self._lines.checks
         needed = plan.all("profit", "total", "price", "quantity")
         for place in plan.all(*OF_LINES, *OF_ORDERS):
@@ -64,17 +64,13 @@ class _Pricer:
                 checks.reject_values(column.column.codes, column.rejections, sales=place not in needed)
         for place in needed:
             checks.reject_blanks(lines.numbers[place].column)
-        cost = next((lines.cells.columns[place] for place in plan.all("cost")), None)
-        names, item, _ = lines.items
-        unknown = cost.blanks() if cost else np.ones(len(lines), np.bool_)
         if self._listed:
+            names, item, _ = lines.items
             what = f"profit in {option('profits')} or the catalog" if self._by_item else "cost in the catalog"
-            unknown &= np.isnan(self._listed.floats)[np.maximum(item, -1)]
+            unknown = np.isnan(self._listed.floats)[np.maximum(item, -1)]
+            for place in plan.all("cost"):
+                unknown &= lines.cells.columns[place].blanks()
             checks.reject(unknown, lambda row: f"{shown(names[item[row]])} has no {what}", sales=True)
-        elif cost:
-            cause = f"{cost.name} is blank, and an unknown cost is not 0. Fill it in"
-            remedy = "" if has_named_cost else f", or give `{typed({'cost_column': ''})}` to rank by takings"
-            checks.reject(unknown, lambda _: cause + remedy, sales=True)
 
     def units(self, decimals: int, with_catalog: bool = True) -> Int64Array:
         lines, plan = self._lines, replace(self._plan, decimals=decimals)
@@ -140,7 +136,7 @@ class TableReader:
         times = self._first_times(lines) if "time" in plan else None
         check_currencies(lines, plan, self._currencies)
         pricer = _Pricer(lines, plan)
-        pricer.check("cost" in self._settings.named_columns())
+        pricer.check()
         units = pricer.units(decimals)
         if is_all and decimals == DECIMALS and (total := magnitude(units)) > MAX_TOTAL:  # as in dong
             decimals = max(0, DECIMALS - len(str(total // MAX_TOTAL)))

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping, Sequence
 
 import numpy as np
 
@@ -31,8 +31,8 @@ from miner.formats.settings import ReadSettings
 from miner.formats.tables.lines import NUMBER_ROLES, OrderLines
 from miner.formats.tables.rows import read_text
 from miner.formats.tables.table import FILE, CodedColumn, encode
-from miner.formats.values.dictionary import pair_codes
-from miner.formats.values.item_text import PLACEHOLDERS, is_blank
+from miner.formats.values.dictionary import DistinctTexts, pair_codes
+from miner.formats.values.item_text import PLACEHOLDERS, is_blank, missing_ids
 from miner.native.arrays import BoolArray, UInt8Array
 
 log = logging.getLogger("miner")
@@ -40,6 +40,7 @@ log = logging.getLogger("miner")
 _LONGEST_ORDER_MS = 43_200_000
 _RARE = 0.02  # of orders: so few may have had a line added on a later day
 
+_NO_DIGIT = re.compile(r"\n[^0-9\n]++\n")
 _NO_GOODS = re.compile(r"Tip|Gift Card(?: - .*)?")  # as Shopify's export names them
 
 
@@ -246,6 +247,11 @@ def _leave_out_repeats(lines: OrderLines, is_one_table: bool, is_named: bool) ->
     return repeats
 
 
+def _all_have_digits(names: Sequence[str]) -> bool:
+    """No placeholder has one. It is False where that cannot be told without a look at each name."""
+    return isinstance(names, DistinctTexts) and not _NO_DIGIT.search(names.text)
+
+
 def _check_names(lines: OrderLines) -> None:
     """Each line needs its order and its item. Rows that earn nothing, as in stocktaking, are safe to skip."""
     checks, amounts = lines.checks, lines.amounts("price", "profit", "total")
@@ -253,12 +259,10 @@ def _check_names(lines: OrderLines) -> None:
         if names.faults:
             are_free = any(not amount.floats(names.codes < 0).any() for amount in amounts)
             names.check(checks, sales=not are_free)
-    # A placeholder for an id gathers unrelated lines, and so is likely to make the longest order.
-    longest = lines.start[lines.sizes.argmax()]
-    if (name := lines.id_of(longest)) in PLACEHOLDERS:
-        cause = f"{lines.plan.name('order')} is {shown(name)}, which stands for no id"
-        checks.reject(lines.ids.codes == lines.ids.codes[longest], lambda _: cause, sales=True)
     if not lines.settings.layout.literal_items:
+        for role, ids in ("order", lines.ids), ("line_id", lines.line_ids):
+            if ids and not _all_have_digits(ids.names):
+                checks.reject_values(ids.codes, missing_ids(ids.names, lines.plan.name(role)), sales=True)
         _check_placeholders(lines)
     if lines.sizes.max() > MAX_ITEMS:
         limit = f"has more lines than the limit of {MAX_ITEMS:,}"
@@ -445,7 +449,7 @@ class LineSelector:
         lines.has_times = bool(times and (is_asked or (times.values != NO_TIME).any()))
 
     def _leave_out_voids(self, lines: OrderLines) -> None:
-        found = _void_marks(lines, self._of_orders) * lines.checks.good
+        found = _void_marks(lines, self._of_orders)
 
         def are_void(sales: Sales, lot: slice) -> BoolArray:
             return voided(sales, found[lot], lines.items.codes[lot])

@@ -89,7 +89,7 @@ def _one_hot(table: InputTable) -> InputTable:
     names, places = table.header, item_places(table)
     if not places:
         raise BadInput(f"{table.name} has no column for any item")
-    others = [place for place in range(len(names)) if place not in set(places)]
+    others = sorted(set(range(len(names))) - set(places))
     has_id = 0 in others and not (
         fits(names[0], "customer", *TOTALS) or any(map(looks_like_time, table.peek(0).values[:5]))
     )

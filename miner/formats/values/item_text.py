@@ -37,6 +37,15 @@ def is_placeholder(value: object) -> bool:
     return isinstance(value, str) and value.strip() in PLACEHOLDERS
 
 
+def missing_ids(ids: Sequence[str | None], name: str) -> Rejections:
+    """The ids that are placeholders. They would make one order, or one line, of unrelated ones."""
+    return {
+        at: Rejection(Reason.BAD_ID, f"{name} is {shown(text)}, which stands for no id")
+        for at, text in enumerate(() if PLACEHOLDERS.isdisjoint(ids) else ids)
+        if text in PLACEHOLDERS
+    }
+
+
 def to_text(value: object, name: str, reason: Reason) -> str:
     """Text as it is, or a number's plain spelling: 7 and 7.0 are both "7"."""
     if isinstance(value, str):

@@ -40,6 +40,7 @@ EARLIEST, LATEST = -62_135_424_000_000, 253_402_128_000_000
 
 # Such as 20261231 or 20261231093000. As counts since 1970, they would be in that year or after 2570.
 _COMPACT = re.compile(r"((?:19|20)\d{6})(\d{6})?")
+DAY_NUMBER = re.compile(r"[2-7]\d{4}(?:[.,]\d+)?")  # a spreadsheet's count of days, from 1954 to 2118
 
 # Below this a number keeps six decimals, so that seconds since 1970 and a time come out alike.
 _FINE, _PARTS = 10**11, 10**6
