@@ -91,3 +91,15 @@ def test_agrees_with_enumeration_where_orders_hold_most_items(seed, request):
         assert list(miner.patterns()) == answer(transactions, query)
         other = Query(min_utility=random.randint(50, 600), closed=random.random() < 0.3)
         assert list(miner.mine(other)) == answer(transactions, other)
+
+
+def test_a_first_search_of_dense_orders_fits_where_a_later_one_does():
+    random, miner = Random(1), Miner(threads=2)
+    miner.add(
+        messages({str(n): random.randint(1, 9) for n in random.sample(range(40), 6)} for _ in range(8000))
+    )
+    query = Query(min_share="0.6%")
+    result = miner.mine(query, Budget(max_bytes=4 * 2**20))
+    assert result.complete
+    assert len(result) > 100
+    assert list(result) == list(miner.mine(query))

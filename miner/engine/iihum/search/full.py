@@ -41,7 +41,8 @@ class FullSearch:
     """A task searches the patterns that start with one item. Finished tasks count even if time runs out.
 
     On dense data one task for all items is quicker, but it learns no bound for each item, as a tracker needs.
-    So that is only for a search that `is_one_off`.
+    So that is only for a search that `is_one_off`. It also holds every row at once, and if that takes too
+    much memory, the next pass goes item by item.
     """
 
     raises_bar = True
@@ -116,7 +117,10 @@ class FullSearch:
 
         steer()
         outcomes = scheduler.run(collect, deadline)
-        collector.memory_failures += scheduler.ran_out_of_memory
+        if as_one and scheduler.ran_out_of_memory:
+            self._is_one_off = False
+        else:
+            collector.memory_failures += scheduler.ran_out_of_memory
         return Outcomes._make(np.broadcast_to(column, len(items)) for column in outcomes)
 
     def _is_dense(self, items: Int64Array, cutoff: int) -> bool:
