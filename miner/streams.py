@@ -11,7 +11,7 @@ from xxhash import xxh3_64
 
 from miner.asking import small
 from miner.asking.dataset import Shared
-from miner.asking.datasets import Datasets
+from miner.asking.datasets import Datasets, can_change_dataset
 from miner.asking.stream_miner import StreamMiner
 from miner.batch import NO_TIME, Batch
 from miner.catalog import column_key
@@ -62,7 +62,7 @@ class Streams:
         extents = {view.name: _extents(view, view.query.compares) for view in views}
         kept = kept_extents(views, options.compare)
         self._ledger, self._is_total = Ledger(kept, options.decimals), any(view.total for view in views)
-        self._descriptions, self._outliers = Descriptions(self._ledger), OutlierIds()
+        self._descriptions, self._outliers = Descriptions(self._ledger, len(views)), OutlierIds()
         self._windows = {
             name: [self._ledger.membership(one, 0) for one in some] for name, some in extents.items()
         }
@@ -303,7 +303,7 @@ class Streams:
         own = _stream_in(chosen, stream)
         if not explain and (view, own) not in self._large and small.serves(chosen.query):
             with self.shared.turn, self.shared.rows:
-                if view not in self._selections:
+                if view not in self._selections or can_change_dataset(chosen):
                     self._selections[view] = self.datasets.selection(chosen, own)
                 result = small.search_stream(self._selections[view], own, chosen.query, budget, self.shared)
             if result is not None:

@@ -23,6 +23,16 @@ from miner.window import spell_window
 _MAKING_TIMES = 2  # its rows are copied out of the ledger, and then into its store
 
 
+def can_change_dataset(view: View) -> bool:
+    """Whether new orders or a new catalog can make the view need another dataset.
+
+    A comparison from `since` on is as long as the time since then. At a level, a term that names a group
+    today may name an item tomorrow, which must then stand for itself.
+    """
+    query = view.query
+    return bool((query.compares and query.since) or (view.level and query.terms))
+
+
 class Datasets:
     """A stream of None stands for all streams as one."""
 

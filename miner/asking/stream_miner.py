@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 
 from miner.asking.dataset import Dataset, Shared
-from miner.asking.datasets import Datasets
+from miner.asking.datasets import Datasets, can_change_dataset
 from miner.asking.standing import StandingQuery
 from miner.bundles import Bundle, Rules
 from miner.common.amounts import Number
@@ -39,8 +39,7 @@ class StreamMiner(StandingQuery):
 
     @property
     def dataset(self) -> Dataset:
-        """A comparison from `since` on is as long as the time since then, so new orders change its window."""
-        if self.query.compares and self.query.since and isinstance(self._orders, Datasets):
+        if isinstance(self._orders, Datasets) and can_change_dataset(self._view):
             self._dataset = self._orders.find(self._view, self._stream)
         return self._dataset
 

@@ -21,7 +21,8 @@ from miner.query import Filters, Unmatched, split_term
 
 LABEL = "label"
 
-_REMEMBERED = 64  # resolved filters
+# Resolved filters that are kept. Each can be as large as the catalog, so few are kept for other questions.
+_KEPT_FOR_A_VIEW, _KEPT_FOR_QUESTIONS = 2, 8
 _MOST_EXPLAINED, _MOST_NEAR = 10, 3  # terms that get near matches, and how many each gets
 _MOST_COMPARED = 2_000  # texts, since comparing two spellings is slow
 
@@ -36,22 +37,26 @@ class Marks(NamedTuple):
     required: int = 0  # the bits of all the sets; a pattern must hold an item of each
     is_across: bool = False
 
+    @property
+    def arrays(self) -> list[Any]:
+        return [self.is_excluded, self.is_named, self.sets, self.value]
+
     def extends(self, earlier: "Marks") -> bool:
         """Whether it differs only by items that are new."""
-        arrays: Any = zip(self[:4], earlier[:4], strict=True)
-        return self is earlier or (
-            self[4:] == earlier[4:] and all(np.array_equal(new[: len(old)], old) for new, old in arrays)
-        )
+        if self is earlier:
+            return True
+        if (self.required, self.is_across) != (earlier.required, earlier.is_across):
+            return False
+        arrays = zip(self.arrays, earlier.arrays, strict=True)
+        return all(np.array_equal(new[: len(old)], old) for new, old in arrays)
 
     def allow(self, patterns: Patterns | Itemsets) -> BoolArray:
         """Which patterns pass `exclude` and `across`. One that fails is part of none that passes."""
         allowed = np.ones(len(patterns.start) - 1, np.bool_)
         if not len(self.is_excluded):
             return allowed
-        item, owner = (
-            patterns.item[: patterns.start[-1]],
-            np.arange(len(allowed)).repeat(np.diff(patterns.start)),
-        )
+        item = patterns.item[: patterns.start[-1]]
+        owner = np.arange(len(allowed)).repeat(np.diff(patterns.start))
         allowed[owner[self.is_excluded[item]]] = False
         if self.is_across:
             keys = np.sort((owner << 32 | self.value[item])[self.value[item] > 0])
@@ -113,11 +118,8 @@ class ItemFilter:
         def among(items: Collection[str]) -> BoolArray:
             return np.fromiter(map(items.__contains__, new) if items else repeat(False), np.bool_, len(new))
 
-        is_excluded, sets, value = (
-            among(self._excluded),
-            np.zeros(len(new), np.int64),
-            np.zeros(len(new), np.int32),
-        )
+        is_excluded = among(self._excluded)
+        sets, value = np.zeros(len(new), np.int64), np.zeros(len(new), np.int32)
         for bit, items in enumerate(self.required):
             sets[among(items) & ~is_excluded] |= 1 << bit
         if self.values:
@@ -125,8 +127,14 @@ class ItemFilter:
             for text in dict.fromkeys(own):
                 numbers.setdefault(text, len(numbers))
             value[:] = list(map(numbers.__getitem__, own))
-        arrays: Any = map(np.append, known[:4], (is_excluded, among(self._named), sets, value))
-        marks = Marks._make([*arrays, (1 << len(self.required)) - 1, bool(self.filters.across)])
+        marks = Marks(
+            is_excluded=np.append(known.is_excluded, is_excluded),
+            is_named=np.append(known.is_named, among(self._named)),
+            sets=np.append(known.sets, sets),
+            value=np.append(known.value, value),
+            required=(1 << len(self.required)) - 1,
+            is_across=bool(self.filters.across),
+        )
         self._marks[names] = marks, numbers
         return marks
 
@@ -158,7 +166,7 @@ class ItemFilter:
 
 
 def merged(filters: Filters, parts: Sequence[ItemFilter]) -> ItemFilter:
-    """For orders that are shared out, from what each share makes of the filters."""
+    """The filter of all shards together, from what the filters match in each."""
     matches = {}
     for term in filters.terms:
         by = min(part.matches[term].by for part in parts)
@@ -175,8 +183,8 @@ NO_FILTER = ItemFilter(Filters(), {})
 class Descriptions:
     """Each item's label, and its value in columns such as category. The ledger's lock guards them."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, views: int) -> None:
+        self._ledger, self._most_kept = ledger, _KEPT_FOR_A_VIEW * views + _KEPT_FOR_QUESTIONS
         self.labels: dict[str, str] = {}
         self.columns: dict[str, dict[str, str]] = {}
         self._versions: Counter[str] = Counter()  # by column
@@ -209,7 +217,7 @@ class Descriptions:
             if not known or known[0] != basis:
                 known = basis, self._resolve(filters, level, codes)
             self._resolved[filters, level] = known
-            if len(self._resolved) > _REMEMBERED:
+            if len(self._resolved) > self._most_kept:
                 del self._resolved[next(iter(self._resolved))]
             return known[1]
 
@@ -237,7 +245,8 @@ class Descriptions:
                     replacements.pop(item, None)
         if groups and values:
             counts = Counter((groups[item], value) for item, value in values.items() if item in groups)
-            values |= dict(sorted(counts, key=lambda pair: (-counts[pair], pair))[::-1])  # the commonest wins
+            # A group gets the value that most of its items have, which comes last here.
+            values |= dict(sorted(counts, key=lambda pair: (-counts[pair], pair), reverse=True))
         return ItemFilter(filters, matches, values, self._unmatched(filters, matches, groups), replacements)
 
     def _described(self, terms: set[str], groups: Mapping[str, str]) -> dict[str, Match]:

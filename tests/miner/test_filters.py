@@ -1,6 +1,7 @@
 """Filters by code, label and column, at levels and across a column, against enumeration."""
 
 import pickle
+import tracemalloc
 from collections import Counter
 from dataclasses import replace
 from random import Random
@@ -118,6 +119,32 @@ def test_at_a_level_an_included_item_stands_for_itself_and_an_excluded_one_earns
     assert found("aisle", include="1", max_size=2) == [(("1", "snacks"), 10), (("1", "drinks"), 6)]
     assert found("aisle", exclude=["Diet cola", "fuel"]) == [(("drinks", "snacks"), 10)]
     assert found("aisle", include="brand=Fizz", exclude="fuel") == [(("drinks", "snacks"), 20)]
+
+
+def test_at_a_level_a_term_that_stops_naming_a_group_picks_the_item_with_that_label():
+    query = Query(rank="utility", exclude="Cola")
+    streams = in_stores([View(query=query, level="aisle")], a=ORDERS[:2])
+    streams.describe({"1": "Cola"}, {"aisle": {"1": "Cola", "2": "Cola", "3": "snacks"}})
+    miner = streams.miner("", "a")
+    assert len(streams.patterns("", "a")) == len(miner.patterns()) == 0
+    streams.describe(levels={"aisle": {"1": "drinks", "2": "drinks"}})
+    for result in streams.patterns("", "a"), miner.patterns():
+        assert [pattern[:2] for pattern in result] == [(("drinks", "snacks"), 12)]
+
+
+def test_many_different_filters_keep_few_copies_of_the_catalog():
+    miner = shop()
+    miner.describe(levels={"aisle": {f"item {number}": "other" for number in range(5000)}})
+    miner.recommend("1")
+    kept = []
+    tracemalloc.start()
+    try:
+        for number in range(50):
+            miner.recommend("1", across="aisle", exclude=f"item {number}")
+            kept.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert kept[-1] < 15 * kept[0]
 
 
 def test_what_matches_nothing_is_reported_with_near_matches():
