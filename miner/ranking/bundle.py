@@ -36,14 +36,12 @@ _FIRST_TIME, _LAST_TIME = (to_time(datetime(year, 1, 1, tzinfo=UTC)) for year in
 
 
 class _OrderCounts:
-    """The `Counts` that the tests of a bundle need, in some rows of a history. It keeps nothing."""
+    """The `PatternCounts` that the tests of a bundle need, in some rows of a history. It keeps nothing."""
 
     def __init__(self, history: History, rows: Int64Array) -> None:
-        self._history, self.store, self.indexed = history, history.store, self
-        self.rows, self.bins = (
-            rows,
-            chance.bins_of(np.diff(self.store.arena.start[: self.store.row_count + 1])),
-        )
+        self._history, self.store, self.rows = history, history.store, rows
+        self.indexed = self  # the tests read only its `store`
+        self.bins = chance.bins_of(np.diff(self.store.arena.start[: self.store.row_count + 1]))
         self._is_counted = np.zeros(self.store.row_count, np.bool_)
         self._is_counted[rows] = True
         self._all_sizes = self._histogram(rows)
@@ -176,33 +174,37 @@ def _test(counts: Any, itemsets: Itemsets, query: Query, deadline: Deadline) -> 
 
 def _by_group(counts: _OrderCounts, holders: _Holders, groups: Any, count: int) -> dict[str, Any]:
     """The figures of each group, by its own orders alone. `groups` has that of each counted row."""
-
-    def histograms(rows: Any) -> Int32Array:
-        return np.bincount(cell.take(rows), minlength=count * BINS).reshape(count, BINS).astype(np.int32)
-
-    cell, utility = np.zeros(counts.store.row_count, np.int64), np.zeros(count, np.int64)
-    cell[counts.rows] = groups
-    np.add.at(utility, cell[holders.whole], holders.utility)
-    cell *= BINS  # from each row's group to its place in the groups' histograms
-    cell += counts.bins
-    remainders = holders.remainders if len(holders.items) > 2 else []
-    orders, items = histograms(counts.rows), np.stack(list(map(histograms, holders.items)), axis=1)
-    patterns = np.stack(list(map(histograms, [holders.whole, *remainders])), axis=1)
+    group, utility = np.zeros(counts.store.row_count, np.int64), np.zeros(count, np.int64)
+    group[counts.rows] = groups
+    np.add.at(utility, group[holders.whole], holders.utility)
     return {
-        "transactions": orders.sum(axis=1),
-        "support": patterns[:, 0].sum(axis=1),
-        "expected": _expected(orders, items, patterns),
+        "transactions": np.bincount(groups, minlength=count),
+        "support": np.bincount(group[holders.whole], minlength=count),
+        "expected": _expected(counts, holders, group, count),
         "utility": utility,
     }
 
 
-def _expected(orders: Int32Array, items: Int32Array, patterns: Int32Array) -> Float64Array:
-    """Each argument has histograms for each group."""
-    figures, bundle = np.zeros(len(orders), FIGURES), _one(np.arange(items.shape[1], dtype=np.int32))
-    places = np.arange(patterns.shape[1])
-    for group in np.flatnonzero(items.sum(axis=2).min(axis=1)).tolist():
-        sizes = Histograms(orders[group], items[group], patterns[group])
-        chance.compare(sizes, bundle, places, figures[group : group + 1])
+def _expected(counts: _OrderCounts, holders: _Holders, group: Int64Array, count: int) -> Float64Array:
+    """It is 0 in a group that lacks one of the items, so only the other groups need histograms."""
+    has_all = np.ones(count, np.bool_)
+    for rows in holders.items:
+        has_all &= np.bincount(group[rows], minlength=count) > 0
+    chosen = np.flatnonzero(has_all)
+    place = np.where(has_all, has_all.cumsum() - 1, len(chosen))  # the others share one last histogram
+    cell = (place * BINS).take(group) + counts.bins
+
+    def histograms(rows: Any) -> Int32Array:
+        cells = np.bincount(cell.take(rows), minlength=(len(chosen) + 1) * BINS)
+        return cells.reshape(-1, BINS).astype(np.int32)
+
+    remainders = holders.remainders if len(holders.items) > 2 else []
+    orders, items = histograms(counts.rows), np.stack(list(map(histograms, holders.items)), axis=1)
+    patterns = np.stack(list(map(histograms, [holders.whole, *remainders])), axis=1)
+    figures, bundle = np.zeros(count, FIGURES), _one(np.arange(len(holders.items), dtype=np.int32))
+    for index, number in enumerate(chosen.tolist()):
+        sizes = Histograms(orders[index], items[index], patterns[index])
+        chance.compare(sizes, bundle, np.arange(1 + len(remainders)), figures[number : number + 1])
     return figures["expected"].copy()
 
 

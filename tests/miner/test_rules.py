@@ -1,5 +1,6 @@
 """One bundle, and rules, in the library."""
 
+import tracemalloc
 from datetime import timedelta
 from random import Random
 from threading import Event
@@ -173,6 +174,17 @@ def test_too_many_periods_get_advice_that_works():
         miner.bundle("a", "day")
     assert len(miner.bundle("a", "month").periods) == 541
     assert len(miner.bundle("a", "day", since="2000-01-01").periods) == 1
+
+
+def test_a_long_bundle_takes_little_memory_for_the_streams_that_lack_its_items():
+    miner = mined([{"stream": str(number), "items": {str(number % 100): 1}} for number in range(2000)])
+    miner.bundle(["0", "1", "2", "3"])
+    tracemalloc.start()
+    try:
+        assert len(miner.bundle(list(map(str, range(100)))).streams) == 2000
+        assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_miner_without_orders_has_empty_answers():
