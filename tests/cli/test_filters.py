@@ -46,7 +46,8 @@ def test_what_matches_nothing_is_reported(iihum, shop):
     warning = "no item matches 'aisle=Fuel'; did you mean 'aisle=fuel'?"
     assert warning in iihum("mine", *shop, "--exclude", "aisle=Fuel").log
     assert warning in iihum("recommend", *shop, "--cart", "1", "--exclude", "aisle=Fuel").log
-    assert "--across is 'shelf', but" in iihum("mine", *shop, "--across", "shelf", status=2).log
+    refusal = iihum("mine", *shop, "--across", "{shelf", status=2).log
+    assert "--across is '{shelf', but neither the file nor a --catalog has" in refusal
 
 
 def test_no_hint_advises_to_exclude_what_is_included_by_its_label(iihum, shop):
@@ -77,3 +78,8 @@ def test_other_formats_and_rankings_have_every_stream(iihum, chain):
     every = list(map(str, range(13, -1, -1)))
     assert [line["stream"] for line in iihum("mine", *chain, "--format", "json").lines] == every
     assert re.findall(r"(?m)^stream (\d+)", iihum("mine", *chain, "--top-k", 1).output) == every
+
+
+def test_the_query_is_shown_as_a_shell_would_take_it(iihum, tmp_path):
+    (orders := tmp_path / "orders.csv").write_text("order,item,amount,Sub aisle\n7,tea,1.00,hot\n")
+    assert "--across 'Sub aisle'" in iihum("mine", orders, "--across", "Sub aisle").output

@@ -25,6 +25,13 @@ def test_a_table_gives_labels_and_reasons(iihum):
     assert "no counted order holds 'yak'" in ran.log
 
 
+def test_a_filter_takes_the_labels_of_a_file(iihum, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("item,label\nmug,Big cup\n")
+    words = ["recommend", ORDERS, "--cart", "coffee", "--labels", labels, "--format", "jsonl"]
+    assert iihum(*words).lines[0]["item"] == "mug"
+    assert iihum(*words, "--exclude", "Big cup").lines == iihum(*words, "--exclude", "mug").lines
+
+
 def test_every_format_has_the_same_suggestions_and_the_windows_ends(iihum, jsonl):
     path = jsonl(*[{"items": {"tea": 1, "=jam": 2}}] * 3, {"items": {"tea": 1}})
     words = ["recommend", path, "--cart", "tea", "--window", 3, "--format"]

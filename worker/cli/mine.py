@@ -69,8 +69,7 @@ def mine(
     labels, hints = display.read_labels(reading.columns), dict[str, None]()
     with results(output, display, labels, inputs) as written:
         written.expect(chosen)
-        mining = Mining(chosen, options, reading, budget, engine)
-        mining.labels = labels
+        mining = Mining(chosen, options, reading, labels, budget, engine)
         for tags, result in mining.run(files, choice.stream, batches, each, explain):
             written.write(result, tags)
             hints |= dict.fromkeys([_top_k_hint(chosen[0], result), fee_hint(result, labels)])

@@ -48,7 +48,7 @@ def recommend(
     if files:
         from worker.cli.jobs.mining import Mining
 
-        answer = Mining.of_question(question, views, options, reading).recommend(files, question)
+        answer = Mining.of_question(question, views, options, reading, names).recommend(files, question)
     else:
         from worker.ask.client import ask
 

@@ -68,8 +68,7 @@ def write_answers(
         if files:
             from worker.cli.jobs.mining import Mining
 
-            mining = Mining.of_question(question, views, options, reading)
-            mining.labels = labels
+            mining = Mining.of_question(question, views, options, reading, labels)
             for tags, result in mining.answer(files, question):
                 written.write(result, tags)
         else:

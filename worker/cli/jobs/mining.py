@@ -17,7 +17,7 @@ from miner.common.text import some
 from miner.common.times import parse_zone
 from miner.engine.contract import ANY_SIZE, SHORT
 from miner.engine.iihum.search.loading import compiling_search, load_search
-from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow
+from miner.errors import BadInput, BadSetting, Reason, RejectedRow, TotalOverflow, option
 from miner.formats.values.dictionary import DistinctTexts
 from miner.ledger.admission import name_transaction
 from miner.ledger.filters import near
@@ -53,30 +53,36 @@ def file_views(views: Sequence[View], choice: Choice) -> list[View]:
 
 
 class Mining:
-    """One run of `iihum mine` or `iihum recommend` on files."""
+    """One run of a command on files."""
 
     def __init__(
         self,
         views: Sequence[View],
         options: Options,
         reading: ReadOptions,
+        labels: Mapping[str, str] | None = None,
         budget: Budget = _BUDGET,
         engine: str | None = None,
     ) -> None:
         self._zone = parse_zone(reading.layout.timezone)
         self._views = [replace(view, query=view.query.in_zone(self._zone)) for view in views]
         self._options, self._reading, self._budget, self._engine = options, reading, budget, engine
-        self.labels: Mapping[str, str] = {}  # that win over the file's
+        self._labels = labels  # they win over the file's
         self._left_out: Counter[str] = Counter()
         self._counters: dict[tuple[str, str], dict[str, int]] = {}
 
     @classmethod
     def of_question(
-        cls, question: Question, views: Sequence[View], options: Options, reading: ReadOptions
+        cls,
+        question: Question,
+        views: Sequence[View],
+        options: Options,
+        reading: ReadOptions,
+        labels: Mapping[str, str],
     ) -> Self:
         """With only the view that it is about."""
         view = choose_view(question, {view.name: view for view in file_views(views, question)})
-        return cls([question.changed(view)], options, reading)
+        return cls([question.changed(view)], options, reading, labels)
 
     def run(
         self, files: Sequence[str], only: str | None, batches: int, each: bool, explain: bool
@@ -123,10 +129,8 @@ class Mining:
     def answer(self, files: Sequence[str], question: Question) -> Iterator[tuple[Tags, Result]]:
         """A bundle or the rules: of the stream that is named, or else of each of the view's."""
         data, [view] = self._read(files), self._views
-        subjects, is_tagged = (
-            self._subjects(None if view.total else question.stream),
-            data.streams is not None,
-        )
+        subjects = self._subjects(None if view.total else question.stream)
+        is_tagged = data.streams is not None
         self._count(data, [range(len(data))])
         del data
         for _, stream in self._ordered(subjects):
@@ -158,9 +162,8 @@ class Mining:
         known = [*map(column_key, data.levels or ()), "label"]
         for across in filter(None, (view.query.across for view in self._views)):
             if column_key(across) not in known:
-                raise BadSetting(
-                    "across", f"is {across!r}, but neither the file nor a {{}} has that column", "catalog"
-                )
+                problem = f"is {across!r}, but neither the file nor a {option('catalog')} has that column"
+                raise BadSetting("across", problem)
         self._names = None if data.streams is None else sorted(set(data.streams) - {ANY_STREAM})
         options = replace(self._options, decimals=data.decimals)
         self._streams = Streams(self._views, options, self._engine or "iihum", self._budget)
@@ -205,7 +208,7 @@ class Mining:
                 self._left_out["that came twice"] += outcome.duplicates
                 self._left_out["that cancelled no counted order"] += outcome.unmatched
                 bar.done += len(rows)
-        self._streams.describe(self.labels)
+        self._streams.describe(self._labels)
 
     def _report_rejections(self, data: Batch, rejections: list[RejectedRow]) -> None:
         """A few orders that are dated in the future are named and passed over, since no window holds them."""

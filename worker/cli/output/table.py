@@ -104,7 +104,7 @@ def _spell_option(name: str, value: Any) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         yield from (f"{flag(name)} {shlex.quote(item)}" for item in value)
     elif isinstance(value, str):
-        yield f"{flag(name)} {value.removesuffix('T00:00:00')}"
+        yield f"{flag(name)} {shlex.quote(value.removesuffix('T00:00:00'))}"
     else:
         yield f"{flag(name)} {Decimal(value):f}"
 
