@@ -135,8 +135,7 @@ class Rules(Result):
         """
         codes = self._table.columns[0].values.code
         count = int(np.argmax(codes == codes[count])) if count < len(self) else len(self)
-        reason = f"{self.missing}; and {reason}" if self.missing and self.missing not in reason else reason
-        return replace(self, _table=self._table.take(range(count)), reason=reason)
+        return replace(self, _table=self._table.take(range(count)), reason=self._with_missing(reason))
 
     @property
     def contents(self) -> str:

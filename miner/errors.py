@@ -28,8 +28,8 @@ class Reason(StrEnum):
     BAD_AVRO = "bad_avro", "The message is Avro without --schema-registry, or does not fit its schema."
     PROTOBUF = "protobuf", "The message is Protobuf without --schema-registry, or does not fit its schema."
     BAD_LAYOUT = (
-        ("bad_layout"),
-        ("An order, its items or a line has the wrong type, such as text in place of an object."),
+        "bad_layout",
+        "An order, its items or a line has the wrong type, such as text in place of an object.",
     )
     NO_ITEMS = "no_items", "The transaction has no lines, and is not a cancel."
     TOO_MANY_ITEMS = "too_many_items", "The transaction has more lines than the limit."
@@ -39,26 +39,26 @@ class Reason(StrEnum):
     NOT_IN_CATALOG = "not_in_catalog", "The catalog has no cost or profit for an item."
     CURRENCY = "other_currency", "The order is in another currency than those before it; see --currency."
     OVER_MAX_AMOUNT = (
-        ("over_max_amount"),
-        ("A line is worth more than --max-amount, or the order's total is too large for --decimals."),
+        "over_max_amount",
+        "A line is worth more than --max-amount, or the order's total is too large for --decimals.",
     )
     BAD_ID = "bad_id", "The id is too long, a placeholder, of another type, or missing where it is needed."
     BAD_OP = "bad_op", "The op is not add, replace or cancel."
     BAD_TIME = "bad_time", "The time is neither ISO 8601 nor a number since 1970, or may be a count of days."
     BAD_STREAM = "bad_stream", "The stream's name is missing, too long, or neither text nor a number."
     TOO_MANY_STREAMS = (
-        ("too_many_streams"),
-        ("The order would start a new stream, but there are --max-streams already."),
+        "too_many_streams",
+        "The order would start a new stream, but there are --max-streams already.",
     )
     SPLIT_STREAM = (
-        ("split_stream"),
-        ("With --keyed or --spread, the message came in another partition than its key belongs to."),
+        "split_stream",
+        "With --keyed or --spread, the message came in another partition than its key belongs to.",
     )
     CONFLICT = "conflict", "The id is already counted with other items or amounts."
     CANCELLED = "cancelled", "The id was cancelled, and comes again with other items or amounts."
     BAD_VERSION = "bad_version", "The version is neither a number nor a time."
     OVERFLOW = (
-        ("overflow"),
+        "overflow",
         (
             "With this order, the window's total would be too large to keep exactly. Lower --decimals, or "
             "shorten --window."

@@ -177,9 +177,8 @@ class PatternSet(Result):
         if self.query.rank == "utility" and count < len(self):
             least = to_amount(int(utility[count]) + 1, self.decimals)
             count = int(np.count_nonzero(utility[:count] > utility[count]))
-        if self.missing and self.missing not in reason:
-            reason = f"{self.missing}; and {reason}"
-        return replace(self.take(np.arange(min(count, len(self)))), min_utility=least, reason=reason)
+        first = self.take(np.arange(min(count, len(self))))
+        return replace(first, min_utility=least, reason=self._with_missing(reason))
 
     def abridged(self) -> Self:
         """The result itself or, if it was cut short, a small beginning of it."""

@@ -426,7 +426,5 @@ def _options_for(name: str, kind: type[_OwnQuery]) -> Any:
     return make_dataclass(name, declared, frozen=True, kw_only=True)
 
 
-BundleFilters, RulesFilters = (
-    _options_for("BundleFilters", BundleQuery),
-    _options_for("RulesFilters", RulesQuery),
-)
+BundleFilters = _options_for("BundleFilters", BundleQuery)
+RulesFilters = _options_for("RulesFilters", RulesQuery)

@@ -379,6 +379,10 @@ class Result(Tabular):
     def labelled(self, labels: Mapping[str, str]) -> Self:
         return replace(self, labels=labels)
 
+    def _with_missing(self, reason: str) -> str:
+        """A new reason does not hide that orders are missing."""
+        return f"{self.missing}; and {reason}" if self.missing and self.missing not in reason else reason
+
     def _frame(self) -> Table:
         return next(iter(self.tables("frame").values()))
 

@@ -112,10 +112,8 @@ class StandingQuery:
         query, history, stores = self.query, self.dataset.history, self._stores
         why = stores.catch_up(budget)
         shown, searched = stores.shown.store, stores.searched.store
-        threshold, threads = (
-            query.threshold(shown.gains, history.decimals),
-            history.options.threads or cores(),
-        )
+        threshold = query.threshold(shown.gains, history.decimals)
+        threads = history.options.threads or cores()
         item_filter = self.dataset.item_filter(query)
         goal = None if why else make_goal(query, item_filter, threshold, budget, searched, threads)
         self._buyers.max_bytes = budget.max_bytes // 4

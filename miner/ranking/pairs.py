@@ -33,9 +33,7 @@ class PairSearch:
 
     def forget(self) -> None:
         indexed = self._counts.indexed
-        self.is_exhausted = (
-            False  # whether `above_bar` has reached the pairs that the present tables leave out
-        )
+        self.is_exhausted = False  # whether `above_bar` has reached pairs that the tables leave out
         self._pairs = ItemExtensions(indexed)
         self._triples = Extensions(indexed, by_support=True)
         self._gainful_triples = Extensions(indexed, by_support=False)

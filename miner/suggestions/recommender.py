@@ -66,10 +66,8 @@ class Recommender:
             for item, score, first, second, together, among in found
         )
         result = Recommendations(suggestions, (name for name in asked.cart if name not in known))
-        result.waiting, result.missing = (
-            history.coverage.waiting,
-            missing_orders(history.span, history.coverage),
-        )
+        coverage = history.coverage
+        result.waiting, result.missing = coverage.waiting, missing_orders(history.span, coverage)
         result.unmatched = list({one[:2]: one for own in filters for one in own.unmatched}.values())
         result.cart_orders = int(support[cart].sum())
         return result
@@ -109,10 +107,8 @@ class Recommender:
 
     def _sellers(self, store: Store, role: UInt8Array, count: int, by: By) -> list[tuple[int, float]]:
         """The items in most orders, or that earn most, each with its support or utility for one order."""
-        totals, names = (
-            store.totals["support" if by == "chance" else "sum_util"] * (role == 0),
-            store.names.text,
-        )
+        totals = store.totals["support" if by == "chance" else "sum_util"] * (role == 0)
+        names = store.names.text
         items = np.flatnonzero(totals > 0)
         least = np.partition(totals[items], -count)[-count] if count < len(items) else 0
         best = nsmallest(
