@@ -23,7 +23,7 @@ SHAPES = ("baskets", "one-hot")  # these have no amounts, and may be saved as an
 
 Progress = Callable[[int, int], object]  # takes how much of the input is done, and of how much
 
-_OF_MESSAGES = ("orders_field", "items_field", "op_field", "version_field")
+_OF_MESSAGES = ("orders_field", "items_field", "op_field", "version_field", "schema_registry")
 _OF_TABLES = (
     *("subtotal_column", "kind_column", "no_header", "item_separator"),
     *("decimal_mark", "date_order", "sheet"),
@@ -175,6 +175,7 @@ class ReadSettings:
         """Of the options that are for the other kind of file, and of `others`."""
         if is_table:
             unused = [one for one in _OF_MESSAGES if (path := getattr(self.layout, one)) and is_given(path)]
+            unused += ["key_format"] * (self.layout.key_format != "auto")
         else:
             unused = [one for one in _OF_TABLES if getattr(self.columns, one)]
         why = f": it is for {'messages' if is_table else 'tables'}"

@@ -111,3 +111,15 @@ def test_a_void_line_bears_no_discount_even_if_a_condition_leaves_it_out(tmp_pat
     for path in files(tmp_path, order(1, *lines, order_discount=4)):
         options = {"order_discount_field": "order_discount", "discount_field": ""}
         assert baskets(read(path, skip_line_when="item=jam", **options)) == [{"tea": 16}]
+
+
+def test_rows_of_which_none_is_a_sale_stop_and_ways_of_selling_do_not(tmp_path):
+    for path in files(tmp_path, order(1, line(event_type="view"))):
+        assert len(read(path, **advice(path, "view")[-1])) == 1
+    for path in files(tmp_path, order(1, line(type="sale"), line("jam", type="subscription"))):
+        assert baskets(read(path)) == [{"tea": 20, "jam": 20}]
+
+
+def test_a_table_warns_of_an_option_for_keys(tmp_path, caplog):
+    read(files(tmp_path, order(1, line()))[0], key_format="int")
+    assert any("has no effect" in text for text in caplog.messages)

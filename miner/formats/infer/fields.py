@@ -71,12 +71,10 @@ class _UnreadFields:
             if not (kinds.may_say_kind(key, texts) and kinds.says_kind(key, texts)):
                 continue
             paying = set(filter(str.__instancecheck__, compress(records.leaf(key), pay_back)))
-            sales = [
-                text for text in texts if kinds.is_sale(text) or (kinds.is_return(text) and text in paying)
-            ]
+            sales = [*kinds.sales_among(key, texts), *filter(kinds.is_return, paying)]
             others = [text for text in texts if text not in sales]
             tests = [condition(key, text, len(sales) == 1) for text in (sales if len(sales) == 1 else others)]
-            if others and sales:
+            if others:
                 yield unclear(
                     f"In {self._name}, {shown(key)} is {', '.join(map(shown, texts))}, so not all are sales",
                     ({skip: [*getattr(self._layout, skip), *tests]}, "to count only the sales"),

@@ -144,11 +144,8 @@ class Decoder:
                 left = call.read_columns(self._plain, sizes, left)
             is_priced = parsing.starting_with([values[at] or b"" for at in left.tolist()], PRICED_START)
             if is_priced.any():
-                others = (
-                    call.read_columns(self._plain, sizes, left[~is_priced])
-                    if begins_priced
-                    else left[~is_priced]
-                )
+                others = left[~is_priced]
+                others = call.read_columns(self._plain, sizes, others) if begins_priced else others
                 left = np.union1d(others, call.read_columns(self._priced, sizes, left[is_priced]))
         for part in runs(sizes[left], self.chunks.parsed_bytes) if len(left) else ():
             with _no_collections():

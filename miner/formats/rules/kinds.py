@@ -34,13 +34,12 @@ def is_sale(value: object) -> bool:
     return bool(_SALE.fullmatch(words_of(value)) or _GOODS.fullmatch(words_of(value)))
 
 
-def sales_among(values: Collection[object]) -> list[object]:
+def sales_among(name: str, values: Collection[object]) -> list[object]:
     """Beside rows that are called lines, one that is called a sale only sums them up."""
-    return [value for value in values if _LINE.fullmatch(words_of(value))] or list(filter(is_sale, values))
-
-
-def is_way_of_selling(value: object) -> bool:
-    return bool(_WAY.fullmatch(words_of(value)))
+    sales = [value for value in values if _LINE.fullmatch(words_of(value))] or list(filter(is_sale, values))
+    if fits(name, "kind"):  # in a log of events, a subscription may be to a newsletter
+        return sales
+    return sales + [value for value in values if _WAY.fullmatch(words_of(value))]
 
 
 def is_return(value: object) -> bool:

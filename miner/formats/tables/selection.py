@@ -16,15 +16,7 @@ from miner.formats.roles import OF_LINE, OF_ORDER, fits, key, says
 from miner.formats.rules import currencies, voids
 from miner.formats.rules.conditions import Conditions
 from miner.formats.rules.earnings import Sales, emptied, voided
-from miner.formats.rules.kinds import (
-    FEW,
-    is_known,
-    is_return,
-    is_sale,
-    is_way_of_selling,
-    sales_among,
-    says_kind,
-)
+from miner.formats.rules.kinds import FEW, is_known, is_return, is_sale, sales_among, says_kind
 from miner.formats.rules.plan import DAY, NO_GOODS, OF_LINES, OF_ORDERS, VOID, Plan, ReadReport
 from miner.formats.rules.voids import CANCELLED, REFUNDED
 from miner.formats.settings import ReadSettings
@@ -56,14 +48,12 @@ def _is_of_events(lines: OrderLines, column: CodedColumn) -> bool:
 
 def _sold_kinds(lines: OrderLines, column: CodedColumn, is_named: bool) -> list[object] | None:
     """The values that are sales, or None if the column does not say what kind of row each is."""
-    is_kind = fits(column.name, "kind")
-    if len(column.values) > FEW and not (is_kind and any(map(is_sale, column.values))):
+    if len(column.values) > FEW and not (fits(column.name, "kind") and any(map(is_sale, column.values))):
         return None
     words = [value for value in column.values if not is_blank(value)]
     if not (is_named or says_kind(column.name, words) or _is_of_events(lines, column)):
         return None
-    # In a log of events, a subscription may be to a newsletter.
-    return sales_among(words) + [word for word in words if is_way_of_selling(word) and not is_kind]
+    return sales_among(column.name, words)
 
 
 def _check_kinds(lines: OrderLines, column: CodedColumn, sold: list[object]) -> None:
