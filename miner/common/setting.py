@@ -64,7 +64,9 @@ def require_range(name: str, value: Any, kinds: tuple[Any, ...], low: float, hig
     kind, accepted = (int, Integral) if kinds == (int,) else (float, Real | Decimal)
     if type(value) is bool or not issubclass(type(value), accepted):
         raise BadSetting(name, f"is {value!r}, which is not {_NUMBERS[kind]}")
-    if not low <= value <= high or value == inf:
+    if value == inf:
+        raise BadSetting(name, "is inf, but must be a finite number")
+    if not low <= value <= high:
         least = "above 0" if low == ABOVE_ZERO else f"at least {low}"
         span = least if high == inf else f"from {low} to {high}"
         raise BadSetting(name, f"is {value}, but must be {span}")

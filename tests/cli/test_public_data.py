@@ -28,12 +28,12 @@ def test_a_table_by_utility_of_a_real_export_points_past_postage(iihum):
 
 
 @pytest.mark.parametrize(
-    "command", [["mine"], ["demo", "--rate", "inf", "--rows", "100"]], ids=["mine", "demo"]
+    "command", [["mine"], ["demo", "--rate", "1e9", "--rows", "100"]], ids=["mine", "demo"]
 )
 def test_a_table_by_utility_of_real_baskets_is_complete(iihum, command):
     last = iihum(*command, data_file("journey.txt.gz"), "--rank", "utility").output.rpartition("== ")[2]
     assert "100 patterns in 155,370 transactions" in last
-    assert "\n  1  777,955    1,906" in last
+    assert "\n  1  777,955   1,906" in last
 
 
 def test_a_cliff_gives_the_exact_answer_or_an_honest_part(iihum):

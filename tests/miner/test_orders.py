@@ -29,7 +29,8 @@ def test_streams_follow_the_model_after_every_batch(seeds):
         case, random = random_case(seed, PRESENT), Random(seed)
         messages, library = placed(case, shuffled(case, random), lambda _: 0), Library(case)
         streams, size = library.streams, 1 + len(messages) // 12
-        sets, query = {}, random_query(random, f"{ITEMS}AB")
+        sets, of_items = {}, random_query(random, f"{ITEMS}AB")
+        of_categories = random_query(random, "ABYZ")  # a named item would stand for itself
         for end in range(size, len(messages) + size, size):
             library.accept(messages[end - size : end])
             changed = streams.take_changed()
@@ -39,6 +40,7 @@ def test_streams_follow_the_model_after_every_batch(seeds):
             for (view, stream), counted in counts.items():
                 miner = streams.miner(view, stream)
                 miner = miner.snapshot() if random.random() < 0.3 else miner
+                query = of_categories if streams.views[view].level else of_items
                 baskets = [order.amounts for order in counted.orders]
                 asked = replace(query, since=miner.query.since, until=miner.query.until)  # the view's period
                 assert list(miner.mine(asked)) == answer(baskets, query), (seed, end, view, stream)
