@@ -20,7 +20,7 @@ import numpy as np
 from miner.common.amounts import exact_places, to_amount
 from miner.native.arrays import Int32Array, Int64Array, starts
 from miner.query import Query, Unmatched
-from miner.window import Span
+from miner.window import Span, spell_window
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -358,6 +358,7 @@ class Result(Tabular):
     transactions: int
     total_utility: Decimal
     window: Span | None
+    level: str | None = None  # the column whose values stand in for the items
     labels: Mapping[str, str] = field(default_factory=dict)  # by item; may have items that it does not name
     waiting: int = 0  # accepted orders that do not count yet, for their time or for the catalog
     missing: str | None = None  # the part of the `reason` that is about orders which are not there
@@ -396,6 +397,12 @@ class Result(Tabular):
     def settings(self) -> dict[str, Any]:
         """What was asked, by the names of the options."""
         return self.query.as_dict()
+
+    @property
+    def full_settings(self) -> dict[str, Any]:
+        """With the level and the window too, so that a reader can ask the same again."""
+        scope = {"level": self.level, "window": self.window and spell_window(self.window.length)}
+        return self.settings | {name: value for name, value in scope.items() if value}
 
     @property
     @abstractmethod

@@ -100,7 +100,7 @@ class Dataset:
             found = find_bundle(history, query, wants, item_filter, deadline)
         else:
             found = find_rules(history, query, wants, item_filter, budget, deadline)
-        return replace(found, unmatched=item_filter.unmatched)
+        return replace(found, level=history.options.level, unmatched=item_filter.unmatched)
 
     @cached_property
     def whole(self) -> IndexedStore:

@@ -3,6 +3,7 @@
 With many streams, keeping lists and a tracker for each costs several times what searching it afresh does.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ def search_stream(
         return None
     shared.work.full_searches += 1
     shared.work.small_searches += 1
-    result = with_coverage(result, selection.coverage(stream))
+    result = with_coverage(replace(result, level=selection.options.level), selection.coverage(stream))
     return result.labelled(shared.labels) if shared.labels else result
 
 

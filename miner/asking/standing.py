@@ -123,7 +123,7 @@ class StandingQuery:
             if not deadline.is_stopped:
                 why += long_order_note(searched, goal, ranking.bar, history.decimals, stores.describe)
         result = make_result(query, ranking, why, shown, searched.names, history.decimals, history.span)
-        result = replace(result, unmatched=item_filter.unmatched)
+        result = replace(result, level=history.options.level, unmatched=item_filter.unmatched)
         result = result.abridged() if budget.abridge else result
         if not explain:
             return result

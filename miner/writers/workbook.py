@@ -43,6 +43,7 @@ def _about(result: Result) -> Table:
     span = result.window
     facts = {
         "query": orjson.dumps(result.settings, str).decode(),
+        "level": result.level,
         "transactions": result.transactions,
         "waiting": result.waiting,
         "total_utility": result.total_utility,

@@ -1,6 +1,7 @@
 """Filters on files, and the order in which many streams are listed."""
 
 import re
+import shlex
 
 import pytest
 
@@ -83,3 +84,13 @@ def test_other_formats_and_rankings_have_every_stream(iihum, chain):
 def test_the_query_is_shown_as_a_shell_would_take_it(iihum, tmp_path):
     (orders := tmp_path / "orders.csv").write_text("order,item,amount,Sub aisle\n7,tea,1.00,hot\n")
     assert "--across 'Sub aisle'" in iihum("mine", orders, "--across", "Sub aisle").output
+
+
+@pytest.mark.parametrize("command", [["mine"], ["rules"], ["bundle", "--item=1"]])
+def test_a_result_states_its_level_and_its_query_line_asks_for_it_again(iihum, shop, command):
+    words = [*command, *shop, "--level=aisle", "--window=5", "--across=aisle"]
+    output = iihum(*words).output
+    [options] = re.findall(r"(?m)^Query: (.*)", output)
+    assert iihum(command[0], *shop, *shlex.split(options)).output == output
+    assert iihum(*words, "--format=json").lines[0]["level"] == "aisle"
+    assert "level aisle; window 5" in iihum(*words, "--format=html").output

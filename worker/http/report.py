@@ -327,7 +327,7 @@ def _body(result: Result) -> Iterator[str]:
 def _section(title: str, result: Result) -> str:
     settings = "; ".join(
         f"{name.replace('_', ' ')} {', '.join(value) if isinstance(value, tuple) else value}"
-        for name, value in result.settings.items()
+        for name, value in result.full_settings.items()
     )
     heading = f"<h2>{text(title)}</h2>" if title else ""
     query = f'<p class="note">Query: {text(settings)}.</p>'

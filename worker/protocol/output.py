@@ -41,6 +41,7 @@ def pattern_lines(result: PatternSet, lift: bool = False) -> Iterator[bytes]:
 def _head(result: Result, label: Mapping[str, Any], offsets: Mapping[int, int] | None) -> bytes:
     fields = {
         "query": result.settings,
+        **({"level": result.level} if result.level else {}),
         "window": window(result.window),
         "complete": result.complete,
         "reason": result.reason,

@@ -131,6 +131,7 @@ def _about(message: Message, query: Query, rows: list[Message]) -> dict[str, Any
     return {
         "decimals": max((exact_places(Decimal(amount)) for amount in amounts), default=0),
         "query": query,
+        "level": message.get("level"),
         "reason": message["reason"],
         "transactions": message["transactions"],
         "total_utility": Decimal(message["total_utility"]),

@@ -89,7 +89,7 @@ class MergedViews:
                         [0], "could not get the counts of all shards for the same moment; ask again later"
                     )
                 continue
-            result = merger.merge(reports, stop)
+            result = replace(merger.merge(reports, stop), level=view.level)
             if len(currencies := sorted({reply.currency for reply in replies if reply.currency})) > 1:
                 reason = (
                     f"the shards' orders are in {' and '.join(currencies)}, which cannot be added up; start "

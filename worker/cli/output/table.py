@@ -12,7 +12,7 @@ from miner.patterns import FAILED_TESTS, PatternSet, explain_failure
 from miner.query import Query
 from miner.result import Result, Tags, money_places
 from miner.view import DEFAULT_STREAM
-from miner.window import Span, spell_window
+from miner.window import Span
 from worker.cli.output.layout import Cell, Line, figures, grid, plain, ranks
 from worker.option import flag
 from worker.protocol.reading import Message, Summary
@@ -111,10 +111,9 @@ def _spell_option(name: str, value: Any) -> Iterator[str]:
 
 def asked(result: Result) -> Iterator[str]:
     """The query in force, as the options that ask for it, and then the window's ends."""
-    span = result.window
-    options = [text for name, value in result.settings.items() for text in _spell_option(name, value)]
-    yield " ".join(["Query:", *options, *([f"--window {spell_window(span.length)}"] if span else [])])
-    yield from ends(span)
+    options = [text for name, value in result.full_settings.items() for text in _spell_option(name, value)]
+    yield " ".join(["Query:", *options])
+    yield from ends(result.window)
 
 
 def ends(span: Span | None) -> Iterator[str]:
