@@ -47,8 +47,9 @@ def test_what_matches_nothing_is_reported(iihum, shop):
     warning = "no item matches 'aisle=Fuel'; did you mean 'aisle=fuel'?"
     assert warning in iihum("mine", *shop, "--exclude", "aisle=Fuel").log
     assert warning in iihum("recommend", *shop, "--cart", "1", "--exclude", "aisle=Fuel").log
-    refusal = iihum("mine", *shop, "--across", "{shelf", status=2).log
-    assert "--across is '{shelf', but neither the file nor a --catalog has" in refusal
+    for command in "mine", "rules", "recommend":
+        refusal = iihum(command, *shop, "--across", "{shelf", status=2).log
+        assert "--across is '{shelf', but neither the file nor a --catalog has" in refusal
 
 
 def test_no_hint_advises_to_exclude_what_is_included_by_its_label(iihum, shop):

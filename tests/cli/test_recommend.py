@@ -82,9 +82,16 @@ def test_a_group_that_lacks_orders_says_so_and_the_status_is_3(iihum, monkeypatc
     Writing(settings(window=timedelta(days=7), shorten_window=True), first.records)
     streams = Writing(settings(window=timedelta(days=90), reconfigure=True), first.records).replica.streams
     miner = streams.miner("", "default")
-    monkeypatch.setattr(asking, "ask", lambda _, __, asked: [loads(dumps(suggestions(miner, asked.wants)))])
+    monkeypatch.setattr(
+        asking, "ask", lambda _, __, asked, rows: [loads(dumps(suggestions(miner, asked.wants)))]
+    )
     output, missing = iihum("recommend", "--format", form, status=3).output, miner.patterns().missing
     assert "have been deleted" in missing
     assert (
         f"Not complete: {missing}." in output if form == "table" else json.loads(output)["missing"] == missing
     )
+
+
+def test_a_filter_takes_a_label_of_the_labels_file(iihum):
+    words = ["recommend", ORDERS, "--cart=coffee", "--labels=examples/labels.csv", "--format=jsonl"]
+    assert iihum(*words, "--exclude=Stoneware mug").lines == iihum(*words, "--exclude=mug").lines

@@ -63,7 +63,20 @@ def test_every_format_has_the_streams_of_a_bundle(iihum, tmp_path):
     assert "south" in iihum(*words).output
     assert "<bdi>south</bdi>" in iihum(*words, "--format", "html").output
     assert "The filters leave it out" in iihum(*words, "--exclude=mug", "--format=csv").log
-    assert "only patterns" in iihum(*words, "--format", "spmf", status=2).log
+
+
+@pytest.mark.parametrize("words", [["bundle", *PAIR], ["rules"]])
+def test_help_offers_only_the_formats_that_are_written(iihum, words):
+    assert "|jsonl|json|xlsx|html " in iihum(*words, "--help-all").output.replace("\n", " ")
+    assert "--format" in iihum(*words, ORDERS, "--format=spmf", status=2).log
+
+
+@pytest.mark.parametrize(
+    ("name", "is_warned"), [("a.spmf", True), ("a.tsv", True), ("a.txt", False), ("a", False)]
+)
+def test_a_name_that_promises_another_format_gets_a_warning(iihum, tmp_path, name, is_warned):
+    assert ("as plain text" in iihum("rules", ORDERS, "--output", tmp_path / name).log) == is_warned
+    assert "coffee -> mug" in (tmp_path / name).read_text()
 
 
 def test_rules_have_labels_in_every_format(iihum, tmp_path):
@@ -116,3 +129,10 @@ def test_options_that_do_not_apply_are_refused(iihum):
     assert "--catalog has no effect without a FILE" in iihum("rules", "--catalog=c.csv", status=2).log
     assert "--item names 0 items" in iihum("bundle", ORDERS, status=2).log
     assert "--min-confidence is 5," in iihum("rules", ORDERS, "--min-confidence", 5, status=2).log
+
+
+def test_a_stream_of_a_view_that_is_a_total_is_refused_by_the_views_name(iihum, tmp_path):
+    (config := tmp_path / "shop.toml").write_text('stream-column = "store"\n[views.chain]\ntotal = true\n')
+    assert (
+        "the view chain makes one" in iihum("rules", ORDERS, "--config", config, "--stream=web", status=2).log
+    )

@@ -57,3 +57,28 @@ def test_both_agree_with_enumeration(shop, work, iihum, tmp_path, seed, kind):
     model.require_same(loads(iihum("rules", *words).out)["rules"], model.rules(kept, 5, "5%"))
     assert "Tea -> Jam" in iihum("rules").out
     assert "Orders against chance" in iihum("bundle", "--item=a", "--item=b").out
+
+
+def test_a_label_that_only_the_askers_file_has_stands_for_its_items(shop, work, iihum, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("item,label\na,Apple\nb,Bread\nc,Bread\nx,d\n")
+    shop.create()
+    shop.send([{"items": dict.fromkeys("abcd", 1)}] * 3)
+    work.start().wait_until_published(3)
+
+    def answer(*words):
+        return loads(iihum(*words, "--labels", str(labels), "--format=json").out)
+
+    assert answer("bundle", "--item=Apple", "--item=d")["items"] == ["a", "d"]
+    assert [one["items"] for one in answer("ask", "--exclude=Bread")["patterns"]] == [["a", "d"]]
+    assert [one["item"] for one in answer("recommend", "--cart=a", "--exclude=Bread")["recommendations"]] == [
+        "d"
+    ]
+    assert "give one of them" in iihum("rules", "--include=Bread", "--labels", str(labels), status=2).err
+
+
+def test_a_keyed_group_says_how_to_choose_among_its_streams(shop, work, iihum):
+    shop.create(partitions=2)
+    shop.send_keyed((store, {"items": {"a": 1}}) for store in ("north", "south"))
+    work.start(keyed=True).wait_until_leading(2).wait_until_published(2)
+    assert "'north', 'south'" in iihum("rules", status=2).err
+    assert "--stream must say" in iihum("bundle", "--item=a", status=2).err

@@ -13,6 +13,7 @@ from confluent_kafka import KafkaError, Message
 from miner.common.text import some
 from miner.errors import BadInput
 from miner.question import Question
+from miner.view import DEFAULT_STREAM
 from worker.ask.messages import write_question
 from worker.errors import Failure
 from worker.kafka.clients import Clients
@@ -90,4 +91,9 @@ class _Replies:
         if sum(map(len, self._without)) == reply["shards"]:
             names = sorted(name for each in self._without.values() for name in each["first_streams"])
             has = some(names, sum(each["streams"] for each in self._without.values()))
+            if names and reply["stream"] == DEFAULT_STREAM:  # which stands in where none is named
+                raise BadInput(
+                    f"--stream must say which orders are meant; the worker's streams are {has}. To count "
+                    "them all as one, give --view with a view of the worker's that has `total = true`"
+                )
             raise BadInput(f"the worker has no stream {reply['stream']!r}; its streams are {has}")

@@ -5,11 +5,9 @@ from dataclasses import asdict
 from miner.query import Budget, Query
 from miner.question import Scope
 from miner.view import View
-from worker.cli.jobs.asking import question_of
+from worker.cli.jobs.asking import ask_worker, question_of
 from worker.cli.options import command
 from worker.cli.output.display import Display, ExplainOption, Output
-from worker.cli.output.progress import progress
-from worker.protocol.reading import joined
 from worker.settings import Connection, Settings, Topics
 
 _WORKERS_BUDGET = Settings().budget
@@ -39,12 +37,10 @@ def ask(
     It answers from the orders that it has counted, and goes on publishing as before. Its own limits on a
     search cap yours.
     """
-    from worker.ask import client as asking
     from worker.cli.output.results import results
 
     question = question_of(scope, views, budget=asdict(budget), explain=explain)
     rows = display.rows_for(query) if output.form == "table" else None
     with results(output, display, display.read_labels()) as written:
-        with progress("Waiting for the worker"):
-            parts = asking.ask(connection, topics, question, rows)
-        written.write_message(joined(parts), is_answer=True)
+        answer = ask_worker(connection, topics, question, written.labels, rows)
+        written.write_message(answer, is_answer=True)

@@ -7,11 +7,10 @@ from miner.options import Options
 from miner.question import Choice
 from miner.suggestions.suggestions import Cart
 from miner.view import View
-from worker.cli.jobs.asking import FilesOrWorker, question_of
+from worker.cli.jobs.asking import FilesOrWorker, ask_worker, question_of
 from worker.cli.jobs.reading import ReadOptions
 from worker.cli.options import Option, command
 from worker.cli.output.display import LABELS_HELP, Display
-from worker.cli.output.progress import progress
 from worker.settings import Connection, Topics
 
 
@@ -50,8 +49,5 @@ def recommend(
 
         answer = Mining.of_question(question, views, options, reading, names).recommend(files, question)
     else:
-        from worker.ask.client import ask
-
-        with progress("Waiting for the worker"):
-            [answer] = ask(connection, topics, question)
+        answer = ask_worker(connection, topics, question, names)
     write_suggestions(answer, cart, format, names)

@@ -9,7 +9,7 @@ from miner.view import View
 from worker.cli.jobs.asking import FilesOrWorker, question_of, write_answers
 from worker.cli.jobs.reading import ReadOptions
 from worker.cli.options import command
-from worker.cli.output.display import Display, Output
+from worker.cli.output.display import Display, TablesOutput
 from worker.settings import Connection, Topics
 
 
@@ -28,7 +28,7 @@ def rules(
     choice: Choice,
     views: tuple[View, ...],
     display: Display,
-    output: Output,
+    output: TablesOutput,
     budget: Budget,
     options: Options,
     reading: ReadOptions,

@@ -65,7 +65,9 @@ class Joiner:
 
 
 def joined(parts: list[Message]) -> Message:
-    """One message with the rows of all the parts."""
+    """One message with the rows of all the parts. Suggestions come whole."""
+    if "parts" not in parts[0]:
+        return parts[0]
     lists = {name: [row for part in parts for row in part[name]] for name in LISTS if name in parts[0]}
     return parts[0] | {"parts": 1, **lists}
 

@@ -1,21 +1,22 @@
 """The question that a command's options put."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
 from miner.common.text import some
-from miner.errors import BadSetting
+from miner.errors import BadInput, BadSetting
 from miner.options import Options
 from miner.question import Choice, Question, choose_view
-from miner.view import View
+from miner.view import TOTAL, View
 from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument
 from worker.cli.options.groups import OptionGroup
 from worker.cli.output.display import Display, Output
 from worker.cli.output.progress import progress
 from worker.cli.terminal import say
-from worker.protocol.reading import joined
+from worker.option import flag
+from worker.protocol.reading import Message, joined
 from worker.settings import Connection, Topics
 
 # The worker has read and counted its orders by its own settings. The last three also serve `--labels`.
@@ -42,7 +43,14 @@ def one_view(choice: Choice, views: Sequence[View]) -> View:
 
 def question_of(choice: Choice, views: Sequence[View], **rest: Any) -> Question:
     """It holds all that the options and the config file say of the view."""
-    question = Question.about(one_view(choice, views), is_whole=bool(views[0].name))
+    view = one_view(choice, views)
+    if view.total and choice.stream not in (None, TOTAL):
+        raise BadSetting(
+            "stream",
+            f"picks one stream, but the view {view.name} makes one of them all; give another {{}}",
+            "view",
+        )
+    question = Question.about(view, is_whole=bool(views[0].name))
     return replace(question, stream=choice.stream, total=question.total or choice.total, **rest)
 
 
@@ -60,8 +68,6 @@ def write_answers(
     """Put a question about a bundle or for rules to the files or, without any, to the running worker."""
     from worker.cli.output.results import results
 
-    if output.form == "spmf":
-        raise BadSetting("format", "is spmf, which holds only patterns; give csv, jsonl, json, xlsx or html")
     inputs = [*files, reading.pricing.catalog, reading.pricing.profits]
     labels = display.read_labels(reading.columns)
     with results(output, display, labels, inputs) as written:
@@ -72,8 +78,37 @@ def write_answers(
             for tags, result in mining.answer(files, question):
                 written.write(result, tags)
         else:
-            from worker.ask.client import ask
+            written.write_message(ask_worker(connection, topics, question, labels), is_answer=True)
 
-            with progress("Waiting for the worker"):
-                parts = ask(connection, topics, question)
-            written.write_message(joined(parts), is_answer=True)
+
+def ask_worker(
+    connection: Connection,
+    topics: Topics,
+    question: Question,
+    labels: Mapping[str, str],
+    rows: int | None = None,
+) -> Message:
+    """A term that the worker does not know, but `labels` do, is asked again as the items that have it."""
+    from worker.ask.client import ask
+
+    with progress("Waiting for the worker"):
+        answer = joined(ask(connection, topics, question, rows))
+        by_codes = question
+        for one in answer.get("unmatched", ()):
+            items = [item for item, label in labels.items() if label == one["text"]]
+            by_codes = _with_items(by_codes, one["filter"], one["text"], items) if items else by_codes
+        return answer if by_codes == question else joined(ask(connection, topics, by_codes, rows))
+
+
+def _with_items(question: Question, name: str, label: str, items: list[str]) -> Question:
+    """With these items in place of the label, where the question's own setting of that name has it."""
+    wants = question.wants
+    terms = getattr(wants, name, None) or question.query.get(name, ())
+    if name == "across" or label not in terms:
+        return question
+    if len(items) > 1 and name in ("include", "item"):
+        raise BadInput(f"{flag(name)} is {label!r}, which --labels gives to {some(items)}; give one of them")
+    changed: dict[str, Any] = {name: sorted({*terms, *items} - {label})}
+    if wants and hasattr(wants, name):
+        return replace(question, wants=replace(wants, **changed))
+    return replace(question, query={**question.query, **changed})

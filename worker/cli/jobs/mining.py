@@ -160,7 +160,7 @@ class Mining:
             files, self._options.decimals, self._views, filters=filters, offers_columns=offers_columns
         )
         known = [*map(column_key, data.levels or ()), "label"]
-        for across in filter(None, (view.query.across for view in self._views)):
+        for across in filter(None, (own.across for own in [*filters, *(view.query for view in self._views)])):
             if column_key(across) not in known:
                 problem = f"is {across!r}, but neither the file nor a {option('catalog')} has that column"
                 raise BadSetting("across", problem)

@@ -19,6 +19,7 @@ _HEADINGS = {
     "RulesQuery": "Rules",
     "BundleFilters": "Query",
     "RulesFilters": "Query",
+    "TablesOutput": "Output",
     "Columns": "Tables of order lines",
     "Layout": "Message layout",
     "Settings": "The worker",

@@ -189,6 +189,8 @@ def results(
     with _destination(output, [display.labels, *inputs]) as file:
         yield (written := Results(file, output, display, labels))
         written.finish()
+    if output.warning:
+        say(printable(output.warning))
     if not written.complete:
         sys.stdout.flush()
         raise SystemExit(INCOMPLETE)
