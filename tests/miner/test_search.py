@@ -94,12 +94,11 @@ def test_agrees_with_enumeration_where_orders_hold_most_items(seed, request):
 
 
 def test_a_first_search_of_dense_orders_fits_where_a_later_one_does():
-    random, miner = Random(1), Miner(threads=2)
-    miner.add(
-        messages({str(n): random.randint(1, 9) for n in random.sample(range(40), 6)} for _ in range(8000))
-    )
-    query = Query(min_share="0.6%")
-    result = miner.mine(query, Budget(max_bytes=4 * 2**20))
+    """There are enough orders that the memory which earlier searches have left is too little."""
+    random, miner, query = Random(1), Miner(threads=1), Query(min_share="2.5%")
+    orders = [{str(n): random.randint(1, 9) for n in random.sample(range(22), 8)} for _ in range(3000)]
+    miner.add(messages(orders * 10))
+    result = miner.mine(query, Budget(max_bytes=50 * 2**20))
     assert result.complete
     assert len(result) > 100
     assert list(result) == list(miner.mine(query))

@@ -14,6 +14,7 @@ from miner.engine.selection import take
 from miner.native.arrays import UNBOUNDED, Int64Array
 
 _LISTS_PER_ROW = 4
+_MIN_FILL = 1 / 3  # of the orders, that an average promising item is in; with fewer, hardly any rows merge
 
 
 def _root_bounds(lists: Lists, goal: Goal) -> Int64Array:
@@ -129,10 +130,12 @@ class FullSearch:
         It does where their lists have mostly the same rows, and one dense frame can hold and merge those.
         """
         goal, totals = self._goal, self._store.totals
-        is_filtered = goal.include or goal.marks.required or goal.marks.is_across
-        if is_filtered or goal.max_size <= SHORT or np.count_nonzero(totals["twu"] >= cutoff) > WIDTH:
+        if goal.include or goal.marks.required or goal.marks.is_across or goal.max_size <= SHORT:
             return False
-        return bool(totals["support"][items].sum() > _LISTS_PER_ROW * self._store.transactions)
+        promising, rows = totals["support"][totals["twu"] >= cutoff], self._store.transactions
+        if len(promising) > WIDTH or promising.sum() < _MIN_FILL * len(promising) * rows:
+            return False
+        return bool(totals["support"][items].sum() > _LISTS_PER_ROW * rows)
 
     def _add_new(self, itemsets: Itemsets, roots: Int64Array, deadline: Deadline) -> bool:
         """Collect the patterns that no earlier pass has reported. False if time ran out."""
