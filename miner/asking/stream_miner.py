@@ -96,6 +96,9 @@ class StreamMiner(StandingQuery):
             dataset = self._for_carts[stream] = self._datasets.find(view, stream)
         with dataset.reading():
             filters = [dataset.item_filter(self.query), dataset.item_filter(asked)]
+            if view.level:
+                stand_in = dataset.item_filter(view.query).replacements
+                asked = replace(asked, cart=[stand_in.get(item, item) for item in asked.cart])
             return dataset.recommender(self.query.period).recommend(asked, filters, self.labels)
 
     def bundle(

@@ -101,6 +101,8 @@ class BadRows:
         """Say what was left out, once the whole file is read."""
         if self.count and not transactions:
             raise BadInput(f"no row can be read; the first is {self.first}")
+        if not transactions:
+            log.warning("%s holds no order that counts", self.name)
         if self.count:
             rows = "row" if self.count == 1 else "rows"
             log.warning("Skipped %s bad %s; the first is %s", f"{self.count:,}", rows, self.first)

@@ -95,3 +95,30 @@ def test_a_result_states_its_level_and_its_query_line_asks_for_it_again(iihum, s
     assert iihum(command[0], *shop, *shlex.split(options)).output == output
     assert iihum(*words, "--format=json").lines[0]["level"] == "aisle"
     assert "level aisle; window 5" in iihum(*words, "--format=html").output
+
+
+def test_a_filter_on_a_column_of_whole_orders_is_refused_with_options_that_work(iihum):
+    log = iihum("mine", "examples/orders.csv", "--exclude=store=web", status=2).log
+    skip, split = (shlex.split(options) for options in re.findall("`(.*?)`", log))
+    words = ["mine", "examples/orders.csv", "--format=json"]
+    sizes = {line["stream"]: line["transactions"] for line in iihum(*words, *split).lines}
+    assert iihum(*words, *skip).lines[0]["transactions"] == 120 - sizes[skip[1].removeprefix("store=")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.json", ""), ("a.json", "[]"), ("a.txt", ""), ("a.csv", "order,item,price\n")]
+)
+def test_a_file_without_orders_gets_a_warning(iihum, tmp_path, name, text):
+    (path := tmp_path / name).write_text(text)
+    assert f"{name} holds no order" in iihum("mine", path).log
+
+
+def test_at_a_level_a_product_in_the_cart_stands_for_its_value(iihum, shop):
+    words = ["recommend", *shop, "--level=aisle"]
+    assert (
+        iihum(*words, "--cart=1", "--format=jsonl").lines
+        == iihum(*words, "--cart=drinks", "--format=jsonl").lines
+    )
+    ran = iihum(*words, "--cart=1")
+    assert "fuel (with drinks)" in ran.output
+    assert "warning" not in ran.log

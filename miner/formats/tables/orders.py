@@ -12,7 +12,7 @@ from miner.batch import CANCEL, NO_TIME, Batch
 from miner.common.amounts import DECIMALS, MAX_TOTAL
 from miner.common.hashes import content_hashes, name_hashes
 from miner.common.rows import Rows, magnitude, merge_repeats
-from miner.errors import option
+from miner.errors import BadInput, option, typed
 from miner.formats.joining import join_batches
 from miner.formats.layout import condition
 from miner.formats.rejection import BadRows, Rejections, shown
@@ -257,6 +257,13 @@ def _with_levels(batch: Batch, lines: OrderLines, settings: ReadSettings, is_all
                 own = read_items(column, CodedColumn(column.name, [*items.names, ""], codes))
                 rows, levels = batch.rows._replace(item=own.codes[good]), {name: {n: n for n in own.names}}
                 return replace(batch, rows=rows, names=own.names, labels=None, levels=levels)
+            if name not in settings.levels and _describes_orders(values, lines):
+                skip = typed({"skip_when": [condition(column.name, values.names[first.max()])]})
+                raise BadInput(
+                    f"{shown(name)} describes whole orders, but a filter chooses items. To leave out orders, "
+                    f"give a condition such as `{skip}`; for a result for each value, give "
+                    f"`{typed({'stream_column': column.name})}`"
+                )
             row = lines.checks.first(differs)
             place, item = lines.checks.place(row), shown(items.names[items.codes[row]])
             log.warning("%s: %s has a different %s on an earlier row, which is used", place, item, name)
@@ -265,6 +272,12 @@ def _with_levels(batch: Batch, lines: OrderLines, settings: ReadSettings, is_all
         pairs = zip(items.names, first.tolist(), strict=True)
         levels[name] = {item: values.names[code] for item, code in pairs if code >= 0}
     return replace(batch, levels=levels or None)
+
+
+def _describes_orders(values: Names, lines: OrderLines) -> bool:
+    """Whether the lines of an order never differ in it, as with a store."""
+    first = np.repeat(values.codes[lines.start[:-1]], lines.sizes)
+    return len(lines.sizes) < len(lines) and bool(((values.codes == first) | (values.codes < 0)).all())
 
 
 def _names_of(column: Names, rows: Int64Array) -> Sequence[str]:

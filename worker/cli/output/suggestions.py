@@ -55,7 +55,7 @@ def _caveats(answer: Message) -> Iterator[str]:
 
 def _lines(answer: Message, table: Table, cart: Cart, labels: Mapping[str, str]) -> Iterator[Line]:
     known, rows = [item for item in cart.cart if item not in answer["unknown"]], list(table)
-    names = display_names([known, [row.item for row in rows]], labels)
+    names = display_names([known, *([row.item, *row.because] for row in rows)], labels)
     heading = f"With {' + '.join(map(names.__getitem__, known))}" if known else "Best sellers"
     yield Line([plain(f"{heading}, by {cart.by}" if rows else "Nothing to suggest", "bold")])
     yield from (Line([(text, "dim")]) for text in ends(to_span(answer["window"])))

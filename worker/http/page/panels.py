@@ -118,14 +118,10 @@ async def cart(request: PageRequest) -> Content:
     address = request.address
     if not request.source.is_local(request.view):
         raise NothingToShow("This view adds up what several workers count, so it has no suggestions.")
-    # A cart outlasts a change of level: at the level of categories, its items stand for theirs.
-    groups = request.columns.get((address.level or request.view.level or "").casefold(), {})
-    asked = Cart(
-        cart=[groups.get(item, item) for item in address.cart], by=address.by, exclude=address.exclude
-    )
+    asked = Cart(cart=address.cart, by=address.by, exclude=address.exclude)
     answer = await request.answer(await request.question(asked))
     suggestions = answer["recommendations"]
-    items = [*asked.cart, *(one["item"] for one in suggestions)]
+    items = [*answer["unknown"], *(item for one in suggestions for item in (one["item"], *one["because"]))]
     labels = request.names(items, answer["labels"])
     names = {item: text(labels.get(item, item)) for item in items}
     html = [paragraph("warning", one) for one in _cart_warnings(answer, names)]
