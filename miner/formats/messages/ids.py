@@ -1,6 +1,7 @@
 """Reads the ids of orders and lines, from their fields or from their messages' keys."""
 
 from collections.abc import Set
+from functools import partial
 from operator import eq
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from miner.formats.messages.plan import spellings
 from miner.formats.messages.records import Records
 from miner.formats.rejection import Rejected, Rejection, Rejections, positions, rejecting
 from miner.formats.values import paths
-from miner.formats.values.item_text import missing_ids, read_ids
+from miner.formats.values.item_text import read_ids
 from miner.formats.values.paths import Fields
 from miner.native.arrays import BoolArray
 
@@ -42,6 +43,7 @@ def are_absent(values: list[Any]) -> BoolArray:
 class IdReader:
     def __init__(self, layout: Layout, keys: Keys) -> None:
         self._layout, self._keys = layout, keys
+        self._texts = partial(read_ids, literal=layout.literal_items)
         self._own = layout.line_id_field if layout.lines else layout.id_field
         self._is_keyed = self._own == changes.KEY or not is_given(self._own)  # a change's id is its key
         # The fields that all the lines of an order share, and where a row has its id if its key is of those.
@@ -50,10 +52,6 @@ class IdReader:
         usual = spellings(("line_id", "line_item_id", "order_line_id", "id"), layout)
         self._row_id = " or ".join(name for name in usual if name not in self._shared)
         self.paths = [layout.line_id_field, self._row_id] if layout.lines else []
-
-    def _texts(self, values: list[Any], name: str) -> tuple[list[str | None], Rejections]:
-        ids, bad = read_ids(values, name)
-        return ids, bad if self._layout.literal_items else bad | missing_ids(ids, name)
 
     def _name_order(self, names: Set[str]) -> bool:
         return self._layout.lines and names <= self._shared

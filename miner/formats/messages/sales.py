@@ -169,8 +169,12 @@ class MessagePricer:
 
     def note_costs(self, sales: Sales, counted: BoolArray) -> None:
         """Note whether those of the lines that count by their price have a cost, lack one, or both."""
-        if "price" in sales.numbers and ("cost" in sales.numbers or False not in self._has_cost):
-            has_cost = sales.has("cost")[counted & sales.has("price") & ~sales.has("profit")]
+        if "price" not in sales.numbers:
+            return
+        has_cost = sales.has("cost")
+        known = np.count_nonzero(has_cost)
+        if not self._has_cost >= {known > 0, known == len(has_cost)}:  # else there is nothing new to note
+            has_cost = has_cost[counted & sales.has("price") & ~sales.has("profit")]
             self._has_cost.update(one for one in (False, True) if one in has_cost)
 
     def mixed_costs(self) -> Unclear | None:

@@ -147,14 +147,14 @@ def read_names(values: Sequence[object], name: str) -> tuple[list[str], Int32Arr
     return table.names, codes, rejections
 
 
-def read_ids(values: list[Any], name: str) -> tuple[list[str | None], Rejections]:
-    """Each id as text, which is compared exactly. None and "" are no id."""
+def read_ids(values: list[Any], name: str, literal: bool = True) -> tuple[list[str | None], Rejections]:
+    """Each id as exact text. None and "" are no id. Unless `literal`, a placeholder is bad."""
     if is_absent(values):
         return values, {}
     with suppress(TypeError, UnicodeError):
         "".join(values).encode()
         if all(values) and max(map(len, values), default=0) <= MAX_NAME_LENGTH:
-            return values, {}
+            return values, {} if literal else missing_ids(values, name)
     with suppress(orjson.JSONEncodeError):  # whole numbers, at half the cost of `str`
         listed = orjson.dumps(values)[1:-1]
         if not listed.translate(None, b"-0123456789,"):
@@ -169,4 +169,4 @@ def read_ids(values: list[Any], name: str) -> tuple[list[str | None], Rejections
                 ids[index] = _bounded(to_text(value, name, Reason.BAD_ID), name, Reason.BAD_ID) or None
         except Rejected as rejected:
             rejections[index] = rejected.rejection
-    return ids, rejections
+    return ids, rejections if literal else rejections | missing_ids(ids, name)
