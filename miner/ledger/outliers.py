@@ -44,7 +44,7 @@ def name_order(ledger: Ledger, number: int, outliers: dict[int, str]) -> str:
     }
     if name := outliers.get(own.get("id_low", 0)):
         return f"order {name!r}"
-    if own.get("position"):
+    if own.get("position", 0) > 0:
         partition, offset = divmod(own["position"] - 1, 1 << OFFSET_BITS)
         return f"the order at offset {offset} of partition {partition}"
     if "lines" in ledger.orders.used:

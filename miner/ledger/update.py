@@ -7,7 +7,8 @@ these columns, in which 0 means that there is no such thing:
     state             the kind of its newest message, and the flags below
     time              milliseconds since 1970
     version           the newest message's own
-    stamp, position   that message's Kafka timestamp, and its partition and offset plus one
+    stamp, position   that message's Kafka timestamp, and its partition and offset plus one; the position
+                      is negative if the message was in an input topic that the group has left
     content           a hash of what was sent, where that is not the hash of the entries
     dated_at          under INHERITS, the version or stamp of the message that gave the time
     customer          a hash of the buyer's id

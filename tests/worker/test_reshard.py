@@ -15,9 +15,13 @@ from tests.model.interfaces import check_worker
 from tests.oracle import answer
 from tests.processes import PATIENCE
 from tests.shop import SENDER, triples
+from tests.worker.shard import FirstToAsk, Led
 from tests.worker.test_migration import GIVEN, released, store_released
 from tests.worker.test_stored import NORTH
 from worker.errors import Failure
+from worker.kafka.placement import MURMUR2, Reassignment
+from worker.state.records import STATE, ShardState, load
+from worker.state.reshard import reshard
 
 BRIEF = {"session_timeout": 1, "top_k": 5}
 
@@ -121,6 +125,46 @@ def test_earlier_orders_can_be_repeated_edited_and_cancelled_after_two_moves(sho
     result = newest(shop, iihum)["default"]
     assert (result["transactions"], triples(result["patterns"])) == (50, answer(left, Query(top_k=5)))
     assert (result["offsets"], shop.read(shop.rejected)) == (shop.ends(), [])
+
+
+def test_an_edit_in_a_new_topic_is_later_than_those_at_higher_offsets_of_the_old(shop, work, iihum):
+    def edits(utility):
+        return keyed_by_id({"id": f"o{n}", "op": "replace", "items": {"tea": utility}} for n in range(30))
+
+    given = BRIEF | {"spread": True}
+    shop.create(partitions=3)
+    send_afresh(shop, edits(1) * 3 + edits(2))
+    work.drain(**given)
+    for utility in 3, 4:  # the second move keeps the number of shards, which go on forwarding
+        move_to_new_topic(work, iihum, 2)
+        send_afresh(shop, edits(utility) * (5 - utility))
+        work.drain(**given)
+        assert newest(shop, iihum)["default"]["total_utility"] == 30 * utility
+
+
+def resharded(sent, shards, **given):
+    """The new states of a keyed group whose old shards were each sent these messages."""
+    owners, records = FirstToAsk(), []
+    for shard, messages in enumerate(sent):
+        led = Led(key_owners=owners, shard=shard, keyed=True, top_k=1, **given)
+        led.source.send(*messages, key=b"%d" % shard)
+        led.leader.step()
+        records.append(led.changelog())
+    old = {shard: load(ShardState, STATE, dict(own)[STATE]) for shard, own in enumerate(records)}
+    new = reshard(old, records.__getitem__, shards, Reassignment(shards, MURMUR2, {}).by_stream, True)
+    return [load(ShardState, STATE, value) for _, (key, value) in new if key == STATE]
+
+
+def test_the_count_of_rejected_messages_stays_the_same():
+    states = resharded([[b"bad"], [b"bad"] * 4], shards=3)
+    assert sum(state.rejected for state in states) == 5
+
+
+def test_shards_whose_total_is_in_two_currencies_are_not_mixed():
+    sent = [[{"currency": currency, "items": {"tea": 1}}] for currency in ("EUR", "USD")]
+    assert len(resharded(sent, shards=1, currency_field="currency")) == 1  # each stream has its own
+    with pytest.raises(Failure, match="in EUR and USD"):
+        resharded(sent, shards=1, currency_field="currency", total=True)
 
 
 def test_streams_go_where_their_keys_now_do_and_rejections_can_still_be_replayed(shop, work, iihum):

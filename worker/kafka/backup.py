@@ -266,10 +266,10 @@ class Restore:
             basis, start = self._basis(), self.resume or self._start(about.get("witnesses"))
             shards, offsets = basis["shards"], self._offsets(start, basis["shards"])
             records: Iterable[tuple[int, Record]] = ((n, (key, value)) for n, key, value in file.records())
-            move = None
-            if shards != first.basis["shards"]:
-                move = self._move(shards, about["owners"], is_same_input=start == "same")
-                records = reshard(old, file.records_of, shards, _placing(move, first))
+            move, is_same_input = None, start == "same"
+            if shards != first.basis["shards"] or (first.forwards and not is_same_input):
+                move = self._move(shards, about["owners"], is_same_input)
+                records = reshard(old, file.records_of, shards, _placing(move, first), is_same_input)
                 records = chain(records, [(0, one) for one in file.records_of(0) if one[0] == REPLAY])
 
             group.reset(self.clients, cluster, self.topics, first.outputs, keep_if_empty=True)

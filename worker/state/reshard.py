@@ -59,10 +59,12 @@ def reshard(
     records_of: Callable[[int], Iterable[Record]],
     shards: int,
     place: Callable[[int, Update], Int64Array],
+    is_same_input: bool,
 ) -> Iterator[tuple[int, Record]]:
     """Each new shard's records. `place` takes an old shard and some of its orders, and gives their shards.
 
-    Nothing is kept of the published sets, since the new shards publish them all again.
+    Nothing is kept of the published sets, since the new shards publish them all again. `is_same_input` says
+    whether the group goes on at the old offsets.
     """
     new, held, clocks, lacking = [_NewShard() for _ in range(shards)], count(), [], set()
     first_day = 2**62
@@ -74,6 +76,8 @@ def reshard(
         streams, table = replica.streams, replica.table
         for update in streams.export(with_places=streams.retention.has_counts):
             first_day = min(first_day, int(update.orders["time"].min()) // DAY)
+            if not is_same_input:
+                _mark_old_positions(update)
             owners = place(number, update)
             for shard in np.unique(owners).tolist():
                 for record in new[shard].add(update.take(np.flatnonzero(owners == shard))):
@@ -85,6 +89,7 @@ def reshard(
         # Under --spread, orders with returns stay together. A key's stream may have gone to any shard.
         for target in new if state.basis["keyed"] else [new[number % shards]]:
             _copy_returns(table, target.stored.table)
+        _require_same_currencies(table, new[0].stored.table)
         for target in new:
             items.copy(table, target.stored.table)
             for key in table.keys(CURRENCY) + table.keys(EARNINGS) + table.keys(LACKING):
@@ -100,10 +105,37 @@ def reshard(
             "--history. They then count those files again, and what the input topic still holds"
         )
     for shard, target in enumerate(new):
-        progress = first.progress | ({"history": _history(histories, shard)} if histories else {})
         clock = _clock(clocks, first_day if shard == 0 else None, shards)
-        for record in target.finish(replace(first, progress=progress, clock=clock, unpublished={})):
+        state = replace(
+            first,
+            progress=first.progress | ({"history": _history(histories, shard)} if histories else {}),
+            clock=clock | {"truncated_at": clocks[0]["truncated_at"] if is_same_input else 0},
+            unpublished={},
+            rejected=sum(one.rejected for one in old.values()) if shard == 0 else 0,
+            rejected_at=max(one.rejected_at for one in old.values()),
+        )
+        for record in target.finish(state):
             yield shard, record
+
+
+def _mark_old_positions(update: Update) -> None:
+    """The offsets begin again, so a forwarded edit with a lower one would be taken for an older edit.
+
+    A negative position is in no partition of the new input, so the messages' timestamps decide instead.
+    """
+    for columns in update.orders, update.lines:
+        for name in columns.keys() & {"position", "first_position"}:
+            columns[name] = -np.abs(columns[name])
+
+
+def _require_same_currencies(one: StateTable, other: StateTable) -> None:
+    """Shards with a total in two currencies publish no total. Once their orders were mixed, they would."""
+    for key in one.keys(CURRENCY):
+        if len(codes := {code.decode() for code in (one.get(key), other.get(key)) if code}) > 1:
+            raise Failure(
+                f"the backup's shards have orders in {' and '.join(sorted(codes))}, which cannot be added "
+                "up, so they cannot move to other shards. Start a new group with --currency"
+            )
 
 
 def _copy_returns(source: StateTable, target: StateTable) -> None:
