@@ -3,6 +3,7 @@
 import signal
 from collections import Counter
 from decimal import Decimal
+from itertools import chain, repeat
 from threading import Event, Thread
 
 import pytest
@@ -12,8 +13,12 @@ from miner import Miner, Query
 from tests.broker import QUICK_RESTART, JarBroker, NoBroker
 from tests.conftest import skip_without_broker
 from tests.faults.workers import Workers
+from tests.http.inside import served
 from tests.http.served import FORMULA, SCRIPT, client_of, orders
+from tests.processes import wait_for
 from tests.shop import Shop, triples
+from tests.worker.running import Harness, settings
+from worker.http.group import GroupSource
 
 
 def test_the_page_follows_a_group_with_no_options_of_its_own(page, shop):
@@ -67,6 +72,7 @@ def test_a_view_that_spans_the_shards_counts_them_all(shop, sharing):
             list(miner.mine(Query().changed(**query))),
             shop.ends(),
         )
+    assert client.json("patterns", total="true")["transactions"] == 200
     assert client.json("items", q="tea")["items"][0]["support"] == miner.items()["tea"]
     assert client.json("page/choices")["pinned"] is None  # the page picks no store where it can show them all
     assert "no one worker" in client.get("/v1/recommendations").json["error"]
@@ -81,6 +87,28 @@ def test_a_time_without_a_zone_is_in_the_servers(shop):
     shop.worker("--drain").finish()
     client = client_of(shop.start("serve", "--port", 0, "--timezone", "America/New_York"))
     assert client.json("patterns", since="2021-01-01")["transactions"] == 19
+
+
+def source_of_one_order(shop, **given):
+    shop.create(partitions=1)
+    shop.send([{"items": {"tea": 1}}])
+    with Harness(shop) as work:
+        work.drain(top_k=1, **given)
+    return GroupSource(settings(connection=work.connection, topics=work.topics), {})
+
+
+def test_a_group_that_spreads_over_one_partition_is_served_from_its_orders(shop):
+    source = source_of_one_order(shop, spread=True)
+    with source.following(Event()), served(source) as client:
+        wait_for(lambda: source.unreadiness is None, "the orders")
+        assert client.json("patterns")["transactions"] == 1
+
+
+def test_a_server_that_was_full_while_it_caught_up_still_checks_on_its_group(shop, monkeypatch):
+    source, rooms = source_of_one_order(shop), chain([0], repeat(2**30))
+    monkeypatch.setattr(source.memory, "room", lambda wanted=0: next(rooms))
+    with source.following(Event()):
+        wait_for(lambda: source.has_leader is not None, "a look at the workers")
 
 
 class Caller(Thread):

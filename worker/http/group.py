@@ -58,7 +58,7 @@ class GroupSource(Source):
         self._changes = {view.name: view for view in views}
         self._orders = Replicas([], 0, self.memory)
         self._published: PublishedViews | None = None
-        self._changelog: Topic | None = None  # as it was when they were built
+        self._changelog: Topic | None = None  # as it was when the replicas were built
         self._is_replaced = self._is_full = False
         self._input: str | None = None
         self._awaited: str | None = None  # the input topic, while it does not exist
@@ -195,6 +195,7 @@ class GroupSource(Source):
         topics = self._settings.topics
         changelog = cluster.describe(topics.changelog)
         if changelog != self._changelog:
+            self._changelog = None
             self._drop()
         if not changelog or not (replicas := self._new_replicas(cluster, changelog.partitions)):
             self._wait_for_group(cluster)
@@ -213,13 +214,13 @@ class GroupSource(Source):
                     halt.wait(1)
 
     def _new_replicas(self, cluster: Cluster, partitions: int) -> list[Replica]:
-        """None until every shard has a state. The changelog may have more partitions than are used."""
+        """Empty until every shard has a state. The changelog may have more partitions than are used."""
         settings = self._settings
         ends = cluster.ends(settings.topics.changelog, range(partitions))
         states = stored_states(self._clients, cluster, settings.topics)
         if 0 not in states or len(states) < (shards := states[0].basis["shards"]):
             return []
-        if states[0].basis.get("spread"):
+        if shards > 1 and states[0].basis.get("spread"):
             return [StateOnlyReplica(settings, shards, states[shard], ends[shard]) for shard in range(shards)]
         return [Replica(settings, shards, follows=True) for _ in range(shards)]
 
@@ -317,5 +318,5 @@ class GroupSource(Source):
 
     def _drop(self) -> None:
         with self.changing():
-            self.unreadiness, self._changelog = _CATCHING_UP, None
+            self.unreadiness = _CATCHING_UP
             self._hold([])
