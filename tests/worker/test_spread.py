@@ -10,6 +10,8 @@ import pytest
 
 from miner import Query
 from miner.common.times import spell_time
+from miner.errors import BadSetting
+from miner.question import Question, resolve
 from miner.view import View
 from tests.formats.test_layouts import segment
 from tests.oracle import answer
@@ -209,6 +211,13 @@ def test_shards_that_count_in_different_currencies_are_not_added_up():
     assert "EUR and USD" in whole["reason"]
 
 
+def test_a_total_of_a_view_of_stores_is_sent_to_the_view_that_adds_up_the_shards():
+    views = View(name="stores"), View(name="chain", total=True)
+    replicas = Led(key_owners=FirstToAsk(), keyed=True, views=views).questions.replicas
+    with pytest.raises(BadSetting, match="Give chain as view"):
+        replicas.find(resolve(Question(view="stores", total=True), replicas))
+
+
 def test_a_question_with_until_ends_at_the_newest_order_of_all_shards_before_it(shop, work):
     orders = [{"id": n, "time": START + n * HOUR, "items": {"tea": n}} for n in range(1, 40)]
     shop.create(partitions=3)
@@ -218,3 +227,5 @@ def test_a_question_with_until_ends_at_the_newest_order_of_all_shards_before_it(
     query = Query(top_k=1, until=spell_time(1000 * (START + 30 * HOUR + HOUR // 2)))
     [whole] = ask(work.connection, work.topics, query, "default")
     assert (whole["transactions"], whole["total_utility"]) == (24, sum(range(7, 31)))
+    [total] = ask(work.connection, work.topics, query, total=True)
+    assert (total["stream"], total["patterns"]) == ("total", whole["patterns"])

@@ -215,7 +215,7 @@ class Dispatcher:
             reply(dumps({"absent": list(queues), "shards": led.shards, **others}))
             return
         holders = (queue for queue in queues.values() if queue.replicas.has(own.name, question.stream))
-        if next(holders, first).offer(key, question, rows, reply):
+        if led.answers(own.name) and next(holders, first).offer(key, question, rows, reply):
             reply(b'{"waiting":true}')
 
     def _reply(self, key: bytes, value: bytes) -> None:

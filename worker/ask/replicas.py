@@ -32,9 +32,12 @@ class Replicas:
     def names(self, view: str) -> list[str]:
         return list(dict.fromkeys(name for replica in self.held for name in replica.names(view)))
 
+    def answers(self, view: str) -> bool:
+        """False if the view spans the shards, and another worker merges them."""
+        return bool(self.merged) or view not in self.held[0].merged
+
     def has(self, view: str, stream: str) -> bool:
-        is_answered_here = self.merged or view not in self.held[0].merged
-        return bool(is_answered_here) and any(replica.has(view, stream) for replica in self.held)
+        return self.answers(view) and any(replica.has(view, stream) for replica in self.held)
 
     def holder(self, stream: str) -> Replica:
         """The one that has this stream, or else the first."""
@@ -42,16 +45,17 @@ class Replicas:
 
     def find(self, question: ResolvedQuestion) -> Target:
         view, stream = question.view, question.stream
-        if self.shards > 1 and view.total and not self.views[view.name].total:
-            raise BadSetting(
-                "total",
-                "cannot add up this group's shards. Give the workers a view with `total = true`, or "
-                "restart them with {}",
-                "total",
-            )
         if self.merged and view.name in self.merged:
             return self.merged.find(question)
+        if self.shards > 1 and view.total:
+            raise self._no_total()
         replica = self.holder(stream)
         assert replica.state is not None
         position = Position(replica.epoch, replica.version(view.name, stream), replica.state.positions)
         return Target(find_miner(replica.streams, question, self.memory), position)
+
+    def _no_total(self) -> BadSetting:
+        if name := next((view.name for view in self.views.values() if view.total), None):
+            return BadSetting("total", f"cannot add up the shards in this view. Give {name} as {{}}", "view")
+        advice = "Give the workers a view with `total = true`, or restart them with {}"
+        return BadSetting("total", f"cannot add up this group's shards. {advice}", "total")

@@ -123,8 +123,8 @@ class PublishedSets:
         self._enter(name, published)
 
     def standing(self, view: str) -> list[str]:
-        """The streams that have a set in the view's topic."""
-        return [stream for stream, published in self._streams.get(view, {}).items() if published.parts]
+        """The streams that have a set in the view's topic. Another thread may ask."""
+        return [stream for stream, published in self._streams.get(view, {}).copy().items() if published.parts]
 
     def load(self, key: bytes) -> None:
         """Take in a value of the table that has changed."""
