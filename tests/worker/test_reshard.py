@@ -212,16 +212,26 @@ def test_a_group_begins_to_spread_and_stops_again(shop, work, iihum):
     send_afresh(shop, keyed_by_id(adds[:10]))
     work.drain(**BRIEF)
     for shards, sent in ((2, 15), (1, 20)):
-        iihum("backup", "shop.backup")
-        iihum("reset", "--yes")
-        assert (
-            "must be 2, the number of partitions"
-            in iihum("restore", "shop.backup", "--shards=3", status=2).err
-        )
-        said = iihum("restore", "shop.backup", f"--shards={shards}").err
+        said = follow_advice(work, iihum, **BRIEF, spread=shards > 1)
         send_afresh(shop, keyed_by_id(adds[:sent]))
         work.drain(**BRIEF, spread="but with --spread" in said)
         assert newest(shop, iihum)["default"]["transactions"] == sent
+    iihum("reset", "--yes")
+    refusal = iihum("restore", f"{shop.group}.backup", "--shards=3", status=2).err
+    assert "must be 2, the number of partitions" in refusal
+
+
+def test_the_advice_for_another_input_topic_moves_the_group_there(shop, work, iihum):
+    shop.create()
+    shop.send([{"items": {"tea": 1}}])
+    work.drain(**BRIEF)
+    shop.input += "-next"
+    shop.create(partitions=1)
+    shop.send([{"items": {"tea": 2}}])
+    work.topics = replace(work.topics, input_topic=shop.input)
+    follow_advice(work, iihum, **BRIEF)
+    work.drain(**BRIEF, spread=True)  # which changes nothing where there is one partition
+    assert newest(shop, iihum)["default"]["total_utility"] == 3
 
 
 def test_input_that_a_move_to_another_topic_would_leave_behind_is_pointed_out(shop, work, iihum):

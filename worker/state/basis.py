@@ -11,7 +11,7 @@ from worker.settings import Settings
 from worker.state.records import ShardState
 from worker.state.views import plain, reach, retention, spell_longest, stored_views
 
-_MOVABLE = "input_topic", "spread"  # a restore can change these
+_MOVABLE = "input_topic", "spread", "shards"  # a restore can change these
 _FREE = {"schema_registry", "max_amount"}  # they decide only whether an order is read at all
 
 
@@ -73,13 +73,21 @@ def agree(settings: Settings, states: Collection[ShardState], shards: int) -> Se
 
 
 def other_partitions(settings: Settings, before: int, now: int) -> Failure:
-    topics, file = settings.topics, f"{settings.topics.group}.backup"
-    steps = ", ".join(map(topics.command, [f"backup {file}", "reset --yes", f"restore {file}"]))
-    registry = " Give `restore` the --schema-registry too." * bool(settings.layout.schema_registry)
+    topics = settings.topics
     return Failure(
         f"{topics.input_topic} has {now} partitions, but group {topics.group} has state for {before}. To "
-        f"move it to {now} shards with nothing lost, stop all its workers, run these commands against the "
-        f"same brokers, and start the workers again: {steps}.{registry}"
+        f"move it to {now} shards {_how_to_move(settings)}"
+    )
+
+
+def _how_to_move(settings: Settings, options: str = "") -> str:
+    """The end of a sentence. `options` are for `iihum restore`."""
+    topics, file = settings.topics, f"{settings.topics.group}.backup"
+    steps = ", ".join(map(topics.command, [f"backup {file}", "reset --yes", f"restore {file}{options}"]))
+    registry = " Give `restore` the --schema-registry too." * bool(settings.layout.schema_registry)
+    return (
+        "with nothing lost, stop all its workers, run these commands against the same brokers, and start the "
+        f"workers again: {steps}.{registry}"
     )
 
 
@@ -98,21 +106,25 @@ def starts_afresh(settings: Settings, states: Collection[ShardState], shards: in
 
 def require_same_basis(state: ShardState, settings: Settings, shards: int) -> None:
     """Refuse a worker that would not count as its group has."""
-    group = settings.topics.group
-    for name, value in basis(settings, shards).items():
-        if (stored := state.basis.get(name)) == value or (
-            name not in ("input_topic", "shards") and not state.has_counted
-        ):
+    topics, group = settings.topics, settings.topics.group
+    # A move is advised last, since it is of no use while anything else differs.
+    for name, value in sorted(basis(settings, shards).items(), key=lambda pair: pair[0] in _MOVABLE):
+        is_free = name not in ("input_topic", "shards") and not state.has_counted
+        is_free |= name == "spread" and shards == state.basis["shards"] == 1  # which stores the same
+        if is_free or (stored := state.basis.get(name)) == value:
             continue
         if name == "shards":
             raise other_partitions(settings, state.basis[name], shards)
-        remedy = (
-            "move it with `iihum backup` and `iihum restore`" if name in _MOVABLE else "use a new --group"
-        )
-        raise Failure(
+        conflict = (
             f"group {group} was started {_given(name, stored)}, but this worker runs {_given(name, value)}. "
-            f"Go back to that setting, {remedy}, or delete what the group has counted with "
-            f"{settings.topics.command('reset')}"
+            "Go back to that setting"
+        )
+        if name in _MOVABLE:
+            options = f" --input-topic {topics.input_topic} --shards {shards}"
+            raise Failure(f"{conflict}. Or, to move the group {_how_to_move(settings, options)}")
+        raise Failure(
+            f"{conflict}, use a new --group, or delete what the group has counted with "
+            f"{topics.command('reset')}"
         )
     if state.has_counted and not settings.reconfigure:
         _require_same_windows(state, settings)
