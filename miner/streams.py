@@ -168,9 +168,8 @@ class Streams:
 
     @property
     def waiting(self) -> int:
-        """How many orders are later than the clock, and so do not count yet."""
-        with self.shared.rows:
-            return len(self._ledger.waiting()) if self._ledger.has_clock else 0
+        """How many orders are later than the clock, and so do not count yet. It never waits for a change."""
+        return len(self._ledger.waiting()) if self._ledger.has_clock else 0
 
     def explain_waiting(self) -> str:
         """A sentence that names the latest of the orders that are `waiting`."""

@@ -68,4 +68,4 @@ def test_500_random_requests_neither_pass_the_limit_nor_stop_the_server_followin
     assert peak_bytes(server) <= limit
     assert statuses == {200: 500}
     assert client.json("patterns", total="true")["transactions"] == ORDERS + 100
-    assert "stopped following" not in server.log
+    assert "has reached --max-memory" not in server.log

@@ -1,9 +1,11 @@
 """A costly query holds up nothing else. Here one is costly for exactly as long as the test wants."""
 
 from queue import Queue
+from threading import current_thread
 
 import pytest
 
+from miner.asking.datasets import Datasets
 from tests.http.inside import served, small_source
 from tests.processes import PATIENCE, wait_for
 from tests.worker.costly import make_costly
@@ -71,6 +73,17 @@ def test_a_request_that_waits_for_a_large_commit_holds_up_no_other():
             callers = [client.send(f"/v1/{path}") for path in paths]
             assert [client.get(path).status for path in ("/healthz", "/v1/status", "/metrics")] == [200] * 3
         assert [caller.getresponse().status for caller in callers] == [200] * len(paths)
+
+
+def test_a_cart_with_filters_at_a_level_never_groups_the_orders_on_the_event_loop(monkeypatch):
+    source, threads, find = small_source(), set(), Datasets.find
+    source.holder("").describe(levels={"aisle": {"oolong": "drinks", "milk": "dairy"}})
+    monkeypatch.setattr(Datasets, "find", lambda *given: threads.add(current_thread().name) or find(*given))
+    with served(source) as client:
+        for item in "milk", "oolong", "milk":
+            client.json("recommendations", level="aisle", exclude=item)
+    assert threads
+    assert "http" not in threads
 
 
 def test_suggestions_leave_out_what_the_view_excludes():

@@ -9,7 +9,9 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
-from tests.processes import free_port, wait_for
+from miner.ledger.ledger import Ledger
+from tests.http.served import Client
+from tests.processes import PATIENCE, free_port, wait_for
 from tests.worker.running import settings
 from worker.errors import RegistryDown
 from worker.kafka.topics import Cluster, needed_topics
@@ -56,6 +58,19 @@ def test_a_hang_inside_the_kafka_client_is_unhealthy(shop, work, monkeypatch):
     shop.send([TEA])
     try:
         worker.wait_for(lambda: "shard-0 has been stuck" in liveness_error(), "the failed health check")
+    finally:
+        over.set()
+
+
+def test_a_scrape_does_not_wait_for_a_batch_and_so_holds_up_no_health_check(shop, work, monkeypatch):
+    shop.create()
+    port, has_begun, over, move = free_port(), Event(), Event(), Ledger.move
+    work.start(metrics_port=port).wait_until_leading()
+    monkeypatch.setattr(Ledger, "move", lambda ledger: has_begun.set() or (over.wait() and move(ledger)))
+    shop.send([TEA])
+    try:
+        assert has_begun.wait(PATIENCE)
+        assert b"iihum_orders_ahead 0" in Client(f"http://127.0.0.1:{port}/").get("/metrics").body
     finally:
         over.set()
 

@@ -15,7 +15,7 @@ from tests.worker.shard import Led, left_by
 from tests.worker.test_stored import NORTH
 from worker.errors import Failure
 from worker.state import format1
-from worker.state.records import FORMAT, STATE, format_of
+from worker.state.records import FORMAT, STATE
 
 GIVEN = {"window": timedelta(days=30), "stream_field": "store", "min_utility": "0.000001", "gross": True}
 older_formats = pytest.mark.parametrize("number", range(1, FORMAT))
@@ -24,6 +24,10 @@ DISCOUNTED = {
     "time": "2026-03-08T00:00:00Z",
     "items": [{"item": "tea", "price": 10, "quantity": 1, "discount": 4}],
 }
+
+
+def format_of(value):
+    return value[len(b"iih")]
 
 
 def released(number, **changes):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Event
 
 from miner.asking.stream_miner import StreamMiner
@@ -78,8 +79,10 @@ class Searches:
         source, key = self._source, (question, compute)
         is_brief = compute is item_supports or isinstance(question.wants, Cart)
         if is_brief and source.is_local(question.view):
-            builds = question.view, question.stream, compute
-            return await source.read(lambda: self._look(question, compute), builds)
+            look = partial(self._look, question, compute)
+            if question.view.level and isinstance(question.wants, Cart) and question.wants.terms:
+                return await source.read_on_thread(look)  # other filters make it group all orders again
+            return await source.read(look, builds=(question.view, question.stream, compute))
         last: _SharedSearch | None = self._cache.get(key)
         if last and (time.monotonic() < last.fresh_until or last.commit.revision == source.identity):
             return last.search.outcome.result(), last

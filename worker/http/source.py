@@ -118,6 +118,9 @@ class Source(ABC):
                 return look()
             finally:
                 self._reading.release()
+        return await self.read_on_thread(look, builds)
+
+    async def read_on_thread(self, look: Callable[[], Value], builds: Hashable = None) -> Value:
         return await asyncio.to_thread(self._read, look, builds)
 
     def _read(self, look: Callable[[], Value], builds: Hashable) -> Value:

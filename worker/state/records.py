@@ -155,11 +155,6 @@ def dump(key: bytes, content: object) -> Record:
     return seal(key, orjson.dumps(content))
 
 
-def format_of(value: bytes) -> int:
-    """Of a value that `unseal` has passed."""
-    return value[3]
-
-
 def load(kind: type[Described], key: bytes, value: bytes) -> Described:
     try:
         fields = orjson.loads(unseal(key, value))
