@@ -74,10 +74,9 @@ def reshard(
         for _ in replica.restore(claimed=True):
             pass
         streams, table = replica.streams, replica.table
-        for update in streams.export(with_places=streams.retention.has_counts):
+        updates = streams.export(with_places=streams.retention.has_counts)
+        for update in updates if is_same_input else map(_with_old_positions, updates):
             first_day = min(first_day, int(update.orders["time"].min()) // DAY)
-            if not is_same_input:
-                _mark_old_positions(update)
             owners = place(number, update)
             for shard in np.unique(owners).tolist():
                 for record in new[shard].add(update.take(np.flatnonzero(owners == shard))):
@@ -118,14 +117,16 @@ def reshard(
             yield shard, record
 
 
-def _mark_old_positions(update: Update) -> None:
+def _with_old_positions(update: Update) -> Update:
     """The offsets begin again, so a forwarded edit with a lower one would be taken for an older edit.
 
     A negative position is in no partition of the new input, so the messages' timestamps decide instead.
     """
-    for columns in update.orders, update.lines:
+    orders, lines = dict(update.orders), dict(update.lines)
+    for columns in orders, lines:
         for name in columns.keys() & {"position", "first_position"}:
             columns[name] = -np.abs(columns[name])
+    return update._replace(orders=orders, lines=lines)
 
 
 def _require_same_currencies(one: StateTable, other: StateTable) -> None:
