@@ -74,7 +74,7 @@ def page(browser):
         if not request.url.startswith(("http://127.0.0.1:", "blob:", "file:")):
             faults.append(request.url)
 
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+    with browser.new_context(viewport={"width": 1280, "height": 900}, locale="en-US") as context:
         context.set_default_timeout(PATIENCE * 1000)
         tab = context.new_page()
         tab.on("pageerror", lambda error: faults.append(error))

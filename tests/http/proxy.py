@@ -30,7 +30,7 @@ class Proxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"http://127.0.0.1:{self.server_port}{PREFIX}/"
         self.clients, self.routes, self.failing = clients, {}, None
-        self.held, self.strays, self._gates, self._turns = [], [], {}, count()
+        self.strays, self._gates, self._turns = [], {}, count()
 
     def __enter__(self):
         Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
@@ -43,7 +43,7 @@ class Proxy(ThreadingHTTPServer):
     @contextmanager
     def holding(self, text):
         """During the block, no request whose address holds the text is answered."""
-        self.held, self._gates = [], {text: (gate := Event())}
+        self._gates = {text: (gate := Event())}
         try:
             yield
         finally:
@@ -56,7 +56,6 @@ class Proxy(ThreadingHTTPServer):
             return 404, {}, b""
         for text, gate in self._gates.items():
             if text in path:
-                self.held.append(path)
                 gate.wait(PATIENCE)
         routed = [client for text, client in self.routes.items() if text in path]
         clients = routed or self.clients

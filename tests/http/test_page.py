@@ -244,6 +244,21 @@ def test_on_a_slow_network_old_figures_never_stand_under_a_new_choice(page, site
         assert proxy.strays == []
 
 
+def test_a_new_views_figures_never_stand_under_the_last_views_store_and_period(page, site):
+    store, period = page.get_by_role("combobox", name="Store"), page.locator("#window option:checked")
+    with Proxy(site) as proxy:
+        page.goto(f"{proxy.address}?view=chain&stream=9")
+        expect(store).to_have_value("All together")
+        proxy.failing = "page/choices"
+        page.locator("#view").select_option("latest")
+        expect(summary(page)).to_contain_text("100 orders")
+        assert (store.input_value(), period.count()) == ("", 0)
+        expect(page.locator("#notices")).to_contain_text("The pickers could not be filled.")
+        proxy.failing = None
+        expect(store).to_have_value("9")
+        expect(period).to_have_text("Last 100 orders")
+
+
 def test_a_server_that_hangs_is_given_up(page, site):
     with Proxy(site) as proxy:
         page.clock.install()

@@ -10,17 +10,24 @@ const TOGETHER = "All together";
 const CART = "#cart-card";
 
 let offered = null; // the last answer of page/choices
+let offeredFor = null; // the orders and the view that it describes
 const names = new Map(); // of the items and categories in the address
 
 const withOne = (key, value) => [...new Set([...chosen()[key], value])];
 const without = (key, value) => chosen()[key].filter((other) => other !== value);
-const store = () => (offered?.stores?.is_fixed ? "" : chosen().stream) || TOGETHER;
+const subject = () => JSON.stringify([server.status?.origin, chosen().view]);
+const isDescribed = () => offeredFor === subject();
+
+function store() {
+  if (!isDescribed()) return "";
+  return (offered.stores?.is_fixed ? "" : chosen().stream) || TOGETHER;
+}
 
 /** Give a select its [value, text] choices. With only one there is nothing to choose, so it is hidden. */
 function offer(id, choices, value) {
   const all = choices.some(([one]) => one === value) ? choices : [...choices, [value, value]];
   fill($(id), all, () => all.map(([one, text]) => new Option(text, one)));
-  if ($(id).value !== value) $(id).value = value;
+  if ($(id).selectedOptions[0]?.value !== value) $(id).value = value;
   $(id).closest(".field").hidden = all.length < 2;
 }
 
@@ -50,10 +57,10 @@ function drawStores({ stores }) {
 }
 
 function drawAcross({ columns, own }) {
-  const across = chosen().across || own.across;
+  const across = chosen().across || (isDescribed() && own.across);
   $("across-field").hidden = !columns.length && !across;
   $("across").checked = Boolean(across);
-  $("across").disabled = Boolean(own.across) && !chosen().across;
+  $("across").disabled = Boolean(across) && !chosen().across;
   const column = across || $("across-column").value || columns[0] || "";
   offer("across-column", columns.map((one) => [one, one]), column);
   fill($("across-words"), $("across-column").closest(".field").hidden ? `Only bundles across ${column}` : "Only bundles across");
@@ -61,7 +68,7 @@ function drawAcross({ columns, own }) {
 
 /** `answer` is null while the choices for a new address are on their way. */
 export function drawControls(answer) {
-  offered = answer ?? offered;
+  if (answer) [offered, offeredFor] = [answer, subject()];
   for (const [value, text] of Object.entries(answer?.names ?? {})) names.set(value, text);
   drawChips("filters", "item-search", { include: "With ", exclude: "Without " });
   drawChips("cart", "cart-search", { cart: "" }, CART);
@@ -73,6 +80,10 @@ export function drawControls(answer) {
   offer("level", offered.levels, level.toLowerCase() || offered.own.level);
   offer("window", offered.periods, window);
   $("rank").value = rank || offered.own.rank;
+  // A new view's figures may come first, and must not stand under the last view's defaults.
+  for (const [id, given] of Object.entries({ view, level, window, rank })) {
+    if (!given && !isDescribed()) $(id).selectedIndex = -1;
+  }
   drawStores(offered);
   drawAcross(offered);
   fill($("own-filters"), answer?.own.filters ?? "");

@@ -38,11 +38,11 @@ function update(follows = !isPaused) {
 }
 
 function draw() {
-  if (choices.answer?.pinned) {
+  if (choices.answer?.pinned && !server.isLocked) {
     pin(choices.answer.pinned);
     return update();
   }
-  drawStatus(all, isPaused);
+  drawStatus(all, choices, isPaused);
   drawControls(choices.answer);
   for (const [id, one] of Object.entries(panels)) drawPanel($(id), one);
   for (const drawPager of pagers) drawPager();

@@ -45,23 +45,31 @@ function verdict(states, isPaused) {
   return [status.notices.length ? "noted" : "live", "Live"];
 }
 
-function notices() {
+/** `pickers` is the panel of the controls, which has no place of its own to say why it failed. */
+function notices(pickers) {
   const { status, failure, heardAt, isLocked } = server;
   if (isLocked) return [];
-  if (!failure) return status?.notices ?? [];
+  if (!failure) return [...(status?.notices ?? []), ...lackOf(pickers)];
   const age = heardAt ? ` It last gave figures on ${moment(heardAt)}.` : "";
   return [{ text: failure.message + age, detail: failure.detail }];
 }
 
-export function drawStatus(panels, isPaused) {
+/** A lasting failure is about the address, which the list explains too. */
+function lackOf({ failure }) {
+  if (!failure || failure.isLasting) return [];
+  return [{ text: `The pickers could not be filled. ${failure.message}`, detail: failure.detail }];
+}
+
+export function drawStatus(panels, pickers, isPaused) {
   const { status, isLocked } = server;
+  const said = notices(pickers);
   const [light, word] = verdict(panels.map((panel) => panel.state), isPaused);
   const counts = panels.map((panel) => panel.answer?.counted_at).filter(Boolean).map(Date.parse);
   $("freshness").className = light;
   fill($("freshness"), word);
   fill($("counted"), counts.length && !isLocked ? `Last count ${moment(Math.min(...counts))}` : "");
   fill($("source"), status?.source ?? "");
-  fill($("notices"), notices(), () => notices().map(({ text, detail }) => warning(text, detail)));
+  fill($("notices"), said, () => said.map(({ text, detail }) => warning(text, detail)));
   fill($("pause"), isPaused ? "Resume" : "Pause");
   $("pause").hidden = !status?.live;
   document.title = status ? `${status.source} · iihum` : "iihum";
