@@ -343,6 +343,7 @@ class Streams:
             digest, entries = xxh3_64(ascii(texts).encode()), store.stored_entries
             start, item, utility = store.rows
             columns = [ledger.orders[name] for name in ("state", "time", "stream")]
+            columns.append(ledger.customers(np.arange(ledger.orders.size, dtype=np.int32)))
             for array in start[: store.row_count], item[:entries], utility[:entries], *columns:
                 digest.update(np.ascontiguousarray(array).data)
             return digest.hexdigest()

@@ -2,7 +2,8 @@
 
 import re
 import socket
-from datetime import timedelta
+from datetime import UTC, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import expect
@@ -14,6 +15,7 @@ from tests.http.proxy import Proxy
 from tests.http.served import client_of
 from tests.processes import IIHUM, Process
 from worker.http.settings import Serving
+from worker.http.source import FileSource
 
 
 def kinds(client):
@@ -51,6 +53,25 @@ def test_two_servers_behind_one_address_are_one_only_if_their_files_are(page):
         )
         proxy.clients = [newer]
         expect(summary(page)).to_contain_text("5 orders")
+
+
+def test_a_files_origin_changes_with_its_customers_and_its_time_zone():
+    def origin(customers, zone=UTC):
+        orders = [{"time": "2021-03-09T12:00:00Z", "customer": name} for name in customers]
+        return FileSource("orders", small_source(orders).holder(""), 2**50, zone).origin
+
+    assert origin("abc") == origin("abc")
+    assert len({origin("abc"), origin("aaa"), origin("abc", ZoneInfo("Asia/Tokyo"))}) == 3
+
+
+def test_a_view_with_thousands_of_filters_still_gets_small_answers():
+    gone = tuple(f"discontinued {number}" for number in range(2_000))
+    source = small_source(exclude=gone)
+    source.holder("").describe({item: item.title() for item in gone[:1_000]})
+    with served(source) as client:
+        answers = {route: client.get(f"/v1/page/{route}") for route in ("choices", "list", "cart")}
+    assert all(one.status == 200 and len(one.body) < 10_000 for one in answers.values())
+    assert b"more filters either." in answers["list"].body
 
 
 def test_it_says_that_orders_wait_and_that_there_is_no_earlier_period(page):

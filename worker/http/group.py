@@ -9,7 +9,6 @@ from datetime import UTC, tzinfo
 from threading import Event, Thread
 
 from confluent_kafka import KafkaException
-from xxhash import xxh3_64_hexdigest
 
 from miner.common import times
 from miner.question import Question, ResolvedQuestion
@@ -18,7 +17,7 @@ from miner.view import View
 from worker.ask.replicas import Replicas
 from worker.ask.runner import Target
 from worker.errors import Failure
-from worker.http.source import Source
+from worker.http.source import Source, digest
 from worker.http.spanning import PublishedViews, StateOnlyReplica
 from worker.kafka.changelog import Follower, stored_states
 from worker.kafka.clients import Clients, is_lasting
@@ -54,7 +53,7 @@ class GroupSource(Source):
         super().__init__(settings.topics.group, memory_limit(settings.max_memory), zone)
         self.unreadiness = _CONNECTING
         self._settings, self._clients = settings, Clients(settings.connection)
-        self._labels = labels
+        self._labels, self._own_settings = labels, digest(labels, str(zone))
         self._changes = {view.name: view for view in views}
         self._orders = Replicas([], 0, self.memory)
         self._published: PublishedViews | None = None
@@ -302,7 +301,7 @@ class GroupSource(Source):
         self.origin = f"{self.name}/{states[0].epoch}"
         commits = [(state.written_at, state.offsets, state.digest) for state in states]
         versions = sorted((one.get("view") or "", one["version"]) for one in sets)
-        self.identity = xxh3_64_hexdigest(ascii([self.origin, commits, versions, self.views]).encode())
+        self.identity = digest(self.origin, commits, versions, self.views, self._own_settings)
 
     def _has_room(self, replicas: list[Replica]) -> bool:
         self._is_full = self.memory.room(self.memory.limit // _INTAKE_SHARE) <= 0

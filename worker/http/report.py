@@ -29,6 +29,7 @@ MEDIA_TYPES = {
 Link = Callable[[tuple[str, ...]], str | None]
 
 _MOST_NAMES = 12  # in one row
+_MOST_UNMATCHED = 5
 HEADINGS: dict[object, str] = {
     Bundle: "One bundle",
     Rules: "Each product's best partners",
@@ -269,20 +270,27 @@ def _summary(result: Result) -> str:
     return f'<p class="summary">{sentence}.</p>'
 
 
-def unmatched_words(one: Unmatched) -> str:
+def _unmatched_words(one: Unmatched) -> str:
     cause = "No item has a value for" if one.filter == "across" else "Nothing here is called"
     hint = f" Did you mean {' or '.join(map(text, one.near))}?" if one.near else ""
     return f"{cause} {text(one.text)}.{hint}"
 
 
-def warnings(result: Result) -> Iterator[str]:
-    yield from map(unmatched_words, result.unmatched)
-    if result.waiting:
-        verb = "is" if result.waiting == 1 else "are"
+def left_out(unmatched: Sequence[Unmatched], waiting: int) -> Iterator[str]:
+    """The filters that match nothing, and the orders that do not count yet."""
+    yield from map(_unmatched_words, unmatched[:_MOST_UNMATCHED])
+    if more := len(unmatched[_MOST_UNMATCHED:]):
+        yield f"Nothing matches {counted(more, 'more filter')} either."
+    if waiting:
+        verb = "is" if waiting == 1 else "are"
         yield (
-            f"<b>{counted(result.waiting, 'more order')} {verb} not counted yet.</b> An order waits if it is "
+            f"<b>{counted(waiting, 'more order')} {verb} not counted yet.</b> An order waits if it is "
             "dated later than this period, or if one of its products is not in the catalog."
         )
+
+
+def warnings(result: Result) -> Iterator[str]:
+    yield from left_out(result.unmatched, result.waiting)
     if result.reason:
         lead = "Orders are missing:" if result.missing else "What it shows is exact, but"
         yield f"<b>This list is not complete.</b> {lead} {text(result.reason.rstrip('.'))}."

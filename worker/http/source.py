@@ -9,6 +9,8 @@ from datetime import UTC, tzinfo
 from threading import Lock
 from typing import NamedTuple, TypeVar
 
+from xxhash import xxh3_64_hexdigest
+
 from miner.question import Answerer, ResolvedQuestion
 from miner.streams import Streams
 from miner.view import View
@@ -28,6 +30,11 @@ class Commit(NamedTuple):
     origin: str
     revision: str
     counted_at: str | None
+
+
+def digest(*parts: object) -> str:
+    """A short text that is the same on every server that has these parts."""
+    return xxh3_64_hexdigest(ascii(parts).encode())
 
 
 class Source(ABC):
@@ -168,7 +175,7 @@ class FileSource(Source):
     ) -> None:
         super().__init__(name, memory_limit, zone)
         self._orders, self.waiting = streams, streams.waiting
-        self.origin = self.identity = streams.digest()
+        self.origin = self.identity = digest(streams.digest(), str(zone), stream_field)
         self.stream_field, self.has_counted = stream_field, len(streams) > 0
         self.views = {name: view for name, view in streams.views.items() if name != _EVERYTHING}
         self.uncovered = [*filter(streams.lacks_orders, self.views)]

@@ -24,7 +24,8 @@ _MOST_NAMED = 8
 async def choices(request: PageRequest) -> Content:
     address, view, source = request.address, request.view, request.source
     own, noun, levels = view.query, request.store_noun, await source.read(lambda: source.levels)
-    names = await _names(request, [*address.include, *address.exclude, *address.cart, *own.terms])
+    chosen = [*address.include, *address.exclude, *address.cart]
+    names = await _names(request, [*chosen, *own.terms])
     periods, pinned = await _periods(request)
     if request.store and not address.stream:
         pinned |= {"view": view.name, "stream": request.store}
@@ -37,7 +38,7 @@ async def choices(request: PageRequest) -> Content:
         ],
         "periods": periods,
         "columns": levels,
-        "names": names,
+        "names": {term: names[term] for term in chosen if term in names},
         "pinned": pinned or None,
         "own": {
             "level": (view.level or ITEM_LEVEL).casefold(),

@@ -136,10 +136,7 @@ async def cart(request: PageRequest) -> Content:
 
 
 def _cart_warnings(answer: Content, names: Mapping[str, str]) -> Iterator[str]:
-    for one in answer.get("unmatched", ()):
-        yield report.unmatched_words(Unmatched(**one))
-    if waiting := answer["waiting"]:
-        yield f"{counted(waiting, 'more order')} {'is' if waiting == 1 else 'are'} not counted yet."
+    yield from report.left_out([Unmatched(**one) for one in answer.get("unmatched", ())], answer["waiting"])
     if missing := answer.get("missing"):
         yield f"Orders are missing: {text(missing)}."
     for item in answer["unknown"]:
