@@ -41,7 +41,7 @@ docs: .venv/.dev
 	$(BIN)/python -m docs.generate
 	$(BIN)/python -m deploy.generate
 
-picture: install
+picture: .venv/.dev
 	$(BIN)/python -m docs.picture
 
 check-package: .venv/.dev
