@@ -14,6 +14,7 @@ from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScram
 from tests.faults.checker import check
 from tests.faults.secured import STORE_PASSWORD, SecuredBroker, make_certificate
 from tests.faults.workers import Workers, require_failure
+from tests.http.served import client_of
 from tests.processes import ROOT, wait_for
 from tests.shop import Shop
 from tests.worker.running import Harness
@@ -104,6 +105,26 @@ def test_features_and_other_commands_need_exactly_the_listed_rights(broker, shop
     assert shop.read(shop.output)[-1].value() is None
     shop.delete(shop.output)
     prove("restore", tmp_path / "backup")
+
+
+def test_a_server_needs_exactly_the_listed_rights(broker, shop):
+    def serve(granted):
+        return shop.start("serve", "--port", 0, *broker.login(broker.new_user(granted)))
+
+    shop.create()
+    shop.send([{"items": {"tea": 2}}])
+    shop.worker("--drain").finish()
+    least = rights(shop, "serve")
+    for fewer in each_weakened(least):
+        require_failure(serve(fewer), DENIED)
+
+    plain = serve(least)
+    informed = serve([*least, *rights(shop, "A server's status")])
+    for warning in ("are behind the input", "are running"):
+        plain.wait_for(lambda warning=warning: warning in plain.log, "a warning")
+    assert client_of(plain).json("patterns")["transactions"] == 1
+    informed.wait_for(lambda: client_of(informed).json("status")["has_leader"] is False, "the status")
+    assert "cannot" not in informed.log
 
 
 def test_keyed_streams_over_scram_leak_no_secret_even_when_debugging(broker, shop):
