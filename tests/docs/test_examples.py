@@ -28,6 +28,10 @@ ON_KAFKA = re.compile(r"\biihum (?!mine\b|demo\b|(recommend|serve) examples/)[a-
 ENDLESS = re.compile(r"iihum (run|watch|serve)\b(?!.*--(drain|dry-run|once))|.*&$", re.S)
 
 
+def _is_server(process):
+    return "iihum serve" in process.command[-1]
+
+
 class Reader:
     """Someone who follows one page."""
 
@@ -56,12 +60,15 @@ class Reader:
 
     def finish(self):
         for process in self._left_running:
-            wait_for(lambda process=process: process.log or not process.running, "a first line")
+            if _is_server(process):  # it logs while it reads, and takes a signal calmly only once it listens
+                client_of(process, ready=False)
+            else:
+                wait_for(lambda process=process: process.log or not process.running, "a first line")
             assert process.stop(signal.SIGINT) == 0, process
 
     def _ask_server(self, command):
         """The page's own server, which has another port than the page shows."""
-        [server] = [process for process in self._left_running if "iihum serve" in process.command[-1]]
+        [server] = filter(_is_server, self._left_running)
         assert USUAL_ADDRESS in command
         body = self._in_shell(command.replace(USUAL_ADDRESS, client_of(server).address.rstrip("/")), 0)
         return body.removesuffix("\n") + "\n"  # as a page shows it
