@@ -14,7 +14,8 @@ from miner.view import View
 from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display
-from worker.cli.terminal import say, stop_on_signals
+from worker.cli.output.progress import compile_once
+from worker.cli.terminal import stop_on_signals
 from worker.http.settings import BUDGET, Serving
 from worker.settings import Connection, Settings, Topics
 
@@ -62,9 +63,8 @@ def serve(
     options = replace(options, threads=options.threads or max(1, cores() - 1))  # one is for answering
     names = Display(labels=labels).read_labels(reading.columns)
     with listen(serving) as listener:
-        if not warmup.is_compiled():
-            say("First start: compiling the miner for this machine, which takes about half a minute.")
-        warmup.compile_kernels()
+        compile_once()
+        warmup.compile_kernels()  # loads them, so that no request waits for that
         source: FileSource | GroupSource
         if files:
             source = _read(files, views, options, reading, names, max_memory)
