@@ -126,7 +126,8 @@ def test_items_may_be_labels_and_a_pair_says_which_leads_to_which(iihum):
 
 def test_options_that_do_not_apply_are_refused(iihum):
     assert "does not take '--top-k'" in iihum("rules", ORDERS, "--top-k", 3, status=2).log
-    assert "--catalog has no effect without a FILE" in iihum("rules", "--catalog=c.csv", status=2).log
+    for command in "rules", "serve":
+        assert "--catalog has no effect without a FILE" in iihum(command, "--catalog=c.csv", status=2).log
     assert "--item names 0 items" in iihum("bundle", ORDERS, status=2).log
     assert "--min-confidence is 5," in iihum("rules", ORDERS, "--min-confidence", 5, status=2).log
 

@@ -11,6 +11,7 @@ from miner.options import Options
 from miner.query import Budget, Query
 from miner.question import Choice
 from miner.view import View
+from worker.cli.jobs.asking import FOR_FILES
 from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display
@@ -42,7 +43,12 @@ def serve(
     reading: ReadOptions,
     budget: Budget = BUDGET,
     files: Annotated[
-        tuple[str, ...], Argument(metavar="[FILE...]", help=f"{FILE_HELP} Default: follow --group.")
+        tuple[str, ...],
+        Argument(
+            metavar="[FILE...]",
+            help=f"{FILE_HELP} Default: follow --group.",
+            needed_by=FOR_FILES - {"threads"},
+        ),
     ] = (),
     total: Annotated[bool, Option(**_SHARED["total"])] = False,
     labels: Annotated[Path | None, Option(**_SHARED["labels"])] = None,

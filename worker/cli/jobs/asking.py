@@ -20,14 +20,12 @@ from worker.protocol.reading import Message, joined
 from worker.settings import Connection, Topics
 
 # The worker has read and counted its orders by its own settings. The last three also serve `--labels`.
-_FOR_FILES = {option.name for own in (ReadOptions, Options) for option in OptionGroup(own).options()}
-_FOR_FILES -= {"window", "level", "timezone", "encoding", "delimiter", "item_column"}
+FOR_FILES = frozenset(option.name for own in (ReadOptions, Options) for option in OptionGroup(own).options())
+FOR_FILES -= {"window", "level", "timezone", "encoding", "delimiter", "item_column"}
 
 FilesOrWorker = Annotated[
     tuple[str, ...],
-    Argument(
-        metavar="[FILE...]", help=FILE_HELP + " Default: ask the worker.", needed_by=frozenset(_FOR_FILES)
-    ),
+    Argument(metavar="[FILE...]", help=FILE_HELP + " Default: ask the worker.", needed_by=FOR_FILES),
 ]
 
 
