@@ -26,7 +26,7 @@ class Desk(Led):
         self.replies = []
         self.dispatcher = Dispatcher(self.settings, self, self.metrics, lambda: {0: self.questions})
 
-    def producer(self, *_):
+    def plain_producer(self, **_):
         return self
 
     def produce(self, topic, value, key, *_, **__):

@@ -45,9 +45,7 @@ def ask(
                 f"no worker of group {topics.group} takes questions, since {topics.questions} or "
                 f"{topics.answers} does not exist. Start `iihum run`, or check --group"
             )
-        producer = clients.producer(
-            {"linger.ms": 0}, {"enable.idempotence": False, "allow.auto.create.topics": False}
-        )
+        producer = clients.plain_producer({"message.timeout.ms": 0})  # `connect_timeout` ends the wait
         ends = cluster.ends(topics.answers, range(answers.partitions))
         with Reader(clients, topics.group, topics.answers, ends) as reader:
             replies, repeat_at, heard_at = _Replies(), 0.0, time.monotonic()

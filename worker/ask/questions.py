@@ -163,9 +163,7 @@ class Dispatcher:
     ) -> None:
         self._settings, self._topics, self._clients = settings, settings.topics, clients
         self._metrics, self._queues = metrics, queues
-        tuning = {"linger.ms": 0, "message.timeout.ms": 10_000, "queue.buffering.max.kbytes": 65_536}
-        fixed = {"enable.idempotence": False, "max.in.flight": 1, "allow.auto.create.topics": False}
-        self._producer = clients.producer(tuning, fixed)
+        self._producer = clients.plain_producer(fixed={"max.in.flight": 1})  # an answer's parts stay in order
         self._rate_limit, self._zone = RateLimit(), parse_zone(settings.layout.timezone)
 
     def run(self, halt: Event) -> None:

@@ -185,9 +185,8 @@ class Runner:
     def _run(self, search: Search, target: Target) -> Answer | None:
         """None if it goes on later, or on a copy."""
         miner = target.miner
-        if miner.is_local and search.priority is not Priority.COSTLY:
-            return self._in_place(search, target, search.max_pause)
-        if not self._has_room_to_copy(miner):
+        is_cheap = miner.is_local and search.priority is not Priority.COSTLY
+        if is_cheap or not self._has_room_to_copy(miner):
             return self._in_place(search, target, search.max_pause)
         if miner.is_local and search.compute is answer:
             seconds = min(_TRIAL_SECONDS + _TRIAL_SECONDS_A_BYTE * miner.nbytes, MAX_PAUSE_SECONDS)

@@ -119,10 +119,8 @@ class Api:
 
     async def _download(self, question: ResolvedQuestion, form: str, name: str) -> Response:
         saved = None if form == "json" else {"Content-Disposition": f'attachment; filename="{name}.{form}"'}
-        return Response(await self._written(question, form), 200, saved, MEDIA_TYPES[form])
-
-    async def _written(self, question: ResolvedQuestion, form: str) -> bytes:
-        return await self.searches.written(question, form, partial(_write, question, form, self._source.name))
+        body = await self.searches.written(question, form, partial(_write, question, form, self._source.name))
+        return Response(body, 200, saved, MEDIA_TYPES[form])
 
 
 def _found_items(

@@ -152,6 +152,18 @@ class Clients:
         tuning = {"compression.type": "lz4", **tuning}
         return self._make(Producer, tuning, {**_PRODUCER, **fixed})
 
+    def plain_producer(self, tuning: Config = _NONE, fixed: Config = _NONE) -> Producer:
+        """For messages that are asked again if they are lost, and may come twice. It sends them at once."""
+        tuning = {
+            "linger.ms": 0,
+            "message.timeout.ms": 10_000,
+            "queue.buffering.max.kbytes": 65_536,
+            **tuning,
+        }
+        return self.producer(
+            tuning, {"enable.idempotence": False, "allow.auto.create.topics": False, **fixed}
+        )
+
     def consumer(self, group: str, tuning: Config = _NONE, fixed: Config = _NONE) -> Consumer:
         """A `read_committed` consumer that commits nothing, and fails on an offset that is gone."""
         tuning = {"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100, "check.crcs": True, **tuning}

@@ -104,10 +104,7 @@ class KeyOwners:
 
     @cached_property
     def _producer(self) -> Producer:
-        tuning = {"linger.ms": 1, "message.timeout.ms": int(TIMEOUT * 1000)}
-        return self._clients.producer(
-            tuning, {"enable.idempotence": False, "allow.auto.create.topics": False}
-        )
+        return self._clients.plain_producer({"linger.ms": 1, "message.timeout.ms": int(TIMEOUT * 1000)})
 
     def ask_for(self, names: Iterable[str], shard: int) -> None:
         """Afterwards each name is in `shard_of`. After a `KafkaException`, it is safe to ask again."""

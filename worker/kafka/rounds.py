@@ -42,10 +42,7 @@ class Rounds:
 
     def __init__(self, clients: Clients, cluster: Cluster, topics: Topics) -> None:
         self._clients, self._cluster, self._topic = clients, cluster, topics.rounds
-        tuning = {"linger.ms": 0, "message.timeout.ms": 10_000, "queue.buffering.max.kbytes": 65_536}
-        self._producer = clients.producer(
-            tuning, {"enable.idempotence": False, "allow.auto.create.topics": False}
-        )
+        self._producer = clients.plain_producer()
         self._reader = Reader(clients, topics.group, self._topic, {}, {"queued.max.messages.kbytes": 16_384})
         self._changed, self._closed, self._rate_limit = Condition(), Event(), RateLimit()
         self._read: set[int] = set()  # the partitions
