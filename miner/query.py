@@ -131,14 +131,18 @@ class Filters:
 
 
 class Unmatched(NamedTuple):
-    """A filter's term that no item matches, or a column of `across` in which none has a value."""
+    """A filter's term that no item matches, or a column of `across` or `level` in which none has a value."""
 
     filter: str
     text: str
     near: list[str]  # what may have been meant
 
+    @property
+    def is_column(self) -> bool:
+        return self.filter in ("across", "level")
+
     def __str__(self) -> str:
-        cause = "has a value in the column" if self.filter == "across" else "matches"
+        cause = "has a value in the column" if self.is_column else "matches"
         hint = f"; did you mean {' or '.join(map(repr, self.near))}?" if self.near else ""
         return f"no item {cause} {self.text!r}{hint}"
 

@@ -31,6 +31,7 @@ class Wanted:
             if values := sorted(filter(None, (self.catalog[item].get(filters.across) for item in members))):
                 self.values[group] = max(values, key=values.count)
         self.matches, self.named, self.apart, self.unmatched = {}, set(), set(), set()
+        self.unmatched |= {level} if level and not self.groups else set()
         for term in filters.terms:
             is_name = term in sold or self.catalog.get(term) or term in self.groups.values()
             items = {term} if is_name else self.having("label", term)

@@ -83,7 +83,9 @@ class Datasets:
             kept = " and ".join(spell_window(one.window or 0) for one in ledger.retention.longest)
             asked = "everything" if window is None else spell_window(window)
             raise BadSetting(
-                "window", f"is {asked}, but only the last {kept} is kept, so ask for that or less"
+                "window",
+                f"is {asked}, but only the last {kept} is kept, so ask for a window of that kind and at most "
+                "that length",
             )
         level = Level(partial(self._descriptions.replacements, picking, column)) if picking else None
         if extent.is_count_until:

@@ -243,11 +243,15 @@ class Descriptions:
             for item in match.items:
                 if groups.get(item) not in whole:
                     replacements.pop(item, None)
+        named_groups = set(groups.values()) if filters.looked_up else set()
+        for term in filters.looked_up:  # a whole group is one item of a bundle
+            own = (item for item in matches[term].items if item not in replacements or item in named_groups)
+            matches[term] = matches[term]._replace(items=frozenset(own))
         if groups and values:
             counts = Counter((groups[item], value) for item, value in values.items() if item in groups)
             # A group gets the value that most of its items have, which comes last here.
             values |= dict(sorted(counts, key=lambda pair: (-counts[pair], pair), reverse=True))
-        return ItemFilter(filters, matches, values, self._unmatched(filters, matches, groups), replacements)
+        return ItemFilter(filters, matches, values, self._unmatched(filters, matches, level), replacements)
 
     def _described(self, terms: set[str], groups: Mapping[str, str]) -> dict[str, Match]:
         """The matches of terms that are no item's code."""
@@ -270,14 +274,15 @@ class Descriptions:
         return matches
 
     def _unmatched(
-        self, filters: Filters, matches: Mapping[str, Match], groups: Mapping[str, str]
+        self, filters: Filters, matches: Mapping[str, Match], level: str | None
     ) -> list[Unmatched]:
-        unmatched: list[Unmatched] = []
-        if filters.across and not self.column(filters.across):
-            names = [name for name, values in self.columns.items() if values]
-            unmatched.append(
-                Unmatched("across", filters.across, near(filters.across, names) or sorted(names))
-            )
+        groups = self.column(level) if level else {}
+        names = sorted(name for name, values in self.columns.items() if values)
+        unmatched = [
+            Unmatched(name, column, near(column, names) or names)
+            for name, column in (("level", level), ("across", filters.across))
+            if column and not self.column(column)
+        ]
         for name in "include", "include_any", "exclude", "item":
             for term in getattr(filters, "looked_up" if name == "item" else name):
                 if matches[term].by == MatchKind.NOTHING:

@@ -271,7 +271,7 @@ def _summary(result: Result) -> str:
 
 
 def _unmatched_words(one: Unmatched) -> str:
-    cause = "No item has a value for" if one.filter == "across" else "Nothing here is called"
+    cause = "No item has a value for" if one.is_column else "Nothing here is called"
     hint = f" Did you mean {' or '.join(map(text, one.near))}?" if one.near else ""
     return f"{cause} {text(one.text)}.{hint}"
 

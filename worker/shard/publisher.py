@@ -216,6 +216,8 @@ class Publisher:
         self.compute.spent("render", self.clock() - searched)
         if not result.complete and self._rate_limit.allows("incomplete"):
             log.warning(f"{_described(name)} is not complete: {result.reason}")
+        if result.unmatched and result.transactions and self._rate_limit.allows(f"unmatched {name.view}"):
+            log.warning(f"in {_described(name)}, {'; '.join(map(str, result.unmatched))}")
         if settings.metrics_top_patterns:
             self.best[name] = result[: settings.metrics_top_patterns]
         sets.messages += messages

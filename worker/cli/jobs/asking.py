@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from miner.common.text import some
 from miner.errors import BadInput, BadSetting
 from miner.options import Options
+from miner.query import Unmatched
 from miner.question import Choice, Question, choose_view
 from miner.view import TOTAL, View
 from worker.cli.jobs.reading import FILE_HELP, ReadOptions
@@ -92,9 +93,10 @@ def ask_worker(
     with progress("Waiting for the worker"):
         answer = joined(ask(connection, topics, question, rows))
         by_codes = question
-        for one in answer.get("unmatched", ()):
-            items = [item for item, label in labels.items() if label == one["text"]]
-            by_codes = _with_items(by_codes, one["filter"], one["text"], items) if items else by_codes
+        for one in (Unmatched(**fields) for fields in answer.get("unmatched", ())):
+            items = [item for item, label in labels.items() if label == one.text]
+            if items and not one.is_column:
+                by_codes = _with_items(by_codes, one.filter, one.text, items)
         return answer if by_codes == question else joined(ask(connection, topics, by_codes, rows))
 
 
@@ -102,7 +104,7 @@ def _with_items(question: Question, name: str, label: str, items: list[str]) -> 
     """With these items in place of the label, where the question's own setting of that name has it."""
     wants = question.wants
     terms = getattr(wants, name, None) or question.query.get(name, ())
-    if name == "across" or label not in terms:
+    if label not in terms:
         return question
     if len(items) > 1 and name in ("include", "item"):
         raise BadInput(f"{flag(name)} is {label!r}, which --labels gives to {some(items)}; give one of them")
