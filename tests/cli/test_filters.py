@@ -122,3 +122,8 @@ def test_at_a_level_a_product_in_the_cart_stands_for_its_value(iihum, shop):
     ran = iihum(*words, "--cart=1")
     assert "fuel (with drinks)" in ran.output
     assert "warning" not in ran.log
+
+
+def test_at_its_level_a_bundle_takes_a_value_with_its_columns_name_too(iihum, shop):
+    words = ["bundle", *shop, "--level=aisle", "--item=Chips", "--format=jsonl"]
+    assert iihum(*words, "--item=aisle=drinks").lines == iihum(*words, "--item=drinks").lines

@@ -82,3 +82,14 @@ def test_a_keyed_group_says_how_to_choose_among_its_streams(shop, work, iihum):
     work.start(keyed=True).wait_until_leading(2).wait_until_published(2)
     assert "'north', 'south'" in iihum("rules", status=2).err
     assert "--stream must say" in iihum("bundle", "--item=a", status=2).err
+
+
+def test_a_level_and_a_filter_that_no_item_has_are_logged_and_published(shop, work, iihum, caplog, tmp_path):
+    shop.create()
+    shop.send([{"items": {"a": 1, "b": 1}}] * 2)
+    (history := tmp_path / "past.csv").write_text("order,item,price\n1,a,2\n")
+    work.drain(history=(history,))  # its files may have had levels, so no catalog is required
+    work.drain(level="aisle", exclude=["aisle=fuel"])
+    warnings = "no item has a value in the column 'aisle'", "no item matches 'aisle=fuel'"
+    shown = iihum("watch", "--once").err
+    assert all(warning in caplog.text and warning in shown for warning in warnings)
