@@ -103,11 +103,11 @@ class Streams:
 
         Returns whether they have moved.
         """
+        if is_live:  # also without a time window, since a question may bring one
+            self._ledger.clock.present = now_ms
         if not self._ledger.has_clock:
             return False
         with self._changing():
-            if is_live:
-                self._ledger.clock.present = now_ms
             if has_moved := self._ledger.read_clock(now_ms):
                 self._move()
         return has_moved

@@ -362,7 +362,9 @@ class Ledger:
         """All that must be stored beside the updates, as JSON can hold it."""
         names = "opened", "accepted", "has_adds", "deleted_from", "deleted_through"
         counts = {name: int(self.totals[name]) for name in names}
-        clock = {"clock": self.clock.stored(self.deleted_through)} if self.retention.time else {}
+        clock: dict[str, Any] = {"present": self.clock.present}  # for a question with a time window
+        if self.retention.time:
+            clock = {"clock": self.clock.stored(self.deleted_through)}
         return counts | clock | {"unpriced": dict(self.unpriced), "truncated_at": self.truncated_at}
 
     def resume(self, stored: Mapping[str, Any], now: int) -> None:
@@ -371,6 +373,7 @@ class Ledger:
             self._expect_adds()
         self.resume_counts(stored)
         self.truncated_at = stored.get("truncated_at", self.truncated_at)
+        self.clock.present = stored.get("clock", stored).get("present", self.clock.present)
         if "clock" in stored and self.retention.time:
             self.clock.restore(stored["clock"])
             now = self.clock.now

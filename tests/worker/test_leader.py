@@ -34,10 +34,10 @@ def test_sets_are_an_interval_apart_and_a_quiet_leader_commits_nothing():
         led.leader.step()
     assert [whole["transactions"] for whole in led.sets()] == [1, 4]
     commits = len(led.commits)
-    led.now += 60
+    led.now += 50
     led.leader.step()
     assert len(led.commits) == commits
-    led.now += 600  # but for one that keeps the group's offsets from expiring
+    led.now += 11  # but for one a minute, which tells servers the time and keeps the group's offsets
     led.leader.step()
     assert len(led.commits) == commits + 1
 

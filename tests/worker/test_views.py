@@ -12,7 +12,7 @@ from miner.common import times
 from miner.view import View
 from tests.oracle import answer
 from tests.shop import triples
-from tests.worker.changelog import compacted
+from tests.worker.changelog import compacted, recovered
 from tests.worker.shard import Led
 from worker.protocol.reading import loads
 from worker.state.records import Stale
@@ -172,6 +172,19 @@ def test_the_clock_goes_on_while_live_input_is_idle_but_not_after_replayed_histo
     led = Led(window=timedelta(hours=1), top_k=1).count(*orders, timestamp=now)
     assert latest_after(hours=0)["transactions"] == 100
     assert latest_after(hours=2)["transactions"] == left
+
+
+@pytest.mark.parametrize("own", [None, timedelta(days=30)])
+def test_a_questions_window_ends_at_the_present_in_a_quiet_leader_and_its_follower(own, monkeypatch):
+    now = times.now()
+    led = Led(window=own).count(*[{"time": now // 1000 - 1, "items": {"tea": 1}}] * 3, timestamp=now)
+    monkeypatch.setattr(times, "now", lambda: now + 2 * HOUR * 1000)
+    led.now += 61
+    led.leader.step()
+    for replica in (led.replica, recovered(led.settings, led.changelog(), claimed=False)):
+        for hours, orders in [(1, 0), (3, 3)]:
+            asked = View(window=timedelta(hours=hours))
+            assert replica.streams.miner(asked, "default").patterns().transactions == orders
 
 
 def test_the_patterns_of_a_removed_view_leave():

@@ -33,7 +33,7 @@ log = logging.getLogger("worker")
 
 _COMMIT_SECONDS = 1.0  # the longest that counted input waits for a commit
 _COMMIT_SHARE = 32  # no more than this part of the memory limit waits for one
-_IDLE_COMMIT_SECONDS = 600.0  # or the broker would forget the group's offsets
+_IDLE_COMMIT_SECONDS = 60.0  # servers learn the present from it, and the broker keeps the group's offsets
 _RETRY_SECONDS = 1.0
 _CHECK_SECONDS = 2.0  # between checks of the topics, when idle
 _CATALOG_SHARE = 10  # counting gets this many times as long as a change of the catalog takes
