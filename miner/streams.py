@@ -246,7 +246,7 @@ class Streams:
     def lacks_orders(self, view: str) -> bool:
         """Whether its time window, or the one that it compares with, reaches back past the orders."""
         ledger, membership = self._ledger, self._windows[view][-1]
-        if membership.measure != BY_TIME:
+        if membership.measure != BY_TIME or ledger.end_of(membership) == NO_TIME:
             return False
         start = ledger.end_of(membership) - membership.length
         return ledger.deleted_through > start or (

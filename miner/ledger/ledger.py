@@ -216,7 +216,15 @@ class Ledger:
 
     def waiting(self) -> Int32Array:
         """The orders that are later than the clock."""
-        return max((membership.waiting for membership in self._windows.values()), key=len)
+        return max(map(self._waiting_in, self._windows.values()), key=len)
+
+    def _waiting_in(self, membership: Membership) -> Int32Array:
+        """A shard's total ends where it was last told. The new orders since then are not held up."""
+        waiting = membership.waiting
+        if self.clock.shared is None or membership.measure != BY_TIME or not len(waiting):
+            return waiting
+        own_end, _ = self.clock.ends[membership.ending]
+        return waiting[self.orders["time"].take(waiting, mode="clip") > own_end]  # metrics take no lock
 
     def counted_magnitude(self) -> int:
         rows = self.orders["row"][self.count_somewhere(np.arange(self.orders.size, dtype=np.int32))]

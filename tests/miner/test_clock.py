@@ -172,3 +172,19 @@ def test_shards_that_share_their_clock_have_the_window_of_one():
         for result in shard.patterns("each", name), shard.patterns("all", TOTAL):
             assert (result.transactions, result.waiting) == counts
             assert to_time(result.window.through) == YEAR[599]
+
+
+def test_a_shards_new_order_does_not_wait_although_its_total_is_not_told_of_it_yet():
+    shard = Streams([View(window=span(MONTH), total=True)])
+    shard.accept(batch(orders([NOW - n * MINUTE for n in range(1, 100)])), NOW)
+    shard.share_clock(read_together([shard.clock_summary()], NOW), NOW)
+    shard.accept(batch(orders([NOW])), NOW)
+    assert shard.waiting == 0
+    shard.accept(batch(orders([NOW + HOUR])), NOW)
+    assert shard.waiting == 1
+
+
+def test_a_new_shard_without_orders_lacks_none():
+    shard = Streams([View(window=span(MONTH))])
+    shard.resume(shard.stored() | {"deleted_through": NOW - 2 * MONTH})
+    assert not shard.lacks_orders("")
