@@ -12,10 +12,8 @@ from miner.common.times import spell_zone
 from miner.errors import BadSetting, NotFound
 from miner.query import Budget, BundleQuery, Query, RulesQuery
 from miner.suggestions.suggestions import Cart
-from miner.view import DEFAULT_STREAM, TOTAL, View
+from miner.view import DEFAULT_STREAM, ITEM_LEVEL, TOTAL, View
 from miner.window import Window, parse_window
-
-ITEM_LEVEL = "item"  # the level at which items are themselves
 
 Wants = Cart | BundleQuery | RulesQuery
 
@@ -37,8 +35,7 @@ class Choice:
     total: bool = setting(False, "Count all streams as one, which is named total.")
 
     def __post_init__(self) -> None:
-        if self.total and self.stream not in (None, TOTAL):
-            raise BadSetting("stream", "picks one stream, but {} makes one of them all", "total")
+        View(total=self.total).require_stream(self.stream)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,9 +88,9 @@ class Question(Scope):
             view,
             query=query,
             window=view.window if self.window is None else self.window,
-            level=None if self.level and level and level.casefold() == ITEM_LEVEL else level,
+            level=level,
             total=view.total or self.total,
-        )
+        ).without_item_level()
 
 
 class ResolvedQuestion(NamedTuple):
@@ -129,6 +126,7 @@ def resolve(
 ) -> ResolvedQuestion:
     """Times that name no zone are in `zone`, and `most` caps the budget. Raises `BadInput`."""
     own = choose_view(question, answerer.views)
+    own.require_stream(question.stream)
     view, wants = question.changed(own), question.wants
     if isinstance(wants, BundleQuery | RulesQuery) and wants.timezone:
         zone = wants.zone

@@ -1,8 +1,9 @@
 """A view: one way of looking at the same orders."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from typing import Self
 
 from miner.common.times import MILLISECOND
 from miner.errors import BadSetting
@@ -11,6 +12,7 @@ from miner.window import Until, Window, require_window
 
 DEFAULT_STREAM = "default"  # of orders that name none
 TOTAL = "total"  # the one stream of a total view
+ITEM_LEVEL = "item"  # the level at which items are themselves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,17 @@ class View:
         choosing = {"top_k", "min_utility", "min_share", "min_size", "max_size", "rank"}
         is_alone = self.query.given.keys() & choosing == {"top_k"}
         return is_alone and not self.name and self.query.rank == "utility"
+
+    def without_item_level(self) -> Self:
+        """That level only overrides another, such as a config file's. To count, it means no level."""
+        return replace(self, level=None) if (self.level or "").casefold() == ITEM_LEVEL else self
+
+    def require_stream(self, stream: str | None) -> None:
+        if self.total and stream not in (None, TOTAL):
+            if not self.name:
+                raise BadSetting("stream", "picks one stream, but {} makes one of them all", "total")
+            problem = f"picks one stream, but the view {self.name} makes one of them all; give another {{}}"
+            raise BadSetting("stream", problem, "view")
 
     def topic(self, output_topic: str) -> str:
         return f"{output_topic}.{self.name}" if self.name else output_topic

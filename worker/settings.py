@@ -331,7 +331,7 @@ class Settings:
     def all_views(self) -> tuple[View, ...]:
         """Without any in the config file, the options make one that has no name."""
         plain = View(query=self.query, window=self.options.window, level=self.options.level, total=self.total)
-        return self.views or (plain,)
+        return tuple(view.without_item_level() for view in self.views or [plain])
 
     @property
     def is_sharded(self) -> bool:

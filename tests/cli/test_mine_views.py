@@ -8,10 +8,12 @@ from datetime import datetime, timedelta
 import openpyxl
 import pytest
 
-from miner import Query
+from miner import BadInput, Query, Streams, View
+from miner.question import Question, resolve
 from tests.cli.test_mine import ORDERS, sample
 from tests.oracle import answer
 from tests.shop import triples
+from worker.settings import Settings
 
 VIEWS = """
 stream-column = "store"
@@ -39,6 +41,21 @@ def test_every_view_is_mined_and_every_window_ends_at_the_newest_order(iihum, co
         assert triples(line for line in lines if line["stream"] == store) == answer(orders, Query(top_k=3))
     picked = iihum("mine", ORDERS, "--config", config, "--view", "chain", "--format", "jsonl").lines
     assert picked == iihum("mine", ORDERS, "--stream-column", "store", "--total", "--format", "jsonl").lines
+
+
+def test_the_level_item_undoes_a_config_files_level_as_it_does_for_ask(iihum, tmp_path):
+    (config := tmp_path / "shop.toml").write_text('level = "aisle"\n')
+    (orders := tmp_path / "orders.jsonl").write_text('{"items": {"tea": 1, "jam": 2}}\n' * 2)
+    [line] = iihum("mine", orders, "--config", config, "--level", "item", "--format", "jsonl").lines
+    assert line["items"] == ["jam", "tea"]
+    assert Settings(views=(View(name="all", level="Item"),)).all_views == (View(name="all"),)
+
+
+def test_a_stream_of_a_total_is_refused_in_the_same_words_by_mine_and_the_resolver(iihum, config):
+    words = "picks one stream, but the view chain makes one of them all"
+    assert words in iihum("mine", ORDERS, "--config", config, "--view=chain", "--stream=web", status=2).log
+    with pytest.raises(BadInput, match=words):
+        resolve(Question(stream="web"), Streams([View(name="chain", total=True)]))
 
 
 def test_views_of_different_ranks_share_one_csv_header(iihum, config):

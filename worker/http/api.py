@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 
 from miner.query import Budget, BundleFilters, BundleQuery, Filters, Query, RulesFilters, RulesQuery
-from miner.question import ITEM_LEVEL, Choice, Question, ResolvedQuestion, Scope, choose_view, resolve
+from miner.question import Choice, Question, ResolvedQuestion, Scope, choose_view, resolve
 from miner.suggestions import suggestions
-from miner.view import DEFAULT_STREAM
+from miner.view import DEFAULT_STREAM, ITEM_LEVEL
 from miner.window import Window, spell_window
 from miner.writers.lines import render
 from miner.writers.workbook import workbook

@@ -157,6 +157,7 @@ class Source(ABC):
 
 def keeping_everything(views: Sequence[View]) -> list[View]:
     """With one that has no window, so that any window can be asked for."""
+    views = [view.without_item_level() for view in views]
     return [*views, replace(views[0], name=_EVERYTHING, window=None, query=View().query)]
 
 

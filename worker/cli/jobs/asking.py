@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from miner.common.text import some
-from miner.errors import BadInput, BadSetting
+from miner.errors import BadInput
 from miner.options import Options
 from miner.query import Unmatched
 from miner.question import Choice, Question, choose_view
-from miner.view import TOTAL, View
+from miner.view import View
 from worker.cli.jobs.reading import FILE_HELP, ReadOptions
 from worker.cli.options import Argument
 from worker.cli.options.groups import OptionGroup
@@ -43,12 +43,7 @@ def one_view(choice: Choice, views: Sequence[View]) -> View:
 def question_of(choice: Choice, views: Sequence[View], **rest: Any) -> Question:
     """It holds all that the options and the config file say of the view."""
     view = one_view(choice, views)
-    if view.total and choice.stream not in (None, TOTAL):
-        raise BadSetting(
-            "stream",
-            f"picks one stream, but the view {view.name} makes one of them all; give another {{}}",
-            "view",
-        )
+    view.require_stream(choice.stream)
     question = Question.about(view, is_whole=bool(views[0].name))
     return replace(question, stream=choice.stream, total=question.total or choice.total, **rest)
 

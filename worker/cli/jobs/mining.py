@@ -47,9 +47,10 @@ def file_views(views: Sequence[View], choice: Choice) -> list[View]:
     """Those of the views that can have the chosen stream."""
     if choice.view and not views[0].name:
         raise BadSetting("view", "needs a {} file that has views", "config")
-    if choice.stream in (None, TOTAL):
-        return list(views)
-    return [view for view in views if not view.total] or list(views)
+    if choice.stream not in (None, TOTAL):
+        views = [view for view in views if not view.total] or views
+        views[0].require_stream(choice.stream)
+    return [view.without_item_level() for view in views]
 
 
 class Mining:

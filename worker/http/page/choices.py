@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from miner.query import Query, split_term
-from miner.question import ITEM_LEVEL
+from miner.view import ITEM_LEVEL
 from miner.window import spell_window
 from worker.http.lookup import matching, matching_items, natural_order
 from worker.http.page.periods import period_in_words
