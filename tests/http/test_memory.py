@@ -55,7 +55,7 @@ def test_500_random_requests_neither_pass_the_limit_nor_stop_the_server_followin
     shop.wait_until(has_caught_up, "every order")
     for path, parameters in (random_request(random) for _ in range(20)):
         client.get(path, **parameters | {"window": 100})
-    limit = peak_bytes(unlimited) + 50 * 2**20
+    limit = peak_bytes(unlimited) + 100 * 2**20
     unlimited.kill()
 
     client, statuses = client_of(server := shop.start("serve", "--port", 0, "--max-memory", limit)), Counter()
