@@ -167,7 +167,7 @@ class ReadSettings:
             if level.casefold() not in (*self.catalog.columns, "label"):
                 raise BadInput(
                     f"{option('level')} does not read a field of messages; give a {option('catalog')} with "
-                    f"the column {level}, or `{typed({'item_field': level})}` in its place"
+                    f"the column {level}, or `{typed({'item_field': level, 'label_field': ''})}` in its place"
                 )
         return replace(self.layout, **fields_named_by(self.columns, self.layout))
 

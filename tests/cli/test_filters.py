@@ -127,3 +127,19 @@ def test_at_a_level_a_product_in_the_cart_stands_for_its_value(iihum, shop):
 def test_at_its_level_a_bundle_takes_a_value_with_its_columns_name_too(iihum, shop):
     words = ["bundle", *shop, "--level=aisle", "--item=Chips", "--format=jsonl"]
     assert iihum(*words, "--item=aisle=drinks").lines == iihum(*words, "--item=drinks").lines
+
+
+def test_advice_on_a_category_as_the_item_leads_to_the_categorys_own_name(iihum, jsonl, tmp_path):
+    lines = [{"name": name, "aisle": "drinks", "utility": 1} for name in ("Cola", "Tea")]
+    (table := tmp_path / "a.csv").write_text(
+        "order,product name,aisle,price\n7,Cola,drinks,1\n7,Tea,drinks,1\n"
+    )
+    messages = jsonl({"items": lines})
+    for words, log in (
+        ([table, "--item-column=aisle"], iihum("mine", table, "--item-column=aisle").log),
+        ([messages], iihum("mine", messages, "--level=aisle", status=2).log),
+    ):
+        [options] = re.findall("`(--.*?)`", log)
+        ran = iihum("mine", *words, *shlex.split(options), "--top-k=1")
+        assert "drinks" in ran.output
+        assert "warning" not in ran.log

@@ -108,6 +108,21 @@ def _choose_item(header: TableHeader) -> None:
         is_items = fit != 3 or (follows(column, header.peek(item)) and (not ids or varies(column, ids)))
         if is_items and fit != rank(header.names[item], "label") and not all(map(is_number, column.values)):
             header.choose("label", [place])
+    _warn_of_finer_labels(header, item)
+
+
+def _warn_of_finer_labels(header: TableHeader, item: int) -> None:
+    """If a category is named as the item, it would be shown under the name of one of its products."""
+    if "item" not in header.named or "label" in header.named or (label := header.place("label")) is None:
+        return
+    items, labels = header.peek(item), header.peek(label)
+    if not items.blanks().any() and 2 * len(labels.values) >= 3 * len(items.values):
+        log.warning(
+            "each value of %s is shown as its commonest %s, though they have several; `%s` shows the values",
+            header.shown(item),
+            header.shown(label),
+            typed({"label_column": ""}),
+        )
 
 
 def _choose_voids(header: TableHeader) -> None:
