@@ -52,6 +52,7 @@ _MODES = {
 }
 
 # A pair is one 64-bit key. The filter tells Flink that sums only rise, so its top-N keeps no other row.
+# The planner sees that only for a plain column, which the last UNNEST makes of a pair's amount.
 _SQL = """
 CREATE TABLE orders (items MAP<STRING, BIGINT>) WITH (
   'connector' = 'kafka', 'topic' = '{shop.input}', 'properties.bootstrap.servers' = '{shop.address}',
@@ -63,10 +64,11 @@ CREATE TABLE nowhere (pair BIGINT, utility BIGINT) WITH ('connector' = 'blackhol
 CREATE VIEW sums AS
   SELECT pair, SUM(utility) FILTER (WHERE utility >= 0) AS utility
   FROM (
-    SELECT a.item * 4294967296 + b.item AS pair, a.amount + b.amount AS utility
+    SELECT a.item * 4294967296 + b.item AS pair, ARRAY[a.amount + b.amount] AS amounts
     FROM (SELECT CAST(items AS MAP<BIGINT, BIGINT>) AS items FROM orders) o
     CROSS JOIN UNNEST(o.items) AS a (item, amount) CROSS JOIN UNNEST(o.items) AS b (item, amount)
     WHERE a.item < b.item)
+  CROSS JOIN UNNEST(amounts) AS p (utility)
   GROUP BY pair;
 {insert};
 """
