@@ -115,3 +115,21 @@ def test_the_changes_of_a_removed_view_add_up_to_nothing(shop, work):
     work.drain(views=views[:1], changes_topic=topic)
     events = sorted((event["view"], event["change"]) for event in map(parse, shop.read(topic)))
     assert events == [("a", "entered"), ("b", "entered"), ("b", "left")]
+
+
+def test_an_edit_that_is_replayed_from_a_new_input_topic_is_the_later_one(shop, work, iihum, tmp_path):
+    """Its offset is lower than that of the edit in the old topic."""
+    edit = {"id": "o-1", "op": "replace"}
+    shop.create()
+    shop.send([TEA, TEA, edit | {"items": {"jam": 5}}])
+    work.drain(top_k=1)
+    iihum("backup", file := str(tmp_path / "shop.backup"))
+    shop.delete(shop.changelog)
+    shop.create(new := f"{shop.group}-new")
+    iihum("restore", file, "--input-topic", new)
+    shop.send([edit | {"items": [{"item": "jam", "quantity": 1}]}], new)
+    given = {"topics": replace(work.topics, input_topic=new), "top_k": 1}
+    work.drain(**given)
+    assert "Sent 1 message" in iihum("replay").err
+    work.drain(**given, profits={"jam": 10}, reconfigure=True)
+    assert triples(work.latest()["default"]["patterns"]) == [(("jam",), 10, 1)]

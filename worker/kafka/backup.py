@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orjson
 from xxhash import xxh3_64_hexdigest
 
@@ -46,7 +47,7 @@ from worker.state.records import (
     spelled,
     unseal,
 )
-from worker.state.reshard import reshard
+from worker.state.reshard import is_reading_history, reshard
 from worker.text import counted
 
 _APPLICATION_ID = int.from_bytes(b"iihb")
@@ -267,8 +268,10 @@ class Restore:
             shards, offsets = basis["shards"], self._offsets(start, basis["shards"])
             records: Iterable[tuple[int, Record]] = ((n, (key, value)) for n, key, value in file.records())
             move, is_same_input = None, start == "same"
+            has_old_positions = not is_same_input and not is_reading_history(old)
             if shards != first.basis["shards"] or (first.forwards and not is_same_input):
                 move = self._move(shards, about["owners"], is_same_input)
+            if move or has_old_positions:
                 records = reshard(old, file.records_of, shards, _placing(move, first), is_same_input)
                 records = chain(records, [(0, one) for one in file.records_of(0) if one[0] == REPLAY])
 
@@ -447,7 +450,9 @@ class Restore:
         )
 
 
-def _placing(move: Reassignment, state: ShardState) -> Callable[[int, Update], Int64Array]:
+def _placing(move: Reassignment | None, state: ShardState) -> Callable[[int, Update], Int64Array]:
+    if not move:
+        return lambda shard, update: np.full(update.size, shard)
     if state.basis["keyed"]:
         return move.by_stream
     has_returns = Layout(layout=(state.rules or {}).get("layout")).preset.return_when

@@ -96,8 +96,7 @@ def reshard(
 
     first = old[min(old)]
     histories = [state.progress["history"] for state in old.values() if "history" in state.progress]
-    is_reading = not all(history["done"] for history in histories)
-    if is_reading or (len(lacking) > 1 and any(history.get("waiting") for history in histories)):
+    if is_reading_history(old) or (len(lacking) > 1 and any(history.get("waiting") for history in histories)):
         raise Failure(
             "the backup was made while --history was being counted, so it cannot be restored onto another "
             "number of shards. Run `iihum reset` for this group, and start its workers with the same "
@@ -115,6 +114,10 @@ def reshard(
         )
         for record in target.finish(state):
             yield shard, record
+
+
+def is_reading_history(states: dict[int, ShardState]) -> bool:
+    return not all(state.progress.get("history", {"done": True})["done"] for state in states.values())
 
 
 def _with_old_positions(update: Update) -> Update:
