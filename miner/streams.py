@@ -353,7 +353,9 @@ class Streams:
         return self.shared.work
 
     def _open(self, engine: str, budget: Budget) -> None:
-        self.shared = shared = Shared(engine, budget, self._descriptions.labels, self._descriptions.resolve)
+        self.shared = shared = Shared(
+            engine, budget, self._descriptions.labels, self._descriptions.resolve, self._descriptions.code_of
+        )
         self.datasets = Datasets(self._ledger, self.options, shared, self._descriptions, self._outliers)
         # The views' miners, by view and stream. A small one is quick to make again, so only the latest stay.
         self._large: dict[tuple[str, str | None], StreamMiner] = {}

@@ -37,6 +37,7 @@ class Shared:
     budget: Budget
     labels: dict[str, str]
     resolve: Callable[[Filters, str | None], ItemFilter]  # for a level
+    code_of: Callable[[str, str | None], str]  # of an item that may be given by its label, at a level
     work: Work = field(default_factory=Work)
     turn: RLock = field(default_factory=RLock)
     rows: RLock = field(default_factory=RLock)

@@ -96,9 +96,9 @@ class StreamMiner(StandingQuery):
             dataset = self._for_carts[stream] = self._datasets.find(view, stream)
         with dataset.reading():
             filters = [dataset.item_filter(self.query), dataset.item_filter(asked)]
-            if view.level:
-                stand_in = dataset.item_filter(view.query).replacements
-                asked = replace(asked, cart=[stand_in.get(item, item) for item in asked.cart])
+            cart = [dataset.shared.code_of(name, view.level) for name in asked.cart]
+            stand_in = dataset.item_filter(view.query).replacements
+            asked = replace(asked, cart=[stand_in.get(item, item) for item in cart])
             return dataset.recommender(self.query.period).recommend(asked, filters, self.labels)
 
     def bundle(
@@ -156,7 +156,7 @@ class StreamMiner(StandingQuery):
         """
         shared = self.dataset.shared
         with shared.turn:
-            own = Shared(shared.engine, shared.budget, shared.labels, shared.resolve)
+            own = Shared(shared.engine, shared.budget, shared.labels, shared.resolve, shared.code_of)
             return StreamMiner(Dataset(self.history.snapshot(with_previous), own, self.query), self._view)
 
     def items(self) -> dict[str, int]:

@@ -189,6 +189,7 @@ class Descriptions:
         self.columns: dict[str, dict[str, str]] = {}
         self._versions: Counter[str] = Counter()  # by column
         self._resolved: dict[object, tuple[object, ItemFilter]] = {}  # each with what it depends on
+        self._by_label: tuple[int, dict[str, list[str]]] = 0, {}  # with the version of the labels
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_resolved": {}}
@@ -223,6 +224,16 @@ class Descriptions:
 
     def replacements(self, filters: Filters, level: str | None) -> Mapping[str, str]:
         return self.resolve(filters, level).replacements
+
+    def code_of(self, name: str, level: str | None) -> str:
+        """The item that alone has this label. A code, a level's value and any other name stay as they are."""
+        with self._ledger.store.lock:
+            if self._is_code(name):
+                return name
+            if self._by_label[0] != self._versions[LABEL]:
+                self._by_label = self._versions[LABEL], _items_by_value(self.labels, {*self.labels.values()})
+            items = self._by_label[1].get(name, [])
+            return items[0] if len(items) == 1 and name not in self.column(level or "").values() else name
 
     def _is_code(self, term: str) -> bool:
         store = self._ledger.store

@@ -64,4 +64,4 @@ def gathered(
         history = History.of(options, store, times, span, history, customers, (names.text, streams))
     assert history
     item_filter = merged(query, [report.item_filter for report in reports])
-    return Dataset(history, Shared("iihum", budget, {}, lambda *_: item_filter), query)
+    return Dataset(history, Shared("iihum", budget, {}, lambda *_: item_filter, lambda name, _: name), query)

@@ -25,6 +25,16 @@ def test_a_table_gives_labels_and_reasons(iihum):
     assert "no counted order holds 'yak'" in ran.log
 
 
+def test_a_cart_takes_an_item_by_its_label(iihum):
+    words = ["recommend", ORDERS, "--catalog", "examples/catalog.csv"]
+    for level in "item", "category":
+        by_code, by_label = (
+            iihum(*words, "--level", level, "--cart", name) for name in ("mug", "Stoneware mug")
+        )
+        assert by_label.output == by_code.output
+        assert "warning" not in by_label.log
+
+
 def test_a_filter_takes_the_labels_of_a_file(iihum, tmp_path):
     (labels := tmp_path / "labels.csv").write_text("item,label\nmug,Big cup\n")
     words = ["recommend", ORDERS, "--cart", "coffee", "--labels", labels, "--format", "jsonl"]

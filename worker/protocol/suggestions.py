@@ -11,6 +11,6 @@ from worker.protocol.output import window
 def suggestions(miner: StreamMiner, cart: Cart) -> dict[str, Any]:
     """With the window, and the labels of the items that it names."""
     found, labels = miner.recommend(**asdict(cart)), miner.labels
-    named = [*cart.cart, *(suggestion.item for suggestion in found)]
+    named = [*cart.cart, *(item for one in found for item in (one.item, *one.because))]
     known = {item: labels[item] for item in named if item in labels}
     return {"window": window(miner.span), **found.as_dict(), "labels": known}

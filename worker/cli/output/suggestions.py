@@ -55,6 +55,8 @@ def _caveats(answer: Message) -> Iterator[str]:
 
 def _lines(answer: Message, table: Table, cart: Cart, labels: Mapping[str, str]) -> Iterator[Line]:
     known, rows = [item for item in cart.cart if item not in answer["unknown"]], list(table)
+    codes = {label: item for item, label in answer["labels"].items()}  # for a cart that was given by label
+    known = [name if name in labels else codes.get(name, name) for name in known]
     names = display_names([known, *([row.item, *row.because] for row in rows)], labels)
     heading = f"With {' + '.join(map(names.__getitem__, known))}" if known else "Best sellers"
     yield Line([plain(f"{heading}, by {cart.by}" if rows else "Nothing to suggest", "bold")])
