@@ -20,6 +20,11 @@ def test_a_table_names_its_buyers_by_header_or_by_option(tmp_path):
     assert read(named, customer_column="who").customers.tolist() == [BUYER, BUYER, 0, 0]
 
 
+def test_a_column_of_yes_and_no_names_no_buyer(tmp_path):
+    rows = "1,Yes,a,1\n2,no,a,1\n3,,a,1\n"
+    assert read(save(tmp_path, "order,Member,item,utility\n" + rows)).customers is None
+
+
 def test_a_message_names_its_buyer_in_any_spelling_and_produce_carries_it():
     buyers = [17850, "17850", 17850.0, {"id": 17850}, None, 0, [1]]
     batch = decode(*({"customer": buyer, "items": {"a": 1}} for buyer in buyers)).batch

@@ -20,6 +20,7 @@ from miner.formats.tables.local_numbers import is_number
 log = logging.getLogger("miner")
 
 _BY_UNIT = {"quantity", "price", "cost"}
+_YES_OR_NO = {"yes", "no", "y", "n", "true", "false", "ja", "nein"}
 
 
 def draft_plan(header: TableHeader, settings: ReadSettings) -> Plan:
@@ -33,7 +34,7 @@ def draft_plan(header: TableHeader, settings: ReadSettings) -> Plan:
     if settings.layout.lines and line_ids:  # so that a line on the topic can replace one of the table
         header.chosen["line_id"] = line_ids[:1]
     _choose_time(header)
-    header.offer("customer")
+    _choose_customer(header)
     _choose_order(header)
     _choose_item(header)
     has_lists = any(tuple in map(type, header.values(at)) for at in header.chosen.get("item", ()))
@@ -60,6 +61,16 @@ def draft_plan(header: TableHeader, settings: ReadSettings) -> Plan:
     places |= dict(_tested_columns(header, settings))
     names, date_order = tuple(header.names), settings.columns.date_order
     return Plan("column", names, places, settings.pricing, settings.decimals, date_order=date_order)
+
+
+def _choose_customer(header: TableHeader) -> None:
+    """A column such as Member may hold only yes or no, which would make all buyers into two."""
+    ids = [
+        at
+        for at in header.filled(header.like("customer"))
+        if not {str(value).strip().casefold() for value in header.values(at)} <= _YES_OR_NO
+    ]
+    header.choose("customer", ids[:1])
 
 
 def _choose_time(header: TableHeader) -> None:
