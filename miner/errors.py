@@ -109,9 +109,9 @@ class Unclear(BadInput):
 class NotFound(BadInput):
     """A view, stream or level that does not exist. `known` lists some that do."""
 
-    def __init__(self, setting: str, name: str, known: str) -> None:
+    def __init__(self, setting: str, name: str, known: str, advice: str = "") -> None:
         others = "there are none" if known == "none" else f"the {setting}s are {known}"
-        super().__init__(f"there is no {setting} {name[:100]!r}; {others}")
+        super().__init__(f"there is no {setting} {name[:100]!r}; {others}{advice and f'. {advice}'}")
         self.setting = setting
 
 

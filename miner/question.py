@@ -138,7 +138,8 @@ def resolve(
     if view.level and view.level.casefold() == (own.level or "").casefold():
         view = replace(view, level=own.level)
     elif view.level and view.level.casefold() not in answerer.levels:
-        raise NotFound("level", view.level, some([ITEM_LEVEL, *answerer.levels]))
+        advice = "To add one, count the orders with a catalog that has this column"
+        raise NotFound("level", view.level, some([ITEM_LEVEL, *answerer.levels]), advice)
     for column in filter(None, [question.query.get("across"), getattr(question.wants, "across", None)]):
         if column_key(column) not in (*answerer.levels, "label"):
             raise NotFound("column", column, some([*answerer.levels]))

@@ -101,6 +101,14 @@ def test_produce_and_a_worker_can_share_a_config_file(shop, tmp_path):
     assert (pattern["utility"], pattern["labels"], shop.read(shop.rejected)) == (7.5, ["Tea"], [])
 
 
+def test_a_dry_run_on_what_produce_sent_offers_no_fields(shop):
+    shop.iihum("produce", "examples/orders.csv")
+    log = shop.iihum("run", "--dry-run", 1, "--price-column", "price", "--customer-column", "card").log
+    assert log.splitlines()[1:] == [
+        "`iihum produce` has already read and priced these orders, so they need no options."
+    ]
+
+
 def test_a_column_option_names_a_field_of_a_topic(shop):
     shop.create()
     shop.send([json.dumps({"items": [{"item": "tea", "quantity": 2, "each": 3}]})])

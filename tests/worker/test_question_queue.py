@@ -241,7 +241,10 @@ def test_any_error_stays_with_its_question(desk, monkeypatch, broken):
     [
         ({"query": {"rank": "rise"}}, "--window"),
         ({"view": "hour"}, "no view 'hour'; there are none"),
-        ({"level": "brand"}, "no level 'brand'; the levels are 'item'"),
+        (
+            {"level": "brand"},
+            "no level 'brand'; the levels are 'item'. To add one, count the orders with a catalog",
+        ),
     ],
 )
 def test_a_question_that_the_worker_cannot_answer_is_told_why(desk, fields, said):

@@ -14,10 +14,11 @@ from worker.text import counted, printable
 
 def plan_lines(plan: Plan) -> Iterator[str]:
     roles = {role.replace("_", " "): names for role, names in plan.roles().items()}
-    yield f"The {plan.source}s, by role:"
+    if roles:
+        yield f"The {plan.source}s, by role:"
     for role, names in roles.items():
         yield f"  {role:{max(map(len, roles))}}  {names}"
-    yield f"A line earns {plan.rule()}."
+    yield f"A line earns {plan.rule() or 'the amount that its order gives for the item'}."
 
 
 def _toml(value: Any) -> str:

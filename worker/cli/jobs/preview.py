@@ -49,6 +49,9 @@ def preview(settings: Settings, count: int) -> None:
         f"Of {counted(len(messages), 'message')}: {read} read, {decoded.rejected + keyless:,} rejected, "
         f"{decoded.skipped:,} skipped. Nothing was written."
     )
+    if len(batch) and not (first or decoded.rejected):
+        say("`iihum produce` has already read and priced these orders, so they need no options.")
+        return
     if len(batch):
         reading = ReadOptions(pricing=settings.pricing, layout=decoder.layout)
         say("\n".join([*plan_lines(decoder.plan_so_far()), *config_lines(reading.options())]))
