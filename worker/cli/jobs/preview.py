@@ -49,7 +49,7 @@ def preview(settings: Settings, count: int) -> None:
         f"Of {counted(len(messages), 'message')}: {read} read, {decoded.rejected + keyless:,} rejected, "
         f"{decoded.skipped:,} skipped. Nothing was written."
     )
-    if len(batch) and not (first or decoded.rejected):
+    if len(batch) and not (first or decoded.rejected) and all(message.value() for message in messages):
         say("`iihum produce` has already read and priced these orders, so they need no options.")
         return
     if len(batch):
