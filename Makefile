@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: model bench experiments check-package check-image docs picture pins broker chaos bounds install demo test lint
+.PHONY: faults model bench experiments check-package check-image docs picture pins broker chaos bounds install demo test lint
 
 install: .venv/.installed
 
@@ -20,7 +20,11 @@ demo: install
 # Many tests mostly wait, so more files than cores run side by side. The kernels are compiled once for all.
 test: .venv/.dev
 	$(BIN)/python -m miner.warmup
-	$(BIN)/pytest --numprocesses 4 --dist loadfile --ignore tests/deploy/test_image.py $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --ignore tests/faults --ignore tests/deploy/test_image.py $(ARGS)
+
+faults: .venv/.dev
+	$(BIN)/python -m miner.warmup
+	$(BIN)/pytest --numprocesses 4 --dist loadfile tests/faults $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -29,6 +29,7 @@ from worker.shard.leader import Leader
 from worker.state.basis import basis, other_partitions
 from worker.state.records import CLAIM, Damaged, ShardState, Stale, dump, spelled
 from worker.state.replica import Replica
+from worker.text import counted
 
 log = logging.getLogger("worker")
 
@@ -224,9 +225,10 @@ class Shard:
                 self.leader = new_leader(context, self.number, replica, state, source, writer)
                 self.role, self.changelog_lag = "leader", 0
                 context.metrics.takeovers.inc()
+                held = counted(replica.totals.transactions, "transaction")
                 log.info(
-                    f"leading after {time.monotonic() - began:.2f} s, with {replica.totals.transactions:,} "
-                    f"transactions in {len(replica.streams):,} streams, from offsets {state.offsets}"
+                    f"leading after {time.monotonic() - began:.2f} s, with {held} in "
+                    f"{counted(len(replica.streams), 'stream')}, from offsets {state.offsets}"
                 )
                 while self._should_lead():
                     self.leader.step()
