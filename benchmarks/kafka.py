@@ -9,7 +9,6 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import count, islice
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
 from typing import NamedTuple
@@ -94,7 +93,8 @@ def catch_up_rate(shop: Shop, total: int, *options: str) -> float:
 class Recovery(NamedTuple):
     seconds: float
     megabytes: float
-    ask_seconds: float
+    first_ask_seconds: float
+    second_ask_seconds: float  # of the same question, whose answer the worker has kept
 
 
 def recovery(shop: Shop, shards: int = 1, stream: str = "default", *options: str) -> Recovery:
@@ -105,7 +105,7 @@ def recovery(shop: Shop, shards: int = 1, stream: str = "default", *options: str
     seconds = logged_at(worker, last) - logged_at(worker, "joining the group")
     megabytes = worker.metric("iihum_memory_bytes") / 1e6
     connection, topics, times = Connection(brokers=shop.address), Topics(group=shop.group), []
-    for _ in range(3):
+    for _ in range(2):
         began = time.perf_counter()
         [answer] = ask(
             connection, topics, Question(query={"top_k": 10, "min_size": 2, "max_size": 2}, stream=stream)
@@ -113,7 +113,7 @@ def recovery(shop: Shop, shards: int = 1, stream: str = "default", *options: str
         times.append(time.perf_counter() - began)
         assert answer["complete"]
     worker.stop()
-    return Recovery(seconds, megabytes, median(times))
+    return Recovery(seconds, megabytes, *times)
 
 
 class Bulk(NamedTuple):
@@ -214,7 +214,15 @@ def write_tables(bulks: list[Bulk], lives: list[Live]) -> None:
     )
     write_table(
         "recovery",
-        ["Transactions", "Streams", "Recovery, s", "Transactions a second", "Resident MB", "`ask`, s"],
+        [
+            "Transactions",
+            "Streams",
+            "Recovery, s",
+            "Transactions a second",
+            "Resident MB",
+            "`ask`, s",
+            "Again, s",
+        ],
         [[total, streams, r.seconds, rate(total / r.seconds), *r[1:]] for total, streams, *_, r in bulks],
     )
     write_table("delay", ["History", "Median delay, s", "p99 delay, s", "Failover, s"], lives)
