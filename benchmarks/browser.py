@@ -60,10 +60,12 @@ def browse_chain(page: Page) -> None:
         settle(page)
 
 
-def longest_task(trace: bytes) -> tuple[float, float]:
+def longest_task(trace: bytes, address: str) -> tuple[float, float]:
     """In milliseconds of the tab's main thread, and of the clock, which other programs can stretch."""
     events = json.loads(trace)["traceEvents"]
-    main = {(one["pid"], one["tid"]) for one in events if one.get("args") == {"name": "CrRendererMain"}}
+    # Chromium draws its own address bar as a web page too, in another process.
+    parsed = (one for one in events if one["name"] == "ParseHTML" and address in json.dumps(one["args"]))
+    main = {(one["pid"], one["tid"]) for one in parsed}
     tasks = [one for one in events if one["name"] == "RunTask" and (one["pid"], one["tid"]) in main]
     cpu, clock = (max(task.get(key, 0) for task in tasks) / 1000 for key in ("tdur", "dur"))
     return cpu, clock
@@ -80,11 +82,11 @@ def measure(
         address, sizes = client_of(server).address, []
         page = browser.new_page(viewport={"width": 1280, "height": 900})
         page.on("response", lambda response: sizes.append(int(response.headers["content-length"])))
-        browser.start_tracing(categories=["disabled-by-default-devtools.timeline"])
+        browser.start_tracing(categories=["devtools.timeline", "disabled-by-default-devtools.timeline"])
         page.goto(address)
         settle(page)
         work(page)
-        cpu, clock = longest_task(browser.stop_tracing())
+        cpu, clock = longest_task(browser.stop_tracing(), address)
         page.close()
     return max(sizes) / 1000, cpu, clock
 
@@ -100,7 +102,7 @@ def main() -> None:
     rows: list[list[Cell]] = [[name, *figures] for name, figures in found.items()]
     rows.append(["Load average meanwhile", "", "", f"{os.getloadavg()[0]:.1f}"])
     write_table("page", ["Data", "Largest answer, KB", "Longest task, CPU ms", "By the clock, ms"], rows)
-    if any(size > MOST_KB or cpu > MOST_MILLISECONDS for size, cpu, _ in found.values()):
+    if any(size > MOST_KB or clock > MOST_MILLISECONDS for size, _, clock in found.values()):
         raise SystemExit(f"no answer may pass {MOST_KB} KB, and no task {MOST_MILLISECONDS} ms")
 
 
