@@ -46,7 +46,7 @@ class PairSearch:
         self._pairs.catch_up()
         is_new = self._pairs.builds > builds
         self.is_exhausted &= not is_new
-        if is_new and any(len(self._screened(goal, deadline, most)) > most_pairs / 8 for most in _COMMONEST):
+        if is_new and any(len(self._screened(goal, deadline, most)) > most_pairs / 4 for most in _COMMONEST):
             return None
         if len(pairs := self._screened(goal, deadline)) > most_pairs:
             return None

@@ -25,7 +25,7 @@ from miner.ranking.pairs import PairSearch
 FEW_PASSING = 50_000  # patterns that pass a threshold, and can be compared with the window before one by one
 # Clear patterns come from the pairs while few of those may be clear, and else from a search by utility, which
 # then soon has enough. If it has not, the pairs serve after all.
-MOST_PAIRS, DEEPEST = 6_000, 100_000
+MOST_PAIRS, DEEPEST = 3_000, 100_000
 FEW_ROWS = 5_000  # an included item in so few has few patterns, and counting all pairs would be waste
 
 
@@ -151,7 +151,8 @@ class Ranker:
     def _list_clear_from_pairs(self, listing: Listing, goal: Goal, deadline: Deadline) -> bool:
         """If the pairs cannot serve, it turns to a search by utility and returns False."""
         assert self._pairs
-        most, otherwise = MOST_PAIRS if self._route is _Route.FEW_PAIRS else inf, _Route.SHALLOW_SEARCH
+        few = MOST_PAIRS * (2 if goal.marks.is_across else 1)  # a search by utility must then go deeper
+        most, otherwise = few if self._route is _Route.FEW_PAIRS else inf, _Route.SHALLOW_SEARCH
         marks = goal.marks if self._sources.tested is self._sources.searched else NO_MARKS  # by its numbers
         try:
             patterns = self._pairs.above_chance(goal._replace(marks=marks), most, deadline)
