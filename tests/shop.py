@@ -89,9 +89,9 @@ class Shop(ExitStack):
         return self.enter_context(process)
 
     def create(self, topic=None, partitions=1, config=None):
-        """Create a topic, by default the input."""
+        """Create a topic, by default the input. It keeps messages whose timestamps are years old."""
         topic = topic or self.input
-        new = NewTopic(topic, partitions, config=config or {})
+        new = NewTopic(topic, partitions, config={"retention.ms": "-1"} | (config or {}))
         self.admin.create_topics([new], request_timeout=PATIENCE)[topic].result()
         wait_for(lambda: len(self.partitions(topic)) == partitions, f"{topic} to exist")
 

@@ -42,7 +42,7 @@ class Workers:
         self.options = [*QUERY, *["--keyed"] * keyed]
         self.session = 2
         self.env = {}
-        shop.create(partitions=partitions, config={"retention.ms": "-1"})  # timestamps may be years old
+        shop.create(partitions=partitions)
         for view in self.rules.settings.views:
             shop.create(output_of(shop, view), partitions if keyed else 1, EVERY_VERSION)
 

@@ -336,7 +336,7 @@ def through_worker(case, sequence, sharding, shop, random, move=None):
         case.has_streams, stream_field = True, "store"
     if case.history:
         given |= {"history": (write_history(case, shop.folder),), "stream_column": stream_field}
-    shop.create(partitions=move.before if move else 3, config={"retention.ms": "-1"})
+    shop.create(partitions=move.before if move else 3)
     if case.settings.catalogs[0]:
         shop.create(
             given.setdefault("catalog_topic", f"{shop.group}-catalog"), config={"cleanup.policy": "compact"}

@@ -49,7 +49,7 @@ def move_to_new_topic(work, iihum, partitions, *options):
     iihum("backup", "shop.backup")
     iihum("reset", "--yes")
     shop.input += "-next"
-    shop.create(partitions=partitions, config={"retention.ms": "-1"})
+    shop.create(partitions=partitions)
     work.topics = replace(work.topics, input_topic=shop.input)
     return iihum("restore", "shop.backup", "--input-topic", shop.input, *options).err
 
