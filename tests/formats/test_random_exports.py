@@ -12,6 +12,7 @@ from miner import read
 from miner.formats.files import tables as reading
 from miner.formats.tables import lines as table_lines
 from miner.formats.tables.csv import cut
+from miner.formats.tables.table import join_cells
 from miner.writers.messages import encode
 from tests.formats.decoding import decode
 from tests.formats.saved import baskets, in_batches, save
@@ -202,6 +203,24 @@ def test_batches_hold_the_same_whole_orders_as_one_reading(shape, scattered, tmp
     assert (len(found), dict(found)) == (len(whole), dict(zip(whole.ids, baskets(whole), strict=True)))
     assert told == sorted(told)
     assert told[-1] == (len(rows), len(rows))
+
+
+def test_rows_that_wait_for_a_late_piece_are_not_joined_to_each_one_before_it(tmp_path, monkeypatch):
+    rows = [f"{order},{item},1" for item in ("bun", "jam", "tea") for order in range(1000)]
+    path, joined = save(tmp_path, "\n".join(["order,item,price", *rows])), []
+
+    def counting(parts):
+        joined.extend(len(part.numbers) for part in parts)
+        return join_cells(parts)
+
+    monkeypatch.setattr("miner.formats.input_file.BLOCK", 1500)
+    monkeypatch.setattr(reading, "PIECE", 20)
+    monkeypatch.setattr(reading, "join_cells", counting)
+    batches = in_batches(path)
+    assert len(batches) > 5
+    assert [name for batch in batches for name in batch.ids] == list(map(str, range(1000)))
+    assert [own for batch in batches for own in baskets(batch)] == [{"bun": 1, "jam": 1, "tea": 1}] * 1000
+    assert sum(joined) < 3 * len(rows)  # for the sample, in its own piece, and in its order's last
 
 
 def test_batches_follow_the_plan_of_the_whole_file_and_not_of_its_top(tmp_path, monkeypatch):

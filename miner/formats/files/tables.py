@@ -6,6 +6,7 @@ back until then, so memory follows a piece and the orders that are open, plus 12
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -148,16 +149,21 @@ def _surveyed(reader: TableReader, draft: Plan) -> _Survey:
 def _whole_orders(
     reader: TableReader, plan: Plan, survey: _Survey, progress: Progress
 ) -> Iterator[OrderLines]:
-    held: list[Cells] = []
+    held = defaultdict[int, list[Cells]](list)  # by the piece that they wait for, and untouched until then
     done = 0
     for number, piece in enumerate(reader.pieces(plan, PIECE)):
-        cells, done = join_cells([*held, piece]), done + len(piece.numbers)
+        earlier, done = held.pop(number, []), done + len(piece.numbers)
+        cells = join_cells([*earlier, piece])
+        if earlier[1:]:
+            cells = cells.take(np.argsort(cells.numbers, kind="stable"))
         if number + 1 < survey.pieces and len(cells.numbers):
             lines = reader.lines(cells, plan)
-            waits = lines.of_orders(survey.last[_places(survey.shared, _order_hashes(lines))] > number)
+            due = lines.of_orders(survey.last[_places(survey.shared, _order_hashes(lines))])
             # The last order may go on in rows without an id.
-            waits |= lines.whole_orders(lines.cells.numbers == cells.numbers[-1])
-            waits = np.isin(cells.numbers, lines.cells.numbers[waits])
-            held, cells = [cells.take(waits)._replace(broken=())], cells.take(~waits)
+            due[lines.whole_orders(lines.cells.numbers == cells.numbers[-1])] = number + 1
+            due = due[np.argsort(lines.cells.numbers, kind="stable")]
+            for later in np.unique(due[due > number]).tolist():
+                held[later].append(cells.take(due == later)._replace(broken=()))
+            cells = cells.take(due <= number)
         yield reader.lines(cells, plan)
         progress(done, survey.rows)
