@@ -83,11 +83,10 @@ def test_coalesced_triggers_restructure_once_before_the_next_search():
     assert (miner.work.restructures, "".join(lists(miner))) == (2, "GCFADEB")
 
 
-def test_rutil_from_an_earlier_order_would_lose_patterns(miner):
+def test_rutil_from_an_earlier_order_would_lose_patterns(miner, monkeypatch):
     """B comes last, with no RUtil, until E passes it. Then BE starts with B, and earns more than B alone."""
-    rutil = miner.engine.lists._rutil
-    stale, query = rutil.copy(), Query(min_utility=32)
+    stale, query = miner.engine.lists.bounds(), Query(min_utility=32)
     add(miner, ["E1"])
     assert [pattern.items for pattern in miner.mine(query)] == [("B", "E")]
-    rutil[:] = stale
+    monkeypatch.setattr(miner.engine.lists, "bounds", stale.copy)
     assert not miner.mine(query)
