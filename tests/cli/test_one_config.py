@@ -49,3 +49,20 @@ def test_produce_sends_no_order_without_the_time_that_the_window_needs(shop, tmp
     (export := tmp_path / "untimed.csv").write_text("order,item,price\n1,tea,2.50\n")
     (config := tmp_path / "shop.toml").write_text('window = "2d"')
     assert "needs --time-column" in shop.iihum("produce", export, "--config", config, status=2).log
+
+
+def test_produce_says_how_a_level_of_the_file_reaches_the_worker(iihum, shop, tmp_path):
+    (export := tmp_path / "sales.csv").write_text(
+        "order,item,Category,price\n1,tea,Drinks,2\n1,bun,Bakery,1\n"
+    )
+    (config := tmp_path / "shop.toml").write_text('level = "category"\ntop-k = 1')
+    wanted = ["Bakery", "Drinks"], 3
+    assert best(iihum("mine", export, "--config", config, "--format=jsonl").lines[0]) == wanted
+
+    assert (
+        "a --catalog with the columns item and category"
+        in shop.iihum("produce", export, "--config", config).log
+    )
+    (catalog := tmp_path / "catalog.csv").write_text("item,category\ntea,Drinks\nbun,Bakery\n")
+    shop.worker("--config", config, "--catalog", catalog)
+    assert best(shop.wait_for_set(1)["patterns"][0]) == wanted

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from miner import read
+from miner import Query, read
 from miner.catalog import Catalog
 from miner.formats.layout import Layout, Pricing
 from miner.formats.settings import Columns
+from miner.view import View
 from tests.formats.decoding import decode
 from tests.formats.saved import save
 from tests.formats.test_message_amounts import REFUNDS, earned, saved
@@ -96,3 +97,19 @@ def test_a_return_is_keyed_by_its_order_and_goes_with_a_later_refund(tmp_path):
     first, second = (sent(path, by_order=True, layout=Layout(layout="segment")) for path in files)
     assert [key for key, _ in first + second] == ["1"] * 3
     assert (earned(received(first)), earned(received(first + second))) == ((2, 20), (0, 0))
+
+
+@pytest.mark.parametrize(
+    ("view", "is_named"),
+    [
+        (View(level="aisle"), True),
+        (View(query=Query(across="aisle")), True),
+        (View(query=Query(exclude=["aisle=Fuel"])), True),
+        (View(level="brand"), False),
+        (View(level="item"), False),
+    ],
+)
+def test_a_column_that_a_view_needs_is_said_not_to_be_sent(view, is_named, tmp_path, capfd):
+    path = save(tmp_path, "order,item,aisle,price\n1,tea,Drinks,2\n1,diesel,Fuel,50\n")
+    from_files([str(path)], ReadOptions(), 6, None, views=[view])
+    assert ("is not sent" in capfd.readouterr().err) == is_named

@@ -19,7 +19,7 @@ from worker.cli.jobs import shop
 from worker.cli.jobs.reading import ReadOptions
 from worker.cli.jobs.sender import Keyed
 from worker.cli.output.progress import compile_once, progress
-from worker.cli.terminal import show_notes
+from worker.cli.terminal import say, show_notes
 
 if TYPE_CHECKING:
     from miner.batch import Batch
@@ -110,8 +110,22 @@ def _priced(
     compile_once()
     by_item = [replace(view, level=None) for view in views]  # a topic needs their times, not their levels
     data = reading.read_for(files, decimals, by_item, report := ReadReport(), for_topic=True)
+    if report.plan and report.plan.source == "column":
+        _note_unsent(report.plan.names, views)
     priced = reading.interprets or bool(report.plan or data.labels)
     return from_batch(data, stream, by_order, priced, amount_field(report.plan))
+
+
+def _note_unsent(header: Sequence[str], views: Sequence[View]) -> None:
+    """Of the table's columns by which the views group or choose items, as `mine` would."""
+    from miner.formats.infer.header import look_for
+
+    named = {name for view in views for name in (view.without_item_level().level, *view.query.columns)}
+    for column in sorted(name for name in named if name and look_for(header, name)):
+        say(
+            f"The column {column!r} is not sent. For the worker to know it, give it a --catalog with the "
+            f"columns item and {column}, and a row for each item."
+        )
 
 
 def _keyed_by_order(messages: Iterable[Keyed], layout: Layout) -> Iterator[Keyed]:
