@@ -1,4 +1,3 @@
-import socket
 from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
@@ -95,36 +94,3 @@ def test_one_file_serves_every_command(iihum, tmp_path):
     path = tmp_path / "shop.toml"
     path.write_text('brokers = "kafka:9092"\ntop-k = 2\nformat = "jsonl"')
     assert len(iihum("mine", "examples/orders.csv", "--config", path).lines) == 2
-
-
-@pytest.fixture
-def no_broker(iihum, monkeypatch):
-    """So that a command which fails to refuse an option does not ask a real group."""
-    with socket.socket() as own:
-        own.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("IIHUM_BROKERS", f"127.0.0.1:{own.getsockname()[1]}")
-        yield
-
-
-@pytest.mark.parametrize("command", ["mine x.csv", "rules", "bundle --item=tea", "ask", "watch"])
-def test_rows_is_refused_where_no_table_is_written(iihum, no_broker, command, tmp_path):
-    for output in "--format=csv", f"--output={tmp_path}/best.csv":
-        assert "has no effect on csv" in iihum(*command.split(), "--rows=1", output, status=2).log
-
-
-@pytest.mark.parametrize(
-    "command", ["mine x.csv", "rules x.csv", "rules", "bundle --item=tea", "recommend --cart=tea"]
-)
-def test_compare_is_refused_where_nothing_is_compared(iihum, no_broker, command):
-    assert "ranked by rise or fall" in iihum(*command.split(), "--compare", status=2).log
-
-
-def test_compare_may_go_with_a_rise(iihum):
-    words = "mine", "examples/orders.csv", "--rank=rise", "--window=7d"
-    assert iihum(*words, "--compare").output == iihum(*words).output
-
-
-def test_a_config_file_may_keep_what_only_other_commands_use(iihum, tmp_path):
-    (config := tmp_path / "shop.toml").write_text("compare = true\nrows = 1\n")
-    words = "rules", "examples/orders.csv", "--format=csv"
-    assert iihum(*words, "--config", config).output == iihum(*words).output

@@ -1,13 +1,12 @@
 """`iihum ask`: any query, answered by the running worker."""
 
-from collections.abc import Collection
 from dataclasses import asdict
 
 from miner.query import Budget, Query
 from miner.question import Scope
 from miner.view import View
 from worker.cli.jobs.asking import ask_worker, question_of
-from worker.cli.options import command, refuse_idle
+from worker.cli.options import command
 from worker.cli.output.display import Display, ExplainOption, Output
 from worker.settings import Connection, Settings, Topics
 
@@ -26,7 +25,6 @@ def ask(
     query: Query,
     scope: Scope,
     views: tuple[View, ...],
-    typed_options: Collection[str],
     display: Display,
     output: Output,
     topics: Topics,
@@ -41,7 +39,6 @@ def ask(
     """
     from worker.cli.output.results import results
 
-    refuse_idle(typed_options, output.form)
     question = question_of(scope, views, budget=asdict(budget), explain=explain)
     rows = display.rows_for(query) if output.form == "table" else None
     with results(output, display, display.read_labels()) as written:

@@ -1,6 +1,5 @@
 """`iihum bundle`: some items together, over time and by stream, from a file or from the running worker."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from miner.options import Options
@@ -9,7 +8,7 @@ from miner.question import Choice
 from miner.view import View
 from worker.cli.jobs.asking import FilesOrWorker, question_of, write_answers
 from worker.cli.jobs.reading import ReadOptions
-from worker.cli.options import command, refuse_idle
+from worker.cli.options import command
 from worker.cli.output.display import Display, TablesOutput
 from worker.settings import Connection, Topics
 
@@ -28,7 +27,6 @@ def bundle(
     _filters: BundleFilters,
     choice: Choice,
     views: tuple[View, ...],
-    typed_options: Collection[str],
     display: Display,
     output: TablesOutput,
     options: Options,
@@ -41,7 +39,6 @@ def bundle(
 
     It compares the orders that hold all the items with what chance would give, and shows each item's part.
     """
-    refuse_idle(typed_options, output.form)
     question = question_of(choice, views, wants=asked)
     if files and choice.stream is None:
         question = replace(question, total=True)

@@ -1,6 +1,5 @@
 """`iihum mine`: the miner on a file, with no Kafka."""
 
-from collections.abc import Collection
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,7 +10,7 @@ from miner.question import Choice
 from miner.view import View
 from worker.cli.jobs.fees import fee_hint
 from worker.cli.jobs.reading import FILE_HELP, ReadOptions
-from worker.cli.options import Argument, Option, command, refuse_idle
+from worker.cli.options import Argument, Option, command
 from worker.cli.output.display import Display, ExplainOption, Output
 from worker.cli.terminal import say
 
@@ -32,7 +31,6 @@ def mine(
     query: Query,
     choice: Choice,
     views: tuple[View, ...],
-    typed_options: Collection[str],
     display: Display,
     output: Output,
     budget: Budget,
@@ -62,7 +60,6 @@ def mine(
     from worker.cli.output.results import results
 
     chosen, pricing = file_views(views, choice), reading.pricing
-    refuse_idle(typed_options, output.form, compares=any(view.query.compares for view in chosen))
     if dry_run:
         from worker.cli.jobs.dry_run import show_reading
 

@@ -1,6 +1,5 @@
 """`iihum recommend`: what to suggest for a cart, from a file or from the running worker."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,7 +9,7 @@ from miner.suggestions.suggestions import Cart
 from miner.view import View
 from worker.cli.jobs.asking import FilesOrWorker, ask_worker, question_of
 from worker.cli.jobs.reading import ReadOptions
-from worker.cli.options import Option, command, refuse_idle
+from worker.cli.options import Option, command
 from worker.cli.output.display import LABELS_HELP, Display
 from worker.settings import Connection, Topics
 
@@ -27,7 +26,6 @@ def recommend(
     cart: Cart,
     choice: Choice,
     views: tuple[View, ...],
-    typed_options: Collection[str],
     options: Options,
     reading: ReadOptions,
     topics: Topics,
@@ -44,7 +42,6 @@ def recommend(
     """
     from worker.cli.output.suggestions import write_suggestions
 
-    refuse_idle(typed_options)
     names = Display(labels=labels).read_labels(reading.columns)
     question = question_of(choice, views, wants=cart)
     if files:

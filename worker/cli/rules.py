@@ -1,6 +1,5 @@
 """`iihum rules`: every item's best partners, from a file or from the running worker."""
 
-from collections.abc import Collection
 from dataclasses import asdict
 
 from miner.options import Options
@@ -9,7 +8,7 @@ from miner.question import Choice
 from miner.view import View
 from worker.cli.jobs.asking import FilesOrWorker, question_of, write_answers
 from worker.cli.jobs.reading import ReadOptions
-from worker.cli.options import command, refuse_idle
+from worker.cli.options import command
 from worker.cli.output.display import Display, TablesOutput
 from worker.settings import Connection, Topics
 
@@ -28,7 +27,6 @@ def rules(
     _filters: RulesFilters,
     choice: Choice,
     views: tuple[View, ...],
-    typed_options: Collection[str],
     display: Display,
     output: TablesOutput,
     budget: Budget,
@@ -42,6 +40,5 @@ def rules(
 
     Two items are partners if many customers buy them together, and clearly more often than by chance.
     """
-    refuse_idle(typed_options, output.form)
     question = question_of(choice, views, wants=asked, budget=asdict(budget))
     write_answers(question, files, views, options, reading, topics, connection, output, display)

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections.abc import Collection
 from contextlib import closing
 from threading import Event
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +10,7 @@ from miner.errors import BadInput
 from miner.question import Choice
 from miner.view import TOTAL, View
 from worker.cli.jobs.asking import one_view
-from worker.cli.options import Option, command, refuse_idle
+from worker.cli.options import Option, command
 from worker.cli.output.display import Display, Output, ordered_streams
 from worker.cli.output.progress import progress
 from worker.cli.terminal import say, stop_on_signals
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
 def watch(
     choice: Choice,
     views: tuple[View, ...],
-    typed_options: Collection[str],
     display: Display,
     output: Output,
     topics: Topics,
@@ -49,7 +47,6 @@ def watch(
     from worker.kafka.clients import Clients
     from worker.kafka.sets import SetReader
 
-    refuse_idle(typed_options, output.form)
     if output.is_written_once and not once:
         raise BadInput("a file or a report is written once, so it needs --once")
     clients = Clients(connection)

@@ -26,9 +26,7 @@ FOR_FILES -= {"window", "level", "timezone", "encoding", "delimiter", "item_colu
 
 FilesOrWorker = Annotated[
     tuple[str, ...],
-    Argument(
-        metavar="[FILE...]", help=FILE_HELP + " Default: ask the worker.", needed_by=FOR_FILES - {"compare"}
-    ),
+    Argument(metavar="[FILE...]", help=FILE_HELP + " Default: ask the worker.", needed_by=FOR_FILES),
 ]
 
 

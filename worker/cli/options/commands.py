@@ -38,8 +38,7 @@ class Command:
     """A function whose parameters are settings dataclasses, or `Annotated` with an `Option` or `Argument`.
 
     Fields of one name share one option. A parameter called `views` gets the config file's, or just the one
-    that the option `view` names, or else the one that the options describe. One called `typed_options` gets
-    the names of those on the command line.
+    that the option `view` names, or else the one that the options describe.
     """
 
     def __init__(self, function: Callable[..., None], help: Help = _NO_HELP) -> None:
@@ -48,7 +47,7 @@ class Command:
         self._groups: dict[str, OptionGroup] = {}
         self._own: list[Option] = []
         parameters = dict(signature(function).parameters)
-        self._extras = [name for name in ("views", "typed_options") if parameters.pop(name, None)]
+        self._takes_views = parameters.pop("views", None) is not None
         for name, parameter in parameters.items():
             if is_dataclass(parameter.annotation):
                 preset = None if parameter.default is Parameter.empty else parameter.default
@@ -83,9 +82,8 @@ class Command:
         views = config.build_views({name: asked[name] for name in self._scope & asked.keys()}, picked, typed)
         values = {name: group.build(given, views) for name, group in self._groups.items()}
         values |= {option.name: option.value(given.get(option.name)) for option in self._own}
-        extras = {"views": views, "typed_options": typed.keys()}
         try:
-            self._function(**values, **{name: extras[name] for name in self._extras})
+            self._function(**values, **({"views": views} if self._takes_views else {}))
         except Unclear as stop:
             raise BadInput(
                 f"{stop}\nWith that, the command is:\n  {self._line(words, stop.options)}"
@@ -146,17 +144,6 @@ class Command:
 def command(common: str, examples: Mapping[str, str]) -> Callable[[Callable[..., None]], Command]:
     """Makes a function a `Command`. Its --help shows its docstring, `examples` and the `common` options."""
     return partial(Command, help=Help(examples=examples, common=common.split()))
-
-
-def refuse_idle(typed: Collection[str], form: str = "table", compares: bool = False) -> None:
-    """Only what is `typed` is refused, since a config file or a variable may be meant for another command."""
-    if "rows" in typed and form != "table":
-        raise BadInput(f"--rows only shortens the format table, and has no effect on {form}; leave it out")
-    if "compare" in typed and not compares:
-        raise BadInput(
-            "--compare has no effect here, since only a list that is ranked by rise or fall needs the "
-            "previous window; leave it out"
-        )
 
 
 def _without_secret(word: str) -> str:
