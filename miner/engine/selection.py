@@ -10,8 +10,8 @@ from miner.common.rows import drop_unused
 from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, starts
 from miner.native.jit import inner, kernel
-from miner.native.simd import NARROW_LANES, prefetch
-from miner.native.sorting import place_of
+from miner.native.simd import prefetch
+from miner.native.sorting import fill_keys, place_of, room_for_keys
 from miner.native.threads import cuts, in_parts
 
 AHEAD = 16  # patterns between asking for memory and reading it
@@ -96,13 +96,15 @@ def _list_items(item: Int32Array, seen: Int32Array) -> None:
 def _sort_ranks(
     itemsets: Itemsets, first: int, last: int, rank: Int32Array, keys: Int32Array, ranks: Int32Array
 ) -> None:
-    for pattern in range(first, last):
-        begin = itemsets.start[pattern]
-        items = itemsets.item[begin : itemsets.start[pattern + 1]]
-        for index in range(len(items)):
-            keys[index] = rank[np.uint32(items[index])]
-        for index in range(len(items)):
-            ranks[np.uint64(begin + place_of(keys[index], keys, len(items)))] = keys[index]
+    start = itemsets.start
+    while first < last:
+        begin, end = start[first], fill_keys(start, itemsets.item, first, last, rank, keys)
+        for pattern in range(first, end):
+            own, size = keys[np.uint64(start[pattern] - begin) :], start[pattern + 1] - start[pattern]
+            target = ranks[np.uint64(start[pattern]) :]
+            for index in range(size):
+                target[np.uint64(place_of(own[index], own, size))] = own[index]
+        first = end
 
 
 @inner
@@ -153,9 +155,7 @@ def by_name(itemsets: Itemsets, names: ItemNumbers, threads: int) -> Itemsets:
     names.rank_all(seen > 0)
 
     def sort(first: int, last: int) -> None:
-        _sort_ranks(
-            itemsets, first, last, names.rank, np.empty(len(names.ranked) + NARROW_LANES, np.int32), ranks
-        )
+        _sort_ranks(itemsets, first, last, names.rank, room_for_keys(len(names.ranked)), ranks)
 
     in_parts(sort, cuts(len(itemsets.utility), threads))
     return itemsets._replace(item=ranks)

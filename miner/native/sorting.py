@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from miner.native.arrays import Int32Array
+import numpy as np
+
+from miner.native.arrays import Int32Array, Int64Array
 from miner.native.jit import inner
 from miner.native.simd import NARROW_LANES, below, count_bits
+
+_KEYS_AT_ONCE = 2_048
 
 
 def shell_sort(precedes: Callable[[Any, int, int], bool]) -> Callable[[Any, Any], None]:
@@ -24,6 +28,27 @@ def shell_sort(precedes: Callable[[Any, int, int], bool]) -> Callable[[Any, Any]
                 values[index] = value
 
     return sort
+
+
+def room_for_keys(longest_row: int) -> Int32Array:
+    return np.empty(_KEYS_AT_ONCE + longest_row + NARROW_LANES, np.int32)
+
+
+@inner
+def fill_keys(
+    start: Int64Array, item: Int32Array, first: int, last: int, key: Int32Array, keys: Int32Array
+) -> int:
+    """Write the keys of the items of some rows from `first` on, and return the row after those.
+
+    It takes many rows, since `place_of` is several times slower on keys that were only just written.
+    """
+    end = first + 1
+    while end < last and start[end] - start[first] < _KEYS_AT_ONCE:
+        end += 1
+    items = item[start[first] : start[end]]
+    for index in range(len(items)):
+        keys[index] = key[np.uint32(items[index])]
+    return end
 
 
 @inner

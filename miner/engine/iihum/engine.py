@@ -15,6 +15,7 @@ from miner.engine.iihum.search.loading import load_search
 from miner.engine.thresholds import descend
 from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
+from miner.native.threads import cores
 from miner.options import Options
 
 _REFRESH_SHARE = 2 / 3  # of the time, which leaves some for a full search
@@ -24,7 +25,7 @@ class ListEngine:
     """Trackers need the lists to keep their order, so it is only restored when none would be lost."""
 
     def __init__(self, store: Store, options: Options, work: Work) -> None:
-        self._eager = options.restructure == "eager"
+        self._eager, self._threads = options.restructure == "eager", options.threads or cores()
         self._standing: WeakSet[_StandingSearch] = WeakSet()
         self.work = work
         self._build(store)
@@ -75,7 +76,7 @@ class ListEngine:
             search.tracker = None
 
     def _build(self, store: Store) -> None:
-        self.lists = Lists(store, self.work)
+        self.lists = Lists(store, self.work, self._threads)
         if len(store.names):
             self.lists.update(np.arange(len(store.names), dtype=np.int32), np.zeros(0, np.int64))
 

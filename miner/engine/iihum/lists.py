@@ -14,8 +14,8 @@ from miner.common.stats import Work
 from miner.ledger.store import Arena, Store, drift
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, grown
 from miner.native.jit import inner, kernel
-from miner.native.simd import NARROW_LANES
-from miner.native.sorting import place_of
+from miner.native.sorting import fill_keys, place_of, room_for_keys
+from miner.native.threads import cuts, in_parts
 
 
 class ListView(NamedTuple):
@@ -52,21 +52,24 @@ def _arrange(
     keys: Int32Array,
     spare: Int64Array,
 ) -> None:
-    """Sort the rows that are out of order, and add the live ones to RUtil."""
-    for row in range(rows[0], rows[1]):
-        begin, end = arena.start[row], arena.start[row + 1]
-        items, utilities = arena.item[begin:end], arena.utility[begin:end]
-        in_order, previous = True, len(order.place)
-        for index in range(len(items)):
-            keys[index] = place = order.place[np.uint32(items[index])]
+    """Sort the rows, and add the live ones to RUtil."""
+    first, last = rows
+    while first < last:
+        base, end = arena.start[first], fill_keys(arena.start, arena.item, first, last, order.place, keys)
+        utilities = arena.utility[base : arena.start[end]]
+        for index in range(len(utilities)):
             spare[index] = utilities[index]
-            in_order &= place < previous
-            previous = place
-        for index in range(0 if in_order else len(items)):
-            slot = np.uint64(len(items) - 1 - place_of(keys[index], keys, len(items)))
-            items[slot], utilities[slot] = order.item[np.uint32(keys[index])], spare[index]
-        if arena.live[row]:
-            _count_rutil(arena, row, 1, rutil)
+        for row in range(first, end):
+            at, size = arena.start[row] - base, arena.start[row + 1] - arena.start[row]
+            own, final = keys[np.uint64(at) :], arena.start[row + 1] - 1
+            for index in range(size):
+                slot = np.uint64(final - place_of(own[index], own, size))
+                arena.item[slot] = order.item[np.uint32(own[index])]
+                arena.utility[slot] = spare[np.uint64(at + index)]
+        for row in range(first, end):
+            if arena.live[row]:
+                _count_rutil(arena, row, 1, rutil)
+        first = end
 
 
 @kernel
@@ -104,8 +107,8 @@ class Lists:
     The lists are right in any order, as long as RUtil matches it. The order only decides the speed.
     """
 
-    def __init__(self, store: Store, work: Work) -> None:
-        self.store, self._work = store, work
+    def __init__(self, store: Store, work: Work, threads: int = 1) -> None:
+        self.store, self._work, self._threads = store, work, threads
         self._order = _TwuOrder(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.bool_))
         self._rutil: Int64Array = np.zeros(0, np.int64)
         self._item_count = 0
@@ -150,13 +153,22 @@ class Lists:
 
     def arrange(self) -> None:
         """Sort the new transactions. This waits until the lists are read, so that none is sorted twice."""
-        rows, count = (self._arranged, self.store.row_count), self._item_count
-        if rows[0] == rows[1]:
+        store, first = self.store, self._arranged
+        if first == store.row_count:
             return
-        keys, spare = np.empty(count + NARROW_LANES, np.int32), np.empty(count, np.int64)
-        with self.store.lock:  # entries move within their rows
-            _arrange(self.store.arena, rows, self._order, self._rutil, keys, spare)
-        self._arranged = self.store.row_count
+        bounds = cuts(store.row_count - first, self._threads)
+        rutils = {0: self._rutil} | {begin: np.zeros_like(self._rutil) for begin in bounds[1:-1]}
+
+        def sort(begin: int, end: int) -> None:
+            keys = room_for_keys(self._item_count)
+            spare = np.empty(len(keys), np.int64)
+            _arrange(store.arena, (first + begin, first + end), self._order, rutils[begin], keys, spare)
+
+        with store.lock:  # entries move within their rows
+            in_parts(sort, bounds)
+        for begin in bounds[1:-1]:
+            self._rutil += rutils[begin]
+        self._arranged = store.row_count
 
     def bounds(self) -> Int64Array:
         """SumUtil + RUtil, without losses: no pattern that starts with the item earns more."""

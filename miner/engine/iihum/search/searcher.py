@@ -23,6 +23,7 @@ from miner.native.simd import LANES
 
 _FINDS = 1 << 14
 _KEPT_WORDS = 1 << 20  # a larger arena is given back after the search
+_STEPS_A_SHARED_WORD = 16  # of searching, for each word copied to another thread, so that copying costs little
 _BYTES_PER_WORD, _BYTES_PER_ENTRY = 32, 40  # with the copies made in growing, so that both fit together
 
 
@@ -73,7 +74,7 @@ class Searcher:
         self._max_words, self._max_entries = max_bytes // _BYTES_PER_WORD, max_bytes // _BYTES_PER_ENTRY
         if len(store.names) > len(self._stack.tally):
             self._stack = _stack(2 * len(store.names))
-        self._arena = store.arena
+        self._arena, self._words_to_share = store.arena, 0
         self._cursor = self._stack.cursor[0]
         self._stack.cursor.fill(0)
         self._cursor["depth"] = IDLE
@@ -95,6 +96,7 @@ class Searcher:
             self._grow(words, int(self._stack.frames["top"][max(self._cursor["depth"] - 1, 0)]))
         if needed > len(self._finds.task) or entries > len(self._finds.item):
             self._finds = _finds(max(2 * needed, _FINDS), max(entries + entries // 2, 16 * _FINDS))
+        self._words_to_share += quota // _STEPS_A_SHARED_WORD
         finds = self._finds._replace(utility=self._finds.utility[: patterns + needed])
         return advance(
             self._arena, self._stack, finds, assignment, self.missed, self.steps, quota, with_dense
@@ -111,12 +113,14 @@ class Searcher:
         return Itemsets._make(column.copy() for column in itemsets), task[:count].copy()
 
     def share(self) -> Share | None:
-        """Give up work from the shallowest frame that has some."""
+        """Give up work from the shallowest frame that has some, and is not too costly to copy."""
         stack = self._stack
         for frame in stack.frames[: max(self._cursor["depth"] - 1, 0)]:
             if frame["watch"] == self._cursor["hits"]:
                 return None  # this frame must see every hit below it
-            if frame["alive"] if frame["dense"] else frame["next"] < frame["end"]:
+            has_work = frame["alive"] if frame["dense"] else frame["next"] < frame["end"]
+            if has_work and (words := frame["top"] - frame["base"]) <= self._words_to_share:
+                self._words_to_share -= words
                 given = frame.copy()
                 given["watch"] = -1
                 frame["alive"] = 0
