@@ -119,6 +119,11 @@ class Lists:
         return self._order.item[: self._item_count][::-1]
 
     @property
+    def places(self) -> Int32Array:
+        """Of each item, counted from the end of the order."""
+        return self._order.place[: self._item_count]
+
+    @property
     def is_stale(self) -> bool:
         return bool(self._order.inverted.any())
 

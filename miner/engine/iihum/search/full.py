@@ -8,6 +8,7 @@ from miner.common.itemsets import Itemsets
 from miner.engine.collector import Collector
 from miner.engine.contract import SHORT, Deadline, Goal
 from miner.engine.iihum.lists import Lists
+from miner.engine.iihum.search.pair_bounds import pair_bounds
 from miner.engine.iihum.search.scheduler import Outcomes, Scheduler, make_tasks
 from miner.engine.iihum.search.stack import ALL_ITEMS, WIDTH
 from miner.engine.selection import take
@@ -51,6 +52,7 @@ class FullSearch:
     def __init__(self, lists: Lists, goal: Goal, is_one_off: bool = False) -> None:
         self._lists, self._store, self._goal = lists, lists.store, goal
         self._is_one_off, self._has_item_bounds = is_one_off, True
+        self._wants_pair_bounds = goal.max_size == 2 and not goal.include
         self.collector = Collector(lists.store, goal)
         self._reach = _root_bounds(lists, goal)
         self._bounds = np.where(lists.store.totals["support"] < goal.min_support, 0, self._reach)
@@ -78,6 +80,8 @@ class FullSearch:
 
     def lower(self, cutoff: int, deadline: Deadline) -> bool:
         """Search the items that may have unreported patterns of at least `cutoff`. True if all finished."""
+        if self._wants_pair_bounds:
+            self._bound_pairs(cutoff, deadline)
         collector, items = self.collector, np.flatnonzero(self._bounds >= cutoff)
         # For top-k, likely winners raise the bar early. Otherwise the longest tasks should not come last.
         keys = -self._bounds[items] if self._goal.top_k else self._store.totals["twu"][items]
@@ -92,6 +96,11 @@ class FullSearch:
             return True
         self._withdraw(items[~done])
         return collector.has_ties != had_ties
+
+    def _bound_pairs(self, cutoff: int, deadline: Deadline) -> None:
+        self._wants_pair_bounds, items = False, np.flatnonzero(self._bounds >= cutoff)
+        most = pair_bounds(self._lists, self._goal, items, deadline)
+        self._bounds[items] = self._reach[items] = np.minimum(self._reach[items], most)
 
     def _search(self, items: Int64Array, cutoff: int, deadline: Deadline) -> Outcomes:
         collector, names = self.collector, self._store.names
