@@ -315,9 +315,14 @@ class Query(Filters):
 
     def as_dict(self) -> dict[str, Any]:
         """The fields that are set. `Query(**query.as_dict())` equals `query`."""
-        defaults = {one.name: one.default for one in fields(self) if one.init} | {"rank": "utility"}
-        names = sorted(defaults, key=lambda name: hasattr(Filters, name))  # the filters come last
-        return {name: value for name in names if (value := getattr(self, name)) != defaults[name]}
+        return {name: value for name, unset in _UNSET.items() if (value := getattr(self, name)) != unset}
+
+
+_UNSET = {
+    one.name: "utility" if one.name == "rank" else one.default
+    for one in sorted(fields(Query), key=lambda one: hasattr(Filters, one.name))  # the filters come last
+    if one.init
+}
 
 
 @dataclass(frozen=True, kw_only=True)

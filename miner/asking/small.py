@@ -11,7 +11,7 @@ import numpy as np
 from miner.asking.dataset import Shared
 from miner.common.amounts import to_amount
 from miner.common.itemsets import Itemsets, head
-from miner.common.rows import Rows
+from miner.common.rows import Rows, drop_unused
 from miner.engine.contract import ANY_SIZE, SHORT
 from miner.engine.selection import empty
 from miner.ledger.coverage import with_coverage
@@ -66,8 +66,9 @@ def search_stream(
         return None
     shared.work.full_searches += 1
     shared.work.small_searches += 1
-    result = with_coverage(replace(result, level=selection.options.level), selection.coverage(stream))
-    return result.labelled(shared.labels) if shared.labels else result
+    if selection.options.level or shared.labels:
+        result = replace(result, level=selection.options.level, labels=shared.labels)
+    return with_coverage(result, selection.coverage(stream))
 
 
 def _search(
@@ -157,10 +158,9 @@ def _work(items: int, orders: OrderTable, room: int) -> search.SearchState:
 
 def _named(itemsets: Itemsets, items: Records, names: ItemNumbers) -> tuple[Itemsets, list[str], Int64Array]:
     """The patterns with only their own items, numbered by name, and those items' names and supports."""
-    used = list(set(itemsets.item.tolist()))
-    own = items.take(used)
-    texts = list(map(names.text.__getitem__, own["number"].tolist()))
-    order = np.array(sorted(range(len(used)), key=texts.__getitem__), np.int64)
-    place = np.empty(len(items), np.int32)
-    place[np.array(used, np.int64)[order]] = np.arange(len(used))
-    return itemsets._replace(item=place.take(itemsets.item)), sorted(texts), own["support"].take(order)
+    numbers = items["number"].take(itemsets.item)
+    texts, places = drop_unused(names.text, numbers)
+    order = np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int64)
+    item, supports = order.argsort().astype(np.int32).take(places), np.empty(len(texts), np.int64)
+    supports[item] = items["support"].take(itemsets.item)
+    return itemsets._replace(item=item), sorted(texts), supports

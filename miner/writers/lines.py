@@ -136,7 +136,7 @@ class _Steps:
         elif kind == "ratio":
             self._ratio(values)
         elif kind == "count" or decimals:
-            units = np.rint(np.nan_to_num(values, nan=-1) * 10**decimals) if decimals else values
+            units = np.rint(np.fmax(values, -1) * 10**decimals) if decimals else values
             self._add_texts([null])  # the kernel finds it just before the step's own text
             self._step(_OPTIONAL, self._add_numbers(units), decimals or 0, AMOUNT_BYTES)
         else:

@@ -189,13 +189,13 @@ class Runner:
         if is_cheap or not self._has_room_to_copy(miner):
             return self._in_place(search, target, search.max_pause)
         if miner.is_local and search.compute is answer:
-            seconds = min(_TRIAL_SECONDS + _TRIAL_SECONDS_A_BYTE * miner.nbytes, MAX_PAUSE_SECONDS)
+            seconds = _trial_seconds(search.question, miner)
             trial = self._in_place(search, target, seconds)
             if not (trial.had_time_cap and trial.result.is_cut_short) or search.stop.is_set():
                 return trial
             can_resume = search.trial_seconds or miner.counters.get("resumable_searches")
             search.trial_seconds += seconds
-            if can_resume and 2 * search.trial_seconds < search.question.budget.max_seconds:
+            if can_resume and not search.question.wants and 2 * search.trial_seconds < search.question.budget.max_seconds:
                 self._queue_again(search)
                 return None
         self._start_on_copy(search, target)
@@ -243,6 +243,13 @@ class Runner:
         with self._lock:
             del self._submitted[search]
         self._wake()
+
+
+def _trial_seconds(question: ResolvedQuestion, miner: StreamMiner) -> float:
+    """Rules take longer than a copy does, and cannot be resumed, so a short trial would only be wasted."""
+    if isinstance(question.wants, RulesQuery):
+        return MAX_PAUSE_SECONDS
+    return min(_TRIAL_SECONDS + _TRIAL_SECONDS_A_BYTE * miner.nbytes, MAX_PAUSE_SECONDS)
 
 
 def _computed(search: Search, target: Target, budget: Budget) -> Answer:

@@ -39,6 +39,7 @@ class StreamKeys:
         self._keys = keys
         self._stored = {*filter(_AS_BYTES.search, stored)}
         self._former: dict[str, str] | None = None
+        self._last: dict[bytes | None, str] = {}  # the last batch's streams, which the next mostly repeats
 
     def names(self, keys: Sequence[bytes | None]) -> list[str]:
         """The stream of each key, or "" if it cannot name one. It may ask a registry."""
@@ -48,8 +49,10 @@ class StreamKeys:
                 for name in sorted(self._stored)
             }
             self._former = {self._name(key): name for name, key in spelled.items()} | {"": ""}
-        known = {key: self._former.get(name := self._name(key), name) for key in set(keys)}
-        return list(map(known.__getitem__, keys))
+        self._last = {
+            key: self._last.get(key) or self._former.get(name := self._name(key), name) for key in set(keys)
+        }
+        return list(map(self._last.__getitem__, keys))
 
     def _name(self, key: bytes | None) -> str:
         name = clean_name(self._keys.text(key) or "")
