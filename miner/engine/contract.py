@@ -42,6 +42,11 @@ class Goal(NamedTuple):
     def excluded(self) -> Int64Array:
         return np.append(np.flatnonzero(self.marks.is_excluded), np.array(self.skipped, np.int64))
 
+    @property
+    def needs_depth(self) -> bool:
+        """Whether the filters leave patterns that share a few items, whose repeats are soon used up."""
+        return self.marks.is_across or self.marks.required.bit_count() > len(self.include)
+
 
 class Limit(Enum):
     """The budget that ran out."""

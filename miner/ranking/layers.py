@@ -87,9 +87,7 @@ class LayeredSearch:
         """List until there is no room or no pattern. If a budget runs out first, returns how far it got."""
         layers, index = self._layers, 0
         if not layers:
-            # These filters leave patterns that share few items, whose repeats are soon used up.
-            shares_items = goal.marks.is_across or goal.marks.required.bit_count() > len(goal.include)
-            first = FIRST_DEPTH * (_FILTERED if shares_items else 1)
+            first = FIRST_DEPTH * (_FILTERED if goal.needs_depth else 1)
             layers.append(_Layer(self._new_search(), max(depth, first)))
         while listing.room:
             layer = layers[index]

@@ -151,7 +151,7 @@ class Ranker:
     def _list_clear_from_pairs(self, listing: Listing, goal: Goal, deadline: Deadline) -> bool:
         """If the pairs cannot serve, it turns to a search by utility and returns False."""
         assert self._pairs
-        few = MOST_PAIRS * (2 if goal.marks.is_across else 1)  # a search by utility must then go deeper
+        few = MOST_PAIRS * (2 if goal.needs_depth else 1)  # a search by utility then costs more
         most, otherwise = few if self._route is _Route.FEW_PAIRS else inf, _Route.SHALLOW_SEARCH
         marks = goal.marks if self._sources.tested is self._sources.searched else NO_MARKS  # by its numbers
         try:
