@@ -54,6 +54,7 @@ def compile_kernels() -> None:
         list(render(miner.mine(Query(top_k=2, closed=True), explain=True), "jsonl"))
     (plain := Miner()).add(baskets[:-1])
     plain.patterns()  # without the rich basket, the pairs' table serves the patterns that are not clear
+    plain.mine(Query(top_k=1, max_size=2))
     Purchases().drop_entries()
     miner.recommend(["1"])
     miner.rules()

@@ -3,7 +3,7 @@ import pytest
 from miner.engine import collector
 from miner.engine.iihum.refresh import tracker
 from miner.engine.iihum.refresh.policy import Policy
-from miner.engine.iihum.search import scheduler
+from miner.engine.iihum.search import scheduler, searcher
 from miner.engine.iihum.search.searcher import Searcher
 from miner.native import threads
 from miner.ranking import layers
@@ -13,6 +13,7 @@ from miner.ranking import layers
 def hurried(monkeypatch):
     """Makes tiny searches pause, share work and break ties, as only large ones would."""
     monkeypatch.setattr(scheduler, "FIRST_QUOTA", 1)
+    monkeypatch.setattr(searcher, "STEPS_A_SHARED_WORD", 0)
     monkeypatch.setattr(threads, "MIN_PART", 3)
     monkeypatch.setattr(collector, "MAX_TIES", 0)
 

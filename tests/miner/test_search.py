@@ -3,6 +3,7 @@ from random import Random
 import pytest
 
 from miner import Budget, Miner, Query
+from miner.engine.iihum.search.searcher import Searcher
 from tests.baskets import basket_maker, messages, random_query
 from tests.oracle import answer
 
@@ -30,9 +31,33 @@ def test_agrees_with_enumeration(seeds):
 
 @pytest.mark.usefixtures("hurried")
 @pytest.mark.parametrize("seeds", [range(start, start + 30) for start in range(1000, 1090, 30)])
-def test_agrees_with_enumeration_when_pausing_and_sharing(seeds):
+def test_agrees_with_enumeration_when_pausing_and_sharing(seeds, monkeypatch):
+    adopt, shares = Searcher.adopt, []
+    monkeypatch.setattr(
+        Searcher, "adopt", lambda searcher, share: shares.append(share) or adopt(searcher, share)
+    )
     for seed in seeds:
         check_random_queries(seed)
+    assert shares
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_pairs_agree_with_enumeration_in_and_beyond_the_table_that_bounds_them(seed, request):
+    """The table is as wide as the root of the number of entries, so it has about half of these items."""
+    if seed % 2:
+        request.getfixturevalue("hurried")
+    random, transactions = Random(seed), []
+    goal = random.choice([{"top_k": 5}, {"top_k": 60}, {"min_utility": 25}])
+    query = Query(**goal, min_size=random.randint(1, 2), max_size=2, exclude=["0"] * (seed % 3 == 0))
+    miner = Miner(query, window=150, threads=2)
+    for size in 140, 3, 3, 30:
+        batch = [
+            {str(item): random.randint(-6, 9) for item in random.sample(range(45), random.randint(1, 7))}
+            for _ in range(size)
+        ]
+        transactions = [*transactions, *batch][-150:]
+        miner.add(messages(batch))
+        assert list(miner.patterns()) == answer(transactions, query)
 
 
 @pytest.mark.parametrize("seed", range(12))

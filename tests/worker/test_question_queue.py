@@ -144,6 +144,21 @@ def test_a_search_of_many_orders_is_resumed_between_batches_for_half_its_budget(
     assert (reply["complete"], reply["transactions"]) == (True, 1 + len(trials))
 
 
+def test_rules_get_the_whole_pause_once_and_then_a_copy(desk, monkeypatch):
+    def answer(miner, query, wants, budget, stop):
+        seconds.append(budget.max_seconds)
+        rules = real(miner, query, wants, budget, stop)
+        return rules.head(0, "slow") if budget.max_seconds < 2 else rules
+
+    real, seconds = StreamMiner.answer, []
+    monkeypatch.setattr(StreamMiner, "answer", answer)
+    monkeypatch.setattr(StreamMiner, "counters", {"resumable_searches": 1})
+    desk.dispatcher.deliver(b"q", json.dumps({"rules": {}, "budget": {"max_seconds": 9}}).encode())
+    desk.work()
+    assert seconds == [1.5, 9]
+    assert desk.answers()[0][1]["complete"]
+
+
 def test_a_quick_question_needs_no_copy_and_a_repeat_finds_the_same_miner(monkeypatch):
     monkeypatch.setattr(StreamMiner, "snapshot", lambda *_: pytest.fail("it was copied"))
     desk, dice = Desk(top_k=1), random.Random(1)

@@ -195,7 +195,11 @@ class Runner:
                 return trial
             can_resume = search.trial_seconds or miner.counters.get("resumable_searches")
             search.trial_seconds += seconds
-            if can_resume and not search.question.wants and 2 * search.trial_seconds < search.question.budget.max_seconds:
+            if (
+                can_resume
+                and not search.question.wants
+                and 2 * search.trial_seconds < search.question.budget.max_seconds
+            ):
                 self._queue_again(search)
                 return None
         self._start_on_copy(search, target)

@@ -23,8 +23,10 @@ from miner.native.simd import LANES
 
 _FINDS = 1 << 14
 _KEPT_WORDS = 1 << 20  # a larger arena is given back after the search
-_STEPS_A_SHARED_WORD = 16  # of searching, for each word copied to another thread, so that copying costs little
 _BYTES_PER_WORD, _BYTES_PER_ENTRY = 32, 40  # with the copies made in growing, so that both fit together
+
+# A thread searches so many steps for each word that it copies to another, so that copying costs little.
+STEPS_A_SHARED_WORD = 16
 
 
 class Share(NamedTuple):
@@ -74,7 +76,7 @@ class Searcher:
         self._max_words, self._max_entries = max_bytes // _BYTES_PER_WORD, max_bytes // _BYTES_PER_ENTRY
         if len(store.names) > len(self._stack.tally):
             self._stack = _stack(2 * len(store.names))
-        self._arena, self._words_to_share = store.arena, 0
+        self._arena, self._credit = store.arena, 0  # steps that have not yet paid for a share
         self._cursor = self._stack.cursor[0]
         self._stack.cursor.fill(0)
         self._cursor["depth"] = IDLE
@@ -96,7 +98,7 @@ class Searcher:
             self._grow(words, int(self._stack.frames["top"][max(self._cursor["depth"] - 1, 0)]))
         if needed > len(self._finds.task) or entries > len(self._finds.item):
             self._finds = _finds(max(2 * needed, _FINDS), max(entries + entries // 2, 16 * _FINDS))
-        self._words_to_share += quota // _STEPS_A_SHARED_WORD
+        self._credit += quota
         finds = self._finds._replace(utility=self._finds.utility[: patterns + needed])
         return advance(
             self._arena, self._stack, finds, assignment, self.missed, self.steps, quota, with_dense
@@ -119,8 +121,8 @@ class Searcher:
             if frame["watch"] == self._cursor["hits"]:
                 return None  # this frame must see every hit below it
             has_work = frame["alive"] if frame["dense"] else frame["next"] < frame["end"]
-            if has_work and (words := frame["top"] - frame["base"]) <= self._words_to_share:
-                self._words_to_share -= words
+            if has_work and (cost := STEPS_A_SHARED_WORD * (frame["top"] - frame["base"])) <= self._credit:
+                self._credit -= cost
                 given = frame.copy()
                 given["watch"] = -1
                 frame["alive"] = 0
