@@ -9,6 +9,7 @@ from decimal import Decimal
 import pytest
 
 from miner import read
+from miner.errors import BadInput
 from miner.formats.files import tables as reading
 from miner.formats.tables import lines as table_lines
 from miner.formats.tables.csv import cut
@@ -203,6 +204,35 @@ def test_batches_hold_the_same_whole_orders_as_one_reading(shape, scattered, tmp
     assert (len(found), dict(found)) == (len(whole), dict(zip(whole.ids, baskets(whole), strict=True)))
     assert told == sorted(told)
     assert told[-1] == (len(rows), len(rows))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_batches_give_a_first_rows_id_to_the_rows_below_though_orders_recur(seed, tmp_path, monkeypatch):
+    rng, rows, expected, order = random.Random(seed), [], {}, None
+    for number in range(150):
+        earlier = [other for other in expected if other != order]
+        order = rng.choice(earlier) if earlier and rng.random() < 0.3 else str(number)
+        for place in range(rng.choice([1, 1, 2, 3, 40])):
+            item, basket = f"item {rng.randrange(9)}", expected.setdefault(order, {})
+            rows.append(f"{'' if place else order},{item},1")
+            basket[item] = basket.get(item, 0) + 1
+    path = save(tmp_path, "\n".join(["order,item,price", *rows]))
+    monkeypatch.setattr("miner.formats.input_file.BLOCK", 300)
+    monkeypatch.setattr(reading, "PIECE", 15)
+    batches = in_batches(path)
+    found = [pair for batch in batches for pair in zip(batch.ids, baskets(batch), strict=True)]
+    assert len(batches) > 5
+    assert (len(found), dict(found)) == (len(expected), expected)
+
+
+def test_batches_refuse_a_blank_id_where_earlier_rows_each_have_theirs(tmp_path, monkeypatch):
+    rows = ["1,tea,1", "1,jam,1", *(f"{order},tea,1" for order in range(2, 300)), ",jam,1"]
+    path = save(tmp_path, "\n".join(["order,item,price", *rows]))
+    monkeypatch.setattr("miner.formats.input_file.BLOCK", 300)
+    monkeypatch.setattr(reading, "PIECE", 15)
+    for reader in read, in_batches:
+        with pytest.raises(BadInput, match="line 302: order is blank"):
+            reader(path)
 
 
 def test_rows_that_wait_for_a_late_piece_are_not_joined_to_each_one_before_it(tmp_path, monkeypatch):

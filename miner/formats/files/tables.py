@@ -159,7 +159,7 @@ def _whole_orders(
         if number + 1 < survey.pieces and len(cells.numbers):
             lines = reader.lines(cells, plan)
             due = lines.of_orders(survey.last[_places(survey.shared, _order_hashes(lines))])
-            # The last order may go on in rows without an id.
+            # The last order waits too: a group stores how far it is in this sequence of orders.
             due[lines.whole_orders(lines.cells.numbers == cells.numbers[-1])] = number + 1
             due = due[np.argsort(lines.cells.numbers, kind="stable")]
             for later in np.unique(due[due > number]).tolist():

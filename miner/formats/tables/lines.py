@@ -19,7 +19,7 @@ from miner.formats.rules.plan import DAY, OF_LINES, OF_ORDERS, Plan
 from miner.formats.settings import ReadSettings
 from miner.formats.tables.local_dates import Times, read_dates, with_clock
 from miner.formats.tables.local_numbers import NumberColumn, read_local_numbers
-from miner.formats.tables.rows import Names, RowChecks, joint, read_items, read_text, with_ids_carried
+from miner.formats.tables.rows import Names, RowChecks, joint, read_items, read_text
 from miner.formats.tables.table import Cells, Chosen, CodedColumn, recoded
 from miner.formats.values.dictionary import pair_codes
 from miner.formats.values.numbers import Numbers
@@ -79,7 +79,7 @@ class OrderLines:
         self, cells: Cells, plan: Plan, settings: ReadSettings, bad: BadRows, decimal_point: bool
     ) -> None:
         self.plan, self.settings, self._decimal_point = plan, settings, decimal_point
-        self.cells = with_ids_carried(cells, plan)
+        self.cells = cells
         self.checks = RowChecks(self.cells, bad)
         self.ids = joint(
             [read_text(self._days() if at == DAY else self.cells.columns[at]) for at in plan.all("order")]

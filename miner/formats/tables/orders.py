@@ -27,6 +27,7 @@ from miner.formats.tables.rows import (
     first_codes,
     read_items,
     read_text,
+    with_ids_carried,
     without_filler,
 )
 from miner.formats.tables.selection import check_currencies
@@ -108,6 +109,9 @@ class TableReader:
 
     def pieces(self, plan: Plan, size: int = WHOLE) -> Iterator[Cells]:
         """The plan's columns, without the rows that are no order lines."""
+        return with_ids_carried(self._pieces(plan, size), plan)
+
+    def _pieces(self, plan: Plan, size: int) -> Iterator[Cells]:
         separator, [item] = self._settings.columns.item_separator, plan.all("item")
         keys = [place for place in plan.all("order", "item", "label") if place >= 0]
         places = [place for place in plan.all(*plan.places) if place >= 0]

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,16 @@ from miner.formats.input_file import not_text
 from miner.formats.limits import MAX_NAME_LENGTH
 from miner.formats.rejection import BadRows, Rejection, Rejections, shown
 from miner.formats.rules.plan import Plan
-from miner.formats.tables.table import NOT_TEXT, Cells, CodedColumn, Fault, Moments, join_columns, recoded
+from miner.formats.tables.table import (
+    NOT_TEXT,
+    Cells,
+    CodedColumn,
+    Fault,
+    Moments,
+    join_cells,
+    join_columns,
+    recoded,
+)
 from miner.formats.values.dictionary import DistinctTexts, pair_codes
 from miner.formats.values.item_text import PLACEHOLDERS, is_blank, is_placeholder, read_names
 from miner.native.arrays import BoolArray, Int32Array
@@ -213,14 +222,31 @@ def joint(parts: Sequence[Names]) -> Names:
     return first
 
 
-def with_ids_carried(cells: Cells, plan: Plan) -> Cells:
-    """Where an order's id stands on its first row only, give it and its time to the rows below."""
-    order = [place for place in plan.all("order") if place in cells.columns]
-    if not order or not (blank := (ids := cells.columns[order[0]]).blanks()).any():
-        return cells
-    named = np.flatnonzero(~blank)
-    if ((np.diff(named) == 1) & (np.diff(ids.codes[named]) == 0)).any():
-        return cells
+def with_ids_carried(pieces: Iterable[Cells], plan: Plan) -> Iterator[Cells]:
+    """Where an order's id stands on its first row only, give it and its time to the rows below.
+
+    Two rows in a row with one id show that the table is not of that kind.
+    """
+    last_named: Cells | None = None
+    has_repeats = False
+    for cells in pieces:
+        order = [place for place in plan.all("order") if place in cells.columns]
+        if order and not has_repeats:
+            blank = (ids := cells.columns[order[0]]).blanks()
+            has_repeats = bool(((ids.codes[1:] == ids.codes[:-1]) & ~blank[1:]).any())
+        if has_repeats or not order:
+            yield cells
+            continue
+        if last_named and blank[:1].any():
+            yield _carried(join_cells([last_named, cells]), order, plan).take(slice(1, None))
+        else:
+            yield _carried(cells, order, plan) if blank.any() else cells
+        if not blank.all():
+            last_named = cells.take(np.flatnonzero(~blank)[-1:])._replace(broken=())
+
+
+def _carried(cells: Cells, order: list[int], plan: Plan) -> Cells:
+    blank = cells.columns[order[0]].blanks()
     above = np.maximum.accumulate(np.where(blank, 0, np.arange(len(blank))))
     carried = blank & ~blank[above] & (cells.files(above) == cells.files(slice(None)))
     others, columns = plan.all("time", "clock", "stream"), dict(cells.columns)
