@@ -13,7 +13,7 @@ from miner.ranking import layers
 def hurried(monkeypatch):
     """Makes tiny searches pause, share work and break ties, as only large ones would."""
     monkeypatch.setattr(scheduler, "FIRST_QUOTA", 1)
-    monkeypatch.setattr(searcher, "STEPS_A_SHARED_WORD", 0)
+    monkeypatch.setattr(searcher, "STEPS_A_SHARED_WORD", 1)
     monkeypatch.setattr(threads, "MIN_PART", 3)
     monkeypatch.setattr(collector, "MAX_TIES", 0)
 

@@ -4,6 +4,7 @@ A search in place keeps the orders from changing, but can refresh what an earlie
 copy has a thread of its own, so counting goes on, but it starts from nothing and needs the memory. Copying
 keeps the orders from changing too, so a question first gets a trial in place of about that length. If
 that ran out of time only because there are many orders, it is resumed in place after the next batch.
+Only a search for patterns can be resumed, so rules get one trial that is as long as a pause may be.
 """
 
 from collections.abc import Callable, Mapping
@@ -250,7 +251,6 @@ class Runner:
 
 
 def _trial_seconds(question: ResolvedQuestion, miner: StreamMiner) -> float:
-    """Rules take longer than a copy does, and cannot be resumed, so a short trial would only be wasted."""
     if isinstance(question.wants, RulesQuery):
         return MAX_PAUSE_SECONDS
     return min(_TRIAL_SECONDS + _TRIAL_SECONDS_A_BYTE * miner.nbytes, MAX_PAUSE_SECONDS)
