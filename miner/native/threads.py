@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import pairwise
 from queue import SimpleQueue
 from threading import Thread
+
+from miner.native.interrupts import Uninterrupted
 
 MIN_PART = 20_000  # patterns; fewer take less time than waking a thread
 
@@ -66,9 +68,12 @@ def cuts(count: int, threads: int, weight: float = 1) -> list[int]:
 
 
 def in_parts(work: Callable[[int, int], None], bounds: list[int]) -> None:
-    """Call `work(begin, end)` for each part, side by side."""
+    """Call `work(begin, end)` for each part, side by side.
+
+    Ctrl-C waits for them all, since a part that went on alone would race with the next call. Keep them short.
+    """
     first, *others = pairwise(bounds)
-    with ExitStack() as helpers:
+    with Uninterrupted() if others else nullcontext(), ExitStack() as helpers:
         for part in others:
             helpers.enter_context(alongside(partial(work, *part)))
         work(*first)

@@ -1,8 +1,10 @@
 """Helper threads outlive a search, which must not trouble the program around it."""
 
 import gc
+import signal
 import sys
 import weakref
+from threading import Event, main_thread
 
 import pytest
 
@@ -36,6 +38,27 @@ def test_they_serve_a_forked_child_and_a_thread_that_outlives_the_main_one(tmp_p
 def test_an_error_in_any_part_is_raised():
     with pytest.raises(ZeroDivisionError):
         in_parts(lambda first, _: 1 / (first - 1), [0, 1, 2])
+
+
+def test_no_part_goes_on_after_ctrl_c():
+    first_ended, returned, ended = Event(), Event(), []
+
+    def work(first, _):
+        if first:
+            first_ended.wait()
+            signal.pthread_kill(main_thread().ident, signal.SIGINT)
+            returned.wait(0.1)
+        ended.append(first)
+        first_ended.set()
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            in_parts(work, [0, 1, 2])
+        assert ended == [0, 1]
+    finally:
+        returned.set()
+        signal.signal(signal.SIGINT, usual)
 
 
 def test_an_idle_thread_keeps_nothing_of_its_work():
