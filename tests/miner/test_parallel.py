@@ -41,15 +41,14 @@ def test_an_error_in_any_part_is_raised():
 
 
 def test_no_part_goes_on_after_ctrl_c():
-    first_ended, returned, ended = Event(), Event(), []
+    returned, ended = Event(), []
 
     def work(first, _):
         if first:
-            first_ended.wait()
+            returned.wait(0.05)  # for the caller to end its own part
             signal.pthread_kill(main_thread().ident, signal.SIGINT)
             returned.wait(0.1)
         ended.append(first)
-        first_ended.set()
 
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
