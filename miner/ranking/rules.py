@@ -293,6 +293,7 @@ def find_rules(
     with ExitStack() as helpers:
         for _ in range(threads - 1):
             helpers.enter_context(alongside(lambda: work(waiting)))
+        helpers.callback(list, waiting)  # so that after Ctrl-C they find nothing left to do
         if threads:
             work(waiting)
     found = np.concatenate([np.zeros(0, _RULE), *(lots[first] for first in sorted(lots))])

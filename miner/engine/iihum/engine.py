@@ -12,6 +12,7 @@ from miner.engine.iihum.refresh.policy import FEW_ENTRIES, Policy
 from miner.engine.iihum.refresh.tracker import JUST_UNDER, Tracker
 from miner.engine.iihum.search.full import FullSearch
 from miner.engine.iihum.search.loading import load_search
+from miner.engine.iihum.search.pair_bounds import load_pair_bounds
 from miner.engine.thresholds import descend
 from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
@@ -52,6 +53,8 @@ class ListEngine:
 
     def prepare(self, max_size: int) -> None:
         load_search(max_size <= SHORT)
+        if max_size == 2:
+            load_pair_bounds()
 
     def search(self, goal: Goal, deadline: Deadline) -> Found:
         return self.search_all(goal, deadline, None)[0]

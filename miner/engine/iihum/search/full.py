@@ -14,7 +14,7 @@ from miner.engine.iihum.search.stack import ALL_ITEMS, WIDTH
 from miner.engine.selection import take
 from miner.native.arrays import UNBOUNDED, Int64Array
 
-_LISTS_PER_ROW = 4
+_LISTS_PER_ROW, _LIKELIEST = 4, 4
 _MIN_FILL = 1 / 3  # of the orders, that an average promising item is in; with fewer, hardly any rows merge
 
 
@@ -26,6 +26,10 @@ def _root_bounds(lists: Lists, goal: Goal) -> Int64Array:
         bounds[goal.include[-1]] = totals["twu"][goal.include[-1]]
     bounds[goal.excluded] = 0
     return bounds
+
+
+def _items_combine_freely(goal: Goal) -> bool:
+    return not (goal.include or goal.marks.required or goal.marks.is_across)
 
 
 class SearchSummary(NamedTuple):
@@ -52,7 +56,7 @@ class FullSearch:
     def __init__(self, lists: Lists, goal: Goal, is_one_off: bool = False) -> None:
         self._lists, self._store, self._goal = lists, lists.store, goal
         self._is_one_off, self._has_item_bounds = is_one_off, True
-        self._wants_pair_bounds = goal.max_size == 2 and not goal.include
+        self._wants_pair_bounds = goal.max_size == 2 and _items_combine_freely(goal)
         self.collector = Collector(lists.store, goal)
         self._reach = _root_bounds(lists, goal)
         self._bounds = np.where(lists.store.totals["support"] < goal.min_support, 0, self._reach)
@@ -81,8 +85,24 @@ class FullSearch:
     def lower(self, cutoff: int, deadline: Deadline) -> bool:
         """Search the items that may have unreported patterns of at least `cutoff`. True if all finished."""
         if self._wants_pair_bounds:
-            self._bound_pairs(cutoff, deadline)
-        collector, items = self.collector, np.flatnonzero(self._bounds >= cutoff)
+            self._wants_pair_bounds = False
+            cutoff = self._bound_pairs(cutoff, deadline)
+        return self._lower_items(np.flatnonzero(self._bounds >= cutoff), cutoff, deadline)
+
+    def _bound_pairs(self, cutoff: int, deadline: Deadline) -> int:
+        """For top-k the likeliest items go first, since they may rule out the rest. Returns the new cutoff."""
+        items = np.flatnonzero(self._bounds >= cutoff)
+        if self._goal.top_k:
+            self._lower_items(items[self._bounds[items].argsort()[-_LIKELIEST:]], cutoff, deadline)
+            cutoff = max(cutoff, self.collector.bar)
+            items = np.flatnonzero(self._bounds >= cutoff)
+        most = pair_bounds(self._lists, self._goal, items, deadline)
+        self._bounds[items] = np.minimum(self._bounds[items], most)
+        self._reach[items] = np.minimum(self._reach[items], most)
+        return cutoff
+
+    def _lower_items(self, items: Int64Array, cutoff: int, deadline: Deadline) -> bool:
+        collector = self.collector
         # For top-k, likely winners raise the bar early. Otherwise the longest tasks should not come last.
         keys = -self._bounds[items] if self._goal.top_k else self._store.totals["twu"][items]
         items, had_ties = items[keys.argsort()], collector.has_ties
@@ -96,11 +116,6 @@ class FullSearch:
             return True
         self._withdraw(items[~done])
         return collector.has_ties != had_ties
-
-    def _bound_pairs(self, cutoff: int, deadline: Deadline) -> None:
-        self._wants_pair_bounds, items = False, np.flatnonzero(self._bounds >= cutoff)
-        most = pair_bounds(self._lists, self._goal, items, deadline)
-        self._bounds[items] = self._reach[items] = np.minimum(self._reach[items], most)
 
     def _search(self, items: Int64Array, cutoff: int, deadline: Deadline) -> Outcomes:
         collector, names = self.collector, self._store.names
@@ -139,7 +154,7 @@ class FullSearch:
         It does where their lists have mostly the same rows, and one dense frame can hold and merge those.
         """
         goal, totals = self._goal, self._store.totals
-        if goal.include or goal.marks.required or goal.marks.is_across or goal.max_size <= SHORT:
+        if goal.max_size <= SHORT or not _items_combine_freely(goal):
             return False
         promising, rows = totals["support"][totals["twu"] >= cutoff], self._store.transactions
         if len(promising) > WIDTH or promising.sum() < _MIN_FILL * len(promising) * rows:

@@ -4,18 +4,20 @@ A search reads a row once for each of its items, at scattered places in memory. 
 items of highest TWU is several times quicker to fill, and shows that few of their lists need a search.
 """
 
+from functools import cache
 from math import isqrt
 
 import numpy as np
 
 from miner.engine.contract import Deadline, Goal
 from miner.engine.iihum.lists import Lists
-from miner.ledger.store import Arena
+from miner.ledger.store import Arena, Store
 from miner.native.arrays import UNBOUNDED, BoolArray, Int32Array, Int64Array
 from miner.native.jit import kernel
 from miner.native.threads import cuts, in_parts
 
-_MOST_CELLS = 2**22  # a larger table misses the processor's cache
+_MOST_CELLS = 2**23  # in the tables of all threads together
+_LISTS_PER_ROW = 2
 _STEPS_AT_ONCE = 4_000_000  # between looks at the clock
 
 
@@ -38,13 +40,20 @@ def _add_pairs(
     return row
 
 
+@cache
+def load_pair_bounds() -> None:
+    _add_pairs(
+        Store().arena, (0, 0), np.zeros(0, np.int32), np.zeros(0, np.bool_), np.zeros((0, 0), np.int64)
+    )
+
+
 def pair_bounds(lists: Lists, goal: Goal, items: Int64Array, deadline: Deadline) -> Int64Array:
     """For each item, the most that a pattern of at most two earns which starts with it, or `UNBOUNDED`."""
     store, places = lists.store, lists.places[items]
     bounds, parts = np.full(len(items), UNBOUNDED), cuts(store.row_count, goal.threads)
-    if store.totals["support"][items].sum() < store.transactions:
-        return bounds  # searching these lists reads fewer rows than the pass would
-    cells = min(_MOST_CELLS, store.entries, goal.max_stack_bytes // 8 // goal.threads)
+    if store.totals["support"][items].sum() < _LISTS_PER_ROW * store.transactions:
+        return bounds  # searching so few lists is quicker than the pass
+    cells = min(_MOST_CELLS, store.entries, goal.max_stack_bytes // 8) // (len(parts) - 1)
     width = min(isqrt(cells), int(places.max(initial=0)) + 1)
     is_wanted, tables = np.isin(np.arange(width), places), np.zeros((len(parts) - 1, width, width), np.int64)
     rows, ends = parts[:-1], parts[1:]
