@@ -90,7 +90,7 @@ class FullSearch:
         return self._lower_items(np.flatnonzero(self._bounds >= cutoff), cutoff, deadline)
 
     def _bound_pairs(self, cutoff: int, deadline: Deadline) -> int:
-        """For top-k the likeliest items go first, since they may rule out the rest. Returns the new cutoff."""
+        """For top-k the likeliest items go first, as they may rule out the rest. Returns the new cutoff."""
         items = np.flatnonzero(self._bounds >= cutoff)
         if self._goal.top_k:
             self._lower_items(items[self._bounds[items].argsort()[-_LIKELIEST:]], cutoff, deadline)
