@@ -1,5 +1,6 @@
 """Fixtures for tests on a real broker."""
 
+import gc
 import logging
 import os
 from contextlib import ExitStack
@@ -10,6 +11,16 @@ from miner.errors import spelling
 from tests.broker import NoBroker, Remote, new_broker
 from tests.shop import Shop
 from worker.option import FLAGS
+
+
+def pytest_configure():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every command that starts compiles the source anew
+
+
+def pytest_collection_finish():
+    """A full collection walks all that the tests import, and holds up a search that has a short limit."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):

@@ -19,13 +19,16 @@ PATIENCE = 120  # seconds; only a failing test waits this long
 IIHUM = (sys.executable, "-m", "worker")
 
 _ports = itertools.count(os.getpid() * 293)  # so that test runs side by side draw from different ranges
+# The processes of one run never draw the same port, which is still free until its server has started.
+_SHARE = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_SHARES = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
 _local = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def free_port():
     """A port under the range of outgoing connections, which could take it during a restart."""
     while True:
-        port = 20_000 + next(_ports) % 12_000
+        port = 20_000 + next(_ports) % (12_000 // _SHARES) * _SHARES + _SHARE
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))

@@ -5,8 +5,9 @@ import time
 import uuid
 from contextlib import ExitStack, closing
 from decimal import Decimal
+from functools import partial
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from tests.processes import IIHUM, PATIENCE, Process, Worker, wait_for
@@ -111,27 +112,35 @@ class Shop(ExitStack):
         found = self._topics().get(topic)
         return sorted(found.partitions) if found else []
 
-    def ends(self, topic=None):
-        """The next offset of each partition, spelled as a pattern set's `offsets`."""
-        topic = topic or self.input
-        wanted = {TopicPartition(topic, p): OffsetSpec.latest() for p in self.partitions(topic)}
-        answers = self.admin.list_offsets(wanted, request_timeout=PATIENCE)
-        return {str(place.partition): answer.result().offset for place, answer in answers.items()}
-
-    def settle(self, seconds=2):
-        """Kafka marks a transaction's end in each partition just after it has answered the commit."""
-
-        def ends(isolation):
+    def _ends(self, is_wanted, isolation):
+        """By topic and partition. Kafka lists a topic a little before it serves it, and a little after."""
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            topics = [topic for name, topic in self._topics().items() if is_wanted(name)]
+            places = [TopicPartition(topic.topic, number) for topic in topics for number in topic.partitions]
             wanted = dict.fromkeys(places, OffsetSpec.latest())
             answers = self.admin.list_offsets(wanted, isolation_level=isolation, request_timeout=PATIENCE)
-            return {(place.topic, place.partition): end.result().offset for place, end in answers.items()}
+            try:
+                return {(place.topic, place.partition): end.result().offset for place, end in answers.items()}
+            except KafkaException:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(0.05)
 
-        own = [topic for name, topic in self._topics().items() if name.startswith(self.group)]
-        places = [TopicPartition(topic.topic, partition) for topic in own for partition in topic.partitions]
+    def ends(self, topic=None):
+        """The next offset of each partition, spelled as a pattern set's `offsets`."""
+        ends = self._ends(lambda name: name == (topic or self.input), IsolationLevel.READ_UNCOMMITTED)
+        return {str(partition): end for (_, partition), end in sorted(ends.items())}
+
+    def settle(self, seconds=10):
+        """Kafka marks a transaction's end in each partition just after it has answered the commit."""
+        ends = partial(self._ends, lambda name: name.startswith(self.group))
+        written = ends(IsolationLevel.READ_UNCOMMITTED)
         deadline = time.monotonic() + seconds  # a test may hold a transaction open
-        while ends(IsolationLevel.READ_COMMITTED) != ends(IsolationLevel.READ_UNCOMMITTED):
-            if time.monotonic() > deadline:
-                return
+        while time.monotonic() < deadline and any(
+            end < written.get(place, 0) for place, end in ends(IsolationLevel.READ_COMMITTED).items()
+        ):
+            time.sleep(0.01)
 
     def send(self, values, topic=None, key=None, **keywords):
         """Send dicts as JSON, and bytes or None as they are. Keywords: partition, timestamp."""

@@ -3,7 +3,6 @@
 import json
 import random
 import re
-import time
 from contextlib import ExitStack
 from decimal import Decimal
 
@@ -95,6 +94,13 @@ def last_set(shop):
     return {tuple(p["items"]): (Decimal(str(p["utility"])), p["support"]) for p in found}
 
 
+def is_past_its_snapshot(shop):
+    """By the offset that the connector has stored, which is JSON inside a Java object."""
+    path = shop.folder / "connect.offsets"
+    offset = re.search(rb'\{[^{}]*"lsn"[^{}]*\}', path.read_bytes() if path.exists() else b"")
+    return offset and "snapshot" not in json.loads(offset[0])
+
+
 @pytest.mark.parametrize("partitions", [1, 3])
 def test_the_last_set_equals_sql_although_worker_and_connector_are_killed(table, shop, partitions):
     shop.input = f"{shop.group}.public.order_lines"
@@ -115,7 +121,7 @@ def test_the_last_set_equals_sql_although_worker_and_connector_are_killed(table,
     hints = shop.start("run", "--dry-run", 3)
     table.change(700)
     wait_for_mark("streaming", first)
-    time.sleep(2)  # without a stored offset, the connector would take a new snapshot, which has no deletes
+    connector.wait_for(lambda: is_past_its_snapshot(shop), "a stored offset")  # a new snapshot has no deletes
     if partitions == 1:  # Kafka keeps no order between a truncate and the changes in other partitions
         table.run("TRUNCATE order_lines")
     table.change(700)

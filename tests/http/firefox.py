@@ -21,11 +21,15 @@ class Firefox:
         length = b"".join(iter(lambda: self._stream.read(1) or b":", b":"))
         return json.loads(self._stream.read(int(length)))
 
-    def send(self, command, **parameters):
+    def _exchange(self, command, **parameters):
         message = json.dumps([0, 1, f"WebDriver:{command}", parameters]).encode()
         self._stream.write(b"%d:%s" % (len(message), message))
         self._stream.flush()
         _, _, error, result = self._receive()
+        return error, result
+
+    def send(self, command, **parameters):
+        error, result = self._exchange(command, **parameters)
         assert error is None, error
         return result
 
@@ -42,7 +46,13 @@ class Firefox:
         return reference
 
     def click(self, selector, text=""):
-        self.send("ElementClick", id=self.find(selector, text))
+        def has_clicked():
+            """An answer that arrives meanwhile may replace the element that was found."""
+            error, _ = self._exchange("ElementClick", id=self.find(selector, text))
+            assert error is None or error["error"] == "stale element reference", error
+            return error is None
+
+        wait_for(has_clicked, f"a click on {selector}")
 
     def type(self, selector, keys):
         self.click(selector)

@@ -47,6 +47,7 @@ def test_the_page_follows_a_group_with_no_options_of_its_own(page, shop):
     expect(page.locator("#suggestions li").first).to_contain_text(SCRIPT)
 
     shop.output += ".chain"
+    shop.wait_until(lambda: client.json("status")["offsets"] == shop.ends(), "the other store's orders")
     published, answer = shop.wait_for_set(400, "total"), client.json("patterns", view="chain")
     assert triples(answer["patterns"]) == triples(published["patterns"])
     assert (answer["epoch"], answer["offsets"]) == (published["epoch"], shop.ends())

@@ -64,12 +64,12 @@ def totals(miner):
     return {item: units / 10**6 for item, (_, units, _, support, _) in earned if support}
 
 
-def small_result(query, transactions, others=()):
+def small_result(query, transactions, others=(), budget=None):
     """The result for a stream beside another, or None if it took lists."""
     streams = Streams([View(query=query)])
     own, others = baskets.messages(transactions), baskets.messages(others)
     decoder = Decoder(Layout(stream_field="store"), Pricing(), 6)
     mixed = [one | {"store": "a"} for one in own] + [one | {"store": "b"} for one in others]
     streams.add(decoder.decode_objects(Random(0).sample(mixed, len(mixed))).batch)
-    result = streams.patterns("", "a")
+    result = streams.patterns("", "a", budget)
     return result if streams.work.small_searches else None

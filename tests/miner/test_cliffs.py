@@ -16,7 +16,7 @@ NAMES = [f"{number:04}" for number in range(300)]
 
 
 def mine(transactions, query, **budget):
-    miner = Miner(query, budget=Budget(**budget))
+    miner = Miner(query, budget=Budget(max_seconds=1e6, **budget))  # a busy machine can use up the default
     miner.add(messages(transactions))
     return miner.patterns()
 

@@ -1,7 +1,7 @@
 from dataclasses import replace
 from random import Random
 
-from miner import Miner, Query, Streams, View, read
+from miner import Budget, Miner, Query, Streams, View, read
 from tests.baskets import bundled_basket_maker, messages, random_ranking
 from tests.data import data_file
 from tests.miner.batches import small_result
@@ -51,4 +51,6 @@ def test_a_grocers_stores_give_what_their_lists_do():
 
 
 def test_long_baskets_are_left_to_the_lists():
-    assert small_result(Query(), [dict.fromkeys(map(str, range(300)), 1)] * 2) is None
+    brief = Budget(max_seconds=0.1)  # for the lists alone, since a small search counts steps
+    assert small_result(Query(), [dict.fromkeys(map(str, range(300)), 1)] * 2, budget=brief) is None
+    assert small_result(Query(), [dict.fromkeys(map(str, range(10)), 1)] * 2, budget=brief) is not None

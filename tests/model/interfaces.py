@@ -239,7 +239,7 @@ def write_config(case, folder):
 
 
 def check_mine(seed, folder):
-    case, random = random_case(seed, now()), Random(seed)
+    case, random = random_case(seed, last_noon()), Random(seed)
     if any(message.time for message in case.messages):  # or a time window is refused
         through_mine(
             case, placed(case, shuffled(case, random), lambda _: None), folder, random.choice([1, 1, 7])
@@ -260,8 +260,10 @@ def through_mine(case, rows, folder, batches=1):
     return compare(case, [replace(row, timestamp=UNDATED) for row in rows], sets)
 
 
-def now():
-    return int(datetime.now(UTC).timestamp() * 1000)
+def last_noon():
+    """Stands for the present. The clock goes by whole days, so a case would vary with the time of day."""
+    now = int(datetime.now(UTC).timestamp() * 1000)
+    return now - (now - model.DAY // 2) % model.DAY
 
 
 def changes_of_catalog(case, number):
@@ -271,7 +273,7 @@ def changes_of_catalog(case, number):
 
 
 def check_leader(seed):
-    case, random = random_case(seed, now(), Limits(changing_catalog=True)), Random(seed)
+    case, random = random_case(seed, last_noon(), Limits(changing_catalog=True)), Random(seed)
     through_leader(case, placed(case, shuffled(case, random), lambda _: 0), random)
 
 
@@ -318,7 +320,7 @@ def write_history(case, folder):
 
 
 def check_worker(seed, sharding, shop, move=None):
-    case, random = random_case(seed, now(), SHARDINGS[sharding]), Random(seed)
+    case, random = random_case(seed, last_noon(), SHARDINGS[sharding]), Random(seed)
     has_counts = any(isinstance(view.window, int) for view in case.settings.views)
     sequence = placed(case, case.messages if has_counts else shuffled(case, random), lambda _: 0)
     through_worker(case, sequence, sharding, shop, random, move)

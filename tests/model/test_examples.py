@@ -8,11 +8,11 @@ from random import Random
 import pytest
 
 from tests.model.cases import Case
-from tests.model.interfaces import now, through_leader, through_mine, through_worker
+from tests.model.interfaces import last_noon, through_leader, through_mine, through_worker
 from tests.model.model import DAY, Message, Settings, View
 
 MINUTE, HOUR = 60_000, 3_600_000
-PRESENT = now()
+PRESENT = last_noon()
 MARCH = PRESENT // DAY * DAY - 600 * DAY
 WEEK, MONTH = (View("v", timedelta(days=days)) for days in (7, 30))
 ALL = View("v")

@@ -22,6 +22,7 @@ def iihum(shop, monkeypatch, capsys):
             main(arguments)
         captured = capsys.readouterr()
         assert ended.value.code == status, captured
+        shop.settle()
         return captured
 
     return run

@@ -52,7 +52,10 @@ def headers(message):
 
 
 class Running:
-    def __init__(self, chosen, leases=Leases):
+    """`settle` waits until what the worker has committed can be read."""
+
+    def __init__(self, chosen, leases=Leases, settle=lambda: None):
+        self._settle = settle
         self._stop, self.metrics, self._pool = Event(), Metrics(), ThreadPoolExecutor(1)
         self._job = self._pool.submit(serve, chosen, self._stop, self.metrics, leases)
 
@@ -79,10 +82,12 @@ class Running:
         """Until this worker has committed so many messages, and every set that they changed."""
         self.wait_for(lambda: self.metric("messages_total") == messages, f"{messages} messages")
         self.wait_for(lambda: not self.metric("unpublished_seconds"), "the sets")
+        self._settle()
         return self
 
     def finish(self):
         self._job.result(PATIENCE)
+        self._settle()
         return self
 
     def close(self):
@@ -102,14 +107,13 @@ class Harness(ExitStack):
         self.topics = Topics(group=shop.group, input_topic=shop.input, output_topic=shop.output)
 
     def start(self, **given):
-        running = Running(settings(**{"connection": self.connection, "topics": self.topics} | given))
+        chosen = settings(**{"connection": self.connection, "topics": self.topics} | given)
+        running = Running(chosen, settle=self.shop.settle)
         self.callback(running.close)
         return running
 
     def drain(self, **given):
-        running = self.start(drain=True, **given).finish()
-        self.shop.settle()
-        return running
+        return self.start(drain=True, **given).finish()
 
     def latest(self):
         """Each stream's newest set."""

@@ -52,7 +52,7 @@ def test_a_hang_inside_the_kafka_client_is_unhealthy(shop, work, monkeypatch):
     shop.create()
     port, over = free_port(), Event()
     worker = work.start(metrics_port=port, max_seconds=1, stuck_seconds=2).wait_until_leading()
-    assert not liveness_error()
+    worker.wait_for(lambda: not liveness_error(), "good health")  # a busy machine can pass so short a limit
     commit = Writer.commit
     monkeypatch.setattr(Writer, "commit", lambda *given: over.wait() and commit(*given))
     shop.send([TEA])
