@@ -55,6 +55,10 @@ class Prometheus(Process):
         found = [(one["metric"], float(one["value"][1])) for one in self.api("query", query=query)["result"]]
         return [(labels, value) for labels, value in found if math.isfinite(value)]
 
+    def wait_for_data(self, query):
+        """A scrape that a busy machine makes late leaves the worker without series until the next one."""
+        return self.wait_for(lambda: self.query(query), f"data for {query}", seconds=30)
+
     def values(self, query):
         return [value for _, value in self.query(query)]
 
@@ -101,9 +105,7 @@ def prometheus(stack):
 
 @pytest.mark.parametrize("name", QUERIES)
 def test_the_panel_has_data_with_the_labels_of_its_legend(prometheus, name):
-    found = prometheus.query(QUERIES[name])
-    assert found
-    for labels, _ in found:
+    for labels, _ in prometheus.wait_for_data(QUERIES[name]):
         assert set(re.findall(r"{{(\w+)}}", name)) <= set(labels)
 
 
@@ -145,7 +147,7 @@ def test_the_first_row_says_that_all_is_well(prometheus):
     ],
 )
 def test_the_panel_shows_the_load(prometheus, name):
-    assert min(prometheus.values(QUERIES[name])) > 0
+    prometheus.wait_for(lambda: min(prometheus.values(QUERIES[name]), default=0) > 0, "the load", seconds=30)
 
 
 def test_the_top_patterns_are_as_many_as_asked_for(prometheus):
@@ -156,7 +158,7 @@ def test_the_top_patterns_are_as_many_as_asked_for(prometheus):
 @pytest.mark.parametrize("alert", ALERTS, ids=lambda alert: alert.name)
 def test_what_the_alert_measures_has_data(prometheus, alert):
     """Without their comparisons. Joining them shows that their labels match too."""
-    assert prometheus.query(" and ".join(alert.conditions))
+    assert prometheus.wait_for_data(" and ".join(alert.conditions))
 
 
 def test_only_the_bad_messages_raise_an_alert(prometheus):
