@@ -6,6 +6,7 @@ import pytest
 from google.protobuf import timestamp_pb2, wrappers_pb2  # noqa: F401  # they declare their types
 from google.type import money_pb2  # noqa: F401
 
+from miner.formats.messages.changes import path_in_event
 from tests.formats import debezium
 from tests.formats.decoding import decode, decoder, reject, transactions
 from tests.formats.registry import prefix, proto_answer, proto_class, proto_file, stand_in
@@ -64,6 +65,12 @@ def test_debezium_events(registry):
     pairs = [[prefix(2) + part for part in debezium.as_protobuf(*change)] for change in debezium.CHANGES]
     batch = keyed(pairs, registry=registry_reader(registry.url), **debezium.OPTIONS).batch
     assert (counted(batch), batch.times[0]) == (orders(debezium.LEFT), debezium.NOON)
+
+
+def test_an_unset_path_does_not_stand_for_a_change_events_whole_row(registry):
+    value = prefix(2) + debezium.as_protobuf(*debezium.CHANGES[0])[1]
+    records = registry_reader(registry.url).kind_of(value, False).read([value], path_in_event)
+    assert (records.has("sku"), records.has("")) == (True, False)
 
 
 @pytest.mark.parametrize("value", [VALUE[:-2], prefix(1) + b"\2\x12", prefix(1) + b"\xfe" * 20])

@@ -144,7 +144,7 @@ class _MessageColumns(Records):
 
     def has(self, leaf: str) -> bool:
         owner, path = self._owner(leaf)
-        return path.partition(".")[0] in owner._fields
+        return bool(leaf) and path.partition(".")[0] in owner._fields
 
     def leaf(self, leaf: str, chosen: Int64Array | None = None) -> list[Any]:
         owner, path = self._owner(leaf)
