@@ -59,6 +59,8 @@ def _read_support(name: str, value: Any) -> int | str:
 
 
 def read_items(name: str, items: object) -> tuple[str, ...]:
+    if type(items) is tuple and not items:  # as most filters are, on every request
+        return ()
     if isinstance(items, str | int):
         items = [items]
     if not isinstance(items, Iterable):

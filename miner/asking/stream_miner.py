@@ -77,7 +77,9 @@ class StreamMiner(StandingQuery):
         """
         from miner.suggestions.suggestions import Cart
 
-        asked = Cart(cart=cart, k=k, by=by, **filters)
+        return self.answer_cart(Cart(cart=cart, k=k, by=by, **filters))
+
+    def answer_cart(self, asked: "Cart") -> "Recommendations":
         with self.dataset.shared.rows:
             found = self._suggest(asked, self._stream)
             has_total = self._stream is not None and self._datasets.has_all_streams
@@ -96,9 +98,10 @@ class StreamMiner(StandingQuery):
             dataset = self._for_carts[stream] = self._datasets.find(view, stream)
         with dataset.reading():
             filters = [dataset.item_filter(self.query), dataset.item_filter(asked)]
-            cart = [dataset.shared.code_of(name, view.level) for name in asked.cart]
+            codes = [dataset.shared.code_of(name, view.level) for name in asked.cart]
             stand_in = dataset.item_filter(view.query).replacements
-            asked = replace(asked, cart=[stand_in.get(item, item) for item in cart])
+            if (cart := tuple(map(stand_in.get, codes, codes))) != asked.cart:
+                asked = replace(asked, cart=cart)
             return dataset.recommender(self.query.period).recommend(asked, filters, self.labels)
 
     def bundle(

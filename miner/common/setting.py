@@ -91,6 +91,7 @@ def kinds_of(hint: Any) -> tuple[Any, ...]:
     return tuple(kind for kind in kinds if kind is not NoneType)
 
 
+@cache
 def choices_of(kinds: tuple[Any, ...]) -> tuple[str, ...]:
     return get_args(kinds[0]) if len(kinds) == 1 and get_origin(kinds[0]) is Literal else ()
 

@@ -10,7 +10,7 @@ import numpy as np
 from miner.common.stats import Work
 from miner.engine.iihum.engine import ListEngine
 from miner.ledger.coverage import missing_orders
-from miner.ledger.filters import ItemFilter
+from miner.ledger.filters import NO_FILTER, ItemFilter
 from miner.ledger.history import History
 from miner.ledger.store import Store
 from miner.native.arrays import UNBOUNDED, Int64Array, UInt8Array
@@ -46,7 +46,7 @@ class Recommender:
         numbers, names, support = store.names.numbers, store.names.text, store.totals["support"]
         known = {name: numbers[name] for name in asked.cart if name in numbers and support[numbers[name]]}
         cart, role = np.array([*known.values()], np.int64), np.zeros(len(names), np.uint8)
-        for item_filter in filters:
+        for item_filter in (own for own in filters if own is not NO_FILTER):
             role[np.flatnonzero(item_filter.excluded_for(asked.cart, store.names))] = EXCLUDED
         role[cart] = IN_CART
         found = list(self._with_cart(store, cart, role, k, by)) if known else []
