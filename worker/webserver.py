@@ -24,7 +24,7 @@ class _Protocol(HttpToolsProtocol):
 
     _unfinished = 0  # bytes since the last whole request
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unfinished += len(data)
         super().data_received(data)
         if self._unfinished > MAX_HEAD_BYTES and not self.transport.is_closing():
