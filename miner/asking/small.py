@@ -66,9 +66,10 @@ def search_stream(
         return None
     shared.work.full_searches += 1
     shared.work.small_searches += 1
-    if selection.options.level or shared.labels:
-        result = replace(result, level=selection.options.level, labels=shared.labels)
-    return with_coverage(result, selection.coverage(stream))
+    if level := selection.options.level:
+        result = replace(result, level=level)
+    result = with_coverage(result, selection.coverage(stream))
+    return result.labelled(shared.labels) if shared.labels else result
 
 
 def _search(

@@ -11,7 +11,7 @@ from miner.engine.explain import item_parts
 from miner.engine.selection import numbers_in
 from miner.errors import option
 from miner.ledger.coverage import with_coverage
-from miner.native.threads import cores
+from miner.native.threads import thread_count
 from miner.patterns import PatternSet
 from miner.query import Budget, Query
 from miner.ranking.evidence import LocalCounts
@@ -113,7 +113,7 @@ class StandingQuery:
         why = stores.catch_up(budget)
         shown, searched = stores.shown.store, stores.searched.store
         threshold = query.threshold(shown.gains, history.decimals)
-        threads = history.options.threads or cores()
+        threads = thread_count(history.options.threads)
         item_filter = self.dataset.item_filter(query)
         goal = None if why else make_goal(query, item_filter, threshold, budget, searched, threads)
         self._buyers.max_bytes = budget.max_bytes // 4

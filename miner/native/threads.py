@@ -61,6 +61,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def thread_count(wanted: int | None) -> int:
+    """By default, one for each core."""
+    return wanted or cores()
+
+
 def cuts(count: int, threads: int, weight: float = 1) -> list[int]:
     """Where the parts of range(count) begin, and then `count`. A pattern is `weight` times the usual work."""
     parts = max(1, min(threads, count, int(count * weight) // MIN_PART))

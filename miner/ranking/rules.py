@@ -22,7 +22,7 @@ from miner.ledger.store import Arena, Store
 from miner.native.arrays import BoolArray, Int32Array, Int64Array, Records, record
 from miner.native.jit import inner, kernel
 from miner.native.simd import NARROW_LANES, prefetch
-from miner.native.threads import alongside, cores
+from miner.native.threads import alongside, thread_count
 from miner.query import Budget, Query, RulesQuery
 from miner.ranking import chance
 from miner.ranking.buyers import BUYERS, PURCHASE, enter_purchases
@@ -277,7 +277,7 @@ def find_rules(
     most_lines = min(store.entries, most_orders * store.longest_row)
     needed = len(support) * _ITEM_BYTES + most_orders * _ORDER_BYTES + most_lines * _LINE_BYTES
     threads = min(
-        history.options.threads or cores(), budget.max_bytes // (needed + 1), len(items) // _AT_ONCE + 1
+        thread_count(history.options.threads), budget.max_bytes // (needed + 1), len(items) // _AT_ONCE + 1
     )
     lots: dict[int, Records] = {}
     waiting, count = iter(range(0, len(items), _AT_ONCE)), 0

@@ -20,7 +20,7 @@ from miner.errors import option
 from miner.ledger.filters import NO_FILTER
 from miner.ledger.item_numbers import ItemNumbers
 from miner.native.arrays import Int32Array, Int64Array
-from miner.native.threads import cores
+from miner.native.threads import thread_count
 from miner.query import Budget, Query
 from miner.ranking.chance import BINS
 from miner.ranking.evidence import LocalCounts, known_to, sums_in
@@ -177,7 +177,7 @@ class _ShardQuery:
         self, search: Search, probe: Probe, budget: Budget, deadline: Deadline
     ) -> tuple[int, str | None, bool, Itemsets]:
         """Support and closedness are not the shard's to judge."""
-        store, threads = self._searched.store, self.dataset.history.options.threads or cores()
+        store, threads = self._searched.store, thread_count(self.dataset.history.options.threads)
         threshold = max(1, ceil(probe.share * store.gains))
         query = Query(
             min_utility=0, top_k=probe.depth, min_size=self.query.min_size, max_size=self.query.max_size

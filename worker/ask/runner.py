@@ -194,13 +194,10 @@ class Runner:
             trial = self._in_place(search, target, seconds)
             if not (trial.had_time_cap and trial.result.is_cut_short) or search.stop.is_set():
                 return trial
-            can_resume = search.trial_seconds or miner.counters.get("resumable_searches")
+            has_progress = search.trial_seconds or miner.counters.get("resumable_searches")
+            can_resume = has_progress and not search.question.wants
             search.trial_seconds += seconds
-            if (
-                can_resume
-                and not search.question.wants
-                and 2 * search.trial_seconds < search.question.budget.max_seconds
-            ):
+            if can_resume and 2 * search.trial_seconds < search.question.budget.max_seconds:
                 self._queue_again(search)
                 return None
         self._start_on_copy(search, target)

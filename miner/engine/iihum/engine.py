@@ -16,7 +16,7 @@ from miner.engine.iihum.search.pair_bounds import load_pair_bounds
 from miner.engine.thresholds import descend
 from miner.ledger.store import Store
 from miner.native.arrays import Int32Array, Int64Array
-from miner.native.threads import cores
+from miner.native.threads import thread_count
 from miner.options import Options
 
 _REFRESH_SHARE = 2 / 3  # of the time, which leaves some for a full search
@@ -26,7 +26,7 @@ class ListEngine:
     """Trackers need the lists to keep their order, so it is only restored when none would be lost."""
 
     def __init__(self, store: Store, options: Options, work: Work) -> None:
-        self._eager, self._threads = options.restructure == "eager", options.threads or cores()
+        self._eager, self._threads = options.restructure == "eager", thread_count(options.threads)
         self._standing: WeakSet[_StandingSearch] = WeakSet()
         self.work = work
         self._build(store)

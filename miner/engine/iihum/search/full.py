@@ -14,7 +14,8 @@ from miner.engine.iihum.search.stack import ALL_ITEMS, WIDTH
 from miner.engine.selection import take
 from miner.native.arrays import UNBOUNDED, Int64Array
 
-_LISTS_PER_ROW, _LIKELIEST = 4, 4
+_LISTS_PER_ROW = 4
+_LIKELIEST = 4  # items whose lists are searched before the pass over pairs
 _MIN_FILL = 1 / 3  # of the orders, that an average promising item is in; with fewer, hardly any rows merge
 
 
